@@ -1,0 +1,25 @@
+# Unit tests (tests/unit), the verbs programs that end-to-end tests run (tests/programs),
+# and the runner. T picks tests by name: make test T=decode
+
+UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
+UNIT_SUPPORT := $(BUILD)/obj/unit-support.a
+PROGRAMS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/programs/*.c))
+PROGRAM_SUPPORT := $(BUILD)/obj/program-support.a
+RUN_TESTS = MLX5TRACE_BUILD=$(abspath $(BUILD)) $(PYTHON) tests/run.py
+
+$(UNIT_SUPPORT): $(call objects,$(wildcard tests/unit/lib/*.c))
+$(PROGRAM_SUPPORT): $(call objects,$(wildcard tests/programs/lib/*.c))
+$(UNIT_SUPPORT) $(PROGRAM_SUPPORT):
+	$(call show,AR) rm -f $@; $(AR) qcs $@ $^
+
+$(BUILD)/tests/unit/%: $(BUILD)/obj/tests/unit/%.o $(UNIT_SUPPORT) $(CORE)
+	$(call show,LD) $(CC) $(MT_LDFLAGS) $^ $(MT_LIBS) -lcmocka -o $@
+
+$(BUILD)/tests/programs/%: $(BUILD)/obj/tests/programs/%.o $(PROGRAM_SUPPORT)
+	$(call show,LD) $(CC) $(MT_LDFLAGS) $^ -libverbs -lmlx5 -ldl -o $@
+
+.PHONY: test test-build
+test-build: all $(UNIT_TESTS) $(PROGRAMS)
+
+test: test-build
+	@$(RUN_TESTS) unit e2e $(addprefix -k ,$(T))

@@ -1,0 +1,44 @@
+#!/bin/sh
+# Install the packages that the given make goals need. With no goal: those of demo and test.
+set -eu
+
+packages="gcc libc6-dev make pkg-config libibverbs-dev ibverbs-providers libzstd-dev libpcap-dev
+	libdw-dev"
+[ $# -gt 0 ] || set -- test
+for goal in "$@"; do
+	case $goal in
+	demo) more="perftest" ;;
+	test) more="perftest ibverbs-utils libcmocka-dev python3 zstd" ;;
+	lint) more="clang-format clang-tidy flake8 shellcheck libcmocka-dev" ;;
+	*) more="" ;;
+	esac
+	packages="$packages $more"
+done
+
+if ! command -v apt-get >/dev/null || ! command -v dpkg-query >/dev/null; then
+	echo "This is not Debian or Ubuntu, so nothing was installed. The packages needed are these,"
+	echo "by their Debian names (libpcap and libdw are optional):"
+	for package in $packages; do echo "  $package"; done | sort -u
+	pkg-config --exists libibverbs libmlx5 libzstd
+	exit
+fi
+
+missing=""
+for package in $packages; do
+	dpkg-query -W -f '${Status}\n' "$package" 2>/dev/null | grep -q 'ok installed' ||
+		missing="$missing $package"
+done
+[ -n "$missing" ] || exit 0
+
+sudo=""
+if [ "$(id -u)" -ne 0 ]; then
+	if ! command -v sudo >/dev/null; then
+		echo "There is no sudo. As root, run: apt-get install$missing" >&2
+		exit 1
+	fi
+	sudo=sudo
+fi
+echo "Installing:$missing"
+$sudo apt-get update -qq
+# shellcheck disable=SC2086 # one word a package
+$sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $missing
