@@ -1,0 +1,75 @@
+/* All that depends on the processor. Header-only, so that the shim can use it. */
+#ifndef MT_BASE_ARCH_H
+#define MT_BASE_ARCH_H
+
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <time.h>
+
+#include "base/util.h"
+
+static inline uint64_t mt_clock_ns(clockid_t clock)
+{
+	struct timespec now;
+
+	clock_gettime(clock, &now);
+	return (uint64_t)now.tv_sec * MT_NS_PER_S + (uint64_t)now.tv_nsec;
+}
+
+/* The processor's cycle counter. Its rate must be measured against mt_clock_ns(). */
+static inline uint64_t mt_ticks(void)
+{
+#if defined(__x86_64__)
+	return __builtin_ia32_rdtsc();
+#elif defined(__aarch64__)
+	uint64_t ticks;
+
+	__asm__ volatile("mrs %0, cntvct_el0" : "=r"(ticks));
+	return ticks;
+#else
+	return mt_clock_ns(CLOCK_MONOTONIC);
+#endif
+}
+
+/* One turn of a spin loop. */
+static inline void mt_relax(void)
+{
+#if defined(__x86_64__)
+	__builtin_ia32_pause();
+#elif defined(__aarch64__)
+	__asm__ volatile("yield");
+#endif
+}
+
+/* Orders a load of a CQE's owner bit before the loads of the rest of what the device wrote. */
+static inline void mt_device_read_barrier(void)
+{
+#if defined(__aarch64__)
+	__asm__ volatile("dmb oshld" ::: "memory");
+#else
+	atomic_thread_fence(memory_order_acquire);
+#endif
+}
+
+/*
+ * Vector code is compiled where MT_AVX2 is 1, in functions marked MT_TARGET_AVX2, and is run only
+ * if mt_use_avx2(). Each has a portable twin that gives the same bytes.
+ */
+#if defined(__x86_64__)
+#define MT_AVX2 1
+#define MT_TARGET_AVX2 __attribute__((target("avx2")))
+#else
+#define MT_AVX2 0
+#endif
+
+/* Reads the environment, so ask once for each reader or writer, not for each record. */
+static inline bool mt_use_avx2(void)
+{
+#if MT_AVX2
+	return __builtin_cpu_supports("avx2") && !getenv("MLX5TRACE_PORTABLE");
+#else
+	return false;
+#endif
+}
+
+#endif

@@ -1,0 +1,127 @@
+#include "base/escape.h"
+
+#define NOT_UTF8 UINT32_MAX
+
+/* Decodes one character and returns its length. A byte that starts none is NOT_UTF8. */
+static size_t next_character(const char *text, uint32_t *code)
+{
+	static const uint32_t least[] = { 0, 0, 0x80, 0x800, 0x10000 };
+	const uint8_t lead = (uint8_t)text[0];
+	const size_t length = lead >= 0xf8 ? 0 : lead >= 0xf0 ? 4 : lead >= 0xe0 ? 3 : lead >= 0xc0 ? 2 : 0;
+	uint32_t value = lead & (0x7fU >> length);
+
+	*code = lead < 0x80 ? lead : NOT_UTF8;
+	if (!length)
+		return 1;
+	for (size_t i = 1; i < length; i++) {
+		if (((uint8_t)text[i] & 0xc0) != 0x80)
+			return 1;
+		value = value << 6 | ((uint8_t)text[i] & 0x3f);
+	}
+	if (value < least[length] || value > 0x10ffff || (value >= 0xd800 && value <= 0xdfff))
+		return 1;
+	*code = value;
+	return length;
+}
+
+static bool is_printable(uint32_t code)
+{
+	return code >= 0x20 && !(code >= 0x7f && code <= 0x9f) &&
+	       !(code >= 0x2028 && code <= 0x202e) && !(code >= 0x2066 && code <= 0x2069) &&
+	       code != NOT_UTF8;
+}
+
+/* replace returns what stands for a character in this output, or NULL for the usual treatment. */
+static void put_escaped(struct mt_out *out, const char *text, const char *(*replace)(uint32_t code))
+{
+	while (*text) {
+		uint32_t code;
+		const size_t length = next_character(text, &code);
+		const char *replacement = replace ? replace(code) : NULL;
+
+		if (replacement)
+			mt_out_str(out, replacement);
+		else if (is_printable(code))
+			mt_out_bytes(out, text, length);
+		else
+			for (size_t i = 0; i < length; i++)
+				mt_out_printf(out, "\\x%02x", (uint8_t)text[i]);
+		text += length;
+	}
+}
+
+void mt_out_text(struct mt_out *out, const char *text)
+{
+	put_escaped(out, text, NULL);
+}
+
+static const char *keep_line_end(uint32_t code)
+{
+	return code == '\n' ? "\n" : NULL;
+}
+
+void mt_out_lines(struct mt_out *out, const char *text)
+{
+	put_escaped(out, text, keep_line_end);
+}
+
+static const char *double_quote(uint32_t code)
+{
+	return code == '"' ? "\"\"" : NULL;
+}
+
+void mt_out_csv_cell(struct mt_out *out, const char *text)
+{
+	/* Some spreadsheets split at semicolons, which would start a new cell. */
+	const bool quoted = text[strcspn(text, ",\";")];
+	const char first = text[strspn(text, " ")];
+
+	if (quoted)
+		mt_out_char(out, '"');
+	if (first && strchr("=+-@", first))
+		mt_out_char(out, '\'');
+	put_escaped(out, text, double_quote);
+	if (quoted)
+		mt_out_char(out, '"');
+}
+
+void mt_out_json_string(struct mt_out *out, const char *text)
+{
+	mt_out_char(out, '"');
+	while (*text) {
+		uint32_t code;
+		const size_t length = next_character(text, &code);
+
+		if (code == '"' || code == '\\')
+			mt_out_printf(out, "\\%c", *text);
+		else if (is_printable(code) && code != '<')
+			mt_out_bytes(out, text, length);
+		else
+			mt_out_printf(out, "\\u%04x", code == NOT_UTF8 ? 0xfffd : code);
+		text += length;
+	}
+	mt_out_char(out, '"');
+}
+
+static const char *entity(uint32_t code)
+{
+	switch (code) {
+	case '&':
+		return "&amp;";
+	case '<':
+		return "&lt;";
+	case '>':
+		return "&gt;";
+	case '"':
+		return "&quot;";
+	case '\'':
+		return "&#39;";
+	default:
+		return NULL;
+	}
+}
+
+void mt_out_html(struct mt_out *out, const char *text)
+{
+	put_escaped(out, text, entity);
+}

@@ -1,0 +1,104 @@
+#include "base/hist.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+/* Each power of two is cut into 128 buckets, so values below 256 are exact. */
+#define SUB_BITS 7
+#define SUB_COUNT (1U << SUB_BITS)
+#define GROWTH 32U
+
+uint32_t mt_hist_bucket(uint64_t value)
+{
+	uint32_t shift;
+
+	if (value < SUB_COUNT)
+		return (uint32_t)value;
+	shift = 63U - (uint32_t)__builtin_clzll(value) - SUB_BITS;
+	return shift * SUB_COUNT + (uint32_t)(value >> shift);
+}
+
+uint64_t mt_hist_bucket_floor(uint32_t bucket)
+{
+	if (bucket < SUB_COUNT)
+		return bucket;
+	return (uint64_t)(SUB_COUNT + bucket % SUB_COUNT) << (bucket / SUB_COUNT - 1);
+}
+
+static bool cover(struct mt_hist *hist, uint32_t bucket)
+{
+	uint32_t first = bucket / GROWTH * GROWTH;
+	uint32_t end = first + GROWTH;
+	uint64_t *buckets;
+
+	if (mt_likely(bucket - hist->first < hist->used))
+		return true;
+	if (hist->used) {
+		first = MT_MIN(first, hist->first);
+		end = MT_MAX(end, hist->first + hist->used);
+	}
+	buckets = calloc(end - first, sizeof(*buckets));
+	if (!buckets)
+		return false;
+	if (hist->used)
+		memcpy(buckets + (hist->first - first), hist->buckets, hist->used * sizeof(*buckets));
+	free(hist->buckets);
+	hist->buckets = buckets;
+	hist->first = first;
+	hist->used = end - first;
+	return true;
+}
+
+bool mt_hist_add(struct mt_hist *hist, uint64_t value)
+{
+	const uint32_t bucket = mt_hist_bucket(value);
+
+	if (!cover(hist, bucket))
+		return false;
+	hist->buckets[bucket - hist->first]++;
+	hist->min = hist->count ? MT_MIN(hist->min, value) : value;
+	hist->max = MT_MAX(hist->max, value);
+	hist->sum += (double)value;
+	hist->count++;
+	return true;
+}
+
+bool mt_hist_merge(struct mt_hist *into, const struct mt_hist *from)
+{
+	if (!from->count)
+		return true;
+	if (!cover(into, from->first) || !cover(into, from->first + from->used - 1))
+		return false;
+	for (uint32_t i = 0; i < from->used; i++)
+		into->buckets[from->first + i - into->first] += from->buckets[i];
+	into->min = into->count ? MT_MIN(into->min, from->min) : from->min;
+	into->max = MT_MAX(into->max, from->max);
+	into->sum += from->sum;
+	into->count += from->count;
+	return true;
+}
+
+uint64_t mt_hist_percentile(const struct mt_hist *hist, double percent)
+{
+	const uint64_t rank = (uint64_t)ceil((double)hist->count * percent / 100 - 1e-9);
+	uint64_t seen = 0;
+
+	if (rank <= 1)
+		return hist->min;
+	for (uint32_t i = 0; i < hist->used && rank < hist->count; i++) {
+		seen += hist->buckets[i];
+		if (seen >= rank) {
+			const uint64_t low = mt_hist_bucket_floor(hist->first + i);
+			const uint64_t width = mt_hist_bucket_floor(hist->first + i + 1) - low;
+
+			return MT_MAX(hist->min, MT_MIN(hist->max, low + width / 2));
+		}
+	}
+	return hist->max;
+}
+
+void mt_hist_free(struct mt_hist *hist)
+{
+	free(hist->buckets);
+	*hist = (struct mt_hist){ 0 };
+}

@@ -1,0 +1,26 @@
+/* A histogram whose percentiles are within 0.4% of the true value, in memory that stays small. */
+#ifndef MT_BASE_HIST_H
+#define MT_BASE_HIST_H
+
+#include "base/util.h"
+
+/* All zero is empty. Only the buckets between the least and the greatest value take memory. */
+struct mt_hist {
+	uint64_t count, min, max;
+	double sum;
+	uint64_t *buckets; /* buckets[i] counts bucket number first + i */
+	uint32_t first, used;
+};
+
+uint32_t mt_hist_bucket(uint64_t value);
+/* The least value of a bucket. */
+uint64_t mt_hist_bucket_floor(uint32_t bucket);
+
+/* These two return false when out of memory. */
+bool mt_hist_add(struct mt_hist *hist, uint64_t value);
+bool mt_hist_merge(struct mt_hist *into, const struct mt_hist *from);
+/* By nearest rank; percent is from 0 to 100. An empty histogram gives 0. */
+uint64_t mt_hist_percentile(const struct mt_hist *hist, double percent);
+void mt_hist_free(struct mt_hist *hist);
+
+#endif

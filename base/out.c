@@ -1,0 +1,108 @@
+#include "base/out.h"
+
+#include <poll.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/digits.h"
+
+int mt_write_all(int fd, const void *bytes, size_t size)
+{
+	const char *at = bytes;
+
+	while (size) {
+		const ssize_t written = write(fd, at, size);
+
+		if (written >= 0) {
+			at += written;
+			size -= (size_t)written;
+		} else if (errno == EAGAIN) {
+			poll(&(struct pollfd){ .fd = fd, .events = POLLOUT }, 1, -1);
+		} else if (errno != EINTR) {
+			return mt_negative(errno);
+		}
+	}
+	return 0;
+}
+
+void mt_out_init(struct mt_out *out, int fd, const char *name)
+{
+	out->name = name;
+	out->fd = fd;
+	out->error = 0;
+	out->drained_bytes = 0;
+	out->used = 0;
+}
+
+void mt_out_drain(struct mt_out *out)
+{
+	if (!out->error)
+		out->error = -mt_write_all(out->fd, out->buffer, out->used);
+	out->drained_bytes += out->used;
+	out->used = 0;
+}
+
+int mt_out_check(const struct mt_out *out, struct mt_error *err)
+{
+	if (!out->error)
+		return 0;
+	return mt_fail(err, out->error, "cannot write %s: %s", out->name, strerror(out->error));
+}
+
+int mt_out_flush(struct mt_out *out, struct mt_error *err)
+{
+	mt_out_drain(out);
+	return mt_out_check(out, err);
+}
+
+void mt_out_bytes(struct mt_out *out, const void *bytes, size_t size)
+{
+	const char *at = bytes;
+
+	while (size) {
+		const size_t piece = MT_MIN(size, MT_OUT_BYTES);
+
+		memcpy(mt_out_room(out, piece), at, piece);
+		out->used += piece;
+		at += piece;
+		size -= piece;
+	}
+}
+
+void mt_out_str(struct mt_out *out, const char *text)
+{
+	mt_out_bytes(out, text, strlen(text));
+}
+
+void mt_out_printf(struct mt_out *out, const char *format, ...)
+{
+	const size_t usual = 1024;
+	char *text = mt_out_room(out, usual);
+	va_list args;
+	int length;
+
+	va_start(args, format);
+	length = vsnprintf(text, usual, format, args);
+	va_end(args);
+	if (length >= 0 && (size_t)length < usual) {
+		out->used += (size_t)length;
+		return;
+	}
+	va_start(args, format);
+	length = vasprintf(&text, format, args);
+	va_end(args);
+	if (length < 0) {
+		out->error = out->error ? out->error : ENOMEM;
+		return;
+	}
+	mt_out_bytes(out, text, (size_t)length);
+	free(text);
+}
+
+void mt_out_hex_bytes(struct mt_out *out, const uint8_t *bytes, size_t size)
+{
+	for (size_t i = 0; i < size; i++)
+		mt_out_to(out, mt_put_hex_byte(mt_out_room(out, 2), bytes[i]));
+}

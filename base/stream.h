@@ -1,0 +1,41 @@
+/* The bytes of one input: a file, a pipe or memory; plain or zstd-compressed; whole or growing. */
+#ifndef MT_BASE_STREAM_H
+#define MT_BASE_STREAM_H
+
+#include <signal.h>
+#include <sys/types.h>
+
+#include "base/error.h"
+
+#define MT_STREAM_PEEK_MAX 65536
+
+struct mt_stream;
+
+/*
+ * "-" is standard input. Unless follow_until is NULL the file is followed as by tail -F, and
+ * need not exist yet; the stream ends once *follow_until is set and all that is there is read.
+ */
+int mt_stream_open(const char *path, const volatile sig_atomic_t *follow_until,
+		   struct mt_stream **stream, struct mt_error *err);
+/* Reads a seekable file from its start, with an offset of its own. The caller keeps fd. */
+int mt_stream_from_file(int fd, const char *name, struct mt_stream **stream, struct mt_error *err);
+/* The bytes must outlive the stream. */
+int mt_stream_from_memory(const void *bytes, size_t size, const char *name,
+			  struct mt_stream **stream, struct mt_error *err);
+void mt_stream_close(struct mt_stream *stream);
+
+const char *mt_stream_name(const struct mt_stream *stream);
+
+/*
+ * Returns how many bytes were read, 0 at the end, or a negative errno. A followed stream also
+ * gives -EAGAIN after a short wait with nothing new, and -ESTALE once when its file was cut or
+ * replaced: what comes next is from the start of the new one.
+ */
+ssize_t mt_stream_read(struct mt_stream *stream, void *buffer, size_t size, struct mt_error *err);
+/* The first bytes, before any read: at least wanted of them, unless the stream is shorter. */
+ssize_t mt_stream_peek(struct mt_stream *stream, size_t wanted, const uint8_t **bytes,
+		       struct mt_error *err);
+/* Why compressed input ended early, or NULL. Valid after the end. */
+const char *mt_stream_damage(const struct mt_stream *stream);
+
+#endif

@@ -1,0 +1,23 @@
+/* Every command, in the order of --help. Each is defined as cli_NAME_command in cli/NAME.c. */
+#ifndef MT_CLI_COMMANDS_H
+#define MT_CLI_COMMANDS_H
+
+#include "cli/options.h"
+
+/* clang-format off */
+#define CLI_COMMANDS(X) \
+	/* capture */ \
+	/* read */ \
+	/* analyse */ \
+	/* replay */ \
+	/* files */ \
+	/* machine */
+/* clang-format on */
+
+#define CLI_DECLARE(name) extern const struct cli_command cli_##name##_command;
+CLI_COMMANDS(CLI_DECLARE)
+
+/* Ends with NULL. */
+extern const struct cli_command *const cli_commands[];
+
+#endif

@@ -1,0 +1,28 @@
+/* What all commands that read inputs share: their options, and what they say about the input. */
+#ifndef MT_CLI_READING_H
+#define MT_CLI_READING_H
+
+#include "analyze/join.h"
+#include "capture/input.h"
+#include "cli/cli.h"
+
+/* The filters, --clock-khz, --timestamp-format and --strict. */
+extern const struct cli_option cli_reading_options[];
+/* --follow. */
+extern const struct cli_option cli_follow_options[];
+
+/* What the user gave, with the filter. */
+const struct mt_join_options *cli_join_options(void);
+bool cli_following(void);
+
+/* Notes and losses are printed as they are read. Free the result with mt_inputs_free(). */
+int cli_inputs_new(char *const *paths, int count, bool reopen, struct mt_inputs **inputs,
+		   struct mt_error *err);
+/* Opens the inputs and runs them through a join. Fails if they hold no entry or object at all. */
+int cli_inputs_join(struct mt_inputs *inputs, struct mt_join *join, struct mt_error *err);
+/* Warns of what the join inferred or could not do: compressed CQEs, limits, a missing --run. */
+void cli_join_warnings(const struct mt_join_notes *notes);
+/* Call it last: it sums up the losses, and returns status, or CLI_FAILED under --strict. */
+int cli_reading_status(int status);
+
+#endif

@@ -1,0 +1,52 @@
+/* A source gives records in order, one at a time. */
+#ifndef MT_TRACE_SOURCE_H
+#define MT_TRACE_SOURCE_H
+
+#include "base/error.h"
+#include "trace/data.h"
+#include "trace/origin.h"
+#include "trace/record.h"
+
+struct mt_source {
+	/*
+	 * Returns 1 with a record that stays valid until the next call, 0 at the end, or a negative
+	 * errno. -EAGAIN comes only from an input that is followed: nothing new yet, so call again.
+	 * Damage that can be read past is not an error but an MT_LOSS record with MT_FOUND_NOW.
+	 */
+	int (*next)(struct mt_source *source, const struct mt_record **record, struct mt_error *err);
+	void (*close)(struct mt_source *source);
+};
+
+/* What the reader of one input is given. It keeps a copy. */
+struct mt_source_context {
+	struct mt_origins *origins; /* outlives the source */
+	uint32_t input; /* which of several inputs, from 0 */
+	/* For what the user should hear that is not a loss. May be NULL. */
+	void (*note)(void *arg, const char *text);
+	void *note_arg;
+};
+
+/* For those that read twice. Each call gives the same records, with the same origins. */
+struct mt_source_factory {
+	int (*open)(void *arg, struct mt_source **source, struct mt_error *err);
+	void *arg;
+};
+
+/* Interns an origin. Logs and packets of different inputs never share one. */
+int mt_source_origin(const struct mt_source_context *context, const struct mt_origin *like,
+		     const struct mt_origin **origin, struct mt_error *err);
+void mt_source_note(const struct mt_source_context *context, const char *format, ...)
+	MT_PRINTF(2, 3);
+
+/* A loss record together with its data. */
+struct mt_loss_record {
+	struct mt_record record;
+	struct mt_loss_data data;
+};
+
+/* Makes an MT_FOUND_NOW loss about no queue in particular, and returns its record. */
+struct mt_record *mt_loss_make(struct mt_loss_record *loss, const struct mt_origin *origin,
+			       enum mt_loss cause, uint64_t entries, const char *format, ...)
+	MT_PRINTF(5, 6);
+
+#endif
