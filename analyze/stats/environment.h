@@ -1,0 +1,38 @@
+/* What a trace says of the machines and settings that it was taken under. */
+#ifndef MT_ANALYZE_STATS_ENVIRONMENT_H
+#define MT_ANALYZE_STATS_ENVIRONMENT_H
+
+#include "analyze/entry.h"
+
+#define MT_FACTS_MAX 1024
+#define MT_FACT_VALUES_MAX 8
+#define MT_COUNTERS_MAX 1024
+#define MT_COUNTER_READINGS_MAX 131072
+
+/* All strings here are input text. */
+struct mt_fact {
+	char name[80]; /* "firmware", "qp_mtu", a setting's name, or "$" and a variable's */
+	char *value; /* once finished: the different values, sorted, with ", " between */
+	char *values[MT_FACT_VALUES_MAX];
+	uint32_t count;
+	bool more; /* there were other values too */
+};
+
+struct mt_counter {
+	char name[80];
+	uint64_t increase; /* over all ports, each once however many processes read it */
+};
+
+/* All zero is empty. Once finished, both lists are sorted by name. */
+struct mt_environment {
+	MT_VEC(struct mt_fact) facts;
+	MT_VEC(struct mt_counter) counters;
+	struct mt_map readings;
+};
+
+/* These two return false when out of memory. Records that say nothing of it are passed over. */
+bool mt_environment_add(struct mt_environment *environment, const struct mt_record *record);
+bool mt_environment_finish(struct mt_environment *environment);
+void mt_environment_free(struct mt_environment *environment);
+
+#endif

@@ -1,0 +1,109 @@
+/* The figures of one set of requests: a QP's, an opcode's, a size's, or all of them. */
+#ifndef MT_ANALYZE_STATS_ROW_H
+#define MT_ANALYZE_STATS_ROW_H
+
+#include "analyze/request.h"
+#include "base/hist.h"
+
+/* One message may be seen in all three ways, so figures of two directions are never added. */
+enum mt_direction {
+	MT_SENT, /* posted to a send queue, reads and atomics too */
+	MT_RECEIVED, /* receives that completed, other than by a flush */
+	MT_ON_WIRE, /* rebuilt from packets */
+	MT_DIRECTION_COUNT,
+};
+
+/* All but the last are known only for a request with a good completion of its own. */
+enum mt_interval {
+	MT_POST_TO_NIC,
+	MT_NIC_TO_POLL, /* the only one that a receive has */
+	MT_POST_TO_POLL,
+	MT_WIRE_TO_ACK, /* from the first packet to the acknowledgement or last response */
+	MT_POST_TO_POST, /* between two doorbells of one QP */
+	MT_INTERVAL_COUNT,
+};
+
+/* When good requests were posted and done. */
+struct mt_period {
+	uint64_t requests, bytes; /* those that have a time */
+	uint64_t completions; /* of them, those with a time of their own */
+	uint64_t unposted; /* of them, those with no post time */
+	uint64_t lead_requests, lead_bytes; /* those done at first_done_ns */
+	int64_t first_post_ns, first_done_ns, last_done_ns;
+	uint32_t timebase; /* equal for times that can be compared */
+};
+
+struct mt_row {
+	/* What it is about. origin is NULL unless that is one QP; op is MT_OP_COUNT for any. */
+	const struct mt_origin *origin;
+	uint32_t queue_index, qpn, generation;
+	enum mt_qp_type qp_type;
+	bool qp_type_guessed;
+	enum mt_direction direction;
+	enum mt_op op; /* for receives, what the sender must have posted */
+	uint32_t size_class; /* see mt_size_class() */
+
+	uint64_t requests, bytes;
+	uint64_t min_bytes, max_bytes; /* valid if unsized < requests */
+	uint64_t unsized; /* of unknown length, so not in bytes */
+	uint64_t failed, flushed, outstanding, lost; /* failed leaves out the flushed */
+	uint64_t flagged; /* those whose flags are known, which the next four count among */
+	uint64_t signaled, inlined, fenced, sges;
+	uint64_t batched, doorbells; /* the requests whose batch is known, and their batches */
+	/* Sends posted and not yet known to be done on the request's QP, as each was posted. */
+	uint64_t depth_samples, depth_sum, depth_max;
+	struct mt_period period;
+	struct mt_hist intervals[MT_INTERVAL_COUNT]; /* in ns */
+};
+
+/* Class 0 is empty messages; class n is above 2^(n-2) bytes, up to 2^(n-1). */
+#define MT_SIZE_UNKNOWN 66
+uint32_t mt_size_class(uint64_t bytes);
+
+enum mt_direction mt_request_direction(const struct mt_request *request);
+
+/* What one request adds to every row that it belongs to. */
+struct mt_sample {
+	const struct mt_request *request;
+	enum mt_direction direction;
+	enum mt_op op;
+	uint32_t size_class, timebase;
+	uint64_t bytes;
+	bool flagged, batched, ends_batch;
+	bool skewed; /* an interval came out below 0, and was taken as 0 */
+	int64_t post_ns, done_ns; /* done_ns is MT_NO_TIME unless it went well */
+	int64_t intervals[MT_INTERVAL_COUNT];
+};
+
+/* From a request that has retired. MT_POST_TO_POST is left for the caller. */
+void mt_sample_take(struct mt_sample *sample, const struct mt_request *request);
+/* These two return false when out of memory. */
+bool mt_row_add(struct mt_row *row, const struct mt_sample *sample);
+bool mt_row_merge(struct mt_row *into, const struct mt_row *from);
+void mt_row_free(struct mt_row *row);
+
+/*
+ * These are NAN where the input cannot tell. Rates count good requests from the first post to the
+ * last completion; without post times, those after the first completion.
+ */
+double mt_row_duration_ns(const struct mt_row *row);
+double mt_row_gbps(const struct mt_row *row);
+double mt_row_requests_per_s(const struct mt_row *row);
+double mt_row_mean_depth(const struct mt_row *row);
+/* The interval that best stands for the row's latency, or MT_INTERVAL_COUNT if it has none. */
+enum mt_interval mt_row_latency(const struct mt_row *row);
+
+const char *mt_direction_name(enum mt_direction direction); /* "sent" */
+const char *mt_interval_name(enum mt_interval interval); /* "post_to_nic" */
+const char *mt_interval_text(enum mt_interval interval); /* "post to NIC completion" */
+
+struct mt_row_label {
+	char text[320];
+};
+
+/* "64 KiB", "33 B to 64 B" or "unknown". */
+struct mt_row_label mt_row_size_label(const struct mt_row *row);
+/* As "QP 0x101" or "RDMA_WRITE 64 KiB". With where, a QP's origin too, which is input text. */
+struct mt_row_label mt_row_label(const struct mt_row *row, bool where);
+
+#endif

@@ -1,0 +1,92 @@
+/* All that `stats` says of one run, gathered from a join's hooks in bounded memory. */
+#ifndef MT_ANALYZE_STATS_SUMMARY_H
+#define MT_ANALYZE_STATS_SUMMARY_H
+
+#include "analyze/join.h"
+#include "analyze/stats/environment.h"
+#include "analyze/stats/row.h"
+
+/* Past these, requests still count in the wider rows. */
+#define MT_QP_ROWS_MAX 32768
+#define MT_GROUP_ROWS_MAX 16384
+#define MT_ERROR_KINDS_MAX 64
+
+/* Failed completions and error lines that are alike. */
+struct mt_error_tally {
+	uint64_t count;
+	uint8_t status; /* MT_STATUS_NONE if it has none, as a signature error */
+	bool has_vendor_syndrome;
+	uint8_t vendor_syndrome;
+	/* Of the first. */
+	const struct mt_origin *origin;
+	uint32_t qpn; /* or MT_NO_NUMBER */
+	int64_t at_ns;
+};
+
+struct mt_loss_tally {
+	uint64_t records, entries; /* entries, as far as they were counted */
+	char text[496]; /* the first one's; input text */
+};
+
+struct mt_wire_tally {
+	uint64_t count, wait_ns;
+};
+
+#define MT_ASYNC_TYPES 32
+
+struct mt_rows {
+	struct mt_row **items;
+	size_t count, capacity;
+};
+
+struct mt_gathering;
+struct mt_progress;
+struct mt_shape_of_work;
+
+/* Read it after mt_summary_finish(). It then needs neither the join nor the inputs. */
+struct mt_summary {
+	struct mt_row totals[MT_DIRECTION_COUNT];
+	/* Each is sorted by direction first. */
+	struct mt_rows opcodes;
+	struct mt_rows sizes; /* by opcode and size class */
+	struct mt_rows qps; /* in order of appearance */
+	struct mt_rows groups; /* by QP, opcode and size class */
+	uint64_t qp_count[MT_DIRECTION_COUNT]; /* with those that have no row */
+	bool qps_cut, groups_cut; /* a limit above was met */
+	double qp_percentile_error; /* a fraction: histograms of QPs get coarser to save memory */
+
+	uint64_t unused_receives; /* posted, and then flushed or never completed */
+	uint64_t skewed; /* requests with an interval below 0, which clock error explains */
+	uint64_t clock_error_ns; /* the median of what the clock samples state */
+	MT_VEC(struct mt_error_tally) errors; /* in order of appearance; flushes too */
+	uint64_t error_count, flush_count; /* error_count leaves out the flushes */
+	struct mt_loss_tally losses[MT_LOSS_COUNT];
+	struct mt_wire_tally wire_events[MT_WIRE_EVENT_COUNT];
+	uint64_t async_events[MT_ASYNC_TYPES]; /* by enum ibv_event_type */
+	struct mt_environment environment;
+	struct mt_origins origins; /* those that rows and errors point to */
+	struct mt_join_notes notes; /* notes.simulated: no timing here is a NIC's */
+
+	struct mt_progress *progress; /* one for each direction */
+	struct mt_shape_of_work *shape;
+	struct mt_gathering *gathering;
+};
+
+/* options are those of the join that will feed it. */
+int mt_summary_new(const struct mt_join_options *options, struct mt_summary **summary,
+		   struct mt_error *err);
+/*
+ * Give these to mt_join_new(), or call all three from hooks of your own, with their arg. They
+ * leave the user members of queues and requests alone.
+ */
+struct mt_join_hooks mt_summary_hooks(struct mt_summary *summary);
+/* After the join has finished, and before it is freed. */
+int mt_summary_finish(struct mt_summary *summary, const struct mt_join *join, struct mt_error *err);
+void mt_summary_free(struct mt_summary *summary);
+
+/* The direction that stands for the run: sent, else on the wire, else received. */
+enum mt_direction mt_summary_direction(const struct mt_summary *summary);
+/* Whether entries are missing that nobody meant to leave out. */
+bool mt_summary_incomplete(const struct mt_summary *summary);
+
+#endif
