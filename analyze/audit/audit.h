@@ -1,0 +1,73 @@
+/* Checks the use of MRs and queues against their lifetimes (docs/audit.md). */
+#ifndef MT_ANALYZE_AUDIT_AUDIT_H
+#define MT_ANALYZE_AUDIT_AUDIT_H
+
+#include "analyze/audit/stack.h"
+#include "analyze/join.h"
+
+/* Of faults, and again of notes. The rest are counted. */
+#define MT_FINDINGS_MAX 50
+
+enum mt_finding_kind {
+	MT_USE_AFTER_DEREG,
+	MT_DEREG_IN_FLIGHT,
+	MT_OUT_OF_BOUNDS,
+	MT_MISSING_ACCESS,
+	MT_WRONG_PD,
+	MT_UNKNOWN_KEY,
+	MT_NO_RECEIVE,
+	MT_UNSIGNALED_FULL,
+	MT_NEVER_FREED,
+	MT_FINDING_KIND_COUNT,
+};
+
+/* The first of count cases that have the same kind and come from the same code. */
+struct mt_finding {
+	enum mt_finding_kind kind;
+	bool fault; /* otherwise a note */
+	bool remote; /* about the peer's memory or queue */
+	uint64_t count;
+	struct mt_sentence text; /* whole by itself */
+	const char *advice; /* a sentence on what to change */
+	const struct mt_origin *origin;
+	uint32_t qpn, key; /* MT_NO_NUMBER if none */
+	uint64_t outside_bytes; /* for MT_OUT_OF_BOUNDS */
+	int64_t at_ns;
+	struct mt_stack created, freed; /* of the MR or queue */
+};
+
+struct mt_audit_result {
+	struct mt_sentence headline;
+	struct mt_finding **findings; /* faults first */
+	size_t finding_count;
+	uint64_t faults, notes; /* cases, listed or not */
+	uint64_t unlisted;
+	uint64_t requests, regions, qps, cqs;
+	bool conclusive; /* false if the input holds no lifetimes to check against */
+	struct mt_sentences limits; /* what could not be checked */
+};
+
+struct mt_audit;
+
+/*
+ * Call mt_audit_entry() and mt_audit_retired() from the join's hooks of those names, and
+ * mt_audit_finish() after mt_join_finish(). The user members of queues and requests are not used.
+ */
+int mt_audit_new(struct mt_audit **audit, struct mt_error *err);
+int mt_audit_entry(struct mt_audit *audit, const struct mt_join *join, const struct mt_entry *entry,
+		   struct mt_error *err);
+int mt_audit_retired(struct mt_audit *audit, const struct mt_join *join,
+		     const struct mt_request *request, struct mt_error *err);
+int mt_audit_finish(struct mt_audit *audit, const struct mt_join *join, struct mt_error *err);
+/* Valid while the audit and the origins are. */
+const struct mt_audit_result *mt_audit_result(const struct mt_audit *audit);
+void mt_audit_free(struct mt_audit *audit);
+
+/* After the finish: why the request of that sequence number failed or hung, or NULL. */
+const struct mt_finding *mt_audit_cause(const struct mt_audit *audit, uint64_t sequence);
+struct mt_stacks *mt_audit_stacks(const struct mt_audit *audit);
+
+const char *mt_finding_kind_name(enum mt_finding_kind kind); /* "out_of_bounds" */
+const char *mt_finding_kind_title(enum mt_finding_kind kind); /* "range outside its MR" */
+
+#endif

@@ -1,0 +1,36 @@
+/* What is kept of a request to speak of it later. */
+#ifndef MT_ANALYZE_BRIEF_H
+#define MT_ANALYZE_BRIEF_H
+
+#include "analyze/request.h"
+#include "analyze/sentence.h"
+
+struct mt_brief {
+	const struct mt_origin *origin;
+	struct mt_work work;
+	struct mt_sge sge; /* the first, if work.sge_count */
+	uint64_t sequence, wr_id;
+	int64_t post_ns, latency_ns;
+	uint32_t number; /* of its QP or SRQ */
+	uint32_t tid;
+	uint8_t outcome; /* enum mt_outcome */
+	uint8_t status;
+	bool has_wr_id, in_srq;
+	bool posted; /* false if it is known only from its completion */
+};
+
+void mt_brief_take(struct mt_brief *brief, const struct mt_request *request);
+
+/* "RDMA_WRITE of 4096 bytes (QP 0x1a, index 5, wr_id 0x7)" */
+void mt_say_request(struct mt_sentence *sentence, const struct mt_brief *brief);
+/* The same, with its addresses, keys, time and outcome. */
+void mt_say_request_fully(struct mt_sentence *sentence, const struct mt_brief *brief);
+/* " on node3 pid 4711 mlx5_0", or nothing if the origin has no label. */
+void mt_say_origin(struct mt_sentence *sentence, const struct mt_origin *origin);
+/* " at 1.250113 s", or nothing for MT_NO_TIME. */
+void mt_say_time(struct mt_sentence *sentence, int64_t ns);
+
+/* Whether the host times of two origins are known to be from one clock. */
+bool mt_same_clock(const struct mt_origin *a, const struct mt_origin *b);
+
+#endif

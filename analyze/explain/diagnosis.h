@@ -1,0 +1,135 @@
+/* What went wrong first, what it means and where to look (docs/explain.md). */
+#ifndef MT_ANALYZE_EXPLAIN_DIAGNOSIS_H
+#define MT_ANALYZE_EXPLAIN_DIAGNOSIS_H
+
+#include "analyze/audit/audit.h"
+#include "analyze/brief.h"
+
+/* What is past any of these is counted. */
+#define MT_FAILURES_MAX 64
+#define MT_ALIKE_MAX 16
+#define MT_EARLIER_MAX 3
+#define MT_STALLS_MAX 16
+#define MT_DELAYS_MAX 10
+#define MT_ASYNC_MAX 16
+
+enum mt_verdict {
+	MT_NO_ERROR,
+	MT_FAILED, /* a real error, or a fatal asynchronous event */
+	MT_ONLY_FLUSHES, /* the error that caused them is not in the input */
+	MT_UNFINISHED, /* no error, but requests were outstanding */
+};
+
+enum mt_end { MT_END_UNKNOWN, MT_END_LOCAL, MT_END_PEER, MT_END_PATH };
+
+/* One failed completion, from a CQE, an ibv_wc, a NAK or a line of text. */
+struct mt_sighting {
+	const struct mt_origin *origin;
+	struct mt_error_line_data error; /* its flags say what is known, whatever the source */
+	uint32_t qpn, cqn; /* MT_NO_NUMBER if unknown */
+	uint8_t kind; /* of its record */
+	int64_t host_ns;
+	uint64_t line; /* 0 if unknown */
+	uint64_t flushes; /* on its queue */
+};
+
+/* A copy of a record. */
+struct mt_kept_record {
+	struct mt_record record; /* its size is 0 if there is none */
+	enum mt_qp_type qp_type;
+	uint8_t bytes[1024];
+};
+
+/* The first of count errors that have the same operation and syndromes. */
+struct mt_failure {
+	struct mt_sentence headline;
+	enum mt_end end;
+	struct mt_sentence look; /* which end to look at, and why */
+	struct mt_sentences facts, causes, steps; /* causes are likely, not known */
+	const char *meaning, *meaning_source; /* NULL if none is published */
+	const struct mt_finding *finding; /* what the audit has on its request, or NULL */
+
+	struct mt_sighting first;
+	struct mt_sighting alike[MT_ALIKE_MAX];
+	uint32_t alike_count;
+	uint64_t count, flushes;
+
+	struct mt_kept_record cqe, wqe;
+	struct mt_brief request; /* valid if request.posted */
+	struct mt_brief earlier[MT_EARLIER_MAX]; /* on the same queue, oldest first */
+	uint32_t earlier_count;
+};
+
+/* What a queue still had outstanding when it or the input ended. */
+struct mt_stall {
+	struct mt_sentence text;
+	struct mt_brief oldest; /* a send, if there is one */
+	uint64_t sends, signaled_sends, receives;
+	int64_t waited_ns; /* by the oldest; MT_NO_TIME if unknown */
+};
+
+/* Events on the wire, and the request that they fell on. */
+struct mt_delay {
+	struct mt_sentence text;
+	const struct mt_origin *origin;
+	struct mt_brief request; /* valid if has_request */
+	bool has_request;
+	uint32_t qpn; /* MT_NO_NUMBER if unknown */
+	uint64_t events[MT_WIRE_EVENT_COUNT];
+	struct mt_wire_event_data first;
+	int64_t first_ns;
+	uint64_t asked_wait_ns;
+};
+
+struct mt_async {
+	struct mt_sentence text;
+	const struct mt_origin *origin;
+	struct mt_async_data data;
+	uint32_t number;
+	bool fatal;
+	int64_t first_ns;
+	uint64_t count;
+};
+
+struct mt_diagnosis_result {
+	enum mt_verdict verdict;
+	struct mt_sentence headline; /* the answer; that of the first failure, if there is one */
+	struct mt_sentences facts, causes, steps; /* about the input as a whole */
+	uint64_t completions, errors, flushes;
+	uint64_t outstanding_sends, outstanding_receives, stalled_queues;
+	uint64_t wire_events[MT_WIRE_EVENT_COUNT];
+	uint64_t delayed_requests, async_events;
+	bool several_hosts;
+	int64_t clock_bound_ns; /* between the hosts that had errors; MT_NO_TIME if unknown */
+
+	struct mt_failure *failures[MT_FAILURES_MAX]; /* the likely origin first */
+	struct mt_stall stalls[MT_STALLS_MAX]; /* the most telling first, as are the delays */
+	struct mt_delay delays[MT_DELAYS_MAX];
+	struct mt_async asyncs[MT_ASYNC_MAX];
+	uint32_t failure_count, stall_count, delay_count, async_count;
+
+	const struct mt_audit_result *audit;
+};
+
+struct mt_diagnosis;
+
+/*
+ * Call these from the join's hooks of the same names, and mt_diagnosis_finish() after
+ * mt_join_finish(). A diagnosis feeds an audit of its own. The user members of queues and requests
+ * are not used.
+ */
+int mt_diagnosis_new(struct mt_diagnosis **diagnosis, struct mt_error *err);
+int mt_diagnosis_entry(struct mt_diagnosis *diagnosis, const struct mt_join *join,
+		       const struct mt_entry *entry, struct mt_error *err);
+int mt_diagnosis_retired(struct mt_diagnosis *diagnosis, const struct mt_join *join,
+			 const struct mt_request *request, struct mt_error *err);
+int mt_diagnosis_finish(struct mt_diagnosis *diagnosis, const struct mt_join *join,
+			struct mt_error *err);
+/* Valid while the diagnosis and the origins are. */
+const struct mt_diagnosis_result *mt_diagnosis_result(const struct mt_diagnosis *diagnosis);
+void mt_diagnosis_free(struct mt_diagnosis *diagnosis);
+
+const char *mt_verdict_name(enum mt_verdict verdict);
+const char *mt_end_name(enum mt_end end);
+
+#endif
