@@ -27,8 +27,9 @@ uint64_t mt_hist_bucket_floor(uint32_t bucket)
 
 static bool cover(struct mt_hist *hist, uint32_t bucket)
 {
-	uint32_t first = bucket / GROWTH * GROWTH;
-	uint32_t end = first + GROWTH;
+	const uint32_t growth = MT_MAX(GROWTH >> hist->coarse, 4U);
+	uint32_t first = bucket & ~(growth - 1);
+	uint32_t end = first + growth;
 	uint64_t *buckets;
 
 	if (mt_likely(bucket - hist->first < hist->used))
@@ -51,7 +52,7 @@ static bool cover(struct mt_hist *hist, uint32_t bucket)
 
 bool mt_hist_add(struct mt_hist *hist, uint64_t value)
 {
-	const uint32_t bucket = mt_hist_bucket(value);
+	const uint32_t bucket = mt_hist_bucket(value) >> hist->coarse;
 
 	if (!cover(hist, bucket))
 		return false;
@@ -63,14 +64,42 @@ bool mt_hist_add(struct mt_hist *hist, uint64_t value)
 	return true;
 }
 
+static bool add_buckets(struct mt_hist *into, const struct mt_hist *from)
+{
+	const uint32_t shift = into->coarse - from->coarse;
+
+	if (!cover(into, from->first >> shift) ||
+	    !cover(into, (from->first + from->used - 1) >> shift))
+		return false;
+	for (uint32_t i = 0; i < from->used; i++)
+		into->buckets[((from->first + i) >> shift) - into->first] += from->buckets[i];
+	return true;
+}
+
+bool mt_hist_coarsen(struct mt_hist *hist, uint32_t coarse)
+{
+	struct mt_hist coarser = *hist;
+
+	if (coarse <= hist->coarse)
+		return true;
+	coarser.coarse = coarse;
+	coarser.buckets = NULL;
+	coarser.used = 0;
+	if (hist->used && !add_buckets(&coarser, hist)) {
+		free(coarser.buckets);
+		return false;
+	}
+	free(hist->buckets);
+	*hist = coarser;
+	return true;
+}
+
 bool mt_hist_merge(struct mt_hist *into, const struct mt_hist *from)
 {
 	if (!from->count)
 		return true;
-	if (!cover(into, from->first) || !cover(into, from->first + from->used - 1))
+	if (!mt_hist_coarsen(into, from->coarse) || !add_buckets(into, from))
 		return false;
-	for (uint32_t i = 0; i < from->used; i++)
-		into->buckets[from->first + i - into->first] += from->buckets[i];
 	into->min = into->count ? MT_MIN(into->min, from->min) : from->min;
 	into->max = MT_MAX(into->max, from->max);
 	into->sum += from->sum;
@@ -88,8 +117,10 @@ uint64_t mt_hist_percentile(const struct mt_hist *hist, double percent)
 	for (uint32_t i = 0; i < hist->used && rank < hist->count; i++) {
 		seen += hist->buckets[i];
 		if (seen >= rank) {
-			const uint64_t low = mt_hist_bucket_floor(hist->first + i);
-			const uint64_t width = mt_hist_bucket_floor(hist->first + i + 1) - low;
+			const uint32_t bucket = hist->first + i;
+			const uint64_t low = mt_hist_bucket_floor(bucket << hist->coarse);
+			const uint64_t width =
+				mt_hist_bucket_floor((bucket + 1) << hist->coarse) - low;
 
 			return MT_MAX(hist->min, MT_MIN(hist->max, low + width / 2));
 		}

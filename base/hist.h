@@ -10,15 +10,20 @@ struct mt_hist {
 	double sum;
 	uint64_t *buckets; /* buckets[i] counts bucket number first + i */
 	uint32_t first, used;
+	uint32_t coarse; /* 0 unless coarsened: then bucket numbers are shifted right by this */
 };
 
 uint32_t mt_hist_bucket(uint64_t value);
 /* The least value of a bucket. */
 uint64_t mt_hist_bucket_floor(uint32_t bucket);
 
-/* These two return false when out of memory. */
+#define MT_HIST_COARSE_MAX 7
+
+/* These three return false when out of memory. */
 bool mt_hist_add(struct mt_hist *hist, uint64_t value);
 bool mt_hist_merge(struct mt_hist *into, const struct mt_hist *from);
+/* Halves the memory and doubles the error for each step up to coarse. */
+bool mt_hist_coarsen(struct mt_hist *hist, uint32_t coarse);
 /* By nearest rank; percent is from 0 to 100. An empty histogram gives 0. */
 uint64_t mt_hist_percentile(const struct mt_hist *hist, double percent);
 void mt_hist_free(struct mt_hist *hist);
