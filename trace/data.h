@@ -69,12 +69,14 @@ enum mt_wire_event {
 
 /* Its origin and number are those of the messages that it delays. */
 struct mt_wire_event_data {
-	uint64_t wait_ns; /* what an RNR NAK or a pause asks for */
+	uint64_t wait_ns; /* what an RNR NAK asks for */
 	uint32_t event; /* enum mt_wire_event */
 	uint32_t code; /* the AETH syndrome, the BTH opcode, or the priorities paused */
 	uint32_t psn;
 	uint32_t destination_qpn; /* of those messages */
-	uint8_t source[16], destination[16]; /* of those messages */
+	uint8_t source[16], destination[16]; /* of those messages; a pause has only its sender's MAC */
+	uint32_t pause_quanta; /* in units of 512 bit times: a capture does not know the link's speed */
+	uint32_t reserved;
 };
 
 enum mt_error_line_flag {

@@ -1,0 +1,383 @@
+#include "capture/pcap/assembler.h"
+
+#include <arpa/inet.h>
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "capture/pcap/copies.h"
+#include "capture/pcap/paths.h"
+
+struct event {
+	struct mt_held held;
+	struct mt_wire_event_data data;
+};
+
+_Static_assert(!offsetof(struct event, held) && !offsetof(struct mt_message, held),
+	       "both are freed by the address of held");
+
+struct packet_counts {
+	uint64_t all, rdma, unreadable, management, unknown, copies, dropped, rejections;
+	uint16_t rejection_reason;
+};
+
+struct mt_assembler {
+	struct mt_source_context context;
+	struct mt_window window;
+	struct mt_paths paths;
+	struct mt_copies copies;
+	struct packet_counts counts;
+	struct mt_held *taken;
+	struct mt_loss_record losses[3];
+	size_t loss_count, losses_taken;
+};
+
+int mt_assembler_new(const struct mt_source_context *context, struct mt_assembler **assembler,
+		     struct mt_error *err)
+{
+	struct mt_assembler *made = calloc(1, sizeof(*made));
+
+	if (!made)
+		return mt_fail_memory(err);
+	made->context = *context;
+	mt_paths_init(&made->paths);
+	*assembler = made;
+	return 0;
+}
+
+/* As tshark shows it. */
+static void print_address(char *text, size_t size, const uint8_t address[16])
+{
+	if (mt_all_zero(address, 14))
+		snprintf(text, size, "LID %u", mt_be16(address + 14));
+	else if (mt_all_zero(address, 10) && mt_be16(address + 10) == 0xffff)
+		inet_ntop(AF_INET, address + 12, text, (socklen_t)size);
+	else
+		inet_ntop(AF_INET6, address, text, (socklen_t)size);
+}
+
+static int name_path(struct mt_assembler *assembler, struct mt_path *path,
+		     const struct mt_packet *packet, struct mt_error *err)
+{
+	struct mt_origin like = { .run = 1, .rank = MT_NO_RANK, .method = MT_BY_PCAP };
+	const uint8_t *mac = path->source + 10;
+
+	if (path->origin)
+		return 0;
+	if (packet->kind == MT_PACKET_PAUSE) {
+		snprintf(like.host, sizeof(like.host), "%02x:%02x:%02x:%02x:%02x:%02x", mac[0],
+			 mac[1], mac[2], mac[3], mac[4], mac[5]);
+	} else {
+		print_address(like.host, sizeof(like.host), path->source);
+		strcpy(like.device, "to ");
+		print_address(like.device + 3, sizeof(like.device) - 3, path->destination);
+	}
+	return mt_source_origin(&assembler->context, &like, &path->origin, err);
+}
+
+static void hold(struct mt_assembler *assembler, struct mt_held *held, enum mt_kind kind,
+		 const struct mt_path *path, uint32_t qpn, const struct mt_packet *packet)
+{
+	held->record = (struct mt_record){
+		.origin = path->origin,
+		.host_ns = packet->time_ns,
+		.line = packet->number,
+		.number = qpn,
+		.flags = MT_HAS_HOST_TIME,
+		.kind = kind,
+		.qp_type = qpn == MT_NO_NUMBER ? MT_QP_UNKNOWN : packet->qp_type,
+	};
+	mt_window_add(&assembler->window, held);
+}
+
+/* path and qpn are those of the messages that it delays. */
+static int add_event(struct mt_assembler *assembler, enum mt_wire_event kind, struct mt_path *path,
+		     uint32_t qpn, const struct mt_packet *packet, struct mt_error *err)
+{
+	const int ret = name_path(assembler, path, packet, err);
+	struct event *event;
+
+	if (ret)
+		return ret;
+	event = calloc(1, sizeof(*event));
+	if (!event)
+		return mt_fail_memory(err);
+	event->data = (struct mt_wire_event_data){
+		.wait_ns = kind == MT_WIRE_RNR ? mt_rnr_wait_ns(packet->syndrome) : 0,
+		.event = kind,
+		.code = packet->opcode,
+		.psn = packet->psn,
+		.destination_qpn = qpn,
+		.pause_quanta = packet->pause_quanta,
+	};
+	if (kind == MT_WIRE_NAK || kind == MT_WIRE_RNR)
+		event->data.code = packet->syndrome;
+	else if (kind == MT_WIRE_PFC)
+		event->data.code = packet->paused_priorities;
+	memcpy(event->data.source, path->source, 16);
+	memcpy(event->data.destination, path->destination, 16);
+	/* The number in a header that is not understood may be no QP's. */
+	hold(assembler, &event->held, MT_WIRE_EVENT, path,
+	     kind == MT_WIRE_UNKNOWN_OPCODE ? MT_NO_NUMBER : qpn, packet);
+	return 0;
+}
+
+static int add_to_flow(struct mt_assembler *assembler, struct mt_path *path,
+		       const struct mt_packet *packet, struct mt_request_effect *effect,
+		       struct mt_error *err)
+{
+	struct mt_route *route;
+	const int ret =
+		mt_paths_route(&assembler->paths, path, packet->destination_qpn, &route, err);
+
+	if (ret)
+		return ret;
+	mt_route_prepare(route, packet);
+	return mt_flow_request(&route->flow, packet, effect) ? 0 : mt_fail_memory(err);
+}
+
+static int on_request(struct mt_assembler *assembler, struct mt_path *path,
+		      const struct mt_packet *packet, struct mt_error *err)
+{
+	const uint32_t qpn = packet->destination_qpn;
+	struct mt_request_effect effect = { 0 };
+	int ret = name_path(assembler, path, packet, err);
+
+	if (ret)
+		return ret;
+	if (packet->qp_type == MT_QP_UD) {
+		effect.started = mt_message_new(packet);
+		ret = effect.started ? 0 : mt_fail_memory(err);
+	} else {
+		ret = add_to_flow(assembler, path, packet, &effect, err);
+	}
+	if (effect.started)
+		hold(assembler, &effect.started->held, MT_WIRE_MESSAGE, path, qpn, packet);
+	if (!ret && effect.went_back && packet->qp_type != MT_QP_UC)
+		ret = add_event(assembler, MT_WIRE_RETRANSMISSION, path, qpn, packet, err);
+	if (!ret && packet->congested)
+		ret = add_event(assembler, MT_WIRE_ECN, path, qpn, packet, err);
+	return ret;
+}
+
+static int on_response(struct mt_assembler *assembler, struct mt_path *path,
+		       const struct mt_packet *packet, struct mt_error *err)
+{
+	const enum mt_wire_event refusal = mt_syndrome_event(packet->syndrome);
+	struct mt_route *route, *answered;
+	struct mt_path *opposite;
+	uint32_t qpn;
+	int ret = mt_paths_get(&assembler->paths, path->destination, path->source, &opposite, err);
+
+	if (!ret)
+		ret = mt_paths_route(&assembler->paths, path, packet->destination_qpn, &route, err);
+	if (ret)
+		return ret;
+	answered = mt_paths_answered(&assembler->paths, route, opposite, packet);
+	qpn = answered ? answered->qpn : MT_NO_NUMBER;
+	if (answered && packet->kind != MT_PACKET_CNP)
+		mt_flow_response(&answered->flow, packet);
+	if (refusal)
+		ret = add_event(assembler, refusal, opposite, qpn, packet, err);
+	if (!ret && (packet->kind == MT_PACKET_CNP || packet->slow_down))
+		ret = add_event(assembler, MT_WIRE_CNP, opposite, qpn, packet, err);
+	if (!ret && packet->congested)
+		ret = add_event(assembler, MT_WIRE_ECN, opposite, qpn, packet, err);
+	return ret;
+}
+
+static int on_management(struct mt_assembler *assembler, const struct mt_packet *packet,
+			 struct mt_error *err)
+{
+	assembler->counts.management++;
+	if (packet->cm.step == MT_CM_REQUEST || packet->cm.step == MT_CM_REPLY)
+		return mt_paths_connect(&assembler->paths, packet, err);
+	if (packet->cm.step == MT_CM_REJECT) {
+		assembler->counts.rejections++;
+		assembler->counts.rejection_reason = packet->cm.reason;
+	}
+	return 0;
+}
+
+static int on_unknown(struct mt_assembler *assembler, struct mt_path *path,
+		      const struct mt_packet *packet, struct mt_error *err)
+{
+	struct mt_route *route;
+	const int ret =
+		mt_paths_route(&assembler->paths, path, packet->destination_qpn, &route, err);
+
+	if (ret)
+		return ret;
+	assembler->counts.unknown++;
+	mt_flow_skip(&route->flow, packet);
+	return add_event(assembler, MT_WIRE_UNKNOWN_OPCODE, path, route->qpn, packet, err);
+}
+
+static int on_packet(struct mt_assembler *assembler, const struct mt_packet *packet,
+		     struct mt_error *err)
+{
+	struct mt_path *path;
+	int ret;
+
+	if (packet->kind == MT_PACKET_MANAGEMENT)
+		return on_management(assembler, packet, err);
+	ret = mt_paths_get(&assembler->paths, packet->source, packet->destination, &path, err);
+	if (ret)
+		return ret;
+	switch (packet->kind) {
+	case MT_PACKET_PAUSE:
+		return add_event(assembler, MT_WIRE_PFC, path, MT_NO_NUMBER, packet, err);
+	case MT_PACKET_UNKNOWN:
+		return on_unknown(assembler, path, packet, err);
+	case MT_PACKET_REQUEST:
+		return on_request(assembler, path, packet, err);
+	default:
+		return on_response(assembler, path, packet, err);
+	}
+}
+
+int mt_assembler_push(struct mt_assembler *assembler, const struct mt_frame *frame,
+		      struct mt_error *err)
+{
+	struct packet_counts *counts = &assembler->counts;
+	struct mt_packet packet;
+
+	mt_packet_parse(frame, &packet);
+	counts->all++;
+	counts->dropped += packet.dropped_before;
+	assembler->window.now_ns = MT_MIN(packet.time_ns, MT_HELD_OPEN - 1);
+	if (packet.kind == MT_PACKET_OTHER)
+		return 0;
+	if (packet.kind == MT_PACKET_UNREADABLE) {
+		counts->unreadable++;
+		return 0;
+	}
+	counts->rdma++;
+	if (mt_copies_check(&assembler->copies, &packet)) {
+		counts->copies++;
+		return 0;
+	}
+	return on_packet(assembler, &packet, err);
+}
+
+static void note_count(const struct mt_assembler *assembler, uint64_t count, const char *what)
+{
+	if (count)
+		mt_source_note(&assembler->context, "%s: %" PRIu64, what, count);
+}
+
+static void give_notes(const struct mt_assembler *assembler)
+{
+	const struct packet_counts *counts = &assembler->counts;
+
+	note_count(assembler, counts->copies, "packets captured twice and counted once");
+	note_count(assembler, counts->unknown,
+		   "packets with an unknown opcode, counted but not made into requests");
+	note_count(assembler, assembler->paths.counts.late_starts,
+		   "messages that began before the capture, left out");
+	note_count(
+		assembler, assembler->paths.guessed_pairs,
+		"QPs whose PSNs did not tell them apart, so that responses were matched by order");
+	note_count(assembler, assembler->paths.forgotten_flows,
+		   "quiet flows that were forgotten to make room");
+	if (counts->rejections)
+		mt_source_note(&assembler->context,
+			       "connections rejected: %" PRIu64 ", the last for CM reason %u",
+			       counts->rejections, counts->rejection_reason);
+	if (counts->management + counts->copies == counts->rdma)
+		mt_source_note(&assembler->context,
+			       "it holds only management datagrams, which are not requests");
+}
+
+static int add_losses(struct mt_assembler *assembler, const char *cut, struct mt_error *err)
+{
+	const struct mt_origin like = { .run = 1, .rank = MT_NO_RANK, .method = MT_BY_PCAP };
+	const struct packet_counts *counts = &assembler->counts;
+	const uint64_t missing = MT_MAX(assembler->paths.counts.missing_packets, counts->dropped);
+	struct mt_loss_record *loss = assembler->losses;
+	const struct mt_origin *origin;
+	int ret;
+
+	if (!missing && !counts->unreadable && !cut)
+		return 0;
+	ret = mt_source_origin(&assembler->context, &like, &origin, err);
+	if (ret)
+		return ret;
+	if (missing)
+		mt_loss_make(loss++, origin, MT_LOSS_DROPPED, 0,
+			     "the capture lacks packets that were sent (%" PRIu64
+			     " or more), so requests may be missing and latencies too long",
+			     missing);
+	if (counts->unreadable)
+		mt_loss_make(loss++, origin, MT_LOSS_DROPPED, 0,
+			     "RDMA packets whose headers are cut off or damaged: %" PRIu64
+			     "; a snap length of 128 or more keeps all headers",
+			     counts->unreadable);
+	if (cut)
+		mt_loss_make(loss++, origin, MT_LOSS_CUT, 0,
+			     "the capture is cut or damaged after packet %" PRIu64 ": %s",
+			     counts->all, cut);
+	assembler->loss_count = (size_t)(loss - assembler->losses);
+	return 0;
+}
+
+int mt_assembler_finish(struct mt_assembler *assembler, const char *cut, struct mt_error *err)
+{
+	const struct packet_counts *counts = &assembler->counts;
+
+	assembler->window.ending = true;
+	mt_paths_end_flows(&assembler->paths);
+	if (counts->rdma) {
+		give_notes(assembler);
+		return add_losses(assembler, cut, err);
+	}
+	if (counts->unreadable)
+		return mt_fail(
+			err, ENODATA,
+			"the headers of all its RDMA packets are cut off or damaged; capture again with a snap length of 128 or more");
+	if (cut)
+		return mt_fail(err, ENODATA,
+			       "the capture is cut or damaged after packet %" PRIu64
+			       ", before any RDMA packet: %s",
+			       counts->all, cut);
+	return mt_fail(
+		err, ENODATA,
+		"no RoCE or InfiniBand among its %" PRIu64
+		" packets. A NIC's RDMA traffic bypasses the ordinary interface: capture with ibdump, or on the RDMA device (see docs/packets.md)",
+		counts->all);
+}
+
+const struct mt_record *mt_assembler_take(struct mt_assembler *assembler)
+{
+	struct mt_held *held = mt_window_take(&assembler->window);
+
+	free(assembler->taken);
+	assembler->taken = held;
+	if (!held) {
+		if (assembler->losses_taken == assembler->loss_count)
+			return NULL;
+		return &assembler->losses[assembler->losses_taken++].record;
+	}
+	if (held->record.kind == MT_WIRE_MESSAGE) {
+		struct mt_message *message = MT_CONTAINER(held, struct mt_message, held);
+
+		mt_message_close(message);
+		mt_record_set(&held->record, &message->data, sizeof(message->data));
+	} else {
+		const struct event *event = MT_CONTAINER(held, struct event, held);
+
+		mt_record_set(&held->record, &event->data, sizeof(event->data));
+	}
+	return &held->record;
+}
+
+void mt_assembler_free(struct mt_assembler *assembler)
+{
+	if (!assembler)
+		return;
+	assembler->window.ending = true;
+	while (mt_assembler_take(assembler))
+		continue;
+	mt_paths_free(&assembler->paths);
+	mt_window_free(&assembler->window);
+	free(assembler);
+}
