@@ -9,6 +9,8 @@ for goal in "$@"; do
 	case $goal in
 	demo) more="perftest" ;;
 	test) more="perftest ibverbs-utils libcmocka-dev python3 zstd" ;;
+	test-vm) more="perftest ibverbs-utils rdmacm-utils python3 qemu-system-x86 busybox-static
+		iproute2 tcpdump tshark" ;;
 	lint) more="clang-format clang-tidy flake8 shellcheck libcmocka-dev" ;;
 	*) more="" ;;
 	esac

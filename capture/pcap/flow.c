@@ -129,12 +129,13 @@ static void give_up_holes(struct mt_flow *flow, uint64_t psn)
 
 static void insert_hole(struct mt_flow *flow, size_t at, struct mt_hole hole)
 {
-	if (flow->holes.count >= HOLES_MAX || !mt_vec_push(&flow->holes)) {
+	if (flow->holes.count >= HOLES_MAX ||
+	    !mt_vec_reserve(&flow->holes, flow->holes.count + 1)) {
 		flow->counts->missing_packets += hole.end - hole.start;
 		return;
 	}
 	memmove(flow->holes.items + at + 1, flow->holes.items + at,
-		(flow->holes.count - 1 - at) * sizeof(hole));
+		(flow->holes.count++ - at) * sizeof(hole));
 	flow->holes.items[at] = hole;
 }
 
