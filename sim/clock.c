@@ -1,0 +1,138 @@
+#include "sim/clock.h"
+
+#include <endian.h>
+#include <errno.h>
+#include <rdma/mlx5-abi.h>
+#include <stdatomic.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+enum {
+	INFO_SHIFT = 23,
+	INFO_MASK_BITS = 41
+};
+#define INFO_REFRESH_NS (10 * SIM_NS_PER_S)
+
+static char *pages;
+static int pages_fd = -1;
+static uint64_t info_due_ns;
+static int (*library_query)(struct ibv_context *context, struct ibv_values_ex *values);
+
+static size_t page_bytes(void)
+{
+	return (size_t)sysconf(_SC_PAGESIZE);
+}
+
+/* Several threads may store, and the register must never run backwards. */
+static void set_register(uint64_t now_ns)
+{
+	_Atomic uint64_t *reg = (_Atomic uint64_t *)pages;
+	uint64_t old = atomic_load(reg);
+
+	while (be64toh(old) < sim_ticks(now_ns) &&
+	       !atomic_compare_exchange_weak(reg, &old, htobe64(sim_ticks(now_ns))))
+		;
+}
+
+/* The closest of a few readings, so that being preempted between two clocks does no harm. */
+static void read_both_clocks(uint64_t *model_ns, uint64_t *wall_ns)
+{
+	uint64_t best_ns = SIM_NEVER;
+
+	for (int i = 0; i < 4; i++) {
+		uint64_t before_ns = sim_now_ns();
+		struct timespec wall;
+		uint64_t took_ns;
+
+		clock_gettime(CLOCK_REALTIME, &wall);
+		took_ns = sim_now_ns() - before_ns;
+		if (took_ns >= best_ns)
+			continue;
+		best_ns = took_ns;
+		*model_ns = before_ns + took_ns / 2;
+		*wall_ns = (uint64_t)wall.tv_sec * SIM_NS_PER_S + (uint64_t)wall.tv_nsec;
+	}
+}
+
+static void set_info(void)
+{
+	struct mlx5_ib_clock_info *info =
+		(struct mlx5_ib_clock_info *)(pages + SIM_CLOCK_INFO_PAGE * page_bytes());
+	uint64_t model_ns = 0;
+	uint64_t wall_ns = 0;
+
+	read_both_clocks(&model_ns, &wall_ns);
+	/* An odd `sign` makes mlx5dv_get_clock_info() read again. */
+	__atomic_add_fetch(&info->sign, 1, __ATOMIC_SEQ_CST);
+	info->nsec = wall_ns;
+	info->cycles = sim_ticks(model_ns);
+	info->mult = 1U << INFO_SHIFT;
+	info->shift = INFO_SHIFT;
+	info->mask = (UINT64_C(1) << INFO_MASK_BITS) - 1;
+	info->overflow_period = info->mask / 4;
+	__atomic_add_fetch(&info->sign, 1, __ATOMIC_SEQ_CST);
+	info_due_ns = model_ns + INFO_REFRESH_NS;
+}
+
+void sim_clock_tick(uint64_t now_ns)
+{
+	set_register(now_ns);
+	if (now_ns >= info_due_ns)
+		set_info();
+}
+
+int sim_clock_start(void)
+{
+	size_t bytes = SIM_CLOCK_PAGES * page_bytes();
+	void *mapped = MAP_FAILED;
+	int ret;
+
+	if (!pages) {
+		pages_fd = memfd_create("mlx5trace-sim-clock", MFD_CLOEXEC);
+		if (pages_fd < 0)
+			return -errno;
+		if (!ftruncate(pages_fd, (off_t)bytes))
+			mapped = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, pages_fd, 0);
+		if (mapped == MAP_FAILED) {
+			ret = -errno;
+			close(pages_fd);
+			return ret;
+		}
+		pages = mapped;
+	}
+	set_info();
+	set_register(sim_now_ns());
+	return 0;
+}
+
+void *sim_clock_map(enum sim_clock_page page)
+{
+	return mmap(NULL, page_bytes(), PROT_READ, MAP_SHARED, pages_fd,
+		    (off_t)(page * page_bytes()));
+}
+
+void sim_clock_forget(void)
+{
+	if (pages)
+		close(pages_fd);
+	pages = NULL;
+}
+
+static int query_fresh(struct ibv_context *context, struct ibv_values_ex *values)
+{
+	if (pages)
+		set_register(sim_now_ns());
+	return library_query(context, values);
+}
+
+void sim_clock_watch_queries(struct ibv_context *context)
+{
+	struct verbs_context *verbs = verbs_get_ctx_op(context, query_rt_values);
+
+	if (!verbs)
+		return;
+	if (!library_query)
+		library_query = verbs->query_rt_values;
+	if (verbs->query_rt_values == library_query)
+		verbs->query_rt_values = query_fresh;
+}

@@ -1,0 +1,50 @@
+/* The device's 1 GHz clock, and the two pages through which libmlx5 reads it. */
+#ifndef SIM_CLOCK_H
+#define SIM_CLOCK_H
+
+#include <infiniband/verbs.h>
+#include <stdint.h>
+#include <sys/types.h>
+#include <time.h>
+
+#define SIM_NS_PER_S UINT64_C(1000000000)
+#define SIM_CLOCK_KHZ 1000000
+#define SIM_NEVER UINT64_MAX
+
+/* The link model's time, which all processes share. */
+static inline uint64_t sim_now_ns(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return (uint64_t)now.tv_sec * SIM_NS_PER_S + (uint64_t)now.tv_nsec;
+}
+
+/* A NIC's counter has an origin of its own, so a tool that takes it for host time is found out. */
+static inline uint64_t sim_ticks(uint64_t time_ns)
+{
+	return time_ns + (UINT64_C(1) << 44);
+}
+
+static inline uint64_t sim_later(uint64_t a_ns, uint64_t b_ns)
+{
+	return a_ns > b_ns ? a_ns : b_ns;
+}
+
+enum sim_clock_page {
+	SIM_CLOCK_REGISTER_PAGE,
+	SIM_CLOCK_INFO_PAGE,
+	SIM_CLOCK_PAGES,
+};
+
+int sim_clock_start(void);
+void sim_clock_tick(uint64_t now_ns);
+void *sim_clock_map(enum sim_clock_page page);
+
+/* In a child of fork: the pages stay the parent's. */
+void sim_clock_forget(void);
+
+/* Memory cannot tick as it is read, so bring the register up to date in each query of a context. */
+void sim_clock_watch_queries(struct ibv_context *context);
+
+#endif

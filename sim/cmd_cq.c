@@ -1,0 +1,115 @@
+/* Commands for completion queues and their channels. */
+#include <errno.h>
+
+#include "sim/clock.h"
+#include "sim/command.h"
+#include "sim/events.h"
+#include "sim/memory.h"
+
+int sim_create_channel(struct sim_call *call)
+{
+	struct sim_channel *channel;
+	int ret = sim_channel_open(call->context, &channel);
+
+	if (!ret)
+		call->out.word = (uint32_t)channel->program_fd;
+	return ret;
+}
+
+static void release_cq(struct sim_object *object)
+{
+	sim_events_unwatch((struct sim_cq *)object);
+}
+
+/* A CQ's user handle is the first thing to lead the device to the library's context. */
+static void watch_clock(struct sim_context *context, uint64_t user_handle)
+{
+	const struct ibv_cq *cq = (const struct ibv_cq *)user_handle;
+
+	if (context->clock_watched || !sim_memory_usable(user_handle, sizeof(*cq), false) ||
+	    !sim_memory_usable((uintptr_t)cq->context, sizeof(*cq->context), true) ||
+	    cq->context->cmd_fd != context->fd)
+		return;
+	sim_clock_watch_queries(cq->context);
+	context->clock_watched = true;
+}
+
+static int check_cq(const struct ib_uverbs_ex_create_cq *request,
+		    const struct mlx5_ib_create_cq *driver, uint32_t size)
+{
+	if (driver->cqe_comp_en || driver->flags & ~MLX5_IB_CREATE_CQ_FLAGS_UAR_PAGE_INDEX)
+		return -EOPNOTSUPP;
+	if (request->cqe > SIM_MAX_CQES || request->comp_vector >= SIM_COMPLETION_VECTORS ||
+	    (driver->cqe_size != 64 && driver->cqe_size != 128))
+		return -EINVAL;
+	if (!sim_memory_usable(driver->buf_addr, (uint64_t)size * driver->cqe_size, true) ||
+	    !sim_memory_usable(driver->db_addr, 2 * sizeof(uint32_t), true))
+		return -EFAULT;
+	return 0;
+}
+
+int sim_create_cq(struct sim_call *call)
+{
+	const struct ib_uverbs_ex_create_cq *request = &call->in.create_cq;
+	const struct mlx5_ib_create_cq *driver = &call->driver_in.create_cq;
+	/* No channel is -1 in a write and absent in an ioctl. The device itself would take fd 0. */
+	bool has_channel = request->comp_channel > 0;
+	struct sim_channel *channel = has_channel ? sim_channel_find(request->comp_channel) : NULL;
+	uint32_t size = sim_round_up_power_of_2((request->cqe & SIM_MAX_CQES) + 1);
+	int index = check_cq(request, driver, size);
+	struct sim_cq *cq;
+
+	if (index < 0)
+		return index;
+	if (has_channel && (!channel || channel->object.context != call->context))
+		return -EBADF;
+	cq = sim_object_new(call->context, SIM_CQ, sizeof(*cq));
+	if (!cq)
+		return -ENOMEM;
+	index = sim_object_claim(&cq->object, SIM_TABLE_CQ);
+	if (index < 0) {
+		sim_object_free(&cq->object);
+		return index;
+	}
+	cq->object.user_handle = request->user_handle;
+	cq->shared = &sim_fabric->cqs[index];
+	cq->shared->ring = driver->buf_addr;
+	cq->shared->doorbell = driver->db_addr;
+	cq->shared->size = size;
+	cq->shared->cqe_bytes = (uint8_t)driver->cqe_size;
+	cq->shared->ignore_overrun = request->flags & IB_UVERBS_CQ_FLAGS_IGNORE_OVERRUN;
+	cq->shared->has_channel = has_channel;
+	if (channel) {
+		cq->channel = channel;
+		cq->object.release = release_cq;
+		sim_object_use(&cq->object, &channel->object);
+		sim_events_watch(cq);
+	}
+	watch_clock(call->context, request->user_handle);
+	call->out.create_cq.base.cq_handle = cq->object.handle;
+	call->out.create_cq.base.cqe = size - 1;
+	call->out.create_cq.response_length = sizeof(call->out.create_cq);
+	call->driver_out.number = SIM_FIRST_CQN + (uint32_t)index;
+	return 0;
+}
+
+int sim_resize_cq(struct sim_call *call)
+{
+	const struct ib_uverbs_resize_cq *request = &call->in.resize_cq;
+	const struct mlx5_ib_resize_cq *driver = &call->driver_in.resize_cq;
+	struct sim_cq *cq = sim_object_find(call->context, SIM_CQ, request->cq_handle);
+	uint32_t size;
+
+	if (!cq || request->cqe > SIM_MAX_CQES || driver->cqe_size != cq->shared->cqe_bytes)
+		return -EINVAL;
+	size = sim_round_up_power_of_2(request->cqe + 1);
+	if (!sim_memory_usable(driver->buf_addr, (uint64_t)size * driver->cqe_size, true))
+		return -EFAULT;
+	call->out.resize_cq.cqe = size - 1;
+	return sim_cq_switch_ring(cq->shared, driver->buf_addr, size);
+}
+
+int sim_destroy_cq(struct sim_call *call)
+{
+	return sim_destroy(call, SIM_CQ);
+}

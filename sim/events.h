@@ -1,0 +1,33 @@
+/* Completion events and asynchronous events, each read by the program from a descriptor. */
+#ifndef SIM_EVENTS_H
+#define SIM_EVENTS_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "sim/objects.h"
+
+int sim_channel_open(struct sim_context *context, struct sim_channel **channel);
+
+/* The channel that the program knows by this descriptor. */
+struct sim_channel *sim_channel_find(int fd);
+
+/* The program is closing its descriptor. */
+void sim_channel_abandon(struct sim_channel *channel);
+
+/* Starts and stops watching a CQ that has a channel for requests to be notified. */
+void sim_events_watch(struct sim_cq *cq);
+void sim_events_unwatch(struct sim_cq *cq);
+void sim_events_forget(void);
+
+/* Both return whether they sent anything. */
+bool sim_events_notify(void);
+bool sim_events_deliver_async(void);
+
+/*
+ * Takes back an object's unread events, and leaves in its counters those that the program has
+ * read: libibverbs waits for as many acknowledgements when it destroys the object.
+ */
+void sim_events_withdraw(struct sim_object *object);
+
+#endif

@@ -1,0 +1,214 @@
+/* The C library's functions through which libibverbs and libmlx5 would reach the kernel. */
+
+/* Both would rename or redefine the functions that this file has to define as they are. */
+#undef _FORTIFY_SOURCE
+#undef _FILE_OFFSET_BITS
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/netlink.h>
+#include <stdarg.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "sim/descriptors.h"
+#include "sim/device.h"
+#include "sim/engine.h"
+#include "sim/port.h"
+#include "sim/sysfs.h"
+
+#define EXPORT __attribute__((visibility("default")))
+
+/* What fortified programs, and those built before glibc 2.33, call. */
+int __open_2(const char *path, int flags);
+int __open64_2(const char *path, int flags);
+int __xstat(int version, const char *path, struct stat *status);
+int __xstat64(int version, const char *path, struct stat64 *status);
+
+/* clang-format off */
+#define HOOKS(X) \
+	X(open) X(open64) X(__open_2) X(__open64_2) X(stat) X(stat64) X(__xstat) X(__xstat64) \
+	X(socket) X(write) X(ioctl) X(close) X(pthread_spin_unlock)
+#define HOOK_ID(name) NEXT_##name,
+#define HOOK_NAME(name) #name,
+enum hook { HOOKS(HOOK_ID) HOOK_COUNT };
+/* clang-format on */
+
+static void *next_function(enum hook hook)
+{
+	static const char *const names[] = { HOOKS(HOOK_NAME) };
+	static void *_Atomic functions[HOOK_COUNT];
+	void *function = atomic_load_explicit(&functions[hook], memory_order_relaxed);
+
+	/* Another library's constructor may call a hook before ours has run. */
+	if (!function) {
+		function = dlsym(RTLD_NEXT, names[hook]);
+		atomic_store_explicit(&functions[hook], function, memory_order_relaxed);
+	}
+	return function;
+}
+
+#define NEXT(name) ((__typeof__(&(name)))next_function(NEXT_##name))
+
+__attribute__((constructor)) static void start(void)
+{
+	int saved_errno = errno;
+
+	/* Now, because a signal handler may call a hook and dlsym is not safe there. */
+	for (enum hook hook = 0; hook < HOOK_COUNT; hook++)
+		next_function(hook);
+	dlerror();
+	sim_sysfs_publish();
+	errno = saved_errno;
+}
+
+static long with_errno(long ret)
+{
+	if (ret >= 0)
+		return ret;
+	errno = (int)-ret;
+	return -1;
+}
+
+/* The volatile keeps the test for NULL, which the C library's declarations would let go. */
+static bool is_device(const char *volatile path)
+{
+	return path && !strcmp(path, SIM_DEVICE_FILE);
+}
+
+static const char *stand_in(const char *path)
+{
+	return is_device(path) ? "/dev/null" : path;
+}
+
+static int open_with(int (*next)(const char *, int, ...), const char *path, int flags, va_list args)
+{
+	bool has_mode = flags & O_CREAT || (flags & O_TMPFILE) == O_TMPFILE;
+
+	if (is_device(path))
+		return (int)with_errno(sim_device_open());
+	return next(path, flags, has_mode ? va_arg(args, mode_t) : 0);
+}
+
+EXPORT int open(const char *path, int flags, ...)
+{
+	va_list args;
+	int fd;
+
+	va_start(args, flags);
+	fd = open_with(NEXT(open), path, flags, args);
+	va_end(args);
+	return fd;
+}
+
+EXPORT int open64(const char *path, int flags, ...)
+{
+	va_list args;
+	int fd;
+
+	va_start(args, flags);
+	fd = open_with(NEXT(open64), path, flags, args);
+	va_end(args);
+	return fd;
+}
+
+EXPORT int __open_2(const char *path, int flags)
+{
+	return is_device(path) ? (int)with_errno(sim_device_open()) : NEXT(__open_2)(path, flags);
+}
+
+EXPORT int __open64_2(const char *path, int flags)
+{
+	return is_device(path) ? (int)with_errno(sim_device_open()) : NEXT(__open64_2)(path, flags);
+}
+
+/* A C library has either stat or __xstat to pass a call on to, and both end in this system call. */
+static int stat_directly(const char *path, void *status)
+{
+	return (int)syscall(SYS_newfstatat, AT_FDCWD, stand_in(path), status, 0);
+}
+
+EXPORT int stat(const char *path, struct stat *status)
+{
+	return NEXT(stat) ? NEXT(stat)(stand_in(path), status) : stat_directly(path, status);
+}
+
+EXPORT int stat64(const char *path, struct stat64 *status)
+{
+	return NEXT(stat64) ? NEXT(stat64)(stand_in(path), status) : stat_directly(path, status);
+}
+
+EXPORT int __xstat(int version, const char *path, struct stat *status)
+{
+	return NEXT(__xstat) ? NEXT(__xstat)(version, stand_in(path), status) :
+			       stat_directly(path, status);
+}
+
+EXPORT int __xstat64(int version, const char *path, struct stat64 *status)
+{
+	return NEXT(__xstat64) ? NEXT(__xstat64)(version, stand_in(path), status) :
+				 stat_directly(path, status);
+}
+
+/* Where the kernel answers on netlink, even with no device, libibverbs never looks at sysfs. */
+EXPORT int socket(int domain, int type, int protocol)
+{
+	if (domain != AF_NETLINK || protocol != NETLINK_RDMA)
+		return NEXT(socket)(domain, type, protocol);
+	/* This is a search for devices, so it is the time to say why none will be found. */
+	sim_home();
+	return (int)with_errno(-EPROTONOSUPPORT);
+}
+
+EXPORT ssize_t write(int fd, const void *data, size_t bytes)
+{
+	if (sim_descriptor_kind(fd) == SIM_FD_DEVICE)
+		return with_errno(sim_device_write(fd, data, bytes));
+	return NEXT(write)(fd, data, bytes);
+}
+
+EXPORT int ioctl(int fd, unsigned long request, ...)
+{
+	void *argument;
+	va_list args;
+
+	va_start(args, request);
+	argument = va_arg(args, void *);
+	va_end(args);
+	if (sim_descriptor_kind(fd) == SIM_FD_DEVICE)
+		return (int)with_errno(sim_device_ioctl(fd, request, argument));
+	return NEXT(ioctl)(fd, request, argument);
+}
+
+/* Allocators call this while they start, when dlsym would call them back. */
+EXPORT void *mmap(void *address, size_t bytes, int protection, int flags, int fd, off_t offset)
+{
+	if (!(flags & MAP_ANONYMOUS) && sim_descriptor_kind(fd) == SIM_FD_DEVICE)
+		return sim_device_map(bytes, offset);
+	return (void *)syscall(SYS_mmap, address, bytes, (long)protection, (long)flags, (long)fd,
+			       offset);
+}
+
+EXPORT void *mmap64(void *address, size_t bytes, int protection, int flags, int fd, off64_t offset)
+	__attribute__((alias("mmap")));
+
+EXPORT int close(int fd)
+{
+	if (sim_descriptor_kind(fd) != SIM_FD_OTHER)
+		sim_device_closing(fd);
+	return NEXT(close)(fd);
+}
+
+EXPORT int pthread_spin_unlock(pthread_spinlock_t *lock)
+{
+	int ret = NEXT(pthread_spin_unlock)(lock);
+
+	sim_engine_poke(__builtin_return_address(0), lock);
+	return ret;
+}

@@ -1,0 +1,230 @@
+/* The ioctl ABI: each method's attributes, as places in a struct sim_call. */
+#include <errno.h>
+#include <rdma/ib_user_ioctl_cmds.h>
+#include <string.h>
+
+#include "sim/command.h"
+
+enum passing {
+	END,
+	BYTES_IN, /* in the attribute up to 8 bytes, else behind a pointer */
+	BYTES_OUT,
+	WORD_IN, /* a handle or a descriptor, in the attribute itself */
+	WORD_OUT,
+	IGNORED,
+};
+
+struct attribute {
+	enum passing passing;
+	uint16_t id;
+	uint16_t offset;
+	uint16_t bytes;
+};
+
+/* clang-format off */
+#define SPAN(passing, id, member, bytes) \
+	{ passing, UVERBS_ATTR_##id, offsetof(struct sim_call, member), bytes }
+#define AT(passing, id, member) SPAN(passing, id, member, sizeof(((struct sim_call *)0)->member))
+#define SKIP(id) { IGNORED, UVERBS_ATTR_##id, 0, 0 }
+#define DRIVER AT(BYTES_IN, UHW_IN, driver_in), AT(BYTES_OUT, UHW_OUT, driver_out)
+#define METHOD(object, method, handler) UVERBS_OBJECT_##object, UVERBS_METHOD_##method, handler
+
+static const struct method {
+	uint16_t object;
+	uint16_t id;
+	int (*handler)(struct sim_call *call);
+	struct attribute attributes[16];
+} methods[] = {
+	{ METHOD(DEVICE, GET_CONTEXT, sim_open_context), {
+		AT(BYTES_OUT, GET_CONTEXT_NUM_COMP_VECTORS, out.open.comp_vectors),
+		AT(BYTES_OUT, GET_CONTEXT_CORE_SUPPORT, out.open.core_support),
+		DRIVER } },
+	{ METHOD(ASYNC_EVENT, ASYNC_EVENT_ALLOC, sim_open_async), {
+		AT(WORD_OUT, ASYNC_EVENT_ALLOC_FD_HANDLE, out.word) } },
+	{ METHOD(DEVICE, QUERY_PORT, sim_query_port), {
+		AT(BYTES_IN, QUERY_PORT_PORT_NUM, in.query_port.port_num),
+		AT(BYTES_OUT, QUERY_PORT_RESP, out.query_port) } },
+	{ METHOD(DEVICE, QUERY_GID_ENTRY, sim_query_gid), {
+		AT(BYTES_IN, QUERY_GID_ENTRY_PORT, in.query_gid.port),
+		AT(BYTES_IN, QUERY_GID_ENTRY_GID_INDEX, in.query_gid.index),
+		AT(BYTES_IN, QUERY_GID_ENTRY_FLAGS, in.query_gid.flags),
+		AT(BYTES_OUT, QUERY_GID_ENTRY_RESP_ENTRY, out.gids.entries[0]) } },
+	{ METHOD(DEVICE, QUERY_GID_TABLE, sim_query_gid_table), {
+		AT(BYTES_IN, QUERY_GID_TABLE_ENTRY_SIZE, in.query_gid.entry_bytes),
+		AT(BYTES_IN, QUERY_GID_TABLE_FLAGS, in.query_gid.flags),
+		AT(BYTES_OUT, QUERY_GID_TABLE_RESP_ENTRIES, out.gids.entries),
+		AT(BYTES_OUT, QUERY_GID_TABLE_RESP_NUM_ENTRIES, out.gids.count) } },
+	{ METHOD(PD, PD_DESTROY, sim_dealloc_pd), { AT(WORD_IN, DESTROY_PD_HANDLE, in.handle) } },
+	{ METHOD(AH, AH_DESTROY, sim_destroy_ah), { AT(WORD_IN, DESTROY_AH_HANDLE, in.handle) } },
+	{ METHOD(MR, MR_DESTROY, sim_dereg_mr), { AT(WORD_IN, DESTROY_MR_HANDLE, in.handle) } },
+	{ METHOD(MR, REG_DMABUF_MR, sim_reg_dmabuf_mr), {
+		AT(WORD_OUT, REG_DMABUF_MR_HANDLE, out.reg_mr.mr_handle),
+		AT(WORD_IN, REG_DMABUF_MR_PD_HANDLE, in.reg_dmabuf.pd_handle),
+		AT(BYTES_IN, REG_DMABUF_MR_OFFSET, in.reg_dmabuf.offset),
+		AT(BYTES_IN, REG_DMABUF_MR_LENGTH, in.reg_dmabuf.length),
+		AT(BYTES_IN, REG_DMABUF_MR_IOVA, in.reg_dmabuf.iova),
+		AT(BYTES_IN, REG_DMABUF_MR_FD, in.reg_dmabuf.fd),
+		AT(BYTES_IN, REG_DMABUF_MR_ACCESS_FLAGS, in.reg_dmabuf.access),
+		AT(BYTES_OUT, REG_DMABUF_MR_RESP_LKEY, out.reg_mr.lkey),
+		AT(BYTES_OUT, REG_DMABUF_MR_RESP_RKEY, out.reg_mr.rkey) } },
+	{ METHOD(CQ, CQ_CREATE, sim_create_cq), {
+		AT(WORD_OUT, CREATE_CQ_HANDLE, out.create_cq.base.cq_handle),
+		AT(BYTES_IN, CREATE_CQ_CQE, in.create_cq.cqe),
+		AT(BYTES_IN, CREATE_CQ_USER_HANDLE, in.create_cq.user_handle),
+		AT(WORD_IN, CREATE_CQ_COMP_CHANNEL, in.create_cq.comp_channel),
+		AT(BYTES_IN, CREATE_CQ_COMP_VECTOR, in.create_cq.comp_vector),
+		AT(BYTES_IN, CREATE_CQ_FLAGS, in.create_cq.flags),
+		AT(BYTES_OUT, CREATE_CQ_RESP_CQE, out.create_cq.base.cqe),
+		SKIP(CREATE_CQ_EVENT_FD),
+		DRIVER } },
+	{ METHOD(CQ, CQ_DESTROY, sim_destroy_cq), {
+		AT(WORD_IN, DESTROY_CQ_HANDLE, in.handle),
+		AT(BYTES_OUT, DESTROY_CQ_RESP, out.destroy_cq) } },
+	{ METHOD(QP, QP_CREATE, sim_create_qp), {
+		AT(WORD_OUT, CREATE_QP_HANDLE, out.create_qp.base.qp_handle),
+		AT(WORD_IN, CREATE_QP_PD_HANDLE, in.create_qp.pd_handle),
+		AT(WORD_IN, CREATE_QP_SRQ_HANDLE, in.create_qp.srq_handle),
+		AT(WORD_IN, CREATE_QP_SEND_CQ_HANDLE, in.create_qp.send_cq_handle),
+		AT(WORD_IN, CREATE_QP_RECV_CQ_HANDLE, in.create_qp.recv_cq_handle),
+		AT(BYTES_IN, CREATE_QP_USER_HANDLE, in.create_qp.user_handle),
+		SPAN(BYTES_IN, CREATE_QP_CAP, in.create_qp.max_send_wr,
+		     sizeof(struct ib_uverbs_qp_cap)),
+		AT(BYTES_IN, CREATE_QP_TYPE, in.create_qp.qp_type),
+		AT(BYTES_IN, CREATE_QP_FLAGS, in.create_qp.create_flags),
+		SPAN(BYTES_OUT, CREATE_QP_RESP_CAP, out.create_qp.base.max_send_wr,
+		     sizeof(struct ib_uverbs_qp_cap)),
+		AT(BYTES_OUT, CREATE_QP_RESP_QP_NUM, out.create_qp.base.qpn),
+		SKIP(CREATE_QP_EVENT_FD),
+		DRIVER } },
+	{ METHOD(QP, QP_DESTROY, sim_destroy_qp), {
+		AT(WORD_IN, DESTROY_QP_HANDLE, in.handle),
+		AT(BYTES_OUT, DESTROY_QP_RESP, out.word) } },
+	{ METHOD(SRQ, SRQ_CREATE, sim_create_xsrq), {
+		AT(WORD_OUT, CREATE_SRQ_HANDLE, out.create_srq.srq_handle),
+		AT(WORD_IN, CREATE_SRQ_PD_HANDLE, in.create_xsrq.pd_handle),
+		AT(BYTES_IN, CREATE_SRQ_USER_HANDLE, in.create_xsrq.user_handle),
+		AT(BYTES_IN, CREATE_SRQ_MAX_WR, in.create_xsrq.max_wr),
+		AT(BYTES_IN, CREATE_SRQ_MAX_SGE, in.create_xsrq.max_sge),
+		AT(BYTES_IN, CREATE_SRQ_LIMIT, in.create_xsrq.srq_limit),
+		AT(BYTES_IN, CREATE_SRQ_TYPE, in.create_xsrq.srq_type),
+		AT(BYTES_OUT, CREATE_SRQ_RESP_MAX_WR, out.create_srq.max_wr),
+		AT(BYTES_OUT, CREATE_SRQ_RESP_MAX_SGE, out.create_srq.max_sge),
+		AT(BYTES_OUT, CREATE_SRQ_RESP_SRQ_NUM, out.create_srq.srqn),
+		SKIP(CREATE_SRQ_EVENT_FD),
+		DRIVER } },
+	{ METHOD(SRQ, SRQ_DESTROY, sim_destroy_srq), {
+		AT(WORD_IN, DESTROY_SRQ_HANDLE, in.handle),
+		AT(BYTES_OUT, DESTROY_SRQ_RESP, out.word) } },
+};
+/* clang-format on */
+
+static struct sim_bytes input_of(struct ib_uverbs_attr *given)
+{
+	bool inside = given->len <= sizeof(given->data);
+
+	return (struct sim_bytes){ inside ? (void *)&given->data : (void *)given->data,
+				   given->len };
+}
+
+static struct sim_bytes output_of(struct ib_uverbs_attr *given)
+{
+	given->flags |= UVERBS_ATTR_F_VALID_OUTPUT;
+	return (struct sim_bytes){ (void *)given->data, given->len };
+}
+
+static int invoke_write(struct sim_context *context, struct ib_uverbs_ioctl_hdr *header)
+{
+	struct sim_write_command command = { .number = UINT32_MAX };
+
+	for (uint16_t i = 0; i < header->num_attrs; i++) {
+		struct ib_uverbs_attr *given = &header->attrs[i];
+
+		if (given->attr_id == UVERBS_ATTR_WRITE_CMD)
+			command.number = (uint32_t)given->data;
+		else if (given->attr_id == UVERBS_ATTR_CORE_IN)
+			command.in = input_of(given);
+		else if (given->attr_id == UVERBS_ATTR_CORE_OUT)
+			command.out = output_of(given);
+		else if (given->attr_id == UVERBS_ATTR_UHW_IN)
+			command.driver_in = input_of(given);
+		else if (given->attr_id == UVERBS_ATTR_UHW_OUT)
+			command.driver_out = output_of(given);
+		else if (given->flags & UVERBS_ATTR_F_MANDATORY)
+			return -EPROTONOSUPPORT;
+	}
+	return sim_command_invoke(context, &command);
+}
+
+static const struct attribute *find_attribute(const struct method *method, uint16_t id)
+{
+	const struct attribute *attribute = method->attributes;
+
+	while (attribute->passing != END && attribute->id != id)
+		attribute++;
+	return attribute;
+}
+
+static int read_attribute(const struct attribute *attribute, struct ib_uverbs_attr *given,
+			  struct sim_call *call)
+{
+	char *place = (char *)call + attribute->offset;
+	uint32_t word = (uint32_t)given->data;
+
+	if (attribute->passing == BYTES_IN)
+		sim_copy_padded(place, attribute->bytes, input_of(given).data, given->len);
+	else if (attribute->passing == WORD_IN)
+		memcpy(place, &word, sizeof(word));
+	else if (attribute->passing == BYTES_OUT && place == (char *)&call->out)
+		call->out_room = given->len;
+	else if (attribute->passing == END && given->flags & UVERBS_ATTR_F_MANDATORY)
+		return -EPROTONOSUPPORT;
+	return 0;
+}
+
+static void write_attribute(const struct attribute *attribute, const struct sim_call *call,
+			    struct ib_uverbs_attr *given)
+{
+	const char *place = (const char *)call + attribute->offset;
+	uint32_t word;
+
+	if (attribute->passing == BYTES_OUT) {
+		sim_copy_padded(output_of(given).data, given->len, place, attribute->bytes);
+	} else if (attribute->passing == WORD_OUT) {
+		memcpy(&word, place, sizeof(word));
+		given->data = word;
+	}
+}
+
+static int call_method(struct sim_context *context, const struct method *method,
+		       struct ib_uverbs_ioctl_hdr *header)
+{
+	struct sim_call call;
+	int ret = 0;
+
+	memset(&call, 0, sizeof(call));
+	call.context = context;
+	for (uint16_t i = 0; !ret && i < header->num_attrs; i++)
+		ret = read_attribute(find_attribute(method, header->attrs[i].attr_id),
+				     &header->attrs[i], &call);
+	if (!ret)
+		ret = sim_command_run(method->handler, &call);
+	for (uint16_t i = 0; !ret && i < header->num_attrs; i++)
+		write_attribute(find_attribute(method, header->attrs[i].attr_id), &call,
+				&header->attrs[i]);
+	return ret;
+}
+
+int sim_command_ioctl(struct sim_context *context, struct ib_uverbs_ioctl_hdr *header)
+{
+	if (header->length != sizeof(*header) + header->num_attrs * sizeof(header->attrs[0]) ||
+	    header->driver_id != RDMA_DRIVER_MLX5)
+		return -EINVAL;
+	if (header->object_id == UVERBS_OBJECT_DEVICE &&
+	    header->method_id == UVERBS_METHOD_INVOKE_WRITE)
+		return invoke_write(context, header);
+	for (size_t i = 0; i < sizeof(methods) / sizeof(methods[0]); i++) {
+		if (methods[i].object == header->object_id && methods[i].id == header->method_id)
+			return call_method(context, &methods[i], header);
+	}
+	return -EPROTONOSUPPORT;
+}

@@ -1,0 +1,182 @@
+/* Nodes of the fabric: who is alive, their locks, and the table entries that they own. */
+#include <errno.h>
+#include <linux/futex.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "sim/clock.h"
+#include "sim/fabric.h"
+#include "sim/settings.h"
+
+/* Some tens of microseconds: a lock is held for one copy, and waking from a sleep takes longer. */
+enum {
+	SPINS_BEFORE_SLEEP = 4000
+};
+
+static const struct {
+	size_t offset;
+	size_t entry_bytes;
+	uint32_t entries;
+} tables[SIM_TABLES] = {
+	{ offsetof(struct sim_fabric, qps), sizeof(struct sim_qp_context), SIM_QPS },
+	{ offsetof(struct sim_fabric, rqs), sizeof(struct sim_rq_context), SIM_RQS },
+	{ offsetof(struct sim_fabric, cqs), sizeof(struct sim_cq_context), SIM_CQS },
+	{ offsetof(struct sim_fabric, mkeys), sizeof(struct sim_mkey_context), SIM_MKEYS },
+};
+
+struct sim_node *sim_self;
+static struct sim_node *held;
+
+static void lock_robust(pthread_mutex_t *mutex)
+{
+	int ret = EBUSY;
+
+	for (int spins = 0; ret == EBUSY && spins < SPINS_BEFORE_SLEEP; spins++)
+		ret = pthread_mutex_trylock(mutex);
+	if (ret == EBUSY)
+		ret = pthread_mutex_lock(mutex);
+	if (ret == EOWNERDEAD)
+		pthread_mutex_consistent(mutex);
+}
+
+/* A robust mutex starts with its holder's thread id, which the kernel clears when that ends. */
+static bool is_alive(const struct sim_node *node)
+{
+	return __atomic_load_n(&node->alive.__data.__lock, __ATOMIC_ACQUIRE) & FUTEX_TID_MASK;
+}
+
+static struct sim_node *living_node(uint32_t id)
+{
+	struct sim_node *node = &sim_fabric->nodes[id % SIM_NODES];
+
+	return id && is_alive(node) && atomic_load(&node->id) == id ? node : NULL;
+}
+
+struct sim_node *sim_node_find(uint32_t id)
+{
+	struct sim_node *node = living_node(id);
+
+	return node && node->pid_namespace == sim_self->pid_namespace ? node : NULL;
+}
+
+static void take_over(struct sim_node *node, uint32_t index)
+{
+	uint32_t old_id = atomic_load(&node->id);
+	uint32_t id = (old_id ? old_id : index) + SIM_NODES;
+	struct stat namespace = { 0 };
+
+	if (!old_id) {
+		sim_shared_mutex_init(&node->alive);
+		sim_shared_mutex_init(&node->lock);
+	}
+	stat("/proc/self/ns/pid", &namespace);
+	/* Under the lock, so that a requester that still holds the last owner keeps its old tid. */
+	lock_robust(&node->lock);
+	atomic_store(&node->id, id < SIM_NODES ? id + SIM_NODES : id);
+	node->pid = getpid();
+	node->tid = (pid_t)syscall(SYS_gettid);
+	node->pid_namespace = namespace.st_ino;
+	pthread_mutex_unlock(&node->lock);
+	lock_robust(&node->alive);
+}
+
+int sim_node_join(void)
+{
+	uint32_t index = 0;
+
+	lock_robust(&sim_fabric->join_lock);
+	while (index < SIM_NODES && is_alive(&sim_fabric->nodes[index]))
+		index++;
+	if (index < SIM_NODES) {
+		sim_self = &sim_fabric->nodes[index];
+		take_over(sim_self, index);
+	}
+	pthread_mutex_unlock(&sim_fabric->join_lock);
+	if (index < SIM_NODES)
+		return 0;
+	sim_log("the fabric is full: %d processes have the device open", SIM_NODES);
+	return -ENOSPC;
+}
+
+void sim_node_leave(void)
+{
+	pthread_mutex_unlock(&sim_self->alive);
+}
+
+void sim_node_release(void)
+{
+	if (held)
+		pthread_mutex_unlock(&held->lock);
+	held = NULL;
+}
+
+void sim_node_hold(struct sim_node *node)
+{
+	if (held == node)
+		return;
+	sim_node_release();
+	lock_robust(&node->lock);
+	held = node;
+}
+
+void sim_node_wake(struct sim_node *node)
+{
+	atomic_store(&node->attention, 1);
+	syscall(SYS_futex, &node->attention, FUTEX_WAKE, 1, NULL, NULL, 0);
+}
+
+void sim_node_alert(struct sim_node *node)
+{
+	/* Our own node is looked at before the device's lock is given up. */
+	if (!atomic_exchange(&node->attention, 1) && node != sim_self)
+		sim_node_wake(node);
+}
+
+void sim_node_nap(uint64_t duration_ns)
+{
+	struct timespec timeout = { (time_t)(duration_ns / SIM_NS_PER_S),
+				    (long)(duration_ns % SIM_NS_PER_S) };
+
+	syscall(SYS_futex, &sim_self->attention, FUTEX_WAIT, 0, &timeout, NULL, 0);
+}
+
+struct sim_entry *sim_entry_at(enum sim_table table, uint32_t index)
+{
+	return (struct sim_entry *)((char *)sim_fabric + tables[table].offset +
+				    index * tables[table].entry_bytes);
+}
+
+/* Entries are handed out in turn, so that a stale number stays wrong for as long as it can. */
+int sim_entry_claim(enum sim_table table)
+{
+	size_t bytes = tables[table].entry_bytes;
+
+	for (uint32_t tries = 0; tries < tables[table].entries; tries++) {
+		uint32_t index =
+			atomic_fetch_add(&sim_fabric->claims[table], 1) % tables[table].entries;
+		struct sim_entry *entry = sim_entry_at(table, index);
+		uint32_t owner = atomic_load(&entry->owner);
+
+		if (living_node(owner) ||
+		    !atomic_compare_exchange_strong(&entry->owner, &owner, sim_self->id))
+			continue;
+		atomic_store(&entry->events, 0);
+		memset((char *)entry + sizeof(*entry), 0, bytes - sizeof(*entry));
+		return (int)index;
+	}
+	return -ENOMEM;
+}
+
+void sim_entry_free(struct sim_entry *entry)
+{
+	atomic_store(&entry->owner, 0);
+}
+
+void sim_entry_raise(struct sim_node *node, struct sim_entry *entry, unsigned int event)
+{
+	atomic_fetch_or(&entry->events, 1U << event);
+	atomic_store(&node->raised, true);
+	sim_node_alert(node);
+}

@@ -1,0 +1,110 @@
+#include "sim/settings.h"
+
+#include <errno.h>
+#include <locale.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+struct sim_settings sim_settings;
+
+void sim_log(const char *format, ...)
+{
+	char text[512];
+	char line[sizeof(text) + 32];
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(text, sizeof(text), format, args);
+	va_end(args);
+	/* Unlike write(), a bare system call cannot cancel a thread that holds the device's lock.
+	 */
+	syscall(SYS_write, STDERR_FILENO, line,
+		(size_t)snprintf(line, sizeof(line), "mlx5trace sim: %s\n", text));
+}
+
+static const char *variable(const char *name)
+{
+	const char *value = getenv(name);
+
+	return value && *value ? value : NULL;
+}
+
+static int load_number(const char *name, double min, double max, double *number)
+{
+	const char *text = variable(name);
+	locale_t plain;
+	char *end;
+
+	if (!text)
+		return 0;
+	/* The program may have chosen a locale with a decimal comma. */
+	plain = newlocale(LC_ALL_MASK, "C", NULL);
+	if (!plain)
+		return -ENOMEM;
+	*number = strtod_l(text, &end, plain);
+	freelocale(plain);
+	if (!*end && *number >= min && *number <= max)
+		return 0;
+	sim_log("%s=%s: give a number from %g to %g", name, text, min, max);
+	return -EINVAL;
+}
+
+/* The position of the variable's value among words separated by '|'; 0 when it is not set. */
+static int load_choice(const char *name, const char *choices)
+{
+	const char *text = variable(name);
+	const char *word = choices;
+
+	if (!text)
+		return 0;
+	for (int position = 0; *word; position++) {
+		size_t length = strcspn(word, "|");
+
+		if (length == strlen(text) && !memcmp(word, text, length))
+			return position;
+		word += length + (word[length] == '|');
+	}
+	sim_log("%s=%s: give one of %s", name, text, choices);
+	return -EINVAL;
+}
+
+bool sim_settings_want_roce(void)
+{
+	const char *link = variable("MLX5TRACE_SIM_LINK");
+
+	return link && !strcmp(link, "roce");
+}
+
+int sim_settings_load(void)
+{
+	enum {
+		BOTH,
+		DMABUF,
+		PEERMEM
+	};
+	int gpudirect = load_choice("MLX5TRACE_SIM_GPUDIRECT", "both|dmabuf|peermem|none");
+	int abi = load_choice("MLX5TRACE_SIM_ABI", "ioctl|write");
+	int link = load_choice("MLX5TRACE_SIM_LINK", "ib|roce");
+	double latency_ns = 1000;
+	double gbps = 100;
+
+	if (gpudirect < 0 || abi < 0 || link < 0 ||
+	    load_number("MLX5TRACE_SIM_GBPS", 0.001, 1e6, &gbps) ||
+	    load_number("MLX5TRACE_SIM_LATENCY_NS", 0, 6e10, &latency_ns))
+		return -EINVAL;
+	sim_settings = (struct sim_settings){
+		.gbps = gbps,
+		.latency_ns = (uint64_t)latency_ns,
+		.write_abi = abi == 1,
+		.roce = link == 1,
+		.dmabuf = gpudirect == BOTH || gpudirect == DMABUF,
+		.peermem = gpudirect == BOTH || gpudirect == PEERMEM,
+		.fabric_path = variable("MLX5TRACE_SIM_FABRIC"),
+		.witness_path = variable("MLX5TRACE_SIM_WITNESS"),
+	};
+	return 0;
+}

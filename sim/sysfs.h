@@ -1,0 +1,11 @@
+/* The user's private folder, and in it the stand-in for /sys through which the device is found. */
+#ifndef SIM_SYSFS_H
+#define SIM_SYSFS_H
+
+/* Makes whatever is missing and points SYSFS_PATH at it. Call it before there are threads. */
+void sim_sysfs_publish(void);
+
+/* The private folder, or NULL after saying why there is none. */
+const char *sim_home(void);
+
+#endif

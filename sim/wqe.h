@@ -1,0 +1,37 @@
+/* Taking a send WQE apart. */
+#ifndef SIM_WQE_H
+#define SIM_WQE_H
+
+#include <infiniband/mlx5dv.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "sim/fault.h"
+#include "sim/port.h"
+
+struct sim_send_ring {
+	const uint8_t *start;
+	uint32_t blocks;
+	uint32_t qp_type;
+};
+
+/* The pointers lead into the ring, or into `unwrapped`. Those that do not apply are NULL. */
+struct sim_wqe {
+	const struct mlx5_wqe_ctrl_seg *control;
+	const struct mlx5_wqe_av *address;
+	const struct mlx5_wqe_raddr_seg *remote;
+	const struct mlx5_wqe_atomic_seg *atomic;
+	const struct mlx5_wqe_data_seg *segments;
+	const uint8_t *inline_data;
+	uint32_t segment_count;
+	uint32_t bytes; /* of the WQE itself */
+	uint64_t length; /* of its payload */
+	uint8_t opcode;
+	bool awaits_data; /* a read or an atomic */
+	_Alignas(16) uint8_t unwrapped[SIM_MAX_SEND_WQE_BYTES];
+};
+
+/* Even after a fault, `control`, `bytes` and `opcode` are set. */
+enum sim_fault sim_wqe_parse(const struct sim_send_ring *ring, uint16_t index, struct sim_wqe *wqe);
+
+#endif
