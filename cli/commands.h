@@ -11,7 +11,8 @@
 	/* analyse */ \
 	/* replay */ \
 	/* files */ \
-	/* machine */
+	/* machine */ \
+	X(sim)
 /* clang-format on */
 
 #define CLI_DECLARE(name) extern const struct cli_command cli_##name##_command;
