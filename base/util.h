@@ -22,18 +22,18 @@
 #define MT_NS_PER_MS INT64_C(1000000)
 #define MT_NS_PER_US INT64_C(1000)
 
-#define MT_ACCESSORS(order, bits)                                                  \
-	static inline uint##bits##_t mt_##order##bits(const void *from)            \
-	{                                                                          \
-		uint##bits##_t value;                                              \
-                                                                                   \
-		memcpy(&value, from, sizeof(value));                               \
-		return order##bits##toh(value);                                    \
-	}                                                                          \
-	static inline void mt_put_##order##bits(void *to, uint##bits##_t value)    \
-	{                                                                          \
-		value = hto##order##bits(value);                                   \
-		memcpy(to, &value, sizeof(value));                                 \
+#define MT_ACCESSORS(order, bits) \
+	static inline uint##bits##_t mt_##order##bits(const void *from) \
+	{ \
+		uint##bits##_t value; \
+\
+		memcpy(&value, from, sizeof(value)); \
+		return order##bits##toh(value); \
+	} \
+	static inline void mt_put_##order##bits(void *to, uint##bits##_t value) \
+	{ \
+		value = hto##order##bits(value); \
+		memcpy(to, &value, sizeof(value)); \
 	}
 
 /* mt_be16(), mt_put_be16(), mt_le32(), mt_put_le32() and so on. */

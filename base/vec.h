@@ -7,10 +7,10 @@
 #include "base/util.h"
 
 /* All zero is empty. Release with free(vec.items). */
-#define MT_VEC(type)             \
-	struct {                 \
-		type *items;     \
-		size_t count;    \
+#define MT_VEC(type) \
+	struct { \
+		type *items; \
+		size_t count; \
 		size_t capacity; \
 	}
 
@@ -18,12 +18,13 @@
 bool mt_grow(void *items, size_t *capacity, size_t wanted, size_t item_size);
 
 /* NOLINTBEGIN(bugprone-sizeof-expression): the items may be pointers */
-#define mt_vec_reserve(vec, wanted)     \
+#define mt_vec_reserve(vec, wanted) \
 	((wanted) <= (vec)->capacity || \
 	 mt_grow(&(vec)->items, &(vec)->capacity, wanted, sizeof(*(vec)->items)))
 /* NOLINTEND(bugprone-sizeof-expression) */
 
 /* The address of one more item at the end, or NULL when out of memory. */
-#define mt_vec_push(vec) (mt_vec_reserve(vec, (vec)->count + 1) ? &(vec)->items[(vec)->count++] : NULL)
+#define mt_vec_push(vec) \
+	(mt_vec_reserve(vec, (vec)->count + 1) ? &(vec)->items[(vec)->count++] : NULL)
 
 #endif

@@ -11,6 +11,8 @@ struct mt_input_options {
 	/* Each may be NULL. They are called during the first reading only. */
 	void (*note)(void *arg, const char *input, const char *text);
 	void (*loss)(void *arg, const char *input, const struct mt_record *record);
+	/* One of several files held nothing usable: its reader gave -ENODATA or -EBADMSG. */
+	void (*skipped)(void *arg, const char *reason, bool from_directory);
 	void *arg;
 };
 

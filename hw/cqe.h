@@ -33,9 +33,15 @@ enum mt_cqe_trait {
 	MT_CQE_ROCE = 1 << 15,
 	MT_CQE_HAS_TIMESTAMP = 1 << 16,
 	MT_CQE_HAS_VLAN = 1 << 17,
+	MT_CQE_INFINIBAND = 1 << 18,
+	MT_CQE_HAS_IMM_OR_KEY = 1 << 19,
 };
 
-enum mt_link_layer { MT_LINK_UNKNOWN, MT_LINK_INFINIBAND, MT_LINK_ETHERNET };
+enum mt_link_layer {
+	MT_LINK_UNKNOWN,
+	MT_LINK_INFINIBAND,
+	MT_LINK_ETHERNET
+};
 
 /* A completion, whether from a device's bytes or from an ibv_wc. */
 struct mt_completion {
@@ -64,7 +70,7 @@ static inline enum mt_cqe_format mt_cqe_format(const uint8_t *cqe)
 
 static inline enum mt_cqe_opcode mt_cqe_opcode(const uint8_t *cqe)
 {
-	if (mt_cqe_format(cqe) == MT_CQE_FORMAT_COMPRESSED)
+	if (mt_cqe_format(cqe) == MT_CQE_FORMAT_COMPRESSED && cqe[63] >> 4 != MT_CQE_INVALID)
 		return MT_CQE_COMPRESSED;
 	return (enum mt_cqe_opcode)(cqe[63] >> 4);
 }
@@ -85,7 +91,7 @@ static inline uint16_t mt_cqe_wqe_counter(const uint8_t *cqe)
 }
 
 void mt_cqe_decode(const uint8_t *cqe, struct mt_completion *completion);
-/* Drops the traits that the queue's type and link rule out. */
+/* Corrects the traits by what is known of the queue and its link. */
 uint32_t mt_cqe_narrow(uint32_t traits, enum mt_qp_type type, enum mt_link_layer link);
 /* Zeroes scattered payload in a 64- or 128-byte entry. True if the entry carries any. */
 bool mt_cqe_zero_payload(uint8_t *entry, size_t size);

@@ -71,11 +71,13 @@ static inline uint64_t mt_field_get(const struct mt_field *field, const uint8_t 
 /* Leaves the bits around the field as they are. */
 static inline void mt_field_set(const struct mt_field *field, uint8_t *segment, uint64_t value)
 {
-	uint64_t mask = field->bits ? ((UINT64_C(1) << field->bits) - 1) << field->shift : UINT64_MAX;
+	uint64_t mask =
+		field->bits ? ((UINT64_C(1) << field->bits) - 1) << field->shift : UINT64_MAX;
 
 	value <<= field->shift;
 	for (size_t i = field->bytes; i--; value >>= 8, mask >>= 8)
-		segment[field->at + i] = (uint8_t)((segment[field->at + i] & ~mask) | (value & mask));
+		segment[field->at + i] =
+			(uint8_t)((segment[field->at + i] & ~mask) | (value & mask));
 }
 
 #endif

@@ -15,7 +15,8 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "records are stored as
 
 struct mt_wr_data {
 	uint32_t opcode; /* enum ibv_wr_opcode; 0 in a receive */
-	uint32_t send_flags; /* enum ibv_send_flags; IBV_SEND_SIGNALED is set under sq_sig_all too */
+	uint32_t
+		send_flags; /* enum ibv_send_flags; IBV_SEND_SIGNALED is set under sq_sig_all too */
 	uint32_t imm; /* in host order; or the key to invalidate */
 	uint32_t rkey;
 	uint64_t remote_addr;
@@ -115,7 +116,12 @@ struct mt_site {
 	uint64_t frames[MT_FRAMES_MAX]; /* return addresses, innermost first; see MT_MODULE */
 };
 
-enum mt_ending { MT_ENDING_UNKNOWN, MT_EXITED, MT_SIGNALED, MT_EXECUTED };
+enum mt_ending {
+	MT_ENDING_UNKNOWN,
+	MT_EXITED,
+	MT_SIGNALED,
+	MT_EXECUTED
+};
 
 struct mt_process_data {
 	uint32_t event; /* enum mt_event */
@@ -187,7 +193,13 @@ struct mt_clock_data {
 	uint64_t realtime_ns; /* its real-time clock at the same moment */
 };
 
-enum mt_element { MT_OF_DEVICE, MT_OF_PORT, MT_OF_CQ, MT_OF_QP, MT_OF_SRQ };
+enum mt_element {
+	MT_OF_DEVICE,
+	MT_OF_PORT,
+	MT_OF_CQ,
+	MT_OF_QP,
+	MT_OF_SRQ
+};
 
 struct mt_async_data {
 	uint32_t type; /* enum ibv_event_type */

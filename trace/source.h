@@ -13,7 +13,8 @@ struct mt_source {
 	 * errno. -EAGAIN comes only from an input that is followed: nothing new yet, so call again.
 	 * Damage that can be read past is not an error but an MT_LOSS record with MT_FOUND_NOW.
 	 */
-	int (*next)(struct mt_source *source, const struct mt_record **record, struct mt_error *err);
+	int (*next)(struct mt_source *source, const struct mt_record **record,
+		    struct mt_error *err);
 	void (*close)(struct mt_source *source);
 };
 

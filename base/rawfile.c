@@ -1,0 +1,144 @@
+#include "base/rawfile.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define FOLLOW_WAIT_MS 50
+
+int mt_rawfile_open(struct mt_rawfile *file, bool standard_input, struct mt_error *err)
+{
+	struct stat info;
+
+	file->offset = 0;
+	file->tail_size = 0;
+	file->stopping = false;
+	if (standard_input) {
+		file->fd = STDIN_FILENO;
+		return 0;
+	}
+	/* Opening a FIFO would wait for its writer, deaf to a request to stop. */
+	file->fd = open(file->name, O_RDONLY | O_CLOEXEC | (file->follow_until ? O_NONBLOCK : 0));
+	if (file->fd < 0 && errno == ENOENT && file->follow_until)
+		return 0;
+	if (file->fd < 0)
+		return mt_fail_errno(err, "cannot open %s", file->name);
+	file->owns_fd = true;
+	file->seekable = !fstat(file->fd, &info) && S_ISREG(info.st_mode);
+	return 0;
+}
+
+void mt_rawfile_close(struct mt_rawfile *file)
+{
+	if (file->owns_fd && file->fd >= 0)
+		close(file->fd);
+	file->fd = -1;
+}
+
+static ssize_t read_once(struct mt_rawfile *file, void *buffer, size_t size, struct mt_error *err)
+{
+	for (;;) {
+		const ssize_t got = file->seekable ?
+					    pread(file->fd, buffer, size, (off_t)file->offset) :
+					    read(file->fd, buffer, size);
+
+		if (got >= 0) {
+			file->offset += (uint64_t)got;
+			return got;
+		}
+		if (errno == EAGAIN)
+			poll(&(struct pollfd){ .fd = file->fd, .events = POLLIN }, 1, -1);
+		else if (errno != EINTR)
+			return mt_fail(err, EIO, "cannot read %s: %s", file->name, strerror(errno));
+	}
+}
+
+static bool was_rewritten(const struct mt_rawfile *file)
+{
+	uint8_t now[sizeof(file->tail)];
+	const off_t at = (off_t)(file->offset - file->tail_size);
+
+	return pread(file->fd, now, file->tail_size, at) != (ssize_t)file->tail_size ||
+	       memcmp(now, file->tail, file->tail_size) != 0;
+}
+
+static bool was_replaced(const struct mt_rawfile *file)
+{
+	struct stat held, named;
+
+	return !fstat(file->fd, &held) && !stat(file->name, &named) &&
+	       (held.st_ino != named.st_ino || held.st_dev != named.st_dev);
+}
+
+static ssize_t wait_for_more(const struct mt_rawfile *file)
+{
+	if (file->stopping)
+		return 0;
+	poll(NULL, 0, FOLLOW_WAIT_MS);
+	return -EAGAIN;
+}
+
+static ssize_t follow_file(struct mt_rawfile *file, uint8_t *buffer, size_t size,
+			   struct mt_error *err)
+{
+	struct stat info;
+	ssize_t got = 0;
+
+	if (was_rewritten(file)) {
+		file->offset = 0;
+		file->tail_size = 0;
+		return -ESTALE;
+	}
+	if (*file->follow_until && !file->stopping) {
+		file->stopping = true;
+		file->stop_offset = fstat(file->fd, &info) ? 0 : (uint64_t)info.st_size;
+	}
+	if (!file->stopping || file->offset < file->stop_offset)
+		got = read_once(file, buffer, size, err);
+	if (got > 0) {
+		file->tail_size = MT_MIN((size_t)got, sizeof(file->tail));
+		memcpy(file->tail, buffer + got - file->tail_size, file->tail_size);
+	}
+	if (got)
+		return got;
+	if (!was_replaced(file))
+		return wait_for_more(file);
+	mt_rawfile_close(file);
+	got = mt_rawfile_open(file, false, err);
+	return got ? got : -ESTALE;
+}
+
+static ssize_t follow(struct mt_rawfile *file, void *buffer, size_t size, struct mt_error *err)
+{
+	if (file->fd < 0) {
+		const bool stop = *file->follow_until;
+		const int ret = mt_rawfile_open(file, false, err);
+
+		if (ret)
+			return ret;
+		if (file->fd < 0 && stop)
+			return mt_fail(err, ENOENT, "%s never appeared", file->name);
+		if (file->fd < 0)
+			return wait_for_more(file);
+	}
+	if (file->seekable)
+		return follow_file(file, buffer, size, err);
+	if (*file->follow_until)
+		return 0;
+	if (poll(&(struct pollfd){ .fd = file->fd, .events = POLLIN }, 1, FOLLOW_WAIT_MS) <= 0)
+		return -EAGAIN;
+	return read_once(file, buffer, size, err);
+}
+
+ssize_t mt_rawfile_read(struct mt_rawfile *file, void *buffer, size_t size, struct mt_error *err)
+{
+	if (file->memory) {
+		size = MT_MIN(size, file->memory_size - file->offset);
+		memcpy(buffer, (const uint8_t *)file->memory + file->offset, size);
+		file->offset += size;
+		return (ssize_t)size;
+	}
+	return file->follow_until ? follow(file, buffer, size, err) :
+				    read_once(file, buffer, size, err);
+}

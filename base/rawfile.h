@@ -1,0 +1,30 @@
+/* The undecoded bytes under a stream, and what tail -F does. */
+#ifndef MT_BASE_RAWFILE_H
+#define MT_BASE_RAWFILE_H
+
+#include <signal.h>
+#include <sys/types.h>
+
+#include "base/error.h"
+
+struct mt_rawfile {
+	const char *name;
+	const volatile sig_atomic_t *follow_until;
+	const void *memory; /* instead of a file */
+	size_t memory_size;
+	int fd; /* -1 while a followed file does not exist */
+	bool owns_fd, seekable;
+	uint64_t offset;
+
+	bool stopping;
+	uint64_t stop_offset; /* the file's size when the stop was seen */
+	size_t tail_size;
+	uint8_t tail[64]; /* the bytes before offset, which show whether it was rewritten */
+};
+
+int mt_rawfile_open(struct mt_rawfile *file, bool standard_input, struct mt_error *err);
+/* As mt_stream_read(). */
+ssize_t mt_rawfile_read(struct mt_rawfile *file, void *buffer, size_t size, struct mt_error *err);
+void mt_rawfile_close(struct mt_rawfile *file);
+
+#endif

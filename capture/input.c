@@ -1,0 +1,21 @@
+#include "capture/input.h"
+
+#include "trace/reader.h"
+
+int mt_input_open(struct mt_stream *stream, const struct mt_source_context *context,
+		  struct mt_source **source, struct mt_error *err)
+{
+	const uint8_t *head;
+	const ssize_t size = mt_stream_peek(stream, MT_TRACE_SNIFF_BYTES, &head, err);
+
+	if (size < 0)
+		return (int)size;
+	if (!size && mt_stream_damage(stream))
+		return mt_fail(err, EBADMSG, "%s: %s", mt_stream_name(stream),
+			       mt_stream_damage(stream));
+	if (!size)
+		return mt_fail(err, ENODATA, "%s is empty", mt_stream_name(stream));
+	if (mt_trace_sniff(head, (size_t)size))
+		return mt_trace_open(stream, context, source, err);
+	return mt_fail(err, EBADMSG, "%s is not a trace", mt_stream_name(stream));
+}

@@ -1,0 +1,94 @@
+#include "hw/cqe.h"
+
+#define COMPLETES (MT_CQE_WHOLE | MT_CQE_HAS_QUEUE)
+#define SUCCEEDS (COMPLETES | MT_CQE_GOOD | MT_CQE_HAS_TIMESTAMP)
+#define RECEIVES \
+	(SUCCEEDS | MT_CQE_RESPONDER | MT_CQE_HAS_LENGTH | MT_CQE_HAS_HEADERS | MT_CQE_MAYBE_IB | \
+	 MT_CQE_MAYBE_ETHERNET | MT_CQE_MAYBE_RDMA)
+#define APP_TAG_MATCHING 1
+
+/* An opcode that is not listed has no valid field: nothing is known of its layout. */
+static const uint32_t opcode_traits[MT_CQE_OPCODE_COUNT] = {
+	[MT_CQE_REQ] = SUCCEEDS | MT_CQE_REQUESTER,
+	[MT_CQE_RESP_WR_IMM] = RECEIVES | MT_CQE_HAS_IMM | MT_CQE_HAS_IMM_OR_KEY,
+	[MT_CQE_RESP_SEND] = RECEIVES,
+	[MT_CQE_RESP_SEND_IMM] = RECEIVES | MT_CQE_HAS_IMM | MT_CQE_HAS_IMM_OR_KEY,
+	[MT_CQE_RESP_SEND_INV] = RECEIVES | MT_CQE_HAS_INVALIDATED | MT_CQE_HAS_IMM_OR_KEY,
+	[MT_CQE_RESIZE_CQ] = MT_CQE_WHOLE,
+	[MT_CQE_NO_PACKET] = MT_CQE_WHOLE,
+	[MT_CQE_SIG_ERR] = MT_CQE_WHOLE | MT_CQE_SIGNATURE,
+	[MT_CQE_REQ_ERR] = COMPLETES | MT_CQE_ERROR | MT_CQE_REQUESTER,
+	[MT_CQE_RESP_ERR] = COMPLETES | MT_CQE_ERROR | MT_CQE_RESPONDER,
+};
+
+static uint32_t traits_of(const uint8_t *cqe, enum mt_cqe_opcode opcode)
+{
+	uint32_t traits = opcode_traits[opcode];
+
+	/* A good send or write leaves byte_cnt undefined; its length is in the WQE. */
+	if (opcode == MT_CQE_REQ)
+		return cqe[56] == MT_OP_RDMA_READ ? traits | MT_CQE_HAS_LENGTH : traits;
+	if (mt_cqe_format(cqe) == MT_CQE_SCATTER_32)
+		traits &= ~MT_CQE_HAS_HEADERS;
+	if (traits & MT_CQE_HAS_HEADERS && cqe[29] & 1)
+		traits |= MT_CQE_HAS_VLAN;
+	if ((traits & MT_CQE_GOOD || opcode == MT_CQE_NO_PACKET) && cqe[40] == APP_TAG_MATCHING)
+		traits = (traits | MT_CQE_TAG_MATCHING) & ~MT_CQE_MAYBE_ETHERNET;
+	return traits;
+}
+
+void mt_cqe_decode(const uint8_t *cqe, struct mt_completion *completion)
+{
+	const enum mt_cqe_opcode opcode = mt_cqe_opcode(cqe);
+	const uint32_t traits = traits_of(cqe, opcode);
+
+	*completion = (struct mt_completion){
+		.traits = traits,
+		.opcode = opcode,
+		.op = MT_OP_UNKNOWN,
+		.status = MT_STATUS_NONE,
+	};
+	if (!(traits & MT_CQE_HAS_QUEUE))
+		return;
+	completion->qpn = mt_cqe_qpn(cqe);
+	completion->wqe_counter = mt_cqe_wqe_counter(cqe);
+	completion->op = traits & MT_CQE_REQUESTER ? (enum mt_op)cqe[56] : MT_OP_RECV;
+	if (traits & MT_CQE_ERROR) {
+		completion->hw_syndrome = cqe[52];
+		completion->hw_syndrome_type = cqe[53] >> 4;
+		completion->vendor_syndrome = cqe[54];
+		completion->syndrome = cqe[55];
+		completion->status = mt_status_from_syndrome(cqe[55]);
+		return;
+	}
+	completion->status = MT_STATUS_SUCCESS;
+	completion->timestamp = mt_be64(cqe + 48);
+	if (traits & MT_CQE_HAS_LENGTH)
+		completion->byte_cnt = mt_be32(cqe + 44);
+	if (traits & MT_CQE_HAS_IMM_OR_KEY)
+		completion->imm = mt_be32(cqe + 36);
+}
+
+uint32_t mt_cqe_narrow(uint32_t traits, enum mt_qp_type type, enum mt_link_layer link)
+{
+	if (type == MT_QP_RAW)
+		return traits & ~(MT_CQE_MAYBE_IB | MT_CQE_MAYBE_RDMA);
+	if (type != MT_QP_UNKNOWN && type != MT_QP_UNDERLAY)
+		traits &= ~MT_CQE_MAYBE_ETHERNET;
+	if (link == MT_LINK_ETHERNET)
+		return (traits & ~MT_CQE_MAYBE_IB) | MT_CQE_ROCE;
+	return link == MT_LINK_INFINIBAND ? traits | MT_CQE_INFINIBAND : traits;
+}
+
+bool mt_cqe_zero_payload(uint8_t *entry, size_t size)
+{
+	uint8_t *cqe = entry + size - MT_CQE_BYTES;
+	const enum mt_cqe_format format = mt_cqe_format(cqe);
+
+	/* Whatever the format says, the first half may still hold an earlier lap's payload. */
+	if (size > MT_CQE_BYTES)
+		memset(entry, 0, size - MT_CQE_BYTES);
+	if (format == MT_CQE_SCATTER_32)
+		memset(cqe, 0, 32);
+	return format == MT_CQE_SCATTER_32 || (format == MT_CQE_SCATTER_64 && size > MT_CQE_BYTES);
+}

@@ -1,0 +1,347 @@
+#include "trace/reader.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <zstd.h>
+
+#include "base/crc32c.h"
+#include "base/units.h"
+#include "trace/format.h"
+#include "trace/schema.h"
+#include "trace/unpack.h"
+
+#define READ_BYTES 32768
+
+/* What looking at the bytes under the cursor came to. Failures are negative. */
+enum step {
+	STEP_AGAIN,
+	STEP_LOSS,
+	STEP_END
+};
+
+struct reader {
+	struct mt_source source;
+	struct mt_source_context context;
+	struct mt_stream *stream;
+	ZSTD_DCtx *zstd;
+	struct mt_unpacker *unpacker;
+	MT_VEC(uint8_t) input, body;
+	size_t at; /* the cursor, in input */
+	uint64_t offset; /* the cursor, in the file */
+	bool drained; /* the stream has ended */
+	bool whole; /* the last thing read was an end block */
+	bool finished;
+	uint64_t records_before; /* what the next block should say */
+	uint64_t unknown_records;
+
+	/* Damage is reported once what follows it is sound, which tells how much was lost. */
+	bool damaged;
+	uint64_t damage_offset;
+	char damage[128];
+	const struct mt_origin *last_origin;
+	struct mt_loss_record loss;
+};
+
+bool mt_trace_sniff(const uint8_t *bytes, size_t size)
+{
+	const size_t block_at = sizeof(struct mt_file_header);
+
+	if (size && !memcmp(bytes, MT_FILE_MAGIC, MT_MIN(size, MT_FILE_MAGIC_BYTES)))
+		return true;
+	/* A trace whose first bytes are damaged. */
+	return size >= block_at + MT_BLOCK_MAGIC_BYTES &&
+	       !memcmp(bytes + block_at, MT_BLOCK_MAGIC, MT_BLOCK_MAGIC_BYTES);
+}
+
+static size_t held(const struct reader *reader)
+{
+	return reader->input.count - reader->at;
+}
+
+static void advance(struct reader *reader, size_t bytes)
+{
+	reader->at += bytes;
+	reader->offset += bytes;
+}
+
+/* Reads until so many bytes lie past the cursor, or the stream ends. */
+static int fill(struct reader *reader, size_t wanted, struct mt_error *err)
+{
+	while (held(reader) < wanted && !reader->drained) {
+		ssize_t got;
+
+		/* Moving only when most of it is spent keeps the search through damage linear. */
+		if (reader->at && reader->at >= held(reader)) {
+			memmove(reader->input.items, reader->input.items + reader->at,
+				held(reader));
+			reader->input.count -= reader->at;
+			reader->at = 0;
+		}
+		if (!mt_vec_reserve(&reader->input, reader->input.count + READ_BYTES))
+			return mt_fail_memory(err);
+		got = mt_stream_read(reader->stream, reader->input.items + reader->input.count,
+				     READ_BYTES, err);
+		if (got == -ESTALE) {
+			reader->at = reader->input.count = reader->offset = 0;
+			return -EAGAIN;
+		}
+		if (got < 0)
+			return (int)got;
+		reader->drained = !got;
+		reader->input.count += (size_t)got;
+	}
+	return 0;
+}
+
+static void mark_damage(struct reader *reader, const char *what)
+{
+	if (!reader->damaged) {
+		reader->damage_offset = reader->offset;
+		snprintf(reader->damage, sizeof(reader->damage), "%.127s", what);
+	}
+	reader->damaged = true;
+}
+
+/* Moves the cursor, by one byte at least, to where a block or a file might start. */
+static enum step skip_damage(struct reader *reader, const char *what)
+{
+	const uint8_t *bytes = reader->input.items + reader->at;
+	size_t skipped = 1;
+
+	mark_damage(reader, what);
+	while (skipped < held(reader) && bytes[skipped] != (uint8_t)MT_BLOCK_MAGIC[0] &&
+	       bytes[skipped] != (uint8_t)MT_FILE_MAGIC[0])
+		skipped++;
+	advance(reader, skipped);
+	return STEP_AGAIN;
+}
+
+static int report(struct reader *reader, enum mt_loss cause, uint64_t records, const char *text,
+		  struct mt_error *err)
+{
+	const struct mt_origin nobody = { .run = 1, .rank = MT_NO_RANK };
+	const int ret = reader->last_origin ? 0 :
+					      mt_source_origin(&reader->context, &nobody,
+							       &reader->last_origin, err);
+
+	if (ret)
+		return ret;
+	mt_loss_make(&reader->loss, reader->last_origin, cause, records, "%s", text);
+	reader->damaged = false;
+	return STEP_LOSS;
+}
+
+/* Says what lay between the last sound block and the cursor. */
+static int report_gap(struct reader *reader, uint64_t records_before, struct mt_error *err)
+{
+	const uint64_t lost = records_before > reader->records_before ?
+				      records_before - reader->records_before :
+				      0;
+	char text[256], cost[64] = "";
+
+	if (lost)
+		snprintf(cost, sizeof(cost), "; %s record%s lost", mt_show_count(lost).text,
+			 mt_plural(lost));
+	if (reader->damaged)
+		snprintf(text, sizeof(text), "bytes %" PRIu64 " to %" PRIu64 " are damaged (%s)%s",
+			 reader->damage_offset, reader->offset - 1, reader->damage, cost);
+	else
+		snprintf(text, sizeof(text),
+			 "blocks are missing or out of order at byte %" PRIu64 "%s", reader->offset,
+			 cost);
+	reader->records_before = records_before;
+	return report(reader, MT_LOSS_BLOCK, lost, text, err);
+}
+
+static int report_cut(struct reader *reader, struct mt_error *err)
+{
+	const char *stream_damage = mt_stream_damage(reader->stream);
+	char text[400];
+
+	if (stream_damage)
+		snprintf(text, sizeof(text), "%s", stream_damage);
+	else if (reader->damaged)
+		snprintf(text, sizeof(text),
+			 "the trace is cut short or damaged from byte %" PRIu64 " on (%s)",
+			 reader->damage_offset, reader->damage);
+	else
+		snprintf(text, sizeof(text),
+			 "the trace is cut short at byte %" PRIu64
+			 ": its writer was killed, or is still running",
+			 reader->offset);
+	return report(reader, MT_LOSS_CUT, 0, text, err);
+}
+
+static int end_of_input(struct reader *reader, struct mt_error *err)
+{
+	if (reader->finished)
+		return STEP_END;
+	reader->finished = true;
+	if (reader->unknown_records)
+		mt_source_note(&reader->context,
+			       "skipped %s record%s that only a later release can read",
+			       mt_show_count(reader->unknown_records).text,
+			       mt_plural(reader->unknown_records));
+	if (reader->whole && !reader->damaged && !mt_stream_damage(reader->stream))
+		return STEP_END;
+	return report_cut(reader, err);
+}
+
+static int too_new(const struct reader *reader, uint32_t version, struct mt_error *err)
+{
+	return mt_fail(
+		err, ENOTSUP,
+		"%s has trace format version %u, newer than this release reads (%u); use a newer mlx5trace",
+		mt_stream_name(reader->stream), version, MT_FORMAT_VERSION);
+}
+
+/* Also in the middle: traces may be joined with cat. */
+static int read_file_header(struct reader *reader, struct mt_error *err)
+{
+	struct mt_file_header header;
+
+	if (held(reader) < sizeof(header))
+		return skip_damage(reader, "it ends inside the file's header");
+	memcpy(&header, reader->input.items + reader->at, sizeof(header));
+	if (header.crc != mt_crc32c(&header, offsetof(struct mt_file_header, crc)))
+		return skip_damage(reader, "the file's header fails its checksum");
+	if (header.version > MT_FORMAT_VERSION)
+		return too_new(reader, header.version, err);
+	if (reader->offset && (reader->damaged || !reader->whole)) {
+		reader->whole = true;
+		return report_cut(reader, err);
+	}
+	reader->whole = false;
+	reader->records_before = 0;
+	advance(reader, sizeof(header));
+	return STEP_AGAIN;
+}
+
+static int load_records(struct reader *reader, const struct mt_block_header *header,
+			const uint8_t *stored, struct mt_error *err)
+{
+	if (!mt_vec_reserve(&reader->body, header->raw_bytes))
+		return mt_fail_memory(err);
+	if (ZSTD_decompressDCtx(reader->zstd, reader->body.items, header->raw_bytes, stored,
+				header->stored_bytes) != header->raw_bytes)
+		return mt_fail(err, EBADMSG, "a block does not decompress");
+	return mt_unpacker_load(reader->unpacker, reader->body.items, header->raw_bytes,
+				header->records, &reader->context, err);
+}
+
+static int read_block(struct reader *reader, struct mt_error *err)
+{
+	struct mt_block_header header;
+	const uint8_t *stored;
+	int ret;
+
+	if (held(reader) < sizeof(header))
+		return skip_damage(reader, "it ends inside a block's header");
+	memcpy(&header, reader->input.items + reader->at, sizeof(header));
+	if (header.crc != mt_crc32c(&header, offsetof(struct mt_block_header, crc)))
+		return skip_damage(reader, "a block's header fails its checksum");
+	if (header.version > MT_FORMAT_VERSION)
+		return too_new(reader, header.version, err);
+	if (header.stored_bytes > MT_BLOCK_BYTES_MAX || header.raw_bytes > MT_BLOCK_BYTES_MAX ||
+	    header.records > MT_BLOCK_RECORDS_MAX)
+		return skip_damage(reader,
+				   "a block is over the limit of 65,536 records and 16 MiB");
+	ret = fill(reader, sizeof(header) + header.stored_bytes, err);
+	if (ret)
+		return ret;
+	if (held(reader) < sizeof(header) + header.stored_bytes)
+		return skip_damage(reader, "it ends inside a block");
+	stored = reader->input.items + reader->at + sizeof(header);
+	/* Search the body too: if bytes were dropped from it, the next block starts inside. */
+	if (header.body_crc != mt_crc32c(stored, header.stored_bytes))
+		return skip_damage(reader, "a block fails its checksum");
+	if (reader->damaged || header.records_before != reader->records_before)
+		return report_gap(reader, header.records_before, err);
+	ret = header.type == MT_BLOCK_RECORDS ? load_records(reader, &header, stored, err) : 0;
+	if (ret == -EBADMSG)
+		mark_damage(reader, err->text);
+	else if (ret)
+		return ret;
+	else
+		reader->records_before += header.records;
+	reader->whole = header.type == MT_BLOCK_END;
+	advance(reader, sizeof(header) + header.stored_bytes);
+	return STEP_AGAIN;
+}
+
+static int step(struct reader *reader, struct mt_error *err)
+{
+	const int ret = fill(reader, sizeof(struct mt_block_header), err);
+	const uint8_t *bytes;
+
+	if (ret)
+		return ret;
+	if (!held(reader))
+		return end_of_input(reader, err);
+	bytes = reader->input.items + reader->at;
+	if (!memcmp(bytes, MT_BLOCK_MAGIC, MT_MIN(held(reader), MT_BLOCK_MAGIC_BYTES)))
+		return read_block(reader, err);
+	if (!memcmp(bytes, MT_FILE_MAGIC, MT_MIN(held(reader), MT_FILE_MAGIC_BYTES)))
+		return read_file_header(reader, err);
+	return skip_damage(reader, "no block starts there");
+}
+
+static int reader_next(struct mt_source *source, const struct mt_record **result,
+		       struct mt_error *err)
+{
+	struct reader *reader = MT_CONTAINER(source, struct reader, source);
+
+	for (;;) {
+		const struct mt_record *record = mt_unpacker_next(reader->unpacker);
+		int ret;
+
+		if (mt_likely(record &&
+			      (record->kind - 1U < MT_SRQ_WQE || mt_schema_of(record->kind)))) {
+			reader->last_origin = record->origin;
+			*result = record;
+			return 1;
+		}
+		if (record) {
+			reader->unknown_records++;
+			continue;
+		}
+		ret = step(reader, err);
+		if (ret == STEP_LOSS) {
+			*result = &reader->loss.record;
+			return 1;
+		}
+		if (ret != STEP_AGAIN)
+			return ret == STEP_END ? 0 : ret;
+	}
+}
+
+static void reader_close(struct mt_source *source)
+{
+	struct reader *reader = MT_CONTAINER(source, struct reader, source);
+
+	ZSTD_freeDCtx(reader->zstd);
+	mt_unpacker_free(reader->unpacker);
+	free(reader->input.items);
+	free(reader->body.items);
+	free(reader);
+}
+
+int mt_trace_open(struct mt_stream *stream, const struct mt_source_context *context,
+		  struct mt_source **source, struct mt_error *err)
+{
+	struct reader *reader = calloc(1, sizeof(*reader));
+
+	if (!reader)
+		return mt_fail_memory(err);
+	reader->source = (struct mt_source){ reader_next, reader_close };
+	reader->context = *context;
+	reader->stream = stream;
+	reader->zstd = ZSTD_createDCtx();
+	reader->unpacker = mt_unpacker_new();
+	if (!reader->zstd || !reader->unpacker) {
+		reader_close(&reader->source);
+		return mt_fail_memory(err);
+	}
+	*source = &reader->source;
+	return 0;
+}

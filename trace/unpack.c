@@ -1,0 +1,347 @@
+#include "trace/unpack.h"
+
+#include "base/arch.h"
+#include "trace/format.h"
+#include "trace/schema.h"
+#include "trace/transpose.h"
+
+/* Rows are put together a few at a time, so that a block never stands in memory at full size. */
+#define BATCH_ROWS 32
+
+struct group {
+	uint8_t kind;
+	uint32_t size, streams;
+	struct mt_matrix firsts, records;
+	const uint8_t *first_columns, *record_columns;
+	size_t uses; /* by the order column */
+	size_t taken;
+	uint8_t *batch;
+};
+
+struct origin {
+	const struct mt_origin *origin;
+	uint64_t timestamp;
+};
+
+struct stream {
+	struct group *group;
+	struct origin *origin;
+	struct stream *leader;
+	uint8_t *last;
+	uint32_t number, generation;
+	uint16_t next_index;
+};
+
+struct mt_unpacker {
+	bool vector;
+	MT_VEC(struct origin) origins;
+	MT_VEC(struct group) groups;
+	MT_VEC(struct stream) streams;
+	MT_VEC(uint8_t) rows; /* each stream's last, and each group's batch */
+	const uint8_t *order_low, *order_high;
+	uint32_t count, at;
+	uint64_t host_ns;
+	struct mt_record record;
+};
+
+struct cursor {
+	const uint8_t *at;
+	size_t left;
+};
+
+struct mt_unpacker *mt_unpacker_new(void)
+{
+	struct mt_unpacker *unpacker = calloc(1, sizeof(*unpacker));
+
+	if (unpacker)
+		unpacker->vector = mt_use_avx2();
+	return unpacker;
+}
+
+void mt_unpacker_free(struct mt_unpacker *unpacker)
+{
+	if (!unpacker)
+		return;
+	free(unpacker->origins.items);
+	free(unpacker->groups.items);
+	free(unpacker->streams.items);
+	free(unpacker->rows.items);
+	free(unpacker);
+}
+
+static const uint8_t *take(struct cursor *cursor, size_t size)
+{
+	const uint8_t *bytes = cursor->at;
+
+	if (size > cursor->left)
+		return NULL;
+	cursor->at += size;
+	cursor->left -= size;
+	return bytes;
+}
+
+static bool take_into(struct cursor *cursor, void *to, size_t size)
+{
+	const uint8_t *bytes = take(cursor, size);
+
+	if (bytes)
+		memcpy(to, bytes, size);
+	return bytes;
+}
+
+static int malformed(struct mt_error *err, const char *part)
+{
+	return mt_fail(err, EBADMSG, "its %s are malformed", part);
+}
+
+static int load_origin(struct cursor *cursor, const struct mt_source_context *context,
+		       struct origin *origin, struct mt_error *err)
+{
+	struct mt_stored_origin stored;
+	struct mt_origin like = { 0 };
+
+	if (!take_into(cursor, &stored, sizeof(stored)) || stored.host_bytes >= sizeof(like.host) ||
+	    stored.device_bytes >= sizeof(like.device) ||
+	    !take_into(cursor, like.host, stored.host_bytes) ||
+	    !take_into(cursor, like.device, stored.device_bytes))
+		return malformed(err, "origins");
+	like.instance = stored.instance;
+	like.pid = stored.pid;
+	like.run = stored.run;
+	like.rank = stored.rank;
+	like.flags = stored.flags;
+	like.method = stored.method;
+	origin->timestamp = stored.timestamp;
+	return mt_source_origin(context, &like, &origin->origin, err);
+}
+
+/* Returns the columns, or NULL. */
+static const uint8_t *load_matrix(struct cursor *cursor, struct mt_matrix *matrix)
+{
+	matrix->mask = take(cursor, matrix->width / 8);
+	if (!matrix->mask)
+		return NULL;
+	return take(cursor, mt_mask_count(matrix->mask, matrix->width) * matrix->height);
+}
+
+static bool load_group(const struct mt_unpacker *unpacker, struct cursor *cursor,
+		       struct group *group)
+{
+	struct mt_group_header header;
+
+	if (!take_into(cursor, &header, sizeof(header)) || header.kind > UINT8_MAX ||
+	    header.size > MT_RECORD_BYTES_MAX || header.records > MT_BLOCK_RECORDS_MAX ||
+	    !header.streams || header.streams > header.records ||
+	    (mt_schema_of(header.kind) && !mt_record_size_ok(header.kind, header.size)))
+		return false;
+	*group = (struct group){
+		.kind = (uint8_t)header.kind,
+		.size = header.size,
+		.streams = header.streams,
+		.firsts = { sizeof(struct mt_stream_key) + mt_row_bytes(header.size),
+			    header.streams, NULL, unpacker->vector },
+		.records = { mt_row_bytes(header.size), header.records, NULL, unpacker->vector },
+	};
+	group->first_columns = load_matrix(cursor, &group->firsts);
+	group->record_columns = group->first_columns ? load_matrix(cursor, &group->records) : NULL;
+	return group->record_columns;
+}
+
+static size_t working_bytes(const struct group *group)
+{
+	return group->firsts.width * group->streams +
+	       group->records.width * MT_MIN(group->records.height, BATCH_ROWS);
+}
+
+static int load_groups(struct mt_unpacker *unpacker, struct cursor *cursor, struct mt_error *err)
+{
+	size_t streams = 0, full_bytes = 0, needed_bytes = 0;
+
+	for (size_t i = 0; i < unpacker->groups.count; i++) {
+		struct group *group = &unpacker->groups.items[i];
+
+		if (!load_group(unpacker, cursor, group))
+			return malformed(err, "groups");
+		streams += group->streams;
+		full_bytes += group->firsts.width * group->streams +
+			      group->records.width * group->records.height;
+		needed_bytes += working_bytes(group);
+	}
+	if (cursor->left || streams != unpacker->streams.count || full_bytes > MT_BLOCK_BYTES_MAX)
+		return malformed(err, "groups");
+	return mt_vec_reserve(&unpacker->rows, needed_bytes) ? 0 : mt_fail_memory(err);
+}
+
+static bool load_streams(struct mt_unpacker *unpacker, struct group *group, uint8_t *rows)
+{
+	const size_t width = group->firsts.width;
+
+	mt_columns_to_rows(&group->firsts, group->first_columns, 0, group->streams, rows);
+	for (size_t at = width; at < width * group->streams; at += MT_TILE_BYTES)
+		*(mt_tile *)(rows + at) += *(mt_tile *)(rows + at - width);
+	for (size_t i = 0; i < group->streams; i++, rows += width) {
+		struct mt_stream_key key;
+
+		memcpy(&key, rows, sizeof(key));
+		if (key.id >= unpacker->streams.count || key.leader >= unpacker->streams.count ||
+		    key.origin >= unpacker->origins.count || unpacker->streams.items[key.id].group)
+			return false;
+		unpacker->streams.items[key.id] = (struct stream){
+			.group = group,
+			.origin = &unpacker->origins.items[key.origin],
+			.leader = &unpacker->streams.items[key.leader],
+			.last = rows + sizeof(key),
+			.number = key.number,
+			.generation = key.generation,
+		};
+	}
+	group->batch = rows;
+	return true;
+}
+
+static inline size_t stream_id(const struct mt_unpacker *unpacker, uint32_t record)
+{
+	return unpacker->order_low[record] |
+	       (unpacker->order_high ? unpacker->order_high[record] << 8 : 0);
+}
+
+static bool check_order(struct mt_unpacker *unpacker, uint32_t records)
+{
+	for (uint32_t i = 0; i < records; i++) {
+		const size_t id = stream_id(unpacker, i);
+
+		if (id >= unpacker->streams.count)
+			return false;
+		unpacker->streams.items[id].group->uses++;
+	}
+	for (size_t i = 0; i < unpacker->groups.count; i++)
+		if (unpacker->groups.items[i].uses != unpacker->groups.items[i].records.height)
+			return false;
+	return true;
+}
+
+static int load_header(struct mt_unpacker *unpacker, struct cursor *cursor, uint32_t records,
+		       struct mt_error *err)
+{
+	struct mt_body_header header;
+
+	if (!take_into(cursor, &header, sizeof(header)) || !header.streams ||
+	    header.streams > records || header.groups > header.streams ||
+	    header.origins > header.streams)
+		return malformed(err, "counts");
+	if (!mt_vec_reserve(&unpacker->origins, header.origins) ||
+	    !mt_vec_reserve(&unpacker->groups, header.groups) ||
+	    !mt_vec_reserve(&unpacker->streams, header.streams))
+		return mt_fail_memory(err);
+	unpacker->origins.count = header.origins;
+	unpacker->groups.count = header.groups;
+	unpacker->streams.count = header.streams;
+	memset(unpacker->streams.items, 0, header.streams * sizeof(struct stream));
+	unpacker->host_ns = header.host_ns;
+	return 0;
+}
+
+int mt_unpacker_load(struct mt_unpacker *unpacker, const uint8_t *body, size_t size,
+		     uint32_t records, const struct mt_source_context *context,
+		     struct mt_error *err)
+{
+	struct cursor cursor = { body, size };
+	int ret = load_header(unpacker, &cursor, records, err);
+	const bool wide = unpacker->streams.count > 256;
+	size_t rows_at = 0;
+
+	unpacker->count = unpacker->at = 0;
+	for (size_t i = 0; !ret && i < unpacker->origins.count; i++)
+		ret = load_origin(&cursor, context, &unpacker->origins.items[i], err);
+	if (ret)
+		return ret;
+	unpacker->order_low = take(&cursor, wide ? 2 * (size_t)records : records);
+	if (!unpacker->order_low)
+		return malformed(err, "streams");
+	unpacker->order_high = wide ? unpacker->order_low + records : NULL;
+	ret = load_groups(unpacker, &cursor, err);
+	if (ret)
+		return ret;
+	for (size_t i = 0; i < unpacker->groups.count; i++) {
+		if (!load_streams(unpacker, &unpacker->groups.items[i],
+				  unpacker->rows.items + rows_at))
+			return malformed(err, "streams");
+		rows_at += working_bytes(&unpacker->groups.items[i]);
+	}
+	if (!check_order(unpacker, records))
+		return malformed(err, "streams");
+	unpacker->count = records;
+	return 0;
+}
+
+static uint8_t *next_row(struct group *group)
+{
+	const size_t slot = group->taken % BATCH_ROWS;
+
+	if (!slot)
+		mt_columns_to_rows(&group->records, group->record_columns, group->taken,
+				   MT_MIN(BATCH_ROWS, group->records.height - group->taken),
+				   group->batch);
+	group->taken++;
+	return group->batch + slot * group->records.width;
+}
+
+static void restore_cqe(struct origin *origin, uint8_t transforms, uint8_t *cqe)
+{
+	if (transforms & MT_STAMP_IS_STEP) {
+		origin->timestamp += mt_unzigzag(mt_le64(cqe + MT_CQE_STAMP_AT));
+		mt_put_be64(cqe + MT_CQE_STAMP_AT, origin->timestamp);
+	}
+	if (transforms & MT_SIGNATURE_IS_FOLDED)
+		cqe[MT_CQE_SIGNATURE_AT] = mt_cqe_fold(cqe);
+}
+
+static void restore_wqe(struct stream *leader, struct mt_row_head *head, uint8_t *wqe)
+{
+	const uint16_t index = (uint16_t)(mt_wqe_index(wqe) + leader->next_index);
+
+	mt_put_be16(wqe + 1, index);
+	leader->next_index = (uint16_t)(index + mt_wqe_blocks(wqe));
+	if (head->transforms & MT_POSITION_IS_RELATIVE)
+		head->position += (uint64_t)index * MT_WQE_BLOCK_BYTES;
+}
+
+const struct mt_record *mt_unpacker_next(struct mt_unpacker *unpacker)
+{
+	const struct stream *stream;
+	struct mt_row_head *head;
+	struct group *group;
+	uint8_t *row, *last;
+
+	if (unpacker->at == unpacker->count)
+		return NULL;
+	stream = &unpacker->streams.items[stream_id(unpacker, unpacker->at++)];
+	group = stream->group;
+	last = stream->last;
+	row = next_row(group);
+	for (size_t at = 0, width = group->records.width; at < width; at += MT_TILE_BYTES)
+		*(mt_tile *)(row + at) = *(mt_tile *)(last + at) += *(mt_tile *)(row + at);
+	head = (struct mt_row_head *)row;
+	mt_row_forget_steps(last, group->kind, group->size, head->transforms);
+	row += sizeof(*head);
+	if (group->kind == MT_CQE)
+		restore_cqe(stream->origin, head->transforms, row + group->size - MT_CQE_BYTES);
+	else if (group->kind == MT_SEND_WQE)
+		restore_wqe(stream->leader, head, row);
+	unpacker->host_ns += mt_unzigzag(head->host_step);
+	unpacker->record = (struct mt_record){
+		.origin = stream->origin->origin,
+		.data = row,
+		.host_ns = head->flags & MT_HAS_HOST_TIME ? unpacker->host_ns : 0,
+		.wr_id = head->wr_id,
+		.position = head->position,
+		.size = group->size,
+		.number = stream->number,
+		.generation = stream->generation,
+		.tid = head->tid,
+		.flags = head->flags,
+		.kind = group->kind,
+		.qp_type = head->qp_type < MT_QP_TYPE_COUNT ? head->qp_type : MT_QP_OTHER,
+	};
+	return &unpacker->record;
+}
