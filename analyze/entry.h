@@ -25,6 +25,8 @@ struct mt_entry {
 
 /* Fills role, and work and layout or completion, from the record alone. */
 void mt_entry_decode(struct mt_entry *entry, const struct mt_record *record, enum mt_qp_type type);
+/* The entry that posted a request, which must have a posting. */
+void mt_entry_of_request(struct mt_entry *entry, const struct mt_request *request);
 /* Returns how many there are. */
 uint32_t mt_entry_sges(const struct mt_entry *entry, struct mt_sge sges[MT_SGE_MAX]);
 

@@ -25,7 +25,7 @@ void mt_filter_free(struct mt_filter *filter);
 bool mt_filter_is_empty(const struct mt_filter *filter);
 /* Whether a request can be judged only once it has retired. */
 bool mt_filter_needs_outcome(const struct mt_filter *filter);
-/* Objects are judged by their run alone. */
+/* Objects are judged by their run alone, and losses always pass. */
 bool mt_filter_entry(const struct mt_filter *filter, const struct mt_entry *entry);
 bool mt_filter_request(const struct mt_filter *filter, const struct mt_request *request);
 

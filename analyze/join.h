@@ -6,13 +6,20 @@
 #include "trace/source.h"
 
 #define MT_QUEUES_MAX 500000
-/* Past either of these the oldest pending request retires as MT_LOST. */
-#define MT_PENDING_PER_QUEUE_MAX 65536
-#define MT_PENDING_MAX 500000
+#define MT_REGIONS_MAX 500000
+/*
+ * Past this much memory in pending requests, a queue's oldest send retires as MT_LOST, and a new
+ * receive is not kept: it becomes a request when it completes.
+ */
+#define MT_PENDING_BYTES_MAX (128 << 20)
 /* How many regions are remembered after they were freed. */
 #define MT_FREED_REGIONS_MAX 65536
 
-enum mt_stamp_format { MT_STAMP_AUTO, MT_STAMP_CYCLES, MT_STAMP_REALTIME };
+enum mt_stamp_format {
+	MT_STAMP_AUTO,
+	MT_STAMP_CYCLES,
+	MT_STAMP_REALTIME
+};
 
 struct mt_join_options {
 	const struct mt_filter *filter; /* may be NULL; the hooks see only what it selects */
@@ -22,10 +29,11 @@ struct mt_join_options {
 };
 
 /*
- * Each may be NULL, and returns 0 or a negative errno, which ends the join. For one record,
- * entry comes first. Every request is posted once and then retired once, at the same address.
- * Both come together if it has no posting, or if the filter needs its outcome. A queue's sends
- * retire in order. A request is valid until retired returns; an entry, during the call.
+ * Each may be NULL, and returns 0 or a negative errno, which ends the join. An entry comes before
+ * the request that it posts or completes. Every request is posted once and then retired once, at
+ * the same address. Both come together if it has no posting, or if the filter needs its outcome.
+ * A queue's sends retire in order, unless aborted. A request is valid until retired returns; an
+ * entry, during the call.
  */
 struct mt_join_hooks {
 	int (*entry)(void *arg, const struct mt_entry *entry, struct mt_error *err);
@@ -38,17 +46,19 @@ struct mt_join_hooks {
 /* What the user should be told about the records so far. */
 struct mt_join_notes {
 	uint64_t entries; /* before the filter */
+	uint64_t objects; /* other than losses */
 	uint64_t selected_entries; /* counted only if there is an entry hook */
 	uint64_t lost_entries; /* as far as they were counted */
 	uint64_t losses; /* records of loss, except MT_LOSS_WINDOW and MT_LOSS_FALLBACK */
 	uint64_t compressed_cqes; /* each stands for completions that cannot be joined */
 	uint64_t aborted_wqes;
-	uint64_t evicted_requests; /* past the limits above */
+	uint64_t evicted_requests; /* past MT_PENDING_BYTES_MAX */
 	uint32_t runs; /* the highest run seen */
 	bool simulated; /* some entry is the software device's */
 	bool unknown_rate; /* some timestamp was not converted, or only by fallback_khz */
 	bool guessed_realtime; /* some timestamp was taken for real time from its value */
-	bool untimed; /* a time filter met entries that have no time */
+	bool timed; /* some entry has a time */
+	bool untimed; /* none has, though the filter asks for one; set at the finish */
 };
 
 struct mt_join;

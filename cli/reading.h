@@ -15,12 +15,19 @@ extern const struct cli_option cli_follow_options[];
 const struct mt_join_options *cli_join_options(void);
 bool cli_following(void);
 
+struct cli_loss_text {
+	char text[512];
+};
+
+/* A loss in words, even if its own were scrubbed. */
+struct cli_loss_text cli_loss_text(const struct mt_loss_data *loss);
+
 /* Notes and losses are printed as they are read. Free the result with mt_inputs_free(). */
 int cli_inputs_new(char *const *paths, int count, bool reopen, struct mt_inputs **inputs,
 		   struct mt_error *err);
-/* Opens the inputs and runs them through a join. Fails if they hold no entry or object at all. */
+/* Runs the inputs through a join. Fails if they hold nothing, or not what the filter needs. */
 int cli_inputs_join(struct mt_inputs *inputs, struct mt_join *join, struct mt_error *err);
-/* Warns of what the join inferred or could not do: compressed CQEs, limits, a missing --run. */
+/* Warns of what the join inferred or could not do: compressed CQEs, limits, several runs. */
 void cli_join_warnings(const struct mt_join_notes *notes);
 /* Call it last: it sums up the losses, and returns status, or CLI_FAILED under --strict. */
 int cli_reading_status(int status);

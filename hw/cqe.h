@@ -26,7 +26,7 @@ enum mt_cqe_trait {
 	MT_CQE_HAS_HEADERS = 1 << 8, /* a good receive whose first 32 bytes are not payload */
 	MT_CQE_SIGNATURE = 1 << 9,
 	MT_CQE_TAG_MATCHING = 1 << 10,
-	MT_CQE_WHOLE = 1 << 11, /* not compressed, not invalid */
+	MT_CQE_WHOLE = 1 << 11, /* device bytes of a known layout: not compressed, not an ibv_wc */
 	MT_CQE_MAYBE_IB = 1 << 12, /* these three are set unless the context rules them out */
 	MT_CQE_MAYBE_ETHERNET = 1 << 13,
 	MT_CQE_MAYBE_RDMA = 1 << 14,
@@ -54,7 +54,8 @@ struct mt_completion {
 	enum mt_op op; /* of the WQE */
 	uint16_t wqe_counter;
 	uint8_t status; /* MT_STATUS_NONE for what completes nothing */
-	uint8_t syndrome, vendor_syndrome, hw_syndrome, hw_syndrome_type;
+	uint8_t syndrome, hw_syndrome, hw_syndrome_type;
+	uint32_t vendor_syndrome; /* a byte in a CQE, but other providers use more */
 };
 
 /* The half of a 64- or 128-byte entry that holds the fields. */

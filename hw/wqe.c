@@ -18,13 +18,6 @@ struct walk {
 	struct mt_wqe_layout *layout;
 };
 
-static void clear_layout(struct mt_wqe_layout *layout)
-{
-	memset(layout->at, 0xff, sizeof(layout->at));
-	layout->inline_bytes = 0;
-	layout->header_bytes = 0;
-}
-
 /* Steps over a segment and returns it, or NULL if the WQE ends first. */
 static const uint8_t *take(struct walk *walk, enum mt_segment segment, size_t bytes)
 {
@@ -221,7 +214,7 @@ void mt_send_wqe_decode(const uint8_t *wqe, size_t size, enum mt_qp_type type, s
 	/* Under ibv_wr_*() an unused immediate keeps the last lap's bytes. */
 	if (work->traits & (MT_WQE_HAS_IMM | MT_WQE_HAS_KEY))
 		work->imm = mt_be32(wqe + 12);
-	clear_layout(layout);
+	mt_wqe_layout_clear(layout);
 	take(&walk, MT_SEG_CTRL, UNIT);
 	if (op == MT_OP_UMR) {
 		take(&walk, MT_SEG_UMR, UMR_CONTROL_BYTES);
@@ -244,7 +237,7 @@ void mt_recv_wqe_decode(const uint8_t *wqe, size_t size, bool srq, struct mt_wor
 	struct walk walk = { wqe, size / UNIT * UNIT, 0, work, layout };
 
 	*work = (struct mt_work){ .op = MT_OP_RECV, .traits = MT_WQE_HAS_LENGTH | MT_WQE_SIGNALED };
-	clear_layout(layout);
+	mt_wqe_layout_clear(layout);
 	if (srq)
 		take(&walk, MT_SEG_SRQ_LINK, UNIT);
 	while (walk.at < walk.size && work->sge_count < MT_SGE_MAX) {

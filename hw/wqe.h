@@ -58,6 +58,13 @@ struct mt_wqe_layout {
 	uint16_t header_bytes; /* of the packet, from at[MT_SEG_ETH] + 14 */
 };
 
+static inline void mt_wqe_layout_clear(struct mt_wqe_layout *layout)
+{
+	memset(layout->at, 0xff, sizeof(layout->at));
+	layout->inline_bytes = 0;
+	layout->header_bytes = 0;
+}
+
 static inline uint16_t mt_wqe_index(const uint8_t *wqe)
 {
 	return mt_be16(wqe + 1);

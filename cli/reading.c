@@ -1,0 +1,243 @@
+#include "cli/reading.h"
+
+#include <stdio.h>
+#include <sys/resource.h>
+
+#include "base/units.h"
+#include "trace/schema.h"
+
+/* More than this many losses are only summed up. */
+#define LOSSES_SHOWN 10
+
+static struct mt_filter filter;
+static struct mt_join_options join_options = { .filter = &filter };
+static bool strict, follow;
+
+static struct {
+	uint64_t losses, entries;
+	bool uncounted; /* some loss has no count */
+	uint64_t skipped_files;
+} damage;
+
+static int parse_qpns(const struct cli_option *option, const char *text, struct mt_error *err)
+{
+	return mt_filter_add_qpns(option->target, text, err);
+}
+
+static int parse_opcodes(const struct cli_option *option, const char *text, struct mt_error *err)
+{
+	return mt_filter_add_opcodes(option->target, text, err);
+}
+
+static int parse_bound(const struct cli_option *option, const char *text, struct mt_error *err)
+{
+	const int ret = cli_time(option, text, err);
+
+	*(option->target == &filter.from_ns ? &filter.has_from : &filter.has_to) = true;
+	if (!ret && filter.has_from && filter.has_to && filter.from_ns > filter.to_ns)
+		return mt_fail(err, EINVAL, "--from is later than --to");
+	return ret;
+}
+
+static const char *const stamp_formats[] = { "auto", "cycles", "realtime", NULL };
+
+const struct cli_option cli_reading_options[] = {
+	{ .name = "qpn",
+	  .value = "N,...",
+	  .parse = parse_qpns,
+	  .target = &filter,
+	  .help = "only these QPs" },
+	{ .name = "opcode",
+	  .value = "NAME,...",
+	  .parse = parse_opcodes,
+	  .target = &filter,
+	  .help = "only these operations (SEND, RDMA_WRITE, RECV...) or CQE opcodes (RESP_SEND...)" },
+	{ .name = "errors",
+	  .parse = cli_flag,
+	  .target = &filter.errors,
+	  .help = "only what failed" },
+	{ .name = "run",
+	  .value = "N",
+	  .parse = cli_u32,
+	  .target = &filter.run,
+	  .min = 1,
+	  .help = "only this run, from 1, of a log that holds several" },
+	{ .name = "from",
+	  .value = "TIME",
+	  .parse = parse_bound,
+	  .target = &filter.from_ns,
+	  .help = "only from this time after the start, as 20us, 1.5ms or 2s; a bare number is ns" },
+	{ .name = "to",
+	  .value = "TIME",
+	  .parse = parse_bound,
+	  .target = &filter.to_ns,
+	  .help = "only up to this time" },
+	{ .name = "clock-khz",
+	  .value = "N",
+	  .parse = cli_u64,
+	  .target = &join_options.clock_khz,
+	  .min = 1,
+	  .max = 1e8,
+	  .help = "the NIC's clock rate: hca_core_clock in ibv_devinfo -v [the trace's]" },
+	{ .name = "timestamp-format",
+	  .parse = cli_choice,
+	  .target = &join_options.stamp_format,
+	  .choices = stamp_formats,
+	  .help = "how to read a CQE's timestamp [auto]" },
+	{ .name = "strict",
+	  .parse = cli_flag,
+	  .target = &strict,
+	  .help = "exit 2 if the input is damaged or has lost entries" },
+	{ NULL },
+};
+
+const struct cli_option cli_follow_options[] = {
+	{ .name = "follow",
+	  .letter = 'f',
+	  .parse = cli_flag,
+	  .target = &follow,
+	  .help = "keep reading as the input grows, as tail -F does, until Ctrl-C" },
+	{ NULL },
+};
+
+const struct mt_join_options *cli_join_options(void)
+{
+	return &join_options;
+}
+
+bool cli_following(void)
+{
+	return follow;
+}
+
+static void print_note(void *arg, const char *input, const char *text)
+{
+	(void)arg;
+	cli_warn("%s: %s", input, text);
+}
+
+static void print_skipped(void *arg, const char *reason, bool from_directory)
+{
+	(void)arg;
+	damage.skipped_files += !from_directory;
+	cli_warn("skipped: %s", reason);
+}
+
+static void print_loss(void *arg, const char *input, const struct mt_record *record)
+{
+	struct mt_loss_data loss;
+
+	(void)arg;
+	mt_record_get(record, &loss, sizeof(loss));
+	if (loss.cause == MT_LOSS_WINDOW)
+		return;
+	if (loss.cause != MT_LOSS_FALLBACK) {
+		damage.entries += loss.entries;
+		damage.uncounted |= !loss.entries;
+		if (damage.losses++ >= LOSSES_SHOWN)
+			return;
+	}
+	cli_warn("%s: %s%s", input,
+		 record->flags & MT_FOUND_NOW ? "" : "as it was made: ", cli_loss_text(&loss).text);
+}
+
+struct cli_loss_text cli_loss_text(const struct mt_loss_data *loss)
+{
+	struct cli_loss_text shown;
+	const char *cause = mt_loss_name(loss->cause);
+
+	if (loss->text[0])
+		mt_copy_text(shown.text, sizeof(shown.text), loss->text);
+	else
+		snprintf(shown.text, sizeof(shown.text), "%s entries are missing (%s)",
+			 loss->entries ? mt_show_count(loss->entries).text : "some",
+			 cause ? cause : "unknown cause");
+	return shown;
+}
+
+/* The files of a large job are all open at once. */
+static void allow_many_files(void)
+{
+	struct rlimit limit;
+
+	if (!getrlimit(RLIMIT_NOFILE, &limit) && limit.rlim_cur < limit.rlim_max) {
+		limit.rlim_cur = limit.rlim_max;
+		setrlimit(RLIMIT_NOFILE, &limit);
+	}
+}
+
+int cli_inputs_new(char *const *paths, int count, bool reopen, struct mt_inputs **inputs,
+		   struct mt_error *err)
+{
+	const struct mt_input_options options = {
+		.follow_until = follow ? cli_catch_stop() : NULL,
+		.reopen = reopen,
+		.note = print_note,
+		.loss = print_loss,
+		.skipped = print_skipped,
+	};
+
+	allow_many_files();
+	return mt_inputs_new((const char *const *)paths, (size_t)count, &options, inputs, err);
+}
+
+int cli_inputs_join(struct mt_inputs *inputs, struct mt_join *join, struct mt_error *err)
+{
+	const struct mt_join_notes *notes = mt_join_notes(join);
+	struct mt_source *source;
+	int ret = mt_inputs_open(inputs, &source, err);
+
+	if (ret)
+		return ret;
+	ret = mt_join_run(join, source, err);
+	source->close(source);
+	if (ret)
+		return ret;
+	if (!notes->entries && !notes->objects && !follow)
+		return mt_fail(err, ENODATA, "%s holds no whole record",
+			       mt_inputs_count(inputs) == 1 ? mt_inputs_path(inputs, 0) :
+							      "the input");
+	if (filter.run > MT_MAX(notes->runs, 1) && !follow)
+		return mt_fail(err, EINVAL, "there is no run %u: the input has %u", filter.run,
+			       MT_MAX(notes->runs, 1));
+	if (notes->untimed)
+		return mt_fail(
+			err, EINVAL, "--from and --to need times, and the input has none%s",
+			notes->unknown_rate ? " until --clock-khz gives the NIC's clock rate" : "");
+	return 0;
+}
+
+void cli_join_warnings(const struct mt_join_notes *notes)
+{
+	if (notes->runs > 1 && !filter.run)
+		cli_note("the input holds %u runs; --run N chooses one", notes->runs);
+	if (notes->compressed_cqes)
+		cli_warn(
+			"%s compressed CQE%s could not be expanded: the completions inside are missing",
+			mt_show_count(notes->compressed_cqes).text,
+			mt_plural(notes->compressed_cqes));
+	if (notes->aborted_wqes)
+		cli_note("%s WQE%s of the log had been aborted, and so never sent",
+			 mt_show_count(notes->aborted_wqes).text, mt_plural(notes->aborted_wqes));
+	if (notes->evicted_requests)
+		cli_warn("too many requests were pending at once (the limit is %s of them): "
+			 "%s were not joined to their completions",
+			 mt_show_bytes(MT_PENDING_BYTES_MAX).text,
+			 mt_show_count(notes->evicted_requests).text);
+	if (notes->guessed_realtime)
+		cli_note("the timestamps look like dates, and were read as real time; "
+			 "--timestamp-format cycles says otherwise");
+}
+
+int cli_reading_status(int status)
+{
+	if (damage.losses > 1 && damage.entries)
+		cli_warn("%s%s entries are missing, in %s places",
+			 damage.uncounted ? "at least " : "", mt_show_count(damage.entries).text,
+			 mt_show_count(damage.losses).text);
+	else if (damage.losses > LOSSES_SHOWN)
+		cli_warn("entries are missing in %s places", mt_show_count(damage.losses).text);
+	if (strict && status != CLI_FAILED && (damage.losses || damage.skipped_files))
+		return cli_fail("the input is not whole (--strict)");
+	return status;
+}
