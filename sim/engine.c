@@ -6,6 +6,8 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "sim/agenda.h"
 #include "sim/clock.h"
@@ -302,6 +304,30 @@ static void run_until_stopped(void)
 	}
 }
 
+/*
+ * Since Linux 6.12 a thread that asks for a short time slice takes the core as soon as it wakes.
+ * Otherwise, with a spinning program on every core, it waits for milliseconds.
+ */
+static void ask_for_short_slices(void)
+{
+	struct {
+		uint32_t size;
+		uint32_t policy;
+		uint64_t flags;
+		int32_t nice;
+		uint32_t priority;
+		uint64_t runtime_ns;
+		uint64_t deadline_ns;
+		uint64_t period_ns;
+	} attributes = { 0 };
+
+	if (syscall(SYS_sched_getattr, 0, &attributes, sizeof(attributes), 0) ||
+	    attributes.policy != SCHED_OTHER)
+		return;
+	attributes.runtime_ns = 100000;
+	syscall(SYS_sched_setattr, 0, &attributes, 0);
+}
+
 static void *thread_main(void *unused)
 {
 	int result = sim_node_join();
@@ -309,6 +335,7 @@ static void *thread_main(void *unused)
 	(void)unused;
 	prctl(PR_SET_NAME, "mlx5trace-sim");
 	prctl(PR_SET_TIMERSLACK, 1000);
+	ask_for_short_slices();
 	engine.join_result = result;
 	engine.running = !result;
 	sem_post(&engine.joined);

@@ -114,20 +114,29 @@ void sim_events_forget(void)
 	notifying = NULL;
 }
 
-/* As on hardware, any CQE beyond the index that the program armed with is cause for an event. */
+/* Whether the CQ has got beyond an index, of which only the low bits are known. */
+static bool is_beyond(const struct sim_cq *cq, uint32_t newest, uint32_t index)
+{
+	uint32_t ahead = (newest - index) & SIM_CQE_INDEX_MASK;
+
+	return ahead && ahead <= cq->shared->size;
+}
+
+/* A CQE is cause for an event if it was unpolled when the CQ was armed, and has not had one. */
 static bool notify(struct sim_cq *cq)
 {
 	struct ib_uverbs_comp_event_desc event = { .cq_handle = cq->object.user_handle };
 	uint32_t record = atomic_load(arm_record(cq));
 	uint32_t request = be32toh(record);
+	bool solicited_only = request & MLX5_CQ_DB_REQ_NOT_SOL;
 	uint32_t newest;
-	uint32_t ahead;
+	uint32_t known;
 
 	if (record == NOT_ARMED)
 		return false;
-	newest = request & MLX5_CQ_DB_REQ_NOT_SOL ? cq->shared->solicited : cq->shared->produced;
-	ahead = (newest - request) & SIM_CQE_INDEX_MASK;
-	if (!ahead || ahead > cq->shared->size ||
+	newest = solicited_only ? cq->shared->solicited : cq->shared->produced;
+	known = is_beyond(cq, cq->notified, request) ? cq->notified : request;
+	if (!is_beyond(cq, newest, known) ||
 	    !atomic_compare_exchange_strong(arm_record(cq), &record, NOT_ARMED))
 		return false;
 	if (!post(cq->channel, &event, sizeof(event))) {
@@ -136,6 +145,8 @@ static bool notify(struct sim_cq *cq)
 		atomic_compare_exchange_strong(arm_record(cq), &unarmed, record);
 		return false;
 	}
+	/* A NIC would have sent the event with the first CQE, however many we find. */
+	cq->notified = solicited_only ? newest : known + 1;
 	cq->completion_events++;
 	return true;
 }

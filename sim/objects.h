@@ -63,6 +63,7 @@ struct sim_cq {
 	struct sim_channel *channel;
 	struct sim_cq *next_notifying;
 	uint32_t completion_events;
+	uint32_t notified; /* the index after the CQE that caused the last event */
 };
 
 struct sim_request {
