@@ -6,6 +6,9 @@
 
 /* clang-format off */
 #define CLI_COMMANDS(X) \
+	/* hidden */ \
+	X(manual) \
+	X(completion) \
 	/* capture */ \
 	/* read */ \
 	/* analyse */ \

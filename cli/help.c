@@ -9,6 +9,20 @@
 #define WIDTH 80
 #define HELP_COLUMN 28
 
+const struct cli_option cli_help_option = { .name = "help",
+					    .letter = 'h',
+					    .help = "show the usage" };
+
+const char cli_help_purpose[] =
+	"Record what a program asked of a ConnectX NIC and what the NIC answered,\n"
+	"explain it, and play it again.\n";
+
+const char cli_help_conventions[] =
+	"An INPUT is a trace, a text log or a packet capture, plain or zstd-compressed;\n"
+	"a directory of them; or - for standard input.\n\n"
+	"Exit status: 0 done, 1 a finding, 2 bad usage or a failure, 3 inconclusive.\n"
+	"'mlx5trace COMMAND --help' describes one command; --version gives the release.\n";
+
 struct cli_label cli_value_label(const struct cli_option *option)
 {
 	struct cli_label label = { "" };
@@ -64,9 +78,6 @@ static void print_option(struct mt_out *out, const struct cli_option *option)
 
 int cli_help_command(const struct cli_command *command)
 {
-	static const struct cli_option help = { .name = "help",
-						.letter = 'h',
-						.help = "show this" };
 	struct mt_out *out = cli_stdout();
 
 	mt_out_printf(out, "Usage: mlx5trace %s [OPTION]... %s\n\n", command->name,
@@ -76,7 +87,7 @@ int cli_help_command(const struct cli_command *command)
 	for (size_t i = 0; i < CLI_TABLES_MAX && command->options[i]; i++)
 		for (const struct cli_option *option = command->options[i]; option->name; option++)
 			print_option(out, option);
-	print_option(out, &help);
+	print_option(out, &cli_help_option);
 	if (command->examples)
 		mt_out_str(out, "\nExamples:\n");
 	for (const char *line = command->examples; line && *line;) {
@@ -90,16 +101,10 @@ int cli_help_command(const struct cli_command *command)
 
 void cli_help_overview(struct mt_out *out)
 {
-	mt_out_str(out, "Usage: mlx5trace COMMAND [OPTION]... [INPUT]...\n\n"
-			"Record what a program asked of a ConnectX NIC and what the NIC answered,\n"
-			"explain it, and play it again.\n\nCommands:\n");
+	mt_out_printf(out, "Usage: mlx5trace COMMAND [OPTION]... [INPUT]...\n\n%s\nCommands:\n",
+		      cli_help_purpose);
 	for (const struct cli_command *const *command = cli_commands; *command; command++)
 		if (!(*command)->hidden)
 			mt_out_printf(out, "  %-9s %s\n", (*command)->name, (*command)->summary);
-	mt_out_str(
-		out,
-		"\nAn INPUT is a trace, a text log or a packet capture, plain or zstd-compressed;\n"
-		"a directory of them; or - for standard input.\n\n"
-		"Exit status: 0 done, 1 a finding, 2 bad usage or a failure, 3 inconclusive.\n"
-		"'mlx5trace COMMAND --help' describes one command; --version gives the release.\n");
+	mt_out_printf(out, "\n%s", cli_help_conventions);
 }

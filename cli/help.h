@@ -5,6 +5,10 @@
 #include "base/out.h"
 #include "cli/options.h"
 
+/* The man pages have these too. */
+extern const struct cli_option cli_help_option;
+extern const char cli_help_purpose[], cli_help_conventions[];
+
 struct cli_label {
 	char text[128];
 };
