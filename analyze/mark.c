@@ -1,0 +1,95 @@
+#include "analyze/mark.h"
+
+#include <stdio.h>
+
+#include "trace/schema.h"
+
+static bool start(struct mt_mark *mark, enum mt_mark_kind kind, const char *name, uint32_t qpn)
+{
+	*mark = (struct mt_mark){ .kind = kind, .name = name ? name : "unknown", .qpn = qpn };
+	return true;
+}
+
+static bool take_completion(struct mt_mark *mark, const struct mt_completion *completion)
+{
+	if (completion->traits & MT_CQE_SIGNATURE)
+		return start(mark, MT_MARK_ERROR, mt_cqe_opcode_name(completion->opcode),
+			     MT_NO_NUMBER);
+	if (completion->status == MT_STATUS_SUCCESS || completion->status == MT_STATUS_NONE ||
+	    completion->status == MT_STATUS_FLUSH)
+		return false;
+	start(mark, MT_MARK_ERROR, mt_status_name(completion->status), completion->qpn);
+	snprintf(mark->detail, sizeof(mark->detail), "%s, vendor syndrome 0x%x",
+		 mt_status_text(completion->status), completion->vendor_syndrome);
+	return true;
+}
+
+static bool take_line(struct mt_mark *mark, const struct mt_record *record)
+{
+	struct mt_error_line_data line;
+
+	mt_record_get(record, &line, sizeof(line));
+	if (line.flags & MT_LINE_HAS_STATUS && line.status == MT_STATUS_FLUSH)
+		return false;
+	start(mark, MT_MARK_ERROR,
+	      line.flags & MT_LINE_HAS_STATUS ? mt_status_name(line.status) : NULL, record->number);
+	mt_copy_text(mark->detail, sizeof(mark->detail), line.text);
+	return true;
+}
+
+static bool take_loss(struct mt_mark *mark, const struct mt_record *record)
+{
+	struct mt_loss_data loss;
+
+	mt_record_get(record, &loss, sizeof(loss));
+	start(mark, MT_MARK_LOSS, mt_loss_name(loss.cause),
+	      loss.element == MT_OF_QP ? record->number : MT_NO_NUMBER);
+	mt_copy_text(mark->detail, sizeof(mark->detail), loss.text);
+	return true;
+}
+
+static bool take_wire_event(struct mt_mark *mark, const struct mt_record *record)
+{
+	struct mt_wire_event_data event;
+
+	mt_record_get(record, &event, sizeof(event));
+	start(mark, MT_MARK_WIRE, mt_wire_event_name(event.event), record->number);
+	if (event.event == MT_WIRE_PFC)
+		snprintf(mark->detail, sizeof(mark->detail), "priorities 0x%x", event.code);
+	else
+		snprintf(mark->detail, sizeof(mark->detail), "PSN %u, code 0x%x", event.psn,
+			 event.code);
+	return true;
+}
+
+static bool take_async(struct mt_mark *mark, const struct mt_record *record)
+{
+	struct mt_async_data event;
+
+	mt_record_get(record, &event, sizeof(event));
+	return start(mark, MT_MARK_ASYNC, mt_async_event_name(event.type),
+		     event.element == MT_OF_QP ? record->number : MT_NO_NUMBER);
+}
+
+bool mt_mark_take(struct mt_mark *mark, const struct mt_entry *entry)
+{
+	switch (entry->record->kind) {
+	case MT_ERROR_LINE:
+		return take_line(mark, entry->record);
+	case MT_LOSS:
+		return take_loss(mark, entry->record);
+	case MT_WIRE_EVENT:
+		return take_wire_event(mark, entry->record);
+	case MT_ASYNC_EVENT:
+		return take_async(mark, entry->record);
+	default:
+		return entry->role == MT_COMPLETES && take_completion(mark, &entry->completion);
+	}
+}
+
+const char *mt_mark_kind_name(enum mt_mark_kind kind)
+{
+	static const char *const names[] = { "error", "loss", "wire event", "asynchronous event" };
+
+	return names[kind];
+}

@@ -1,0 +1,26 @@
+/* The records that a picture shows as marks in time. */
+#ifndef MT_ANALYZE_MARK_H
+#define MT_ANALYZE_MARK_H
+
+#include "analyze/entry.h"
+
+enum mt_mark_kind {
+	MT_MARK_ERROR, /* not a flush */
+	MT_MARK_LOSS,
+	MT_MARK_WIRE,
+	MT_MARK_ASYNC,
+	MT_MARK_KINDS,
+};
+
+struct mt_mark {
+	enum mt_mark_kind kind;
+	const char *name; /* "REM_ACCESS_ERR", "nak" */
+	uint32_t qpn; /* or MT_NO_NUMBER */
+	char detail[512]; /* may be empty; input text */
+};
+
+/* False if the entry is no mark. */
+bool mt_mark_take(struct mt_mark *mark, const struct mt_entry *entry);
+const char *mt_mark_kind_name(enum mt_mark_kind kind); /* "error" */
+
+#endif
