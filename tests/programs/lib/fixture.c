@@ -64,8 +64,12 @@ static void find_address(struct fx_device *device)
 
 struct fx_device fx_open(void)
 {
+	return fx_open_named(getenv("FX_DEVICE"));
+}
+
+struct fx_device fx_open_named(const char *name)
+{
 	struct ibv_device **list = ibv_get_device_list(NULL);
-	const char *name = getenv("FX_DEVICE");
 	struct fx_device device = { 0 };
 	int i = 0;
 

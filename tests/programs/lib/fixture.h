@@ -64,6 +64,7 @@ struct fx_end {
 
 /* The first device, or the one that the variable FX_DEVICE names. */
 struct fx_device fx_open(void);
+struct fx_device fx_open_named(const char *name);
 void fx_close(struct fx_device *device);
 
 /* A zeroed, page-aligned buffer at mr->addr. */
