@@ -114,7 +114,7 @@ static const struct mt_member wire_message_members[] = {
 static const struct mt_member wire_event_members[] = {
 	NUMBER(wait_ns), NAMED(event, mt_wire_event_name), HEX(code, PUBLIC), NUMBER(psn),
 	HEX(destination_qpn, PUBLIC), BYTES(source, IDENTITY), BYTES(destination, IDENTITY),
-	END
+	NUMBER(pause_quanta), END
 };
 #undef DATA
 

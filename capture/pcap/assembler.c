@@ -279,6 +279,9 @@ static void give_notes(const struct mt_assembler *assembler)
 		"QPs whose PSNs did not tell them apart, so that responses were matched by order");
 	note_count(assembler, assembler->paths.forgotten_flows,
 		   "quiet flows that were forgotten to make room");
+	note_count(
+		assembler, assembler->paths.counts.unanswered_flows,
+		"flows without any response, as when the peer is gone or only one direction was captured");
 	if (counts->rejections)
 		mt_source_note(&assembler->context,
 			       "connections rejected: %" PRIu64 ", the last for CM reason %u",

@@ -247,6 +247,8 @@ void mt_flow_init(struct mt_flow *flow, struct mt_flow_counts *counts)
 
 void mt_flow_reset(struct mt_flow *flow)
 {
+	flow->counts->unanswered_flows += flow->unacked && !flow->sequence.answered &&
+					  flow->unacked->held.record.qp_type != MT_QP_UC;
 	while (!TAILQ_EMPTY(&flow->messages))
 		mt_message_close(TAILQ_FIRST(&flow->messages));
 	/* Where there are responses, a hole that none has passed is a loss on the wire. */

@@ -169,13 +169,17 @@ static struct mt_route *best_candidate(struct mt_path *path, const struct mt_pac
 				       bool *alone)
 {
 	struct mt_route *best = NULL;
-	struct mt_route *candidate;
+	struct mt_route *next = TAILQ_FIRST(&path->loose);
 	unsigned int best_rank = 0;
 
-	TAILQ_FOREACH(candidate, &path->loose, by_path)
-	{
+	while (next) {
+		struct mt_route *candidate = next;
 		const unsigned int its_rank = rank(candidate, packet);
 
+		next = TAILQ_NEXT(candidate, by_path);
+		/* Its next request brings it back. */
+		if (candidate->peer && !candidate->flow.unacked)
+			set_loose(candidate, false);
 		if (its_rank > best_rank) {
 			best = candidate;
 			best_rank = its_rank;

@@ -73,6 +73,11 @@ static ssize_t read_stream(void *cookie, char *buffer, size_t size)
 	return -1;
 }
 
+static int name_input(const struct reader *reader, int ret, struct mt_error *err)
+{
+	return ret ? mt_fail(err, -ret, "%s: %s", mt_stream_name(reader->stream), err->text) : 0;
+}
+
 static int finish(struct reader *reader, bool damaged, struct mt_error *err)
 {
 	const char *cut = mt_stream_damage(reader->stream);
@@ -84,7 +89,7 @@ static int finish(struct reader *reader, bool damaged, struct mt_error *err)
 		return mt_fail(err, -reader->stream_status, "%s", reader->stream_error.text);
 	else if (!cut && damaged)
 		cut = pcap_geterr(reader->pcap);
-	return mt_assembler_finish(reader->assembler, cut, err);
+	return name_input(reader, mt_assembler_finish(reader->assembler, cut, err), err);
 }
 
 static int read_frame(struct reader *reader, struct mt_error *err)
@@ -101,7 +106,7 @@ static int read_frame(struct reader *reader, struct mt_error *err)
 	 */
 	frame->time_ns =
 		(uint32_t)header->ts.tv_sec * (uint64_t)MT_NS_PER_S + (uint32_t)header->ts.tv_usec;
-	return mt_assembler_push(reader->assembler, frame, err);
+	return name_input(reader, mt_assembler_push(reader->assembler, frame, err), err);
 }
 
 static int next(struct mt_source *source, const struct mt_record **record, struct mt_error *err)
@@ -160,7 +165,7 @@ static int choose_framing(struct reader *reader, struct mt_error *err)
 		}
 	}
 	return mt_fail(
-		err, ENOTSUP,
+		err, EBADMSG,
 		"its packets are of link type %d (%s); those that can be read are Ethernet, Linux cooked, ERF, InfiniBand and raw IP",
 		link_type, name ? name : "unknown");
 }
@@ -181,6 +186,7 @@ int mt_pcap_open(struct mt_stream *stream, const struct mt_source_context *conte
 	if (!ret)
 		ret = mt_assembler_new(context, &reader->assembler, err);
 	if (ret) {
+		ret = name_input(reader, ret, err);
 		close_reader(&reader->source);
 		return ret;
 	}
@@ -193,12 +199,12 @@ int mt_pcap_open(struct mt_stream *stream, const struct mt_source_context *conte
 int mt_pcap_open(struct mt_stream *stream, const struct mt_source_context *context,
 		 struct mt_source **source, struct mt_error *err)
 {
-	(void)stream;
 	(void)context;
 	(void)source;
 	return mt_fail(
 		err, ENOTSUP,
-		"this is a packet capture, and mlx5trace was built without libpcap; install libpcap-dev (libpcap-devel) and build it again");
+		"%s is a packet capture, and mlx5trace was built without libpcap; install libpcap-dev (libpcap-devel) and build it again",
+		mt_stream_name(stream));
 }
 
 #endif
