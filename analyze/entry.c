@@ -66,6 +66,8 @@ static void decode_wire_message(struct mt_work *work, const struct mt_record *re
 	};
 	work->traits = traits_of_op(work->op) | MT_WQE_SIGNALED | MT_WQE_HAS_DESTINATION |
 		       (message.flags & MT_WIRE_SOLICITED ? MT_WQE_SOLICITED : 0);
+	if (message.flags & MT_WIRE_PARTIAL)
+		work->traits &= ~MT_WQE_HAS_LENGTH;
 }
 
 static void decode_good_receive(struct mt_completion *completion, const struct mt_wc_data *wc)

@@ -5,7 +5,7 @@
 #include "analyze/request.h"
 
 enum mt_role {
-	MT_OTHER,
+	MT_OTHER, /* also a message on the wire that a recorded QP, its queue, has posted */
 	MT_POSTS, /* a WQE, a verbs work request or a message on the wire: work is valid */
 	MT_COMPLETES, /* a CQE or an ibv_wc: completion is valid */
 };
@@ -20,7 +20,7 @@ struct mt_entry {
 	struct mt_work work;
 	struct mt_wqe_layout layout; /* every segment is absent unless the record is a WQE */
 	struct mt_completion completion;
-	const struct mt_request *request; /* the pending one that it completes, or NULL */
+	const struct mt_request *request; /* the pending one that it completes or delays, or NULL */
 };
 
 /* Fills role, and work and layout or completion, from the record alone. */

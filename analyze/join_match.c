@@ -169,6 +169,8 @@ int mt_match_post(struct mt_join *join, const struct mt_entry *entry, struct mt_
 	pending = mt_pending_new(join, entry);
 	if (!pending)
 		return mt_fail_memory(err);
+	if (!receive)
+		mt_sender_post(state, pending);
 	ret = mt_pending_post(join, pending, list, err);
 	if (entry->record->kind == MT_SRQ_WQE &&
 	    !mt_map_put(&join->pending_by_slot, entry->queue->index, entry->work.index, pending))

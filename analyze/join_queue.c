@@ -125,13 +125,16 @@ int mt_queue_describe(struct mt_join *join, struct mt_entry *entry, struct mt_er
 	const struct mt_record *record = entry->record;
 	const enum mt_queue_class class = record->kind == MT_QP ? MT_CLASS_QP : MT_CLASS_SRQ;
 	struct mt_queue_state *state;
-	const int ret = mt_queue_get(join, record->origin, class, record->number,
-				     record->generation, &state, err);
+	int ret = mt_queue_get(join, record->origin, class, record->number, record->generation,
+			       &state, err);
 
 	if (ret)
 		return ret;
 	entry->queue = &state->queue;
-	return class == MT_CLASS_QP ? describe_qp(join, state, record, err) : 0;
+	if (class != MT_CLASS_QP)
+		return 0;
+	ret = describe_qp(join, state, record, err);
+	return ret ? ret : mt_sender_describe(join, state, entry->at_ns, err);
 }
 
 static int end_process(struct mt_join *join, const struct mt_origin *origin, struct mt_error *err)

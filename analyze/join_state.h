@@ -11,6 +11,7 @@ struct mt_pending {
 	struct mt_request request;
 	struct mt_pending *next, *previous;
 	struct mt_pending_list *list; /* that it is on, if any */
+	uint32_t first_psn, psn_count; /* of a send; a recorded one's count from its QP's first */
 	bool announced; /* the posted hook has seen it */
 	struct mt_record record;
 	uint8_t data[];
@@ -31,10 +32,23 @@ enum mt_queue_class {
 	MT_CLASS_WIRE
 };
 
+/* What ties a recorded QP to its packets. */
+struct mt_sender {
+	struct mt_queue_state *next_of_number; /* among UD QPs */
+	uint64_t address; /* of a UD QP, hashed; 0 until a datagram shows it */
+	uint64_t gaps; /* the join's, when psns_used was 0 */
+	int64_t active_ns;
+	uint32_t psns_used;
+	bool counted; /* it was seen before its first send */
+	bool listed;
+};
+
 struct mt_queue_state {
 	struct mt_queue queue;
 	struct mt_pending_list sends, recvs;
 	struct mt_qp_data *attr;
+	struct mt_sender sender;
+	uint64_t wire_key; /* of a flow: the latest of its messages' keys in on_wire */
 	struct mt_queue_state *next_of_process;
 	struct mt_queue_state *next_of_ends; /* with the same own and peer QP numbers */
 	bool connected; /* it is on such a chain */
@@ -74,6 +88,7 @@ struct mt_join {
 	struct mt_pending *spare;
 	struct mt_map pending_by_slot; /* of SRQs */
 	struct mt_heap on_wire; /* messages, by when they complete */
+	struct mt_map senders; /* recorded QPs, by what their packets say */
 };
 
 static inline struct mt_queue_state *mt_queue_state_of(const struct mt_queue *queue)
@@ -120,6 +135,20 @@ int mt_wire_post(struct mt_join *join, const struct mt_entry *entry, struct mt_e
 /* Retires the messages that have completed by then. */
 int mt_wire_advance(struct mt_join *join, int64_t now_ns, struct mt_error *err);
 void mt_wire_free(struct mt_join *join);
+
+/* join_sender.c: which recorded QP sent a packet. */
+/* For each record of a QP, and each of its sends. */
+int mt_sender_describe(struct mt_join *join, struct mt_queue_state *state, int64_t now_ns,
+		       struct mt_error *err);
+void mt_sender_post(struct mt_queue_state *state, struct mt_pending *pending);
+/* Whether no send is missing since the QP was connected, so that first_psn can be trusted. */
+bool mt_sender_knows_psns(const struct mt_join *join, const struct mt_queue_state *state);
+/* Both give NULL if the sender was not recorded. */
+struct mt_queue_state *mt_sender_of_flow(const struct mt_join *join, const uint8_t destination[16],
+					 uint32_t destination_qpn, int64_t now_ns);
+struct mt_queue_state *mt_sender_of_datagram(struct mt_join *join,
+					     const struct mt_wire_message_data *message,
+					     int64_t now_ns);
 
 /* join_region.c: memory regions. */
 int mt_regions_apply(struct mt_regions *regions, const struct mt_entry *entry,

@@ -41,7 +41,7 @@ struct mt_region {
 enum mt_outcome {
 	MT_PENDING,
 	MT_COMPLETED, /* by a completion of its own, good or bad */
-	MT_COVERED, /* unsignaled, and known to be done from a later completion */
+	MT_COVERED, /* unsignaled, and known to be done from a later completion; or UC or UD packets */
 	MT_OUTSTANDING, /* no completion by the end of its queue or of the trace */
 	MT_LOST, /* its completion is missing from the trace */
 	MT_ABORTED, /* printed in a log but never posted: not a request after all */
