@@ -6,6 +6,8 @@
 
 #define MT_DEFAULT_THRESHOLD_PERCENT 5.0
 #define MT_RUNS_MAX 1000
+/* A run with fewer timed completions than this is not judged. */
+#define MT_SAMPLES_MIN 20
 
 struct mt_run;
 

@@ -23,6 +23,10 @@ enum mt_interval {
 	MT_INTERVAL_COUNT,
 };
 
+/* The intervals that may be called latency, the best first. */
+#define MT_LATENCY_KINDS 3
+extern const enum mt_interval mt_latency_kinds[MT_LATENCY_KINDS];
+
 /* When good requests were posted and done. */
 struct mt_period {
 	uint64_t requests, bytes; /* those that have a time */
@@ -68,6 +72,7 @@ struct mt_sample {
 	enum mt_direction direction;
 	enum mt_op op;
 	uint32_t size_class, timebase;
+	uint32_t traits; /* of the work; 0 unless flagged */
 	uint64_t bytes;
 	bool flagged, batched, ends_batch;
 	bool skewed; /* an interval came out below 0, and was taken as 0 */

@@ -45,6 +45,9 @@ struct mt_shape_of_work;
 
 /* Read it after mt_summary_finish(). It then needs neither the join nor the inputs. */
 struct mt_summary {
+	/* Set it before the first record, to leave out what a replay added to its original. */
+	bool as_original;
+
 	struct mt_row totals[MT_DIRECTION_COUNT];
 	/* Each is sorted by direction first. */
 	struct mt_rows opcodes;

@@ -1,0 +1,288 @@
+#include "analyze/stats/environment.h"
+
+#include <stdio.h>
+
+#include "base/units.h"
+#include "trace/schema.h"
+
+/* One counter of one port, over all the processes that read it. */
+struct reading {
+	uint64_t before, after;
+	size_t counter; /* its place in the list, until that is sorted */
+	bool has_before, has_after;
+};
+
+static bool add_value(struct mt_fact *fact, const char *value)
+{
+	uint32_t at = 0;
+	char *copy;
+
+	while (at < fact->count && strcmp(fact->values[at], value) < 0)
+		at++;
+	if (at < fact->count && !strcmp(fact->values[at], value))
+		return true;
+	fact->more |= fact->count == MT_FACT_VALUES_MAX;
+	if (at == MT_FACT_VALUES_MAX)
+		return true;
+	copy = strdup(value);
+	if (!copy)
+		return false;
+	/* The least values stay, so the order of the records makes no difference. */
+	if (fact->count == MT_FACT_VALUES_MAX)
+		free(fact->values[--fact->count]);
+	for (uint32_t i = fact->count++; i > at; i--)
+		fact->values[i] = fact->values[i - 1];
+	fact->values[at] = copy;
+	return true;
+}
+
+static bool add_fact(struct mt_environment *environment, const char *name, const char *value)
+{
+	struct mt_fact *fact;
+
+	for (size_t i = 0; i < environment->facts.count; i++)
+		if (!strcmp(environment->facts.items[i].name, name))
+			return add_value(&environment->facts.items[i], value);
+	if (environment->facts.count == MT_FACTS_MAX)
+		return true;
+	fact = mt_vec_push(&environment->facts);
+	if (!fact)
+		return false;
+	mt_copy_text(fact->name, sizeof(fact->name), name);
+	return add_value(fact, value);
+}
+
+static bool add_text(struct mt_environment *environment, const char *name, const char *value)
+{
+	return !*value || add_fact(environment, name, value);
+}
+
+static bool add_number(struct mt_environment *environment, const char *name, uint64_t value)
+{
+	char text[24];
+
+	snprintf(text, sizeof(text), "%llu", (unsigned long long)value);
+	return add_fact(environment, name, text);
+}
+
+static bool add_if_known(struct mt_environment *environment, const char *name, uint64_t value)
+{
+	return !value || add_number(environment, name, value);
+}
+
+static bool add_device(struct mt_environment *environment, const struct mt_record *record)
+{
+	struct mt_device_data device;
+	const char *link = "";
+
+	mt_record_get(record, &device, sizeof(device));
+	if (device.link_layer == MT_LINK_INFINIBAND)
+		link = "InfiniBand";
+	else if (device.link_layer == MT_LINK_ETHERNET)
+		link = "Ethernet";
+	return add_text(environment, "host", record->origin->host) &&
+	       add_text(environment, "device", record->origin->device) &&
+	       add_text(environment, "firmware", device.firmware) &&
+	       add_text(environment, "provider", device.provider) &&
+	       add_text(environment, "link_layer", link) &&
+	       add_if_known(environment, "part_id", device.part_id) &&
+	       add_if_known(environment, "link_mbps", device.link_mbps) &&
+	       add_if_known(environment, "port_mtu", device.mtu_bytes) &&
+	       add_if_known(environment, "clock_khz", device.clock_khz);
+}
+
+static bool add_qp(struct mt_environment *environment, const struct mt_record *record)
+{
+	struct mt_qp_data qp;
+	const char *state;
+
+	mt_record_get(record, &qp, sizeof(qp));
+	state = mt_qp_state_name(qp.state);
+	/* Before that state, most attributes are yet to be set. */
+	if (!state || strcmp(state, "RTS") != 0 || (qp.type != MT_QP_RC && qp.type != MT_QP_UC))
+		return true;
+	if (!add_if_known(environment, "qp_mtu", qp.mtu_bytes) ||
+	    !add_number(environment, "qp_service_level", qp.service_level) ||
+	    !add_number(environment, "qp_traffic_class", qp.traffic_class) ||
+	    !add_number(environment, "qp_gid_index", qp.gid_index))
+		return false;
+	return qp.type != MT_QP_RC ||
+	       (add_number(environment, "qp_timeout", qp.timeout) &&
+		add_number(environment, "qp_retry_count", qp.retry_count) &&
+		add_number(environment, "qp_rnr_retry", qp.rnr_retry) &&
+		add_number(environment, "qp_max_rd_atomic", qp.max_rd_atomic));
+}
+
+static bool add_process(struct mt_environment *environment, const struct mt_record *record)
+{
+	struct mt_process_data process;
+
+	mt_record_get(record, &process, sizeof(process));
+	return add_text(environment, "command", process.command);
+}
+
+/* Leaves *reading NULL past the limits. */
+static bool find_reading(struct mt_environment *environment, const struct mt_record *record,
+			 const char *name, struct reading **reading)
+{
+	const struct mt_origin *origin = record->origin;
+	const uint64_t host = mt_hash(origin->host, strlen(origin->host), record->number);
+	const uint64_t port = mt_hash(origin->device, strlen(origin->device), host);
+	const uint64_t key = mt_hash(name, strlen(name), 0);
+	size_t at = 0;
+
+	*reading = mt_map_get(&environment->readings, port, key);
+	if (*reading || environment->readings.count == MT_COUNTER_READINGS_MAX)
+		return true;
+	while (at < environment->counters.count &&
+	       strcmp(environment->counters.items[at].name, name) != 0)
+		at++;
+	if (at == MT_COUNTERS_MAX)
+		return true;
+	if (at == environment->counters.count) {
+		struct mt_counter *counter = mt_vec_push(&environment->counters);
+
+		if (!counter)
+			return false;
+		mt_copy_text(counter->name, sizeof(counter->name), name);
+	}
+	*reading = calloc(1, sizeof(**reading));
+	if (!*reading || !mt_map_put(&environment->readings, port, key, *reading)) {
+		free(*reading);
+		return false;
+	}
+	(*reading)->counter = at;
+	return true;
+}
+
+static bool add_reading(struct mt_environment *environment, const struct mt_record *record,
+			const struct mt_info_data *info)
+{
+	struct reading *reading;
+	uint64_t value;
+
+	if (!mt_parse_u64(info->value, &value))
+		return true;
+	if (!find_reading(environment, record, info->name, &reading))
+		return false;
+	if (!reading)
+		return true;
+	if (info->topic == MT_INFO_COUNTER_BEFORE) {
+		reading->before = reading->has_before ? MT_MIN(reading->before, value) : value;
+		reading->has_before = true;
+	} else {
+		reading->after = MT_MAX(reading->after, value);
+		reading->has_after = true;
+	}
+	return true;
+}
+
+static bool add_info(struct mt_environment *environment, const struct mt_record *record)
+{
+	struct mt_info_data info;
+	char name[sizeof(info.name) + 1];
+
+	mt_record_get(record, &info, sizeof(info));
+	switch (info.topic) {
+	case MT_INFO_SETTING:
+		return add_fact(environment, info.name, info.value);
+	case MT_INFO_VARIABLE:
+		snprintf(name, sizeof(name), "$%s", info.name);
+		return add_fact(environment, name, info.value);
+	case MT_INFO_COUNTER_BEFORE:
+	case MT_INFO_COUNTER_AFTER:
+		return add_reading(environment, record, &info);
+	default:
+		return true;
+	}
+}
+
+bool mt_environment_add(struct mt_environment *environment, const struct mt_record *record)
+{
+	switch (record->kind) {
+	case MT_DEVICE:
+		return add_device(environment, record);
+	case MT_QP:
+		return add_qp(environment, record);
+	case MT_PROCESS:
+		return add_process(environment, record);
+	case MT_INFO:
+		return add_info(environment, record);
+	default:
+		return true;
+	}
+}
+
+static bool join_values(struct mt_fact *fact)
+{
+	size_t size = sizeof(", ...");
+	char *end;
+
+	for (uint32_t i = 0; i < fact->count; i++)
+		size += strlen(fact->values[i]) + 2;
+	fact->value = calloc(1, size);
+	if (!fact->value)
+		return false;
+	end = fact->value;
+	for (uint32_t i = 0; i < fact->count; i++)
+		end = stpcpy(stpcpy(end, i ? ", " : ""), fact->values[i]);
+	stpcpy(end, fact->more ? ", ..." : "");
+	return true;
+}
+
+/* Facts and counters both start with their name. */
+static int by_name(const void *a, const void *b)
+{
+	return strcmp(a, b);
+}
+
+static void sum_readings(struct mt_environment *environment)
+{
+	bool whole[MT_COUNTERS_MAX] = { false };
+	const struct reading *reading;
+	size_t cursor = 0, kept = 0;
+
+	while ((reading = mt_map_next(&environment->readings, &cursor))) {
+		/* One that went down was reset, and its increase is not known. */
+		if (!reading->has_before || !reading->has_after || reading->after < reading->before)
+			continue;
+		environment->counters.items[reading->counter].increase +=
+			reading->after - reading->before;
+		whole[reading->counter] = true;
+	}
+	for (size_t i = 0; i < environment->counters.count; i++)
+		if (whole[i])
+			environment->counters.items[kept++] = environment->counters.items[i];
+	environment->counters.count = kept;
+	mt_map_free(&environment->readings, free);
+}
+
+bool mt_environment_finish(struct mt_environment *environment)
+{
+	sum_readings(environment);
+	if (environment->counters.count)
+		qsort(environment->counters.items, environment->counters.count,
+		      sizeof(struct mt_counter), by_name);
+	if (environment->facts.count)
+		qsort(environment->facts.items, environment->facts.count, sizeof(struct mt_fact),
+		      by_name);
+	for (size_t i = 0; i < environment->facts.count; i++)
+		if (!join_values(&environment->facts.items[i]))
+			return false;
+	return true;
+}
+
+void mt_environment_free(struct mt_environment *environment)
+{
+	for (size_t i = 0; i < environment->facts.count; i++) {
+		struct mt_fact *fact = &environment->facts.items[i];
+
+		for (uint32_t j = 0; j < fact->count; j++)
+			free(fact->values[j]);
+		free(fact->value);
+	}
+	free(environment->facts.items);
+	free(environment->counters.items);
+	mt_map_free(&environment->readings, free);
+	*environment = (struct mt_environment){ 0 };
+}

@@ -1,0 +1,280 @@
+#include "analyze/stats/measure.h"
+
+#include <math.h>
+
+/* A class with fewer latencies than this has no median worth the name. */
+#define CLASS_SAMPLES_MIN 5
+/*
+ * The software device is a thread that competes for the CPU, so its latencies differ from run to
+ * run by about this much, and its runs by stalls that are the scheduler's.
+ */
+#define SIMULATED_JITTER_NS 500.0
+#define SIMULATED_STALLS_PERCENT 50.0
+#define SIMULATED_STALLS_NS 50e6
+
+/* One run's figures, as ratios to those of the base's first. */
+struct ratios {
+	struct mt_pace pace;
+	double latency_ns; /* the first run's own */
+	double median, quartile;
+};
+
+/* What the sides are measured by. */
+struct yardstick {
+	const struct mt_run *reference;
+	enum mt_interval interval; /* MT_INTERVAL_COUNT if some run lacks each */
+	double threshold_percent;
+	double latency_floor_ns; /* a change of less is within the error of the clocks */
+};
+
+static double percent(double ratio)
+{
+	return 100 * (ratio - 1);
+}
+
+static double student_t_95(double degrees)
+{
+	static const double table[] = { 12.706, 4.303, 3.182, 2.776, 2.571,
+					2.447,	2.365, 2.306, 2.262, 2.228 };
+	const size_t whole = (size_t)fmax(degrees, 1);
+
+	if (whole >= MT_COUNT(table))
+		return 1.96 + 2.37 / degrees + 3.1 / (degrees * degrees);
+	return table[whole - 1] + (table[whole] - table[whole - 1]) * (degrees - (double)whole);
+}
+
+static double mean_of(const double *values, size_t count)
+{
+	double sum = 0;
+
+	for (size_t i = 0; i < count; i++)
+		sum += values[i];
+	return sum / (double)count;
+}
+
+static double variance_of(const double *values, size_t count, double mean)
+{
+	double squares = 0;
+
+	for (size_t i = 0; i < count; i++)
+		squares += (values[i] - mean) * (values[i] - mean);
+	return count > 1 ? squares / (double)(count - 1) : 0;
+}
+
+/* Welch's interval. A lone run is taken to vary as those of the other side do. */
+struct mt_estimate mt_estimate_difference(const double *a, size_t a_count, const double *b,
+					  size_t b_count)
+{
+	struct mt_estimate estimate = { mean_of(a, a_count), mean_of(b, b_count), 0 };
+	const double m = (double)a_count, n = (double)b_count;
+	const double of_a = variance_of(a, a_count, estimate.mean_a) / m;
+	const double of_b = variance_of(b, b_count, estimate.mean_b) / n;
+	double variance = of_a + of_b;
+
+	if (a_count == 1 || b_count == 1)
+		estimate.margin = student_t_95(m + n - 2) * sqrt(variance * (m + n));
+	else if (variance > 1e-24)
+		estimate.margin = sqrt(variance) *
+				  student_t_95(variance * variance /
+					       (of_a * of_a / (m - 1) + of_b * of_b / (n - 1)));
+	return estimate;
+}
+
+/* The median of a mix jumps between its classes, so each class is compared with its like. */
+static void compare_latency(const struct yardstick *yardstick, const struct mt_run *run,
+			    struct ratios *ratios)
+{
+	const struct mt_run *reference = yardstick->reference;
+	const struct mt_spread *base = &reference->all.intervals[yardstick->interval];
+	const struct mt_spread *next = &run->all.intervals[yardstick->interval];
+	double weight = 0, medians = 0, quartiles = 0;
+
+	ratios->latency_ns = base->median_ns;
+	ratios->median = fmax(next->median_ns, 1) / fmax(base->median_ns, 1);
+	ratios->quartile = fmax(next->quartile_ns, 1) / fmax(base->quartile_ns, 1);
+	for (size_t i = 0; i < reference->classes.count; i++) {
+		const struct mt_run_class *like = mt_run_find_class(run, &reference->classes.items[i]);
+		const struct mt_spread *a = &reference->classes.items[i].intervals[yardstick->interval];
+		const struct mt_spread *b = like ? &like->intervals[yardstick->interval] : NULL;
+
+		if (!b || MT_MIN(a->count, b->count) < CLASS_SAMPLES_MIN)
+			continue;
+		weight += (double)a->count;
+		medians += (double)a->count * log(fmax(b->median_ns, 1) / fmax(a->median_ns, 1));
+		quartiles += (double)a->count * log(fmax(b->quartile_ns, 1) / fmax(a->quartile_ns, 1));
+	}
+	if (2 * weight > (double)base->count) {
+		ratios->median = exp(medians / weight);
+		ratios->quartile = exp(quartiles / weight);
+	}
+}
+
+static bool take_ratios(const struct yardstick *yardstick, const struct mt_run *run,
+			bool same_messages, struct ratios *ratios)
+{
+	*ratios = (struct ratios){ .median = 1, .quartile = 1 };
+	if (yardstick->interval != MT_INTERVAL_COUNT)
+		compare_latency(yardstick, run, ratios);
+	return mt_progress_compare(&yardstick->reference->progress, &run->progress,
+				   same_messages && mt_shape_agrees(&run->against_first, MT_FACET_SIZES),
+				   &ratios->pace);
+}
+
+static struct mt_measure measure_of(double base_ns, double ratio)
+{
+	return (struct mt_measure){ .known = true,
+				    .base_ns = base_ns,
+				    .next_ns = base_ns * ratio,
+				    .change_percent = percent(ratio),
+				    .low_percent = NAN,
+				    .high_percent = NAN };
+}
+
+/* A regression must be both large enough and real. Between the two, the interval must choose. */
+static enum mt_verdict judge(const struct mt_measure *measure, double threshold_percent)
+{
+	if (measure->low_percent <= 0 && measure->high_percent > threshold_percent)
+		return MT_VERDICT_INCONCLUSIVE;
+	return measure->change_percent > threshold_percent ? MT_VERDICT_REGRESSION : MT_VERDICT_PASS;
+}
+
+static double latency_threshold_percent(const struct yardstick *yardstick, double base_ns)
+{
+	return fmax(yardstick->threshold_percent, 100 * yardstick->latency_floor_ns / fmax(base_ns, 1));
+}
+
+/* In one run, time lost in a few stalls may be anyone's. It counts if the NIC was waited for. */
+static enum mt_verdict judge_stalls(const struct yardstick *yardstick, const struct mt_run *run,
+				    const struct mt_measure *duration)
+{
+	const enum mt_interval interval = yardstick->interval;
+
+	if (duration->change_percent <= yardstick->threshold_percent)
+		return MT_VERDICT_PASS;
+	if (run->notes.simulated)
+		return duration->change_percent > SIMULATED_STALLS_PERCENT &&
+				       duration->next_ns - duration->base_ns > SIMULATED_STALLS_NS ?
+			       MT_VERDICT_INCONCLUSIVE :
+			       MT_VERDICT_PASS;
+	if ((interval == MT_POST_TO_NIC || interval == MT_WIRE_TO_ACK) &&
+	    run->all.intervals[interval].mean_ns > yardstick->reference->all.intervals[interval].mean_ns *
+							   (1 + yardstick->threshold_percent / 100))
+		return MT_VERDICT_REGRESSION;
+	return MT_VERDICT_INCONCLUSIVE;
+}
+
+static void measure_two_runs(const struct yardstick *yardstick, const struct mt_run *run,
+			     bool same_messages, struct mt_measure measures[MT_MEASURE_COUNT])
+{
+	struct mt_measure *pace = &measures[MT_MEASURE_PACE];
+	struct mt_measure *duration = &measures[MT_MEASURE_DURATION];
+	struct mt_measure *latency = &measures[MT_MEASURE_LATENCY];
+	struct ratios ratios;
+
+	if (!take_ratios(yardstick, run, same_messages, &ratios))
+		return;
+	*duration = measure_of(ratios.pace.base_ns, ratios.pace.whole);
+	*pace = measure_of(ratios.pace.base_ns, ratios.pace.typical);
+	pace->low_percent = percent(ratios.pace.low);
+	pace->high_percent = percent(ratios.pace.high);
+	pace->verdict = judge(pace, yardstick->threshold_percent);
+	/* Work that was only done in another order makes some stretches slower, but not the run. */
+	if (duration->change_percent <= yardstick->threshold_percent &&
+	    (pace->verdict == MT_VERDICT_INCONCLUSIVE || duration->change_percent <= 0))
+		pace->verdict = MT_VERDICT_PASS;
+	duration->verdict = judge_stalls(yardstick, run, duration);
+	if (pace->verdict == MT_VERDICT_REGRESSION &&
+	    duration->change_percent > yardstick->threshold_percent)
+		duration->verdict = MT_VERDICT_REGRESSION;
+	if (yardstick->interval == MT_INTERVAL_COUNT)
+		return;
+	*latency = measure_of(ratios.latency_ns, ratios.median);
+	/* Noise only ever adds, so a real change moves the quick requests too. */
+	if (percent(fmin(ratios.median, ratios.quartile)) >
+	    latency_threshold_percent(yardstick, ratios.latency_ns))
+		latency->verdict = MT_VERDICT_REGRESSION;
+}
+
+/* The logarithm of each run's ratio, for each measure. */
+struct logs {
+	double of[MT_MEASURE_COUNT][MT_RUNS_MAX];
+	double unit_ns[MT_MEASURE_COUNT];
+};
+
+static bool take_logs(const struct yardstick *yardstick, const struct mt_side *side,
+		      bool same_messages, struct logs *logs)
+{
+	for (size_t i = 0; i < side->runs.count; i++) {
+		struct ratios ratios;
+
+		if (!take_ratios(yardstick, side->runs.items[i], same_messages, &ratios))
+			return false;
+		logs->of[MT_MEASURE_PACE][i] = log(ratios.pace.typical);
+		logs->of[MT_MEASURE_DURATION][i] = log(ratios.pace.whole);
+		logs->of[MT_MEASURE_LATENCY][i] = log(ratios.median);
+		logs->unit_ns[MT_MEASURE_PACE] = ratios.pace.base_ns;
+		logs->unit_ns[MT_MEASURE_DURATION] = ratios.pace.base_ns;
+		logs->unit_ns[MT_MEASURE_LATENCY] = ratios.latency_ns;
+	}
+	return true;
+}
+
+/* The samples within a run depend on each other, so here a run is one sample. */
+static void measure_many_runs(const struct yardstick *yardstick, const struct mt_side *base,
+			      const struct mt_side *next, bool same_messages,
+			      struct mt_measure measures[MT_MEASURE_COUNT])
+{
+	struct logs a = { 0 }, b = { 0 };
+
+	if (!take_logs(yardstick, base, true, &a) || !take_logs(yardstick, next, same_messages, &b))
+		return;
+	for (size_t i = 0; i < MT_MEASURE_COUNT; i++) {
+		const struct mt_estimate estimate =
+			mt_estimate_difference(a.of[i], base->runs.count, b.of[i], next->runs.count);
+		const double difference = estimate.mean_b - estimate.mean_a;
+		struct mt_measure *measure = &measures[i];
+		double threshold_percent = yardstick->threshold_percent;
+
+		if (i == MT_MEASURE_LATENCY && yardstick->interval == MT_INTERVAL_COUNT)
+			continue;
+		*measure = measure_of(a.unit_ns[i] * exp(estimate.mean_a), exp(difference));
+		measure->low_percent = percent(exp(difference - estimate.margin));
+		measure->high_percent = percent(exp(difference + estimate.margin));
+		if (i == MT_MEASURE_LATENCY)
+			threshold_percent = latency_threshold_percent(yardstick, measure->base_ns);
+		measure->verdict = judge(measure, threshold_percent);
+		/* Stalls that come and go widen this interval, and pace has already looked past them. */
+		if (i == MT_MEASURE_DURATION && measure->verdict == MT_VERDICT_INCONCLUSIVE)
+			measure->verdict = MT_VERDICT_PASS;
+	}
+}
+
+static bool all_have(const struct mt_side *side, enum mt_interval interval)
+{
+	for (size_t i = 0; i < side->runs.count; i++)
+		if (side->runs.items[i]->all.intervals[interval].count < MT_SAMPLES_MIN)
+			return false;
+	return true;
+}
+
+void mt_measure_sides(const struct mt_side *base, const struct mt_side *next, bool same_messages,
+		      struct mt_comparison *comparison)
+{
+	const struct mt_run *first = base->runs.items[0], *other = next->runs.items[0];
+	struct yardstick yardstick = { .reference = first,
+				       .interval = MT_INTERVAL_COUNT,
+				       .threshold_percent = comparison->options.threshold_percent };
+
+	for (size_t i = 0; i < MT_LATENCY_KINDS && yardstick.interval == MT_INTERVAL_COUNT; i++)
+		if (all_have(base, mt_latency_kinds[i]) && all_have(next, mt_latency_kinds[i]))
+			yardstick.interval = mt_latency_kinds[i];
+	if (yardstick.interval == MT_POST_TO_NIC)
+		yardstick.latency_floor_ns = (double)(first->clock_error_ns + other->clock_error_ns);
+	if (first->notes.simulated)
+		yardstick.latency_floor_ns += SIMULATED_JITTER_NS;
+	comparison->latency = yardstick.interval;
+	if (base->runs.count + next->runs.count == 2)
+		measure_two_runs(&yardstick, other, same_messages, comparison->measures);
+	else
+		measure_many_runs(&yardstick, base, next, same_messages, comparison->measures);
+}

@@ -1,0 +1,318 @@
+#include "analyze/stats/row.h"
+
+#include <math.h>
+#include <stdio.h>
+
+#include "base/units.h"
+
+#define TIMEBASE_HOST 0
+#define TIMEBASE_MIXED UINT32_MAX
+
+const enum mt_interval mt_latency_kinds[MT_LATENCY_KINDS] = { MT_POST_TO_NIC, MT_WIRE_TO_ACK, MT_POST_TO_POLL };
+
+uint32_t mt_size_class(uint64_t bytes)
+{
+	return bytes < 2 ? (uint32_t)bytes : 65U - (uint32_t)__builtin_clzll(bytes - 1);
+}
+
+enum mt_direction mt_request_direction(const struct mt_request *request)
+{
+	if (request->queue->is_wire)
+		return MT_ON_WIRE;
+	return request->work.op == MT_OP_RECV ? MT_RECEIVED : MT_SENT;
+}
+
+static void take_interval(struct mt_sample *sample, enum mt_interval interval, int64_t from_ns,
+			  int64_t to_ns)
+{
+	if (from_ns == MT_NO_TIME || to_ns == MT_NO_TIME)
+		return;
+	sample->skewed |= to_ns < from_ns;
+	if (to_ns < from_ns || __builtin_sub_overflow(to_ns, from_ns, &sample->intervals[interval]))
+		sample->intervals[interval] = 0;
+}
+
+static void take_times(struct mt_sample *sample, const struct mt_request *request)
+{
+	const bool host_timed = request->post_ns != MT_NO_TIME ||
+				(request->completing && request->completing->flags & MT_HAS_HOST_TIME);
+
+	/* A NIC's clock that nothing ties to the host's counts from an instant of its own. */
+	sample->timebase = host_timed ? TIMEBASE_HOST : request->queue->origin->index + 1;
+	if (request->status == MT_STATUS_SUCCESS)
+		sample->done_ns = request->done_by_ns;
+	if (request->status != MT_STATUS_SUCCESS || request->outcome != MT_COMPLETED)
+		return;
+	if (request->complete_clock == MT_CLOCK_WIRE) {
+		take_interval(sample, MT_WIRE_TO_ACK, sample->post_ns, request->complete_ns);
+		return;
+	}
+	take_interval(sample, MT_POST_TO_POLL, sample->post_ns, request->poll_ns);
+	if (request->complete_clock == MT_CLOCK_NIC && request->post_ns != MT_NO_TIME) {
+		take_interval(sample, MT_POST_TO_NIC, sample->post_ns, request->nic_ns);
+		take_interval(sample, MT_NIC_TO_POLL, request->nic_ns, request->poll_ns);
+	}
+}
+
+void mt_sample_take(struct mt_sample *sample, const struct mt_request *request)
+{
+	const enum mt_direction direction = mt_request_direction(request);
+	const bool sized = request->work.traits & MT_WQE_HAS_LENGTH &&
+			   (direction != MT_RECEIVED || request->status == MT_STATUS_SUCCESS);
+	const bool flagged = direction == MT_SENT && request->posting;
+	const uint32_t flags = flagged ? request->posting->flags : 0;
+
+	*sample = (struct mt_sample){
+		.request = request,
+		.direction = direction,
+		.op = request->work.op,
+		.size_class = sized ? mt_size_class(request->work.length) : MT_SIZE_UNKNOWN,
+		.bytes = sized ? request->work.length : 0,
+		.traits = flagged ? request->work.traits : 0,
+		.flagged = flagged,
+		.batched = flags & MT_BATCH_KNOWN,
+		.ends_batch = flags & MT_BATCH_KNOWN && flags & MT_BATCH_END,
+		/* A receive waits for the peer, so the time since its post is no latency. */
+		.post_ns = direction == MT_RECEIVED ? MT_NO_TIME : request->post_ns,
+		.done_ns = MT_NO_TIME,
+	};
+	if (direction == MT_RECEIVED)
+		sample->op = request->completion ? mt_cqe_opcode_cause(request->completion->opcode) :
+						   MT_OP_UNKNOWN;
+	for (size_t i = 0; i < MT_INTERVAL_COUNT; i++)
+		sample->intervals[i] = MT_NO_TIME;
+	take_times(sample, request);
+}
+
+static void merge_period(struct mt_period *into, const struct mt_period *from)
+{
+	if (!from->requests)
+		return;
+	if (!into->requests) {
+		*into = *from;
+		return;
+	}
+	if (into->timebase != from->timebase)
+		into->timebase = TIMEBASE_MIXED;
+	if (from->first_done_ns < into->first_done_ns) {
+		into->first_done_ns = from->first_done_ns;
+		into->lead_requests = 0;
+		into->lead_bytes = 0;
+	}
+	if (from->first_done_ns == into->first_done_ns) {
+		into->lead_requests += from->lead_requests;
+		into->lead_bytes += from->lead_bytes;
+	}
+	into->requests += from->requests;
+	into->bytes += from->bytes;
+	into->completions += from->completions;
+	into->unposted += from->unposted;
+	into->first_post_ns = MT_MIN(into->first_post_ns, from->first_post_ns);
+	into->last_done_ns = MT_MAX(into->last_done_ns, from->last_done_ns);
+}
+
+static void add_period(struct mt_period *period, const struct mt_sample *sample)
+{
+	const struct mt_period one = {
+		.requests = 1,
+		.bytes = sample->bytes,
+		.completions = sample->request->outcome == MT_COMPLETED,
+		.unposted = sample->post_ns == MT_NO_TIME,
+		.lead_requests = 1,
+		.lead_bytes = sample->bytes,
+		.first_post_ns = sample->post_ns,
+		.first_done_ns = sample->done_ns,
+		.last_done_ns = sample->done_ns,
+		.timebase = sample->timebase,
+	};
+
+	merge_period(period, &one);
+}
+
+/* Call it before the counts grow. */
+static void widen_sizes(struct mt_row *row, uint64_t min_bytes, uint64_t max_bytes)
+{
+	row->min_bytes = row->unsized < row->requests ? MT_MIN(row->min_bytes, min_bytes) : min_bytes;
+	row->max_bytes = MT_MAX(row->max_bytes, max_bytes);
+}
+
+bool mt_row_add(struct mt_row *row, const struct mt_sample *sample)
+{
+	const struct mt_request *request = sample->request;
+	const uint32_t traits = sample->traits;
+
+	if (sample->size_class == MT_SIZE_UNKNOWN)
+		row->unsized++;
+	else
+		widen_sizes(row, sample->bytes, sample->bytes);
+	row->requests++;
+	row->bytes += sample->bytes;
+	row->flushed += request->status == MT_STATUS_FLUSH;
+	row->failed += mt_request_failed(request) && request->status != MT_STATUS_FLUSH;
+	row->outstanding += request->outcome == MT_OUTSTANDING;
+	row->lost += request->outcome == MT_LOST;
+	row->flagged += sample->flagged;
+	row->signaled += !!(traits & MT_WQE_SIGNALED);
+	row->inlined += !!(traits & MT_WQE_INLINE);
+	row->fenced += !!(traits & MT_WQE_FENCE);
+	row->sges += sample->flagged ? request->work.sge_count : 0;
+	row->batched += sample->batched;
+	row->doorbells += sample->ends_batch;
+	if (sample->done_ns != MT_NO_TIME)
+		add_period(&row->period, sample);
+	for (size_t i = 0; i < MT_INTERVAL_COUNT; i++)
+		if (sample->intervals[i] != MT_NO_TIME &&
+		    !mt_hist_add(&row->intervals[i], (uint64_t)sample->intervals[i]))
+			return false;
+	return true;
+}
+
+bool mt_row_merge(struct mt_row *into, const struct mt_row *from)
+{
+	if (from->unsized < from->requests)
+		widen_sizes(into, from->min_bytes, from->max_bytes);
+	into->requests += from->requests;
+	into->bytes += from->bytes;
+	into->unsized += from->unsized;
+	into->failed += from->failed;
+	into->flushed += from->flushed;
+	into->outstanding += from->outstanding;
+	into->lost += from->lost;
+	into->flagged += from->flagged;
+	into->signaled += from->signaled;
+	into->inlined += from->inlined;
+	into->fenced += from->fenced;
+	into->sges += from->sges;
+	into->batched += from->batched;
+	into->doorbells += from->doorbells;
+	into->depth_samples += from->depth_samples;
+	into->depth_sum += from->depth_sum;
+	into->depth_max = MT_MAX(into->depth_max, from->depth_max);
+	merge_period(&into->period, &from->period);
+	for (size_t i = 0; i < MT_INTERVAL_COUNT; i++)
+		if (!mt_hist_merge(&into->intervals[i], &from->intervals[i]))
+			return false;
+	return true;
+}
+
+void mt_row_free(struct mt_row *row)
+{
+	for (size_t i = 0; i < MT_INTERVAL_COUNT; i++)
+		mt_hist_free(&row->intervals[i]);
+}
+
+double mt_row_duration_ns(const struct mt_row *row)
+{
+	const struct mt_period *period = &row->period;
+	const int64_t start_ns = period->unposted ? period->first_done_ns : period->first_post_ns;
+
+	if (!period->requests || period->timebase == TIMEBASE_MIXED ||
+	    period->last_done_ns <= start_ns)
+		return NAN;
+	return (double)((uint64_t)period->last_done_ns - (uint64_t)start_ns);
+}
+
+double mt_row_gbps(const struct mt_row *row)
+{
+	const struct mt_period *period = &row->period;
+
+	/* A failed request has no part in the rate, so its length need not be known. */
+	if (row->unsized > row->failed + row->flushed)
+		return NAN;
+	return 8 * (double)(period->bytes - (period->unposted ? period->lead_bytes : 0)) /
+	       mt_row_duration_ns(row);
+}
+
+double mt_row_requests_per_s(const struct mt_row *row)
+{
+	const struct mt_period *period = &row->period;
+
+	return 1e9 * (double)(period->requests - (period->unposted ? period->lead_requests : 0)) /
+	       mt_row_duration_ns(row);
+}
+
+double mt_row_mean_depth(const struct mt_row *row)
+{
+	return row->depth_samples ? (double)row->depth_sum / (double)row->depth_samples : NAN;
+}
+
+enum mt_interval mt_row_latency(const struct mt_row *row)
+{
+	for (size_t i = 0; i < MT_LATENCY_KINDS; i++)
+		if (row->intervals[mt_latency_kinds[i]].count)
+			return mt_latency_kinds[i];
+	return MT_INTERVAL_COUNT;
+}
+
+const char *mt_direction_name(enum mt_direction direction)
+{
+	static const char *const names[MT_DIRECTION_COUNT] = { "sent", "received", "wire" };
+
+	return names[direction];
+}
+
+static const struct {
+	const char *name, *text;
+} interval_names[MT_INTERVAL_COUNT] = {
+	[MT_POST_TO_NIC] = { "post_to_nic", "post to NIC completion" },
+	[MT_NIC_TO_POLL] = { "nic_to_poll", "NIC completion to poll" },
+	[MT_POST_TO_POLL] = { "post_to_poll", "post to poll" },
+	[MT_WIRE_TO_ACK] = { "wire_to_ack", "first packet to acknowledgement" },
+	[MT_POST_TO_POST] = { "post_to_post", "gap between posts" },
+};
+
+const char *mt_interval_name(enum mt_interval interval)
+{
+	return interval_names[interval].name;
+}
+
+const char *mt_interval_text(enum mt_interval interval)
+{
+	return interval_names[interval].text;
+}
+
+/* A size is exact, unlike a total. */
+static struct mt_shown show_size(uint64_t bytes)
+{
+	struct mt_shown shown;
+
+	if (bytes % 1024 == 0 && (bytes < 1U << 20 || bytes % (1U << 20) == 0))
+		return mt_show_bytes((double)bytes);
+	snprintf(shown.text, sizeof(shown.text), "%llu B", (unsigned long long)bytes);
+	return shown;
+}
+
+struct mt_row_label mt_row_size_label(const struct mt_row *row)
+{
+	struct mt_row_label label = { "unknown" };
+
+	if (row->unsized == row->requests)
+		return label;
+	if (row->min_bytes == row->max_bytes)
+		snprintf(label.text, sizeof(label.text), "%s", show_size(row->min_bytes).text);
+	else
+		snprintf(label.text, sizeof(label.text), "%s to %s", show_size(row->min_bytes).text,
+			 show_size(row->max_bytes).text);
+	return label;
+}
+
+struct mt_row_label mt_row_label(const struct mt_row *row, bool where)
+{
+	struct mt_row_label label = { "all" };
+	struct mt_origin_label origin = { "" };
+	char life[24] = "";
+
+	if (!row->origin) {
+		if (row->op != MT_OP_COUNT)
+			snprintf(label.text, sizeof(label.text), "%s %.80s", mt_op_name(row->op),
+				 mt_row_size_label(row).text);
+		return label;
+	}
+	if (where)
+		origin = mt_origin_label(row->origin);
+	if (row->generation)
+		snprintf(life, sizeof(life), " #%u", row->generation + 1);
+	snprintf(label.text, sizeof(label.text), "%s%sQP %#x%s", origin.text,
+		 *origin.text ? " " : "", row->qpn, life);
+	return label;
+}

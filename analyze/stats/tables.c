@@ -1,0 +1,273 @@
+/* A request is added to two rows only: its size's and its group's. All others are sums of those. */
+#include "analyze/stats/tables.h"
+
+#define BUCKETS_MAX ((48U << 20) / sizeof(uint64_t))
+
+struct key {
+	const struct mt_queue *queue; /* NULL for any */
+	enum mt_direction direction;
+	enum mt_op op;
+	uint32_t size_class;
+};
+
+static uint64_t key_of(enum mt_direction direction, enum mt_op op, uint32_t size_class)
+{
+	return (uint64_t)direction << 32 | (uint64_t)op << 8 | size_class;
+}
+
+static struct mt_row *find_row(const struct mt_map *map, const struct key *key)
+{
+	return mt_map_get(map, key->queue ? key->queue->index : 0,
+			  key_of(key->direction, key->op, key->size_class));
+}
+
+static struct mt_row *push_row(struct mt_rows *rows, const struct mt_row *like)
+{
+	struct mt_row *row;
+
+	if (!mt_vec_reserve(rows, rows->count + 1))
+		return NULL;
+	row = malloc(sizeof(*row));
+	if (!row)
+		return NULL;
+	*row = *like;
+	rows->items[rows->count++] = row;
+	return row;
+}
+
+static struct mt_row *new_row(struct mt_tables *tables, struct mt_map *map, struct mt_rows *rows,
+			      const struct key *key)
+{
+	struct mt_row like = { .direction = key->direction,
+			       .op = key->op,
+			       .size_class = key->size_class };
+	struct mt_error ignored;
+	struct mt_row *row;
+
+	if (key->queue) {
+		like.queue_index = key->queue->index;
+		like.qpn = key->queue->number;
+		like.generation = key->queue->generation;
+		for (size_t i = 0; i < MT_INTERVAL_COUNT; i++)
+			like.intervals[i].coarse = tables->coarse;
+		if (mt_origins_intern(&tables->summary->origins, key->queue->origin, &like.origin,
+				      &ignored))
+			return NULL;
+	}
+	row = push_row(rows, &like);
+	if (!row || !mt_map_put(map, row->queue_index, key_of(key->direction, key->op, key->size_class),
+				row))
+		return NULL;
+	return row;
+}
+
+static size_t buckets_of(const struct mt_row *row)
+{
+	size_t count = 0;
+
+	for (size_t i = 0; i < MT_INTERVAL_COUNT; i++)
+		count += row->intervals[i].used;
+	return count;
+}
+
+static bool coarsen_rows(struct mt_tables *tables, const struct mt_rows *rows)
+{
+	for (size_t i = 0; i < rows->count; i++) {
+		for (size_t j = 0; j < MT_INTERVAL_COUNT; j++)
+			if (!mt_hist_coarsen(&rows->items[i]->intervals[j], tables->coarse))
+				return false;
+		tables->bucket_count += buckets_of(rows->items[i]);
+	}
+	return true;
+}
+
+static bool keep_to_budget(struct mt_tables *tables)
+{
+	if (mt_likely(tables->bucket_count <= BUCKETS_MAX) || tables->coarse == MT_HIST_COARSE_MAX)
+		return true;
+	tables->coarse++;
+	tables->bucket_count = 0;
+	return coarsen_rows(tables, &tables->summary->qps) &&
+	       coarsen_rows(tables, &tables->summary->groups);
+}
+
+static bool sum_groups(struct mt_tables *tables, bool release)
+{
+	const struct mt_rows *groups = &tables->summary->groups;
+
+	for (size_t i = 0; i < groups->count; i++) {
+		struct mt_row *group = groups->items[i];
+		struct mt_row *qp = mt_map_get(&tables->qps, group->queue_index,
+					       key_of(group->direction, MT_OP_COUNT, 0));
+
+		if (!qp)
+			continue;
+		tables->bucket_count -= buckets_of(qp);
+		if (!mt_row_merge(qp, group))
+			return false;
+		tables->bucket_count += buckets_of(qp);
+		if (release) {
+			tables->bucket_count -= buckets_of(group);
+			mt_row_free(group);
+		}
+		if (!keep_to_budget(tables))
+			return false;
+	}
+	return true;
+}
+
+/* A table of only some groups would mislead, so past the limit there is none. */
+static bool give_up_groups(struct mt_tables *tables)
+{
+	if (!sum_groups(tables, true))
+		return false;
+	mt_rows_free(&tables->summary->groups);
+	mt_map_free(&tables->groups, NULL);
+	tables->summary->groups_cut = true;
+	return true;
+}
+
+/* The narrowest row that there is room for: the group's, the QP's, or NULL. */
+static bool find_narrow_row(struct mt_tables *tables, const struct key *key, struct mt_row **row)
+{
+	const struct key qp_key = { key->queue, key->direction, MT_OP_COUNT, 0 };
+	struct mt_summary *summary = tables->summary;
+
+	*row = find_row(&tables->groups, key);
+	if (*row)
+		return true;
+	*row = find_row(&tables->qps, &qp_key);
+	if (!*row && summary->qps.count == MT_QP_ROWS_MAX) {
+		summary->qps_cut = true;
+		return true;
+	}
+	if (!*row)
+		*row = new_row(tables, &tables->qps, &summary->qps, &qp_key);
+	if (!*row || (summary->groups.count == MT_GROUP_ROWS_MAX && !give_up_groups(tables)))
+		return false;
+	if (!summary->groups_cut)
+		*row = new_row(tables, &tables->groups, &summary->groups, key);
+	return *row;
+}
+
+static bool find_rows(struct mt_tables *tables, const struct key *key, struct mt_row *rows[2])
+{
+	const struct key size_key = { NULL, key->direction, key->op, key->size_class };
+
+	rows[0] = find_row(&tables->sizes, &size_key);
+	if (!rows[0])
+		rows[0] = new_row(tables, &tables->sizes, &tables->summary->sizes, &size_key);
+	return rows[0] && find_narrow_row(tables, key, &rows[1]);
+}
+
+bool mt_tables_add(struct mt_tables *tables, const struct mt_sample *sample)
+{
+	const struct key key = { sample->request->queue, sample->direction, sample->op,
+				 sample->size_class };
+	struct mt_row *rows[2];
+
+	if (!find_rows(tables, &key, rows) || !mt_row_add(rows[0], sample))
+		return false;
+	if (!rows[1])
+		return true;
+	tables->bucket_count -= buckets_of(rows[1]);
+	if (!mt_row_add(rows[1], sample))
+		return false;
+	tables->bucket_count += buckets_of(rows[1]);
+	return keep_to_budget(tables);
+}
+
+bool mt_tables_add_depth(struct mt_tables *tables, const struct mt_request *request, uint64_t depth)
+{
+	const struct mt_work *work = &request->work;
+	const struct key key = { request->queue, MT_SENT, work->op,
+				 work->traits & MT_WQE_HAS_LENGTH ? mt_size_class(work->length) :
+								    MT_SIZE_UNKNOWN };
+	struct mt_row *rows[2];
+
+	if (!find_rows(tables, &key, rows))
+		return false;
+	for (size_t i = 0; i < 2 && rows[i]; i++) {
+		rows[i]->depth_samples++;
+		rows[i]->depth_sum += depth;
+		rows[i]->depth_max = MT_MAX(rows[i]->depth_max, depth);
+	}
+	return true;
+}
+
+static int by_place(const void *a, const void *b)
+{
+	const struct mt_row *left = *(struct mt_row *const *)a, *right = *(struct mt_row *const *)b;
+
+	if (left->direction != right->direction)
+		return left->direction < right->direction ? -1 : 1;
+	if (left->queue_index != right->queue_index)
+		return left->queue_index < right->queue_index ? -1 : 1;
+	if (left->op != right->op)
+		return left->op < right->op ? -1 : 1;
+	return (int)left->size_class - (int)right->size_class;
+}
+
+/* A row is empty if all its WQEs turned out to be aborted. */
+static void tidy(struct mt_rows *rows)
+{
+	size_t kept = 0;
+
+	for (size_t i = 0; i < rows->count; i++) {
+		if (rows->items[i]->requests)
+			rows->items[kept++] = rows->items[i];
+		else
+			free(rows->items[i]);
+	}
+	rows->count = kept;
+	if (kept)
+		qsort(rows->items, kept, sizeof(struct mt_row *), by_place);
+}
+
+static bool sum_sizes(struct mt_summary *summary)
+{
+	struct mt_row *opcode = NULL;
+
+	for (size_t i = 0; i < summary->sizes.count; i++) {
+		const struct mt_row *size = summary->sizes.items[i];
+
+		if (!opcode || opcode->direction != size->direction || opcode->op != size->op)
+			opcode = push_row(&summary->opcodes,
+					  &(struct mt_row){ .direction = size->direction,
+							    .op = size->op });
+		if (!opcode || !mt_row_merge(opcode, size) ||
+		    !mt_row_merge(&summary->totals[size->direction], size))
+			return false;
+	}
+	return true;
+}
+
+bool mt_tables_finish(struct mt_tables *tables)
+{
+	struct mt_summary *summary = tables->summary;
+
+	if (!sum_groups(tables, false))
+		return false;
+	tidy(&summary->sizes);
+	tidy(&summary->qps);
+	tidy(&summary->groups);
+	summary->qp_percentile_error = (double)(1U << tables->coarse) / 256;
+	return sum_sizes(summary);
+}
+
+void mt_tables_free(struct mt_tables *tables)
+{
+	mt_map_free(&tables->sizes, NULL);
+	mt_map_free(&tables->qps, NULL);
+	mt_map_free(&tables->groups, NULL);
+}
+
+void mt_rows_free(struct mt_rows *rows)
+{
+	for (size_t i = 0; i < rows->count; i++) {
+		mt_row_free(rows->items[i]);
+		free(rows->items[i]);
+	}
+	free(rows->items);
+	*rows = (struct mt_rows){ 0 };
+}

@@ -1,0 +1,25 @@
+/* The summary's rows while they are gathered, within a fixed amount of memory. */
+#ifndef MT_ANALYZE_STATS_TABLES_H
+#define MT_ANALYZE_STATS_TABLES_H
+
+#include "analyze/stats/summary.h"
+
+/* All zero, but for summary, is empty. The rows go into the summary, which frees them. */
+struct mt_tables {
+	struct mt_summary *summary;
+	struct mt_map sizes, qps, groups;
+	size_t bucket_count; /* in the histograms of QPs and groups */
+	uint32_t coarse;
+};
+
+/* Each returns false when out of memory. */
+bool mt_tables_add(struct mt_tables *tables, const struct mt_sample *sample);
+/* For a send that is being posted. */
+bool mt_tables_add_depth(struct mt_tables *tables, const struct mt_request *request, uint64_t depth);
+/* Fills the wider rows from the narrower, and sorts. */
+bool mt_tables_finish(struct mt_tables *tables);
+void mt_tables_free(struct mt_tables *tables);
+
+void mt_rows_free(struct mt_rows *rows);
+
+#endif
