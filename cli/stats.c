@@ -1,0 +1,55 @@
+#include "cli/commands.h"
+#include "cli/output.h"
+#include "cli/summing.h"
+#include "decode/stats/print.h"
+
+static bool all;
+
+static const struct cli_option options[] = {
+	{ .name = "all",
+	  .parse = cli_flag,
+	  .target = &all,
+	  .help = "print every row, and each QP by opcode and size" },
+	{ 0 },
+};
+
+static int run(int count, char **operands)
+{
+	struct mt_summary *summary;
+	struct mt_inputs *inputs;
+	struct mt_error err;
+	int ret;
+
+	if (cli_inputs_new(operands, count, false, &inputs, &err))
+		return cli_report(&err);
+	ret = cli_summarize(inputs, false, NULL, &summary, &err);
+	mt_inputs_free(inputs);
+	if (ret)
+		return cli_report(&err);
+	if (cli_output.json)
+		mt_print_summary_json(cli_stdout(), summary);
+	else
+		mt_print_summary(cli_stdout(), summary, all);
+	mt_summary_free(summary);
+	return cli_reading_status(CLI_DONE);
+}
+
+const struct cli_command cli_stats_command = {
+	.name = "stats",
+	.operands = "INPUT...",
+	.summary = "Counts, bandwidth, queue depth and latency, by QP, opcode and size",
+	.description =
+		"Sums up traces, logs or packet captures. Latency is split into post to NIC completion "
+		"and NIC completion to poll where the clocks allow. An unsignaled request has no latency "
+		"of its own, and a text log has no post times.\n\n"
+		"What was sent, what was received and what was seen on the wire are given apart, since "
+		"one message may be in all three. For uniform traffic it ends with the nearest perftest "
+		"command.",
+	.examples = "mlx5trace stats run.mlx5t\n"
+		    "mlx5trace stats run/ --qpn 0x1a2 --from 2s --to 3s\n"
+		    "mlx5trace stats /tmp/mlx5.txt --clock-khz 1000000 --json",
+	.options = { options, cli_json_options, cli_reading_options },
+	.min_operands = 1,
+	.max_operands = CLI_ANY_NUMBER,
+	.run = run,
+};
