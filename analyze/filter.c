@@ -143,11 +143,20 @@ bool mt_filter_entry(const struct mt_filter *filter, const struct mt_entry *entr
 	return !entry->request || selects_opcode(filter, entry->request->work.op, NULL);
 }
 
+static bool selects_request_time(const struct mt_filter *filter, const struct mt_request *request)
+{
+	if (!filter->receives_by_completion || request->work.op != MT_OP_RECV)
+		return selects_time(filter, request->at_ns);
+	return request->outcome != MT_PENDING &&
+	       selects_time(filter, request->done_by_ns != MT_NO_TIME ? request->done_by_ns :
+									request->at_ns);
+}
+
 bool mt_filter_request(const struct mt_filter *filter, const struct mt_request *request)
 {
 	return !filter ||
 	       (selects_run(filter, request->queue->origin) &&
-		selects_time(filter, request->at_ns) && selects_queue(filter, request->queue) &&
+		selects_request_time(filter, request) && selects_queue(filter, request->queue) &&
 		(!filter->errors || mt_request_failed(request)) &&
 		selects_opcode(filter, request->work.op,
 			       request->outcome == MT_COMPLETED ? request->completion : NULL));

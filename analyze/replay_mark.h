@@ -19,15 +19,17 @@ enum mt_replay_mark {
 	MT_MARK_ALL = 0xf,
 };
 
+static inline bool mt_is_replay_wr_id(uint64_t wr_id)
+{
+	return (wr_id >> MT_REPLAY_TAG_SHIFT & ~(uint64_t)MT_MARK_ALL) == MT_REPLAY_TAG;
+}
+
 /* The marks of a record that posts or completes work; 0 if it is not a replay's, or is NULL. */
 static inline uint32_t mt_replay_marks(const struct mt_record *record)
 {
-	if (!record || !(record->flags & MT_HAS_WR_ID))
+	if (!record || !(record->flags & MT_HAS_WR_ID) || !mt_is_replay_wr_id(record->wr_id))
 		return 0;
-
-	const uint32_t top = (uint32_t)(record->wr_id >> MT_REPLAY_TAG_SHIFT);
-
-	return (top & ~(uint32_t)MT_MARK_ALL) == MT_REPLAY_TAG ? top & MT_MARK_ALL : 0;
+	return (uint32_t)(record->wr_id >> MT_REPLAY_TAG_SHIFT) & MT_MARK_ALL;
 }
 
 #endif

@@ -12,8 +12,11 @@
 	/* capture */ \
 	/* read */ \
 	/* analyse */ \
+	X(stats) \
+	X(diff) \
 	/* replay */ \
 	/* files */ \
+	X(edit) \
 	/* machine */ \
 	X(sim)
 /* clang-format on */

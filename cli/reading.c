@@ -105,6 +105,11 @@ const struct mt_join_options *cli_join_options(void)
 	return &join_options;
 }
 
+void cli_time_receives_by_completion(void)
+{
+	filter.receives_by_completion = true;
+}
+
 bool cli_following(void)
 {
 	return follow;

@@ -13,6 +13,8 @@ extern const struct cli_option cli_follow_options[];
 
 /* What the user gave, with the filter. */
 const struct mt_join_options *cli_join_options(void);
+/* Makes --from and --to judge a receive by its completion. */
+void cli_time_receives_by_completion(void);
 bool cli_following(void);
 
 struct cli_loss_text {

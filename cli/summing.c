@@ -72,8 +72,10 @@ static int feed(struct mt_inputs *inputs, struct mt_summary *summary, const stru
 		.entry = share_entry, .posted = share_posted, .retired = share_retired, .arg = &both
 	};
 	struct mt_join *join;
-	int ret = mt_join_new(cli_join_options(), &hooks, &join, err);
+	int ret;
 
+	cli_time_receives_by_completion();
+	ret = mt_join_new(cli_join_options(), &hooks, &join, err);
 	if (ret)
 		return ret;
 	if (guest->begin)

@@ -3,7 +3,6 @@
 #define UNIT MT_WQE_UNIT_BYTES
 #define INLINE_BIT UINT32_C(0x80000000)
 #define LENGTH_OF_ZERO UINT32_C(0x80000000)
-#define TERMINATOR_LKEY 0x100
 #define AV_BYTES 48
 #define AV_EXTENDED 0x80
 #define ETH_HEADER_AT 14
@@ -243,7 +242,7 @@ void mt_recv_wqe_decode(const uint8_t *wqe, size_t size, bool srq, struct mt_wor
 	while (walk.at < walk.size && work->sge_count < MT_SGE_MAX) {
 		const uint32_t length = mt_be32(wqe + walk.at);
 
-		if (!length && mt_be32(wqe + walk.at + 4) == TERMINATOR_LKEY)
+		if (!length && mt_be32(wqe + walk.at + 4) == MT_TERMINATOR_LKEY)
 			break;
 		take(&walk, MT_SEG_POINTER, UNIT);
 		work->length += length & ~INLINE_BIT;

@@ -9,6 +9,7 @@
 #define MT_WQE_BLOCK_BYTES 64 /* what an index counts */
 #define MT_WQE_UNITS_MAX 63
 #define MT_SGE_MAX 64
+#define MT_TERMINATOR_LKEY 0x100 /* with a length of 0, ends a receive's pointers */
 #define MT_NO_SEGMENT UINT16_MAX
 
 enum mt_wqe_trait {

@@ -177,7 +177,6 @@ union data {
 	struct mt_wire_message_data message;
 	struct mt_mr_data mr;
 	struct mt_info_data info;
-	struct mt_loss_data loss;
 };
 
 /* What the schema cannot say. False if the record is to be left out. */
@@ -199,9 +198,6 @@ static bool scrub_rest(struct mt_pseudonyms *names, uint8_t kind, const union da
 	case MT_MR:
 		if (!from->mr.addr && from->mr.length >= WHOLE_SPACE_BYTES)
 			to->mr.addr = 0;
-		return true;
-	case MT_LOSS:
-		mt_copy_text(to->loss.text, sizeof(to->loss.text), "the details were scrubbed");
 		return true;
 	case MT_INFO:
 		return scrub_info(&from->info, &to->info);

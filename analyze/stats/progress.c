@@ -21,7 +21,7 @@ void mt_progress_add(struct mt_progress *progress, const struct mt_sample *sampl
 	if (sample->done_ns == MT_NO_TIME)
 		return;
 	progress->requests++;
-	if (sample->request->outcome != MT_COMPLETED)
+	if (!sample->own_time)
 		return;
 	nth = progress->completions++;
 	progress->last.requests = progress->requests;

@@ -34,11 +34,20 @@ static void take_interval(struct mt_sample *sample, enum mt_interval interval, i
 
 static void take_times(struct mt_sample *sample, const struct mt_request *request)
 {
-	const bool host_timed = request->post_ns != MT_NO_TIME ||
-				(request->completing && request->completing->flags & MT_HAS_HOST_TIME);
+	const struct mt_origin *origin = request->queue->origin;
+	const enum mt_qp_type type = request->queue->type;
 
-	/* A NIC's clock that nothing ties to the host's counts from an instant of its own. */
-	sample->timebase = host_timed ? TIMEBASE_HOST : request->queue->origin->index + 1;
+	/* Nothing ties a log's NIC clock to any other, so it counts from an instant of its own. */
+	sample->timebase = origin->method == MT_BY_LOG ? origin->index + 1 : TIMEBASE_HOST;
+	sample->own_time = request->outcome == MT_COMPLETED;
+	sample->start_ns = sample->post_ns;
+	/* No acknowledgement will come for these, so they count when they are seen. */
+	if (sample->direction == MT_ON_WIRE && (type == MT_QP_UC || type == MT_QP_UD)) {
+		sample->own_time = true;
+		sample->done_ns = sample->post_ns;
+		sample->start_ns = MT_NO_TIME;
+		return;
+	}
 	if (request->status == MT_STATUS_SUCCESS)
 		sample->done_ns = request->done_by_ns;
 	if (request->status != MT_STATUS_SUCCESS || request->outcome != MT_COMPLETED)
@@ -48,7 +57,7 @@ static void take_times(struct mt_sample *sample, const struct mt_request *reques
 		return;
 	}
 	take_interval(sample, MT_POST_TO_POLL, sample->post_ns, request->poll_ns);
-	if (request->complete_clock == MT_CLOCK_NIC && request->post_ns != MT_NO_TIME) {
+	if (request->complete_clock == MT_CLOCK_NIC && origin->method != MT_BY_LOG) {
 		take_interval(sample, MT_POST_TO_NIC, sample->post_ns, request->nic_ns);
 		take_interval(sample, MT_NIC_TO_POLL, request->nic_ns, request->poll_ns);
 	}
@@ -116,11 +125,11 @@ static void add_period(struct mt_period *period, const struct mt_sample *sample)
 	const struct mt_period one = {
 		.requests = 1,
 		.bytes = sample->bytes,
-		.completions = sample->request->outcome == MT_COMPLETED,
-		.unposted = sample->post_ns == MT_NO_TIME,
+		.completions = sample->own_time,
+		.unposted = sample->start_ns == MT_NO_TIME,
 		.lead_requests = 1,
 		.lead_bytes = sample->bytes,
-		.first_post_ns = sample->post_ns,
+		.first_post_ns = sample->start_ns,
 		.first_done_ns = sample->done_ns,
 		.last_done_ns = sample->done_ns,
 		.timebase = sample->timebase,
@@ -149,7 +158,7 @@ bool mt_row_add(struct mt_row *row, const struct mt_sample *sample)
 	row->bytes += sample->bytes;
 	row->flushed += request->status == MT_STATUS_FLUSH;
 	row->failed += mt_request_failed(request) && request->status != MT_STATUS_FLUSH;
-	row->outstanding += request->outcome == MT_OUTSTANDING;
+	row->outstanding += request->outcome == MT_OUTSTANDING && !sample->own_time;
 	row->lost += request->outcome == MT_LOST;
 	row->flagged += sample->flagged;
 	row->signaled += !!(traits & MT_WQE_SIGNALED);

@@ -76,7 +76,9 @@ struct mt_sample {
 	uint64_t bytes;
 	bool flagged, batched, ends_batch;
 	bool skewed; /* an interval came out below 0, and was taken as 0 */
-	int64_t post_ns, done_ns; /* done_ns is MT_NO_TIME unless it went well */
+	bool own_time; /* done_ns is not just a later request's */
+	int64_t post_ns;
+	int64_t start_ns, done_ns; /* for rates; done_ns is MT_NO_TIME unless it went well */
 	int64_t intervals[MT_INTERVAL_COUNT];
 };
 

@@ -17,6 +17,7 @@ struct mt_gathering {
 	MT_VEC(struct queue_state) queues;
 	struct mt_hist clock_errors;
 	bool knows_depth;
+	bool own_wr_ids[MT_ORIGINS_MAX]; /* by origin: it posted one that is not a replay's */
 };
 
 int mt_summary_new(const struct mt_join_options *options, struct mt_summary **result,
@@ -162,16 +163,20 @@ static int on_entry(void *arg, const struct mt_entry *entry, struct mt_error *er
 	return entry->role == MT_COMPLETES ? on_completion(arg, entry, err) : 0;
 }
 
+/* A program's own wr_id may look like a mark by chance, but a replay's all have its tag. */
 static bool is_marked(const struct mt_summary *summary, const struct mt_request *request,
 		      enum mt_replay_mark mark)
 {
-	return summary->as_original && mt_replay_marks(request->posting) & mark;
+	return summary->as_original &&
+!summary->gathering->own_wr_ids[request->queue->origin->index] && mt_replay_marks(request->posting) & mark;
 }
 
 static int on_posted(void *arg, struct mt_request *request, struct mt_error *err)
 {
 	const struct mt_summary *summary = arg;
 
+	if (request->posting && !mt_is_replay_wr_id(request->posting->wr_id))
+		summary->gathering->own_wr_ids[request->queue->origin->index] = true;
 	if (!summary->gathering->knows_depth || !request->posting ||
 	    mt_request_direction(request) != MT_SENT || is_marked(summary, request, MT_MARK_STAND_IN))
 		return 0;
