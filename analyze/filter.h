@@ -14,7 +14,8 @@ struct mt_filter {
 	bool errors;
 	uint32_t run;
 	bool has_from, has_to;
-	/* A receive may be posted long before its message. With this its time is its completion's. */
+	/* A receive may be posted long before its message. With this its time is its completion's.
+	 */
 	bool receives_by_completion;
 	int64_t from_ns, to_ns; /* both ends are included */
 };

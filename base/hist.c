@@ -42,7 +42,8 @@ static bool cover(struct mt_hist *hist, uint32_t bucket)
 	if (!buckets)
 		return false;
 	if (hist->used)
-		memcpy(buckets + (hist->first - first), hist->buckets, hist->used * sizeof(*buckets));
+		memcpy(buckets + (hist->first - first), hist->buckets,
+		       hist->used * sizeof(*buckets));
 	free(hist->buckets);
 	hist->buckets = buckets;
 	hist->first = first;

@@ -6,7 +6,11 @@
 
 #include "analyze/stats/parts.h"
 
-enum folder { FOLDER_AUTO, FOLDER_RUNS, FOLDER_JOB };
+enum folder {
+	FOLDER_AUTO,
+	FOLDER_RUNS,
+	FOLDER_JOB
+};
 
 static enum folder folder;
 struct mt_compare_options cli_comparing = { .threshold_percent = MT_DEFAULT_THRESHOLD_PERCENT };
@@ -61,7 +65,8 @@ static int share_retired(void *arg, struct mt_request *request, struct mt_error 
 	const struct sharing *both = arg;
 	const int ret = both->own.retired(both->own.arg, request, err);
 
-	return ret || !both->guest.retired ? ret : both->guest.retired(both->guest.arg, request, err);
+	return ret || !both->guest.retired ? ret :
+					     both->guest.retired(both->guest.arg, request, err);
 }
 
 static int feed(struct mt_inputs *inputs, struct mt_summary *summary, const struct cli_guest *guest,
@@ -155,8 +160,9 @@ static int list_folder(const char *path, struct listing *listing, struct mt_erro
 	ok = mt_vec_reserve(&listing->paths, (size_t)count) &&
 	     mt_vec_reserve(&listing->parts, (size_t)count);
 	for (int i = 0; i < count; i++) {
-		ok = ok && asprintf(&listing->paths.items[i], "%s%s%s", path,
-				    path[strlen(path) - 1] == '/' ? "" : "/", entries[i]->d_name) >= 0;
+		ok = ok &&
+		     asprintf(&listing->paths.items[i], "%s%s%s", path,
+			      path[strlen(path) - 1] == '/' ? "" : "/", entries[i]->d_name) >= 0;
 		listing->paths.count += ok;
 		free(entries[i]);
 	}
@@ -191,7 +197,8 @@ static void scan_parts(struct listing *listing)
 		if (scan_part(listing->paths.items[i], &part, &why))
 			cli_warn("%s; it is no part of any run", why.text);
 		else if (!part.entries)
-			cli_warn("%s holds no entries; it is no part of any run", listing->paths.items[i]);
+			cli_warn("%s holds no entries; it is no part of any run",
+				 listing->paths.items[i]);
 		else
 			listing->parts.items[listing->parts.count++] = part;
 	}

@@ -50,7 +50,8 @@ static int survey_request(void *arg, struct mt_request *request, struct mt_error
 	/* Without the WQE that took its place, an aborted one would pass for a request. */
 	if (request->outcome == MT_ABORTED)
 		return 0;
-	ok = set_bit(&cut->requests, request->sequence) && set_bit(&cut->queues, request->queue->index);
+	ok = set_bit(&cut->requests, request->sequence) &&
+	     set_bit(&cut->queues, request->queue->index);
 	if (request->work.traits & MT_WQE_HAS_REMOTE)
 		ok = ok && need_key(cut, request->work.rkey);
 	count = mt_request_sges(request, sges);
@@ -145,7 +146,8 @@ static int judge_posting(void *arg, struct mt_request *request, struct mt_error 
 
 static int judge_completion(void *arg, struct mt_request *request, struct mt_error *err)
 {
-	if (request->outcome != MT_COMPLETED || request->completing != ((struct mt_cut *)arg)->record)
+	if (request->outcome != MT_COMPLETED ||
+	    request->completing != ((struct mt_cut *)arg)->record)
 		return 0;
 	return judge_posting(arg, request, err);
 }

@@ -86,7 +86,8 @@ static uint64_t permute(const struct mt_pseudonyms *names, uint64_t value, uint3
 	uint32_t left = (uint32_t)(value >> bits / 2) & mask, right = (uint32_t)value & mask;
 
 	for (uint32_t round = 0; round < FEISTEL_ROUNDS; round++) {
-		const uint32_t mixed = left ^ ((uint32_t)hash_word(names, bits << 8 | round, right) & mask);
+		const uint32_t mixed =
+			left ^ ((uint32_t)hash_word(names, bits << 8 | round, right) & mask);
 
 		left = right;
 		right = mixed;

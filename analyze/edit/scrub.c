@@ -48,7 +48,8 @@ static void scrub_field(struct mt_pseudonyms *names, const struct mt_field *fiel
 {
 	if (field->style != MT_BYTES) {
 		mt_field_set(field, to,
-			     scrub_value(names, field->privacy, mt_field_get(field, from), field->bytes));
+			     scrub_value(names, field->privacy, mt_field_get(field, from),
+					 field->bytes));
 	} else if (field->privacy == MT_IDENTITY) {
 		memcpy(to + field->at, from + field->at, field->bytes);
 		mt_pseudo_bytes(names, to + field->at, field->bytes);
@@ -73,7 +74,8 @@ static void scrub_segment(struct mt_scrubber *scrubber, const struct mt_record *
 {
 	for (const struct mt_field *field = mt_wqe_fields; field->name; field++)
 		if (field->segment == segment && mt_field_valid(field, work->traits))
-			scrub_field(&scrubber->names, field, record->data + at, scrubber->data + at);
+			scrub_field(&scrubber->names, field, record->data + at,
+				    scrubber->data + at);
 }
 
 static void scrub_send_wqe(struct mt_scrubber *scrubber, const struct mt_record *record)
@@ -82,8 +84,10 @@ static void scrub_send_wqe(struct mt_scrubber *scrubber, const struct mt_record 
 	struct mt_work work;
 	size_t at;
 
-	mt_send_wqe_decode(record->data, record->size, (enum mt_qp_type)record->qp_type, &work, &layout);
-	/* Its other bytes may be anything, payload too. Without them it is still seen as malformed. */
+	mt_send_wqe_decode(record->data, record->size, (enum mt_qp_type)record->qp_type, &work,
+			   &layout);
+	/* Its other bytes may be anything, payload too. Without them it is still seen as malformed.
+	 */
 	if (work.traits & MT_WQE_MALFORMED) {
 		scrub_segment(scrubber, record, &work, MT_SEG_CTRL, 0);
 		scrubber->record.size = UNIT;
@@ -96,7 +100,8 @@ static void scrub_send_wqe(struct mt_scrubber *scrubber, const struct mt_record 
 		const uint32_t word = mt_be32(record->data + at);
 		const bool is_inline = word >> 31;
 
-		scrub_segment(scrubber, record, &work, is_inline ? MT_SEG_INLINE : MT_SEG_POINTER, at);
+		scrub_segment(scrubber, record, &work, is_inline ? MT_SEG_INLINE : MT_SEG_POINTER,
+			      at);
 		at += is_inline ? MT_ROUND_UP((size_t)(word & INT32_MAX) + 4, UNIT) : UNIT;
 	}
 }
@@ -139,7 +144,8 @@ static void scrub_members(struct mt_pseudonyms *names, const struct mt_schema *s
 			scrub_array(names, member, from + member->at, to + member->at);
 		if (member->shape != MT_UNSIGNED && member->shape != MT_SIGNED)
 			continue;
-		value = scrub_value(names, member->privacy, mt_member_get(member, from), member->bytes);
+		value = scrub_value(names, member->privacy, mt_member_get(member, from),
+				    member->bytes);
 		memcpy(to + member->at, &value, member->bytes);
 	}
 }
@@ -249,7 +255,8 @@ static int scrub_origin(struct mt_scrubber *scrubber, const struct mt_origin *or
 		like = *origin;
 		mt_pseudo_name(&scrubber->names, "host", like.host, sizeof(like.host));
 		if (!is_driver_name(like.device))
-			mt_pseudo_name(&scrubber->names, "device", like.device, sizeof(like.device));
+			mt_pseudo_name(&scrubber->names, "device", like.device,
+				       sizeof(like.device));
 		like.instance = mt_pseudo_number(&scrubber->names, like.instance, 64);
 		ret = mt_origins_intern(&scrubber->origins, &like, known, err);
 	}
@@ -279,7 +286,8 @@ static bool scrub_data(struct mt_scrubber *scrubber, const struct mt_record *rec
 		return true;
 	case MT_SEND_WQE:
 		if (record->position)
-			scrubber->record.position = mt_pseudo_address(&scrubber->names, record->position);
+			scrubber->record.position =
+				mt_pseudo_address(&scrubber->names, record->position);
 		scrub_send_wqe(scrubber, record);
 		return true;
 	case MT_RECV_WQE:
@@ -303,7 +311,8 @@ int mt_scrub(struct mt_scrubber *scrubber, const struct mt_record *record,
 		return 0;
 	scrubber->record.wr_id = scrub_wr_id(&scrubber->names, record->wr_id);
 	if (record->kind == MT_MR && record->number != MT_NO_NUMBER)
-		scrubber->record.number = (uint32_t)mt_pseudo_number(&scrubber->names, record->number, 32);
+		scrubber->record.number =
+			(uint32_t)mt_pseudo_number(&scrubber->names, record->number, 32);
 	ret = scrub_origin(scrubber, record->origin, err);
 	if (!ret)
 		*scrubbed = &scrubber->record;

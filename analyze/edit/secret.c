@@ -66,11 +66,12 @@ int mt_secret_load(const char *path, uint8_t secret[MT_SECRET_BYTES], struct mt_
 	size = fread(bytes, 1, sizeof(bytes), file);
 	fclose(file);
 	if (size < MT_SECRET_BYTES)
-		return mt_fail(err, EINVAL, "the scrub key %s is not a file of %d bytes or more", path,
-			       MT_SECRET_BYTES);
+		return mt_fail(err, EINVAL, "the scrub key %s is not a file of %d bytes or more",
+			       path, MT_SECRET_BYTES);
 	/* Every byte counts, so a long phrase will do as well as random bytes. */
 	for (size_t half = 0; half < 2; half++)
 		mt_put_le64(secret + 8 * half,
-			    mt_keyed_hash((const uint8_t[MT_SECRET_BYTES]){ (uint8_t)half }, bytes, size));
+			    mt_keyed_hash((const uint8_t[MT_SECRET_BYTES]){ (uint8_t)half }, bytes,
+					  size));
 	return 0;
 }

@@ -112,8 +112,8 @@ bool mt_changes_of_events(struct mt_comparison *comparison)
 	for (uint32_t i = 0; i < MT_LOSS_COUNT; i++)
 		ok = ok && add_count(list, base->losses[i].records, next->losses[i].records,
 				     "loss %s", or_unknown(mt_loss_name(i)));
-	return ok && add_count(list, base->notes.lost_entries, next->notes.lost_entries,
-			       "lost entries");
+	return ok &&
+	       add_count(list, base->notes.lost_entries, next->notes.lost_entries, "lost entries");
 }
 
 static int order_sizes(const struct mt_row *a, const struct mt_row *b)
@@ -190,7 +190,8 @@ static bool change_direction(struct mt_comparison *comparison, enum mt_direction
 	const char *verb = of_base == MT_RECEIVED ? " received" : "";
 	struct mt_count_changes *list = &comparison->work;
 	bool ok = add_count(list, comparison->base->qp_count[of_base],
-			    comparison->next->qp_count[of_next], "QPs%s", *verb ? " receiving" : "") &&
+			    comparison->next->qp_count[of_next], "QPs%s",
+			    *verb ? " receiving" : "") &&
 		  add_count(list, base->requests, next->requests, "requests%s", verb);
 
 	if (!base->unsized && !next->unsized)
@@ -212,7 +213,8 @@ static enum mt_direction outgoing(const struct mt_summary *summary)
 
 bool mt_changes_of_work(struct mt_comparison *comparison)
 {
-	return change_direction(comparison, outgoing(comparison->base), outgoing(comparison->next)) &&
+	return change_direction(comparison, outgoing(comparison->base),
+				outgoing(comparison->next)) &&
 	       change_direction(comparison, MT_RECEIVED, MT_RECEIVED);
 }
 

@@ -20,7 +20,8 @@ struct judging {
 	struct mt_shape_match match;
 };
 
-static void tell(struct mt_reasons *list, const char *code, const char *format, ...) MT_PRINTF(3, 4);
+static void tell(struct mt_reasons *list, const char *code, const char *format, ...)
+	MT_PRINTF(3, 4);
 
 static void tell(struct mt_reasons *list, const char *code, const char *format, ...)
 {
@@ -127,8 +128,8 @@ static bool check_run(const struct judging *judging, size_t side, const struct m
 		     name);
 	else if (run->progress.completions < MT_SAMPLES_MIN)
 		tell(reasons, "too_few_samples",
-		     "%s has too few samples: %llu timed completion%s, and a verdict needs %d.", name,
-		     (unsigned long long)run->progress.completions,
+		     "%s has too few samples: %llu timed completion%s, and a verdict needs %d.",
+		     name, (unsigned long long)run->progress.completions,
 		     mt_plural(run->progress.completions), MT_SAMPLES_MIN);
 	else if (!run->has_duration)
 		tell(reasons, "no_times",
@@ -178,10 +179,12 @@ static void tell_measure(const struct mt_comparison *comparison, struct mt_reaso
 			 mt_interval_text(comparison->latency));
 	else
 		snprintf(what, sizeof(what), "%s",
-			 kind == MT_MEASURE_PACE ? "Stalls aside, the work takes" : "The whole run takes");
+			 kind == MT_MEASURE_PACE ? "Stalls aside, the work takes" :
+						   "The whole run takes");
 	if (!isnan(measure->low_percent))
-		snprintf(interval, sizeof(interval), "; 95%% confidence interval %+.1f%% to %+.1f%%",
-			 measure->low_percent, measure->high_percent);
+		snprintf(interval, sizeof(interval),
+			 "; 95%% confidence interval %+.1f%% to %+.1f%%", measure->low_percent,
+			 measure->high_percent);
 	tell(list, code, "%s %.1f%% %s (%s to %s%s).%s", what, fabs(measure->change_percent),
 	     measure->change_percent < 0 ? "less" : "longer", mt_show_ns(measure->base_ns).text,
 	     mt_show_ns(measure->next_ns).text, interval, more);
@@ -200,8 +203,8 @@ static void tell_where(const struct judging *judging)
 	struct mt_comparison *comparison = judging->comparison;
 	const struct mt_measure *latency = &comparison->measures[MT_MEASURE_LATENCY];
 	const struct mt_measure *duration = &comparison->measures[MT_MEASURE_DURATION];
-	const double added_ns =
-		(duration->next_ns - duration->base_ns) / (double)first_run(judging, 0)->progress.completions;
+	const double added_ns = (duration->next_ns - duration->base_ns) /
+				(double)first_run(judging, 0)->progress.completions;
 	const double poll_ns = median_growth_ns(judging, MT_NIC_TO_POLL);
 	struct mt_reasons *reasons = &comparison->reasons;
 
@@ -211,9 +214,12 @@ static void tell_where(const struct judging *judging)
 		tell(reasons, "where_unknown",
 		     "Without NIC timestamps, the NIC's share cannot be told from the wait for the poll.");
 	else if (latency->verdict == MT_VERDICT_REGRESSION)
-		tell(reasons, "where_nic", "The time went to the NIC, the fabric or the peer%s%s%s.",
+		tell(reasons, "where_nic",
+		     "The time went to the NIC, the fabric or the peer%s%s%s.",
 		     comparison->sizes.count > 1 ? ", most of it in " : "",
-		     comparison->sizes.count > 1 ? mt_row_label(comparison->sizes.items[0].base, false).text : "",
+		     comparison->sizes.count > 1 ?
+			     mt_row_label(comparison->sizes.items[0].base, false).text :
+			     "",
 		     comparison->sizes.count > 1 ? " requests" : "");
 	else if (comparison->measures[MT_MEASURE_PACE].verdict != MT_VERDICT_REGRESSION)
 		return;
@@ -254,17 +260,20 @@ static bool tell_measures_with(struct mt_comparison *comparison, enum mt_verdict
 	const size_t before = comparison->reasons.count;
 
 	for (enum mt_measure_kind kind = 0; kind < MT_MEASURE_COUNT; kind++) {
-		if (!comparison->measures[kind].known || comparison->measures[kind].verdict != verdict)
+		if (!comparison->measures[kind].known ||
+		    comparison->measures[kind].verdict != verdict)
 			continue;
 		if (kind == MT_MEASURE_DURATION && comparison->reasons.count > before)
 			continue;
 		if (verdict == MT_VERDICT_PASS)
-			tell_measure(comparison, &comparison->reasons, "within_threshold", kind, "");
+			tell_measure(comparison, &comparison->reasons, "within_threshold", kind,
+				     "");
 		else if (verdict == MT_VERDICT_REGRESSION)
 			tell_measure(comparison, &comparison->reasons, slower[kind], kind, "");
 		else if (kind == MT_MEASURE_DURATION)
-			tell_measure(comparison, &comparison->reasons, "stalls", kind,
-				     " The time went to a few stalls. Compare folders of runs to tell them from noise.");
+			tell_measure(
+				comparison, &comparison->reasons, "stalls", kind,
+				" The time went to a few stalls. Compare folders of runs to tell them from noise.");
 		else
 			tell_measure(comparison, &comparison->reasons, "too_noisy", kind,
 				     repeated ? " That leaves it open: add runs." :

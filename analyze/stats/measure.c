@@ -93,15 +93,18 @@ static void compare_latency(const struct yardstick *yardstick, const struct mt_r
 	ratios->median = fmax(next->median_ns, 1) / fmax(base->median_ns, 1);
 	ratios->quartile = fmax(next->quartile_ns, 1) / fmax(base->quartile_ns, 1);
 	for (size_t i = 0; i < reference->classes.count; i++) {
-		const struct mt_run_class *like = mt_run_find_class(run, &reference->classes.items[i]);
-		const struct mt_spread *a = &reference->classes.items[i].intervals[yardstick->interval];
+		const struct mt_run_class *like =
+			mt_run_find_class(run, &reference->classes.items[i]);
+		const struct mt_spread *a =
+			&reference->classes.items[i].intervals[yardstick->interval];
 		const struct mt_spread *b = like ? &like->intervals[yardstick->interval] : NULL;
 
 		if (!b || MT_MIN(a->count, b->count) < CLASS_SAMPLES_MIN)
 			continue;
 		weight += (double)a->count;
 		medians += (double)a->count * log(fmax(b->median_ns, 1) / fmax(a->median_ns, 1));
-		quartiles += (double)a->count * log(fmax(b->quartile_ns, 1) / fmax(a->quartile_ns, 1));
+		quartiles +=
+			(double)a->count * log(fmax(b->quartile_ns, 1) / fmax(a->quartile_ns, 1));
 	}
 	if (2 * weight > (double)base->count) {
 		ratios->median = exp(medians / weight);
@@ -116,7 +119,8 @@ static bool take_ratios(const struct yardstick *yardstick, const struct mt_run *
 	if (yardstick->interval != MT_INTERVAL_COUNT)
 		compare_latency(yardstick, run, ratios);
 	return mt_progress_compare(&yardstick->reference->progress, &run->progress,
-				   same_messages && mt_shape_agrees(&run->against_first, MT_FACET_SIZES),
+				   same_messages &&
+					   mt_shape_agrees(&run->against_first, MT_FACET_SIZES),
 				   &ratios->pace);
 }
 
@@ -135,12 +139,14 @@ static enum mt_verdict judge(const struct mt_measure *measure, double threshold_
 {
 	if (measure->low_percent <= 0 && measure->high_percent > threshold_percent)
 		return MT_VERDICT_INCONCLUSIVE;
-	return measure->change_percent > threshold_percent ? MT_VERDICT_REGRESSION : MT_VERDICT_PASS;
+	return measure->change_percent > threshold_percent ? MT_VERDICT_REGRESSION :
+							     MT_VERDICT_PASS;
 }
 
 static double latency_threshold_percent(const struct yardstick *yardstick, double base_ns)
 {
-	return fmax(yardstick->threshold_percent, 100 * yardstick->latency_floor_ns / fmax(base_ns, 1));
+	return fmax(yardstick->threshold_percent,
+		    100 * yardstick->latency_floor_ns / fmax(base_ns, 1));
 }
 
 /* In one run, time lost in a few stalls may be anyone's. It counts if the NIC was waited for. */
@@ -157,8 +163,9 @@ static enum mt_verdict judge_stalls(const struct yardstick *yardstick, const str
 			       MT_VERDICT_INCONCLUSIVE :
 			       MT_VERDICT_PASS;
 	if ((interval == MT_POST_TO_NIC || interval == MT_WIRE_TO_ACK) &&
-	    run->all.intervals[interval].mean_ns > yardstick->reference->all.intervals[interval].mean_ns *
-							   (1 + yardstick->threshold_percent / 100))
+	    run->all.intervals[interval].mean_ns >
+		    yardstick->reference->all.intervals[interval].mean_ns *
+			    (1 + yardstick->threshold_percent / 100))
 		return MT_VERDICT_REGRESSION;
 	return MT_VERDICT_INCONCLUSIVE;
 }
@@ -229,8 +236,8 @@ static void measure_many_runs(const struct yardstick *yardstick, const struct mt
 	if (!take_logs(yardstick, base, true, &a) || !take_logs(yardstick, next, same_messages, &b))
 		return;
 	for (size_t i = 0; i < MT_MEASURE_COUNT; i++) {
-		const struct mt_estimate estimate =
-			mt_estimate_difference(a.of[i], base->runs.count, b.of[i], next->runs.count);
+		const struct mt_estimate estimate = mt_estimate_difference(
+			a.of[i], base->runs.count, b.of[i], next->runs.count);
 		const double difference = estimate.mean_b - estimate.mean_a;
 		struct mt_measure *measure = &measures[i];
 		double threshold_percent = yardstick->threshold_percent;
@@ -243,7 +250,8 @@ static void measure_many_runs(const struct yardstick *yardstick, const struct mt
 		if (i == MT_MEASURE_LATENCY)
 			threshold_percent = latency_threshold_percent(yardstick, measure->base_ns);
 		measure->verdict = judge(measure, threshold_percent);
-		/* Stalls that come and go widen this interval, and pace has already looked past them. */
+		/* Stalls that come and go widen this interval, and pace has already looked past
+		 * them. */
 		if (i == MT_MEASURE_DURATION && measure->verdict == MT_VERDICT_INCONCLUSIVE)
 			measure->verdict = MT_VERDICT_PASS;
 	}
@@ -269,7 +277,8 @@ void mt_measure_sides(const struct mt_side *base, const struct mt_side *next, bo
 		if (all_have(base, mt_latency_kinds[i]) && all_have(next, mt_latency_kinds[i]))
 			yardstick.interval = mt_latency_kinds[i];
 	if (yardstick.interval == MT_POST_TO_NIC)
-		yardstick.latency_floor_ns = (double)(first->clock_error_ns + other->clock_error_ns);
+		yardstick.latency_floor_ns =
+			(double)(first->clock_error_ns + other->clock_error_ns);
 	if (first->notes.simulated)
 		yardstick.latency_floor_ns += SIMULATED_JITTER_NS;
 	comparison->latency = yardstick.interval;

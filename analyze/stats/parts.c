@@ -5,8 +5,8 @@ static void take_entry(struct mt_part *part, const struct mt_record *record)
 	const struct mt_origin *origin = record->origin;
 
 	if (!part->entries++ && origin->pid)
-		part->process =
-			mt_hash(origin->host, strlen(origin->host), mt_mix64(origin->instance) + origin->pid);
+		part->process = mt_hash(origin->host, strlen(origin->host),
+					mt_mix64(origin->instance) + origin->pid);
 	if (origin->rank != MT_NO_RANK && (part->rank == MT_NO_RANK || origin->rank < part->rank))
 		part->rank = origin->rank;
 	part->sends |= record->kind == MT_SEND_WQE || record->kind == MT_VERBS_SEND;

@@ -54,7 +54,8 @@ static bool find_pattern(const struct mt_summary *summary, struct pattern *patte
 	for (size_t i = 0; i < summary->sizes.count; i++) {
 		const struct mt_row *row = summary->sizes.items[i];
 
-		if (row->direction == direction && !row->unsized && row->min_bytes == row->max_bytes &&
+		if (row->direction == direction && !row->unsized &&
+		    row->min_bytes == row->max_bytes &&
 		    100 * row->requests >= UNIFORM_PERCENT * summary->totals[direction].requests)
 			pattern->row = row;
 	}
@@ -114,13 +115,16 @@ struct mt_perftest mt_nearest_perftest(const struct mt_summary *summary)
 		return command;
 	row = pattern.row;
 	/* A ping-pong recorded at both ends has two QPs, and may post before it polls its last. */
-	lat = row->depth_max && row->depth_max <= 2 && mt_row_mean_depth(row) < 1.5 && pattern.qps <= 2;
+	lat = row->depth_max && row->depth_max <= 2 && mt_row_mean_depth(row) < 1.5 &&
+	      pattern.qps <= 2;
 	append(&command, "ib_%s_%s", pattern.verb, lat ? "lat" : "bw");
 	if (mt_op_traits(row->op) & MT_OP_IS_ATOMIC)
-		append(&command, " -A %s", row->op == MT_OP_ATOMIC_FA ? "FETCH_AND_ADD" : "CMP_AND_SWAP");
+		append(&command, " -A %s",
+		       row->op == MT_OP_ATOMIC_FA ? "FETCH_AND_ADD" : "CMP_AND_SWAP");
 	else
 		append(&command, " -s %llu", (unsigned long long)pattern.bytes);
-	append(&command, " -n %llu", MT_MAX(nearest_ratio(row->requests, pattern.qps), ITERATIONS_MIN));
+	append(&command, " -n %llu",
+	       MT_MAX(nearest_ratio(row->requests, pattern.qps), ITERATIONS_MIN));
 	if (pattern.type > MT_QP_RC)
 		append(&command, " -c %s", mt_qp_type_name(pattern.type));
 	if (!lat)

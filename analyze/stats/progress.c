@@ -103,7 +103,8 @@ static void take_median(struct stretch *stretches, size_t count, struct mt_pace 
 bool mt_progress_compare(const struct mt_progress *base, const struct mt_progress *next,
 			 bool same_work, struct mt_pace *pace)
 {
-	const size_t wanted = MT_MIN(MT_MIN(base->completions, next->completions) / 2, STRETCHES_MAX);
+	const size_t wanted =
+		MT_MIN(MT_MIN(base->completions, next->completions) / 2, STRETCHES_MAX);
 	struct stretch stretches[STRETCHES_MAX];
 	size_t count = 0;
 	double scale;
@@ -116,7 +117,8 @@ bool mt_progress_compare(const struct mt_progress *base, const struct mt_progres
 	pace->base_ns = time_at(base, 1);
 	pace->whole = scale * time_at(next, 1) / pace->base_ns;
 	for (size_t i = 0; i < wanted; i++) {
-		const double from = (double)i / (double)wanted, to = (double)(i + 1) / (double)wanted;
+		const double from = (double)i / (double)wanted,
+			     to = (double)(i + 1) / (double)wanted;
 		const double base_ns = time_at(base, to) - time_at(base, from);
 		const double next_ns = scale * (time_at(next, to) - time_at(next, from));
 

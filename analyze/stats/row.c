@@ -8,7 +8,8 @@
 #define TIMEBASE_HOST 0
 #define TIMEBASE_MIXED UINT32_MAX
 
-const enum mt_interval mt_latency_kinds[MT_LATENCY_KINDS] = { MT_POST_TO_NIC, MT_WIRE_TO_ACK, MT_POST_TO_POLL };
+const enum mt_interval mt_latency_kinds[MT_LATENCY_KINDS] = { MT_POST_TO_NIC, MT_WIRE_TO_ACK,
+							      MT_POST_TO_POLL };
 
 uint32_t mt_size_class(uint64_t bytes)
 {
@@ -86,8 +87,9 @@ void mt_sample_take(struct mt_sample *sample, const struct mt_request *request)
 		.done_ns = MT_NO_TIME,
 	};
 	if (direction == MT_RECEIVED)
-		sample->op = request->completion ? mt_cqe_opcode_cause(request->completion->opcode) :
-						   MT_OP_UNKNOWN;
+		sample->op = request->completion ?
+				     mt_cqe_opcode_cause(request->completion->opcode) :
+				     MT_OP_UNKNOWN;
 	for (size_t i = 0; i < MT_INTERVAL_COUNT; i++)
 		sample->intervals[i] = MT_NO_TIME;
 	take_times(sample, request);
@@ -141,7 +143,8 @@ static void add_period(struct mt_period *period, const struct mt_sample *sample)
 /* Call it before the counts grow. */
 static void widen_sizes(struct mt_row *row, uint64_t min_bytes, uint64_t max_bytes)
 {
-	row->min_bytes = row->unsized < row->requests ? MT_MIN(row->min_bytes, min_bytes) : min_bytes;
+	row->min_bytes =
+		row->unsized < row->requests ? MT_MIN(row->min_bytes, min_bytes) : min_bytes;
 	row->max_bytes = MT_MAX(row->max_bytes, max_bytes);
 }
 

@@ -42,7 +42,8 @@ static bool fill_run(struct mt_run *run, const struct mt_summary *summary)
 		return false;
 	for (size_t i = 0; i < summary->sizes.count; i++)
 		if (summary->sizes.items[i]->direction == run->direction)
-			run->classes.items[run->classes.count++] = class_of(summary->sizes.items[i]);
+			run->classes.items[run->classes.count++] =
+				class_of(summary->sizes.items[i]);
 	return true;
 }
 

@@ -119,7 +119,8 @@ static struct mt_queue_shape *named_sender(const struct mt_shape_of_work *shape,
 	}
 	if (!sender || sender->index >= shape->queues.count)
 		return NULL;
-	return shape->queues.items[sender->index].sends ? &shape->queues.items[sender->index] : NULL;
+	return shape->queues.items[sender->index].sends ? &shape->queues.items[sender->index] :
+							  NULL;
 }
 
 /* A log names no peers. There, another QP that sent just these messages is taken for the sender. */
@@ -229,7 +230,11 @@ struct candidates {
 	size_t count;
 };
 
-enum pick { SENT, RECEIVED, SENT_AND_RECEIVED };
+enum pick {
+	SENT,
+	RECEIVED,
+	SENT_AND_RECEIVED
+};
 
 static bool picked(const struct candidate *candidate, enum pick pick)
 {

@@ -56,7 +56,8 @@ static int tally_error(struct mt_summary *summary, const struct mt_entry *entry,
 		summary->error_count++;
 	for (size_t i = 0; i < summary->errors.count; i++) {
 		tally = &summary->errors.items[i];
-		if (tally->status == like.status && tally->vendor_syndrome == like.vendor_syndrome &&
+		if (tally->status == like.status &&
+		    tally->vendor_syndrome == like.vendor_syndrome &&
 		    tally->has_vendor_syndrome == like.has_vendor_syndrome) {
 			tally->count++;
 			return 0;
@@ -168,7 +169,8 @@ static bool is_marked(const struct mt_summary *summary, const struct mt_request 
 		      enum mt_replay_mark mark)
 {
 	return summary->as_original &&
-!summary->gathering->own_wr_ids[request->queue->origin->index] && mt_replay_marks(request->posting) & mark;
+	       !summary->gathering->own_wr_ids[request->queue->origin->index] &&
+	       mt_replay_marks(request->posting) & mark;
 }
 
 static int on_posted(void *arg, struct mt_request *request, struct mt_error *err)
@@ -178,7 +180,8 @@ static int on_posted(void *arg, struct mt_request *request, struct mt_error *err
 	if (request->posting && !mt_is_replay_wr_id(request->posting->wr_id))
 		summary->gathering->own_wr_ids[request->queue->origin->index] = true;
 	if (!summary->gathering->knows_depth || !request->posting ||
-	    mt_request_direction(request) != MT_SENT || is_marked(summary, request, MT_MARK_STAND_IN))
+	    mt_request_direction(request) != MT_SENT ||
+	    is_marked(summary, request, MT_MARK_STAND_IN))
 		return 0;
 	if (!mt_tables_add_depth(&summary->gathering->tables, request,
 				 MT_MAX(request->queue->sends_pending, 1)))
@@ -194,7 +197,8 @@ static void take_gap(struct queue_state *state, struct mt_sample *sample)
 	if (!state->in_batch) {
 		if (state->has_posted && sample->post_ns >= state->last_post_ns)
 			sample->intervals[MT_POST_TO_POST] =
-				(int64_t)(((uint64_t)sample->post_ns - (uint64_t)state->last_post_ns) &
+				(int64_t)(((uint64_t)sample->post_ns -
+					   (uint64_t)state->last_post_ns) &
 					  INT64_MAX);
 		state->last_post_ns = sample->post_ns;
 		state->has_posted = true;
@@ -264,8 +268,8 @@ static void free_gathering(struct mt_summary *summary)
 
 int mt_summary_finish(struct mt_summary *summary, const struct mt_join *join, struct mt_error *err)
 {
-	if (!mt_tables_finish(&summary->gathering->tables) || !mt_shape_finish(summary->shape, join) ||
-	    !mt_environment_finish(&summary->environment))
+	if (!mt_tables_finish(&summary->gathering->tables) ||
+	    !mt_shape_finish(summary->shape, join) || !mt_environment_finish(&summary->environment))
 		return mt_fail_memory(err);
 	take_types(&summary->qps, join);
 	take_types(&summary->groups, join);

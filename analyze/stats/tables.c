@@ -55,8 +55,8 @@ static struct mt_row *new_row(struct mt_tables *tables, struct mt_map *map, stru
 			return NULL;
 	}
 	row = push_row(rows, &like);
-	if (!row || !mt_map_put(map, row->queue_index, key_of(key->direction, key->op, key->size_class),
-				row))
+	if (!row || !mt_map_put(map, row->queue_index,
+				key_of(key->direction, key->op, key->size_class), row))
 		return NULL;
 	return row;
 }
@@ -232,9 +232,9 @@ static bool sum_sizes(struct mt_summary *summary)
 		const struct mt_row *size = summary->sizes.items[i];
 
 		if (!opcode || opcode->direction != size->direction || opcode->op != size->op)
-			opcode = push_row(&summary->opcodes,
-					  &(struct mt_row){ .direction = size->direction,
-							    .op = size->op });
+			opcode = push_row(
+				&summary->opcodes,
+				&(struct mt_row){ .direction = size->direction, .op = size->op });
 		if (!opcode || !mt_row_merge(opcode, size) ||
 		    !mt_row_merge(&summary->totals[size->direction], size))
 			return false;

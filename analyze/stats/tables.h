@@ -15,7 +15,8 @@ struct mt_tables {
 /* Each returns false when out of memory. */
 bool mt_tables_add(struct mt_tables *tables, const struct mt_sample *sample);
 /* For a send that is being posted. */
-bool mt_tables_add_depth(struct mt_tables *tables, const struct mt_request *request, uint64_t depth);
+bool mt_tables_add_depth(struct mt_tables *tables, const struct mt_request *request,
+			 uint64_t depth);
 /* Fills the wider rows from the narrower, and sorts. */
 bool mt_tables_finish(struct mt_tables *tables);
 void mt_tables_free(struct mt_tables *tables);

@@ -37,7 +37,8 @@ static void put_environment(struct mt_json *json, const struct mt_comparison *co
 	mt_json_end(json);
 }
 
-static void put_counts(struct mt_json *json, const char *key, const struct mt_count_changes *changes)
+static void put_counts(struct mt_json *json, const char *key,
+		       const struct mt_count_changes *changes)
 {
 	mt_json_array(json, key);
 	for (size_t i = 0; i < changes->count; i++) {

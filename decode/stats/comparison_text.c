@@ -34,7 +34,9 @@ static void print_environment(struct mt_out *out, const struct mt_comparison *co
 	mt_out_str(out, "1. Environment and counters\n");
 	if (!base || !next)
 		mt_out_printf(out, "  The environment is not recorded in %s.\n",
-			      base ? "NEW" : next ? "BASE" : "either");
+			      base ? "NEW" :
+			      next ? "BASE" :
+				     "either");
 	else if (!comparison->environment.count)
 		mt_out_str(out, "  The environment is the same.\n");
 	for (size_t i = 0; i < comparison->environment.count; i++) {
@@ -51,11 +53,12 @@ static void print_environment(struct mt_out *out, const struct mt_comparison *co
 
 static void print_work(struct mt_out *out, const struct mt_comparison *comparison, bool all)
 {
-	const struct mt_row *total = &comparison->base->totals[mt_summary_direction(comparison->base)];
+	const struct mt_row *total =
+		&comparison->base->totals[mt_summary_direction(comparison->base)];
 
 	if (comparison->same_work)
-		mt_out_printf(out, "  The same: %s request%s.\n", mt_show_count(total->requests).text,
-			      mt_plural(total->requests));
+		mt_out_printf(out, "  The same: %s request%s.\n",
+			      mt_show_count(total->requests).text, mt_plural(total->requests));
 	else
 		mt_out_str(out, "  Not the same.\n");
 	print_counts(out, &comparison->work, "<", all);
@@ -71,8 +74,9 @@ static void add_change(struct mt_grid *grid, double base, double next)
 
 static void print_measures(struct mt_out *out, const struct mt_comparison *comparison)
 {
-	static const char *const headings[] = { "<judged", "BASE", "NEW", "change",
-						"<95% confidence interval", NULL };
+	static const char *const headings[] = {
+		"<judged", "BASE", "NEW", "change", "<95% confidence interval", NULL
+	};
 	struct mt_grid grid = { .headings = headings };
 
 	for (size_t i = 0; i < MT_MEASURE_COUNT; i++) {
@@ -83,7 +87,8 @@ static void print_measures(struct mt_out *out, const struct mt_comparison *compa
 		if (i == MT_MEASURE_LATENCY)
 			mt_grid_cell(&grid, "latency, %s", mt_interval_text(comparison->latency));
 		else
-			mt_grid_cell(&grid, "%s", i == MT_MEASURE_PACE ? "duration, stalls aside" : "duration");
+			mt_grid_cell(&grid, "%s",
+				     i == MT_MEASURE_PACE ? "duration, stalls aside" : "duration");
 		mt_grid_ns(&grid, measure->base_ns);
 		mt_grid_ns(&grid, measure->next_ns);
 		add_change(&grid, measure->base_ns, measure->next_ns);
@@ -116,8 +121,9 @@ static void add_figure(struct figures *figures, const char *name, const char *de
 
 static void add_pair(struct figures *figures, const struct mt_row_pair *pair, bool fully)
 {
-	static const enum mt_interval in_order[] = { MT_POST_TO_POST, MT_POST_TO_NIC, MT_NIC_TO_POLL,
-						     MT_POST_TO_POLL, MT_WIRE_TO_ACK };
+	static const enum mt_interval in_order[] = { MT_POST_TO_POST, MT_POST_TO_NIC,
+						     MT_NIC_TO_POLL, MT_POST_TO_POLL,
+						     MT_WIRE_TO_ACK };
 	const struct mt_row *base = pair->base, *next = pair->next;
 
 	add_figure(figures, "Gb/s", "", mt_row_gbps(base), mt_row_gbps(next), mt_grid_number);
@@ -181,8 +187,10 @@ static void print_time(struct mt_out *out, const struct mt_comparison *compariso
 	if (comparison->sizes.count == 1 && comparison->same_work)
 		figures.label = mt_row_label(comparison->sizes.items[0].next, false);
 	add_pair(&figures, &comparison->totals, true);
-	mt_grid_print(&figures.grid, out, repeated ? "  All requests, in each side's first run" : "  All requests");
-	print_pairs(out, "  By opcode and size, the greatest growth first", &comparison->sizes, false, all);
+	mt_grid_print(&figures.grid, out,
+		      repeated ? "  All requests, in each side's first run" : "  All requests");
+	print_pairs(out, "  By opcode and size, the greatest growth first", &comparison->sizes,
+		    false, all);
 	print_pairs(out, "  By QP, as NEW names it, the greatest growth first", &comparison->qps,
 		    mt_rows_span_origins(&comparison->next->qps), all);
 }

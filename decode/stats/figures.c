@@ -28,10 +28,12 @@ size_t mt_hist_bins(const struct mt_hist *hist, struct mt_bin bins[MT_BINS_MAX])
 	if (!hist->count)
 		return 0;
 	for (size_t i = first; i <= last; i++)
-		bins[i - first] = (struct mt_bin){ i ? UINT64_C(64) << i : 0, UINT64_C(128) << i, 0 };
+		bins[i - first] =
+			(struct mt_bin){ i ? UINT64_C(64) << i : 0, UINT64_C(128) << i, 0 };
 	for (uint32_t i = 0; i < hist->used; i++)
 		if (hist->buckets[i])
-			bins[bin_of(mt_hist_bucket_floor((hist->first + i) << hist->coarse)) - first]
+			bins[bin_of(mt_hist_bucket_floor((hist->first + i) << hist->coarse)) -
+			     first]
 				.count += hist->buckets[i];
 	return last - first + 1;
 }

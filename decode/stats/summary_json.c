@@ -88,11 +88,13 @@ void mt_print_row_json(struct mt_json *json, const char *key, const struct mt_ro
 		put_origin(json, row->origin);
 		mt_json_hex(json, "qpn", row->qpn);
 		mt_json_u64(json, "generation", row->generation);
-		mt_json_string(json, "qp_type", row->qp_type ? mt_qp_type_name(row->qp_type) : NULL);
+		mt_json_string(json, "qp_type",
+			       row->qp_type ? mt_qp_type_name(row->qp_type) : NULL);
 		mt_json_bool(json, "qp_type_guessed", row->qp_type_guessed);
 	}
 	if (row->op != MT_OP_COUNT)
-		mt_json_string(json, "opcode", row->op == MT_OP_UNKNOWN ? NULL : mt_op_name(row->op));
+		mt_json_string(json, "opcode",
+			       row->op == MT_OP_UNKNOWN ? NULL : mt_op_name(row->op));
 	put_counts(json, row);
 	mt_json_double(json, "duration_ns", mt_row_duration_ns(row));
 	mt_json_double(json, "gbps", mt_row_gbps(row));
@@ -120,7 +122,8 @@ static void put_errors(struct mt_json *json, const struct mt_summary *summary)
 
 		mt_json_object(json, NULL);
 		mt_json_string(json, "status",
-			       error->status == MT_STATUS_NONE ? NULL : mt_status_name(error->status));
+			       error->status == MT_STATUS_NONE ? NULL :
+								 mt_status_name(error->status));
 		if (error->has_vendor_syndrome)
 			mt_json_hex(json, "vendor_syndrome", error->vendor_syndrome);
 		else
@@ -132,7 +135,8 @@ static void put_errors(struct mt_json *json, const struct mt_summary *summary)
 			mt_json_hex(json, "qpn", error->qpn);
 		else
 			mt_json_null(json, "qpn");
-		mt_json_double(json, "at_ns", error->at_ns == MT_NO_TIME ? NAN : (double)error->at_ns);
+		mt_json_double(json, "at_ns",
+			       error->at_ns == MT_NO_TIME ? NAN : (double)error->at_ns);
 		mt_json_end(json);
 		mt_json_end(json);
 	}

@@ -10,7 +10,8 @@
 #define ROWS_SHOWN 20
 #define BAR_WIDTH 40
 
-static const char *const direction_titles[MT_DIRECTION_COUNT] = { "Sent", "Received", "On the wire" };
+static const char *const direction_titles[MT_DIRECTION_COUNT] = { "Sent", "Received",
+								  "On the wire" };
 
 static void print_part(struct mt_out *out, const char **separator, uint64_t count, const char *what)
 {
@@ -55,10 +56,12 @@ static void print_total(struct mt_out *out, const struct mt_row *row, uint64_t q
 			mt_out_printf(out, "%.4g", rate);
 		else
 			mt_out_str(out, mt_show_count((uint64_t)fmin(rate + 0.5, 1e18)).text);
-		mt_out_printf(out, " requests/s over %s, from the first %s to the last completion\n",
+		mt_out_printf(out,
+			      " requests/s over %s, from the first %s to the last completion\n",
 			      mt_show_ns(mt_row_duration_ns(row)).text,
-			      row->period.unposted ? "completion" :
-			      row->direction == MT_ON_WIRE ? "packet" : "post");
+			      row->period.unposted	   ? "completion" :
+			      row->direction == MT_ON_WIRE ? "packet" :
+							     "post");
 	}
 	if (row->flagged) {
 		print_part(out, &separator, row->signaled, "signaled");
@@ -77,14 +80,15 @@ static void print_total(struct mt_out *out, const struct mt_row *row, uint64_t q
 
 static void print_intervals(struct mt_out *out, const struct mt_summary *summary)
 {
-	static const char *const headings[] = { "<",   "<",	"count", "min", "p50",
+	static const char *const headings[] = { "<",   "<",   "count", "min", "p50",
 						"p90", "p99", "p99.9", "max", NULL };
 	static const double percents[] = { 0, 50, 90, 99, 99.9, 100 };
 	struct mt_grid grid = { .headings = headings };
 
 	for (enum mt_direction direction = 0; direction < MT_DIRECTION_COUNT; direction++) {
 		for (enum mt_interval interval = 0; interval < MT_INTERVAL_COUNT; interval++) {
-			const struct mt_hist *hist = &summary->totals[direction].intervals[interval];
+			const struct mt_hist *hist =
+				&summary->totals[direction].intervals[interval];
 
 			if (!hist->count)
 				continue;
@@ -118,23 +122,25 @@ static void print_histogram(struct mt_out *out, const struct mt_row *row)
 		mt_grid_ns(&grid, (double)bins[i].from_ns);
 		mt_grid_ns(&grid, (double)bins[i].below_ns);
 		mt_grid_count(&grid, bins[i].count);
-		mt_grid_cell(&grid, "%.*s", (int)ceil(BAR_WIDTH * (double)bins[i].count / most), bar);
+		mt_grid_cell(&grid, "%.*s", (int)ceil(BAR_WIDTH * (double)bins[i].count / most),
+			     bar);
 	}
 	snprintf(title, sizeof(title), "Histogram of %s", mt_interval_text(interval));
 	mt_grid_print(&grid, out, title);
 }
 
 /* Columns that no row fills are not printed, so the latencies that an input lacks take no room. */
-static const char *const row_headings[] = {
-	"<",	   "<QP",	"<opcode", "<size",   "requests", "bytes",    "failed",
-	"Gb/s",	   "req/s",	"depth",   "NIC p50", "NIC p99",  "to poll p50", "polled p50",
-	"polled p99", "ack p50", "ack p99", NULL
-};
+static const char *const row_headings[] = { "<",	   "<QP",	 "<opcode",    "<size",
+					    "requests",	   "bytes",	 "failed",     "Gb/s",
+					    "req/s",	   "depth",	 "NIC p50",    "NIC p99",
+					    "to poll p50", "polled p50", "polled p99", "ack p50",
+					    "ack p99",	   NULL };
 
 static void add_row(struct mt_grid *grid, const struct mt_row *row, bool where)
 {
 	const struct mt_hist *intervals = row->intervals, none = { 0 };
-	const struct mt_hist *polled = intervals[MT_POST_TO_NIC].count ? &none : &intervals[MT_POST_TO_POLL];
+	const struct mt_hist *polled =
+		intervals[MT_POST_TO_NIC].count ? &none : &intervals[MT_POST_TO_POLL];
 	const bool typed = row->op != MT_OP_COUNT;
 
 	mt_grid_cell(grid, "%s", mt_direction_name(row->direction));
@@ -191,8 +197,8 @@ static void print_rows(struct mt_out *out, const char *title, const struct mt_ro
 
 static void print_errors(struct mt_out *out, const struct mt_summary *summary)
 {
-	static const char *const headings[] = { "count", "<status", "<vendor syndrome",
-						"<first on", "<", NULL };
+	static const char *const headings[] = { "count",     "<status", "<vendor syndrome",
+						"<first on", "<",	NULL };
 	struct mt_grid grid = { .headings = headings };
 
 	for (size_t i = 0; i < summary->errors.count; i++) {
@@ -205,7 +211,8 @@ static void print_errors(struct mt_out *out, const struct mt_summary *summary)
 			snprintf(qp, sizeof(qp), "QP 0x%x", error->qpn);
 		mt_grid_count(&grid, error->count);
 		mt_grid_cell(&grid, "%s",
-			     error->status == MT_STATUS_NONE ? "none given" : mt_status_name(error->status));
+			     error->status == MT_STATUS_NONE ? "none given" :
+							       mt_status_name(error->status));
 		mt_grid_cell(&grid, "%s", syndrome);
 		mt_grid_cell(&grid, "%s", qp);
 		mt_grid_cell(&grid, "%s", mt_origin_label(error->origin).text);
@@ -229,7 +236,8 @@ static void print_events(struct mt_out *out, const struct mt_summary *summary)
 	struct mt_grid grid = { .headings = headings };
 
 	for (uint32_t i = 0; i < MT_LOSS_COUNT; i++)
-		add_event(&grid, summary->losses[i].records, mt_loss_name(i), summary->losses[i].text);
+		add_event(&grid, summary->losses[i].records, mt_loss_name(i),
+			  summary->losses[i].text);
 	mt_grid_print(&grid, out, "Losses");
 	for (uint32_t i = 1; i < MT_WIRE_EVENT_COUNT; i++) {
 		const struct mt_wire_tally *tally = &summary->wire_events[i];
@@ -269,23 +277,31 @@ static void note_times(struct mt_grid *grid, const struct mt_summary *summary)
 	const enum mt_interval latency = mt_row_latency(sent);
 
 	if (!total->period.requests && summary->notes.unknown_rate)
-		mt_grid_cell(grid, "No rates: the input does not say how fast the NIC's clock ran. Give --clock-khz.");
+		mt_grid_cell(
+			grid,
+			"No rates: the input does not say how fast the NIC's clock ran. Give --clock-khz.");
 	else if (total->period.completions > 1 && isnan(mt_row_duration_ns(total)) &&
 		 summary->origins.all.count > 1)
 		mt_grid_cell(grid, "No overall rate: the runs or processes have unrelated clocks.");
-	if (sent->requests && !sent->intervals[MT_POST_TO_POST].count && latency == MT_INTERVAL_COUNT &&
-	    sent->period.unposted == sent->period.requests)
+	if (sent->requests && !sent->intervals[MT_POST_TO_POST].count &&
+	    latency == MT_INTERVAL_COUNT && sent->period.unposted == sent->period.requests)
 		mt_grid_cell(grid, "No latencies: the input has no post times.");
 	if (latency == MT_POST_TO_POLL)
-		mt_grid_cell(grid, "No NIC clock is tied to the host's, so latency includes the wait for the program to poll.");
+		mt_grid_cell(
+			grid,
+			"No NIC clock is tied to the host's, so latency includes the wait for the program to poll.");
 	if (latency != MT_INTERVAL_COUNT && sent->signaled < sent->flagged)
-		mt_grid_cell(grid, "Unsignaled requests have no latency of their own, and are in none above.");
+		mt_grid_cell(
+			grid,
+			"Unsignaled requests have no latency of their own, and are in none above.");
 	if (latency == MT_POST_TO_NIC && summary->clock_error_ns)
 		mt_grid_cell(grid, "The NIC's clock is tied to the host's within %s.",
 			     mt_show_ns((double)summary->clock_error_ns).text);
 	if (summary->skewed)
-		mt_grid_cell(grid, "For %s request%s the clocks gave a time below 0, which is counted as 0.",
-			     mt_show_count(summary->skewed).text, mt_plural(summary->skewed));
+		mt_grid_cell(
+			grid,
+			"For %s request%s the clocks gave a time below 0, which is counted as 0.",
+			mt_show_count(summary->skewed).text, mt_plural(summary->skewed));
 }
 
 static void print_notes(struct mt_out *out, const struct mt_summary *summary)
@@ -295,14 +311,20 @@ static void print_notes(struct mt_out *out, const struct mt_summary *summary)
 	struct mt_grid grid = { .headings = headings };
 
 	if (sent && (summary->totals[MT_RECEIVED].requests || summary->totals[MT_ON_WIRE].requests))
-		mt_grid_cell(&grid, "One message may be seen at both ends and on the wire, so do not add the totals.");
+		mt_grid_cell(
+			&grid,
+			"One message may be seen at both ends and on the wire, so do not add the totals.");
 	note_times(&grid, summary);
 	if (summary->qps_cut)
-		mt_grid_cell(&grid, "Only the first %d QPs have rows. All are in the totals.", MT_QP_ROWS_MAX);
+		mt_grid_cell(&grid, "Only the first %d QPs have rows. All are in the totals.",
+			     MT_QP_ROWS_MAX);
 	if (summary->groups_cut)
-		mt_grid_cell(&grid, "Too many rows to give each QP by opcode and size. Choose some with --qpn.");
+		mt_grid_cell(
+			&grid,
+			"Too many rows to give each QP by opcode and size. Choose some with --qpn.");
 	if (summary->qp_percentile_error > 0.005)
-		mt_grid_cell(&grid, "To save memory, the percentiles of QPs are only within %.1f%%.",
+		mt_grid_cell(&grid,
+			     "To save memory, the percentiles of QPs are only within %.1f%%.",
 			     100 * summary->qp_percentile_error);
 	mt_grid_print(&grid, out, "Notes");
 }
@@ -313,9 +335,12 @@ void mt_print_summary(struct mt_out *out, const struct mt_summary *summary, bool
 	const struct mt_perftest perftest = mt_nearest_perftest(summary);
 
 	if (summary->notes.simulated)
-		mt_out_str(out, "Simulated: these timings are the software device's, not a NIC's.\n\n");
+		mt_out_str(out,
+			   "Simulated: these timings are the software device's, not a NIC's.\n\n");
 	if (mt_summary_incomplete(summary))
-		mt_out_str(out, "Incomplete: entries are lost or unreadable, so counts and rates are too low.\n\n");
+		mt_out_str(
+			out,
+			"Incomplete: entries are lost or unreadable, so counts and rates are too low.\n\n");
 	if (!total->requests)
 		mt_out_str(out, "No requests.\n");
 	for (size_t i = 0; i < MT_DIRECTION_COUNT; i++)
