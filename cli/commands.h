@@ -11,12 +11,15 @@
 	X(completion) \
 	/* capture */ \
 	/* read */ \
+	X(import) \
+	X(decode) \
 	/* analyse */ \
 	X(stats) \
 	X(diff) \
 	/* replay */ \
 	/* files */ \
 	X(edit) \
+	X(verify) \
 	/* machine */ \
 	X(sim)
 /* clang-format on */

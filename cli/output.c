@@ -50,6 +50,15 @@ int cli_out_open(const struct mt_inputs *inputs, struct mt_out **out, struct mt_
 	return 0;
 }
 
+int cli_out_publish(struct mt_error *err)
+{
+	const int ret = mt_outfile_publish(&text_file, err);
+
+	if (!ret)
+		text_file.created = false;
+	return ret;
+}
+
 int cli_out_close(int ret, struct mt_error *err)
 {
 	if (!ret)

@@ -29,6 +29,8 @@ int cli_outfile_open(struct mt_outfile *file, mode_t mode, const struct mt_input
 
 /* The same with a buffer, for text. There is one at a time. */
 int cli_out_open(const struct mt_inputs *inputs, struct mt_out **out, struct mt_error *err);
+/* Gives it its name at once, and keeps it whatever happens: for output that is read as it grows. */
+int cli_out_publish(struct mt_error *err);
 /* Flushes and keeps the output if ret is 0, and discards it otherwise. Returns the outcome. */
 int cli_out_close(int ret, struct mt_error *err);
 

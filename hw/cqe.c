@@ -21,6 +21,13 @@ static const uint32_t opcode_traits[MT_CQE_OPCODE_COUNT] = {
 	[MT_CQE_RESP_ERR] = COMPLETES | MT_CQE_ERROR | MT_CQE_RESPONDER,
 };
 
+const char *mt_cqe_format_name(enum mt_cqe_format format)
+{
+	static const char *const names[] = { "plain", "scatter32", "scatter64", "compressed" };
+
+	return names[format];
+}
+
 static uint32_t traits_of(const uint8_t *cqe, enum mt_cqe_opcode opcode)
 {
 	uint32_t traits = opcode_traits[opcode];

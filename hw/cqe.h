@@ -91,6 +91,7 @@ static inline uint16_t mt_cqe_wqe_counter(const uint8_t *cqe)
 	return mt_be16(cqe + 60);
 }
 
+const char *mt_cqe_format_name(enum mt_cqe_format format);
 void mt_cqe_decode(const uint8_t *cqe, struct mt_completion *completion);
 /* Corrects the traits by what is known of the queue and its link. */
 uint32_t mt_cqe_narrow(uint32_t traits, enum mt_qp_type type, enum mt_link_layer link);

@@ -8,10 +8,11 @@
 #define ON_IB (ON_RDMA | MT_CQE_MAYBE_IB)
 #define ON_ETH (MT_CQE_HAS_HEADERS | MT_CQE_MAYBE_ETHERNET)
 
-/* A field that is part of another follows it. */
 /* clang-format off */
 #define CQE(name, at, bytes, shift, bits, needs, style, privacy, help) \
-	{ name, MT_SEG_CQE, at, bytes, shift, bits, needs, MT_##style, MT_##privacy, help }
+	{ name, MT_SEG_CQE, at, bytes, shift, bits, needs, MT_##style, MT_##privacy, help, false }
+#define CQE_WHOLE(name, at, bytes, needs, style, privacy, help) \
+	{ name, MT_SEG_CQE, at, bytes, 0, 0, needs, MT_##style, MT_##privacy, help, true }
 
 const struct mt_field mt_cqe_fields[] = {
 	CQE("tunneled", 0, 1, 0, 1, ON_ETH, DECIMAL, PUBLIC, "Ethernet: the packet was tunnelled"),
@@ -22,7 +23,7 @@ const struct mt_field mt_cqe_fields[] = {
 	CQE("ml_path", 17, 1, 0, 0, ON_IB, DECIMAL, PUBLIC, "InfiniBand: the path bits of the destination LID"),
 	CQE("checksum", 20, 2, 0, 0, ON_ETH, DECIMAL, SECRET, "Ethernet: the checksum of the packet"),
 	CQE("slid", 22, 2, 0, 0, ON_IB, DECIMAL, IDENTITY, "InfiniBand: the sender's LID"),
-	CQE("flags_rqpn", 24, 4, 0, 0, ON_RDMA, HEX, PUBLIC, "grh, sl and src_qpn together"),
+	CQE_WHOLE("flags_rqpn", 24, 4, ON_RDMA, HEX, PUBLIC, "grh, sl and src_qpn together"),
 	CQE("grh", 24, 1, 4, 2, ON_RDMA, DECIMAL, PUBLIC, "not 0 if the packet had a GRH"),
 	CQE("sl", 24, 1, 0, 4, ON_IB | MT_CQE_INFINIBAND, DECIMAL, PUBLIC, "InfiniBand: the service level"),
 	CQE("roce_l3_type", 24, 1, 0, 2, ON_RDMA | MT_CQE_ROCE, DECIMAL, PUBLIC, "RoCE: 0 GRH, 1 IPv6, 2 IPv4"),
@@ -31,7 +32,7 @@ const struct mt_field mt_cqe_fields[] = {
 	CQE("l4_hdr_type_etc", 29, 1, 0, 0, ON_ETH, DECIMAL, PUBLIC, "Ethernet: VLAN stripped (bit 0), layer 3 (3:2), layer 4 (6:4), fragment (7)"),
 	CQE("vlan_info", 30, 2, 0, 0, ON_ETH | MT_CQE_HAS_VLAN, DECIMAL, SECRET, "Ethernet: the tag that was stripped"),
 	CQE("srqn_uidx", 33, 3, 0, 0, MT_CQE_HAS_QUEUE, HEX, PUBLIC, "the library's index of the queue, or on old firmware the SRQ"),
-	CQE("imm_inval_pkey", 36, 4, 0, 0, MT_CQE_HAS_IMM_OR_KEY, HEX, SECRET, "imm or invalidated_rkey"),
+	CQE_WHOLE("imm_inval_pkey", 36, 4, MT_CQE_HAS_IMM_OR_KEY, HEX, SECRET, "imm or invalidated_rkey"),
 	CQE("imm", 36, 4, 0, 0, MT_CQE_HAS_IMM, DECIMAL, VALUE, "the immediate, read big-endian"),
 	CQE("invalidated_rkey", 36, 4, 0, 0, MT_CQE_HAS_INVALIDATED, HEX, KEY, "the key that the send invalidated"),
 	CQE("app", 40, 1, 0, 0, RECEIVED, DECIMAL, PUBLIC, "1 for tag matching"),
@@ -55,12 +56,12 @@ const struct mt_field mt_cqe_fields[] = {
 	CQE("vendor_syndrome", 54, 1, 0, 0, MT_CQE_ERROR, HEX, PUBLIC, "ibv_wc's vendor_err"),
 	CQE("syndrome", 55, 1, 0, 0, MT_CQE_ERROR, HEX, PUBLIC, "the error, from which status follows"),
 
-	CQE("sop_drop_qpn", 56, 4, 0, 0, MT_CQE_HAS_QUEUE, HEX, PUBLIC, "wqe_opcode and qpn together"),
+	CQE_WHOLE("sop_drop_qpn", 56, 4, MT_CQE_HAS_QUEUE, HEX, PUBLIC, "wqe_opcode and qpn together"),
 	CQE("wqe_opcode", 56, 1, 0, 0, MT_CQE_REQUESTER, DECIMAL, PUBLIC, "the operation that a requester completed"),
 	CQE("qpn", 57, 3, 0, 0, MT_CQE_HAS_QUEUE, HEX, PUBLIC, "the QP"),
 	CQE("wqe_counter", 60, 2, 0, 0, MT_CQE_HAS_QUEUE, DECIMAL, PUBLIC, "the WQE's index: in 64-byte blocks for a send"),
 	CQE("signature", 62, 1, 0, 0, MT_CQE_WHOLE, DECIMAL, SECRET, "a checksum that depends on the place in the CQ"),
-	CQE("op_own", 63, 1, 0, 0, 0, DECIMAL, PUBLIC, "opcode, format, solicited and owner together"),
+	CQE_WHOLE("op_own", 63, 1, 0, DECIMAL, PUBLIC, "opcode, format, solicited and owner together"),
 	CQE("opcode", 63, 1, 4, 4, 0, DECIMAL, PUBLIC, "what kind of entry this is"),
 	CQE("format", 63, 1, 2, 2, 0, DECIMAL, PUBLIC, "0 plain, 1 and 2 payload scattered into the entry, 3 compressed"),
 	CQE("solicited", 63, 1, 1, 1, RECEIVED, DECIMAL, PUBLIC, "the sender asked for an event"),
@@ -69,7 +70,9 @@ const struct mt_field mt_cqe_fields[] = {
 };
 
 #define WQE(name, segment, at, bytes, shift, bits, needs, style, privacy, help) \
-	{ name, MT_SEG_##segment, at, bytes, shift, bits, needs, MT_##style, MT_##privacy, help }
+	{ name, MT_SEG_##segment, at, bytes, shift, bits, needs, MT_##style, MT_##privacy, help, false }
+#define WQE_WHOLE(name, segment, at, bytes, help) \
+	{ name, MT_SEG_##segment, at, bytes, 0, 0, 0, MT_DECIMAL, MT_PUBLIC, help, true }
 
 const struct mt_field mt_wqe_fields[] = {
 	WQE("opmod", CTRL, 0, 1, 0, 0, 0, DECIMAL, PUBLIC, "modifies the opcode"),
@@ -79,7 +82,7 @@ const struct mt_field mt_wqe_fields[] = {
 	WQE("ds", CTRL, 7, 1, 0, 6, 0, DECIMAL, PUBLIC, "the WQE's size in 16-byte units"),
 	WQE("signature", CTRL, 8, 1, 0, 0, 0, DECIMAL, SECRET, "a checksum, under MLX5_QP_SIGNATURE"),
 	WQE("dci_stream_channel_id", CTRL, 9, 2, 0, 0, MT_WQE_DC, DECIMAL, PUBLIC, "DC: the stream"),
-	WQE("fm_ce_se", CTRL, 11, 1, 0, 0, 0, DECIMAL, PUBLIC, "fence_mode, completion_mode and solicited together"),
+	WQE_WHOLE("fm_ce_se", CTRL, 11, 1, "fence_mode, completion_mode and solicited together"),
 	WQE("fence_mode", CTRL, 11, 1, 5, 3, 0, DECIMAL, PUBLIC, "4 fence, 3 strong ordering, 1 small fence"),
 	WQE("completion_mode", CTRL, 11, 1, 2, 2, 0, DECIMAL, PUBLIC, "0 and 1 on error only, 2 always, 3 with an event"),
 	WQE("solicited", CTRL, 11, 1, 1, 1, 0, DECIMAL, PUBLIC, "asks for an event at the receiver"),
@@ -98,7 +101,7 @@ const struct mt_field mt_wqe_fields[] = {
 	WQE("rmac", AV_GLOBAL, 4, 6, 0, 0, 0, BYTES, IDENTITY, "RoCE: the destination MAC"),
 	WQE("tclass", AV_GLOBAL, 10, 1, 0, 0, 0, DECIMAL, PUBLIC, "the traffic class"),
 	WQE("hop_limit", AV_GLOBAL, 11, 1, 0, 0, 0, DECIMAL, PUBLIC, "the hop limit"),
-	WQE("grh_gid_fl", AV_GLOBAL, 12, 4, 0, 0, 0, DECIMAL, PUBLIC, "GRH (bit 30), gid_index and flow_label together"),
+	WQE_WHOLE("grh_gid_fl", AV_GLOBAL, 12, 4, "GRH (bit 30), gid_index and flow_label together"),
 	WQE("gid_index", AV_GLOBAL, 12, 4, 20, 8, 0, DECIMAL, PUBLIC, "the source GID's index"),
 	WQE("flow_label", AV_GLOBAL, 12, 4, 0, 20, 0, DECIMAL, PUBLIC, "the flow label"),
 	WQE("rgid", AV_GLOBAL, 16, 16, 0, 0, 0, BYTES, IDENTITY, "the destination GID"),

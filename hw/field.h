@@ -47,6 +47,7 @@ struct mt_field {
 	enum mt_style style;
 	enum mt_privacy privacy;
 	const char *help;
+	bool composite; /* a member of mlx5dv.h's structure whose parts are fields too */
 };
 
 /* Each ends with an entry whose name is NULL. */

@@ -1,0 +1,246 @@
+#include "base/units.h"
+#include "cli/commands.h"
+#include "cli/output.h"
+#include "cli/reading.h"
+#include "decode/dump.h"
+#include "decode/entry_text.h"
+#include "decode/rows.h"
+
+enum format {
+	FORMAT_CSV,
+	FORMAT_JSONL,
+	FORMAT_TEXT,
+	FORMAT_DUMP
+};
+
+static const char *const formats[] = { "csv", "jsonl", "text", "dump", NULL };
+static const char *const tables[] = { "cqe", "wqe", "request", "object", NULL };
+
+static enum mt_table table;
+static enum format format;
+static const char *column_list;
+static bool list_columns;
+
+static const struct cli_option options[] = {
+	{ .name = "records",
+	  .letter = 'r',
+	  .parse = cli_choice,
+	  .target = &table,
+	  .choices = tables,
+	  .help = "what a row is [cqe; as text or dump, CQEs and WQEs both]" },
+	{ .name = "format",
+	  .parse = cli_choice,
+	  .target = &format,
+	  .choices = formats,
+	  .help = "text is for people; dump is MLX5_DEBUG's own text [csv]" },
+	{ .name = "columns",
+	  .letter = 'c',
+	  .value = "A,B,...",
+	  .parse = cli_string,
+	  .target = &column_list,
+	  .help = "the columns of csv and jsonl; default and all stand for many" },
+	{ .name = "list-columns",
+	  .parse = cli_flag,
+	  .target = &list_columns,
+	  .help = "describe every column of these records, and exit" },
+	{ NULL },
+};
+
+struct decoding {
+	struct mt_out *out;
+	struct mt_columns columns;
+	struct mt_table_row row;
+	bool all_entries;
+	bool failed_postings; /* which WQEs the filter selects shows only when they retire */
+	bool started;
+	uint64_t rows, cqes, wqes, undumped;
+};
+
+/* Not before there is something to say, so that unusable input prints nothing. */
+static void start(struct decoding *decoding)
+{
+	if (!decoding->started && format == FORMAT_CSV)
+		mt_csv_header(decoding->out, &decoding->columns);
+	decoding->started = true;
+}
+
+static int print_row(struct decoding *decoding, struct mt_error *err)
+{
+	struct mt_table_row *row = &decoding->row;
+	struct mt_out *out = decoding->out;
+
+	start(decoding);
+	if (format == FORMAT_CSV) {
+		mt_csv_row(out, &decoding->columns, row);
+	} else if (format == FORMAT_JSONL) {
+		mt_jsonl_row(out, &decoding->columns, row);
+	} else if (format == FORMAT_DUMP) {
+		decoding->undumped += !mt_dump_record(out, row->record);
+	} else {
+		mt_out_str(out, decoding->rows ? "\n" : "");
+		if (row->entry)
+			mt_entry_print(out, row->entry, 0);
+		else
+			mt_request_print(out, row->request);
+	}
+	decoding->rows++;
+	return mt_unlikely(out->error) ? mt_out_check(out, err) : 0;
+}
+
+static int on_entry(void *arg, const struct mt_entry *entry, struct mt_error *err)
+{
+	struct decoding *decoding = arg;
+
+	decoding->cqes += entry->role == MT_COMPLETES;
+	decoding->wqes += mt_table_has(MT_TABLE_WQE, entry);
+	if (decoding->all_entries ? !mt_kind_is_entry(entry->record->kind) :
+				    !mt_table_has(table, entry))
+		return 0;
+	if (decoding->failed_postings && entry->role == MT_POSTS)
+		return 0;
+	mt_row_of_entry(&decoding->row, entry);
+	return print_row(decoding, err);
+}
+
+static int on_retired(void *arg, struct mt_request *request, struct mt_error *err)
+{
+	struct decoding *decoding = arg;
+	struct mt_entry entry;
+
+	if (request->outcome == MT_ABORTED || (decoding->failed_postings && !request->posting))
+		return 0;
+	if (decoding->failed_postings) {
+		mt_entry_of_request(&entry, request);
+		mt_row_of_entry(&decoding->row, &entry);
+	} else {
+		mt_row_of_request(&decoding->row, request);
+	}
+	return print_row(decoding, err);
+}
+
+static int on_idle(void *arg, struct mt_error *err)
+{
+	struct decoding *decoding = arg;
+
+	start(decoding);
+	return mt_out_flush(decoding->out, err);
+}
+
+static void explain_result(const struct decoding *decoding, const struct mt_join_notes *notes)
+{
+	const bool timed_table = format == FORMAT_CSV && !column_list && table != MT_TABLE_WQE &&
+				 table != MT_TABLE_OBJECT;
+
+	cli_join_warnings(notes);
+	if (decoding->undumped)
+		cli_warn(
+			"left out %s entries that MLX5_DEBUG has no text for: all but CQEs and send WQEs",
+			mt_show_count(decoding->undumped).text);
+	if (notes->unknown_rate && timed_table && decoding->rows)
+		cli_note(
+			"%s is empty: give the NIC's clock rate with --clock-khz (hca_core_clock in ibv_devinfo -v)",
+			table == MT_TABLE_CQE ? "time_ns" : "complete_ns");
+	if (notes->simulated && decoding->rows)
+		cli_note("recorded on the software device: these times are not a NIC's");
+	if (decoding->rows)
+		return;
+	if (!mt_filter_is_empty(cli_join_options()->filter))
+		cli_note("nothing matches the filters");
+	else
+		cli_note("no rows for --records %s; try --records %s", mt_table_name(table),
+			 decoding->cqes		   ? "cqe" :
+			 decoding->wqes		   ? "wqe" :
+			 table == MT_TABLE_REQUEST ? "object" :
+						     "request");
+}
+
+static int decode(struct decoding *decoding, struct mt_inputs *inputs, struct mt_error *err)
+{
+	const struct mt_join_hooks hooks = {
+		.entry = on_entry,
+		.retired =
+			table == MT_TABLE_REQUEST || decoding->failed_postings ? on_retired : NULL,
+		.idle = on_idle,
+		.arg = decoding,
+	};
+	struct mt_join *join = NULL;
+	int ret = cli_out_open(inputs, &decoding->out, err);
+
+	if (ret)
+		return ret;
+	ret = cli_following() ? cli_out_publish(err) : 0;
+	if (!ret)
+		ret = mt_join_new(cli_join_options(), &hooks, &join, err);
+	if (!ret)
+		ret = cli_inputs_join(inputs, join, err);
+	if (!ret)
+		start(decoding);
+	ret = cli_out_close(ret, err);
+	if (!ret)
+		explain_result(decoding, mt_join_notes(join));
+	mt_join_free(join);
+	return ret;
+}
+
+static int describe_columns(void)
+{
+	struct mt_columns defaults, all;
+	struct mt_error err;
+
+	if (mt_columns_choose(&defaults, table, "default", &err) ||
+	    mt_columns_choose(&all, table, "all", &err))
+		return cli_report(&err);
+	for (size_t i = 0; i < all.count; i++)
+		mt_out_printf(cli_stdout(), "%s%-22s %s\n",
+			      i == defaults.count ? "\nOnly by --columns:\n" : "",
+			      all.items[i].name, all.items[i].help);
+	return CLI_DONE;
+}
+
+static int run(int count, char **operands)
+{
+	static struct decoding decoding;
+	const bool tabular = format == FORMAT_CSV || format == FORMAT_JSONL;
+	struct mt_inputs *inputs = NULL;
+	struct mt_error err;
+	int ret;
+
+	if (list_columns)
+		return describe_columns();
+	if (!count)
+		return cli_fail(
+			"no input; give a trace, a log or a packet capture, or - for standard input");
+	if (column_list && !tabular)
+		return cli_fail("--columns is for --format csv and jsonl");
+	if (format == FORMAT_DUMP && table > MT_TABLE_WQE)
+		return cli_fail("--format dump has only CQEs and WQEs, not --records %s",
+				mt_table_name(table));
+	decoding.all_entries = !tabular && !cli_given("records");
+	decoding.failed_postings = (decoding.all_entries || table == MT_TABLE_WQE) &&
+				   mt_filter_needs_outcome(cli_join_options()->filter);
+	ret = mt_columns_choose(&decoding.columns, table, column_list, &err);
+	if (!ret)
+		ret = cli_inputs_new(operands, count, false, &inputs, &err);
+	if (!ret)
+		ret = decode(&decoding, inputs, &err);
+	mt_inputs_free(inputs);
+	return ret ? cli_report(&err) : cli_reading_status(CLI_DONE);
+}
+
+const struct cli_command cli_decode_command = {
+	.name = "decode",
+	.operands = "INPUT...",
+	.summary = "print CQEs, WQEs or requests as CSV, JSON Lines or text",
+	.description =
+		"Decode the entries of traces, logs and packet captures. A request is a WQE joined to "
+		"its completion; an object is anything else in a trace, such as a queue or a memory region.\n\n"
+		"A field that is not valid for an entry is empty. Queue numbers, keys, addresses and "
+		"syndromes are hex, other numbers decimal. Times count from the start of the trace.",
+	.examples =
+		"mlx5trace decode /tmp/mlx5.txt --clock-khz 1000000 > cqes.csv\n"
+		"mlx5trace decode run.mlx5t --records request --columns qpn,opcode,length,latency_ns\n"
+		"dmesg | mlx5trace decode - --format text",
+	.options = { options, cli_output_options, cli_follow_options, cli_reading_options },
+	.max_operands = CLI_ANY_NUMBER,
+	.run = run,
+};
