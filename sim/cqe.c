@@ -53,17 +53,24 @@ static uint8_t owner_bit(const struct sim_cq_context *cq, uint32_t index)
 	return (index & cq->size) != 0;
 }
 
-/* A requester that was killed while it wrote here may have left a CQE that it never counted. */
-static void count_orphan(const struct sim_node *node, struct sim_cq_context *cq)
+void sim_cq_recover(struct sim_node *node)
 {
-	uint32_t index = cq->produced;
+	struct sim_journal *journal = &node->journal;
+	struct sim_cq_context *cq = &sim_fabric->cqs[journal->cq];
+	uint32_t index = journal->produced;
 	uint8_t op_own;
 
-	if (sim_peek(node, slot_address(cq, index) + cq->cqe_bytes - 1, &op_own, 1) &&
-	    op_own >> 4 != MLX5_CQE_INVALID &&
-	    (op_own & MLX5_CQE_OWNER_MASK) == owner_bit(cq, index))
-		cq->produced = index + 1;
-	cq->attempted = cq->produced;
+	if (cq->produced == index &&
+	    sim_peek(node, slot_address(cq, index) + cq->cqe_bytes - 1, &op_own, 1)) {
+		if (op_own >> 4 != MLX5_CQE_INVALID &&
+		    (op_own & MLX5_CQE_OWNER_MASK) == owner_bit(cq, index)) {
+			cq->produced = index + 1;
+		} else {
+			sim_fabric->rqs[journal->rq].consumed = journal->consumed;
+			sim_fabric->rqs[journal->rq].next = journal->next;
+		}
+	}
+	journal->open = false;
 }
 
 static uint32_t unpolled(const struct sim_cq_context *cq)
@@ -100,7 +107,6 @@ static bool append(struct sim_node *node, struct sim_cq_context *cq, struct cqe1
 	cqe->good.signature = signature(cqe, index);
 	sim_witness(node, "cqe", SIM_FIRST_CQN + (uint32_t)(cq - sim_fabric->cqs), index, bytes,
 		    cq->cqe_bytes);
-	cq->attempted = index + 1;
 	if (!sim_poke(node, slot_address(cq, index), bytes, cq->cqe_bytes))
 		return false;
 	/* Pairs with the owner's load when it decides on a completion event. */
@@ -141,8 +147,6 @@ static void fill_success(struct cqe128 *cqe, const struct sim_completion *comple
 
 static bool has_room(struct sim_node *node, struct sim_cq_context *cq)
 {
-	if (cq->attempted != cq->produced)
-		count_orphan(node, cq);
 	if (cq->overrun)
 		return false;
 	if (cq->ignore_overrun)
@@ -191,8 +195,6 @@ int sim_cq_switch_ring(struct sim_cq_context *cq, uint64_t ring, uint32_t size)
 {
 	struct cqe128 marker = { .good.op_own = MLX5_CQE_RESIZE_CQ << 4 };
 
-	if (cq->attempted != cq->produced)
-		count_orphan(sim_self, cq);
 	read_consumer_index(sim_self, cq);
 	if (cq->overrun || unpolled(cq) >= size || unpolled(cq) >= cq->size)
 		return -EINVAL;

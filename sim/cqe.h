@@ -33,6 +33,9 @@ struct sim_completion {
 bool sim_cq_complete(struct sim_node *node, struct sim_cq_context *cq,
 		     const struct sim_completion *completion);
 
+/* Settles a journal that a killed requester left open: its CQE counts, or its receive is unused. */
+void sim_cq_recover(struct sim_node *node);
+
 /* Ends our CQ's ring with the marker that libmlx5 looks for, and moves on to another. */
 int sim_cq_switch_ring(struct sim_cq_context *cq, uint64_t ring, uint32_t size);
 

@@ -29,6 +29,16 @@ enum {
 	SIM_FIRST_MKEY = 0x1000,
 };
 
+/* How things stood before a receive was completed, in case the requester is killed half-way. */
+struct sim_journal {
+	_Atomic bool open;
+	uint32_t rq;
+	uint32_t cq;
+	uint32_t produced;
+	uint16_t consumed;
+	uint16_t next;
+};
+
 struct sim_node {
 	/* Held by the node's device thread, so the kernel marks it on exit, kill and exec. */
 	pthread_mutex_t alive;
@@ -37,6 +47,7 @@ struct sim_node {
 	pid_t tid;
 	uint64_t pid_namespace;
 	alignas(64) pthread_mutex_t lock;
+	struct sim_journal journal;
 	alignas(64) _Atomic uint32_t attention; /* a futex: another process has changed something */
 	_Atomic bool raised; /* some entry has asynchronous events */
 };
@@ -89,7 +100,6 @@ struct sim_cq_context {
 	uint64_t last_ns;
 	uint32_t size;
 	uint32_t consumed; /* as last read from the doorbell record */
-	uint32_t attempted; /* ahead of `produced` while a CQE is being written */
 	_Atomic uint32_t produced;
 	_Atomic uint32_t solicited; /* `produced` after the last solicited or failed completion */
 	uint8_t cqe_bytes;

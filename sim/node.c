@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "sim/clock.h"
+#include "sim/cqe.h"
 #include "sim/fabric.h"
 #include "sim/settings.h"
 
@@ -75,6 +76,7 @@ static void take_over(struct sim_node *node, uint32_t index)
 	/* Under the lock, so that a requester that still holds the last owner keeps its old tid. */
 	lock_robust(&node->lock);
 	atomic_store(&node->id, id < SIM_NODES ? id + SIM_NODES : id);
+	node->journal.open = false;
 	node->pid = getpid();
 	node->tid = (pid_t)syscall(SYS_gettid);
 	node->pid_namespace = namespace.st_ino;
@@ -119,6 +121,8 @@ void sim_node_hold(struct sim_node *node)
 	sim_node_release();
 	lock_robust(&node->lock);
 	held = node;
+	if (atomic_load_explicit(&node->journal.open, memory_order_relaxed))
+		sim_cq_recover(node);
 }
 
 void sim_node_wake(struct sim_node *node)

@@ -58,11 +58,26 @@ static void check_srq_limit(struct sim_node *node, struct sim_rq_context *rq)
 	sim_entry_raise(node, &rq->entry, IBV_EVENT_SRQ_LIMIT_REACHED);
 }
 
+static void open_journal(const struct responder *responder)
+{
+	struct sim_journal *journal = &responder->node->journal;
+
+	journal->rq = responder->qp->rq;
+	journal->cq = responder->qp->recv_cq;
+	journal->produced = sim_fabric->cqs[journal->cq].produced;
+	journal->consumed = responder->rq->consumed;
+	journal->next = responder->rq->next;
+	journal->open = true;
+}
+
 /* Uses up the receive that was read. */
 static bool complete_receive(struct responder *responder, struct sim_completion *completion)
 {
 	struct sim_rq_context *rq = responder->rq;
+	bool written;
 
+	if (responder->node != sim_self)
+		open_journal(responder);
 	completion->qp = responder->qp;
 	completion->time_ns = sim_later(completion->time_ns, rq->posted_ns);
 	completion->wqe_counter = rq->shared ? rq->next : rq->consumed;
@@ -74,8 +89,10 @@ static bool complete_receive(struct responder *responder, struct sim_completion 
 		rq->next = be16toh(responder->wqe.link.next_wqe_index);
 		check_srq_limit(responder->node, rq);
 	}
-	return sim_cq_complete(responder->node, &sim_fabric->cqs[responder->qp->recv_cq],
-			       completion);
+	written = sim_cq_complete(responder->node, &sim_fabric->cqs[responder->qp->recv_cq],
+				  completion);
+	atomic_store_explicit(&responder->node->journal.open, false, memory_order_release);
+	return written;
 }
 
 /* The part of the receive's scatter list that a message of this length fills. */
