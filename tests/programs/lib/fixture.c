@@ -235,6 +235,12 @@ void fx_pair(const struct fx_device *device, const struct fx_options *options, s
 	fx_connect(device, b, fx_describe(a));
 }
 
+void fx_pair_free(struct fx_end *a, struct fx_end *b)
+{
+	fx_end_free(a);
+	fx_end_free(b);
+}
+
 struct ibv_sge fx_sge(const struct fx_end *end, size_t offset, uint32_t length)
 {
 	return (struct ibv_sge){ (uintptr_t)end->buffer + offset, length, end->mr->lkey };

@@ -85,6 +85,7 @@ void fx_connect(const struct fx_device *device, struct fx_end *end, struct fx_pe
 /* Two ends, connected to each other. */
 void fx_pair(const struct fx_device *device, const struct fx_options *options, struct fx_end *a,
 	     struct fx_end *b);
+void fx_pair_free(struct fx_end *a, struct fx_end *b);
 
 struct ibv_sge fx_sge(const struct fx_end *end, size_t offset, uint32_t length);
 
@@ -112,6 +113,10 @@ struct fx_case {
 	const char *name; /* NULL ends a table */
 	void (*run)(struct fx_device *device);
 };
+
+/* clang-format off */
+#define FX_CASE(function) { #function, function }
+/* clang-format on */
 
 /* Runs the cases that the arguments name, or all, each with the device opened for it. */
 int fx_main(const struct fx_case *cases, int argc, char **argv);
