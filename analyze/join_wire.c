@@ -60,14 +60,12 @@ static void place_event(const struct mt_join *join, struct mt_entry *entry)
 		state = mt_queue_find(join, record->origin, MT_CLASS_WIRE, record->number);
 	if (!state)
 		return;
-	if (event.event == MT_WIRE_CNP)
+	if (event.event == MT_WIRE_CNP ||
+	    (!state->queue.is_wire && !mt_sender_knows_psns(join, state)))
 		pending = oldest_affected(&state->sends, event.event);
-	else if (state->queue.is_wire)
-		pending = holder_of(&state->sends, event.psn);
-	else if (mt_sender_knows_psns(join, state))
-		pending = holder_of(&state->sends, event.psn - state->attr->send_psn);
 	else
-		pending = oldest_affected(&state->sends, event.event);
+		pending = holder_of(&state->sends,
+				    event.psn - (state->attr ? state->attr->send_psn : 0));
 	entry->queue = &state->queue;
 	entry->request = pending ? &pending->request : NULL;
 }

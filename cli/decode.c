@@ -14,7 +14,7 @@ enum format {
 };
 
 static const char *const formats[] = { "csv", "jsonl", "text", "dump", NULL };
-static const char *const tables[] = { "cqe", "wqe", "request", "object", NULL };
+static const char *const tables[] = { "cqe", "wqe", "request", "object", "event", NULL };
 
 static enum mt_table table;
 static enum format format;
@@ -128,8 +128,8 @@ static int on_idle(void *arg, struct mt_error *err)
 
 static void explain_result(const struct decoding *decoding, const struct mt_join_notes *notes)
 {
-	const bool timed_table = format == FORMAT_CSV && !column_list && table != MT_TABLE_WQE &&
-				 table != MT_TABLE_OBJECT;
+	const bool timed_table = format == FORMAT_CSV && !column_list &&
+				 (table == MT_TABLE_CQE || table == MT_TABLE_REQUEST);
 
 	cli_join_warnings(notes);
 	if (decoding->undumped)
@@ -233,7 +233,8 @@ const struct cli_command cli_decode_command = {
 	.summary = "print CQEs, WQEs or requests as CSV, JSON Lines or text",
 	.description =
 		"Decode the entries of traces, logs and packet captures. A request is a WQE joined to "
-		"its completion; an object is anything else in a trace, such as a queue or a memory region.\n\n"
+		"its completion; an object is anything else in a trace, such as a queue or a memory region. "
+		"An event is a NAK, a retransmission or a sign of congestion in a packet capture.\n\n"
 		"A field that is not valid for an entry is empty. Queue numbers, keys, addresses and "
 		"syndromes are hex, other numbers decimal. Times count from the start of the trace.",
 	.examples =

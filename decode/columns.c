@@ -280,6 +280,43 @@ const struct mt_column mt_request_columns[] = {
 	{ NULL },
 };
 
+static struct mt_wire_event_data event_of(const struct mt_table_row *row)
+{
+	struct mt_wire_event_data event;
+
+	mt_record_get(row->record, &event, sizeof(event));
+	return event;
+}
+
+#define DELAYED (row->entry->request)
+GETTER(event, NAME(mt_wire_event_name(event_of(row).event), mt_wire_event_name(event_of(row).event)))
+GETTER(event_qpn, QUEUE(row->queue ? row->queue->number : row->record->number))
+GETTER(code, HEX(true, event_of(row).code))
+GETTER(psn, NUMBER(event_of(row).event != MT_WIRE_CNP && event_of(row).event != MT_WIRE_PFC, event_of(row).psn))
+GETTER(wait_ns, NUMBER(event_of(row).wait_ns, event_of(row).wait_ns))
+GETTER(pause_quanta, NUMBER(event_of(row).pause_quanta, event_of(row).pause_quanta))
+GETTER(delayed_opcode, NAME(DELAYED, mt_op_name(DELAYED->work.op)))
+GETTER(delayed_length, NUMBER(DELAYED && DELAYED->work.traits & MT_WQE_HAS_LENGTH, DELAYED->work.length))
+GETTER(delayed_post_ns, TIME(DELAYED ? DELAYED->post_ns : MT_NO_TIME))
+GETTER(delayed_sequence, NUMBER(DELAYED, DELAYED->sequence))
+GETTER(delayed_wr_id, NUMBER(DELAYED && DELAYED->posting->flags & MT_HAS_WR_ID, DELAYED->posting->wr_id))
+
+const struct mt_column mt_event_columns[] = {
+	{ "event", get_event, "NAK, RNR, RETRANSMISSION, CNP, ECN, PFC or UNKNOWN_OPCODE", NULL },
+	{ "qpn", get_event_qpn, "the QP that it delayed, as --records request names it", NULL },
+	HOST_NS("captured"),
+	{ "code", get_code, "a NAK's syndrome, the priorities paused, or else the packet's opcode", NULL },
+	{ "psn", get_psn, "the packet's sequence number", NULL },
+	{ "wait_ns", get_wait_ns, "how long an RNR NAK asks the sender to wait", NULL },
+	{ "pause_quanta", get_pause_quanta, "how long a pause is, in units of 512 bit times", NULL },
+	{ "opcode", get_delayed_opcode, "of the request that it delayed", NULL },
+	{ "length", get_delayed_length, "of that request", NULL },
+	{ "post_ns", get_delayed_post_ns, "of that request", NULL },
+	{ "sequence", get_delayed_sequence, "of that request", NULL },
+	{ "wr_id", get_delayed_wr_id, "of that request", NULL },
+	{ NULL },
+};
+
 GETTER(kind, NAME(true, mt_schema_of(row->record->kind)->name))
 
 const struct mt_column mt_object_columns[] = {

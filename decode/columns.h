@@ -9,6 +9,7 @@ extern const struct mt_column mt_cqe_columns[];
 extern const struct mt_column mt_wqe_columns[];
 extern const struct mt_column mt_request_columns[];
 extern const struct mt_column mt_object_columns[];
+extern const struct mt_column mt_event_columns[];
 extern const struct mt_column mt_work_columns[]; /* of WQEs and requests */
 extern const struct mt_column mt_completion_columns[]; /* of CQEs and requests */
 extern const struct mt_column mt_origin_columns[]; /* of every table */

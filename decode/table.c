@@ -40,6 +40,13 @@ static const struct {
 		{ mt_object_columns, mt_origin_columns },
 		NULL,
 	},
+	[MT_TABLE_EVENT] = {
+		"event",
+		"event,qpn,host_ns,code,psn,wait_ns,pause_quanta,opcode,length,post_ns,sequence,host,"
+		"device,line",
+		{ mt_event_columns, mt_origin_columns },
+		NULL,
+	},
 };
 
 const char *mt_table_name(enum mt_table table)
@@ -55,7 +62,9 @@ bool mt_table_has(enum mt_table table, const struct mt_entry *entry)
 	case MT_POSTS:
 		return table == MT_TABLE_WQE && entry->record->kind != MT_WIRE_MESSAGE;
 	default:
-		return table == MT_TABLE_OBJECT;
+		if (table == MT_TABLE_EVENT)
+			return entry->record->kind == MT_WIRE_EVENT;
+		return table == MT_TABLE_OBJECT && entry->record->kind != MT_WIRE_MESSAGE;
 	}
 }
 

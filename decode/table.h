@@ -11,7 +11,8 @@ enum mt_table {
 	MT_TABLE_CQE,
 	MT_TABLE_WQE,
 	MT_TABLE_REQUEST,
-	MT_TABLE_OBJECT
+	MT_TABLE_OBJECT,
+	MT_TABLE_EVENT
 };
 
 enum mt_value_type {

@@ -16,7 +16,7 @@ _Static_assert(!offsetof(struct event, held) && !offsetof(struct mt_message, hel
 	       "both are freed by the address of held");
 
 struct packet_counts {
-	uint64_t all, rdma, unreadable, management, unknown, copies, dropped, rejections;
+	uint64_t all, rdma, unreadable, held, unknown, copies, dropped, rejections;
 	uint16_t rejection_reason;
 };
 
@@ -28,7 +28,10 @@ struct mt_assembler {
 	struct packet_counts counts;
 	struct mt_held *taken;
 	struct mt_loss_record losses[3];
-	size_t loss_count, losses_taken;
+	struct mt_record note;
+	struct mt_info_data note_data;
+	const struct mt_record *closing[4]; /* those of the above that are to follow the traffic */
+	size_t closing_count, closing_taken;
 };
 
 int mt_assembler_new(const struct mt_source_context *context, struct mt_assembler **assembler,
@@ -86,6 +89,7 @@ static void hold(struct mt_assembler *assembler, struct mt_held *held, enum mt_k
 		.kind = kind,
 		.qp_type = qpn == MT_NO_NUMBER ? MT_QP_UNKNOWN : packet->qp_type,
 	};
+	assembler->counts.held++;
 	mt_window_add(&assembler->window, held);
 }
 
@@ -188,7 +192,6 @@ static int on_response(struct mt_assembler *assembler, struct mt_path *path,
 static int on_management(struct mt_assembler *assembler, const struct mt_packet *packet,
 			 struct mt_error *err)
 {
-	assembler->counts.management++;
 	if (packet->cm.step == MT_CM_REQUEST || packet->cm.step == MT_CM_REPLY)
 		return mt_paths_connect(&assembler->paths, packet, err);
 	if (packet->cm.step == MT_CM_REJECT) {
@@ -286,25 +289,31 @@ static void give_notes(const struct mt_assembler *assembler)
 		mt_source_note(&assembler->context,
 			       "connections rejected: %" PRIu64 ", the last for CM reason %u",
 			       counts->rejections, counts->rejection_reason);
-	if (counts->management + counts->copies == counts->rdma)
-		mt_source_note(&assembler->context,
-			       "it holds only management datagrams, which are not requests");
 }
 
-static int add_losses(struct mt_assembler *assembler, const char *cut, struct mt_error *err)
+/* Such a capture is sound, so it must not come out empty. */
+static void add_no_requests(struct mt_assembler *assembler, const struct mt_origin *origin)
 {
-	const struct mt_origin like = { .run = 1, .rank = MT_NO_RANK, .method = MT_BY_PCAP };
+	assembler->note_data = (struct mt_info_data){
+		.topic = MT_INFO_NOTE,
+		.name = "capture",
+		.value =
+			"it has RDMA packets but no request: only management datagrams, responses or parts of messages",
+	};
+	assembler->note =
+		(struct mt_record){ .origin = origin, .number = MT_NO_NUMBER, .kind = MT_INFO };
+	mt_record_set(&assembler->note, &assembler->note_data, sizeof(assembler->note_data));
+	assembler->closing[assembler->closing_count++] = &assembler->note;
+	mt_source_note(&assembler->context, "%s", assembler->note_data.value);
+}
+
+static void add_losses(struct mt_assembler *assembler, const struct mt_origin *origin,
+		       const char *cut)
+{
 	const struct packet_counts *counts = &assembler->counts;
 	const uint64_t missing = MT_MAX(assembler->paths.counts.missing_packets, counts->dropped);
 	struct mt_loss_record *loss = assembler->losses;
-	const struct mt_origin *origin;
-	int ret;
 
-	if (!missing && !counts->unreadable && !cut)
-		return 0;
-	ret = mt_source_origin(&assembler->context, &like, &origin, err);
-	if (ret)
-		return ret;
 	if (missing)
 		mt_loss_make(loss++, origin, MT_LOSS_DROPPED, 0,
 			     "the capture lacks packets that were sent (%" PRIu64
@@ -319,7 +328,22 @@ static int add_losses(struct mt_assembler *assembler, const char *cut, struct mt
 		mt_loss_make(loss++, origin, MT_LOSS_CUT, 0,
 			     "the capture is cut or damaged after packet %" PRIu64 ": %s",
 			     counts->all, cut);
-	assembler->loss_count = (size_t)(loss - assembler->losses);
+	for (const struct mt_loss_record *made = assembler->losses; made < loss; made++)
+		assembler->closing[assembler->closing_count++] = &made->record;
+}
+
+static int sum_up(struct mt_assembler *assembler, const char *cut, struct mt_error *err)
+{
+	const struct mt_origin like = { .run = 1, .rank = MT_NO_RANK, .method = MT_BY_PCAP };
+	const struct mt_origin *origin;
+	const int ret = mt_source_origin(&assembler->context, &like, &origin, err);
+
+	if (ret)
+		return ret;
+	give_notes(assembler);
+	if (!assembler->counts.held)
+		add_no_requests(assembler, origin);
+	add_losses(assembler, origin, cut);
 	return 0;
 }
 
@@ -329,10 +353,8 @@ int mt_assembler_finish(struct mt_assembler *assembler, const char *cut, struct 
 
 	assembler->window.ending = true;
 	mt_paths_end_flows(&assembler->paths);
-	if (counts->rdma) {
-		give_notes(assembler);
-		return add_losses(assembler, cut, err);
-	}
+	if (counts->rdma)
+		return sum_up(assembler, cut, err);
 	if (counts->unreadable)
 		return mt_fail(
 			err, ENODATA,
@@ -356,9 +378,9 @@ const struct mt_record *mt_assembler_take(struct mt_assembler *assembler)
 	free(assembler->taken);
 	assembler->taken = held;
 	if (!held) {
-		if (assembler->losses_taken == assembler->loss_count)
+		if (assembler->closing_taken == assembler->closing_count)
 			return NULL;
-		return &assembler->losses[assembler->losses_taken++].record;
+		return assembler->closing[assembler->closing_taken++];
 	}
 	if (held->record.kind == MT_WIRE_MESSAGE) {
 		struct mt_message *message = MT_CONTAINER(held, struct mt_message, held);

@@ -4,6 +4,7 @@
 
 /* A queueing discipline can hold a packet between two interfaces. */
 #define COPY_WITHIN_NS MT_NS_PER_S
+#define MIRRORED_WITHIN_NS (10 * MT_NS_PER_US)
 #define STACKED_WITHIN_NS MT_NS_PER_MS
 
 static uint64_t identity_of(const struct mt_packet *packet, uint64_t source)
@@ -20,21 +21,28 @@ static uint64_t identity_of(const struct mt_packet *packet, uint64_t source)
 	return mt_hash(fields, sizeof(fields), mt_hash(packet->destination, 16, source));
 }
 
-/* Where IP IDs count up, a retransmission has a new one. Some senders leave them constant. */
+/*
+ * Where IP IDs count up, a retransmission has a new one. Some senders leave them constant; until
+ * that shows, only a repeat that is too quick for a time-out is taken for a copy.
+ */
 static bool has_own_id(struct mt_copies *copies, const struct mt_packet *packet, uint64_t source,
 		       uint64_t identity)
 {
-	struct mt_sender *sender = &copies->senders[source % MT_COUNT(copies->senders)];
+	struct mt_ip_sender *sender = &copies->senders[source % MT_COUNT(copies->senders)];
 
 	if (!packet->has_ip_id)
 		return false;
 	if (sender->address != source)
-		sender->counts = false;
+		sender->counts = sender->known = false;
 	else if (sender->identity != identity)
-		sender->counts = sender->ip_id != packet->ip_id;
+		*sender = (struct mt_ip_sender){ .counts = sender->ip_id != packet->ip_id,
+						 .known = true };
 	sender->address = source;
 	sender->identity = identity;
 	sender->ip_id = packet->ip_id;
+	if (!sender->known)
+		return packet->kind == MT_PACKET_REQUEST && identity == copies->last_identity &&
+		       packet->time_ns - copies->last_ns < MIRRORED_WITHIN_NS;
 	return sender->counts && packet->ip_id;
 }
 
@@ -63,6 +71,7 @@ bool mt_copies_check(struct mt_copies *copies, const struct mt_packet *packet)
 		MT_MAX(packet->time_ns, seen->time_ns) - MT_MIN(packet->time_ns, seen->time_ns);
 
 	copies->last_identity = identity;
+	copies->last_ns = packet->time_ns;
 	if (seen->identity == identity && apart_ns < COPY_WITHIN_NS) {
 		if (add_new_vantage(seen, vantage) || own_id)
 			return true;
