@@ -53,7 +53,7 @@ static int run(int count, char **operands)
 const struct cli_command cli_diff_command = {
 	.name = "diff",
 	.operands = "BASE NEW",
-	.summary = "Say whether NEW is slower than BASE, and where the time went",
+	.summary = "say whether NEW is slower than BASE, and where the time went",
 	.description =
 		"Answers in order: what differs in the environment and the counters, whether the posted "
 		"work is the same, and where the time went. Either side may be a folder: of one job's "

@@ -1,16 +1,14 @@
 #include <stdio.h>
-#include <unistd.h>
 
 #include "analyze/edit/cut.h"
 #include "analyze/edit/scrub.h"
 #include "analyze/edit/secret.h"
 #include "base/units.h"
 #include "cli/commands.h"
-#include "cli/output.h"
 #include "cli/reading.h"
-#include "trace/writer.h"
+#include "cli/trace_out.h"
 
-static bool scrub, keep_payload;
+static bool scrub;
 static char *key_path;
 
 static const struct cli_option options[] = {
@@ -23,10 +21,6 @@ static const struct cli_option options[] = {
 	  .parse = cli_string,
 	  .target = &key_path,
 	  .help = "the secret behind --scrub, made if missing [~/.local/state/mlx5trace/scrub-key]" },
-	{ .name = "keep-payload",
-	  .parse = cli_flag,
-	  .target = &keep_payload,
-	  .help = "keep inline and scattered data, if the input has it" },
 	{ 0 },
 };
 
@@ -34,7 +28,7 @@ struct edit {
 	struct mt_inputs *inputs;
 	struct mt_cut *cut; /* NULL without a filter */
 	struct mt_scrubber *scrubber; /* NULL without --scrub */
-	struct mt_writer *writer;
+	struct cli_trace_out out;
 	uint64_t entries_read, records_written;
 };
 
@@ -81,7 +75,7 @@ static int copy_record(struct edit *edit, const struct mt_record *record, struct
 	if (ret || !record)
 		return ret;
 	edit->records_written += record->kind != MT_LOSS;
-	return mt_writer_add(edit->writer, record, err);
+	return cli_trace_out_add(&edit->out, record, err);
 }
 
 static int copy_records(struct edit *edit, struct mt_error *err)
@@ -97,14 +91,14 @@ static int copy_records(struct edit *edit, struct mt_error *err)
 	source->close(source);
 	if (ret)
 		return ret;
-	if (edit->cut && !mt_writer_totals(edit->writer)->entries)
+	if (edit->cut && !mt_writer_totals(edit->out.writer)->entries)
 		return mt_fail(err, ENODATA,
 			       "the filters leave none of the %s entries; nothing was written",
 			       mt_show_count(edit->entries_read).text);
 	if (!edit->records_written)
 		return mt_fail(err, ENODATA,
 			       "the input holds no whole record; nothing was written");
-	return mt_writer_finish(edit->writer, err);
+	return mt_writer_finish(edit->out.writer, err);
 }
 
 static int survey(struct edit *edit, struct mt_error *err)
@@ -118,38 +112,25 @@ static int survey(struct edit *edit, struct mt_error *err)
 	return ret;
 }
 
-static int write_trace(struct edit *edit, const struct mt_outfile *file, struct mt_error *err)
+static int write_trace(struct edit *edit)
 {
-	int ret = 0;
-
-	if (isatty(file->fd))
-		return mt_fail(err, EINVAL, "a trace is not for a terminal; give -o a file");
-	if (!mt_filter_is_empty(cli_join_options()->filter))
-		ret = survey(edit, err);
-	if (!ret)
-		ret = mt_writer_open(file->fd, file->path, keep_payload, &edit->writer, err);
-	return ret ? ret : copy_records(edit, err);
-}
-
-static int edit_inputs(struct edit *edit)
-{
-	struct mt_outfile file;
+	const bool cuts = !mt_filter_is_empty(cli_join_options()->filter);
 	struct mt_error err;
 	int status;
 
-	if (cli_outfile_open(&file, CLI_TRACE_MODE, edit->inputs, &err))
-		return cli_report(&err);
-	status = write_trace(edit, &file, &err) ? cli_report(&err) : cli_reading_status(CLI_DONE);
+	if ((cuts && survey(edit, &err)) || copy_records(edit, &err))
+		status = cli_report(&err);
+	else
+		status = cli_reading_status(CLI_DONE);
 	if (status) {
-		mt_outfile_discard(&file);
+		mt_outfile_discard(&edit->out.file);
 		return status;
 	}
-	if (mt_outfile_commit(&file, &err))
+	if (mt_outfile_commit(&edit->out.file, &err))
 		return cli_report(&err);
-	cli_note("wrote %s of %s entries%s to %s",
-		 mt_show_count(mt_writer_totals(edit->writer)->entries).text,
-		 mt_show_count(edit->entries_read).text, scrub ? ", scrubbed," : "",
-		 cli_output.path);
+	cli_note("wrote %s: %s of %s entries%s", edit->out.file.path,
+		 mt_show_count(mt_writer_totals(edit->out.writer)->entries).text,
+		 mt_show_count(edit->entries_read).text, scrub ? ", scrubbed" : "");
 	return CLI_DONE;
 }
 
@@ -163,7 +144,7 @@ static int run(int count, char **operands)
 
 	if (!cli_output.path)
 		return cli_fail("edit needs -o OUT");
-	if (scrub && keep_payload)
+	if (scrub && cli_given("keep-payload"))
 		return cli_fail("--scrub never keeps payload; leave out --keep-payload");
 	if (key_path && !scrub)
 		return cli_fail("--scrub-key does nothing without --scrub");
@@ -171,8 +152,9 @@ static int run(int count, char **operands)
 	if ((scrub && start_scrubber(&scrubber, &err)) ||
 	    cli_inputs_new(operands, count, cuts, &edit.inputs, &err))
 		return cli_report(&err);
-	status = edit_inputs(&edit);
-	mt_writer_free(edit.writer);
+	status = cli_trace_out_open(&edit.out, edit.inputs, &err) ? cli_report(&err) :
+								    write_trace(&edit);
+	cli_trace_out_free(&edit.out);
 	mt_cut_free(edit.cut);
 	mt_scrubber_free(&scrubber);
 	mt_inputs_free(edit.inputs);
@@ -182,7 +164,7 @@ static int run(int count, char **operands)
 const struct cli_command cli_edit_command = {
 	.name = "edit",
 	.operands = "INPUT... -o OUT",
-	.summary = "Merge, cut, repair or scrub traces",
+	.summary = "merge, cut, repair or scrub traces",
 	.description =
 		"Writes one trace from all the inputs, in order of host time. The filters cut it: a "
 		"request's WQE and CQE stay together, with the QPs and MRs that they need. A damaged "
@@ -193,7 +175,7 @@ const struct cli_command cli_edit_command = {
 		"tell what the program does.",
 	.examples = "mlx5trace edit run/ -o job.mlx5t\n"
 		    "mlx5trace edit job.mlx5t --from 10s --to 12s --scrub -o for-vendor.mlx5t",
-	.options = { options, cli_output_options, cli_reading_options },
+	.options = { options, cli_output_options, cli_payload_options, cli_reading_options },
 	.min_operands = 1,
 	.max_operands = CLI_ANY_NUMBER,
 	.run = run,

@@ -3,32 +3,18 @@
 #include "base/arch.h"
 #include "base/units.h"
 #include "cli/commands.h"
-#include "cli/output.h"
 #include "cli/reading.h"
-#include "trace/writer.h"
+#include "cli/trace_out.h"
 
 /* A followed input's records reach the file within this time. */
 #define FLUSH_NS (500 * MT_NS_PER_MS)
 
-static bool keep_payload;
-
-static const struct cli_option options[] = {
-	{ .name = "keep-payload",
-	  .parse = cli_flag,
-	  .target = &keep_payload,
-	  .help = "keep inline data and bytes scattered into CQEs, which are otherwise zeroed" },
-	{ NULL },
-};
-
 struct import {
-	struct mt_outfile file;
-	struct mt_writer *writer;
-	const struct mt_join_options *clock;
+	struct cli_trace_out out;
 	bool following;
 	uint64_t flushed_ns;
 	uint64_t entries;
 	uint32_t runs;
-	MT_VEC(bool) rated; /* by origin: --clock-khz has been written */
 };
 
 static int flush_if_due(void *arg, struct mt_error *err)
@@ -40,55 +26,13 @@ static int flush_if_due(void *arg, struct mt_error *err)
 	if (now_ns - import->flushed_ns < FLUSH_NS || !import->entries)
 		return 0;
 	import->flushed_ns = now_ns;
-	ret = mt_writer_flush(import->writer, err);
-	return ret ? ret : mt_outfile_publish(&import->file, err);
-}
-
-/* like is a sample whose rate is to be replaced, or any record of an origin that has no rate yet.
- */
-static int write_rate(struct import *import, const struct mt_record *like, struct mt_error *err)
-{
-	struct mt_record record = { .origin = like->origin,
-				    .kind = MT_CLOCK,
-				    .number = MT_NO_NUMBER };
-	struct mt_clock_data sample = { 0 };
-
-	if (like->kind == MT_CLOCK) {
-		record = *like;
-		mt_record_get(like, &sample, sizeof(sample));
-	}
-	sample.khz = import->clock->clock_khz;
-	mt_record_set(&record, &sample, sizeof(sample));
-	import->rated.items[like->origin->index] = true;
-	return mt_writer_add(import->writer, &record, err);
-}
-
-/* What the user said about the clock goes into the trace, so that no reader needs it again. */
-static int add_with_clock(struct import *import, const struct mt_record *record,
-			  struct mt_error *err)
-{
-	const struct mt_join_options *clock = import->clock;
-	struct mt_record copy = *record;
-	int ret = 0;
-
-	if (!mt_vec_reserve(&import->rated, (size_t)record->origin->index + 1))
-		return mt_fail_memory(err);
-	if (clock->clock_khz && record->kind == MT_CLOCK)
-		return write_rate(import, record, err);
-	if (clock->clock_khz && mt_kind_is_entry(record->kind) &&
-	    !import->rated.items[record->origin->index])
-		ret = write_rate(import, record, err);
-	if (record->kind == MT_CQE && clock->stamp_format == MT_STAMP_REALTIME)
-		copy.flags |= MT_REALTIME_STAMP;
-	return ret ? ret : mt_writer_add(import->writer, &copy, err);
+	ret = mt_writer_flush(import->out.writer, err);
+	return ret ? ret : mt_outfile_publish(&import->out.file, err);
 }
 
 static int add(struct import *import, const struct mt_record *record, struct mt_error *err)
 {
-	const bool has_clock =
-		import->clock->clock_khz || import->clock->stamp_format == MT_STAMP_REALTIME;
-	const int ret = has_clock ? add_with_clock(import, record, err) :
-				    mt_writer_add(import->writer, record, err);
+	const int ret = cli_trace_out_add(&import->out, record, err);
 
 	if (mt_kind_is_entry(record->kind)) {
 		import->entries++;
@@ -140,45 +84,38 @@ static int copy_all(struct import *import, struct mt_inputs *inputs, struct mt_e
 static int write_trace(struct import *import, struct mt_inputs *inputs, struct mt_error *err)
 {
 	const bool filtered = !mt_filter_is_empty(cli_join_options()->filter);
-	int ret;
+	const int ret =
+		filtered ? copy_selected(import, inputs, err) : copy_all(import, inputs, err);
 
-	if (isatty(import->file.fd))
-		return mt_fail(err, EINVAL,
-			       "a trace is binary; give -o a file or a pipe, not a terminal");
-	ret = mt_writer_open(import->file.fd, import->file.path, keep_payload, &import->writer,
-			     err);
-	if (!ret)
-		ret = filtered ? copy_selected(import, inputs, err) : copy_all(import, inputs, err);
 	if (!ret && !import->entries)
 		return mt_fail(err, ENODATA, "no entry %s, so no trace was written",
 			       filtered ? "matches the filters" : "was found");
-	return ret ? ret : mt_writer_finish(import->writer, err);
+	return ret ? ret : mt_writer_finish(import->out.writer, err);
 }
 
 static int import_inputs(struct mt_inputs *inputs, struct mt_error *err)
 {
-	struct import import = { .clock = cli_join_options(), .following = cli_following() };
-	int ret = cli_outfile_open(&import.file, CLI_TRACE_MODE, inputs, err);
+	struct import import = { .following = cli_following() };
+	int ret = cli_trace_out_open(&import.out, inputs, err);
 
 	if (ret)
 		return ret;
 	ret = write_trace(&import, inputs, err);
 	/* What was followed may be gone from its log by now, so the part that was written stays. */
 	if (ret && import.flushed_ns)
-		close(import.file.fd);
+		close(import.out.file.fd);
 	else if (ret)
-		mt_outfile_discard(&import.file);
+		mt_outfile_discard(&import.out.file);
 	else
-		ret = mt_outfile_commit(&import.file, err);
+		ret = mt_outfile_commit(&import.out.file, err);
 	if (!ret)
-		cli_note("wrote %s: %s entries in %s%s", import.file.path,
+		cli_note("wrote %s: %s entries in %s%s", import.out.file.path,
 			 mt_show_count(import.entries).text,
-			 mt_show_bytes((double)mt_writer_totals(import.writer)->bytes).text,
+			 mt_show_bytes((double)mt_writer_totals(import.out.writer)->bytes).text,
 			 import.runs > 1 && !cli_given("run") ?
 				 ", of several runs; --run N chooses one" :
 				 "");
-	mt_writer_free(import.writer);
-	free(import.rated.items);
+	cli_trace_out_free(&import.out);
 	return ret;
 }
 
@@ -207,7 +144,8 @@ const struct cli_command cli_import_command = {
 		"A rate given with --clock-khz is kept in the trace.",
 	.examples = "mlx5trace import /tmp/mlx5.txt -o run.mlx5t --clock-khz 1000000\n"
 		    "mlx5trace import /tmp/mlx5.txt -o run.mlx5t --follow",
-	.options = { cli_output_options, options, cli_follow_options, cli_reading_options },
+	.options = { cli_output_options, cli_payload_options, cli_follow_options,
+		     cli_reading_options },
 	.min_operands = 1,
 	.max_operands = CLI_ANY_NUMBER,
 	.run = run,

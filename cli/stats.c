@@ -37,7 +37,7 @@ static int run(int count, char **operands)
 const struct cli_command cli_stats_command = {
 	.name = "stats",
 	.operands = "INPUT...",
-	.summary = "Counts, bandwidth, queue depth and latency, by QP, opcode and size",
+	.summary = "counts, bandwidth, queue depth and latency, by QP, opcode and size",
 	.description =
 		"Sums up traces, logs or packet captures. Latency is split into post to NIC completion "
 		"and NIC completion to poll where the clocks allow. An unsignaled request has no latency "
