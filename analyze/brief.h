@@ -23,12 +23,22 @@ void mt_brief_take(struct mt_brief *brief, const struct mt_request *request);
 
 /* "RDMA_WRITE of 4096 bytes (QP 0x1a, index 5, wr_id 0x7)" */
 void mt_say_request(struct mt_sentence *sentence, const struct mt_brief *brief);
-/* The same, with its addresses, keys, time and outcome. */
+/* ", local 0x7f00 lkey 0x12, remote 0x7e00 rkey 0x34" */
+void mt_say_buffers(struct mt_sentence *sentence, const struct mt_brief *brief);
+/* Both, with its time and outcome. */
 void mt_say_request_fully(struct mt_sentence *sentence, const struct mt_brief *brief);
 /* " on node3 pid 4711 mlx5_0", or nothing if the origin has no label. */
 void mt_say_origin(struct mt_sentence *sentence, const struct mt_origin *origin);
 /* " at 1.250113 s", or nothing for MT_NO_TIME. */
 void mt_say_time(struct mt_sentence *sentence, int64_t ns);
+
+/* later less earlier, or MT_NO_TIME if either is. */
+static inline int64_t mt_elapsed_ns(int64_t earlier, int64_t later)
+{
+	if (earlier == MT_NO_TIME || later == MT_NO_TIME)
+		return MT_NO_TIME;
+	return (int64_t)((uint64_t)later - (uint64_t)earlier);
+}
 
 /* Whether the host times of two origins are known to be from one clock. */
 bool mt_same_clock(const struct mt_origin *a, const struct mt_origin *b);

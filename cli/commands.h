@@ -16,6 +16,8 @@
 	/* analyse */ \
 	X(stats) \
 	X(diff) \
+	X(explain) \
+	X(audit) \
 	/* replay */ \
 	/* files */ \
 	X(edit) \

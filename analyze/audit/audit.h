@@ -3,7 +3,7 @@
 #define MT_ANALYZE_AUDIT_AUDIT_H
 
 #include "analyze/audit/stack.h"
-#include "analyze/join.h"
+#include "analyze/skew.h"
 
 /* Of faults, and again of notes. The rest are counted. */
 #define MT_FINDINGS_MAX 50
@@ -52,8 +52,9 @@ struct mt_audit;
 /*
  * Call mt_audit_entry() and mt_audit_retired() from the join's hooks of those names, and
  * mt_audit_finish() after mt_join_finish(). The user members of queues and requests are not used.
+ * filter is the join's, or NULL.
  */
-int mt_audit_new(struct mt_audit **audit, struct mt_error *err);
+int mt_audit_new(const struct mt_filter *filter, struct mt_audit **audit, struct mt_error *err);
 int mt_audit_entry(struct mt_audit *audit, const struct mt_join *join, const struct mt_entry *entry,
 		   struct mt_error *err);
 int mt_audit_retired(struct mt_audit *audit, const struct mt_join *join,
@@ -65,6 +66,7 @@ void mt_audit_free(struct mt_audit *audit);
 
 /* After the finish: why the request of that sequence number failed or hung, or NULL. */
 const struct mt_finding *mt_audit_cause(const struct mt_audit *audit, uint64_t sequence);
+const struct mt_skew *mt_audit_skew(const struct mt_audit *audit);
 struct mt_stacks *mt_audit_stacks(const struct mt_audit *audit);
 
 const char *mt_finding_kind_name(enum mt_finding_kind kind); /* "out_of_bounds" */

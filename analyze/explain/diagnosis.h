@@ -13,7 +13,7 @@
 #define MT_DELAYS_MAX 10
 #define MT_ASYNC_MAX 16
 
-enum mt_verdict {
+enum mt_health {
 	MT_NO_ERROR,
 	MT_FAILED, /* a real error, or a fatal asynchronous event */
 	MT_ONLY_FLUSHES, /* the error that caused them is not in the input */
@@ -25,6 +25,7 @@ enum mt_end { MT_END_UNKNOWN, MT_END_LOCAL, MT_END_PEER, MT_END_PATH };
 /* One failed completion, from a CQE, an ibv_wc, a NAK or a line of text. */
 struct mt_sighting {
 	const struct mt_origin *origin;
+	const struct mt_queue *queue; /* may be NULL; valid while the join is */
 	struct mt_error_line_data error; /* its flags say what is known, whatever the source */
 	uint32_t qpn, cqn; /* MT_NO_NUMBER if unknown */
 	uint8_t kind; /* of its record */
@@ -38,6 +39,15 @@ struct mt_kept_record {
 	struct mt_record record; /* its size is 0 if there is none */
 	enum mt_qp_type qp_type;
 	uint8_t bytes[1024];
+};
+
+/* What the input has on a failed request. */
+struct mt_exhibits {
+	struct mt_kept_record cqe, wqe;
+	struct mt_brief request; /* valid if request.origin is set */
+	struct mt_brief earlier[MT_EARLIER_MAX]; /* on the same queue, oldest first */
+	uint32_t earlier_count;
+	bool lone_wqe; /* it was dumped beside the CQE, and may not be the request at all */
 };
 
 /* The first of count errors that have the same operation and syndromes. */
@@ -54,10 +64,7 @@ struct mt_failure {
 	uint32_t alike_count;
 	uint64_t count, flushes;
 
-	struct mt_kept_record cqe, wqe;
-	struct mt_brief request; /* valid if request.posted */
-	struct mt_brief earlier[MT_EARLIER_MAX]; /* on the same queue, oldest first */
-	uint32_t earlier_count;
+	struct mt_exhibits exhibits;
 };
 
 /* What a queue still had outstanding when it or the input ended. */
@@ -92,7 +99,7 @@ struct mt_async {
 };
 
 struct mt_diagnosis_result {
-	enum mt_verdict verdict;
+	enum mt_health verdict;
 	struct mt_sentence headline; /* the answer; that of the first failure, if there is one */
 	struct mt_sentences facts, causes, steps; /* about the input as a whole */
 	uint64_t completions, errors, flushes;
@@ -116,9 +123,9 @@ struct mt_diagnosis;
 /*
  * Call these from the join's hooks of the same names, and mt_diagnosis_finish() after
  * mt_join_finish(). A diagnosis feeds an audit of its own. The user members of queues and requests
- * are not used.
+ * are not used. filter is the join's, or NULL.
  */
-int mt_diagnosis_new(struct mt_diagnosis **diagnosis, struct mt_error *err);
+int mt_diagnosis_new(const struct mt_filter *filter, struct mt_diagnosis **diagnosis, struct mt_error *err);
 int mt_diagnosis_entry(struct mt_diagnosis *diagnosis, const struct mt_join *join,
 		       const struct mt_entry *entry, struct mt_error *err);
 int mt_diagnosis_retired(struct mt_diagnosis *diagnosis, const struct mt_join *join,
@@ -129,7 +136,11 @@ int mt_diagnosis_finish(struct mt_diagnosis *diagnosis, const struct mt_join *jo
 const struct mt_diagnosis_result *mt_diagnosis_result(const struct mt_diagnosis *diagnosis);
 void mt_diagnosis_free(struct mt_diagnosis *diagnosis);
 
-const char *mt_verdict_name(enum mt_verdict verdict);
+/* ", QP 0x1a, index 5, on node3", with what is known. */
+void mt_say_sighting(struct mt_sentence *text, const struct mt_sighting *sighting);
+/* "2 NAKs, 1 retransmission" */
+void mt_say_wire_events(struct mt_sentence *text, const uint64_t events[MT_WIRE_EVENT_COUNT]);
+const char *mt_health_name(enum mt_health verdict);
 const char *mt_end_name(enum mt_end end);
 
 #endif

@@ -1,0 +1,442 @@
+/*
+ * Checks each key against its MR, when the request retires. The device has judged it by then: what
+ * the device accepted is no fault, whatever the records say, since there are keys that they do not
+ * describe, such as a memory window's.
+ */
+#include <infiniband/verbs.h>
+#include <inttypes.h>
+#include <math.h>
+
+#include "analyze/audit/checks.h"
+#include "analyze/audit/region.h"
+#include "base/units.h"
+
+/* The most that libmlx5 copies out of a CQE, with no check of the key. */
+#define SCATTER_BYTES_MAX 64
+
+/* One range that a request names. */
+struct use {
+	struct mt_audit *audit;
+	struct mt_brief request;
+	const struct mt_queue *owner; /* the queue at the end that the memory is at */
+	const struct mt_region *region; /* NULL if the key is unknown */
+	uint64_t addr, length;
+	uint32_t key, needs;
+	uint32_t nth_sge;
+	bool remote;
+	bool refused; /* by the device, with the status that a bad key gives */
+	bool fault;
+	const char *caveat; /* a sentence, or NULL */
+};
+
+static void say_subject(const struct use *use, struct mt_sentence *text)
+{
+	if (use->remote)
+		mt_say(text, "The remote range of the ");
+	else if (use->request.work.sge_count > 1)
+		mt_say(text, "SGE %u of the ", use->nth_sge);
+	else
+		mt_say(text, "The ");
+	mt_say_request(text, &use->request);
+}
+
+static void say_region(const struct use *use, struct mt_finding *finding)
+{
+	mt_say(&finding->text, "%s", use->remote ? "the peer's " : "");
+	mt_say_region(&finding->text, &use->region->attr, use->key);
+	mt_say(&finding->text, ", registered");
+	mt_say_caller(&finding->text, &finding->created);
+	if (!finding->created.depth)
+		mt_say_time(&finding->text, use->region->registered_ns);
+	if (use->remote && use->region->origin != use->request.origin)
+		mt_say_origin(&finding->text, use->region->origin);
+}
+
+static void say_overrun(const struct use *use, struct mt_finding *finding)
+{
+	const struct mt_overrun overrun =
+		mt_region_overrun(&use->region->attr, use->addr, use->length);
+
+	say_subject(use, &finding->text);
+	if (overrun.before_bytes)
+		mt_say(&finding->text, " starts %" PRIu64 " byte%s before%s", overrun.before_bytes,
+		       mt_plural(overrun.before_bytes), overrun.past_bytes ? " and" : "");
+	if (overrun.past_bytes)
+		mt_say(&finding->text, " ends %" PRIu64 " byte%s past", overrun.past_bytes,
+		       mt_plural(overrun.past_bytes));
+	mt_say(&finding->text, " ");
+	say_region(use, finding);
+	finding->outside_bytes = MT_MIN(use->length, overrun.before_bytes + overrun.past_bytes);
+}
+
+static void say_missing_access(const struct use *use, struct mt_finding *finding)
+{
+	say_subject(use, &finding->text);
+	mt_say(&finding->text, " needs ");
+	mt_say_access(&finding->text, use->needs);
+	if (use->region->attr.access & use->needs) {
+		mt_say(&finding->text, ", which is missing from the qp_access_flags of the peer's QP 0x%x",
+		       use->owner->number);
+		finding->created.depth = 0;
+		return;
+	}
+	mt_say(&finding->text, ", which is missing from ");
+	say_region(use, finding);
+	mt_say(&finding->text, ". It has ");
+	mt_say_access(&finding->text, use->region->attr.access);
+}
+
+static void say_freed(const struct use *use, struct mt_finding *finding)
+{
+	const int64_t after_ns = mt_elapsed_ns(use->request.post_ns, use->region->freed_ns);
+	struct mt_sentence *text = &finding->text;
+
+	mt_stacks_name(use->audit->stacks, use->region->origin, &use->region->freed_site,
+		       &finding->freed);
+	mt_say(text, "The ");
+	mt_say_request(text, &use->request);
+	if (finding->kind == MT_DEREG_IN_FLIGHT) {
+		mt_say(text, " was still %s when its MR was deregistered",
+		       use->request.work.op == MT_OP_RECV ? "posted" : "in flight");
+	} else {
+		mt_say(text, " uses %s 0x%x after its MR was deregistered",
+		       use->remote ? "rkey" : "lkey", use->key);
+	}
+	mt_say_caller(text, &finding->freed);
+	if (after_ns != MT_NO_TIME && mt_same_clock(use->request.origin, use->region->origin))
+		mt_say(text, ", %s %s the post", mt_show_ns(fabs((double)after_ns)).text,
+		       after_ns > 0 ? "after" : "before");
+	mt_say(text, ". That was ");
+	say_region(use, finding);
+}
+
+static void describe(const void *arg, struct mt_finding *finding)
+{
+	const struct use *use = arg;
+	struct mt_sentence *text = &finding->text;
+
+	finding->key = use->key;
+	if (use->region)
+		mt_stacks_name(use->audit->stacks, use->region->origin, &use->region->attr.site,
+			       &finding->created);
+	if (!use->region) {
+		mt_say(text, "The ");
+		mt_say_request(text, &use->request);
+		mt_say(text, " uses %s 0x%x, which no MR in %s trace has",
+		       use->remote ? "rkey" : "lkey", use->key, use->remote ? "the peer's" : "the");
+	} else if (finding->kind == MT_OUT_OF_BOUNDS) {
+		say_overrun(use, finding);
+	} else if (finding->kind == MT_MISSING_ACCESS) {
+		say_missing_access(use, finding);
+	} else if (finding->kind == MT_WRONG_PD) {
+		say_subject(use, text);
+		mt_say(text, " uses ");
+		say_region(use, finding);
+		mt_say(text, ", which is not in the protection domain of QP 0x%x", use->owner->number);
+	} else {
+		say_freed(use, finding);
+	}
+	mt_say(text, ".%s%s", use->caveat ? " " : "", use->caveat ? use->caveat : "");
+}
+
+/* Returns 1, or a negative errno. */
+static int report(const struct use *use, enum mt_finding_kind kind, enum mt_evidence evidence,
+		  struct mt_error *err)
+{
+	const struct mt_region *region = use->region;
+	const uint64_t site =
+		region ? mt_site_likeness(region->origin, &region->attr.site, region->serial) :
+			 use->request.origin->index;
+	const struct mt_case found = {
+		.kind = kind,
+		.evidence = evidence,
+		.fault = use->fault,
+		.remote = use->remote,
+		.likeness = site + (kind == MT_DEREG_IN_FLIGHT ? 0 : use->request.work.op),
+		.request = &use->request,
+		.explains = use->refused,
+		.describe = describe,
+		.arg = use,
+	};
+	const int ret = mt_findings_add(&use->audit->findings, &found, err);
+
+	return ret ? ret : 1;
+}
+
+static bool freed_by(const struct mt_region *region, int64_t ns)
+{
+	return region->freed && region->freed_ns != MT_NO_TIME && ns != MT_NO_TIME &&
+	       region->freed_ns <= ns;
+}
+
+/* NULL too if the key has been given to a later MR, which says nothing about this request. */
+static const struct mt_region *find_region(const struct mt_join *join, const struct use *use,
+					   bool *reused)
+{
+	const struct mt_region *region = mt_join_region(join, use->owner->origin, use->key);
+
+	if (!region || use->key != (use->remote ? region->attr.rkey : region->attr.lkey))
+		return NULL;
+	*reused = region->registered_ns > use->request.post_ns &&
+		  mt_same_clock(use->request.origin, region->origin);
+	return *reused ? NULL : region;
+}
+
+/* Returns 1 if the range, the rights or the key's life is wrong. */
+static int check_region(const struct use *use, struct mt_error *err)
+{
+	const enum mt_evidence evidence = use->refused ? MT_SEEN : MT_IF_NO_GAPS;
+	const struct mt_mr_data *mr = &use->region->attr;
+	const struct mt_overrun overrun = mt_region_overrun(mr, use->addr, use->length);
+	const struct mt_qp_data *qp = use->owner->attr;
+
+	/* After ibv_rereg_mr() the records no longer say what the MR was when it was used. */
+	if (!use->refused && mr->site.event == MT_MODIFY)
+		return 0;
+	if (mt_same_clock(use->request.origin, use->region->origin) &&
+	    freed_by(use->region, use->request.post_ns)) {
+		if (!use->refused && use->remote && use->audit->other_keys)
+			return 0;
+		return report(use, MT_USE_AFTER_DEREG, evidence, err);
+	}
+	if (overrun.before_bytes || overrun.past_bytes)
+		return report(use, MT_OUT_OF_BOUNDS, evidence, err);
+	if (use->needs & ~mr->access)
+		return report(use, MT_MISSING_ACCESS, evidence, err);
+	if (!use->refused || !qp)
+		return 0;
+	if (use->remote && use->needs & ~qp->access)
+		return report(use, MT_MISSING_ACCESS, evidence, err);
+	if (qp->pd && mr->pd && qp->pd != mr->pd && !use->owner->srq)
+		return report(use, MT_WRONG_PD, evidence, err);
+	return 0;
+}
+
+/* A key that is missing from the records is a fault only where they hold all the keys. */
+static int check_unknown_key(struct use *use, struct mt_error *err)
+{
+	if (!use->refused || use->audit->other_keys || !use->owner->attr ||
+	    use->owner->origin->method == MT_BY_LOG)
+		return 0;
+	use->region = NULL;
+	return report(use, MT_UNKNOWN_KEY, MT_IF_NO_GAPS, err);
+}
+
+/* When the program learned that the request was over. */
+static int64_t polled_ns(const struct mt_join *join, const struct mt_request *request)
+{
+	const struct mt_record *completing = request->completing;
+
+	if (!completing || !(completing->flags & MT_HAS_HOST_TIME))
+		return MT_NO_TIME;
+	return (int64_t)(completing->host_ns - mt_join_start_ns(join));
+}
+
+/* What the program can have known of a request when it deregistered an MR. */
+struct knowledge {
+	int64_t polled_ns, heard_ns, dead_ns;
+};
+
+static int check_in_flight(struct use *use, const struct knowledge *known, struct mt_error *err)
+{
+	const struct mt_brief *request = &use->request;
+	const int64_t freed_ns = use->region->freed_ns;
+
+	if (!use->region->freed || use->region->freed_site.event != MT_DESTROY ||
+	    freed_ns == MT_NO_TIME || freed_ns <= request->post_ns || request->outcome == MT_LOST ||
+	    (known->polled_ns != MT_NO_TIME && known->polled_ns <= freed_ns) ||
+	    (known->dead_ns != MT_NO_TIME && known->dead_ns <= freed_ns))
+		return 0;
+	if (use->refused)
+		return report(use, MT_DEREG_IN_FLIGHT, MT_SEEN, err);
+	if (request->work.op == MT_OP_RECV && request->status != MT_STATUS_SUCCESS) {
+		use->fault = false;
+		use->caveat = "No message came for it; one would have failed.";
+	} else if (!use->needs && known->heard_ns != MT_NO_TIME && known->heard_ns <= freed_ns) {
+		use->fault = false;
+		use->caveat = "A receive had been polled since, which may have shown that it was done.";
+	} else if (request->status == MT_STATUS_SUCCESS) {
+		use->caveat = "It succeeded this time, but its completion had not been polled.";
+	}
+	return report(use, MT_DEREG_IN_FLIGHT, MT_IF_ALL_SEEN, err);
+}
+
+/* Whether a success proves the local keys right. A receive is checked only as far as it is filled. */
+static bool local_keys_accepted(const struct mt_request *request)
+{
+	if (request->status != MT_STATUS_SUCCESS)
+		return false;
+	if (request->work.op == MT_OP_RECV)
+		return request->completion && request->completion->opcode == MT_CQE_RESP_WR_IMM;
+	return !(mt_op_traits(request->work.op) & MT_OP_WRITES_LOCAL) ||
+	       request->work.length > SCATTER_BYTES_MAX;
+}
+
+/* Returns 1 if it reported anything. */
+static int check_local(struct use *use, const struct mt_join *join, const struct mt_request *request,
+		       const struct knowledge *known, struct mt_error *err)
+{
+	const enum mt_op op = request->work.op;
+	const bool accepted = local_keys_accepted(request);
+	struct mt_sge sges[MT_SGE_MAX];
+	const uint32_t count = mt_request_sges(request, sges);
+	const struct mt_sge *unknown = NULL;
+	int ret = 0;
+
+	if (op == MT_OP_RECV || mt_op_traits(op) & MT_OP_WRITES_LOCAL)
+		use->needs = IBV_ACCESS_LOCAL_WRITE;
+	use->refused = request->status == IBV_WC_LOC_PROT_ERR;
+	for (uint32_t i = 0; i < count && !ret; i++) {
+		bool reused = false;
+
+		if (!sges[i].length)
+			continue;
+		use->addr = sges[i].addr;
+		use->length = sges[i].length;
+		use->key = sges[i].lkey;
+		use->nth_sge = i;
+		use->region = find_region(join, use, &reused);
+		if (!use->region && !reused && !unknown)
+			unknown = &sges[i];
+		if (use->region && !accepted)
+			ret = check_region(use, err);
+		if (use->region && !ret)
+			ret = check_in_flight(use, known, err);
+	}
+	if (ret || !unknown)
+		return ret;
+	use->key = unknown->lkey;
+	return check_unknown_key(use, err);
+}
+
+static struct use remote_use(struct mt_audit *audit, const struct mt_brief *request,
+			     const struct mt_queue *peer)
+{
+	const enum mt_op op = request->work.op;
+	const bool atomic = mt_op_traits(op) & MT_OP_IS_ATOMIC;
+
+	return (struct use){
+		.audit = audit,
+		.request = *request,
+		.owner = peer,
+		.addr = request->work.remote_addr,
+		.length = request->work.length,
+		.key = request->work.rkey,
+		.needs = atomic		       ? IBV_ACCESS_REMOTE_ATOMIC :
+			 op == MT_OP_RDMA_READ ? IBV_ACCESS_REMOTE_READ :
+						 IBV_ACCESS_REMOTE_WRITE,
+		.remote = true,
+		/* A QP that lacks the right may call the request invalid instead. */
+		.refused = request->status == IBV_WC_REM_ACCESS_ERR ||
+			   request->status == IBV_WC_REM_INV_REQ_ERR,
+		.fault = true,
+	};
+}
+
+/* Returns 1 if it reported anything, or kept the request to look at it again. */
+static int check_remote(struct mt_audit *audit, const struct mt_join *join,
+			const struct mt_request *request, const struct mt_brief *brief,
+			struct mt_error *err)
+{
+	struct mt_refusal *refusal;
+	bool reused = false;
+	struct use use;
+	int ret = 0;
+
+	if (!(request->work.traits & MT_WQE_HAS_REMOTE) || !request->work.length)
+		return 0;
+	/* Nothing comes back on a UC QP, so there a success says nothing about the peer. */
+	if (request->status == MT_STATUS_SUCCESS && request->queue->type != MT_QP_UC)
+		return 0;
+	use = remote_use(audit, brief, mt_join_peer(join, request->queue));
+	if (use.owner)
+		use.region = find_region(join, &use, &reused);
+	if (use.region)
+		ret = check_region(&use, err);
+	if (ret || reused)
+		return ret;
+	if (!use.refused || audit->refusals.count == MT_CAUSES_MAX) {
+		audit->unchecked_remote += !use.owner && !mt_request_failed(request);
+		return 0;
+	}
+	refusal = mt_vec_push(&audit->refusals);
+	if (!refusal)
+		return mt_fail_memory(err);
+	*refusal = (struct mt_refusal){ *brief, request->queue, polled_ns(join, request) };
+	return 1;
+}
+
+int mt_check_keys(struct mt_audit *audit, const struct mt_join *join,
+		  const struct mt_request *request, struct mt_audit_queue *state,
+		  struct mt_error *err)
+{
+	struct knowledge known = { polled_ns(join, request), MT_NO_TIME, state->dead_ns };
+	struct use use = { .audit = audit, .owner = request->queue, .fault = true };
+	int local, remote;
+
+	if (!request->posting || request->queue->is_wire || request->post_ns == MT_NO_TIME ||
+	    request->work.traits & (MT_WQE_MALFORMED | MT_WQE_TYPE_GUESSED))
+		return 0;
+	if (request->work.op != MT_OP_RECV)
+		known.heard_ns = mt_first_heard_ns(state, request->post_ns);
+	mt_brief_take(&use.request, request);
+	local = check_local(&use, join, request, &known, err);
+	if (local < 0)
+		return local;
+	remote = check_remote(audit, join, request, &use.request, err);
+	return remote ? remote : local && use.refused;
+}
+
+/* The range and the rights are right, so the question left is whether the MR was gone in time. */
+static int check_freed_at_peer(struct use *use, int64_t polled, struct mt_error *err)
+{
+	const int64_t freed_after_ns = mt_elapsed_ns(polled, use->region->freed_ns);
+	const bool one_clock = mt_same_clock(use->request.origin, use->region->origin);
+	struct mt_offset offset = { 0, 0 };
+
+	if (!use->region->freed || use->region->freed_site.event != MT_DESTROY ||
+	    freed_after_ns == MT_NO_TIME || use->request.status != IBV_WC_REM_ACCESS_ERR)
+		return 0;
+	if (!one_clock &&
+	    !mt_skew_offset(use->audit->skew, use->request.origin, use->region->origin, &offset))
+		use->caveat = "That order is by the clocks of two hosts, which are not known to agree.";
+	if (freed_after_ns > offset.high_ns)
+		return 0;
+	if (freed_after_ns > offset.low_ns) {
+		use->fault = false;
+		use->caveat = "The two hosts' clocks do not agree well enough to be sure of that order.";
+	}
+	return report(use, one_clock ? MT_DEREG_IN_FLIGHT : MT_USE_AFTER_DEREG, MT_SEEN, err);
+}
+
+static int check_refusal(struct mt_audit *audit, const struct mt_join *join,
+			 const struct mt_refusal *refusal, struct mt_error *err)
+{
+	struct use use = remote_use(audit, &refusal->request, mt_join_peer(join, refusal->queue));
+	bool reused = false;
+	int ret;
+
+	if (!use.owner) {
+		audit->unchecked_remote++;
+		return 0;
+	}
+	use.region = find_region(join, &use, &reused);
+	if (!use.region && !reused && use.request.status == IBV_WC_REM_ACCESS_ERR)
+		return check_unknown_key(&use, err);
+	if (!use.region)
+		return 0;
+	ret = check_region(&use, err);
+	return ret ? ret : check_freed_at_peer(&use, refusal->polled_ns, err);
+}
+
+int mt_check_refusals(struct mt_audit *audit, const struct mt_join *join, struct mt_error *err)
+{
+	for (size_t i = 0; i < audit->refusals.count; i++) {
+		const int ret = check_refusal(audit, join, &audit->refusals.items[i], err);
+
+		if (ret < 0)
+			return ret;
+		audit->unexplained += !ret;
+	}
+	return 0;
+}

@@ -1,0 +1,365 @@
+/* Checks the flow of requests: sends against receives, and the signaling of a send queue. */
+#include <infiniband/verbs.h>
+#include <inttypes.h>
+
+#include "analyze/audit/checks.h"
+#include "base/units.h"
+
+/* A timed run ends with sends that the peer has stopped receiving; they do not wait this long. */
+#define STUCK_NS (100 * MT_NS_PER_MS)
+
+/* What a case about one queue is described from. */
+struct flow {
+	struct mt_audit *audit;
+	const struct mt_queue *queue, *peer;
+	const struct mt_row *row;
+	uint64_t sends, receives;
+	int64_t waited_ns;
+};
+
+struct mt_audit_queue *mt_audit_queue(struct mt_audit *audit, const struct mt_queue *queue)
+{
+	struct mt_audit_queue **state;
+
+	if (!mt_vec_reserve(&audit->queues, (size_t)queue->index + 1))
+		return NULL;
+	state = &audit->queues.items[queue->index];
+	if (!*state && (*state = calloc(1, sizeof(**state))))
+		(*state)->dead_ns = (*state)->ended_ns = MT_NO_TIME;
+	return *state;
+}
+
+/* NULL if nothing was seen of the queue. */
+static const struct mt_audit_queue *seen_of(const struct mt_audit *audit,
+					    const struct mt_queue *queue)
+{
+	return queue && queue->index < audit->queues.capacity ? audit->queues.items[queue->index] :
+								NULL;
+}
+
+static int hear(struct mt_audit *audit, const struct mt_queue *queue, int64_t at_ns,
+		struct mt_error *err)
+{
+	struct mt_audit_queue *state = mt_audit_queue(audit, queue);
+	int64_t *heard;
+
+	if (!state)
+		return mt_fail_memory(err);
+	if (!state->sent_since_heard || !queue->sends_pending ||
+	    state->heard_ns.count - state->heard_first > queue->sends_pending + 1)
+		return 0;
+	heard = mt_vec_push(&state->heard_ns);
+	if (!heard)
+		return mt_fail_memory(err);
+	*heard = at_ns;
+	state->sent_since_heard = false;
+	return 0;
+}
+
+int64_t mt_first_heard_ns(struct mt_audit_queue *state, int64_t post_ns)
+{
+	int64_t *heard = state->heard_ns.items;
+
+	while (state->heard_first < state->heard_ns.count && heard[state->heard_first] < post_ns)
+		state->heard_first++;
+	if (state->heard_first > state->heard_ns.count / 2) {
+		state->heard_ns.count -= state->heard_first;
+		memmove(heard, heard + state->heard_first, state->heard_ns.count * sizeof(*heard));
+		state->heard_first = 0;
+	}
+	return state->heard_first < state->heard_ns.count ? heard[state->heard_first] : MT_NO_TIME;
+}
+
+/* A port is known by its GID on RoCE, and by its LID otherwise. */
+static uint64_t port_address(const uint8_t *gid, uint32_t lid)
+{
+	return lid ? lid : mt_hash(gid, 16, 0);
+}
+
+static int watch_state(struct mt_audit *audit, const struct mt_entry *entry,
+		       struct mt_audit_queue *state, struct mt_error *err)
+{
+	struct mt_qp_data qp;
+
+	mt_record_get(entry->record, &qp, sizeof(qp));
+	if (qp.state == IBV_QPS_ERR && state->dead_ns == MT_NO_TIME)
+		state->dead_ns = entry->at_ns;
+	else if (qp.state == IBV_QPS_INIT && qp.site.event == MT_MODIFY)
+		state->dead_ns = MT_NO_TIME;
+	state->reset |= qp.state == IBV_QPS_RESET && qp.site.event == MT_MODIFY;
+	if (qp.type == MT_QP_UD && (qp.lid || !mt_all_zero(qp.gid, sizeof(qp.gid))) &&
+	    !mt_map_put(&audit->datagram_qps, entry->queue->number, port_address(qp.gid, qp.lid),
+			entry->queue))
+		return mt_fail_memory(err);
+	return 0;
+}
+
+static void describe_rnr_nak(const void *arg, struct mt_finding *finding)
+{
+	const struct mt_entry *entry = arg;
+
+	finding->origin = entry->queue->origin;
+	finding->qpn = entry->queue->number;
+	finding->at_ns = entry->at_ns;
+	mt_say(&finding->text, "A send on QP 0x%x found no receive, and got an RNR NAK",
+	       entry->queue->number);
+	mt_say_time(&finding->text, entry->at_ns);
+	mt_say(&finding->text, ". That costs time, and fails only when the retries run out.");
+}
+
+static int watch_wire(struct mt_audit *audit, const struct mt_entry *entry, struct mt_error *err)
+{
+	const struct mt_case found = {
+		.kind = MT_NO_RECEIVE,
+		.remote = true,
+		.likeness = ~(uint64_t)entry->queue->index,
+		.describe = describe_rnr_nak,
+		.arg = entry,
+	};
+	struct mt_wire_event_data event;
+
+	mt_record_get(entry->record, &event, sizeof(event));
+	return event.event == MT_WIRE_RNR ? mt_findings_add(&audit->findings, &found, err) : 0;
+}
+
+int mt_watch_queue(struct mt_audit *audit, const struct mt_join *join, const struct mt_entry *entry,
+		   struct mt_error *err)
+{
+	struct mt_audit_queue *state = mt_audit_queue(audit, entry->queue);
+	const struct mt_queue *peer;
+	int ret;
+
+	if (!state)
+		return mt_fail_memory(err);
+	if (entry->record->kind == MT_QP)
+		return watch_state(audit, entry, state, err);
+	if (entry->record->kind == MT_WIRE_EVENT)
+		return watch_wire(audit, entry, err);
+	if (entry->role == MT_POSTS && entry->work.op != MT_OP_RECV)
+		state->sent_since_heard = true;
+	if (entry->role != MT_COMPLETES || entry->host_ns == MT_NO_TIME)
+		return 0;
+	if (entry->completion.traits & MT_CQE_ERROR) {
+		if (state->dead_ns == MT_NO_TIME)
+			state->dead_ns = entry->host_ns;
+		return 0;
+	}
+	if (!(entry->completion.traits & MT_CQE_RESPONDER))
+		return 0;
+	ret = hear(audit, entry->queue, entry->host_ns, err);
+	peer = mt_join_peer(join, entry->queue);
+	if (!ret && peer && peer->origin->process == entry->queue->origin->process)
+		ret = hear(audit, peer, entry->host_ns, err);
+	return ret;
+}
+
+static void add_to_row(struct mt_row *row, const struct mt_request *request)
+{
+	if (!row->count++)
+		mt_brief_take(&row->first, request);
+}
+
+static const struct mt_queue *datagram_target(const struct mt_audit *audit,
+					      const struct mt_request *request)
+{
+	const struct mt_record *wqe = request->posting;
+	struct mt_wqe_layout layout;
+	struct mt_work work;
+	const uint8_t *av;
+	void *target;
+
+	if (!wqe || wqe->kind != MT_SEND_WQE)
+		return NULL;
+	mt_send_wqe_decode(wqe->data, wqe->size, MT_QP_UD, &work, &layout);
+	if (layout.at[MT_SEG_AV_GLOBAL] == MT_NO_SEGMENT)
+		return NULL;
+	av = wqe->data + layout.at[MT_SEG_AV];
+	target = mt_map_get(&audit->datagram_qps, work.remote_qpn, port_address(av + 32, 0));
+	return target ? target : mt_map_get(&audit->datagram_qps, work.remote_qpn, mt_be16(av + 14));
+}
+
+static void describe_rnr_error(const void *arg, struct mt_finding *finding)
+{
+	const struct flow *flow = arg;
+
+	mt_say(&finding->text, "The ");
+	mt_say_request(&finding->text, &flow->row->first);
+	mt_say(&finding->text, " found no receive posted at the peer, and ran out of RNR retries");
+	if (flow->queue->attr)
+		mt_say(&finding->text, " (rnr_retry is %u)", flow->queue->attr->rnr_retry);
+	mt_say(&finding->text, ".");
+}
+
+static struct mt_case flow_case(const struct flow *flow, enum mt_finding_kind kind,
+				void (*describe)(const void *arg, struct mt_finding *finding))
+{
+	const struct mt_queue *queue = flow->queue;
+
+	return (struct mt_case){
+		.kind = kind,
+		.fault = true,
+		.remote = kind == MT_NO_RECEIVE,
+		.likeness = queue->attr ?
+				    mt_site_likeness(queue->origin, &queue->attr->site, queue->index) :
+				    queue->index,
+		.request = &flow->row->first,
+		.explains = true,
+		.describe = describe,
+		.arg = flow,
+	};
+}
+
+static int report_rnr_error(struct mt_audit *audit, const struct mt_request *request,
+			    struct mt_error *err)
+{
+	struct mt_row row = { 0 };
+	const struct flow flow = { .audit = audit, .queue = request->queue, .row = &row };
+	const struct mt_case found = flow_case(&flow, MT_NO_RECEIVE, describe_rnr_error);
+	int ret;
+
+	add_to_row(&row, request);
+	ret = mt_findings_add(&audit->findings, &found, err);
+	return ret ? ret : 1;
+}
+
+static int count_delivery(struct mt_audit *audit, const struct mt_request *request,
+			  struct mt_audit_queue *state, struct mt_error *err)
+{
+	const struct mt_queue *target;
+
+	if (request->queue->type == MT_QP_UC) {
+		add_to_row(&state->unanswered, request);
+	} else if (request->queue->type != MT_QP_UD) {
+		state->delivered++;
+	} else if ((target = datagram_target(audit, request))) {
+		state = mt_audit_queue(audit, target);
+		if (!state)
+			return mt_fail_memory(err);
+		add_to_row(&state->unanswered, request);
+	}
+	return 0;
+}
+
+int mt_check_flow(struct mt_audit *audit, const struct mt_request *request,
+		  struct mt_audit_queue *state, struct mt_error *err)
+{
+	const bool flushed = request->status == MT_STATUS_FLUSH;
+	/* What is posted to a QP in error is flushed at once, and never takes up room. */
+	const bool unfinished = request->outcome == MT_OUTSTANDING ||
+				(flushed && request->post_ns < state->dead_ns);
+
+	state->failed |= mt_request_failed(request) && !flushed;
+	if (request->work.op == MT_OP_RECV) {
+		state->receives++;
+		return 0;
+	}
+	if (request->status == IBV_WC_RNR_RETRY_EXC_ERR)
+		return report_rnr_error(audit, request, err);
+	if (unfinished)
+		state->ended_ns = flushed ? state->dead_ns : audit->now_ns;
+	if (unfinished && request->posting && !(request->work.traits & MT_WQE_SIGNALED))
+		add_to_row(&state->unsignaled, request);
+	else if (unfinished || !flushed)
+		state->unsignaled.count = 0;
+	if (!(mt_op_traits(request->work.op) & MT_OP_TAKES_RECV))
+		return 0;
+	if (unfinished && request->queue->type == MT_QP_RC)
+		add_to_row(&state->waiting, request);
+	else if (request->status == MT_STATUS_SUCCESS)
+		return count_delivery(audit, request, state, err);
+	return 0;
+}
+
+static void describe_full(const void *arg, struct mt_finding *finding)
+{
+	const struct flow *flow = arg;
+
+	mt_say(&finding->text,
+	       "The send queue of QP 0x%x, of depth %u, is full of unsignaled requests: %" PRIu64
+	       " in a row from the ",
+	       flow->queue->number, flow->queue->attr->max_send_wr, flow->row->count);
+	mt_say_request(&finding->text, &flow->row->first);
+	mt_say(&finding->text,
+	       ". Only a polled completion frees slots, so every further post fails with ENOMEM.");
+}
+
+static void describe_shortage(const void *arg, struct mt_finding *finding)
+{
+	const struct flow *flow = arg;
+	const uint64_t missing = flow->sends - flow->receives;
+	struct mt_sentence *text = &finding->text;
+
+	if (missing == flow->row->count) {
+		mt_say(text, "The ");
+		mt_say_request(text, &flow->row->first);
+	} else {
+		mt_say(text, "%" PRIu64 " send%s on QP 0x%x", missing, mt_plural(missing),
+		       flow->row->first.number);
+	}
+	mt_say(text, " found no receive: the peer, QP 0x%x", flow->peer->number);
+	mt_say_origin(text, flow->peer->origin);
+	mt_say(text, ", posted %" PRIu64 " receive%s for %" PRIu64 " message%s.", flow->receives,
+	       mt_plural(flow->receives), flow->sends, mt_plural(flow->sends));
+	if (flow->queue->type != MT_QP_RC)
+		mt_say(text, " %s drops such a message, and the sender sees a success.",
+		       mt_qp_type_name(flow->queue->type));
+	else if (flow->queue->attr && flow->queue->attr->rnr_retry == 7)
+		mt_say(text, " With rnr_retry 7 it waits for ever.");
+}
+
+/* More messages than receives were ever posted: that holds whatever the clocks say. */
+static int check_receives(struct flow *flow, struct mt_error *err)
+{
+	const struct mt_queue *peer = flow->peer;
+	const struct mt_audit_queue *own = seen_of(flow->audit, peer);
+	const struct mt_audit_queue *shared = peer ? seen_of(flow->audit, peer->srq) : NULL;
+	struct mt_case found = flow_case(flow, MT_NO_RECEIVE, describe_shortage);
+
+	/* The other methods see no receive until it completes. */
+	if (!flow->row->count || !own || own->failed || own->reset || peer->origin->method != MT_BY_RINGS)
+		return 0;
+	flow->receives = own->receives + (shared ? shared->receives : 0);
+	if (flow->sends <= flow->receives)
+		return 0;
+	found.evidence = MT_IF_ALL_SEEN;
+	found.fault = !flow->receives || flow->waited_ns >= STUCK_NS;
+	return mt_findings_add(&flow->audit->findings, &found, err);
+}
+
+static int check_queue(struct mt_audit *audit, const struct mt_join *join,
+		       const struct mt_queue *queue, struct mt_error *err)
+{
+	const struct mt_audit_queue *state = seen_of(audit, queue);
+	struct flow flow = { .audit = audit, .queue = queue };
+
+	if (!state || !queue->attr || state->failed)
+		return 0;
+	if (queue->attr->max_send_wr && state->unsignaled.count >= queue->attr->max_send_wr) {
+		struct mt_case found;
+		int ret;
+
+		flow.row = &state->unsignaled;
+		found = flow_case(&flow, MT_UNSIGNALED_FULL, describe_full);
+		found.evidence = MT_IF_NO_GAPS;
+		ret = mt_findings_add(&audit->findings, &found, err);
+		if (ret)
+			return ret;
+	}
+	if (state->reset)
+		return 0;
+	flow.peer = queue->type == MT_QP_UD ? queue : mt_join_peer(join, queue);
+	flow.row = queue->type == MT_QP_RC ? &state->waiting : &state->unanswered;
+	flow.sends = state->delivered + flow.row->count;
+	if (queue->type == MT_QP_RC && flow.row->count)
+		flow.waited_ns = mt_elapsed_ns(flow.row->first.post_ns, state->ended_ns);
+	return check_receives(&flow, err);
+}
+
+int mt_check_queues(struct mt_audit *audit, const struct mt_join *join, struct mt_error *err)
+{
+	int ret = 0;
+
+	for (size_t i = 0; i < mt_join_queue_count(join) && !ret; i++)
+		ret = check_queue(audit, join, mt_join_queue(join, i), err);
+	return ret;
+}

@@ -1,0 +1,394 @@
+/* Collects the errors: one for each failed request, however often the input repeats it. */
+#include "analyze/explain/parts.h"
+
+/* A program's own line about a dumped CQE stands this near it. */
+#define ECHO_LINES 40
+#define HISTORIES_MAX 65536
+#define SYNDROME_FLAGS (MT_LINE_HAS_SYNDROME | MT_LINE_HAS_VENDOR | MT_LINE_HAS_HW)
+#define SIDE_FLAGS (MT_LINE_REQUESTER | MT_LINE_RESPONDER)
+
+static void keep(struct mt_kept_record *kept, const struct mt_record *record, enum mt_qp_type type)
+{
+	kept->record = *record;
+	kept->record.size = MT_MIN(record->size, (uint32_t)sizeof(kept->bytes));
+	kept->record.data = NULL;
+	kept->qp_type = type;
+	memcpy(kept->bytes, record->data, kept->record.size);
+}
+
+static bool alike(const struct mt_error_line_data *a, const struct mt_error_line_data *b)
+{
+	const uint32_t both = a->flags & b->flags;
+
+	return a->status == b->status &&
+	       (!(both & MT_LINE_HAS_VENDOR) || a->vendor_syndrome == b->vendor_syndrome) &&
+	       (!(both & MT_LINE_HAS_HW) || a->hw_syndrome == b->hw_syndrome) &&
+	       (!(both & MT_LINE_HAS_OP) || a->op == b->op) &&
+	       (!(a->flags & SIDE_FLAGS) || !(b->flags & SIDE_FLAGS) || both & SIDE_FLAGS);
+}
+
+static struct mt_failure *find_failure(const struct mt_diagnosis_result *result,
+				       const struct mt_sighting *sighting)
+{
+	for (uint32_t i = 0; i < result->failure_count; i++) {
+		const struct mt_sighting *first = &result->failures[i]->first;
+
+		/* The first of a kind is the one explained, so it must know as much as the rest. */
+		if (alike(&first->error, &sighting->error) &&
+		    !(sighting->error.flags & SYNDROME_FLAGS & ~first->error.flags))
+			return result->failures[i];
+	}
+	return NULL;
+}
+
+static int commit(struct mt_diagnosis *diagnosis, const struct mt_recent_error *recent,
+		  struct mt_error *err)
+{
+	struct mt_diagnosis_result *result = &diagnosis->result;
+	const struct mt_sighting *sighting = &recent->sighting;
+	struct mt_failure *failure = find_failure(result, sighting);
+
+	if (recent->echo)
+		return 0;
+	result->errors += sighting->error.status != MT_STATUS_FLUSH;
+	if (!failure && result->failure_count == MT_FAILURES_MAX) {
+		diagnosis->unlisted_errors++;
+		return 0;
+	}
+	if (!failure) {
+		failure = calloc(1, sizeof(*failure));
+		if (!failure)
+			return mt_fail_memory(err);
+		result->failures[result->failure_count++] = failure;
+		failure->first = *sighting;
+		failure->exhibits = recent->exhibits;
+		failure->exhibits.cqe.record.data = failure->exhibits.cqe.bytes;
+		failure->exhibits.wqe.record.data = failure->exhibits.wqe.bytes;
+	} else if (failure->alike_count < MT_ALIKE_MAX) {
+		failure->alike[failure->alike_count++] = *sighting;
+	}
+	failure->count++;
+	if (sighting->queue && !diagnosis->queues.items[sighting->queue->index].failure)
+		diagnosis->queues.items[sighting->queue->index].failure = failure;
+	return 0;
+}
+
+/* The nth error before the latest, or NULL. */
+static struct mt_recent_error *recent_error(struct mt_diagnosis *diagnosis, uint64_t nth)
+{
+	if (nth >= MT_MIN(diagnosis->recent_count, MT_RECENT_ERRORS))
+		return NULL;
+	return &diagnosis->recent[(diagnosis->recent_count - 1 - nth) % MT_RECENT_ERRORS];
+}
+
+/* One of them may be the full name, or unknown. */
+static bool maybe_one_host(const char *a, const char *b)
+{
+	const size_t length = strcspn(a, ".");
+
+	return !a[0] || !b[0] || (length == strcspn(b, ".") && !strncmp(a, b, length));
+}
+
+/* Folds the line into the dumped error if it is about the same completion. */
+static bool absorb(struct mt_recent_error *dump, struct mt_recent_error *line)
+{
+	struct mt_sighting *dumped = &dump->sighting;
+	const struct mt_sighting *told = &line->sighting;
+	const uint64_t reporter = mt_hash(told->error.reporter, strlen(told->error.reporter), 0);
+	const uint64_t apart = MT_MAX(dumped->line, told->line) - MT_MIN(dumped->line, told->line);
+
+	if (dumped->kind == MT_ERROR_LINE || told->kind != MT_ERROR_LINE || line->echo ||
+	    dump->reporter_count == MT_ECHOES_MAX || !alike(&dumped->error, &told->error) ||
+	    !maybe_one_host(dumped->origin->host, told->origin->host))
+		return false;
+	if (told->qpn != MT_NO_NUMBER ? told->qpn != dumped->qpn : dumped->line && apart > ECHO_LINES)
+		return false;
+	for (uint32_t i = 0; i < dump->reporter_count; i++)
+		if (dump->reporters[i] == reporter)
+			return false;
+	dump->reporters[dump->reporter_count++] = reporter;
+	if (!dumped->error.peer[0])
+		memcpy(dumped->error.peer, told->error.peer, sizeof(told->error.peer));
+	line->echo = true;
+	return true;
+}
+
+static void fold_echoes(struct mt_diagnosis *diagnosis, struct mt_recent_error *latest)
+{
+	struct mt_recent_error *earlier;
+
+	for (uint64_t nth = 1; !latest->echo && (earlier = recent_error(diagnosis, nth)); nth++)
+		if (!absorb(earlier, latest))
+			absorb(latest, earlier);
+}
+
+/* Sets diagnosis->awaiting to where it was kept, or to NULL if it was only counted. */
+static int add_error(struct mt_diagnosis *diagnosis, const struct mt_sighting *sighting,
+		     struct mt_error *err)
+{
+	struct mt_queue_notes *notes = NULL;
+	struct mt_recent_error *slot = &diagnosis->first_flush;
+
+	diagnosis->awaiting = NULL;
+	if (sighting->queue && !(notes = mt_queue_notes(diagnosis, sighting->queue)))
+		return mt_fail_memory(err);
+	if (notes)
+		notes->broken = true;
+	if (sighting->error.status == MT_STATUS_FLUSH) {
+		diagnosis->result.flushes++;
+		if (notes)
+			notes->flushes++;
+		if (notes && notes->stopped)
+			diagnosis->ordered_flushes++;
+		if (slot->sighting.origin || (notes && notes->stopped))
+			return 0;
+	} else {
+		slot = &diagnosis->recent[diagnosis->recent_count % MT_RECENT_ERRORS];
+		if (diagnosis->recent_count++ >= MT_RECENT_ERRORS && commit(diagnosis, slot, err))
+			return -ENOMEM;
+	}
+	memset(slot, 0, sizeof(*slot));
+	slot->sighting = *sighting;
+	if (slot != &diagnosis->first_flush)
+		fold_echoes(diagnosis, slot);
+	diagnosis->awaiting = slot;
+	return 0;
+}
+
+static void sight_completion(const struct mt_entry *entry, struct mt_sighting *sighting)
+{
+	const struct mt_completion *completion = &entry->completion;
+	const struct mt_record *record = entry->record;
+	struct mt_error_line_data *error = &sighting->error;
+	struct mt_wc_data wc;
+
+	sighting->cqn = record->number;
+	sighting->qpn = entry->queue ? entry->queue->number : MT_NO_NUMBER;
+	error->flags = MT_LINE_HAS_STATUS | MT_LINE_HAS_VENDOR;
+	error->status = completion->status;
+	error->vendor_syndrome = completion->vendor_syndrome;
+	if (record->kind == MT_VERBS_WC) {
+		/* The operation and the side are undefined in a failed ibv_wc; its request has them. */
+		mt_record_get(record, &wc, sizeof(wc));
+		error->flags &= wc.vendor_err ? ~0U : ~(uint32_t)MT_LINE_HAS_VENDOR;
+		return;
+	}
+	error->flags |= SYNDROME_FLAGS | MT_LINE_HAS_INDEX | MT_LINE_HAS_OP;
+	error->flags |= completion->traits & MT_CQE_RESPONDER ? MT_LINE_RESPONDER : MT_LINE_REQUESTER;
+	error->op = completion->traits & MT_CQE_RESPONDER ? MT_OP_RECV : completion->op;
+	error->syndrome = completion->syndrome;
+	error->hw_syndrome = completion->hw_syndrome;
+	error->hw_syndrome_type = completion->hw_syndrome_type;
+	error->wqe_counter = completion->wqe_counter;
+}
+
+/* False if the line tells of no error after all. */
+static bool sight_line(const struct mt_record *record, struct mt_sighting *sighting)
+{
+	struct mt_error_line_data *error = &sighting->error;
+
+	mt_record_get(record, error, sizeof(*error));
+	sighting->qpn = record->number;
+	if (error->op >= MT_OP_COUNT)
+		error->flags &= ~(uint32_t)MT_LINE_HAS_OP;
+	if (!(error->flags & MT_LINE_HAS_STATUS))
+		error->status = error->flags & MT_LINE_HAS_SYNDROME ?
+					mt_status_from_syndrome(error->syndrome) :
+					MT_STATUS_GENERAL;
+	return error->status != MT_STATUS_SUCCESS;
+}
+
+static bool is_wqe_of(const struct mt_record *wqe, const uint8_t *bytes,
+		      const struct mt_sighting *sighting)
+{
+	return mt_wqe_qpn(bytes) == sighting->qpn &&
+	       mt_wqe_index(bytes) == sighting->error.wqe_counter &&
+	       sighting->error.flags & MT_LINE_REQUESTER && sighting->error.flags & MT_LINE_HAS_INDEX &&
+	       maybe_one_host(wqe->origin->host, sighting->origin->host);
+}
+
+static int pair_lone_wqe(struct mt_diagnosis *diagnosis, struct mt_recent_error *recent,
+			 const struct mt_kept_record *wqe, struct mt_error *err)
+{
+	struct mt_brief *paired;
+
+	recent->exhibits.wqe = *wqe;
+	recent->exhibits.lone_wqe = true;
+	if (diagnosis->lone_wqes.count == MT_FAILURES_MAX)
+		return 0;
+	paired = mt_vec_push(&diagnosis->lone_wqes);
+	if (!paired)
+		return mt_fail_memory(err);
+	paired->origin = wqe->record.origin;
+	paired->number = wqe->record.number;
+	paired->work.index = mt_wqe_index(wqe->bytes);
+	return 0;
+}
+
+/* A log's WQE may follow its CQE, or name no device where the CQE does; the join pairs neither. */
+static int watch_logged_wqe(struct mt_diagnosis *diagnosis, const struct mt_entry *entry,
+			    struct mt_recent_error *before, struct mt_error *err)
+{
+	const struct mt_record *record = entry->record;
+	struct mt_kept_record *kept = &diagnosis->wqes[diagnosis->wqe_count % MT_RECENT_WQES];
+
+	keep(kept, record, entry->work.traits & MT_WQE_TYPE_GUESSED ? MT_QP_UNKNOWN :
+								      entry->work.qp_type);
+	if (before && !before->exhibits.wqe.record.size &&
+	    (record->flags & MT_ERROR_DUMP || is_wqe_of(record, record->data, &before->sighting)))
+		return pair_lone_wqe(diagnosis, before, kept, err);
+	diagnosis->wqe_count += !(record->flags & MT_ERROR_DUMP);
+	return 0;
+}
+
+static int find_logged_wqe(struct mt_diagnosis *diagnosis, struct mt_recent_error *recent,
+			   struct mt_error *err)
+{
+	for (uint64_t nth = 1; nth <= MT_MIN(diagnosis->wqe_count, MT_RECENT_WQES); nth++) {
+		const struct mt_kept_record *wqe =
+			&diagnosis->wqes[(diagnosis->wqe_count - nth) % MT_RECENT_WQES];
+
+		if (is_wqe_of(&wqe->record, wqe->bytes, &recent->sighting))
+			return pair_lone_wqe(diagnosis, recent, wqe, err);
+	}
+	return 0;
+}
+
+int mt_errors_entry(struct mt_diagnosis *diagnosis, const struct mt_entry *entry,
+		    struct mt_error *err)
+{
+	const struct mt_record *record = entry->record;
+	struct mt_recent_error *before = diagnosis->last_dump;
+	struct mt_sighting sighting;
+	int ret;
+
+	diagnosis->awaiting = NULL;
+	if (entry->role != MT_OTHER)
+		diagnosis->last_dump = NULL;
+	if (record->kind == MT_SEND_WQE && record->origin->method == MT_BY_LOG)
+		return watch_logged_wqe(diagnosis, entry, before, err);
+	if (record->kind != MT_ERROR_LINE &&
+	    (entry->role != MT_COMPLETES || entry->completion.status == MT_STATUS_SUCCESS ||
+	     entry->completion.status == MT_STATUS_NONE))
+		return 0;
+	sighting = (struct mt_sighting){
+		.origin = record->origin,
+		.queue = entry->queue,
+		.cqn = MT_NO_NUMBER,
+		.kind = record->kind,
+		.host_ns = entry->host_ns,
+		.line = record->line,
+	};
+	if (record->kind != MT_ERROR_LINE)
+		sight_completion(entry, &sighting);
+	else if (!sight_line(record, &sighting))
+		return 0;
+	ret = add_error(diagnosis, &sighting, err);
+	if (ret || !diagnosis->awaiting)
+		return ret;
+	if (record->kind == MT_CQE) {
+		keep(&diagnosis->awaiting->exhibits.cqe, record,
+		     entry->queue && !entry->queue->type_guessed ? entry->queue->type : MT_QP_UNKNOWN);
+		diagnosis->last_dump = diagnosis->awaiting;
+	}
+	return entry->request ? 0 : find_logged_wqe(diagnosis, diagnosis->awaiting, err);
+}
+
+static void attach(struct mt_recent_error *recent, const struct mt_request *request,
+		   const struct mt_history *history)
+{
+	const bool receive = request->work.op == MT_OP_RECV;
+	const struct mt_record *posting = request->posting;
+	struct mt_error_line_data *error = &recent->sighting.error;
+	struct mt_exhibits *exhibits = &recent->exhibits;
+	const uint64_t count = history ? history->counts[receive] : 0;
+
+	mt_brief_take(&exhibits->request, request);
+	for (uint64_t nth = count - MT_MIN(count, MT_EARLIER_MAX); nth < count; nth++)
+		exhibits->earlier[exhibits->earlier_count++] =
+			history->briefs[receive][nth % MT_EARLIER_MAX];
+	if (!posting)
+		return;
+	if (posting->kind <= MT_SRQ_WQE) {
+		keep(&exhibits->wqe, posting,
+		     request->work.traits & MT_WQE_TYPE_GUESSED ? MT_QP_UNKNOWN : request->work.qp_type);
+		exhibits->lone_wqe = false;
+	}
+	if (!(error->flags & MT_LINE_HAS_OP)) {
+		error->op = request->work.op;
+		error->flags |= MT_LINE_HAS_OP | (receive ? MT_LINE_RESPONDER : MT_LINE_REQUESTER);
+	}
+}
+
+/* A message that was answered with a NAK has no completion entry. */
+static int add_nak(struct mt_diagnosis *diagnosis, const struct mt_request *request,
+		   struct mt_error *err)
+{
+	const struct mt_sighting sighting = {
+		.origin = request->queue->origin,
+		.queue = request->queue,
+		.error = { .flags = MT_LINE_HAS_STATUS, .status = request->status },
+		.qpn = request->queue->number,
+		.cqn = MT_NO_NUMBER,
+		.kind = MT_WIRE_MESSAGE,
+		.host_ns = request->complete_ns,
+		.line = request->posting->line,
+	};
+
+	return add_error(diagnosis, &sighting, err);
+}
+
+int mt_errors_retired(struct mt_diagnosis *diagnosis, const struct mt_request *request,
+		      struct mt_error *err)
+{
+	const bool receive = request->work.op == MT_OP_RECV;
+	struct mt_queue_notes *notes = mt_queue_notes(diagnosis, request->queue);
+	struct mt_history *history;
+
+	if (!notes)
+		return mt_fail_memory(err);
+	if (mt_request_failed(request) && request->outcome == MT_COMPLETED) {
+		if (request->posting && request->posting->kind == MT_WIRE_MESSAGE &&
+		    add_nak(diagnosis, request, err))
+			return -ENOMEM;
+		if (diagnosis->awaiting)
+			attach(diagnosis->awaiting, request, notes->history);
+		diagnosis->awaiting = NULL;
+	}
+	if (!request->posting || request->outcome == MT_OUTSTANDING || request->outcome == MT_ABORTED)
+		return 0;
+	if (!notes->history && diagnosis->histories < HISTORIES_MAX) {
+		notes->history = calloc(1, sizeof(*notes->history));
+		if (!notes->history)
+			return mt_fail_memory(err);
+		diagnosis->histories++;
+	}
+	history = notes->history;
+	if (history)
+		mt_brief_take(&history->briefs[receive][history->counts[receive]++ % MT_EARLIER_MAX],
+			      request);
+	return 0;
+}
+
+int mt_errors_finish(struct mt_diagnosis *diagnosis, struct mt_error *err)
+{
+	struct mt_diagnosis_result *result = &diagnosis->result;
+	int ret = 0;
+
+	for (uint64_t nth = MT_MIN(diagnosis->recent_count, MT_RECENT_ERRORS); nth-- && !ret;)
+		ret = commit(diagnosis, recent_error(diagnosis, nth), err);
+	if (!ret && !result->errors && diagnosis->first_flush.sighting.origin)
+		ret = commit(diagnosis, &diagnosis->first_flush, err);
+	for (size_t i = 0; i < diagnosis->queues.count; i++)
+		if (diagnosis->queues.items[i].failure)
+			diagnosis->queues.items[i].failure->flushes += diagnosis->queues.items[i].flushes;
+	for (uint32_t i = 0; i < result->failure_count; i++) {
+		struct mt_failure *failure = result->failures[i];
+
+		failure->first.flushes = mt_notes_of(diagnosis, failure->first.queue)->flushes;
+		for (uint32_t j = 0; j < failure->alike_count; j++)
+			failure->alike[j].flushes =
+				mt_notes_of(diagnosis, failure->alike[j].queue)->flushes;
+	}
+	return ret;
+}

@@ -1,0 +1,243 @@
+/* What was still outstanding, on which queue and for how long. */
+#include "analyze/explain/parts.h"
+#include "base/units.h"
+
+static bool is_lone_dump(const struct mt_diagnosis *diagnosis, const struct mt_request *request)
+{
+	if (request->posting->flags & MT_ERROR_DUMP)
+		return true;
+	for (size_t i = 0; i < diagnosis->lone_wqes.count; i++) {
+		const struct mt_brief *paired = &diagnosis->lone_wqes.items[i];
+
+		if (paired->origin == request->queue->origin &&
+		    paired->number == request->queue->number &&
+		    paired->work.index == request->work.index)
+			return true;
+	}
+	return false;
+}
+
+int mt_stalls_retired(struct mt_diagnosis *diagnosis, const struct mt_request *request,
+		      struct mt_error *err)
+{
+	const struct mt_queue *queue = request->queue;
+	const bool receive = request->work.op == MT_OP_RECV;
+	struct mt_queue_notes *notes = mt_queue_notes(diagnosis, queue);
+	struct mt_backlog *backlog;
+
+	if (!notes)
+		return mt_fail_memory(err);
+	if (request->outcome == MT_COMPLETED)
+		notes->last_completion_ns = MT_MAX(request->poll_ns, request->complete_ns);
+	if (request->outcome != MT_OUTSTANDING || !request->posting ||
+	    is_lone_dump(diagnosis, request))
+		return 0;
+	/* Nothing on the wire answers an unreliable message. */
+	if (queue->is_wire && (queue->type == MT_QP_UC || queue->type == MT_QP_UD))
+		return 0;
+	if (!notes->backlog && !(notes->backlog = calloc(1, sizeof(*notes->backlog))))
+		return mt_fail_memory(err);
+	backlog = notes->backlog;
+	if (!backlog->sends && (!receive || !backlog->receives))
+		mt_brief_take(&backlog->oldest, request);
+	backlog->ended_ns = diagnosis->now_ns;
+	backlog->receives += receive;
+	backlog->sends += !receive;
+	backlog->signaled_sends += !receive && (queue->is_wire || request->work.traits & MT_WQE_SIGNALED);
+	return 0;
+}
+
+/* A signaled send is owed a completion; a posted receive may just be idle. */
+static bool more_telling(const struct mt_stall *a, const struct mt_stall *b)
+{
+	if (!a->signaled_sends != !b->signaled_sends)
+		return a->signaled_sends;
+	if (!a->sends != !b->sends)
+		return a->sends;
+	return a->waited_ns > b->waited_ns;
+}
+
+static void say_ending(const struct mt_diagnosis *diagnosis, const struct mt_queue *queue,
+		       struct mt_sentence *text)
+{
+	const struct mt_ending_seen *ending =
+		mt_map_get(&diagnosis->endings, queue->origin->process, 0);
+
+	if (mt_notes_of(diagnosis, queue)->destroyed_ns != MT_NO_TIME)
+		mt_say(text, "when it was destroyed");
+	else if (ending && ending->ending == MT_SIGNALED)
+		mt_say(text, "when signal %u ended the process", ending->code);
+	else
+		mt_say(text, "when the %s ended", ending ? "process" : "input");
+}
+
+static void word_stall(const struct mt_diagnosis *diagnosis, const struct mt_join *join,
+		       const struct mt_queue *queue, struct mt_stall *stall)
+{
+	const struct mt_queue_notes *notes = mt_notes_of(diagnosis, queue);
+	const int64_t quiet_ns = mt_elapsed_ns(notes->last_completion_ns, notes->backlog->ended_ns);
+	const struct mt_queue *peer = mt_join_peer(join, queue);
+	struct mt_sentence *text = &stall->text;
+	struct mt_sentence gone = { "" };
+
+	mt_say(text, "%s 0x%x", queue->is_srq ? "SRQ" : "QP", queue->number);
+	mt_say_origin(text, queue->origin);
+	mt_say(text, " had ");
+	if (stall->sends)
+		mt_say(text, "%s send%s%s%s", mt_show_count(stall->sends).text, mt_plural(stall->sends),
+		       stall->signaled_sends ? "" : " (unsignaled, so perhaps done)",
+		       stall->receives ? " and " : "");
+	if (stall->receives)
+		mt_say(text, "%s receive%s", mt_show_count(stall->receives).text,
+		       mt_plural(stall->receives));
+	mt_say(text, " outstanding ");
+	say_ending(diagnosis, queue, text);
+	if (stall->waited_ns != MT_NO_TIME)
+		mt_say(text, ", the oldest for %s", mt_show_ns((double)stall->waited_ns).text);
+	if (stall->sends) {
+		mt_say(text, ": ");
+		mt_say_request(text, &stall->oldest);
+		mt_say_buffers(text, &stall->oldest);
+	}
+	mt_say(text, ".");
+	if (quiet_ns != MT_NO_TIME && quiet_ns >= 0 && stall->waited_ns != MT_NO_TIME)
+		mt_say(text, " Its last completion came %s before that end.",
+		       mt_show_ns((double)quiet_ns).text);
+	if (peer && stall->signaled_sends &&
+	    mt_tell_peer_gone(diagnosis, queue, peer, notes->backlog->ended_ns, &gone))
+		mt_say(text, " %s", gone.text);
+}
+
+void mt_stalls_finish(struct mt_diagnosis *diagnosis, const struct mt_join *join)
+{
+	struct mt_diagnosis_result *result = &diagnosis->result;
+	const struct mt_queue *queues[MT_STALLS_MAX];
+
+	for (size_t i = 0; i < diagnosis->queues.count; i++) {
+		const struct mt_backlog *backlog = diagnosis->queues.items[i].backlog;
+		struct mt_stall stall;
+		uint32_t at;
+
+		if (!backlog)
+			continue;
+		stall = (struct mt_stall){
+			.oldest = backlog->oldest,
+			.sends = backlog->sends,
+			.signaled_sends = backlog->signaled_sends,
+			.receives = backlog->receives,
+			.waited_ns = mt_elapsed_ns(backlog->oldest.post_ns, backlog->ended_ns),
+		};
+		/* A log's times are those of its lines, and it need not show completions at all. */
+		if (backlog->oldest.origin->method == MT_BY_LOG || stall.waited_ns < 0)
+			stall.waited_ns = MT_NO_TIME;
+		result->stalled_queues++;
+		result->outstanding_sends += stall.sends;
+		result->outstanding_receives += stall.receives;
+		if (result->stall_count == MT_STALLS_MAX &&
+		    !more_telling(&stall, &result->stalls[MT_STALLS_MAX - 1]))
+			continue;
+		result->stall_count += result->stall_count < MT_STALLS_MAX;
+		for (at = result->stall_count - 1; at && more_telling(&stall, &result->stalls[at - 1]); at--) {
+			result->stalls[at] = result->stalls[at - 1];
+			queues[at] = queues[at - 1];
+		}
+		result->stalls[at] = stall;
+		queues[at] = mt_join_queue(join, i);
+	}
+	for (uint32_t i = 0; i < result->stall_count; i++)
+		word_stall(diagnosis, join, queues[i], &result->stalls[i]);
+}
+
+static void say_oldest(struct mt_sentence *text, const struct mt_stall *stall)
+{
+	mt_say(text, "%s on %s 0x%x", stall->waited_ns == MT_NO_TIME ? "the first" : "the oldest",
+	       stall->oldest.in_srq ? "SRQ" : "QP", stall->oldest.number);
+	if (stall->waited_ns != MT_NO_TIME)
+		mt_say(text, " for %s", mt_show_ns((double)stall->waited_ns).text);
+	mt_say(text, ".");
+}
+
+static void conclude_sends(struct mt_diagnosis *diagnosis)
+{
+	struct mt_diagnosis_result *result = &diagnosis->result;
+	const struct mt_stall *stall = &result->stalls[0];
+	const enum mt_method method = stall->oldest.origin->method;
+	const struct mt_finding *cause = NULL;
+
+	mt_say(&result->headline, "No error, but %s send%s still outstanding, ",
+	       mt_show_count(result->outstanding_sends).text,
+	       result->outstanding_sends == 1 ? " was" : "s were");
+	say_oldest(&result->headline, stall);
+	for (size_t i = 0; i < result->audit->finding_count && !cause; i++)
+		if (result->audit->findings[i]->fault &&
+		    (result->audit->findings[i]->kind == MT_NO_RECEIVE ||
+		     result->audit->findings[i]->kind == MT_UNSIGNALED_FULL))
+			cause = result->audit->findings[i];
+	if (cause) {
+		mt_tell(&result->steps, "%s", cause->advice);
+		return;
+	}
+	if (method == MT_BY_LOG || method == MT_BY_PCAP)
+		mt_tell(&result->causes, "The %s stops before their completions.",
+			method == MT_BY_LOG ? "log, whose last lines are lost in a kill," : "capture");
+	else
+		mt_tell(&result->causes, "The program stopped polling that CQ, or was ended in mid-run.");
+	mt_tell(&result->causes, "The peer has no receive posted and rnr_retry is 7, or it does not "
+				 "answer and the QP's timeout is 0 or very long.");
+	mt_tell(&result->steps, "Look at the peer of that QP: is it alive, and has it posted receives? "
+				"With its trace too, that is checked.");
+}
+
+/* Whether some queue was left with receives, and not taken down in order. */
+static bool was_left_waiting(const struct mt_diagnosis *diagnosis, const struct mt_join *join)
+{
+	for (size_t i = 0; i < diagnosis->queues.count; i++) {
+		const struct mt_queue_notes *notes = &diagnosis->queues.items[i];
+		const struct mt_ending_seen *ending =
+			mt_map_get(&diagnosis->endings, mt_join_queue(join, i)->origin->process, 0);
+
+		if (notes->backlog && notes->backlog->receives && notes->destroyed_ns == MT_NO_TIME &&
+		    (!ending || ending->ending != MT_EXITED || ending->code))
+			return true;
+	}
+	return false;
+}
+
+static bool has_full_queue(const struct mt_audit_result *audit)
+{
+	for (size_t i = 0; i < audit->finding_count; i++)
+		if (audit->findings[i]->kind == MT_UNSIGNALED_FULL)
+			return true;
+	return false;
+}
+
+void mt_stalls_conclude(struct mt_diagnosis *diagnosis, const struct mt_join *join)
+{
+	struct mt_diagnosis_result *result = &diagnosis->result;
+	const struct mt_stall *stall = &result->stalls[0];
+
+	if (result->stall_count && !result->completions && stall->oldest.origin->method == MT_BY_LOG) {
+		mt_say(&result->headline,
+		       "No error. The log has %s WQE%s and no completions, so it does not show what "
+		       "finished.",
+		       mt_show_count(diagnosis->postings).text, mt_plural(diagnosis->postings));
+	} else if (result->stall_count && (stall->signaled_sends || has_full_queue(result->audit))) {
+		result->verdict = MT_UNFINISHED;
+		conclude_sends(diagnosis);
+	} else if (was_left_waiting(diagnosis, join)) {
+		result->verdict = MT_UNFINISHED;
+		while (!stall->receives && stall + 1 < result->stalls + result->stall_count)
+			stall++;
+		mt_say(&result->headline, "No error, and no send was waiting; %s receive%s still outstanding, ",
+		       mt_show_count(result->outstanding_receives).text,
+		       result->outstanding_receives == 1 ? " was" : "s were");
+		say_oldest(&result->headline, stall);
+		mt_tell(&result->causes, "If the program hung, it was waiting for a peer that did not send.");
+		mt_tell(&result->steps, "Look at the peers of these QPs, and give their traces too.");
+	} else {
+		mt_say(&result->headline, "No error in %s completion%s, and %s.",
+		       mt_show_count(result->completions).text, mt_plural(result->completions),
+		       result->stall_count ? "no signaled send was left waiting" :
+					     "nothing was left outstanding");
+	}
+}
