@@ -8,6 +8,8 @@
 /* Further than this from its sequence, a PSN is of another connection. */
 #define BEHIND_MAX 65536
 #define AHEAD_MAX 1048576
+/* So is one that was acknowledged longer ago than any time-out in common use. */
+#define RETRY_WITHIN_NS (30 * MT_NS_PER_S)
 /* A response that passed the capture may still be lost, and then the READ is asked for again. */
 #define READ_LINGER_NS (2 * MT_NS_PER_S)
 
@@ -264,6 +266,8 @@ bool mt_flow_is_foreign(const struct mt_flow *flow, const struct mt_packet *requ
 	const uint64_t psn = unwrap(flow, request->psn);
 	const uint64_t oldest = flow->unacked ? flow->unacked->first_psn : sequence->next_psn;
 
+	if (psn < sequence->acked_psn && request->time_ns > sequence->request_ns + RETRY_WITHIN_NS)
+		return true;
 	return sequence->next_psn &&
 	       (psn + BEHIND_MAX < oldest ||
 		psn > MT_MAX(sequence->next_psn, sequence->read_end_psn) + AHEAD_MAX);
@@ -409,6 +413,7 @@ bool mt_flow_request(struct mt_flow *flow, const struct mt_packet *packet,
 	sequence->going_back = again;
 	sequence->refused &= !again;
 	sequence->previous_psn = psn;
+	sequence->request_ns = packet->time_ns;
 
 	if (!message && packet->first && (!again || psn >= sequence->closed_psn)) {
 		message = start_message(flow, packet, psn);

@@ -42,6 +42,7 @@ struct mt_sequence {
 	uint64_t previous_psn;
 	uint64_t acked_psn; /* all below it are acknowledged */
 	uint64_t closed_psn; /* no new message can start below it */
+	uint64_t request_ns; /* of the latest */
 	uint32_t mtu_bytes; /* 0 while unknown */
 	bool going_back; /* in a run of retransmitted packets */
 	bool refused; /* a NAK has asked for such a run */

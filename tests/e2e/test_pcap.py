@@ -1,5 +1,6 @@
 """Packet captures as input: the files, and the protocol that is in them."""
 
+import random
 import struct
 import subprocess
 from collections import Counter
@@ -33,6 +34,50 @@ EVERY_REQUEST = [
 
 def number(text):
     return int(text) if text else None
+
+
+def split(opcode, length, psn):
+    """A message at an MTU of 256: for each PSN, the request to send and the response to give."""
+    sizes = [min(256, length - at) for at in range(0, length, 256)] or [0]
+    first, middle, last, only = {
+        "SEND": (p.SEND_FIRST, p.SEND_MIDDLE, p.SEND_LAST, p.SEND_ONLY),
+        "RDMA_WRITE": (p.WRITE_FIRST, p.WRITE_MIDDLE, p.WRITE_LAST, p.WRITE_ONLY),
+        "RDMA_READ": (p.READ_FIRST, p.READ_MIDDLE, p.READ_LAST, p.READ_ONLY)}[opcode]
+    codes = [first, *[middle] * (len(sizes) - 2), last] if sizes[1:] else [only]
+    for nth, (code, size) in enumerate(zip(codes, sizes)):
+        remote = reth(length - 256 * nth, 256 * nth)
+        if opcode == "RDMA_READ":
+            yield Packet(0, p.READ, psn + nth, 0, remote), read_response(0, code, psn + nth, size)
+        else:
+            headers = remote if code in (p.WRITE_FIRST, p.WRITE_ONLY) else b""
+            yield Packet(0, code, psn + nth, size, headers), ack(0, psn + nth)
+
+
+def lossy_flow(dice, qpn):
+    """Requests, and what a capture sees as they go back after losses before and behind it."""
+    posted = [(dice.choice(["SEND", "RDMA_WRITE", "RDMA_READ"]), dice.randrange(1500))
+              for _ in range(40)]
+    steps, seen, start_psn = [], [], -dice.randrange(100)
+    for opcode, length in posted:
+        steps += split(opcode, length, start_psn + len(steps))
+
+    def arrives(packet):
+        fate = dice.random()
+        if fate > 0.04:
+            seen.append(replace(packet, time_us=100 * len(seen), port=qpn,
+                                qpn=qpn + 0x100 * (packet.source == p.B)))
+        return fate > 0.08
+
+    done = 0
+    while done < len(steps):
+        intact = asked = True
+        for nth, (request, response) in enumerate(steps[done:done + 20]):
+            # A READ is asked for at its start, or from where the requester has gone back to.
+            if not nth or response.opcode not in (p.READ_MIDDLE, p.READ_LAST):
+                asked = arrives(request) and asked
+            intact = asked and arrives(response) and intact
+            done += intact
+    return posted, seen
 
 
 class CaptureCase(Case):
@@ -176,6 +221,7 @@ class ReassemblyTest(CaptureCase):
         run = [Packet(0, p.SEND_ONLY, 7, 1), ack(1, 7)]
         later = [replace(packet, time_us=packet.time_us + 10) for packet in run]
         for content in (run + p.connection(5, 0x22, 0x11) + later,
+                        run + [replace(packet, time_us=packet.time_us + 60e6) for packet in run],
                         run + [replace(packet, psn=-5_000_000) for packet in later],
                         run + [replace(packet, psn=5_000_000) for packet in later]):
             self.assertEqual(self.requests(content), [("SEND", 1, 1000)] * 2)
@@ -198,6 +244,18 @@ class ReassemblyTest(CaptureCase):
                 self.assertEqual([event for event, _, _ in self.events(content)],
                                  ["NAK", "RETRANSMISSION"])
                 self.assertEqual(self.messages(content), "")
+
+    def test_random_traffic_through_a_lossy_link(self):
+        for seed in range(20):
+            with self.subTest(seed=seed):
+                dice = random.Random(seed)
+                flows = [lossy_flow(dice, qpn) for qpn in (0x11, 0x12, 0x13)]
+                content = sorted((packet for _, seen in flows for packet in seen),
+                                 key=lambda packet: packet.time_us)
+                self.assertCountEqual(
+                    [(row["opcode"], int(row["length"]), row["status"])
+                     for row in self.request_rows(content)],
+                    [(*request, "SUCCESS") for posted, _ in flows for request in posted])
 
     def test_overtaking_is_not_retransmission(self):
         content = [Packet(0, p.SEND_FIRST, 1, 256), Packet(1, p.SEND_LAST, 3, 5),
