@@ -1,6 +1,7 @@
 #include "capture/input.h"
 
 #include "capture/pcap/reader.h"
+#include "capture/text/reader.h"
 #include "trace/reader.h"
 
 int mt_input_open(struct mt_stream *stream, const struct mt_source_context *context,
@@ -14,11 +15,9 @@ int mt_input_open(struct mt_stream *stream, const struct mt_source_context *cont
 	if (!size && mt_stream_damage(stream))
 		return mt_fail(err, EBADMSG, "%s: %s", mt_stream_name(stream),
 			       mt_stream_damage(stream));
-	if (!size)
-		return mt_fail(err, ENODATA, "%s is empty", mt_stream_name(stream));
 	if (mt_trace_sniff(head, (size_t)size))
 		return mt_trace_open(stream, context, source, err);
 	if (mt_pcap_probe(head, (size_t)size))
 		return mt_pcap_open(stream, context, source, err);
-	return mt_fail(err, EBADMSG, "%s is not a trace", mt_stream_name(stream));
+	return mt_text_open(stream, context, source, err);
 }

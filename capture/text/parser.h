@@ -1,4 +1,5 @@
-/* Log text in, records out: feed bytes in pieces of any size, then take records until none comes. */
+/* Log text in, records out: feed bytes in pieces of any size, then take records until none comes.
+ */
 #ifndef MT_CAPTURE_TEXT_PARSER_H
 #define MT_CAPTURE_TEXT_PARSER_H
 
@@ -27,7 +28,8 @@ int mt_text_parser_feed(struct mt_text_parser *parser, const void *bytes, size_t
 char *mt_text_parser_room(struct mt_text_parser *parser, size_t size);
 void mt_text_parser_fed(struct mt_text_parser *parser, size_t size);
 
-/* Returns 1 with a record that is valid until the next call, 0 for none yet, or a negative errno. */
+/* Returns 1 with a record that is valid until the next call, 0 for none yet, or a negative errno.
+ */
 int mt_text_parser_next(struct mt_text_parser *parser, const struct mt_record **record,
 			struct mt_error *err);
 /* The writer has paused: whole records stop waiting for the text after them. Half ones wait. */
@@ -36,5 +38,15 @@ void mt_text_parser_flush(struct mt_text_parser *parser);
 void mt_text_parser_end(struct mt_text_parser *parser);
 /* After the end, once all records are taken: what is fed next is a new file, and a new run. */
 void mt_text_parser_restart(struct mt_text_parser *parser);
+
+struct mt_text_totals {
+	uint64_t dumps,
+		error_lines; /* given so far; a log with no dump has 0, others may have more */
+	uint64_t line_bytes; /* of the line that is being read */
+	const char *first_loss; /* each is empty if there is none */
+	const char *passed_over;
+};
+
+struct mt_text_totals mt_text_parser_totals(const struct mt_text_parser *parser);
 
 #endif

@@ -1,0 +1,15 @@
+/* Undoes what terminals, mailers, browsers and log shippers do to a line. */
+#ifndef MT_CAPTURE_TEXT_CLEAN_H
+#define MT_CAPTURE_TEXT_CLEAN_H
+
+#include "capture/text/chars.h"
+
+/* How much longer than the line its clean form can be. */
+#define MT_CLEAN_EXTRA_CHARS 256
+
+/* Writes the line with no colour codes, escapes or odd spaces, and returns the end of that. */
+char *mt_clean_line(struct mt_span line, char *to);
+/* Whether a line that is not yet clean ends in the soft break of quoted-printable mail. */
+bool mt_has_soft_break(struct mt_span line);
+
+#endif

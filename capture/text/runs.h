@@ -1,0 +1,18 @@
+/* libmlx5 appends to its log and marks nothing, so the start of a run has to be inferred. */
+#ifndef MT_CAPTURE_TEXT_RUNS_H
+#define MT_CAPTURE_TEXT_RUNS_H
+
+#include "capture/text/backlog.h"
+#include "capture/text/sequence.h"
+
+enum mt_boundary {
+	MT_SAME_RUN,
+	MT_NEW_QUEUE, /* the same run, in which the QP starts over */
+	MT_NEW_RUN,
+};
+
+/* What starts with the backlog's first candidate, a whole MLX5_DEBUG record. */
+enum mt_boundary mt_find_boundary(const struct mt_sequence *sequence,
+				  const struct mt_backlog *backlog, bool after_damage);
+
+#endif
