@@ -7,7 +7,7 @@ from collections import Counter
 from dataclasses import replace
 
 import packets as p
-from harness import REFERENCE, Case, needs_reference, read_tsv
+from harness import REFERENCE, SAMPLES, Case, needs_reference, read_tsv
 from packets import Packet, ack, back, read_response, reth
 
 AETH = b"\x1f\0\0\0"
@@ -359,6 +359,19 @@ class EventTest(CaptureCase):
         self.assertEqual(self.requests(content), [("SEND", 8, 3000), ("SEND", 8, 1000)])
         self.assertEqual(self.events(content), [("UNKNOWN_OPCODE", "", code) for code in opcodes])
         self.assertRegex(self.messages(content, "--strict"), "unknown opcode.*: 5")
+
+
+class SampleTest(CaptureCase):
+    def test_soft_roce(self):
+        """tests/programs/wire_traffic.c: rc, late_receive and wrong_key. The NAKs are tshark's."""
+        content = (SAMPLES / "soft-roce.pcap").read_bytes()
+        rows = self.request_rows(content)
+        self.assertEqual(Counter(row["status"] for row in rows),
+                         {"SUCCESS": 8 * 7 + 4 + 1, "REM_ACCESS_ERR": 1})
+        self.assertEqual([row["length"] for row in rows[-6:]],
+                         ["3000", "100", "333", "200", "512", "444"])
+        self.assertEqual(Counter(code for event, _, code in self.events(content)
+                                 if event != "RETRANSMISSION"), {0x2c: 5, 0x60: 5, 0x62: 1})
 
 
 @needs_reference
