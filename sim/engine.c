@@ -18,13 +18,16 @@
 enum {
 	/* A pass in the program's call looks at this many QPs, beside the one that was called. */
 	WINDOW_QPS = 4,
-	/* And it returns after this much work, so that the program can keep the link busy. */
+	/* A command looks at every QP, unless that would make setting up many of them slow. */
+	COMMAND_SCAN_QPS = 256,
+	/* A pass returns after this much work, so that the program can keep the link busy. */
 	PASS_BYTES = 64 << 10,
 	STEP_COST_BYTES = 512,
 	MIN_NAP_NS = 20000,
-	MAX_NAP_NS = 1000000,
-	/* The thread leaves a step to a program that is making calls, until it is this late. */
-	OVERDUE_NS = 5000,
+	IDLE_NAP_NS = 1000000,
+	ATTENDED_NAP_NS = 8000000,
+	/* Looking at every QP of an idle program should take a small part of a core. */
+	IDLE_NAP_NS_PER_QP = 250,
 };
 
 static pthread_mutex_t device_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -32,7 +35,9 @@ static _Atomic uint32_t lock_waiters;
 
 static struct {
 	_Atomic bool running;
-	_Atomic bool missed; /* a call found the device busy, so its doorbell is unseen */
+	/* The spin locks of calls that found the device busy, and a bit for each place in use. */
+	_Atomic uintptr_t missed_locks[64];
+	_Atomic uint64_t missed;
 	_Atomic uint32_t calls;
 	_Atomic uint64_t due_ns;
 	uintptr_t library_start; /* libmlx5's code */
@@ -41,7 +46,7 @@ static struct {
 	sem_t joined;
 	int join_result;
 	uint32_t window;
-	uint32_t qp_count;
+	_Atomic uint32_t qp_count;
 } engine;
 
 /* Ordered by user_handle, the address of libmlx5's structure, which has the QP's locks in it. */
@@ -166,12 +171,37 @@ static bool scan_all(void)
 	return found;
 }
 
-static void scan_near(uintptr_t spin_lock)
+/* Only a good guess, so other QPs get their turn too. */
+static void scan_owner(uintptr_t spin_lock)
 {
 	uint32_t after = qps_up_to(spin_lock);
 
 	if (after)
 		scan(qps[after - 1]);
+}
+
+static void note_missed(uintptr_t spin_lock)
+{
+	unsigned int place = (unsigned int)(spin_lock * UINT64_C(0x9e3779b97f4a7c15) >> 58);
+
+	if (engine.qp_count <= WINDOW_QPS)
+		return;
+	atomic_store(&engine.missed_locks[place], spin_lock);
+	atomic_fetch_or(&engine.missed, UINT64_C(1) << place);
+}
+
+static void scan_missed(void)
+{
+	uint64_t places = engine.missed ? atomic_exchange(&engine.missed, 0) : 0;
+
+	for (; places; places &= places - 1)
+		scan_owner(engine.missed_locks[__builtin_ctzll(places)]);
+}
+
+static void scan_near(uintptr_t spin_lock)
+{
+	scan_owner(spin_lock);
+	scan_missed();
 	for (int i = 0; i < WINDOW_QPS; i++) {
 		engine.window = engine.window + 1 < engine.qp_count ? engine.window + 1 : 0;
 		scan(qps[engine.window]);
@@ -213,9 +243,10 @@ static bool finish_pass(uint64_t budget_bytes)
 
 void sim_engine_catch_up(void)
 {
-	if (!engine.running)
-		return;
-	scan_all();
+	if (engine.qp_count <= COMMAND_SCAN_QPS)
+		scan_all();
+	else
+		scan_missed();
 	finish_pass(UINT64_MAX);
 }
 
@@ -236,14 +267,13 @@ void sim_engine_poke(const void *caller, const volatile void *spin_lock)
 	    (uintptr_t)caller - engine.library_start >= engine.library_bytes)
 		return;
 	if (!try_lock()) {
-		atomic_store_explicit(&engine.missed, true, memory_order_relaxed);
+		note_missed((uintptr_t)spin_lock);
 		return;
 	}
 	saved_errno = errno;
 	if (engine.running) {
 		atomic_store_explicit(&engine.calls, engine.calls + 1, memory_order_relaxed);
-		if (engine.qp_count <= WINDOW_QPS ||
-		    (engine.missed && atomic_exchange(&engine.missed, false)))
+		if (engine.qp_count <= WINDOW_QPS)
 			scan_all();
 		else
 			scan_near((uintptr_t)spin_lock);
@@ -251,6 +281,15 @@ void sim_engine_poke(const void *caller, const volatile void *spin_lock)
 	}
 	sim_unlock();
 	errno = saved_errno;
+}
+
+/* A NIC would have sent what a program posted just before it left. */
+__attribute__((destructor)) static void before_exit(void)
+{
+	if (engine.running && try_lock()) {
+		sim_engine_catch_up();
+		sim_unlock();
+	}
 }
 
 /* Returns whether the program's calls had left work undone. */
@@ -267,7 +306,10 @@ static bool thread_pass(void)
 	return worked;
 }
 
-/* Naps grow while the program's calls do the work, or there is none. */
+/*
+ * Each waking may take a core from the program for some microseconds. So naps grow while there is
+ * no work, grow further while the program's calls do it all, and are short once they leave some.
+ */
 static void run_until_stopped(void)
 {
 	uint64_t nap_ns = MIN_NAP_NS;
@@ -277,30 +319,26 @@ static void run_until_stopped(void)
 		uint64_t now_ns = sim_now_ns();
 		bool attended = engine.calls != seen_calls;
 		bool alerted = atomic_load(&sim_self->attention);
-		uint64_t due_ns = engine.due_ns;
-		uint64_t sleep_ns;
+		uint64_t limit_ns = attended ? ATTENDED_NAP_NS :
+					       IDLE_NAP_NS + engine.qp_count * IDLE_NAP_NS_PER_QP;
+		uint64_t due_ns;
 
 		seen_calls = engine.calls;
 		sim_clock_tick(now_ns);
-		if ((!attended || alerted || due_ns < now_ns - OVERDUE_NS) && thread_pass()) {
+		if ((!attended || alerted) && thread_pass()) {
 			nap_ns = MIN_NAP_NS;
-			attended = false;
-		} else if (alerted && atomic_load(&sim_self->attention)) {
-			/* The lock is taken, and the futex would not let us sleep. */
-			nanosleep(&(struct timespec){ .tv_nsec = MIN_NAP_NS }, NULL);
-			continue;
+			due_ns = engine.due_ns;
 		} else {
-			nap_ns += nap_ns / 4;
-			attended |= due_ns <= now_ns;
+			nap_ns = nap_ns + nap_ns / 4 < limit_ns ? nap_ns + nap_ns / 4 : limit_ns;
+			due_ns = attended ? SIM_NEVER :
+					    sim_later(engine.due_ns, now_ns + MIN_NAP_NS);
 		}
-		if (nap_ns > MAX_NAP_NS)
-			nap_ns = MAX_NAP_NS;
 		now_ns = sim_now_ns();
-		sleep_ns = sim_later(engine.due_ns, now_ns) - now_ns;
-		if (attended || sleep_ns > nap_ns)
-			sleep_ns = nap_ns;
-		if (sleep_ns)
-			sim_node_nap(sleep_ns);
+		/* While an alert waits for the lock, the futex would not let us sleep. */
+		if (alerted && atomic_load(&sim_self->attention))
+			nanosleep(&(struct timespec){ .tv_nsec = MIN_NAP_NS }, NULL);
+		else if (due_ns > now_ns)
+			sim_node_nap(due_ns - now_ns < nap_ns ? due_ns - now_ns : nap_ns);
 	}
 }
 

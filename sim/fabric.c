@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -65,6 +66,13 @@ static const char *objection(int fd, bool in_use)
 
 static int start_afresh(int fd)
 {
+	struct rlimit limit;
+
+	/* Growing a file beyond this limit would end the program with a signal. */
+	if (!getrlimit(RLIMIT_FSIZE, &limit) && limit.rlim_cur < sizeof(*sim_fabric)) {
+		errno = EFBIG;
+		return -1;
+	}
 	if (fchmod(fd, 0600) || ftruncate(fd, 0) || pwrite(fd, magic, sizeof(magic), 0) < 0)
 		return -1;
 	return ftruncate(fd, sizeof(*sim_fabric));
@@ -83,7 +91,8 @@ static const char *map_file(int fd)
 	if (why)
 		return why;
 	if ((!in_use && start_afresh(fd)) || lock_byte(fd, F_OFD_SETLK, F_RDLCK, LOCK_USERS))
-		return strerror(errno);
+		return errno == EFBIG ? "it is a sparse file larger than 'ulimit -f' allows" :
+					strerror(errno);
 	fabric = mmap(NULL, sizeof(*fabric), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 	if (fabric == MAP_FAILED)
 		return strerror(errno);

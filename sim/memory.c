@@ -104,6 +104,8 @@ static bool cross_from_gpu(const struct sim_node *node, const struct sim_span *o
 
 static bool copy_here(const struct sim_span *to, const struct sim_span *from)
 {
+	if (!to->address || !from->address)
+		return false;
 	if (to->gpu || from->gpu)
 		return sim_gpu_copy(to->address, to->gpu, from->address, from->gpu, to->length);
 	memmove((void *)to->address, (const void *)from->address, to->length);

@@ -149,6 +149,11 @@ class Fabric(DeviceCase):
         self.assertEqual((self.tmp / "fabric").read_text(), "a year's results")
         self.assertIn("No such file", self.refused(MLX5TRACE_SIM_FABRIC="missing/fabric"))
 
+    def test_file_size_limit_is_explained(self):
+        done = self.mt("sim", "--", "sh", "-c", 'ulimit -f 100; "$0"', PROGRAMS / "sim_rules",
+                       status=1)
+        self.assertIn("ulimit -f", done.stderr)
+
     def test_bad_settings_are_named(self):
         for name, value in (("GBPS", "0"), ("GBPS", "nan"), ("LATENCY_NS", "1us"), ("ABI", "io"),
                             ("LINK", "eth"), ("WITNESS", "missing/log")):

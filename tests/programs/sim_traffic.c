@@ -221,7 +221,7 @@ static void datagram_reply(struct fx_device *device)
 static void many_queues(struct fx_device *device)
 {
 	enum {
-		PAIRS = 300
+		PAIRS = 1000
 	};
 	struct fx_options options = { .depth = 2, .buffer_bytes = 64 };
 	struct fx_end *ends = calloc(2 * PAIRS, sizeof(*ends));
