@@ -150,6 +150,14 @@ static void print_stalls(struct mt_out *out, const struct mt_diagnosis_result *r
 	print_rest(out, result->stalled_queues, shown);
 }
 
+/* Its events are among its facts. */
+static bool is_first_failure(const struct mt_diagnosis_result *result, const struct mt_brief *request)
+{
+	const struct mt_brief *first = result->errors ? &result->failures[0]->exhibits.request : NULL;
+
+	return first && first->origin && first->sequence == request->sequence;
+}
+
 static void print_events(struct mt_out *out, const struct mt_diagnosis_result *result)
 {
 	struct mt_sentence totals = { "" };
@@ -167,8 +175,11 @@ static void print_events(struct mt_out *out, const struct mt_diagnosis_result *r
 		mt_print_sentence(out, "\nOn the wire: ", &totals);
 	listed = 0;
 	for (uint32_t i = 0; i < result->delay_count; i++) {
-		mt_print_sentence(out, "  - ", &result->delays[i].text);
-		listed += result->delays[i].has_request;
+		const struct mt_delay *delay = &result->delays[i];
+
+		if (!delay->has_request || !is_first_failure(result, &delay->request))
+			mt_print_sentence(out, "  - ", &delay->text);
+		listed += delay->has_request;
 	}
 	print_rest(out, result->delayed_requests, listed);
 }

@@ -101,10 +101,10 @@ static void describe_rnr_nak(const void *arg, struct mt_finding *finding)
 	finding->origin = entry->queue->origin;
 	finding->qpn = entry->queue->number;
 	finding->at_ns = entry->at_ns;
-	mt_say(&finding->text, "A send on QP 0x%x found no receive, and got an RNR NAK",
-	       entry->queue->number);
-	mt_say_time(&finding->text, entry->at_ns);
-	mt_say(&finding->text, ". That costs time, and fails only when the retries run out.");
+	mt_say(&finding->text,
+	       "A send %s QP 0x%x found no receive, and got an RNR NAK. That costs time, and fails "
+	       "only when the retries run out.",
+	       entry->queue->is_wire ? "to" : "on", entry->queue->number);
 }
 
 static int watch_wire(struct mt_audit *audit, const struct mt_entry *entry, struct mt_error *err)

@@ -42,7 +42,7 @@ static const struct mt_advice by_status[] = {
 		"On the peer, compare the remote address and rkey with the registration, and look for an earlier error." },
 	[IBV_WC_REM_OP_ERR] = { MT_END_PEER, MT_TOLD_BY_PEER,
 		"it could not carry out a valid request",
-		"The peer's receive names a bad buffer, or its NIC could not reach the memory.",
+		"The peer's receive names a bad buffer (or, on Soft-RoCE, one that is too short), or its NIC could not reach the memory.",
 		"Look for a local protection error in the peer's log, and for IOMMU faults in its dmesg." },
 	[IBV_WC_RETRY_EXC_ERR] = { MT_END_PATH, MT_PEER_SILENT,
 		"no acknowledgement came back",

@@ -176,9 +176,11 @@ static void tell_causes(struct mt_diagnosis_result *result)
 {
 	const uint64_t *events = result->wire_events;
 
+	if (result->errors)
+		return;
 	if (events[MT_WIRE_RNR])
 		mt_tell(&result->causes, "RNR NAKs: the receiver posts its receives too late, or too few.");
-	else if (events[MT_WIRE_RETRANSMISSION])
+	if (events[MT_WIRE_RETRANSMISSION] > events[MT_WIRE_RNR])
 		mt_tell(&result->causes, "Retransmissions: packets or their acknowledgements were lost, "
 					 "reordered or late. Check the ports' drop counters, and PFC.");
 	if (events[MT_WIRE_CNP] || events[MT_WIRE_ECN] || events[MT_WIRE_PFC])

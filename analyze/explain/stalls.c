@@ -234,9 +234,13 @@ void mt_stalls_conclude(struct mt_diagnosis *diagnosis, const struct mt_join *jo
 		say_oldest(&result->headline, stall);
 		mt_tell(&result->causes, "If the program hung, it was waiting for a peer that did not send.");
 		mt_tell(&result->steps, "Look at the peers of these QPs, and give their traces too.");
+	} else if (!result->audit->requests) {
+		mt_say(&result->headline, "No error, and no request either%s.",
+		       diagnosis->filtered ? " in what the filters select" : "");
 	} else {
-		mt_say(&result->headline, "No error in %s completion%s, and %s.",
-		       mt_show_count(result->completions).text, mt_plural(result->completions),
+		mt_say(&result->headline, "No error in %s request%s, and %s.",
+		       mt_show_count(result->audit->requests).text,
+		       mt_plural(result->audit->requests),
 		       result->stall_count ? "no signaled send was left waiting" :
 					     "nothing was left outstanding");
 	}

@@ -47,7 +47,9 @@ static void say_peer(const struct mt_join *join, const struct mt_sighting *first
 	char address[INET6_ADDRSTRLEN];
 
 	mt_say(text, "the peer");
-	if (peer && !peer->is_wire) {
+	if (first->kind == MT_WIRE_MESSAGE && !strncmp(first->origin->device, "to ", 3)) {
+		mt_say(text, " (QP 0x%x at %s)", first->qpn, first->origin->device + 3);
+	} else if (peer) {
 		mt_say(text, " (QP 0x%x", peer->number);
 		mt_say_origin(text, peer->origin);
 		mt_say(text, ")");
