@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/units.h"
+#include "capture/text/reader.h"
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "cli/reading.h"
@@ -160,6 +161,7 @@ static int run(int count, char **operands)
 				"or --status N --vendor N");
 	if (count == 1 && !strcmp(operands[0], "-") && isatty(STDIN_FILENO))
 		cli_note("paste the log, then press Ctrl-D");
+	cli_mute_note(MT_TEXT_WORDS_ONLY);
 	if (count)
 		ret = cli_inputs_new(operands, count, false, &inputs, &err);
 	if (!ret)

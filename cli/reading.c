@@ -12,6 +12,7 @@
 static struct mt_filter filter;
 static struct mt_join_options join_options = { .filter = &filter };
 static bool strict, follow;
+static const char *muted_note;
 
 static struct {
 	uint64_t losses, entries;
@@ -115,10 +116,16 @@ bool cli_following(void)
 	return follow;
 }
 
+void cli_mute_note(const char *start)
+{
+	muted_note = start;
+}
+
 static void print_note(void *arg, const char *input, const char *text)
 {
 	(void)arg;
-	cli_warn("%s: %s", input, text);
+	if (!muted_note || strncmp(text, muted_note, strlen(muted_note)) != 0)
+		cli_warn("%s: %s", input, text);
 }
 
 static void print_skipped(void *arg, const char *reason, bool from_directory)

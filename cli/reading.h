@@ -24,6 +24,8 @@ struct cli_loss_text {
 /* A loss in words, even if its own were scrubbed. */
 struct cli_loss_text cli_loss_text(const struct mt_loss_data *loss);
 
+/* Notes that start so are not printed. */
+void cli_mute_note(const char *start);
 /* Notes and losses are printed as they are read. Free the result with mt_inputs_free(). */
 int cli_inputs_new(char *const *paths, int count, bool reopen, struct mt_inputs **inputs,
 		   struct mt_error *err);

@@ -5,6 +5,9 @@
 #include "base/stream.h"
 #include "trace/source.h"
 
+/* How the note starts that a log gets if it has only error lines. */
+#define MT_TEXT_WORDS_ONLY "no CQE or WQE in hex, only"
+
 /*
  * The caller keeps the stream, and closes it after the source. An input that holds no record
  * ends with -ENODATA and the reason, unless it is followed.
