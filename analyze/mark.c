@@ -2,11 +2,15 @@
 
 #include <stdio.h>
 
+#include "analyze/clock.h"
 #include "trace/schema.h"
 
 static bool start(struct mt_mark *mark, enum mt_mark_kind kind, const char *name, uint32_t qpn)
 {
-	*mark = (struct mt_mark){ .kind = kind, .name = name ? name : "unknown", .qpn = qpn };
+	mark->kind = kind;
+	mark->name = name ? name : "unknown";
+	mark->qpn = qpn;
+	mark->detail[0] = '\0';
 	return true;
 }
 
@@ -62,6 +66,20 @@ static bool take_wire_event(struct mt_mark *mark, const struct mt_record *record
 	return true;
 }
 
+/* A request from packets carries its own outcome, and fails when its NAK comes. */
+static bool take_wire_message(struct mt_mark *mark, const struct mt_record *record)
+{
+	struct mt_wire_message_data message;
+
+	mt_record_get(record, &message, sizeof(message));
+	if (!(message.flags & MT_WIRE_COMPLETED) || message.status == MT_STATUS_SUCCESS ||
+	    message.status == MT_STATUS_FLUSH)
+		return false;
+	if (mark->at_ns != MT_NO_TIME)
+		mark->at_ns += (int64_t)MT_MIN(message.duration_ns, (uint64_t)MT_TIME_LIMIT_NS);
+	return start(mark, MT_MARK_ERROR, mt_status_name(message.status), record->number);
+}
+
 static bool take_async(struct mt_mark *mark, const struct mt_record *record)
 {
 	struct mt_async_data event;
@@ -73,7 +91,10 @@ static bool take_async(struct mt_mark *mark, const struct mt_record *record)
 
 bool mt_mark_take(struct mt_mark *mark, const struct mt_entry *entry)
 {
+	mark->at_ns = entry->at_ns;
 	switch (entry->record->kind) {
+	case MT_WIRE_MESSAGE:
+		return entry->role == MT_POSTS && take_wire_message(mark, entry->record);
 	case MT_ERROR_LINE:
 		return take_line(mark, entry->record);
 	case MT_LOSS:

@@ -14,7 +14,8 @@ enum mt_mark_kind {
 
 struct mt_mark {
 	enum mt_mark_kind kind;
-	const char *name; /* "REM_ACCESS_ERR", "nak" */
+	const char *name; /* "REM_ACCESS_ERR", "NAK" */
+	int64_t at_ns;
 	uint32_t qpn; /* or MT_NO_NUMBER */
 	char detail[512]; /* may be empty; input text */
 };

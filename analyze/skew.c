@@ -94,7 +94,8 @@ static bool note_host(struct mt_skew *skew, const struct mt_origin *origin)
 	if (skew->seen.items[origin->index])
 		return true;
 	skew->seen.items[origin->index] = true;
-	if (!origin->host[0] || find_host(skew, origin))
+	/* The hosts of a capture are addresses, and all its times are from one clock. */
+	if (!origin->host[0] || origin->method == MT_BY_PCAP || find_host(skew, origin))
 		return true;
 	host = mt_vec_push(&skew->hosts);
 	if (!host)

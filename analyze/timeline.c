@@ -117,21 +117,22 @@ static bool count_latency(struct mt_slot *slot, int64_t latency_ns)
 	return true;
 }
 
-static bool count_success(struct mt_timeline *timeline, const struct mt_request *request)
+static bool count_done(struct mt_timeline *timeline, const struct mt_request *request,
+		       int64_t at_ns)
 {
 	struct mt_slot *slot;
 
-	if (!mt_time_is_usable(request->done_by_ns)) {
+	if (!mt_time_is_usable(at_ns)) {
 		timeline->untimed++;
 		return true;
 	}
-	slot = slot_at(timeline, request->done_by_ns);
+	slot = slot_at(timeline, at_ns);
 	if (!slot)
 		return false;
 	slot->count++;
 	if (request->work.traits & MT_WQE_HAS_LENGTH)
 		slot->bytes += request->work.length;
-	timeline->completions += request->outcome == MT_COMPLETED;
+	timeline->completions += request->outcome == MT_COMPLETED || request->queue->is_wire;
 	if (!timeline->keep_latencies || !mt_request_has_latency(request))
 		return true;
 	timeline->latency_clocks |= 1U << request->complete_clock;
@@ -145,12 +146,15 @@ int mt_timeline_add(struct mt_timeline *timeline, const struct mt_request *reque
 
 	if (request->outcome == MT_ABORTED)
 		return 0;
+	if (mt_request_unanswered(request))
+		return count_done(timeline, request, request->post_ns) ? 0 : mt_fail_memory(err);
 	if (request->work.op != MT_OP_RECV && mt_time_is_usable(request->post_ns) &&
 	    mt_time_is_usable(end_ns) &&
 	    !(change_depth(timeline, request->post_ns, 1) &&
 	      change_depth(timeline, MT_MAX(end_ns, request->post_ns), -1)))
 		return mt_fail_memory(err);
-	if (request->status == MT_STATUS_SUCCESS && !count_success(timeline, request))
+	if (request->status == MT_STATUS_SUCCESS &&
+	    !count_done(timeline, request, request->done_by_ns))
 		return mt_fail_memory(err);
 	return 0;
 }

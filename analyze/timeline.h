@@ -11,7 +11,8 @@
 #define MT_LATENCY_ROWS 160
 
 struct mt_slot {
-	/* Of the requests that succeeded, counted when they are known to be done. */
+	/* Of the requests that succeeded, counted when they are known to be done; and of unanswered
+	 * messages, when they were seen. */
 	uint64_t bytes, count;
 	/* Sends that began less those that ended, and the same sum of their times into the slot. */
 	int64_t depth_change;
@@ -26,7 +27,7 @@ struct mt_timeline {
 	MT_VEC(struct mt_slot) slots;
 	int64_t start_ns; /* of the first slot */
 	uint32_t width_bits;
-	uint64_t completions; /* requests with a completion of their own */
+	uint64_t completions; /* of the requests counted, those with a time of their own */
 	uint64_t untimed; /* requests that succeeded at no known time, and are left out */
 	uint32_t latency_clocks; /* a bit for each enum mt_clock_kind that ended a latency */
 	bool keep_latencies; /* set it before the first request */
@@ -57,6 +58,12 @@ static inline int64_t mt_timeline_at_ns(const struct mt_timeline *timeline, size
 static inline bool mt_time_is_usable(int64_t ns)
 {
 	return ns > -(INT64_C(1) << 60) && ns < INT64_C(1) << 60;
+}
+
+/* A message seen on the wire with no acknowledgement: unreliable, or captured one way only. */
+static inline bool mt_request_unanswered(const struct mt_request *request)
+{
+	return request->queue->is_wire && request->status == MT_STATUS_NONE;
 }
 
 /* The time that a receive waits for a message is no latency. */
