@@ -1,6 +1,7 @@
 #include "base/units.h"
 #include "cli/commands.h"
 #include "cli/output.h"
+#include "cli/perfetto.h"
 #include "cli/reading.h"
 #include "decode/dump.h"
 #include "decode/entry_text.h"
@@ -10,11 +11,12 @@ enum format {
 	FORMAT_CSV,
 	FORMAT_JSONL,
 	FORMAT_TEXT,
-	FORMAT_DUMP
+	FORMAT_DUMP,
+	FORMAT_PERFETTO
 };
 
-static const char *const formats[] = { "csv", "jsonl", "text", "dump", NULL };
 static const char *const tables[] = { "cqe", "wqe", "request", "object", "event", NULL };
+static const char *const formats[] = { "csv", "jsonl", "text", "dump", "perfetto", NULL };
 
 static enum mt_table table;
 static enum format format;
@@ -32,7 +34,7 @@ static const struct cli_option options[] = {
 	  .parse = cli_choice,
 	  .target = &format,
 	  .choices = formats,
-	  .help = "text is for people; dump is MLX5_DEBUG's own text [csv]" },
+	  .help = "text is for people; dump is MLX5_DEBUG's own text; perfetto is a timeline of requests for ui.perfetto.dev [csv]" },
 	{ .name = "columns",
 	  .letter = 'c',
 	  .value = "A,B,...",
@@ -222,7 +224,8 @@ static int run(int count, char **operands)
 	if (!ret)
 		ret = cli_inputs_new(operands, count, false, &inputs, &err);
 	if (!ret)
-		ret = decode(&decoding, inputs, &err);
+		ret = format == FORMAT_PERFETTO ? cli_write_perfetto(inputs, &err) :
+						  decode(&decoding, inputs, &err);
 	mt_inputs_free(inputs);
 	return ret ? cli_report(&err) : cli_reading_status(CLI_DONE);
 }
@@ -240,6 +243,7 @@ const struct cli_command cli_decode_command = {
 	.examples =
 		"mlx5trace decode /tmp/mlx5.txt --clock-khz 1000000 > cqes.csv\n"
 		"mlx5trace decode run.mlx5t --records request --columns qpn,opcode,length,latency_ns\n"
+		"mlx5trace decode run.mlx5t --format perfetto --from 2s --to 2.1s -o run.json\n"
 		"dmesg | mlx5trace decode - --format text",
 	.options = { options, cli_output_options, cli_follow_options, cli_reading_options },
 	.max_operands = CLI_ANY_NUMBER,

@@ -1,0 +1,75 @@
+#include "cli/perfetto.h"
+
+#include "base/units.h"
+#include "cli/output.h"
+#include "cli/reading.h"
+#include "decode/perfetto.h"
+
+static void explain_result(const struct mt_perfetto_notes *drawn, const struct mt_join_notes *notes)
+{
+	cli_join_warnings(notes);
+	if (notes->simulated)
+		cli_note("recorded on the software device: these times are not a NIC's");
+	if (drawn->ticks)
+		cli_warn(
+			"the NIC's clock rate is unknown, so a tick is drawn as 1 ns; give it with "
+			"--clock-khz (hca_core_clock in ibv_devinfo -v)");
+	if (drawn->instants && !drawn->slices)
+		cli_note(
+			"no request has both a post time and a completion time, so each is an instant");
+	if (drawn->untimed_requests)
+		cli_warn("left out %s request%s with no time",
+			 mt_show_count(drawn->untimed_requests).text,
+			 mt_plural(drawn->untimed_requests));
+	if (drawn->untimed_marks)
+		cli_warn("put %s mark%s with no time at time 0",
+			 mt_show_count(drawn->untimed_marks).text, mt_plural(drawn->untimed_marks));
+	if (drawn->skew->text[0])
+		cli_note("%s", drawn->skew->text);
+	if (!drawn->slices && !drawn->instants && !drawn->marks)
+		cli_warn("there was nothing to draw");
+	if (drawn->bytes > MT_PERFETTO_COMFORTABLE_BYTES)
+		cli_warn(
+			"at %s this is probably too large for a browser; choose a part with --from and "
+			"--to, or with --qpn",
+			mt_show_bytes((double)drawn->bytes).text);
+}
+
+static int draw(struct mt_inputs *inputs, struct mt_perfetto *perfetto, struct mt_error *err)
+{
+	const struct mt_join_hooks hooks = mt_perfetto_hooks(perfetto);
+	struct mt_join_options options = *cli_join_options();
+	struct mt_perfetto_notes drawn;
+	struct mt_join *join;
+	int ret;
+
+	/* A window in ticks would silently be another than the one asked for. */
+	if (!options.filter->has_from && !options.filter->has_to)
+		options.fallback_khz = MT_PERFETTO_FALLBACK_KHZ;
+	ret = mt_join_new(&options, &hooks, &join, err);
+	if (ret)
+		return ret;
+	mt_perfetto_start(perfetto, join);
+	ret = cli_inputs_join(inputs, join, err);
+	if (!ret)
+		ret = mt_perfetto_finish(perfetto, &drawn, err);
+	if (!ret)
+		explain_result(&drawn, mt_join_notes(join));
+	mt_join_free(join);
+	return ret;
+}
+
+int cli_write_perfetto(struct mt_inputs *inputs, struct mt_error *err)
+{
+	struct mt_perfetto *perfetto = NULL;
+	struct mt_out *out;
+	int ret = cli_out_open(inputs, &out, err);
+
+	if (ret)
+		return ret;
+	ret = mt_perfetto_new(out, cli_join_options()->filter, &perfetto, err);
+	if (!ret)
+		ret = draw(inputs, perfetto, err);
+	mt_perfetto_free(perfetto);
+	return cli_out_close(ret, err);
+}
