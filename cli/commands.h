@@ -16,6 +16,7 @@
 	/* analyse */ \
 	X(stats) \
 	X(diff) \
+	X(report) \
 	X(explain) \
 	X(audit) \
 	/* replay */ \

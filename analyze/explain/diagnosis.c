@@ -71,7 +71,8 @@ bool mt_tell_peer_gone(const struct mt_diagnosis *diagnosis, const struct mt_que
 	struct mt_offset offset;
 
 	if (before_ns == MT_NO_TIME ||
-	    !mt_skew_offset(mt_audit_skew(diagnosis->audit), peer->origin, queue->origin, &offset) ||
+	    !mt_skew_offset(mt_audit_skew(diagnosis->audit), peer->origin, queue->origin,
+			    &offset) ||
 	    before_ns <= offset.high_ns)
 		return false;
 	if (destroyed_ns != MT_NO_TIME)
@@ -161,7 +162,8 @@ int mt_diagnosis_retired(struct mt_diagnosis *diagnosis, const struct mt_join *j
 {
 	int ret = mt_audit_retired(diagnosis->audit, join, request, err);
 
-	diagnosis->result.completions += request->queue->is_wire && request->outcome == MT_COMPLETED;
+	diagnosis->result.completions +=
+		request->queue->is_wire && request->outcome == MT_COMPLETED;
 	mt_delays_retired(diagnosis, request);
 	if (!ret)
 		ret = mt_errors_retired(diagnosis, request, err);
@@ -199,6 +201,7 @@ static void tell_context(struct mt_diagnosis *diagnosis, const struct mt_join *j
 	if (diagnosis->unlisted_errors)
 		mt_tell(&result->facts, "%s errors of further kinds are not listed.",
 			mt_show_count(diagnosis->unlisted_errors).text);
+	result->skew = skew;
 	if (skew->text[0] && result->audit->conclusive)
 		mt_tell(&result->facts, "%s", skew->text);
 	if (mt_join_gaps(join))
@@ -207,7 +210,8 @@ static void tell_context(struct mt_diagnosis *diagnosis, const struct mt_join *j
 	if (diagnosis->filtered)
 		mt_tell(&result->facts, "Only what the filters select was looked at.");
 	if (mt_join_notes(join)->simulated && !result->errors)
-		mt_tell(&result->facts, "This ran on the software device: its times are not a NIC's.");
+		mt_tell(&result->facts,
+			"This ran on the software device: its times are not a NIC's.");
 }
 
 static void conclude(struct mt_diagnosis *diagnosis, const struct mt_join *join)
@@ -227,8 +231,9 @@ static void conclude(struct mt_diagnosis *diagnosis, const struct mt_join *join)
 		mt_say(&result->headline, "No request failed, but %s CQE%s of a signature error.",
 		       mt_show_count(diagnosis->signature_errors).text,
 		       diagnosis->signature_errors == 1 ? " tells" : "s tell");
-		mt_tell(&result->steps, "'mlx5trace decode --errors --format text' shows the key, the "
-					"offset, and the expected and actual values.");
+		mt_tell(&result->steps,
+			"'mlx5trace decode --errors --format text' shows the key, the "
+			"offset, and the expected and actual values.");
 	} else if (flushes) {
 		result->verdict = MT_ONLY_FLUSHES;
 		mt_say(&result->headline,

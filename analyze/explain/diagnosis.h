@@ -4,6 +4,7 @@
 
 #include "analyze/audit/audit.h"
 #include "analyze/brief.h"
+#include "analyze/skew.h"
 
 /* What is past any of these is counted. */
 #define MT_FAILURES_MAX 64
@@ -20,7 +21,12 @@ enum mt_health {
 	MT_UNFINISHED, /* no error, but requests were outstanding */
 };
 
-enum mt_end { MT_END_UNKNOWN, MT_END_LOCAL, MT_END_PEER, MT_END_PATH };
+enum mt_end {
+	MT_END_UNKNOWN,
+	MT_END_LOCAL,
+	MT_END_PEER,
+	MT_END_PATH
+};
 
 /* One failed completion, from a CQE, an ibv_wc, a NAK or a line of text. */
 struct mt_sighting {
@@ -116,6 +122,7 @@ struct mt_diagnosis_result {
 	uint32_t failure_count, stall_count, delay_count, async_count;
 
 	const struct mt_audit_result *audit;
+	const struct mt_skew_summary *skew;
 };
 
 struct mt_diagnosis;
@@ -125,7 +132,8 @@ struct mt_diagnosis;
  * mt_join_finish(). A diagnosis feeds an audit of its own. The user members of queues and requests
  * are not used. filter is the join's, or NULL.
  */
-int mt_diagnosis_new(const struct mt_filter *filter, struct mt_diagnosis **diagnosis, struct mt_error *err);
+int mt_diagnosis_new(const struct mt_filter *filter, struct mt_diagnosis **diagnosis,
+		     struct mt_error *err);
 int mt_diagnosis_entry(struct mt_diagnosis *diagnosis, const struct mt_join *join,
 		       const struct mt_entry *entry, struct mt_error *err);
 int mt_diagnosis_retired(struct mt_diagnosis *diagnosis, const struct mt_join *join,

@@ -1,0 +1,31 @@
+/* What a report shows of one run besides its summary and diagnosis, in bounded memory. */
+#ifndef MT_ANALYZE_SURVEY_H
+#define MT_ANALYZE_SURVEY_H
+
+#include "analyze/brief.h"
+#include "analyze/mark.h"
+#include "analyze/timeline.h"
+
+#define MT_SLOWEST_MAX 15
+
+/* All zero is empty. It points to the origins of the records. */
+struct mt_survey {
+	struct mt_timeline traffic[MT_DIRECTION_COUNT];
+	struct mt_timeline marks[MT_MARK_KINDS];
+	/* The slowest comes first. */
+	struct mt_slowest {
+		struct mt_brief items[MT_SLOWEST_MAX];
+		uint32_t count;
+	} slowest[MT_DIRECTION_COUNT];
+	bool as_original; /* leave out what a replay added, as a comparison does */
+	int64_t last_record_ns, last_entry_ns;
+};
+
+/* Call these from the join's hooks of the same names. */
+int mt_survey_entry(struct mt_survey *survey, const struct mt_entry *entry, struct mt_error *err);
+int mt_survey_retired(struct mt_survey *survey, const struct mt_request *request,
+		      struct mt_error *err);
+void mt_survey_finish(struct mt_survey *survey);
+void mt_survey_free(struct mt_survey *survey);
+
+#endif

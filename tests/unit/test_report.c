@@ -1,0 +1,188 @@
+/* The page's limit, against the worst that an input can do to every part at once. */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "base/outfile.h"
+#include "decode/report/report.h"
+#include "tests/unit/lib/cluster.h"
+
+#define QPS 10000
+#define HOSTS 40
+#define FIRST_QPN 0x100
+#define FAILING_QPS 300
+
+struct run {
+	struct mt_origins origins;
+	struct mt_join *join;
+	struct mt_summary *summary;
+	struct mt_join_hooks summing;
+	struct mt_diagnosis *diagnosis;
+	struct mt_survey survey;
+	struct mt_side side;
+};
+
+static int on_entry(void *arg, const struct mt_entry *entry, struct mt_error *err)
+{
+	struct run *run = arg;
+
+	return run->summing.entry(run->summing.arg, entry, err) ||
+	       mt_survey_entry(&run->survey, entry, err) ||
+	       mt_diagnosis_entry(run->diagnosis, run->join, entry, err);
+}
+
+static int on_posted(void *arg, struct mt_request *request, struct mt_error *err)
+{
+	const struct run *run = arg;
+
+	return run->summing.posted(run->summing.arg, request, err);
+}
+
+static int on_retired(void *arg, struct mt_request *request, struct mt_error *err)
+{
+	struct run *run = arg;
+
+	return run->summing.retired(run->summing.arg, request, err) ||
+	       mt_survey_retired(&run->survey, request, err) ||
+	       mt_diagnosis_retired(run->diagnosis, run->join, request, err);
+}
+
+/* Markup, and then quotes, each of which takes six bytes in the page. */
+static void fill(char *text, size_t size, uint64_t number)
+{
+	const size_t used = (size_t)snprintf(text, size, "<xmp>%u", (unsigned int)number);
+
+	memset(text + used, '"', size - used - 1);
+	text[size - 1] = '\0';
+}
+
+static void push_words(const struct node *node, uint32_t nth, uint64_t seed)
+{
+	struct mt_loss_data loss = { .cause = 1 + nth % (MT_LOSS_COUNT - 1) };
+	const struct mt_async_data event = { .type = nth % 20 };
+	struct mt_info_data info = { .topic = MT_INFO_VARIABLE };
+
+	fill(info.name, sizeof(info.name), nth);
+	fill(info.value, sizeof(info.value), seed);
+	node_push(node, MT_INFO, 1, 0, &info, sizeof(info));
+	for (info.topic = MT_INFO_COUNTER_BEFORE; info.topic <= MT_INFO_COUNTER_AFTER;
+	     info.topic++) {
+		snprintf(info.value, sizeof(info.value), "%u",
+			 (unsigned int)(info.topic * seed * 1000));
+		node_push(node, MT_INFO, 1, 0, &info, sizeof(info));
+	}
+	fill(loss.text, sizeof(loss.text), nth);
+	node_push(node, MT_LOSS, MT_NO_NUMBER, nth * MT_NS_PER_S, &loss, sizeof(loss));
+	node_push(node, MT_ASYNC_EVENT, 1, nth * MT_NS_PER_S, &event, sizeof(event));
+}
+
+static void push_all(struct run *run, uint64_t seed)
+{
+	struct node nodes[HOSTS];
+	char host[72];
+
+	for (uint32_t i = 0; i < HOSTS; i++) {
+		fill(host, sizeof(host), i);
+		nodes[i] = node_new(run->join, &run->origins, host, 0);
+	}
+	for (uint32_t i = 0; i < 1100; i++)
+		push_words(&nodes[0], i, seed);
+	/* Latencies from nanoseconds to minutes at all times, which fills the heat map. */
+	for (uint64_t i = 0; i < 8 * QPS; i++) {
+		const uint64_t random = mt_mix64(i + seed);
+		const int64_t poll_ns = (int64_t)i * 13 * MT_NS_PER_MS;
+		const uint32_t qp = i % QPS;
+		const bool fails = i >= 8 * QPS - FAILING_QPS;
+
+		node_send(&nodes[qp % HOSTS], FIRST_QPN + qp, 1U << random % 31,
+			  poll_ns - (int64_t)(random >> (26 + random % 37)), poll_ns,
+			  fails ? 6 + i % 9 : 0);
+	}
+}
+
+static void gather(struct run *run, uint64_t seed)
+{
+	const struct mt_join_hooks hooks = { on_entry, on_posted, on_retired, NULL, run };
+	const struct mt_join_options options = { 0 };
+	struct mt_error err;
+
+	assert_int_equal(mt_summary_new(&options, &run->summary, &err), 0);
+	run->summing = mt_summary_hooks(run->summary);
+	assert_int_equal(mt_diagnosis_new(NULL, &run->diagnosis, &err), 0);
+	assert_int_equal(mt_join_new(&options, &hooks, &run->join, &err), 0);
+	push_all(run, seed);
+	assert_int_equal(mt_join_finish(run->join, &err), 0);
+	assert_int_equal(mt_summary_finish(run->summary, run->join, &err), 0);
+	assert_int_equal(mt_diagnosis_finish(run->diagnosis, run->join, &err), 0);
+	assert_int_equal(mt_side_add(&run->side, run->summary, &err), 0);
+	mt_survey_finish(&run->survey);
+}
+
+static void release(struct run *run)
+{
+	mt_side_free(&run->side);
+	mt_survey_free(&run->survey);
+	mt_diagnosis_free(run->diagnosis);
+	mt_summary_free(run->summary);
+	mt_join_free(run->join);
+	mt_origins_free(&run->origins);
+}
+
+static void check_page(const struct mt_report *report)
+{
+	static struct mt_out out;
+	struct mt_error err;
+	const int fd = mt_scratch_file(&err);
+	char *page;
+
+	mt_out_init(&out, fd, "the page");
+	mt_report_write(&out, report);
+	mt_out_char(&out, '\0');
+	assert_int_equal(mt_out_flush(&out, &err), 0);
+	assert_in_range(out.drained_bytes, 300000, 2000000);
+	page = mmap(NULL, out.drained_bytes, PROT_READ, MAP_PRIVATE, fd, 0);
+	assert_ptr_not_equal(page, MAP_FAILED);
+	assert_null(strstr(page, "<xmp>"));
+	assert_null(strstr(page, "\"\"\""));
+	assert_non_null(strstr(page, "&lt;xmp&gt;"));
+	assert_non_null(strstr(page, "<dt>QPs<dd>10,000"));
+	assert_non_null(strstr(page, "</html>"));
+	munmap(page, out.drained_bytes);
+	close(fd);
+}
+
+static void the_worst_input_is_escaped_and_under_2_mb(void **state)
+{
+	static struct run base, next;
+	const struct mt_compare_options options = { .threshold_percent = 5 };
+	struct mt_comparison comparison;
+	struct mt_error err;
+	char name[4096];
+
+	(void)state;
+	fill(name, sizeof(name), 0);
+	gather(&base, 1);
+	gather(&next, 1000003);
+	assert_int_equal(mt_compare(&base.side, &next.side, &options, &comparison, &err), 0);
+	check_page(&(struct mt_report){ .run = { name, next.summary, &next.survey },
+					.diagnosis = mt_diagnosis_result(next.diagnosis),
+					.baseline = { name, base.summary, &base.survey },
+					.comparison = &comparison });
+	mt_comparison_free(&comparison);
+	release(&next);
+	release(&base);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = { cmocka_unit_test(
+		the_worst_input_is_escaped_and_under_2_mb) };
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
