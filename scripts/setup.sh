@@ -11,6 +11,12 @@ for goal in "$@"; do
 	test) more="perftest ibverbs-utils libcmocka-dev python3 zstd" ;;
 	test-vm) more="perftest ibverbs-utils rdmacm-utils python3 qemu-system-x86 busybox-static
 		iproute2 tcpdump tshark" ;;
+	test-browser) more="libcmocka-dev python3 chromium fonts-dejavu-core" ;;
+	test-install) more="perftest python3 git groff-base dpkg-dev" ;;
+	test-clang) more="libcmocka-dev python3 clang" ;;
+	test-arm) more="python3 gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user" ;;
+	deb) more="dpkg-dev" ;;
+	dist) more="git" ;;
 	lint) more="clang-format clang-tidy flake8 shellcheck libcmocka-dev" ;;
 	*) more="" ;;
 	esac

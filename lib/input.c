@@ -1,0 +1,136 @@
+/* Opening inputs, and walking their rows. */
+#include "capture/input.h"
+
+#include "analyze/join.h"
+#include "lib/row.h"
+
+struct mlx5trace_input {
+	struct mt_inputs *inputs;
+	struct mt_join_options options;
+	struct mt_join_notes notes; /* of the last walk */
+	uint64_t skipped_files;
+};
+
+struct walk {
+	struct mlx5trace_row row;
+	struct mt_table_row cells;
+	mlx5trace_visitor *visit;
+	void *arg;
+	int stopped_with; /* what the visitor returned */
+};
+
+static void count_skipped(void *arg, const char *reason, bool from_directory)
+{
+	(void)reason;
+	((struct mlx5trace_input *)arg)->skipped_files += !from_directory;
+}
+
+int mlx5trace_open(const char *const *paths, size_t count, struct mlx5trace_input **result,
+		   struct mlx5trace_error *error)
+{
+	struct mlx5trace_input *input = calloc(1, sizeof(*input));
+	const struct mt_input_options options = { .reopen = true,
+						  .skipped = count_skipped,
+						  .arg = input };
+	struct mt_error err;
+	int ret;
+
+	if (!input)
+		ret = mt_fail_memory(&err);
+	else if (!count)
+		ret = mt_fail(&err, EINVAL, "no input was named");
+	else
+		ret = mt_inputs_new(paths, count, &options, &input->inputs, &err);
+	if (ret) {
+		free(input);
+		return mt_lib_fail(ret, &err, error);
+	}
+	*result = input;
+	return 0;
+}
+
+void mlx5trace_set_clock_khz(struct mlx5trace_input *input, uint64_t khz)
+{
+	input->options.clock_khz = khz;
+}
+
+void mlx5trace_close(struct mlx5trace_input *input)
+{
+	if (input)
+		mt_inputs_free(input->inputs);
+	free(input);
+}
+
+static int visit_row(struct walk *walk, struct mt_error *err)
+{
+	walk->stopped_with = walk->visit(&walk->row, walk->arg);
+	return walk->stopped_with ? mt_fail(err, ECANCELED, "the visitor ended the walk") : 0;
+}
+
+static int on_entry(void *arg, const struct mt_entry *entry, struct mt_error *err)
+{
+	struct walk *walk = arg;
+
+	if (!mt_table_has(walk->row.table, entry))
+		return 0;
+	mt_row_of_entry(&walk->cells, entry);
+	return visit_row(walk, err);
+}
+
+static int on_retired(void *arg, struct mt_request *request, struct mt_error *err)
+{
+	struct walk *walk = arg;
+
+	if (request->outcome == MT_ABORTED)
+		return 0;
+	mt_row_of_request(&walk->cells, request);
+	return visit_row(walk, err);
+}
+
+static int run(struct mlx5trace_input *input, struct walk *walk, struct mt_error *err)
+{
+	const bool requests = walk->row.table == MT_TABLE_REQUEST;
+	const struct mt_join_hooks hooks = { .entry = requests ? NULL : on_entry,
+					     .retired = requests ? on_retired : NULL,
+					     .arg = walk };
+	struct mt_source *source;
+	struct mt_join *join;
+	int ret = mt_join_new(&input->options, &hooks, &join, err);
+
+	if (ret)
+		return ret;
+	ret = mt_inputs_open(input->inputs, &source, err);
+	if (!ret) {
+		ret = mt_join_run(join, source, err);
+		source->close(source);
+	}
+	input->notes = *mt_join_notes(join);
+	mt_join_free(join);
+	if (!ret && !input->notes.entries && !input->notes.objects)
+		return mt_fail(err, ENODATA, "the input holds no whole record");
+	return ret;
+}
+
+int mlx5trace_for_each(struct mlx5trace_input *input, enum mlx5trace_records records,
+		       mlx5trace_visitor *visit, void *arg, struct mlx5trace_error *error)
+{
+	struct walk walk = { .row.cells = &walk.cells, .visit = visit, .arg = arg };
+	struct mt_error err;
+	int ret;
+
+	if (mt_lib_table(records, &walk.row.table))
+		ret = run(input, &walk, &err);
+	else
+		ret = mt_fail(&err, EINVAL, "there are no records of kind %d", (int)records);
+	return ret ? mt_lib_fail(walk.stopped_with ? walk.stopped_with : ret, &err, error) : 0;
+}
+
+uint64_t mlx5trace_losses(const struct mlx5trace_input *input)
+{
+	return input->notes.losses + input->notes.compressed_cqes + input->skipped_files;
+}
+
+int mlx5trace_simulated(const struct mlx5trace_input *input)
+{
+	return input->notes.simulated;
+}

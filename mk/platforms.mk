@@ -1,0 +1,33 @@
+# Tests that need more than `make test` does: a browser, an installation, clang and Arm.
+
+ARM_BUILD := $(BUILD)/aarch64
+ARM_ROOT := $(abspath $(BUILD))/aarch64-libraries
+ARM_LIBS := $(ARM_ROOT)/usr/lib/aarch64-linux-gnu
+# These need no libpcap, no libdw and no other program.
+ARM_TESTS := $(filter $(addprefix tests/unit/test_,$(addsuffix %,base hw trace text log)),\
+	$(wildcard tests/unit/test_*.c))
+
+.PHONY: test-browser test-install test-clang test-arm
+test-browser: test-build
+	@$(RUN_TESTS) browser $(addprefix -k ,$(T))
+
+test-install:
+	@$(RUN_TESTS) install $(addprefix -k ,$(T))
+
+test-clang:
+	@$(MAKE) -s BUILD=$(BUILD)/clang CC=clang CFLAGS="-O1 -Werror" all manuals \
+		$(UNIT_TESTS:$(BUILD)/%=$(BUILD)/clang/%)
+	@MLX5TRACE_BUILD=$(abspath $(BUILD))/clang $(PYTHON) tests/run.py unit
+
+$(ARM_ROOT)/done: scripts/arm-sysroot.sh
+	@rm -rf $(@D); scripts/arm-sysroot.sh $(@D); test -e $(ARM_LIBS)/libzstd.so && touch $@
+
+# All is built, which also shows that libpcap and libdw are optional.
+test-arm: $(ARM_ROOT)/done
+	@PKG_CONFIG_LIBDIR=$(ARM_LIBS)/pkgconfig PKG_CONFIG_SYSROOT_DIR=$(ARM_ROOT) \
+		$(MAKE) -s BUILD=$(ARM_BUILD) CC=aarch64-linux-gnu-gcc AR=aarch64-linux-gnu-ar \
+		CFLAGS="-O1 -Werror" WITH_PCAP=0 WITH_DW=0 \
+		LDFLAGS="-L$(ARM_LIBS) -Wl,--disable-new-dtags,-rpath,$(ARM_LIBS):$(ARM_ROOT)/lib/aarch64-linux-gnu" \
+		all $(ARM_TESTS:%.c=$(ARM_BUILD)/%)
+	@MLX5TRACE_BUILD=$(abspath $(ARM_BUILD)) MLX5TRACE_EMULATOR="qemu-aarch64 -L /usr/aarch64-linux-gnu" \
+		$(PYTHON) tests/run.py unit $(addprefix -k ,$(basename $(notdir $(ARM_TESTS))))
