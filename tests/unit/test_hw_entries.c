@@ -145,7 +145,7 @@ static void ethernet(void **state)
 {
 	static const uint32_t real[] = { 0x0000000a, 0x00115003, 0x00000008, 0, 0, 0xc0000000,
 					 0,	     0,		 0x0000022a, 0x00008a0b, 0x00007fc5, 0x9a5b2000 };
-	uint8_t header[MLX5_ETH_L2_INLINE_HEADER_SIZE];
+	uint8_t header[18];
 
 	(void)state;
 	for (size_t i = 0; i < MT_COUNT(real); i++)
