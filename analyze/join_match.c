@@ -232,7 +232,7 @@ static void find_side(struct mt_entry *entry)
 	const uint32_t cqn = entry->record->number;
 	bool send = queue->send_cqn == cqn, receive = queue->recv_cqn == cqn;
 
-	if (send == receive) {
+	if (send == receive || !queue->attr) {
 		send = find_by_wr_id(&mt_queue_state_of(queue)->sends, entry);
 		receive = !send && find_by_wr_id(receives_of(queue), entry);
 	}

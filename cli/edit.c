@@ -1,10 +1,8 @@
 #include <stdio.h>
 
-#include "analyze/edit/cut.h"
-#include "analyze/edit/scrub.h"
 #include "analyze/edit/secret.h"
-#include "base/units.h"
 #include "cli/commands.h"
+#include "cli/copying.h"
 #include "cli/reading.h"
 #include "cli/trace_out.h"
 
@@ -22,14 +20,6 @@ static const struct cli_option options[] = {
 	  .target = &key_path,
 	  .help = "the secret behind --scrub, made if missing [~/.local/state/mlx5trace/scrub-key]" },
 	{ 0 },
-};
-
-struct edit {
-	struct mt_inputs *inputs;
-	struct mt_cut *cut; /* NULL without a filter */
-	struct mt_scrubber *scrubber; /* NULL without --scrub */
-	struct cli_trace_out out;
-	uint64_t entries_read, records_written;
 };
 
 static int load_default_secret(uint8_t secret[MT_SECRET_BYTES], struct mt_error *err)
@@ -63,101 +53,21 @@ static int start_scrubber(struct mt_scrubber *scrubber, struct mt_error *err)
 	return ret;
 }
 
-static int copy_record(struct edit *edit, const struct mt_record *record, struct mt_error *err)
-{
-	int ret = 0;
-
-	edit->entries_read += mt_kind_is_entry(record->kind);
-	if (edit->cut)
-		ret = mt_cut_take(edit->cut, record, &record, err);
-	if (!ret && record && edit->scrubber)
-		ret = mt_scrub(edit->scrubber, record, &record, err);
-	if (ret || !record)
-		return ret;
-	edit->records_written += record->kind != MT_LOSS;
-	return cli_trace_out_add(&edit->out, record, err);
-}
-
-static int copy_records(struct edit *edit, struct mt_error *err)
-{
-	const struct mt_record *record;
-	struct mt_source *source;
-	int ret = mt_inputs_open(edit->inputs, &source, err);
-
-	if (ret)
-		return ret;
-	while (!ret && (ret = source->next(source, &record, err)) > 0)
-		ret = copy_record(edit, record, err);
-	source->close(source);
-	if (ret)
-		return ret;
-	if (edit->cut && !mt_writer_totals(edit->out.writer)->entries)
-		return mt_fail(err, ENODATA,
-			       "the filters leave none of the %s entries; nothing was written",
-			       mt_show_count(edit->entries_read).text);
-	if (!edit->records_written)
-		return mt_fail(err, ENODATA,
-			       "the input holds no whole record; nothing was written");
-	return mt_writer_finish(edit->out.writer, err);
-}
-
-static int survey(struct edit *edit, struct mt_error *err)
-{
-	int ret = mt_cut_new(cli_join_options(), &edit->cut, err);
-
-	if (!ret)
-		ret = cli_inputs_join(edit->inputs, mt_cut_survey(edit->cut), err);
-	if (!ret)
-		cli_join_warnings(mt_join_notes(mt_cut_survey(edit->cut)));
-	return ret;
-}
-
-static int write_trace(struct edit *edit)
-{
-	const bool cuts = !mt_filter_is_empty(cli_join_options()->filter);
-	struct mt_error err;
-	int status;
-
-	if ((cuts && survey(edit, &err)) || copy_records(edit, &err))
-		status = cli_report(&err);
-	else
-		status = cli_reading_status(CLI_DONE);
-	if (status) {
-		mt_outfile_discard(&edit->out.file);
-		return status;
-	}
-	if (mt_outfile_commit(&edit->out.file, &err))
-		return cli_report(&err);
-	cli_note("wrote %s: %s of %s entries%s", edit->out.file.path,
-		 mt_show_count(mt_writer_totals(edit->out.writer)->entries).text,
-		 mt_show_count(edit->entries_read).text, scrub ? ", scrubbed" : "");
-	return CLI_DONE;
-}
-
 static int run(int count, char **operands)
 {
-	const bool cuts = !mt_filter_is_empty(cli_join_options()->filter);
 	static struct mt_scrubber scrubber;
-	struct edit edit = { .scrubber = scrub ? &scrubber : NULL };
 	struct mt_error err;
 	int status;
 
-	if (!cli_output.path)
-		return cli_fail("edit needs -o OUT");
 	if (scrub && cli_given("keep-payload"))
 		return cli_fail("--scrub never keeps payload; leave out --keep-payload");
 	if (key_path && !scrub)
 		return cli_fail("--scrub-key does nothing without --scrub");
-	cli_time_receives_by_completion();
-	if ((scrub && start_scrubber(&scrubber, &err)) ||
-	    cli_inputs_new(operands, count, cuts, &edit.inputs, &err))
+	if (scrub && start_scrubber(&scrubber, &err))
 		return cli_report(&err);
-	status = cli_trace_out_open(&edit.out, edit.inputs, &err) ? cli_report(&err) :
-								    write_trace(&edit);
-	cli_trace_out_free(&edit.out);
-	mt_cut_free(edit.cut);
+	status = cli_copy(&(struct cli_copy){ .scrubber = scrub ? &scrubber : NULL }, count,
+			  operands);
 	mt_scrubber_free(&scrubber);
-	mt_inputs_free(edit.inputs);
 	return status;
 }
 

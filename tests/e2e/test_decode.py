@@ -135,7 +135,7 @@ class Tables(Case):
 
     def test_runs_are_not_joined(self) -> None:
         log = self.write("log", writes(3) + wqe(0x101, 3, WRITE, remote() + pointer(1)) +
-                         writes(5, length=64, start=10 ** 7))
+                         writes(5, length=64, start=10 ** 11))
         rows = self.rows(log, "--records", "request")
         self.assertEqual(pick(rows, "run length outcome"), ["1,4096,completed"] * 3 +
                          ["1,1,outstanding"] + ["2,64,completed"] * 5)

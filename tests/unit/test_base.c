@@ -68,7 +68,8 @@ static void map_is_an_array(void **state)
 	for (int round = 0; round < 100000; round++) {
 		const uint64_t key = unit_random(&seed) % MT_COUNT(present);
 
-		assert_ptr_equal(mt_map_get(&map, key % 7, key), present[key] ? &present[key] : NULL);
+		assert_ptr_equal(mt_map_get(&map, key % 7, key),
+				 present[key] ? &present[key] : NULL);
 		present[key] = unit_random(&seed) % 2;
 		if (present[key])
 			assert_true(mt_map_put(&map, key % 7, key, &present[key]));
@@ -106,7 +107,8 @@ static void percentiles_are_close(void **state)
 		assert_true(mt_hist_add(value <= 30000 ? &low : &high, value * 7));
 	assert_true(mt_hist_merge(&high, &low));
 	for (uint64_t percent = 1; percent < 100; percent++)
-		assert_in_range(mt_hist_percentile(&high, (double)percent), percent * 6972, percent * 7028);
+		assert_in_range(mt_hist_percentile(&high, (double)percent), percent * 6972,
+				percent * 7028);
 	assert_int_equal(mt_hist_percentile(&high, 0), 7);
 	assert_int_equal(mt_hist_percentile(&high, 100), 700000);
 	mt_hist_free(&low);
@@ -126,12 +128,15 @@ static const char *escaped(void (*write)(struct mt_out *, const char *), const c
 static void input_text_stays_text(void **state)
 {
 	(void)state;
-	assert_string_equal(escaped(mt_out_text, "a\033[2J\xc2\x9b\xff\xc3\xa9"), "a\\x1b[2J\\xc2\\x9b\\xff\xc3\xa9");
-	assert_string_equal(escaped(mt_out_text, "\xc0\x9b\xed\xa0\x80"), "\\xc0\\x9b\\xed\\xa0\\x80");
+	assert_string_equal(escaped(mt_out_text, "a\033[2J\xc2\x9b\xff\xc3\xa9"),
+			    "a\\x1b[2J\\xc2\\x9b\\xff\xc3\xa9");
+	assert_string_equal(escaped(mt_out_text, "\xc0\x9b\xed\xa0\x80"),
+			    "\\xc0\\x9b\\xed\\xa0\\x80");
 	assert_string_equal(escaped(mt_out_csv_cell, "=1+1"), "'=1+1");
 	assert_string_equal(escaped(mt_out_csv_cell, " @x,\"y\""), "\"' @x,\"\"y\"\"\"");
 	assert_string_equal(escaped(mt_out_csv_cell, "\t=1\n"), "\\x09=1\\x0a");
-	assert_string_equal(escaped(mt_out_json_string, "\"\\</\n\xff"), "\"\\\"\\\\\\u003c/\\u000a\\ufffd\"");
+	assert_string_equal(escaped(mt_out_json_string, "\"\\</\n\xff"),
+			    "\"\\\"\\\\\\u003c/\\u000a\\ufffd\"");
 	assert_string_equal(escaped(mt_out_html, "<a b='&'>"), "&lt;a b=&#39;&amp;&#39;&gt;");
 }
 
@@ -148,7 +153,8 @@ static void quantities(void **state)
 	assert_true(mt_parse_u64("010", &number) && number == 10);
 	assert_false(mt_parse_u64("18446744073709551616", &number));
 	for (size_t i = 0; i < MT_COUNT(bad); i++)
-		assert_false(mt_parse_ns(bad[i], &ns) || mt_parse_bytes(bad[i], &number) || mt_parse_u64(bad[i], &number));
+		assert_false(mt_parse_ns(bad[i], &ns) || mt_parse_bytes(bad[i], &number) ||
+			     mt_parse_u64(bad[i], &number));
 	assert_string_equal(mt_show_ns(1250).text, "1.25 us");
 	assert_string_equal(mt_show_bytes(65536).text, "64 KiB");
 	assert_string_equal(mt_show_count(1048576).text, "1,048,576");
@@ -157,9 +163,12 @@ static void quantities(void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(digits_are_printf_s),	 cmocka_unit_test(crc32c),
-		cmocka_unit_test(map_is_an_array),	 cmocka_unit_test(heap_sorts),
-		cmocka_unit_test(percentiles_are_close), cmocka_unit_test(input_text_stays_text),
+		cmocka_unit_test(digits_are_printf_s),
+		cmocka_unit_test(crc32c),
+		cmocka_unit_test(map_is_an_array),
+		cmocka_unit_test(heap_sorts),
+		cmocka_unit_test(percentiles_are_close),
+		cmocka_unit_test(input_text_stays_text),
 		cmocka_unit_test(quantities),
 	};
 

@@ -35,7 +35,8 @@ static void add_pointer(uint32_t length)
 static void add_remote(void)
 {
 	*(struct mlx5_wqe_raddr_seg *)segment(16) =
-		(struct mlx5_wqe_raddr_seg){ .raddr = htobe64(0x7f0012345678), .rkey = htobe32(0x80000001) };
+		(struct mlx5_wqe_raddr_seg){ .raddr = htobe64(0x7f0012345678),
+					     .rkey = htobe32(0x80000001) };
 }
 
 static void add_inline(uint32_t length)
@@ -48,23 +49,24 @@ static void add_inline(uint32_t length)
 
 static void add_address(uint64_t key)
 {
-	mlx5dv_set_dgram_seg(segment(48), key, 0x77 | MLX5_EXTENDED_UD_AV, 1, 0, 0, 9, (uint8_t[6]){ 0 }, 0, 0, 0,
-			     (uint8_t[16]){ 0 });
+	mlx5dv_set_dgram_seg(segment(48), key, 0x77 | MLX5_EXTENDED_UD_AV, 1, 0, 0, 9,
+			     (uint8_t[6]){ 0 }, 0, 0, 0, (uint8_t[16]){ 0 });
 	mt_put_be64(wqe.bytes + 16, key);
 	mt_put_be32(wqe.bytes + 24, 0x77 | MLX5_EXTENDED_UD_AV);
 }
 
 static void end(uint8_t opcode, enum mt_qp_type type)
 {
-	mlx5dv_set_ctrl_seg((void *)wqe.bytes, 7, opcode, wqe.bytes[0], 0x99, 0, (uint8_t)(wqe.size / 16), 0,
-			    htobe32(0x5a5a5a5a));
+	mlx5dv_set_ctrl_seg((void *)wqe.bytes, 7, opcode, wqe.bytes[0], 0x99, 0,
+			    (uint8_t)(wqe.size / 16), 0, htobe32(0x5a5a5a5a));
 	mt_send_wqe_decode(wqe.bytes, wqe.size, type, &wqe.work, &wqe.layout);
 }
 
 static void expect(enum mt_qp_type type, uint64_t length, uint16_t sges)
 {
 	assert_int_equal(wqe.work.qp_type, type);
-	assert_int_equal(wqe.work.traits & (MT_WQE_HAS_LENGTH | MT_WQE_MALFORMED), MT_WQE_HAS_LENGTH);
+	assert_int_equal(wqe.work.traits & (MT_WQE_HAS_LENGTH | MT_WQE_MALFORMED),
+			 MT_WQE_HAS_LENGTH);
 	assert_int_equal(wqe.work.length, length);
 	assert_int_equal(wqe.work.sge_count, sges);
 }
@@ -143,8 +145,9 @@ static void address_vectors(void **state)
 /* The first is from a NIC's log in a public bug report, where it is a send of 554 bytes. */
 static void ethernet(void **state)
 {
-	static const uint32_t real[] = { 0x0000000a, 0x00115003, 0x00000008, 0, 0, 0xc0000000,
-					 0,	     0,		 0x0000022a, 0x00008a0b, 0x00007fc5, 0x9a5b2000 };
+	static const uint32_t real[] = { 0x0000000a, 0x00115003, 0x00000008, 0,
+					 0,	     0xc0000000, 0,	     0,
+					 0x0000022a, 0x00008a0b, 0x00007fc5, 0x9a5b2000 };
 	uint8_t header[18];
 
 	(void)state;
@@ -178,7 +181,8 @@ static void xrc_atomics_and_copies(void **state)
 	add_pointer(8);
 	end(MLX5_OPCODE_ATOMIC_FA, MT_QP_UNKNOWN);
 	expect(MT_QP_RC, 8, 1);
-	assert_int_equal(wqe.work.traits & (MT_WQE_HAS_OPERANDS | MT_WQE_HAS_COMPARE), MT_WQE_HAS_OPERANDS);
+	assert_int_equal(wqe.work.traits & (MT_WQE_HAS_OPERANDS | MT_WQE_HAS_COMPARE),
+			 MT_WQE_HAS_OPERANDS);
 
 	begin();
 	wqe.bytes[0] = 1;
@@ -221,9 +225,12 @@ static void any_bytes_stay_within_the_wqe(void **state)
 		mt_send_wqe_decode(bytes, size, type, &wqe.work, &wqe.layout);
 		for (const struct mt_field *field = mt_wqe_fields; field->name; field++)
 			if (wqe.layout.at[field->segment] != MT_NO_SEGMENT)
-				assert_in_range(wqe.layout.at[field->segment] + field->at + field->bytes, 1, size);
+				assert_in_range(wqe.layout.at[field->segment] + field->at +
+							field->bytes,
+						1, size);
 		if (wqe.work.sge_count)
-			assert_in_range(wqe.layout.at[MT_SEG_POINTER] + 16 * wqe.work.sge_count, 32, size);
+			assert_in_range(wqe.layout.at[MT_SEG_POINTER] + 16 * wqe.work.sge_count, 32,
+					size);
 		mt_wqe_zero_payload(bytes, size, type);
 		free(bytes);
 	}
@@ -252,7 +259,8 @@ static void what_a_cqe_holds(void **state)
 	assert_true(cqe_traits(MLX5_CQE_RESP_SEND, 2, 0) & MT_CQE_HAS_HEADERS);
 	assert_false(cqe_traits(MLX5_CQE_RESP_SEND, 1, 0) & MT_CQE_HAS_HEADERS);
 	assert_false(cqe_traits(MLX5_CQE_RESIZE_CQ, 0, 0) & MT_CQE_HAS_QUEUE);
-	assert_false(cqe_traits(MLX5_CQE_SIG_ERR, 0, 0) & (MT_CQE_HAS_QUEUE | MT_CQE_HAS_TIMESTAMP));
+	assert_false(cqe_traits(MLX5_CQE_SIG_ERR, 0, 0) &
+		     (MT_CQE_HAS_QUEUE | MT_CQE_HAS_TIMESTAMP));
 	for (uint8_t opcode = 0; opcode <= MLX5_CQE_INVALID; opcode++)
 		assert_int_equal(cqe_traits(opcode, 3, 0), 0);
 }

@@ -15,12 +15,12 @@ static const struct mt_field *find(const struct mt_field *field, const char *nam
 }
 
 /* The field is the member, less its first skip bytes. */
-#define CHECK(fields, name, type, member, base, skip)                                          \
-	do {                                                                                   \
-		const struct mt_field *field = find(fields, name);                             \
-                                                                                               \
-		assert_int_equal(field->at + (base), offsetof(struct type, member) + (skip));  \
-		assert_int_equal(field->bytes, sizeof(((struct type *)0)->member) - (skip));   \
+#define CHECK(fields, name, type, member, base, skip) \
+	do { \
+		const struct mt_field *field = find(fields, name); \
+\
+		assert_int_equal(field->at + (base), offsetof(struct type, member) + (skip)); \
+		assert_int_equal(field->bytes, sizeof(((struct type *)0)->member) - (skip)); \
 	} while (0)
 #define CQE(member) CHECK(mt_cqe_fields, #member, mlx5_cqe64, member, 0, 0)
 #define WQE(type, member) CHECK(mt_wqe_fields, #member, type, member, 0, 0)
@@ -102,7 +102,8 @@ static void bit_fields(void **state)
 
 	(void)state;
 	mlx5dv_set_ctrl_seg(&ctrl, 0xbeef, MLX5_OPCODE_RDMA_READ, 0x5a, 0xabcdef,
-			    MLX5_WQE_CTRL_CQ_UPDATE | MLX5_WQE_CTRL_SOLICITED | MLX5_WQE_CTRL_FENCE, 37, 0, 0);
+			    MLX5_WQE_CTRL_CQ_UPDATE | MLX5_WQE_CTRL_SOLICITED | MLX5_WQE_CTRL_FENCE,
+			    37, 0, 0);
 	assert_int_equal(get(mt_wqe_fields, "wqe_index", &ctrl), 0xbeef);
 	assert_int_equal(get(mt_wqe_fields, "opcode", &ctrl), MLX5_OPCODE_RDMA_READ);
 	assert_int_equal(get(mt_wqe_fields, "opmod", &ctrl), 0x5a);
@@ -138,7 +139,8 @@ static void setting_a_field_changes_only_it(void **state)
 }
 
 #define OP(name) assert_string_equal(mt_op_name((enum mt_op)MLX5_OPCODE_##name), #name)
-#define CQE_OPCODE(name) assert_string_equal(mt_cqe_opcode_name((enum mt_cqe_opcode)MLX5_CQE_##name), #name)
+#define CQE_OPCODE(name) \
+	assert_string_equal(mt_cqe_opcode_name((enum mt_cqe_opcode)MLX5_CQE_##name), #name)
 
 static void opcode_names(void **state)
 {
@@ -180,10 +182,11 @@ static void opcode_names(void **state)
 	assert_int_equal(mt_op_from_verbs(IBV_WR_TSO), MLX5_OPCODE_TSO);
 }
 
-#define SYNDROME(syndrome, status)                                                               \
-	do {                                                                                     \
-		assert_int_equal(mt_status_from_syndrome(MLX5_CQE_SYNDROME_##syndrome), IBV_WC_##status); \
-		assert_string_equal(mt_status_name(IBV_WC_##status), #status);                   \
+#define SYNDROME(syndrome, status) \
+	do { \
+		assert_int_equal(mt_status_from_syndrome(MLX5_CQE_SYNDROME_##syndrome), \
+				 IBV_WC_##status); \
+		assert_string_equal(mt_status_name(IBV_WC_##status), #status); \
 	} while (0)
 
 static void statuses(void **state)

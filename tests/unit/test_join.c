@@ -4,7 +4,11 @@
 #include "analyze/join.h"
 #include "tests/unit/lib/unit.h"
 
-enum { QPN = 0x11, CQN = 0x22, SRQN = 0x33 };
+enum {
+	QPN = 0x11,
+	CQN = 0x22,
+	SRQN = 0x33
+};
 
 #define EPOCH_NS (INT64_C(1700000000) * MT_NS_PER_S)
 
@@ -54,7 +58,8 @@ static int tear_down(void **state)
 	return 0;
 }
 
-static void push(enum mt_kind kind, uint32_t number, uint64_t position, const void *data, size_t size)
+static void push(enum mt_kind kind, uint32_t number, uint64_t position, const void *data,
+		 size_t size)
 {
 	const struct mt_record record = {
 		.origin = &scene.origin,
@@ -111,8 +116,13 @@ static void poll_cqe(uint8_t opcode, uint32_t counter, uint64_t timestamp)
 
 static void describe_qp(enum mt_event event, uint32_t srqn)
 {
-	const struct mt_qp_data qp = { .site.event = event, .type = MT_QP_RC, .state = IBV_QPS_RTS, .send_cqn = CQN,
-				       .recv_cqn = CQN, .srqn = srqn, .peer_qpn = MT_NO_NUMBER };
+	const struct mt_qp_data qp = { .site.event = event,
+				       .type = MT_QP_RC,
+				       .state = IBV_QPS_RTS,
+				       .send_cqn = CQN,
+				       .recv_cqn = CQN,
+				       .srqn = srqn,
+				       .peer_qpn = MT_NO_NUMBER };
 
 	push(MT_QP, QPN, 0, &qp, sizeof(qp));
 }
@@ -224,7 +234,8 @@ static void a_number_used_again_is_another_queue(void **state)
 	describe_qp(MT_CREATE, MT_NO_NUMBER);
 	post_send(0, 2, true);
 	poll_cqe(MLX5_CQE_REQ, 0, 0);
-	assert_ptr_not_equal(expect(0, 0, MT_OUTSTANDING)->queue, expect(1, 0, MT_COMPLETED)->queue);
+	assert_ptr_not_equal(expect(0, 0, MT_OUTSTANDING)->queue,
+			     expect(1, 0, MT_COMPLETED)->queue);
 	assert_int_equal(expect(1, 0, MT_COMPLETED)->work.length, 20);
 }
 
@@ -281,7 +292,9 @@ static void samples_tie_the_clocks_and_show_drift(void **state)
 {
 	(void)state;
 	for (scene.now_ns = 0; scene.now_ns <= MT_NS_PER_S; scene.now_ns += 100 * MT_NS_PER_MS) {
-		const struct mt_clock_data sample = { .ticks = ticks_at(scene.now_ns), .khz = 156250, .error_ns = 50 };
+		const struct mt_clock_data sample = { .ticks = ticks_at(scene.now_ns),
+						      .khz = 156250,
+						      .error_ns = 50 };
 
 		push(MT_CLOCK, MT_NO_NUMBER, 0, &sample, sizeof(sample));
 	}
@@ -301,11 +314,16 @@ static void samples_tie_the_clocks_and_show_drift(void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		TEST(indices_count_blocks_and_wrap),	    TEST(an_unsignaled_request_has_no_latency),
-		TEST(an_unsignaled_request_can_fail),	    TEST(a_log_shows_an_abort_by_its_indices),
-		TEST(a_long_gap_joins_nothing_across_it),   TEST(a_short_gap_costs_only_what_it_hides),
-		TEST(a_number_used_again_is_another_queue), TEST(receives_complete_in_any_order),
-		TEST(an_srq_counter_is_a_slot),		    TEST(verbs_records_join_by_wr_id),
+		TEST(indices_count_blocks_and_wrap),
+		TEST(an_unsignaled_request_has_no_latency),
+		TEST(an_unsignaled_request_can_fail),
+		TEST(a_log_shows_an_abort_by_its_indices),
+		TEST(a_long_gap_joins_nothing_across_it),
+		TEST(a_short_gap_costs_only_what_it_hides),
+		TEST(a_number_used_again_is_another_queue),
+		TEST(receives_complete_in_any_order),
+		TEST(an_srq_counter_is_a_slot),
+		TEST(verbs_records_join_by_wr_id),
 		TEST(samples_tie_the_clocks_and_show_drift),
 	};
 

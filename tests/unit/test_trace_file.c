@@ -1,4 +1,5 @@
-/* Seeded properties of the file: records survive it, and damage costs only the blocks that it hits. */
+/* Seeded properties of the file: records survive it, and damage costs only the blocks that it hits.
+ */
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -27,18 +28,23 @@ struct reading {
 static uint64_t digest(const struct mt_record *record)
 {
 	const uint64_t words[] = {
-		record->host_ns, record->wr_id, record->position, record->number, record->generation,
-		record->tid,	 record->flags, record->kind,	  record->qp_type,
-		mt_hash(record->origin, offsetof(struct mt_origin, index), 0),
+		record->host_ns,    record->wr_id,
+		record->position,   record->number,
+		record->generation, record->tid,
+		record->flags,	    record->kind,
+		record->qp_type,    mt_hash(record->origin, offsetof(struct mt_origin, index), 0),
 	};
 
 	return mt_hash(record->data, record->size, mt_hash(words, sizeof(words), 0));
 }
 
 /* queues sets how many streams there are; 0 gives wholly random records. */
-static void make_record(struct file *file, uint64_t *seed, uint32_t queues, uint8_t *data, struct mt_record *record)
+static void make_record(struct file *file, uint64_t *seed, uint32_t queues, uint8_t *data,
+			struct mt_record *record)
 {
-	struct mt_origin like = { .host = "node", .pid = unit_random(seed) % 3, .rank = -1, .method = MT_BY_RINGS };
+	struct mt_origin like = {
+		.host = "node", .pid = unit_random(seed) % 3, .rank = -1, .method = MT_BY_RINGS
+	};
 	const uint64_t noise = queues ? 0xff : UINT64_MAX;
 	struct mt_error err;
 
@@ -47,7 +53,8 @@ static void make_record(struct file *file, uint64_t *seed, uint32_t queues, uint
 	do {
 		const uint64_t size_max = unit_random(seed) % 50 ? 200 : MT_RECORD_BYTES_MAX;
 
-		record->kind = (uint8_t)(unit_random(seed) % (queues || *seed & 16 ? MT_RECV_WQE : MT_KIND_COUNT));
+		record->kind = (uint8_t)(unit_random(seed) %
+					 (queues || *seed & 16 ? MT_RECV_WQE : MT_KIND_COUNT));
 		record->size = (uint32_t)(queues ? 64 : unit_random(seed) % (size_max + 1));
 		record->size &= record->kind <= MT_SEND_WQE ? ~15U : ~0U;
 	} while (!mt_record_size_ok(record->kind, record->size));
@@ -64,7 +71,8 @@ static void make_record(struct file *file, uint64_t *seed, uint32_t queues, uint
 }
 
 /* A block ends after every flush_every records, unless that is 0. */
-static void write_file(struct file *file, uint64_t seed, size_t count, uint32_t queues, size_t flush_every)
+static void write_file(struct file *file, uint64_t seed, size_t count, uint32_t queues,
+		       size_t flush_every)
 {
 	const int fd = memfd_create("trace", 0);
 	struct mt_writer *writer;
@@ -116,7 +124,8 @@ static const struct reading *read_bytes(struct file *file, const uint8_t *bytes,
 	while ((reading.ret = source->next(source, &record, &reading.err)) == 1) {
 		if (record->flags & MT_FOUND_NOW) {
 			reading.losses++;
-			reading.lost_records += mt_le64(record->data + offsetof(struct mt_loss_data, entries));
+			reading.lost_records +=
+				mt_le64(record->data + offsetof(struct mt_loss_data, entries));
 		} else {
 			*mt_vec_push(&reading.digests) = digest(record);
 		}
@@ -127,12 +136,14 @@ static const struct reading *read_bytes(struct file *file, const uint8_t *bytes,
 }
 
 /* All the file's records, but for count of them from first on. */
-static void expect_all_but(const struct file *file, const struct reading *reading, size_t first, size_t count)
+static void expect_all_but(const struct file *file, const struct reading *reading, size_t first,
+			   size_t count)
 {
 	assert_int_equal(reading->ret, 0);
 	assert_int_equal(reading->digests.count, file->digests.count - count);
 	for (size_t i = 0; i < reading->digests.count; i++)
-		assert_int_equal(reading->digests.items[i], file->digests.items[i < first ? i : i + count]);
+		assert_int_equal(reading->digests.items[i],
+				 file->digests.items[i < first ? i : i + count]);
 }
 
 static void any_records_survive(void **state)
@@ -140,7 +151,8 @@ static void any_records_survive(void **state)
 	static const struct {
 		size_t count;
 		uint32_t queues;
-	} shapes[] = { { 0, 0 }, { 1, 0 }, { 33, 1 }, { 3000, 0 }, { 60000, 0 }, { 140000, 2 }, { 70000, 10000 } };
+	} shapes[] = { { 0, 0 },     { 1, 0 },	    { 33, 1 },	     { 3000, 0 },
+		       { 60000, 0 }, { 140000, 2 }, { 70000, 10000 } };
 
 	(void)state;
 	for (size_t i = 0; i < MT_COUNT(shapes); i++) {
@@ -171,7 +183,10 @@ static void portable_code_gives_the_same_bytes(void **state)
 	free_file(&portable);
 }
 
-enum { BLOCKS = 4, PER_BLOCK = 12 };
+enum {
+	BLOCKS = 4,
+	PER_BLOCK = 12
+};
 
 /* BLOCKS for the end block. */
 static size_t block_at(const struct file *file, size_t offset)
@@ -199,10 +214,12 @@ static void a_cut_at_any_byte(void **state)
 	free_file(&file);
 }
 
-static void expect_one_block_lost(const struct file *file, const struct reading *reading, size_t offset)
+static void expect_one_block_lost(const struct file *file, const struct reading *reading,
+				  size_t offset)
 {
 	const size_t block = block_at(file, offset);
-	const size_t lost = offset < sizeof(struct mt_file_header) || block == BLOCKS ? 0 : PER_BLOCK;
+	const size_t lost =
+		offset < sizeof(struct mt_file_header) || block == BLOCKS ? 0 : PER_BLOCK;
 
 	expect_all_but(file, reading, block * PER_BLOCK, lost);
 	assert_int_equal(reading->losses, 1);
