@@ -340,7 +340,7 @@ void mt_print_summary(struct mt_out *out, const struct mt_summary *summary, bool
 	if (mt_summary_incomplete(summary))
 		mt_out_str(
 			out,
-			"Incomplete: entries are lost or unreadable, so counts and rates are too low.\n\n");
+			"Incomplete: entries are lost or unreadable, so counts and rates may be too low.\n\n");
 	if (!total->requests)
 		mt_out_str(out, "No requests.\n");
 	for (size_t i = 0; i < MT_DIRECTION_COUNT; i++)
