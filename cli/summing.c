@@ -97,7 +97,7 @@ static int feed(struct mt_inputs *inputs, struct mt_summary *summary, const stru
 	return ret;
 }
 
-int cli_summarize(struct mt_inputs *inputs, bool as_original, const struct cli_guest *guest,
+int cli_summarize(struct mt_inputs *inputs, bool to_compare, const struct cli_guest *guest,
 		  struct mt_summary **result, struct mt_error *err)
 {
 	static const struct cli_guest nobody;
@@ -106,7 +106,7 @@ int cli_summarize(struct mt_inputs *inputs, bool as_original, const struct cli_g
 
 	if (ret)
 		return ret;
-	summary->as_original = as_original;
+	summary->to_compare = to_compare;
 	ret = feed(inputs, summary, guest ? guest : &nobody, err);
 	if (ret)
 		mt_summary_free(summary);

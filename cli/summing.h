@@ -18,8 +18,8 @@ struct cli_guest {
 	int (*end)(void *arg, const struct mt_join *join, struct mt_error *err);
 };
 
-/* guest may be NULL. For as_original see struct mt_summary. */
-int cli_summarize(struct mt_inputs *inputs, bool as_original, const struct cli_guest *guest,
+/* guest may be NULL. For to_compare see struct mt_summary. */
+int cli_summarize(struct mt_inputs *inputs, bool to_compare, const struct cli_guest *guest,
 		  struct mt_summary **summary, struct mt_error *err);
 
 /* All zero is empty. The last two are the first run's. */

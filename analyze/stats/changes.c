@@ -155,6 +155,14 @@ static bool next_size_pair(struct mt_rows *base, struct mt_rows *next, struct mt
 	return true;
 }
 
+/* Two rows of one class share a line if both are ranges, or both have the same one length. */
+static bool reads_alike(const struct mt_row *a, const struct mt_row *b)
+{
+	if (a->min_bytes < a->max_bytes && b->min_bytes < b->max_bytes)
+		return true;
+	return a->min_bytes == b->min_bytes && a->max_bytes == b->max_bytes;
+}
+
 static bool change_sizes(struct mt_comparison *comparison, enum mt_direction of_base,
 			 enum mt_direction of_next)
 {
@@ -166,8 +174,7 @@ static bool change_sizes(struct mt_comparison *comparison, enum mt_direction of_
 	bool ok = true;
 
 	while (ok && next_size_pair(&base, &next, &pair)) {
-		if (pair.base && pair.next && pair.base->min_bytes == pair.next->min_bytes &&
-		    pair.base->max_bytes == pair.next->max_bytes) {
+		if (pair.base && pair.next && reads_alike(pair.base, pair.next)) {
 			ok = add_count(list, pair.base->requests, pair.next->requests, "%s%s",
 				       mt_row_label(pair.base, false).text, verb);
 			continue;

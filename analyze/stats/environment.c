@@ -15,7 +15,6 @@ struct reading {
 static bool add_value(struct mt_fact *fact, const char *value)
 {
 	uint32_t at = 0;
-	char *copy;
 
 	while (at < fact->count && strcmp(fact->values[at], value) < 0)
 		at++;
@@ -24,16 +23,12 @@ static bool add_value(struct mt_fact *fact, const char *value)
 	fact->more |= fact->count == MT_FACT_VALUES_MAX;
 	if (at == MT_FACT_VALUES_MAX)
 		return true;
-	copy = strdup(value);
-	if (!copy)
-		return false;
 	/* The least values stay, so the order of the records makes no difference. */
 	if (fact->count == MT_FACT_VALUES_MAX)
 		free(fact->values[--fact->count]);
-	for (uint32_t i = fact->count++; i > at; i--)
-		fact->values[i] = fact->values[i - 1];
-	fact->values[at] = copy;
-	return true;
+	memmove(&fact->values[at + 1], &fact->values[at], (fact->count++ - at) * sizeof(char *));
+	fact->values[at] = strdup(value);
+	return fact->values[at];
 }
 
 static bool add_fact(struct mt_environment *environment, const char *name, const char *value)

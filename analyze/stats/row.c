@@ -303,8 +303,9 @@ struct mt_row_label mt_row_size_label(const struct mt_row *row)
 	if (row->min_bytes == row->max_bytes)
 		snprintf(label.text, sizeof(label.text), "%s", show_size(row->min_bytes).text);
 	else
-		snprintf(label.text, sizeof(label.text), "%s to %s", show_size(row->min_bytes).text,
-			 show_size(row->max_bytes).text);
+		snprintf(label.text, sizeof(label.text), "%s to %s",
+			 mt_show_bytes((double)row->min_bytes).text,
+			 mt_show_bytes((double)row->max_bytes).text);
 	return label;
 }
 
@@ -324,7 +325,7 @@ struct mt_row_label mt_row_label(const struct mt_row *row, bool where)
 		origin = mt_origin_label(row->origin);
 	if (row->generation)
 		snprintf(life, sizeof(life), " #%u", row->generation + 1);
-	snprintf(label.text, sizeof(label.text), "%s%sQP %#x%s", origin.text,
+	snprintf(label.text, sizeof(label.text), "%s%sQP 0x%x%s", origin.text,
 		 *origin.text ? " " : "", row->qpn, life);
 	return label;
 }

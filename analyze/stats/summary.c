@@ -168,7 +168,7 @@ static int on_entry(void *arg, const struct mt_entry *entry, struct mt_error *er
 static bool is_marked(const struct mt_summary *summary, const struct mt_request *request,
 		      enum mt_replay_mark mark)
 {
-	return summary->as_original &&
+	return summary->to_compare &&
 	       !summary->gathering->own_wr_ids[request->queue->origin->index] &&
 	       mt_replay_marks(request->posting) & mark;
 }

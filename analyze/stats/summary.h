@@ -45,8 +45,11 @@ struct mt_shape_of_work;
 
 /* Read it after mt_summary_finish(). It then needs neither the join nor the inputs. */
 struct mt_summary {
-	/* Set it before the first record, to leave out what a replay added to its original. */
-	bool as_original;
+	/*
+	 * Set it before the first record, for one side of a comparison. What a replay added to its
+	 * original is then left out, and so that two summaries fit in memory there are no groups.
+	 */
+	bool to_compare;
 
 	struct mt_row totals[MT_DIRECTION_COUNT];
 	/* Each is sorted by direction first. */

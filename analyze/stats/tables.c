@@ -1,7 +1,7 @@
 /* A request is added to two rows only: its size's and its group's. All others are sums of those. */
 #include "analyze/stats/tables.h"
 
-#define BUCKETS_MAX ((48U << 20) / sizeof(uint64_t))
+#define BUCKETS_MAX ((32U << 20) / sizeof(uint64_t))
 
 struct key {
 	const struct mt_queue *queue; /* NULL for any */
@@ -83,7 +83,9 @@ static bool coarsen_rows(struct mt_tables *tables, const struct mt_rows *rows)
 
 static bool keep_to_budget(struct mt_tables *tables)
 {
-	if (mt_likely(tables->bucket_count <= BUCKETS_MAX) || tables->coarse == MT_HIST_COARSE_MAX)
+	const size_t budget = tables->summary->to_compare ? BUCKETS_MAX / 2 : BUCKETS_MAX;
+
+	if (mt_likely(tables->bucket_count <= budget) || tables->coarse == MT_HIST_COARSE_MAX)
 		return true;
 	tables->coarse++;
 	tables->bucket_count = 0;
@@ -145,7 +147,7 @@ static bool find_narrow_row(struct mt_tables *tables, const struct key *key, str
 		*row = new_row(tables, &tables->qps, &summary->qps, &qp_key);
 	if (!*row || (summary->groups.count == MT_GROUP_ROWS_MAX && !give_up_groups(tables)))
 		return false;
-	if (!summary->groups_cut)
+	if (!summary->groups_cut && !summary->to_compare)
 		*row = new_row(tables, &tables->groups, &summary->groups, key);
 	return *row;
 }

@@ -1,5 +1,6 @@
 """stats and diff. Timing verdicts rest on made-up captures, whose times no load can change."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -7,7 +8,6 @@ import packets
 from harness import MLX5TRACE, PROGRAMS, REFERENCE, Case, needs_reference, read_tsv
 from perftest import run_pair
 
-WRITE_ONLY = 0x0a
 NAK_SEQUENCE = 0x60
 
 
@@ -18,11 +18,11 @@ class StatsCase(Case):
         sent = []
         for psn in range(count):
             at_us = start_us + psn * period_us
-            write = packets.Packet(at_us, WRITE_ONLY, psn, 1000, packets.reth(1000), qpn)
+            write = packets.Packet(at_us, packets.WRITE_ONLY, psn, 1000, packets.reth(1000), qpn)
             sent.append(write)
             if nak and psn == count // 2:
                 sent += [packets.ack(at_us + 1, psn, NAK_SEQUENCE, qpn + 1),
-                         packets.Packet(at_us + 2, WRITE_ONLY, psn, 1000, write.headers, qpn)]
+                         replace(write, time_us=at_us + 2)]
             sent.append(packets.ack(at_us + ack_us, psn, qpn=qpn + 1))
         (self.tmp / name).parent.mkdir(exist_ok=True)
         return self.write(name, packets.pcap(packets.framed(sent)))
@@ -69,10 +69,11 @@ class Stats(StatsCase):
         for row in read_tsv(REFERENCE / "debug-logs/expected.tsv"):
             if row["state"] != "whole" or row["file"] == "wr_abort.log":
                 continue
-            result = self.json("stats", REFERENCE / "debug-logs" / row["file"], "--clock-khz", 10**6)
-            sizes = [size for size in result["sizes"] if size["signaled"] is not None]
-            self.assertCountEqual([f"{s['opcode']}:{s['max_bytes']}:{s['requests']}" for s in sizes],
-                                  row["wqes (opcode:bytes:count)"].split())
+            log = REFERENCE / "debug-logs" / row["file"]
+            result = self.json("stats", log, "--clock-khz", 10**6)
+            posted = [f"{size['opcode']}:{size['max_bytes']}:{size['requests']}"
+                      for size in result["sizes"] if size["signaled"] is not None]
+            self.assertCountEqual(posted, row["wqes (opcode:bytes:count)"].split())
             for key in ("post_to_nic", "nic_to_poll", "post_to_poll", "post_to_post"):
                 self.assertIsNone(result["total"][key])
 

@@ -92,9 +92,10 @@ static void addresses_keep_offsets_and_alignment(void **state)
 static void no_private_member_survives(void **state)
 {
 	(void)state;
-	for (uint8_t kind = MT_VERBS_SEND; kind < MT_KIND_COUNT; kind++) {
+	for (uint32_t kind = MT_VERBS_SEND; kind < MT_KIND_COUNT; kind++) {
 		const struct mt_schema *schema = mt_schema_of(kind);
-		const struct mt_record like = { .kind = kind, .wr_id = 0x5151515151515151 };
+		const struct mt_record like = { .kind = (uint8_t)kind,
+						.wr_id = 0x5151515151515151 };
 		const struct mt_record *scrubbed;
 		uint8_t data[MT_RECORD_BYTES_MAX];
 

@@ -105,8 +105,8 @@ static void many_qps_and_sizes_stay_within_the_budget(void **state)
 		for (size_t j = 0; j < MT_INTERVAL_COUNT; j++)
 			buckets += row->intervals[j].used;
 	}
-	assert_true(summary->groups_cut && summary->qp_percentile_error > 0.005);
-	assert_in_range(buckets * sizeof(uint64_t), 0, 48 << 20);
+	assert_true(summary->qp_percentile_error > 0.005);
+	assert_in_range(buckets * sizeof(uint64_t), 0, 16 << 20);
 	assert_in_range(summary->sizes.count, 10, 22);
 	assert_near(mt_hist_percentile(all, 50), 50e6, 0.01);
 	assert_string_equal(mt_nearest_perftest(summary).text, "");

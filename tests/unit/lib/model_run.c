@@ -168,7 +168,7 @@ struct mt_summary *model_summary(struct model_run run)
 	struct mt_error err;
 
 	check(mt_summary_new(&options, &summary, &err), &err);
-	summary->as_original = true;
+	summary->to_compare = true;
 	hooks = mt_summary_hooks(summary);
 	check(mt_join_new(&options, &hooks, &player.join, &err), &err);
 	push_objects(&player);

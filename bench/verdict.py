@@ -1,0 +1,77 @@
+#!/usr/bin/env python3
+"""How often `diff` is wrong, on the software device.
+
+Each round records a program at 20 Gb/s, replays that in dependent mode at 20 and at 10 Gb/s, and
+compares the recording with each replay. Run it after `make test-build`.
+"""
+
+import argparse
+import collections
+import sys
+from pathlib import Path
+from typing import Any, Iterator
+
+sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))
+from harness import MLX5TRACE, PROGRAMS, Case  # noqa: E402
+from perftest import run_pair  # noqa: E402
+
+WORKLOADS = {
+    "write": ["ib_write_bw", "-s", 65536, "-n", 5000],
+    "read-4qp": ["ib_read_bw", "-s", 16384, "-n", 2000, "-q", 4],
+    "send-lat": ["ib_send_lat", "-s", 65536, "-n", 1000],
+    "mixed": [PROGRAMS / "streams", 4, 300],
+}
+EXPECTED = {"shape": 0, "same link": 0, "half the link": 1}
+
+
+def record(case: Case, command: list[Any]) -> None:
+    link = ["--gbps", 20, "--"]
+    recorder = [MLX5TRACE, "record", "--sim", "-o", "base", *link]
+    if isinstance(command[0], Path):
+        case.finish(case.spawn(*recorder, *command))
+    else:
+        run_pair(case, *command, server=[MLX5TRACE, "sim", *link], client=recorder)
+
+
+def one_round(case: Case, command: list[Any]) -> Iterator[tuple[str, Any]]:
+    """Each check's name, and what diff did."""
+    record(case, command)
+    for name, gbps in (("same link", 20), ("half the link", 10)):
+        case.mt("replay", "base", "--sim", "--gbps", gbps, "--mode", "dependent", "-o", gbps)
+        yield name, case.mt("diff", "base", gbps, status=None)
+    yield "shape", case.mt("diff", "--shape", "base", 20, status=None)
+
+
+def measure(command: list[Any], runs: int, verbose: bool) -> collections.Counter:
+    """How often each check gave each exit status."""
+    statuses: collections.Counter = collections.Counter()
+    for _ in range(runs):
+        case = Case()
+        case.setUp()
+        try:
+            for name, done in one_round(case, command):
+                statuses[name, done.returncode] += 1
+                if verbose and done.returncode != EXPECTED[name]:
+                    print(f"--- {name}\n{done.stdout}{done.stderr}", file=sys.stderr)
+        finally:
+            case.doCleanups()
+    return statuses
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--runs", type=int, default=20)
+    parser.add_argument("--workload", action="append", choices=WORKLOADS)
+    parser.add_argument("--verbose", action="store_true", help="show each unexpected verdict")
+    args = parser.parse_args()
+    print("| Workload | Check | Right | Wrong | Cannot tell |\n|---|---|---|---|---|")
+    for workload in args.workload or WORKLOADS:
+        statuses = measure(WORKLOADS[workload], args.runs, args.verbose)
+        for name, expected in EXPECTED.items():
+            right, unsure = statuses[name, expected], statuses[name, 3]
+            print(f"| {workload} | {name} | {right} | {args.runs - right - unsure} | {unsure} |",
+                  flush=True)
+
+
+if __name__ == "__main__":
+    main()
