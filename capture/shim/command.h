@@ -1,0 +1,57 @@
+/* A command on its way to the kernel, in one form whether it goes by write() or by ioctl(). */
+#ifndef MT_CAPTURE_SHIM_COMMAND_H
+#define MT_CAPTURE_SHIM_COMMAND_H
+
+#include <rdma/ib_user_verbs.h>
+#include <rdma/mlx5-abi.h>
+#include <rdma/rdma_user_ioctl_cmds.h>
+
+#include "trace/data.h"
+#include "trace/record.h"
+
+/* Things of which the trace can only say that they exist. */
+enum { SHIM_WORK_QUEUE = MT_KIND_COUNT, SHIM_DEVX_OBJECT };
+
+struct shim_command {
+	enum mt_event event;
+	uint8_t kind; /* MT_CQ, MT_QP, MT_SRQ, MT_MR or one of the above */
+	uint32_t handle; /* of what is changed or destroyed, or once answered, of what was made */
+	bool dmabuf, underlay;
+
+	/* What a command lacks is zero. The answers are there only once it has returned. */
+	union {
+		struct ib_uverbs_ex_create_cq create_cq;
+		struct ib_uverbs_ex_create_qp create_qp;
+		struct ib_uverbs_create_xsrq create_srq;
+		struct ib_uverbs_reg_mr reg_mr;
+		struct ib_uverbs_rereg_mr rereg_mr;
+		struct ib_uverbs_modify_qp modify_qp;
+		struct ib_uverbs_modify_srq modify_srq;
+		uint8_t bytes[sizeof(struct ib_uverbs_modify_qp)];
+	} in;
+	union {
+		struct ib_uverbs_create_cq_resp create_cq;
+		struct ib_uverbs_resize_cq_resp resize_cq;
+		struct ib_uverbs_create_qp_resp create_qp;
+		struct ib_uverbs_create_srq_resp create_srq;
+		struct ib_uverbs_reg_mr_resp reg_mr;
+		struct ib_uverbs_rereg_mr_resp rereg_mr;
+		uint8_t bytes[sizeof(struct ib_uverbs_create_qp_resp)];
+	} out;
+	/* The provider's part. These layouts hold only if it is mlx5. */
+	union {
+		struct mlx5_ib_create_cq create_cq;
+		struct mlx5_ib_resize_cq resize_cq;
+		struct mlx5_ib_create_qp create_qp;
+	} driver_in;
+	size_t driver_in_bytes;
+	uint32_t driver_number; /* a CQ's or an SRQ's */
+};
+
+/* Both return false for a command that is not about anything that is recorded. */
+bool shim_command_from_write(struct shim_command *command, const void *bytes, size_t size,
+			     bool answered);
+bool shim_command_from_ioctl(struct shim_command *command, const struct ib_uverbs_ioctl_hdr *header,
+			     bool answered);
+
+#endif

@@ -1,0 +1,325 @@
+#include "capture/shim/device.h"
+
+#include <arpa/inet.h>
+#include <dlfcn.h>
+#include <errno.h>
+
+#include "capture/shim/object.h"
+#include "capture/shim/site.h"
+#include "capture/shim/sysfs.h"
+#include "hw/cqe.h"
+
+/* Samples come quickly at first, so that short runs have several, and then about once a second. */
+#define CLOCK_FIRST_PERIOD_TICKS (UINT64_C(1) << 24)
+#define CLOCK_DOUBLINGS 6
+#define CLOCK_TRIES 3
+
+static _Atomic(struct shim_context *) contexts;
+static uint32_t context_count;
+static struct mt_device_name *devices[MT_DEVICES_MAX + 1];
+static bool counters_told[MT_DEVICES_MAX + 1][64];
+
+struct shim_context *shim_context_of_fd(int fd)
+{
+	struct shim_context *context = fd < 0 ? NULL : atomic_load(&contexts);
+
+	while (context && atomic_load_explicit(&context->fd, memory_order_acquire) != fd)
+		context = context->next;
+	return context;
+}
+
+struct shim_context *shim_context_of_async_fd(int fd)
+{
+	struct shim_context *context = fd < 0 ? NULL : atomic_load(&contexts);
+
+	while (context && atomic_load_explicit(&context->async_fd, memory_order_acquire) != fd)
+		context = context->next;
+	return context;
+}
+
+struct shim_context *shim_context_of_verbs(const struct ibv_context *verbs)
+{
+	struct shim_context *context = atomic_load(&contexts);
+
+	while (context && atomic_load_explicit(&context->verbs, memory_order_acquire) != verbs)
+		context = context->next;
+	return context;
+}
+
+static void announce_device(uint8_t device)
+{
+	shim_emit(MT_MESSAGE_DEVICE, shim_about_device(device), 0, 0, devices[device],
+		  sizeof(*devices[device]));
+}
+
+void shim_devices_announce(void)
+{
+	for (size_t device = 1; device <= MT_DEVICES_MAX && devices[device]; device++)
+		announce_device((uint8_t)device);
+}
+
+/* Returns 0 if there is no room for another. */
+static uint8_t device_of_node(const char *node)
+{
+	const char *root = getenv("SYSFS_PATH") ? getenv("SYSFS_PATH") : "/sys";
+	struct mt_device_name found = { 0 };
+
+	if (!mt_read_small(found.name, sizeof(found.name), "%s/class/infiniband_verbs/%s/ibdev",
+			   root, node))
+		mt_copy_text(found.name, sizeof(found.name), node);
+	snprintf(found.sysfs, sizeof(found.sysfs), "%.360s/class/infiniband/%s", root, found.name);
+	for (size_t device = 1; device <= MT_DEVICES_MAX; device++) {
+		if (!devices[device]) {
+			struct mt_device_name *copy = malloc(sizeof(*copy));
+
+			if (!copy)
+				return 0;
+			*copy = found;
+			devices[device] = copy;
+			announce_device((uint8_t)device);
+		}
+		if (strcmp(devices[device]->name, found.name) == 0)
+			return (uint8_t)device;
+	}
+	return 0;
+}
+
+static struct shim_context *unused_context(void)
+{
+	struct shim_context *context = atomic_load(&contexts);
+
+	while (context && atomic_load(&context->fd) != -1)
+		context = context->next;
+	if (context)
+		return context;
+	context = calloc(1, sizeof(*context));
+	if (context) {
+		context->fd = context->async_fd = -1;
+		context->next = atomic_load(&contexts);
+		atomic_store(&contexts, context);
+	}
+	return context;
+}
+
+struct shim_context *shim_context_open(int fd, const char *path)
+{
+	const char *node = strrchr(path, '/');
+
+	if (!node || strncmp(node + 1, "uverbs", 6) != 0 || !shim_attach())
+		return NULL;
+	if (!shim_self.producer.ring)
+		shim_thread_start();
+	shim_enter();
+
+	struct shim_context *context = shim_context_of_fd(fd);
+
+	if (context)
+		shim_context_close(context);
+
+	const uint8_t device = device_of_node(node + 1);
+
+	context = device ? unused_context() : NULL;
+	if (context) {
+		context->serial = context_count++;
+		context->device = shim_self.opened_device = device;
+		context->is_mlx5 = false;
+		context->clock_samples = 0;
+		context->ports_told = 0;
+		atomic_store(&context->fd, fd);
+	}
+	shim_leave();
+	return context;
+}
+
+void shim_context_close(struct shim_context *context)
+{
+	shim_enter();
+	shim_objects_check(context);
+	shim_objects_forget(context);
+	atomic_store(&context->verbs, NULL);
+	atomic_store(&context->async_fd, -1);
+	atomic_store(&context->fd, -1);
+	shim_leave();
+}
+
+/* The table of a context's newer operations, if it has one as large as ours needs. */
+#define EXTENDED(verbs, op) verbs_get_ctx_op(verbs, op)
+
+static void query_device(struct ibv_context *verbs, struct ibv_device_attr_ex *attr)
+{
+	const struct verbs_context *extended = EXTENDED(verbs, query_device_ex);
+
+	memset(attr, 0, sizeof(*attr));
+	if (!extended || extended->query_device_ex(verbs, NULL, attr, sizeof(*attr)))
+		verbs->ops._compat_query_device(verbs, &attr->orig_attr);
+}
+
+static uint32_t link_mbps(const struct ibv_port_attr *port)
+{
+	/* Both fields have a bit for each value. */
+	static const uint32_t lanes[] = { 1, 4, 8, 12, 2 };
+	static const uint32_t lane_mbps[] = { 2500, 5000, 10000, 10000, 14000, 25000, 50000, 100000 };
+
+	if (!port->active_width || !port->active_speed ||
+	    (size_t)__builtin_ctz(port->active_width) >= MT_COUNT(lanes))
+		return 0;
+	return lanes[__builtin_ctz(port->active_width)] *
+	       lane_mbps[__builtin_ctz(port->active_speed)];
+}
+
+static void tell_counter(void *arg, uint32_t port, struct mt_info_data *info)
+{
+	const struct shim_context *context = arg;
+
+	info->topic = MT_INFO_COUNTER_BEFORE;
+	shim_emit(MT_INFO, (struct shim_subject){ .number = port, .device = context->device }, 0, 0,
+		  info, sizeof(*info));
+}
+
+/* "/usr/lib/libmlx5.so.1.24.44.0" and "librxe-rdmav34.so" give "mlx5" and "rxe". */
+static void name_provider(const char *library, char *name, size_t size)
+{
+	const char *file = strrchr(library, '/');
+
+	if (file && strncmp(file, "/lib", 4) == 0)
+		snprintf(name, size, "%.*s", (int)strcspn(file + 4, ".-"), file + 4);
+}
+
+static void describe_port(struct shim_context *context, uint32_t port)
+{
+	struct ibv_context *verbs = atomic_load(&context->verbs);
+	const struct verbs_context *extended = EXTENDED(verbs, query_port);
+	const struct mt_device_name *name = devices[context->device];
+	struct ibv_device_attr_ex attr;
+	struct ibv_port_attr link = { 0 };
+
+	query_device(verbs, &attr);
+	if (extended)
+		extended->query_port(verbs, (uint8_t)port, &link, sizeof(link));
+
+	struct mt_device_data data = {
+		.clock_khz = attr.hca_core_clock,
+		.node_guid = be64toh(attr.orig_attr.node_guid),
+		.vendor_id = attr.orig_attr.vendor_id,
+		.part_id = attr.orig_attr.vendor_part_id,
+		.link_layer = link.link_layer == IBV_LINK_LAYER_ETHERNET ? MT_LINK_ETHERNET :
+			      link.link_layer == IBV_LINK_LAYER_INFINIBAND ? MT_LINK_INFINIBAND :
+									     MT_LINK_UNKNOWN,
+		.link_mbps = link_mbps(&link),
+		.mtu_bytes = shim_mtu_bytes(link.active_mtu),
+		.lid = link.lid,
+	};
+
+	mt_copy_text(data.firmware, sizeof(data.firmware), attr.orig_attr.fw_ver);
+	name_provider(name->library, data.provider, sizeof(data.provider));
+	context->clock_khz = attr.hca_core_clock;
+	context->lids[port] = link.lid;
+	shim_emit(MT_DEVICE, (struct shim_subject){ .number = port, .device = context->device }, 0,
+		  0, &data, sizeof(data));
+	if (!counters_told[context->device][port])
+		mt_read_counters(name->sysfs, port, tell_counter, context);
+	counters_told[context->device][port] = true;
+}
+
+uint16_t shim_context_use_port(struct shim_context *context, uint32_t port)
+{
+	if (port >= MT_COUNT(context->lids))
+		return 0;
+	if (!(context->ports_told >> port & 1))
+		describe_port(context, port);
+	context->ports_told |= UINT64_C(1) << port;
+	return context->lids[port];
+}
+
+void shim_context_gid(const struct shim_context *context, uint32_t port, uint32_t index,
+		      uint8_t gid[16])
+{
+	char text[64];
+
+	if (!mt_read_small(text, sizeof(text), "%s/ports/%u/gids/%u",
+			   devices[context->device]->sysfs, port, index) ||
+	    inet_pton(AF_INET6, text, gid) != 1)
+		memset(gid, 0, 16);
+}
+
+SHIM_COLD void shim_context_sample_clock(struct shim_context *context)
+{
+	struct ibv_context *verbs = atomic_load(&context->verbs);
+	const struct verbs_context *extended = EXTENDED(verbs, query_rt_values);
+	const uint32_t doublings = MT_MIN(context->clock_samples / 2, CLOCK_DOUBLINGS);
+	struct mt_clock_data best = { .khz = context->clock_khz, .error_ns = UINT64_MAX };
+	uint64_t best_ticks = 0;
+	const int saved = errno;
+
+	context->clock_samples++;
+	atomic_store(&context->clock_due_ticks,
+		     shim_begin(0) + (CLOCK_FIRST_PERIOD_TICKS << doublings));
+	for (int i = 0; extended && i < CLOCK_TRIES; i++) {
+		struct ibv_values_ex values = { .comp_mask = IBV_VALUES_MASK_RAW_CLOCK };
+		const uint64_t before = shim_ticks();
+		const int ret = extended->query_rt_values(verbs, &values);
+		const uint64_t half = (shim_ticks() - before) / 2;
+
+		if (ret || !(values.comp_mask & IBV_VALUES_MASK_RAW_CLOCK) || half >= best.error_ns)
+			continue;
+		best.ticks = (uint64_t)values.raw_clock.tv_nsec;
+		best.error_ns = half; /* in ticks until the collector converts it */
+		best_ticks = before + half;
+	}
+	if (best.ticks)
+		shim_emit(MT_CLOCK, shim_about_device(context->device), best_ticks, 0, &best,
+			  sizeof(best));
+	shim_end();
+	errno = saved;
+}
+
+static void tell_library(const char *name, const char *path)
+{
+	const char *file = strrchr(path, '/');
+
+	shim_emit_info(0, MT_INFO_SETTING, name, file ? file + 1 : path);
+}
+
+static void find_init_obj(const char *path, void *function)
+{
+	void *library = dlopen(path, RTLD_LAZY | RTLD_NOLOAD);
+	void *symbol = library ? dlvsym(library, "mlx5dv_init_obj", "MLX5_1.2") : NULL;
+
+	memcpy(function, &symbol, sizeof(symbol));
+}
+
+void shim_context_adopt(struct shim_context *context, struct ibv_context *verbs)
+{
+	struct mt_module_data provider = { 0 }, core = { 0 };
+	int (*init_obj)(struct mlx5dv_obj *object, uint64_t type) = NULL;
+	char name[32] = "", setting[40];
+
+	if (atomic_load(&context->verbs))
+		return;
+	/* The program may have wrapped the data path itself, but hardly this. */
+	shim_module_of((uintptr_t)verbs->ops.req_notify_cq, &provider);
+	shim_module_of((uintptr_t)verbs->ops._compat_query_port, &core);
+	name_provider(provider.path, name, sizeof(name));
+	if (strcmp(name, "mlx5") == 0)
+		find_init_obj(provider.path, &init_obj);
+	shim_enter();
+	if (!atomic_load(&context->verbs)) {
+		context->is_mlx5 |= strcmp(name, "mlx5") == 0;
+		context->ops = verbs->ops;
+		context->provider_start = provider.start;
+		context->provider_end = provider.end;
+		context->mlx5dv_init_obj = init_obj;
+		atomic_store(&context->async_fd, verbs->async_fd);
+		atomic_store(&context->verbs, verbs);
+		mt_copy_text(devices[context->device]->library, sizeof(devices[0]->library),
+			     provider.path);
+		announce_device(context->device);
+		tell_library("libibverbs", core.path);
+		snprintf(setting, sizeof(setting), "lib%s", name[0] ? name : "provider");
+		tell_library(setting, provider.path);
+		shim_context_use_port(context, 1);
+		shim_context_sample_clock(context);
+		shim_wrap_context(context, &verbs->ops);
+	}
+	shim_leave();
+}

@@ -1,0 +1,50 @@
+/* Devices, and the verbs contexts that are open on them. */
+#ifndef MT_CAPTURE_SHIM_DEVICE_H
+#define MT_CAPTURE_SHIM_DEVICE_H
+
+#include <infiniband/verbs.h>
+
+#include "capture/shim/emit.h"
+
+struct mlx5dv_obj;
+
+/* One open descriptor of a device. These are reused, and never freed. */
+struct shim_context {
+	_Atomic int fd; /* -1 while unused */
+	_Atomic int async_fd;
+	_Atomic(struct ibv_context *) verbs; /* NULL until its first queue names it */
+	struct shim_context *next;
+	uint32_t serial;
+	uint8_t device;
+	bool is_mlx5;
+	struct ibv_context_ops ops; /* the provider's */
+	uint64_t provider_start, provider_end; /* where its code lies */
+	int (*mlx5dv_init_obj)(struct mlx5dv_obj *object, uint64_t type);
+	uint64_t clock_khz;
+	uint32_t clock_samples;
+	_Atomic uint64_t clock_due_ticks;
+	uint64_t ports_told;
+	uint16_t lids[64];
+};
+
+/* These three take no lock. */
+struct shim_context *shim_context_of_fd(int fd);
+struct shim_context *shim_context_of_async_fd(int fd);
+struct shim_context *shim_context_of_verbs(const struct ibv_context *verbs);
+
+/* path is that of the character device. NULL if it is none, or the process is not recorded. */
+struct shim_context *shim_context_open(int fd, const char *path);
+void shim_context_close(struct shim_context *context);
+/* Learns the library's side of a context, describes its device, and wraps its data path. */
+void shim_context_adopt(struct shim_context *context, struct ibv_context *verbs);
+
+/* Describes a port, the first time. Returns its LID. */
+uint16_t shim_context_use_port(struct shim_context *context, uint32_t port);
+void shim_context_gid(const struct shim_context *context, uint32_t port, uint32_t index,
+		      uint8_t gid[16]);
+/* Ties the NIC's clock to the host's. Only within a call on the context, which keeps it open. */
+void shim_context_sample_clock(struct shim_context *context);
+
+void shim_devices_announce(void);
+
+#endif

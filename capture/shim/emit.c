@@ -1,0 +1,227 @@
+#include "capture/shim/emit.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/shm.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "capture/shim/lock.h"
+
+/* For when more threads start at once than there are rings on offer. */
+#define CLAIM_NAPS 2000
+#define WARM_CHUNKS 16
+
+/* The ring of a thread that has ended, for the next one that starts. */
+struct spare {
+	struct shim_thread thread;
+	struct spare *next;
+};
+
+_Thread_local struct shim_thread shim_self __attribute__((tls_model("initial-exec")));
+
+static struct mt_ring no_ring; /* has no room, so that the hot path need not ask */
+static struct spare *spares;
+static pthread_key_t thread_key;
+static bool has_thread_key;
+
+static void thread_ends(void *unused)
+{
+	(void)unused;
+	if (!shim_self.producer.links)
+		return;
+
+	struct spare *spare = malloc(sizeof(*spare));
+
+	if (!spare)
+		return;
+	spare->thread = shim_self;
+	shim_self = (struct shim_thread){ 0 };
+	shim_enter();
+	spare->next = spares;
+	spares = spare;
+	shim_leave();
+}
+
+static int claim_segment(struct mt_session *session)
+{
+	for (uint32_t naps = 0; naps < CLAIM_NAPS && shim_collector_alive();) {
+		uint32_t turn = atomic_load(&session->claimed);
+
+		if (turn == atomic_load(&session->offered)) {
+			shim_nap();
+			naps++;
+			continue;
+		}
+
+		const int id = atomic_load(&session->offers[turn % MT_OFFERS_MAX]);
+
+		if (atomic_compare_exchange_strong(&session->claimed, &turn, turn + 1))
+			return id;
+	}
+	return -1;
+}
+
+static void claim_ring(struct mt_session *session)
+{
+	const size_t bytes = mt_ring_bytes(session->entry_chunks);
+	uint32_t *links = calloc(mt_ring_chunks(session->entry_chunks) + 1, sizeof(*links));
+	struct mt_ring *ring = links ? shim_attach_segment(claim_segment(session)) : NULL;
+
+	if (!ring) {
+		free(links);
+		return;
+	}
+	/* The collector tells that a process has ended by the number of attachments. */
+	madvise(ring, bytes, MADV_DONTFORK);
+	madvise(ring, bytes, MADV_DONTDUMP);
+	/* Page faults belong here, not among the first posts. */
+	for (size_t at = MT_CHUNK_BYTES; at < (1 + WARM_CHUNKS) * MT_CHUNK_BYTES; at += 4096)
+		((volatile uint8_t *)ring)[at] = 0;
+	mt_producer_init(&shim_self.producer, ring, links);
+	shim_process_sign(ring);
+}
+
+SHIM_COLD void shim_thread_start(void)
+{
+	const int saved = errno;
+	const uint8_t opened_device = shim_self.opened_device;
+
+	shim_enter();
+
+	struct spare *spare = spares;
+
+	if (spare) {
+		spares = spare->next;
+		shim_self = spare->thread;
+		free(spare);
+	} else {
+		shim_self.producer.ring = &no_ring;
+		claim_ring(shim_process.session);
+	}
+	shim_self.tid = (uint32_t)syscall(SYS_gettid);
+	shim_self.opened_device = opened_device;
+	if (!has_thread_key)
+		has_thread_key = pthread_key_create(&thread_key, thread_ends) == 0;
+	if (has_thread_key)
+		pthread_setspecific(thread_key, &shim_self);
+	if (shim_self.producer.links)
+		shim_process_announce();
+	shim_leave();
+	errno = saved;
+}
+
+void shim_threads_forget(void)
+{
+	spares = NULL;
+	shim_self = (struct shim_thread){ 0 };
+}
+
+static bool take_chunk(struct mt_producer *producer, uint32_t limit)
+{
+	while (mt_producer_reclaim(producer) >= limit) {
+		if (!shim_process.session->lossless || !shim_collector_alive())
+			return false;
+		shim_nap();
+	}
+	/* With nobody left to read it, the ring must not grow. */
+	if (!producer->free && !shim_collector_alive())
+		return false;
+	mt_producer_jump(producer);
+	return true;
+}
+
+static void tell_drops(struct mt_producer *producer, uint64_t ticks)
+{
+	struct mt_ring *ring = producer->ring;
+	const uint64_t dropped = atomic_load_explicit(&ring->dropped, memory_order_relaxed);
+	struct mt_message *message = (struct mt_message *)producer->at;
+
+	if (dropped == shim_self.dropped_told)
+		return;
+	*message = (struct mt_message){ .kind = MT_MESSAGE_DROPPED, .ticks = ticks };
+	shim_send(message, 0, dropped, 0);
+	shim_self.dropped_told = dropped;
+}
+
+static bool is_traffic(uint8_t kind)
+{
+	return mt_kind_is_entry(kind) || kind == MT_MESSAGE_TEXT;
+}
+
+SHIM_COLD bool shim_make_room(size_t bytes, uint8_t kind, uint8_t device, uint64_t ticks)
+{
+	struct mt_producer *producer = &shim_self.producer;
+	struct mt_ring *ring = producer->ring;
+	const uint32_t chunks = shim_process.session->entry_chunks;
+
+	if (!producer->links) {
+		atomic_fetch_add(&shim_process.session->unplaced, 1);
+		return false;
+	}
+
+	uint8_t *end = (uint8_t *)ring + ((size_t)producer->current + 1) * MT_CHUNK_BYTES -
+		       sizeof(struct mt_message);
+
+	/* An object may use what is left of a chunk that was closed to entries. */
+	if (!is_traffic(kind) && (size_t)(end - producer->at) >= bytes + sizeof(struct mt_message)) {
+		producer->end = end;
+	} else if (!take_chunk(producer, is_traffic(kind) ? chunks : mt_ring_chunks(chunks))) {
+		/* A smaller entry must not slip in ahead of the news of this one. */
+		producer->end = producer->at;
+		atomic_store_explicit(&ring->dropped_device, device, memory_order_relaxed);
+		atomic_store_explicit(&ring->dropped,
+				      atomic_load_explicit(&ring->dropped, memory_order_relaxed) + 1,
+				      memory_order_release);
+		return false;
+	}
+	tell_drops(producer, ticks);
+	return true;
+}
+
+void shim_emit(uint8_t kind, struct shim_subject subject, uint64_t ticks, uint64_t value,
+	       const void *data, size_t size)
+{
+	struct mt_producer *producer = &shim_self.producer;
+	const bool holds = producer->ring && atomic_load(&producer->ring->hold);
+	const uint64_t at = ticks ? ticks : holds ? shim_ticks() : shim_begin(0);
+	struct mt_record trimmed = { .size = (uint32_t)size };
+
+	if (kind < MT_KIND_COUNT)
+		mt_record_set(&trimmed, data, size);
+
+	struct mt_message *message = shim_open(kind, subject, at, trimmed.size);
+
+	if (message) {
+		memcpy(message + 1, data, trimmed.size);
+		shim_send(message, trimmed.size, value, 0);
+		/* The reserve is not for the entries that follow. */
+		if (producer->taken - producer->reclaimed > shim_process.session->entry_chunks)
+			producer->end = producer->at;
+	}
+	if (!ticks && !holds)
+		shim_end();
+}
+
+void shim_emit_info(uint8_t device, enum mt_topic topic, const char *name, const char *value)
+{
+	struct mt_info_data info = { .topic = topic };
+
+	mt_copy_text(info.name, sizeof(info.name), name);
+	mt_copy_text(info.value, sizeof(info.value), value);
+	shim_emit(MT_INFO, shim_about_device(device), 0, 0, &info, sizeof(info));
+}
+
+void shim_emit_loss(struct shim_subject subject, uint64_t ticks, enum mt_loss cause,
+		    enum mt_element element, uint64_t entries, const char *format, ...)
+{
+	struct mt_loss_data loss = { .entries = entries, .cause = cause, .element = element };
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(loss.text, sizeof(loss.text), format, args);
+	va_end(args);
+	shim_emit(MT_LOSS, subject, ticks, 0, &loss, sizeof(loss));
+}

@@ -1,0 +1,218 @@
+#include "capture/shim/process.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <sys/shm.h>
+#include <sys/syscall.h>
+
+#include "capture/shim/device.h"
+#include "capture/shim/lock.h"
+#include "capture/shim/object.h"
+#include "capture/shim/site.h"
+#include "capture/shim/sysfs.h"
+#include "trace/origin.h"
+
+struct shim_process shim_process;
+
+static pthread_mutex_t control = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+static char invitation[64];
+static bool tried, announced;
+static uint32_t serial;
+
+void shim_enter(void)
+{
+	pthread_mutex_lock(&control);
+}
+
+void shim_leave(void)
+{
+	pthread_mutex_unlock(&control);
+}
+
+bool shim_is_owner(void)
+{
+	return getpid() == shim_process.pid;
+}
+
+/* Early, because some programs clear their environment. */
+__attribute__((constructor)) static void read_invitation(void)
+{
+	const char *text = getenv(MT_SESSION_VARIABLE);
+
+	if (text && !invitation[0])
+		mt_copy_text(invitation, sizeof(invitation), text);
+}
+
+void *shim_attach_segment(int id)
+{
+	void *memory = id < 0 ? NULL : shmat(id, NULL, 0);
+
+	return (intptr_t)memory == -1 ? NULL : memory;
+}
+
+static struct mt_session *find_session(void)
+{
+	char *end;
+	const int id = (int)strtol(invitation, &end, 10);
+	struct shmid_ds segment;
+
+	/* Once the launcher has ended, the id may be somebody else's. */
+	if (*end != ':' || shmctl(id, IPC_STAT, &segment) ||
+	    segment.shm_segsz != sizeof(struct mt_session))
+		return NULL;
+
+	struct mt_session *session = shim_attach_segment(id);
+
+	if (!session)
+		return NULL;
+	if (session->nonce == strtoull(end + 1, NULL, 16) && session->version == MT_SESSION_VERSION)
+		return session;
+	shmdt(session);
+	return NULL;
+}
+
+bool shim_collector_alive(void)
+{
+	struct mt_session *session = shim_process.session;
+
+	if (atomic_load(&session->closed))
+		return false;
+
+	const int ret = pthread_mutex_trylock(&session->alive);
+
+	if (ret == EBUSY)
+		return true;
+	atomic_store(&session->closed, true);
+	if (!ret || ret == EOWNERDEAD)
+		pthread_mutex_unlock(&session->alive);
+	return false;
+}
+
+static void after_fork_in_child(void)
+{
+	control = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+	shim_process.pid = getpid();
+	shim_process.first_ring = NULL;
+	serial = 0;
+	announced = false;
+	shim_threads_forget();
+	shim_sites_forget();
+	shim_objects_after_fork();
+}
+
+static void at_exit(int status, void *unused)
+{
+	const struct mt_process_data ending = {
+		.event = MT_DESTROY,
+		.ending = MT_EXITED,
+		.code = (uint32_t)status & 0xff,
+	};
+
+	(void)unused;
+	if (!announced || !shim_is_owner())
+		return;
+	shim_objects_check(NULL);
+	shim_emit(MT_PROCESS, shim_about_device(0), 0, 0, &ending, sizeof(ending));
+}
+
+bool shim_attach(void)
+{
+	shim_enter();
+	if (!tried) {
+		tried = true;
+		read_invitation();
+		shim_process.session = find_session();
+		if (shim_process.session) {
+			shim_process.pid = getpid();
+			shim_process.monotonic_ticks = shim_process.session->monotonic_ticks;
+			shim_process.has_membarrier = shim_fence_register();
+			pthread_atfork(shim_enter, shim_leave, after_fork_in_child);
+			on_exit(at_exit, NULL);
+		}
+	}
+	shim_leave();
+	return shim_process.session && shim_collector_alive();
+}
+
+void shim_process_sign(struct mt_ring *ring)
+{
+	const char *replayed = getenv("MLX5TRACE_REPLAYED");
+
+	if (!serial) {
+		serial = atomic_fetch_add(&shim_process.session->processes, 1) + 1;
+		shim_process.first_ring = ring;
+	}
+	ring->pid = (uint32_t)shim_process.pid;
+	ring->rank = mt_job_rank();
+	ring->origin_flags = replayed && strcmp(replayed, "1") == 0 ? MT_REPLAYED : 0;
+	atomic_store(&ring->process, serial);
+}
+
+/* Those that change how the traffic runs. Addresses, paths and secrets stay out. */
+static bool is_wanted(const char *name)
+{
+	static const char *const prefixes[] = {
+		"MLX5_",	"RDMAV_",	    "IBV_",	"NCCL_",
+		"UCX_",		"NVSHMEM_",	    "FI_",	"OMPI_MCA_btl",
+		"OMPI_MCA_pml", "CUDA_VISIBLE_DEVICES", "HUGE_",	"MLX5TRACE_SIM_GBPS",
+		"MLX5TRACE_SIM_LATENCY_NS",
+	};
+	static const char *const private[] = { "_KEY", "TOKEN",	"SECRET", "PASS",
+					       "AUTH", "_FILE", "COMM_ID" };
+	bool wanted = false;
+
+	for (size_t i = 0; i < MT_COUNT(prefixes); i++)
+		wanted |= strncmp(name, prefixes[i], strlen(prefixes[i])) == 0;
+	for (size_t i = 0; i < MT_COUNT(private); i++)
+		wanted &= !strstr(name, private[i]);
+	return wanted;
+}
+
+static void announce_variables(void)
+{
+	for (char **variable = environ; variable && *variable; variable++) {
+		const size_t length = strcspn(*variable, "=");
+		char name[76];
+
+		if (length >= sizeof(name) || !(*variable)[length])
+			continue;
+		memcpy(name, *variable, length);
+		name[length] = '\0';
+		if (is_wanted(name))
+			shim_emit_info(0, MT_INFO_VARIABLE, name, *variable + length + 1);
+	}
+}
+
+void shim_process_announce(void)
+{
+	if (announced)
+		return;
+	announced = true;
+
+	struct mt_process_data start = { .event = MT_CREATE, .parent_pid = (uint32_t)getppid() };
+	const size_t length =
+		mt_read_small(start.command, sizeof(start.command), "/proc/self/cmdline");
+
+	for (size_t i = 0; i + 1 < length; i++)
+		if (!start.command[i])
+			start.command[i] = ' ';
+	shim_emit(MT_PROCESS, shim_about_device(0), 0, 0, &start, sizeof(start));
+	announce_variables();
+	shim_devices_announce();
+}
+
+/* The kernel answers a bad address with EFAULT. Containers often forbid process_vm_readv(). */
+bool shim_peek(void *to, const volatile void *from, size_t size)
+{
+	int ends[2];
+
+	if (pipe2(ends, O_CLOEXEC | O_NONBLOCK))
+		return false;
+
+	const bool copied = syscall(SYS_write, ends[1], from, size) == (long)size &&
+			    syscall(SYS_read, ends[0], to, size) == (long)size;
+
+	syscall(SYS_close, ends[0]);
+	syscall(SYS_close, ends[1]);
+	return copied;
+}

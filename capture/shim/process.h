@@ -1,0 +1,40 @@
+/* The recorded process: its link to the collector, its start, its forks and its end. */
+#ifndef MT_CAPTURE_SHIM_PROCESS_H
+#define MT_CAPTURE_SHIM_PROCESS_H
+
+#include <sys/types.h>
+
+#include "capture/shim/session.h"
+
+#define SHIM_EXPORT __attribute__((visibility("default")))
+
+struct shim_process {
+	struct mt_session *session; /* NULL until a device is opened */
+	struct mt_ring *first_ring;
+	pid_t pid;
+	bool monotonic_ticks;
+	bool has_membarrier;
+};
+
+extern struct shim_process shim_process __attribute__((visibility("hidden")));
+
+/* Joins the session. False if this process is not being recorded. */
+bool shim_attach(void);
+bool shim_collector_alive(void);
+void *shim_attach_segment(int id);
+/* Whether the caller is not a child of vfork(), which shares our memory but not our descriptors. */
+bool shim_is_owner(void);
+
+/* One recursive lock guards all but the data path. Never load a library while holding it. */
+void shim_enter(void);
+void shim_leave(void);
+
+/* Marks a ring as this process's. */
+void shim_process_sign(struct mt_ring *ring);
+/* Describes the process to the collector, the first time. */
+void shim_process_announce(void);
+
+/* Copies memory that may be unmapped, or be a device's. False if it cannot be read. */
+bool shim_peek(void *to, const volatile void *from, size_t size);
+
+#endif

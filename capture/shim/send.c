@@ -1,0 +1,144 @@
+/* ibv_post_send(), and the verbs-level records of all posts. */
+#include "capture/shim/send.h"
+
+void shim_describe_sges(struct mt_wr_data *data, const struct ibv_sge *sges, size_t count)
+{
+	data->length = 0;
+	data->sge_count = 0;
+	for (size_t i = 0; i < count; i++) {
+		data->length += sges[i].length;
+		if (sges[i].length && data->sge_count < MT_WR_SGE_MAX &&
+		    !(data->send_flags & IBV_SEND_INLINE))
+			data->sges[data->sge_count++] =
+				(struct mt_sge){ sges[i].addr, sges[i].length, sges[i].lkey };
+	}
+}
+
+void shim_emit_wr(uint8_t kind, struct shim_subject subject, uint64_t ticks, uint64_t wr_id,
+		  bool last, const struct mt_wr_data *data)
+{
+	const size_t size =
+		offsetof(struct mt_wr_data, sges) + data->sge_count * sizeof(struct mt_sge);
+	struct mt_message *message = shim_open(kind, subject, ticks, size);
+
+	if (message) {
+		memcpy(message + 1, data, size);
+		shim_send(message, size, wr_id, shim_entry_flags(last));
+	}
+}
+
+static void describe_send(const struct shim_qp *qp, const struct ibv_send_wr *wr,
+			  struct mt_wr_data *data)
+{
+	memset(data, 0, offsetof(struct mt_wr_data, sges));
+	data->opcode = wr->opcode;
+	data->send_flags = wr->send_flags | (qp->data.signal_all ? IBV_SEND_SIGNALED : 0);
+	if (wr->opcode == IBV_WR_SEND_WITH_IMM || wr->opcode == IBV_WR_RDMA_WRITE_WITH_IMM)
+		data->imm = be32toh(wr->imm_data);
+	else if (wr->opcode == IBV_WR_SEND_WITH_INV || wr->opcode == IBV_WR_LOCAL_INV)
+		data->imm = wr->invalidate_rkey;
+	if (wr->opcode == IBV_WR_RDMA_WRITE || wr->opcode == IBV_WR_RDMA_WRITE_WITH_IMM ||
+	    wr->opcode == IBV_WR_RDMA_READ) {
+		data->remote_addr = wr->wr.rdma.remote_addr;
+		data->rkey = wr->wr.rdma.rkey;
+	} else if (wr->opcode == IBV_WR_ATOMIC_CMP_AND_SWP ||
+		   wr->opcode == IBV_WR_ATOMIC_FETCH_AND_ADD) {
+		data->remote_addr = wr->wr.atomic.remote_addr;
+		data->rkey = wr->wr.atomic.rkey;
+		data->compare_add = wr->wr.atomic.compare_add;
+		data->swap = wr->opcode == IBV_WR_ATOMIC_CMP_AND_SWP ? wr->wr.atomic.swap : 0;
+	} else if (qp->data.type == MT_QP_UD) {
+		data->remote_qpn = wr->wr.ud.remote_qpn;
+		data->remote_qkey = wr->wr.ud.remote_qkey;
+	}
+	if (wr->opcode != IBV_WR_BIND_MW && wr->opcode != IBV_WR_LOCAL_INV)
+		shim_describe_sges(data, wr->sg_list, (size_t)MT_MAX(wr->num_sge, 0));
+}
+
+__attribute__((noinline)) static void describe_sends(struct shim_qp *qp, uint64_t ticks,
+						     const struct ibv_send_wr *wr,
+						     const struct ibv_send_wr *refused)
+{
+	if (qp->send.entries) {
+		qp->send.entries = NULL;
+		shim_tell_fallback(&qp->object, ticks, 0, SHIM_WQE_MISMATCH);
+	}
+	for (; wr && wr != refused; wr = wr->next) {
+		struct mt_wr_data data;
+
+		describe_send(qp, wr, &data);
+		shim_emit_wr(MT_VERBS_SEND, qp->object.subject, ticks, wr->wr_id,
+			     wr->next == refused, &data);
+	}
+}
+
+SHIM_INLINE bool wqes_match(const struct shim_qp *qp, uint16_t index, uint16_t end,
+			    const struct ibv_send_wr *wr, const struct ibv_send_wr *refused)
+{
+	for (; wr && wr != refused; wr = wr->next) {
+		const uint8_t *wqe = shim_wqe_at(&qp->send, index);
+
+		if (!shim_wqe_is_sound(qp, wqe, index) || !shim_wqe_does(wqe, wr->opcode))
+			return false;
+		index += mt_wqe_blocks(wqe);
+	}
+	return index == end;
+}
+
+/* The library took the requests from wr up to refused, and put the first at index. */
+SHIM_INLINE void record_sends(struct shim_qp *qp, uint16_t index, uint64_t ticks,
+			      const struct ibv_send_wr *wr, const struct ibv_send_wr *refused)
+{
+	const uint16_t end = shim_doorbell(&qp->send);
+
+	atomic_store_explicit(&qp->send.position, end, memory_order_relaxed);
+	qp->send.last_ticks = ticks;
+	if (mt_unlikely(!qp->send.entries || !wqes_match(qp, index, end, wr, refused))) {
+		describe_sends(qp, ticks, wr, refused);
+		return;
+	}
+	for (; wr && wr != refused; wr = wr->next)
+		index = shim_copy_wqe(qp, index, end, ticks, &wr->wr_id);
+}
+
+int shim_post_send(struct ibv_qp *verbs, struct ibv_send_wr *wr, struct ibv_send_wr **bad)
+{
+	struct shim_qp *qp = shim_find(verbs);
+
+	if (mt_unlikely(!qp))
+		return shim_context_of_verbs(verbs->context)->ops.post_send(verbs, wr, bad);
+
+	const bool as_owner = shim_lock(&qp->send.lock, shim_batch_abandoned);
+	const uint64_t ticks = shim_begin(qp->send.last_ticks);
+	const uint16_t index = shim_send_position(qp, ticks);
+	const int ret = qp->post_send(verbs, wr, bad);
+
+	record_sends(qp, index, ticks, wr, mt_likely(!ret) ? NULL : bad && *bad ? *bad : wr);
+	shim_end();
+	shim_unlock(&qp->send.lock, as_owner);
+	return ret;
+}
+
+int shim_bind_mw(struct ibv_qp *verbs, struct ibv_mw *mw, struct ibv_mw_bind *bind)
+{
+	const struct shim_context *context = shim_context_of_verbs(verbs->context);
+	struct shim_qp *qp = shim_find(verbs);
+
+	if (!qp)
+		return context->ops.bind_mw(verbs, mw, bind);
+
+	const struct ibv_send_wr wr = {
+		.wr_id = bind->wr_id,
+		.opcode = IBV_WR_BIND_MW,
+		.send_flags = bind->send_flags,
+	};
+	const bool as_owner = shim_lock(&qp->send.lock, shim_batch_abandoned);
+	const uint64_t ticks = shim_begin(qp->send.last_ticks);
+	const uint16_t index = shim_send_position(qp, ticks);
+	const int ret = context->ops.bind_mw(verbs, mw, bind);
+
+	record_sends(qp, index, ticks, &wr, ret ? &wr : NULL);
+	shim_end();
+	shim_unlock(&qp->send.lock, as_owner);
+	return ret;
+}
