@@ -10,6 +10,7 @@
 	X(manual) \
 	X(completion) \
 	/* capture */ \
+	X(record) \
 	/* read */ \
 	X(import) \
 	X(decode) \

@@ -109,8 +109,7 @@ static int set_variable(const char *name, const char *value, struct mt_error *er
 	return setenv(name, value, 1) ? mt_fail_errno(err, "cannot set %s", name) : 0;
 }
 
-/* Puts an item at the front of a list in the environment, unless it is in there. */
-static int prepend(const char *name, const char *item, struct mt_error *err)
+int cli_prepend_variable(const char *name, const char *item, struct mt_error *err)
 {
 	const char *old = getenv(name);
 	size_t length = strlen(item);
@@ -170,10 +169,10 @@ static int suit_sanitizer(struct mt_error *err)
 
 	/* A program that is linked to that runtime would refuse to start behind any preload. */
 	if (!symbol || !dladdr(symbol, &runtime) || rank_of(runtime.dli_fname) != RANK_SANITIZER)
-		return prepend("ASAN_OPTIONS", "verify_asan_link_order=0", err);
-	ret = prepend("LD_PRELOAD", runtime.dli_fname, err);
+		return cli_prepend_variable("ASAN_OPTIONS", "verify_asan_link_order=0", err);
+	ret = cli_prepend_variable("LD_PRELOAD", runtime.dli_fname, err);
 	/* The leaks would be those of other people's programs. */
-	return ret ? ret : prepend("ASAN_OPTIONS", "detect_leaks=0", err);
+	return ret ? ret : cli_prepend_variable("ASAN_OPTIONS", "detect_leaks=0", err);
 }
 
 static int export_link(struct mt_error *err)
@@ -211,7 +210,7 @@ int cli_preload(enum cli_library library, struct mt_error *err)
 			       "cannot preload %s: move it to a path with no ':' or ';'", path);
 	/* LD_PRELOAD cannot hold a space, but the search path can. */
 	path[strlen(path) - strlen(file) - 1] = '\0';
-	ret = prepend("LD_LIBRARY_PATH", path, err);
+	ret = cli_prepend_variable("LD_LIBRARY_PATH", path, err);
 	return ret ? ret : arrange(file, err);
 }
 

@@ -28,6 +28,9 @@ int cli_library_path(enum cli_library library, char path[PATH_MAX], struct mt_er
  */
 int cli_preload(enum cli_library library, struct mt_error *err);
 
+/* Puts an item at the front of a list in the environment, unless it is in there. */
+int cli_prepend_variable(const char *name, const char *item, struct mt_error *err);
+
 /* Whether the library is loaded in this process. */
 bool cli_preloaded(enum cli_library library);
 

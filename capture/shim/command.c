@@ -10,7 +10,9 @@
 #define NO_HANDLE UINT8_MAX
 
 /* Newer than the headers of some distributions. */
-enum { METHOD_REG_MR = 5 };
+enum {
+	METHOD_REG_MR = 5
+};
 enum {
 	REG_MR_HANDLE,
 	REG_MR_PD,
@@ -97,9 +99,9 @@ static bool from_pieces(struct shim_command *command, const struct write_form *f
 	if (answered)
 		take(&command->out, sizeof(command->out), pieces->out, 0);
 	take_driver(command, pieces, answered);
-	command->handle = mt_le32(form->handle_at == NO_HANDLE ?
-					  command->out.bytes :
-					  command->in.bytes + form->handle_at);
+	command->handle =
+		mt_le32(form->handle_at == NO_HANDLE ? command->out.bytes :
+						       command->in.bytes + form->handle_at);
 	if (form->command == PLAIN(CREATE_SRQ)) {
 		/* It is CREATE_XSRQ without the type. */
 		struct ib_uverbs_create_xsrq *srq = &command->in.create_srq;
@@ -107,7 +109,8 @@ static bool from_pieces(struct shim_command *command, const struct write_form *f
 		memmove(&srq->pd_handle, &srq->srq_type, 4 * sizeof(uint32_t));
 		srq->srq_type = 0;
 	}
-	command->underlay = form->command == EXTENDED(CREATE_QP) && command->in.create_qp.source_qpn;
+	command->underlay =
+		form->command == EXTENDED(CREATE_QP) && command->in.create_qp.source_qpn;
 	return true;
 }
 
@@ -134,8 +137,10 @@ bool shim_command_from_write(struct shim_command *command, const void *bytes, si
 		if (size < headers ||
 		    size != headers + ((size_t)header->in_words + extended->provider_in_words) * 8)
 			return false;
-		pieces.in = (struct span){ (const uint8_t *)bytes + headers, header->in_words * 8U };
-		pieces.out = (struct span){ at_address(extended->response), header->out_words * 8U };
+		pieces.in =
+			(struct span){ (const uint8_t *)bytes + headers, header->in_words * 8U };
+		pieces.out =
+			(struct span){ at_address(extended->response), header->out_words * 8U };
 		out_bytes = pieces.out.size + extended->provider_out_words * 8U;
 	} else {
 		if (size != header->in_words * 4U || size < sizeof(*header) + form->in_bytes)
@@ -162,7 +167,8 @@ static const struct ib_uverbs_attr *find_attr(const struct ib_uverbs_ioctl_hdr *
 	return NULL;
 }
 
-/* Up to eight bytes of input travel in the attribute itself, as do handles, which have no length. */
+/* Up to eight bytes of input travel in the attribute itself, as do handles, which have no length.
+ */
 static struct span attr_in(const struct ib_uverbs_ioctl_hdr *header, uint16_t id)
 {
 	const struct ib_uverbs_attr *attr = find_attr(header, id);
@@ -181,7 +187,11 @@ static struct span attr_out(const struct ib_uverbs_ioctl_hdr *header, uint16_t i
 	return attr ? (struct span){ at_address(attr->data), attr->len } : (struct span){ 0 };
 }
 
-enum direction { END, INPUT, OUTPUT };
+enum direction {
+	END,
+	INPUT,
+	OUTPUT
+};
 
 /* Where an attribute of a method belongs in struct shim_command. */
 struct attr_form {
@@ -192,10 +202,19 @@ struct attr_form {
 
 #define PLACE(member) \
 	offsetof(struct shim_command, member), sizeof(((struct shim_command *)0)->member)
-#define IN(id, member) { INPUT, id, PLACE(member) }
-#define OUT(id, member) { OUTPUT, id, PLACE(member) }
+#define IN(id, member) \
+	{ \
+		INPUT, id, PLACE(member) \
+	}
+#define OUT(id, member) \
+	{ \
+		OUTPUT, id, PLACE(member) \
+	}
 #define CAPS(direction, id, member) \
-	{ direction, id, offsetof(struct shim_command, member), sizeof(struct ib_uverbs_qp_cap) }
+	{ \
+		direction, id, offsetof(struct shim_command, member), \
+			sizeof(struct ib_uverbs_qp_cap) \
+	}
 
 /* The handle is attribute 0 of every one of these. */
 struct method_form {

@@ -10,7 +10,10 @@
 #include "trace/record.h"
 
 /* Things of which the trace can only say that they exist. */
-enum { SHIM_WORK_QUEUE = MT_KIND_COUNT, SHIM_DEVX_OBJECT };
+enum {
+	SHIM_WORK_QUEUE = MT_KIND_COUNT,
+	SHIM_DEVX_OBJECT
+};
 
 struct shim_command {
 	enum mt_event event;

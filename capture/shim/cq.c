@@ -78,8 +78,8 @@ static void check_cq(struct shim_object *object)
 	uint32_t doorbell;
 
 	if (cq->ring.entries && !atomic_load(&cq->moves_unseen) &&
-	    shim_peek(&doorbell, cq->doorbell, sizeof(doorbell)) &&
-	    !shim_lock_is_held(&cq->lock) && !cq->last_ticks && doorbell)
+	    shim_peek(&doorbell, cq->doorbell, sizeof(doorbell)) && !shim_lock_is_held(&cq->lock) &&
+	    !cq->last_ticks && doorbell)
 		shim_tell_unseen(object, 0);
 }
 
@@ -94,8 +94,8 @@ static void prepare_cq(struct shim_object *object, const struct shim_command *co
 		return;
 	}
 	/*
-	 * A resize frees the old ring. The library holds its lock, for which a poller may be waiting
-	 * with ours in hand, so we wait only for one that is past the library and copying.
+	 * A resize frees the old ring. The library holds its lock, for which a poller may be
+	 * waiting with ours in hand, so we wait only for one that is past the library and copying.
 	 */
 	atomic_store(&cq->moves_unseen, true);
 	atomic_fetch_add(&cq->resizes, 1);
@@ -112,7 +112,8 @@ static void modify_cq(struct shim_object *object, struct shim_change *change)
 
 	cq->data.entries = change->command.out.resize_cq.cqe;
 	if (ring->entries) {
-		ring->entries = (const uint8_t *)(uintptr_t)change->command.driver_in.resize_cq.buf_addr;
+		ring->entries =
+			(const uint8_t *)(uintptr_t)change->command.driver_in.resize_cq.buf_addr;
 		ring->mask = cq->data.entries;
 		ring->skew = (ring->stale_doorbell == doorbell ? ring->skew : 0) + 1;
 		ring->stale_doorbell = doorbell;

@@ -10,7 +10,8 @@ static ssize_t take_text(void *cookie, const char *text, size_t size)
 	const struct shim_subject subject = shim_about_device((uint8_t)(uintptr_t)cookie);
 
 	for (size_t at = 0; at < size; at += PIECE_BYTES)
-		shim_emit(MT_MESSAGE_TEXT, subject, 0, 0, text + at, MT_MIN(size - at, PIECE_BYTES));
+		shim_emit(MT_MESSAGE_TEXT, subject, 0, 0, text + at,
+			  MT_MIN(size - at, PIECE_BYTES));
 	return (ssize_t)size;
 }
 

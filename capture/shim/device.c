@@ -158,7 +158,9 @@ static uint32_t link_mbps(const struct ibv_port_attr *port)
 {
 	/* Both fields have a bit for each value. */
 	static const uint32_t lanes[] = { 1, 4, 8, 12, 2 };
-	static const uint32_t lane_mbps[] = { 2500, 5000, 10000, 10000, 14000, 25000, 50000, 100000 };
+	static const uint32_t lane_mbps[] = {
+		2500, 5000, 10000, 10000, 14000, 25000, 50000, 100000
+	};
 
 	if (!port->active_width || !port->active_speed ||
 	    (size_t)__builtin_ctz(port->active_width) >= MT_COUNT(lanes))
@@ -202,7 +204,7 @@ static void describe_port(struct shim_context *context, uint32_t port)
 		.node_guid = be64toh(attr.orig_attr.node_guid),
 		.vendor_id = attr.orig_attr.vendor_id,
 		.part_id = attr.orig_attr.vendor_part_id,
-		.link_layer = link.link_layer == IBV_LINK_LAYER_ETHERNET ? MT_LINK_ETHERNET :
+		.link_layer = link.link_layer == IBV_LINK_LAYER_ETHERNET   ? MT_LINK_ETHERNET :
 			      link.link_layer == IBV_LINK_LAYER_INFINIBAND ? MT_LINK_INFINIBAND :
 									     MT_LINK_UNKNOWN,
 		.link_mbps = link_mbps(&link),
@@ -291,7 +293,7 @@ static void find_init_obj(const char *path, void *function)
 void shim_context_adopt(struct shim_context *context, struct ibv_context *verbs)
 {
 	struct mt_module_data provider = { 0 }, core = { 0 };
-	int (*init_obj)(struct mlx5dv_obj *object, uint64_t type) = NULL;
+	int (*init_obj)(struct mlx5dv_obj * object, uint64_t type) = NULL;
 	char name[32] = "", setting[40];
 
 	if (atomic_load(&context->verbs))

@@ -166,14 +166,16 @@ SHIM_COLD bool shim_make_room(size_t bytes, uint8_t kind, uint8_t device, uint64
 		       sizeof(struct mt_message);
 
 	/* An object may use what is left of a chunk that was closed to entries. */
-	if (!is_traffic(kind) && (size_t)(end - producer->at) >= bytes + sizeof(struct mt_message)) {
+	if (!is_traffic(kind) &&
+	    (size_t)(end - producer->at) >= bytes + sizeof(struct mt_message)) {
 		producer->end = end;
 	} else if (!take_chunk(producer, is_traffic(kind) ? chunks : mt_ring_chunks(chunks))) {
 		/* A smaller entry must not slip in ahead of the news of this one. */
 		producer->end = producer->at;
 		atomic_store_explicit(&ring->dropped_device, device, memory_order_relaxed);
 		atomic_store_explicit(&ring->dropped,
-				      atomic_load_explicit(&ring->dropped, memory_order_relaxed) + 1,
+				      atomic_load_explicit(&ring->dropped, memory_order_relaxed) +
+					      1,
 				      memory_order_release);
 		return false;
 	}

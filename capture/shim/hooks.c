@@ -22,9 +22,10 @@ int __open_2(const char *path, int flags);
 int __open64_2(const char *path, int flags);
 ssize_t __read_chk(int fd, void *bytes, size_t size, size_t room);
 
-#define HOOKS(X)                                                                                \
-	X(open) X(open64) X(__open_2) X(__open64_2) X(close) X(read) X(__read_chk) X(write) \
-	X(ioctl) X(fopen) X(fopen64)
+#define HOOKS(X) \
+	X(open) \
+	X(open64) X(__open_2) X(__open64_2) X(close) X(read) X(__read_chk) X(write) X(ioctl) \
+		X(fopen) X(fopen64)
 
 #define DECLARE_NEXT(name) static _Atomic(void *) next_##name;
 HOOKS(DECLARE_NEXT)
@@ -85,19 +86,19 @@ static mode_t mode_of(int flags, va_list args)
 	return flags & O_CREAT || (flags & O_TMPFILE) == O_TMPFILE ? va_arg(args, mode_t) : 0;
 }
 
-#define DEFINE_OPEN(name, checked)                                 \
-	SHIM_EXPORT int name(const char *path, int flags, ...)     \
-	{                                                          \
-		va_list args;                                      \
-                                                                   \
-		va_start(args, flags);                             \
-		const mode_t mode = mode_of(flags, args);          \
-		va_end(args);                                      \
+#define DEFINE_OPEN(name, checked) \
+	SHIM_EXPORT int name(const char *path, int flags, ...) \
+	{ \
+		va_list args; \
+\
+		va_start(args, flags); \
+		const mode_t mode = mode_of(flags, args); \
+		va_end(args); \
 		return opened(NEXT(name)(path, flags, mode), path); \
-	}                                                          \
-	SHIM_EXPORT int checked(const char *path, int flags)       \
-	{                                                          \
-		return opened(NEXT(checked)(path, flags), path);   \
+	} \
+	SHIM_EXPORT int checked(const char *path, int flags) \
+	{ \
+		return opened(NEXT(checked)(path, flags), path); \
 	}
 
 DEFINE_OPEN(open, __open_2)
@@ -157,8 +158,9 @@ SHIM_COLD static ssize_t write_command(struct shim_context *context, int fd, con
 	const ssize_t ret = NEXT(write)(fd, bytes, size);
 
 	visit.saved_errno = errno;
-	shim_change_end(&change, ret == (ssize_t)size &&
-					 shim_command_from_write(&change.command, bytes, size, true));
+	shim_change_end(&change,
+			ret == (ssize_t)size &&
+				shim_command_from_write(&change.command, bytes, size, true));
 	visit_end(visit);
 	return ret;
 }

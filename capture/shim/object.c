@@ -73,9 +73,10 @@ static void tell_devx(const struct shim_change *change)
 			continue;
 		if (queues[i].element != MT_OF_DEVICE)
 			subject.number = number;
-		shim_emit_loss(subject, 0, MT_LOSS_NOT_SEEN, queues[i].element, 0,
-			       "%s 0x%x was not seen: the program made it through DEVX and drives it directly",
-			       queues[i].name, number);
+		shim_emit_loss(
+			subject, 0, MT_LOSS_NOT_SEEN, queues[i].element, 0,
+			"%s 0x%x was not seen: the program made it through DEVX and drives it directly",
+			queues[i].name, number);
 	}
 }
 
@@ -164,7 +165,8 @@ void shim_change_end(struct shim_change *change, bool succeeded)
 	} else if (succeeded && command->kind == SHIM_DEVX_OBJECT) {
 		tell_devx(change);
 	} else if (succeeded && command->kind == SHIM_WORK_QUEUE) {
-		tell_unrecordable(change, "receives posted to a work queue (ibv_wq) are not recorded");
+		tell_unrecordable(change,
+				  "receives posted to a work queue (ibv_wq) are not recorded");
 	} else if (succeeded) {
 		create(change, class_of(command->kind));
 	}
@@ -219,9 +221,10 @@ SHIM_COLD void shim_tell_unseen(struct shim_object *object, uint64_t ticks)
 SHIM_COLD void shim_tell_fallback(struct shim_object *object, uint64_t ticks, uint64_t lost,
 				  const char *why)
 {
-	shim_emit_loss(object->subject, ticks, MT_LOSS_FALLBACK, element_of(object), lost,
-		       "%s 0x%x failed the self-check (%s), so it falls back to verbs-level records",
-		       element_name(element_of(object)), object->subject.number, why);
+	shim_emit_loss(
+		object->subject, ticks, MT_LOSS_FALLBACK, element_of(object), lost,
+		"%s 0x%x failed the self-check (%s), so it falls back to verbs-level records",
+		element_name(element_of(object)), object->subject.number, why);
 }
 
 bool shim_are_provider_functions(const struct shim_context *context, const void *pointers)

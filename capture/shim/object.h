@@ -86,7 +86,8 @@ SHIM_INLINE void *shim_find(const void *verbs)
 {
 	struct shim_object *object = atomic_load_explicit(shim_bucket(verbs), memory_order_acquire);
 
-	if (mt_likely(object && atomic_load_explicit(&object->verbs, memory_order_relaxed) == verbs))
+	if (mt_likely(object &&
+		      atomic_load_explicit(&object->verbs, memory_order_relaxed) == verbs))
 		return object;
 	return shim_find_further(verbs);
 }

@@ -21,7 +21,8 @@ SHIM_INLINE const uint8_t *fields_at(const struct shim_cq *cq, uint32_t position
 /* False before the device has written the slot, and again once it has gone round the ring. */
 SHIM_INLINE bool is_current(const struct shim_cq *cq, uint32_t position, const uint8_t *cqe)
 {
-	return (cqe[63] & 1) == !!(position & (cq->ring.mask + 1)) && cqe[63] >> 4 != MT_CQE_INVALID;
+	return (cqe[63] & 1) == !!(position & (cq->ring.mask + 1)) &&
+	       cqe[63] >> 4 != MT_CQE_INVALID;
 }
 
 /* The library deals with these itself, and hands out no completion for them. */
@@ -74,7 +75,8 @@ SHIM_INLINE struct mt_message *copy_cqe(const struct shim_cq *cq, uint32_t posit
 static struct mt_message *send_wc(const struct shim_cq *cq, const struct mt_wc_data *data,
 				  uint64_t ticks, uint64_t wr_id, bool last)
 {
-	struct mt_message *message = shim_open(MT_VERBS_WC, cq->object.subject, ticks, sizeof(*data));
+	struct mt_message *message =
+		shim_open(MT_VERBS_WC, cq->object.subject, ticks, sizeof(*data));
 
 	if (message) {
 		memcpy(message + 1, data, sizeof(*data));
@@ -287,8 +289,8 @@ SHIM_INLINE void record_current(struct shim_cq *cq, struct ibv_cq_ex *verbs, boo
 
 	/* Within a poll the doorbell record moves only if a QP is destroyed. */
 	if (cq->ring.entries && (is_first || mt_unlikely(doorbell != cq->open_doorbell)))
-		cq->position = position_of(cq, doorbell,
-					   atomic_load_explicit(&cq->resizes, memory_order_relaxed));
+		cq->position = position_of(
+			cq, doorbell, atomic_load_explicit(&cq->resizes, memory_order_relaxed));
 	cq->open_doorbell = doorbell;
 	while (mt_likely(cq->ring.entries)) {
 		const uint32_t position = cq->position;
@@ -296,12 +298,14 @@ SHIM_INLINE void record_current(struct shim_cq *cq, struct ibv_cq_ex *verbs, boo
 		const bool current = is_current(cq, position, cqe);
 
 		cq->position = (position + 1) & POSITION_MASK;
-		if (mt_unlikely(current && is_internal(cqe)) && verbs->status != IBV_WC_REM_ABORT_ERR) {
+		if (mt_unlikely(current && is_internal(cqe)) &&
+		    verbs->status != IBV_WC_REM_ABORT_ERR) {
 			copy_cqe(cq, position, ticks, 0, 0);
 		} else if (mt_likely(current && status_agrees(cqe, verbs->status) &&
 				     (!is_first || !verbs->read_qp_num ||
 				      verbs->read_qp_num(verbs) == mt_cqe_qpn(cqe)))) {
-			message = copy_cqe(cq, position, ticks, verbs->wr_id, shim_entry_flags(true));
+			message =
+				copy_cqe(cq, position, ticks, verbs->wr_id, shim_entry_flags(true));
 			break;
 		} else {
 			fall_back(cq, ticks);

@@ -152,12 +152,21 @@ void shim_process_sign(struct mt_ring *ring)
 static bool is_wanted(const char *name)
 {
 	static const char *const prefixes[] = {
-		"MLX5_",	"RDMAV_",	    "IBV_",	"NCCL_",
-		"UCX_",		"NVSHMEM_",	    "FI_",	"OMPI_MCA_btl",
-		"OMPI_MCA_pml", "CUDA_VISIBLE_DEVICES", "HUGE_",	"MLX5TRACE_SIM_GBPS",
+		"MLX5_",
+		"RDMAV_",
+		"IBV_",
+		"NCCL_",
+		"UCX_",
+		"NVSHMEM_",
+		"FI_",
+		"OMPI_MCA_btl",
+		"OMPI_MCA_pml",
+		"CUDA_VISIBLE_DEVICES",
+		"HUGE_",
+		"MLX5TRACE_SIM_GBPS",
 		"MLX5TRACE_SIM_LATENCY_NS",
 	};
-	static const char *const private[] = { "_KEY", "TOKEN",	"SECRET", "PASS",
+	static const char *const private[] = { "_KEY", "TOKEN", "SECRET", "PASS",
 					       "AUTH", "_FILE", "COMM_ID" };
 	bool wanted = false;
 

@@ -28,9 +28,12 @@ static enum mt_qp_type type_of(const struct shim_context *context,
 static uint32_t granted_send_depth(const struct mt_qp_data *data, uint32_t blocks)
 {
 	static const uint32_t header_bytes[MT_QP_TYPE_COUNT][4] = {
-		[MT_QP_RC] = { 192, 48, 32, 16 }, [MT_QP_UC] = { 192, 32, 16 },
-		[MT_QP_UD] = { 64 },		  [MT_QP_UNDERLAY] = { 112 },
-		[MT_QP_RAW] = { 48 },		  [MT_QP_XRC] = { 192 },
+		[MT_QP_RC] = { 192, 48, 32, 16 },
+		[MT_QP_UC] = { 192, 32, 16 },
+		[MT_QP_UD] = { 64 },
+		[MT_QP_UNDERLAY] = { 112 },
+		[MT_QP_RAW] = { 48 },
+		[MT_QP_XRC] = { 192 },
 	};
 
 	for (size_t i = 0; i < 4 && header_bytes[data->type][i]; i++) {
@@ -175,7 +178,8 @@ static void prepare_qp(struct shim_object *object, const struct shim_command *co
 	if (command->event == MT_DESTROY)
 		return;
 	if (command->in.modify_qp.attr_mask & IBV_QP_PORT)
-		qp->data.lid = shim_context_use_port(object->context, command->in.modify_qp.port_num);
+		qp->data.lid =
+			shim_context_use_port(object->context, command->in.modify_qp.port_num);
 	if (!object->context->is_mlx5)
 		shim_wrap_extended_qp(qp, (struct ibv_qp_ex *)atomic_load(&object->verbs));
 }

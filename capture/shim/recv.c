@@ -59,7 +59,8 @@ SHIM_INLINE void record_recvs(struct shim_qp *qp, uint16_t counter, uint64_t tic
 	const size_t room = ((size_t)1 << wq->entry_shift) - wq->skip_bytes;
 
 	for (; wq->entries && wr && wr != refused; wr = wr->next, counter++) {
-		const uint8_t *wqe = wq->entries + ((size_t)(counter & wq->mask) << wq->entry_shift) +
+		const uint8_t *wqe = wq->entries +
+				     ((size_t)(counter & wq->mask) << wq->entry_shift) +
 				     wq->skip_bytes;
 		const size_t size = check_pointers(wqe, room, wr, false);
 

@@ -50,7 +50,8 @@ struct mt_ring {
 	_Atomic uint64_t dropped;
 	_Atomic uint32_t dropped_device;
 
-	_Alignas(MT_LINE_BYTES) _Atomic uint32_t released; /* how many chunks were read to the end */
+	_Alignas(
+		MT_LINE_BYTES) _Atomic uint32_t released; /* how many chunks were read to the end */
 
 	_Alignas(MT_LINE_BYTES) _Atomic uint32_t process; /* from 1; set after pid and rank */
 	uint32_t pid;

@@ -21,7 +21,8 @@ SHIM_INLINE uint16_t shim_send_position(struct shim_qp *qp, uint64_t ticks)
 {
 	const uint16_t position = shim_doorbell(&qp->send);
 
-	if (mt_unlikely(position != atomic_load_explicit(&qp->send.position, memory_order_relaxed)) &&
+	if (mt_unlikely(position !=
+			atomic_load_explicit(&qp->send.position, memory_order_relaxed)) &&
 	    qp->send.entries)
 		shim_tell_unseen(&qp->object, ticks);
 	return position;

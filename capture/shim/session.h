@@ -66,7 +66,7 @@ static inline uint64_t mt_session_ticks(bool monotonic)
 static inline int32_t mt_job_rank(void)
 {
 	/* An inner launcher's word counts: srun often starts torchrun or mpirun. */
-	static const char *const names[] = { "RANK",	 "OMPI_COMM_WORLD_RANK", "PMI_RANK",
+	static const char *const names[] = { "RANK",	  "OMPI_COMM_WORLD_RANK", "PMI_RANK",
 					     "PMIX_RANK", "MV2_COMM_WORLD_RANK",  "SLURM_PROCID" };
 
 	for (size_t i = 0; i < MT_COUNT(names); i++) {

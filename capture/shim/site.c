@@ -90,8 +90,8 @@ static int count_unloads(struct dl_phdr_info *info, size_t size, void *arg)
 /* Frames in these, between the program and the kernel, are the same for every caller. */
 static bool is_plumbing(const char *path)
 {
-	static const char *const names[] = { "/libmlx5", "/libibverbs.", "-rdmav", "/libefa.",
-					     "/libasan.", "/libtsan." };
+	static const char *const names[] = { "/libmlx5", "/libibverbs.", "-rdmav",
+					     "/libefa.", "/libasan.",	 "/libtsan." };
 	const char *name = strrchr(path, '/');
 
 	for (size_t i = 0; name && i < MT_COUNT(names); i++)
