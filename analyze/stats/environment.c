@@ -27,8 +27,8 @@ static bool add_value(struct mt_fact *fact, const char *value)
 	if (fact->count == MT_FACT_VALUES_MAX)
 		free(fact->values[--fact->count]);
 	memmove(&fact->values[at + 1], &fact->values[at], (fact->count++ - at) * sizeof(char *));
-	fact->values[at] = strdup(value);
-	return fact->values[at];
+	fact->values[at] = NULL;
+	return asprintf(&fact->values[at], "%s", value) >= 0;
 }
 
 static bool add_fact(struct mt_environment *environment, const char *name, const char *value)

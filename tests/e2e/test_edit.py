@@ -1,33 +1,23 @@
 """edit: merging, cutting, repairing and scrubbing."""
 
-import ctypes
 import os
 import shutil
-import socket
-import struct
 from pathlib import Path
 from typing import Any
 
+import debug_log
+import spec_reader
 from harness import MLX5TRACE, PROGRAMS, REFERENCE, Case, needs_reference
 
 MARKER = "Zq7XsecretXw9K"
-FILE_HEADER_BYTES = 16
-BLOCK_HEADER = struct.Struct("<4sHHQIIIII")
 
 
 def decompress(trace: Path) -> bytes:
-    """The bodies of a trace's blocks, as docs/trace-format.md lays them out."""
-    zstd = ctypes.CDLL("libzstd.so.1")
-    zstd.ZSTD_decompress.argtypes = [ctypes.c_char_p, ctypes.c_size_t] * 2
-    data, at, bodies = trace.read_bytes(), FILE_HEADER_BYTES, b""
-    while at < len(data):
-        raw_bytes, stored_bytes = BLOCK_HEADER.unpack_from(data, at)[5:7]
-        at += BLOCK_HEADER.size
-        body = ctypes.create_string_buffer(raw_bytes)
-        assert zstd.ZSTD_decompress(body, raw_bytes, data[at:], stored_bytes) == raw_bytes
-        bodies += body.raw
-        at += stored_bytes
-    return bodies
+    """A trace's blocks. They hold differences, so the records that those add up to come too."""
+    data = trace.read_bytes()
+    return b"".join([*(block.body for block in spec_reader.blocks(data)),
+                     *(record.data + record.wr_id.to_bytes(8, "little")
+                       for record in spec_reader.records(data))])
 
 
 class EditCase(Case):
@@ -119,25 +109,27 @@ class Scrubbing(EditCase):
             self.finish(rank)
         return [self.tmp / "writer", self.tmp / "target"]
 
-    def contents(self, *traces: Any) -> bytes:
-        """Columns are stored as differences, so the decoded entries are searched as well."""
-        data = b"".join(decompress(trace) for trace in traces)
-        for records in ("wqe", "cqe"):
-            for row in self.rows(*traces, "--records", records, "--columns", "raw,wr_id"):
-                data += bytes.fromhex(row["raw"]) + struct.pack("<Q", int(row["wr_id"] or "0", 0))
-        return data + repr(self.objects(*traces)).encode()
-
     def test_no_marker_is_left(self) -> None:
         traces = self.record_ranks()
         wqes = self.rows(*traces, "--records", "wqe")
         addresses = {row[name] for row in wqes for name in ("addr", "remote_addr")} - {""}
         secrets = [MARKER[:4].encode(), MARKER[3::-1].encode(), MARKER[-6:].encode(),
-                   repr(socket.gethostname()).encode(), b"libibverbs.so",
+                   b"libibverbs.so",
                    *(int(address, 16).to_bytes(8, "big") for address in addresses)]
-        before, after = self.contents(*traces), self.contents(self.edit(*traces, "--scrub"))
+        before = b"".join(decompress(trace) for trace in traces)
+        after = decompress(self.edit(*traces, "--scrub"))
         for secret in secrets:
             self.assertTrue(secret in before, secret)
             self.assertFalse(secret in after, secret)
+
+    def test_host_names_go(self) -> None:
+        dump = debug_log.rows(bytes(52) + bytes.fromhex("0000881310000147" "0000c8d2"))
+        log = self.write("log", f"mlx5: {MARKER}: got completion with error:\n{dump}")
+        self.assertIn(MARKER.encode(), decompress(self.edit(log)))
+        scrubbed = self.edit(log, "--scrub")
+        self.assertNotIn(MARKER.encode(), decompress(scrubbed))
+        self.assertEqual([(row["qpn"], row["vendor_syndrome"]) for row in self.rows(scrubbed)],
+                         [("0x147", "0x88")])
 
     def test_ranks_scrubbed_apart_audit_and_replay_the_same(self) -> None:
         traces = self.record_ranks()

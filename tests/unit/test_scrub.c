@@ -1,13 +1,7 @@
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
-
-#include <cmocka.h>
-
 #include "analyze/edit/scrub.h"
 #include "analyze/entry.h"
 #include "analyze/replay_mark.h"
+#include "tests/unit/lib/unit.h"
 #include "trace/schema.h"
 
 #define MARK 'Q'

@@ -1,14 +1,9 @@
 #include <math.h>
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
-
-#include <cmocka.h>
 
 #include "analyze/stats/parts.h"
 #include "analyze/stats/perftest.h"
 #include "tests/unit/lib/model_run.h"
+#include "tests/unit/lib/unit.h"
 
 #define SUMMARY(...) model_summary((struct model_run){ __VA_ARGS__ })
 #define assert_near(found, expected, fraction) \

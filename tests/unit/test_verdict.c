@@ -1,14 +1,9 @@
 #include <math.h>
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
-
-#include <cmocka.h>
 
 #include "analyze/replay_mark.h"
 #include "analyze/stats/measure.h"
 #include "tests/unit/lib/model_run.h"
+#include "tests/unit/lib/unit.h"
 
 #define RUN(...) ((struct model_run){ __VA_ARGS__ })
 #define PLAIN RUN(0)
