@@ -35,6 +35,11 @@ class Verbs(DeviceCase):
     def test_write_commands(self):
         self.every_suite(MLX5TRACE_SIM_ABI="write")
 
+    def test_library_falls_back_to_write_only_when_made_to(self):
+        command = ("sim", "--", PROGRAMS / "sim_abi")
+        self.assertEqual(int(self.mt(*command).stdout), 0)
+        self.assertGreater(int(self.mt(*command, env={"MLX5TRACE_SIM_ABI": "write"}).stdout), 20)
+
     def test_roce(self):
         self.every_suite(MLX5TRACE_SIM_LINK="roce")
         self.program("sim_rules", MLX5TRACE_SIM_LINK="roce", MLX5TRACE_SIM_ABI="write")
@@ -112,6 +117,9 @@ class Gpu(DeviceCase):
         done = self.mt("sim", "--", PROGRAMS / "sim_gpu", "dmabuf", status=1,
                        env={**FAKE_CUDA, "FAKE_CUDA_FAIL": "cuMemcpyDtoD:700"})
         self.assertIn("cuMemcpyDtoD failed with CUDA_ERROR_ILLEGAL_ADDRESS", done.stderr)
+
+    def test_stand_in_needs_a_current_context(self):
+        self.program("sim_gpu", "no_context", **FAKE_CUDA)
 
     def test_stand_in_memory_faults_when_the_cpu_touches_it(self):
         self.mt("sim", "--", "sh", "-c", 'ulimit -c 0; exec "$0" cpu_touch', PROGRAMS / "sim_gpu",

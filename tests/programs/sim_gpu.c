@@ -21,7 +21,8 @@ static void *symbol(const char *name)
 	return function;
 }
 
-#define CUDA(function, ...) CHECK_EQ(((__typeof__(&(function)))symbol(#function))(__VA_ARGS__), 0)
+#define CALL(function, ...) ((__typeof__(&(function)))symbol(#function))(__VA_ARGS__)
+#define CUDA(function, ...) CHECK_EQ(CALL(function, __VA_ARGS__), CUDA_SUCCESS)
 
 static CUcontext context;
 
@@ -124,6 +125,16 @@ static void no_peermem(struct fx_device *device)
 	CHECK_EQ(errno, EFAULT);
 }
 
+static void no_context(struct fx_device *device)
+{
+	CUdeviceptr pointer = allocate();
+
+	(void)device;
+	CUDA(cuCtxSetCurrent, NULL);
+	CHECK_EQ(CALL(cuMemsetD8_v2, pointer, 0, 1), CUDA_ERROR_INVALID_CONTEXT);
+	CHECK_EQ(CALL(cuMemAlloc_v2, &pointer, 1), CUDA_ERROR_INVALID_CONTEXT);
+}
+
 static void cpu_touch(struct fx_device *device)
 {
 	(void)device;
@@ -133,8 +144,13 @@ static void cpu_touch(struct fx_device *device)
 int main(int argc, char **argv)
 {
 	static const struct fx_case cases[] = {
-		FX_CASE(dmabuf),     FX_CASE(peermem),	 FX_CASE(no_dmabuf),
-		FX_CASE(no_peermem), FX_CASE(cpu_touch), { 0 },
+		FX_CASE(dmabuf),
+		FX_CASE(peermem),
+		FX_CASE(no_dmabuf),
+		FX_CASE(no_peermem),
+		FX_CASE(no_context),
+		FX_CASE(cpu_touch),
+		{ 0 },
 	};
 
 	return fx_main(cases, argc, argv);
