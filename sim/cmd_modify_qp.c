@@ -4,7 +4,6 @@
 
 #include "sim/command.h"
 #include "sim/engine.h"
-#include "sim/memory.h"
 #include "sim/requester.h"
 #include "sim/settings.h"
 
@@ -177,7 +176,7 @@ int sim_modify_qp(struct sim_call *call)
 		reset(qp);
 	set_attributes(qp, request);
 	if (to == IBV_QPS_RTR && may_hear_other_processes(qp))
-		sim_memory_admit_peers();
+		sim_engine_expect_peers();
 	qp->shared->state = to;
 	sim_engine_review(qp);
 	return 0;

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <link.h>
+#include <sched.h>
 #include <semaphore.h>
 #include <signal.h>
 #include <string.h>
@@ -23,6 +24,8 @@ enum {
 	/* A pass returns after this much work, so that the program can keep the link busy. */
 	PASS_BYTES = 64 << 10,
 	STEP_COST_BYTES = 512,
+	/* Some tens of microseconds of empty polls. */
+	IDLE_CALLS_BEFORE_YIELD = 1024,
 	MIN_NAP_NS = 20000,
 	IDLE_NAP_NS = 1000000,
 	ATTENDED_NAP_NS = 8000000,
@@ -46,6 +49,8 @@ static struct {
 	sem_t joined;
 	int join_result;
 	uint32_t window;
+	uint32_t idle_calls;
+	bool has_peers;
 	_Atomic uint32_t qp_count;
 } engine;
 
@@ -258,8 +263,27 @@ void sim_engine_review(struct sim_qp *qp)
 	finish_pass(0);
 }
 
+void sim_engine_expect_peers(void)
+{
+	if (!engine.has_peers)
+		sim_memory_admit_peers();
+	engine.has_peers = true;
+}
+
+/*
+ * Two ends that would have a host each may here share a core, and one that polls for the other's
+ * message would keep it from being sent for a whole time slice.
+ */
+static bool should_yield(bool worked)
+{
+	engine.idle_calls = worked || sim_agenda_first() ? 0 : engine.idle_calls + 1;
+	return engine.has_peers && engine.idle_calls &&
+	       engine.idle_calls % IDLE_CALLS_BEFORE_YIELD == 0;
+}
+
 void sim_engine_poke(const void *caller, const volatile void *spin_lock)
 {
+	bool yield = false;
 	int saved_errno;
 
 	/* Another library's lock may be nested in one that the device needs, such as CUDA's. */
@@ -277,9 +301,11 @@ void sim_engine_poke(const void *caller, const volatile void *spin_lock)
 			scan_all();
 		else
 			scan_near((uintptr_t)spin_lock);
-		finish_pass(PASS_BYTES);
+		yield = should_yield(finish_pass(PASS_BYTES));
 	}
 	sim_unlock();
+	if (yield)
+		sched_yield();
 	errno = saved_errno;
 }
 
@@ -438,6 +464,7 @@ void sim_engine_forget(void)
 {
 	engine.running = false;
 	engine.qp_count = 0;
+	engine.has_peers = false;
 	lock_waiters = 0;
 	sim_agenda_clear();
 }

@@ -26,6 +26,9 @@ void sim_engine_remove(struct sim_qp *qp);
 void sim_engine_catch_up(void);
 void sim_engine_review(struct sim_qp *qp);
 
+/* Under the lock: a QP may hear from another process. */
+void sim_engine_expect_peers(void);
+
 /* Without the lock: the code at `caller` has just given up this spin lock. */
 void sim_engine_poke(const void *caller, const volatile void *spin_lock);
 
