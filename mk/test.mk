@@ -5,6 +5,7 @@ UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
 UNIT_SUPPORT := $(BUILD)/obj/unit-support.a
 PROGRAMS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/programs/*.c))
 PROGRAM_SUPPORT := $(BUILD)/obj/program-support.a
+TEST_JOBS ?= 2
 RUN_TESTS = MLX5TRACE_BUILD=$(abspath $(BUILD)) $(PYTHON) tests/run.py
 
 $(UNIT_SUPPORT): $(call objects,$(wildcard tests/unit/lib/*.c))
@@ -22,4 +23,4 @@ $(BUILD)/tests/programs/%: $(BUILD)/obj/tests/programs/%.o $(PROGRAM_SUPPORT)
 test-build: all $(UNIT_TESTS) $(PROGRAMS)
 
 test: test-build
-	@$(RUN_TESTS) unit e2e $(addprefix -k ,$(T))
+	@$(RUN_TESTS) unit e2e --jobs $(TEST_JOBS) $(addprefix -k ,$(T))

@@ -8,13 +8,15 @@ packages="gcc libc6-dev make pkg-config libibverbs-dev ibverbs-providers libzstd
 for goal in "$@"; do
 	case $goal in
 	demo) more="perftest" ;;
-	test) more="perftest ibverbs-utils libcmocka-dev python3 zstd" ;;
+	test | test-asan | test-tsan | test-gpu | test-hw | bench)
+		more="perftest ibverbs-utils libcmocka-dev python3 zstd" ;;
 	test-vm) more="perftest ibverbs-utils rdmacm-utils python3 qemu-system-x86 busybox-static
 		iproute2 tcpdump tshark" ;;
 	test-browser) more="libcmocka-dev python3 chromium fonts-dejavu-core" ;;
 	test-install) more="perftest python3 git groff-base dpkg-dev" ;;
 	test-clang) more="libcmocka-dev python3 clang" ;;
 	test-arm) more="python3 gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user" ;;
+	test-fuzz) more="python3 zstd clang libclang-rt-dev" ;;
 	deb) more="dpkg-dev" ;;
 	dist) more="git" ;;
 	lint) more="clang-format clang-tidy flake8 shellcheck libcmocka-dev" ;;

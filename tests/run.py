@@ -4,6 +4,8 @@
 """
 
 import argparse
+import contextlib
+import io
 import os
 import re
 import subprocess
@@ -11,6 +13,7 @@ import sys
 import time
 import unittest
 from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from harness import BUILD, ROOT
@@ -66,23 +69,31 @@ def summary(counts: Counter) -> str:
     return f"{counts['passed']} passed, {counts['failed']} failed, {counts['skipped']} skipped"
 
 
+def run_file(source: Path) -> tuple[Counter, str]:
+    """The counts of one file's tests, and what to print about them."""
+    start_s = time.monotonic()
+    with contextlib.redirect_stdout(io.StringIO()) as printed:
+        counts = run_unit(source) if source.suffix == ".c" else run_module(source)
+    verdict = "FAIL" if counts["failed"] else "ok" if counts["passed"] else "skip"
+    return counts, (f"{printed.getvalue()}{verdict:4} {source.parent.name}/{source.stem} "
+                    f"({sum(counts.values())} tests, {time.monotonic() - start_s:.1f} s)")
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("suites", nargs="+")
     parser.add_argument("-k", action="append", default=[], metavar="WORD",
                         help="only files whose name holds this word")
+    parser.add_argument("--jobs", type=int, default=1, help="how many files to run at once")
     args = parser.parse_args()
     sys.stdout.reconfigure(line_buffering=True)
     total: Counter = Counter()
-    for suite in args.suites:
-        for source in sorted((ROOT / "tests" / suite).glob("test_*.[cp]*")):
-            if args.k and not any(word in source.stem for word in args.k):
-                continue
-            start_s = time.monotonic()
-            counts = run_unit(source) if source.suffix == ".c" else run_module(source)
-            verdict = "FAIL" if counts["failed"] else "ok" if counts["passed"] else "skip"
-            print(f"{verdict:4} {suite}/{source.stem} "
-                  f"({sum(counts.values())} tests, {time.monotonic() - start_s:.1f} s)")
+    sources = [source for suite in args.suites
+               for source in sorted((ROOT / "tests" / suite).glob("test_*.[cp]*"))
+               if not args.k or any(word in source.stem for word in args.k)]
+    with ProcessPoolExecutor(args.jobs) as pool:
+        for counts, text in (pool.map if args.jobs > 1 else map)(run_file, sources):
+            print(text)
             total.update(counts)
     print(summary(total))
     if "MLX5TRACE_TALLY" in os.environ:

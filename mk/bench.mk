@@ -1,0 +1,12 @@
+# Each benchmark prints its figures beside their baselines. T picks some: make bench T=logs
+
+BENCH_PROGRAMS := $(patsubst %.c,$(BUILD)/%,$(wildcard bench/*.c))
+BENCHMARKS := $(if $(T),$(T),capture logs memory replay)
+
+$(BUILD)/bench/%: $(BUILD)/obj/bench/%.o $(CORE)
+	$(call show,LD) $(CC) $(MT_LDFLAGS) $^ $(MT_LIBS) -o $@
+
+.PHONY: bench
+bench: test-build $(BENCH_PROGRAMS)
+	@for name in $(BENCHMARKS); do \
+		MLX5TRACE_BUILD=$(abspath $(BUILD)) $(PYTHON) bench/$$name.py || exit; echo; done

@@ -1,0 +1,215 @@
+/*
+ * The trace reader, and all that a trace's records go through. Checksums would stop the fuzzer at
+ * the door, so the first byte can choose a way past them: 'B' for a count of records and a block's
+ * body, 'R' for records one by one. Anything else is a whole file.
+ */
+#include <fcntl.h>
+#include <stdlib.h>
+
+#include "analyze/edit/scrub.h"
+#include "decode/diagnosis_output.h"
+#include "decode/entry_text.h"
+#include "decode/perfetto.h"
+#include "decode/rows.h"
+#include "decode/stats/print.h"
+#include "trace/reader.h"
+#include "trace/schema.h"
+#include "trace/unpack.h"
+
+/* More only makes each input slow. */
+#define RECORDS_MAX 300
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
+
+static struct mt_out out;
+static struct mt_columns columns[MT_TABLE_OBJECT + 1];
+static struct mt_error err;
+
+struct readers {
+	struct mt_join *join;
+	struct mt_summary *summary;
+	struct mt_diagnosis *diagnosis;
+	struct mt_perfetto *perfetto;
+	struct mt_scrubber scrubber;
+	struct mt_join_hooks others[2];
+	uint32_t records;
+};
+
+/* No input is large enough to meet a limit, so a failure is a find. */
+static void must(int ret)
+{
+	if (ret)
+		abort();
+}
+
+static int on_entry(void *arg, const struct mt_entry *entry, struct mt_error *error)
+{
+	struct readers *readers = arg;
+	struct mt_table_row row;
+
+	mt_row_of_entry(&row, entry);
+	for (enum mt_table table = MT_TABLE_CQE; table <= MT_TABLE_OBJECT; table++)
+		if (mt_table_has(table, entry))
+			mt_jsonl_row(&out, &columns[table], &row);
+	mt_entry_print(&out, entry, 0);
+	for (size_t i = 0; i < MT_COUNT(readers->others); i++)
+		if (readers->others[i].entry)
+			must(readers->others[i].entry(readers->others[i].arg, entry, error));
+	return mt_diagnosis_entry(readers->diagnosis, readers->join, entry, error);
+}
+
+static int on_posted(void *arg, struct mt_request *request, struct mt_error *error)
+{
+	struct readers *readers = arg;
+
+	for (size_t i = 0; i < MT_COUNT(readers->others); i++)
+		if (readers->others[i].posted)
+			must(readers->others[i].posted(readers->others[i].arg, request, error));
+	return 0;
+}
+
+static int on_retired(void *arg, struct mt_request *request, struct mt_error *error)
+{
+	struct readers *readers = arg;
+	struct mt_table_row row;
+
+	mt_row_of_request(&row, request);
+	mt_csv_row(&out, &columns[MT_TABLE_REQUEST], &row);
+	for (size_t i = 0; i < MT_COUNT(readers->others); i++)
+		if (readers->others[i].retired)
+			must(readers->others[i].retired(readers->others[i].arg, request, error));
+	return mt_diagnosis_retired(readers->diagnosis, readers->join, request, error);
+}
+
+/* False once there have been enough. */
+static bool take(struct readers *readers, const struct mt_record *record)
+{
+	const struct mt_record *scrubbed;
+
+	if (mt_schema_of(record->kind)) {
+		must(mt_join_push(readers->join, record, &err));
+		must(mt_scrub(&readers->scrubber, record, &scrubbed, &err));
+	}
+	return ++readers->records < RECORDS_MAX;
+}
+
+static void read_file(struct readers *readers, const uint8_t *bytes, size_t size,
+		      const struct mt_source_context *context)
+{
+	const struct mt_record *record;
+	struct mt_source *source;
+	struct mt_stream *stream;
+
+	must(mt_stream_from_memory(bytes, size, "input", &stream, &err));
+	must(mt_trace_open(stream, context, &source, &err));
+	while (source->next(source, &record, &err) == 1 && take(readers, record))
+		continue;
+	source->close(source);
+	mt_stream_close(stream);
+}
+
+static void read_body(struct readers *readers, const uint8_t *bytes, size_t size,
+		      const struct mt_source_context *context)
+{
+	struct mt_unpacker *unpacker = mt_unpacker_new();
+	const struct mt_record *record;
+
+	must(!unpacker);
+	if (!mt_unpacker_load(unpacker, bytes + 2, size - 2, mt_le16(bytes) + 1U, context, &err))
+		while ((record = mt_unpacker_next(unpacker)) && take(readers, record))
+			continue;
+	mt_unpacker_free(unpacker);
+}
+
+/* Eight bytes: kind, number, flags, origin, time, small things, and the size in words. */
+static void read_records(struct readers *readers, const uint8_t *bytes, size_t size,
+			 const struct mt_source_context *context)
+{
+	struct mt_record record = { 0 };
+
+	for (size_t at = 0; at + 8 <= size; at += 8 + record.size) {
+		const uint8_t *head = bytes + at;
+		const struct mt_origin like = {
+			.host = { (char)(head[4] & 0x40) },
+			.method = (MT_BY_RINGS + head[4]) & 3,
+			.flags = head[4] >> 2 & 7,
+			.run = 1,
+		};
+		uint8_t *copy; /* of its own, so that a sanitizer sees a read past its end */
+		bool more = true;
+
+		record.kind = head[0];
+		record.number = head[1] == UINT8_MAX ? MT_NO_NUMBER : head[1];
+		record.flags = mt_le16(head + 2);
+		record.host_ns += (uint64_t)(int8_t)head[5] << (head[3] >> 2);
+		record.generation = head[6] & 1;
+		record.wr_id = record.position = head[6] >> 1 & 15;
+		record.qp_type = head[6] >> 5;
+		record.size = (uint32_t)MT_MIN((size_t)head[7] * 8, size - at - 8);
+		copy = malloc(record.size + !record.size);
+		must(!copy || mt_source_origin(context, &like, &record.origin, &err));
+		record.data = memcpy(copy, head + 8, record.size);
+		if (mt_record_size_ok(record.kind, record.size))
+			more = take(readers, &record);
+		free(copy);
+		if (!more)
+			return;
+	}
+}
+
+static void start(struct readers *readers)
+{
+	static const struct mt_join_options options = { .fallback_khz = MT_PERFETTO_FALLBACK_KHZ };
+	const struct mt_join_hooks hooks = { on_entry, on_posted, on_retired, NULL, readers };
+
+	if (!out.name) {
+		mt_out_init(&out, open("/dev/null", O_WRONLY), "nowhere");
+		for (enum mt_table table = MT_TABLE_CQE; table <= MT_TABLE_OBJECT; table++)
+			must(mt_columns_choose(&columns[table], table, "all", &err));
+	}
+	must(mt_join_new(&options, &hooks, &readers->join, &err));
+	must(mt_summary_new(&options, &readers->summary, &err));
+	must(mt_diagnosis_new(NULL, &readers->diagnosis, &err));
+	must(mt_perfetto_new(&out, NULL, &readers->perfetto, &err));
+	mt_scrubber_init(&readers->scrubber, (uint8_t[MT_SECRET_BYTES]){ 0 });
+	readers->others[0] = mt_summary_hooks(readers->summary);
+	readers->others[1] = mt_perfetto_hooks(readers->perfetto);
+	mt_perfetto_start(readers->perfetto, readers->join);
+}
+
+static void finish(struct readers *readers)
+{
+	struct mt_perfetto_notes notes;
+
+	must(mt_join_finish(readers->join, &err));
+	must(mt_summary_finish(readers->summary, readers->join, &err));
+	must(mt_diagnosis_finish(readers->diagnosis, readers->join, &err));
+	mt_perfetto_finish(readers->perfetto, &notes, &err);
+	mt_print_summary(&out, readers->summary, true);
+	mt_print_summary_json(&out, readers->summary);
+	mt_diagnosis_print(&out, mt_diagnosis_result(readers->diagnosis));
+	mt_diagnosis_print_json(&out, mt_diagnosis_result(readers->diagnosis));
+	mt_scrubber_free(&readers->scrubber);
+	mt_perfetto_free(readers->perfetto);
+	mt_diagnosis_free(readers->diagnosis);
+	mt_summary_free(readers->summary);
+	mt_join_free(readers->join);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
+{
+	struct mt_origins origins = { 0 };
+	const struct mt_source_context context = { .origins = &origins };
+	struct readers readers = { 0 };
+
+	start(&readers);
+	if (size >= 3 && bytes[0] == 'B')
+		read_body(&readers, bytes + 1, size - 1, &context);
+	else if (size && bytes[0] == 'R')
+		read_records(&readers, bytes + 1, size - 1, &context);
+	else
+		read_file(&readers, bytes, size, &context);
+	finish(&readers);
+	mt_origins_free(&origins);
+	return 0;
+}

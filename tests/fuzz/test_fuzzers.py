@@ -1,0 +1,61 @@
+"""Runs each libFuzzer target: a fixed number of seeded inputs, or for FUZZ_SECONDS.
+
+Every input that once broke a target is kept in tests/fuzz/finds/TARGET and is run first.
+"""
+
+import os
+import struct
+import subprocess
+from pathlib import Path
+from typing import Iterable
+
+import spec_reader
+from harness import BUILD, ROOT, SAMPLES, Case
+
+SECONDS = int(os.environ.get("FUZZ_SECONDS") or 0)
+ONLY = os.environ.get("FUZZ_ONLY", "")
+
+
+def samples(*patterns: str) -> list[bytes]:
+    return [path.read_bytes() for pattern in patterns for path in sorted(SAMPLES.glob(pattern))]
+
+
+class Fuzzers(Case):
+    def fuzz(self, name: str, seeds: Iterable[bytes], runs: int) -> None:
+        if ONLY not in name:
+            self.skipTest(f"only {ONLY} was asked for")
+        # A long run goes on from where the last one stopped.
+        corpus = BUILD / f"corpus-{name}" if SECONDS else self.tmp / "corpus"
+        corpus.mkdir(exist_ok=True)
+        for number, seed in enumerate(seeds):
+            (corpus / f"seed-{number}").write_bytes(seed)
+        finds = [path for path in [Path(__file__).parent / "finds" / name] if path.is_dir()]
+        extent = [f"-max_total_time={SECONDS}"] if SECONDS else ["-seed=1", f"-runs={runs}"]
+        done = subprocess.run([BUILD / f"tests/fuzz/fuzz_{name}", *extent, "-max_len=16384",
+                               "-timeout=60", "-rss_limit_mb=1500", f"-artifact_prefix={BUILD}/",
+                               corpus, *finds], capture_output=True, errors="replace", check=False)
+        self.assertEqual(done.returncode, 0, done.stderr[-6000:])
+        self.assertRegex(done.stderr, r"\nDone \d+ runs")
+        print(f"{name}: {done.stderr.splitlines()[-1]}")
+
+    def test_trace_reader(self) -> None:
+        traces = samples("*.mlx5t") + [path.read_bytes()
+                                       for path in (ROOT / "tests/traces").glob("*.mlx5t")]
+        seeds = list(traces)
+        for trace in traces:
+            seeds += [b"B" + struct.pack("<H", block.records - 1) + block.body
+                      for block in spec_reader.blocks(trace)]
+            seeds.append(b"R" + b"".join(
+                struct.pack("<BBHBBBB", record.kind, record.number & 0xff, 7, 0, 9, 0,
+                            min(len(record.data) // 8, 255)) + record.data[:2040]
+                for record in spec_reader.records(trace)[:120]))
+        self.fuzz("trace", seeds, 3000)
+
+    def test_log_reader(self) -> None:
+        self.fuzz("log", samples("*.txt", "*.log"), 5000)
+
+    def test_packet_parser(self) -> None:
+        self.fuzz("packet", samples("*.pcap"), 10000)
+
+    def test_peer_protocol(self) -> None:
+        self.fuzz("peer", [], 20000)
