@@ -155,15 +155,40 @@ static bool is_made_of(const char *text, const char *characters)
 	return *text && !text[strspn(text, characters)];
 }
 
-/* Counters are what a vendor asks for first. Their names are the kernel's. */
+/* How much of a setting is a version: what follows the numbers may be a site's own name. */
+static size_t version_length(const struct mt_info_data *setting)
+{
+	static const struct {
+		const char *name, *prefix;
+	} versions[] = { { "kernel", "" },
+			 { "mlx5trace", "" },
+			 { "libibverbs", "libibverbs.so." },
+			 { "libmlx5", "libmlx5.so." } };
+
+	for (size_t i = 0; i < MT_COUNT(versions); i++) {
+		const size_t length = strlen(versions[i].prefix);
+
+		if (!strcmp(setting->name, versions[i].name) &&
+		    !strncmp(setting->value, versions[i].prefix, length))
+			return length + strspn(setting->value + length, DIGITS ".");
+	}
+	return 0;
+}
+
+/* Versions and counters are what a vendor asks for first. A counter's name is the kernel's. */
 static bool scrub_info(const struct mt_info_data *from, struct mt_info_data *to)
 {
-	if ((from->topic != MT_INFO_COUNTER_BEFORE && from->topic != MT_INFO_COUNTER_AFTER) ||
-	    !is_made_of(from->name, LETTERS DIGITS) || !is_made_of(from->value, DIGITS))
-		return false;
+	const bool counter =
+		from->topic == MT_INFO_COUNTER_BEFORE || from->topic == MT_INFO_COUNTER_AFTER;
+	size_t length = 0;
+
+	if (counter && is_made_of(from->name, LETTERS DIGITS))
+		length = strspn(from->value, DIGITS);
+	else if (from->topic == MT_INFO_SETTING)
+		length = version_length(from);
 	mt_copy_text(to->name, sizeof(to->name), from->name);
-	mt_copy_text(to->value, sizeof(to->value), from->value);
-	return true;
+	memcpy(to->value, from->value, length);
+	return length;
 }
 
 static void scrub_sges(struct mt_pseudonyms *names, const struct mt_wr_data *from,

@@ -129,11 +129,11 @@ class Diff(StatsCase):
         common = ["-n", 64, "-s", 64, "-Q", 8, "-I", 0]
         base = self.perftest("base", "ib_write_bw", *common)
         self.mt("diff", "--shape", base, self.perftest("again", "ib_write_bw", *common))
-        for word, more in (("requests", ["-n", 72]), ("bytes", ["-s", 65]), ("signaled", ["-Q", 4]),
-                           ("inline", ["-I", 64]), ("doorbells", ["-l", 8])):
-            other = self.perftest(word, "ib_write_bw", *common, *more)
-            work = self.json("diff", "--shape", base, other, status=1)["work"]
-            self.assertIn(word, [change["name"] for change in work])
+        other = self.perftest("other", "ib_write_bw", *common, "-Q", 4, "-I", 64, "-l", 8)
+        work = self.json("diff", "--shape", base, other, status=1)["work"]
+        self.assertEqual({change["name"]: (change["base"], change["new"]) for change in work},
+                         {"signaled": (8, 16), "inline": (0, 64), "SGEs": (64, 0),
+                          "doorbells": (64, 8)})
 
     def test_either_end_has_the_shape_of_its_replay(self) -> None:
         run = self.perftest("run", "ib_send_bw", "-n", 50, "-s", 512, "-q", 2, "-Q", 8)
