@@ -141,7 +141,7 @@ static int read_run(char *const *paths, size_t count, const struct cli_guest *gu
 /* What is directly in a folder. */
 struct listing {
 	MT_VEC(char *) paths;
-	MT_VEC(struct mt_part) parts; /* those with entries; a part's id is its place in paths */
+	MT_VEC(struct mt_part) parts; /* those that are usable; a part's id is its place in paths */
 };
 
 static int is_visible(const struct dirent *entry)
@@ -196,7 +196,7 @@ static void scan_parts(struct listing *listing)
 
 		if (scan_part(listing->paths.items[i], &part, &why))
 			cli_warn("%s; it is no part of any run", why.text);
-		else if (!part.entries)
+		else if (!part.entries && !part.last_ns)
 			cli_warn("%s holds no entries; it is no part of any run",
 				 listing->paths.items[i]);
 		else

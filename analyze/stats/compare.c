@@ -253,6 +253,11 @@ static void tell_causes(struct mt_comparison *comparison)
 	}
 }
 
+static bool is_past_threshold(const struct mt_comparison *comparison, enum mt_measure_kind kind)
+{
+	return comparison->measures[kind].change_percent > comparison->options.threshold_percent;
+}
+
 static bool tell_measures_with(struct mt_comparison *comparison, enum mt_verdict verdict)
 {
 	static const char *const slower[MT_MEASURE_COUNT] = { "slower", "longer", "latency" };
@@ -264,6 +269,8 @@ static bool tell_measures_with(struct mt_comparison *comparison, enum mt_verdict
 		    comparison->measures[kind].verdict != verdict)
 			continue;
 		if (kind == MT_MEASURE_DURATION && comparison->reasons.count > before)
+			continue;
+		if (verdict == MT_VERDICT_PASS && is_past_threshold(comparison, kind))
 			continue;
 		if (verdict == MT_VERDICT_PASS)
 			tell_measure(comparison, &comparison->reasons, "within_threshold", kind,
@@ -282,10 +289,25 @@ static bool tell_measures_with(struct mt_comparison *comparison, enum mt_verdict
 	return comparison->reasons.count > before;
 }
 
+/* A figure that is past the threshold and passes all the same needs a word. */
+static void note_excuses(struct mt_comparison *comparison)
+{
+	struct mt_reasons *notes = &comparison->notes;
+
+	if (is_past_threshold(comparison, MT_MEASURE_PACE))
+		tell_measure(comparison, notes, "noise", MT_MEASURE_PACE,
+			     " One run cannot tell that from noise; folders of runs can.");
+	else if (is_past_threshold(comparison, MT_MEASURE_DURATION))
+		tell_measure(comparison, notes, "stalls", MT_MEASURE_DURATION,
+			     " That went to a few stalls, which are taken for noise.");
+	if (is_past_threshold(comparison, MT_MEASURE_LATENCY))
+		tell_measure(comparison, notes, "queueing", MT_MEASURE_LATENCY,
+			     " A fuller queue, or the error of the clocks, can account for that.");
+}
+
 static void note_timing(const struct judging *judging)
 {
 	struct mt_comparison *comparison = judging->comparison;
-	const struct mt_measure *duration = &comparison->measures[MT_MEASURE_DURATION];
 
 	if (first_run(judging, 0)->notes.simulated)
 		tell(&comparison->notes, "simulated",
@@ -294,10 +316,8 @@ static void note_timing(const struct judging *judging)
 		tell(&comparison->notes, "other_work",
 		     "The posted work differs in %s, so time is compared per request.",
 		     differing_facet(&judging->match));
-	if (comparison->verdict == MT_VERDICT_PASS &&
-	    duration->change_percent > comparison->options.threshold_percent)
-		tell_measure(comparison, &comparison->notes, "stalls", MT_MEASURE_DURATION,
-			     " That went to a few stalls, which are taken for noise.");
+	if (comparison->verdict == MT_VERDICT_PASS)
+		note_excuses(comparison);
 }
 
 /* Errors where there were none are a regression, whatever the times. */
@@ -338,10 +358,14 @@ static enum mt_verdict judge_timing(const struct judging *judging)
 	}
 	if (tell_measures_with(comparison, MT_VERDICT_INCONCLUSIVE))
 		return MT_VERDICT_INCONCLUSIVE;
-	if (tell_measures_with(comparison, MT_VERDICT_PASS))
-		return MT_VERDICT_PASS;
-	tell(&comparison->reasons, "no_times", "All completions of a run have the same time.");
-	return MT_VERDICT_INCONCLUSIVE;
+	if (!comparison->measures[MT_MEASURE_PACE].known) {
+		tell(&comparison->reasons, "no_times",
+		     "All completions of a run have the same time.");
+		return MT_VERDICT_INCONCLUSIVE;
+	}
+	if (!tell_measures_with(comparison, MT_VERDICT_PASS))
+		tell(&comparison->reasons, "within_noise", "Every change is within the noise.");
+	return MT_VERDICT_PASS;
 }
 
 static bool find_changes(struct judging *judging)

@@ -5,12 +5,14 @@
 /* A class with fewer latencies than this has no median worth the name. */
 #define CLASS_SAMPLES_MIN 5
 /*
- * The software device is a thread that competes for the CPU, so its latencies differ from run to
- * run by about this much, and its runs by stalls that are the scheduler's.
+ * The software device does its work on the program's CPU. So from run to run its latencies differ
+ * by about this much, the cost of a request by this much, and a run by stalls that are the
+ * scheduler's. Up to a point, one run cannot tell the last two from a change in the program.
  */
 #define SIMULATED_JITTER_NS 500.0
-#define SIMULATED_STALLS_PERCENT 50.0
+#define SIMULATED_COST_NS 2000.0
 #define SIMULATED_STALLS_NS 50e6
+#define SIMULATED_NOISE_PERCENT 50.0
 
 /* One run's figures, as ratios to those of the base's first. */
 struct ratios {
@@ -25,6 +27,8 @@ struct yardstick {
 	enum mt_interval interval; /* MT_INTERVAL_COUNT if some run lacks each */
 	double threshold_percent;
 	double latency_floor_ns; /* a change of less is within the error of the clocks */
+	double least_growth_ns; /* of the least latency */
+	bool longer_turns;
 };
 
 static double percent(double ratio)
@@ -158,7 +162,7 @@ static enum mt_verdict judge_stalls(const struct yardstick *yardstick, const str
 	if (duration->change_percent <= yardstick->threshold_percent)
 		return MT_VERDICT_PASS;
 	if (run->notes.simulated)
-		return duration->change_percent > SIMULATED_STALLS_PERCENT &&
+		return duration->change_percent > SIMULATED_NOISE_PERCENT &&
 				       duration->next_ns - duration->base_ns > SIMULATED_STALLS_NS ?
 			       MT_VERDICT_INCONCLUSIVE :
 			       MT_VERDICT_PASS;
@@ -170,36 +174,67 @@ static enum mt_verdict judge_stalls(const struct yardstick *yardstick, const str
 	return MT_VERDICT_INCONCLUSIVE;
 }
 
+/*
+ * A program that keeps a busy NIC's queue fuller sees longer latencies from the same NIC. Then a
+ * request's own turn is no longer, and the quickest requests have not slowed with the rest.
+ */
+static bool is_only_queueing(const struct yardstick *yardstick, const struct mt_measure *latency)
+{
+	return !yardstick->longer_turns &&
+	       2 * yardstick->least_growth_ns < latency->next_ns - latency->base_ns;
+}
+
+static double pace_threshold_percent(const struct yardstick *yardstick,
+				     const struct mt_measure measures[MT_MEASURE_COUNT])
+{
+	const double request_ns =
+		measures[MT_MEASURE_PACE].base_ns / (double)yardstick->reference->progress.requests;
+
+	if (!yardstick->reference->notes.simulated ||
+	    measures[MT_MEASURE_LATENCY].verdict == MT_VERDICT_REGRESSION)
+		return yardstick->threshold_percent;
+	return fmax(yardstick->threshold_percent,
+		    fmin(SIMULATED_NOISE_PERCENT, 100 * SIMULATED_COST_NS / request_ns));
+}
+
+static struct mt_measure measure_latency(const struct yardstick *yardstick,
+					 const struct ratios *ratios)
+{
+	struct mt_measure latency = measure_of(ratios->latency_ns, ratios->median);
+
+	/* Noise only ever adds, so a real change moves the quick requests too. */
+	if (percent(fmin(ratios->median, ratios->quartile)) >
+		    latency_threshold_percent(yardstick, ratios->latency_ns) &&
+	    !is_only_queueing(yardstick, &latency))
+		latency.verdict = MT_VERDICT_REGRESSION;
+	return latency;
+}
+
 static void measure_two_runs(const struct yardstick *yardstick, const struct mt_run *run,
 			     bool same_messages, struct mt_measure measures[MT_MEASURE_COUNT])
 {
 	struct mt_measure *pace = &measures[MT_MEASURE_PACE];
 	struct mt_measure *duration = &measures[MT_MEASURE_DURATION];
-	struct mt_measure *latency = &measures[MT_MEASURE_LATENCY];
 	struct ratios ratios;
+	double threshold_percent;
 
 	if (!take_ratios(yardstick, run, same_messages, &ratios))
 		return;
+	if (yardstick->interval != MT_INTERVAL_COUNT)
+		measures[MT_MEASURE_LATENCY] = measure_latency(yardstick, &ratios);
 	*duration = measure_of(ratios.pace.base_ns, ratios.pace.whole);
 	*pace = measure_of(ratios.pace.base_ns, ratios.pace.typical);
 	pace->low_percent = percent(ratios.pace.low);
 	pace->high_percent = percent(ratios.pace.high);
-	pace->verdict = judge(pace, yardstick->threshold_percent);
+	threshold_percent = pace_threshold_percent(yardstick, measures);
+	pace->verdict = judge(pace, threshold_percent);
 	/* Work that was only done in another order makes some stretches slower, but not the run. */
-	if (duration->change_percent <= yardstick->threshold_percent &&
+	if (duration->change_percent <= threshold_percent &&
 	    (pace->verdict == MT_VERDICT_INCONCLUSIVE || duration->change_percent <= 0))
 		pace->verdict = MT_VERDICT_PASS;
 	duration->verdict = judge_stalls(yardstick, run, duration);
-	if (pace->verdict == MT_VERDICT_REGRESSION &&
-	    duration->change_percent > yardstick->threshold_percent)
+	if (pace->verdict == MT_VERDICT_REGRESSION && duration->change_percent > threshold_percent)
 		duration->verdict = MT_VERDICT_REGRESSION;
-	if (yardstick->interval == MT_INTERVAL_COUNT)
-		return;
-	*latency = measure_of(ratios.latency_ns, ratios.median);
-	/* Noise only ever adds, so a real change moves the quick requests too. */
-	if (percent(fmin(ratios.median, ratios.quartile)) >
-	    latency_threshold_percent(yardstick, ratios.latency_ns))
-		latency->verdict = MT_VERDICT_REGRESSION;
 }
 
 /* The logarithm of each run's ratio, for each measure. */
@@ -250,11 +285,39 @@ static void measure_many_runs(const struct yardstick *yardstick, const struct mt
 		if (i == MT_MEASURE_LATENCY)
 			threshold_percent = latency_threshold_percent(yardstick, measure->base_ns);
 		measure->verdict = judge(measure, threshold_percent);
-		/* Stalls that come and go widen this interval, and pace has already looked past
-		 * them. */
+		if (i == MT_MEASURE_LATENCY && is_only_queueing(yardstick, measure))
+			measure->verdict = MT_VERDICT_PASS;
+		/* Stalls that come and go widen this interval. Pace has looked past them. */
 		if (i == MT_MEASURE_DURATION && measure->verdict == MT_VERDICT_INCONCLUSIVE)
 			measure->verdict = MT_VERDICT_PASS;
 	}
+}
+
+struct nic_figures {
+	double turn_ns, least_ns;
+};
+
+static struct nic_figures nic_figures_of(const struct mt_side *side, enum mt_interval interval)
+{
+	struct nic_figures mean = { 0, 0 };
+
+	for (size_t i = 0; i < side->runs.count; i++) {
+		const struct mt_run *run = side->runs.items[i];
+
+		mean.turn_ns += run->turn_ns / (double)side->runs.count;
+		mean.least_ns += run->all.intervals[interval].least_ns / (double)side->runs.count;
+	}
+	return mean;
+}
+
+static void compare_nics(const struct mt_side *base, const struct mt_side *next,
+			 struct yardstick *yardstick)
+{
+	const struct nic_figures a = nic_figures_of(base, yardstick->interval);
+	const struct nic_figures b = nic_figures_of(next, yardstick->interval);
+
+	yardstick->longer_turns = b.turn_ns > a.turn_ns * (1 + yardstick->threshold_percent / 100);
+	yardstick->least_growth_ns = b.least_ns - a.least_ns;
 }
 
 static bool all_have(const struct mt_side *side, enum mt_interval interval)
@@ -281,6 +344,8 @@ void mt_measure_sides(const struct mt_side *base, const struct mt_side *next, bo
 			(double)(first->clock_error_ns + other->clock_error_ns);
 	if (first->notes.simulated)
 		yardstick.latency_floor_ns += SIMULATED_JITTER_NS;
+	if (yardstick.interval != MT_INTERVAL_COUNT)
+		compare_nics(base, next, &yardstick);
 	comparison->latency = yardstick.interval;
 	if (base->runs.count + next->runs.count == 2)
 		measure_two_runs(&yardstick, other, same_messages, comparison->measures);

@@ -1,10 +1,11 @@
 #include "analyze/stats/parts.h"
 
-static void take_entry(struct mt_part *part, const struct mt_record *record)
+static void take_record(struct mt_part *part, const struct mt_record *record)
 {
 	const struct mt_origin *origin = record->origin;
 
-	if (!part->entries++ && origin->pid)
+	part->entries += mt_kind_is_entry(record->kind);
+	if (!part->process && origin->pid)
 		part->process = mt_hash(origin->host, strlen(origin->host),
 					mt_mix64(origin->instance) + origin->pid);
 	if (origin->rank != MT_NO_RANK && (part->rank == MT_NO_RANK || origin->rank < part->rank))
@@ -23,8 +24,7 @@ int mt_part_scan(struct mt_part *part, struct mt_source *source, struct mt_error
 
 	*part = (struct mt_part){ .id = part->id, .rank = MT_NO_RANK };
 	while ((ret = source->next(source, &record, err)) > 0)
-		if (mt_kind_is_entry(record->kind))
-			take_entry(part, record);
+		take_record(part, record);
 	return ret;
 }
 

@@ -8,8 +8,8 @@
 struct mt_part {
 	size_t id; /* the caller's */
 	uint64_t entries;
-	uint64_t first_ns, last_ns; /* host times of entries; 0 if they have none */
-	uint64_t process; /* a hash of its first entry's; 0 if unknown */
+	uint64_t first_ns, last_ns; /* host times; 0 if it has none */
+	uint64_t process; /* a hash of its first; 0 if unknown */
 	int32_t rank; /* its least */
 	bool sends;
 	size_t run; /* set by mt_parts_group(), from 0 */

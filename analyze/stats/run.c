@@ -18,6 +18,7 @@ static struct mt_run_class class_of(const struct mt_row *row)
 		if (hist->count)
 			class.intervals[i] = (struct mt_spread){
 				.count = hist->count,
+				.least_ns = (double)hist->min,
 				.quartile_ns = (double)mt_hist_percentile(hist, 25),
 				.median_ns = (double)mt_hist_percentile(hist, 50),
 				.mean_ns = hist->sum / (double)hist->count,
@@ -36,6 +37,7 @@ static bool fill_run(struct mt_run *run, const struct mt_summary *summary)
 	if (!run->errors)
 		run->errors = summary->totals[run->direction].failed;
 	run->clock_error_ns = summary->clock_error_ns;
+	run->turn_ns = (double)mt_hist_percentile(&summary->turns[run->direction], 50);
 	run->all = class_of(&summary->totals[run->direction]);
 	run->progress = summary->progress[run->direction];
 	if (!mt_vec_reserve(&run->classes, summary->sizes.count))

@@ -8,7 +8,7 @@
 
 struct mt_spread {
 	uint64_t count;
-	double quartile_ns, median_ns, mean_ns; /* the lower quartile */
+	double least_ns, quartile_ns, median_ns, mean_ns; /* the lower quartile */
 };
 
 /* The requests of one opcode and size class, or all. */
@@ -26,6 +26,7 @@ struct mt_run {
 	bool incomplete;
 	bool has_duration;
 	uint64_t errors, clock_error_ns;
+	double turn_ns; /* the median of the summary's turns */
 	struct mt_shape_match against_first; /* the first run of its side */
 	struct mt_run_class all;
 	MT_VEC(struct mt_run_class) classes;

@@ -6,8 +6,8 @@
 #include "analyze/stats/tables.h"
 
 struct queue_state {
-	int64_t last_post_ns;
-	bool has_posted;
+	int64_t last_post_ns, last_done_ns;
+	bool has_posted, has_done;
 	bool in_batch;
 	bool counted[MT_DIRECTION_COUNT];
 };
@@ -206,6 +206,21 @@ static void take_gap(struct queue_state *state, struct mt_sample *sample)
 	state->in_batch = sample->batched && !sample->ends_batch;
 }
 
+static bool take_turn(struct mt_summary *summary, struct queue_state *state,
+		      const struct mt_sample *sample)
+{
+	int64_t from_ns = sample->start_ns;
+
+	if (!sample->own_time || sample->done_ns == MT_NO_TIME || from_ns == MT_NO_TIME)
+		return true;
+	if (state->has_done)
+		from_ns = MT_MAX(from_ns, state->last_done_ns);
+	state->last_done_ns = sample->done_ns;
+	state->has_done = true;
+	return mt_hist_add(&summary->turns[sample->direction],
+			   (uint64_t)MT_MAX(sample->done_ns - from_ns, 0));
+}
+
 static int on_retired(void *arg, struct mt_request *request, struct mt_error *err)
 {
 	struct mt_summary *summary = arg;
@@ -231,7 +246,8 @@ static int on_retired(void *arg, struct mt_request *request, struct mt_error *er
 	state->counted[sample.direction] = true;
 	summary->skewed += sample.skewed;
 	mt_progress_add(&summary->progress[sample.direction], &sample);
-	if (!mt_tables_add(&gathering->tables, &sample) || !mt_shape_add(summary->shape, &sample))
+	if (!take_turn(summary, state, &sample) || !mt_tables_add(&gathering->tables, &sample) ||
+	    !mt_shape_add(summary->shape, &sample))
 		return mt_fail_memory(err);
 	return 0;
 }
@@ -284,8 +300,10 @@ void mt_summary_free(struct mt_summary *summary)
 	if (!summary)
 		return;
 	free_gathering(summary);
-	for (size_t i = 0; i < MT_DIRECTION_COUNT; i++)
+	for (size_t i = 0; i < MT_DIRECTION_COUNT; i++) {
 		mt_row_free(&summary->totals[i]);
+		mt_hist_free(&summary->turns[i]);
+	}
 	mt_rows_free(&summary->opcodes);
 	mt_rows_free(&summary->sizes);
 	mt_rows_free(&summary->qps);

@@ -106,6 +106,28 @@ static void a_stall_is_neither_a_regression_nor_a_cover_for_one(void **state)
 		      "regression slower where_posts");
 }
 
+static void a_fuller_queue_is_not_a_slower_nic(void **state)
+{
+	const struct model_run shallow = { .backlog = 20 };
+
+	(void)state;
+	assert_timing(shallow, RUN(.backlog = 40), "pass");
+	assert_timing(shallow, RUN(.backlog = 20, .nic_ns = 50000), "regression latency where_nic");
+}
+
+static void the_software_device_has_a_noise_floor(void **state)
+{
+	const struct model_run quick = { .simulated = true, .period_ns = 5000 };
+	const struct model_run slow = { .simulated = true, .period_ns = 100000 };
+
+	(void)state;
+	assert_timing(quick, RUN(.simulated = true, .period_ns = 6000), "pass");
+	assert_timing(quick, RUN(.simulated = true, .period_ns = 6000, .nic_ns = 5000),
+		      "regression slower latency where_nic bandwidth");
+	assert_timing(slow, RUN(.simulated = true, .period_ns = 106000),
+		      "regression slower where_posts bandwidth");
+}
+
 static void it_knows_when_it_cannot_tell(void **state)
 {
 	(void)state;
@@ -190,6 +212,8 @@ int main(void)
 		cmocka_unit_test(the_threshold_decides),
 		cmocka_unit_test(it_says_where_the_time_went),
 		cmocka_unit_test(a_stall_is_neither_a_regression_nor_a_cover_for_one),
+		cmocka_unit_test(a_fuller_queue_is_not_a_slower_nic),
+		cmocka_unit_test(the_software_device_has_a_noise_floor),
 		cmocka_unit_test(it_knows_when_it_cannot_tell),
 		cmocka_unit_test(a_longer_run_of_like_work_is_judged_per_request),
 		cmocka_unit_test(folders_are_judged_by_an_interval_over_runs),

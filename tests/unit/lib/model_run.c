@@ -127,6 +127,7 @@ static void play_request(struct player *player, uint32_t nth)
 		run->stall_every && nth % run->stall_every == run->stall_every / 2 ? run->stall_ns :
 										     0;
 	const uint64_t nic_ns = run->nic_ns + (chance >> 20) % (run->nic_spread_ns + 1) +
+				MT_MIN(nth, run->backlog) * run->period_ns +
 				(run->stall_in_nic ? stall_ns : 0);
 	const struct mt_wc_data receipt = { .opcode = IBV_WC_RECV,
 					    .byte_len = bytes,
@@ -136,7 +137,8 @@ static void play_request(struct player *player, uint32_t nth)
 		push_send(player, nth, bytes, nic_ns);
 	if (run->received)
 		push_completion(player, receipt, nth, nic_ns);
-	player->now_ns += run->period_ns + stall_ns;
+	if (nth >= run->backlog)
+		player->now_ns += run->period_ns + stall_ns;
 }
 
 static struct model_run with_defaults(struct model_run run)
