@@ -2,6 +2,9 @@
 
 CFLAGS ?= -O2 -g
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla -Wformat=2
+# clang also warns of { NULL }, and of a member that holds one of the kernel's open-ended structures.
+CLANG_WARNINGS := -Wno-missing-field-initializers -Wno-gnu-variable-sized-type-not-at-end
+CC_WARNINGS := $(if $(findstring clang,$(shell $(CC) --version 2>/dev/null)),$(CLANG_WARNINGS))
 
 have = $(shell $(PKG_CONFIG) --exists $(1) && echo 1 || echo 0)
 WITH_PCAP ?= $(call have,libpcap)
@@ -16,7 +19,8 @@ SANITIZE_FLAGS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=
 MT_CPPFLAGS := -I. -Iinclude -D_GNU_SOURCE -DMT_VERSION='"$(VERSION)"' \
 	-DMT_WITH_PCAP=$(WITH_PCAP) -DMT_WITH_DW=$(WITH_DW) \
 	$(shell $(PKG_CONFIG) --cflags $(PACKAGES) 2>/dev/null) $(CPPFLAGS)
-MT_CFLAGS := -std=c11 -pthread -fPIC -fvisibility=hidden $(WARNINGS) $(SANITIZE_FLAGS) $(CFLAGS)
+MT_CFLAGS := -std=c11 -pthread -fPIC -fvisibility=hidden $(WARNINGS) $(CC_WARNINGS) \
+	$(SANITIZE_FLAGS) $(CFLAGS)
 MT_LDFLAGS := -pthread -Wl,--as-needed $(SANITIZE_FLAGS) $(LDFLAGS)
 MT_LIBS := $(shell $(PKG_CONFIG) --libs $(PACKAGES) 2>/dev/null) -ldl -lm
 

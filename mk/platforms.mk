@@ -3,9 +3,8 @@
 ARM_BUILD := $(BUILD)/aarch64
 ARM_ROOT := $(abspath $(BUILD))/aarch64-libraries
 ARM_LIBS := $(ARM_ROOT)/usr/lib/aarch64-linux-gnu
-# These need no libpcap, no libdw and no other program.
-ARM_TESTS := $(filter $(addprefix tests/unit/test_,$(addsuffix %,base hw trace text log)),\
-	$(wildcard tests/unit/test_*.c))
+ARM_RPATH := $(ARM_LIBS):$(ARM_ROOT)/lib/aarch64-linux-gnu
+ARM_EMULATOR := qemu-aarch64 -L /usr/aarch64-linux-gnu
 
 .PHONY: test-browser test-install test-clang test-arm
 test-browser: test-build
@@ -26,8 +25,9 @@ $(ARM_ROOT)/done: scripts/arm-sysroot.sh
 test-arm: $(ARM_ROOT)/done
 	@PKG_CONFIG_LIBDIR=$(ARM_LIBS)/pkgconfig PKG_CONFIG_SYSROOT_DIR=$(ARM_ROOT) \
 		$(MAKE) -s BUILD=$(ARM_BUILD) CC=aarch64-linux-gnu-gcc AR=aarch64-linux-gnu-ar \
-		CFLAGS="-O1 -Werror" WITH_PCAP=0 WITH_DW=0 \
-		LDFLAGS="-L$(ARM_LIBS) -Wl,--disable-new-dtags,-rpath,$(ARM_LIBS):$(ARM_ROOT)/lib/aarch64-linux-gnu" \
-		all $(ARM_TESTS:%.c=$(ARM_BUILD)/%)
-	@MLX5TRACE_BUILD=$(abspath $(ARM_BUILD)) MLX5TRACE_EMULATOR="qemu-aarch64 -L /usr/aarch64-linux-gnu" \
-		$(PYTHON) tests/run.py unit $(addprefix -k ,$(basename $(notdir $(ARM_TESTS))))
+		CPPFLAGS="-isystem $(ARM_ROOT)/usr/include" CFLAGS="-O1 -Werror" \
+		LDFLAGS="-L$(ARM_LIBS) -Wl,--disable-new-dtags,-rpath,$(ARM_RPATH)" \
+		WITH_PCAP=0 WITH_DW=0 EMULATOR="$(ARM_EMULATOR)" \
+		all $(UNIT_TESTS:$(BUILD)/%=$(ARM_BUILD)/%)
+	@MLX5TRACE_BUILD=$(abspath $(ARM_BUILD)) MLX5TRACE_EMULATOR="$(ARM_EMULATOR)" \
+		$(PYTHON) tests/run.py unit $(addprefix -k ,$(T))
