@@ -100,6 +100,8 @@ int sim_clock_start(void)
 		}
 		pages = mapped;
 	}
+	/* No context is open, and libmlx5 may have been unloaded since one was. */
+	library_query = NULL;
 	set_info();
 	set_register(sim_now_ns());
 	return 0;

@@ -104,8 +104,8 @@ int sim_reg_mr(struct sim_call *call)
 		if (!region.gpu)
 			return -EFAULT;
 	}
-	sim_node_hold(sim_self);
-	return add_region(call, &region);
+	ret = sim_node_hold_own();
+	return ret ? ret : add_region(call, &region);
 }
 
 /* A GPU's dma-buf cannot be mapped, so the iova is taken to be the device pointer. */

@@ -78,8 +78,7 @@ int sim_command_run(int (*handler)(struct sim_call *call), struct sim_call *call
 		return -EINVAL;
 	/* A NIC would have done by now all that is due, whatever this command takes away. */
 	sim_engine_catch_up();
-	sim_node_hold(sim_self);
-	return handler(call);
+	return sim_node_hold_own() ? -ETIMEDOUT : handler(call);
 }
 
 int sim_command_invoke(struct sim_context *context, const struct sim_write_command *command)

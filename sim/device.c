@@ -160,7 +160,8 @@ static void close_context(struct sim_context **link)
 	struct sim_context *context = *link;
 
 	sim_engine_catch_up();
-	sim_node_hold(sim_self);
+	/* This can go ahead without the lock: libmlx5 frees no ring when it closes a device. */
+	sim_node_hold_own();
 	sim_objects_free_all(context);
 	sim_descriptor_mark(context->fd, SIM_FD_OTHER);
 	*link = context->next;

@@ -131,12 +131,15 @@ static void flush(struct sim_qp *qp)
 {
 	uint64_t now_ns;
 
+	sim_agenda_set(qp, SIM_NEVER);
+	qp->flush_put_off = !sim_node_hold(sim_self);
+	if (qp->flush_put_off)
+		return;
 	do {
 		now_ns = sim_now_ns();
 		sim_requester_flush(qp, now_ns);
 		sim_requester_fetch(qp);
 	} while (qp->retired != qp->fetched);
-	sim_agenda_set(qp, SIM_NEVER);
 	if (qp->shared->state != IBV_QPS_ERR)
 		return;
 	sim_flush_receives(qp->shared, now_ns);
@@ -160,7 +163,7 @@ static bool scan(struct sim_qp *qp)
 		sim_agenda_set(qp, sim_requester_due_ns(qp));
 		return true;
 	}
-	if (!sim_requester_rung(qp) && qp->retired == qp->fetched &&
+	if (!sim_requester_rung(qp) && qp->retired == qp->fetched && !qp->flush_put_off &&
 	    (state == IBV_QPS_SQE || (qp->error_flushed && !new_receives)))
 		return false;
 	flush(qp);

@@ -152,9 +152,15 @@ void sim_node_leave(void);
 /* The node with this id, unless it is gone or this process has no way to name it. */
 struct sim_node *sim_node_find(uint32_t id);
 
-/* Under the device's lock: take a node's lock, giving up any other. Unlocking gives it up too. */
-void sim_node_hold(struct sim_node *node);
+/*
+ * Under the device's lock: take a node's lock, giving up any other. Unlocking gives it up too.
+ * Returns false rather than wait for a holder that has been stopped.
+ */
+bool sim_node_hold(struct sim_node *node);
 void sim_node_release(void);
+
+/* For a command, which cannot be put off: waits a little for such a holder, then -ETIMEDOUT. */
+int sim_node_hold_own(void);
 
 /* Makes the node look for events soon, and sleeps until that is asked for or the time is up. */
 void sim_node_alert(struct sim_node *node);

@@ -1,6 +1,8 @@
 /* Nodes of the fabric: who is alive, their locks, and the table entries that they own. */
 #include <errno.h>
+#include <fcntl.h>
 #include <linux/futex.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -11,9 +13,11 @@
 #include "sim/fabric.h"
 #include "sim/settings.h"
 
-/* Some tens of microseconds: a lock is held for one copy, and waking from a sleep takes longer. */
 enum {
-	SPINS_BEFORE_SLEEP = 4000
+	/* Tens of microseconds. A lock is held for one copy, and waking takes longer than most. */
+	SPINS_BEFORE_SLEEP = 4000,
+	STOP_CHECK_NS = 2000000,
+	COMMAND_PATIENCE_NS = 1000000000,
 };
 
 static const struct {
@@ -30,22 +34,59 @@ static const struct {
 struct sim_node *sim_self;
 static struct sim_node *held;
 
-static void lock_robust(pthread_mutex_t *mutex)
+/* A robust mutex starts with its holder's thread id, which the kernel clears when that ends. */
+static pid_t holder(const pthread_mutex_t *mutex)
 {
-	int ret = EBUSY;
-
-	for (int spins = 0; ret == EBUSY && spins < SPINS_BEFORE_SLEEP; spins++)
-		ret = pthread_mutex_trylock(mutex);
-	if (ret == EBUSY)
-		ret = pthread_mutex_lock(mutex);
-	if (ret == EOWNERDEAD)
-		pthread_mutex_consistent(mutex);
+	return __atomic_load_n(&mutex->__data.__lock, __ATOMIC_ACQUIRE) & FUTEX_TID_MASK;
 }
 
-/* A robust mutex starts with its holder's thread id, which the kernel clears when that ends. */
 static bool is_alive(const struct sim_node *node)
 {
-	return __atomic_load_n(&node->alive.__data.__lock, __ATOMIC_ACQUIRE) & FUTEX_TID_MASK;
+	return holder(&node->alive);
+}
+
+/* By a signal or a debugger. Bare system calls, since the others can cancel a thread. */
+static bool is_stopped(pid_t tid)
+{
+	char text[128];
+	const char *name_end;
+	long length;
+	long fd;
+
+	snprintf(text, sizeof(text), "/proc/%d/stat", tid);
+	fd = syscall(SYS_openat, AT_FDCWD, text, O_RDONLY | O_CLOEXEC);
+	if (fd < 0)
+		return false;
+	length = syscall(SYS_read, fd, text, sizeof(text) - 1);
+	syscall(SYS_close, fd);
+	text[length > 0 ? length : 0] = '\0';
+	name_end = strrchr(text, ')');
+	return name_end && (!strncmp(name_end, ") T", 3) || !strncmp(name_end, ") t", 3));
+}
+
+static bool is_taken(pthread_mutex_t *mutex, int lock_result)
+{
+	if (lock_result == EOWNERDEAD)
+		pthread_mutex_consistent(mutex);
+	return !lock_result || lock_result == EOWNERDEAD;
+}
+
+static bool lock_unless_stopped(pthread_mutex_t *mutex)
+{
+	for (int spins = 0; spins < SPINS_BEFORE_SLEEP; spins++) {
+		if (is_taken(mutex, pthread_mutex_trylock(mutex)))
+			return true;
+	}
+	do {
+		struct timespec until;
+
+		clock_gettime(CLOCK_REALTIME, &until);
+		until.tv_sec += (until.tv_nsec + STOP_CHECK_NS) / (long)SIM_NS_PER_S;
+		until.tv_nsec = (until.tv_nsec + STOP_CHECK_NS) % (long)SIM_NS_PER_S;
+		if (is_taken(mutex, pthread_mutex_timedlock(mutex, &until)))
+			return true;
+	} while (!is_stopped(holder(mutex)));
+	return false;
 }
 
 static struct sim_node *living_node(uint32_t id)
@@ -62,7 +103,8 @@ struct sim_node *sim_node_find(uint32_t id)
 	return node && node->pid_namespace == sim_self->pid_namespace ? node : NULL;
 }
 
-static void take_over(struct sim_node *node, uint32_t index)
+/* With the node's lock, so that a requester that still holds the last owner keeps its old tid. */
+static bool take_over(struct sim_node *node, uint32_t index)
 {
 	uint32_t old_id = atomic_load(&node->id);
 	uint32_t id = (old_id ? old_id : index) + SIM_NODES;
@@ -72,34 +114,33 @@ static void take_over(struct sim_node *node, uint32_t index)
 		sim_shared_mutex_init(&node->alive);
 		sim_shared_mutex_init(&node->lock);
 	}
+	if (is_alive(node) || !is_taken(&node->lock, pthread_mutex_trylock(&node->lock)))
+		return false;
 	stat("/proc/self/ns/pid", &namespace);
-	/* Under the lock, so that a requester that still holds the last owner keeps its old tid. */
-	lock_robust(&node->lock);
 	atomic_store(&node->id, id < SIM_NODES ? id + SIM_NODES : id);
 	node->journal.open = false;
 	node->pid = getpid();
 	node->tid = (pid_t)syscall(SYS_gettid);
 	node->pid_namespace = namespace.st_ino;
 	pthread_mutex_unlock(&node->lock);
-	lock_robust(&node->alive);
+	return is_taken(&node->alive, pthread_mutex_lock(&node->alive));
 }
 
 int sim_node_join(void)
 {
 	uint32_t index = 0;
 
-	lock_robust(&sim_fabric->join_lock);
-	while (index < SIM_NODES && is_alive(&sim_fabric->nodes[index]))
+	if (!is_taken(&sim_fabric->join_lock, pthread_mutex_lock(&sim_fabric->join_lock)))
+		return -EIO;
+	while (index < SIM_NODES && !take_over(&sim_fabric->nodes[index], index))
 		index++;
-	if (index < SIM_NODES) {
-		sim_self = &sim_fabric->nodes[index];
-		take_over(sim_self, index);
-	}
 	pthread_mutex_unlock(&sim_fabric->join_lock);
-	if (index < SIM_NODES)
-		return 0;
-	sim_log("the fabric is full: %d processes have the device open", SIM_NODES);
-	return -ENOSPC;
+	if (index == SIM_NODES) {
+		sim_log("the fabric is full: %d processes have the device open", SIM_NODES);
+		return -ENOSPC;
+	}
+	sim_self = &sim_fabric->nodes[index];
+	return 0;
 }
 
 void sim_node_leave(void)
@@ -114,15 +155,34 @@ void sim_node_release(void)
 	held = NULL;
 }
 
-void sim_node_hold(struct sim_node *node)
+bool sim_node_hold(struct sim_node *node)
 {
 	if (held == node)
-		return;
+		return true;
 	sim_node_release();
-	lock_robust(&node->lock);
+	if (!lock_unless_stopped(&node->lock))
+		return false;
 	held = node;
 	if (atomic_load_explicit(&node->journal.open, memory_order_relaxed))
 		sim_cq_recover(node);
+	return true;
+}
+
+int sim_node_hold_own(void)
+{
+	static uint64_t give_up_ns;
+
+	while (!sim_node_hold(sim_self)) {
+		if (!give_up_ns) {
+			give_up_ns = sim_now_ns() + COMMAND_PATIENCE_NS;
+			sim_log("process %d was stopped in the middle of a message to this one, whose commands fail until it runs again",
+				holder(&sim_self->lock));
+		}
+		if (sim_now_ns() > give_up_ns)
+			return -ETIMEDOUT;
+	}
+	give_up_ns = 0;
+	return 0;
 }
 
 void sim_node_wake(struct sim_node *node)

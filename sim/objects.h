@@ -97,6 +97,7 @@ struct sim_qp {
 	bool halted; /* an executed request has failed, so no later one may be */
 	bool routable;
 	bool error_flushed;
+	bool flush_put_off;
 	bool signal_all;
 	uint64_t stalled_since_ns; /* while an unreliable message finds no receive */
 	uint64_t due_ns;

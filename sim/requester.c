@@ -9,7 +9,7 @@
 enum {
 	RNR_RETRY_FOREVER = 7,
 	TIMEOUT_UNIT_NS = 4096,
-	/* How often a QP with no time-out tries its peer again. */
+	/* How often a QP tries again when no attribute says. */
 	UNTIMED_RETRY_NS = 10000000,
 	/* How long an unreliable message waits for another process to post a receive. */
 	PATIENCE_NS = 250000000,
@@ -180,8 +180,12 @@ static bool attempt(struct sim_qp *qp, struct sim_request *request, uint64_t now
 	if (request->scattered)
 		sim_buffer_wrap(&data, qp->responses[request - qp->requests], wqe.length);
 	answer = transmit(qp, request, &wqe, &data);
-	retry_ns = reliable ? reliable_retry_ns(qp, &answer) :
-			      unreliable_retry_ns(qp, &answer, now_ns);
+	if (answer.busy)
+		retry_ns = UNTIMED_RETRY_NS;
+	else if (reliable)
+		retry_ns = reliable_retry_ns(qp, &answer);
+	else
+		retry_ns = unreliable_retry_ns(qp, &answer, now_ns);
 	if (retry_ns) {
 		postpone(qp, now_ns + retry_ns);
 		return false;
@@ -213,7 +217,6 @@ static void retire(struct sim_qp *qp)
 		.opcode = MLX5_CQE_REQ,
 		.wqe_opcode = request->opcode,
 	};
-	sim_node_hold(sim_self);
 	/* The program may ask for the state as soon as it sees the CQE. */
 	if (request->fault && qp->shared->state == IBV_QPS_RTS)
 		qp->shared->state = qp->ring.qp_type == IBV_QPT_RC ? IBV_QPS_ERR : IBV_QPS_SQE;
@@ -244,7 +247,10 @@ uint64_t sim_requester_step(struct sim_qp *qp, uint64_t now_ns)
 	struct sim_request *request = request_at(qp, qp->executed);
 
 	if (next_done_ns(qp) <= next_arrival_ns(qp)) {
-		retire(qp);
+		if (sim_node_hold(sim_self))
+			retire(qp);
+		else
+			request_at(qp, qp->retired)->done_ns = now_ns + UNTIMED_RETRY_NS;
 		return 0;
 	}
 	if (!attempt(qp, request, now_ns))

@@ -23,7 +23,7 @@ uint64_t sim_requester_due_ns(const struct sim_qp *qp);
 /* Takes that step. Returns the bytes that it moved. */
 uint64_t sim_requester_step(struct sim_qp *qp, uint64_t now_ns);
 
-/* Completes everything that is outstanding on a QP in an error state. */
+/* Holding our own node: completes all that is outstanding on a QP in an error state. */
 void sim_requester_flush(struct sim_qp *qp, uint64_t now_ns);
 
 void sim_requester_reset(struct sim_qp *qp);

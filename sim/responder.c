@@ -308,8 +308,9 @@ struct sim_answer sim_respond(const struct sim_message *message)
 	responder.node = sim_node_find(owner);
 	if (!qp || !responder.node)
 		return answer;
-	sim_node_hold(responder.node);
-	if (responder.node->id != owner || qp->entry.owner != owner || !accepts(qp, message))
+	answer.busy = !sim_node_hold(responder.node);
+	if (answer.busy || responder.node->id != owner || qp->entry.owner != owner ||
+	    !accepts(qp, message))
 		return answer;
 	responder.qp = qp;
 	responder.rq = &sim_fabric->rqs[qp->rq];
@@ -329,7 +330,6 @@ void sim_flush_receives(struct sim_qp_context *qp, uint64_t now_ns)
 {
 	struct responder responder = { .node = sim_self, .qp = qp, .rq = &sim_fabric->rqs[qp->rq] };
 
-	sim_node_hold(sim_self);
 	while (!responder.rq->shared && read_receive(&responder) == SIM_OK) {
 		struct sim_completion completion = { .time_ns = now_ns,
 						     .fault = SIM_FLUSHED,

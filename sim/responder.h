@@ -38,11 +38,12 @@ struct sim_answer {
 	enum sim_fault fault; /* as the requester of a reliable connection would report it */
 	uint8_t rnr_timer;
 	bool other_process;
+	bool busy; /* its lock is held by a stopped process, so nothing was tried */
 };
 
 struct sim_answer sim_respond(const struct sim_message *message);
 
-/* Completes every posted receive of one of our QPs as flushed. */
+/* Holding our own node: completes every posted receive of one of its QPs as flushed. */
 void sim_flush_receives(struct sim_qp_context *qp, uint64_t now_ns);
 
 /* Brings `posted` up to date. The caller holds the node. */

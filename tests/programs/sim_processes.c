@@ -1,4 +1,4 @@
-/* Traffic between processes, and peers that are killed, forked or replaced. */
+/* Traffic between processes, and peers that are killed, stopped, forked or replaced. */
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -195,6 +195,42 @@ static void killed_senders(struct fx_device *device)
 	CHECK_EQ(ibv_destroy_cq(options.cq), 0);
 }
 
+static void write_for_ever(struct fx_device *device, struct fx_end *end, int socket)
+{
+	(void)device;
+	tell(socket);
+	for (;;) {
+		fx_send(end, IBV_WR_RDMA_WRITE, 60000, 0);
+		fx_expect(end->cq, IBV_WC_SUCCESS);
+	}
+}
+
+/* A busy peer is mostly stopped with our lock. Our calls must return, and nothing may be lost. */
+static void stopped_peer(struct fx_device *device)
+{
+	struct fx_end end = fx_end(device, NULL);
+	struct child child = start_child(device, &end, write_for_ever);
+
+	CHECK(hear(child.socket));
+	for (uint64_t round = 0; round < 10; round++) {
+		struct ibv_wc wc;
+		int found = 0;
+
+		kill(child.pid, SIGSTOP);
+		CHECK_EQ(waitpid(child.pid, NULL, WUNTRACED), child.pid);
+		fx_send(&end, IBV_WR_RDMA_WRITE, 8, round);
+		for (int polls = 0; polls < 1000 && !found; polls++)
+			found = ibv_poll_cq(end.cq, 1, &wc);
+		kill(child.pid, SIGCONT);
+		if (!found)
+			wc = fx_poll(end.cq);
+		CHECK(wc.status == IBV_WC_SUCCESS && wc.wr_id == round);
+	}
+	kill(child.pid, SIGKILL);
+	CHECK_EQ(finish_child(child), SIGKILL);
+	fx_end_free(&end);
+}
+
 /* A child that closes what it inherited takes nothing from its parent. */
 static void forked_child(struct fx_device *device)
 {
@@ -216,8 +252,13 @@ static void forked_child(struct fx_device *device)
 int main(int argc, char **argv)
 {
 	static const struct fx_case cases[] = {
-		FX_CASE(data_and_faults), FX_CASE(killed_peer),	 FX_CASE(replaced_peer),
-		FX_CASE(killed_senders),  FX_CASE(forked_child), { 0 },
+		FX_CASE(data_and_faults),
+		FX_CASE(killed_peer),
+		FX_CASE(replaced_peer),
+		FX_CASE(killed_senders),
+		FX_CASE(stopped_peer),
+		FX_CASE(forked_child),
+		{ 0 },
 	};
 
 	return fx_main(cases, argc, argv);
