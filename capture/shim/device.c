@@ -301,6 +301,9 @@ void shim_context_adopt(struct shim_context *context, struct ibv_context *verbs)
 	/* The program may have wrapped the data path itself, but hardly this. */
 	shim_module_of((uintptr_t)verbs->ops.req_notify_cq, &provider);
 	shim_module_of((uintptr_t)verbs->ops._compat_query_port, &core);
+	/* Soft-RoCE and others leave arming a CQ to libibverbs. */
+	if (provider.start == core.start)
+		shim_module_of((uintptr_t)verbs->ops.post_send, &provider);
 	name_provider(provider.path, name, sizeof(name));
 	if (strcmp(name, "mlx5") == 0)
 		find_init_obj(provider.path, &init_obj);
