@@ -5,6 +5,7 @@
 #define MTU_MIN_BYTES 256
 #define MTU_MAX_BYTES 4096
 #define HOLES_MAX 64
+#define LOST_AT_START_MAX 256
 /* Further than this from its sequence, a PSN is of another connection. */
 #define BEHIND_MAX 65536
 #define AHEAD_MAX 1048576
@@ -253,6 +254,7 @@ void mt_flow_reset(struct mt_flow *flow)
 					  flow->unacked->held.record.qp_type != MT_QP_UC;
 	while (!TAILQ_EMPTY(&flow->messages))
 		mt_message_close(TAILQ_FIRST(&flow->messages));
+	flow->counts->late_starts += !!flow->sequence.late_psn;
 	/* Where there are responses, a hole that none has passed is a loss on the wire. */
 	if (!flow->sequence.answered)
 		give_up_holes(flow, UINT64_MAX);
@@ -326,6 +328,8 @@ static struct mt_message *start_message(struct mt_flow *flow, const struct mt_pa
 
 	if (!message)
 		return NULL;
+	if (psn < flow->sequence.late_psn)
+		flow->sequence.late_psn = 0;
 	message->flow = flow;
 	message->held.due_ns = MT_HELD_OPEN;
 	message->first_psn = psn;
@@ -378,7 +382,7 @@ static bool advance(struct mt_flow *flow, const struct mt_packet *packet, uint64
 	if (sequence->next_psn && psn > expected_psn)
 		insert_hole(flow, flow->holes.count, (struct mt_hole){ expected_psn, psn });
 	if (!sequence->next_psn && !packet->first)
-		flow->counts->late_starts++;
+		sequence->late_psn = psn;
 	sequence->next_psn = psn + MT_MAX(span, 1);
 	sequence->read_end_psn = psn + reach;
 	return false;
@@ -461,8 +465,13 @@ enum mt_fit mt_flow_fit(struct mt_flow *flow, const struct mt_packet *response)
 	if (psn < sequence->acked_psn)
 		return psn + BEHIND_MAX >= sequence->acked_psn ? MT_FIT_STALE : MT_FIT_NONE;
 	message = find(flow, psn);
-	if (!message)
-		return psn == sequence->previous_psn ? MT_FIT_WITHIN : MT_FIT_NONE;
+	if (!message) {
+		/* A NAK may ask for packets that were lost before any was seen. */
+		const uint64_t reach =
+			mt_syndrome_event(response->syndrome) ? LOST_AT_START_MAX : 0;
+
+		return sequence->previous_psn - psn <= reach ? MT_FIT_WITHIN : MT_FIT_NONE;
+	}
 	if (!answers(response, message))
 		return MT_FIT_NONE;
 	return psn == (is_read(message) ? message->first_psn : message->last_psn) ? MT_FIT_EXACT :

@@ -40,6 +40,7 @@ struct mt_sequence {
 	uint64_t next_psn; /* past the highest seen; 0 before the first request */
 	uint64_t read_end_psn; /* how far a READ may reach while the MTU is unknown */
 	uint64_t previous_psn;
+	uint64_t late_psn; /* the first seen, while the start of its message is missing */
 	uint64_t acked_psn; /* all below it are acknowledged */
 	uint64_t closed_psn; /* no new message can start below it */
 	uint64_t request_ns; /* of the latest */

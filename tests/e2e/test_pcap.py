@@ -257,6 +257,14 @@ class ReassemblyTest(CaptureCase):
                      for row in self.request_rows(content)],
                     [(*request, "SUCCESS") for posted, _ in flows for request in posted])
 
+    def test_loss_of_the_very_first_packet(self):
+        last = Packet(0, p.SEND_LAST, 8, 4)
+        content = [last, ack(1, 7, 0x60), Packet(2, p.SEND_FIRST, 7, 256),
+                   replace(last, time_us=3), ack(4, 8)]
+        self.assertEqual(self.requests(content), [("SEND", 260, 2000)])
+        self.assertEqual(self.events(content)[0], ("NAK", "0x11", 0x60))
+        self.assertEqual(self.messages(content), "")
+
     def test_overtaking_is_not_retransmission(self):
         content = [Packet(0, p.SEND_FIRST, 1, 256), Packet(1, p.SEND_LAST, 3, 5),
                    Packet(2, p.SEND_MIDDLE, 2, 256), ack(3, 3)]

@@ -2,6 +2,7 @@
  * Traffic from the device FX_DEVICE to the device FX_PEER, so that it crosses a link and can be
  * captured. The arguments name the cases. Each request is printed as "OPCODE LENGTH".
  */
+#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -23,16 +24,15 @@ static const char *const names[] = {
 	[IBV_WR_ATOMIC_FETCH_AND_ADD] = "ATOMIC_FA",
 };
 
-static struct link link_up(const struct fx_device *device, enum ibv_qp_type type)
+static struct link link_up(const struct fx_device *device, struct fx_options options)
 {
-	const struct fx_options options = { .type = type };
 	const char *peer = getenv("FX_PEER");
 	struct link link;
 
 	CHECK(peer);
 	link.far_device = fx_open_named(peer);
 	link.near = fx_end(device, &options);
-	link.far = fx_end(&link.far_device, &options);
+	link.far = fx_end(&link.far_device, &(struct fx_options){ .type = options.type });
 	/* An end is connected to the address of the device that it is given. */
 	fx_connect(&link.far_device, &link.near, fx_describe(&link.far));
 	fx_connect(device, &link.far, fx_describe(&link.near));
@@ -64,7 +64,7 @@ static void rounds(const struct fx_device *device, enum ibv_qp_type type, enum i
 		   enum ibv_wr_opcode last, uint32_t max_bytes)
 {
 	static const uint32_t lengths[] = { 1, 1024, 1025, 3000, 64, 8192, 2047, 5000 };
-	struct link link = link_up(device, type);
+	struct link link = link_up(device, (struct fx_options){ .type = type });
 
 	for (size_t round = 0; round < 8; round++) {
 		for (enum ibv_wr_opcode opcode = first; opcode <= last; opcode++) {
@@ -101,13 +101,13 @@ static void ud(struct fx_device *device)
 /* The send of 333 bytes finds no receive, behind writes that are done but not yet polled. */
 static void late_receive(struct fx_device *device)
 {
-	struct link link = link_up(device, IBV_QPT_RC);
+	struct link link = link_up(device, (struct fx_options){ 0 });
 
 	post(&link, IBV_WR_RDMA_WRITE, 3000);
 	post(&link, IBV_WR_RDMA_WRITE, 100);
 	post(&link, IBV_WR_SEND, 333);
 	post(&link, IBV_WR_RDMA_WRITE, 200);
-	usleep(30000);
+	usleep(100000);
 	fx_recv(&link.far, 333, 0);
 	for (int i = 0; i < 4; i++)
 		fx_expect(link.near.cq, IBV_WC_SUCCESS);
@@ -117,13 +117,56 @@ static void late_receive(struct fx_device *device)
 
 static void wrong_key(struct fx_device *device)
 {
-	struct link link = link_up(device, IBV_QPT_RC);
+	struct link link = link_up(device, (struct fx_options){ 0 });
 
 	post(&link, IBV_WR_RDMA_WRITE, 512);
 	link.near.peer.rkey ^= 1;
 	post(&link, IBV_WR_RDMA_WRITE, 444);
 	fx_expect(link.near.cq, IBV_WC_SUCCESS);
 	fx_expect(link.near.cq, IBV_WC_REM_ACCESS_ERR);
+	link_down(&link);
+}
+
+/* One batch through ibv_wr_start(), and its one completion through ibv_start_poll(). */
+static void extended(struct fx_device *device)
+{
+	struct ibv_cq_ex *cq = ibv_create_cq_ex(
+		device->context,
+		&(struct ibv_cq_init_attr_ex){ .cqe = 8, .wc_flags = IBV_WC_STANDARD_FLAGS });
+	struct ibv_qp_ex *qp;
+	struct link link;
+	int ret;
+
+	CHECK(cq);
+	link = link_up(device, (struct fx_options){ .cq = ibv_cq_ex_to_cq(cq),
+						    .send_ops = IBV_QP_EX_WITH_RDMA_WRITE });
+	qp = ibv_qp_to_qp_ex(link.near.qp);
+	ibv_wr_start(qp);
+	for (uint32_t length = 1; length <= 3; length++) {
+		qp->wr_id = length;
+		qp->wr_flags = length == 3 ? IBV_SEND_SIGNALED : 0;
+		ibv_wr_rdma_write(qp, link.near.peer.rkey, link.near.peer.address);
+		ibv_wr_set_sge(qp, link.near.mr->lkey, (uintptr_t)link.near.buffer, length);
+		printf("%s %u\n", names[IBV_WR_RDMA_WRITE], length);
+	}
+	CHECK_EQ(ibv_wr_complete(qp), 0);
+	do
+		ret = ibv_start_poll(cq, &(struct ibv_poll_cq_attr){ 0 });
+	while (ret == ENOENT);
+	CHECK_EQ(ret, 0);
+	CHECK_EQ(cq->wr_id, 3);
+	ibv_end_poll(cq);
+	link_down(&link);
+	CHECK_EQ(ibv_destroy_cq(ibv_cq_ex_to_cq(cq)), 0);
+}
+
+static void drained(struct fx_device *device)
+{
+	struct link link = link_up(device, (struct fx_options){ 0 });
+	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_SQD, .en_sqd_async_notify = 1 };
+
+	CHECK_EQ(ibv_modify_qp(link.near.qp, &attr, IBV_QP_STATE | IBV_QP_EN_SQD_ASYNC_NOTIFY), 0);
+	CHECK_EQ(fx_async_event(device->context).event_type, IBV_EVENT_SQ_DRAINED);
 	link_down(&link);
 }
 
@@ -135,6 +178,8 @@ int main(int argc, char **argv)
 		{ "ud", ud },
 		{ "late_receive", late_receive },
 		{ "wrong_key", wrong_key },
+		{ "extended", extended },
+		{ "drained", drained },
 		{ 0 },
 	};
 

@@ -1,13 +1,8 @@
 /* Packets in the join: alone, and beside the trace of the QP that sent them. */
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
-
-#include <cmocka.h>
 #include <infiniband/verbs.h>
 
 #include "analyze/join.h"
+#include "tests/unit/lib/unit.h"
 
 #define FIRST_PSN 0xfffffe
 #define NO_REQUEST 0

@@ -1,13 +1,9 @@
 /* The packet assembler at sizes and with damage that files made in a script would be slow for. */
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stdint.h>
 #include <stdlib.h>
-
-#include <cmocka.h>
 
 #include "capture/pcap/assembler.h"
 #include "capture/pcap/paths.h"
+#include "tests/unit/lib/unit.h"
 
 enum {
 	SEND_ONLY = 0x04,

@@ -8,13 +8,16 @@ echo guest >/proc/sys/kernel/hostname
 echo 0 >/proc/sys/net/ipv6/conf/default/accept_dad
 
 # Both addresses are local, so only policy routing makes their packets cross the pair.
+# Neighbours are fixed, or a test that drops packets could fail at ARP.
 ip -batch - <<'END'
 link set lo up
-link add v0 type veth peer name v1
+link add v0 address 02:00:00:00:00:01 type veth peer name v1 address 02:00:00:00:00:02
 link set v0 up
 link set v1 up
 address add 192.0.2.1/24 dev v0
 address add 192.0.2.2/24 dev v1
+neighbor add 192.0.2.2 lladdr 02:00:00:00:00:02 dev v0
+neighbor add 192.0.2.1 lladdr 02:00:00:00:00:01 dev v1
 rule add preference 100 lookup local
 rule delete preference 0
 rule add preference 10 iif lo lookup 10
