@@ -14,6 +14,11 @@
 
 #include "sim/objects.h"
 
+/* The kernel's structures end in an empty array for the driver's part, which we keep apart. */
+#ifdef __clang__
+#pragma clang diagnostic ignored "-Wgnu-variable-sized-type-not-at-end"
+#endif
+
 struct sim_call {
 	struct sim_context *context;
 	/* A plain command starts with its response's address, which the extended form lacks. */
