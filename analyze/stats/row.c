@@ -80,6 +80,8 @@ void mt_sample_take(struct mt_sample *sample, const struct mt_request *request)
 		.bytes = sized ? request->work.length : 0,
 		.traits = flagged ? request->work.traits : 0,
 		.flagged = flagged,
+		.orphan = direction == MT_SENT && !request->posting &&
+			  request->queue->origin->method == MT_BY_RINGS,
 		.batched = flags & MT_BATCH_KNOWN,
 		.ends_batch = flags & MT_BATCH_KNOWN && flags & MT_BATCH_END,
 		/* A receive waits for the peer, so the time since its post is no latency. */
@@ -92,7 +94,8 @@ void mt_sample_take(struct mt_sample *sample, const struct mt_request *request)
 				     MT_OP_UNKNOWN;
 	for (size_t i = 0; i < MT_INTERVAL_COUNT; i++)
 		sample->intervals[i] = MT_NO_TIME;
-	take_times(sample, request);
+	if (!sample->orphan)
+		take_times(sample, request);
 }
 
 static void merge_period(struct mt_period *into, const struct mt_period *from)
@@ -118,6 +121,7 @@ static void merge_period(struct mt_period *into, const struct mt_period *from)
 	into->bytes += from->bytes;
 	into->completions += from->completions;
 	into->unposted += from->unposted;
+	into->unsized += from->unsized;
 	into->first_post_ns = MT_MIN(into->first_post_ns, from->first_post_ns);
 	into->last_done_ns = MT_MAX(into->last_done_ns, from->last_done_ns);
 }
@@ -129,6 +133,7 @@ static void add_period(struct mt_period *period, const struct mt_sample *sample)
 		.bytes = sample->bytes,
 		.completions = sample->own_time,
 		.unposted = sample->start_ns == MT_NO_TIME,
+		.unsized = sample->size_class == MT_SIZE_UNKNOWN,
 		.lead_requests = 1,
 		.lead_bytes = sample->bytes,
 		.first_post_ns = sample->start_ns,
@@ -228,8 +233,8 @@ double mt_row_gbps(const struct mt_row *row)
 {
 	const struct mt_period *period = &row->period;
 
-	/* A failed request has no part in the rate, so its length need not be known. */
-	if (row->unsized > row->failed + row->flushed)
+	/* A log or a capture may begin in mid-request, which costs the rate little. */
+	if (period->unsized > period->requests / 100)
 		return NAN;
 	return 8 * (double)(period->bytes - (period->unposted ? period->lead_bytes : 0)) /
 	       mt_row_duration_ns(row);

@@ -32,6 +32,7 @@ struct mt_period {
 	uint64_t requests, bytes; /* those that have a time */
 	uint64_t completions; /* of them, those with a time of their own */
 	uint64_t unposted; /* of them, those with no post time */
+	uint64_t unsized;
 	uint64_t lead_requests, lead_bytes; /* those done at first_done_ns */
 	int64_t first_post_ns, first_done_ns, last_done_ns;
 	uint32_t timebase; /* equal for times that can be compared */
@@ -76,6 +77,7 @@ struct mt_sample {
 	uint64_t bytes;
 	bool flagged, batched, ends_batch;
 	bool skewed; /* an interval came out below 0, and was taken as 0 */
+	bool orphan; /* a recording has its completion, but began after its post or lost that */
 	bool own_time; /* done_ns is not just a later request's */
 	int64_t post_ns;
 	int64_t start_ns, done_ns; /* for rates; done_ns is MT_NO_TIME unless it went well */

@@ -57,14 +57,16 @@ static void add_receive(struct mt_queue_shape *queue, const struct mt_sample *sa
 		hash_pair(sample->op, sample->bytes - (has_grh ? GRH_BYTES : 0));
 }
 
-static uint32_t unknown_facets(const struct mt_sample *sample)
+static void count_lacking(struct mt_shape_of_work *shape, const struct mt_sample *sample)
 {
 	const struct mt_queue *queue = sample->request->queue;
-	const bool typed = queue->type != MT_QP_UNKNOWN && !queue->type_guessed;
+	uint64_t *lacking = shape->lacking[sample->direction];
 
-	return (uint32_t)(sample->size_class == MT_SIZE_UNKNOWN) << MT_FACET_SIZES |
-	       (uint32_t)!sample->flagged << MT_FACET_FLAGS |
-	       (uint32_t)!sample->batched << MT_FACET_BATCHES | (uint32_t)!typed << MT_FACET_TYPES;
+	shape->sends[sample->direction]++;
+	lacking[MT_FACET_SIZES] += sample->size_class == MT_SIZE_UNKNOWN;
+	lacking[MT_FACET_FLAGS] += !sample->flagged;
+	lacking[MT_FACET_BATCHES] += !sample->batched;
+	lacking[MT_FACET_TYPES] += queue->type == MT_QP_UNKNOWN || queue->type_guessed;
 }
 
 static bool note_destination(struct mt_shape_of_work *shape, const struct mt_request *request)
@@ -88,6 +90,8 @@ bool mt_shape_add(struct mt_shape_of_work *shape, const struct mt_sample *sample
 	const struct mt_request *request = sample->request;
 	const size_t index = request->queue->index;
 
+	if (sample->orphan)
+		return true;
 	if (!mt_vec_reserve(&shape->queues, index + 1))
 		return false;
 	shape->queues.count = MT_MAX(shape->queues.count, index + 1);
@@ -98,12 +102,10 @@ bool mt_shape_add(struct mt_shape_of_work *shape, const struct mt_sample *sample
 		return true;
 	}
 	add_send(&shape->queues.items[index], sample);
-	if (sample->direction == MT_ON_WIRE) {
-		shape->unknown_on_wire |= unknown_facets(sample);
+	count_lacking(shape, sample);
+	if (sample->direction == MT_ON_WIRE || !(request->work.traits & MT_WQE_HAS_DESTINATION))
 		return true;
-	}
-	shape->unknown |= unknown_facets(sample);
-	return !(request->work.traits & MT_WQE_HAS_DESTINATION) || note_destination(shape, request);
+	return note_destination(shape, request);
 }
 
 /* The queue that the records themselves name as the sender of a queue's receives, or NULL. */
@@ -203,10 +205,12 @@ static void free_gathering(struct mt_shape_of_work *shape)
 
 bool mt_shape_finish(struct mt_shape_of_work *shape, const struct mt_join *join)
 {
+	const enum mt_direction direction = shape->has_host_traffic ? MT_SENT : MT_ON_WIRE;
 	bool ok = drop_second_ends(shape, join);
 
-	if (!shape->has_host_traffic)
-		shape->unknown = shape->unknown_on_wire;
+	for (size_t facet = 0; facet < MT_FACET_COUNT; facet++)
+		if (shape->lacking[direction][facet] > shape->sends[direction] / 2)
+			shape->unknown |= 1U << facet;
 	for (size_t i = 0; i < shape->queues.count && ok; i++) {
 		const struct mt_queue *queue = mt_join_queue(join, i);
 

@@ -32,8 +32,9 @@ struct mt_queue_shape;
 /* All zero is empty. */
 struct mt_shape_of_work {
 	MT_VEC(struct mt_flow) flows; /* once finished */
-	uint32_t unknown; /* a bit for each facet that the input does not show */
-	uint32_t unknown_on_wire;
+	uint32_t unknown; /* a bit for each facet that most requests do not show */
+	/* Until finished: the sends by direction, and those of them that lack each facet. */
+	uint64_t sends[MT_DIRECTION_COUNT], lacking[MT_DIRECTION_COUNT][MT_FACET_COUNT];
 	bool has_host_traffic;
 	MT_VEC(struct mt_queue_shape) queues; /* until finished, by index */
 	struct mt_map destinations; /* of datagrams, to the queue that sent one */

@@ -84,6 +84,17 @@ static void a_failed_request_moves_no_bytes(void **state)
 	mt_summary_free(summary);
 }
 
+static void a_late_start_still_has_a_rate(void **state)
+{
+	struct mt_summary *summary = SUMMARY(.requests = 110, .unseen_posts = 10);
+	const struct mt_row *sent = &summary->totals[MT_SENT];
+
+	(void)state;
+	assert_int_equal(sent->unsized, 10);
+	assert_near(mt_row_gbps(sent), 8 * 409600.0 / (99 * 10000 + 4000), 1e-9);
+	mt_summary_free(summary);
+}
+
 static void many_qps_and_sizes_stay_within_the_budget(void **state)
 {
 	struct mt_summary *summary = SUMMARY(.requests = 200000, .qps = 10000, .bytes = 1,
@@ -163,6 +174,7 @@ int main(void)
 		cmocka_unit_test(poll_time_is_not_the_nics),
 		cmocka_unit_test(both_ends_count_a_message_once),
 		cmocka_unit_test(a_failed_request_moves_no_bytes),
+		cmocka_unit_test(a_late_start_still_has_a_rate),
 		cmocka_unit_test(many_qps_and_sizes_stay_within_the_budget),
 		cmocka_unit_test(a_coarse_histogram_keeps_its_stated_error),
 		cmocka_unit_test(runs_are_told_from_ranks),

@@ -180,6 +180,9 @@ static void the_shape_is_the_work_and_nothing_else(void **state)
 		     RUN(.qps = 3, .first_qpn = 7, .period_ns = 99999, .simulated = true), "pass");
 	assert_shape(RUN(.qps = 3, .size_spread = 9999),
 		     RUN(.qps = 3, .size_spread = 9999, .reversed = true), "pass");
+	assert_shape(RUN(.requests = 1003, .unseen_posts = 3), PLAIN, "pass");
+	assert_shape(RUN(.unseen_posts = 3), RUN(.unseen_posts = 3, .bytes = 9),
+		     "other_work other_work");
 	for (size_t i = 0; i < MT_COUNT(others); i++)
 		assert_shape(PLAIN, others[i], "other_work other_work");
 }

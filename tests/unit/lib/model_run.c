@@ -113,7 +113,8 @@ static void push_send(const struct player *player, uint32_t nth, uint32_t bytes,
 				       .status = nth + 1 == run->fail_at ? IBV_WC_REM_ACCESS_ERR :
 									   0 };
 
-	push(player, record, &wr, sizeof(wr));
+	if (nth >= run->unseen_posts)
+		push(player, record, &wr, sizeof(wr));
 	if (signaled)
 		push_completion(player, wc, nth, nic_ns);
 }

@@ -20,6 +20,7 @@ struct model_run {
 	uint32_t backlog; /* this many more requests are posted at the start, and stay ahead */
 	uint32_t stall_every; /* one in this many requests is followed by a stall */
 	uint64_t stall_ns;
+	uint32_t unseen_posts; /* the first ones, as when a recording starts late */
 	uint32_t dropped; /* entries, in a loss record */
 	uint32_t fail_at; /* the request, from 1, that fails */
 	uint64_t marks; /* the top of every wr_id */
