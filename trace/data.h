@@ -113,7 +113,11 @@ enum mt_event {
 struct mt_site {
 	uint32_t event; /* enum mt_event */
 	int32_t cpu; /* -1 if unknown */
-	uint64_t frames[MT_FRAMES_MAX]; /* return addresses, innermost first; see MT_MODULE */
+	/*
+	 * Return addresses, innermost first, up to a 0; see MT_MODULE. Scrubbing leaves none, but
+	 * after the 0 a number that is equal for equal stacks.
+	 */
+	uint64_t frames[MT_FRAMES_MAX];
 };
 
 enum mt_ending {

@@ -60,7 +60,7 @@ const char *mt_finding_kind_title(enum mt_finding_kind kind)
 uint64_t mt_site_likeness(const struct mt_origin *origin, const struct mt_site *site,
 			  uint64_t fallback)
 {
-	if (!site->frames[0])
+	if (mt_all_zero(site->frames, sizeof(site->frames)))
 		return mt_hash(&fallback, sizeof(fallback), origin->index);
 	return mt_hash(site->frames, sizeof(site->frames), origin->index);
 }

@@ -142,6 +142,9 @@ static void scrub_members(struct mt_pseudonyms *names, const struct mt_schema *s
 
 		if (member->shape == MT_ARRAY)
 			scrub_array(names, member, from + member->at, to + member->at);
+		if (member->shape == MT_FRAMES && !mt_all_zero(from + member->at, member->bytes))
+			mt_put_le64(to + member->at + sizeof(uint64_t),
+				    mt_keyed_hash(names->secret, from + member->at, member->bytes));
 		if (member->shape != MT_UNSIGNED && member->shape != MT_SIGNED)
 			continue;
 		value = scrub_value(names, member->privacy, mt_member_get(member, from),

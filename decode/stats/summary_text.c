@@ -314,6 +314,10 @@ static void print_notes(struct mt_out *out, const struct mt_summary *summary)
 		mt_grid_cell(
 			&grid,
 			"One message may be seen at both ends and on the wire, so do not add the totals.");
+	if (summary->unused_receives)
+		mt_grid_cell(&grid, "%s posted receive%s took no message.",
+			     mt_show_count(summary->unused_receives).text,
+			     mt_plural(summary->unused_receives));
 	note_times(&grid, summary);
 	if (summary->qps_cut)
 		mt_grid_cell(&grid, "Only the first %d QPs have rows. All are in the totals.",

@@ -145,6 +145,16 @@ class Scrubbing(EditCase):
             self.mt("replay", ranks, "--sim", "-o", name)
         self.mt("diff", "--shape", "plain", "scrubbed")
 
+    def test_findings_fold_as_they_did_with_stacks(self) -> None:
+        self.mt("record", "--sim", "-o", "run", "--", PROGRAMS / "innocent")
+        scrubbed = self.edit("run", "--scrub")
+        before, after = ([(found["kind"], found["count"])
+                          for found in self.json("audit", trace)["findings"]]
+                         for trace in ("run", scrubbed))
+        self.assertEqual(before, after)
+        self.assertGreater(max(count for _, count in after), 1)
+        self.assertFalse(any(record.get("frames") for record in self.objects(scrubbed)))
+
     def test_the_key_decides_the_mapping(self) -> None:
         trace = self.record_streams(2, 2)
 
