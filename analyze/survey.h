@@ -7,10 +7,24 @@
 #include "analyze/timeline.h"
 
 #define MT_SLOWEST_MAX 15
+#define MT_STRIPS_MAX 128
+
+/* The traffic of each QP in one direction, unless there are too many. */
+struct mt_strips {
+	struct mt_strip {
+		const struct mt_origin *origin;
+		uint32_t queue_index, qpn;
+		struct mt_timeline timeline;
+	} items[MT_STRIPS_MAX]; /* once finished, in the order in which the QPs appeared */
+	size_t count;
+	bool overflowed;
+	struct mt_map by_queue;
+};
 
 /* All zero is empty. It points to the origins of the records. */
 struct mt_survey {
 	struct mt_timeline traffic[MT_DIRECTION_COUNT];
+	struct mt_strips strips[MT_DIRECTION_COUNT];
 	struct mt_timeline marks[MT_MARK_KINDS];
 	/* The slowest comes first. */
 	struct mt_slowest {

@@ -79,7 +79,8 @@ static struct mt_slot *slot_at(struct mt_timeline *timeline, int64_t at_ns)
 	size_t index;
 
 	if (!timeline->slots.count)
-		timeline->start_ns = at_ns;
+		timeline->start_ns = timeline->end_ns = at_ns;
+	timeline->end_ns = MT_MAX(timeline->end_ns, at_ns + 1);
 	if (at_ns < timeline->start_ns && !extend_back(timeline, at_ns))
 		return NULL;
 	while ((at_ns - timeline->start_ns) >> timeline->width_bits >= MT_SLOTS_MAX)
@@ -172,6 +173,25 @@ int mt_timeline_mark(struct mt_timeline *timeline, int64_t at_ns, struct mt_erro
 	return 0;
 }
 
+void mt_timeline_widen(struct mt_timeline *timeline, int64_t width_ns)
+{
+	while (mt_timeline_width_ns(timeline) < width_ns)
+		widen(timeline);
+}
+
+/* A rate over the sliver that ends with the last completion would be a spike. */
+static void fold_last_slot(struct mt_timeline *timeline)
+{
+	struct mt_slot *const slots = timeline->slots.items;
+	const size_t count = timeline->slots.count;
+	const int64_t width_ns = mt_timeline_width_ns(timeline);
+
+	if (count > 2 && mt_timeline_span_ns(timeline, count - 1) < width_ns) {
+		absorb(&slots[count - 2], &slots[count - 1], width_ns);
+		timeline->slots.count--;
+	}
+}
+
 void mt_timeline_finish(struct mt_timeline *timeline)
 {
 	int64_t depth = 0;
@@ -179,13 +199,14 @@ void mt_timeline_finish(struct mt_timeline *timeline)
 	while (timeline->slots.count > 2 * SLOTS_WANTED &&
 	       timeline->slots.count * COMPLETIONS_WANTED > timeline->completions)
 		widen(timeline);
+	fold_last_slot(timeline);
 	for (size_t i = 0; i < timeline->slots.count; i++) {
 		struct mt_slot *slot = &timeline->slots.items[i];
 
 		depth += slot->depth_change;
 		slot->depth =
 			fmax(0, (double)depth - slot->depth_moment_ns /
-							(double)mt_timeline_width_ns(timeline));
+							(double)mt_timeline_span_ns(timeline, i));
 	}
 }
 

@@ -26,6 +26,7 @@ struct mt_slot {
 struct mt_timeline {
 	MT_VEC(struct mt_slot) slots;
 	int64_t start_ns; /* of the first slot */
+	int64_t end_ns; /* of the last, which is cut or stretched to end with the traffic */
 	uint32_t width_bits;
 	uint64_t completions; /* of the requests counted, those with a time of their own */
 	uint64_t untimed; /* requests that succeeded at no known time, and are left out */
@@ -39,6 +40,8 @@ int mt_timeline_add(struct mt_timeline *timeline, const struct mt_request *reque
 		    struct mt_error *err);
 /* Counts an event, unless its time is unknown. */
 int mt_timeline_mark(struct mt_timeline *timeline, int64_t at_ns, struct mt_error *err);
+/* Makes the slots at least that wide. */
+void mt_timeline_widen(struct mt_timeline *timeline, int64_t width_ns);
 /* Widens the slots until they hold enough completions for a rate, and sets their depths. */
 void mt_timeline_finish(struct mt_timeline *timeline);
 void mt_timeline_free(struct mt_timeline *timeline);
@@ -51,7 +54,20 @@ static inline int64_t mt_timeline_width_ns(const struct mt_timeline *timeline)
 /* Where a slot starts; one past the last is where the timeline ends. */
 static inline int64_t mt_timeline_at_ns(const struct mt_timeline *timeline, size_t slot)
 {
+	if (slot >= timeline->slots.count)
+		return timeline->end_ns;
 	return timeline->start_ns + (int64_t)slot * mt_timeline_width_ns(timeline);
+}
+
+static inline int64_t mt_timeline_span_ns(const struct mt_timeline *timeline, size_t slot)
+{
+	return mt_timeline_at_ns(timeline, slot + 1) - mt_timeline_at_ns(timeline, slot);
+}
+
+static inline double mt_timeline_gbps(const struct mt_timeline *timeline, size_t slot)
+{
+	return (double)timeline->slots.items[slot].bytes * 8 /
+	       (double)mt_timeline_span_ns(timeline, slot);
 }
 
 /* Whether a time is known, and near enough to the start of the trace to be more than damage. */

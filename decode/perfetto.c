@@ -376,13 +376,10 @@ static void put_bandwidth(struct mt_perfetto *perfetto, struct device *device,
 	mt_timeline_finish(timeline);
 	snprintf(counter.text, sizeof(counter.text), "bandwidth %s%s%s",
 		 mt_direction_name(direction), *name ? " " : "", name);
-	for (size_t i = 0; i <= timeline->slots.count; i++) {
-		const uint64_t bytes =
-			i < timeline->slots.count ? timeline->slots.items[i].bytes : 0;
-
+	for (size_t i = 0; i < timeline->slots.count; i++)
 		put_counter(perfetto, device->origin, counter.text, mt_timeline_at_ns(timeline, i),
-			    "Gb/s", (double)bytes * 8 / (double)mt_timeline_width_ns(timeline));
-	}
+			    "Gb/s", mt_timeline_gbps(timeline, i));
+	put_counter(perfetto, device->origin, counter.text, timeline->end_ns, "Gb/s", 0);
 }
 
 static void put_process_name(struct mt_perfetto *perfetto, const struct mt_origin *origin)

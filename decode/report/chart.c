@@ -101,6 +101,15 @@ double mt_chart_y(const struct mt_chart *chart, double value)
 	return TOP + (1 - fraction(&chart->y, value)) * chart->height;
 }
 
+void mt_chart_cell(const struct mt_chart *chart, double x_low, double x_high, double y_low,
+		   double y_high)
+{
+	const double left = mt_chart_x(chart, x_low);
+
+	mt_out_printf(chart->out, "M%.0f %.0fH%.0fV%.0fH%.0fz", left, mt_chart_y(chart, y_low),
+		      fmax(left + 2, mt_chart_x(chart, x_high)), mt_chart_y(chart, y_high), left);
+}
+
 void mt_chart_begin(const struct mt_chart *chart)
 {
 	mt_out_printf(chart->out, "<figure id=\"%s\"><figcaption><b>%s%s</b>", chart->id,
@@ -111,6 +120,14 @@ void mt_chart_key(const struct mt_chart *chart, const char *style, const char *l
 {
 	mt_out_printf(chart->out, "<span class=\"key\"><i class=\"%s\"></i>%s</span>", style,
 		      label);
+}
+
+void mt_chart_shade_key(const struct mt_chart *chart, const char *least, const char *most)
+{
+	mt_out_printf(chart->out, "<span class=\"key\">%s", least);
+	for (int shade = 0; shade < MT_SHADES; shade++)
+		mt_out_printf(chart->out, "<i class=\"heat h%d\"></i>", shade);
+	mt_out_printf(chart->out, "%s</span>", most);
 }
 
 void mt_chart_frame(const struct mt_chart *chart)
@@ -124,7 +141,9 @@ void mt_chart_frame(const struct mt_chart *chart)
 	for (uint32_t i = 0; i < chart->y.tick_count; i++) {
 		const double y = mt_chart_y(chart, chart->y.ticks[i].value);
 
-		mt_out_printf(out, "<path class=\"grid\" d=\"M%d %.1fH%d\"/>", LEFT, y, RIGHT);
+		if (!chart->y.no_grid)
+			mt_out_printf(out, "<path class=\"grid\" d=\"M%d %.1fH%d\"/>", LEFT, y,
+				      RIGHT);
 		mt_out_printf(out, "<text class=\"y\" x=\"%d\" y=\"%.1f\">%s</text>\n", LEFT - 8, y,
 			      chart->y.ticks[i].label.text);
 	}

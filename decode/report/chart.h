@@ -6,10 +6,11 @@
 #include "base/units.h"
 
 #define MT_TICKS_MAX 16
+#define MT_SHADES 6 /* the classes h0 to h5 */
 
 struct mt_axis {
 	double low, high;
-	bool logarithmic;
+	bool logarithmic, no_grid;
 	char title[96]; /* with the unit */
 	struct mt_tick {
 		double value;
@@ -35,11 +36,15 @@ struct mt_chart {
 /* In this order: begin, any keys, frame, the drawing, end. style is a class of the style sheet. */
 void mt_chart_begin(const struct mt_chart *chart);
 void mt_chart_key(const struct mt_chart *chart, const char *style, const char *label);
+void mt_chart_shade_key(const struct mt_chart *chart, const char *least, const char *most);
 void mt_chart_frame(const struct mt_chart *chart);
 void mt_chart_end(const struct mt_chart *chart);
 
 /* Where a value is drawn. One past an axis is drawn at its end. */
 double mt_chart_x(const struct mt_chart *chart, double value);
 double mt_chart_y(const struct mt_chart *chart, double value);
+/* Adds a rectangle between those values to the path being written. It is never too thin to see. */
+void mt_chart_cell(const struct mt_chart *chart, double x_low, double x_high, double y_low,
+		   double y_high);
 
 #endif

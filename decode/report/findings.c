@@ -111,6 +111,7 @@ static void put_further_failures(struct list *list, const struct mt_diagnosis_re
 static void put_observations(struct list *list, const struct mt_diagnosis_result *result)
 {
 	const struct mt_audit_result *audit = result->audit;
+	const struct mt_finding *told = result->failure_count ? result->failures[0]->finding : NULL;
 
 	start_list(list, result->failure_count ? "The input as a whole" : "Facts");
 	for (uint32_t i = 0; i < result->facts.count; i++) {
@@ -130,7 +131,7 @@ static void put_observations(struct list *list, const struct mt_diagnosis_result
 	start_list(list, "Faults that the audit found");
 	for (size_t i = 0;
 	     audit->conclusive && i < audit->finding_count && audit->findings[i]->fault; i++) {
-		if (!result->failure_count || audit->findings[i] != result->failures[0]->finding)
+		if (!told || strcmp(audit->findings[i]->text.text, told->text.text) != 0)
 			put_item(list, audit->findings[i]->text.text);
 	}
 	put_sentences(list, "Likely causes, not established", &result->causes);

@@ -8,7 +8,6 @@
 /* These bound the size of a heat map. */
 #define COLUMNS_MAX 192
 #define ROWS_MAX 48
-#define SHADES 6
 
 struct heat {
 	const struct mt_timeline *timeline;
@@ -55,8 +54,8 @@ static uint64_t cell_count(const struct heat *heat, size_t slot, uint32_t row)
 static int shade_of(const struct heat *heat, uint64_t count)
 {
 	if (count == heat->most)
-		return SHADES - 1;
-	return (int)(SHADES * log((double)count) / log((double)heat->most));
+		return MT_SHADES - 1;
+	return (int)(MT_SHADES * log((double)count) / log((double)heat->most));
 }
 
 static void draw_shade(const struct mt_chart *chart, const struct heat *heat, int shade)
@@ -67,20 +66,16 @@ static void draw_shade(const struct mt_chart *chart, const struct heat *heat, in
 	for (size_t slot = 0; slot < timeline->slots.count; slot += heat->slots_a_cell) {
 		const double from_ns = (double)mt_timeline_at_ns(timeline, slot) + heat->shift_ns;
 		const double to_ns =
-			from_ns + (double)mt_timeline_width_ns(timeline) * heat->slots_a_cell;
-		const double left = mt_chart_x(chart, from_ns);
+			(double)mt_timeline_at_ns(timeline, slot + heat->slots_a_cell) +
+			heat->shift_ns;
 
 		for (uint32_t row = heat->low_row; row <= heat->high_row;
 		     row += heat->rows_a_cell) {
 			const uint64_t count = cell_count(heat, slot, row);
 
-			if (!count || shade_of(heat, count) != shade)
-				continue;
-			mt_out_printf(chart->out, "M%.0f %.0fH%.0fV%.0fH%.0fz", left,
-				      mt_chart_y(chart, mt_latency_row_ns(row)),
-				      fmax(left + 2, mt_chart_x(chart, to_ns)),
-				      mt_chart_y(chart, mt_latency_row_ns(row + heat->rows_a_cell)),
-				      left);
+			if (count && shade_of(heat, count) == shade)
+				mt_chart_cell(chart, from_ns, to_ns, mt_latency_row_ns(row),
+					      mt_latency_row_ns(row + heat->rows_a_cell));
 		}
 	}
 	mt_out_str(chart->out, "\"/>\n");
@@ -89,6 +84,8 @@ static void draw_shade(const struct mt_chart *chart, const struct heat *heat, in
 static void put_heat_map(const struct mt_chart *chart, struct heat heat,
 			 const struct mt_survey *survey)
 {
+	char most[64];
+
 	if (!heat.timeline->latency_clocks)
 		return;
 	heat.slots_a_cell = (uint32_t)MT_DIV_UP(heat.timeline->slots.count, COLUMNS_MAX);
@@ -97,14 +94,12 @@ static void put_heat_map(const struct mt_chart *chart, struct heat heat,
 			heat.most = MT_MAX(heat.most, cell_count(&heat, slot, row));
 
 	mt_chart_begin(chart);
-	mt_out_str(chart->out, heat.most > 1 ? "<span class=\"key\">1" : "<span class=\"key\">");
-	for (int shade = heat.most > 1 ? 0 : SHADES - 1; shade < SHADES; shade++)
-		mt_out_printf(chart->out, "<i class=\"heat h%d\"></i>", shade);
-	mt_out_printf(chart->out, "%s request%s in a cell</span>", mt_show_count(heat.most).text,
-		      mt_plural(heat.most));
+	snprintf(most, sizeof(most), "%s request%s in a cell", mt_show_count(heat.most).text,
+		 mt_plural(heat.most));
+	mt_chart_shade_key(chart, heat.most > 1 ? "1" : "0", most);
 	mt_chart_mark_keys(chart, survey);
 	mt_chart_frame(chart);
-	for (int shade = 0; shade < SHADES; shade++)
+	for (int shade = 0; shade < MT_SHADES; shade++)
 		draw_shade(chart, &heat, shade);
 	mt_chart_marks(chart, survey, heat.shift_ns);
 	mt_chart_end(chart);

@@ -17,6 +17,8 @@ void mt_report_verdict(struct mt_out *out, const struct mt_comparison *compariso
 void mt_report_changes(struct mt_out *out, const struct mt_report *report);
 /* traffic.c */
 void mt_report_traffic(struct mt_out *out, const struct mt_report *report);
+/* strips.c */
+void mt_report_strips(struct mt_out *out, const struct mt_report *report);
 /* latency.c */
 void mt_report_latency(struct mt_out *out, const struct mt_report *report);
 /* tables.c */

@@ -58,7 +58,7 @@ static const char tables[] =
 	"dd { margin: 0; font-size: 19px; font-weight: 600; }\n"
 	"dd small { display: block; color: var(--soft); font-size: 12px; font-weight: 400; }\n"
 	".table { overflow: auto; margin: 8px 0 12px; }\n"
-	".table:has(tr:nth-child(25)) { max-height: 600px; border: 1px solid var(--rule); }\n"
+	".table:has(tr:nth-child(25)) { max-height: 610px; border: 1px solid var(--rule); }\n"
 	"table { width: 100%; border-collapse: collapse; font-size: 13px;\n"
 	"  font-variant-numeric: tabular-nums; }\n"
 	"th, td { padding: 4px 8px; text-align: left; vertical-align: top;\n"
@@ -67,6 +67,7 @@ static const char tables[] =
 	"  font-size: 12px; font-weight: 600; white-space: nowrap; }\n"
 	"td { min-width: 9em; } td.n, td.name { min-width: 0; white-space: nowrap; }\n"
 	".n { text-align: right; } .delay { color: var(--event); }\n"
+	".n + :not(.n) { padding-left: 20px; }\n"
 	"tr.bad { background: var(--bad-panel); } tr.bad td:first-child { color: var(--bad); }\n"
 	".bar { height: 3px; min-width: 1px; background: var(--c); }\n"
 	".bars { width: 22%; vertical-align: middle; } .bars .bar { height: 10px; }\n"
@@ -92,6 +93,7 @@ static const char charts[] =
 	".curve { stroke: var(--c); stroke-width: 2; fill: none; }\n"
 	"path.baseline, path.received { stroke-dasharray: 5 2; } path.wire { stroke-dasharray: 2 2; }\n"
 	"path.heat { fill: var(--c); shape-rendering: crispEdges; }\n"
+	".hover { fill: transparent; } .hover:hover { stroke: var(--ink); }\n"
 	"path.mark { stroke: var(--c); stroke-width: 2; }\n";
 
 const char *const mt_report_style[] = { colours, text, tables, charts, NULL };

@@ -123,6 +123,7 @@ void mt_report_qps(struct mt_out *out, const struct mt_report *report)
 		most_gbps = fmax(most_gbps, mt_row_gbps(chosen[i]));
 	for (size_t i = 0; i < MT_DIRECTION_COUNT; i++)
 		all += summary->qp_count[i];
+	mt_report_strips(out, report);
 	if (all > count)
 		mt_out_str(
 			out,

@@ -25,7 +25,7 @@ struct series_list {
 static double value_of(const struct mt_timeline *timeline, size_t index, enum quantity quantity)
 {
 	const struct mt_slot *slot = &timeline->slots.items[index];
-	const double width_s = (double)mt_timeline_width_ns(timeline) / 1e9;
+	const double width_s = (double)mt_timeline_span_ns(timeline, index) / 1e9;
 
 	if (quantity == DEPTH)
 		return slot->depth;

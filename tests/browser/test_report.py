@@ -2,6 +2,7 @@
 
 import re
 import unittest
+from dataclasses import replace
 from typing import Any, Optional
 
 from chromium import Chromium, find_chromium
@@ -12,6 +13,7 @@ SECTIONS = ["Findings", "Totals", "Over time", "Latency", "Sizes", "QPs", "Slowe
             "Errors", "Losses", "Environment"]
 MARKUP = "<img src=x onerror=alert(1)>'\"&amp;"
 
+TEXTS = "body :not(svg, path, title, i, .bar)"
 # A text's colour, and the first background behind it that is not transparent.
 COLOURS = """[e instanceof SVGElement ? getComputedStyle(e).fill : getComputedStyle(e).color,
     (function behind(e) {
@@ -122,6 +124,17 @@ class Report(Case):
         self.show(base, "--baseline", base)
         self.assertEqual(self.page.each("#verdict", "e.className"), ["card good"])
 
+    def test_the_stall_of_one_qp_is_a_gap_in_its_strip(self) -> None:
+        other = [replace(packet, qpn=packet.qpn + 1) for packet in
+                 writes(300, 10, 4, start_us=5) + writes(400, 10, 4, start_us=6005, first=300)]
+        self.show(self.capture("a.pcap", writes(1000, 10, 4) + other))
+        rows = dict(self.page.each("#strips text.y", "[e.textContent, +e.getAttribute('y')]"))
+        ticks = dict(self.page.each("#strips text.x", "[e.textContent, +e.getAttribute('x')]"))
+        self.assertEqual({qp: [any(self.page.each(
+            "#strips path.heat", f"e.isPointInFill(new DOMPoint({ticks[ms]}, {y}))"))
+            for ms in "2458"] for qp, y in rows.items()},
+            {"0x11": [True] * 4, "0x12": [True, False, False, True]})
+
     def test_a_nak_stands_beside_the_request_that_it_delayed(self) -> None:
         again = writes(1, 1, 4, start_us=600, first=10)
         self.show(self.capture("a.pcap", writes(10, 10, 4) + writes(1, 1, 1, 100, 10)[:1]
@@ -141,7 +154,7 @@ class Report(Case):
                          [("4 KiB", "320"), ("64 KiB", "960")])
         self.assertIn("not those of a NIC", self.page.text("#simulated"))
         titles = self.page.each("figcaption b")
-        self.assertEqual((len(titles), sum("simulated" in title for title in titles)), (5, 5))
+        self.assertEqual((len(titles), sum("simulated" in title for title in titles)), (6, 6))
 
     def test_an_error_comes_first_and_is_marked_in_time(self) -> None:
         self.show(self.record("a.mlx5t", 2, 20, "overrun"))
@@ -158,7 +171,7 @@ class Report(Case):
         for scheme, dark in (("light", False), ("dark", True)):
             self.page.open(self.path, scheme, width=600)
             self.assertEqual(luminance(self.page.each("body", COLOURS)[0][1]) < 0.1, dark)
-            for pair in set(map(tuple, self.page.each("body :not(path, svg, i)", COLOURS))):
+            for pair in set(map(tuple, self.page.each(TEXTS, COLOURS))):
                 self.assertGreaterEqual(contrast(*pair), 4.5, f"{scheme} {pair}")
             self.assertEqual(self.page.evaluate("document.documentElement.scrollWidth"), 600)
 

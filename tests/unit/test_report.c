@@ -13,7 +13,7 @@
 #include "decode/report/report.h"
 #include "tests/unit/lib/cluster.h"
 
-#define QPS 10000
+#define REQUESTS 80000
 #define HOSTS 40
 #define FIRST_QPN 0x100
 #define FAILING_QPS 300
@@ -82,7 +82,7 @@ static void push_words(const struct node *node, uint32_t nth, uint64_t seed)
 	node_push(node, MT_ASYNC_EVENT, 1, nth * MT_NS_PER_S, &event, sizeof(event));
 }
 
-static void push_all(struct run *run, uint64_t seed)
+static void push_all(struct run *run, uint32_t qps, uint64_t seed)
 {
 	struct node nodes[HOSTS];
 	char host[72];
@@ -94,11 +94,11 @@ static void push_all(struct run *run, uint64_t seed)
 	for (uint32_t i = 0; i < 1100; i++)
 		push_words(&nodes[0], i, seed);
 	/* Latencies from nanoseconds to minutes at all times, which fills the heat map. */
-	for (uint64_t i = 0; i < 8 * QPS; i++) {
+	for (uint64_t i = 0; i < REQUESTS; i++) {
 		const uint64_t random = mt_mix64(i + seed);
 		const int64_t poll_ns = (int64_t)i * 13 * MT_NS_PER_MS;
-		const uint32_t qp = i % QPS;
-		const bool fails = i >= 8 * QPS - FAILING_QPS;
+		const uint32_t qp = i % qps;
+		const bool fails = i >= REQUESTS - FAILING_QPS;
 
 		node_send(&nodes[qp % HOSTS], FIRST_QPN + qp, 1U << random % 31,
 			  poll_ns - (int64_t)(random >> (26 + random % 37)), poll_ns,
@@ -106,7 +106,7 @@ static void push_all(struct run *run, uint64_t seed)
 	}
 }
 
-static void gather(struct run *run, uint64_t seed)
+static void gather(struct run *run, uint32_t qps, uint64_t seed)
 {
 	const struct mt_join_hooks hooks = { on_entry, on_posted, on_retired, NULL, run };
 	const struct mt_join_options options = { 0 };
@@ -116,7 +116,7 @@ static void gather(struct run *run, uint64_t seed)
 	run->summing = mt_summary_hooks(run->summary);
 	assert_int_equal(mt_diagnosis_new(NULL, &run->diagnosis, &err), 0);
 	assert_int_equal(mt_join_new(&options, &hooks, &run->join, &err), 0);
-	push_all(run, seed);
+	push_all(run, qps, seed);
 	assert_int_equal(mt_join_finish(run->join, &err), 0);
 	assert_int_equal(mt_summary_finish(run->summary, run->join, &err), 0);
 	assert_int_equal(mt_diagnosis_finish(run->diagnosis, run->join, &err), 0);
@@ -134,7 +134,7 @@ static void release(struct run *run)
 	mt_origins_free(&run->origins);
 }
 
-static void check_page(const struct mt_report *report)
+static void check_page(const struct mt_report *report, const char *expected)
 {
 	static struct mt_out out;
 	struct mt_error err;
@@ -151,32 +151,39 @@ static void check_page(const struct mt_report *report)
 	assert_null(strstr(page, "<xmp>"));
 	assert_null(strstr(page, "\"\"\""));
 	assert_non_null(strstr(page, "&lt;xmp&gt;"));
-	assert_non_null(strstr(page, "<dt>QPs<dd>10,000"));
+	assert_non_null(strstr(page, expected));
 	assert_non_null(strstr(page, "</html>"));
 	munmap(page, out.drained_bytes);
 	close(fd);
 }
 
-static void the_worst_input_is_escaped_and_under_2_mb(void **state)
+static void check_worst(uint32_t qps, const char *expected)
 {
-	static struct run base, next;
+	struct run base = { 0 }, next = { 0 };
 	const struct mt_compare_options options = { .threshold_percent = 5 };
 	struct mt_comparison comparison;
 	struct mt_error err;
 	char name[4096];
 
-	(void)state;
 	fill(name, sizeof(name), 0);
-	gather(&base, 1);
-	gather(&next, 1000003);
+	gather(&base, qps, 1);
+	gather(&next, qps, 1000003);
 	assert_int_equal(mt_compare(&base.side, &next.side, &options, &comparison, &err), 0);
 	check_page(&(struct mt_report){ .run = { name, next.summary, &next.survey },
 					.diagnosis = mt_diagnosis_result(next.diagnosis),
 					.baseline = { name, base.summary, &base.survey },
-					.comparison = &comparison });
+					.comparison = &comparison },
+		   expected);
 	mt_comparison_free(&comparison);
 	release(&next);
 	release(&base);
+}
+
+static void the_worst_input_is_escaped_and_under_2_mb(void **state)
+{
+	(void)state;
+	check_worst(10000, "<dt>QPs<dd>10,000");
+	check_worst(MT_STRIPS_MAX, "id=\"strips\"");
 }
 
 int main(void)
