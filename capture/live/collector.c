@@ -40,6 +40,7 @@ struct mt_collector {
 	MT_VEC(struct stream *) streams;
 	MT_VEC(struct process *) processes;
 	struct mt_heap ready;
+	uint64_t settled_ticks; /* all messages up to here have been taken */
 	uint64_t unplaced_told;
 	uint64_t roll_call_due_ns, probe_due_ns;
 	pid_t command;
@@ -167,7 +168,8 @@ static void keep_house(struct mt_collector *collector)
 	collector->probe_due_ns = now_ns + PROBE_NS;
 	for (size_t i = 0; i < collector->processes.count; i++)
 		if (!collector->processes.items[i]->gone_ticks)
-			mt_guest_probe(collector->processes.items[i]->guest);
+			mt_guest_probe(collector->processes.items[i]->guest,
+				       collector->settled_ticks);
 }
 
 /* The time up to which every message has been published. */
@@ -360,6 +362,7 @@ enum mt_round mt_collector_round(struct mt_collector *collector)
 
 	if (taken == ROUND_MESSAGES)
 		return MT_ROUND_BEHIND;
+	collector->settled_ticks = horizon;
 	mt_timeline_pass(timeline, horizon);
 	tell_unplaced(collector, horizon);
 	end_gone(collector, horizon);

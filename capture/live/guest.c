@@ -13,13 +13,14 @@
 /* The latest queue or region of one number. */
 struct thing {
 	uint64_t doorbell; /* of a QP, in the process */
+	uint64_t rang_ticks; /* when we found that it had rung */
 	struct mt_cq_data *cq; /* its latest record */
 	uint32_t number, generation;
 	uint32_t counter; /* see session.h */
 	uint8_t kind, device, qp_type;
 	bool is_live;
 	bool accounted; /* by an entry, or by word that it was not seen */
-	bool rang;
+	bool told_unseen;
 };
 
 struct device {
@@ -203,8 +204,9 @@ static void follow_life(struct mt_guest *guest, const struct mt_message *message
 		mt_record_get(record, thing->cq, sizeof(*thing->cq));
 }
 
-/* For a loss or an event, whose number is of the kind that its element says. */
-static void place_element(struct mt_guest *guest, const struct mt_message *message,
+/* For a loss or an event, whose number is of the kind that its element says. False if it is old
+ * news. */
+static bool place_element(struct mt_guest *guest, const struct mt_message *message,
 			  struct mt_record *record)
 {
 	static const uint8_t kinds[] = {
@@ -219,9 +221,11 @@ static void place_element(struct mt_guest *guest, const struct mt_message *messa
 			NULL;
 
 	if (!thing)
-		return;
+		return true;
 	record->generation = thing->generation;
 	thing->accounted |= record->kind == MT_LOSS;
+	return !thing->told_unseen || record->kind != MT_LOSS ||
+	       mt_le32(record->data + offsetof(struct mt_loss_data, cause)) != MT_LOSS_NOT_SEEN;
 }
 
 static void take_device(struct mt_guest *guest, const struct mt_message *message)
@@ -326,7 +330,8 @@ static void take_object(struct mt_guest *guest, const struct mt_message *message
 	if (record->kind >= MT_CQ && record->kind <= MT_MR) {
 		follow_life(guest, message, record);
 	} else if (record->kind == MT_LOSS || record->kind == MT_ASYNC_EVENT) {
-		place_element(guest, message, record);
+		if (!place_element(guest, message, record))
+			return;
 	} else if (record->kind == MT_DEVICE && record->number < 64) {
 		guest->devices[message->device].ports |= UINT64_C(1) << record->number;
 	} else if (record->kind == MT_CLOCK) {
@@ -379,23 +384,47 @@ void mt_guest_loss(struct mt_guest *guest, uint8_t device, uint64_t ticks, enum 
 	add(guest, own_record(guest, MT_LOSS, device, MT_NO_NUMBER, ticks), &loss, sizeof(loss));
 }
 
-void mt_guest_probe(struct mt_guest *guest)
+static void tell_unseen(struct mt_guest *guest, struct thing *thing, uint64_t ticks)
 {
-	if (guest->probe_cursor >= guest->things.capacity)
-		guest->probe_cursor = 0;
-	for (int i = 0; i < PROBES_AT_ONCE; i++) {
+	struct mt_loss_data loss = { .cause = MT_LOSS_NOT_SEEN, .element = MT_OF_QP };
+	struct mt_record record = own_record(guest, MT_LOSS, thing->device, thing->number, ticks);
+
+	thing->accounted = thing->told_unseen = true;
+	record.generation = thing->generation;
+	snprintf(loss.text, sizeof(loss.text), MT_UNSEEN_FORMAT, "QP", thing->number);
+	add(guest, record, &loss, sizeof(loss));
+}
+
+static bool is_suspect(const struct mt_guest *guest, const struct thing *thing)
+{
+	return thing->doorbell && thing->is_live && !thing->accounted && !guest->lost_entries &&
+	       !guest->said_goodbye;
+}
+
+void mt_guest_probe(struct mt_guest *guest, uint64_t settled_ticks)
+{
+	for (int reads = 0; reads < PROBES_AT_ONCE;) {
 		struct thing *thing = mt_map_next(&guest->things, &guest->probe_cursor);
 		uint64_t records = 0;
 
-		if (!thing)
+		if (!thing) {
+			guest->probe_cursor = 0;
 			return;
-		if (!thing->doorbell || !thing->is_live || thing->accounted || thing->rang)
+		}
+		if (!is_suspect(guest, thing))
 			continue;
+		if (thing->rang_ticks) {
+			if (thing->rang_ticks < settled_ticks)
+				tell_unseen(guest, thing, settled_ticks);
+			continue;
+		}
 
 		const struct iovec local = { &records, sizeof(records) };
 		const struct iovec remote = { (void *)(uintptr_t)thing->doorbell, sizeof(records) };
 
-		thing->rang = process_vm_readv(guest->pid, &local, 1, &remote, 1, 0) > 0 && records;
+		reads++;
+		if (process_vm_readv(guest->pid, &local, 1, &remote, 1, 0) > 0 && records)
+			thing->rang_ticks = mt_timeline_ticks(&guest->venue->timeline);
 	}
 }
 
@@ -404,7 +433,7 @@ bool mt_guest_said_goodbye(const struct mt_guest *guest)
 	return guest->said_goodbye;
 }
 
-static void report_thing(struct mt_guest *guest, const struct thing *thing, uint64_t ticks)
+static void report_thing(struct mt_guest *guest, struct thing *thing, uint64_t ticks)
 {
 	struct mt_record record =
 		own_record(guest, thing->kind, thing->device, thing->number, ticks);
@@ -419,13 +448,8 @@ static void report_thing(struct mt_guest *guest, const struct thing *thing, uint
 		if (cq.empty_polls != thing->cq->empty_polls)
 			add(guest, record, &cq, sizeof(cq));
 	}
-	if (thing->rang && !thing->accounted && !guest->lost_entries && !guest->said_goodbye) {
-		struct mt_loss_data loss = { .cause = MT_LOSS_NOT_SEEN, .element = MT_OF_QP };
-
-		snprintf(loss.text, sizeof(loss.text), MT_UNSEEN_FORMAT, "QP", thing->number);
-		record.kind = MT_LOSS;
-		add(guest, record, &loss, sizeof(loss));
-	}
+	if (thing->rang_ticks && is_suspect(guest, thing))
+		tell_unseen(guest, thing, ticks);
 }
 
 struct counter_reading {
@@ -446,7 +470,7 @@ static void add_counter(void *arg, uint32_t port, struct mt_info_data *info)
 
 static void add_last_facts(struct mt_guest *guest, uint64_t ticks)
 {
-	const struct thing *thing;
+	struct thing *thing;
 
 	end_texts(guest, ticks);
 	for (size_t cursor = 0; (thing = mt_map_next(&guest->things, &cursor));)

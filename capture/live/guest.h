@@ -25,8 +25,11 @@ struct mt_guest *mt_guest_new(struct mt_venue *venue, const struct mt_ring *firs
 void mt_guest_take(struct mt_guest *guest, const struct mt_message *message);
 void mt_guest_loss(struct mt_guest *guest, uint8_t device, uint64_t ticks, enum mt_loss cause,
 		   uint64_t entries, const char *text);
-/* Looks at some doorbell records, since a process that is killed cannot say what we missed. */
-void mt_guest_probe(struct mt_guest *guest);
+/*
+ * Looks for QPs whose doorbell rings with no entry to show for it, since a process that is killed
+ * cannot say what we missed. All its messages up to settled_ticks have been taken.
+ */
+void mt_guest_probe(struct mt_guest *guest, uint64_t settled_ticks);
 /* Whether the process itself said that it was exiting. */
 bool mt_guest_said_goodbye(const struct mt_guest *guest);
 /* Records its end, and frees it. With MT_ENDING_UNKNOWN, its own word is taken. */

@@ -24,8 +24,9 @@ ssize_t __read_chk(int fd, void *bytes, size_t size, size_t room);
 
 #define HOOKS(X) \
 	X(open) \
-	X(open64) X(__open_2) X(__open64_2) X(close) X(read) X(__read_chk) X(write) X(ioctl) \
-		X(fopen) X(fopen64)
+	X(open64) \
+	X(__open_2) X(__open64_2) X(close) X(read) X(__read_chk) X(write) X(ioctl) X(fopen) \
+		X(fopen64)
 
 #define DECLARE_NEXT(name) static _Atomic(void *) next_##name;
 HOOKS(DECLARE_NEXT)

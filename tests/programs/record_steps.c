@@ -1,0 +1,134 @@
+/*
+ * Does the steps that its arguments name, in order, on a pair of connected QPs. Each request's
+ * wr_id is its number from 0.
+ *
+ *   write N   N signaled writes, each polled       burst N  the same, 32 at a time
+ *   post N    N writes that are never polled       error    a write with a wrong key
+ *   idle N    N empty polls                        nap MS   sleep
+ *   wait      print "ready" and read a line        raise N  send itself signal N
+ *   crash     a segmentation fault                 exit N
+ *   fork      a child does the steps up to "join" on QPs of its own
+ *   exec      become this program, with the steps that follow
+ */
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "tests/programs/lib/fixture.h"
+
+#define BURST 32
+
+static struct fx_device device;
+static struct fx_end a, b;
+static uint64_t posted;
+
+static void set_up(void)
+{
+	device = fx_open();
+	fx_pair(&device, NULL, &a, &b);
+	posted = 0;
+}
+
+static void write_and_poll(long count, long at_once)
+{
+	for (; count > 0; count -= at_once) {
+		const long now = count < at_once ? count : at_once;
+
+		for (long i = 0; i < now; i++)
+			fx_send(&a, IBV_WR_RDMA_WRITE, 8, posted++);
+		for (long i = now; i > 0; i--)
+			CHECK_EQ(fx_expect(a.cq, IBV_WC_SUCCESS).wr_id, posted - (uint64_t)i);
+	}
+}
+
+static void fail_a_write(void)
+{
+	a.peer.rkey ^= 0x5500;
+	fx_send(&a, IBV_WR_RDMA_WRITE, 8, posted++);
+	fx_expect(a.cq, IBV_WC_REM_ACCESS_ERR);
+	fx_pair(&device, NULL, &a, &b);
+}
+
+static void crash(void)
+{
+	volatile char *page = mmap(NULL, 4096, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	signal(SIGSEGV, SIG_DFL);
+	setrlimit(RLIMIT_CORE, &(struct rlimit){ 0, 0 });
+	*page = 1;
+}
+
+/* Returns the step to go on after. */
+static char **fork_until_join(char **step)
+{
+	const pid_t child = fork();
+	int status;
+
+	CHECK(child >= 0);
+	if (!child) {
+		set_up();
+		return step;
+	}
+	CHECK(waitpid(child, &status, 0) == child && status == 0);
+	while (strcmp(*step, "join") != 0)
+		step++;
+	return step;
+}
+
+static void step_with_number(const char *step, long number)
+{
+	struct ibv_wc wc;
+
+	if (!strcmp(step, "write") || !strcmp(step, "burst")) {
+		write_and_poll(number, step[0] == 'w' ? 1 : BURST);
+	} else if (!strcmp(step, "post")) {
+		while (number--)
+			fx_send(&a, IBV_WR_RDMA_WRITE, 8, posted++);
+	} else if (!strcmp(step, "idle")) {
+		while (number--)
+			CHECK_EQ(ibv_poll_cq(b.cq, 1, &wc), 0);
+	} else if (!strcmp(step, "nap")) {
+		usleep((useconds_t)number * 1000);
+	} else if (!strcmp(step, "raise")) {
+		raise((int)number);
+	} else {
+		CHECK(!strcmp(step, "exit"));
+		exit((int)number);
+	}
+}
+
+int main(int argc, char **argv)
+{
+	char line[16];
+
+	(void)argc;
+	set_up();
+	for (char **step = argv + 1; *step; step++) {
+		if (!strcmp(*step, "error")) {
+			fail_a_write();
+		} else if (!strcmp(*step, "wait")) {
+			CHECK(puts("ready") >= 0 && !fflush(stdout));
+			CHECK(fgets(line, sizeof(line), stdin));
+		} else if (!strcmp(*step, "crash")) {
+			crash();
+		} else if (!strcmp(*step, "fork")) {
+			step = fork_until_join(step);
+		} else if (!strcmp(*step, "join")) {
+			_exit(0);
+		} else if (!strcmp(*step, "exec")) {
+			*step = argv[0];
+			CHECK(!execv(argv[0], step));
+		} else {
+			CHECK(step[1]);
+			step_with_number(step[0], strtol(step[1], NULL, 10));
+			step++;
+		}
+	}
+	puts("done");
+	return 0;
+}

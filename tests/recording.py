@@ -1,0 +1,66 @@
+"""What the tests of `record` share."""
+
+import subprocess
+import time
+from pathlib import Path
+from typing import Any, Callable, Optional
+
+from harness import MLX5TRACE, PROGRAMS, TIMEOUT_S, Case
+
+STEPS = PROGRAMS / "record_steps"
+TRACE = "out.mlx5t"
+
+
+def recorder(*options: Any, output: str = TRACE) -> list[Any]:
+    return [MLX5TRACE, "record", "--sim", "-o", output, *options, "--"]
+
+
+def numbers(rows: list[dict[str, str]], column: str = "wr_id") -> list[int]:
+    return [int(row[column], 0) for row in rows]
+
+
+class RecordCase(Case):
+    def record(self, *command: Any, options: tuple = (), status: Optional[int] = 0,
+               **more: Any) -> subprocess.CompletedProcess:
+        (self.tmp / TRACE).unlink(missing_ok=True)
+        return self.finish(self.spawn(*recorder(*options), *command, **more), status)
+
+    def start(self, *steps: Any, options: tuple = (), **more: Any) -> subprocess.Popen:
+        """Record record_steps, up to its first "wait"."""
+        process = self.spawn(*recorder(*options), STEPS, *steps, stdin=subprocess.PIPE, **more)
+        self.assertEqual(process.stdout.readline(), "ready\n")
+        return process
+
+    def resume(self, process: subprocess.Popen, until: str = "ready") -> None:
+        process.stdin.write("\n")
+        process.stdin.flush()
+        self.assertEqual(process.stdout.readline(), until + "\n")
+
+    def eventually(self, condition: Callable[[], Any]) -> None:
+        deadline = time.monotonic() + TIMEOUT_S
+        while not condition():
+            self.assertLess(time.monotonic(), deadline, "it never came to pass")
+            time.sleep(0.02)
+
+    def wqes(self, queue: str = "send", trace: Any = TRACE) -> list[dict[str, str]]:
+        return [row for row in self.rows(trace, "--records", "wqe") if row["queue"] == queue]
+
+    def column(self, records: str, name: str, trace: Any = TRACE) -> list[str]:
+        """One column of a trace that may be long, or still growing."""
+        return self.mt("decode", trace, "--records", records, "--columns", name,
+                       status=None).stdout.splitlines()[1:]
+
+    def kinds(self, kind: str, trace: Any = TRACE) -> list[dict[str, Any]]:
+        return [item for item in self.objects(trace) if item["kind"] == kind]
+
+    def assert_complete(self, count: int, trace: Any = TRACE) -> None:
+        """Requests 0 to count - 1 are there, each joined to a completion that follows it."""
+        rows = self.rows(trace, "--records", "request", "--strict", "--columns",
+                         "wr_id,outcome,post_ns,latency_ns")
+        self.assertEqual(sorted(numbers(rows)), list(range(count)))
+        self.assertEqual({row["outcome"] for row in rows}, {"completed"})
+        self.assertTrue(all(row["post_ns"] and row["latency_ns"] for row in rows))
+
+
+def child_of(pid: int) -> int:
+    return int(Path(f"/proc/{pid}/task/{pid}/children").read_text().split()[0])
