@@ -124,7 +124,7 @@ static bool is_separator(char c)
 	return c == ' ' || c == ':';
 }
 
-/* The string that the first of these keys has, still escaped; empty if there is none. */
+/* The string that the first of these keys has; empty if there is none. */
 static struct mt_span json_field(struct mt_span line, const char *const *keys)
 {
 	for (; *keys; keys++) {
@@ -144,8 +144,7 @@ static struct mt_span json_field(struct mt_span line, const char *const *keys)
 
 static char *put_field(char *to, struct mt_span field, const char *after)
 {
-	field.end = field.at + MT_MIN(mt_span_size(field), FIELD_CHARS_MAX);
-	return stpcpy(clean_text(field, to), after);
+	return stpcpy(mempcpy(to, field.at, MT_MIN(mt_span_size(field), FIELD_CHARS_MAX)), after);
 }
 
 /* A line of journalctl -o json, Docker or a log shipper, rewritten as syslog has it. */
@@ -173,20 +172,26 @@ static char *unwrap_json(struct mt_span line, char *to)
 	if (mt_span_size(host))
 		to = put_field(put_field(to, host, " log["), pid,
 			       mt_span_size(pid) ? "]: " : "0]: ");
-	return clean_text(message, to);
+	return mempcpy(to, message.at, mt_span_size(message));
 }
 
 char *mt_clean_line(struct mt_span line, char *to)
 {
-	const char *const first = mt_skip(line.at, line.end, mt_is_space);
-	char *end = NULL;
+	char *end, *unwrapped;
+	const char *first;
 
 	/* The leading space spares those who look back at a character a test for the start. */
 	*to = ' ';
-	if (first < line.end && *first == '{')
-		end = unwrap_json(line, to + 1);
-	if (!end)
-		end = clean_text(line, to + 1);
+	end = clean_text(line, to + 1);
+	for (first = to; first < end && !mt_is_alnum(*first) && *first != '{';)
+		first++;
+	unwrapped = first < end && *first == '{' ?
+			    unwrap_json((struct mt_span){ first, end }, end) :
+			    NULL;
+	if (unwrapped) {
+		memmove(to + 1, end, (size_t)(unwrapped - end));
+		end = to + 1 + (unwrapped - end);
+	}
 	/* Quoted-printable writes a space at the end of a line so. */
 	if (end - to > 4 && !memcmp(end - 3, "=20", 3) && (mt_is_digit(end[-4]) || end[-4] == ':'))
 		end -= 3;

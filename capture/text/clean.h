@@ -4,8 +4,11 @@
 
 #include "capture/text/chars.h"
 
-/* How much longer than the line its clean form can be. */
-#define MT_CLEAN_EXTRA_CHARS 256
+/* How much room cleaning a line takes. */
+static inline size_t mt_clean_room(struct mt_span line)
+{
+	return 2 * mt_span_size(line) + 512;
+}
 
 /* Writes the line with no colour codes, escapes or odd spaces, and returns the end of that. */
 char *mt_clean_line(struct mt_span line, char *to);

@@ -155,9 +155,7 @@ static bool carries_on(const struct mt_dump *dump, const struct mt_statement *st
 
 static bool can_tangle(const struct mt_dump *earlier, const struct mt_dump *later)
 {
-	const bool done = mt_dump_full(earlier) &&
-			  mt_is_error_row(earlier->candidate->bytes + 48) &&
-			  !(earlier->candidate->marks & MT_MARK_OVERRUN);
+	const bool done = mt_dump_full(earlier) && !earlier->tangled_count;
 
 	return earlier->rows == MT_ROWS_ERROR_CQE && later->rows == MT_ROWS_ERROR_CQE && !done &&
 	       earlier->wanted == MT_CQE_BYTES && later->wanted == MT_CQE_BYTES &&
@@ -185,7 +183,7 @@ static void close_earlier(struct mt_collator *collator, struct mt_dump *later)
 }
 
 void mt_collator_statement(struct mt_collator *collator, const struct mt_statement *statement,
-			   uint64_t first_line)
+			   struct mt_span wide_prefix, uint64_t first_line)
 {
 	const struct mt_form *form = statement->form;
 	size_t nth = collator->open.count;
@@ -200,6 +198,12 @@ void mt_collator_statement(struct mt_collator *collator, const struct mt_stateme
 	if (!dump)
 		return;
 	describe(collator, dump, statement);
+	if (form->rows != MT_ROWS_NONE && !mt_prefix_identifies(&prefix)) {
+		struct mt_prefix wide;
+
+		mt_prefix_parse(wide_prefix, &wide);
+		dump->wide_label = wide.label;
+	}
 	if (form->rows == MT_ROWS_NONE && !(form->flags & MT_FORM_OPENS)) {
 		close_dump(collator, (nth ? nth : collator->open.count) - 1, false);
 	} else if (nth) {
@@ -239,12 +243,20 @@ static bool overruns(struct mt_dump *dump, const struct mt_hexrun *run)
 	return !dump->tangled_count || dump->pooled >= (dump->tangled_count + 1) * MT_CQE_BYTES;
 }
 
-static bool starts_bare_rows(const struct mt_hexrun *run, const struct mt_prefix *prefix)
+static bool starts_bare_rows(const struct mt_hexrun *run)
 {
 	if (run->offset != MT_NO_OFFSET || run->size >= MT_ROW_BYTES)
 		return true;
-	return run->words && run->size > 4 && run->end == MT_RUN_ALONE &&
-	       mt_label_empty(&prefix->label);
+	return run->words && run->size > 4 && run->end == MT_RUN_ALONE;
+}
+
+bool mt_collator_knows(const struct mt_collator *collator, const struct mt_hexrun *run,
+		       const struct mt_prefix *prefix)
+{
+	size_t nth;
+
+	return mt_route_run(collator->open.items, collator->open.count, run, prefix, &nth) >
+	       MT_STRANGER;
 }
 
 bool mt_collator_run(struct mt_collator *collator, const struct mt_hexrun *run,
@@ -263,7 +275,7 @@ bool mt_collator_run(struct mt_collator *collator, const struct mt_hexrun *run,
 			kinship = MT_UNRELATED;
 		}
 		if (!kinship) {
-			if (!starts_bare_rows(run, prefix) ||
+			if (!starts_bare_rows(run) ||
 			    !open_dump(collator, MT_ROWS_BARE, prefix, collator->line))
 				return taken;
 			nth = collator->open.count - 1;
@@ -292,15 +304,6 @@ bool mt_collator_in_debug_dump(const struct mt_collator *collator)
 {
 	return collator->open.count &&
 	       is_plain_debug(collator->open.items[collator->open.count - 1]);
-}
-
-bool mt_collator_waiting(const struct mt_collator *collator)
-{
-	for (size_t i = collator->open.count; i--;) {
-		if (collator->open.items[i]->form && !mt_dump_full(collator->open.items[i]))
-			return true;
-	}
-	return false;
 }
 
 void mt_collator_tear(struct mt_collator *collator, bool cut)

@@ -41,7 +41,10 @@ void mt_collator_free(struct mt_collator *collator);
 
 /* The parts of the current line, in order. Failure to allocate sets out_of_memory. */
 void mt_collator_statement(struct mt_collator *collator, const struct mt_statement *statement,
-			   uint64_t first_line);
+			   struct mt_span wide_prefix, uint64_t first_line);
+/* Whether some dump would know a run with this prefix for its own. */
+bool mt_collator_knows(const struct mt_collator *collator, const struct mt_hexrun *run,
+		       const struct mt_prefix *prefix);
 /* False if the run is no row, and so just more text. */
 bool mt_collator_run(struct mt_collator *collator, const struct mt_hexrun *run,
 		     const struct mt_prefix *prefix);
@@ -51,8 +54,6 @@ void mt_collator_tear(struct mt_collator *collator, bool cut);
 void mt_collator_end_line(struct mt_collator *collator, bool is_text);
 
 bool mt_collator_in_debug_dump(const struct mt_collator *collator);
-/* Whether some dump is waiting for rows. */
-bool mt_collator_waiting(const struct mt_collator *collator);
 /* An exact record begins, which ends any dump with no prefix. */
 void mt_collator_interrupt(struct mt_collator *collator);
 /* Closes the dumps that are whole; or, at the end of the text, all. */

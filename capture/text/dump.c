@@ -85,10 +85,12 @@ static void end_row(struct mt_dump *dump)
 		if (!mt_wqe_ds(bytes) && dump->rows == MT_ROWS_DEBUG_WQE)
 			dump->broken = "a WQE starts with a row that is not its first";
 	}
-	if (dump->rejected || dump->size > dump->wanted)
+	if (dump->size > dump->wanted) {
 		dump->size -= MT_ROW_BYTES;
-	else if (mt_dump_full(dump))
+		dump->candidate->marks |= MT_MARK_OVERRUN;
+	} else if (mt_dump_full(dump) && !dump->rejected) {
 		check_full(dump);
+	}
 	if (dump->rejected)
 		dump->size = 0;
 }
@@ -132,7 +134,8 @@ uint32_t mt_dump_take(struct mt_dump *dump, const struct mt_hexrun *run, uint32_
 	uint32_t at = from;
 
 	if (!checked && !dump->rejected &&
-	    (run->end == MT_RUN_GLUED || (mt_dump_is_debug(dump) && run->end != MT_RUN_ALONE)))
+	    (run->end == MT_RUN_GLUED ||
+	     (mt_dump_is_debug(dump) && run->end != MT_RUN_ALONE && run->size % MT_ROW_BYTES == 0)))
 		dump->broken = "a row runs into other text";
 	while (at < size && !dump->broken && wants_more(dump)) {
 		const uint32_t piece = MT_MIN(size - at, MT_ROW_BYTES - dump->size % MT_ROW_BYTES);
@@ -143,8 +146,9 @@ uint32_t mt_dump_take(struct mt_dump *dump, const struct mt_hexrun *run, uint32_
 		if (dump->size % MT_ROW_BYTES == 0)
 			end_row(dump);
 	}
-	if (at < size && !dump->broken && (size - at) % MT_ROW_BYTES &&
-	    (at - from) % MT_ROW_BYTES + !checked)
+	/* Stray digits after a whole error CQE do no harm, unless they share its last row's line.
+	 */
+	if (!dump->broken && (size - at) % MT_ROW_BYTES && (!checked || (at - from) % MT_ROW_BYTES))
 		dump->broken = "a row has too many or too few words";
 	return dump->broken || at == size ? run->size - from : at - from;
 }
@@ -159,6 +163,10 @@ void mt_dump_tangle(struct mt_dump *later, struct mt_dump *earlier)
 		memcpy(later->pool, earlier->candidate->bytes, earlier->size);
 		later->pooled = earlier->size;
 	}
+	/* Should no row turn up elsewhere, one that looked whole was. */
+	if (mt_dump_full(earlier) && mt_is_error_row(earlier->candidate->bytes + 48))
+		earlier->candidate->record.size = MT_CQE_BYTES;
+	later->candidate->marks |= earlier->candidate->marks & MT_MARK_OVERRUN;
 	later->tangled_count = earlier->tangled_count + 1;
 	later->tangled[earlier->tangled_count] = earlier->candidate;
 }
@@ -207,6 +215,13 @@ static void keep_common(struct mt_candidate *candidate, const struct mt_candidat
 		candidate->record.position = 0;
 }
 
+static void make_whole(struct mt_candidate *candidate)
+{
+	candidate->record.size = MT_CQE_BYTES;
+	candidate->record.flags |= MT_ERROR_DUMP;
+	candidate->state = MT_CANDIDATE_WHOLE;
+}
+
 void mt_dump_untangle(struct mt_dump *dump, struct mt_backlog *backlog)
 {
 	static const char mixed[] = "dumps with the same prefix mixed their rows";
@@ -221,15 +236,19 @@ void mt_dump_untangle(struct mt_dump *dump, struct mt_backlog *backlog)
 		for (uint32_t i = 0; i < count; i++) {
 			keep_common(dump->tangled[i], last);
 			memcpy(dump->tangled[i]->bytes, cqes[i], MT_CQE_BYTES);
-			dump->tangled[i]->record.size = MT_CQE_BYTES;
-			dump->tangled[i]->state = MT_CANDIDATE_WHOLE;
+			make_whole(dump->tangled[i]);
 		}
 		memcpy(last->bytes, cqes[count], MT_CQE_BYTES);
 		return;
 	}
-	for (uint32_t i = 0; i < count; i++)
-		mt_backlog_damage(backlog, dump->tangled[i],
-				  overrun ? mixed : "a dump lacks rows when the next begins");
+	for (uint32_t i = 0; i < count; i++) {
+		if (dump->tangled[i]->record.size && !overrun)
+			make_whole(dump->tangled[i]);
+		else
+			mt_backlog_damage(backlog, dump->tangled[i],
+					  overrun ? mixed :
+						    "a dump lacks rows when the next begins");
+	}
 	if (count && !dump->broken &&
 	    (overrun || (mt_dump_full(dump) && !mt_is_error_row(last->bytes + 48))))
 		dump->broken = mixed;

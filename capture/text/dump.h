@@ -16,6 +16,7 @@ struct mt_dump {
 	const struct mt_form *form; /* NULL for bare rows */
 	enum mt_rows rows;
 	struct mt_prefix prefix; /* of its first line */
+	struct mt_label wide_label; /* with the text before that, in case the line was wrapped */
 	struct mt_label row_label; /* valid if has_rows */
 	uint64_t counter; /* of its latest prefix */
 	uint64_t heard_line; /* its latest */

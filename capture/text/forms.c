@@ -3,7 +3,7 @@
 #include "base/util.h"
 
 /* How much of a form must be there for a line to count as wrapped within it. */
-#define WRAPPED_CHARS_MIN 3
+#define WRAPPED_CHARS_MIN 2
 
 #define KERNEL (MT_FORM_FUNCTION_LEAD | MT_FORM_IB_LEAD)
 
@@ -22,6 +22,9 @@ static const struct mt_form forms[] = {
 	  .rows = MT_ROWS_DEBUG_WQE, .flags = MT_FORM_LIBMLX5 },
 	{ .pattern = "mlx5: {host:s}: got completion with error",
 	  .rows = MT_ROWS_ERROR_CQE, .flags = MT_FORM_LIBMLX5 | MT_FORM_ECHO },
+	{ .pattern = "mlx5:*: got completion with error",
+	  .rows = MT_ROWS_ERROR_CQE, .flags = MT_FORM_LIBMLX5 | MT_FORM_ECHO,
+	  .hints = { "mlx5: {host:s}: got" } },
 
 	/* Linux: mlx5_ib */
 	{ .pattern = "(pid {tid}): dump error cqe", .rows = MT_ROWS_ERROR_CQE, .flags = KERNEL },
@@ -70,7 +73,7 @@ static const struct mt_form forms[] = {
 		     "(synd {syndrome:x} vend {vendor:x}",
 	  .reporter = "UCX", .hints = { "opcode {op:w}", "hw_synd {hw_type}/{hw}" } },
 	{ .pattern = "Error on QP {qpn:x} wqe[{index}]:*(synd {syndrome:x} vend {vendor:x}",
-	  .reporter = "UCX", .hints = { "opcode {op:w}" } },
+	  .reporter = "UCX or SPDK", .hints = { "opcode {op:w}", " hw {hw:x})" } },
 	{ .pattern = "(synd {syndrome:x} vend {vendor:x}",
 	  .reporter = "UCX", .flags = MT_FORM_OPENS,
 	  .hints = { "hw_synd {hw_type}/{hw}", " on {device:w}:{}" } },
@@ -87,16 +90,17 @@ static const struct mt_form forms[] = {
 	{ .pattern = "Got completion from peer {peer:s} with status={status}*vendor err {vendor}",
 	  .reporter = "NCCL", .hints = { " hca {device:w}", "({side:w})" } },
 	{ .pattern = "Got completion from peer {peer:s} with status={:w}({status})*vendor_err={vendor}",
-	  .reporter = "NCCL", .hints = { " hca {device:w}", "req_type={side:w}" } },
+	  .reporter = "NCCL", .hints = { " hca {device:w}", "req_type={side:w}", "qp_num={qpn}" } },
 	{ .pattern = "Got completion from peer {peer:s} with error {status},*vendor err {vendor}",
 	  .reporter = "NCCL", .hints = { " hca {device:w}", "({side:w})" } },
 	{ .pattern = "Got completion with error {status},*vendor err {vendor}", .reporter = "NCCL" },
 
 	/* Other programs and libraries */
 	{ .pattern = "got completion with err: syndrome={syndrome:x}, vendor_err_synd={vendor:x}",
-	  .reporter = "DOCA", .flags = MT_FORM_UNSWAPPED,
+	  .reporter = "DOCA or NVSHMEM", .flags = MT_FORM_UNSWAPPED,
 	  .hints = { "hw_err_synd={hw:x}, hw_synd_type={hw_type:x}",
-		     "wqe_counter={raw_index} wqe_qpn={raw_qpn:x}" } },
+		     "wqe_counter=0x{raw_index:x},*qpn={raw_qpn:x}",
+		     "wqe_counter={raw_index}*qpn={raw_qpn:x}" } },
 	{ .pattern = "error polling*status number {status} for wr_id*vendor error {vendor}",
 	  .reporter = "Open MPI", .hints = { "from {host:w} to: {peer:w}" } },
 	{ .pattern = "Failed status {status}: wr_id*syndrom {vendor:x}", .reporter = "perftest" },
@@ -117,6 +121,7 @@ static const struct mt_form forms[] = {
 	  .reporter = "SRP target", .flags = MT_FORM_RESPONDER },
 	{ .pattern = "({status}) vend_err {vendor:x}", .reporter = "iSER" },
 	{ .pattern = "status {status} vend_err {vendor:x}", .reporter = "iSER" },
+	{ .pattern = "(status={status}, wrid={:s} vend_err {vendor:x})", .reporter = "IPoIB" },
 	{ .pattern = "status {status} opcode {:s} vender_err {vendor:x}", .reporter = "krping" },
 	{ .pattern = "rpcrdma: {op:w}:*({status}/{vendor:x})", .reporter = "NFS" },
 	{ .pattern = "svcrdma: {op:w}*({status}/{vendor:x})", .reporter = "NFS server" },
@@ -211,8 +216,17 @@ static void pop_netdev_lead(struct mt_statement *statement)
 	struct mt_span rest = { lead, statement->prefix.end };
 	const char *end;
 
-	if (!lead)
+	if (!lead) {
+		/* The start of the lead may have been wrapped away or trimmed. */
+		struct mt_span before = statement->prefix;
+		const struct mt_span word = pop_field(&before);
+
+		if (mt_span_starts(word, "e") || mt_span_starts(word, "ib")) {
+			statement->device = word;
+			statement->prefix = before;
+		}
 		return;
+	}
 	statement->prefix.end = lead;
 	/* The last word is the interface, or the PCI address if there is none. */
 	end = mt_skip_back(rest.at, rest.end, is_separator);

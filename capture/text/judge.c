@@ -238,12 +238,13 @@ static int judge_debug(struct mt_judge *judge, struct mt_backlog *backlog,
 {
 	struct mt_candidate *candidate = mt_backlog_at(backlog, 0);
 	struct mt_speaker *speaker = need_speaker(judge, candidate);
-	const uint32_t doubts = MT_MARK_OVERRUN | MT_MARK_ROUGH | MT_MARK_SEAM;
+	const uint32_t doubts = MT_MARK_OVERRUN | MT_MARK_ROUGH;
 	struct mt_sequence_queue *queue;
 	int ret;
 
 	if (!speaker)
 		return mt_fail_memory(err);
+	speaker->sequence->wary = backlog->damaged;
 	if (candidate->record.kind == MT_CQE && mt_cqe_is_error(candidate->bytes)) {
 		if (backlog->count < MT_ECHO_LOOKAHEAD && patience == MT_MORE_COMES)
 			return WAIT;

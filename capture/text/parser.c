@@ -3,13 +3,9 @@
 #include "capture/text/judge.h"
 #include "capture/text/scanner.h"
 
-/* glibc flushes a file's buffer at this size, so processes that share a log tear it there. */
-#define STDIO_BUFFER_BYTES 4096
-
 struct mt_text_parser {
 	MT_VEC(char) text;
 	size_t at; /* in text: what is before it has been read */
-	uint64_t offset; /* of text in the file */
 	uint64_t line; /* the number of the next */
 	uint64_t line_bytes; /* read already of a line that is too long */
 	enum mt_patience patience;
@@ -75,7 +71,6 @@ char *mt_text_parser_room(struct mt_text_parser *parser, size_t size)
 {
 	parser->text.count -= parser->at;
 	memmove(parser->text.items, parser->text.items + parser->at, parser->text.count);
-	parser->offset += parser->at;
 	parser->at = 0;
 	if (!mt_vec_reserve(&parser->text, parser->text.count + size))
 		return NULL;
@@ -114,7 +109,7 @@ void mt_text_parser_end(struct mt_text_parser *parser)
 void mt_text_parser_restart(struct mt_text_parser *parser)
 {
 	parser->text.count = parser->at = 0;
-	parser->offset = parser->line_bytes = 0;
+	parser->line_bytes = 0;
 	parser->line = 1;
 	parser->patience = MT_MORE_COMES;
 	parser->backlog.damaged = parser->backlog.interleaved = false;
@@ -201,20 +196,13 @@ static enum step hold_record(struct mt_text_parser *parser, uint32_t marks)
 	return ADVANCED;
 }
 
-/* What the text around an exact record, which ends at next, says against it. */
-static inline uint32_t doubts(struct mt_text_parser *parser, const char *next, const char *end)
+static inline bool starts_with_row(const struct mt_text_parser *parser, const char *at,
+				   const char *end)
 {
-	const uint64_t first = parser->offset + parser->at;
-	const uint64_t last = parser->offset + (uint64_t)(next - parser->text.items) - 1;
 	uint8_t row[MT_ROW_BYTES];
-	uint32_t marks = 0;
 
-	if (end - next >= MT_ROW_CHARS && next[8] == ' ' && next[17] == ' ' &&
-	    parser->exact.rows(next, 1, row))
-		marks |= MT_MARK_OVERRUN;
-	if (parser->backlog.damaged && first / STDIO_BUFFER_BYTES != last / STDIO_BUFFER_BYTES)
-		marks |= MT_MARK_SEAM;
-	return marks;
+	return end - at >= MT_ROW_CHARS && at[8] == ' ' && at[17] == ' ' &&
+	       parser->exact.rows(at, 1, row);
 }
 
 static inline enum step read_text(struct mt_text_parser *parser)
@@ -238,7 +226,7 @@ static inline enum step read_text(struct mt_text_parser *parser)
 		if (parser->scanner.collator.out_of_memory)
 			return NO_MEMORY;
 	}
-	marks = doubts(parser, next, end);
+	marks = starts_with_row(parser, next, end) ? MT_MARK_OVERRUN : 0;
 	parser->at = (size_t)(next - parser->text.items);
 	parser->record.line = parser->line;
 	parser->line += 1 + parser->record.size / MT_ROW_BYTES;

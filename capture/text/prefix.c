@@ -89,7 +89,8 @@ static const char *skip_noise(struct mt_span text)
 	struct mt_match match;
 
 	for (size_t i = 0; i < MT_COUNT(noise); i++) {
-		if (*text.at == *noise[i] && mt_pattern_match(noise[i], text, &match) == MT_MATCH)
+		if (mt_lower(*text.at) == mt_lower(*noise[i]) &&
+		    mt_pattern_match(noise[i], text, &match) == MT_MATCH)
 			return match.span.end;
 	}
 	return NULL;

@@ -54,9 +54,18 @@ static enum mt_kinship kinship(const struct mt_dump *dump, const struct mt_hexru
 		return MT_COUNTED;
 	if (mt_prefix_conflict(&dump->prefix, prefix))
 		return MT_UNRELATED;
-	if (mt_label_within(&prefix->label, &dump->prefix.label))
+	if (mt_label_within(&prefix->label, &dump->prefix.label) ||
+	    mt_label_within(&prefix->label, &dump->wide_label) ||
+	    (dump->has_rows && mt_label_within(&prefix->label, &dump->row_label)))
 		return mt_dump_full(dump) ? MT_UNRELATED : MT_WITHIN;
 	return takes_strangers(dump, run, prefix) ? MT_STRANGER : MT_UNRELATED;
+}
+
+static bool is_likelier(const struct mt_dump *dump, const struct mt_dump *than)
+{
+	if (!dump->form != !than->form)
+		return dump->form;
+	return dump->heard_line > than->heard_line;
 }
 
 enum mt_kinship mt_route_run(struct mt_dump *const *dumps, size_t count,
@@ -78,7 +87,7 @@ enum mt_kinship mt_route_run(struct mt_dump *const *dumps, size_t count,
 		if (found && found == best) {
 			contested |= found == MT_STRANGER ||
 				     mt_prefix_conflict(&dumps[i]->prefix, &dumps[*nth]->prefix);
-			if (dumps[i]->heard_line > dumps[*nth]->heard_line)
+			if (is_likelier(dumps[i], dumps[*nth]))
 				*nth = i;
 		} else if (found > best) {
 			best = found;

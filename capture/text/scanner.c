@@ -3,9 +3,10 @@
 #include "capture/text/clean.h"
 
 #define CARRY_LINES_MAX 5
-#define SOFT_CHARS_MAX 65536
+#define HELD_CHARS_MAX 65536
 /* How much of a line around a statement can be about it. */
 #define AROUND_CHARS_MAX 400
+#define WIDE_CHARS_MAX (2 * AROUND_CHARS_MAX + 1)
 
 /* One line on its way through. */
 struct scan {
@@ -15,7 +16,7 @@ struct scan {
 	uint64_t first_line;
 	struct mt_prefix prefix; /* of the latest run */
 	bool has_run, has_statement;
-	bool last_run_words;
+	bool joined; /* it starts with the end of the line before */
 };
 
 static bool is_debug_char(char c)
@@ -28,15 +29,20 @@ static bool is_row_char(char c)
 	return mt_is_hex(c) || c == ' ';
 }
 
-static bool starts_heading(struct mt_span text)
+/* Of a row, or of the end of a heading: "qe at 0x7f00", "or cqn 0x401:". */
+static bool is_tail_char(char c)
 {
-	static const char *const headings[] = { "mlx5_get_next_cqe:", "dump wqe at 0x" };
+	return is_row_char(c) || (c && strchr("qtxorn:", c));
+}
 
-	for (size_t i = 0; i < MT_COUNT(headings); i++) {
-		if (!memcmp(text.at, headings[i], MT_MIN(mt_span_size(text), strlen(headings[i]))))
-			return true;
-	}
-	return false;
+/* The end of as much of the text as can be the start of a heading. */
+static const char *skip_heading(struct mt_span text)
+{
+	const char *heading = *text.at == 'd' ? "dump wqe at 0x" : "mlx5_get_next_cqe:";
+
+	while (text.at < text.end && *heading && *text.at == *heading++)
+		text.at++;
+	return text.at;
 }
 
 static bool has_word(struct mt_span text)
@@ -58,7 +64,7 @@ static bool has_word(struct mt_span text)
 static bool is_torn(struct mt_span text, bool in_dump, bool broken_off)
 {
 	static const char *const pieces[] = { "wqe at", "dump cqe", "for cqn", "_next_cqe" };
-	const char *last;
+	const char *rest;
 
 	text.at = mt_skip(text.at, text.end, mt_is_space);
 	if (text.at == text.end || mt_skip(text.at, text.end, is_debug_char) != text.end)
@@ -67,15 +73,14 @@ static bool is_torn(struct mt_span text, bool in_dump, bool broken_off)
 		if (mt_span_find(text, pieces[i]))
 			return true;
 	}
+	if (in_dump)
+		return mt_skip(text.at, text.end, is_tail_char) == text.end;
 	if (mt_skip(text.at, text.end, is_row_char) == text.end)
-		return in_dump || broken_off || has_word(text);
-	if (broken_off && starts_heading(text))
-		return true;
-	last = mt_skip_back(text.at, text.end, mt_is_hex);
-	if (!in_dump)
-		return (*text.at == 'm' || *text.at == 'd') && text.end - last >= 8 &&
-		       has_word(text);
-	return text.end[-1] == ':' || (last < text.end && (last[-1] == 'x' || last[-1] == ' '));
+		return broken_off || has_word(text);
+	rest = skip_heading(text);
+	if (rest == text.at || mt_skip(rest, text.end, is_tail_char) != text.end)
+		return false;
+	return rest == text.end || rest - text.at >= 4 || has_word(text);
 }
 
 static bool check_torn(struct scan *scan, struct mt_span text, bool broken_off, bool cut)
@@ -89,6 +94,59 @@ static bool check_torn(struct scan *scan, struct mt_span text, bool broken_off, 
 	return true;
 }
 
+/* The text from the loose end of the line before up to here, if nothing has come between. */
+static struct mt_span widen(const struct scan *scan, const char *end, char *room)
+{
+	const struct mt_scanner *scanner = scan->scanner;
+	const size_t before = MT_MIN(scanner->carry_chars, AROUND_CHARS_MAX);
+	const char *const at = mt_skip(scan->loose, end, mt_is_quoting);
+	const size_t size = (size_t)(end - at);
+
+	if (scan->has_run || scan->has_statement || scan->joined || size > AROUND_CHARS_MAX)
+		return (struct mt_span){ scan->loose, end };
+	memcpy(room, scanner->carry + scanner->carry_chars - before, before);
+	room[before] = ' ';
+	memcpy(room + before + 1, at, size);
+	return (struct mt_span){ room, room + before + 1 + size };
+}
+
+static void find_prefix(const struct scan *scan, const struct mt_hexrun *run,
+			struct mt_prefix *prefix)
+{
+	const struct mt_collator *collator = &scan->scanner->collator;
+	char room[WIDE_CHARS_MAX];
+	struct mt_prefix wide;
+
+	mt_prefix_parse((struct mt_span){ scan->loose, run->span.at }, prefix);
+	if (mt_label_empty(&prefix->label)) {
+		/* Rows side by side have the prefix of the first. */
+		if (scan->has_run)
+			*prefix = scan->prefix;
+		return;
+	}
+	if (!scan->scanner->carry_chars || mt_collator_knows(collator, run, prefix))
+		return;
+	mt_prefix_parse(widen(scan, run->span.at, room), &wide);
+	if (!mt_prefix_conflict(&wide, prefix) && mt_collator_knows(collator, run, &wide))
+		*prefix = wide;
+}
+
+/* Where libmlx5's own lines are seen, text after a row is a tear. In a paste it is the next line.
+ */
+static void judge_run_end(const struct scan *scan, struct mt_hexrun *run, const char *end)
+{
+	const struct mt_collator *collator = &scan->scanner->collator;
+	const bool alone = !scan->has_run && !scan->has_statement && run->size <= MT_ROW_BYTES;
+
+	if (!scan->scanner->exact_seen && !(collator->debug_seen && alone)) {
+		if (run->end == MT_RUN_BEFORE_TEXT && run->size >= MT_ROW_BYTES)
+			run->end = MT_RUN_ALONE;
+	} else if (run->span.end == end && end < scan->line.end &&
+		   mt_collator_in_debug_dump(collator)) {
+		run->end = MT_RUN_GLUED;
+	}
+}
+
 static void scan_runs(struct scan *scan, const char *end)
 {
 	struct mt_collator *collator = &scan->scanner->collator;
@@ -98,21 +156,15 @@ static void scan_runs(struct scan *scan, const char *end)
 		struct mt_prefix prefix;
 
 		at = run.span.end;
-		/* What it runs into is the start of a statement. */
-		if (at == end && end < scan->line.end && mt_collator_in_debug_dump(collator))
-			run.end = MT_RUN_GLUED;
 		if (run.size < 8 && run.offset == MT_NO_OFFSET && !collator->open.count)
 			continue;
-		mt_prefix_parse((struct mt_span){ scan->loose, run.span.at }, &prefix);
-		/* Rows side by side have the prefix of the first. */
-		if (scan->has_run && mt_label_empty(&prefix.label))
-			prefix = scan->prefix;
+		judge_run_end(scan, &run, end);
+		find_prefix(scan, &run, &prefix);
 		if (!mt_collator_run(collator, &run, &prefix))
 			continue;
 		scan->prefix = prefix;
 		scan->loose = at;
 		scan->has_run = true;
-		scan->last_run_words = run.words;
 	}
 }
 
@@ -129,6 +181,7 @@ static const char *start_of_next(const struct mt_statement *statement,
 static void scan_statement(struct scan *scan, struct mt_statement *statement, const char *text_end)
 {
 	const struct mt_span span = statement->match.span;
+	char room[WIDE_CHARS_MAX];
 	struct mt_span text;
 
 	scan_runs(scan, span.at);
@@ -145,8 +198,9 @@ static void scan_statement(struct scan *scan, struct mt_statement *statement, co
 		mt_collator_tear(&scan->scanner->collator, false);
 		scan->loose = text_end;
 	} else {
-		mt_collator_statement(&scan->scanner->collator, statement, scan->first_line);
-		scan->loose = span.end;
+		mt_collator_statement(&scan->scanner->collator, statement,
+				      widen(scan, statement->prefix.end, room), scan->first_line);
+		scan->loose = text_end < scan->line.end ? text_end : span.end;
 	}
 	scan->has_statement = true;
 	scan->has_run = false;
@@ -175,39 +229,50 @@ static bool scan_statements(struct scan *scan)
 	return matched == MT_MATCH_SO_FAR;
 }
 
-/* Puts the carried text before the line, if a statement then spans the two, or still may. */
+/* Whether a statement spans the seam of two lines, or still may. own is the second's, or NULL. */
+static bool spans_seam(const struct mt_scanner *scanner, struct mt_span joined, const char *seam,
+		       const struct mt_form *own)
+{
+	const struct mt_span second = { seam, joined.end };
+	struct mt_statement statement;
+	const enum mt_matched matched = mt_statement_find(scanner->index, joined, &statement);
+	struct mt_hexrun run;
+
+	/* A line that was cut short must not borrow the rest of itself from the next of its kind.
+	 */
+	if (matched == MT_MATCH)
+		return statement.match.span.at < seam &&
+		       (!own || !own->reporter || own->rows != MT_ROWS_NONE);
+	return matched == MT_MATCH_SO_FAR && scanner->carry_lines < CARRY_LINES_MAX &&
+	       mt_statement_find(scanner->index, second, &statement) == MT_NO_MATCH &&
+	       !(mt_hexrun_find(second, &run) && run.size >= 8);
+}
+
+/* Puts the carried text before the line, if it was wrapped there. The buffer has room. */
 static void join_carry(struct scan *scan, char *line)
 {
-	struct mt_scanner *scanner = scan->scanner;
-	const char *const rest = mt_skip(line, scan->line.end, mt_is_quoting);
-	char *const seam = line + (rest - line);
+	const struct mt_scanner *scanner = scan->scanner;
+	char *const seam = line + (mt_skip(line, scan->line.end, mt_is_quoting) - line);
 	char kept[MT_CARRY_CHARS_MAX + 1];
-	struct mt_statement statement;
+	struct mt_statement own;
 
-	if (rest == scan->line.end ||
-	    mt_statement_find(scanner->index, scan->line, &statement) == MT_MATCH) {
-		/* The kernel's lead can be wrapped away from a form that stands without it too. */
-		if (rest == scan->line.end || statement.match.span.at != rest)
-			return;
-	}
+	if (seam == scan->line.end)
+		return;
+	if (mt_statement_find(scanner->index, scan->line, &own) != MT_MATCH)
+		own.form = NULL;
+	else if (own.form->flags & MT_FORM_LIBMLX5)
+		return;
 	/* A mailer wraps at a space, and a terminal anywhere. */
 	for (size_t space = 2; space--;) {
 		const size_t size = scanner->carry_chars + space;
 		const struct mt_span joined = { seam - size, scan->line.end };
-		enum mt_matched matched;
-		struct mt_hexrun run;
 
 		memcpy(kept, joined.at, size);
 		memcpy(seam - size, scanner->carry, scanner->carry_chars);
 		memset(seam - space, ' ', space);
-		matched = mt_statement_find(scanner->index, joined, &statement);
-		if ((matched == MT_MATCH && statement.match.span.at < seam) ||
-		    (matched == MT_MATCH_SO_FAR && scanner->carry_lines < CARRY_LINES_MAX &&
-		     mt_statement_find(scanner->index, (struct mt_span){ seam, joined.end },
-				       &statement) == MT_NO_MATCH &&
-		     !(mt_hexrun_find((struct mt_span){ seam, joined.end }, &run) &&
-		       run.size >= 8))) {
+		if (spans_seam(scanner, joined, seam, own.form)) {
 			scan->line = joined;
+			scan->joined = true;
 			scan->first_line -= scanner->carry_lines;
 			return;
 		}
@@ -215,43 +280,15 @@ static void join_carry(struct scan *scan, char *line)
 	}
 }
 
-/* Puts the digits that a terminal cut off before the line, if it starts with just the rest. */
-static void join_digits(struct scan *scan, char *line)
-{
-	const struct mt_scanner *scanner = scan->scanner;
-	const char *const rest = mt_skip(line, scan->line.end, mt_is_quoting);
-	const char *const end = mt_skip(rest, scan->line.end, mt_is_alnum);
-	char *const start = line + (rest - line) - scanner->digit_count;
-
-	if (end - rest != scanner->digits_wanted || mt_skip(rest, end, mt_is_hex) != end)
-		return;
-	memcpy(start, scanner->digits, scanner->digit_count);
-	scan->line.at = start;
-}
-
-static void keep_digits(struct scan *scan)
-{
-	struct mt_scanner *scanner = scan->scanner;
-	const char *const first = mt_skip_back(scan->loose, scan->line.end, mt_is_hex);
-	const uint32_t count = (uint32_t)(scan->line.end - first);
-	const uint32_t group = scan->last_run_words ? 8 : 2;
-
-	if (scan->has_run && count && count < group && first == scan->loose + 1 &&
-	    !scanner->collator.debug_seen) {
-		memcpy(scanner->digits, first, count);
-		scanner->digit_count = count;
-		scanner->digits_wanted = group - count;
-	}
-}
-
-static void keep_carry(struct scan *scan)
+static void keep_carry(const struct scan *scan, bool wrapped)
 {
 	struct mt_scanner *scanner = scan->scanner;
 	const size_t size = MT_MIN((size_t)(scan->line.end - scan->loose), sizeof(scanner->carry));
 
 	memcpy(scanner->carry, scan->line.end - size, size);
 	scanner->carry_chars = (uint32_t)size;
-	scanner->carry_lines = (uint32_t)(scanner->collator.line - scan->first_line) + 1;
+	scanner->carry_lines =
+		wrapped ? (uint32_t)(scanner->collator.line - scan->first_line) + 1 : 0;
 }
 
 static bool scan_line(struct mt_scanner *scanner, struct mt_span raw, bool ended)
@@ -261,41 +298,62 @@ static bool scan_line(struct mt_scanner *scanner, struct mt_span raw, bool ended
 	bool wrapped, torn = false;
 	char *line;
 
-	if (!mt_vec_reserve(&scanner->clean, before + mt_span_size(raw) + MT_CLEAN_EXTRA_CHARS))
+	if (!mt_vec_reserve(&scanner->clean, before + mt_clean_room(raw)))
 		return false;
 	line = scanner->clean.items + before;
 	scan.line = (struct mt_span){ line, mt_clean_line(raw, line) };
-	if (scanner->carry_chars)
+	if (scanner->carry_chars && scanner->carry_lines)
 		join_carry(&scan, line);
-	if (scanner->digit_count && scan.line.at == line)
-		join_digits(&scan, line);
-	scanner->carry_chars = scanner->digit_count = 0;
 	scan.loose = scan.line.at;
 	wrapped = scan_statements(&scan);
 	if (!scan.has_statement && !scan.has_run)
 		torn = check_torn(&scan, scan.line, !ended, !ended);
 	/* In a torn log, the next line is not the rest of this one. */
-	if (wrapped && !torn)
-		keep_carry(&scan);
-	keep_digits(&scan);
+	keep_carry(&scan, wrapped && !torn);
+	if (scanner->collator.line == 1)
+		scanner->starts_torn = !scan.has_statement && is_torn(scan.line, true, false);
 	mt_collator_end_line(&scanner->collator, !scan.has_run && !scan.has_statement && !torn &&
 							 mt_skip(scan.line.at, scan.line.end,
 								 mt_is_quoting) < scan.line.end);
 	return !scanner->collator.out_of_memory;
 }
 
-static bool scan_soft(struct mt_scanner *scanner, bool ended)
+static bool scan_held(struct mt_scanner *scanner, bool ended)
 {
-	const struct mt_span line = { scanner->soft.items,
-				      scanner->soft.items + scanner->soft.count };
+	const struct mt_span line = { scanner->held.items,
+				      scanner->held.items + scanner->held.count };
 
-	scanner->soft.count = 0;
+	scanner->held.count = 0;
+	scanner->collator.line = scanner->held_line;
 	return scan_line(scanner, line, ended);
 }
 
+/* How many digits end the line, if they are too few for a word. */
+static uint32_t loose_digits(struct mt_span line)
+{
+	const char *const first = mt_skip_back(line.at, line.end, mt_is_hex);
+
+	return first > line.at && first[-1] == ' ' && line.end - first < 8 ?
+		       (uint32_t)(line.end - first) :
+		       0;
+}
+
+/* Whether the line starts with just the digits that the held one lacks for a word or a byte. */
+static bool completes_digits(const struct mt_scanner *scanner, struct mt_span line)
+{
+	const char *const end = mt_skip(line.at, line.end, mt_is_hex);
+	const size_t digits = scanner->held_digits + (size_t)(end - line.at);
+
+	return end > line.at && (digits == 8 || digits == 2) &&
+	       (end == line.end || *end == ' ' || (*end == ':' && *line.at == '0'));
+}
+
+/* Rejoins what quoted-printable mail and terminals break within a word. */
 bool mt_scanner_line(struct mt_scanner *scanner, struct mt_span line, uint64_t number, bool ended)
 {
-	const bool soft = ended && scanner->soft.count < SOFT_CHARS_MAX && mt_has_soft_break(line);
+	const bool may_hold = ended && scanner->held.count < HELD_CHARS_MAX;
+	const bool soft = may_hold && mt_has_soft_break(line);
+	const uint32_t digits = may_hold && !scanner->collator.debug_seen ? loose_digits(line) : 0;
 
 	if (!scanner->index) {
 		scanner->index = malloc(sizeof(*scanner->index));
@@ -303,25 +361,34 @@ bool mt_scanner_line(struct mt_scanner *scanner, struct mt_span line, uint64_t n
 			return false;
 		mt_form_index_init(scanner->index);
 	}
+	if (scanner->held.count && scanner->held_digits && !completes_digits(scanner, line) &&
+	    !scan_held(scanner, true))
+		return false;
 	scanner->collator.line = number;
-	if (!soft && !scanner->soft.count)
+	if (!soft && !digits && !scanner->held.count)
 		return scan_line(scanner, line, ended);
 	/* A reply quotes each piece of the line that it quotes. */
-	if (scanner->soft.count && mt_span_starts(line, "> "))
+	if (scanner->held.count && mt_span_starts(line, "> "))
 		line.at = mt_skip(line.at, line.end, mt_is_quoting);
 	line.end -= soft;
-	if (!mt_vec_reserve(&scanner->soft, scanner->soft.count + mt_span_size(line)))
+	if (!mt_vec_reserve(&scanner->held, scanner->held.count + mt_span_size(line)))
 		return false;
-	memcpy(scanner->soft.items + scanner->soft.count, line.at, mt_span_size(line));
-	scanner->soft.count += mt_span_size(line);
-	return soft || scan_soft(scanner, ended);
+	memcpy(scanner->held.items + scanner->held.count, line.at, mt_span_size(line));
+	scanner->held.count += mt_span_size(line);
+	scanner->held_line = number;
+	scanner->held_digits = digits;
+	return soft || digits || scan_held(scanner, ended);
 }
 
 void mt_scanner_interrupt(struct mt_scanner *scanner, uint64_t line)
 {
-	if (scanner->soft.count && !scan_soft(scanner, true))
+	if (scanner->held.count && !scan_held(scanner, true))
 		scanner->collator.out_of_memory = true;
-	scanner->carry_chars = scanner->digit_count = 0;
+	scanner->carry_chars = 0;
+	if (line == 2 && scanner->starts_torn && !scanner->collator.open.count)
+		mt_collator_tear(&scanner->collator, false);
+	scanner->starts_torn = false;
+	scanner->exact_seen = true;
 	scanner->collator.line = line;
 	scanner->collator.debug_seen = true;
 	mt_collator_interrupt(&scanner->collator);
@@ -329,10 +396,10 @@ void mt_scanner_interrupt(struct mt_scanner *scanner, uint64_t line)
 
 bool mt_scanner_flush(struct mt_scanner *scanner, bool end)
 {
-	if (end && scanner->soft.count && !scan_soft(scanner, false))
+	if (scanner->held.count && (end || scanner->held_digits) && !scan_held(scanner, true))
 		return false;
 	if (end)
-		scanner->carry_chars = scanner->digit_count = 0;
+		scanner->carry_chars = 0;
 	mt_collator_flush(&scanner->collator, end);
 	return !scanner->collator.out_of_memory;
 }
@@ -342,5 +409,5 @@ void mt_scanner_free(struct mt_scanner *scanner)
 	mt_collator_free(&scanner->collator);
 	free(scanner->index);
 	free(scanner->clean.items);
-	free(scanner->soft.items);
+	free(scanner->held.items);
 }

@@ -11,15 +11,16 @@ struct mt_scanner {
 	struct mt_collator collator;
 	struct mt_form_index *index; /* made at the first line */
 	MT_VEC(char) clean;
-	MT_VEC(char) soft; /* the lines so far that ended in a soft break */
+	MT_VEC(char) held; /* a line that the next may carry on within a word */
+	uint64_t held_line;
+	uint32_t held_digits; /* the hex digits that end it; 0 if it ends in a soft break */
 
-	/* The end of the lines before, if a statement may have been wrapped there. */
+	/* What belonged to nothing at the end of the line before: it may start a prefix. */
 	char carry[MT_CARRY_CHARS_MAX];
-	uint32_t carry_chars, carry_lines;
-
-	/* The digits of a word or a byte that the line before ended within. */
-	char digits[8];
-	uint32_t digit_count, digits_wanted;
+	uint32_t carry_chars;
+	uint32_t carry_lines; /* how many it spans if it may start a statement too, or 0 */
+	bool exact_seen;
+	bool starts_torn; /* the first line may be the end of an MLX5_DEBUG line */
 };
 
 /* ended: a line end follows the text. False when out of memory. */

@@ -23,7 +23,8 @@ static inline bool expects(const struct mt_sequence_queue *queue, const struct m
 	if (!lane->seen)
 		return false;
 	if (place.lane == MT_LANE_POSTED)
-		return place.index == (uint16_t)(lane->index + lane->step);
+		return place.index == (uint16_t)(lane->index + lane->step) &&
+		       (queue->varied || mt_memory_of(record) == queue->memory);
 	if (record->number != lane->cqn || (place.ticks && place.ticks < lane->ticks))
 		return false;
 	if (place.lane == MT_LANE_SENT && posted->seen)
@@ -43,6 +44,9 @@ static inline void note_wqe(struct mt_sequence *sequence, struct mt_sequence_que
 	/* A batch that is aborted cannot have gone round the ring. */
 	queue->committed |= record->position < queue->address && record->position == queue->ring;
 	queue->address = record->position;
+	queue->varied |= queue->lanes[MT_LANE_POSTED].seen && mt_memory_of(record) != queue->memory;
+	queue->varied &= !sequence->wary;
+	queue->memory = mt_memory_of(record);
 	queue->lanes[MT_LANE_POSTED].step = mt_wqe_blocks(record->data);
 	/* The bytes of a record from text lie in a buffer of at least a block. */
 	memcpy(sequence->recent[sequence->wqes++ % MT_RECENT_WQES], record->data,
@@ -58,6 +62,8 @@ static inline void note_cqe(struct mt_sequence *sequence, struct mt_sequence_que
 	lane->step = place.lane == MT_LANE_SENT && lane->seen && step ? step : 1;
 	lane->cqn = record->number;
 	lane->user_index = mt_be32(record->data + 32);
+	lane->signature = record->data[62];
+	lane->op_own = record->data[63];
 	queue->committed |= place.lane == MT_LANE_SENT;
 	queue->failed |= mt_cqe_is_error(record->data);
 	if (!place.ticks)

@@ -31,6 +31,7 @@ struct mt_lane_state {
 	uint32_t user_index; /* bytes 32 to 35 of the latest CQE */
 	uint16_t index; /* of the latest entry */
 	uint16_t step; /* a WQE's blocks, or how far the counter last moved */
+	uint8_t signature, op_own; /* the last two bytes of the latest CQE */
 	bool seen;
 	bool shuffled; /* its counters are the slots of an SRQ */
 };
@@ -39,7 +40,9 @@ struct mt_sequence_queue {
 	struct mt_lane_state lanes[MT_LANE_NONE];
 	uint64_t ring; /* the address of index 0, or 0 */
 	uint64_t address; /* of the latest WQE */
+	uint64_t memory; /* see mt_memory_of() */
 	uint32_t qpn, generation;
+	bool varied; /* its WQEs have not all had the same memory, so a change is no surprise */
 	bool committed; /* the WQE at index 0 is known to have been posted */
 	bool failed;
 };
@@ -52,6 +55,7 @@ struct mt_sequence {
 	uint64_t first_ticks, last_ticks; /* 0 until a CQE has a timestamp */
 	uint64_t landmarks[MT_LANDMARKS]; /* addresses in the run's processes, far apart */
 	uint32_t landmark_count;
+	bool wary; /* the text is damaged, so any change of memory gets a second look */
 	uint8_t recent[MT_RECENT_WQES][MT_WQE_BLOCK_BYTES]; /* first blocks, by wqes */
 };
 
@@ -81,6 +85,12 @@ static inline struct mt_place mt_place_of(const struct mt_record *record)
 	else if (opcode <= MT_CQE_RESP_SEND_INV || opcode == MT_CQE_RESP_ERR)
 		place.lane = MT_LANE_RECEIVED;
 	return place;
+}
+
+/* Stands for the key and the address in a WQE's last pointer, if that is what ends it. */
+static inline uint64_t mt_memory_of(const struct mt_record *wqe)
+{
+	return mt_le64(wqe->data + wqe->size - 8) + mt_le32(wqe->data + wqe->size - 12);
 }
 
 /* Indices wrap at 65536, so half of them lie ahead. */

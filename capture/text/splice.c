@@ -4,6 +4,8 @@
 #define GAP_MAX 1024
 /* In a log of more QPs than this, one that is seen only once is no surprise. */
 #define FEW_QUEUES 16
+#define VOTES_MIN 4
+#define TICKS_NEAR (UINT64_C(1) << 30)
 
 struct suspect {
 	const struct mt_sequence *sequence;
@@ -84,25 +86,38 @@ static bool wrong_queue(const struct suspect *suspect)
 	return suspect->place.index && !suspect->next && known < FEW_QUEUES;
 }
 
+static bool ends_alike(const uint8_t *cqe, uint8_t signature, uint8_t op_own)
+{
+	return cqe[63] == op_own && !cqe[62] == !signature;
+}
+
 static bool cqe_rows_differ(const struct suspect *suspect, const struct mt_lane_state *lane)
 {
 	const uint8_t *cqe = suspect->record->data;
+	const uint8_t *next = suspect->next ? suspect->next->data : NULL;
 
 	if (mt_cqe_is_error(cqe))
 		return false;
+	/* Its last digits may be those of the row or the heading that the spare rows follow. */
+	if (suspect->overrun && !(lane && ends_alike(cqe, lane->signature, lane->op_own)) &&
+	    !(next && ends_alike(cqe, next[62], next[63])))
+		return true;
 	if (suspect->place.lane == MT_LANE_SENT && mt_cqe_format(cqe) == MT_CQE_PLAIN &&
 	    !mt_all_zero(cqe, 32) && (suspect->overrun || lane))
 		return true;
-	return lane && mt_be32(cqe + 32) != lane->user_index;
+	return lane && mt_be32(cqe + 32) != lane->user_index &&
+	       !(next && mt_be32(cqe + 32) == mt_be32(next + 32));
 }
 
-/* What stays the same among the WQEs that use the same memory regions. */
+/* What stays the same among the WQEs that use the same memory. */
 struct keys {
-	uint32_t rkey, remote_high, lkey, local_high, inline_bytes;
+	uint64_t remote_addr, addr;
+	uint32_t rkey, lkey;
+	uint64_t inline_bytes;
 };
 
-/* For a WQE of one block. */
-static struct keys keys_of(const uint8_t *wqe)
+/* For a WQE of one block. Leaves out so many low bits of its addresses. */
+static struct keys keys_of(const uint8_t *wqe, uint32_t low_bits)
 {
 	struct mt_wqe_layout layout;
 	struct keys keys = { 0 };
@@ -111,7 +126,7 @@ static struct keys keys_of(const uint8_t *wqe)
 	mt_send_wqe_decode(wqe, mt_wqe_ds(wqe) * MT_WQE_UNIT_BYTES, MT_QP_UNKNOWN, &work, &layout);
 	if (work.traits & MT_WQE_HAS_REMOTE) {
 		keys.rkey = work.rkey;
-		keys.remote_high = (uint32_t)(work.remote_addr >> 32);
+		keys.remote_addr = work.remote_addr >> low_bits;
 	}
 	if (work.traits & MT_WQE_INLINE)
 		keys.inline_bytes = layout.inline_bytes;
@@ -119,83 +134,180 @@ static struct keys keys_of(const uint8_t *wqe)
 		const struct mt_sge sge = mt_wqe_sge(wqe, &work, &layout, work.sge_count - 1U);
 
 		keys.lkey = sge.lkey;
-		keys.local_high = (uint32_t)(sge.addr >> 32);
+		keys.addr = sge.addr >> low_bits;
 	}
 	return keys;
 }
 
-/* The same QP, size and opcode. */
-static bool comparable(const uint8_t *a, const uint8_t *b)
-{
-	return !memcmp(a + 3, b + 3, 5) && mt_wqe_blocks(a) == 1;
-}
+/* How the neighbours of a WQE that have its opcode, QP and size compare with it. */
+struct vote {
+	uint32_t alike;
+	uint32_t usual; /* agree with the nearest one that is not alike */
+	uint32_t others;
+};
 
-static bool same_keys(const uint8_t *a, const uint8_t *b)
+static struct vote take_vote(const struct suspect *suspect, uint32_t low_bits)
 {
-	const struct keys of_a = keys_of(a), of_b = keys_of(b);
+	const struct mt_sequence *sequence = suspect->sequence;
+	const uint8_t *wqe = suspect->record->data;
+	const struct keys own = keys_of(wqe, low_bits);
+	struct keys usual = { 0 };
+	struct vote vote = { 0 };
 
-	return !memcmp(&of_a, &of_b, sizeof(of_a));
+	for (uint64_t age = 0; age <= MT_MIN(sequence->wqes, MT_RECENT_WQES); age++) {
+		const uint8_t *other = suspect->next ? suspect->next->data : NULL;
+		struct keys keys;
+
+		if (age)
+			other = sequence->recent[(sequence->wqes - age) % MT_RECENT_WQES];
+		if (!other || memcmp(wqe + 3, other + 3, 5) != 0)
+			continue;
+		keys = keys_of(other, low_bits);
+		if (!memcmp(&keys, &own, sizeof(keys))) {
+			vote.alike++;
+		} else if (!vote.usual || !memcmp(&keys, &usual, sizeof(keys))) {
+			usual = keys;
+			vote.usual++;
+		} else {
+			vote.others++;
+		}
+	}
+	return vote;
 }
 
 /*
  * Only a WQE's first row names its queue, so the others are held against its neighbours'.
- * One with rows to spare needs a neighbour to agree; any other falls only if they all agree
- * against it.
+ * One with rows to spare needs a neighbour to agree. Any other falls if they agree against it.
  */
-static bool wqe_rows_differ(const struct suspect *suspect)
+static bool wqe_rows_differ(const struct suspect *suspect, bool interleaved)
 {
-	const struct mt_sequence *sequence = suspect->sequence;
-	const uint8_t *wqe = suspect->record->data, *usual = NULL;
-	uint32_t against = 0;
-	bool varied = false;
+	struct vote vote;
 
-	if (suspect->next && comparable(wqe, suspect->next->data) &&
-	    same_keys(wqe, suspect->next->data))
-		return false;
-	for (uint64_t i = 0; i < MT_MIN(sequence->wqes, MT_RECENT_WQES); i++) {
-		const uint8_t *other = sequence->recent[i];
-
-		if (!comparable(wqe, other))
-			continue;
-		if (same_keys(wqe, other))
-			return false;
-		varied |= usual && !same_keys(usual, other);
-		usual = other;
-		against++;
+	if (mt_wqe_blocks(suspect->record->data) > 1)
+		return suspect->overrun;
+	if (interleaved) {
+		/* Threads mix the same rows in the same way often enough to agree with each other.
+		 */
+		vote = take_vote(suspect, 32);
+		if (vote.usual + vote.others > 4 * vote.alike && vote.usual > 2 * vote.others)
+			return vote.usual >= 2 || suspect->overrun;
+		return !vote.alike && suspect->overrun;
 	}
-	return suspect->overrun || (against >= 2 && !varied);
+	/* A tear can fall within an address, so all of it counts that the neighbours share. */
+	for (uint32_t low_bits = 0; low_bits <= 32; low_bits += 16) {
+		vote = take_vote(suspect, low_bits);
+		if (vote.alike)
+			return false;
+		if (suspect->overrun || (vote.usual >= VOTES_MIN && !vote.others))
+			return true;
+	}
+	return false;
+}
+
+/* The queue's order is whole, but for this entry's CQ or index. */
+static bool strays(const struct suspect *suspect, const struct mt_lane_state *lane)
+{
+	const uint16_t expected = (uint16_t)(lane->index + lane->step);
+
+	if (!suspect->next || suspect->next->number != lane->cqn || lane->shuffled ||
+	    mt_place_of(suspect->next).index != (uint16_t)(expected + lane->step))
+		return false;
+	if (suspect->place.index == expected)
+		return lane->cqn != suspect->record->number;
+	return suspect->place.index &&
+	       (uint16_t)(suspect->place.index - expected + GAP_MAX) > 2 * GAP_MAX;
+}
+
+/* Where a pointer belongs, a timestamp of this run and a QP of it. */
+static bool ends_like_cqe(const struct mt_sequence *sequence, const struct mt_record *wqe)
+{
+	const uint8_t *row = wqe->data + wqe->size - MT_ROW_BYTES;
+
+	return sequence->first_ticks > TICKS_NEAR &&
+	       mt_be64(row) - sequence->last_ticks + TICKS_NEAR < 2 * TICKS_NEAR &&
+	       mt_sequence_find(sequence, mt_be24(row + 9));
+}
+
+/* Where a timestamp and a QP belong, the key and the address of a recent pointer. */
+static bool ends_like_wqe(const struct mt_sequence *sequence, const uint8_t *cqe)
+{
+	for (uint64_t i = 0; i < MT_MIN(sequence->wqes, MT_RECENT_WQES); i++) {
+		const uint8_t *wqe = sequence->recent[i];
+		const uint8_t *row = wqe + (MT_MIN(mt_wqe_ds(wqe), 4) - 1) * MT_ROW_BYTES;
+
+		if (mt_be32(row + 4) && mt_be32(row + 8) && !memcmp(row + 4, cqe + 52, 8))
+			return true;
+	}
+	return false;
+}
+
+static bool has_no_meaning(const uint8_t *cqe)
+{
+	return (mt_cqe_opcode(cqe) > MT_CQE_NO_PACKET && mt_cqe_opcode(cqe) < MT_CQE_SIG_ERR) ||
+	       mt_cqe_opcode(cqe) == MT_CQE_INVALID;
+}
+
+/* A splice leaves the text with the other writer, whose QP is another. */
+static const struct mt_record *other_writer(const struct mt_backlog *backlog, uint32_t qpn)
+{
+	const struct mt_record *record =
+		backlog->count > 1 ? &mt_backlog_at(backlog, 1)->record : NULL;
+
+	return record && mt_backlog_related(backlog, 1) && mt_place_of(record).qpn != qpn ? record :
+											    NULL;
+}
+
+/* Whether the other writer's next WQE leaves one out, as the other half of a splice does. */
+static bool skips_wqe(const struct mt_sequence *sequence, const struct mt_backlog *backlog,
+		      const struct mt_record *other)
+{
+	const struct mt_place place = { .qpn = mt_place_of(other).qpn, .lane = MT_LANE_POSTED };
+	const struct mt_sequence_queue *queue = mt_sequence_find(sequence, place.qpn);
+	const struct mt_record *wqe = find_next(backlog, place);
+
+	return queue && wqe && queue->lanes[MT_LANE_POSTED].seen &&
+	       mt_wqe_index(wqe->data) == (uint16_t)(queue->lanes[MT_LANE_POSTED].index +
+						     2 * queue->lanes[MT_LANE_POSTED].step);
 }
 
 bool mt_is_splice(const struct mt_sequence *sequence, const struct mt_backlog *backlog,
 		  bool after_damage)
 {
 	const struct mt_candidate *candidate = mt_backlog_at(backlog, 0);
+	const bool is_wqe = candidate->record.kind == MT_SEND_WQE;
 	const struct mt_lane_state *lane = NULL;
 	struct suspect suspect = {
 		.sequence = sequence,
 		.record = &candidate->record,
 		.place = mt_place_of(&candidate->record),
 		.overrun = candidate->marks & MT_MARK_OVERRUN,
+		.inside = candidate->marks & (MT_MARK_OVERRUN | MT_MARK_ROUGH) ||
+			  backlog->interleaved,
 	};
+	const struct mt_record *other = other_writer(backlog, suspect.place.qpn);
+	const bool damaged = backlog->damaged || suspect.overrun ||
+			     (is_wqe && other && skips_wqe(sequence, backlog, other));
 
-	if (!backlog->damaged && !suspect.overrun)
-		return false;
-	suspect.inside =
-		suspect.overrun || candidate->marks & MT_MARK_ROUGH || backlog->interleaved;
 	suspect.near =
 		suspect.inside || after_damage ||
 		(backlog->count > 1 && mt_backlog_at(backlog, 1)->state == MT_CANDIDATE_DAMAGED);
-	if (suspect.place.lane == MT_LANE_NONE || !suspect.place.qpn)
-		return suspect.near;
 	suspect.queue = mt_sequence_find(sequence, suspect.place.qpn);
-	suspect.next = find_next(backlog, suspect.place);
+	if (is_wqe ? ends_like_cqe(sequence, suspect.record) :
+		     ends_like_wqe(sequence, candidate->bytes))
+		return true;
+	if (suspect.place.lane == MT_LANE_NONE || !suspect.place.qpn)
+		return damaged && (suspect.near || (other && has_no_meaning(candidate->bytes)));
 	if (suspect.queue && suspect.queue->lanes[suspect.place.lane].seen)
 		lane = &suspect.queue->lanes[suspect.place.lane];
-	if (suspect.place.lane != MT_LANE_POSTED && wrong_cq(&suspect, lane))
+	if (!damaged && (is_wqe || !lane))
+		return false;
+	suspect.next = find_next(backlog, suspect.place);
+	if (!damaged)
+		return strays(&suspect, lane);
+	if (lane ? (suspect.near || other) && wrong_index(&suspect, lane) :
+		   suspect.near && wrong_queue(&suspect))
 		return true;
-	if (suspect.near && (lane ? wrong_index(&suspect, lane) : wrong_queue(&suspect)))
-		return true;
-	if (suspect.place.lane != MT_LANE_POSTED)
-		return suspect.inside && cqe_rows_differ(&suspect, lane);
-	return (suspect.inside || candidate->marks & MT_MARK_SEAM) && wqe_rows_differ(&suspect);
+	if (is_wqe)
+		return (suspect.inside || other) && wqe_rows_differ(&suspect, backlog->interleaved);
+	return wrong_cq(&suspect, lane) || (suspect.inside && cqe_rows_differ(&suspect, lane));
 }

@@ -102,11 +102,16 @@ static void add_unswapped(struct mt_words *words, const struct mt_match *match)
 	set_op(&words->data, (enum mt_op)(word >> 24));
 }
 
+static bool is_ornament(char c)
+{
+	return mt_is_quoting(c) || c == '-' || c == '`';
+}
+
 static void add_text(struct mt_error_line_data *data, struct mt_span text)
 {
 	size_t used = strlen(data->text);
 
-	text.at = mt_skip(text.at, text.end, mt_is_quoting);
+	text.at = mt_skip(text.at, text.end, is_ornament);
 	text.end = mt_skip_back(text.at, text.end, mt_is_space);
 	if (used && used + 2 < sizeof(data->text))
 		data->text[used++] = ' ';
@@ -140,6 +145,8 @@ bool mt_words_add(struct mt_words *words, const struct mt_statement *statement)
 	if (!status || (status != ABSENT && status > STATUS_MAX) ||
 	    (syndrome != ABSENT && syndrome > UINT8_MAX))
 		return false;
+	if (status == ABSENT && syndrome != ABSENT)
+		status = mt_status_from_syndrome((uint8_t)syndrome);
 	add_byte(&data->status, &data->flags, MT_LINE_HAS_STATUS, status);
 	add_byte(&data->syndrome, &data->flags, MT_LINE_HAS_SYNDROME, syndrome);
 	add_byte(&data->vendor_syndrome, &data->flags, MT_LINE_HAS_VENDOR,
