@@ -9,12 +9,12 @@
 struct outlook {
 	const struct mt_record *wqe; /* its first, or NULL */
 	uint64_t first_ticks, last_ticks;
-	uint32_t cqn;
+	const uint8_t *cqe; /* the one that has first_ticks */
 };
 
 static struct outlook look_ahead(const struct mt_backlog *backlog, uint32_t qpn)
 {
-	struct outlook outlook = { .cqn = MT_NO_NUMBER };
+	struct outlook outlook = { 0 };
 
 	for (size_t i = 0; i < MT_MIN(backlog->count, MT_LOOKAHEAD); i++) {
 		const struct mt_record *record = &mt_backlog_at(backlog, i)->record;
@@ -29,7 +29,7 @@ static struct outlook look_ahead(const struct mt_backlog *backlog, uint32_t qpn)
 			outlook.wqe = record;
 		if (place.ticks && !outlook.first_ticks) {
 			outlook.first_ticks = place.ticks;
-			outlook.cqn = record->number;
+			outlook.cqe = record->data;
 		}
 		outlook.last_ticks = MT_MAX(outlook.last_ticks, place.ticks);
 	}
@@ -69,22 +69,27 @@ static bool others_go_on(const struct mt_sequence *sequence, const struct mt_bac
 	return false;
 }
 
-static bool uses_cq(const struct mt_sequence *sequence, uint32_t cqn)
+/*
+ * Whether a CQE can be a new process's first. Its CQ is then on the first lap, and libmlx5 numbers
+ * each process's queues from 0, so a user index that is new to the run is the same process's next.
+ */
+static bool can_start_process(const struct mt_sequence *sequence, const uint8_t *cqe)
 {
+	const uint32_t user_index = mt_be32(cqe + 32);
 	const struct mt_sequence_queue *queue;
-	size_t cursor = 0, looked = 0;
+	size_t cursor = 0;
 
-	while ((queue = mt_map_next(&sequence->queues, &cursor))) {
-		const struct mt_lane_state *sent = &queue->lanes[MT_LANE_SENT];
-		const struct mt_lane_state *received = &queue->lanes[MT_LANE_RECEIVED];
-
-		/* A program with so many QPs is likelier to make one more than to have ended. */
-		if (++looked > 1024)
-			return true;
-		if ((sent->seen && sent->cqn == cqn) || (received->seen && received->cqn == cqn))
+	if (cqe[63] & 1)
+		return false;
+	for (size_t looked = 0; user_index && looked < MT_LOOKAHEAD; looked++) {
+		queue = mt_map_next(&sequence->queues, &cursor);
+		if (!queue)
+			break;
+		if (queue->lanes[MT_LANE_SENT].user_index == user_index ||
+		    queue->lanes[MT_LANE_RECEIVED].user_index == user_index)
 			return true;
 	}
-	return false;
+	return !user_index;
 }
 
 /* For a QP that the run has not used. Processes that share the file overlap in time. */
@@ -97,7 +102,9 @@ static bool stranger_starts_run(const struct mt_sequence *sequence, const struct
 
 	if (outlook->wqe && mt_wqe_index(outlook->wqe->data))
 		return false;
-	if (!outlook->first_ticks || !sequence->last_ticks)
+	if (outlook->cqe && mt_cqe_opcode(outlook->cqe) != MT_CQE_REQ && mt_cqe_wqe_counter(outlook->cqe))
+		return false;
+	if (!outlook->cqe || !sequence->last_ticks)
 		return elsewhere && !after_damage && sequence->records > 2 * sequence->queues.count;
 	/* Logs that were put together out of order; or, at a tear, a buffer that was slow to fill.
 	 */
@@ -106,7 +113,7 @@ static bool stranger_starts_run(const struct mt_sequence *sequence, const struct
 	if (outlook->first_ticks < sequence->last_ticks ||
 	    outlook->first_ticks - sequence->last_ticks <= pause)
 		return false;
-	return has_addresses ? elsewhere : !uses_cq(sequence, outlook->cqn);
+	return has_addresses ? elsewhere : can_start_process(sequence, outlook->cqe);
 }
 
 static uint64_t last_ticks(const struct mt_sequence_queue *queue)

@@ -25,7 +25,7 @@ class Torn(LogCase):
         return warnings
 
     def test_processes_that_share_a_file(self) -> None:
-        for seed in range(int(__import__("os").environ.get("N",24))):
+        for seed in range(24):
             rng = random.Random(seed)
             receiver = Queue(Process(seed + 100), 0x101, 0x401)
             writers = [sender(seed, 0x102, opcode=SEND), [receiver.receive() for _ in range(200)],
@@ -53,12 +53,7 @@ class Torn(LogCase):
             pieces.append(a[kind].text()[:place] + b[kind].text()[place:])
             pieces.append(text_of(b[kind + 1:] + a[kind + 1:]))
             whole += a[:kind] + a[kind + 1:] + b[:kind] + b[kind + 1:]
-        found, _ = self.entries("".join(pieces))
-        false = set(found) - set(first + second + whole)
-        # A splice within the low half of an address leaves nothing to tell it by.
-        self.assertLessEqual(len(false), 8, false)
-        self.assertEqual({entry.kind for entry in false} - {"wqe"}, set())
-        self.assertEqual(set(whole) - set(found), set())
+        self.check("".join(pieces), first + second + whole, whole)
 
     def test_bytes_missing_from_the_middle(self) -> None:
         for seed in range(12):

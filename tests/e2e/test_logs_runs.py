@@ -60,6 +60,10 @@ class Runs(RunsCase):
         first, second = queue_in(1), queue_in(2)
         self.check([first.receive() for _ in range(512)] + [second.receive()], [512, 1])
 
+    def test_a_receiver_whose_cq_gets_the_same_number(self) -> None:
+        first, second = queue_in(1), queue_in(2, qpn=0x24D)
+        self.check([first.receive() for _ in range(5)] + [second.receive()], [5, 1])
+
     def test_several_qps(self) -> None:
         entries = []
         for run in 1, 2:
