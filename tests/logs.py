@@ -4,9 +4,9 @@ import random
 import struct
 from typing import Iterable, NamedTuple, Optional
 
+from debug_log import WRITE, pointer, remote, rows
 from harness import Case
 
-SEND, RDMA_WRITE = 0x0A, 0x08
 STDIO_BUFFER_BYTES = 4096
 
 
@@ -30,7 +30,7 @@ def lines(texts: Iterable[str]) -> str:
 
 
 def word_rows(data: bytes) -> list[str]:
-    return [data[at:at + 16].hex(" ", 4) for at in range(0, len(data), 16)]
+    return rows(data).splitlines()
 
 
 def byte_rows(data: bytes) -> list[str]:
@@ -42,7 +42,7 @@ def error_dump(cqe: bytes, host: str = "node01") -> list[str]:
 
 
 def error_cqe(qpn: int, counter: int = 0, syndrome: int = 0x13, index: int = 0) -> bytes:
-    return struct.pack(">32xI16xBBBBIHBB", index, 0, 0, 0x88, syndrome, RDMA_WRITE << 24 | qpn,
+    return struct.pack(">32xI16xBBBBIHBB", index, 0, 0, 0x88, syndrome, WRITE << 24 | qpn,
                        counter, 0x5A, 0xD2)
 
 
@@ -68,7 +68,7 @@ class Process:
 class Queue:
     RING_BLOCKS = 256
 
-    def __init__(self, process: Process, qpn: int, cqn: int, opcode: int = RDMA_WRITE) -> None:
+    def __init__(self, process: Process, qpn: int, cqn: int, opcode: int = WRITE) -> None:
         self.process, self.qpn, self.cqn, self.opcode = process, qpn, cqn, opcode
         process.mappings += 0x10000
         self.ring = process.mappings
@@ -76,9 +76,9 @@ class Queue:
 
     def post(self) -> Entry:
         process = self.process
-        body = struct.pack(">IIQ", 4096, process.key, process.buffer)
-        if self.opcode == RDMA_WRITE:
-            body = struct.pack(">QI4x", process.buffer + 0x2000, process.key) + body
+        body = pointer(4096, process.key, process.buffer)
+        if self.opcode == WRITE:
+            body = remote(process.buffer + 0x2000, process.key) + body
         control = struct.pack(">BHBIII", 0, self.index, self.opcode,
                               self.qpn << 8 | 1 + len(body) // 16, 8, 0)
         address = self.ring + self.index % self.RING_BLOCKS * 64

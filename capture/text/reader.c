@@ -175,8 +175,8 @@ static int finish(struct reader *reader, const struct mt_record **record, struct
 		return reader->followed ? 0 : explain_nothing(reader, err);
 	if (!totals.dumps)
 		mt_source_note(&reader->context,
-			       MT_TEXT_WORDS_ONLY " %" PRIu64
-			       " error%s in words, which 'mlx5trace explain' reads",
+			       MT_TEXT_WORDS_ONLY
+			       " %" PRIu64 " error%s in words, which 'mlx5trace explain' reads",
 			       totals.error_lines, mt_plural(totals.error_lines));
 	return damage ? tell_damage(reader, damage, record, err) : 0;
 }

@@ -102,7 +102,8 @@ static bool stranger_starts_run(const struct mt_sequence *sequence, const struct
 
 	if (outlook->wqe && mt_wqe_index(outlook->wqe->data))
 		return false;
-	if (outlook->cqe && mt_cqe_opcode(outlook->cqe) != MT_CQE_REQ && mt_cqe_wqe_counter(outlook->cqe))
+	if (outlook->cqe && mt_cqe_opcode(outlook->cqe) != MT_CQE_REQ &&
+	    mt_cqe_wqe_counter(outlook->cqe))
 		return false;
 	if (!outlook->cqe || !sequence->last_ticks)
 		return elsewhere && !after_damage && sequence->records > 2 * sequence->queues.count;

@@ -4,8 +4,9 @@ import random
 import re
 from collections import Counter
 
+from debug_log import SEND
 from harness import REFERENCE, needs_reference, parse_csv, read_tsv
-from logs import (SEND, Entry, LogCase, Process, Queue, error_cqe, error_dump, interleave, lines,
+from logs import (Entry, LogCase, Process, Queue, error_cqe, error_dump, interleave, lines,
                   share_file, text_of)
 
 

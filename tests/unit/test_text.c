@@ -1,14 +1,7 @@
 /* The log parser's push interface, and the vector code against its portable twin. */
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stdio.h>
-#include <stdlib.h>
-
 #include "capture/text/exact.h"
 #include "capture/text/parser.h"
-
-/* After the C library's headers, which it needs. */
-#include <cmocka.h>
+#include "tests/unit/lib/unit.h"
 
 #define ZEROS "00000000 00000000 00000000 00000000\n"
 #define WQE \
@@ -37,12 +30,14 @@ static void take_all(struct mt_text_parser *parser, struct result *result)
 		result->losses += record->kind == MT_LOSS;
 		result->entries += mt_kind_is_entry(record->kind);
 		if (mt_kind_is_entry(record->kind))
-			result->hash = mt_hash(record->data, record->size, result->hash + record->line);
+			result->hash =
+				mt_hash(record->data, record->size, result->hash + record->line);
 	}
 	assert_int_equal(ret, 0);
 }
 
-static void feed(struct mt_text_parser *parser, const char *text, size_t size, struct result *result)
+static void feed(struct mt_text_parser *parser, const char *text, size_t size,
+		 struct result *result)
 {
 	struct mt_error err;
 
@@ -82,8 +77,8 @@ static void rows_give_their_bytes(void **state)
 	for (size_t i = 0; i < MT_COUNT(functions); i++) {
 		uint8_t bytes[2 * MT_ROW_BYTES];
 
-		assert_int_equal(functions[i](ZEROS "01234567 89abcdef fedcba98 76543210\n", 2, bytes),
-				 2);
+		assert_int_equal(
+			functions[i](ZEROS "01234567 89abcdef fedcba98 76543210\n", 2, bytes), 2);
 		assert_true(mt_all_zero(bytes, MT_ROW_BYTES));
 		assert_memory_equal(bytes + MT_ROW_BYTES, expected, MT_ROW_BYTES);
 	}
@@ -110,8 +105,9 @@ static void both_row_parsers_agree_on_any_byte_anywhere(void **state)
 
 static void pieces_of_any_size_give_the_same_records(void **state)
 {
-	static const char text[] = WQE CQE "_mlx5_post_send:844: work queue overflow\r\n" CQE_HEADING
-		ERROR_ROWS ERROR_DUMP "> [ 1.5] mlx5_0:dump_cqe:262:(pid 0): dump err=\nor cqe\n" ERROR_ROWS;
+	static const char text[] = WQE CQE
+		"_mlx5_post_send:844: work queue overflow\r\n" CQE_HEADING ERROR_ROWS ERROR_DUMP
+		"> [ 1.5] mlx5_0:dump_cqe:262:(pid 0): dump err=\nor cqe\n" ERROR_ROWS;
 	const struct result whole = parse(text, strlen(text), sizeof(text), false);
 
 	(void)state;
@@ -138,7 +134,8 @@ static void a_cut_at_any_byte_gives_the_records_before_it(void **state)
 		whole += whole < 3 && size + 1 >= ends[whole + 1];
 		assert_int_equal(result.entries, whole);
 		assert_int_equal(result.hash, parse(text, ends[whole], sizeof(text), false).hash);
-		/* The start of the first line, or of an error dump's, could be any program's text. */
+		/* The start of the first line, or of an error dump's, could be any program's text.
+		 */
 		if (size > ends[whole] && (whole == 1 || size > ends[whole] + 41))
 			assert_int_equal(result.losses, 1);
 	}
