@@ -54,7 +54,13 @@ static void lane_close(struct lane *lane)
 static int lane_open(struct lane *lane, struct mt_error *err)
 {
 	struct mt_inputs *inputs = lane->merge->inputs;
-	const struct mt_source_context context = { &inputs->origins, lane->index, lane_note, lane };
+	const struct mt_source_context context = {
+		.origins = &inputs->origins,
+		.input = lane->index,
+		.note = lane_note,
+		.note_arg = lane,
+		.name = mt_inputs_count(inputs) > 1 ? lane_name(lane) : NULL,
+	};
 	int ret = 0;
 
 	if (!lane->stream && lane->file->spool_fd >= 0)

@@ -40,7 +40,11 @@ static void count_record(struct check *check, const char *name, const struct mt_
 static int check_stream(struct check *check, struct mt_stream *stream, struct mt_error *err)
 {
 	struct mt_origins origins = { 0 };
-	const struct mt_source_context context = { &origins, 0, print_note, stream };
+	const struct mt_source_context context = {
+		.origins = &origins,
+		.note = print_note,
+		.note_arg = stream,
+	};
 	const char *name = mt_stream_name(stream);
 	const struct mt_record *record;
 	struct mt_source *source;

@@ -37,6 +37,9 @@ struct mt_origin {
 	/* Set by mt_origins_intern(). Both are dense, from 0. */
 	uint32_t index;
 	uint32_t process; /* shared by origins of the same host, pid, instance and run */
+
+	const char
+		*file; /* of a log or capture that is one of several inputs, or NULL. Not stored */
 };
 
 /* Keeps one copy of each origin, so that they compare by address. All zero is empty. */

@@ -9,8 +9,10 @@ int mt_source_origin(const struct mt_source_context *context, const struct mt_or
 	struct mt_origin own = *like;
 
 	/* A live recording knows its process, which may span several files. These do not. */
-	if (own.method == MT_BY_LOG || own.method == MT_BY_PCAP)
+	if (own.method == MT_BY_LOG || own.method == MT_BY_PCAP) {
 		own.instance += mt_mix64(context->input);
+		own.file = context->name;
+	}
 	return mt_origins_intern(context->origins, &own, origin, err);
 }
 

@@ -25,6 +25,7 @@ struct mt_source_context {
 	/* For what the user should hear that is not a loss. May be NULL. */
 	void (*note)(void *arg, const char *text);
 	void *note_arg;
+	const char *name; /* of the input, if there are several; outlives the origins' use */
 };
 
 /* For those that read twice. Each call gives the same records, with the same origins. */
