@@ -50,7 +50,8 @@ static int print_result(const struct reading *reading)
 	cli_join_warnings(mt_join_notes(reading->join));
 	if (reading->story) {
 		mt_story_finish(reading->story, reading->join);
-		(cli_output.json ? mt_story_print_json : mt_story_print)(cli_stdout(), reading->story);
+		(cli_output.json ? mt_story_print_json : mt_story_print)(cli_stdout(),
+									 reading->story);
 		return CLI_DONE;
 	}
 	if (mt_audit_finish(reading->audit, reading->join, &err))
@@ -65,7 +66,9 @@ static int print_result(const struct reading *reading)
 static int run(int count, char **operands)
 {
 	struct reading reading = { 0 };
-	const struct mt_join_hooks hooks = { .entry = on_entry, .retired = on_retired, .arg = &reading };
+	const struct mt_join_hooks hooks = { .entry = on_entry,
+					     .retired = on_retired,
+					     .arg = &reading };
 	struct mt_inputs *inputs = NULL;
 	struct mt_error err;
 	int status, ret;

@@ -31,9 +31,10 @@ static int parse_status(const struct cli_option *option, const char *text, struc
 			    !strcasecmp(text, mt_status_text((uint32_t)status)))
 				break;
 	if (status > IBV_WC_TM_RNDV_INCOMPLETE)
-		return mt_fail(err, EINVAL,
-			       "expected an ibv_wc_status from 0 to %d, or its name, as 12 or RETRY_EXC_ERR",
-			       IBV_WC_TM_RNDV_INCOMPLETE);
+		return mt_fail(
+			err, EINVAL,
+			"expected an ibv_wc_status from 0 to %d, or its name, as 12 or RETRY_EXC_ERR",
+			IBV_WC_TM_RNDV_INCOMPLETE);
 	given.status = (uint8_t)status;
 	given.flags |= MT_LINE_HAS_STATUS;
 	return 0;
@@ -47,10 +48,12 @@ static int parse_syndrome(const struct cli_option *option, const char *text, str
 
 	/* "f9" can only be hex. */
 	snprintf(prefixed, sizeof(prefixed), "0x%s", text);
-	if ((!mt_parse_u64(text, &value) && (strlen(text) != 2 || !mt_parse_u64(prefixed, &value))) ||
+	if ((!mt_parse_u64(text, &value) &&
+	     (strlen(text) != 2 || !mt_parse_u64(prefixed, &value))) ||
 	    value > UINT8_MAX)
 		return mt_fail(err, EINVAL, "expected one byte, as 0x51 or in decimal as 81");
-	if (target == &given.vendor_syndrome && strlen(text) == 2 && !text[strspn(text, "0123456789")])
+	if (target == &given.vendor_syndrome && strlen(text) == 2 &&
+	    !text[strspn(text, "0123456789")])
 		cli_note("--vendor %s is read as decimal, as NCCL and Open MPI print it: 0x%x. "
 			 "If the log is iSER's or krping's, which print hex, give 0x%s",
 			 text, (unsigned int)value, text);
@@ -101,7 +104,9 @@ static int on_retired(void *arg, struct mt_request *request, struct mt_error *er
 static int join_given(struct mt_join *join, struct mt_error *err)
 {
 	static const struct mt_origin nowhere = { .run = 1, .rank = MT_NO_RANK };
-	struct mt_record record = { .origin = &nowhere, .kind = MT_ERROR_LINE, .number = MT_NO_NUMBER };
+	struct mt_record record = { .origin = &nowhere,
+				    .kind = MT_ERROR_LINE,
+				    .number = MT_NO_NUMBER };
 	int ret;
 
 	mt_record_set(&record, &given, sizeof(given));
@@ -113,14 +118,17 @@ static int join_given(struct mt_join *join, struct mt_error *err)
 static int explain(struct mt_inputs *inputs, struct mt_error *err)
 {
 	struct reading reading = { 0 };
-	const struct mt_join_hooks hooks = { .entry = on_entry, .retired = on_retired, .arg = &reading };
+	const struct mt_join_hooks hooks = { .entry = on_entry,
+					     .retired = on_retired,
+					     .arg = &reading };
 	const struct mt_join_options *join_options = inputs ? cli_join_options() : NULL;
 	int ret = mt_diagnosis_new(inputs ? join_options->filter : NULL, &reading.diagnosis, err);
 
 	if (!ret)
 		ret = mt_join_new(join_options, &hooks, &reading.join, err);
 	if (!ret)
-		ret = inputs ? cli_inputs_join(inputs, reading.join, err) : join_given(reading.join, err);
+		ret = inputs ? cli_inputs_join(inputs, reading.join, err) :
+			       join_given(reading.join, err);
 	if (!ret)
 		ret = mt_diagnosis_finish(reading.diagnosis, reading.join, err);
 	if (!ret) {
@@ -141,8 +149,9 @@ static int check_given(int count)
 		return cli_fail("a vendor error has no meaning by itself: give --status too");
 	if (given.flags & MT_LINE_HAS_STATUS && given.flags & MT_LINE_HAS_SYNDROME &&
 	    given.status != mt_status_from_syndrome(given.syndrome))
-		return cli_fail("syndrome 0x%x is status %u, not %u; is it the vendor's (--vendor)?",
-				given.syndrome, mt_status_from_syndrome(given.syndrome), given.status);
+		return cli_fail(
+			"syndrome 0x%x is status %u, not %u; is it the vendor's (--vendor)?",
+			given.syndrome, mt_status_from_syndrome(given.syndrome), given.status);
 	if (given.flags & MT_LINE_HAS_STATUS && given.status == MT_STATUS_SUCCESS)
 		return cli_fail("status 0 is success, so there is no error to explain");
 	return CLI_DONE;
@@ -157,8 +166,9 @@ static int run(int count, char **operands)
 	if (given.flags && check_given(count))
 		return CLI_FAILED;
 	if (!given.flags && !count)
-		return cli_fail("give a log, a trace or a capture; '-' for what is pasted or piped in; "
-				"or --status N --vendor N");
+		return cli_fail(
+			"give a log, a trace or a capture; '-' for what is pasted or piped in; "
+			"or --status N --vendor N");
 	if (count == 1 && !strcmp(operands[0], "-") && isatty(STDIN_FILENO))
 		cli_note("paste the log, then press Ctrl-D");
 	cli_mute_note(MT_TEXT_WORDS_ONLY);

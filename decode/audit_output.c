@@ -27,14 +27,37 @@ static void print_finding(struct mt_out *out, const struct mt_finding *finding, 
 		mt_out_printf(out, "  %s\n", finding->advice);
 }
 
+/* One line, with the callers that tell it from the others. */
+static void print_leak(struct mt_out *out, const struct mt_finding *finding, bool first)
+{
+	struct mt_sentence line = finding->text;
+
+	if (first)
+		mt_out_printf(out, "\nNotes: never freed. %s\n", finding->advice);
+	for (uint32_t i = 1; i < MT_MIN(finding->created.depth, 3); i++) {
+		mt_say(&line, i == 1 ? " Called by " : ", by ");
+		mt_say_frame(&line, &finding->created.frames[i]);
+	}
+	if (finding->created.depth > 1)
+		mt_say(&line, ".");
+	if (finding->count > 1)
+		mt_say(&line, " And %s more like it.", mt_show_count(finding->count - 1).text);
+	if (mt_origin_label(finding->origin).text[0])
+		mt_say(&line, " (%s)", mt_origin_label(finding->origin).text);
+	mt_print_sentence(out, "  - ", &line);
+}
+
 void mt_audit_print(struct mt_out *out, const struct mt_audit_result *result)
 {
 	bool advised[MT_FINDING_KIND_COUNT] = { false };
 
 	mt_print_sentence(out, "", &result->headline);
 	for (size_t i = 0; i < result->finding_count; i++) {
-		print_finding(out, result->findings[i], !advised[result->findings[i]->kind]);
-		advised[result->findings[i]->kind] = true;
+		const struct mt_finding *finding = result->findings[i];
+
+		(finding->kind == MT_NEVER_FREED ? print_leak : print_finding)(
+			out, finding, !advised[finding->kind]);
+		advised[finding->kind] = true;
 	}
 	if (result->unlisted)
 		mt_out_printf(out, "\nAnd %s more, not listed.\n",
@@ -68,7 +91,9 @@ void mt_audit_print_json(struct mt_out *out, const struct mt_audit_result *resul
 
 	mt_json_document(&json, out, "audit");
 	mt_json_string(&json, "verdict",
-		       result->faults ? "faults" : result->conclusive ? "clean" : "inconclusive");
+		       result->faults	  ? "faults" :
+		       result->conclusive ? "clean" :
+					    "inconclusive");
 	mt_json_string(&json, "headline", result->headline.text);
 	mt_json_u64(&json, "faults", result->faults);
 	mt_json_u64(&json, "notes", result->notes);
@@ -93,9 +118,10 @@ static void print_uses(struct mt_out *out, const struct mt_story_life *life,
 	if (uses->after_free)
 		mt_out_printf(out, "; %s came after it was deregistered",
 			      mt_show_count(uses->after_free).text);
-	mt_out_str(out, uses->count > uses->kept_count ? ". The first, the suspect and the last:\n" :
-			uses->count		       ? ":\n" :
-							 ".\n");
+	mt_out_str(out, uses->count > uses->kept_count ?
+				". The first, the suspect and the last:\n" :
+			uses->count ? ":\n" :
+				      ".\n");
 	for (uint32_t i = 0; i < uses->kept_count; i++) {
 		const struct mt_brief *request = &uses->kept[i];
 		struct mt_sentence line = { "" };
@@ -144,7 +170,8 @@ static void print_life(struct mt_out *out, const struct mt_story_life *life)
 		      mt_plural(life->uses.count), life->by_key ? "it" : "that address through it");
 	print_uses(out, life, &life->uses);
 	if (region->freed)
-		print_moment(out, "Deregistered", region->freed_ns, region->freed_tid, &life->freed);
+		print_moment(out, "Deregistered", region->freed_ns, region->freed_tid,
+			     &life->freed);
 	else
 		mt_out_str(out, "  It was not deregistered in this input.\n");
 }
@@ -155,7 +182,8 @@ void mt_story_print(struct mt_out *out, const struct mt_story *story)
 	for (uint32_t i = 0; i < story->life_count; i++)
 		print_life(out, &story->lives[i]);
 	if (story->others.count) {
-		mt_out_printf(out, "\n%s%s request%s named it", mt_show_count(story->others.count).text,
+		mt_out_printf(out, "\n%s%s request%s named it",
+			      mt_show_count(story->others.count).text,
 			      story->life_count ? " other" : "", mt_plural(story->others.count));
 		print_uses(out, NULL, &story->others);
 	}

@@ -23,12 +23,15 @@ static void json_sighting(struct mt_json *json, const struct mt_sighting *sighti
 	mt_json_u64(json, "status_code", error->status);
 	mt_json_string(json, "status_text", mt_status_text(error->status));
 	mt_json_known_hex(json, "syndrome", flags & MT_LINE_HAS_SYNDROME, error->syndrome);
-	mt_json_known_hex(json, "vendor_syndrome", flags & MT_LINE_HAS_VENDOR, error->vendor_syndrome);
+	mt_json_known_hex(json, "vendor_syndrome", flags & MT_LINE_HAS_VENDOR,
+			  error->vendor_syndrome);
 	mt_json_known_hex(json, "hw_syndrome", flags & MT_LINE_HAS_HW, error->hw_syndrome);
-	mt_json_known_hex(json, "hw_syndrome_type", flags & MT_LINE_HAS_HW, error->hw_syndrome_type);
+	mt_json_known_hex(json, "hw_syndrome_type", flags & MT_LINE_HAS_HW,
+			  error->hw_syndrome_type);
 	mt_json_known_text(json, "reporter", error->reporter);
 	mt_json_known_text(json, "peer", error->peer);
 	mt_json_known_ns(json, "host_ns", sighting->host_ns);
+	mt_json_known_text(json, "file", sighting->origin->file);
 	mt_json_known_u64(json, "line", sighting->line, sighting->line);
 	mt_json_u64(json, "flushes", sighting->flushes);
 }
@@ -64,6 +67,7 @@ static void json_failure(struct mt_json *json, const struct mt_failure *failure)
 	mt_json_string(json, "headline", failure->headline.text);
 	json_sighting(json, &failure->first);
 	mt_json_u64(json, "count", failure->count);
+	mt_json_bool(json, "likely_consequence", failure->follows);
 	mt_json_string(json, "look_at", mt_end_name(failure->end));
 	mt_json_string(json, "look_at_text", failure->look.text);
 	mt_json_string(json, "meaning", failure->meaning);
@@ -186,7 +190,8 @@ void mt_diagnosis_print_json(struct mt_out *out, const struct mt_diagnosis_resul
 	json_asyncs(&json, result);
 	json_wire(&json, result);
 	mt_json_array(&json, "faults");
-	for (size_t i = 0; i < result->audit->finding_count && result->audit->findings[i]->fault; i++)
+	for (size_t i = 0; i < result->audit->finding_count && result->audit->findings[i]->fault;
+	     i++)
 		mt_json_finding(&json, NULL, result->audit->findings[i]);
 	mt_json_end(&json);
 	mt_json_end(&json);

@@ -30,9 +30,7 @@ static void print_alike(struct mt_out *out, const struct mt_failure *failure)
 		mt_say_sighting(&line, sighting);
 		if (sighting->error.peer[0])
 			mt_say(&line, ", peer %s", sighting->error.peer);
-		if (sighting->line)
-			mt_say(&line, ", %s %llu", sighting->kind == MT_WIRE_MESSAGE ? "packet" : "line",
-			       (unsigned long long)sighting->line);
+		mt_say_position(&line, sighting);
 		if (sighting->flushes)
 			mt_say(&line, "; %s flushed", mt_show_count(sighting->flushes).text);
 		mt_print_sentence(out, "  - ", &line);
@@ -48,27 +46,31 @@ static void print_brief(struct mt_out *out, const char *prefix, const struct mt_
 	mt_print_sentence(out, prefix, &line);
 }
 
-static void print_wqe(struct mt_out *out, const struct mt_kept_record *wqe)
+static void print_wqe(struct mt_out *out, const struct mt_exhibits *exhibits)
 {
+	const struct mt_kept_record *wqe = &exhibits->wqe;
 	struct mt_entry entry = { 0 };
 
 	mt_entry_decode(&entry, &wqe->record, wqe->qp_type);
+	mt_out_str(out, exhibits->lone_wqe ? "\nThe WQE that was dumped with it" : "\nIts WQE");
+	if (entry.work.traits & MT_WQE_TYPE_GUESSED && entry.work.qp_type != MT_QP_UNKNOWN)
+		mt_out_printf(out, " (QP type guessed: %s)", mt_qp_type_name(entry.work.qp_type));
+	mt_out_char(out, '\n');
 	mt_entry_print_fields(out, &entry, 4);
 }
 
-static void print_request(struct mt_out *out, const struct mt_exhibits *exhibits)
+static void print_request(struct mt_out *out, const struct mt_exhibits *exhibits, bool in_full)
 {
 	if (exhibits->request.posted) {
-		mt_out_str(out, exhibits->earlier_count ? "\nThe request (>), after those before it\n" :
-							  "\nThe request\n");
+		mt_out_str(out, exhibits->earlier_count ?
+					"\nThe request (>), after those before it\n" :
+					"\nThe request\n");
 		for (uint32_t i = 0; i < exhibits->earlier_count; i++)
 			print_brief(out, "    ", &exhibits->earlier[i]);
 		print_brief(out, "  > ", &exhibits->request);
 	}
-	if (!exhibits->wqe.record.size)
-		return;
-	mt_out_str(out, exhibits->lone_wqe ? "\nThe WQE that was dumped with it\n" : "\nIts WQE\n");
-	print_wqe(out, &exhibits->wqe);
+	if (exhibits->wqe.record.size && (in_full || exhibits->lone_wqe))
+		print_wqe(out, exhibits);
 }
 
 /* Facts about the whole input go with those of the first failure. */
@@ -86,12 +88,13 @@ static void print_failure(struct mt_out *out, const struct mt_failure *failure,
 			  const struct mt_diagnosis_result *whole)
 {
 	mt_print_sentence(out, "", &failure->headline);
-	mt_print_sentence(out, "", &failure->look);
+	if (!failure->follows)
+		mt_print_sentence(out, "", &failure->look);
 	print_lists(out, "Facts", &failure->facts, whole ? &whole->facts : NULL);
 	print_lists(out, "Likely causes", &failure->causes, whole ? &whole->causes : NULL);
 	print_lists(out, "Next", &failure->steps, whole ? &whole->steps : NULL);
 	print_alike(out, failure);
-	print_request(out, &failure->exhibits);
+	print_request(out, &failure->exhibits, !failure->follows);
 }
 
 static void print_later_failures(struct mt_out *out, const struct mt_diagnosis_result *result)
@@ -107,7 +110,8 @@ static void print_later_failures(struct mt_out *out, const struct mt_diagnosis_r
 			continue;
 		}
 		if (failure->first.error.flags & MT_LINE_HAS_VENDOR)
-			mt_say(&line, " Vendor syndrome 0x%x.", failure->first.error.vendor_syndrome);
+			mt_say(&line, " Vendor syndrome 0x%x.",
+			       failure->first.error.vendor_syndrome);
 		if (failure->count > 1)
 			mt_say(&line, " %s more like it.", mt_show_count(failure->count - 1).text);
 		mt_print_sentence(out, "", &line);
@@ -128,11 +132,14 @@ static void print_faults(struct mt_out *out, const struct mt_diagnosis_result *r
 	const struct mt_audit_result *audit = result->audit;
 	uint32_t shown = 0;
 
-	for (size_t i = 0; audit->conclusive && i < audit->finding_count && shown < FAULTS_SHOWN; i++) {
+	for (size_t i = 0; audit->conclusive && i < audit->finding_count && shown < FAULTS_SHOWN;
+	     i++) {
 		if (!audit->findings[i]->fault || was_printed(result, audit->findings[i]))
 			continue;
 		if (!shown++)
-			mt_out_str(out, "\nFaults found by the audit ('mlx5trace audit' has all, with stacks)\n");
+			mt_out_str(
+				out,
+				"\nFaults found by the audit ('mlx5trace audit' has all, with stacks)\n");
 		mt_print_sentence(out, "  - ", &audit->findings[i]->text);
 	}
 }
@@ -151,9 +158,11 @@ static void print_stalls(struct mt_out *out, const struct mt_diagnosis_result *r
 }
 
 /* Its events are among its facts. */
-static bool is_first_failure(const struct mt_diagnosis_result *result, const struct mt_brief *request)
+static bool is_first_failure(const struct mt_diagnosis_result *result,
+			     const struct mt_brief *request)
 {
-	const struct mt_brief *first = result->errors ? &result->failures[0]->exhibits.request : NULL;
+	const struct mt_brief *first =
+		result->errors ? &result->failures[0]->exhibits.request : NULL;
 
 	return first && first->origin && first->sequence == request->sequence;
 }

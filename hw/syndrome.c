@@ -1,50 +1,57 @@
 #include "hw/syndrome.h"
 
 #define ANY MT_ANY_HW_SYNDROME
+#define ANY_OP MT_OP_UNKNOWN
 #define LORE "https://lore.kernel.org/all/"
 #define GITHUB "https://github.com/"
 
 const struct mt_syndrome_note mt_published_meanings[] = {
-	{ 0x04, 0x52, 0x93, "the memory key was in the free state",
+	{ 0x04, 0x52, 0x93, ANY_OP, "the memory key was in the free state",
 	  LORE "20170620083309.GQ17846@mtr-leonro.local/" },
-	{ 0x04, 0x32, 0x93, "a protection domain violation",
+	{ 0x04, 0x32, 0x93, ANY_OP, "a protection domain violation",
 	  LORE "1742732906-166564-1-git-send-email-tariqt@nvidia.com/" },
-	{ 0x06, 0x78, 0x0f, "the UMR carries more translation entries than the key has room for",
+	{ 0x06, 0x78, 0x0f, ANY_OP,
+	  "the UMR carries more translation entries than the key has room for",
 	  LORE "20170426061640.GV14088@mtr-leonro.local/" },
-	{ 0x22, 0x93, ANY, "an on-demand paging (ODP) page fault",
+	{ 0x22, 0x93, ANY, ANY_OP, "an on-demand paging (ODP) page fault",
 	  GITHUB "linux-rdma/rdma-core/blob/master/providers/mlx5/mlx5dv.h" },
-	{ 0x22, 0x99, ANY, "UCX names it \"PSN\" and says no more",
+	{ 0x22, 0x99, ANY, ANY_OP, "UCX names it \"PSN\" and says no more",
 	  GITHUB "openucx/ucx/blob/master/src/uct/ib/mlx5/ib_mlx5.h" },
 	{ 0 },
 };
 
 const struct mt_syndrome_note mt_reported_causes[] = {
-	{ 0x01, 0x68, ANY, "an Ethernet send had no inline L2 header, which ConnectX-4 Lx needs",
+	{ 0x01, 0x68, ANY, MT_OP_SEND,
+	  "an Ethernet send had no inline L2 header, which ConnectX-4 Lx needs",
 	  LORE "1609757998.875103-1-xuanzhuo@linux.alibaba.com/" },
-	{ 0x02, 0x68, ANY, "the WQE had been overwritten in a race",
+	{ 0x02, 0x68, ANY, ANY_OP, "the WQE had been overwritten in a race",
 	  LORE "20260513064613.334602-1-tariqt@nvidia.com/" },
-	{ 0x04, 0x32, 0x93, "the header buffers of an Ethernet receive queue were never mapped",
+	{ 0x04, 0x32, 0x93, MT_OP_RECV,
+	  "the header buffers of an Ethernet receive queue were never mapped",
 	  LORE "1742732906-166564-1-git-send-email-tariqt@nvidia.com/" },
-	{ 0x04, 0x51, ANY,
+	{ 0x04, 0x51, ANY, ANY_OP,
 	  "PCIe ACS or an IOMMU blocked GPUDirect; with NCCL, test that with NCCL_NET_GDR_LEVEL=0",
 	  GITHUB "NVIDIA/nccl/issues/928" },
-	{ 0x04, 0x56, ANY, "it came with an IOMMU page fault; look for one in dmesg",
+	{ 0x04, 0x56, ANY, ANY_OP, "it came with an IOMMU page fault; look for one in dmesg",
 	  LORE "MW3PR19MB42505C41C2BA3F425A5CB606E42D9@MW3PR19MB4250.namprd19.prod.outlook.com/" },
-	{ 0x06, 0x78, 0x08, "the UMR was for a key that had already been freed",
+	{ 0x06, 0x78, 0x08, ANY_OP, "the UMR was for a key that had already been freed",
 	  LORE "20261028170516.197011036@linuxfoundation.org/" },
-	{ 0x13, 0x88, ANY, "the peer had probably deregistered the memory already",
+	{ 0x13, 0x88, ANY, ANY_OP, "the peer had probably deregistered the memory already",
 	  GITHUB "spdk/spdk/issues/1387" },
-	{ 0x15, 0x81, ANY, "the hosts could not reach each other, above all just after launch",
+	{ 0x15, 0x81, ANY, ANY_OP,
+	  "the hosts could not reach each other, above all just after launch",
 	  GITHUB "NVIDIA/nccl/issues/1664" },
 	{ 0 },
 };
 
-const struct mt_syndrome_note *mt_syndrome_find(const struct mt_syndrome_note *from, uint8_t syndrome,
-						uint8_t vendor_syndrome, int hw_syndrome)
+const struct mt_syndrome_note *mt_syndrome_find(const struct mt_syndrome_note *from,
+						uint8_t syndrome, uint8_t vendor_syndrome,
+						int hw_syndrome)
 {
 	for (; from->text; from++)
 		if (from->syndrome == syndrome && from->vendor_syndrome == vendor_syndrome &&
-		    (from->hw_syndrome == ANY || hw_syndrome == ANY || from->hw_syndrome == hw_syndrome))
+		    (from->hw_syndrome == ANY || hw_syndrome == ANY ||
+		     from->hw_syndrome == hw_syndrome))
 			return from;
 	return NULL;
 }

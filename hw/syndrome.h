@@ -2,7 +2,7 @@
 #ifndef MT_HW_SYNDROME_H
 #define MT_HW_SYNDROME_H
 
-#include "base/util.h"
+#include "hw/opcode.h"
 
 #define MT_ANY_HW_SYNDROME (-1)
 
@@ -10,6 +10,7 @@
 struct mt_syndrome_note {
 	uint8_t syndrome, vendor_syndrome;
 	int16_t hw_syndrome; /* or MT_ANY_HW_SYNDROME */
+	enum mt_op op; /* MT_OP_UNKNOWN if it holds for all */
 	const char *text; /* a phrase with no full stop */
 	const char *source;
 };
@@ -20,7 +21,8 @@ extern const struct mt_syndrome_note mt_published_meanings[];
 extern const struct mt_syndrome_note mt_reported_causes[];
 
 /* The first note from *from on that fits, or NULL. An hw_syndrome that is not known fits all. */
-const struct mt_syndrome_note *mt_syndrome_find(const struct mt_syndrome_note *from, uint8_t syndrome,
-						uint8_t vendor_syndrome, int hw_syndrome);
+const struct mt_syndrome_note *mt_syndrome_find(const struct mt_syndrome_note *from,
+						uint8_t syndrome, uint8_t vendor_syndrome,
+						int hw_syndrome);
 
 #endif

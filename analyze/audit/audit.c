@@ -20,16 +20,19 @@ int mt_audit_new(const struct mt_filter *filter, struct mt_audit **audit, struct
 	return 0;
 }
 
+static void free_queue(void *value)
+{
+	struct mt_audit_queue *state = value;
+
+	free(state->heard_ns.items);
+	free(state);
+}
+
 void mt_audit_free(struct mt_audit *audit)
 {
 	if (!audit)
 		return;
-	for (size_t i = 0; i < audit->queues.capacity; i++) {
-		if (audit->queues.items[i])
-			free(audit->queues.items[i]->heard_ns.items);
-		free(audit->queues.items[i]);
-	}
-	free(audit->queues.items);
+	mt_map_free(&audit->queues, free_queue);
 	free(audit->refusals.items);
 	free(audit->result.findings);
 	mt_map_free(&audit->datagram_qps, NULL);
@@ -46,6 +49,7 @@ int mt_audit_entry(struct mt_audit *audit, const struct mt_join *join, const str
 {
 	int ret = 0;
 
+	audit->entry_ns = entry->host_ns;
 	audit->now_ns = MT_MAX(audit->now_ns, entry->host_ns);
 	if (entry->record->kind == MT_MODULE)
 		return mt_stacks_add_module(audit->stacks, entry->record, err);
@@ -69,7 +73,7 @@ int mt_audit_retired(struct mt_audit *audit, const struct mt_join *join,
 	by_keys = mt_check_keys(audit, join, request, state, err);
 	if (by_keys < 0)
 		return by_keys;
-	by_flow = mt_check_flow(audit, request, state, err);
+	by_flow = mt_check_flow(audit, join, request, state, err);
 	if (by_flow < 0)
 		return by_flow;
 	if (mt_request_failed(request) && request->status != MT_STATUS_FLUSH)
@@ -101,18 +105,21 @@ static void tell_limits(struct mt_audit *audit, const struct mt_join *join)
 	if (audit->unchecked_remote && result->conclusive)
 		mt_tell(&result->limits,
 			"The remote key of %s request%s could not be checked: give the peer's trace too.",
-			mt_show_count(audit->unchecked_remote).text, mt_plural(audit->unchecked_remote));
+			mt_show_count(audit->unchecked_remote).text,
+			mt_plural(audit->unchecked_remote));
 	if (audit->unexplained)
 		mt_tell(&result->limits,
 			"%s request%s failed for no reason that the audit can see: run 'mlx5trace explain'.",
 			mt_show_count(audit->unexplained).text, mt_plural(audit->unexplained));
 	if (audit->untracked)
-		mt_tell(&result->limits, "%s objects were past the limit, and not checked for leaks.",
+		mt_tell(&result->limits,
+			"%s objects were past the limit, and not checked for leaks.",
 			mt_show_count(audit->untracked).text);
 	mt_stacks_tell_unnamed(audit->stacks, &result->limits);
 }
 
-static void say_count(struct mt_sentence *text, const char *before, uint64_t count, const char *noun)
+static void say_count(struct mt_sentence *text, const char *before, uint64_t count,
+		      const char *noun)
 {
 	mt_say(text, "%s%s %s%s", before, mt_show_count(count).text, noun, mt_plural(count));
 }

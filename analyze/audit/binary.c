@@ -36,7 +36,8 @@ static bool has_build_id(const struct mt_binary *binary, const struct mt_module_
 	const int found = dwfl_module_build_id(binary->module, &bits, &address);
 	const size_t bytes = MT_MIN((size_t)MT_MAX(found, 0), sizeof(module->build_id));
 
-	return bytes == module->build_id_bytes && (!bytes || !memcmp(bits, module->build_id, bytes));
+	return bytes == module->build_id_bytes &&
+	       (!bytes || !memcmp(bits, module->build_id, bytes));
 }
 
 struct mt_binary *mt_binary_open(const struct mt_module_data *module, const char **why)
@@ -129,7 +130,8 @@ static uint32_t name_scopes(Dwarf_Die *unit, Dwarf_Addr address, struct mt_frame
 	uint32_t used = 0;
 	int count = 0;
 
-	/* The first call follows an inlined function to its definition, the second to its caller. */
+	/* The first call follows an inlined function to its definition, the second to its caller.
+	 */
 	if (dwarf_getscopes(unit, address, &lexical) > 0)
 		count = dwarf_getscopes_die(lexical, &scopes);
 	for (int i = 0; i < count && used < room; i++) {

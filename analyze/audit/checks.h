@@ -18,13 +18,18 @@ struct mt_audit_queue {
 	size_t heard_first;
 	bool sent_since_heard;
 	bool failed; /* by an error other than a flush */
+	bool destroyed;
 	bool reset; /* so its messages may have had several peers */
 
-	uint64_t receives; /* that were posted */
+	uint64_t overrun_likeness; /* of the last range that the device refused */
+
+	uint64_t receives, filled; /* that retired, and those of them that took a message */
+	uint64_t receives_so_far; /* that were posted */
+	struct mt_row early; /* UC and UD sends that came here while all of those were taken */
 	uint64_t delivered; /* requests that take a receive and were not left waiting */
 	struct mt_row waiting; /* those that were */
 	struct mt_row unsignaled; /* the last requests, if they are unsignaled and unfinished */
-	struct mt_row unanswered; /* a UC QP's sends; or the datagrams that went to this QP */
+	struct mt_row unanswered; /* the UC and UD sends that came here */
 };
 
 /* A remote access that was refused, until the peer's records have all been read. */
@@ -39,12 +44,12 @@ struct mt_audit {
 	struct mt_findings findings;
 	struct mt_stacks *stacks;
 	struct mt_skew *skew;
-	MT_VEC(struct mt_audit_queue *) queues; /* by index; only capacity is used */
+	struct mt_map queues; /* by index */
 	MT_VEC(struct mt_refusal) refusals;
 	struct mt_map datagram_qps; /* by number and address */
 	struct mt_map live; /* MRs, QPs and CQs */
 	struct mt_map killed; /* processes, by their index */
-	int64_t now_ns; /* the latest time seen */
+	int64_t now_ns, entry_ns; /* the latest time seen, and that of the latest record */
 	uint64_t unchecked_remote, unexplained, untracked;
 	bool filtered;
 	bool other_keys; /* a UMR was posted, so there are keys that are not an MR's */
@@ -65,8 +70,9 @@ int mt_watch_queue(struct mt_audit *audit, const struct mt_join *join, const str
 /* When the first receive was polled after a send was posted, or MT_NO_TIME. Call it in order. */
 int64_t mt_first_heard_ns(struct mt_audit_queue *state, int64_t post_ns);
 /* It returns 1 if it found why the request failed. */
-int mt_check_flow(struct mt_audit *audit, const struct mt_request *request,
-		  struct mt_audit_queue *state, struct mt_error *err);
+int mt_check_flow(struct mt_audit *audit, const struct mt_join *join,
+		  const struct mt_request *request, struct mt_audit_queue *state,
+		  struct mt_error *err);
 int mt_check_queues(struct mt_audit *audit, const struct mt_join *join, struct mt_error *err);
 
 /* leaks.c */

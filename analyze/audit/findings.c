@@ -137,7 +137,8 @@ static uint64_t sum_accepted(const uint64_t counts[MT_EVIDENCE_COUNT], enum mt_e
 }
 
 /* Returns how many cases there are of the sort. */
-static uint64_t list(const struct mt_findings *findings, bool faults, struct mt_audit_result *result)
+static uint64_t list(const struct mt_findings *findings, bool faults,
+		     struct mt_audit_result *result)
 {
 	uint64_t total = sum_accepted(findings->unlisted[faults], findings->accepted);
 	uint32_t listed = 0;

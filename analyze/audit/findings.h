@@ -37,7 +37,8 @@ struct mt_findings {
 	enum mt_evidence accepted;
 };
 
-int mt_findings_add(struct mt_findings *findings, const struct mt_case *found, struct mt_error *err);
+int mt_findings_add(struct mt_findings *findings, const struct mt_case *found,
+		    struct mt_error *err);
 /* Puts in result the cases whose evidence is as strong as accepted. */
 int mt_findings_finish(struct mt_findings *findings, enum mt_evidence accepted,
 		       struct mt_audit_result *result, struct mt_error *err);

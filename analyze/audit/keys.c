@@ -17,6 +17,7 @@
 /* One range that a request names. */
 struct use {
 	struct mt_audit *audit;
+	struct mt_audit_queue *state; /* of the request's queue */
 	struct mt_brief request;
 	const struct mt_queue *owner; /* the queue at the end that the memory is at */
 	const struct mt_region *region; /* NULL if the key is unknown */
@@ -75,7 +76,8 @@ static void say_missing_access(const struct use *use, struct mt_finding *finding
 	mt_say(&finding->text, " needs ");
 	mt_say_access(&finding->text, use->needs);
 	if (use->region->attr.access & use->needs) {
-		mt_say(&finding->text, ", which is missing from the qp_access_flags of the peer's QP 0x%x",
+		mt_say(&finding->text,
+		       ", which is missing from the qp_access_flags of the peer's QP 0x%x",
 		       use->owner->number);
 		finding->created.depth = 0;
 		return;
@@ -132,7 +134,8 @@ static void describe(const void *arg, struct mt_finding *finding)
 		say_subject(use, text);
 		mt_say(text, " uses ");
 		say_region(use, finding);
-		mt_say(text, ", which is not in the protection domain of QP 0x%x", use->owner->number);
+		mt_say(text, ", which is not in the protection domain of QP 0x%x",
+		       use->owner->number);
 	} else {
 		say_freed(use, finding);
 	}
@@ -152,7 +155,8 @@ static int report(const struct use *use, enum mt_finding_kind kind, enum mt_evid
 		.evidence = evidence,
 		.fault = use->fault,
 		.remote = use->remote,
-		.likeness = site + (kind == MT_DEREG_IN_FLIGHT ? 0 : use->request.work.op),
+		.likeness = site + (kind == MT_DEREG_IN_FLIGHT ? 0 : use->request.work.op) +
+			    (kind == MT_OUT_OF_BOUNDS ? use->state->overrun_likeness : 0),
 		.request = &use->request,
 		.explains = use->refused,
 		.describe = describe,
@@ -199,8 +203,12 @@ static int check_region(const struct use *use, struct mt_error *err)
 			return 0;
 		return report(use, MT_USE_AFTER_DEREG, evidence, err);
 	}
-	if (overrun.before_bytes || overrun.past_bytes)
+	if (overrun.before_bytes || overrun.past_bytes) {
+		/* Each size that is refused is a finding; those that run on behind it are not. */
+		if (use->refused)
+			use->state->overrun_likeness = mt_hash(&overrun, sizeof(overrun), 0);
 		return report(use, MT_OUT_OF_BOUNDS, evidence, err);
+	}
 	if (use->needs & ~mr->access)
 		return report(use, MT_MISSING_ACCESS, evidence, err);
 	if (!use->refused || !qp)
@@ -254,14 +262,16 @@ static int check_in_flight(struct use *use, const struct knowledge *known, struc
 		use->caveat = "No message came for it; one would have failed.";
 	} else if (!use->needs && known->heard_ns != MT_NO_TIME && known->heard_ns <= freed_ns) {
 		use->fault = false;
-		use->caveat = "A receive had been polled since, which may have shown that it was done.";
+		use->caveat =
+			"A receive had been polled since, which may have shown that it was done.";
 	} else if (request->status == MT_STATUS_SUCCESS) {
 		use->caveat = "It succeeded this time, but its completion had not been polled.";
 	}
 	return report(use, MT_DEREG_IN_FLIGHT, MT_IF_ALL_SEEN, err);
 }
 
-/* Whether a success proves the local keys right. A receive is checked only as far as it is filled. */
+/* Whether a success proves the local keys right. A receive is checked only as far as it is filled.
+ */
 static bool local_keys_accepted(const struct mt_request *request)
 {
 	if (request->status != MT_STATUS_SUCCESS)
@@ -273,8 +283,9 @@ static bool local_keys_accepted(const struct mt_request *request)
 }
 
 /* Returns 1 if it reported anything. */
-static int check_local(struct use *use, const struct mt_join *join, const struct mt_request *request,
-		       const struct knowledge *known, struct mt_error *err)
+static int check_local(struct use *use, const struct mt_join *join,
+		       const struct mt_request *request, const struct knowledge *known,
+		       struct mt_error *err)
 {
 	const enum mt_op op = request->work.op;
 	const bool accepted = local_keys_accepted(request);
@@ -309,16 +320,17 @@ static int check_local(struct use *use, const struct mt_join *join, const struct
 	return check_unknown_key(use, err);
 }
 
-static struct use remote_use(struct mt_audit *audit, const struct mt_brief *request,
-			     const struct mt_queue *peer)
+static struct use remote_use(struct mt_audit *audit, const struct mt_join *join,
+			     const struct mt_queue *queue, const struct mt_brief *request)
 {
 	const enum mt_op op = request->work.op;
 	const bool atomic = mt_op_traits(op) & MT_OP_IS_ATOMIC;
 
 	return (struct use){
 		.audit = audit,
+		.state = mt_map_get(&audit->queues, queue->index, 0),
 		.request = *request,
-		.owner = peer,
+		.owner = mt_join_peer(join, queue),
 		.addr = request->work.remote_addr,
 		.length = request->work.length,
 		.key = request->work.rkey,
@@ -348,7 +360,7 @@ static int check_remote(struct mt_audit *audit, const struct mt_join *join,
 	/* Nothing comes back on a UC QP, so there a success says nothing about the peer. */
 	if (request->status == MT_STATUS_SUCCESS && request->queue->type != MT_QP_UC)
 		return 0;
-	use = remote_use(audit, brief, mt_join_peer(join, request->queue));
+	use = remote_use(audit, join, request->queue, brief);
 	if (use.owner)
 		use.region = find_region(join, &use, &reused);
 	if (use.region)
@@ -371,12 +383,15 @@ int mt_check_keys(struct mt_audit *audit, const struct mt_join *join,
 		  struct mt_error *err)
 {
 	struct knowledge known = { polled_ns(join, request), MT_NO_TIME, state->dead_ns };
-	struct use use = { .audit = audit, .owner = request->queue, .fault = true };
+	struct use use = { .audit = audit, .state = state, .owner = request->queue, .fault = true };
 	int local, remote;
 
 	if (!request->posting || request->queue->is_wire || request->post_ns == MT_NO_TIME ||
 	    request->work.traits & (MT_WQE_MALFORMED | MT_WQE_TYPE_GUESSED))
 		return 0;
+	/* The records of two threads need not be in the order of their times. */
+	if (request->outcome == MT_OUTSTANDING && request->queue->closed)
+		known.polled_ns = audit->entry_ns;
 	if (request->work.op != MT_OP_RECV)
 		known.heard_ns = mt_first_heard_ns(state, request->post_ns);
 	mt_brief_take(&use.request, request);
@@ -399,12 +414,14 @@ static int check_freed_at_peer(struct use *use, int64_t polled, struct mt_error 
 		return 0;
 	if (!one_clock &&
 	    !mt_skew_offset(use->audit->skew, use->request.origin, use->region->origin, &offset))
-		use->caveat = "That order is by the clocks of two hosts, which are not known to agree.";
+		use->caveat =
+			"That order is by the clocks of two hosts, which are not known to agree.";
 	if (freed_after_ns > offset.high_ns)
 		return 0;
 	if (freed_after_ns > offset.low_ns) {
 		use->fault = false;
-		use->caveat = "The two hosts' clocks do not agree well enough to be sure of that order.";
+		use->caveat =
+			"The two hosts' clocks do not agree well enough to be sure of that order.";
 	}
 	return report(use, one_clock ? MT_DEREG_IN_FLIGHT : MT_USE_AFTER_DEREG, MT_SEEN, err);
 }
@@ -412,7 +429,7 @@ static int check_freed_at_peer(struct use *use, int64_t polled, struct mt_error 
 static int check_refusal(struct mt_audit *audit, const struct mt_join *join,
 			 const struct mt_refusal *refusal, struct mt_error *err)
 {
-	struct use use = remote_use(audit, &refusal->request, mt_join_peer(join, refusal->queue));
+	struct use use = remote_use(audit, join, refusal->queue, &refusal->request);
 	bool reused = false;
 	int ret;
 

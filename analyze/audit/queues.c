@@ -5,7 +5,11 @@
 #include "analyze/audit/checks.h"
 #include "base/units.h"
 
-/* A timed run ends with sends that the peer has stopped receiving; they do not wait this long. */
+/*
+ * A timed run ends with sends that the peer has stopped receiving, and an unreliable stream may
+ * drop some on purpose. Both come after many messages, and the QP is then destroyed in order.
+ */
+#define STREAM_MESSAGES 100
 #define STUCK_NS (100 * MT_NS_PER_MS)
 
 /* What a case about one queue is described from. */
@@ -14,27 +18,30 @@ struct flow {
 	const struct mt_queue *queue, *peer;
 	const struct mt_row *row;
 	uint64_t sends, receives;
-	int64_t waited_ns;
+	bool hung;
+	bool in_time; /* receives counts only those that came soon enough */
 };
 
 struct mt_audit_queue *mt_audit_queue(struct mt_audit *audit, const struct mt_queue *queue)
 {
-	struct mt_audit_queue **state;
+	struct mt_audit_queue *state = mt_map_get(&audit->queues, queue->index, 0);
 
-	if (!mt_vec_reserve(&audit->queues, (size_t)queue->index + 1))
+	if (mt_likely(state))
+		return state;
+	state = calloc(1, sizeof(*state));
+	if (!state || !mt_map_put(&audit->queues, queue->index, 0, state)) {
+		free(state);
 		return NULL;
-	state = &audit->queues.items[queue->index];
-	if (!*state && (*state = calloc(1, sizeof(**state))))
-		(*state)->dead_ns = (*state)->ended_ns = MT_NO_TIME;
-	return *state;
+	}
+	state->dead_ns = state->ended_ns = MT_NO_TIME;
+	return state;
 }
 
 /* NULL if nothing was seen of the queue. */
 static const struct mt_audit_queue *seen_of(const struct mt_audit *audit,
 					    const struct mt_queue *queue)
 {
-	return queue && queue->index < audit->queues.capacity ? audit->queues.items[queue->index] :
-								NULL;
+	return queue ? mt_map_get(&audit->queues, queue->index, 0) : NULL;
 }
 
 static int hear(struct mt_audit *audit, const struct mt_queue *queue, int64_t at_ns,
@@ -86,6 +93,7 @@ static int watch_state(struct mt_audit *audit, const struct mt_entry *entry,
 		state->dead_ns = entry->at_ns;
 	else if (qp.state == IBV_QPS_INIT && qp.site.event == MT_MODIFY)
 		state->dead_ns = MT_NO_TIME;
+	state->destroyed = qp.site.event == MT_DESTROY;
 	state->reset |= qp.state == IBV_QPS_RESET && qp.site.event == MT_MODIFY;
 	if (qp.type == MT_QP_UD && (qp.lid || !mt_all_zero(qp.gid, sizeof(qp.gid))) &&
 	    !mt_map_put(&audit->datagram_qps, entry->queue->number, port_address(qp.gid, qp.lid),
@@ -137,6 +145,8 @@ int mt_watch_queue(struct mt_audit *audit, const struct mt_join *join, const str
 		return watch_wire(audit, entry, err);
 	if (entry->role == MT_POSTS && entry->work.op != MT_OP_RECV)
 		state->sent_since_heard = true;
+	else if (entry->role == MT_POSTS)
+		state->receives_so_far++;
 	if (entry->role != MT_COMPLETES || entry->host_ns == MT_NO_TIME)
 		return 0;
 	if (entry->completion.traits & MT_CQE_ERROR) {
@@ -175,7 +185,8 @@ static const struct mt_queue *datagram_target(const struct mt_audit *audit,
 		return NULL;
 	av = wqe->data + layout.at[MT_SEG_AV];
 	target = mt_map_get(&audit->datagram_qps, work.remote_qpn, port_address(av + 32, 0));
-	return target ? target : mt_map_get(&audit->datagram_qps, work.remote_qpn, mt_be16(av + 14));
+	return target ? target :
+			mt_map_get(&audit->datagram_qps, work.remote_qpn, mt_be16(av + 14));
 }
 
 static void describe_rnr_error(const void *arg, struct mt_finding *finding)
@@ -199,9 +210,9 @@ static struct mt_case flow_case(const struct flow *flow, enum mt_finding_kind ki
 		.kind = kind,
 		.fault = true,
 		.remote = kind == MT_NO_RECEIVE,
-		.likeness = queue->attr ?
-				    mt_site_likeness(queue->origin, &queue->attr->site, queue->index) :
-				    queue->index,
+		.likeness = queue->attr ? mt_site_likeness(queue->origin, &queue->attr->site,
+							   queue->index) :
+					  queue->index,
 		.request = &flow->row->first,
 		.explains = true,
 		.describe = describe,
@@ -222,26 +233,27 @@ static int report_rnr_error(struct mt_audit *audit, const struct mt_request *req
 	return ret ? ret : 1;
 }
 
-static int count_delivery(struct mt_audit *audit, const struct mt_request *request,
-			  struct mt_audit_queue *state, struct mt_error *err)
+/* A UC or UD send succeeds whether or not it finds a receive. */
+static int count_unanswered(struct mt_audit *audit, const struct mt_join *join,
+			    const struct mt_request *request, struct mt_error *err)
 {
-	const struct mt_queue *target;
+	const struct mt_queue *queue = request->queue;
+	const struct mt_queue *target = queue->type == MT_QP_UC ? mt_join_peer(join, queue) :
+								  datagram_target(audit, request);
+	struct mt_audit_queue *state = target ? mt_audit_queue(audit, target) : NULL;
 
-	if (request->queue->type == MT_QP_UC) {
-		add_to_row(&state->unanswered, request);
-	} else if (request->queue->type != MT_QP_UD) {
-		state->delivered++;
-	} else if ((target = datagram_target(audit, request))) {
-		state = mt_audit_queue(audit, target);
-		if (!state)
-			return mt_fail_memory(err);
-		add_to_row(&state->unanswered, request);
-	}
+	if (!state)
+		return target ? mt_fail_memory(err) : 0;
+	add_to_row(&state->unanswered, request);
+	if (!target->srq && mt_same_clock(queue->origin, target->origin) &&
+	    state->unanswered.count - state->early.count > state->receives_so_far)
+		add_to_row(&state->early, request);
 	return 0;
 }
 
-int mt_check_flow(struct mt_audit *audit, const struct mt_request *request,
-		  struct mt_audit_queue *state, struct mt_error *err)
+int mt_check_flow(struct mt_audit *audit, const struct mt_join *join,
+		  const struct mt_request *request, struct mt_audit_queue *state,
+		  struct mt_error *err)
 {
 	const bool flushed = request->status == MT_STATUS_FLUSH;
 	/* What is posted to a QP in error is flushed at once, and never takes up room. */
@@ -251,6 +263,7 @@ int mt_check_flow(struct mt_audit *audit, const struct mt_request *request,
 	state->failed |= mt_request_failed(request) && !flushed;
 	if (request->work.op == MT_OP_RECV) {
 		state->receives++;
+		state->filled += request->status == MT_STATUS_SUCCESS;
 		return 0;
 	}
 	if (request->status == IBV_WC_RNR_RETRY_EXC_ERR)
@@ -265,8 +278,11 @@ int mt_check_flow(struct mt_audit *audit, const struct mt_request *request,
 		return 0;
 	if (unfinished && request->queue->type == MT_QP_RC)
 		add_to_row(&state->waiting, request);
-	else if (request->status == MT_STATUS_SUCCESS)
-		return count_delivery(audit, request, state, err);
+	if (request->status != MT_STATUS_SUCCESS)
+		return 0;
+	if (request->queue->type == MT_QP_UC || request->queue->type == MT_QP_UD)
+		return count_unanswered(audit, join, request, err);
+	state->delivered++;
 	return 0;
 }
 
@@ -283,28 +299,33 @@ static void describe_full(const void *arg, struct mt_finding *finding)
 	       ". Only a polled completion frees slots, so every further post fails with ENOMEM.");
 }
 
-static void describe_shortage(const void *arg, struct mt_finding *finding)
+static void say_no_receive(const struct flow *flow, struct mt_sentence *text)
 {
-	const struct flow *flow = arg;
 	const uint64_t missing = flow->sends - flow->receives;
-	struct mt_sentence *text = &finding->text;
 
-	if (missing == flow->row->count) {
+	if (flow->row->count <= missing) {
 		mt_say(text, "The ");
 		mt_say_request(text, &flow->row->first);
 	} else {
-		mt_say(text, "%" PRIu64 " send%s on QP 0x%x", missing, mt_plural(missing),
-		       flow->row->first.number);
+		mt_say(text, "%" PRIu64 " send%s", missing, mt_plural(missing));
 	}
 	mt_say(text, " found no receive: the peer, QP 0x%x", flow->peer->number);
 	mt_say_origin(text, flow->peer->origin);
-	mt_say(text, ", posted %" PRIu64 " receive%s for %" PRIu64 " message%s.", flow->receives,
-	       mt_plural(flow->receives), flow->sends, mt_plural(flow->sends));
+	mt_say(text, ", %s %" PRIu64 " receive%s%s for %" PRIu64 " message%s.",
+	       flow->in_time ? "had" : "posted", flow->receives, mt_plural(flow->receives),
+	       flow->in_time ? " in time" : "", flow->sends, mt_plural(flow->sends));
+}
+
+static void describe_shortage(const void *arg, struct mt_finding *finding)
+{
+	const struct flow *flow = arg;
+
+	say_no_receive(flow, &finding->text);
 	if (flow->queue->type != MT_QP_RC)
-		mt_say(text, " %s drops such a message, and the sender sees a success.",
+		mt_say(&finding->text, " %s drops such a message, and the sender sees a success.",
 		       mt_qp_type_name(flow->queue->type));
-	else if (flow->queue->attr && flow->queue->attr->rnr_retry == 7)
-		mt_say(text, " With rnr_retry 7 it waits for ever.");
+	else if (flow->queue->attr->rnr_retry == 7)
+		mt_say(&finding->text, " With rnr_retry 7 it waits for ever.");
 }
 
 /* More messages than receives were ever posted: that holds whatever the clocks say. */
@@ -313,16 +334,24 @@ static int check_receives(struct flow *flow, struct mt_error *err)
 	const struct mt_queue *peer = flow->peer;
 	const struct mt_audit_queue *own = seen_of(flow->audit, peer);
 	const struct mt_audit_queue *shared = peer ? seen_of(flow->audit, peer->srq) : NULL;
-	struct mt_case found = flow_case(flow, MT_NO_RECEIVE, describe_shortage);
+	struct mt_case found;
 
 	/* The other methods see no receive until it completes. */
-	if (!flow->row->count || !own || own->failed || own->reset || peer->origin->method != MT_BY_RINGS)
+	if (!flow->row->count || !own || own->failed || own->reset ||
+	    peer->origin->method != MT_BY_RINGS)
 		return 0;
 	flow->receives = own->receives + (shared ? shared->receives : 0);
+	if (own->early.count) {
+		/* A receive that was posted a moment later may still have been in time. */
+		flow->in_time = flow->sends <= flow->receives;
+		flow->receives = MT_MAX(own->filled, flow->sends - own->early.count);
+		flow->row = &own->early;
+	}
 	if (flow->sends <= flow->receives)
 		return 0;
+	found = flow_case(flow, MT_NO_RECEIVE, describe_shortage);
 	found.evidence = MT_IF_ALL_SEEN;
-	found.fault = !flow->receives || flow->waited_ns >= STUCK_NS;
+	found.fault = flow->receives < STREAM_MESSAGES || flow->hung;
 	return mt_findings_add(&flow->audit->findings, &found, err);
 }
 
@@ -347,11 +376,11 @@ static int check_queue(struct mt_audit *audit, const struct mt_join *join,
 	}
 	if (state->reset)
 		return 0;
-	flow.peer = queue->type == MT_QP_UD ? queue : mt_join_peer(join, queue);
+	flow.peer = queue->type == MT_QP_RC ? mt_join_peer(join, queue) : queue;
 	flow.row = queue->type == MT_QP_RC ? &state->waiting : &state->unanswered;
 	flow.sends = state->delivered + flow.row->count;
-	if (queue->type == MT_QP_RC && flow.row->count)
-		flow.waited_ns = mt_elapsed_ns(flow.row->first.post_ns, state->ended_ns);
+	flow.hung = state->waiting.count && !state->destroyed &&
+		    mt_elapsed_ns(state->waiting.first.post_ns, state->ended_ns) >= STUCK_NS;
 	return check_receives(&flow, err);
 }
 

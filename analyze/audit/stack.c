@@ -120,11 +120,12 @@ int mt_stacks_add_module(struct mt_stacks *stacks, const struct mt_record *recor
 
 static bool is_verbs_library(const struct mapping *mapping)
 {
-	static const char *const prefixes[] = { "libibverbs.so", "libmlx5.so", "libmlx5-rdmav",
+	static const char *const prefixes[] = { "libibverbs.so", "libmlx5.so",	 "libmlx5-rdmav",
 						"libmlx5trace-", "librdmacm.so", "librxe-rdmav" };
 
 	for (size_t i = 0; mapping && i < MT_COUNT(prefixes); i++)
-		if (!strncmp(basename(mapping->file->module.path), prefixes[i], strlen(prefixes[i])))
+		if (!strncmp(basename(mapping->file->module.path), prefixes[i],
+			     strlen(prefixes[i])))
 			return true;
 	return false;
 }
@@ -169,6 +170,7 @@ void mt_stacks_name(struct mt_stacks *stacks, const struct mt_origin *origin,
 		    const struct mt_site *site, struct mt_stack *stack)
 {
 	uint32_t first = 0, count = 0;
+	const char *outermost;
 
 	for (; count < MT_FRAMES_MAX && site->frames[count]; count++)
 		if (is_verbs_library(find_mapping(stacks, origin, site->frames[count])))
@@ -177,8 +179,15 @@ void mt_stacks_name(struct mt_stacks *stacks, const struct mt_origin *origin,
 	for (uint32_t i = first < count ? first : 0; i < count; i++) {
 		add_frames(stacks, find_mapping(stacks, origin, site->frames[i]), site->frames[i],
 			   stack);
-		if (stack->depth && !strcmp(stack->frames[stack->depth - 1].function, "main"))
+		if (!stack->depth)
+			continue;
+		outermost = stack->frames[stack->depth - 1].function;
+		if (!strcmp(outermost, "main"))
 			break;
+		if (!strncmp(outermost, "__libc_start", strlen("__libc_start"))) {
+			stack->depth--;
+			break;
+		}
 	}
 }
 

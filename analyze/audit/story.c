@@ -81,7 +81,8 @@ int mt_story_entry(struct mt_story *story, const struct mt_entry *entry, struct 
 	}
 	overrun = mt_region_overrun(&mr, story->subject, 1);
 	by_key = story->subject == mr.lkey || story->subject == mr.rkey;
-	if (mr.site.event == MT_DESTROY || (!by_key && (overrun.before_bytes || overrun.past_bytes)))
+	if (mr.site.event == MT_DESTROY ||
+	    (!by_key && (overrun.before_bytes || overrun.past_bytes)))
 		return 0;
 	life = add_life(story);
 	life->by_key = by_key;
@@ -124,7 +125,8 @@ static void add_use(struct mt_story *story, struct mt_story_life *life,
 	}
 }
 
-static bool names_subject(const struct mt_story *story, uint64_t addr, uint64_t length, uint32_t key)
+static bool names_subject(const struct mt_story *story, uint64_t addr, uint64_t length,
+			  uint32_t key)
 {
 	return story->subject == key || story->subject - addr < length;
 }
@@ -209,7 +211,8 @@ void mt_story_finish(struct mt_story *story, const struct mt_join *join)
 		struct mt_story_life *life = &story->lives[i];
 		const struct mt_region *region = &life->region;
 
-		mt_stacks_name(story->stacks, region->origin, &region->attr.site, &life->registered);
+		mt_stacks_name(story->stacks, region->origin, &region->attr.site,
+			       &life->registered);
 		mt_stacks_name(story->stacks, region->origin, &region->freed_site, &life->freed);
 		finish_uses(&life->uses);
 	}

@@ -5,7 +5,12 @@
 #include "analyze/explain/diagnosis.h"
 
 /* An error can be the consequence of one that stands earlier here, at its peer. */
-enum mt_depth { MT_AT_SOURCE, MT_TOLD_BY_PEER, MT_PEER_SILENT, MT_AFTERMATH };
+enum mt_depth {
+	MT_AT_SOURCE,
+	MT_TOLD_BY_PEER,
+	MT_PEER_SILENT,
+	MT_AFTERMATH
+};
 
 struct mt_advice {
 	enum mt_end end;

@@ -24,9 +24,11 @@ static bool tell_mismatch(struct mt_failure *failure)
 		       mt_op_name(error->op));
 	if (!list.text[0])
 		return false;
-	mt_tell(&failure->facts, "Mismatch: the WQE does not match its CQE. It has%s.", list.text + 1);
-	mt_tell(&failure->causes, "The WQE's place in the ring was overwritten, before or after the "
-				  "NIC read it; or the dump is of another WQE.");
+	mt_tell(&failure->facts, "Mismatch: the WQE does not match its CQE. It has%s.",
+		list.text + 1);
+	mt_tell(&failure->causes,
+		"The WQE's place in the ring was overwritten, before or after the "
+		"NIC read it; or the dump is of another WQE.");
 	return true;
 }
 
@@ -51,6 +53,7 @@ static bool tell_of_wqe(struct mt_failure *failure)
 	    (status != IBV_WC_LOC_LEN_ERR && status != IBV_WC_LOC_QP_OP_ERR))
 		return false;
 	mt_tell(&failure->facts, "The WQE is an Ethernet send with no inline header.");
+	mt_tell(&failure->steps, "Put at least the L2 header in the WQE's Ethernet segment.");
 	return true;
 }
 
@@ -58,10 +61,12 @@ static bool tell_of_alignment(struct mt_failure *failure)
 {
 	const struct mt_brief *request = &failure->exhibits.request;
 
-	if (!request->posted || (request->work.op != MT_OP_ATOMIC_CS && request->work.op != MT_OP_ATOMIC_FA) ||
+	if (!request->posted ||
+	    (request->work.op != MT_OP_ATOMIC_CS && request->work.op != MT_OP_ATOMIC_FA) ||
 	    request->work.remote_addr % 8 == 0)
 		return false;
-	mt_tell(&failure->facts, "The atomic's remote address, 0x%" PRIx64 ", is not a multiple of 8.",
+	mt_tell(&failure->facts,
+		"The atomic's remote address, 0x%" PRIx64 ", is not a multiple of 8.",
 		request->work.remote_addr);
 	return true;
 }
@@ -73,8 +78,8 @@ static uint64_t room_of(const struct mt_failure *failure)
 	struct mt_wqe_layout layout;
 	struct mt_work work;
 
-	if (failure->first.error.status != IBV_WC_LOC_LEN_ERR || !failure->exhibits.request.posted ||
-	    failure->exhibits.request.work.op != MT_OP_RECV)
+	if (failure->first.error.status != IBV_WC_LOC_LEN_ERR ||
+	    !failure->exhibits.request.posted || failure->exhibits.request.work.op != MT_OP_RECV)
 		return 0;
 	if (!wqe->record.size)
 		return failure->exhibits.request.work.length;
@@ -92,9 +97,11 @@ static bool tell_of_room(struct mt_failure *failure, const struct mt_failure *th
 
 	if (!room)
 		return false;
-	if (sender && sender->exhibits.request.posted && sender->exhibits.request.work.length > room)
+	if (sender && sender->exhibits.request.posted &&
+	    sender->exhibits.request.work.length > room)
 		mt_tell(&failure->facts,
-			"The message has %" PRIu64 " bytes, and the receive had room for %" PRIu64 ".",
+			"The message has %" PRIu64 " bytes, and the receive had room for %" PRIu64
+			".",
 			sender->exhibits.request.work.length, room);
 	else
 		mt_tell(&failure->facts, "The receive had room for %" PRIu64 " bytes.", room);
@@ -109,14 +116,18 @@ static bool tell_of_silence(const struct mt_diagnosis *diagnosis, struct mt_fail
 	struct mt_sentence gone = { "" };
 
 	if (qp->timeout && qp->timeout < 32)
-		mt_tell(&failure->facts, "The QP has timeout %u and retry_cnt %u: it gives up after %s or more.",
+		mt_tell(&failure->facts,
+			"The QP has timeout %u and retry_cnt %u: it gives up after %s or more.",
 			qp->timeout, qp->retry_count,
 			mt_show_ns((double)((uint64_t)ACK_TIMEOUT_UNIT_NS << qp->timeout) *
-				   (qp->retry_count + 1)).text);
+				   (qp->retry_count + 1))
+				.text);
 	if (!peer || !peer->attr)
 		return false;
 	if (mt_tell_peer_gone(diagnosis, queue, peer, failure->first.host_ns, &gone)) {
 		mt_tell(&failure->facts, "%s", gone.text);
+		mt_tell(&failure->steps,
+			"Find out why the peer went, or have it wait for this end.");
 		return true;
 	}
 	if (peer->attr->peer_qpn == MT_NO_NUMBER) {

@@ -5,7 +5,11 @@
 #define OPEN_DELAYS_MAX 4096
 
 /* The second half of the key of an open delay. */
-enum { BY_REQUEST, BY_QUEUE, BY_ORIGIN };
+enum {
+	BY_REQUEST,
+	BY_QUEUE,
+	BY_ORIGIN
+};
 
 void mt_say_wire_events(struct mt_sentence *text, const uint64_t events[MT_WIRE_EVENT_COUNT])
 {
@@ -23,8 +27,8 @@ void mt_say_wire_events(struct mt_sentence *text, const uint64_t events[MT_WIRE_
 	for (uint32_t event = MT_WIRE_NAK; event < MT_WIRE_EVENT_COUNT; event++) {
 		if (!events[event])
 			continue;
-		mt_say(text, "%s%s %s%s", separator, mt_show_count(events[event]).text, nouns[event],
-		       mt_plural(events[event]));
+		mt_say(text, "%s%s %s%s", separator, mt_show_count(events[event]).text,
+		       nouns[event], mt_plural(events[event]));
 		separator = ", ";
 	}
 }
@@ -136,7 +140,8 @@ static void rank(struct mt_diagnosis_result *result, const struct mt_delay *dela
 
 void mt_delays_retired(struct mt_diagnosis *diagnosis, const struct mt_request *request)
 {
-	struct mt_delay *delay = mt_map_remove(&diagnosis->open_delays, request->sequence, BY_REQUEST);
+	struct mt_delay *delay =
+		mt_map_remove(&diagnosis->open_delays, request->sequence, BY_REQUEST);
 
 	if (!delay)
 		return;
@@ -179,13 +184,16 @@ static void tell_causes(struct mt_diagnosis_result *result)
 	if (result->errors)
 		return;
 	if (events[MT_WIRE_RNR])
-		mt_tell(&result->causes, "RNR NAKs: the receiver posts its receives too late, or too few.");
+		mt_tell(&result->causes,
+			"RNR NAKs: the receiver posts its receives too late, or too few.");
 	if (events[MT_WIRE_RETRANSMISSION] > events[MT_WIRE_RNR])
-		mt_tell(&result->causes, "Retransmissions: packets or their acknowledgements were lost, "
-					 "reordered or late. Check the ports' drop counters, and PFC.");
+		mt_tell(&result->causes,
+			"Retransmissions: packets or their acknowledgements were lost, "
+			"reordered or late. Check the ports' drop counters, and PFC.");
 	if (events[MT_WIRE_CNP] || events[MT_WIRE_ECN] || events[MT_WIRE_PFC])
-		mt_tell(&result->causes, "CNPs, ECN marks and PFC pauses: a switch port or the receiver "
-					 "is congested, and the senders are being slowed.");
+		mt_tell(&result->causes,
+			"CNPs, ECN marks and PFC pauses: a switch port or the receiver "
+			"is congested, and the senders are being slowed.");
 }
 
 void mt_delays_finish(struct mt_diagnosis *diagnosis)

@@ -33,8 +33,6 @@ void mt_diagnosis_free(struct mt_diagnosis *diagnosis)
 		free(diagnosis->queues.items[i].history);
 		free(diagnosis->queues.items[i].backlog);
 	}
-	for (uint32_t i = 0; i < diagnosis->result.failure_count; i++)
-		free(diagnosis->result.failures[i]);
 	free(diagnosis->queues.items);
 	free(diagnosis->lone_wqes.items);
 	mt_map_free(&diagnosis->endings, free);
@@ -121,6 +119,7 @@ static int watch_queue(struct mt_diagnosis *diagnosis, const struct mt_entry *en
 		free(notes->history);
 		notes->history = NULL;
 	} else if (entry->record->kind == MT_QP && qp.state == IBV_QPS_ERR && !notes->broken) {
+		notes->stopped_ns = notes->stopped ? notes->stopped_ns : entry->at_ns;
 		notes->stopped = true;
 		if (!diagnosis->stop_stack.depth)
 			mt_stacks_name(mt_audit_stacks(diagnosis->audit), entry->record->origin,
@@ -209,9 +208,10 @@ static void tell_context(struct mt_diagnosis *diagnosis, const struct mt_join *j
 			result->errors ? "an earlier error" : "an error or a completion");
 	if (diagnosis->filtered)
 		mt_tell(&result->facts, "Only what the filters select was looked at.");
-	if (mt_join_notes(join)->simulated && !result->errors)
+	if (mt_join_notes(join)->simulated)
 		mt_tell(&result->facts,
-			"This ran on the software device: its times are not a NIC's.");
+			"This ran on the software device: its times%s are not a NIC's.",
+			result->errors ? " and vendor syndromes" : "");
 }
 
 static void conclude(struct mt_diagnosis *diagnosis, const struct mt_join *join)
@@ -258,13 +258,12 @@ int mt_diagnosis_finish(struct mt_diagnosis *diagnosis, const struct mt_join *jo
 			struct mt_error *err)
 {
 	struct mt_diagnosis_result *result = &diagnosis->result;
-	int ret = mt_audit_finish(diagnosis->audit, join, err);
+	const int ret = mt_audit_finish(diagnosis->audit, join, err);
 	const char *label;
 
-	if (!ret)
-		ret = mt_errors_finish(diagnosis, err);
 	if (ret)
 		return ret;
+	mt_errors_finish(diagnosis);
 	label = result->errors ? mt_order_failures(diagnosis, join) : "First flush";
 	for (uint32_t i = 0; i < result->failure_count; i++)
 		mt_word_failure(diagnosis, join, i ? "Also" : label, result->failures[i]);

@@ -69,6 +69,8 @@ struct mt_failure {
 	struct mt_sighting alike[MT_ALIKE_MAX];
 	uint32_t alike_count;
 	uint64_t count, flushes;
+	bool one_peer; /* all of them name the same */
+	bool follows; /* it is what a peer sees of the first failure */
 
 	struct mt_exhibits exhibits;
 };
@@ -146,6 +148,8 @@ void mt_diagnosis_free(struct mt_diagnosis *diagnosis);
 
 /* ", QP 0x1a, index 5, on node3", with what is known. */
 void mt_say_sighting(struct mt_sentence *text, const struct mt_sighting *sighting);
+/* "; line 4 of a.log", with what is known. */
+void mt_say_position(struct mt_sentence *text, const struct mt_sighting *sighting);
 /* "2 NAKs, 1 retransmission" */
 void mt_say_wire_events(struct mt_sentence *text, const uint64_t events[MT_WIRE_EVENT_COUNT]);
 const char *mt_health_name(enum mt_health verdict);

@@ -41,24 +41,26 @@ static struct mt_failure *find_failure(const struct mt_diagnosis_result *result,
 	return NULL;
 }
 
-static int commit(struct mt_diagnosis *diagnosis, const struct mt_recent_error *recent,
-		  struct mt_error *err)
+static bool same_peer(const char *a, const char *b)
+{
+	return a[0] && mt_peer_length(a) == mt_peer_length(b) && !strncmp(a, b, mt_peer_length(a));
+}
+
+static void commit(struct mt_diagnosis *diagnosis, const struct mt_recent_error *recent)
 {
 	struct mt_diagnosis_result *result = &diagnosis->result;
 	const struct mt_sighting *sighting = &recent->sighting;
 	struct mt_failure *failure = find_failure(result, sighting);
 
 	if (recent->echo)
-		return 0;
+		return;
 	result->errors += sighting->error.status != MT_STATUS_FLUSH;
 	if (!failure && result->failure_count == MT_FAILURES_MAX) {
 		diagnosis->unlisted_errors++;
-		return 0;
+		return;
 	}
 	if (!failure) {
-		failure = calloc(1, sizeof(*failure));
-		if (!failure)
-			return mt_fail_memory(err);
+		failure = &diagnosis->failures[result->failure_count];
 		result->failures[result->failure_count++] = failure;
 		failure->first = *sighting;
 		failure->exhibits = recent->exhibits;
@@ -67,10 +69,11 @@ static int commit(struct mt_diagnosis *diagnosis, const struct mt_recent_error *
 	} else if (failure->alike_count < MT_ALIKE_MAX) {
 		failure->alike[failure->alike_count++] = *sighting;
 	}
+	failure->one_peer = (!failure->count || failure->one_peer) &&
+			    same_peer(failure->first.error.peer, sighting->error.peer);
 	failure->count++;
 	if (sighting->queue && !diagnosis->queues.items[sighting->queue->index].failure)
 		diagnosis->queues.items[sighting->queue->index].failure = failure;
-	return 0;
 }
 
 /* The nth error before the latest, or NULL. */
@@ -89,19 +92,26 @@ static bool maybe_one_host(const char *a, const char *b)
 	return !a[0] || !b[0] || (length == strcspn(b, ".") && !strncmp(a, b, length));
 }
 
+/* For a line that names no QP. A recording, or a dump that names the host, may be another file. */
+static bool are_near(const struct mt_sighting *dumped, const struct mt_sighting *told)
+{
+	if (dumped->origin->file != told->origin->file)
+		return dumped->origin->host[0];
+	return MT_MAX(dumped->line, told->line) - MT_MIN(dumped->line, told->line) <= ECHO_LINES;
+}
+
 /* Folds the line into the dumped error if it is about the same completion. */
 static bool absorb(struct mt_recent_error *dump, struct mt_recent_error *line)
 {
 	struct mt_sighting *dumped = &dump->sighting;
 	const struct mt_sighting *told = &line->sighting;
 	const uint64_t reporter = mt_hash(told->error.reporter, strlen(told->error.reporter), 0);
-	const uint64_t apart = MT_MAX(dumped->line, told->line) - MT_MIN(dumped->line, told->line);
 
 	if (dumped->kind == MT_ERROR_LINE || told->kind != MT_ERROR_LINE || line->echo ||
 	    dump->reporter_count == MT_ECHOES_MAX || !alike(&dumped->error, &told->error) ||
 	    !maybe_one_host(dumped->origin->host, told->origin->host))
 		return false;
-	if (told->qpn != MT_NO_NUMBER ? told->qpn != dumped->qpn : dumped->line && apart > ECHO_LINES)
+	if (told->qpn != MT_NO_NUMBER ? told->qpn != dumped->qpn : !are_near(dumped, told))
 		return false;
 	for (uint32_t i = 0; i < dump->reporter_count; i++)
 		if (dump->reporters[i] == reporter)
@@ -144,8 +154,8 @@ static int add_error(struct mt_diagnosis *diagnosis, const struct mt_sighting *s
 			return 0;
 	} else {
 		slot = &diagnosis->recent[diagnosis->recent_count % MT_RECENT_ERRORS];
-		if (diagnosis->recent_count++ >= MT_RECENT_ERRORS && commit(diagnosis, slot, err))
-			return -ENOMEM;
+		if (diagnosis->recent_count++ >= MT_RECENT_ERRORS)
+			commit(diagnosis, slot);
 	}
 	memset(slot, 0, sizeof(*slot));
 	slot->sighting = *sighting;
@@ -168,13 +178,15 @@ static void sight_completion(const struct mt_entry *entry, struct mt_sighting *s
 	error->status = completion->status;
 	error->vendor_syndrome = completion->vendor_syndrome;
 	if (record->kind == MT_VERBS_WC) {
-		/* The operation and the side are undefined in a failed ibv_wc; its request has them. */
+		/* The operation and the side are undefined in a failed ibv_wc; its request has
+		 * them. */
 		mt_record_get(record, &wc, sizeof(wc));
 		error->flags &= wc.vendor_err ? ~0U : ~(uint32_t)MT_LINE_HAS_VENDOR;
 		return;
 	}
 	error->flags |= SYNDROME_FLAGS | MT_LINE_HAS_INDEX | MT_LINE_HAS_OP;
-	error->flags |= completion->traits & MT_CQE_RESPONDER ? MT_LINE_RESPONDER : MT_LINE_REQUESTER;
+	error->flags |=
+		completion->traits & MT_CQE_RESPONDER ? MT_LINE_RESPONDER : MT_LINE_REQUESTER;
 	error->op = completion->traits & MT_CQE_RESPONDER ? MT_OP_RECV : completion->op;
 	error->syndrome = completion->syndrome;
 	error->hw_syndrome = completion->hw_syndrome;
@@ -203,7 +215,8 @@ static bool is_wqe_of(const struct mt_record *wqe, const uint8_t *bytes,
 {
 	return mt_wqe_qpn(bytes) == sighting->qpn &&
 	       mt_wqe_index(bytes) == sighting->error.wqe_counter &&
-	       sighting->error.flags & MT_LINE_REQUESTER && sighting->error.flags & MT_LINE_HAS_INDEX &&
+	       sighting->error.flags & MT_LINE_REQUESTER &&
+	       sighting->error.flags & MT_LINE_HAS_INDEX &&
 	       maybe_one_host(wqe->origin->host, sighting->origin->host);
 }
 
@@ -232,8 +245,8 @@ static int watch_logged_wqe(struct mt_diagnosis *diagnosis, const struct mt_entr
 	const struct mt_record *record = entry->record;
 	struct mt_kept_record *kept = &diagnosis->wqes[diagnosis->wqe_count % MT_RECENT_WQES];
 
-	keep(kept, record, entry->work.traits & MT_WQE_TYPE_GUESSED ? MT_QP_UNKNOWN :
-								      entry->work.qp_type);
+	keep(kept, record,
+	     entry->work.traits & MT_WQE_TYPE_GUESSED ? MT_QP_UNKNOWN : entry->work.qp_type);
 	if (before && !before->exhibits.wqe.record.size &&
 	    (record->flags & MT_ERROR_DUMP || is_wqe_of(record, record->data, &before->sighting)))
 		return pair_lone_wqe(diagnosis, before, kept, err);
@@ -288,7 +301,8 @@ int mt_errors_entry(struct mt_diagnosis *diagnosis, const struct mt_entry *entry
 		return ret;
 	if (record->kind == MT_CQE) {
 		keep(&diagnosis->awaiting->exhibits.cqe, record,
-		     entry->queue && !entry->queue->type_guessed ? entry->queue->type : MT_QP_UNKNOWN);
+		     entry->queue && !entry->queue->type_guessed ? entry->queue->type :
+								   MT_QP_UNKNOWN);
 		diagnosis->last_dump = diagnosis->awaiting;
 	}
 	return entry->request ? 0 : find_logged_wqe(diagnosis, diagnosis->awaiting, err);
@@ -311,7 +325,8 @@ static void attach(struct mt_recent_error *recent, const struct mt_request *requ
 		return;
 	if (posting->kind <= MT_SRQ_WQE) {
 		keep(&exhibits->wqe, posting,
-		     request->work.traits & MT_WQE_TYPE_GUESSED ? MT_QP_UNKNOWN : request->work.qp_type);
+		     request->work.traits & MT_WQE_TYPE_GUESSED ? MT_QP_UNKNOWN :
+								  request->work.qp_type);
 		exhibits->lone_wqe = false;
 	}
 	if (!(error->flags & MT_LINE_HAS_OP)) {
@@ -355,7 +370,8 @@ int mt_errors_retired(struct mt_diagnosis *diagnosis, const struct mt_request *r
 			attach(diagnosis->awaiting, request, notes->history);
 		diagnosis->awaiting = NULL;
 	}
-	if (!request->posting || request->outcome == MT_OUTSTANDING || request->outcome == MT_ABORTED)
+	if (!request->posting || request->outcome == MT_OUTSTANDING ||
+	    request->outcome == MT_ABORTED)
 		return 0;
 	if (!notes->history && diagnosis->histories < HISTORIES_MAX) {
 		notes->history = calloc(1, sizeof(*notes->history));
@@ -365,23 +381,25 @@ int mt_errors_retired(struct mt_diagnosis *diagnosis, const struct mt_request *r
 	}
 	history = notes->history;
 	if (history)
-		mt_brief_take(&history->briefs[receive][history->counts[receive]++ % MT_EARLIER_MAX],
-			      request);
+		mt_brief_take(
+			&history->briefs[receive][history->counts[receive]++ % MT_EARLIER_MAX],
+			request);
 	return 0;
 }
 
-int mt_errors_finish(struct mt_diagnosis *diagnosis, struct mt_error *err)
+void mt_errors_finish(struct mt_diagnosis *diagnosis)
 {
 	struct mt_diagnosis_result *result = &diagnosis->result;
-	int ret = 0;
+	const uint64_t count = diagnosis->recent_count;
 
-	for (uint64_t nth = MT_MIN(diagnosis->recent_count, MT_RECENT_ERRORS); nth-- && !ret;)
-		ret = commit(diagnosis, recent_error(diagnosis, nth), err);
-	if (!ret && !result->errors && diagnosis->first_flush.sighting.origin)
-		ret = commit(diagnosis, &diagnosis->first_flush, err);
+	for (uint64_t nth = count - MT_MIN(count, MT_RECENT_ERRORS); nth < count; nth++)
+		commit(diagnosis, &diagnosis->recent[nth % MT_RECENT_ERRORS]);
+	if (!result->errors && diagnosis->first_flush.sighting.origin)
+		commit(diagnosis, &diagnosis->first_flush);
 	for (size_t i = 0; i < diagnosis->queues.count; i++)
 		if (diagnosis->queues.items[i].failure)
-			diagnosis->queues.items[i].failure->flushes += diagnosis->queues.items[i].flushes;
+			diagnosis->queues.items[i].failure->flushes +=
+				diagnosis->queues.items[i].flushes;
 	for (uint32_t i = 0; i < result->failure_count; i++) {
 		struct mt_failure *failure = result->failures[i];
 
@@ -390,5 +408,4 @@ int mt_errors_finish(struct mt_diagnosis *diagnosis, struct mt_error *err)
 			failure->alike[j].flushes =
 				mt_notes_of(diagnosis, failure->alike[j].queue)->flushes;
 	}
-	return ret;
 }

@@ -13,25 +13,27 @@ static const struct event {
 	const char *step; /* NULL unless it is fatal */
 } events[] = {
 	[IBV_EVENT_CQ_ERR] = { "the CQ overran or failed",
-		"Make the CQ as large as all the queues that complete into it, or poll it sooner." },
+			       "Make the CQ as large as all the queues that complete into it, or poll it sooner." },
 	[IBV_EVENT_QP_FATAL] = { "the QP failed with no completion to say why", DMESG_STEP },
 	[IBV_EVENT_QP_REQ_ERR] = { "the peer sent an invalid request", PEER_STEP },
-	[IBV_EVENT_QP_ACCESS_ERR] = { "the peer used a key, range or right that it does not have", PEER_STEP },
+	[IBV_EVENT_QP_ACCESS_ERR] = { "the peer used a key, range or right that it does not have",
+				      PEER_STEP },
 	[IBV_EVENT_COMM_EST] = { "the first packet arrived", NULL },
 	[IBV_EVENT_SQ_DRAINED] = { "the send queue has drained", NULL },
 	[IBV_EVENT_PATH_MIG] = { "the QP moved to its alternate path", NULL },
 	[IBV_EVENT_PATH_MIG_ERR] = { "the QP could not move to its alternate path",
-		"Check the alternate path's attributes at both ends." },
+				     "Check the alternate path's attributes at both ends." },
 	[IBV_EVENT_DEVICE_FATAL] = { "the device failed", DMESG_STEP },
 	[IBV_EVENT_PORT_ACTIVE] = { "the link came up", NULL },
 	[IBV_EVENT_PORT_ERR] = { "the link went down",
-		"Check the cable, the switch port, and dmesg on that host." },
+				 "Check the cable, the switch port, and dmesg on that host." },
 	[IBV_EVENT_LID_CHANGE] = { "the port's LID changed", NULL },
 	[IBV_EVENT_PKEY_CHANGE] = { "the port's P_Key table changed", NULL },
 	[IBV_EVENT_SM_CHANGE] = { "the subnet manager changed", NULL },
 	[IBV_EVENT_SRQ_ERR] = { "the SRQ failed", DMESG_STEP },
 	[IBV_EVENT_SRQ_LIMIT_REACHED] = { "the SRQ is low on receives", NULL },
-	[IBV_EVENT_QP_LAST_WQE_REACHED] = { "the QP will take no more receives from its SRQ", NULL },
+	[IBV_EVENT_QP_LAST_WQE_REACHED] = { "the QP will take no more receives from its SRQ",
+					    NULL },
 	[IBV_EVENT_CLIENT_REREGISTER] = { "the subnet manager asked for a new registration", NULL },
 	[IBV_EVENT_GID_CHANGE] = { "the port's GID table changed", NULL },
 	[IBV_EVENT_WQ_FATAL] = { "the work queue failed", DMESG_STEP },
@@ -78,7 +80,9 @@ void mt_events_entry(struct mt_diagnosis *diagnosis, const struct mt_entry *entr
 
 static void word_event(struct mt_async *async)
 {
-	static const char *const queues[] = { [MT_OF_CQ] = "CQ", [MT_OF_QP] = "QP", [MT_OF_SRQ] = "SRQ" };
+	static const char *const queues[] = {
+		[MT_OF_CQ] = "CQ", [MT_OF_QP] = "QP", [MT_OF_SRQ] = "SRQ"
+	};
 	const bool known = async->data.type < MT_COUNT(events);
 	const uint32_t element = async->data.element;
 	struct mt_sentence *text = &async->text;

@@ -1,4 +1,6 @@
 /* Which error came first, as far as the clocks can tell; and otherwise, which can cause which. */
+#include <infiniband/verbs.h>
+
 #include "analyze/explain/advice.h"
 #include "analyze/explain/parts.h"
 
@@ -18,7 +20,10 @@ static bool on_other_hosts(const struct mt_origin *a, const struct mt_origin *b)
 	/* A capture's flows have addresses for hosts, and one clock. */
 	if (a->method == MT_BY_PCAP && b->method == MT_BY_PCAP)
 		return false;
-	return a->host[0] && b->host[0] && strcmp(a->host, b->host) != 0;
+	if (a->host[0] && b->host[0])
+		return strcmp(a->host, b->host) != 0;
+	/* Logs that name no host are as a rule one for each. */
+	return a->file && b->file && a->file != b->file;
 }
 
 static bool is_at_peer_of(const struct order *order, const struct mt_failure *a,
@@ -52,7 +57,8 @@ static bool stays_first(const struct order *order, const struct mt_failure *a,
 	const struct mt_origin *here = a->first.origin, *there = b->first.origin;
 
 	/* At two ends of one connection, the times say only who polled first. */
-	if (depth_of(a) != depth_of(b) && (is_at_peer_of(order, a, b) || is_at_peer_of(order, b, a)))
+	if (depth_of(a) != depth_of(b) &&
+	    (is_at_peer_of(order, a, b) || is_at_peer_of(order, b, a)))
 		return depth_of(a) < depth_of(b);
 	if (surely_earlier(order, &a->first, &b->first))
 		return true;
@@ -71,7 +77,8 @@ static void sort_failures(const struct order *order, struct mt_diagnosis_result 
 	/* The relation is not transitive, so it is no use to qsort(). */
 	for (uint32_t i = 0; i < result->failure_count; i++)
 		for (uint32_t j = i + 1; j < result->failure_count; j++)
-			ahead[stays_first(order, result->failures[i], result->failures[j]) ? j : i]++;
+			ahead[stays_first(order, result->failures[i], result->failures[j]) ? j :
+											     i]++;
 	for (uint32_t i = 1; i < result->failure_count; i++) {
 		struct mt_failure *moved = result->failures[i];
 		const uint32_t rank = ahead[i];
@@ -84,6 +91,23 @@ static void sort_failures(const struct order *order, struct mt_diagnosis_result 
 		ahead[at] = rank;
 		result->failures[at] = moved;
 	}
+}
+
+/* Without records of the connections, only the kinds of error can suggest it. */
+static bool follows(const struct order *order, const struct mt_failure *first,
+		    const struct mt_failure *later)
+{
+	const struct mt_queue *queue = later->first.queue;
+
+	if (depth_of(later) <= depth_of(first))
+		return false;
+	if (queue && queue->attr)
+		return is_at_peer_of(order, first, later);
+	if (!on_other_hosts(first->first.origin, later->first.origin))
+		return false;
+	return depth_of(later) == MT_PEER_SILENT ||
+	       (first->first.error.flags & MT_LINE_RESPONDER &&
+		later->first.error.status != IBV_WC_RNR_RETRY_EXC_ERR);
 }
 
 /* How the first error stands to those of other hosts. */
@@ -119,8 +143,9 @@ const char *mt_order_failures(struct mt_diagnosis *diagnosis, const struct mt_jo
 
 	sort_failures(&order, result);
 	for (uint32_t i = 0; i < result->failure_count; i++) {
-		const struct mt_failure *failure = result->failures[i];
+		struct mt_failure *failure = result->failures[i];
 
+		failure->follows = follows(&order, result->failures[0], failure);
 		weigh(&order, &result->failures[0]->first, &failure->first, &standing);
 		for (uint32_t j = 0; j < failure->alike_count; j++)
 			weigh(&order, &result->failures[0]->first, &failure->alike[j], &standing);
@@ -131,15 +156,17 @@ const char *mt_order_failures(struct mt_diagnosis *diagnosis, const struct mt_jo
 	if (standing.all_bounded)
 		result->clock_bound_ns = standing.bound_ns;
 	else
-		mt_tell(&result->facts, "The errors are on several hosts, whose clocks are not known to "
-					"agree, so they are not ordered by time.");
+		mt_tell(&result->facts,
+			"The errors are from several hosts or logs, whose clocks are not known to "
+			"agree, so they are not ordered by time.");
 	if (standing.first_by_time)
 		return "First error";
 	if (standing.all_bounded)
-		mt_tell(&result->facts, "The clocks do not show that the error given first came first.");
+		mt_tell(&result->facts,
+			"The clocks do not show that the error given first came first.");
 	if (!standing.first_by_kind)
 		return "First error listed";
-	mt_tell(&result->failures[0]->causes,
-		"It is put first because an error of this kind makes the peers fail as the others did.");
+	mt_tell(&result->causes, "It is put first because an error of this kind can cause those on "
+				 "the other hosts, and they cannot cause it.");
 	return "Likely origin";
 }

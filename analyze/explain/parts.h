@@ -23,6 +23,7 @@ struct mt_queue_notes {
 	int64_t last_completion_ns, destroyed_ns;
 	bool broken; /* it has had an error or a flush */
 	bool stopped; /* before that, the program moved it to the error state */
+	int64_t stopped_ns;
 };
 
 struct mt_backlog {
@@ -54,6 +55,7 @@ struct mt_diagnosis {
 	int64_t now_ns; /* the latest time seen */
 	uint64_t postings, signature_errors;
 
+	struct mt_failure failures[MT_FAILURES_MAX];
 	struct mt_recent_error recent[MT_RECENT_ERRORS], first_flush;
 	uint64_t recent_count;
 	struct mt_recent_error *awaiting; /* its request retires next */
@@ -62,6 +64,8 @@ struct mt_diagnosis {
 	uint64_t wqe_count;
 	MT_VEC(struct mt_brief) lone_wqes; /* that were paired here and not by the join */
 	uint64_t unlisted_errors, ordered_flushes;
+
+	const struct mt_queue *stalled; /* that of the first stall */
 
 	struct mt_map open_delays; /* by the request's sequence */
 	struct mt_delay failed_delays[MT_DELAYS_MAX];
@@ -80,12 +84,18 @@ const struct mt_queue_notes *mt_notes_of(const struct mt_diagnosis *diagnosis,
 bool mt_tell_peer_gone(const struct mt_diagnosis *diagnosis, const struct mt_queue *queue,
 		       const struct mt_queue *peer, int64_t at_ns, struct mt_sentence *text);
 
+/* Of its address, without the TCP port that NCCL appends. */
+static inline size_t mt_peer_length(const char *peer)
+{
+	return strcspn(peer, "<");
+}
+
 /* errors.c */
 int mt_errors_entry(struct mt_diagnosis *diagnosis, const struct mt_entry *entry,
 		    struct mt_error *err);
 int mt_errors_retired(struct mt_diagnosis *diagnosis, const struct mt_request *request,
 		      struct mt_error *err);
-int mt_errors_finish(struct mt_diagnosis *diagnosis, struct mt_error *err);
+void mt_errors_finish(struct mt_diagnosis *diagnosis);
 
 /* order.c. Puts the likely origin first, and returns what to call it. */
 const char *mt_order_failures(struct mt_diagnosis *diagnosis, const struct mt_join *join);

@@ -2,6 +2,11 @@
 #include "analyze/explain/parts.h"
 #include "base/units.h"
 
+/* A log does not give the depth of a queue. */
+#define LONG_UNSIGNALED_RUN 16
+/* With a higher timeout than this, each try takes over a second. */
+#define PATIENT_TIMEOUT 17
+
 static bool is_lone_dump(const struct mt_diagnosis *diagnosis, const struct mt_request *request)
 {
 	if (request->posting->flags & MT_ERROR_DUMP)
@@ -24,12 +29,16 @@ int mt_stalls_retired(struct mt_diagnosis *diagnosis, const struct mt_request *r
 	const bool receive = request->work.op == MT_OP_RECV;
 	struct mt_queue_notes *notes = mt_queue_notes(diagnosis, queue);
 	struct mt_backlog *backlog;
+	bool given_up;
 
 	if (!notes)
 		return mt_fail_memory(err);
-	if (request->outcome == MT_COMPLETED)
+	/* A program that gives up on a hung send may flush it on its way out. */
+	given_up = notes->stopped && !receive && request->status == MT_STATUS_FLUSH &&
+		   request->post_ns <= notes->stopped_ns;
+	if (request->status == MT_STATUS_SUCCESS && request->outcome == MT_COMPLETED)
 		notes->last_completion_ns = MT_MAX(request->poll_ns, request->complete_ns);
-	if (request->outcome != MT_OUTSTANDING || !request->posting ||
+	if ((request->outcome != MT_OUTSTANDING && !given_up) || !request->posting ||
 	    is_lone_dump(diagnosis, request))
 		return 0;
 	/* Nothing on the wire answers an unreliable message. */
@@ -40,10 +49,11 @@ int mt_stalls_retired(struct mt_diagnosis *diagnosis, const struct mt_request *r
 	backlog = notes->backlog;
 	if (!backlog->sends && (!receive || !backlog->receives))
 		mt_brief_take(&backlog->oldest, request);
-	backlog->ended_ns = diagnosis->now_ns;
+	backlog->ended_ns = notes->stopped ? notes->stopped_ns : diagnosis->now_ns;
 	backlog->receives += receive;
 	backlog->sends += !receive;
-	backlog->signaled_sends += !receive && (queue->is_wire || request->work.traits & MT_WQE_SIGNALED);
+	backlog->signaled_sends +=
+		!receive && (queue->is_wire || request->work.traits & MT_WQE_SIGNALED);
 	return 0;
 }
 
@@ -63,7 +73,9 @@ static void say_ending(const struct mt_diagnosis *diagnosis, const struct mt_que
 	const struct mt_ending_seen *ending =
 		mt_map_get(&diagnosis->endings, queue->origin->process, 0);
 
-	if (mt_notes_of(diagnosis, queue)->destroyed_ns != MT_NO_TIME)
+	if (mt_notes_of(diagnosis, queue)->stopped)
+		mt_say(text, "when the program moved it to the error state");
+	else if (mt_notes_of(diagnosis, queue)->destroyed_ns != MT_NO_TIME)
 		mt_say(text, "when it was destroyed");
 	else if (ending && ending->ending == MT_SIGNALED)
 		mt_say(text, "when signal %u ended the process", ending->code);
@@ -84,7 +96,8 @@ static void word_stall(const struct mt_diagnosis *diagnosis, const struct mt_joi
 	mt_say_origin(text, queue->origin);
 	mt_say(text, " had ");
 	if (stall->sends)
-		mt_say(text, "%s send%s%s%s", mt_show_count(stall->sends).text, mt_plural(stall->sends),
+		mt_say(text, "%s send%s%s%s", mt_show_count(stall->sends).text,
+		       mt_plural(stall->sends),
 		       stall->signaled_sends ? "" : " (unsignaled, so perhaps done)",
 		       stall->receives ? " and " : "");
 	if (stall->receives)
@@ -111,7 +124,7 @@ static void word_stall(const struct mt_diagnosis *diagnosis, const struct mt_joi
 void mt_stalls_finish(struct mt_diagnosis *diagnosis, const struct mt_join *join)
 {
 	struct mt_diagnosis_result *result = &diagnosis->result;
-	const struct mt_queue *queues[MT_STALLS_MAX];
+	const struct mt_queue *queues[MT_STALLS_MAX] = { NULL };
 
 	for (size_t i = 0; i < diagnosis->queues.count; i++) {
 		const struct mt_backlog *backlog = diagnosis->queues.items[i].backlog;
@@ -137,7 +150,8 @@ void mt_stalls_finish(struct mt_diagnosis *diagnosis, const struct mt_join *join
 		    !more_telling(&stall, &result->stalls[MT_STALLS_MAX - 1]))
 			continue;
 		result->stall_count += result->stall_count < MT_STALLS_MAX;
-		for (at = result->stall_count - 1; at && more_telling(&stall, &result->stalls[at - 1]); at--) {
+		for (at = result->stall_count - 1;
+		     at && more_telling(&stall, &result->stalls[at - 1]); at--) {
 			result->stalls[at] = result->stalls[at - 1];
 			queues[at] = queues[at - 1];
 		}
@@ -146,46 +160,65 @@ void mt_stalls_finish(struct mt_diagnosis *diagnosis, const struct mt_join *join
 	}
 	for (uint32_t i = 0; i < result->stall_count; i++)
 		word_stall(diagnosis, join, queues[i], &result->stalls[i]);
+	diagnosis->stalled = queues[0];
 }
 
-static void say_oldest(struct mt_sentence *text, const struct mt_stall *stall)
+static void say_oldest(struct mt_sentence *text, const struct mt_stall *stall, uint64_t count)
 {
-	mt_say(text, "%s on %s 0x%x", stall->waited_ns == MT_NO_TIME ? "the first" : "the oldest",
+	mt_say(text, "%s on %s 0x%x", count == 1 ? "" : ", the oldest",
 	       stall->oldest.in_srq ? "SRQ" : "QP", stall->oldest.number);
 	if (stall->waited_ns != MT_NO_TIME)
 		mt_say(text, " for %s", mt_show_ns((double)stall->waited_ns).text);
 	mt_say(text, ".");
 }
 
-static void conclude_sends(struct mt_diagnosis *diagnosis)
+static void conclude_sends(struct mt_diagnosis *diagnosis, const struct mt_join *join)
 {
 	struct mt_diagnosis_result *result = &diagnosis->result;
 	const struct mt_stall *stall = &result->stalls[0];
 	const enum mt_method method = stall->oldest.origin->method;
+	const struct mt_queue *queue = diagnosis->stalled;
 	const struct mt_finding *cause = NULL;
 
-	mt_say(&result->headline, "No error, but %s send%s still outstanding, ",
+	mt_say(&result->headline, "No error, but %s send%s still outstanding",
 	       mt_show_count(result->outstanding_sends).text,
 	       result->outstanding_sends == 1 ? " was" : "s were");
-	say_oldest(&result->headline, stall);
+	say_oldest(&result->headline, stall, result->outstanding_sends);
 	for (size_t i = 0; i < result->audit->finding_count && !cause; i++)
-		if (result->audit->findings[i]->fault &&
-		    (result->audit->findings[i]->kind == MT_NO_RECEIVE ||
-		     result->audit->findings[i]->kind == MT_UNSIGNALED_FULL))
+		if (result->audit->findings[i]->kind == MT_NO_RECEIVE ||
+		    result->audit->findings[i]->kind == MT_UNSIGNALED_FULL)
 			cause = result->audit->findings[i];
 	if (cause) {
+		if (!cause->fault)
+			mt_tell(&result->facts, "%s", cause->text.text);
 		mt_tell(&result->steps, "%s", cause->advice);
 		return;
 	}
 	if (method == MT_BY_LOG || method == MT_BY_PCAP)
 		mt_tell(&result->causes, "The %s stops before their completions.",
-			method == MT_BY_LOG ? "log, whose last lines are lost in a kill," : "capture");
+			method == MT_BY_LOG ? "log, whose last lines are lost in a kill," :
+					      "capture");
+	else if (mt_notes_of(diagnosis, queue)->destroyed_ns != MT_NO_TIME)
+		mt_tell(&result->causes,
+			"The program ended without waiting for them, as a timed run does.");
 	else
-		mt_tell(&result->causes, "The program stopped polling that CQ, or was ended in mid-run.");
-	mt_tell(&result->causes, "The peer has no receive posted and rnr_retry is 7, or it does not "
-				 "answer and the QP's timeout is 0 or very long.");
-	mt_tell(&result->steps, "Look at the peer of that QP: is it alive, and has it posted receives? "
-				"With its trace too, that is checked.");
+		mt_tell(&result->causes,
+			"The program stopped polling that CQ, or was ended in mid-run.");
+	if (queue->type == MT_QP_UC || queue->type == MT_QP_UD)
+		return;
+	if (!queue->attr || !queue->attr->timeout || queue->attr->timeout > PATIENT_TIMEOUT)
+		mt_tell(&result->causes,
+			"The peer does not answer, and the QP's timeout is 0 or very long.");
+	if (mt_join_peer(join, queue))
+		return;
+	if (mt_op_traits(stall->oldest.work.op) & MT_OP_TAKES_RECV &&
+	    (!queue->attr || queue->attr->rnr_retry == 7))
+		mt_tell(&result->causes,
+			"The peer has no receive posted, and with rnr_retry 7 a send "
+			"waits for ever.");
+	mt_tell(&result->steps,
+		"Look at the peer of that QP: is it alive, and has it posted receives? "
+		"With its trace too, that is checked.");
 }
 
 /* Whether some queue was left with receives, and not taken down in order. */
@@ -196,7 +229,8 @@ static bool was_left_waiting(const struct mt_diagnosis *diagnosis, const struct 
 		const struct mt_ending_seen *ending =
 			mt_map_get(&diagnosis->endings, mt_join_queue(join, i)->origin->process, 0);
 
-		if (notes->backlog && notes->backlog->receives && notes->destroyed_ns == MT_NO_TIME &&
+		if (notes->backlog && notes->backlog->receives &&
+		    notes->destroyed_ns == MT_NO_TIME &&
 		    (!ending || ending->ending != MT_EXITED || ending->code))
 			return true;
 	}
@@ -216,24 +250,34 @@ void mt_stalls_conclude(struct mt_diagnosis *diagnosis, const struct mt_join *jo
 	struct mt_diagnosis_result *result = &diagnosis->result;
 	const struct mt_stall *stall = &result->stalls[0];
 
-	if (result->stall_count && !result->completions && stall->oldest.origin->method == MT_BY_LOG) {
+	if (result->stall_count && !result->completions &&
+	    stall->oldest.origin->method == MT_BY_LOG) {
 		mt_say(&result->headline,
 		       "No error. The log has %s WQE%s and no completions, so it does not show what "
 		       "finished.",
 		       mt_show_count(diagnosis->postings).text, mt_plural(diagnosis->postings));
-	} else if (result->stall_count && (stall->signaled_sends || has_full_queue(result->audit))) {
+		if (!stall->signaled_sends && stall->sends >= LONG_UNSIGNALED_RUN)
+			mt_tell(&result->causes,
+				"None on QP 0x%x is signaled. Only a polled completion frees slots, so "
+				"its send queue fills and posts fail with ENOMEM.",
+				stall->oldest.number);
+	} else if (result->stall_count &&
+		   (stall->signaled_sends || has_full_queue(result->audit))) {
 		result->verdict = MT_UNFINISHED;
-		conclude_sends(diagnosis);
+		conclude_sends(diagnosis, join);
 	} else if (was_left_waiting(diagnosis, join)) {
 		result->verdict = MT_UNFINISHED;
 		while (!stall->receives && stall + 1 < result->stalls + result->stall_count)
 			stall++;
-		mt_say(&result->headline, "No error, and no send was waiting; %s receive%s still outstanding, ",
+		mt_say(&result->headline,
+		       "No error, and no send was waiting; %s receive%s still outstanding",
 		       mt_show_count(result->outstanding_receives).text,
 		       result->outstanding_receives == 1 ? " was" : "s were");
-		say_oldest(&result->headline, stall);
-		mt_tell(&result->causes, "If the program hung, it was waiting for a peer that did not send.");
-		mt_tell(&result->steps, "Look at the peers of these QPs, and give their traces too.");
+		say_oldest(&result->headline, stall, result->outstanding_receives);
+		mt_tell(&result->causes,
+			"If the program hung, it was waiting for a peer that did not send.");
+		mt_tell(&result->steps,
+			"Look at the peers of these QPs, and give their traces too.");
 	} else if (!result->audit->requests) {
 		mt_say(&result->headline, "No error, and no request either%s.",
 		       diagnosis->filtered ? " in what the filters select" : "");

@@ -2,6 +2,7 @@
 #include <arpa/inet.h>
 #include <infiniband/verbs.h>
 #include <inttypes.h>
+#include <strings.h>
 
 #include "analyze/explain/advice.h"
 #include "analyze/explain/parts.h"
@@ -24,6 +25,17 @@ void mt_say_sighting(struct mt_sentence *text, const struct mt_sighting *sightin
 	mt_say_origin(text, sighting->origin);
 }
 
+void mt_say_position(struct mt_sentence *text, const struct mt_sighting *sighting)
+{
+	const char *file = sighting->origin->file;
+
+	if (sighting->line)
+		mt_say(text, "; %s %" PRIu64, sighting->kind == MT_WIRE_MESSAGE ? "packet" : "line",
+		       sighting->line);
+	if (file)
+		mt_say(text, "%s %s", sighting->line ? " of" : "; in", file);
+}
+
 static void say_headline(const char *label, struct mt_failure *failure)
 {
 	const struct mt_error_line_data *error = &failure->first.error;
@@ -31,10 +43,15 @@ static void say_headline(const char *label, struct mt_failure *failure)
 
 	mt_say(text, "%s: %s", label, mt_status_text(error->status));
 	if (error->flags & (MT_LINE_REQUESTER | MT_LINE_RESPONDER))
-		mt_say(text, " at the %s", error->flags & MT_LINE_REQUESTER ? "requester" : "responder");
+		mt_say(text, " on the %s's",
+		       error->flags & MT_LINE_REQUESTER ? "requester" : "responder");
+	else if (error->flags & MT_LINE_HAS_OP)
+		mt_say(text, " on");
 	if (error->flags & MT_LINE_HAS_OP)
-		mt_say(text, ", %s%s", error->op < MT_OP_RECV && mt_op_name(error->op)[0] == '0' ?
-					       "opcode " : "", mt_op_name(error->op));
+		mt_say(text, " %s%s", mt_op_name(error->op)[0] == '0' ? "opcode " : "",
+		       mt_op_name(error->op));
+	else if (error->flags & (MT_LINE_REQUESTER | MT_LINE_RESPONDER))
+		mt_say(text, " side");
 	mt_say_sighting(text, &failure->first);
 	mt_say(text, ".");
 }
@@ -67,7 +84,8 @@ static void say_peer(const struct mt_join *join, const struct mt_sighting *first
 static void say_look(const struct mt_join *join, const struct mt_advice *advice,
 		     struct mt_failure *failure)
 {
-	const char *host = failure->first.origin->host;
+	const struct mt_origin *origin = failure->first.origin;
+	const char *host = origin->host[0] || !origin->file ? origin->host : origin->file;
 	struct mt_sentence *text = &failure->look;
 
 	failure->end = advice->end;
@@ -80,7 +98,8 @@ static void say_look(const struct mt_join *join, const struct mt_advice *advice,
 		mt_say(text, host[0] ? "this end (%s)" : "this end%s", host);
 	else
 		say_peer(join, &failure->first, text);
-	mt_say(text, "%s: %s.", advice->end == MT_END_PATH ? ", then at the network" : "", advice->why);
+	mt_say(text, "%s: %s.", advice->end == MT_END_PATH ? ", then at the network" : "",
+	       advice->why);
 }
 
 static void tell_numbers(struct mt_failure *failure)
@@ -93,16 +112,15 @@ static void tell_numbers(struct mt_failure *failure)
 	if (error->flags & MT_LINE_HAS_SYNDROME)
 		mt_say(text, ", syndrome 0x%x", error->syndrome);
 	else if (first->kind == MT_ERROR_LINE && mt_syndrome_from_status(error->status))
-		mt_say(text, ", which on mlx5 is syndrome 0x%x", mt_syndrome_from_status(error->status));
+		mt_say(text, ", which on mlx5 is syndrome 0x%x",
+		       mt_syndrome_from_status(error->status));
 	if (error->flags & MT_LINE_HAS_VENDOR)
 		mt_say(text, ", vendor syndrome 0x%x", error->vendor_syndrome);
 	if (error->flags & MT_LINE_HAS_HW)
 		mt_say(text, ", hardware syndrome 0x%x", error->hw_syndrome);
 	if (error->flags & MT_LINE_HAS_HW && error->hw_syndrome_type)
 		mt_say(text, " of type 0x%x", error->hw_syndrome_type);
-	if (first->line)
-		mt_say(text, "; %s %" PRIu64, first->kind == MT_WIRE_MESSAGE ? "packet" : "line",
-		       first->line);
+	mt_say_position(text, first);
 	if (first->host_ns != MT_NO_TIME && first->origin->method != MT_BY_LOG) {
 		mt_say(text, first->kind == MT_WIRE_MESSAGE ? "; its NAK came" : "; polled");
 		mt_say_time(text, first->host_ns);
@@ -114,6 +132,8 @@ static bool may_be_mlx5(const struct mt_join *join, const struct mt_sighting *si
 {
 	const struct mt_device_data *device = mt_join_device(join, sighting->origin);
 
+	if (sighting->origin->flags & MT_SIMULATED)
+		return false;
 	return sighting->kind != MT_VERBS_WC || !device || !device->provider[0] ||
 	       strstr(device->provider, "mlx5");
 }
@@ -142,10 +162,13 @@ static void tell_meaning(struct mt_failure *failure)
 			error->vendor_syndrome, hw > 0 ? " with this hardware syndrome" : "");
 	}
 	for (note = mt_reported_causes;
-	     !failure->finding && (note = mt_syndrome_find(note, syndrome, error->vendor_syndrome, hw));
+	     !failure->finding && !failure->follows &&
+	     (note = mt_syndrome_find(note, syndrome, error->vendor_syndrome, hw));
 	     note++)
-		mt_tell(&failure->causes, "In another report of these syndromes, %s (%s).", note->text,
-			note->source);
+		if (note->op == MT_OP_UNKNOWN || !(error->flags & MT_LINE_HAS_OP) ||
+		    note->op == error->op)
+			mt_tell(&failure->causes, "In another report of these syndromes, %s (%s).",
+				note->text, note->source);
 }
 
 static void tell_flushes(struct mt_failure *failure)
@@ -153,15 +176,44 @@ static void tell_flushes(struct mt_failure *failure)
 	const uint64_t flushes = failure->first.flushes;
 
 	if (flushes && failure->first.error.status != MT_STATUS_FLUSH)
-		mt_tell(&failure->facts, "%s more request%s on this QP %s flushed, as a consequence.",
-			mt_show_count(flushes).text, mt_plural(flushes), flushes == 1 ? "was" : "were");
+		mt_tell(&failure->facts,
+			"%s more request%s on this QP %s flushed, as a consequence.",
+			mt_show_count(flushes).text, mt_plural(flushes),
+			flushes == 1 ? "was" : "were");
 }
 
-/* Only the kernel names the device beside a dump. */
-static bool is_the_kernels(const struct mt_sighting *sighting)
+/* The kernel's queues cannot be recorded, nor can those of a program that reads its own CQEs. */
+static bool could_be_recorded(const struct mt_sighting *sighting)
 {
-	return sighting->origin->flags & MT_UPTIME ||
-	       (sighting->kind == MT_CQE && sighting->origin->device[0]);
+	static const char *const in_kernel[] = { "NVMe-oF",    "SRP",	 "SRP target",
+						 "iSER",       "krping", "NFS",
+						 "NFS server", "RDS",	 "mlx5_ib" };
+
+	for (size_t i = 0; i < MT_COUNT(in_kernel); i++)
+		if (!strcasecmp(sighting->error.reporter, in_kernel[i]))
+			return false;
+	if (sighting->origin->flags & MT_UPTIME)
+		return false;
+	/* Only the kernel names the device beside a dump. */
+	if (sighting->kind == MT_CQE)
+		return !sighting->origin->device[0];
+	return !(sighting->error.flags & MT_LINE_HAS_SYNDROME);
+}
+
+static void tell_source(struct mt_failure *failure)
+{
+	const struct mt_error_line_data *error = &failure->first.error;
+	const char *wqe = strstr(error->text, "wqe[");
+
+	/* UCX decodes the WQE itself, after its index. */
+	if (wqe && strstr(wqe, "len "))
+		mt_tell(&failure->facts, "The WQE, in %s's words: %s", error->reporter, wqe);
+	else if (error->text[0])
+		mt_tell(&failure->facts, "The log says: %s", error->text);
+	if (failure->count > 1 && failure->one_peer)
+		mt_tell(&failure->facts, "All %s errors like it name the same peer, %.*s.",
+			mt_show_count(failure->count).text, (int)mt_peer_length(error->peer),
+			error->peer);
 }
 
 static void tell_how_to_see_more(const struct mt_join *join, struct mt_failure *failure)
@@ -169,11 +221,12 @@ static void tell_how_to_see_more(const struct mt_join *join, struct mt_failure *
 	const struct mt_sighting *first = &failure->first;
 	const uint8_t status = first->error.status;
 
-	if (first->origin->method == MT_BY_LOG && !is_the_kernels(first)) {
-		if (first->kind == MT_ERROR_LINE && !(first->error.flags & MT_LINE_HAS_SYNDROME) &&
-		    status != MT_STATUS_FLUSH && status != IBV_WC_RETRY_EXC_ERR)
-			mt_tell(&failure->steps, "For the whole CQE, set MLX5_DEBUG_FILE=PATH: libmlx5 "
-						 "writes its error dumps there.");
+	if (first->origin->method == MT_BY_LOG && could_be_recorded(first)) {
+		if (first->kind == MT_ERROR_LINE && status != MT_STATUS_FLUSH &&
+		    status != IBV_WC_RETRY_EXC_ERR)
+			mt_tell(&failure->steps,
+				"For the whole CQE, set MLX5_DEBUG_FILE=PATH: libmlx5 "
+				"writes its error dumps there.");
 		mt_tell(&failure->steps, "To see the request and its MRs, run both ends under "
 					 "'mlx5trace record -o DIR -- COMMAND', and explain DIR.");
 	} else if (first->queue && first->queue->attr && failure->end != MT_END_LOCAL &&
@@ -197,18 +250,21 @@ void mt_word_failure(const struct mt_diagnosis *diagnosis, const struct mt_join 
 	if (failure->finding)
 		mt_tell(failure->finding->fault ? &failure->facts : &failure->causes, "%s",
 			failure->finding->text.text);
-	found = mt_tell_clues(diagnosis, join, failure) || failure->finding;
+	found = (!failure->follows && mt_tell_clues(diagnosis, join, failure)) || failure->finding;
 	tell_numbers(failure);
-	if (!found && advice->cause)
+	if (failure->follows)
+		mt_tell(&failure->causes, "It is a consequence of the error given first.");
+	else if (!found && advice->cause)
 		mt_tell(&failure->causes, "%s", advice->cause);
-	if (first->origin->flags & MT_SIMULATED)
-		mt_tell(&failure->facts, "These syndromes are the software device's, not a NIC's.");
-	else if (first->error.flags & MT_LINE_HAS_VENDOR && may_be_mlx5(join, first))
+	if (first->error.flags & MT_LINE_HAS_VENDOR && may_be_mlx5(join, first))
 		tell_meaning(failure);
 	tell_flushes(failure);
-	if (first->kind == MT_ERROR_LINE && first->error.text[0])
-		mt_tell(&failure->facts, "The log says: %s", first->error.text);
-	mt_tell(&failure->steps, "%s", failure->finding ? failure->finding->advice : advice->step);
+	tell_source(failure);
+	if (failure->follows)
+		return;
+	if (!failure->steps.count)
+		mt_tell(&failure->steps, "%s",
+			failure->finding ? failure->finding->advice : advice->step);
 	if (!found)
 		tell_how_to_see_more(join, failure);
 }
