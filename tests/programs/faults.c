@@ -55,7 +55,8 @@ static void post_receive(const struct scene *scene, struct ibv_sge sge)
 	CHECK_EQ(ibv_post_recv(scene->b.qp, &wr, &bad), 0);
 }
 
-static void expect(const struct scene *scene, const struct fx_end *end, enum ibv_wc_status if_faulty)
+static void expect(const struct scene *scene, const struct fx_end *end,
+		   enum ibv_wc_status if_faulty)
 {
 	fx_expect(end->cq, scene->faulty ? if_faulty : IBV_WC_SUCCESS);
 }
@@ -221,8 +222,8 @@ static void no_qp_access(struct scene *scene)
 static void other_pd(struct scene *scene)
 {
 	struct ibv_pd *other = ibv_alloc_pd(scene->device->context);
-	struct ibv_mr *mr = register_buffer(scene->faulty ? other : scene->device->pd,
-					    scene->a.buffer, 0);
+	struct ibv_mr *mr =
+		register_buffer(scene->faulty ? other : scene->device->pd, scene->a.buffer, 0);
 
 	post_local(scene, IBV_WR_RDMA_WRITE, whole(mr));
 	expect(scene, &scene->a, IBV_WC_LOC_PROT_ERR);
@@ -278,6 +279,18 @@ static void ud_no_receive(struct scene *scene)
 		fx_expect(scene->b.cq, IBV_WC_SUCCESS);
 }
 
+static void uc_late_receive(struct scene *scene)
+{
+	if (!scene->faulty)
+		fx_recv(&scene->b, 256, 1);
+	fx_send(&scene->a, IBV_WR_SEND, 256, WR_ID);
+	fx_expect(scene->a.cq, IBV_WC_SUCCESS);
+	if (scene->faulty)
+		fx_recv(&scene->b, 256, 1);
+	else
+		fx_expect(scene->b.cq, IBV_WC_SUCCESS);
+}
+
 static void never_signaled(struct scene *scene)
 {
 	struct ibv_sge sge = fx_sge(&scene->a, 0, 64);
@@ -311,6 +324,16 @@ static void short_receive(struct scene *scene)
 	expect(scene, &scene->b, IBV_WC_LOC_LEN_ERR);
 }
 
+static void gives_up(struct scene *scene)
+{
+	if (!scene->faulty)
+		fx_recv(&scene->b, 256, 1);
+	fx_send(&scene->a, IBV_WR_SEND, 256, WR_ID);
+	if (scene->faulty)
+		fx_set_state(scene->a.qp, IBV_QPS_ERR);
+	expect(scene, &scene->a, IBV_WC_WR_FLUSH_ERR);
+}
+
 static void peer_gone(struct scene *scene)
 {
 	if (scene->faulty) {
@@ -326,7 +349,8 @@ static void unheard_event(struct scene *scene)
 	scene->a.peer.address += scene->faulty ? scene->b.options.buffer_bytes : 0;
 	fx_send(&scene->a, IBV_WR_RDMA_WRITE, 8, WR_ID);
 	if (scene->faulty)
-		CHECK_EQ(fx_async_event(scene->device->context).event_type, IBV_EVENT_QP_ACCESS_ERR);
+		CHECK_EQ(fx_async_event(scene->device->context).event_type,
+			 IBV_EVENT_QP_ACCESS_ERR);
 	else
 		fx_expect(scene->a.cq, IBV_WC_SUCCESS);
 }
@@ -351,6 +375,7 @@ static void play(struct fx_device *device, void (*act)(struct scene *), bool fau
 	X(uc_overrun, .type = IBV_QPT_UC) X(no_local_write, 0) X(no_remote_write, 0) \
 	X(no_qp_access, 0) X(other_pd, 0) X(made_up_key, 0) X(no_receive, .impatient = true) \
 	X(no_receive_hang, 0) X(ud_no_receive, .type = IBV_QPT_UD) X(never_signaled, 0) X(leak, 0) \
+	X(uc_late_receive, .type = IBV_QPT_UC) X(gives_up, 0) \
 	X(short_receive, 0) X(peer_gone, .impatient = true) X(unheard_event, 0)
 
 #define TWINS(name, option) \

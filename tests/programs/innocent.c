@@ -95,6 +95,18 @@ static void receives_late(struct fx_device *device, struct fx_end *a, struct fx_
 	fx_expect(a->cq, IBV_WC_SUCCESS);
 }
 
+static void ends_in_mid_stream(struct fx_device *device, struct fx_end *a, struct fx_end *b)
+{
+	(void)device;
+	for (int i = 0; i < 100; i++) {
+		fx_recv(b, 64, 0);
+		fx_send(a, IBV_WR_SEND, 64, 0);
+		fx_expect(a->cq, IBV_WC_SUCCESS);
+		fx_expect(b->cq, IBV_WC_SUCCESS);
+	}
+	fx_send(a, IBV_WR_SEND, 64, 0);
+}
+
 static void shuts_down_by_flushing(struct fx_device *device, struct fx_end *a, struct fx_end *b)
 {
 	(void)device, (void)a;
@@ -112,7 +124,7 @@ int main(void)
 	static void (*const acts[])(struct fx_device *, struct fx_end *, struct fx_end *) = {
 		inline_needs_no_key,  empty_write_needs_no_key, many_registrations,
 		addresses_of_its_own, trusts_the_reply,		frees_memory_first,
-		receives_late,	      shuts_down_by_flushing,
+		receives_late,	      shuts_down_by_flushing,	ends_in_mid_stream,
 	};
 	struct fx_device device = fx_open();
 

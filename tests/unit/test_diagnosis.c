@@ -1,4 +1,5 @@
-/* What the software device cannot stage: other kinds of key, gaps, and hosts with their own clocks. */
+/* What the software device cannot stage: other kinds of key, gaps, and hosts with their own clocks.
+ */
 #include <infiniband/verbs.h>
 #include <setjmp.h>
 #include <stdarg.h>
@@ -14,8 +15,15 @@
 #define BASE 0x100000
 #define KEY 0x500
 
-enum { A, B, HOSTS };
-enum { SEND_CQ = 1, RECV_CQ };
+enum {
+	A,
+	B,
+	HOSTS
+};
+enum {
+	SEND_CQ = 1,
+	RECV_CQ
+};
 
 /* Two hosts, with QPs that are connected to those of the same number at the other. */
 struct stage {
@@ -44,8 +52,8 @@ static int on_retired(void *arg, struct mt_request *request, struct mt_error *er
 }
 
 /* Each record comes a microsecond after the last. */
-static void push(struct stage *stage, int host, enum mt_kind kind, uint32_t number, const void *data,
-		 size_t size)
+static void push(struct stage *stage, int host, enum mt_kind kind, uint32_t number,
+		 const void *data, size_t size)
 {
 	struct mt_record record = {
 		.origin = stage->hosts[host],
@@ -84,14 +92,20 @@ static void connect_qps(struct stage *stage, uint32_t qpn)
 static int set_up(void **state)
 {
 	struct stage *stage = calloc(1, sizeof(*stage));
-	const struct mt_join_hooks hooks = { .entry = on_entry, .retired = on_retired, .arg = stage };
+	const struct mt_join_hooks hooks = { .entry = on_entry,
+					     .retired = on_retired,
+					     .arg = stage };
 
 	assert_non_null(stage);
 	for (int host = A; host < HOSTS; host++) {
-		struct mt_origin like = { .pid = 7, .run = 1, .rank = MT_NO_RANK, .method = MT_BY_RINGS };
+		struct mt_origin like = {
+			.pid = 7, .run = 1, .rank = MT_NO_RANK, .method = MT_BY_RINGS
+		};
 
 		snprintf(like.host, sizeof(like.host), "node%c", 'A' + host);
-		assert_int_equal(mt_origins_intern(&stage->origins, &like, &stage->hosts[host], &stage->err), 0);
+		assert_int_equal(
+			mt_origins_intern(&stage->origins, &like, &stage->hosts[host], &stage->err),
+			0);
 	}
 	assert_int_equal(mt_diagnosis_new(NULL, &stage->diagnosis, &stage->err), 0);
 	assert_int_equal(mt_join_new(NULL, &hooks, &stage->join, &stage->err), 0);
@@ -121,7 +135,8 @@ static void reg(struct stage *stage, int host, struct mt_mr_data mr)
 
 static void reg_page(struct stage *stage, int host, uint32_t key, uint64_t addr)
 {
-	reg(stage, host, (struct mt_mr_data){ .addr = addr, .length = 4096, .lkey = key, .access = ALL_ACCESS });
+	reg(stage, host,
+	    (struct mt_mr_data){ .addr = addr, .length = 4096, .lkey = key, .access = ALL_ACCESS });
 }
 
 static void dereg(struct stage *stage, int host, uint32_t key)
@@ -158,9 +173,12 @@ static struct mt_wr_data write_to(uint64_t addr, uint32_t rkey)
 	};
 }
 
-static void post_receive(struct stage *stage, int host, uint64_t addr, uint32_t length, uint32_t lkey)
+static void post_receive(struct stage *stage, int host, uint64_t addr, uint32_t length,
+			 uint32_t lkey)
 {
-	const struct mt_wr_data wr = { .length = length, .sge_count = 1, .sges = { { addr, length, lkey } } };
+	const struct mt_wr_data wr = { .length = length,
+				       .sge_count = 1,
+				       .sges = { { addr, length, lkey } } };
 
 	push(stage, host, MT_VERBS_RECV, stage->qpn, &wr, sizeof(wr));
 }
@@ -188,7 +206,8 @@ static void exchange(struct stage *stage, uint64_t gap_ns)
 {
 	for (int from = A; from < HOSTS; from++) {
 		post_receive(stage, !from, 0, 0, 0);
-		post(stage, from, (struct mt_wr_data){ .opcode = IBV_WR_SEND, .send_flags = IBV_SEND_SIGNALED });
+		post(stage, from,
+		     (struct mt_wr_data){ .opcode = IBV_WR_SEND, .send_flags = IBV_SEND_SIGNALED });
 		stage->now_ns += gap_ns;
 		complete(stage, !from, RECV_CQ, IBV_WC_SUCCESS);
 		complete(stage, from, SEND_CQ, IBV_WC_SUCCESS);
@@ -198,7 +217,8 @@ static void exchange(struct stage *stage, uint64_t gap_ns)
 static void fail_new_qp(struct stage *stage, int host, enum ibv_wc_status status)
 {
 	connect_qps(stage, stage->qpn + 1);
-	post(stage, host, (struct mt_wr_data){ .opcode = IBV_WR_SEND, .send_flags = IBV_SEND_SIGNALED });
+	post(stage, host,
+	     (struct mt_wr_data){ .opcode = IBV_WR_SEND, .send_flags = IBV_SEND_SIGNALED });
 	complete(stage, host, SEND_CQ, status);
 }
 
@@ -234,7 +254,8 @@ static void overruns_do_not_wrap(void **state)
 	(void)state;
 	for (size_t i = 0; i < MT_COUNT(cases); i++) {
 		const struct mt_mr_data mr = { .addr = cases[i].start, .length = cases[i].size };
-		const struct mt_overrun overrun = mt_region_overrun(&mr, cases[i].addr, cases[i].length);
+		const struct mt_overrun overrun =
+			mt_region_overrun(&mr, cases[i].addr, cases[i].length);
 
 		assert_int_equal(overrun.before_bytes, cases[i].before);
 		assert_int_equal(overrun.past_bytes, cases[i].past);
@@ -246,9 +267,17 @@ static void unusual_regions_are_no_fault(void **state)
 {
 	struct stage *stage = *state;
 
-	reg(stage, A, (struct mt_mr_data){ .length = UINT64_MAX, .lkey = 1, .access = ALL_ACCESS | IBV_ACCESS_ON_DEMAND });
-	reg(stage, A, (struct mt_mr_data){ .addr = BASE, .length = 4096, .lkey = 2, .access = ALL_ACCESS | IBV_ACCESS_ZERO_BASED });
-	reg(stage, A, (struct mt_mr_data){ .addr = BASE, .length = 4096, .lkey = 3, .access = ALL_ACCESS, .dmabuf = 1 });
+	reg(stage, A,
+	    (struct mt_mr_data){
+		    .length = UINT64_MAX, .lkey = 1, .access = ALL_ACCESS | IBV_ACCESS_ON_DEMAND });
+	reg(stage, A,
+	    (struct mt_mr_data){ .addr = BASE,
+				 .length = 4096,
+				 .lkey = 2,
+				 .access = ALL_ACCESS | IBV_ACCESS_ZERO_BASED });
+	reg(stage, A,
+	    (struct mt_mr_data){
+		    .addr = BASE, .length = 4096, .lkey = 3, .access = ALL_ACCESS, .dmabuf = 1 });
 	post_receive(stage, A, 0x7fffffff0000, 1 << 30, 1);
 	post_receive(stage, A, 96, 4000, 2);
 	post_receive(stage, A, BASE + 96, 4000, 3);
@@ -263,7 +292,8 @@ static void a_window_is_no_fault(void **state)
 	/* The window gets the key of an MR that is gone. */
 	reg_page(stage, B, KEY, BASE);
 	dereg(stage, B, KEY);
-	post(stage, B, (struct mt_wr_data){ .opcode = IBV_WR_BIND_MW, .send_flags = IBV_SEND_SIGNALED });
+	post(stage, B,
+	     (struct mt_wr_data){ .opcode = IBV_WR_BIND_MW, .send_flags = IBV_SEND_SIGNALED });
 	complete(stage, B, SEND_CQ, IBV_WC_SUCCESS);
 	post(stage, A, write_to(8 * BASE, KEY));
 	complete(stage, A, SEND_CQ, IBV_WC_SUCCESS);
@@ -295,7 +325,8 @@ static void act_suspiciously(struct stage *stage)
 	reg_page(stage, B, KEY, BASE);
 	post(stage, A, write_of(BASE, 64, KEY));
 	dereg(stage, A, KEY);
-	post(stage, A, (struct mt_wr_data){ .opcode = IBV_WR_SEND, .send_flags = IBV_SEND_SIGNALED });
+	post(stage, A,
+	     (struct mt_wr_data){ .opcode = IBV_WR_SEND, .send_flags = IBV_SEND_SIGNALED });
 	connect_qps(stage, 0x20);
 	for (int i = 0; i < 4; i++)
 		post(stage, A, unsignaled);
