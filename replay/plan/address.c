@@ -1,0 +1,120 @@
+#include "replay/plan/address.h"
+
+#include "replay/pattern.h"
+
+#define DATAGRAM_BYTES_MAX 4096U
+
+static void shorten(struct mt_draft *draft, uint32_t bytes)
+{
+	uint32_t left = bytes, sges = 0;
+
+	for (; left && sges < draft->sges; sges++) {
+		draft->local[sges].bytes = MT_MIN(draft->local[sges].bytes, left);
+		left -= draft->local[sges].bytes;
+	}
+	draft->sges = sges;
+	draft->bytes = draft->remote.bytes = bytes;
+}
+
+void mt_draft_fit(struct mt_draft *draft, const struct mt_footprint *footprint,
+		  const struct mt_limits *limits, struct mt_plan *plan)
+{
+	const struct mt_end *end = &plan->layout.ends.items[draft->post.end];
+	uint32_t bytes_max = footprint->message_bytes;
+
+	if (end->type == MT_QP_UD)
+		bytes_max = MT_MIN(bytes_max, limits ? limits->mtu_bytes : DATAGRAM_BYTES_MAX);
+	if (draft->bytes > bytes_max) {
+		shorten(draft, bytes_max);
+		plan->changes[MT_SHORTENED]++;
+	}
+	if (draft->sges > end->sges) {
+		struct mt_access rest = { 0 };
+
+		for (uint32_t i = end->sges - 1; i < draft->sges; i++)
+			rest.bytes += draft->local[i].bytes;
+		draft->sges = end->sges;
+		draft->local[end->sges - 1] = rest;
+		plan->changes[MT_FEWER_SGES]++;
+	}
+}
+
+static void spread(const struct mt_draft *draft, struct mt_step *steps)
+{
+	for (uint32_t i = 0; i < draft->sges; i++) {
+		steps[i] = draft->post;
+		steps[i].kind = i + 1 == draft->sges ? MT_STEP_POST : MT_STEP_SCATTER;
+		steps[i].bytes = draft->local[i].bytes;
+	}
+}
+
+void mt_draft_place(const struct mt_draft *draft, const struct mt_footprint *footprint,
+		    struct mt_step *steps)
+{
+	struct mt_step *post = &steps[draft->sges - 1];
+	struct mt_place place;
+
+	spread(draft, steps);
+	for (uint32_t i = 0; i < draft->sges; i++) {
+		place = mt_footprint_place(footprint, &draft->local[i]);
+		steps[i].local = place.offset;
+		steps[i].local_area = place.area;
+	}
+	if (mt_op_traits(post->op) & MT_OP_HAS_REMOTE) {
+		place = mt_footprint_place(footprint, &draft->remote);
+		post->remote = place.offset;
+		post->remote_area = place.area;
+	}
+}
+
+/* The side whose sink the request fills, or MT_NONE. */
+static uint32_t sink_side(const struct mt_draft *draft, const struct mt_layout *layout)
+{
+	switch (draft->post.op) {
+	case MT_OP_RDMA_READ:
+		return layout->ends.items[draft->post.end].side;
+	case MT_OP_RDMA_WRITE:
+	case MT_OP_RDMA_WRITE_IMM:
+		return layout->ends.items[draft->post.to].side;
+	default:
+		return MT_NONE;
+	}
+}
+
+bool mt_draft_fits_sink(const struct mt_draft *draft, const struct mt_layout *layout,
+			const struct mt_step *check)
+{
+	const uint32_t side = sink_side(draft, layout);
+
+	return side == MT_NONE ||
+	       check->sink_bytes[side] + draft->bytes <= layout->terms.sink_bytes;
+}
+
+void mt_draft_place_verified(const struct mt_draft *draft, const struct mt_layout *layout,
+			     struct mt_step *check, struct mt_step *steps)
+{
+	const struct mt_terms *terms = &layout->terms;
+	const uint32_t side = sink_side(draft, layout);
+	uint64_t local = mt_pattern_phase_of_send(draft->bytes), remote = 0;
+
+	if (side != MT_NONE) {
+		const uint64_t source = check->sink_bytes[side] % MT_PATTERN_PERIOD;
+		const uint64_t sink = terms->sink_offset[side] + check->sink_bytes[side];
+
+		local = draft->post.op == MT_OP_RDMA_READ ? sink : source;
+		remote = draft->post.op == MT_OP_RDMA_READ ? source : sink;
+		check->sink_bytes[side] += draft->bytes;
+	} else if (mt_op_traits(draft->post.op) & MT_OP_IS_ATOMIC) {
+		const uint32_t target = layout->ends.items[draft->post.to].side;
+
+		local = terms->counter_offset[!target] + sizeof(uint64_t);
+		remote = terms->counter_offset[target];
+		check->additions[target] += draft->post.op == MT_OP_ATOMIC_FA;
+	}
+	spread(draft, steps);
+	for (uint32_t i = 0; i < draft->sges; i++) {
+		steps[i].local = local;
+		local += steps[i].bytes;
+	}
+	steps[draft->sges - 1].remote = remote;
+}

@@ -1,0 +1,455 @@
+#include "replay/plan/arrange.h"
+
+/* Depths where the trace shows none. */
+#define INFERRED_DEPTH 128U
+#define WIRE_DEPTH 512U
+#define INBOX_DEPTH_MIN 64U
+/* A peer learns of new receives only every millisecond or so, so its inboxes are deep. */
+#define REMOTE_RECEIVES (1U << 19)
+#define REMOTE_INBOX_DEPTH_MAX 8192U
+
+enum shared_kind {
+	SHARED_CQ,
+	SHARED_SPARE_CQ,
+	SHARED_SRQ,
+	SHARED_SIDE,
+	SHARED_DESTINATION
+};
+
+struct arranger {
+	struct mt_census *census;
+	struct mt_layout *layout;
+	struct mt_map shared; /* to 1 + an index */
+	uint32_t depth_max;
+	struct mt_error *err;
+};
+
+/* The key of something that queues share. Across two hosts, each side has its own. */
+static uint64_t shared_key(const struct arranger *arranger, enum shared_kind kind, uint32_t owner,
+			   uint32_t side)
+{
+	return (uint64_t)kind << 40 |
+	       (uint64_t)(arranger->census->options->two_hosts && side) << 32 | owner;
+}
+
+/* Gives the index that is known by the key; if there is none, fresh becomes it. */
+static int share(struct arranger *arranger, uint64_t a, uint64_t b, uint32_t fresh, uint32_t *index)
+{
+	const uintptr_t known = (uintptr_t)mt_map_get(&arranger->shared, a, b);
+
+	*index = known ? (uint32_t)(known - 1) : fresh;
+	if (!known && !mt_map_put(&arranger->shared, a, b, (void *)((uintptr_t)fresh + 1)))
+		return mt_fail_memory(arranger->err);
+	return 0;
+}
+
+static struct mt_end *end_at(const struct arranger *arranger, uint32_t index)
+{
+	return &arranger->layout->ends.items[index];
+}
+
+static int find_poster(struct arranger *arranger, struct mt_usage *usage)
+{
+	const struct mt_origin *origin = usage->queue->origin;
+
+	if (!usage->poster)
+		usage->poster = mt_census_find_poster(arranger->census, origin, 0, true);
+	if (!usage->poster)
+		usage->poster = mt_census_poster(arranger->census, origin, 0);
+	return usage->poster ? 0 : mt_fail_memory(arranger->err);
+}
+
+/* Ends whose CQ is not known share one for each thread, and stand-ins another. */
+static int find_cq(struct arranger *arranger, const struct mt_usage *usage, uint32_t cqn,
+		   const struct mt_end *end, uint32_t *cq)
+{
+	const bool known = cqn != MT_NO_NUMBER;
+	const uint64_t key =
+		shared_key(arranger, known ? SHARED_CQ : SHARED_SPARE_CQ,
+			   known ? usage->queue->origin->index : usage->poster->index, end->side);
+	const int ret =
+		share(arranger, key, known ? cqn : end->stand_in, arranger->layout->terms.cqs, cq);
+
+	arranger->layout->terms.cqs += *cq == arranger->layout->terms.cqs;
+	return ret;
+}
+
+static int find_cqs(struct arranger *arranger, const struct mt_usage *usage, struct mt_end *end)
+{
+	const uint32_t send = end->stand_in ? MT_NO_NUMBER : usage->queue->send_cqn;
+	const uint32_t recv = end->stand_in ? MT_NO_NUMBER : usage->queue->recv_cqn;
+	const int ret =
+		find_cq(arranger, usage, send == MT_NO_NUMBER ? recv : send, end, &end->send_cq);
+
+	return ret ? ret :
+		     find_cq(arranger, usage, recv == MT_NO_NUMBER ? send : recv, end,
+			     &end->recv_cq);
+}
+
+static uint32_t depth_of(const struct arranger *arranger, const struct mt_usage *usage)
+{
+	const struct mt_qp_data *attr = usage->queue->attr;
+	uint32_t depth = usage->depth;
+
+	if (attr && attr->max_send_wr)
+		depth = attr->max_send_wr;
+	else if (usage->queue->is_wire)
+		depth = WIRE_DEPTH;
+	else if (usage->depth_unknown)
+		depth = MT_MAX(depth, INFERRED_DEPTH);
+	return MT_MIN(MT_MAX(depth, usage->longest_unsignaled + 1), arranger->depth_max);
+}
+
+static void copy_recorded(const struct arranger *arranger, const struct mt_usage *usage,
+			  struct mt_end *end)
+{
+	const struct mt_qp_data *attr = usage->queue->attr;
+
+	if (attr) {
+		end->mtu_bytes = attr->mtu_bytes;
+		end->reads = end->stand_in ? attr->max_dest_rd_atomic : attr->max_rd_atomic;
+		end->served_reads = end->stand_in ? attr->max_rd_atomic : attr->max_dest_rd_atomic;
+	}
+	if (end->stand_in)
+		return;
+	end->sends = usage->sends;
+	end->depth = depth_of(arranger, usage);
+	end->sges = MT_MAX(usage->sges, 1);
+	end->inline_bytes = usage->inline_bytes;
+}
+
+/* Adds the end of a usage, or a stand-in that faces it. */
+static int add_end(struct arranger *arranger, struct mt_usage *usage, bool stand_in, uint32_t side,
+		   uint32_t *index)
+{
+	struct mt_plan *plan = arranger->census->plan;
+	struct mt_end_source *source;
+	struct mt_end *end;
+	int ret;
+
+	if (plan->layout.ends.count == MT_ENDS_MAX)
+		return mt_fail(
+			arranger->err, E2BIG,
+			"the replay needs more than %u QPs; choose some with --qpn, --from or --to",
+			MT_ENDS_MAX);
+	*index = (uint32_t)plan->layout.ends.count;
+	end = mt_vec_push(&plan->layout.ends);
+	source = mt_vec_push(&plan->sources);
+	if (!end || !source)
+		return mt_fail_memory(arranger->err);
+	*end = (struct mt_end){ .type = usage->type,
+				.side = side,
+				.peer = MT_NONE,
+				.lane = MT_NONE,
+				.inbox = MT_NONE,
+				.depth = 1,
+				.sges = 1,
+				.stand_in = stand_in };
+	if (!stand_in) {
+		*source = (struct mt_end_source){ usage->queue->origin, usage->queue->number,
+						  usage->peer_inferred };
+		plan->guessed_types += usage->queue->type_guessed || !usage->queue->type;
+		plan->shared_queues += usage->several_posters;
+	}
+	copy_recorded(arranger, usage, end);
+	ret = find_poster(arranger, usage);
+	return ret ? ret : find_cqs(arranger, usage, end);
+}
+
+/* Adds a usage's end, on the side that its process already has, or else on that one. */
+static int add_own_end(struct arranger *arranger, struct mt_usage *usage, uint32_t side)
+{
+	const int ret = share(arranger, shared_key(arranger, SHARED_SIDE, 0, 0),
+			      usage->queue->origin->process, side, &side);
+
+	return ret ? ret : add_end(arranger, usage, false, side, &usage->end);
+}
+
+/* Adds the end that faces a usage's. */
+static int add_facing_end(struct arranger *arranger, const struct mt_usage *usage,
+			  struct mt_usage *facing)
+{
+	const uint32_t side = !end_at(arranger, usage->end)->side;
+	uint32_t ignored;
+	const int ret = share(arranger, shared_key(arranger, SHARED_SIDE, 0, 0),
+			      facing->queue->origin->process, side, &ignored);
+
+	return ret ? ret : add_end(arranger, facing, false, side, &facing->end);
+}
+
+static int add_connection(struct arranger *arranger, struct mt_usage *usage)
+{
+	int ret = add_own_end(arranger, usage, 0);
+
+	if (ret)
+		return ret;
+	if (usage->peer) {
+		ret = add_facing_end(arranger, usage, usage->peer);
+		usage->sender = usage->peer->end;
+		usage->peer->sender = usage->end;
+		arranger->census->plan->inferred_pairs += usage->peer_inferred;
+	} else {
+		ret = add_end(arranger, usage, true, !end_at(arranger, usage->end)->side,
+			      &usage->sender);
+	}
+	if (ret)
+		return ret;
+	end_at(arranger, usage->end)->peer = usage->sender;
+	end_at(arranger, usage->sender)->peer = usage->end;
+	return 0;
+}
+
+/* Every message crosses between the sides, so a datagram to its own side goes to a stand-in. */
+static int add_route(struct arranger *arranger, struct mt_route *route)
+{
+	struct mt_usage *from = route->from, *to = route->to;
+	const uint32_t fresh = (uint32_t)arranger->layout->ends.count;
+	const uint32_t side = !end_at(arranger, from->end)->side;
+	int ret;
+
+	if (to && to->end == MT_NONE) {
+		ret = add_facing_end(arranger, from, to);
+		route->end = to->end;
+		return ret;
+	}
+	if (to && end_at(arranger, to->end)->side == side) {
+		route->end = to->end;
+		return 0;
+	}
+	route->to = NULL;
+	ret = share(arranger, shared_key(arranger, SHARED_DESTINATION, side, 0), route->qpn, fresh,
+		    &route->end);
+	return ret || route->end != fresh ? ret : add_end(arranger, from, true, side, &route->end);
+}
+
+static int add_inbox(struct arranger *arranger, const struct mt_usage *usage, struct mt_end *end)
+{
+	const struct mt_limits *limits = arranger->census->options->limits;
+	const struct mt_queue *srq = usage && (!limits || limits->srqs) ? usage->queue->srq : NULL;
+	const uint32_t fresh = (uint32_t)arranger->layout->inboxes.count;
+	struct mt_inbox *inbox;
+
+	end->inbox = fresh;
+	if (srq) {
+		const int ret = share(arranger, shared_key(arranger, SHARED_SRQ, 0, end->side),
+				      srq->index, fresh, &end->inbox);
+
+		if (ret || end->inbox != fresh)
+			return ret;
+	}
+	inbox = mt_vec_push(&arranger->layout->inboxes);
+	if (!inbox)
+		return mt_fail_memory(arranger->err);
+	*inbox = (struct mt_inbox){ .side = end->side, .shared = !!srq, .room_bytes = 1 };
+	return 0;
+}
+
+/* Messages that take receives, from one end to another. receiver is NULL for a stand-in. */
+struct flow {
+	const struct mt_usage *receiver;
+	uint32_t from, to;
+	uint64_t count;
+	uint32_t largest_bytes;
+};
+
+static int add_flow(struct arranger *arranger, struct flow flow)
+{
+	struct mt_end *end = end_at(arranger, flow.to);
+	const uint32_t header_bytes = end->type == MT_QP_UD ? MT_GRH_BYTES : 0;
+	const int ret =
+		flow.count && end->inbox == MT_NONE ? add_inbox(arranger, flow.receiver, end) : 0;
+	struct mt_inbox *inbox;
+
+	if (ret || !flow.count)
+		return ret;
+	inbox = &arranger->layout->inboxes.items[end->inbox];
+	end->receives += flow.count;
+	inbox->receives += flow.count;
+	inbox->room_bytes = MT_MAX(inbox->room_bytes, flow.largest_bytes + header_bytes);
+	inbox->depth = MT_MIN(inbox->depth + 2 * end_at(arranger, flow.from)->depth, MT_DEPTH_MAX);
+	return 0;
+}
+
+static int find_lane(struct arranger *arranger, struct mt_poster *poster, uint32_t side,
+		     bool stand_in, uint32_t *index)
+{
+	struct mt_layout *layout = arranger->layout;
+	uint32_t *known = &poster->lanes[side][stand_in];
+	uint32_t on_side = 0;
+
+	for (size_t i = 0; i < layout->lanes.count && *known == MT_NONE; i++)
+		on_side += layout->lanes.items[i].side == side;
+	/* Past the limit, threads share the lanes of their side. */
+	if (on_side == MT_LANES_MAX / MT_SIDES) {
+		for (*known = poster->index % layout->lanes.count;
+		     layout->lanes.items[*known].side != side;)
+			*known = (*known + 1) % layout->lanes.count;
+	} else if (*known == MT_NONE) {
+		struct mt_lane *lane = mt_vec_push(&layout->lanes);
+
+		if (!lane)
+			return mt_fail_memory(arranger->err);
+		*lane = (struct mt_lane){ side, poster->index };
+		*known = (uint32_t)layout->lanes.count - 1;
+	}
+	*index = *known;
+	return 0;
+}
+
+static int give_lane(struct arranger *arranger, struct mt_poster *poster, uint32_t index)
+{
+	struct mt_end *end = end_at(arranger, index);
+
+	if (!end->sends || end->lane != MT_NONE)
+		return 0;
+	return find_lane(arranger, poster, end->side, end->stand_in, &end->lane);
+}
+
+/* The receives that no send of the trace accounts for become sends of the other end. */
+static int add_inferred_sends(struct arranger *arranger, struct mt_usage *usage)
+{
+	const uint64_t count =
+		usage->received.count - MT_MIN(usage->received.count, usage->explained);
+	struct mt_end *sender;
+	int ret = 0;
+
+	if (!count)
+		return 0;
+	if (usage->sender == MT_NONE)
+		ret = add_end(arranger, usage, true, !end_at(arranger, usage->end)->side,
+			      &usage->sender);
+	if (ret)
+		return ret;
+	sender = end_at(arranger, usage->sender);
+	if (!sender->sends)
+		sender->depth = MT_MIN(MT_MAX(sender->depth, INFERRED_DEPTH), arranger->depth_max);
+	sender->sends += count;
+	arranger->census->inferred_bytes += usage->received_bytes;
+	mt_footprint_note_spare(&arranger->census->footprint, usage->largest_received_bytes);
+	ret = give_lane(arranger, usage->poster, usage->sender);
+	return ret ? ret :
+		     add_flow(arranger, (struct flow){ usage, usage->sender, usage->end, count,
+						       usage->received.largest_send_bytes });
+}
+
+static int add_own_sends(struct arranger *arranger, struct mt_usage *usage)
+{
+	const int ret = give_lane(arranger, usage->poster, usage->end);
+
+	if (ret || usage->type == MT_QP_UD)
+		return ret;
+	return add_flow(arranger,
+			(struct flow){ usage->peer, usage->end, usage->sender, usage->sent.count,
+				       usage->sent.largest_send_bytes });
+}
+
+static int add_connected_ends(struct arranger *arranger, struct mt_usage *usage)
+{
+	/* Senders come first, so that they are on the side that connects. */
+	return usage->type != MT_QP_UD && usage->end == MT_NONE && usage->sends ?
+		       add_connection(arranger, usage) :
+		       0;
+}
+
+static int add_other_ends(struct arranger *arranger, struct mt_usage *usage)
+{
+	if (usage->end != MT_NONE)
+		return 0;
+	return usage->type == MT_QP_UD ? add_own_end(arranger, usage, 0) :
+					 add_connection(arranger, usage);
+}
+
+static int for_each_usage(struct arranger *arranger,
+			  int (*visit)(struct arranger *, struct mt_usage *))
+{
+	const struct mt_census *census = arranger->census;
+	int ret = 0;
+
+	for (size_t i = 0; i < census->usages.count && !ret; i++) {
+		if (mt_usage_works(census->usages.items[i]))
+			ret = visit(arranger, census->usages.items[i]);
+	}
+	return ret;
+}
+
+static int add_routes(struct arranger *arranger)
+{
+	int ret = 0;
+
+	for (size_t i = 0; i < arranger->census->routes.count && !ret; i++) {
+		struct mt_route *route = arranger->census->routes.items[i];
+
+		if (route->from->type != MT_QP_UD)
+			continue;
+		ret = add_other_ends(arranger, route->from);
+		if (!ret)
+			ret = add_route(arranger, route);
+		if (!ret)
+			ret = add_flow(arranger,
+				       (struct flow){ route->to, route->from->end, route->end,
+						      route->count, route->largest_bytes });
+	}
+	return ret;
+}
+
+static void size_inboxes(const struct arranger *arranger)
+{
+	const struct mt_plan_options *options = arranger->census->options;
+	struct mt_layout *layout = arranger->layout;
+
+	for (size_t i = 0; i < layout->inboxes.count; i++) {
+		struct mt_inbox *inbox = &layout->inboxes.items[i];
+		const uint64_t remote =
+			MT_MIN(REMOTE_RECEIVES / layout->inboxes.count, REMOTE_INBOX_DEPTH_MAX);
+		const uint64_t depth =
+			MT_MAX(inbox->depth, options->two_hosts ? remote : INBOX_DEPTH_MIN);
+
+		inbox->depth = (uint32_t)MT_MIN(MT_MIN(depth, arranger->depth_max),
+						inbox->receives * options->loops);
+	}
+}
+
+/* A side checks its sinks when its lanes say so, so under verify each side has one. */
+static int add_checking_lanes(struct arranger *arranger)
+{
+	struct mt_layout *layout = arranger->layout;
+	bool has_lane[MT_SIDES] = { false, false };
+
+	for (size_t i = 0; i < layout->lanes.count; i++)
+		has_lane[layout->lanes.items[i].side] = true;
+	for (uint32_t side = 0; side < MT_SIDES && arranger->census->options->verify; side++) {
+		struct mt_lane *lane;
+
+		if (has_lane[side])
+			continue;
+		lane = mt_vec_push(&layout->lanes);
+		if (!lane)
+			return mt_fail_memory(arranger->err);
+		*lane = (struct mt_lane){ side, 0 };
+	}
+	return 0;
+}
+
+int mt_arrange(struct mt_census *census, struct mt_error *err)
+{
+	const struct mt_limits *limits = census->options->limits;
+	struct arranger arranger = {
+		census, &census->plan->layout, { 0 }, limits ? limits->depth : MT_DEPTH_MAX, err
+	};
+	int ret = for_each_usage(&arranger, add_connected_ends);
+
+	if (!ret)
+		ret = add_routes(&arranger);
+	if (!ret)
+		ret = for_each_usage(&arranger, add_other_ends);
+	if (!ret)
+		ret = for_each_usage(&arranger, add_own_sends);
+	if (!ret)
+		ret = for_each_usage(&arranger, add_inferred_sends);
+	if (!ret)
+		ret = add_checking_lanes(&arranger);
+	size_inboxes(&arranger);
+	census->plan->threads = (uint32_t)census->posters.count;
+	mt_map_free(&arranger.shared, NULL);
+	return ret;
+}

@@ -1,0 +1,430 @@
+#include "replay/plan/compile.h"
+
+#include "replay/plan/address.h"
+#include "replay/plan/schedule.h"
+
+/* The least that a request takes: 2 us and 100 Gb/s. The most, on a busy link: 1 Gb/s. */
+#define FASTEST_NS 2000
+#define FASTEST_BYTES_PER_US 12500
+#define SLOWEST_NS 20000
+#define SLOWEST_NS_PER_REQUEST 2000
+#define SLOWEST_NS_PER_BYTE 8
+/* A poll later than this after its completion means that the program was busy, not waiting. */
+#define POLL_LAG_NS_MAX 2000
+#define NOT_REPLAYED UINT64_MAX
+
+/* How far the second reading has come on one queue, and on one end. */
+struct queue_state {
+	uint64_t posted, received;
+	uint64_t done, taken; /* replayed sends that have retired; those that took a receive */
+	uint64_t covered_bytes; /* since its last completion */
+	size_t range; /* in usage->dropped */
+	bool mid_batch;
+};
+
+struct end_state {
+	uint64_t sends, arrivals;
+	bool tail_unsignaled;
+};
+
+struct compiler {
+	struct mt_census *census;
+	struct mt_plan *plan;
+	struct mt_schedule *schedule;
+	struct queue_state *queues;
+	struct end_state *ends;
+	struct mt_step check;
+	struct mt_amount in_flight;
+	int64_t poll_lag_ns;
+};
+
+static int fail_changed(struct mt_error *err)
+{
+	return mt_fail(err, EAGAIN, "the input changed while it was read; replay a copy of it");
+}
+
+static struct mt_usage *usage_of(const struct compiler *compiler, const struct mt_queue *queue)
+{
+	const struct mt_census *census = compiler->census;
+
+	return queue->index < census->usages.count ? census->usages.items[queue->index] : NULL;
+}
+
+static const struct mt_end *end_at(const struct compiler *compiler, uint32_t index)
+{
+	return &compiler->plan->layout.ends.items[index];
+}
+
+static const struct mt_origin *clock_of(const struct mt_request *request)
+{
+	const bool on_host = request->post_ns != MT_NO_TIME ||
+			     (request->outcome == MT_COMPLETED && request->poll_ns != MT_NO_TIME);
+
+	return on_host ? NULL : request->queue->origin;
+}
+
+static int64_t fastest_ns(uint64_t bytes)
+{
+	return FASTEST_NS + (int64_t)(bytes / FASTEST_BYTES_PER_US * MT_NS_PER_US);
+}
+
+static int add_checks(struct compiler *compiler, struct mt_error *err)
+{
+	struct mt_cue cue = { .step = compiler->check,
+			      .at_ns = MT_NO_TIME,
+			      .kind = MT_CUE_FOLLOWS };
+	int ret = 0;
+
+	for (; cue.lane < compiler->plan->layout.lanes.count && !ret; cue.lane++)
+		ret = mt_schedule_add(compiler->schedule, &cue, NULL, err);
+	compiler->check = (struct mt_step){ .kind = MT_STEP_CHECK };
+	return ret;
+}
+
+static int place(struct compiler *compiler, const struct mt_draft *draft, struct mt_step *steps,
+		 struct mt_error *err)
+{
+	const struct mt_layout *layout = &compiler->plan->layout;
+	int ret = 0;
+
+	if (!layout->terms.verify) {
+		mt_draft_place(draft, &compiler->census->footprint, steps);
+		return 0;
+	}
+	if (!mt_draft_fits_sink(draft, layout, &compiler->check))
+		ret = add_checks(compiler, err);
+	mt_draft_place_verified(draft, layout, &compiler->check, steps);
+	return ret;
+}
+
+/* cue has the request's timing. */
+static int add_request(struct compiler *compiler, struct mt_draft *draft, struct mt_cue *cue,
+		       uint64_t *serial, struct mt_error *err)
+{
+	struct end_state *from = &compiler->ends[draft->post.end],
+			 *to = &compiler->ends[draft->post.to];
+	struct mt_plan *plan = compiler->plan;
+	struct mt_step steps[MT_SGE_MAX];
+	int ret;
+
+	to->arrivals += !!(mt_op_traits(draft->post.op) & MT_OP_TAKES_RECV);
+	if (++from->sends > end_at(compiler, draft->post.end)->sends ||
+	    to->arrivals > end_at(compiler, draft->post.to)->receives)
+		return fail_changed(err);
+	from->tail_unsignaled = !(draft->post.flags & MT_STEP_SIGNALED);
+	mt_draft_fit(draft, &compiler->census->footprint, compiler->census->options->limits, plan);
+	mt_amount_add(&plan->planned, draft->bytes);
+	mt_amount_add(&plan->by_op[draft->post.op], draft->bytes);
+	plan->from_completions += cue->kind == MT_CUE_BETWEEN || cue->least_ns;
+	cue->lane = end_at(compiler, draft->post.end)->lane;
+	ret = place(compiler, draft, steps, err);
+	for (uint32_t i = 0; i < draft->sges && !ret; i++) {
+		cue->step = steps[i];
+		ret = mt_schedule_add(compiler->schedule, cue, i ? NULL : serial, err);
+		cue->kind = MT_CUE_FOLLOWS;
+	}
+	return ret;
+}
+
+static bool is_dropped(const struct mt_usage *usage, struct queue_state *state)
+{
+	const uint64_t ordinal = state->posted++;
+	const struct mt_range *range;
+
+	if (state->range == usage->dropped.count)
+		return false;
+	range = &usage->dropped.items[state->range];
+	if (ordinal + 1 == range->first + range->count)
+		state->range++;
+	return ordinal >= range->first;
+}
+
+static struct mt_cue timing_of(const struct compiler *compiler, const struct mt_request *request,
+			       uint32_t bytes)
+{
+	struct mt_cue cue = { .at_ns = request->post_ns,
+			      .clock = clock_of(request),
+			      .kind = MT_CUE_AT };
+
+	if (request->post_ns != MT_NO_TIME)
+		return cue;
+	cue.kind = MT_CUE_BETWEEN;
+	cue.least_ns = fastest_ns(bytes);
+	cue.most_ns = SLOWEST_NS + (int64_t)(compiler->in_flight.requests * SLOWEST_NS_PER_REQUEST +
+					     compiler->in_flight.bytes * SLOWEST_NS_PER_BYTE);
+	return cue;
+}
+
+static int add_send(struct compiler *compiler, const struct mt_usage *usage,
+		    struct mt_request *request, const struct mt_form *form, struct mt_cue cue,
+		    struct mt_error *err)
+{
+	struct queue_state *state = &compiler->queues[request->queue->index];
+	const struct mt_route *route = mt_census_route(compiler->census, request);
+	struct mt_draft draft;
+
+	if (usage->end == MT_NONE || (usage->type == MT_QP_UD && !route))
+		return fail_changed(err);
+	draft.post = (struct mt_step){
+		.end = usage->end,
+		.to = usage->type == MT_QP_UD ? route->end : usage->sender,
+		.op = (uint8_t)form->op,
+		.flags = form->flags | (state->mid_batch ? MT_STEP_JOINS : 0),
+		.imm = mt_op_traits(form->op) & MT_OP_HAS_IMM ? request->work.imm : 0,
+	};
+	draft.bytes = form->bytes;
+	draft.sges = mt_local_accesses(request, form, draft.local);
+	draft.remote = mt_remote_access(request, form);
+	compiler->plan->changes[form->change]++;
+	return add_request(compiler, &draft, &cue, &request->user, err);
+}
+
+static int on_posted(void *arg, struct mt_request *request, struct mt_error *err)
+{
+	struct compiler *compiler = arg;
+	const struct mt_usage *usage = usage_of(compiler, request->queue);
+	struct queue_state *state;
+	struct mt_form form;
+	bool replayed;
+	int ret = 0;
+
+	if (request->work.op == MT_OP_RECV)
+		return 0;
+	if (!usage)
+		return fail_changed(err);
+	state = &compiler->queues[request->queue->index];
+	form = mt_judge_send(request, compiler->census->options->limits);
+	replayed = !is_dropped(usage, state) && !mt_change_skips(form.change);
+	request->user = replayed ? 0 : NOT_REPLAYED;
+	if (!request->posting)
+		return 0;
+	if (replayed) {
+		mt_amount_add(&compiler->in_flight, form.bytes);
+		ret = add_send(compiler, usage, request, &form,
+			       timing_of(compiler, request, form.bytes), err);
+	}
+	state->mid_batch =
+		(replayed || state->mid_batch) &&
+		(request->posting->flags & (MT_BATCH_KNOWN | MT_BATCH_END)) == MT_BATCH_KNOWN;
+	return ret;
+}
+
+/* When the program could first have known of a completion. */
+static int64_t noticed_ns(const struct compiler *compiler, const struct mt_request *request)
+{
+	const int64_t finished_ns = mt_finished_ns(request);
+
+	if (request->poll_ns == MT_NO_TIME)
+		return finished_ns;
+	if (finished_ns == MT_NO_TIME || request->poll_ns - compiler->poll_lag_ns < finished_ns)
+		return request->poll_ns;
+	return finished_ns + compiler->poll_lag_ns;
+}
+
+static int add_wait(struct compiler *compiler, const struct mt_request *request, uint32_t lane,
+		    struct mt_step step, struct mt_error *err)
+{
+	const struct mt_cue cue = { .step = step,
+				    .at_ns = noticed_ns(compiler, request),
+				    .clock = clock_of(request),
+				    .lane = lane,
+				    .kind = MT_CUE_AT };
+
+	if (lane == MT_NONE || !step.count || compiler->plan->layout.terms.mode != MT_DEPENDENT)
+		return 0;
+	return mt_schedule_add(compiler->schedule, &cue, NULL, err);
+}
+
+/* A completion holds back the thread that posts to its QP, and the thread that polled it. */
+static int add_waits(struct compiler *compiler, const struct mt_request *request,
+		     struct mt_step step, struct mt_error *err)
+{
+	const struct mt_end *end = end_at(compiler, step.end);
+	const struct mt_poster *poller;
+	int ret;
+
+	if (compiler->plan->layout.terms.mode != MT_DEPENDENT)
+		return 0;
+	ret = add_wait(compiler, request, end->lane, step, err);
+	if (ret || !request->completing)
+		return ret;
+	poller = mt_census_find_poster(compiler->census, request->queue->origin,
+				       request->completing->tid, end->lane == MT_NONE);
+	for (uint32_t side = 0; side < MT_SIDES && poller && !ret; side++) {
+		if (poller->lanes[side][0] != end->lane &&
+		    (side == end->side || !compiler->census->options->two_hosts))
+			ret = add_wait(compiler, request, poller->lanes[side][0], step, err);
+	}
+	return ret;
+}
+
+static int add_completion(struct compiler *compiler, const struct mt_request *request,
+			  uint64_t bytes, struct mt_error *err)
+{
+	const struct mt_cue cue = { .at_ns = mt_finished_ns(request),
+				    .least_ns = fastest_ns(bytes),
+				    .clock = clock_of(request),
+				    .kind = MT_CUE_COMPLETION };
+
+	return cue.at_ns == MT_NO_TIME ? 0 : mt_schedule_add(compiler->schedule, &cue, NULL, err);
+}
+
+/* The timing of a request that is known only by a completion. */
+static struct mt_cue timing_before(const struct mt_request *request, uint32_t bytes)
+{
+	return (struct mt_cue){ .at_ns = mt_finished_ns(request),
+				.least_ns = fastest_ns(bytes),
+				.clock = clock_of(request),
+				.kind = MT_CUE_AT };
+}
+
+static int complete_send(struct compiler *compiler, const struct mt_usage *usage,
+			 const struct mt_request *request, struct mt_error *err)
+{
+	struct queue_state *state = &compiler->queues[request->queue->index];
+	const struct mt_step sends = { .kind = MT_STEP_AWAIT_SENDS,
+				       .end = usage->end,
+				       .count = state->done };
+	const struct mt_step arrivals = { .kind = MT_STEP_AWAIT_RECEIVES,
+					  .end = usage->sender,
+					  .count = state->taken };
+	int ret = add_completion(compiler, request, state->covered_bytes, err);
+
+	state->covered_bytes = 0;
+	if (ret || !request->posting)
+		return ret;
+	mt_schedule_complete(compiler->schedule, request->user, mt_finished_ns(request));
+	ret = add_waits(compiler, request, sends, err);
+	/* A stand-in answers only once it has what had been sent to it by then. */
+	if (!ret && usage->type != MT_QP_UD && !usage->peer)
+		ret = add_wait(compiler, request, end_at(compiler, usage->sender)->lane, arrivals,
+			       err);
+	return ret;
+}
+
+static int retire_send(struct compiler *compiler, const struct mt_usage *usage,
+		       struct mt_request *request, struct mt_error *err)
+{
+	struct queue_state *state = &compiler->queues[request->queue->index];
+	const struct mt_form form = mt_judge_send(request, compiler->census->options->limits);
+	int ret = 0;
+
+	if (request->posting) {
+		compiler->in_flight.requests--;
+		compiler->in_flight.bytes -= form.bytes;
+	} else {
+		ret = add_send(compiler, usage, request, &form, timing_before(request, form.bytes),
+			       err);
+	}
+	state->done++;
+	state->taken += mt_form_takes_receive(&form);
+	state->covered_bytes += form.bytes;
+	if (ret || request->outcome != MT_COMPLETED || !(form.flags & MT_STEP_SIGNALED))
+		return ret;
+	return complete_send(compiler, usage, request, err);
+}
+
+static int add_inferred_send(struct compiler *compiler, const struct mt_usage *usage,
+			     const struct mt_request *request, const struct mt_form *form,
+			     struct mt_error *err)
+{
+	struct mt_cue cue = timing_before(request, form->bytes);
+	struct mt_draft draft;
+
+	if (usage->sender == MT_NONE)
+		return fail_changed(err);
+	draft.post = (struct mt_step){
+		.end = usage->sender,
+		.to = usage->end,
+		.op = usage->type == MT_QP_UD && !mt_form_is_send(form) ? MT_OP_SEND_IMM : form->op,
+		.flags = form->flags,
+		.imm = mt_op_traits(form->op) & MT_OP_HAS_IMM ? request->completion->imm : 0,
+	};
+	draft.bytes = form->bytes;
+	draft.sges = 1;
+	draft.local[0] = draft.remote = (struct mt_access){ .bytes = form->bytes };
+	compiler->plan->from_receives++;
+	compiler->plan->changes[form->change]++;
+	mt_amount_add(&compiler->plan->recorded, form->bytes);
+	return add_request(compiler, &draft, &cue, NULL, err);
+}
+
+static int retire_receive(struct compiler *compiler, const struct mt_usage *usage,
+			  const struct mt_request *request, struct mt_error *err)
+{
+	struct mt_step wait = { .kind = MT_STEP_AWAIT_RECEIVES };
+	struct mt_form form;
+	int ret = 0;
+
+	if (!mt_judge_receive(request, &form) || mt_change_skips(form.change))
+		return 0;
+	if (!usage || usage->end == MT_NONE)
+		return fail_changed(err);
+	wait.end = usage->end;
+	wait.count = ++compiler->queues[request->queue->index].received;
+	if (wait.count > usage->explained)
+		ret = add_inferred_send(compiler, usage, request, &form, err);
+	if (!ret)
+		ret = add_completion(compiler, request, form.bytes, err);
+	/* Waiting for a send that comes later, as a skewed clock can show, might never end. */
+	if (ret || wait.count > compiler->ends[usage->end].arrivals)
+		return ret;
+	return add_waits(compiler, request, wait, err);
+}
+
+static int on_retired(void *arg, struct mt_request *request, struct mt_error *err)
+{
+	struct compiler *compiler = arg;
+	const struct mt_usage *usage = usage_of(compiler, request->queue);
+
+	if (request->work.op == MT_OP_RECV)
+		return retire_receive(compiler, usage, request, err);
+	return request->user == NOT_REPLAYED ? 0 : retire_send(compiler, usage, request, err);
+}
+
+static int finish(struct compiler *compiler, struct mt_error *err)
+{
+	struct mt_plan *plan = compiler->plan;
+	int ret = plan->layout.terms.verify ? add_checks(compiler, err) : 0;
+
+	if (!ret)
+		ret = mt_schedule_finish(compiler->schedule, err);
+	for (uint32_t i = 0; i < plan->layout.ends.count && !ret; i++) {
+		if (compiler->ends[i].sends != end_at(compiler, i)->sends)
+			return fail_changed(err);
+		plan->changes[MT_SIGNALED_TAIL] += compiler->ends[i].tail_unsignaled;
+	}
+	return ret;
+}
+
+int mt_compile(struct mt_census *census, const struct mt_source_factory *input,
+	       struct mt_error *err)
+{
+	struct compiler compiler = {
+		.census = census,
+		.plan = census->plan,
+		.queues = calloc(census->usages.count, sizeof(struct queue_state)),
+		.ends = calloc(census->plan->layout.ends.count, sizeof(struct end_state)),
+		.check = { .kind = MT_STEP_CHECK },
+		.poll_lag_ns = (int64_t)MT_MIN(mt_hist_percentile(&census->poll_lag_ns, 50),
+					       POLL_LAG_NS_MAX),
+	};
+	const struct mt_join_hooks hooks = { .posted = on_posted,
+					     .retired = on_retired,
+					     .arg = &compiler };
+	struct mt_join *join = NULL;
+	int ret = compiler.queues && compiler.ends ? 0 : mt_fail_memory(err);
+
+	if (!ret)
+		ret = mt_schedule_new(census->options, census->plan, &compiler.schedule, err);
+	if (!ret)
+		ret = mt_plan_read(input, census->options, &hooks, &join, err);
+	if (!ret)
+		ret = finish(&compiler, err);
+	if (join)
+		mt_join_free(join);
+	mt_schedule_free(compiler.schedule);
+	free(compiler.ends);
+	free(compiler.queues);
+	return ret;
+}

@@ -1,0 +1,10 @@
+/* Which queues of the trace talk to each other, so that each message is replayed once. */
+#ifndef MT_REPLAY_PLAN_PAIR_H
+#define MT_REPLAY_PLAN_PAIR_H
+
+#include "replay/plan/census.h"
+
+/* Sets each usage's type, peer and explained, and each route's destination. */
+int mt_pair(struct mt_census *census, struct mt_error *err);
+
+#endif

@@ -1,0 +1,93 @@
+#include "replay/plan/plan.h"
+
+#include "base/units.h"
+#include "replay/plan/arrange.h"
+#include "replay/plan/compile.h"
+#include "replay/plan/pair.h"
+
+static int fail_empty(const struct mt_plan *plan, const struct mt_plan_options *options,
+		      struct mt_error *err)
+{
+	if (plan->recorded.requests) {
+		const char *separator = ":";
+
+		mt_error_set(err, "nothing to replay: every request would be skipped");
+		for (int change = MT_SKIP_FAILED; change < MT_FIRST_SUBSTITUTION; change++) {
+			if (!plan->changes[change])
+				continue;
+			mt_error_set(err, "%s%s %s %s", err->text, separator,
+				     mt_show_count(plan->changes[change]).text,
+				     mt_change_words[change].text);
+			separator = ";";
+		}
+		return -ENODATA;
+	}
+	if (options->join.filter && !mt_filter_is_empty(options->join.filter))
+		return mt_fail(err, ENODATA, "nothing to replay: the filters select no request");
+	return mt_fail(err, ENODATA,
+		       "nothing to replay: the input holds no send and no completed receive");
+}
+
+/* A lap's last post is followed by an average gap, so that a loop keeps the recorded rate. */
+static uint64_t lap_ns(const struct mt_plan *plan)
+{
+	const uint64_t gaps = plan->planned.requests - 1;
+
+	return MT_MAX(plan->last_event_ns,
+		      plan->last_post_ns + (gaps ? plan->last_post_ns / gaps : 0));
+}
+
+static int lay_out(struct mt_census *census, struct mt_error *err)
+{
+	const struct mt_plan_options *options = census->options;
+	struct mt_plan *plan = census->plan;
+	int ret = mt_pair(census, err);
+
+	plan->layout.terms = (struct mt_terms){ .speed = options->speed,
+						.mode = options->mode,
+						.loops = options->loops,
+						.verify = options->verify,
+						.batch = MT_MAX(census->longest_batch, 1) };
+	if (!ret)
+		ret = mt_arrange(census, err);
+	if (ret)
+		return ret;
+	if (!plan->layout.ends.count)
+		return fail_empty(plan, options, err);
+	return mt_footprint_lay_out(&census->footprint, options,
+				    plan->recorded.bytes + census->inferred_bytes, plan, err);
+}
+
+int mt_plan_make(const struct mt_source_factory *input, const struct mt_plan_options *options,
+		 struct mt_plan *plan, struct mt_error *err)
+{
+	struct mt_census census = { .options = options, .plan = plan };
+	int ret;
+
+	*plan = (struct mt_plan){ 0 };
+	ret = mt_census_run(&census, input, err);
+	if (!ret)
+		ret = lay_out(&census, err);
+	if (census.join)
+		mt_join_free(census.join);
+	census.join = NULL;
+	if (!ret)
+		ret = mt_scripts_new(&plan->scripts, plan->layout.lanes.count, err);
+	if (!ret)
+		ret = mt_compile(&census, input, err);
+	mt_census_free(&census);
+	if (ret)
+		return ret;
+	plan->layout.terms.lap_ns = lap_ns(plan);
+	if (plan->untimed == plan->planned.requests && options->mode == MT_TIMED)
+		plan->layout.terms.mode = MT_ASAP;
+	return mt_layout_check(&plan->layout, options->two_hosts, err);
+}
+
+void mt_plan_free(struct mt_plan *plan)
+{
+	mt_scripts_free(&plan->scripts);
+	mt_layout_free(&plan->layout);
+	free(plan->sources.items);
+	*plan = (struct mt_plan){ 0 };
+}

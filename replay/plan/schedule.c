@@ -1,0 +1,239 @@
+#include "replay/plan/schedule.h"
+
+/* How many cues are held back, so that later completions can place earlier posts. */
+#define WINDOW 65536U
+/* Any time in a trace is clamped to this, 73 years, so that differences cannot overflow. */
+#define TIME_NS_MAX (INT64_C(1) << 61)
+
+struct clock {
+	int64_t completed_ns; /* the latest completion added */
+	/* In the backward pass: the aims that the next completion and the next post give. */
+	int64_t next_completion_ns, next_post_ns;
+	int64_t shift_ns; /* from this clock to the replay's */
+	int64_t posted_ns; /* the latest post written, or MT_NO_TIME */
+	bool follows_run;
+};
+
+struct held {
+	struct mt_cue cue;
+	struct clock *clock;
+	int64_t after_ns, aim_ns;
+};
+
+struct lane {
+	int64_t posted_ns, awaited_ns; /* on the replay's clock */
+	uint32_t end; /* of its last step, if that was a post; else MT_NONE */
+};
+
+struct mt_schedule {
+	const struct mt_plan_options *options;
+	struct mt_plan *plan;
+	struct mt_map clocks;
+	struct lane lanes[MT_LANES_MAX];
+	MT_VEC(struct held) held;
+	uint32_t last_run;
+	uint64_t first_serial; /* of held.items[0] */
+};
+
+int mt_schedule_new(const struct mt_plan_options *options, struct mt_plan *plan,
+		    struct mt_schedule **schedule, struct mt_error *err)
+{
+	*schedule = calloc(1, sizeof(**schedule));
+	if (!*schedule)
+		return mt_fail_memory(err);
+	(*schedule)->options = options;
+	(*schedule)->plan = plan;
+	for (uint32_t i = 0; i < MT_LANES_MAX; i++)
+		(*schedule)->lanes[i].end = MT_NONE;
+	return 0;
+}
+
+void mt_schedule_free(struct mt_schedule *schedule)
+{
+	if (!schedule)
+		return;
+	mt_map_free(&schedule->clocks, free);
+	free(schedule->held.items);
+	free(schedule);
+}
+
+static struct clock *clock_of(struct mt_schedule *schedule, const struct mt_origin *origin)
+{
+	struct clock *clock = mt_map_get(&schedule->clocks, (uintptr_t)origin, 0);
+
+	if (clock)
+		return clock;
+	clock = malloc(sizeof(*clock));
+	if (!clock || !mt_map_put(&schedule->clocks, (uintptr_t)origin, 0, clock)) {
+		free(clock);
+		return NULL;
+	}
+	*clock = (struct clock){ .completed_ns = MT_NO_TIME,
+				 .posted_ns = MT_NO_TIME,
+				 .follows_run = origin && origin->run > 1 };
+	if (origin) {
+		schedule->plan->runs += !schedule->plan->runs || origin->run > schedule->last_run;
+		schedule->plan->assumed_rate = schedule->plan->notes.unknown_rate;
+		schedule->last_run = MT_MAX(schedule->last_run, origin->run);
+	}
+	return clock;
+}
+
+static int64_t clamp_time(int64_t ns)
+{
+	return ns == MT_NO_TIME ? ns : MT_MAX(-TIME_NS_MAX, MT_MIN(ns, TIME_NS_MAX));
+}
+
+/* Moves a post to the replay's clock, which starts at the first and skips long gaps. */
+static int64_t place_post(struct mt_schedule *schedule, struct clock *clock, int64_t at_ns)
+{
+	const int64_t max_gap_ns = schedule->options->max_gap_ns;
+	struct mt_plan *plan = schedule->plan;
+
+	if (clock->posted_ns == MT_NO_TIME) {
+		clock->shift_ns = (clock->follows_run ? (int64_t)plan->last_event_ns : 0) - at_ns;
+		clock->posted_ns = at_ns;
+	}
+	if (max_gap_ns != MT_NO_GAP_LIMIT && at_ns - clock->posted_ns > max_gap_ns) {
+		const int64_t cut_ns = at_ns - clock->posted_ns - max_gap_ns;
+		const int64_t placed_ns = clock->posted_ns + clock->shift_ns + max_gap_ns;
+
+		clock->shift_ns -= cut_ns;
+		plan->gaps_cut++;
+		plan->cut_ns += (uint64_t)cut_ns;
+		/* What completed within the gap cannot have come after its new end. */
+		plan->last_event_ns = MT_MAX(plan->last_post_ns, (uint64_t)MT_MAX(placed_ns, 0));
+	}
+	clock->posted_ns = MT_MAX(clock->posted_ns, at_ns);
+	return clamp_time(at_ns + clock->shift_ns);
+}
+
+static void time_request(struct mt_schedule *schedule, const struct held *held,
+			 struct mt_step *step)
+{
+	struct lane *lane = &schedule->lanes[held->cue.lane];
+	struct mt_plan *plan = schedule->plan;
+	int64_t at_ns = lane->posted_ns, from_ns = lane->posted_ns;
+
+	if (lane->end != step->end)
+		step->flags &= (uint16_t)~MT_STEP_JOINS;
+	if (held->aim_ns == MT_NO_TIME) {
+		plan->untimed++;
+	} else if (!(step->flags & MT_STEP_JOINS)) {
+		const int64_t placed_ns = place_post(schedule, held->clock, held->aim_ns);
+
+		at_ns = MT_MAX(at_ns, placed_ns);
+	}
+	if (schedule->options->mode == MT_DEPENDENT)
+		from_ns = MT_MIN(at_ns, MT_MAX(from_ns, lane->awaited_ns));
+	step->delay_ns = (uint64_t)(at_ns - from_ns);
+	lane->posted_ns = lane->awaited_ns = at_ns;
+	plan->last_post_ns = MT_MAX(plan->last_post_ns, (uint64_t)at_ns);
+	plan->last_event_ns = MT_MAX(plan->last_event_ns, (uint64_t)at_ns);
+}
+
+static int write_cue(struct mt_schedule *schedule, const struct held *held, struct mt_error *err)
+{
+	struct mt_plan *plan = schedule->plan;
+	struct lane *lane = &schedule->lanes[held->cue.lane];
+	struct mt_step step = held->cue.step;
+	const bool is_data = step.kind == MT_STEP_POST || step.kind == MT_STEP_SCATTER;
+	const bool placed = held->aim_ns != MT_NO_TIME && held->clock->posted_ns != MT_NO_TIME;
+	const int64_t at_ns = placed ? MT_MAX(0, held->aim_ns + held->clock->shift_ns) : 0;
+
+	if (held->cue.kind == MT_CUE_COMPLETION) {
+		plan->last_event_ns = MT_MAX(plan->last_event_ns, (uint64_t)clamp_time(at_ns));
+		return 0;
+	}
+	if (!is_data)
+		lane->awaited_ns = MT_MAX(lane->awaited_ns, at_ns);
+	else if (held->cue.kind != MT_CUE_FOLLOWS)
+		time_request(schedule, held, &step);
+	lane->end = is_data ? step.end : MT_NONE;
+	return mt_script_add(plan->scripts.of_lane[held->cue.lane], &step, err);
+}
+
+/*
+ * A post goes just ahead of the next completion, so the queue is as deep as the log shows. It
+ * goes later only if its own completion came too long after that for the link to have been busy.
+ */
+static void aim_post(struct held *held)
+{
+	const struct mt_cue *cue = &held->cue;
+	struct clock *clock = held->clock;
+	int64_t aim_ns = clock->next_completion_ns;
+
+	if (cue->at_ns != MT_NO_TIME) {
+		aim_ns = MT_MAX(aim_ns, cue->at_ns - cue->most_ns);
+		aim_ns = MT_MIN(aim_ns, cue->at_ns - cue->least_ns);
+	}
+	aim_ns = MT_MIN(aim_ns, clock->next_post_ns);
+	held->aim_ns = MT_MAX(aim_ns, held->after_ns);
+	/* One with nothing to aim at says nothing of the posts before it. */
+	if (aim_ns != MT_NO_TIME)
+		clock->next_post_ns = held->aim_ns;
+}
+
+static int write_held(struct mt_schedule *schedule, size_t count, struct mt_error *err)
+{
+	struct held *const items = schedule->held.items;
+	struct clock *clock;
+	int ret = 0;
+
+	if (!count)
+		return 0;
+	for (size_t cursor = 0; (clock = mt_map_next(&schedule->clocks, &cursor));) {
+		clock->next_completion_ns = MT_NO_TIME;
+		clock->next_post_ns = INT64_MAX;
+	}
+	for (size_t i = schedule->held.count; i--;) {
+		if (items[i].cue.kind == MT_CUE_COMPLETION)
+			items[i].clock->next_completion_ns =
+				items[i].aim_ns - items[i].cue.least_ns;
+		else if (items[i].cue.kind == MT_CUE_BETWEEN)
+			aim_post(&items[i]);
+	}
+	for (size_t i = 0; i < count && !ret; i++)
+		ret = write_cue(schedule, &items[i], err);
+	schedule->held.count -= count;
+	schedule->first_serial += count;
+	memmove(items, items + count, schedule->held.count * sizeof(*items));
+	return ret;
+}
+
+int mt_schedule_add(struct mt_schedule *schedule, const struct mt_cue *cue, uint64_t *serial,
+		    struct mt_error *err)
+{
+	struct held held = { *cue, clock_of(schedule, cue->clock), 0, clamp_time(cue->at_ns) };
+
+	if (!held.clock)
+		return mt_fail_memory(err);
+	held.after_ns = held.clock->completed_ns;
+	if (cue->kind == MT_CUE_COMPLETION)
+		held.clock->completed_ns = MT_MAX(held.clock->completed_ns, held.aim_ns);
+	else if (cue->kind == MT_CUE_AT && held.aim_ns != MT_NO_TIME)
+		held.aim_ns -= cue->least_ns;
+	if (serial)
+		*serial = schedule->first_serial + schedule->held.count;
+	if (!schedule->held.count && cue->kind != MT_CUE_BETWEEN) {
+		schedule->first_serial++;
+		return write_cue(schedule, &held, err);
+	}
+	if (!mt_vec_reserve(&schedule->held, schedule->held.count + 1))
+		return mt_fail_memory(err);
+	schedule->held.items[schedule->held.count++] = held;
+	return schedule->held.count == WINDOW ? write_held(schedule, WINDOW * 3 / 4, err) : 0;
+}
+
+void mt_schedule_complete(struct mt_schedule *schedule, uint64_t serial, int64_t at_ns)
+{
+	const uint64_t at = serial - schedule->first_serial;
+
+	if (at < schedule->held.count && schedule->held.items[at].cue.kind == MT_CUE_BETWEEN)
+		schedule->held.items[at].cue.at_ns = clamp_time(at_ns);
+}
+
+int mt_schedule_finish(struct mt_schedule *schedule, struct mt_error *err)
+{
+	return write_held(schedule, schedule->held.count, err);
+}
