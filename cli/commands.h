@@ -21,6 +21,7 @@
 	X(explain) \
 	X(audit) \
 	/* replay */ \
+	X(replay) \
 	/* files */ \
 	X(edit) \
 	X(verify) \

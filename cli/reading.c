@@ -209,6 +209,11 @@ int cli_inputs_join(struct mt_inputs *inputs, struct mt_join *join, struct mt_er
 		return mt_fail(err, ENODATA, "%s holds no whole record",
 			       mt_inputs_count(inputs) == 1 ? mt_inputs_path(inputs, 0) :
 							      "the input");
+	return cli_check_selection(notes, err);
+}
+
+int cli_check_selection(const struct mt_join_notes *notes, struct mt_error *err)
+{
 	if (filter.run > MT_MAX(notes->runs, 1) && !follow)
 		return mt_fail(err, EINVAL, "there is no run %u: the input has %u", filter.run,
 			       MT_MAX(notes->runs, 1));

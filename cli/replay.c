@@ -1,0 +1,285 @@
+/* mlx5trace replay: post a trace's traffic again. */
+#include <stdio.h>
+#include <unistd.h>
+
+#include "base/arch.h"
+#include "base/units.h"
+#include "cli/commands.h"
+#include "cli/output.h"
+#include "cli/preload.h"
+#include "cli/reading.h"
+#include "cli/record.h"
+#include "cli/replay_options.h"
+#include "cli/replay_report.h"
+
+/* Tells the recorder that the traffic is a replay's; and this program, that it is under it. */
+#define REPLAYED_VARIABLE "MLX5TRACE_REPLAYED"
+#define RECORDING_VARIABLE "MLX5TRACE_REPLAY_RECORDING"
+
+static struct cli_replay_report report;
+static struct mt_device device;
+static struct mt_gpu gpus[MT_SIDES];
+static uint64_t progress_due_ns;
+static bool progress_shown;
+
+static void show_now(void)
+{
+	mt_out_drain(cli_stdout());
+}
+
+static void on_ready(void *arg, const struct mt_station *station)
+{
+	(void)arg;
+	for (uint32_t side = 0; side < MT_SIDES; side++) {
+		const struct mt_arena *arena = station->arena_of[side];
+
+		report.memory[side] =
+			arena ? (struct cli_replay_memory){ arena->gpu, arena->registration,
+							    true } :
+				(struct cli_replay_memory){ 0 };
+	}
+	progress_due_ns = mt_clock_ns(CLOCK_MONOTONIC) + MT_NS_PER_S;
+	if (!cli_output.json) {
+		cli_replay_print_setup(cli_stdout(), &report);
+		show_now();
+	}
+}
+
+static void on_progress(void *arg, uint64_t requests)
+{
+	const uint64_t now_ns = mt_clock_ns(CLOCK_MONOTONIC);
+
+	(void)arg;
+	if (now_ns < progress_due_ns)
+		return;
+	progress_due_ns = now_ns + MT_NS_PER_S;
+	progress_shown = true;
+	fprintf(stderr, "\r  %s requests posted", mt_show_count(requests).text);
+}
+
+/* ret is the session's. */
+static int conclude(int ret, struct mt_grade *grade, const struct mt_error *err)
+{
+	static const int statuses[] = { [MT_FINISHED] = CLI_DONE,
+					[MT_INTERRUPTED] = CLI_INCONCLUSIVE,
+					[MT_FAULTED] = CLI_FINDING,
+					[MT_BROKEN] = CLI_FAILED };
+	const int status = ret ? CLI_FAILED : statuses[grade->finish];
+
+	if (progress_shown)
+		fputs("\r\033[K", stderr);
+	progress_shown = false;
+	report.grade = grade;
+	if (!ret && cli_output.json)
+		cli_replay_print_json(cli_stdout(), &report);
+	else if (!ret)
+		cli_replay_print_grade(cli_stdout(), &report);
+	show_now();
+	if (status == CLI_INCONCLUSIVE)
+		cli_warn("%s", grade->why.text);
+	else if (status != CLI_DONE)
+		cli_report(ret ? err : &grade->why);
+	report.grade = NULL;
+	mt_grade_free(grade);
+	return status;
+}
+
+static int serve(void)
+{
+	const struct mt_session *session = &cli_replay.session;
+	struct mt_listener listener;
+	struct mt_error err;
+	int status = CLI_DONE;
+
+	if (mt_listen(&cli_replay.address, &listener, &err))
+		return cli_report(&err);
+	cli_note("listening on %s%s", listener.name, session->token ? "" : ", with no token");
+	report.peer = listener.name;
+	for (uint32_t served = 1; listener.fd >= 0 && !*session->stop; served++) {
+		struct mt_layout layout = { 0 };
+		struct mt_grade grade = { 0 };
+		int ret;
+
+		report.layout = &layout;
+		ret = mt_session_serve(session, &listener, served == cli_replay.peers, &layout,
+				       &grade, &err);
+		/* That is how a listener with no limit ends. */
+		if (ret != -EINTR || cli_replay.peers) {
+			ret = conclude(ret, &grade, &err);
+			status = status ? status : ret;
+		}
+		report.layout = NULL;
+		mt_layout_free(&layout);
+	}
+	report.peer = NULL;
+	mt_listener_close(&listener);
+	return status;
+}
+
+static int perform(struct mt_plan *plan)
+{
+	struct mt_grade grade = { 0 };
+	struct mt_error err;
+	int ret;
+
+	cli_join_warnings(&plan->notes);
+	if (cli_reading_status(CLI_DONE))
+		return CLI_FAILED;
+	if (!cli_output.json)
+		cli_replay_print_plan(cli_stdout(), plan, cli_replay.dry_run);
+	else if (cli_replay.dry_run)
+		cli_replay_print_json(cli_stdout(), &report);
+	show_now();
+	if (cli_replay.dry_run)
+		return CLI_DONE;
+	if (cli_replay.connect)
+		ret = mt_session_connect(&cli_replay.session, &cli_replay.address, &plan->layout,
+					 &plan->scripts, &grade, &err);
+	else
+		ret = mt_session_loop_back(&cli_replay.session, &plan->layout, &plan->scripts,
+					   &grade, &err);
+	return conclude(ret, &grade, &err);
+}
+
+static int replay(int count, char **operands)
+{
+	static struct mt_plan plan;
+	struct mt_source_factory factory;
+	struct mt_inputs *inputs;
+	struct mt_error err;
+	int ret, status;
+
+	if (cli_inputs_new(operands, count, true, &inputs, &err))
+		return cli_report(&err);
+	factory = mt_inputs_factory(inputs);
+	ret = mt_plan_make(&factory, &cli_replay.plan, &plan, &err);
+	if (!ret || ret == -ENODATA) {
+		/* These say better why nothing was selected. */
+		const int checked = plan.notes.entries ? cli_check_selection(&plan.notes, &err) : 0;
+
+		ret = checked ? checked : ret;
+	}
+	report.plan = &plan;
+	report.layout = &plan.layout;
+	report.peer = cli_replay.connect;
+	status = ret ? cli_report(&err) : perform(&plan);
+	mt_plan_free(&plan);
+	mt_inputs_free(inputs);
+	return status;
+}
+
+static int open_gpus(struct mt_error *err)
+{
+	const uint64_t numbers[MT_SIDES] = { cli_replay.gpu, cli_replay.responder_gpu };
+	int ret = 0;
+
+	for (uint32_t side = 0; side < MT_SIDES && !ret; side++) {
+		if (numbers[side] != CLI_NO_GPU)
+			ret = mt_gpu_open(numbers[side], cli_replay.cuda_sync, &gpus[side], err);
+	}
+	cli_replay.session.gpu = gpus[0].context ? &gpus[0] : NULL;
+	cli_replay.session.responder_gpu = gpus[1].context ? &gpus[1] : NULL;
+	return ret;
+}
+
+static int open_device(struct mt_error *err)
+{
+	int ret;
+
+	/* A dry run heeds a device's limits only if it is asked to. */
+	if (cli_replay.dry_run && !cli_sim && !cli_replay.device.name)
+		return 0;
+	ret = mt_device_open(&cli_replay.device, &device, err);
+	if (!ret) {
+		report.device = cli_replay.session.device = &device;
+		cli_replay.plan.limits = &device.limits;
+	}
+	return ret;
+}
+
+static int run_here(int count, char **operands)
+{
+	struct mt_error err;
+	int status;
+
+	cli_replay.session.stop = cli_replay.plan.stop = cli_catch_stop();
+	cli_replay.session.ready = on_ready;
+	cli_replay.session.progress = isatty(STDERR_FILENO) ? on_progress : NULL;
+	if (cli_replay.listen && count)
+		cli_note("a listener gets its plan from the peer, so %s is not read", operands[0]);
+	if (open_gpus(&err) || open_device(&err))
+		status = cli_report(&err);
+	else
+		status = cli_replay.listen ? serve() : replay(count, operands);
+	mt_device_close(&device);
+	for (uint32_t side = 0; side < MT_SIDES; side++) {
+		if (mt_gpu_close(&gpus[side], &err))
+			status = cli_report(&err);
+	}
+	return status;
+}
+
+static int refuse_overwrite(int count, char **operands, struct mt_error *err)
+{
+	struct mt_inputs *inputs;
+	bool included;
+	const int ret = cli_inputs_new(operands, count, false, &inputs, err);
+
+	if (ret)
+		return ret;
+	included = mt_inputs_include(inputs, cli_output.path);
+	mt_inputs_free(inputs);
+	return included ? mt_fail(err, EINVAL, "%s is an input; give -o another file",
+				  cli_output.path) :
+			  0;
+}
+
+/* -o: this program runs again as the command of `record`. */
+static int run_recorded(int count, char **operands)
+{
+	static char self[PATH_MAX];
+	struct mt_error err;
+
+	if ((!cli_replay.listen && refuse_overwrite(count, operands, &err)) || cli_apply_sim(&err))
+		return cli_report(&err);
+	if (!realpath("/proc/self/exe", self) || setenv(REPLAYED_VARIABLE, "1", 1) ||
+	    setenv(RECORDING_VARIABLE, "1", 1))
+		return cli_fail("cannot run this program under the recorder: %s", strerror(errno));
+	cli_argv[0] = self;
+	return cli_record_losslessly(cli_argv);
+}
+
+static int run(int count, char **operands)
+{
+	struct mt_error err;
+
+	if (cli_replay_settle(count, &err))
+		return cli_report(&err);
+	if (cli_output.path && !getenv(RECORDING_VARIABLE))
+		return run_recorded(count, operands);
+	return cli_enter_sim(&err) ? cli_report(&err) : run_here(count, operands);
+}
+
+const struct cli_command cli_replay_command = {
+	.name = "replay",
+	.operands = "INPUT... [--sim | -d DEVICE]",
+	.summary = "Post a trace's traffic again, without the application",
+	.description =
+		"Reposts the requests of a trace, a log or a packet capture through ordinary verbs: the same "
+		"QPs, opcodes, sizes, flags and order, with fresh keys and addresses. The other end is a "
+		"responder in this process, or a second host. What cannot be replayed is listed before the "
+		"run, and the replay ends by grading itself. -o records it as a trace of its own.\n\n"
+		"timed keeps the recorded times, and shows latency under the same load. dependent posts each "
+		"request once the completions before it have come, plus the recorded think time, so a slower "
+		"NIC makes a longer run. asap is limited only by the queues.\n\n"
+		"The exit status is 1 if a request failed, stalled or moved wrong data, and 3 after Ctrl-C.",
+	.examples = "mlx5trace replay run.mlx5t --sim\n"
+		    "mlx5trace replay run.mlx5t -d mlx5_0 --mode dependent -o again.mlx5t\n"
+		    "mlx5trace replay run.mlx5t -d mlx5_0 --cuda 0 --peer-cuda 1 --verify\n"
+		    "mlx5trace replay --listen 192.0.2.1\n"
+		    "mlx5trace replay run.mlx5t --connect 192.0.2.1",
+	.options = { cli_replay_options, cli_sim_options, cli_link_options, cli_output_options,
+		     cli_json_options, cli_reading_options },
+	.max_operands = CLI_ANY_NUMBER,
+	.run = run,
+};

@@ -1,0 +1,206 @@
+#include "cli/replay_options.h"
+
+#include "cli/output.h"
+#include "cli/preload.h"
+#include "cli/reading.h"
+
+#define TOKEN_VARIABLE "MLX5TRACE_TOKEN"
+#define LISTENER_MEMORY_BYTES (2 * MT_MEMORY_DEFAULT)
+#define LISTENER_DISK_BYTES (UINT64_C(4) << 30)
+
+struct cli_replay_settings cli_replay = {
+	.plan = { .speed = 1, .loops = 1, .max_gap_ns = MT_NO_GAP_LIMIT },
+	.device = { .gid_index = MT_NONE },
+	.session = { .timeout_ns = 10 * MT_NS_PER_S, .caps.disk_bytes = LISTENER_DISK_BYTES },
+	.gpu = CLI_NO_GPU,
+	.responder_gpu = CLI_NO_GPU,
+	.peers = 1,
+};
+
+static int parse_address(const struct cli_option *option, const char *text, struct mt_error *err)
+{
+	*(const char **)option->target = text;
+	return mt_address_parse(text, &cli_replay.address, err);
+}
+
+const struct cli_option cli_replay_options[] = {
+	{ .name = "device",
+	  .letter = 'd',
+	  .value = "DEVICE",
+	  .parse = cli_string,
+	  .target = &cli_replay.device.name,
+	  .help = "the RDMA device [the first with an active port]" },
+	{ .name = "port",
+	  .value = "N",
+	  .parse = cli_u32,
+	  .target = &cli_replay.device.port,
+	  .min = 1,
+	  .max = UINT8_MAX,
+	  .help = "its port [the first that is active]" },
+	{ .name = "gid-index",
+	  .value = "N",
+	  .parse = cli_u32,
+	  .target = &cli_replay.device.gid_index,
+	  .max = UINT8_MAX,
+	  .help = "its GID [on RoCE, version 2 over IPv4 if there is one]" },
+	{ .name = "mode",
+	  .parse = cli_choice,
+	  .target = &cli_replay.plan.mode,
+	  .choices = mt_mode_names,
+	  .help = "what decides when a request is posted [timed]" },
+	{ .name = "speed",
+	  .value = "X",
+	  .parse = cli_double,
+	  .target = &cli_replay.plan.speed,
+	  .min = MT_SPEED_MIN,
+	  .max = MT_SPEED_MAX,
+	  .help = "divide the recorded times, or think times, by X [1]" },
+	{ .name = "max-gap",
+	  .value = "TIME",
+	  .parse = cli_time,
+	  .target = &cli_replay.plan.max_gap_ns,
+	  .help = "shorten any longer stretch without a post to TIME, as 10ms" },
+	{ .name = "loop",
+	  .value = "N",
+	  .parse = cli_u32,
+	  .target = &cli_replay.plan.loops,
+	  .min = 1,
+	  .max = MT_LOOPS_MAX,
+	  .help = "replay it N times [1]" },
+	{ .name = "threads",
+	  .value = "N",
+	  .parse = cli_u32,
+	  .target = &cli_replay.session.threads,
+	  .min = 1,
+	  .help = "post from at most N threads [one for each core]" },
+	{ .name = "memory",
+	  .value = "SIZE",
+	  .parse = cli_size,
+	  .target = &cli_replay.plan.memory_bytes,
+	  .min = MT_MEMORY_MIN,
+	  .max = 0x1p46,
+	  .help = "the most for buffers [1G, or what the largest message needs]; on a listener, for buffers and queues [2G]" },
+	{ .name = "verify",
+	  .parse = cli_flag,
+	  .target = &cli_replay.plan.verify,
+	  .help = "send a pattern, and check what arrives" },
+	{ .name = "dry-run",
+	  .parse = cli_flag,
+	  .target = &cli_replay.dry_run,
+	  .help = "print the plan and stop; needs no device" },
+	{ .name = "timeout",
+	  .value = "TIME",
+	  .parse = cli_time,
+	  .target = &cli_replay.session.timeout_ns,
+	  .min = 2e8,
+	  .max = 1e15,
+	  .help = "give up when nothing completes, or the peer is silent, for TIME [10s]" },
+	{ .name = "cuda",
+	  .value = "GPU",
+	  .parse = cli_u64,
+	  .target = &cli_replay.gpu,
+	  .max = 0x1p63,
+	  .help = "put the buffers in this GPU's memory" },
+	{ .name = "peer-cuda",
+	  .value = "GPU",
+	  .parse = cli_u64,
+	  .target = &cli_replay.responder_gpu,
+	  .max = 0x1p63,
+	  .help = "the same for the looped-back responder" },
+	{ .name = "cuda-register",
+	  .parse = cli_choice,
+	  .target = &cli_replay.session.registration,
+	  .choices = mt_registration_names,
+	  .help = "how GPU memory is registered [auto: by dma-buf, else by nvidia-peermem]" },
+	{ .name = "cuda-sync",
+	  .parse = cli_flag,
+	  .target = &cli_replay.cuda_sync,
+	  .help = "wait for the GPU after each driver call" },
+	{ .name = "listen",
+	  .value = "ADDRESS",
+	  .parse = parse_address,
+	  .target = &cli_replay.listen,
+	  .help = "be the other host of a replay, at HOST[:PORT] [port " MT_PEER_PORT
+		  "]; needs no INPUT" },
+	{ .name = "connect",
+	  .value = "ADDRESS",
+	  .parse = parse_address,
+	  .target = &cli_replay.connect,
+	  .help = "replay against the host that listens there" },
+	{ .name = "token",
+	  .value = "TEXT",
+	  .parse = cli_string,
+	  .target = &cli_replay.session.token,
+	  .help = "a secret that both hosts must give [$" TOKEN_VARIABLE "]" },
+	{ .name = "peers",
+	  .value = "N",
+	  .parse = cli_u32,
+	  .target = &cli_replay.peers,
+	  .help = "how many connections a listener takes, one after another; 0 for no limit [1]" },
+	{ .name = "disk",
+	  .value = "SIZE",
+	  .parse = cli_size,
+	  .target = &cli_replay.session.caps.disk_bytes,
+	  .help = "the most scratch space that a listener gives a peer's requests [4G]" },
+	{ NULL },
+};
+
+/* An option, and another that it needs or cannot have. */
+static const struct rule {
+	const char *option, *other, *why;
+	bool needs;
+} rules[] = {
+	{ "sim", "device", "the software device is the only one there is under --sim", false },
+	{ "listen", "connect", "a host is one end or the other", false },
+	{ "listen", "dry-run", "a listener gets its plan from the peer", false },
+	{ "output", "dry-run", "a dry run posts nothing to record", false },
+	{ "peer-cuda", "listen", "give each host its own --cuda", false },
+	{ "peer-cuda", "connect", "give each host its own --cuda", false },
+	{ "peers", "listen", NULL, true },
+	{ "disk", "listen", NULL, true },
+};
+
+static int check_rules(struct mt_error *err)
+{
+	const bool on_gpu = cli_replay.gpu != CLI_NO_GPU || cli_replay.responder_gpu != CLI_NO_GPU;
+
+	for (size_t i = 0; i < MT_COUNT(rules); i++) {
+		const struct rule *rule = &rules[i];
+
+		if (!cli_given(rule->option) || cli_given(rule->other) == rule->needs)
+			continue;
+		if (rule->needs)
+			return mt_fail(err, EINVAL, "--%s needs --%s", rule->option, rule->other);
+		return mt_fail(err, EINVAL, "--%s and --%s do not go together: %s", rule->option,
+			       rule->other, rule->why);
+	}
+	if (!on_gpu && (cli_replay.cuda_sync || cli_given("cuda-register")))
+		return mt_fail(err, EINVAL, "--cuda-%s needs --cuda or --peer-cuda",
+			       cli_replay.cuda_sync ? "sync" : "register");
+	if (cli_given("token") && !cli_replay.plan.two_hosts)
+		return mt_fail(err, EINVAL, "--token needs --listen or --connect");
+	if (cli_output.path && !strcmp(cli_output.path, "-"))
+		return mt_fail(err, EINVAL,
+			       "the grade goes to standard output, so -o needs a file");
+	return 0;
+}
+
+int cli_replay_settle(int operands, struct mt_error *err)
+{
+	struct mt_session *session = &cli_replay.session;
+	const char *variable = getenv(TOKEN_VARIABLE);
+
+	cli_time_receives_by_completion();
+	cli_replay.plan.join = *cli_join_options();
+	cli_replay.plan.two_hosts = cli_replay.listen || cli_replay.connect;
+	session->caps.memory_bytes =
+		cli_replay.plan.memory_bytes ? cli_replay.plan.memory_bytes : LISTENER_MEMORY_BYTES;
+	if (!session->token && variable && *variable)
+		session->token = variable;
+	if (session->token && (!*session->token || strlen(session->token) > MT_TOKEN_BYTES_MAX))
+		return mt_fail(err, EINVAL, "a token has from 1 to %d bytes", MT_TOKEN_BYTES_MAX);
+	if (!operands && !cli_replay.listen)
+		return mt_fail(err, EINVAL,
+			       "replay needs an INPUT, or --listen; see 'mlx5trace replay --help'");
+	return check_rules(err);
+}

@@ -1,0 +1,28 @@
+/* The options of `replay`. */
+#ifndef MT_CLI_REPLAY_OPTIONS_H
+#define MT_CLI_REPLAY_OPTIONS_H
+
+#include "cli/options.h"
+#include "replay/plan/plan.h"
+#include "replay/session.h"
+
+#define CLI_NO_GPU UINT64_MAX
+
+struct cli_replay_settings {
+	struct mt_plan_options plan;
+	struct mt_device_options device;
+	struct mt_session session;
+	uint64_t gpu, responder_gpu;
+	struct mt_address address;
+	const char *listen, *connect; /* as given; at most one is set */
+	uint32_t peers;
+	bool cuda_sync, dry_run;
+};
+
+extern struct cli_replay_settings cli_replay;
+extern const struct cli_option cli_replay_options[];
+
+/* Refuses options that do not go together, and fills in what follows from the others. */
+int cli_replay_settle(int operands, struct mt_error *err);
+
+#endif

@@ -1,0 +1,163 @@
+/* The messages while a replay runs. */
+#include "replay/peer/protocol.h"
+
+/* Few enough that two hosts which send at once cannot fill each other's socket. */
+#define CREDITS_MAX 1024
+#define WHY_BYTES 800
+
+struct credit {
+	uint64_t inbox, posted;
+};
+
+struct status_frame {
+	struct mt_status status;
+	struct credit credits[CREDITS_MAX];
+};
+
+struct hist_head {
+	uint64_t min, max;
+	uint32_t first, used;
+};
+
+struct done_frame {
+	struct mt_tally tally;
+	struct hist_head lateness, latency;
+	uint64_t finish;
+	char why[WHY_BYTES];
+};
+
+static bool is_untold(const struct mt_station *station, const struct mt_credits *credits,
+		      uint32_t inbox)
+{
+	const struct mt_inbox *planned = &station->layout->inboxes.items[inbox];
+
+	/* The peer knows that each starts full. */
+	return planned->side == station->side &&
+	       station->inboxes[inbox].posted > MT_MAX(credits->told[inbox], planned->depth);
+}
+
+int mt_protocol_send_status(struct mt_channel *channel, const struct mt_status *status,
+			    const struct mt_station *station, struct mt_credits *credits,
+			    struct mt_error *err)
+{
+	const uint32_t inboxes = (uint32_t)station->layout->inboxes.count;
+	struct status_frame frame;
+	size_t count = 0;
+
+	frame.status = *status;
+	for (uint32_t seen = 0; seen < inboxes && count < CREDITS_MAX; seen++) {
+		const uint32_t inbox = credits->next;
+
+		credits->next = (inbox + 1) % inboxes;
+		if (!is_untold(station, credits, inbox))
+			continue;
+		credits->told[inbox] = station->inboxes[inbox].posted;
+		frame.credits[count++] = (struct credit){ inbox, credits->told[inbox] };
+	}
+	return mt_channel_send(channel, MT_FRAME_STATUS, &frame,
+			       sizeof(frame.status) + count * sizeof(struct credit), err);
+}
+
+static int take_status(const struct mt_channel *channel, struct mt_station *station,
+		       struct mt_status *status, struct mt_error *err)
+{
+	const struct mt_layout *layout = station->layout;
+	struct credit credit;
+
+	if (channel->size < sizeof(*status) || (channel->size - sizeof(*status)) % sizeof(credit))
+		return mt_channel_nonsense(channel, "a status has the wrong length", err);
+	memcpy(status, channel->body, sizeof(*status));
+	for (size_t at = sizeof(*status); at < channel->size; at += sizeof(credit)) {
+		memcpy(&credit, channel->body + at, sizeof(credit));
+		if (credit.inbox >= layout->inboxes.count ||
+		    layout->inboxes.items[credit.inbox].side == station->side)
+			return mt_channel_nonsense(channel, "it names a queue that is not its own",
+						   err);
+		station->inboxes[credit.inbox].posted = credit.posted;
+	}
+	return 0;
+}
+
+static struct hist_head head_of(const struct mt_hist *hist)
+{
+	return (struct hist_head){ hist->min, hist->max, hist->first, hist->used };
+}
+
+static int send_buckets(struct mt_channel *channel, const struct mt_hist *hist,
+			struct mt_error *err)
+{
+	return mt_channel_send_array(channel, hist->buckets, hist->used * sizeof(uint64_t), err);
+}
+
+int mt_protocol_send_done(struct mt_channel *channel, const struct mt_grade *grade,
+			  struct mt_error *err)
+{
+	struct done_frame frame = { grade->tally, head_of(&grade->lateness_ns),
+				    head_of(&grade->latency_ns), grade->finish, "" };
+	int ret;
+
+	mt_copy_text(frame.why, sizeof(frame.why), grade->why.text);
+	ret = mt_channel_send(channel, MT_FRAME_DONE, &frame, sizeof(frame), err);
+	if (!ret)
+		ret = send_buckets(channel, &grade->lateness_ns, err);
+	return ret ? ret : send_buckets(channel, &grade->latency_ns, err);
+}
+
+static int receive_hist(struct mt_channel *channel, const struct hist_head *head,
+			struct mt_hist *hist, struct mt_error *err)
+{
+	const uint32_t buckets = mt_hist_bucket(UINT64_MAX) + 1;
+	int ret;
+
+	if (head->first > buckets || head->used > buckets - head->first || head->min > head->max)
+		return mt_channel_nonsense(channel, "a histogram is out of range", err);
+	if (!head->used)
+		return 0;
+	*hist = (struct mt_hist){ .min = head->min,
+				  .max = head->max,
+				  .first = head->first,
+				  .used = head->used,
+				  .buckets = calloc(head->used, sizeof(uint64_t)) };
+	if (!hist->buckets)
+		return mt_fail_memory(err);
+	ret = mt_channel_receive_array(channel, hist->buckets, head->used * sizeof(uint64_t), err);
+	for (uint32_t i = 0; i < head->used && !ret; i++) {
+		if (hist->buckets[i] >> 48)
+			return mt_channel_nonsense(channel, "a histogram is out of range", err);
+		hist->count += hist->buckets[i];
+	}
+	return ret;
+}
+
+static int take_done(struct mt_channel *channel, struct mt_grade *grade, struct mt_error *err)
+{
+	struct done_frame frame;
+	int ret;
+
+	if (channel->size != sizeof(frame))
+		return mt_channel_nonsense(channel, "its result has the wrong length", err);
+	memcpy(&frame, channel->body, sizeof(frame));
+	if (frame.finish > MT_BROKEN)
+		return mt_channel_nonsense(channel, "its result is out of range", err);
+	grade->tally = frame.tally;
+	grade->finish = (enum mt_finish)frame.finish;
+	mt_error_set(&grade->why, "at the peer %s: %.*s", channel->name, WHY_BYTES, frame.why);
+	ret = receive_hist(channel, &frame.lateness, &grade->lateness_ns, err);
+	if (!ret)
+		ret = receive_hist(channel, &frame.latency, &grade->latency_ns, err);
+	return ret ? ret : 1;
+}
+
+int mt_protocol_receive_news(struct mt_channel *channel, struct mt_station *station,
+			     struct mt_status *status, struct mt_grade *grade, struct mt_error *err)
+{
+	const int ret = mt_channel_receive(channel, err);
+
+	if (ret)
+		return ret;
+	if (channel->type == MT_FRAME_STATUS)
+		return take_status(channel, station, status, err);
+	if (channel->type == MT_FRAME_DONE)
+		return take_done(channel, grade, err);
+	return mt_channel_nonsense(channel, "a message came out of turn", err);
+}

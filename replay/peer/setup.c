@@ -1,0 +1,265 @@
+/* The messages before a replay starts. */
+#include "base/units.h"
+#include "replay/peer/protocol.h"
+
+#define STEPS_PER_FRAME (MT_FRAME_BYTES_MAX / sizeof(struct mt_step))
+#define QPN_MAX 0xffffffU
+
+struct hello {
+	uint32_t version;
+	char token[MT_TOKEN_BYTES_MAX + 1];
+};
+
+struct announcement {
+	struct mt_terms terms;
+	uint32_t ends, inboxes, areas, lanes;
+};
+
+struct contact_head {
+	struct mt_port_address port;
+	uint64_t address;
+};
+
+_Static_assert(sizeof(struct announcement) == 104 && sizeof(struct contact_head) == 48 &&
+		       sizeof(struct mt_end) == 72 && sizeof(struct mt_inbox) == 40,
+	       "a change to these is a new version of the protocol");
+
+static struct hello make_hello(const char *token)
+{
+	struct hello hello = { .version = MT_PROTOCOL_VERSION };
+
+	mt_copy_text(hello.token, sizeof(hello.token), token ? token : "");
+	return hello;
+}
+
+int mt_protocol_greet(struct mt_channel *channel, const char *token, struct mt_error *err)
+{
+	const struct hello hello = make_hello(token);
+	const int ret = mt_channel_send(channel, MT_FRAME_HELLO, &hello, sizeof(hello), err);
+
+	return ret ? ret : mt_channel_expect(channel, MT_FRAME_ACCEPT, NULL, 0, err);
+}
+
+int mt_protocol_admit(struct mt_channel *channel, const char *token, struct mt_error *err)
+{
+	const struct hello own = make_hello(token);
+	struct hello hello;
+	uint8_t difference = 0;
+	const int ret = mt_channel_expect(channel, MT_FRAME_HELLO, &hello, sizeof(hello), err);
+
+	if (ret)
+		return ret;
+	if (hello.version != own.version)
+		return mt_fail(
+			err, EPROTO,
+			"%s speaks version %u of the replay protocol, and the listener %u; use one release on both",
+			channel->name, hello.version, own.version);
+	/* Every byte is compared, so that the time taken tells nothing. */
+	for (size_t i = 0; i < sizeof(own.token); i++)
+		difference |= (uint8_t)(own.token[i] ^ hello.token[i]);
+	if (token && difference)
+		return mt_fail(err, EACCES, "%s was refused: its token is %s (--token)",
+			       channel->name, hello.token[0] ? "wrong" : "missing");
+	return mt_channel_send(channel, MT_FRAME_ACCEPT, NULL, 0, err);
+}
+
+/* A frame that is not full is the lane's last. */
+static int send_steps(struct mt_channel *channel, struct mt_script *script, struct mt_error *err)
+{
+	size_t count = STEPS_PER_FRAME;
+	int ret = mt_script_rewind(script, err);
+
+	while (!ret && count == STEPS_PER_FRAME) {
+		const struct mt_step *step;
+
+		for (count = 0;
+		     count < STEPS_PER_FRAME && (ret = mt_script_next(script, &step, err)) > 0;)
+			memcpy(channel->body + count++ * sizeof(*step), step, sizeof(*step));
+		if (ret >= 0)
+			ret = mt_channel_send(channel, MT_FRAME_STEPS, channel->body,
+					      count * sizeof(*step), err);
+	}
+	return ret;
+}
+
+#define SEND_VEC(channel, vec, err) \
+	mt_channel_send_array(channel, (vec).items, (vec).count * sizeof(*(vec).items), err)
+
+int mt_protocol_send_plan(struct mt_channel *channel, const struct mt_layout *layout,
+			  struct mt_scripts *scripts, struct mt_error *err)
+{
+	const struct announcement announcement = { layout->terms, (uint32_t)layout->ends.count,
+						   (uint32_t)layout->inboxes.count,
+						   (uint32_t)layout->areas.count,
+						   (uint32_t)layout->lanes.count };
+	int ret =
+		mt_channel_send(channel, MT_FRAME_TERMS, &announcement, sizeof(announcement), err);
+
+	if (!ret)
+		ret = SEND_VEC(channel, layout->ends, err);
+	if (!ret)
+		ret = SEND_VEC(channel, layout->inboxes, err);
+	if (!ret)
+		ret = SEND_VEC(channel, layout->areas, err);
+	if (!ret)
+		ret = SEND_VEC(channel, layout->lanes, err);
+	if (!ret)
+		ret = mt_channel_expect(channel, MT_FRAME_ACCEPT, NULL, 0, err);
+	for (size_t i = 0; i < layout->lanes.count && !ret; i++) {
+		if (layout->lanes.items[i].side == MT_LISTENER_SIDE)
+			ret = send_steps(channel, scripts->of_lane[i], err);
+	}
+	return ret;
+}
+
+#define RECEIVE_VEC(channel, vec, wanted, err) \
+	(!mt_vec_reserve(&(vec), wanted) ? \
+		 mt_fail_memory(err) : \
+		 mt_channel_receive_array(channel, (vec).items, \
+					  ((vec).count = (wanted)) * sizeof(*(vec).items), err))
+
+static int receive_layout(struct mt_channel *channel, struct mt_layout *layout,
+			  struct mt_error *err)
+{
+	struct announcement announced;
+	int ret = mt_channel_expect(channel, MT_FRAME_TERMS, &announced, sizeof(announced), err);
+
+	if (ret)
+		return ret;
+	if (announced.ends > MT_ENDS_MAX || announced.inboxes > MT_ENDS_MAX ||
+	    announced.areas > MT_AREAS_MAX || announced.lanes > MT_LANES_MAX)
+		return mt_channel_nonsense(channel, "its plan has too many parts", err);
+	layout->terms = announced.terms;
+	ret = RECEIVE_VEC(channel, layout->ends, announced.ends, err);
+	if (!ret)
+		ret = RECEIVE_VEC(channel, layout->inboxes, announced.inboxes, err);
+	if (!ret)
+		ret = RECEIVE_VEC(channel, layout->areas, announced.areas, err);
+	if (!ret)
+		ret = RECEIVE_VEC(channel, layout->lanes, announced.lanes, err);
+	if (!ret && mt_layout_check(layout, true, err))
+		ret = mt_channel_nonsense(channel, err->text, err);
+	return ret;
+}
+
+static int receive_steps(struct mt_channel *channel, const struct mt_layout *layout, uint32_t lane,
+			 uint64_t room_bytes, struct mt_script *script, struct mt_error *err)
+{
+	struct mt_step_checker checker = { 0 };
+	struct mt_step step;
+	int ret;
+
+	do {
+		ret = mt_channel_receive(channel, err);
+		if (!ret && (channel->type != MT_FRAME_STEPS || channel->size % sizeof(step)))
+			ret = mt_channel_nonsense(channel, "its requests are not whole", err);
+		for (size_t at = 0; !ret && at < channel->size; at += sizeof(step)) {
+			memcpy(&step, channel->body + at, sizeof(step));
+			ret = mt_step_sound(&checker, layout, lane, &step) ?
+				      mt_script_add(script, &step, err) :
+				      mt_channel_nonsense(channel,
+							  "a request does not fit its plan", err);
+		}
+		if (!ret && mt_script_bytes(script) > room_bytes)
+			ret = mt_fail(
+				err, EFBIG,
+				"the requests of %s need more scratch space than the listener's --disk allows",
+				channel->name);
+	} while (!ret && channel->size == STEPS_PER_FRAME * sizeof(step));
+	return !ret && checker.sges ? mt_channel_nonsense(channel, "a request is cut short", err) :
+				      ret;
+}
+
+int mt_protocol_receive_plan(struct mt_channel *channel, const struct mt_caps *caps,
+			     struct mt_layout *layout, struct mt_scripts *scripts,
+			     struct mt_error *err)
+{
+	uint64_t memory_bytes, disk_bytes = 0;
+	int ret = receive_layout(channel, layout, err);
+
+	if (ret)
+		return ret;
+	memory_bytes = layout->terms.arena_bytes + mt_layout_queue_bytes(layout, MT_LISTENER_SIDE);
+	if (memory_bytes > caps->memory_bytes)
+		return mt_fail(
+			err, ENOMEM,
+			"the plan of %s needs %s of buffers and queues, and the listener's --memory allows %s",
+			channel->name, mt_show_bytes((double)memory_bytes).text,
+			mt_show_bytes((double)caps->memory_bytes).text);
+	ret = mt_channel_send(channel, MT_FRAME_ACCEPT, NULL, 0, err);
+	for (uint32_t i = 0; i < layout->lanes.count && !ret; i++) {
+		if (layout->lanes.items[i].side != MT_LISTENER_SIDE)
+			continue;
+		ret = mt_script_new(&scripts->of_lane[i], err);
+		if (!ret)
+			ret = receive_steps(channel, layout, i, caps->disk_bytes - disk_bytes,
+					    scripts->of_lane[i], err);
+		if (!ret)
+			disk_bytes += mt_script_bytes(scripts->of_lane[i]);
+	}
+	return ret;
+}
+
+int mt_protocol_send_contact(struct mt_channel *channel, const struct mt_station *station,
+			     struct mt_error *err)
+{
+	const struct mt_layout *layout = station->layout;
+	const struct mt_contact *contact = &station->contacts[station->side];
+	const struct contact_head head = { contact->port, contact->address };
+	uint32_t *qpns = calloc(layout->ends.count, sizeof(*qpns));
+	int ret;
+
+	if (!qpns)
+		return mt_fail_memory(err);
+	for (size_t i = 0; i < layout->ends.count; i++)
+		qpns[i] = layout->ends.items[i].side == station->side ? station->qps[i].qpn : 0;
+	ret = mt_channel_send(channel, MT_FRAME_CONTACT, &head, sizeof(head), err);
+	if (!ret)
+		ret = mt_channel_send_array(channel, contact->rkeys,
+					    layout->areas.count * sizeof(uint32_t), err);
+	if (!ret)
+		ret = mt_channel_send_array(channel, qpns, layout->ends.count * sizeof(*qpns), err);
+	free(qpns);
+	return ret;
+}
+
+static bool port_sound(const struct mt_port_address *port)
+{
+	return port->lid <= UINT16_MAX && port->mtu_bytes >= 256 && port->mtu_bytes <= 4096 &&
+	       port->ethernet <= 1 && port->global <= 1 && port->reads && port->served_reads;
+}
+
+int mt_protocol_receive_contact(struct mt_channel *channel, struct mt_station *station,
+				struct mt_error *err)
+{
+	const struct mt_layout *layout = station->layout;
+	struct mt_contact *contact = &station->contacts[!station->side];
+	struct contact_head head;
+	uint32_t *qpns;
+	int ret = mt_channel_expect(channel, MT_FRAME_CONTACT, &head, sizeof(head), err);
+
+	if (ret)
+		return ret;
+	if (!port_sound(&head.port))
+		return mt_channel_nonsense(channel, "its port is out of range", err);
+	contact->port = head.port;
+	contact->address = head.address;
+	qpns = calloc(layout->ends.count, sizeof(*qpns));
+	if (!qpns)
+		return mt_fail_memory(err);
+	ret = mt_channel_receive_array(channel, contact->rkeys,
+				       layout->areas.count * sizeof(uint32_t), err);
+	if (!ret)
+		ret = mt_channel_receive_array(channel, qpns, layout->ends.count * sizeof(*qpns),
+					       err);
+	for (size_t i = 0; i < layout->ends.count && !ret; i++) {
+		if (layout->ends.items[i].side == station->side)
+			continue;
+		/* QPs 0 and 1 are the fabric's management, and the last number is multicast. */
+		if (qpns[i] <= 1 || qpns[i] >= QPN_MAX)
+			ret = mt_channel_nonsense(channel, "a QP number is out of range", err);
+		station->qps[i].qpn = qpns[i];
+	}
+	free(qpns);
+	return ret;
+}

@@ -1,0 +1,288 @@
+/* From steps to work requests. */
+#include "replay/run/worker.h"
+
+int mt_cursor_step(struct mt_worker *worker, struct mt_cursor *cursor)
+{
+	const int ret = mt_script_next(cursor->script, &cursor->step, &worker->grade.why);
+
+	if (ret <= 0)
+		cursor->step = NULL;
+	return MT_MIN(ret, 0);
+}
+
+static enum ibv_wr_opcode verbs_opcode(enum mt_op op)
+{
+	switch (op) {
+	case MT_OP_SEND_IMM:
+		return IBV_WR_SEND_WITH_IMM;
+	case MT_OP_RDMA_WRITE:
+		return IBV_WR_RDMA_WRITE;
+	case MT_OP_RDMA_WRITE_IMM:
+		return IBV_WR_RDMA_WRITE_WITH_IMM;
+	case MT_OP_RDMA_READ:
+		return IBV_WR_RDMA_READ;
+	case MT_OP_ATOMIC_CS:
+		return IBV_WR_ATOMIC_CMP_AND_SWP;
+	case MT_OP_ATOMIC_FA:
+		return IBV_WR_ATOMIC_FETCH_AND_ADD;
+	default:
+		return IBV_WR_SEND;
+	}
+}
+
+static void aim(const struct mt_station *station, const struct mt_end *end,
+		const struct mt_step *step, struct ibv_send_wr *wr)
+{
+	const struct mt_contact *contact = &station->contacts[!end->side];
+
+	if (end->type == MT_QP_UD) {
+		wr->wr.ud.ah = station->ah;
+		wr->wr.ud.remote_qpn = station->qps[step->to].qpn;
+		wr->wr.ud.remote_qkey = MT_REPLAY_QKEY;
+	} else if (step->op == MT_OP_ATOMIC_CS || step->op == MT_OP_ATOMIC_FA) {
+		/* A swap of 0 for 0 leaves the word to count the additions. */
+		wr->wr.atomic.remote_addr = contact->address + step->remote;
+		wr->wr.atomic.compare_add = step->op == MT_OP_ATOMIC_FA;
+		wr->wr.atomic.swap = 0;
+		wr->wr.atomic.rkey = contact->rkeys[step->remote_area];
+	} else {
+		wr->wr.rdma.remote_addr = contact->address + step->remote;
+		wr->wr.rdma.rkey = contact->rkeys[step->remote_area];
+	}
+}
+
+/* Leaves the cursor on the request's last step. */
+static int gather(struct mt_worker *worker, struct mt_cursor *cursor, const struct mt_arena *arena,
+		  struct ibv_send_wr *wr, uint32_t *bytes)
+{
+	struct mt_batch *batch = &cursor->batch;
+
+	wr->sg_list = &batch->sges[batch->sge_count];
+	wr->num_sge = 0;
+	for (;;) {
+		const struct mt_step *step = cursor->step;
+		int ret;
+
+		/* To mlx5 an entry of length 0 means 2 GiB. */
+		if (step->bytes)
+			wr->sg_list[wr->num_sge++] =
+				(struct ibv_sge){ arena->address + step->local, step->bytes,
+						  arena->mrs.items[step->local_area]->lkey };
+		*bytes += step->bytes;
+		if (step->kind == MT_STEP_POST)
+			break;
+		ret = mt_cursor_step(worker, cursor);
+		if (ret || !cursor->step)
+			return ret ? ret :
+				     mt_fail(&worker->grade.why, EPROTO, "a request is cut short");
+	}
+	batch->sge_count += (uint32_t)wr->num_sge;
+	return 0;
+}
+
+/* The CPU copies inline data, so it comes from host memory wherever the arena is. */
+static void make_inline(struct mt_worker *worker, const struct mt_arena *arena,
+			const struct mt_live_qp *qp, uint32_t bytes, struct ibv_send_wr *wr)
+{
+	if (bytes > qp->inline_bytes) {
+		worker->grade.tally.inlines_dropped++;
+		return;
+	}
+	wr->send_flags |= IBV_SEND_INLINE;
+	for (int i = 0; i < wr->num_sge; i++)
+		wr->sg_list[i].addr = (uintptr_t)worker->crew->pattern +
+				      (wr->sg_list[i].addr - arena->address) % MT_PATTERN_PERIOD;
+}
+
+/* Only a completion frees a queue's entries, or shows that its last request is done. */
+static void settle_signal(struct mt_worker *worker, struct mt_batch *batch, bool signaled,
+			  uint32_t bytes, struct ibv_send_wr *wr)
+{
+	const struct mt_layout *layout = worker->station->layout;
+	const struct mt_end *end = &layout->ends.items[batch->end];
+	struct mt_live_qp *qp = &worker->station->qps[batch->end];
+	const uint64_t count = qp->posted + batch->count + 1;
+	uint32_t marks = end->stand_in ? MT_MARK_STAND_IN : 0;
+
+	if (!signaled && (qp->unsignaled + 1 >= qp->depth ||
+			  count - qp->drains == end->sends * layout->terms.loops)) {
+		signaled = true;
+		marks |= MT_MARK_SIGNAL_ADDED;
+		worker->grade.tally.signals_added++;
+	}
+	wr->wr_id = mt_wr_id(marks, batch->end, count);
+	qp->unsignaled++;
+	qp->unsignaled_bytes += bytes;
+	if (!signaled)
+		return;
+	wr->send_flags |= IBV_SEND_SIGNALED;
+	batch->signaled++;
+	if (qp->unsignaled_bytes > atomic_load_explicit(&worker->burst_bytes, memory_order_relaxed))
+		atomic_store_explicit(&worker->burst_bytes, qp->unsignaled_bytes,
+				      memory_order_relaxed);
+	qp->unsignaled = 0;
+	qp->unsignaled_bytes = 0;
+}
+
+static bool takes_receive(const struct mt_step *step)
+{
+	return step->op == MT_OP_SEND || step->op == MT_OP_SEND_IMM ||
+	       step->op == MT_OP_RDMA_WRITE_IMM;
+}
+
+static int add_request(struct mt_worker *worker, struct mt_cursor *cursor)
+{
+	const struct mt_station *station = worker->station;
+	struct mt_batch *batch = &cursor->batch;
+	const struct mt_end *end = &station->layout->ends.items[batch->end];
+	const struct mt_arena *arena = station->arena_of[end->side];
+	struct ibv_send_wr *wr = &batch->wrs[batch->count];
+	uint32_t bytes = 0;
+	const int ret = gather(worker, cursor, arena, wr, &bytes);
+	const struct mt_step *step = cursor->step;
+
+	if (ret)
+		return ret;
+	wr->next = wr + 1;
+	wr->opcode = verbs_opcode(step->op);
+	wr->imm_data = htobe32(step->imm);
+	wr->send_flags = (step->flags & MT_STEP_SOLICITED ? IBV_SEND_SOLICITED : 0) |
+			 (step->flags & MT_STEP_FENCE ? IBV_SEND_FENCE : 0);
+	aim(station, end, step, wr);
+	if (step->flags & MT_STEP_INLINE)
+		make_inline(worker, arena, &station->qps[batch->end], bytes, wr);
+	settle_signal(worker, batch, step->flags & MT_STEP_SIGNALED, bytes, wr);
+	if (takes_receive(step))
+		batch->receivers[batch->takes++] = step->to;
+	batch->bytes += bytes;
+	batch->count++;
+	return mt_cursor_step(worker, cursor);
+}
+
+static bool joins(const struct mt_batch *batch, const struct mt_step *step)
+{
+	return step && step->kind <= MT_STEP_SCATTER && step->flags & MT_STEP_JOINS &&
+	       step->end == batch->end;
+}
+
+static uint32_t inbox_of(const struct mt_station *station, uint32_t end)
+{
+	return station->layout->ends.items[end].inbox;
+}
+
+int mt_batch_build(struct mt_worker *worker, struct mt_cursor *cursor)
+{
+	const struct mt_station *station = worker->station;
+	const struct mt_live_qp *qp = &station->qps[cursor->step->end];
+	/* More than this could never find room, behind the sends that no completion will free. */
+	uint32_t most = MT_MIN(qp->depth - qp->unsignaled, station->layout->terms.batch);
+	struct mt_batch *batch = &cursor->batch;
+	int ret = 0;
+
+	batch->end = cursor->step->end;
+	batch->sge_count = batch->takes = batch->signaled = 0;
+	batch->bytes = 0;
+	do {
+		const struct mt_step *step = cursor->step;
+		const uint32_t receives =
+			takes_receive(step) ?
+				station->layout->inboxes.items[inbox_of(station, step->to)].depth :
+				UINT32_MAX;
+
+		if (batch->count == most || batch->takes >= receives) {
+			worker->grade.tally.batches_split++;
+			break;
+		}
+		ret = add_request(worker, cursor);
+	} while (!ret && joins(batch, cursor->step));
+	if (!ret)
+		batch->wrs[batch->count - 1].next = NULL;
+	return ret;
+}
+
+static bool take_receive(struct mt_live_inbox *inbox)
+{
+	uint64_t taken = atomic_load_explicit(&inbox->taken, memory_order_relaxed);
+
+	/* Pairs with the release in mt_station_post_receive(). */
+	while (taken < atomic_load_explicit(&inbox->posted, memory_order_acquire)) {
+		if (atomic_compare_exchange_weak(&inbox->taken, &taken, taken + 1))
+			return true;
+	}
+	return false;
+}
+
+bool mt_batch_take_receives(const struct mt_worker *worker, const struct mt_batch *batch)
+{
+	const struct mt_station *station = worker->station;
+	uint32_t count = 0;
+
+	while (count < batch->takes &&
+	       take_receive(&station->inboxes[inbox_of(station, batch->receivers[count])]))
+		count++;
+	if (count == batch->takes)
+		return true;
+	/* Two threads that each kept a part of an SRQ would wait for each other. */
+	while (count--)
+		atomic_fetch_sub(
+			&station->inboxes[inbox_of(station, batch->receivers[count])].taken, 1);
+	return false;
+}
+
+static int post(struct mt_worker *worker, uint32_t end, struct ibv_send_wr *wrs, uint32_t count,
+		uint32_t signaled)
+{
+	const struct mt_station *station = worker->station;
+	struct mt_live_qp *qp = &station->qps[end];
+	struct ibv_send_wr *bad;
+	int error;
+
+	for (uint32_t i = 1; i <= count && signaled; i++)
+		atomic_store_explicit(&qp->post_ticks[(qp->posted + i) & qp->ticks_mask],
+				      worker->pacer.now, memory_order_relaxed);
+	error = ibv_post_send(qp->qp, wrs, &bad);
+	if (error)
+		return mt_fail(&worker->grade.why, EREMOTEIO, "%s refused a request on QP 0x%x: %s",
+			       station->device->name, qp->qpn, strerror(error));
+	qp->posted += count;
+	if (signaled)
+		mt_worker_expect(worker, station->layout->ends.items[end].send_cq, signaled);
+	mt_worker_progress(worker);
+	return 0;
+}
+
+int mt_batch_post(struct mt_worker *worker, struct mt_batch *batch)
+{
+	const struct mt_station *station = worker->station;
+	struct mt_tally *tally = &worker->grade.tally;
+	const int ret = post(worker, batch->end, batch->wrs, batch->count, batch->signaled);
+
+	if (ret)
+		return ret;
+	for (uint32_t i = 0; i < batch->takes && station->side == MT_BOTH_SIDES; i++)
+		mt_worker_expect(worker, station->layout->ends.items[batch->receivers[i]].recv_cq,
+				 1);
+	tally->requests += batch->count;
+	tally->bytes += batch->bytes;
+	atomic_store_explicit(&worker->requests, tally->requests, memory_order_relaxed);
+	worker->last_post = worker->pacer.now;
+	batch->count = 0;
+	return 0;
+}
+
+int mt_post_drain(struct mt_worker *worker, uint32_t end)
+{
+	const struct mt_contact *contact =
+		&worker->station->contacts[!worker->station->layout->ends.items[end].side];
+	struct mt_live_qp *qp = &worker->station->qps[end];
+	struct ibv_send_wr wr = { .wr_id = mt_wr_id(MT_MARK_STAND_IN, end, qp->posted + 1),
+				  .opcode = IBV_WR_RDMA_WRITE,
+				  .send_flags = IBV_SEND_SIGNALED,
+				  .wr.rdma = { contact->address, contact->rkeys[0] } };
+
+	qp->unsignaled = 0;
+	qp->drains++;
+	worker->grade.tally.drains_added++;
+	mt_pacer_read(&worker->pacer);
+	return post(worker, end, &wr, 1, 1);
+}

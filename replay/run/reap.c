@@ -1,0 +1,126 @@
+/* Polling. A CQ may be shared, so whichever thread expects something of it polls it for all. */
+#include <sched.h>
+
+#include "replay/run/worker.h"
+
+#define POLL_BATCH 16
+#define POLLS_BEFORE_YIELD 512
+
+void mt_worker_expect(struct mt_worker *worker, uint32_t cq, uint64_t count)
+{
+	atomic_fetch_add_explicit(&worker->station->cqs[cq].expected, (int64_t)count,
+				  memory_order_relaxed);
+	if (!worker->watching[cq]) {
+		worker->watching[cq] = true;
+		worker->watched[worker->watched_count++] = cq;
+	}
+}
+
+static int fail_completion(struct mt_worker *worker, const struct ibv_wc *wc)
+{
+	return mt_fail(&worker->grade.why, EREMOTEIO,
+		       "a %s on QP 0x%x of the replay completed with %s (%s), vendor syndrome 0x%x",
+		       wc->wr_id & MT_WR_RECEIVE ? "receive" : "request", wc->qp_num,
+		       mt_status_name(wc->status), mt_status_text(wc->status), wc->vendor_err);
+}
+
+static int complete_send(struct mt_worker *worker, const struct ibv_wc *wc)
+{
+	struct mt_live_qp *qp = &worker->station->qps[mt_wr_index(wc->wr_id)];
+	const uint64_t before = atomic_load_explicit(&qp->completed, memory_order_relaxed);
+	const uint64_t count = before + ((wc->wr_id - before) & MT_WR_COUNT_MASK);
+	const uint64_t posted =
+		atomic_load_explicit(&qp->post_ticks[count & qp->ticks_mask], memory_order_relaxed);
+
+	/* Pairs with the acquire in mt_qp_has_room(), after which that entry is used again. */
+	atomic_store_explicit(&qp->completed, count, memory_order_release);
+	if (!mt_hist_add(&worker->grade.latency_ns,
+			 mt_pacer_ns(&worker->pacer, posted, worker->last_event)))
+		return mt_fail_memory(&worker->grade.why);
+	return 0;
+}
+
+static int complete_receive(struct mt_worker *worker, const struct ibv_wc *wc)
+{
+	const struct mt_station *station = worker->station;
+	struct mt_live_qp *qp = mt_map_get(&station->qp_by_number, wc->qp_num, 0);
+	const uint32_t buffer = wc->wr_id & MT_WR_COUNT_MASK;
+	int ret = 0;
+
+	if (!qp)
+		return mt_fail(&worker->grade.why, EREMOTEIO,
+			       "a receive completed on unknown QP 0x%x", wc->qp_num);
+	if (station->layout->terms.verify && wc->opcode == IBV_WC_RECV)
+		ret = mt_verify_receive(worker, (uint32_t)(qp - station->qps), buffer,
+					wc->byte_len);
+	atomic_store_explicit(&qp->received,
+			      atomic_load_explicit(&qp->received, memory_order_relaxed) + 1,
+			      memory_order_relaxed);
+	return ret ? ret :
+		     mt_station_post_receive(station, mt_wr_index(wc->wr_id), buffer,
+					     &worker->grade.why);
+}
+
+static int poll_cq(struct mt_worker *worker, struct mt_live_cq *cq)
+{
+	struct ibv_wc wcs[POLL_BATCH];
+	const int count = ibv_poll_cq(cq->cq, POLL_BATCH, wcs);
+	int ret = 0;
+
+	if (count < 0)
+		return mt_fail(&worker->grade.why, EREMOTEIO, "polling a CQ of %s failed",
+			       worker->station->device->name);
+	if (!count)
+		return 0;
+	worker->last_event = worker->pacer.timer.ticks(worker->pacer.timer.arg);
+	worker->empty_polls = 0;
+	mt_worker_progress(worker);
+	for (int i = 0; i < count && !ret; i++) {
+		if (wcs[i].status != IBV_WC_SUCCESS)
+			ret = fail_completion(worker, &wcs[i]);
+		else if (wcs[i].wr_id & MT_WR_RECEIVE)
+			ret = complete_receive(worker, &wcs[i]);
+		else
+			ret = complete_send(worker, &wcs[i]);
+	}
+	atomic_fetch_sub_explicit(&cq->expected, count, memory_order_relaxed);
+	return ret;
+}
+
+int mt_worker_poll(struct mt_worker *worker)
+{
+	const bool alone = worker->crew->workers.count == 1;
+	struct mt_live_cq *cq;
+	uint32_t index;
+	int ret = 0;
+
+	if (worker->watched_at >= worker->watched_count) {
+		worker->watched_at = 0;
+		worker->sweep++;
+		if (!worker->watched_count)
+			return 0;
+	}
+	index = worker->watched[worker->watched_at];
+	cq = &worker->station->cqs[index];
+	/* Holding it keeps one QP's completions in order. Pairs with the release below. */
+	if (alone || !atomic_exchange_explicit(&cq->held, true, memory_order_acquire)) {
+		ret = poll_cq(worker, cq);
+		atomic_store_explicit(&cq->held, false, memory_order_release);
+	}
+	if (atomic_load_explicit(&cq->expected, memory_order_relaxed) > 0) {
+		worker->watched_at++;
+	} else {
+		worker->watching[index] = false;
+		worker->watched[worker->watched_at] = worker->watched[--worker->watched_count];
+	}
+	return ret;
+}
+
+int mt_worker_wait(struct mt_worker *worker)
+{
+	if (++worker->empty_polls > POLLS_BEFORE_YIELD) {
+		worker->empty_polls = 0;
+		sched_yield();
+	}
+	return mt_worker_stopping(worker) ? -ECANCELED : mt_worker_poll(worker);
+}

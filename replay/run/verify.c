@@ -1,0 +1,174 @@
+/* --verify: the sources hold the pattern, and what arrives must match it. */
+#include "base/arch.h"
+#include "replay/run/worker.h"
+
+/* A UC write completes when it is sent, so it may still be on its way. */
+#define IN_FLIGHT_NS MT_NS_PER_S
+
+static const uint8_t *pattern_at(const struct mt_crew *crew, uint64_t position)
+{
+	return crew->pattern + position % MT_PATTERN_PERIOD;
+}
+
+int mt_verify_fill(const struct mt_crew *crew, struct mt_error *err)
+{
+	const struct mt_station *station = crew->station;
+	const uint64_t bytes = station->layout->terms.counter_offset[0];
+	int ret = 0;
+
+	for (uint32_t side = 0; side < MT_SIDES; side++) {
+		const struct mt_arena *arena = &station->arenas[side];
+
+		for (uint64_t at = 0; arena->address && at < bytes && !ret;
+		     at += MT_CHECK_CHUNK_BYTES)
+			ret = mt_arena_write(arena, at, pattern_at(crew, at),
+					     MT_MIN(bytes - at, MT_CHECK_CHUNK_BYTES), err);
+	}
+	return ret;
+}
+
+/* Bytes of an arena that should hold the pattern from phase on. */
+struct stretch {
+	const struct mt_arena *arena;
+	uint64_t offset, bytes, phase;
+	const char *what;
+};
+
+static int fail_stretch(struct mt_worker *worker, const struct stretch *stretch, uint64_t at)
+{
+	const uint8_t *expected = pattern_at(worker->crew, stretch->phase + at);
+	size_t i = 0;
+
+	while (worker->chunk[i] == expected[i])
+		i++;
+	return mt_fail(
+		&worker->grade.why, EREMOTEIO,
+		"--verify found wrong data in %s memory: byte %llu of %s is 0x%02x, not 0x%02x%s",
+		stretch->arena->gpu ? "GPU" : "host", (unsigned long long)at + i, stretch->what,
+		worker->chunk[i], expected[i], worker->chunk[i] ? "" : " (nothing arrived there)");
+}
+
+/* Zeroes it afterwards, so that stale data cannot pass for the next message. */
+static int check_stretch(struct mt_worker *worker, const struct stretch *stretch)
+{
+	struct mt_error *err = &worker->grade.why;
+
+	for (uint64_t at = 0; at < stretch->bytes; at += MT_CHECK_CHUNK_BYTES) {
+		const size_t bytes = MT_MIN(stretch->bytes - at, MT_CHECK_CHUNK_BYTES);
+		const int ret = mt_arena_read(stretch->arena, stretch->offset + at, worker->chunk,
+					      bytes, err);
+
+		if (ret)
+			return ret;
+		if (memcmp(worker->chunk, pattern_at(worker->crew, stretch->phase + at), bytes) !=
+		    0)
+			return fail_stretch(worker, stretch, at);
+	}
+	worker->grade.tally.verified_bytes += stretch->bytes;
+	return mt_arena_zero(stretch->arena, stretch->offset, stretch->bytes, err);
+}
+
+int mt_verify_receive(struct mt_worker *worker, uint32_t index, uint32_t buffer, uint32_t bytes)
+{
+	const struct mt_layout *layout = worker->station->layout;
+	const struct mt_end *end = &layout->ends.items[index];
+	const struct mt_inbox *inbox = &layout->inboxes.items[end->inbox];
+	const uint32_t header_bytes = end->type == MT_QP_UD ? MT_GRH_BYTES : 0;
+	const struct stretch stretch = {
+		.arena = worker->station->arena_of[inbox->side],
+		.offset = inbox->offset + (uint64_t)buffer * inbox->room_bytes + header_bytes,
+		.bytes = bytes - header_bytes,
+		.phase = mt_pattern_phase_of_send(bytes - header_bytes),
+		.what = "a received message",
+	};
+
+	if (bytes < header_bytes || bytes > inbox->room_bytes)
+		return mt_fail(&worker->grade.why, EREMOTEIO,
+			       "--verify found a receive of %u bytes in a buffer of %u", bytes,
+			       inbox->room_bytes);
+	return check_stretch(worker, &stretch);
+}
+
+static int check_counter(struct mt_worker *worker, uint32_t side, uint32_t additions)
+{
+	const struct mt_arena *arena = worker->station->arena_of[side];
+	const uint64_t offset = worker->station->layout->terms.counter_offset[side];
+	uint64_t word = 0;
+	const int ret = mt_arena_read(arena, offset, &word, sizeof(word), &worker->grade.why);
+
+	if (ret)
+		return ret;
+	/* Devices differ in the byte order of an atomic's word. */
+	if ((uint32_t)word != additions && (uint32_t)be64toh(word) != additions)
+		return mt_fail(&worker->grade.why, EREMOTEIO,
+			       "--verify found that %u atomic additions of 1 came to %llu",
+			       additions, (unsigned long long)word);
+	return mt_arena_zero(arena, offset, sizeof(word), &worker->grade.why);
+}
+
+static int check_side(struct mt_worker *worker, const struct mt_step *check, uint32_t side,
+		      bool unreliable)
+{
+	const struct mt_station *station = worker->station;
+	const struct stretch stretch = { station->arena_of[side],
+					 station->layout->terms.sink_offset[side],
+					 check->sink_bytes[side], 0, "the writes and reads" };
+	const uint64_t deadline_ns = mt_clock_ns(CLOCK_MONOTONIC) + (unreliable ? IN_FLIGHT_NS : 0);
+	int ret;
+
+	while ((ret = check_stretch(worker, &stretch)) == -EREMOTEIO &&
+	       mt_clock_ns(CLOCK_MONOTONIC) < deadline_ns) {
+		ret = mt_worker_wait(worker);
+		if (ret)
+			return ret;
+	}
+	return ret ? ret : check_counter(worker, side, check->additions[side]);
+}
+
+static int drain(struct mt_worker *worker, uint32_t end)
+{
+	struct mt_live_qp *qp = &worker->station->qps[end];
+	int ret = 0;
+
+	while (!ret && qp->unsignaled && !mt_qp_has_room(qp, 1))
+		ret = mt_worker_wait(worker);
+	if (!ret && qp->unsignaled)
+		ret = mt_post_drain(worker, end);
+	while (!ret && qp->completed != qp->posted)
+		ret = mt_worker_wait(worker);
+	return ret;
+}
+
+static int meet_peer(struct mt_worker *worker)
+{
+	struct mt_crew *crew = worker->crew;
+	const uint64_t phase = ++crew->phase;
+	int ret = 0;
+
+	mt_worker_progress(worker);
+	while (!ret && crew->station->side != MT_BOTH_SIDES && crew->peer_phase < phase)
+		ret = mt_worker_wait(worker);
+	return ret;
+}
+
+int mt_verify_sinks(struct mt_worker *worker, const struct mt_step *check)
+{
+	const struct mt_station *station = worker->station;
+	bool unreliable = false;
+	int ret = 0;
+
+	for (uint32_t i = 0; i < station->layout->ends.count && !ret; i++) {
+		const struct mt_end *end = &station->layout->ends.items[i];
+
+		unreliable |= end->type == MT_QP_UC;
+		if (station->qps[i].qp && end->type != MT_QP_UD)
+			ret = drain(worker, i);
+	}
+	if (!ret)
+		ret = meet_peer(worker);
+	for (uint32_t side = 0; side < MT_SIDES && !ret; side++) {
+		if (mt_station_has(station, side))
+			ret = check_side(worker, check, side, unreliable);
+	}
+	return ret ? ret : meet_peer(worker);
+}

@@ -1,0 +1,211 @@
+#include "replay/verbs/gpu.h"
+
+#include <dlfcn.h>
+#include <stdlib.h>
+
+#include "replay/verbs/cuda_api.h"
+
+/* Containers often lack the name without a version. */
+#define DRIVER "libcuda.so.1"
+
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): it makes a declaration */
+#define MEMBER(name, suffix, parameters) CUresult(*name) parameters;
+#define LOAD(name, suffix, parameters) \
+	cuda.name = (__typeof__(cuda.name))find_symbol(library, #name #suffix, &missing);
+
+static struct {
+	MT_CUDA_CALLS(MEMBER)
+	MT_CUDA_NEWER_CALLS(MEMBER)
+	bool loaded;
+} cuda;
+
+static int check(const char *call, CUresult result, struct mt_error *err)
+{
+	const char *name = NULL;
+
+	if (!result)
+		return 0;
+	if (cuda.cuGetErrorName(result, &name) || !name)
+		name = "an error that has no name";
+	return mt_fail(err, EIO, "%s failed with %s (%d)", call, name, result);
+}
+
+#define CALL(err, name, ...) check(#name, cuda.name(__VA_ARGS__), err)
+
+static void *find_symbol(void *library, const char *name, const char **missing)
+{
+	void *symbol = dlsym(library, name);
+
+	if (!symbol)
+		*missing = name;
+	return symbol;
+}
+
+static int load(struct mt_error *err)
+{
+	const char *missing = NULL;
+	void *library;
+
+	if (cuda.loaded)
+		return 0;
+	library = dlopen(DRIVER, RTLD_NOW);
+	if (!library)
+		return mt_fail(err, ENOENT, "there is no CUDA driver (%s)", dlerror());
+	MT_CUDA_CALLS(LOAD)
+	if (missing)
+		return mt_fail(err, ENOSYS, DRIVER " lacks %s; it needs CUDA 11 or later", missing);
+	MT_CUDA_NEWER_CALLS(LOAD)
+	cuda.loaded = true;
+	return 0;
+}
+
+static int describe(int number, struct mt_gpu_info *info, struct mt_error *err)
+{
+	CUdevice device = 0;
+	int dmabuf = 0;
+	int ret = CALL(err, cuDeviceGet, &device, number);
+
+	if (!ret)
+		ret = CALL(err, cuDeviceGetName, info->name, sizeof(info->name) - 1, device);
+	if (!ret)
+		ret = CALL(err, cuDeviceGetPCIBusId, info->pci, sizeof(info->pci) - 1, device);
+	/* A driver that is older than dma-buf does not know the attribute. */
+	info->dmabuf = !ret && cuda.cuMemGetHandleForAddressRange &&
+		       !cuda.cuDeviceGetAttribute(&dmabuf, CU_DEVICE_ATTRIBUTE_DMA_BUF_SUPPORTED,
+						  device) &&
+		       dmabuf;
+	return ret;
+}
+
+int mt_gpu_list(struct mt_gpu_list *list, struct mt_error *err)
+{
+	CUresult started;
+	int count = 0;
+	int ret = load(err);
+
+	*list = (struct mt_gpu_list){ 0 };
+	if (ret)
+		return ret;
+	started = cuda.cuInit(0);
+	if (started == CUDA_ERROR_NO_DEVICE)
+		return 0;
+	ret = check("cuInit", started, err);
+	if (!ret)
+		ret = CALL(err, cuDeviceGetCount, &count);
+	for (; !ret && (int)list->count < MT_MIN(count, MT_GPUS_MAX); list->count++)
+		ret = describe((int)list->count, &list->gpus[list->count], err);
+	return ret;
+}
+
+static int fail_no_gpu(uint64_t number, const struct mt_gpu_list *list, struct mt_error *err)
+{
+	const char *visible = getenv("CUDA_VISIBLE_DEVICES");
+
+	mt_error_set(err, "there is no GPU %llu", (unsigned long long)number);
+	if (visible)
+		mt_error_set(err, "%s with CUDA_VISIBLE_DEVICES=\"%s\"", err->text, visible);
+	if (!list->count)
+		return mt_fail(err, ENXIO, "%s: the driver sees no GPUs (CUDA_ERROR_NO_DEVICE)",
+			       err->text);
+	mt_error_set(err, "%s; the GPUs are:", err->text);
+	for (uint32_t i = 0; i < list->count; i++)
+		mt_error_set(err, "%s\n  %u  %s  %s", err->text, i, list->gpus[i].name,
+			     list->gpus[i].pci);
+	return -ENXIO;
+}
+
+int mt_gpu_open(uint64_t number, bool sync, struct mt_gpu *gpu, struct mt_error *err)
+{
+	struct mt_gpu_list list;
+	CUcontext context = NULL;
+	int ret = mt_gpu_list(&list, err);
+
+	if (ret)
+		return mt_fail(err, -ret, "cannot use GPU %llu, and no GPUs can be listed: %s",
+			       (unsigned long long)number, err->text);
+	if (number >= list.count)
+		return fail_no_gpu(number, &list, err);
+	*gpu = (struct mt_gpu){ .info = list.gpus[number],
+				.number = (uint32_t)number,
+				.sync = sync };
+	ret = CALL(err, cuDeviceGet, &gpu->device, (int)number);
+	if (!ret)
+		ret = CALL(err, cuDevicePrimaryCtxRetain, &context, gpu->device);
+	if (!ret)
+		gpu->context = context;
+	return ret;
+}
+
+int mt_gpu_close(struct mt_gpu *gpu, struct mt_error *err)
+{
+	const int ret = gpu->context ? CALL(err, cuDevicePrimaryCtxRelease, gpu->device) : 0;
+
+	gpu->context = NULL;
+	return ret;
+}
+
+static int settle(const char *call, CUresult result, bool wait, struct mt_error *err)
+{
+	int ret = check(call, result, err);
+
+	if (ret || !wait)
+		return ret;
+	ret = check("cuCtxSynchronize", cuda.cuCtxSynchronize(), err);
+	return ret ? mt_fail(err, -ret, "%s, after %s", err->text, call) : 0;
+}
+
+/* Calls the driver in the GPU's context, and waits for the GPU if asked to. */
+#define CALL_IN(gpu, wait, err, name, ...) \
+	(CALL(err, cuCtxSetCurrent, (gpu)->context) ? \
+		 -EIO : \
+		 settle(#name, cuda.name(__VA_ARGS__), (wait) || (gpu)->sync, err))
+
+int mt_gpu_alloc(const struct mt_gpu *gpu, uint64_t bytes, uint64_t *address, struct mt_error *err)
+{
+	const unsigned int enabled = 1;
+	CUdeviceptr pointer = 0;
+	int ret = CALL_IN(gpu, false, err, cuMemAlloc, &pointer, bytes);
+
+	/* GPUDirect needs the driver's copies to this memory to be done when they return. */
+	if (!ret)
+		ret = CALL_IN(gpu, false, err, cuPointerSetAttribute, &enabled,
+			      CU_POINTER_ATTRIBUTE_SYNC_MEMOPS, pointer);
+	if (!ret)
+		*address = pointer;
+	else if (pointer)
+		cuda.cuMemFree(pointer);
+	return ret;
+}
+
+int mt_gpu_free(const struct mt_gpu *gpu, uint64_t address, struct mt_error *err)
+{
+	return CALL_IN(gpu, false, err, cuMemFree, address);
+}
+
+int mt_gpu_zero(const struct mt_gpu *gpu, uint64_t address, size_t bytes, struct mt_error *err)
+{
+	return CALL_IN(gpu, true, err, cuMemsetD8, address, 0, bytes);
+}
+
+int mt_gpu_write(const struct mt_gpu *gpu, uint64_t address, const void *from, size_t bytes,
+		 struct mt_error *err)
+{
+	return CALL_IN(gpu, true, err, cuMemcpyHtoD, address, from, bytes);
+}
+
+int mt_gpu_read(const struct mt_gpu *gpu, uint64_t address, void *to, size_t bytes,
+		struct mt_error *err)
+{
+	return CALL_IN(gpu, false, err, cuMemcpyDtoH, to, address, bytes);
+}
+
+int mt_gpu_export(const struct mt_gpu *gpu, uint64_t address, uint64_t bytes, int *fd,
+		  struct mt_error *err)
+{
+	if (!gpu->info.dmabuf)
+		return mt_fail(
+			err, ENOTSUP,
+			"the driver cannot export it (that needs CUDA 11.7 and the open kernel modules)");
+	return CALL_IN(gpu, false, err, cuMemGetHandleForAddressRange, fd, address, bytes,
+		       CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD, 0);
+}

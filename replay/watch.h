@@ -1,0 +1,12 @@
+/* The calling thread during a replay: it talks to the peer, and ends what has stopped moving. */
+#ifndef MT_REPLAY_WATCH_H
+#define MT_REPLAY_WATCH_H
+
+#include "replay/run/crew.h"
+#include "replay/session.h"
+
+/* Starts the crew, and finishes it. channel is NULL when looped back. */
+void mt_watch(struct mt_crew *crew, struct mt_station *station, struct mt_channel *channel,
+	      const struct mt_session *session, struct mt_grade *grade);
+
+#endif
