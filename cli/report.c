@@ -197,7 +197,7 @@ static int run_command(int count, char **operands)
 const struct cli_command cli_report_command = {
 	.name = "report",
 	.operands = "INPUT... -o OUT.html",
-	.summary = "Write one HTML page of findings and charts, to attach to a ticket",
+	.summary = "write one HTML page of findings and charts, to attach to a ticket",
 	.description =
 		"The page begins with what explain finds. Then come bandwidth, message rate and queue "
 		"depth over time, a latency heat map and percentiles, sizes, QPs, the slowest requests, "

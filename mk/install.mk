@@ -17,7 +17,7 @@ MANUALS := $(SHARE)/man1/mlx5trace.1 $(SHARE)/man3/libmlx5trace.3 $(SHARE)/man5/
 COMPLETION := $(SHARE)/mlx5trace.bash
 
 .PHONY: manuals install uninstall deb dist
-all: $(LIBRARY)
+all: $(LIBRARY) manuals
 manuals: $(MANUALS) $(COMPLETION)
 
 # With no libibverbs on the line, -z defs proves that the library needs none. clang leaves a
@@ -44,7 +44,7 @@ $(COMPLETION): $(COMMAND)
 	$(call show,GEN) $(EMULATOR) $< completion >$@
 
 # The command looks for its preload libraries in ../lib/mlx5trace, whatever LIBDIR is.
-install: all manuals
+install: all
 	install -D -m 755 -t "$(DESTDIR)$(PREFIX)/bin" $(COMMAND)
 	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/lib/mlx5trace" $(SHIM) $(SIM)
 	install -D -m 644 -t "$(DESTDIR)$(LIBDIR)" $(LIBRARY)
@@ -58,8 +58,7 @@ install: all manuals
 	install -D -m 644 -t "$(DESTDIR)$(MANDIR)/man3" $(SHARE)/man3/libmlx5trace.3
 	install -D -m 644 -t "$(DESTDIR)$(MANDIR)/man5" $(SHARE)/man5/mlx5t.5
 	install -D -m 644 $(COMPLETION) "$(DESTDIR)$(DATADIR)/bash-completion/completions/mlx5trace"
-	install -D -m 644 -t "$(DESTDIR)$(DATADIR)/doc/mlx5trace" $(wildcard README.md)
-	install -D -m 644 -t "$(DESTDIR)$(DATADIR)/doc/mlx5trace/docs" $(wildcard docs/*.md docs/*.png)
+	install -D -m 644 -t "$(DESTDIR)$(DATADIR)/doc/mlx5trace" $(wildcard docs/*.md docs/*.png)
 
 uninstall:
 	rm -f "$(DESTDIR)$(PREFIX)/bin/mlx5trace" "$(DESTDIR)$(INCLUDEDIR)/mlx5trace.h" \
@@ -69,7 +68,7 @@ uninstall:
 		"$(DESTDIR)$(DATADIR)/bash-completion/completions/mlx5trace"
 	rm -rf "$(DESTDIR)$(PREFIX)/lib/mlx5trace" "$(DESTDIR)$(DATADIR)/doc/mlx5trace"
 
-deb: all manuals
+deb: all
 	@rm -rf $(BUILD)/deb
 	@$(MAKE) -s install DESTDIR="$(abspath $(BUILD))/deb/debian/mlx5trace" PREFIX=/usr \
 		LIBDIR=/usr/lib/$$(dpkg-architecture -qDEB_HOST_MULTIARCH)

@@ -14,7 +14,7 @@ test-install:
 	@$(RUN_TESTS) install $(addprefix -k ,$(T))
 
 test-clang:
-	@$(MAKE) -s BUILD=$(BUILD)/clang CC=clang CFLAGS="-O1 -Werror" all manuals \
+	@$(MAKE) -s BUILD=$(BUILD)/clang CC=clang CFLAGS="-O1 -Werror" all \
 		$(UNIT_TESTS:$(BUILD)/%=$(BUILD)/clang/%)
 	@MLX5TRACE_BUILD=$(abspath $(BUILD))/clang $(PYTHON) tests/run.py unit
 

@@ -49,13 +49,14 @@ function table_row(line,    cells, count, i) {
 }
 
 BEGIN {
+	print ".\\\" -*- coding: UTF-8 -*-"
 	printf ".TH %s %s \"\" \"mlx5trace %s\"\n.nh\n.ad l\n", name, section, version
 	printf ".SH NAME\n%s \\- %s\n.SH DESCRIPTION\n", name, summary
 	after_heading = 1
 }
 
 /^ *```/ {
-	print in_code ? ".EE\n.RE" : (after_heading ? "" : ".PP\n") ".RS 4\n.EX"
+	print in_code ? ".EE\n.RE\n.nh" : (after_heading ? "" : ".PP\n") ".RS 4\n.EX"
 	in_code = !in_code
 	after_heading = 0
 	next

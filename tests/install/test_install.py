@@ -129,7 +129,7 @@ class Installed(Case):
     @unittest.skipUnless(shutil.which("groff"), "groff is not installed")
     def test_each_command_has_a_man_page_with_its_options(self) -> None:
         def render(name: str) -> str:
-            done = self.sh(f"groff -man -Tutf8 -ww -rLL=400n -P-cbou {PREFIX}/share/man/{name}")
+            done = self.sh(f"groff -kman -Tutf8 -ww -rLL=400n -P-cbou {PREFIX}/share/man/{name}")
             self.assertEqual(done.stderr, "", name)
             return done.stdout
 
