@@ -114,7 +114,7 @@ class Scrubbing(EditCase):
         wqes = self.rows(*traces, "--records", "wqe")
         addresses = {row[name] for row in wqes for name in ("addr", "remote_addr")} - {""}
         secrets = [MARKER[:4].encode(), MARKER[3::-1].encode(), MARKER[-6:].encode(),
-                   b"/libibverbs.so",
+                   b"/libc.so",
                    *(int(address, 16).to_bytes(8, "big") for address in addresses)]
         before = b"".join(decompress(trace) for trace in traces)
         after = decompress(self.edit(*traces, "--scrub"))
