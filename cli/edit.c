@@ -67,6 +67,10 @@ static int run(int count, char **operands)
 		return cli_report(&err);
 	status = cli_copy(&(struct cli_copy){ .scrubber = scrub ? &scrubber : NULL }, count,
 			  operands);
+	if (!status && scrubber.unreliable)
+		cli_warn(
+			"threads mixed their rows in the log, so a field may hold a few bytes of payload; "
+			"'mlx5trace record' gives a trace that scrubs clean");
 	mt_scrubber_free(&scrubber);
 	return status;
 }

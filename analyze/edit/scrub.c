@@ -337,6 +337,7 @@ int mt_scrub(struct mt_scrubber *scrubber, const struct mt_record *record,
 	scrubber->record.data = scrubber->data;
 	if (!mt_record_size_ok(record->kind, record->size) || !scrub_data(scrubber, record))
 		return 0;
+	scrubber->unreliable += !!(record->flags & MT_UNRELIABLE);
 	scrubber->record.wr_id = scrub_wr_id(&scrubber->names, record->wr_id);
 	if (record->kind == MT_MR && record->number != MT_NO_NUMBER)
 		scrubber->record.number =

@@ -10,6 +10,7 @@ struct mt_scrubber {
 	struct mt_pseudonyms names;
 	struct mt_origins origins;
 	MT_VEC(const struct mt_origin *) by_input_origin;
+	uint64_t unreliable; /* entries in which a row of payload may have passed for fields */
 	struct mt_record record;
 	uint8_t data[MT_RECORD_BYTES_MAX];
 };

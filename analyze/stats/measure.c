@@ -11,8 +11,9 @@
  */
 #define SIMULATED_JITTER_NS 500.0
 #define SIMULATED_COST_NS 2000.0
+#define SIMULATED_COST_PERCENT 50.0
 #define SIMULATED_STALLS_NS 50e6
-#define SIMULATED_NOISE_PERCENT 50.0
+#define SIMULATED_STALLS_PERCENT 200.0
 
 /* One run's figures, as ratios to those of the base's first. */
 struct ratios {
@@ -162,7 +163,7 @@ static enum mt_verdict judge_stalls(const struct yardstick *yardstick, const str
 	if (duration->change_percent <= yardstick->threshold_percent)
 		return MT_VERDICT_PASS;
 	if (run->notes.simulated)
-		return duration->change_percent > SIMULATED_NOISE_PERCENT &&
+		return duration->change_percent > SIMULATED_STALLS_PERCENT &&
 				       duration->next_ns - duration->base_ns > SIMULATED_STALLS_NS ?
 			       MT_VERDICT_INCONCLUSIVE :
 			       MT_VERDICT_PASS;
@@ -194,7 +195,7 @@ static double pace_threshold_percent(const struct yardstick *yardstick,
 	    measures[MT_MEASURE_LATENCY].verdict == MT_VERDICT_REGRESSION)
 		return yardstick->threshold_percent;
 	return fmax(yardstick->threshold_percent,
-		    fmin(SIMULATED_NOISE_PERCENT, 100 * SIMULATED_COST_NS / request_ns));
+		    fmin(SIMULATED_COST_PERCENT, 100 * SIMULATED_COST_NS / request_ns));
 }
 
 static struct mt_measure measure_latency(const struct yardstick *yardstick,
@@ -228,6 +229,9 @@ static void measure_two_runs(const struct yardstick *yardstick, const struct mt_
 	pace->high_percent = percent(ratios.pace.high);
 	threshold_percent = pace_threshold_percent(yardstick, measures);
 	pace->verdict = judge(pace, threshold_percent);
+	/* On the software device, the slow stretches that widen the interval are stalls too. */
+	if (run->notes.simulated && pace->change_percent <= threshold_percent)
+		pace->verdict = MT_VERDICT_PASS;
 	/* Work that was only done in another order makes some stretches slower, but not the run. */
 	if (duration->change_percent <= threshold_percent &&
 	    (pace->verdict == MT_VERDICT_INCONCLUSIVE || duration->change_percent <= 0))

@@ -99,6 +99,8 @@ static void a_stall_is_neither_a_regression_nor_a_cover_for_one(void **state)
 	(void)state;
 	assert_timing(simulated, RUN(.simulated = true, .stall_every = 300, .stall_ns = 4000000),
 		      "pass");
+	assert_timing(simulated, RUN(.simulated = true, .stall_every = 300, .stall_ns = 40000000),
+		      "inconclusive stalls");
 	assert_timing(PLAIN, RUN(.stall_every = 300, .stall_ns = 4000000), "inconclusive stalls");
 	assert_timing(PLAIN, RUN(.stall_every = 300, .stall_ns = 4000000, .stall_in_nic = true),
 		      "regression longer bandwidth");
