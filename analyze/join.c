@@ -208,6 +208,17 @@ static int apply(struct mt_join *join, const struct mt_entry *entry, struct mt_e
 	return 0;
 }
 
+static void note_record(struct mt_join_notes *notes, const struct mt_record *record)
+{
+	if (!mt_kind_is_entry(record->kind)) {
+		notes->objects += record->kind != MT_LOSS;
+		return;
+	}
+	notes->entries++;
+	notes->runs = MT_MAX(notes->runs, record->origin->run);
+	notes->simulated |= record->origin->flags & MT_SIMULATED;
+}
+
 int mt_join_push(struct mt_join *join, const struct mt_record *record, struct mt_error *err)
 {
 	struct mt_origin_state *state = origin_state(join, record->origin);
@@ -217,6 +228,10 @@ int mt_join_push(struct mt_join *join, const struct mt_record *record, struct mt
 
 	if (!state)
 		return mt_fail_memory(err);
+	note_record(&join->notes, record);
+	if (join->options.completions_only && record->kind == MT_SEND_WQE &&
+	    record->origin->method == MT_BY_LOG && !(record->flags & MT_HAS_HOST_TIME))
+		return 0;
 	entry.record = record;
 	entry.queue = NULL;
 	entry.request = NULL;
@@ -230,14 +245,7 @@ int mt_join_push(struct mt_join *join, const struct mt_record *record, struct mt
 	if (ret)
 		return ret;
 	state->last_ns = entry.at_ns;
-	if (is_entry) {
-		join->notes.entries++;
-		join->notes.runs = MT_MAX(join->notes.runs, record->origin->run);
-		join->notes.simulated |= record->origin->flags & MT_SIMULATED;
-		join->notes.timed |= entry.at_ns != MT_NO_TIME;
-	} else {
-		join->notes.objects += record->kind != MT_LOSS;
-	}
+	join->notes.timed |= is_entry && entry.at_ns != MT_NO_TIME;
 	if (join->hooks.entry &&
 	    (!join->options.filter || mt_filter_entry(join->options.filter, &entry))) {
 		join->notes.selected_entries += is_entry;

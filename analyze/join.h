@@ -26,6 +26,9 @@ struct mt_join_options {
 	uint64_t clock_khz; /* overrides the trace's; 0 if not given */
 	uint64_t fallback_khz; /* for when neither gives a rate; see mt_join_notes */
 	enum mt_stamp_format stamp_format;
+	/* The caller wants CQEs alone, so a log's WQEs are only counted and there are no requests.
+	 */
+	bool completions_only;
 };
 
 /*

@@ -180,7 +180,8 @@ int mt_pending_retire(struct mt_join *join, struct mt_pending *pending, enum mt_
 		      const struct mt_entry *by, struct mt_error *err)
 {
 	struct mt_request *request = &pending->request;
-	/* Only now are a receive's time and, in an SRQ, its QP known, which a filter may ask for. */
+	/* Only now are a receive's time and, in an SRQ, its QP known, which a filter may ask for.
+	 */
 	const bool judge_now =
 		join->defer_posted || !request->posting || request->work.op == MT_OP_RECV;
 	int ret = 0;
@@ -213,8 +214,11 @@ int mt_pending_imply(struct mt_join *join, const struct mt_entry *by, struct mt_
 	const struct mt_completion *completion = &by->completion;
 	const bool plain_atomic =
 		completion->op == MT_OP_ATOMIC_CS || completion->op == MT_OP_ATOMIC_FA;
-	struct mt_pending *pending = allocate(join, 0);
+	struct mt_pending *pending;
 
+	if (join->options.completions_only)
+		return 0;
+	pending = allocate(join, 0);
 	if (!pending)
 		return mt_fail_memory(err);
 	start_request(join, &pending->request, by);

@@ -2,6 +2,9 @@
 
 #include <stdlib.h>
 
+/* A collision costs a mispredicted branch, so a table stays sparse while it fits in the cache. */
+#define SPARSE_SLOTS 16384
+
 static bool grow(struct mt_map *map)
 {
 	struct mt_map grown = { .count = map->count, .capacity = MT_MAX(map->capacity * 2, 16) };
@@ -21,7 +24,7 @@ bool mt_map_put(struct mt_map *map, uint64_t a, uint64_t b, void *value)
 {
 	struct mt_map_slot *slot;
 
-	if (map->count * 2 >= map->capacity && !grow(map))
+	if (map->count * (map->capacity < SPARSE_SLOTS ? 8 : 2) >= map->capacity && !grow(map))
 		return false;
 	slot = mt_map_find(map, a, b);
 	map->count += !slot->value;

@@ -18,7 +18,12 @@ struct mt_map {
 
 static inline size_t mt_map_home(const struct mt_map *map, uint64_t a, uint64_t b)
 {
-	return mt_mix64(a * UINT64_C(0xd6e8feb86659fd93) + b) & (map->capacity - 1);
+	/* One multiplication, folded so that every bit of either half reaches the low ones. */
+	const __uint128_t product = (__uint128_t)(a ^ UINT64_C(0xd6e8feb86659fd93)) *
+				    (b ^ UINT64_C(0x9e3779b97f4a7c15));
+	const uint64_t folded = (uint64_t)(product >> 64) ^ (uint64_t)product;
+
+	return (folded ^ folded >> 32) & (map->capacity - 1);
 }
 
 /* The slot that holds the key, or the free one where it belongs. The map must have capacity. */

@@ -165,14 +165,18 @@ static int decode(struct decoding *decoding, struct mt_inputs *inputs, struct mt
 		.idle = on_idle,
 		.arg = decoding,
 	};
+	struct mt_join_options join_options = *cli_join_options();
 	struct mt_join *join = NULL;
 	int ret = cli_out_open(inputs, &decoding->out, err);
 
 	if (ret)
 		return ret;
+	/* No default column of a CQE depends on the WQEs. */
+	join_options.completions_only =
+		table == MT_TABLE_CQE && !decoding->all_entries && !column_list;
 	ret = cli_following() ? cli_out_publish(err) : 0;
 	if (!ret)
-		ret = mt_join_new(cli_join_options(), &hooks, &join, err);
+		ret = mt_join_new(&join_options, &hooks, &join, err);
 	if (!ret)
 		ret = cli_inputs_join(inputs, join, err);
 	if (!ret)

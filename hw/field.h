@@ -62,10 +62,26 @@ static inline bool mt_field_valid(const struct mt_field *field, uint32_t traits)
 /* For fields of up to 8 bytes. */
 static inline uint64_t mt_field_get(const struct mt_field *field, const uint8_t *segment)
 {
+	const uint8_t *bytes = segment + field->at;
 	uint64_t value = 0;
 
-	for (size_t i = 0; i < field->bytes; i++)
-		value = value << 8 | segment[field->at + i];
+	switch (field->bytes) {
+	case 1:
+		value = *bytes;
+		break;
+	case 2:
+		value = mt_be16(bytes);
+		break;
+	case 4:
+		value = mt_be32(bytes);
+		break;
+	case 8:
+		value = mt_be64(bytes);
+		break;
+	default:
+		for (size_t i = 0; i < field->bytes; i++)
+			value = value << 8 | bytes[i];
+	}
 	return field->bits ? value >> field->shift & ((UINT64_C(1) << field->bits) - 1) : value;
 }
 

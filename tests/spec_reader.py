@@ -92,7 +92,7 @@ def read_origin(cursor: Cursor) -> dict:
     _, timestamp, _, _, _, _, _, host_size, device_size = cursor.fields("<QQIIiHHBB")
     host = cursor.take(host_size).decode()
     cursor.take(device_size)
-    return {"host": host, "timestamp": timestamp}
+    return {"host": host, "timestamp": timestamp, "fold": 0}
 
 
 def read_group(cursor: Cursor, origins: list[dict], streams: dict[int, dict]) -> None:
@@ -125,12 +125,15 @@ def records_of(block: Block) -> Iterator[Record]:
         data = last[32:32 + stream["size"]]
         last[:8] = bytes(8)
         host_ns = host_ns + step(host_step) & MASK64
+        origin = stream["origin"]
+        if stream["kind"] == CQE:
+            last[-20:-16], last[-8], last[-2] = bytes(4), 0, 0
         if stream["kind"] == CQE and transforms & 1:
-            origin = stream["origin"]
             origin["timestamp"] += step(int.from_bytes(data[-16:-8], "little"))
             data[-16:-8] = (origin["timestamp"] & MASK64).to_bytes(8, "big")
             last[-16:-8] = bytes(8)
         if stream["kind"] == CQE and transforms & 2:
+            origin["fold"] = data[-2] = origin["fold"] ^ data[-2]
             data[-2] = reduce(xor, data[-64:])
         if stream["kind"] == SEND_WQE:
             leader = streams[stream["leader"]]
@@ -138,8 +141,10 @@ def records_of(block: Block) -> Iterator[Record]:
             data[1:3] = index.to_bytes(2, "big")
             leader["next_index"] = index + ((data[7] & 63) + 3) // 4
             position = position + 64 * index & MASK64 if transforms & 4 else position
-            last[33:35] = bytes(2)
-        yield Record(stream["kind"], stream["origin"]["host"], stream["number"],
+            last[33:35], last[43] = bytes(2), 0
+            if len(data) > 16:
+                last[-16:-12] = bytes(4)
+        yield Record(stream["kind"], origin["host"], stream["number"],
                      host_ns if flags & 1 else 0, wr_id, position, bytes(data))
 
 

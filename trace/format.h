@@ -106,7 +106,7 @@ static inline uint64_t mt_unzigzag(uint64_t value)
 	return value >> 1 ^ -(value & 1);
 }
 
-/* The XOR of a CQE's bytes. Stored in place of the signature, it turns back the same way. */
+/* The XOR of a CQE's bytes. Put in place of the signature, it turns back the same way. */
 static inline uint8_t mt_cqe_fold(const uint8_t *cqe)
 {
 	uint64_t folded = 0;
@@ -118,16 +118,29 @@ static inline uint8_t mt_cqe_fold(const uint8_t *cqe)
 	return (uint8_t)(folded ^ folded >> 8);
 }
 
-/* Fields that are steps already take no part in the next row's difference. */
-static inline void mt_row_forget_steps(uint8_t *row, uint8_t kind, size_t size, uint8_t transforms)
+/*
+ * Some bytes take no part in the next row's difference: those that are steps already, and those
+ * that have few values in no order, whose differences would have many.
+ */
+static inline void mt_row_forget(uint8_t *row, uint8_t kind, size_t size, uint8_t transforms)
 {
 	uint8_t *data = row + sizeof(struct mt_row_head);
 
 	memset(row + offsetof(struct mt_row_head, host_step), 0, 8);
-	if (kind == MT_SEND_WQE)
-		memset(data + 1, 0, 2);
-	else if (kind == MT_CQE && transforms & MT_STAMP_IS_STEP)
-		memset(data + size - MT_CQE_BYTES + MT_CQE_STAMP_AT, 0, 8);
+	if (kind == MT_SEND_WQE) {
+		memset(data + 1, 0, 2); /* the index */
+		data[11] = 0; /* signaling */
+		if (size > MT_TILE_BYTES)
+			memset(data + size - MT_TILE_BYTES, 0, 4); /* the last pointer's length */
+	} else if (kind == MT_CQE) {
+		uint8_t *cqe = data + size - MT_CQE_BYTES;
+
+		memset(cqe + 44, 0, 4); /* byte_cnt */
+		if (transforms & MT_STAMP_IS_STEP)
+			memset(cqe + MT_CQE_STAMP_AT, 0, 8);
+		cqe[56] = 0; /* the WQE's opcode */
+		cqe[MT_CQE_SIGNATURE_AT] = 0;
+	}
 }
 
 #endif

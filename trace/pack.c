@@ -11,6 +11,7 @@
 /* Well under the format's limit, which leaves room for the tables and for one more record. */
 #define BUDGET_BYTES (MT_BLOCK_BYTES_MAX / 2)
 #define ARENA_BYTES (BUDGET_BYTES + 2 * ROW_BYTES_MAX)
+#define UNSETTLED_MAX 64
 
 struct rows {
 	MT_VEC(uint8_t) bytes;
@@ -23,6 +24,8 @@ struct group {
 	uint16_t size;
 	size_t width;
 	struct rows firsts, records;
+	uint32_t settled; /* how many rows of records are differences already */
+	uint8_t *kept[2]; /* masks of what a last row keeps, without and with MT_STAMP_IS_STEP */
 	uint8_t seen[]; /* the OR of all rows of records */
 };
 
@@ -30,6 +33,7 @@ struct block_origin {
 	const struct mt_origin *origin;
 	uint32_t id;
 	bool stamped;
+	uint8_t fold;
 	uint64_t first_timestamp, timestamp;
 };
 
@@ -54,6 +58,8 @@ struct mt_packer {
 	MT_VEC(struct group *) groups;
 	MT_VEC(uint8_t) columns;
 	uint8_t order[2][MT_BLOCK_RECORDS_MAX]; /* each record's stream: low bytes, high bytes */
+	struct stream *unsettled[UNSETTLED_MAX];
+	uint32_t unsettled_count;
 	size_t arena_used;
 	_Alignas(MT_TILE_BYTES) uint8_t arena[]; /* this block's streams and origins */
 };
@@ -142,12 +148,17 @@ static struct group *group_of(struct mt_packer *packer, const struct mt_record *
 
 	if (group || !mt_vec_reserve(&packer->groups, packer->groups.count + 1))
 		return group;
-	group = calloc(1, sizeof(*group) + mt_row_bytes(record->size));
+	group = calloc(1, sizeof(*group) + 3 * mt_row_bytes(record->size));
 	if (!group)
 		return NULL;
 	group->kind = record->kind;
 	group->size = (uint16_t)record->size;
 	group->width = mt_row_bytes(record->size);
+	for (uint8_t stepped = 0; stepped <= MT_STAMP_IS_STEP; stepped++) {
+		group->kept[stepped] =
+			memset(group->seen + (1 + stepped) * group->width, 0xff, group->width);
+		mt_row_forget(group->kept[stepped], group->kind, group->size, stepped);
+	}
 	packer->groups.items[packer->groups.count++] = group;
 	return mt_map_put(&packer->group_by_shape, record->kind, record->size, group) ? group :
 											NULL;
@@ -201,7 +212,10 @@ static void transform_cqe(const struct mt_packer *packer, struct block_origin *o
 		head->flags |= MT_PAYLOAD_ZEROED;
 	/* A NIC's signature looks random, but the XOR of the whole entry only counts. */
 	if (cqe[MT_CQE_SIGNATURE_AT]) {
-		cqe[MT_CQE_SIGNATURE_AT] = mt_cqe_fold(cqe);
+		const uint8_t fold = mt_cqe_fold(cqe);
+
+		cqe[MT_CQE_SIGNATURE_AT] = fold ^ origin->fold;
+		origin->fold = fold;
 		head->transforms |= MT_SIGNATURE_IS_FOLDED;
 	}
 	if (cqe[63] >> 4 > MT_CQE_RESP_SEND_INV)
@@ -254,7 +268,9 @@ static uint8_t fill_row(struct mt_packer *packer, struct stream *stream,
 	};
 	if (whole < size)
 		memset(data + whole, 0, MT_TILE_BYTES);
-	if (size)
+	if (size == MT_CQE_BYTES)
+		memcpy(data, record->data, MT_CQE_BYTES);
+	else if (size)
 		memcpy(data, record->data, size);
 	if (record->kind == MT_CQE)
 		transform_cqe(packer, stream->origin, head, data, size);
@@ -275,10 +291,34 @@ static bool start_stream(struct stream *stream, const struct mt_record *record, 
 	if (!first)
 		return false;
 	memcpy(stream->last, row, group->width);
-	mt_row_forget_steps(stream->last, group->kind, group->size, transforms);
+	mt_row_forget(stream->last, group->kind, group->size, transforms);
 	memcpy(first, &key, sizeof(key));
 	memcpy(first + sizeof(key), stream->last, group->width);
 	return true;
+}
+
+/* Turns the newest rows into differences. Loading a row right after its many small stores stalls.
+ */
+static void settle(struct mt_packer *packer)
+{
+	for (uint32_t i = 0; i < packer->unsettled_count; i++) {
+		uint8_t *last = packer->unsettled[i]->last;
+		struct group *group = packer->unsettled[i]->group;
+		const size_t width = group->width;
+		uint8_t *row = group->records.bytes.items + width * group->settled++;
+		const uint8_t transforms = row[offsetof(struct mt_row_head, transforms)];
+		const uint8_t *kept = group->kept[transforms & MT_STAMP_IS_STEP];
+
+		for (size_t at = 0; at < width; at += MT_TILE_BYTES) {
+			const mt_tile now = *(mt_tile *)(row + at);
+			const mt_tile change = now - *(mt_tile *)(last + at);
+
+			*(mt_tile *)(row + at) = change;
+			*(mt_tile *)(last + at) = now & *(const mt_tile *)(kept + at);
+			*(mt_tile *)(group->seen + at) |= change;
+		}
+	}
+	packer->unsettled_count = 0;
 }
 
 bool mt_packer_add(struct mt_packer *packer, const struct mt_record *record)
@@ -304,15 +344,9 @@ bool mt_packer_add(struct mt_packer *packer, const struct mt_record *record)
 	transforms = fill_row(packer, stream, record, row);
 	if (mt_unlikely(fresh) && !start_stream(stream, record, row, transforms))
 		return false;
-	for (size_t at = 0, width = group->width; at < width; at += MT_TILE_BYTES) {
-		const mt_tile now = *(mt_tile *)(row + at);
-		const mt_tile change = now - *(mt_tile *)(stream->last + at);
-
-		*(mt_tile *)(row + at) = change;
-		*(mt_tile *)(stream->last + at) = now;
-		*(mt_tile *)(group->seen + at) |= change;
-	}
-	mt_row_forget_steps(stream->last, record->kind, record->size, transforms);
+	packer->unsettled[packer->unsettled_count++] = stream;
+	if (packer->unsettled_count == UNSETTLED_MAX)
+		settle(packer);
 	packer->order[0][packer->count] = (uint8_t)stream->id;
 	packer->order[1][packer->count++] = (uint8_t)(stream->id >> 8);
 	packer->spent_bytes += group->width;
@@ -395,7 +429,7 @@ static void start_block(struct mt_packer *packer)
 			group_free(group);
 			continue;
 		}
-		group->firsts.count = group->records.count = 0;
+		group->firsts.count = group->records.count = group->settled = 0;
 		memset(group->seen, 0, group->width);
 		packer->groups.items[kept++] = group;
 	}
@@ -417,6 +451,7 @@ bool mt_packer_emit(struct mt_packer *packer, const struct mt_piece_sink *sink)
 	};
 	bool good;
 
+	settle(packer);
 	for (size_t i = 0; i < packer->groups.count; i++)
 		header.groups += packer->groups.items[i]->records.count > 0;
 	good = sink->put(sink->arg, (const uint8_t *)&header, sizeof(header));

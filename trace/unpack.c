@@ -21,6 +21,7 @@ struct group {
 struct origin {
 	const struct mt_origin *origin;
 	uint64_t timestamp;
+	uint8_t fold;
 };
 
 struct stream {
@@ -111,7 +112,7 @@ static int load_origin(struct cursor *cursor, const struct mt_source_context *co
 	like.rank = stored.rank;
 	like.flags = stored.flags;
 	like.method = stored.method;
-	origin->timestamp = stored.timestamp;
+	*origin = (struct origin){ .timestamp = stored.timestamp };
 	return mt_source_origin(context, &like, &origin->origin, err);
 }
 
@@ -292,8 +293,10 @@ static void restore_cqe(struct origin *origin, uint8_t transforms, uint8_t *cqe)
 		origin->timestamp += mt_unzigzag(mt_le64(cqe + MT_CQE_STAMP_AT));
 		mt_put_be64(cqe + MT_CQE_STAMP_AT, origin->timestamp);
 	}
-	if (transforms & MT_SIGNATURE_IS_FOLDED)
+	if (transforms & MT_SIGNATURE_IS_FOLDED) {
+		origin->fold = cqe[MT_CQE_SIGNATURE_AT] ^= origin->fold;
 		cqe[MT_CQE_SIGNATURE_AT] = mt_cqe_fold(cqe);
+	}
 }
 
 static void restore_wqe(struct stream *leader, struct mt_row_head *head, uint8_t *wqe)
@@ -322,7 +325,7 @@ const struct mt_record *mt_unpacker_next(struct mt_unpacker *unpacker)
 	for (size_t at = 0, width = group->records.width; at < width; at += MT_TILE_BYTES)
 		*(mt_tile *)(row + at) = *(mt_tile *)(last + at) += *(mt_tile *)(row + at);
 	head = (struct mt_row_head *)row;
-	mt_row_forget_steps(last, group->kind, group->size, head->transforms);
+	mt_row_forget(last, group->kind, group->size, head->transforms);
 	row += sizeof(*head);
 	if (group->kind == MT_CQE)
 		restore_cqe(stream->origin, head->transforms, row + group->size - MT_CQE_BYTES);
