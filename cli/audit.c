@@ -94,7 +94,7 @@ static int run(int count, char **operands)
 const struct cli_command cli_audit_command = {
 	.name = "audit",
 	.operands = "INPUT...",
-	.summary = "Find misused MRs and queues in a trace, with the code that made them",
+	.summary = "find misused MRs and queues in a trace, with the code that made them",
 	.description =
 		"Does for RDMA objects what a debugging allocator does for memory. It finds a key "
 		"used after its MR was deregistered, an MR deregistered with requests in flight, a "

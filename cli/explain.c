@@ -183,7 +183,7 @@ static int run(int count, char **operands)
 const struct cli_command cli_explain_command = {
 	.name = "explain",
 	.operands = "[INPUT...]",
-	.summary = "Say what failed first, what it means, and which end to look at",
+	.summary = "say what failed first, what it means, and which end to look at",
 	.description =
 		"Reads logs as they were pasted, traces and packet captures. It gives the first real "
 		"error, with the flushes behind it as a count; across hosts, the likely origin comes "

@@ -294,7 +294,7 @@ static int run(int count, char **operands)
 const struct cli_command cli_record_command = {
 	.name = "record",
 	.operands = "[-o OUT] -- COMMAND...",
-	.summary = "Run a program and record its WQEs, CQEs, queues and regions",
+	.summary = "run a program and record its WQEs, CQEs, queues and regions",
 	.description =
 		"Runs COMMAND, unmodified and on the libraries that are installed, and copies every WQE that it posts and every CQE that it polls into a trace. Its threads and child processes are recorded too. On a provider other than mlx5, the records are made from the verbs calls.\n\n"
 		"OUT is " DEFAULT_OUTPUT

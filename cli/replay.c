@@ -263,7 +263,7 @@ static int run(int count, char **operands)
 const struct cli_command cli_replay_command = {
 	.name = "replay",
 	.operands = "INPUT... [--sim | -d DEVICE]",
-	.summary = "Post a trace's traffic again, without the application",
+	.summary = "post a trace's traffic again, without the application",
 	.description =
 		"Reposts the requests of a trace, a log or a packet capture through ordinary verbs: the same "
 		"QPs, opcodes, sizes, flags and order, with fresh keys and addresses. The other end is a "

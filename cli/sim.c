@@ -21,7 +21,7 @@ static int run(int count, char **operands)
 const struct cli_command cli_sim_command = {
 	.name = "sim",
 	.operands = "-- COMMAND...",
-	.summary = "Run a verbs program on a software mlx5 device, with no NIC",
+	.summary = "run a verbs program on a software mlx5 device, with no NIC",
 	.description =
 		"Runs COMMAND, and whatever it starts, with one RDMA device: mlx5_sim0. The installed "
 		"libibverbs and libmlx5 drive it as they would a ConnectX NIC. It needs no root. It "
