@@ -9,17 +9,13 @@
 #define MT_ROW_CHARS 36 /* four words, three spaces and a line end */
 #define MT_DUMP_BYTES_MAX 1024
 
-/* Converts rows up to the first that is not exact, and returns how many that were. */
-typedef uint32_t mt_rows_function(const char *text, uint32_t rows, uint8_t *bytes);
-
-mt_rows_function mt_rows_portable;
-/* The fastest that this processor can run. */
-mt_rows_function *mt_rows_best(void);
+/* False if some row is not exact. The vector and the portable code give the same bytes. */
+bool mt_exact_rows(const char *text, uint32_t rows, uint8_t *bytes, bool vector);
 
 struct mt_exact {
-	mt_rows_function *rows;
+	bool vector; /* mt_use_avx2() */
 	uint32_t lead_chars;
-	char lead[76]; /* the latest CQE heading up to its number; it names a line of source */
+	char lead[64]; /* the latest CQE heading up to its number; it names a line of source */
 	uint8_t bytes[MT_DUMP_BYTES_MAX];
 };
 

@@ -8,7 +8,7 @@
 /* How many candidates wait behind a dump that is open before they overtake it. */
 #define HELD_MAX 8192
 /* Past this many speakers, MLX5_DEBUG records of new ones are taken as they come. */
-#define SEQUENCED_SPEAKERS_MAX 16384
+#define SEQUENCED_SPEAKERS_MAX 8192
 
 /* What a step returns when it has given no record, besides a negative errno. */
 enum {

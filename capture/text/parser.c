@@ -1,5 +1,6 @@
 #include "capture/text/parser.h"
 
+#include "base/arch.h"
 #include "capture/text/judge.h"
 #include "capture/text/scanner.h"
 
@@ -36,7 +37,7 @@ static int parser_new(const struct mt_source_context *context, const struct mt_o
 	}
 	parser->line = 1;
 	parser->scanned = true;
-	parser->exact.rows = mt_rows_best();
+	parser->exact.vector = mt_use_avx2();
 	mt_judge_init(&parser->judge, context, origin);
 	parser->scanner.collator.backlog = &parser->backlog;
 	parser->scanner.collator.context = &parser->judge.context;
@@ -202,7 +203,7 @@ static inline bool starts_with_row(const struct mt_text_parser *parser, const ch
 	uint8_t row[MT_ROW_BYTES];
 
 	return end - at >= MT_ROW_CHARS && at[8] == ' ' && at[17] == ' ' &&
-	       parser->exact.rows(at, 1, row);
+	       mt_exact_rows(at, 1, row, parser->exact.vector);
 }
 
 static inline enum step read_text(struct mt_text_parser *parser)

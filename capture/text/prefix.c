@@ -76,6 +76,9 @@ static void take_identity(struct mt_span text, uint32_t position, struct mt_pref
 	if (host && !has(host->text, mt_is_letter) &&
 	    !memchr(host->text.at, '.', mt_span_size(host->text)))
 		return;
+	/* "[btl_openib_component.c:3529:handle_wc]" is a place in the source. */
+	if (host && mt_span_size(host->text) > 2 && !memcmp(host->text.end - 2, ".c", 2))
+		return;
 	if (host)
 		mt_span_copy(prefix->host, sizeof(prefix->host), host->text);
 	prefix->pid = (uint32_t)mt_captured_or(&match, "pid", prefix->pid);

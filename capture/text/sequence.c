@@ -5,13 +5,6 @@
 /* Linux places the heap and the mappings of each process at random within 2^40 bytes. */
 #define NEAR_BYTES (UINT64_C(1) << 33)
 
-struct mt_sequence_queue *mt_sequence_find(const struct mt_sequence *sequence, uint32_t qpn)
-{
-	if (sequence->latest && sequence->latest->qpn == qpn)
-		return sequence->latest;
-	return mt_map_get(&sequence->queues, qpn, 0);
-}
-
 static inline bool expects(const struct mt_sequence_queue *queue, const struct mt_record *record,
 			   struct mt_place place)
 {
@@ -83,7 +76,7 @@ static inline void note(struct mt_sequence *sequence, struct mt_sequence_queue *
 		note_cqe(sequence, queue, record, place);
 	queue->lanes[place.lane].index = place.index;
 	queue->lanes[place.lane].seen = true;
-	sequence->latest = queue;
+	sequence->cached[place.qpn % MT_CACHED_QUEUES] = queue;
 	sequence->records++;
 }
 

@@ -12,6 +12,7 @@
 
 /* Past this many in one run, the queues so far are forgotten. */
 #define MT_SEQUENCE_QUEUES_MAX 200000
+#define MT_CACHED_QUEUES 512
 #define MT_LANDMARKS 32
 #define MT_RECENT_WQES 64
 /* A jump of the NIC's clock that leaves time to start a process: 20 ms at 1 GHz. */
@@ -50,7 +51,7 @@ struct mt_sequence_queue {
 /* One run. All zero is empty. */
 struct mt_sequence {
 	struct mt_map queues;
-	struct mt_sequence_queue *latest;
+	struct mt_sequence_queue *cached[MT_CACHED_QUEUES]; /* by the low bits of their numbers */
 	uint64_t records, wqes;
 	uint64_t first_ticks, last_ticks; /* 0 until a CQE has a timestamp */
 	uint64_t landmarks[MT_LANDMARKS]; /* addresses in the run's processes, far apart */
@@ -99,7 +100,15 @@ static inline bool mt_index_ahead(uint16_t index, uint16_t of)
 	return (uint16_t)(index - of - 1) < 0x8000;
 }
 
-struct mt_sequence_queue *mt_sequence_find(const struct mt_sequence *sequence, uint32_t qpn);
+static inline struct mt_sequence_queue *mt_sequence_find(const struct mt_sequence *sequence,
+							 uint32_t qpn)
+{
+	struct mt_sequence_queue *queue = sequence->cached[qpn % MT_CACHED_QUEUES];
+
+	return mt_likely(queue && queue->qpn == qpn) ? queue :
+						       mt_map_get(&sequence->queues, qpn, 0);
+}
+
 /* Whether the record is just what its queue should give next. Index 0 never is. */
 bool mt_sequence_expects(const struct mt_sequence_queue *queue, const struct mt_record *record);
 /* If the record is expected, notes it and returns its queue. */

@@ -39,7 +39,8 @@ LINES: list[tuple[str, str, Any, dict[str, Any]]] = [
     ("Failed status transport retry counter exceeded (12) for wr_id 2", "RETRY_EXC_ERR", None, {}),
     ("[[1000,1],8][btl_openib_component.c:3529:handle_wc] from node03 to: node02 error polling LP "
      "CQ with status REMOTE ACCESS ERROR status number 10 for wr_id 70ec78 opcode 2  vendor error "
-     "136 qp_idx 3", "REM_ACCESS_ERR", "0x88", {"host": "node03", "peer": "node02", "rank": 8}),
+     "136 qp_idx 3", "REM_ACCESS_ERR", "0x88", {"host": "node03", "peer": "node02", "rank": 8,
+                                               "pid": None}),
     ("got completion with err: syndrome=0x15, vendor_err_synd=0x81, hw_err_synd=0, hw_synd_type=0, "
      "wqe_counter=65281 wqe_qpn=ed020008", "RETRY_EXC_ERR", "0x81",
      {"qpn": "0x2ed", "wqe_counter": 511, "opcode": "RDMA_WRITE"}),

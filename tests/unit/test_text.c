@@ -1,4 +1,5 @@
 /* The log parser's push interface, and the vector code against its portable twin. */
+#include "base/arch.h"
 #include "capture/text/exact.h"
 #include "capture/text/parser.h"
 #include "tests/unit/lib/unit.h"
@@ -71,14 +72,13 @@ static void rows_give_their_bytes(void **state)
 {
 	static const uint8_t expected[] = { 0x01, 0x23, 0x45, 0x67, 0x89, 0xab, 0xcd, 0xef,
 					    0xfe, 0xdc, 0xba, 0x98, 0x76, 0x54, 0x32, 0x10 };
-	mt_rows_function *const functions[] = { mt_rows_portable, mt_rows_best() };
 
 	(void)state;
-	for (size_t i = 0; i < MT_COUNT(functions); i++) {
+	for (int vector = 0; vector <= mt_use_avx2(); vector++) {
 		uint8_t bytes[2 * MT_ROW_BYTES];
 
-		assert_int_equal(
-			functions[i](ZEROS "01234567 89abcdef fedcba98 76543210\n", 2, bytes), 2);
+		assert_true(mt_exact_rows(ZEROS "01234567 89abcdef fedcba98 76543210\n", 2, bytes,
+					  vector));
 		assert_true(mt_all_zero(bytes, MT_ROW_BYTES));
 		assert_memory_equal(bytes + MT_ROW_BYTES, expected, MT_ROW_BYTES);
 	}
@@ -95,8 +95,8 @@ static void both_row_parsers_agree_on_any_byte_anywhere(void **state)
 			uint8_t portable[MT_ROW_BYTES], best[MT_ROW_BYTES];
 
 			row[at] = (char)value;
-			assert_int_equal(mt_rows_portable(row, 1, portable), valid);
-			assert_int_equal(mt_rows_best()(row, 1, best), valid);
+			assert_int_equal(mt_exact_rows(row, 1, portable, false), valid);
+			assert_int_equal(mt_exact_rows(row, 1, best, mt_use_avx2()), valid);
 			if (valid)
 				assert_memory_equal(portable, best, MT_ROW_BYTES);
 		}
