@@ -111,7 +111,7 @@ static enum mt_verdict judge_shape(const struct judging *judging)
 			return MT_VERDICT_OTHER_WORK;
 		}
 	}
-	tell(&comparison->reasons, "same_work", "The posted work is the same.");
+	tell(&comparison->reasons, "same_work", "Each QP of one side has its like in the other.");
 	return MT_VERDICT_PASS;
 }
 
@@ -198,22 +198,37 @@ static double median_growth_ns(const struct judging *judging, enum mt_interval i
 	return base->count && next->count ? next->median_ns - base->median_ns : 0;
 }
 
+/*
+ * Behind a deep queue, a slower NIC shows in each request's turn more surely than in latency. A
+ * slower program may lengthen turns too, but only by letting that queue run dry.
+ */
+static bool is_lost_after_post(const struct judging *judging, double added_ns)
+{
+	const struct mt_measure *latency = &judging->comparison->measures[MT_MEASURE_LATENCY];
+
+	return latency->verdict == MT_VERDICT_REGRESSION ||
+	       (added_ns > 0 && 2 * latency->next_ns > latency->base_ns &&
+		2 * (first_run(judging, 1)->turn_ns - first_run(judging, 0)->turn_ns) > added_ns);
+}
+
 static void tell_where(const struct judging *judging)
 {
 	struct mt_comparison *comparison = judging->comparison;
-	const struct mt_measure *latency = &comparison->measures[MT_MEASURE_LATENCY];
-	const struct mt_measure *duration = &comparison->measures[MT_MEASURE_DURATION];
-	const double added_ns = (duration->next_ns - duration->base_ns) /
-				(double)first_run(judging, 0)->progress.completions;
+	const struct mt_measure *pace = &comparison->measures[MT_MEASURE_PACE];
+	const double added_ns = pace->verdict != MT_VERDICT_REGRESSION ?
+					0 :
+					(pace->next_ns - pace->base_ns) /
+						(double)first_run(judging, 0)->progress.requests;
+	const bool after_post = is_lost_after_post(judging, added_ns);
 	const double poll_ns = median_growth_ns(judging, MT_NIC_TO_POLL);
 	struct mt_reasons *reasons = &comparison->reasons;
 
-	if (!latency->known)
+	if (!comparison->measures[MT_MEASURE_LATENCY].known || (!after_post && !added_ns))
 		return;
-	if (latency->verdict == MT_VERDICT_REGRESSION && comparison->latency == MT_POST_TO_POLL)
+	if (after_post && comparison->latency == MT_POST_TO_POLL)
 		tell(reasons, "where_unknown",
 		     "Without NIC timestamps, the NIC's share cannot be told from the wait for the poll.");
-	else if (latency->verdict == MT_VERDICT_REGRESSION)
+	else if (after_post)
 		tell(reasons, "where_nic",
 		     "The time went to the NIC, the fabric or the peer%s%s%s.",
 		     comparison->sizes.count > 1 ? ", most of it in " : "",
@@ -221,15 +236,13 @@ static void tell_where(const struct judging *judging)
 			     mt_row_label(comparison->sizes.items[0].base, false).text :
 			     "",
 		     comparison->sizes.count > 1 ? " requests" : "");
-	else if (comparison->measures[MT_MEASURE_PACE].verdict != MT_VERDICT_REGRESSION)
-		return;
 	else if (poll_ns > added_ns / 2)
 		tell(reasons, "where_poll",
 		     "The time went to the program: completions wait %s longer to be polled.",
 		     mt_show_ns(poll_ns).text);
 	else
 		tell(reasons, "where_posts",
-		     "The time went to the gaps between posts: a request takes no longer once posted.");
+		     "The time went to the gaps between posts: the NIC takes no longer for a request.");
 }
 
 /* What the inputs themselves offer as a cause. */

@@ -224,7 +224,7 @@ static void measure_two_runs(const struct yardstick *yardstick, const struct mt_
 	if (yardstick->interval != MT_INTERVAL_COUNT)
 		measures[MT_MEASURE_LATENCY] = measure_latency(yardstick, &ratios);
 	*duration = measure_of(ratios.pace.base_ns, ratios.pace.whole);
-	*pace = measure_of(ratios.pace.base_ns, ratios.pace.typical);
+	*pace = measure_of(ratios.pace.calm_ns, ratios.pace.typical);
 	pace->low_percent = percent(ratios.pace.low);
 	pace->high_percent = percent(ratios.pace.high);
 	threshold_percent = pace_threshold_percent(yardstick, measures);
@@ -234,7 +234,8 @@ static void measure_two_runs(const struct yardstick *yardstick, const struct mt_
 		pace->verdict = MT_VERDICT_PASS;
 	/* Work that was only done in another order makes some stretches slower, but not the run. */
 	if (duration->change_percent <= threshold_percent &&
-	    (pace->verdict == MT_VERDICT_INCONCLUSIVE || duration->change_percent <= 0))
+	    (pace->verdict == MT_VERDICT_INCONCLUSIVE ||
+	     duration->change_percent <= threshold_percent / 2))
 		pace->verdict = MT_VERDICT_PASS;
 	duration->verdict = judge_stalls(yardstick, run, duration);
 	if (pace->verdict == MT_VERDICT_REGRESSION && duration->change_percent > threshold_percent)
@@ -258,7 +259,9 @@ static bool take_logs(const struct yardstick *yardstick, const struct mt_side *s
 		logs->of[MT_MEASURE_PACE][i] = log(ratios.pace.typical);
 		logs->of[MT_MEASURE_DURATION][i] = log(ratios.pace.whole);
 		logs->of[MT_MEASURE_LATENCY][i] = log(ratios.median);
-		logs->unit_ns[MT_MEASURE_PACE] = ratios.pace.base_ns;
+		logs->unit_ns[MT_MEASURE_PACE] =
+			i ? fmin(logs->unit_ns[MT_MEASURE_PACE], ratios.pace.calm_ns) :
+			    ratios.pace.calm_ns;
 		logs->unit_ns[MT_MEASURE_DURATION] = ratios.pace.base_ns;
 		logs->unit_ns[MT_MEASURE_LATENCY] = ratios.latency_ns;
 	}
@@ -274,6 +277,7 @@ static void measure_many_runs(const struct yardstick *yardstick, const struct mt
 
 	if (!take_logs(yardstick, base, true, &a) || !take_logs(yardstick, next, same_messages, &b))
 		return;
+	a.unit_ns[MT_MEASURE_PACE] = fmin(a.unit_ns[MT_MEASURE_PACE], b.unit_ns[MT_MEASURE_PACE]);
 	for (size_t i = 0; i < MT_MEASURE_COUNT; i++) {
 		const struct mt_estimate estimate = mt_estimate_difference(
 			a.of[i], base->runs.count, b.of[i], next->runs.count);

@@ -7,10 +7,13 @@
 
 #include <math.h>
 
-#define STRETCHES_MAX 128
+#define STRETCHES_MAX 256
+/* A stretch weighs at most this many typical ones, unless it moves more bytes than they do. */
+#define WEIGHT_MAX 4
 #define Z_95 1.96
 
 struct stretch {
+	double base_ns, next_ns, bytes;
 	double ratio, weight;
 };
 
@@ -21,10 +24,12 @@ void mt_progress_add(struct mt_progress *progress, const struct mt_sample *sampl
 	if (sample->done_ns == MT_NO_TIME)
 		return;
 	progress->requests++;
+	progress->bytes += sample->bytes;
 	if (!sample->own_time)
 		return;
 	nth = progress->completions++;
 	progress->last.requests = progress->requests;
+	progress->last.bytes = progress->bytes;
 	progress->last.ns = nth ? MT_MAX(progress->last.ns, sample->done_ns) : sample->done_ns;
 	if (nth & ((UINT64_C(1) << progress->shift) - 1))
 		return;
@@ -42,37 +47,78 @@ static double requests_spanned(const struct mt_progress *progress)
 	return (double)(progress->last.requests - progress->points[0].requests);
 }
 
-static double since_start_ns(const struct mt_progress *progress,
+struct place {
+	double ns, bytes;
+};
+
+static struct place place_of(const struct mt_progress *progress,
 			     const struct mt_progress_point *point)
 {
-	return (double)((uint64_t)point->ns - (uint64_t)progress->points[0].ns);
+	return (struct place){ (double)(point->ns - progress->points[0].ns), (double)point->bytes };
 }
 
-/* When a fraction of the work was done, on the line between the two nearest points. */
-static double time_at(const struct mt_progress *progress, double fraction)
+/* Where a fraction of the requests was done, on the line between the two nearest points. */
+static struct place place_at(const struct mt_progress *progress, double fraction)
 {
 	const double requests =
 		(double)progress->points[0].requests + fraction * requests_spanned(progress);
 	const struct mt_progress_point *before, *after;
+	struct place from, to;
 	uint32_t at = 1;
+	double share = 1;
 
 	while (at < progress->count && (double)progress->points[at].requests < requests)
 		at++;
 	before = &progress->points[at - 1];
 	after = at < progress->count ? &progress->points[at] : &progress->last;
-	if (after->requests == before->requests)
-		return since_start_ns(progress, after);
-	return since_start_ns(progress, before) +
-	       (since_start_ns(progress, after) - since_start_ns(progress, before)) *
-		       (requests - (double)before->requests) /
-		       (double)(after->requests - before->requests);
+	if (after->requests > before->requests)
+		share = (requests - (double)before->requests) /
+			(double)(after->requests - before->requests);
+	from = place_of(progress, before);
+	to = place_of(progress, after);
+	return (struct place){ from.ns + (to.ns - from.ns) * share,
+			       from.bytes + (to.bytes - from.bytes) * share };
+}
+
+static struct place nth_stretch(const struct mt_progress *progress, size_t nth, size_t count)
+{
+	const struct place from = place_at(progress, (double)nth / (double)count);
+	const struct place to = place_at(progress, (double)(nth + 1) / (double)count);
+
+	return (struct place){ to.ns - from.ns, to.bytes - from.bytes };
+}
+
+static int by_value(const void *a, const void *b)
+{
+	const double *left = a, *right = b;
+
+	return (*left > *right) - (*left < *right);
+}
+
+/* By length. The shorter of the two is free of a stall, unless both runs had one there. */
+static void weigh(struct stretch *stretches, size_t count)
+{
+	double lengths[STRETCHES_MAX], bytes[STRETCHES_MAX];
+
+	for (size_t i = 0; i < count; i++) {
+		lengths[i] = stretches[i].weight = fmin(stretches[i].base_ns, stretches[i].next_ns);
+		bytes[i] = stretches[i].bytes;
+	}
+	qsort(lengths, count, sizeof(*lengths), by_value);
+	qsort(bytes, count, sizeof(*bytes), by_value);
+	for (size_t i = 0; i < count; i++) {
+		const double heavier = fmax(stretches[i].bytes / fmax(bytes[count / 2], 1), 1);
+
+		stretches[i].weight =
+			fmin(stretches[i].weight, WEIGHT_MAX * lengths[count / 2] * heavier);
+	}
 }
 
 static int by_ratio(const void *a, const void *b)
 {
 	const struct stretch *left = a, *right = b;
 
-	return (left->ratio > right->ratio) - (left->ratio < right->ratio);
+	return by_value(&left->ratio, &right->ratio);
 }
 
 static double weighted_quantile(const struct stretch *sorted, size_t count, double weight)
@@ -98,6 +144,9 @@ static void take_median(struct stretch *stretches, size_t count, struct mt_pace 
 	pace->typical = weighted_quantile(stretches, count, total / 2);
 	pace->low = weighted_quantile(stretches, count, total / 2 - margin);
 	pace->high = weighted_quantile(stretches, count, total / 2 + margin);
+	for (size_t i = 0; i < count; i++)
+		pace->calm_ns -=
+			fmax(stretches[i].base_ns - stretches[i].next_ns / pace->typical, 0);
 }
 
 bool mt_progress_compare(const struct mt_progress *base, const struct mt_progress *next,
@@ -114,22 +163,22 @@ bool mt_progress_compare(const struct mt_progress *base, const struct mt_progres
 	scale = requests_spanned(base) / requests_spanned(next);
 	if (same_work)
 		scale *= (double)next->last.requests / (double)base->last.requests;
-	pace->base_ns = time_at(base, 1);
-	pace->whole = scale * time_at(next, 1) / pace->base_ns;
-	for (size_t i = 0; i < wanted; i++) {
-		const double from = (double)i / (double)wanted,
-			     to = (double)(i + 1) / (double)wanted;
-		const double base_ns = time_at(base, to) - time_at(base, from);
-		const double next_ns = scale * (time_at(next, to) - time_at(next, from));
-
-		/* A stretch counts by its length, and the shorter of the two is free of a stall. */
-		if (base_ns > 0 && next_ns > 0)
-			stretches[count++] =
-				(struct stretch){ next_ns / base_ns, MT_MIN(base_ns, next_ns) };
-	}
-	pace->typical = pace->whole;
+	pace->base_ns = pace->calm_ns = place_at(base, 1).ns;
+	pace->whole = pace->typical = scale * place_at(next, 1).ns / pace->base_ns;
 	pace->low = pace->high = NAN;
-	if (count)
+	for (size_t i = 0; i < wanted; i++) {
+		const struct place of_base = nth_stretch(base, i, wanted);
+		const double next_ns = scale * nth_stretch(next, i, wanted).ns;
+
+		if (of_base.ns > 0 && next_ns > 0)
+			stretches[count++] = (struct stretch){ .base_ns = of_base.ns,
+							       .next_ns = next_ns,
+							       .bytes = of_base.bytes,
+							       .ratio = next_ns / of_base.ns };
+	}
+	if (count) {
+		weigh(stretches, count);
 		take_median(stretches, count, pace);
+	}
 	return true;
 }

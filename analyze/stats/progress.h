@@ -7,13 +7,13 @@
 #define MT_PROGRESS_POINTS 1024
 
 struct mt_progress_point {
-	uint64_t requests;
+	uint64_t requests, bytes;
 	int64_t ns;
 };
 
 /* All zero is empty. */
 struct mt_progress {
-	uint64_t requests, completions;
+	uint64_t requests, bytes, completions;
 	uint32_t shift; /* a point is kept for one completion in 2 to this power */
 	uint32_t count;
 	struct mt_progress_point last;
@@ -25,6 +25,7 @@ void mt_progress_add(struct mt_progress *progress, const struct mt_sample *sampl
 /* How two runs of like work compare, from their first completion to their last. */
 struct mt_pace {
 	double base_ns; /* the base's duration */
+	double calm_ns; /* the same, less the stalls that the other run did not have */
 	double whole; /* the ratio of the durations */
 	double typical, low, high; /* the ratio in a typical stretch, and its 95% interval */
 };

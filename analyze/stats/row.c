@@ -229,6 +229,11 @@ double mt_row_duration_ns(const struct mt_row *row)
 	return (double)((uint64_t)period->last_done_ns - (uint64_t)start_ns);
 }
 
+double mt_row_start_ns(const struct mt_row *row)
+{
+	return (double)row->period.last_done_ns - mt_row_duration_ns(row);
+}
+
 double mt_row_gbps(const struct mt_row *row)
 {
 	const struct mt_period *period = &row->period;

@@ -95,6 +95,7 @@ void mt_row_free(struct mt_row *row);
  * These are NAN where the input cannot tell. Rates count good requests from the first post to the
  * last completion; without post times, those after the first completion.
  */
+double mt_row_start_ns(const struct mt_row *row);
 double mt_row_duration_ns(const struct mt_row *row);
 double mt_row_gbps(const struct mt_row *row);
 double mt_row_requests_per_s(const struct mt_row *row);

@@ -7,6 +7,7 @@
 
 struct queue_state {
 	int64_t last_post_ns, last_done_ns;
+	uint32_t since_done; /* requests */
 	bool has_posted, has_done;
 	bool in_batch;
 	bool counted[MT_DIRECTION_COUNT];
@@ -209,16 +210,21 @@ static void take_gap(struct queue_state *state, struct mt_sample *sample)
 static bool take_turn(struct mt_summary *summary, struct queue_state *state,
 		      const struct mt_sample *sample)
 {
-	int64_t from_ns = sample->start_ns;
+	int64_t turn_ns;
 
-	if (!sample->own_time || sample->done_ns == MT_NO_TIME || from_ns == MT_NO_TIME)
+	if (sample->done_ns == MT_NO_TIME || sample->start_ns == MT_NO_TIME)
 		return true;
+	state->since_done += state->since_done < UINT32_MAX;
+	if (!sample->own_time)
+		return true;
+	turn_ns = sample->done_ns - sample->start_ns;
 	if (state->has_done)
-		from_ns = MT_MAX(from_ns, state->last_done_ns);
+		turn_ns = MT_MIN(turn_ns,
+				 (sample->done_ns - state->last_done_ns) / state->since_done);
 	state->last_done_ns = sample->done_ns;
+	state->since_done = 0;
 	state->has_done = true;
-	return mt_hist_add(&summary->turns[sample->direction],
-			   (uint64_t)MT_MAX(sample->done_ns - from_ns, 0));
+	return mt_hist_add(&summary->turns[sample->direction], (uint64_t)MT_MAX(turn_ns, 0));
 }
 
 static int on_retired(void *arg, struct mt_request *request, struct mt_error *err)

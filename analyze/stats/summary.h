@@ -63,7 +63,7 @@ struct mt_summary {
 
 	uint64_t unused_receives; /* posted, and then flushed or never completed */
 	uint64_t skewed; /* requests with an interval below 0, which clock error explains */
-	/* Each latency, less the wait for the completion before it on its QP. */
+	/* Each latency, or if that is less the time per request since its QP's last completion. */
 	struct mt_hist turns[MT_DIRECTION_COUNT];
 	uint64_t clock_error_ns; /* the median of what the clock samples state */
 	MT_VEC(struct mt_error_tally) errors; /* in order of appearance; flushes too */

@@ -24,9 +24,16 @@ static void print_counts(struct mt_out *out, const struct mt_count_changes *chan
 		mt_out_printf(out, "  and %zu more; --all shows them\n", changes->count - shown);
 }
 
+static void add_fact(struct mt_grid *grid, const char *name, const char *side, const char *value)
+{
+	mt_grid_cell(grid, "%s", name);
+	mt_grid_cell(grid, "%s", side);
+	mt_grid_cell(grid, "%s", value ? value : "(none)");
+}
+
 static void print_environment(struct mt_out *out, const struct mt_comparison *comparison, bool all)
 {
-	static const char *const headings[] = { "<", "<BASE", "<NEW", NULL };
+	static const char *const headings[] = { "<", "<", "<", NULL };
 	const bool base = comparison->base->environment.facts.count;
 	const bool next = comparison->next->environment.facts.count;
 	struct mt_grid grid = { .headings = headings };
@@ -42,9 +49,8 @@ static void print_environment(struct mt_out *out, const struct mt_comparison *co
 	for (size_t i = 0; i < comparison->environment.count; i++) {
 		const struct mt_fact_change *change = &comparison->environment.items[i];
 
-		mt_grid_cell(&grid, "%s", change->name);
-		mt_grid_cell(&grid, "%s", change->base ? change->base : "(none)");
-		mt_grid_cell(&grid, "%s", change->next ? change->next : "(none)");
+		add_fact(&grid, change->name, "BASE", change->base);
+		add_fact(&grid, "", "NEW", change->next);
 	}
 	mt_grid_print(&grid, out, NULL);
 	print_counts(out, &comparison->counters, "<port counter, increase", all);

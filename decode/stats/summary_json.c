@@ -96,6 +96,7 @@ void mt_print_row_json(struct mt_json *json, const char *key, const struct mt_ro
 		mt_json_string(json, "opcode",
 			       row->op == MT_OP_UNKNOWN ? NULL : mt_op_name(row->op));
 	put_counts(json, row);
+	mt_json_double(json, "start_ns", mt_row_start_ns(row));
 	mt_json_double(json, "duration_ns", mt_row_duration_ns(row));
 	mt_json_double(json, "gbps", mt_row_gbps(row));
 	mt_json_double(json, "requests_per_s", mt_row_requests_per_s(row));

@@ -56,12 +56,14 @@ static void print_total(struct mt_out *out, const struct mt_row *row, uint64_t q
 			mt_out_printf(out, "%.4g", rate);
 		else
 			mt_out_str(out, mt_show_count((uint64_t)fmin(rate + 0.5, 1e18)).text);
-		mt_out_printf(out,
-			      " requests/s over %s, from the first %s to the last completion\n",
-			      mt_show_ns(mt_row_duration_ns(row)).text,
-			      row->period.unposted	   ? "completion" :
-			      row->direction == MT_ON_WIRE ? "packet" :
-							     "post");
+		mt_out_printf(
+			out,
+			" requests/s over %s, from the first %s (at %s) to the last completion\n",
+			mt_show_ns(mt_row_duration_ns(row)).text,
+			row->period.unposted	     ? "completion" :
+			row->direction == MT_ON_WIRE ? "packet" :
+						       "post",
+			mt_show_ns(mt_row_start_ns(row)).text);
 	}
 	if (row->flagged) {
 		print_part(out, &separator, row->signaled, "signaled");

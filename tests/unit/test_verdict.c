@@ -104,6 +104,8 @@ static void a_stall_is_neither_a_regression_nor_a_cover_for_one(void **state)
 	assert_timing(PLAIN, RUN(.stall_every = 300, .stall_ns = 4000000), "inconclusive stalls");
 	assert_timing(PLAIN, RUN(.stall_every = 300, .stall_ns = 4000000, .stall_in_nic = true),
 		      "regression longer bandwidth");
+	assert_timing(RUN(.simulated = true, .stall_every = 300, .stall_ns = 4000000),
+		      RUN(.simulated = true, .stall_every = 300, .stall_ns = 8000000), "pass");
 	assert_timing(RUN(.stall_every = 1000, .stall_ns = 4000000), RUN(.period_ns = 14500),
 		      "regression slower where_posts");
 }
@@ -114,6 +116,8 @@ static void a_fuller_queue_is_not_a_slower_nic(void **state)
 
 	(void)state;
 	assert_timing(shallow, RUN(.backlog = 40), "pass");
+	assert_timing(shallow, RUN(.backlog = 18, .period_ns = 11000),
+		      "regression slower where_nic bandwidth");
 	assert_timing(shallow, RUN(.backlog = 20, .nic_ns = 50000), "regression latency where_nic");
 }
 
