@@ -7,6 +7,7 @@ from collections import Counter
 from dataclasses import replace
 
 import packets as p
+import spec_reader
 from harness import REFERENCE, SAMPLES, Case, needs_reference, read_tsv
 from packets import Packet, ack, back, read_response, reth
 
@@ -150,8 +151,10 @@ class FileTest(CaptureCase):
         self.assertIn("header", self.messages(p.pcap([])[:10], status=2))
         self.assertIn("0 packets", self.messages(p.pcap([]), status=2))
 
-    def test_import_keeps_the_requests(self):
-        self.mt("import", self.capture(EVERY_OPERATION), "-o", "t.mlx5t")
+    def test_import_keeps_requests_and_never_payload(self):
+        self.mt("import", self.capture(EVERY_OPERATION), "-o", "t.mlx5t", "--keep-payload")
+        stored = spec_reader.records((self.tmp / "t.mlx5t").read_bytes())
+        self.assertNotIn(p.PAYLOAD[:4], b"".join(record.data for record in stored))
         self.assertEqual(self.rows("t.mlx5t", "--records", "request"),
                          self.rows("capture", "--records", "request"))
 

@@ -86,6 +86,7 @@ class WireTest(GuestCase):
         self.check_against_traces("run.mlx5t")
         for inputs in (["run.pcap"], ["run.pcap", "run.mlx5t"]):
             self.assertEqual(self.delayed("RNR", *inputs), {("SEND", "333")})
+            self.assertRegex(self.mt("explain", *inputs).stdout, "SEND of 333 bytes.*RNR")
         self.check_against_tshark()
 
     def test_remote_access_error(self):
