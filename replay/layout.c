@@ -68,15 +68,18 @@ static bool takes_inbox(const struct mt_layout *layout, const struct mt_end *end
 	return true;
 }
 
+static bool lane_sound(const struct mt_layout *layout, const struct mt_end *end, bool two_hosts)
+{
+	if (end->lane >= layout->lanes.count)
+		return end->lane == MT_NONE && !end->sends;
+	return layout->lanes.items[end->lane].side == mt_host_of(end->side, two_hosts);
+}
+
 static bool end_sound(const struct mt_layout *layout, uint32_t index)
 {
 	const struct mt_end *end = &layout->ends.items[index];
 	const uint64_t work_max = WORK_MAX / layout->terms.loops;
 
-	if (end->lane == MT_NONE ? end->sends != 0 :
-				   end->lane >= layout->lanes.count ||
-					   layout->lanes.items[end->lane].side != end->side)
-		return false;
 	return end->side < MT_SIDES && peer_sound(layout, index) && end->sends <= work_max &&
 	       end->receives <= work_max && end->send_cq < layout->terms.cqs &&
 	       end->recv_cq < layout->terms.cqs && end->depth && end->depth <= MT_DEPTH_MAX &&
@@ -115,6 +118,7 @@ int mt_layout_check(const struct mt_layout *layout, bool two_hosts, struct mt_er
 	}
 	for (uint32_t i = 0; i < layout->ends.count; i++) {
 		if (!end_sound(layout, i) ||
+		    !lane_sound(layout, &layout->ends.items[i], two_hosts) ||
 		    !takes_inbox(layout, &layout->ends.items[i], two_hosts, taken))
 			return mt_fail(err, EPROTO, "QP %u of the plan is unsound", i);
 	}

@@ -28,6 +28,12 @@
 /* Side 0 has the first end of each connection, and is the one that connects. */
 #define MT_SIDES 2U
 
+/* Looped back, both sides are on host 0. */
+static inline uint32_t mt_host_of(uint32_t side, bool two_hosts)
+{
+	return two_hosts ? side : 0;
+}
+
 enum mt_mode {
 	MT_TIMED,
 	MT_DEPENDENT,
@@ -67,7 +73,7 @@ struct mt_area {
 
 /* A sequence of steps that is posted in order. */
 struct mt_lane {
-	uint32_t side;
+	uint32_t side; /* by mt_host_of() */
 	uint32_t thread; /* lanes that have the same one never run in parallel */
 };
 

@@ -29,7 +29,7 @@ static uint64_t shared_key(const struct arranger *arranger, enum shared_kind kin
 			   uint32_t side)
 {
 	return (uint64_t)kind << 40 |
-	       (uint64_t)(arranger->census->options->two_hosts && side) << 32 | owner;
+	       (uint64_t)mt_host_of(side, arranger->census->options->two_hosts) << 32 | owner;
 }
 
 /* Gives the index that is known by the key; if there is none, fresh becomes it. */
@@ -302,7 +302,9 @@ static int give_lane(struct arranger *arranger, struct mt_poster *poster, uint32
 
 	if (!end->sends || end->lane != MT_NONE)
 		return 0;
-	return find_lane(arranger, poster, end->side, end->stand_in, &end->lane);
+	return find_lane(arranger, poster,
+			 mt_host_of(end->side, arranger->census->options->two_hosts), end->stand_in,
+			 &end->lane);
 }
 
 /* The receives that no send of the trace accounts for become sends of the other end. */
@@ -409,15 +411,16 @@ static void size_inboxes(const struct arranger *arranger)
 	}
 }
 
-/* A side checks its sinks when its lanes say so, so under verify each side has one. */
+/* A host checks its sinks when its lanes say so, so under verify each has one. */
 static int add_checking_lanes(struct arranger *arranger)
 {
+	const struct mt_plan_options *options = arranger->census->options;
 	struct mt_layout *layout = arranger->layout;
 	bool has_lane[MT_SIDES] = { false, false };
 
 	for (size_t i = 0; i < layout->lanes.count; i++)
 		has_lane[layout->lanes.items[i].side] = true;
-	for (uint32_t side = 0; side < MT_SIDES && arranger->census->options->verify; side++) {
+	for (uint32_t side = 0; side < MT_SIDES && options->verify && options->two_hosts; side++) {
 		struct mt_lane *lane;
 
 		if (has_lane[side])

@@ -235,8 +235,9 @@ static int retire_send(struct mt_census *census, struct mt_usage *usage,
 	const bool failed = mt_request_failed(request);
 
 	if (request->outcome != MT_ABORTED) {
-		mt_amount_add(&census->plan->recorded,
-			      request->work.traits & MT_WQE_HAS_LENGTH ? request->work.length : 0);
+		mt_amount_add(&census->plan->recorded, request->work.traits & MT_WQE_HAS_LENGTH ?
+							       request->work.length :
+							       form.bytes);
 		if (failed || mt_change_skips(form.change))
 			census->plan->changes[failed ? MT_SKIP_FAILED : form.change]++;
 	}

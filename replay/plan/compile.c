@@ -240,6 +240,7 @@ static int add_waits(struct compiler *compiler, const struct mt_request *request
 		     struct mt_step step, struct mt_error *err)
 {
 	const struct mt_end *end = end_at(compiler, step.end);
+	const uint32_t host = mt_host_of(end->side, compiler->census->options->two_hosts);
 	const struct mt_poster *poller;
 	int ret;
 
@@ -250,12 +251,9 @@ static int add_waits(struct compiler *compiler, const struct mt_request *request
 		return ret;
 	poller = mt_census_find_poster(compiler->census, request->queue->origin,
 				       request->completing->tid, end->lane == MT_NONE);
-	for (uint32_t side = 0; side < MT_SIDES && poller && !ret; side++) {
-		if (poller->lanes[side][0] != end->lane &&
-		    (side == end->side || !compiler->census->options->two_hosts))
-			ret = add_wait(compiler, request, poller->lanes[side][0], step, err);
-	}
-	return ret;
+	if (!poller || poller->lanes[host][0] == end->lane)
+		return 0;
+	return add_wait(compiler, request, poller->lanes[host][0], step, err);
 }
 
 static int add_completion(struct compiler *compiler, const struct mt_request *request,

@@ -4,12 +4,15 @@ const struct mt_change_words mt_change_words[MT_CHANGE_COUNT] = {
 	[MT_SKIP_FAILED] = { "failed", "failed or flushed in the trace" },
 	[MT_SKIP_LOCAL] = { "no_traffic", "UMR, NOP or other work that sends nothing" },
 	[MT_SKIP_ETHERNET] = { "raw_ethernet", "raw Ethernet" },
-	[MT_SKIP_NO_LENGTH] = { "no_length", "known only by a CQE that has no length" },
+	[MT_SKIP_NO_LENGTH] = { "no_length",
+				"known only by a CQE, which has no length (no WQE is in the input)" },
 	[MT_SKIP_MALFORMED] = { "malformed", "malformed, or not valid on the QP's transport" },
 	[MT_SKIP_NO_ATOMICS] = { "no_atomics", "atomics, which this device lacks" },
 	[MT_AS_RC] = { "as_rc", "DC, XRC or another transport, sent on RC" },
 	[MT_WITHOUT_INVALIDATE] = { "without_invalidate", "SEND_INVAL, sent as SEND" },
 	[MT_WITHOUT_MASK] = { "without_mask", "masked atomics, sent as plain ones" },
+	[MT_AS_CAPTURED] = { "as_captured",
+			     "packets are missing, so sent with the bytes that were seen" },
 	[MT_SHORTENED] = { "shortened", "shortened to fit --memory or the device" },
 	[MT_FEWER_SGES] = { "fewer_sges", "sent with fewer scatter entries, to fit the device" },
 	[MT_SIGNALED_TAIL] = { "signal_added", "signaled, to learn when a QP's last work is done" },
@@ -54,8 +57,8 @@ static uint16_t flags_of(const struct mt_request *request, const struct mt_form 
 	       (traits & MT_WQE_INLINE && can_inline ? MT_STEP_INLINE : 0);
 }
 
-static enum mt_change reason_to_skip(const struct mt_work *work, const struct mt_form *form,
-				     const struct mt_limits *limits)
+static enum mt_change reason_to_skip(const struct mt_work *work, bool is_wire,
+				     const struct mt_form *form, const struct mt_limits *limits)
 {
 	const bool atomic = mt_op_traits(form->op) & MT_OP_IS_ATOMIC;
 
@@ -68,7 +71,7 @@ static enum mt_change reason_to_skip(const struct mt_work *work, const struct mt
 	if (work->traits & MT_WQE_MALFORMED || work->length > MT_MESSAGE_MAX ||
 	    !mt_step_op_allowed(form->type, form->op))
 		return MT_SKIP_MALFORMED;
-	if (!atomic && !(work->traits & MT_WQE_HAS_LENGTH))
+	if (!atomic && !(work->traits & MT_WQE_HAS_LENGTH) && !is_wire)
 		return MT_SKIP_NO_LENGTH;
 	return atomic && limits && !limits->atomics ? MT_SKIP_NO_ATOMICS : MT_UNCHANGED;
 }
@@ -82,8 +85,10 @@ struct mt_form mt_judge_send(const struct mt_request *request, const struct mt_l
 
 	if (type == MT_QP_XRC || type == MT_QP_DC || type == MT_QP_OTHER)
 		form.change = MT_AS_RC;
+	if (request->queue->is_wire && !(work->traits & MT_WQE_HAS_LENGTH))
+		form.change = MT_AS_CAPTURED;
 	substitute_op(&form);
-	skip = reason_to_skip(work, &form, limits);
+	skip = reason_to_skip(work, request->queue->is_wire, &form, limits);
 	if (skip) {
 		form.change = skip;
 		return form;

@@ -97,6 +97,14 @@ CUresult cuMemFree_v2(CUdeviceptr pointer)
 	return CUDA_SUCCESS;
 }
 
+/* FAKE_CUDA_CORRUPT=N spoils the last byte of every copy of N bytes. */
+static bool is_spoiled(size_t bytes)
+{
+	const char *text = getenv("FAKE_CUDA_CORRUPT");
+
+	return text && strtoull(text, NULL, 10) == bytes;
+}
+
 static CUresult copy(void *to, const void *from, size_t bytes)
 {
 	if (!bytes)
@@ -104,6 +112,8 @@ static CUresult copy(void *to, const void *from, size_t bytes)
 	if (!to || !from)
 		return CUDA_ERROR_INVALID_VALUE;
 	memmove(to, from, bytes);
+	if (is_spoiled(bytes))
+		((uint8_t *)to)[bytes - 1]++;
 	return CUDA_SUCCESS;
 }
 

@@ -9,6 +9,7 @@ import subprocess
 from pathlib import Path
 from typing import Iterable
 
+import peer
 import spec_reader
 from harness import BUILD, ROOT, SAMPLES, Case
 
@@ -58,4 +59,4 @@ class Fuzzers(Case):
         self.fuzz("packet", samples("*.pcap"), 10000)
 
     def test_peer_protocol(self) -> None:
-        self.fuzz("peer", [], 20000)
+        self.fuzz("peer", [peer.conversation()], 20000)

@@ -78,8 +78,11 @@ static void add_connection(struct mixer *mixer, enum ibv_qp_type type)
 	struct party *pair = &mixer->parties[mixer->party_count];
 
 	for (int i = 0; i < 2; i++) {
-		struct fx_options options = { .type = type, .depth = DEPTH, .sges = SGES,
-					      .inline_bytes = INLINE_BYTES, .buffer_bytes = BUFFER_BYTES };
+		struct fx_options options = { .type = type,
+					      .depth = DEPTH,
+					      .sges = SGES,
+					      .inline_bytes = INLINE_BYTES,
+					      .buffer_bytes = BUFFER_BYTES };
 
 		options.cq = below(mixer, 2) ? mixer->shared_cq : NULL;
 		options.srq = type != IBV_QPT_UC && !below(mixer, 3) ? mixer->srq : NULL;
@@ -116,12 +119,17 @@ static bool takes_receive(enum ibv_wr_opcode opcode)
 	       opcode == IBV_WR_RDMA_WRITE_WITH_IMM;
 }
 
-static struct ibv_send_wr choose_request(struct mixer *mixer, struct party *party, struct ibv_sge *sges)
+static struct ibv_send_wr choose_request(struct mixer *mixer, struct party *party,
+					 struct ibv_sge *sges)
 {
 	/* UD has the first two, and UC the first four. */
-	static const enum ibv_wr_opcode opcodes[] = {
-		IBV_WR_SEND, IBV_WR_SEND_WITH_IMM, IBV_WR_RDMA_WRITE, IBV_WR_RDMA_WRITE_WITH_IMM,
-		IBV_WR_RDMA_READ, IBV_WR_ATOMIC_FETCH_AND_ADD, IBV_WR_ATOMIC_CMP_AND_SWP };
+	static const enum ibv_wr_opcode opcodes[] = { IBV_WR_SEND,
+						      IBV_WR_SEND_WITH_IMM,
+						      IBV_WR_RDMA_WRITE,
+						      IBV_WR_RDMA_WRITE_WITH_IMM,
+						      IBV_WR_RDMA_READ,
+						      IBV_WR_ATOMIC_FETCH_AND_ADD,
+						      IBV_WR_ATOMIC_CMP_AND_SWP };
 	const enum ibv_qp_type type = party->end.options.type;
 	const uint32_t nth = below(mixer, type == IBV_QPT_UD ? 2 : type == IBV_QPT_UC ? 4 : 7);
 	const uint32_t remote_offset = below(mixer, BUFFER_BYTES - RECEIVE_BYTES);
@@ -156,7 +164,8 @@ static void post_batch(struct mixer *mixer, uint32_t count)
 	struct ibv_sge sges[BATCH_MAX][SGES];
 	struct ibv_send_wr wrs[BATCH_MAX];
 
-	while (party->posted + count - party->completed > DEPTH || *party->peer->free_receives < count)
+	while (party->posted + count - party->completed > DEPTH ||
+	       *party->peer->free_receives < count)
 		poll_all(mixer);
 	for (uint32_t i = 0; i < count; i++) {
 		wrs[i] = choose_request(mixer, party, sges[i]);
@@ -174,11 +183,13 @@ static void *mix(void *arg)
 	struct mixer *mixer = arg;
 	const uint32_t connections = 3 + below(mixer, CONNECTIONS_MAX - 2);
 
-	mixer->shared_cq = ibv_create_cq(mixer->device->context, 4 * DEPTH * CONNECTIONS_MAX, NULL, NULL, 0);
+	mixer->shared_cq =
+		ibv_create_cq(mixer->device->context, 4 * DEPTH * CONNECTIONS_MAX, NULL, NULL, 0);
 	mixer->srq = ibv_create_srq(mixer->device->pd, &srq);
 	CHECK(mixer->shared_cq && mixer->srq);
 	for (uint32_t i = 0; i < connections; i++)
-		add_connection(mixer, types[i < MT_COUNT(types) ? i : below(mixer, MT_COUNT(types))]);
+		add_connection(mixer,
+			       types[i < MT_COUNT(types) ? i : below(mixer, MT_COUNT(types))]);
 	for (uint32_t left = mixer->requests; left;) {
 		const uint32_t wanted = below(mixer, 3) ? 1 : 1 + below(mixer, BATCH_MAX);
 
@@ -188,7 +199,8 @@ static void *mix(void *arg)
 			poll_all(mixer);
 	}
 	for (uint32_t i = 0; i < mixer->party_count; i++) {
-		while (mixer->receives_due || mixer->parties[i].completed != mixer->parties[i].last_signaled)
+		while (mixer->receives_due ||
+		       mixer->parties[i].completed != mixer->parties[i].last_signaled)
 			poll_all(mixer);
 	}
 	return NULL;

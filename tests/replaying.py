@@ -1,0 +1,74 @@
+"""What the tests of `replay` share."""
+
+import json
+import os
+import re
+import subprocess
+from collections import Counter, defaultdict
+from pathlib import Path
+from typing import Any, Optional
+
+import debug_log as log
+from harness import BUILD, MLX5TRACE, PROGRAMS, Case
+
+FAKE_CUDA = {"LD_LIBRARY_PATH": str(BUILD / "tests/fake_cuda")}
+CUDA_INCLUDE = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda")) / "include"
+MIX = PROGRAMS / "replay_mix"
+# The top of the wr_id of work that the original did not have, and of a signal that it lacked.
+STAND_IN, SIGNAL_ADDED = 0xe7a1, 0xe7a2
+
+
+def paced_writes(count: int, gap_ns: int, length: int = 64) -> str:
+    """A log of writes that each completed gap_ns after the last, on a 1 GHz clock."""
+    return "".join(log.wqe(0x101, i, log.WRITE, log.remote() + log.pointer(length)) +
+                   log.cqe(0x101, i, log.REQ, log.WRITE, timestamp=10**6 + gap_ns * i)
+                   for i in range(count))
+
+
+def mark(row: dict[str, str]) -> int:
+    return int(row["wr_id"] or "0", 0) >> 48
+
+
+def sizes(rows: list[dict[str, str]]) -> Counter:
+    return Counter((row["opcode"], int(row["length"])) for row in rows)
+
+
+def by_qp(rows: list[dict[str, str]], *columns: str) -> list[list[tuple]]:
+    """Each QP's rows in order, with the QPs sorted so that their numbers do not matter."""
+    queues = defaultdict(list)
+    for row in rows:
+        queues[row["pid"], row["qpn"]].append(tuple(row[column] for column in columns))
+    return sorted(queues.values())
+
+
+class ReplayCase(Case):
+    def replay(self, *args: Any, status: int = 0, **options: Any) -> Any:
+        """The JSON of a replay on the software device."""
+        return self.parse(self.mt("replay", *args, "--sim", "--json", status=status, **options))
+
+    @staticmethod
+    def parse(done: subprocess.CompletedProcess) -> Any:
+        return json.loads(done.stdout)
+
+    def mix(self, seed: int, requests: int = 300, threads: int = 1) -> str:
+        name = f"mix-{seed}.mlx5t"
+        self.mt("record", "--sim", "--lossless", "-o", name, "--", MIX, seed, requests, threads)
+        return name
+
+    def sends(self, trace: Any) -> list[dict[str, str]]:
+        """The send WQEs of a trace, with a signal that a replay added taken off again."""
+        rows = [row for row in self.rows(trace, "--records", "wqe") if row["queue"] == "send"]
+        return [{**row, "signaled": "0"} if mark(row) == SIGNAL_ADDED else row for row in rows]
+
+    def assert_same_shape(self, original: Any, replayed: Any) -> None:
+        self.mt("diff", "--shape", original, replayed)
+
+    def listen(self, *args: Any, address: str = "127.0.0.1:0",
+               env: Optional[dict[str, str]] = None) -> tuple[subprocess.Popen, str]:
+        """A listener on the software device, and where it is."""
+        process = self.spawn(MLX5TRACE, "replay", "--sim", "--listen", address, *args, env=env)
+        for line in process.stderr:
+            found = re.search(r"listening on (\S+:\d+)", line)
+            if found:
+                return process, found[1]
+        self.fail("it never listened")
