@@ -66,6 +66,20 @@ class Twins(Recording):
                 self.assertRegex(fault["text"], text.format(**self.printed))
                 self.assertEqual(self.json("audit", self.record(f"{case}_fixed"))["findings"], [])
 
+    def test_a_remote_key_is_checked_with_the_peers_trace(self):
+        for past_bytes in 0, 48:
+            near, far = socket.socketpair()
+            with near, far:
+                ends = [self.spawn(MLX5TRACE, "record", "--sim", "--force", "-o", trace, "--",
+                                   PROGRAMS / "split_fault", *args, stdin=end)
+                        for trace, end, args in [("a", near, [past_bytes]), ("b", far, [])]]
+            for end in ends:
+                self.finish(end)
+            findings = self.json("audit", "a", "b", status=int(past_bytes > 0))["findings"]
+            self.assertEqual([found["outside_bytes"] for found in findings], [48][:past_bytes])
+        self.assertIn("give the peer's trace too", self.mt("audit", "a").stdout)
+        self.assertIn("ends 48 bytes past the peer's MR", self.mt("explain", "b", "a").stdout)
+
     def test_leaks_are_notes(self):
         result = self.json("audit", self.record("leak"))
         self.assertEqual((result["faults"], result["notes"]), (0, 9))

@@ -1,5 +1,5 @@
 /* Correct programs that look faulty to an audit that is too quick. */
-#include <stdlib.h>
+#include <stdio.h>
 
 #include "tests/programs/lib/fixture.h"
 
@@ -60,6 +60,29 @@ static void addresses_of_its_own(struct fx_device *device, struct fx_end *a, str
 	fx_set_state(b->qp, IBV_QPS_ERR);
 	CHECK_EQ(ibv_dereg_mr(from), 0);
 	CHECK_EQ(ibv_dereg_mr(to), 0);
+}
+
+/* The software device has no windows. */
+static void through_a_window(struct fx_device *device, struct fx_end *a, struct fx_end *b)
+{
+	struct ibv_mw *window = ibv_alloc_mw(device->pd, IBV_MW_TYPE_2);
+	struct ibv_send_wr bind = { .opcode = IBV_WR_BIND_MW, .send_flags = IBV_SEND_SIGNALED };
+	struct ibv_mr *mr;
+
+	if (!window)
+		return;
+	mr = ibv_reg_mr(device->pd, b->buffer, 4096, IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_MW_BIND);
+	CHECK(mr);
+	bind.bind_mw.mw = window;
+	bind.bind_mw.rkey = a->peer.rkey = ibv_inc_rkey(window->rkey);
+	bind.bind_mw.bind_info = (struct ibv_mw_bind_info){ mr, (uintptr_t)b->buffer, 1024,
+							    IBV_ACCESS_REMOTE_WRITE };
+	fx_post(b, &bind);
+	fx_expect(b->cq, IBV_WC_SUCCESS);
+	write_from(a, fx_sge(a, 0, 1024), IBV_SEND_SIGNALED);
+	puts("wrote through a window");
+	CHECK_EQ(ibv_dealloc_mw(window), 0);
+	CHECK_EQ(ibv_dereg_mr(mr), 0);
 }
 
 /* The reply shows that the request was sent, so its completion can wait. */
@@ -125,6 +148,7 @@ int main(void)
 		inline_needs_no_key,  empty_write_needs_no_key, many_registrations,
 		addresses_of_its_own, trusts_the_reply,		frees_memory_first,
 		receives_late,	      shuts_down_by_flushing,	ends_in_mid_stream,
+		through_a_window,
 	};
 	struct fx_device device = fx_open();
 
