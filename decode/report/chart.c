@@ -62,14 +62,15 @@ struct mt_axis mt_axis_time(double low_ns, double high_ns, const char *title)
 
 struct mt_axis mt_axis_latency(double low_ns, double high_ns)
 {
-	static const double digits[] = { 1, 2, 5 };
+	static const double digits[] = { 1, 2, 5, 1.5, 3, 7 };
 	struct mt_axis axis = {
 		.low = fmax(1, low_ns) / 1.7,
 		.high = fmax(1, high_ns) * 1.7,
 		.logarithmic = true,
 		.title = "latency (log scale)",
 	};
-	const size_t per_decade = axis.high / axis.low > 1000 ? 1 : MT_COUNT(digits);
+	const double range = axis.high / axis.low;
+	const size_t per_decade = range > 1000 ? 1 : range > 12 ? 3 : MT_COUNT(digits);
 
 	for (int decade = 0; decade < 19; decade++) {
 		for (size_t i = 0; i < per_decade && axis.tick_count < MT_TICKS_MAX; i++) {

@@ -57,6 +57,7 @@ static void put_totals(struct mt_out *out, const struct mt_report *report)
 	const enum mt_interval latency = report->comparison ?
 						 report->comparison->latency :
 						 mt_row_latency(&summary->totals[direction]);
+	const uint64_t receives = summary->totals[MT_RECEIVED].requests;
 	struct mt_shown run[TILE_COUNT], baseline[TILE_COUNT];
 
 	fill_tiles(run, summary, latency);
@@ -67,6 +68,10 @@ static void put_totals(struct mt_out *out, const struct mt_report *report)
 		put_tile(out, names[i][0], names[i][1], run[i],
 			 report->comparison ? &baseline[i] : NULL);
 	mt_out_printf(out, "</dl><p class=\"note\">Of %s.", subjects[direction]);
+	if (direction == MT_SENT && (receives || summary->unused_receives))
+		mt_out_printf(out, " Receives are apart: %s completed, and %s went unused.",
+			      mt_show_count(receives).text,
+			      mt_show_count(summary->unused_receives).text);
 	if (latency < MT_INTERVAL_COUNT)
 		mt_out_printf(out, " Latency is from %s.", mt_interval_text(latency));
 	if (report->comparison &&

@@ -1,10 +1,12 @@
 """decode --format perfetto, read by the rules of Perfetto's JSON importer."""
 
 import json
+import os
+import subprocess
 from collections import defaultdict
 from typing import Any, NamedTuple
 
-from harness import PROGRAMS, Case
+from harness import MLX5TRACE, PROGRAMS, Case
 from packets import SEND_ONLY, UD, WRITE_ONLY, Packet, ack, deth, framed, pcap, reth
 
 
@@ -119,6 +121,7 @@ class Perfetto(Case):
         drawn = self.draw(log)
         self.assertIn("a tick is drawn as 1 ns", str(drawn.processes))
         self.assertIn("--clock-khz", self.stderr)
+        self.assertNotIn("too large", self.stderr)
 
     def test_a_recording_has_a_track_for_each_qp_and_a_mark_for_its_error(self) -> None:
         self.mt("record", "--sim", "-o", "a.mlx5t", "--", PROGRAMS / "streams", 3, 5, "overrun")
@@ -133,6 +136,14 @@ class Perfetto(Case):
                           if mark["cat"] == "error"], ["error: REM_ACCESS_ERR"])
         self.assertIn("(simulated)", *drawn.processes.values())
         self.assertEqual(len(self.draw("a.mlx5t", "--errors").slices), 1)
+
+    def test_a_result_too_large_for_a_browser_gets_advice(self) -> None:
+        log = log_of_sends(list(range(1, 65537)))
+        decode = self.spawn(MLX5TRACE, "decode", "-", "--format", "perfetto", "-o", os.devnull,
+                            stdin=subprocess.PIPE)
+        for _ in range(24):
+            decode.stdin.write(log)
+        self.assertRegex(self.finish(decode).stderr, "too large for a browser.*--from and --to")
 
     def test_unusable_input_leaves_no_file(self) -> None:
         self.mt("decode", self.write("a.txt", "nothing\n"), "--format", "perfetto", "-o", "a.json",
