@@ -35,8 +35,6 @@ void mt_join_free(struct mt_join *join)
 		free(join->spare);
 		join->spare = next;
 	}
-	for (size_t i = 0; i < join->origins.count; i++)
-		free(join->origins.items[i].device);
 	free(join->origins.items);
 	free(join);
 }
@@ -107,17 +105,12 @@ static void note_loss(struct mt_join *join, const struct mt_record *record)
 	join->notes.lost_entries += loss.entries;
 }
 
-static int note_device(struct mt_origin_state *state, const struct mt_record *record,
-		       struct mt_error *err)
+static void note_device(struct mt_origin_state *state, const struct mt_record *record)
 {
-	if (!state->device)
-		state->device = malloc(sizeof(*state->device));
-	if (!state->device)
-		return mt_fail_memory(err);
-	mt_record_get(record, state->device, sizeof(*state->device));
+	mt_record_get(record, &state->device, sizeof(state->device));
+	state->has_device = true;
 	if (!state->clock.khz)
-		state->clock.khz = state->device->clock_khz;
-	return 0;
+		state->clock.khz = state->device.clock_khz;
 }
 
 static void name_subject(const struct mt_join *join, struct mt_entry *entry, uint32_t element)
@@ -145,7 +138,8 @@ static int prepare_other(struct mt_join *join, struct mt_origin_state *state,
 	case MT_MR:
 		return mt_regions_apply(&join->regions, entry, err);
 	case MT_DEVICE:
-		return note_device(state, record, err);
+		note_device(state, record);
+		return 0;
 	case MT_CLOCK:
 		mt_record_get(record, &sample, sizeof(sample));
 		mt_clock_sample(&state->clock, &sample, entry->host_ns);
@@ -305,6 +299,7 @@ uint64_t mt_join_gaps(const struct mt_join *join)
 const struct mt_device_data *mt_join_device(const struct mt_join *join,
 					    const struct mt_origin *origin)
 {
-	return origin->index < join->origins.count ? join->origins.items[origin->index].device :
-						     NULL;
+	if (origin->index >= join->origins.count || !join->origins.items[origin->index].has_device)
+		return NULL;
+	return &join->origins.items[origin->index].device;
 }

@@ -92,7 +92,7 @@ struct mt_queue *mt_join_peer(const struct mt_join *join, const struct mt_queue 
 /* The latest region, live or freed, with that lkey or rkey; or NULL. Valid until the next push. */
 const struct mt_region *mt_join_region(const struct mt_join *join, const struct mt_origin *origin,
 				       uint32_t key);
-/* The latest device record of an origin, or NULL. */
+/* The latest device record of an origin, or NULL. Valid until the next push. */
 const struct mt_device_data *mt_join_device(const struct mt_join *join,
 					    const struct mt_origin *origin);
 

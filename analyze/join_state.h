@@ -57,7 +57,8 @@ struct mt_queue_state {
 
 struct mt_origin_state {
 	struct mt_clock clock;
-	struct mt_device_data *device;
+	struct mt_device_data device;
+	bool has_device;
 	int64_t last_ns;
 };
 

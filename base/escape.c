@@ -7,7 +7,11 @@ static size_t next_character(const char *text, uint32_t *code)
 {
 	static const uint32_t least[] = { 0, 0, 0x80, 0x800, 0x10000 };
 	const uint8_t lead = (uint8_t)text[0];
-	const size_t length = lead >= 0xf8 ? 0 : lead >= 0xf0 ? 4 : lead >= 0xe0 ? 3 : lead >= 0xc0 ? 2 : 0;
+	const size_t length = lead >= 0xf8 ? 0 :
+			      lead >= 0xf0 ? 4 :
+			      lead >= 0xe0 ? 3 :
+			      lead >= 0xc0 ? 2 :
+					     0;
 	uint32_t value = lead & (0x7fU >> length);
 
 	*code = lead < 0x80 ? lead : NOT_UTF8;

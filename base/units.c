@@ -93,8 +93,8 @@ bool mt_parse_ns(const char *text, int64_t *ns)
 	static const struct {
 		const char *name;
 		long double ns;
-	} units[] = { { "", 1 },     { "ns", 1 },  { "us", 1e3 },   { "\xc2\xb5s", 1e3 },
-		      { "ms", 1e6 }, { "s", 1e9 }, { "m", 60e9 }, { "min", 60e9 },
+	} units[] = { { "", 1 },      { "ns", 1 },  { "us", 1e3 }, { "\xc2\xb5s", 1e3 },
+		      { "ms", 1e6 },  { "s", 1e9 }, { "m", 60e9 }, { "min", 60e9 },
 		      { "h", 3600e9 } };
 	long double number;
 	const char *unit = parse_number(text, &number);

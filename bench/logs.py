@@ -33,7 +33,8 @@ def measure(log: Path) -> None:
     ours, theirs = best_cpu_s(7, [MLX5TRACE, "import", log, "-o", trace, "--force"],
                               ["zstd", "-1", "-qf", log, "-o", packed])
     show("import, CPU an entry", f"{ours / ENTRIES * 1e9:.0f} ns",
-         f"zstd -1: {theirs / ENTRIES * 1e9:.0f} ns", theirs / ours, "2x as fast", theirs >= 2 * ours)
+         f"zstd -1: {theirs / ENTRIES * 1e9:.0f} ns", theirs / ours, "2x as fast",
+         theirs >= 2 * ours)
 
     cost("zstd", "-9", "-qf", log, "-o", packed)
     ours, theirs = trace.stat().st_size, packed.stat().st_size

@@ -39,8 +39,9 @@ def main() -> None:
     args = parser.parse_args()
     print(f"Mixed traffic on {args.qps:,} QPs, generated: {args.entries:,} entries against a tenth")
     with tempfile.TemporaryDirectory() as folder:
-        whole, tenth = (readers(make_traffic(Path(folder, str(count)), "trace", "mixed", count, args.qps))
-                        for count in (args.entries, args.entries // 10))
+        whole, tenth = (
+            readers(make_traffic(Path(folder, str(count)), "trace", "mixed", count, args.qps))
+            for count in (args.entries, args.entries // 10))
         for name in (name for name in whole if args.only in name):
             large, small = cost(MLX5TRACE, *whole[name]), cost(MLX5TRACE, *tenth[name])
             flat = large.memory_mb <= min(LIMIT_MB, 1.25 * small.memory_mb + FLAT_SLACK_MB)

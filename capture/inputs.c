@@ -53,8 +53,11 @@ static int add_file(struct mt_inputs *inputs, const char *path, bool from_direct
 	file = mt_vec_push(&inputs->files);
 	if (!file)
 		return mt_fail_memory(err);
-	*file = (struct mt_input_file){ strdup(path), -1, from_directory };
-	return file->path ? 0 : mt_fail_memory(err);
+	*file = (struct mt_input_file){ NULL, -1, from_directory };
+	if (asprintf(&file->path, "%s", path) >= 0)
+		return 0;
+	inputs->files.count--;
+	return mt_fail_memory(err);
 }
 
 static int is_visible(const struct dirent *entry)

@@ -154,7 +154,7 @@ static struct group *group_of(struct mt_packer *packer, const struct mt_record *
 	group->kind = record->kind;
 	group->size = (uint16_t)record->size;
 	group->width = mt_row_bytes(record->size);
-	for (uint8_t stepped = 0; stepped <= MT_STAMP_IS_STEP; stepped++) {
+	for (uint8_t stepped = 0; stepped < 2; stepped++) {
 		group->kept[stepped] =
 			memset(group->seen + (1 + stepped) * group->width, 0xff, group->width);
 		mt_row_forget(group->kept[stepped], group->kind, group->size, stepped);

@@ -315,15 +315,18 @@ static int reader_next(struct mt_source *source, const struct mt_record **result
 	}
 }
 
-static void reader_close(struct mt_source *source)
+static void reader_free(struct reader *reader)
 {
-	struct reader *reader = MT_CONTAINER(source, struct reader, source);
-
 	ZSTD_freeDCtx(reader->zstd);
 	mt_unpacker_free(reader->unpacker);
 	free(reader->input.items);
 	free(reader->body.items);
 	free(reader);
+}
+
+static void reader_close(struct mt_source *source)
+{
+	reader_free(MT_CONTAINER(source, struct reader, source));
 }
 
 int mt_trace_open(struct mt_stream *stream, const struct mt_source_context *context,
@@ -339,7 +342,7 @@ int mt_trace_open(struct mt_stream *stream, const struct mt_source_context *cont
 	reader->zstd = ZSTD_createDCtx();
 	reader->unpacker = mt_unpacker_new();
 	if (!reader->zstd || !reader->unpacker) {
-		reader_close(&reader->source);
+		reader_free(reader);
 		return mt_fail_memory(err);
 	}
 	*source = &reader->source;

@@ -105,7 +105,7 @@ class Tables(Case):
             header = self.mt("decode", self.log, "--records", records, "--columns",
                              ",".join(reversed(names))).stdout.splitlines()[0]
             self.assertEqual(header.split(","), names[::-1])
-        self.assertIn("nonsense", self.mt("decode", self.log, "-c", "qpn,nonsense", status=2).stderr)
+        self.assertIn("frob", self.mt("decode", self.log, "-c", "qpn,frob", status=2).stderr)
 
     def test_one_empty_column_is_still_a_row(self) -> None:
         self.assertEqual(pick(self.rows(self.log, "--columns", "syndrome"), "syndrome"),

@@ -59,13 +59,14 @@ class Import(Case):
         self.assertEqual(self.rows("t", "--clock-khz", 250000)[1]["time_ns"], "2000")
 
     def test_filters_keep_a_request_whole(self) -> None:
-        log = self.write("log", writes(3) + writes(2, qpn=7) + wqe(7, 2, WRITE, remote() + pointer(9)) +
+        log = self.write("log", writes(3) + writes(2, qpn=7) +
+                         wqe(7, 2, WRITE, remote() + pointer(9)) +
                          cqe(7, 2, 13, WRITE, timestamp=0x8813))
         self.mt("import", log, "-o", "seven", "--qpn", 7)
         self.assertEqual([row["qpn"] for row in self.rows("seven", "-r", "request")], ["0x7"] * 3)
         self.mt("import", log, "-o", "failed", "--errors")
-        self.assertEqual([(row["length"], row["status"]) for row in self.rows("failed", "-r", "request")],
-                         [("9", "REM_ACCESS_ERR")])
+        self.assertEqual(self.rows("failed", "-r", "request", "-c", "length,status"),
+                         [{"length": "9", "status": "REM_ACCESS_ERR"}])
         self.mt("import", log, "-o", "none", "--qpn", 8, status=2)
         self.assertFalse((self.tmp / "none").exists())
 

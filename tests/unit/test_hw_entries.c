@@ -261,7 +261,7 @@ static void what_a_cqe_holds(void **state)
 	assert_false(cqe_traits(MLX5_CQE_RESIZE_CQ, 0, 0) & MT_CQE_HAS_QUEUE);
 	assert_false(cqe_traits(MLX5_CQE_SIG_ERR, 0, 0) &
 		     (MT_CQE_HAS_QUEUE | MT_CQE_HAS_TIMESTAMP));
-	for (uint8_t opcode = 0; opcode <= MLX5_CQE_INVALID; opcode++)
+	for (uint8_t opcode = 0; opcode < 16; opcode++)
 		assert_int_equal(cqe_traits(opcode, 3, 0), 0);
 }
 
