@@ -345,6 +345,6 @@ int mt_trace_open(struct mt_stream *stream, const struct mt_source_context *cont
 		reader_free(reader);
 		return mt_fail_memory(err);
 	}
-	*source = &reader->source;
+	*source = (struct mt_source *)reader;
 	return 0;
 }
