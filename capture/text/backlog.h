@@ -45,6 +45,7 @@ struct mt_candidate {
 struct mt_backlog {
 	struct mt_candidate **ring; /* spare ones lie after the last */
 	size_t capacity, first, count;
+	uint64_t cqe_line; /* of the latest whole MLX5_DEBUG CQE that was added */
 	bool damaged; /* some record of the text so far was */
 	bool interleaved; /* threads have mixed their rows */
 };

@@ -250,6 +250,18 @@ static bool starts_bare_rows(const struct mt_hexrun *run)
 	return run->words && run->size > 4 && run->end == MT_RUN_ALONE;
 }
 
+bool mt_collator_may_want(const struct mt_collator *collator, const struct mt_hexrun *run)
+{
+	if (starts_bare_rows(run))
+		return true;
+	for (size_t i = collator->open.count; i--;) {
+		if (mt_dump_mid_row(collator->open.items[i]) ||
+		    (run->words && run->end == MT_RUN_ALONE))
+			return true;
+	}
+	return false;
+}
+
 bool mt_collator_knows(const struct mt_collator *collator, const struct mt_hexrun *run,
 		       const struct mt_prefix *prefix)
 {

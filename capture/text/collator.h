@@ -42,6 +42,8 @@ void mt_collator_free(struct mt_collator *collator);
 /* The parts of the current line, in order. Failure to allocate sets out_of_memory. */
 void mt_collator_statement(struct mt_collator *collator, const struct mt_statement *statement,
 			   struct mt_span wide_prefix, uint64_t first_line);
+/* A quick test that spares most numbers in ordinary text a look at their prefix. */
+bool mt_collator_may_want(const struct mt_collator *collator, const struct mt_hexrun *run);
 /* Whether some dump would know a run with this prefix for its own. */
 bool mt_collator_knows(const struct mt_collator *collator, const struct mt_hexrun *run,
 		       const struct mt_prefix *prefix);

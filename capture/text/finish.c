@@ -104,7 +104,7 @@ static void finish_bare(struct mt_collator *collator, struct mt_dump *dump)
 
 static const char *why_short(const struct mt_dump *dump, bool cut)
 {
-	if (cut && dump->size == 3 * MT_ROW_BYTES && dump->error_row)
+	if (dump->size == 3 * MT_ROW_BYTES && dump->error_row)
 		return "a dump has three of its four rows, and which is missing cannot be told";
 	if (cut)
 		return "the text ends before the dump has all its rows";
@@ -176,6 +176,8 @@ static void finish_whole(struct mt_collator *collator, struct mt_dump *dump)
 	if (!dump->form)
 		candidate->marks |= MT_MARK_ECHO;
 	collator->debug_seen |= mt_dump_is_debug(dump);
+	if (dump->rows == MT_ROWS_DEBUG_CQE)
+		collator->backlog->cqe_line = record->line;
 	candidate->state = MT_CANDIDATE_WHOLE;
 }
 

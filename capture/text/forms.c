@@ -36,7 +36,7 @@ static const struct mt_form forms[] = {
 	  .reporter = "mlx5_ib", .flags = KERNEL | MT_FORM_OPENS },
 	{ .pattern = "(pid {tid}): syndrome {syndrome:x}, vendor syndrome {vendor:x}",
 	  .reporter = "mlx5_ib", .flags = KERNEL | MT_FORM_CONTINUES | MT_FORM_ECHO },
-	{ .pattern = "dump wqe at ffff{:x}", .rows = MT_ROWS_WQE },
+	{ .pattern = "dump wqe at {address:p}", .rows = MT_ROWS_WQE },
 	{ .pattern = "dump WQE index {}:", .rows = MT_ROWS_WQE },
 
 	/* Linux: mlx5e */

@@ -96,6 +96,17 @@ static bool take_run(const char *at, const char *end, struct mt_hexrun *run)
 	return run->span.end;
 }
 
+/* A row of words that was printed after another writer's unfinished word. */
+static bool take_glued_row(const char *token, const char *token_end, const char *end,
+			   struct mt_hexrun *run)
+{
+	const char *const word = token_end - WORD_DIGITS;
+
+	if (mt_skip(token, word, mt_is_hex) == word || !mt_is_letter(word[-1]) || word[-1] == 'x')
+		return false;
+	return take_run(word, end, run) && run->words && run->size == MT_ROW_BYTES;
+}
+
 bool mt_hexrun_find(struct mt_span text, struct mt_hexrun *run)
 {
 	for (const char *at = text.at; at < text.end;) {
@@ -103,10 +114,14 @@ bool mt_hexrun_find(struct mt_span text, struct mt_hexrun *run)
 		const bool in_number = at - text.at >= 2 && (at[-1] == '.' || at[-1] == ':') &&
 				       mt_is_digit(at[-2]) &&
 				       (at[-1] == '.' || !is_group(at, text.end, WORD_DIGITS));
+		const char *token_end;
 
 		if (mt_is_hex(*at) && !in_number && take_run(at, text.end, run))
 			return true;
-		at = is_token(*at) ? mt_skip(at, text.end, is_token) : at + 1;
+		token_end = mt_skip(at, text.end, is_token);
+		if (token_end - at > WORD_DIGITS && take_glued_row(at, token_end, text.end, run))
+			return true;
+		at = token_end + (token_end == at);
 	}
 	return false;
 }

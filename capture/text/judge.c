@@ -256,7 +256,7 @@ static int judge_debug(struct mt_judge *judge, struct mt_backlog *backlog,
 	    candidate->marks & doubts || backlog->interleaved) {
 		enum mt_boundary boundary;
 
-		if (backlog->count < MT_LOOKAHEAD && patience == MT_MORE_COMES)
+		if (patience == MT_MORE_COMES && mt_boundary_needs_more(speaker->sequence, backlog))
 			return WAIT;
 		if (mt_is_splice(speaker->sequence, backlog, judge->after_damage)) {
 			mt_backlog_damage(backlog, candidate,

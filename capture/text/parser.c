@@ -112,6 +112,7 @@ void mt_text_parser_restart(struct mt_text_parser *parser)
 	parser->text.count = parser->at = 0;
 	parser->line_bytes = 0;
 	parser->line = 1;
+	parser->backlog.cqe_line = 0;
 	parser->patience = MT_MORE_COMES;
 	parser->backlog.damaged = parser->backlog.interleaved = false;
 	parser->scanner.collator.netdev.line = 0;
@@ -194,6 +195,8 @@ static enum step hold_record(struct mt_text_parser *parser, uint32_t marks)
 	candidate->state = MT_CANDIDATE_WHOLE;
 	candidate->marks = marks | MT_MARK_DEBUG;
 	candidate->last_line = parser->line - 1;
+	if (candidate->record.kind == MT_CQE)
+		parser->backlog.cqe_line = candidate->record.line;
 	return ADVANCED;
 }
 

@@ -33,9 +33,10 @@ static bool take_capture(struct cursor *cursor, struct mt_match *match)
 		while (at < end && *at != ' ' && *at != close[1])
 			at++;
 	} else {
-		at = take_number(at, end, type == 'x', &capture.value);
+		at = take_number(at, end, type != 'd', &capture.value);
 	}
-	if (!at || at == cursor->at)
+	if (!at || at == cursor->at ||
+	    (type == 'p' && (at - cursor->at != 16 || cursor->at[1] == 'x')))
 		return false;
 	capture.text.end = at;
 	if (mt_is_letter(*capture.name) && match->count < MT_CAPTURES_MAX)

@@ -4,19 +4,27 @@
 #define LONG_PAUSE_TICKS (10 * MT_PAUSE_TICKS)
 /* Enough to part two runs whose addresses differ too. */
 #define SHORT_PAUSE_TICKS (MT_PAUSE_TICKS / 20)
+/* How many entries make a QP one that only sends, or only receives. */
+#define ONE_WAY_MIN 16
+/* How many WQEs are held for the first timestamp after them. */
+#define FILL_MAX 4096
 
 /* What the backlog shows of one QP. */
 struct outlook {
 	const struct mt_record *wqe; /* its first, or NULL */
 	uint64_t first_ticks, last_ticks;
 	const uint8_t *cqe; /* the one that has first_ticks */
+	uint32_t cqn;
+	bool goes_on; /* one of its lanes, from where it was */
 };
 
-static struct outlook look_ahead(const struct mt_backlog *backlog, uint32_t qpn)
+static struct outlook look_ahead(const struct mt_backlog *backlog, uint32_t qpn,
+				 const struct mt_sequence_queue *queue)
 {
 	struct outlook outlook = { 0 };
+	bool met[MT_LANE_NONE + 1] = { false };
 
-	for (size_t i = 0; i < MT_MIN(backlog->count, MT_LOOKAHEAD); i++) {
+	for (size_t i = 0; i < backlog->count && (i < MT_LOOKAHEAD || !outlook.cqe); i++) {
 		const struct mt_record *record = &mt_backlog_at(backlog, i)->record;
 		struct mt_place place;
 
@@ -30,7 +38,12 @@ static struct outlook look_ahead(const struct mt_backlog *backlog, uint32_t qpn)
 		if (place.ticks && !outlook.first_ticks) {
 			outlook.first_ticks = place.ticks;
 			outlook.cqe = record->data;
+			outlook.cqn = record->number;
 		}
+		if (queue && place.lane != MT_LANE_NONE && queue->lanes[place.lane].seen &&
+		    !met[place.lane])
+			outlook.goes_on |= mt_sequence_expects(queue, record);
+		met[place.lane] = true;
 		outlook.last_ticks = MT_MAX(outlook.last_ticks, place.ticks);
 	}
 	return outlook;
@@ -110,16 +123,12 @@ static bool stranger_starts_run(const struct mt_sequence *sequence, const struct
 	/* Logs that were put together out of order; or, at a tear, a buffer that was slow to fill.
 	 */
 	if (outlook->last_ticks < sequence->first_ticks)
-		return sequence->first_ticks - outlook->last_ticks > pause && !after_damage;
+		return sequence->first_ticks - outlook->last_ticks >
+		       (after_damage ? LONG_PAUSE_TICKS : pause);
 	if (outlook->first_ticks < sequence->last_ticks ||
 	    outlook->first_ticks - sequence->last_ticks <= pause)
 		return false;
 	return has_addresses ? elsewhere : can_start_process(sequence, outlook->cqe);
-}
-
-static uint64_t last_ticks(const struct mt_sequence_queue *queue)
-{
-	return MT_MAX(queue->lanes[MT_LANE_SENT].ticks, queue->lanes[MT_LANE_RECEIVED].ticks);
 }
 
 static bool paused(const struct mt_sequence *sequence, const struct outlook *outlook,
@@ -193,11 +202,29 @@ static enum mt_boundary cqe_boundary(const struct mt_sequence *sequence,
 static bool role_changes(const struct mt_sequence *sequence, const struct mt_sequence_queue *queue,
 			 const struct outlook *outlook)
 {
-	if (!outlook->first_ticks || !last_ticks(queue))
+	const struct mt_lane_state *sent = &queue->lanes[MT_LANE_SENT];
+	const struct mt_lane_state *old = sent->seen ? sent : &queue->lanes[MT_LANE_RECEIVED];
+
+	if (!outlook->cqe || !old->ticks)
 		return false;
 	if (outlook->last_ticks < sequence->first_ticks)
 		return sequence->first_ticks - outlook->last_ticks > MT_PAUSE_TICKS;
-	return paused(sequence, outlook, MT_PAUSE_TICKS) && ring_moved(queue, outlook->wqe);
+	if (ring_moved(queue, outlook->wqe))
+		return paused(sequence, outlook, MT_PAUSE_TICKS);
+	/* Long one way, then a long pause, and then only the other way, on another CQ. */
+	return paused(sequence, outlook, LONG_PAUSE_TICKS) && old->index >= ONE_WAY_MIN &&
+	       outlook->cqn != old->cqn && !outlook->goes_on;
+}
+
+bool mt_boundary_needs_more(const struct mt_sequence *sequence, const struct mt_backlog *backlog)
+{
+	const struct mt_record *first = &mt_backlog_at(backlog, 0)->record;
+
+	if (backlog->count < MT_LOOKAHEAD)
+		return true;
+	/* A program fills the send queues of all its QPs before the first timestamp comes. */
+	return first->kind == MT_SEND_WQE && !mt_wqe_index(first->data) && sequence->last_ticks &&
+	       backlog->count < FILL_MAX && backlog->cqe_line < first->line;
 }
 
 enum mt_boundary mt_find_boundary(const struct mt_sequence *sequence,
@@ -214,7 +241,7 @@ enum mt_boundary mt_find_boundary(const struct mt_sequence *sequence,
 		return MT_SAME_RUN;
 	if (queue && queue->lanes[place.lane].seen && place.index > queue->lanes[place.lane].index)
 		return MT_SAME_RUN;
-	outlook = look_ahead(backlog, place.qpn);
+	outlook = look_ahead(backlog, place.qpn, queue);
 	if (!queue)
 		boundary = stranger_starts_run(sequence, &outlook, after_damage) ? MT_NEW_RUN :
 										   MT_SAME_RUN;

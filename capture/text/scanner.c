@@ -156,7 +156,7 @@ static void scan_runs(struct scan *scan, const char *end)
 		struct mt_prefix prefix;
 
 		at = run.span.end;
-		if (run.size < 8 && run.offset == MT_NO_OFFSET && !collator->open.count)
+		if (!mt_collator_may_want(collator, &run))
 			continue;
 		judge_run_end(scan, &run, end);
 		find_prefix(scan, &run, &prefix);

@@ -153,6 +153,19 @@ class Surroundings(LogCase):
                        for at in range(0, len(line), width)]
                 self.assertEqual(self.cqes(lines(log)), [CQE.hex()])
 
+    def test_text_glued_before_a_row(self) -> None:
+        for n in range(5):
+            for text in "Iteration 5 done", "50%|", "warp17> ":
+                log = error_dump(CQE)
+                log[n] = text + log[n]
+                self.assertEqual(self.cqes(lines(log), "host,raw"), ["node01," + CQE.hex()])
+
+    def test_a_row_of_other_hex_among_the_rows(self) -> None:
+        for n in range(1, 5):
+            log = error_dump(CQE)
+            log.insert(n, "Code: 0badc0de 00000001 00000002 00000003")
+            self.assertEqual(self.cqes(lines(log)), [CQE.hex()])
+
     def test_a_line_of_any_length(self) -> None:
         text = "progress " * 50000 + " ".join(error_dump(CQE)) + " x" * 50000
         self.assertEqual(self.cqes(text), [CQE.hex()])
@@ -214,6 +227,15 @@ class Writers(LogCase):
                 self.assertEqual(len(found), len(cqes), log)
             elif len(found) < len(cqes):
                 self.assertRegex(result.stderr, r"lines? \d+", log)
+
+    def test_two_headings_and_then_the_rows_of_both(self) -> None:
+        """As two processors left them in an iSER report on linux-rdma, June 2017."""
+        heading, *rows = DIALECTS["kernel words"](numbered(1))
+        log = [heading, heading, *rows, "iser: iser_err_comp: command failure: local",
+               "protection error (4) vend_err 32", " connection4:0: detected conn error (1011)",
+               *word_rows(numbered(2)), heading, *word_rows(numbered(3))]
+        self.assertEqual(self.cqes(lines(log), "device,wqe_counter"),
+                         ["mlx5_0,1", "mlx5_0,2", "mlx5_0,3"])
 
     def test_a_cut_dump_does_not_spoil_the_next(self) -> None:
         for rows in range(4):

@@ -72,6 +72,24 @@ class Runs(RunsCase):
             entries += [entry for queue in queues * 2 for entry in queue.traffic(1)]
         self.check(entries, [600, 600])
 
+    def test_deep_queues_twice_over(self) -> None:
+        process = Process(1)
+        posted = [(queue, queue.post()) for queue in [Queue(process, 0x101 + n, 0x401)
+                                                      for n in range(8)] for _ in range(128)]
+        self.check(([wqe for _, wqe in posted] + [q.complete(wqe) for q, wqe in posted]) * 2,
+                   [1024, 1024])
+
+    def test_a_receiver_and_then_a_sender(self) -> None:
+        first = queue_in(1)
+        self.check([first.receive() for _ in range(50)] + queue_in(2, cqn=0x402).traffic(9), [50, 9])
+
+    def test_a_slow_reply_is_no_new_run(self) -> None:
+        queue = queue_in(1)
+        entries = [queue.receive()]
+        queue.process.ticks += SECOND
+        queue.cqn += 1
+        self.check(entries + queue.traffic(1), [2])
+
     def test_nothing_is_joined_across_runs(self) -> None:
         killed = queue_in(1)
         text = text_of(killed.traffic(2) + [killed.post(), killed.post()])[:-20]
