@@ -26,7 +26,8 @@
 	X(edit) \
 	X(verify) \
 	/* machine */ \
-	X(sim)
+	X(sim) \
+	X(doctor)
 /* clang-format on */
 
 #define CLI_DECLARE(name) extern const struct cli_command cli_##name##_command;

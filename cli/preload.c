@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "capture/live/debug_file.h"
 #include "cli/cli.h"
 
 #define SELF "/proc/self/exe"
@@ -58,7 +59,7 @@ const struct cli_option cli_sim_options[] = {
 	{ 0 },
 };
 
-static int find_self(char path[PATH_MAX], struct mt_error *err)
+int cli_find_self(char path[PATH_MAX], struct mt_error *err)
 {
 	return realpath(SELF, path) ? 0 : mt_fail_errno(err, "cannot find this program by " SELF);
 }
@@ -66,7 +67,7 @@ static int find_self(char path[PATH_MAX], struct mt_error *err)
 int cli_library_path(enum cli_library library, char path[PATH_MAX], struct mt_error *err)
 {
 	char prefix[PATH_MAX];
-	int ret = find_self(prefix, err);
+	int ret = cli_find_self(prefix, err);
 
 	if (ret)
 		return ret;
@@ -127,6 +128,25 @@ int cli_prepend_variable(const char *name, const char *item, struct mt_error *er
 	ret = set_variable(name, list, err);
 	free(list);
 	return ret;
+}
+
+int cli_use_lib_dir(const char *lib_dir, bool *is_debug, struct mt_error *err)
+{
+	char folder[PATH_MAX], library[PATH_MAX + 32];
+
+	if (!realpath(lib_dir, folder))
+		return mt_fail_errno(err, "--lib-dir %s", lib_dir);
+	snprintf(library, sizeof(library), "%s/libmlx5.so.1", folder);
+	if (access(library, R_OK))
+		return mt_fail(
+			err, ENOENT,
+			"--lib-dir %s holds no libmlx5.so.1; name the lib folder of an rdma-core build",
+			lib_dir);
+	if (strpbrk(folder, ":;"))
+		return mt_fail(err, EINVAL, "--lib-dir %s: a search path cannot hold ':' or ';'",
+			       folder);
+	*is_debug = mt_is_debug_library(library);
+	return cli_prepend_variable("LD_LIBRARY_PATH", folder, err);
 }
 
 /* Rewrites LD_PRELOAD in order, with `added` in place of any other copy of that library. */
@@ -251,7 +271,7 @@ int cli_enter_sim(struct mt_error *err)
 		return mt_fail(
 			err, ELIBACC,
 			"the software device did not load: a set-user-ID program, or one with capabilities, ignores LD_PRELOAD");
-	ret = find_self(self, err);
+	ret = cli_find_self(self, err);
 	if (!ret)
 		ret = set_variable(RESTARTED, "1", err);
 	if (ret)

@@ -19,6 +19,8 @@ extern const struct cli_option cli_link_options[];
 extern const struct cli_option cli_sim_options[];
 extern bool cli_sim;
 
+/* The running binary. */
+int cli_find_self(char path[PATH_MAX], struct mt_error *err);
 /* In ../lib/mlx5trace from the running binary. */
 int cli_library_path(enum cli_library library, char path[PATH_MAX], struct mt_error *err);
 
@@ -30,6 +32,9 @@ int cli_preload(enum cli_library library, struct mt_error *err);
 
 /* Puts an item at the front of a list in the environment, unless it is in there. */
 int cli_prepend_variable(const char *name, const char *item, struct mt_error *err);
+
+/* Puts --lib-dir first in the search path, and says whether it holds a debug build. */
+int cli_use_lib_dir(const char *lib_dir, bool *is_debug, struct mt_error *err);
 
 /* Whether the library is loaded in this process. */
 bool cli_preloaded(enum cli_library library);

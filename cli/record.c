@@ -95,30 +95,10 @@ static const struct cli_option options[] = {
 	{ NULL },
 };
 
-/* Puts the folder first in the search path, and says whether it holds a debug build. */
-static int use_lib_dir(bool *is_debug, struct mt_error *err)
-{
-	char folder[PATH_MAX], library[PATH_MAX + 32];
-
-	if (!realpath(lib_dir, folder))
-		return mt_fail_errno(err, "--lib-dir %s", lib_dir);
-	snprintf(library, sizeof(library), "%s/libmlx5.so.1", folder);
-	if (access(library, R_OK))
-		return mt_fail(
-			err, ENOENT,
-			"--lib-dir %s holds no libmlx5.so.1; name the lib folder of an rdma-core build",
-			lib_dir);
-	if (strpbrk(folder, ":;"))
-		return mt_fail(err, EINVAL, "--lib-dir %s: a search path cannot hold ':' or ';'",
-			       folder);
-	*is_debug = mt_is_debug_library(library);
-	return cli_prepend_variable("LD_LIBRARY_PATH", folder, err);
-}
-
 static int choose_source(struct mt_error *err)
 {
 	bool is_debug = false;
-	const int ret = lib_dir ? use_lib_dir(&is_debug, err) : 0;
+	const int ret = lib_dir ? cli_use_lib_dir(lib_dir, &is_debug, err) : 0;
 
 	if (source_choice == CHOSE_DEBUG_LOG || (source_choice == CHOSE_AUTO && is_debug))
 		settings.source = MT_FROM_DEBUG_LOG;

@@ -4,12 +4,13 @@ import csv
 import io
 import json
 import os
+import resource
 import signal
 import subprocess
 import tempfile
 import unittest
 from pathlib import Path
-from typing import Any, Optional
+from typing import Any, Callable, Optional
 
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("MLX5TRACE_BUILD", ROOT / "build"))
@@ -21,6 +22,14 @@ REFERENCE = Path(os.environ.get("MLX5TRACE_REFERENCE", ROOT.parent / "shared/dat
 TIMEOUT_S = 120
 
 needs_reference = unittest.skipUnless(REFERENCE.is_dir(), "no reference data (MLX5TRACE_REFERENCE)")
+# Whether this is the build of `make test-asan`.
+SANITIZED = "MLX5TRACE_SANITIZED" in os.environ
+needs_memory_cap = unittest.skipIf(SANITIZED, "AddressSanitizer cannot start under a memory cap")
+
+
+def memory_cap(megabytes: int) -> Callable[[], None]:
+    """A preexec_fn that limits the address space."""
+    return lambda: resource.setrlimit(resource.RLIMIT_AS, (megabytes << 20, megabytes << 20))
 
 
 def read_tsv(path: Path) -> list[dict[str, str]]:

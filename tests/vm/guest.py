@@ -28,6 +28,17 @@ def command(*argv: Any) -> str:
     return shlex.join(str(arg) for arg in argv)
 
 
+def as_nobody_under_yama(scope: int, *argv: Any) -> str:
+    """A script. Root may reach any process whatever Yama says, so only another user shows it."""
+    setting = "/proc/sys/kernel/yama/ptrace_scope"
+    return f"""
+        before=$(cat {setting})
+        trap 'echo $before >{setting}' EXIT
+        echo {scope} >{setting}
+        setpriv --reuid 65534 --regid 65534 --clear-groups --inh-caps=-all {command(*argv)}
+    """
+
+
 class Guest:
     def __init__(self, kernel: Path, initrd: Path) -> None:
         self.shared = Path(tempfile.mkdtemp(prefix="mlx5trace-guest-")).resolve()

@@ -1,22 +1,14 @@
 """The software device on a kernel that has Yama, and real RDMA devices on netlink."""
 
-from guest import GuestCase, command
+from guest import GuestCase, as_nobody_under_yama
 from harness import PROGRAMS
-
-SCOPE = "/proc/sys/kernel/yama/ptrace_scope"
-AS_NOBODY = "setpriv --reuid 65534 --regid 65534 --clear-groups --inh-caps=-all"
 
 
 class SoftwareDevice(GuestCase):
     def as_nobody(self, scope: int, status: int):
-        """Root may reach any process whatever Yama says, so only another user shows anything."""
-        return self.guest(f"""
-            before=$(cat {SCOPE})
-            trap 'echo $before >{SCOPE}' EXIT
-            echo {scope} >{SCOPE}
-            {AS_NOBODY} {command("mlx5trace", "sim", "--", PROGRAMS / "sim_processes",
-                                 "data_and_faults", "killed_peer")}
-        """, status=status)
+        return self.guest(as_nobody_under_yama(scope, "mlx5trace", "sim", "--",
+                                               PROGRAMS / "sim_processes", "data_and_faults",
+                                               "killed_peer"), status=status)
 
     def test_hides_the_real_devices(self):
         out = self.guest("mlx5trace sim -- ibv_devices").stdout
