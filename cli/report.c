@@ -153,6 +153,10 @@ static int make_report(struct mt_inputs *inputs, int count, char **paths, struct
 		snprintf(name, sizeof(name), "%.250s%s%.250s", name_of(paths[0]),
 			 count > 1 ? " and " : "", count > 1 ? name_of(paths[1]) : "");
 	ret = read_run(&run, inputs, count == 1 ? paths[0] : NULL, err);
+	if (!ret && run.side.summary->notes.unknown_rate)
+		cli_note(
+			"charts need the NIC's clock rate: give it with --clock-khz (hca_core_clock in "
+			"ibv_devinfo -v)");
 	if (!ret)
 		ret = write_page(out, name, &run, err);
 	reading_free(&run);

@@ -83,8 +83,10 @@ static void put_measures(struct mt_out *out, const struct mt_comparison *compari
 		mt_html_name(out, measure->known ? mt_verdict_name(measure->verdict) : "not known");
 	}
 	mt_html_table_end(out, 0, NULL);
-	mt_out_str(out, "<p class=\"note\">Pace is the time that the work takes, stalls aside, and duration "
-			"includes them. Latency is the median of each opcode and size, averaged.</p>\n");
+	mt_out_str(
+		out,
+		"<p class=\"note\">Pace is the time that the work takes, stalls aside, and duration "
+		"includes them. Latency is the median of each opcode and size, averaged.</p>\n");
 }
 
 static void put_pairs(struct mt_out *out, const char *id, const struct mt_row_pairs *pairs,

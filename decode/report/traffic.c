@@ -153,6 +153,11 @@ void mt_report_traffic(struct mt_out *out, const struct mt_report *report)
 	else
 		mt_out_str(out, "<p class=\"note\">There is no rate to draw: that takes successful "
 				"requests at known, different times.</p>\n");
+	if (width_ns && isnan(mt_row_duration_ns(&summary->totals[mt_summary_direction(summary)])))
+		mt_out_str(
+			out,
+			"<p class=\"card warn\">The times are from clocks that nothing ties together. "
+			"Each is drawn from 0, so their sum may never have happened.</p>\n");
 	if (untimed)
 		mt_out_printf(
 			out, "<p class=\"note\">Left out for want of a time: %s request%s.%s</p>\n",

@@ -1,10 +1,4 @@
 /* The page's limit, against the worst that an input can do to every part at once. */
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
-
-#include <cmocka.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -12,6 +6,7 @@
 #include "base/outfile.h"
 #include "decode/report/report.h"
 #include "tests/unit/lib/cluster.h"
+#include "tests/unit/lib/unit.h"
 
 #define REQUESTS 80000
 #define HOSTS 40

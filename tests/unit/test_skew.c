@@ -1,12 +1,6 @@
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
-
-#include <cmocka.h>
-
 #include "analyze/skew.h"
 #include "tests/unit/lib/cluster.h"
+#include "tests/unit/lib/unit.h"
 
 #define TRANSIT_NS INT64_C(3000)
 #define B_AHEAD_NS (5 * MT_NS_PER_S)

@@ -1,12 +1,5 @@
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
-
-#include <cmocka.h>
-#include <math.h>
-
 #include "analyze/timeline.h"
+#include "tests/unit/lib/unit.h"
 
 static struct mt_queue queue;
 

@@ -1,10 +1,8 @@
 #include "tests/unit/lib/cluster.h"
 
-#include <setjmp.h>
-#include <stdarg.h>
-
-#include <cmocka.h>
 #include <infiniband/verbs.h>
+
+#include "tests/unit/lib/unit.h"
 
 #define EPOCH_NS (1700000000 * MT_NS_PER_S)
 
