@@ -18,7 +18,7 @@ struct mt_audit_queue {
 	size_t heard_first;
 	bool sent_since_heard;
 	bool failed; /* by an error other than a flush */
-	bool destroyed;
+	int64_t destroyed_ns; /* or MT_NO_TIME */
 	bool reset; /* so its messages may have had several peers */
 
 	uint64_t overrun_likeness; /* of the last range that the device refused */
@@ -57,6 +57,10 @@ struct mt_audit {
 
 /* NULL when out of memory. */
 struct mt_audit_queue *mt_audit_queue(struct mt_audit *audit, const struct mt_queue *queue);
+
+/* Whether no message could come for the queue's receives any more at that time. */
+bool mt_is_cut_off(const struct mt_audit *audit, const struct mt_join *join,
+		   const struct mt_queue *queue, int64_t at_ns);
 
 /* keys.c. It returns 1 if it found why the request failed. */
 int mt_check_keys(struct mt_audit *audit, const struct mt_join *join,

@@ -245,7 +245,8 @@ struct knowledge {
 	int64_t polled_ns, heard_ns, dead_ns;
 };
 
-static int check_in_flight(struct use *use, const struct knowledge *known, struct mt_error *err)
+static int check_in_flight(struct use *use, const struct mt_join *join,
+			   const struct knowledge *known, struct mt_error *err)
 {
 	const struct mt_brief *request = &use->request;
 	const int64_t freed_ns = use->region->freed_ns;
@@ -258,7 +259,7 @@ static int check_in_flight(struct use *use, const struct knowledge *known, struc
 	if (use->refused)
 		return report(use, MT_DEREG_IN_FLIGHT, MT_SEEN, err);
 	if (request->work.op == MT_OP_RECV && request->status != MT_STATUS_SUCCESS) {
-		use->fault = false;
+		use->fault = !mt_is_cut_off(use->audit, join, use->owner, freed_ns);
 		use->caveat = "No message came for it; one would have failed.";
 	} else if (!use->needs && known->heard_ns != MT_NO_TIME && known->heard_ns <= freed_ns) {
 		use->fault = false;
@@ -312,7 +313,7 @@ static int check_local(struct use *use, const struct mt_join *join,
 		if (use->region && !accepted)
 			ret = check_region(use, err);
 		if (use->region && !ret)
-			ret = check_in_flight(use, known, err);
+			ret = check_in_flight(use, join, known, err);
 	}
 	if (ret || !unknown)
 		return ret;

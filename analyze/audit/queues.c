@@ -33,7 +33,7 @@ struct mt_audit_queue *mt_audit_queue(struct mt_audit *audit, const struct mt_qu
 		free(state);
 		return NULL;
 	}
-	state->dead_ns = state->ended_ns = MT_NO_TIME;
+	state->dead_ns = state->ended_ns = state->destroyed_ns = MT_NO_TIME;
 	return state;
 }
 
@@ -42,6 +42,19 @@ static const struct mt_audit_queue *seen_of(const struct mt_audit *audit,
 					    const struct mt_queue *queue)
 {
 	return queue ? mt_map_get(&audit->queues, queue->index, 0) : NULL;
+}
+
+bool mt_is_cut_off(const struct mt_audit *audit, const struct mt_join *join,
+		   const struct mt_queue *queue, int64_t at_ns)
+{
+	const struct mt_audit_queue *peer = seen_of(audit, mt_join_peer(join, queue));
+
+	/* The QPs of an SRQ may all be gone. */
+	if (!queue->attr || queue->srq)
+		return true;
+	if (queue->type != MT_QP_UD && queue->attr->peer_qpn == MT_NO_NUMBER)
+		return true;
+	return peer && peer->destroyed_ns != MT_NO_TIME && peer->destroyed_ns <= at_ns;
 }
 
 static int hear(struct mt_audit *audit, const struct mt_queue *queue, int64_t at_ns,
@@ -93,7 +106,8 @@ static int watch_state(struct mt_audit *audit, const struct mt_entry *entry,
 		state->dead_ns = entry->at_ns;
 	else if (qp.state == IBV_QPS_INIT && qp.site.event == MT_MODIFY)
 		state->dead_ns = MT_NO_TIME;
-	state->destroyed = qp.site.event == MT_DESTROY;
+	if (qp.site.event == MT_DESTROY)
+		state->destroyed_ns = entry->at_ns;
 	state->reset |= qp.state == IBV_QPS_RESET && qp.site.event == MT_MODIFY;
 	if (qp.type == MT_QP_UD && (qp.lid || !mt_all_zero(qp.gid, sizeof(qp.gid))) &&
 	    !mt_map_put(&audit->datagram_qps, entry->queue->number, port_address(qp.gid, qp.lid),
@@ -379,7 +393,7 @@ static int check_queue(struct mt_audit *audit, const struct mt_join *join,
 	flow.peer = queue->type == MT_QP_RC ? mt_join_peer(join, queue) : queue;
 	flow.row = queue->type == MT_QP_RC ? &state->waiting : &state->unanswered;
 	flow.sends = state->delivered + flow.row->count;
-	flow.hung = state->waiting.count && !state->destroyed &&
+	flow.hung = state->waiting.count && state->destroyed_ns == MT_NO_TIME &&
 		    mt_elapsed_ns(state->waiting.first.post_ns, state->ended_ns) >= STUCK_NS;
 	return check_receives(&flow, err);
 }

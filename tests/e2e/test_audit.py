@@ -21,6 +21,7 @@ FAULTS = {
     "stale_rkey": ("use_after_dereg", "uses rkey {key} after its MR was deregistered"),
     "dereg_in_flight": ("dereg_in_flight", "still in flight"),
     "dereg_under_receive": ("dereg_in_flight", "still posted"),
+    "dereg_under_idle_receive": ("dereg_in_flight", "still posted"),
     "local_overrun": ("out_of_bounds", "ends 64 bytes past MR {key}"),
     "second_sge_underrun": ("out_of_bounds", "SGE 1 .* starts 24 bytes before MR {key}"),
     "receive_overrun": ("out_of_bounds", "RECV .* ends 40 bytes past MR {key}"),

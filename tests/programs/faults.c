@@ -124,6 +124,17 @@ static void dereg_under_receive(struct scene *scene)
 		release_buffer(mr);
 }
 
+/* No message comes, but one could. */
+static void dereg_under_idle_receive(struct scene *scene)
+{
+	struct ibv_mr *mr = register_buffer(scene->device->pd, scene->b.buffer, FX_ALL_ACCESS);
+
+	post_receive(scene, whole(mr));
+	if (!scene->faulty)
+		fx_set_state(scene->b.qp, IBV_QPS_ERR);
+	release_buffer(mr);
+}
+
 /* Four good writes, the one that matters, and five behind it. */
 static void local_overrun(struct scene *scene)
 {
@@ -375,7 +386,7 @@ static void play(struct fx_device *device, void (*act)(struct scene *), bool fau
 	X(uc_overrun, .type = IBV_QPT_UC) X(no_local_write, 0) X(no_remote_write, 0) \
 	X(no_qp_access, 0) X(other_pd, 0) X(made_up_key, 0) X(no_receive, .impatient = true) \
 	X(no_receive_hang, 0) X(ud_no_receive, .type = IBV_QPT_UD) X(never_signaled, 0) X(leak, 0) \
-	X(uc_late_receive, .type = IBV_QPT_UC) X(gives_up, 0) \
+	X(uc_late_receive, .type = IBV_QPT_UC) X(gives_up, 0) X(dereg_under_idle_receive, 0) \
 	X(short_receive, 0) X(peer_gone, .impatient = true) X(unheard_event, 0)
 
 #define TWINS(name, option) \

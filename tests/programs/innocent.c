@@ -102,10 +102,11 @@ static void trusts_the_reply(struct fx_device *device, struct fx_end *a, struct 
 	write_from(a, fx_sge(a, 0, 8), IBV_SEND_SIGNALED);
 }
 
-static void frees_memory_first(struct fx_device *device, struct fx_end *a, struct fx_end *b)
+static void outlives_its_peer(struct fx_device *device, struct fx_end *a, struct fx_end *b)
 {
-	(void)device, (void)a;
 	fx_recv(b, 256, 0);
+	fx_end_free(a);
+	*a = fx_end(device, NULL);
 	CHECK_EQ(ibv_dereg_mr(b->mr), 0);
 	b->mr = NULL;
 }
@@ -146,7 +147,7 @@ int main(void)
 {
 	static void (*const acts[])(struct fx_device *, struct fx_end *, struct fx_end *) = {
 		inline_needs_no_key,  empty_write_needs_no_key, many_registrations,
-		addresses_of_its_own, trusts_the_reply,		frees_memory_first,
+		addresses_of_its_own, trusts_the_reply,		outlives_its_peer,
 		receives_late,	      shuts_down_by_flushing,	ends_in_mid_stream,
 		through_a_window,
 	};
