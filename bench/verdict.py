@@ -19,7 +19,8 @@ WORKLOADS = {
     "write": ["ib_write_bw", "-s", 65536, "-n", 5000],
     "read-4qp": ["ib_read_bw", "-s", 16384, "-n", 2000, "-q", 4],
     "send-lat": ["ib_send_lat", "-s", 65536, "-n", 1000],
-    "mixed": [PROGRAMS / "streams", 4, 300],
+    "streams": [PROGRAMS / "streams", 4, 300],
+    "random-mix": [PROGRAMS / "replay_mix", 1, 3000],
 }
 EXPECTED = {"shape": 0, "same link": 0, "half the link": 1}
 

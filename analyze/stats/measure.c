@@ -20,6 +20,7 @@ struct ratios {
 	struct mt_pace pace;
 	double latency_ns; /* the first run's own */
 	double median, quartile;
+	double least_ns; /* this run's */
 };
 
 /* What the sides are measured by. */
@@ -30,6 +31,7 @@ struct yardstick {
 	double latency_floor_ns; /* a change of less is within the error of the clocks */
 	double least_growth_ns; /* of the least latency */
 	bool longer_turns;
+	bool by_bytes; /* classes of requests weigh by their bytes, not by their count */
 };
 
 static double percent(double ratio)
@@ -85,36 +87,50 @@ struct mt_estimate mt_estimate_difference(const double *a, size_t a_count, const
 	return estimate;
 }
 
+/* Logarithms of a run's latencies, summed over classes of requests. */
+struct log_sum {
+	double least, quartile, median, weight;
+};
+
+static void add_logs(struct log_sum *sum, const struct mt_spread *spread, double weight)
+{
+	sum->least += weight * log(fmax(spread->least_ns, 1));
+	sum->quartile += weight * log(fmax(spread->quartile_ns, 1));
+	sum->median += weight * log(fmax(spread->median_ns, 1));
+	sum->weight += weight;
+}
+
 /* The median of a mix jumps between its classes, so each class is compared with its like. */
 static void compare_latency(const struct yardstick *yardstick, const struct mt_run *run,
 			    struct ratios *ratios)
 {
 	const struct mt_run *reference = yardstick->reference;
-	const struct mt_spread *base = &reference->all.intervals[yardstick->interval];
-	const struct mt_spread *next = &run->all.intervals[yardstick->interval];
-	double weight = 0, medians = 0, quartiles = 0;
+	const enum mt_interval interval = yardstick->interval;
+	struct log_sum a = { 0 }, b = { 0 };
+	uint64_t compared = 0;
 
-	ratios->latency_ns = base->median_ns;
-	ratios->median = fmax(next->median_ns, 1) / fmax(base->median_ns, 1);
-	ratios->quartile = fmax(next->quartile_ns, 1) / fmax(base->quartile_ns, 1);
 	for (size_t i = 0; i < reference->classes.count; i++) {
-		const struct mt_run_class *like =
-			mt_run_find_class(run, &reference->classes.items[i]);
-		const struct mt_spread *a =
-			&reference->classes.items[i].intervals[yardstick->interval];
-		const struct mt_spread *b = like ? &like->intervals[yardstick->interval] : NULL;
+		const struct mt_run_class *class = &reference->classes.items[i];
+		const struct mt_run_class *like = mt_run_find_class(run, class);
+		const double weight =
+			(double)(yardstick->by_bytes ? class->bytes : class->requests);
 
-		if (!b || MT_MIN(a->count, b->count) < CLASS_SAMPLES_MIN)
+		if (!like || MT_MIN(class->intervals[interval].count,
+				    like->intervals[interval].count) < CLASS_SAMPLES_MIN)
 			continue;
-		weight += (double)a->count;
-		medians += (double)a->count * log(fmax(b->median_ns, 1) / fmax(a->median_ns, 1));
-		quartiles +=
-			(double)a->count * log(fmax(b->quartile_ns, 1) / fmax(a->quartile_ns, 1));
+		add_logs(&a, &class->intervals[interval], weight);
+		add_logs(&b, &like->intervals[interval], weight);
+		compared += class->intervals[interval].count;
 	}
-	if (2 * weight > (double)base->count) {
-		ratios->median = exp(medians / weight);
-		ratios->quartile = exp(quartiles / weight);
+	if (!a.weight || 2 * compared < reference->all.intervals[interval].count) {
+		a = b = (struct log_sum){ 0 };
+		add_logs(&a, &reference->all.intervals[interval], 1);
+		add_logs(&b, &run->all.intervals[interval], 1);
 	}
+	ratios->latency_ns = exp(a.median / a.weight);
+	ratios->least_ns = exp(b.least / a.weight);
+	ratios->median = exp((b.median - a.median) / a.weight);
+	ratios->quartile = exp((b.quartile - a.quartile) / a.weight);
 }
 
 static bool take_ratios(const struct yardstick *yardstick, const struct mt_run *run,
@@ -305,15 +321,18 @@ struct nic_figures {
 	double turn_ns, least_ns;
 };
 
-static struct nic_figures nic_figures_of(const struct mt_side *side, enum mt_interval interval)
+static struct nic_figures nic_figures_of(const struct mt_side *side,
+					 const struct yardstick *yardstick)
 {
 	struct nic_figures mean = { 0, 0 };
 
 	for (size_t i = 0; i < side->runs.count; i++) {
 		const struct mt_run *run = side->runs.items[i];
+		struct ratios ratios;
 
+		compare_latency(yardstick, run, &ratios);
 		mean.turn_ns += run->turn_ns / (double)side->runs.count;
-		mean.least_ns += run->all.intervals[interval].least_ns / (double)side->runs.count;
+		mean.least_ns += ratios.least_ns / (double)side->runs.count;
 	}
 	return mean;
 }
@@ -321,11 +340,23 @@ static struct nic_figures nic_figures_of(const struct mt_side *side, enum mt_int
 static void compare_nics(const struct mt_side *base, const struct mt_side *next,
 			 struct yardstick *yardstick)
 {
-	const struct nic_figures a = nic_figures_of(base, yardstick->interval);
-	const struct nic_figures b = nic_figures_of(next, yardstick->interval);
+	const struct nic_figures a = nic_figures_of(base, yardstick);
+	const struct nic_figures b = nic_figures_of(next, yardstick);
 
 	yardstick->longer_turns = b.turn_ns > a.turn_ns * (1 + yardstick->threshold_percent / 100);
 	yardstick->least_growth_ns = b.least_ns - a.least_ns;
+}
+
+static void measure_all(struct yardstick *yardstick, const struct mt_side *base,
+			const struct mt_side *next, bool same_messages,
+			struct mt_measure measures[MT_MEASURE_COUNT])
+{
+	if (yardstick->interval != MT_INTERVAL_COUNT)
+		compare_nics(base, next, yardstick);
+	if (base->runs.count + next->runs.count == 2)
+		measure_two_runs(yardstick, next->runs.items[0], same_messages, measures);
+	else
+		measure_many_runs(yardstick, base, next, same_messages, measures);
 }
 
 static bool all_have(const struct mt_side *side, enum mt_interval interval)
@@ -340,6 +371,7 @@ void mt_measure_sides(const struct mt_side *base, const struct mt_side *next, bo
 		      struct mt_comparison *comparison)
 {
 	const struct mt_run *first = base->runs.items[0], *other = next->runs.items[0];
+	struct mt_measure by_bytes[MT_MEASURE_COUNT] = { 0 };
 	struct yardstick yardstick = { .reference = first,
 				       .interval = MT_INTERVAL_COUNT,
 				       .threshold_percent = comparison->options.threshold_percent };
@@ -352,11 +384,13 @@ void mt_measure_sides(const struct mt_side *base, const struct mt_side *next, bo
 			(double)(first->clock_error_ns + other->clock_error_ns);
 	if (first->notes.simulated)
 		yardstick.latency_floor_ns += SIMULATED_JITTER_NS;
-	if (yardstick.interval != MT_INTERVAL_COUNT)
-		compare_nics(base, next, &yardstick);
 	comparison->latency = yardstick.interval;
-	if (base->runs.count + next->runs.count == 2)
-		measure_two_runs(&yardstick, other, same_messages, comparison->measures);
-	else
-		measure_many_runs(&yardstick, base, next, same_messages, comparison->measures);
+	measure_all(&yardstick, base, next, same_messages, comparison->measures);
+	if (comparison->measures[MT_MEASURE_LATENCY].verdict == MT_VERDICT_REGRESSION)
+		return;
+	/* A slower link hardly shows in small messages, and they are most of many a mix. */
+	yardstick.by_bytes = true;
+	measure_all(&yardstick, base, next, same_messages, by_bytes);
+	if (by_bytes[MT_MEASURE_LATENCY].verdict == MT_VERDICT_REGRESSION)
+		memcpy(comparison->measures, by_bytes, sizeof(by_bytes));
 }

@@ -86,6 +86,8 @@ static void it_says_where_the_time_went(void **state)
 	assert_timing(PLAIN, RUN(.period_ns = 14000, .poll_ns = 4300),
 		      "regression slower where_poll bandwidth");
 	assert_timing(PLAIN, RUN(.nic_ns = 4400), "regression latency where_nic");
+	assert_timing(RUN(.large_every = 50, .large_ns = 6000),
+		      RUN(.large_every = 50, .large_ns = 9000), "regression latency where_nic");
 	assert_timing(PLAIN, RUN(.poll_ns = 3000), "pass");
 	assert_timing(RUN(.no_clock = true), RUN(.nic_ns = 8000),
 		      "regression latency where_unknown");

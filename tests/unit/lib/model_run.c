@@ -123,13 +123,15 @@ static void play_request(struct player *player, uint32_t nth)
 {
 	const struct model_run *run = &player->run;
 	const uint64_t chance = mt_mix64(run->reversed ? run->requests - nth : nth + 1);
-	const uint32_t bytes = run->bytes + (uint32_t)(chance % (run->size_spread + 1));
+	const bool large = run->large_every && nth % run->large_every == 0;
+	const uint32_t bytes =
+		run->bytes * (large ? 100 : 1) + (uint32_t)(chance % (run->size_spread + 1));
 	const uint64_t stall_ns =
 		run->stall_every && nth % run->stall_every == run->stall_every / 2 ? run->stall_ns :
 										     0;
-	const uint64_t nic_ns = run->nic_ns + (chance >> 20) % (run->nic_spread_ns + 1) +
-				MT_MIN(nth, run->backlog) * run->period_ns +
-				(run->stall_in_nic ? stall_ns : 0);
+	const uint64_t nic_ns =
+		(large ? run->large_ns : run->nic_ns) + (chance >> 20) % (run->nic_spread_ns + 1) +
+		MT_MIN(nth, run->backlog) * run->period_ns + (run->stall_in_nic ? stall_ns : 0);
 	const struct mt_wc_data receipt = { .opcode = IBV_WC_RECV,
 					    .byte_len = bytes,
 					    .qpn = run->first_qpn + nth % run->qps + PEER_OFFSET };

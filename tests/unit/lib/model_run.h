@@ -16,6 +16,7 @@ struct model_run {
 	uint64_t period_ns; /* [10000] */
 	uint64_t nic_ns; /* from post to NIC completion [4000] */
 	uint64_t nic_spread_ns; /* up to this much more, at random */
+	uint64_t large_every, large_ns; /* such a request is 100 times the size, and takes this */
 	uint64_t poll_ns; /* from there to the poll [300] */
 	uint32_t backlog; /* this many more requests are posted at the start, and stay ahead */
 	uint32_t stall_every; /* one in this many requests is followed by a stall */
