@@ -96,8 +96,8 @@ static void tell_limits(struct mt_audit *audit, const struct mt_join *join)
 			"To get that, run the program under 'mlx5trace record'.");
 	else if (has_gaps(join))
 		mt_tell(&result->limits,
-			"The trace has gaps, so only faults that the device confirmed with an error are "
-			"reported, and no leaks.");
+			"The trace has gaps, so a fault that a missing record could excuse is not "
+			"reported, nor are leaks.");
 	else if (audit->filtered)
 		mt_tell(&result->limits,
 			"With a filter, a missing receive or an early deregistration is reported only if "

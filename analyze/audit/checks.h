@@ -8,6 +8,7 @@
 struct mt_row {
 	struct mt_brief first;
 	uint64_t count;
+	uint64_t gaps; /* mt_join_gaps() when the first was posted */
 };
 
 struct mt_audit_queue {
@@ -36,6 +37,7 @@ struct mt_audit_queue {
 struct mt_refusal {
 	struct mt_brief request;
 	const struct mt_queue *queue;
+	struct mt_audit_queue *state;
 	int64_t polled_ns;
 };
 

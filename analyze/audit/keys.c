@@ -322,16 +322,17 @@ static int check_local(struct use *use, const struct mt_join *join,
 }
 
 static struct use remote_use(struct mt_audit *audit, const struct mt_join *join,
-			     const struct mt_queue *queue, const struct mt_brief *request)
+			     const struct mt_refusal *about)
 {
+	const struct mt_brief *request = &about->request;
 	const enum mt_op op = request->work.op;
 	const bool atomic = mt_op_traits(op) & MT_OP_IS_ATOMIC;
 
 	return (struct use){
 		.audit = audit,
-		.state = mt_map_get(&audit->queues, queue->index, 0),
+		.state = about->state,
 		.request = *request,
-		.owner = mt_join_peer(join, queue),
+		.owner = mt_join_peer(join, about->queue),
 		.addr = request->work.remote_addr,
 		.length = request->work.length,
 		.key = request->work.rkey,
@@ -347,11 +348,11 @@ static struct use remote_use(struct mt_audit *audit, const struct mt_join *join,
 }
 
 /* Returns 1 if it reported anything, or kept the request to look at it again. */
-static int check_remote(struct mt_audit *audit, const struct mt_join *join,
-			const struct mt_request *request, const struct mt_brief *brief,
-			struct mt_error *err)
+static int check_remote(const struct use *local, const struct mt_join *join,
+			const struct mt_request *request, struct mt_error *err)
 {
-	struct mt_refusal *refusal;
+	struct mt_audit *audit = local->audit;
+	struct mt_refusal about, *refusal;
 	bool reused = false;
 	struct use use;
 	int ret = 0;
@@ -361,7 +362,9 @@ static int check_remote(struct mt_audit *audit, const struct mt_join *join,
 	/* Nothing comes back on a UC QP, so there a success says nothing about the peer. */
 	if (request->status == MT_STATUS_SUCCESS && request->queue->type != MT_QP_UC)
 		return 0;
-	use = remote_use(audit, join, request->queue, brief);
+	about = (struct mt_refusal){ local->request, request->queue, local->state,
+				     polled_ns(join, request) };
+	use = remote_use(audit, join, &about);
 	if (use.owner)
 		use.region = find_region(join, &use, &reused);
 	if (use.region)
@@ -375,7 +378,7 @@ static int check_remote(struct mt_audit *audit, const struct mt_join *join,
 	refusal = mt_vec_push(&audit->refusals);
 	if (!refusal)
 		return mt_fail_memory(err);
-	*refusal = (struct mt_refusal){ *brief, request->queue, polled_ns(join, request) };
+	*refusal = about;
 	return 1;
 }
 
@@ -399,7 +402,7 @@ int mt_check_keys(struct mt_audit *audit, const struct mt_join *join,
 	local = check_local(&use, join, request, &known, err);
 	if (local < 0)
 		return local;
-	remote = check_remote(audit, join, request, &use.request, err);
+	remote = check_remote(&use, join, request, err);
 	return remote ? remote : local && use.refused;
 }
 
@@ -430,7 +433,7 @@ static int check_freed_at_peer(struct use *use, int64_t polled, struct mt_error 
 static int check_refusal(struct mt_audit *audit, const struct mt_join *join,
 			 const struct mt_refusal *refusal, struct mt_error *err)
 {
-	struct use use = remote_use(audit, join, refusal->queue, &refusal->request);
+	struct use use = remote_use(audit, join, refusal);
 	bool reused = false;
 	int ret;
 

@@ -179,8 +179,10 @@ int mt_watch_queue(struct mt_audit *audit, const struct mt_join *join, const str
 
 static void add_to_row(struct mt_row *row, const struct mt_request *request)
 {
-	if (!row->count++)
-		mt_brief_take(&row->first, request);
+	if (row->count++)
+		return;
+	mt_brief_take(&row->first, request);
+	row->gaps = request->gaps;
 }
 
 static const struct mt_queue *datagram_target(const struct mt_audit *audit,
@@ -383,7 +385,11 @@ static int check_queue(struct mt_audit *audit, const struct mt_join *join,
 
 		flow.row = &state->unsignaled;
 		found = flow_case(&flow, MT_UNSIGNALED_FULL, describe_full);
-		found.evidence = MT_IF_NO_GAPS;
+		/* Their indices show that none is missing between them, whatever was lost before.
+		 */
+		if (!(flow.row->first.work.traits & MT_WQE_HAS_INDEX) ||
+		    flow.row->gaps != mt_join_gaps(join))
+			found.evidence = MT_IF_NO_GAPS;
 		ret = mt_findings_add(&audit->findings, &found, err);
 		if (ret)
 			return ret;

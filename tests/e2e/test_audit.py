@@ -93,6 +93,14 @@ class Twins(Recording):
         [fault] = self.json("audit", "scrubbed.mlx5t", status=1)["findings"]
         self.assertEqual((fault["outside_bytes"], fault["created"]), (100, []))
 
+    def test_a_queue_that_filled_after_a_gap(self):
+        self.mt("record", "--sim", "-o", "whole", "--", PROGRAMS / "faults", "local_overrun_fixed",
+                "never_signaled")
+        self.mt("edit", "whole", "--from", self.rows("whole")[-1]["host_ns"], "-o", "end")
+        result = self.json("audit", "end", status=1)
+        self.assertEqual([found["kind"] for found in result["findings"]], ["unsignaled_full"])
+        self.assertIn("gaps", result["limits"][0])
+
     def test_a_log_is_inconclusive(self):
         log = self.write("log", "Failed status 4: wr_id 0 syndrom 0x51\n")
         self.assertIn("mlx5trace record", self.mt("audit", log, status=3).stdout)
