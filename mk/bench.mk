@@ -6,6 +6,8 @@ BENCHMARKS := $(if $(T),$(T),capture logs memory replay verdict)
 $(BUILD)/bench/%: $(BUILD)/obj/bench/%.o $(CORE)
 	$(call show,LD) $(CC) $(MT_LDFLAGS) $^ $(MT_LIBS) -o $@
 
+$(BUILD)/bench/capture_calls $(BUILD)/bench/capture_flood: $(BUILD)/obj/program-support.a
+
 .PHONY: bench
 bench: test-build $(BENCH_PROGRAMS)
 	@for name in $(BENCHMARKS); do \

@@ -1,0 +1,103 @@
+"""What recording costs the program and the collector, and how large the trace is.
+
+With MLX5TRACE_DEBUG_LIB_DIR the baseline is that library's text; without, the same fprintf calls.
+"""
+
+import os
+import subprocess
+from pathlib import Path
+from typing import Any
+
+from measure import show
+from harness import BUILD, MLX5TRACE, Case
+from perftest import run_pair
+
+CALLS = BUILD / "bench/capture_calls"
+FAST = ("--gbps", 1e6, "--latency-ns", 0)
+ROUNDS = 5
+FLOOD = 3_000_000
+PERFTEST = 500_000
+CALL_NAMES = ("ibv_post_send", "a CQE, ibv_poll_cq", "an empty ibv_poll_cq",
+              "ibv_wr_* of one request", "a CQE, ibv_next_poll", "an empty ibv_start_poll")
+
+
+def record(*options: Any) -> list[Any]:
+    return [MLX5TRACE, "record", "--sim", "--force", "-o", "trace", *options, "--"]
+
+
+def time_calls(case: Case) -> None:
+    bare = [MLX5TRACE, "sim", *FAST, "--", CALLS]
+    runs = {"bare": (bare, {}), "rings": ([*record(*FAST), CALLS], {}),
+            "silent": (bare, {}), "text": ([*bare, "log"], {})}
+    library = os.environ.get("MLX5TRACE_DEBUG_LIB_DIR")
+    if library:
+        debug = {"LD_LIBRARY_PATH": library, "MLX5_DEBUG_FILE": "log"}
+        runs.update(silent=(bare, debug), text=(bare, {**debug, "MLX5_DEBUG_MASK": "0x14"}))
+    best = {name: len(CALL_NAMES) * [float("inf")] for name in runs}
+    for _ in range(ROUNDS):
+        for name, (argv, env) in runs.items():
+            times = map(float, case.finish(case.spawn(*argv, env=env)).stdout.split())
+            best[name] = list(map(min, best[name], times))
+            (case.tmp / "log").unlink(missing_ok=True)
+    print(f"CPU added by --source rings; text is {'a debug library' if library else 'fprintf'}")
+    for i, name in enumerate(CALL_NAMES):
+        added, text = best["rings"][i] - best["bare"][i], best["text"][i] - best["silent"][i]
+        if "empty" in name:
+            show(name, f"{added:.1f} ns", f"{best['bare'][i]:.1f} ns unrecorded",
+                 best["rings"][i] / best["bare"][i], "5 ns more", added <= 5)
+        else:
+            show(name, f"{added:.1f} ns", f"{text:.0f} ns added by the text", added / text,
+                 "0.04x", added <= text / 25)
+
+
+def count_entries(case: Case) -> int:
+    return sum(case.mt("decode", "trace", "--records", records, "--columns", "qpn",
+                       "--strict").stdout.count("\n") - 1 for records in ("wqe", "cqe"))
+
+
+def collector_cpu_s(case: Case, qps: int) -> float:
+    """That of the launcher alone, read while it is a zombie."""
+    process = case.spawn(*record(*FAST, "--lossless"), BUILD / "bench/capture_flood", qps, FLOOD)
+    os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)
+    fields = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()
+    case.finish(process)
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+def show_size(case: Case, what: str, entries: int, has_target: bool) -> None:
+    size = (case.tmp / "trace").stat().st_size / entries
+    with (case.tmp / "text").open("w") as text:
+        case.mt("decode", "trace", "--format", "dump", stdout=text)
+    packed = subprocess.run(["zstd", "-1", "-c", case.tmp / "text"], capture_output=True, check=True)
+    baseline = len(packed.stdout) / entries
+    show(f"size, {what}", f"{size:.2f} B/entry", f"{baseline:.2f}: zstd -1 of its text",
+         size / baseline, "6 B/entry" if has_target else "", size <= 6 if has_target else None)
+
+
+def time_collector(case: Case) -> None:
+    print("The collector, and its trace")
+    for what, qps in (("one QP", 1), ("mixed on 256 QPs", 256)):
+        cpu_s = min(collector_cpu_s(case, qps) for _ in range(3))
+        entries = count_entries(case)
+        rate = entries / cpu_s / 1e6
+        show(f"collector, {what}", f"{rate:.1f} M/s", "entries a second of its CPU", rate / 10,
+             "10 M/s", rate >= 10)
+        show_size(case, what, entries, False)
+    for program in ("ib_write_bw", "ib_send_bw"):
+        for moderation in (100, 1):
+            run_pair(case, program, "-s", 64, "-n", PERFTEST, "-Q", moderation, client=record())
+            show_size(case, f"{program} -Q {moderation}", count_entries(case), True)
+
+
+def main() -> None:
+    case = Case()
+    case.setUp()
+    try:
+        time_calls(case)
+        time_collector(case)
+    finally:
+        case.doCleanups()
+
+
+if __name__ == "__main__":
+    main()
