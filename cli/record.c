@@ -29,6 +29,16 @@ static void warn(const char *text)
 	cli_warn("%s", text);
 }
 
+/* Nobody means a window of nanoseconds, so here a bare number is seconds. */
+static int parse_seconds(const struct cli_option *option, const char *text, struct mt_error *err)
+{
+	char with_unit[64];
+	double bare;
+
+	snprintf(with_unit, sizeof(with_unit), "%ss", text);
+	return cli_time(option, mt_parse_double(text, &bare) ? with_unit : text, err);
+}
+
 static enum source_choice source_choice;
 static char *lib_dir;
 static bool quiet;
@@ -61,12 +71,12 @@ static const struct cli_option options[] = {
 	  .min = MT_LAST_BYTES_MIN },
 	{ .name = "delay",
 	  .value = "TIME",
-	  .parse = cli_time,
+	  .parse = parse_seconds,
 	  .target = &settings.delay_ns,
-	  .help = "leave out the entries of the first TIME, as 30s" },
+	  .help = "leave out the entries of the first TIME, as 30s or 500ms" },
 	{ .name = "duration",
 	  .value = "TIME",
-	  .parse = cli_time,
+	  .parse = parse_seconds,
 	  .target = &settings.duration_ns,
 	  .help = "keep entries for TIME only; the command runs on",
 	  .min = 1 },
@@ -200,16 +210,18 @@ static void tell_result(const struct mt_record_summary *summary)
 			 summary->write_failed ? ", which is cut short" : "");
 }
 
-static const char *signal_name(int number)
+static void tell_signal(const char *name, const char *how, int number)
 {
-#if __GLIBC_PREREQ(2, 32)
-	const char *name = sigabbrev_np(number);
+	const char *abbreviation = NULL;
 
-	return name ? name : "RT";
-#else
-	(void)number;
-	return "NAL";
+#if __GLIBC_PREREQ(2, 32)
+	abbreviation = sigabbrev_np(number);
 #endif
+	if (abbreviation)
+		cli_warn("%s %s signal %d (SIG%s, %s)", name, how, number, abbreviation,
+			 strsignal(number));
+	else
+		cli_warn("%s %s signal %d (%s)", name, how, number, strsignal(number));
 }
 
 static int report(const struct mt_record_summary *summary, const char *name)
@@ -219,8 +231,9 @@ static int report(const struct mt_record_summary *summary, const char *name)
 	struct mt_error why;
 
 	if (WIFSIGNALED(ended))
-		cli_warn("%s was ended by signal %d (SIG%s, %s)", name, WTERMSIG(ended),
-			 signal_name(WTERMSIG(ended)), strsignal(WTERMSIG(ended)));
+		tell_signal(name, "was ended by", WTERMSIG(ended));
+	else if (summary->vanished && status > 128 && status < 128 + NSIG)
+		tell_signal(name, "reports that a process was ended by", status - 128);
 	warn_of_gaps(summary);
 	if (!is_empty(summary, name, &why)) {
 		tell_result(summary);

@@ -1,5 +1,6 @@
 """What the tests of `record` share."""
 
+import shutil
 import subprocess
 import time
 from pathlib import Path
@@ -41,6 +42,13 @@ class RecordCase(Case):
         while not condition():
             self.assertLess(time.monotonic(), deadline, "it never came to pass")
             time.sleep(0.02)
+
+    def build(self, source: str, *flags: str) -> str:
+        if not shutil.which("gcc") or subprocess.run(
+                ["gcc", "-xc", "-", "-o", self.tmp / "program", *flags], input=source, text=True,
+                capture_output=True, check=False).returncode:
+            self.skipTest(f"gcc cannot build with {flags[0]}")
+        return "./program"
 
     def wqes(self, queue: str = "send", trace: Any = TRACE) -> list[dict[str, str]]:
         return [row for row in self.rows(trace, "--records", "wqe") if row["queue"] == queue]

@@ -17,6 +17,7 @@
 #define KERNEL_FLAG_EXITING 0x4
 
 struct process {
+	struct process *next;
 	struct mt_guest *guest;
 	struct mt_segment_ring first;
 	uint32_t serial;
@@ -26,6 +27,7 @@ struct process {
 };
 
 struct stream {
+	struct stream *next;
 	struct mt_consumer consumer;
 	struct mt_segment_ring segment;
 	struct process *process; /* NULL until its thread has signed it */
@@ -37,8 +39,8 @@ struct stream {
 struct mt_collector {
 	struct mt_venue *venue;
 	struct mt_hub *hub;
-	MT_VEC(struct stream *) streams;
-	MT_VEC(struct process *) processes;
+	struct stream *streams;
+	struct process *processes;
 	struct mt_heap ready;
 	uint64_t settled_ticks; /* all messages up to here have been taken */
 	uint64_t unplaced_told;
@@ -70,19 +72,13 @@ static void fail_memory(struct mt_collector *collector)
 	mt_sink_fail(collector->venue->sink, &err);
 }
 
-static struct process *process_of(struct mt_collector *collector, const struct stream *stream)
+static struct process *add_process(struct mt_collector *collector, const struct stream *stream,
+				   uint32_t serial)
 {
-	const uint32_t serial = atomic_load(&stream->segment.ring->process);
-
-	if (!serial || collector->venue->summary->write_failed)
-		return NULL;
-	for (size_t i = 0; i < collector->processes.count; i++)
-		if (collector->processes.items[i]->serial == serial)
-			return collector->processes.items[i];
-
 	struct process *process = calloc(1, sizeof(*process));
+	struct process **end = &collector->processes;
 
-	if (process && mt_vec_reserve(&collector->processes, collector->processes.count + 1)) {
+	if (process) {
 		mt_segment_is_shared(&stream->segment, &process->pid);
 		process->guest = mt_guest_new(collector->venue, stream->segment.ring, process->pid);
 	}
@@ -93,24 +89,37 @@ static struct process *process_of(struct mt_collector *collector, const struct s
 	}
 	process->serial = serial;
 	process->first = stream->segment;
-	for (size_t i = 0; i < collector->processes.count; i++)
-		collector->processes.items[i]->executed |=
-			collector->processes.items[i]->pid == process->pid;
-	collector->processes.items[collector->processes.count++] = process;
+	for (; *end; end = &(*end)->next)
+		(*end)->executed |= (*end)->pid == process->pid;
+	*end = process;
 	collector->venue->summary->processes++;
 	return process;
+}
+
+static struct process *process_of(struct mt_collector *collector, const struct stream *stream)
+{
+	const uint32_t serial = atomic_load(&stream->segment.ring->process);
+
+	if (!serial || collector->venue->summary->write_failed)
+		return NULL;
+	for (struct process *process = collector->processes; process; process = process->next)
+		if (process->serial == serial)
+			return process;
+	return add_process(collector, stream, serial);
 }
 
 /* Streams stay in the order of their claims, so a process's first ring is met first. */
 static void admit(struct mt_collector *collector)
 {
+	struct stream **end = &collector->streams;
 	struct mt_segment_ring segment;
 
+	while (*end)
+		end = &(*end)->next;
 	while (mt_hub_take(collector->hub, &segment)) {
 		struct stream *stream = calloc(1, sizeof(*stream));
 
-		if (!stream || !mt_vec_reserve(&collector->streams, collector->streams.count + 1)) {
-			free(stream);
+		if (!stream) {
 			mt_segment_release(&segment);
 			fail_memory(collector);
 			return;
@@ -118,14 +127,12 @@ static void admit(struct mt_collector *collector)
 		stream->segment = segment;
 		mt_consumer_init(&stream->consumer, segment.ring,
 				 collector->hub->session->entry_chunks);
-		collector->streams.items[collector->streams.count++] = stream;
+		*end = stream;
+		end = &stream->next;
 	}
-	for (size_t i = 0; i < collector->streams.count; i++) {
-		struct stream *stream = collector->streams.items[i];
-
+	for (struct stream *stream = collector->streams; stream; stream = stream->next)
 		if (!stream->process)
 			stream->process = process_of(collector, stream);
-	}
 }
 
 /* A process lets go of its memory when it dies, and when it executes another program. */
@@ -144,8 +151,7 @@ static bool lives_on(pid_t pid)
 
 static void call_roll(struct mt_collector *collector)
 {
-	for (size_t i = 0; i < collector->processes.count; i++) {
-		struct process *process = collector->processes.items[i];
+	for (struct process *process = collector->processes; process; process = process->next) {
 		pid_t pid;
 
 		if (process->gone_ticks || mt_segment_is_shared(&process->first, &pid))
@@ -153,6 +159,28 @@ static void call_roll(struct mt_collector *collector)
 		process->gone_ticks = mt_timeline_ticks(&collector->venue->timeline);
 		process->executed |= lives_on(process->pid);
 	}
+}
+
+static void tell_unplaced(struct mt_collector *collector, uint64_t ticks)
+{
+	const uint64_t unplaced = atomic_load(&collector->hub->session->unplaced);
+	struct mt_venue *venue = collector->venue;
+	const struct mt_origin *origin;
+	struct mt_loss_record loss;
+	struct mt_error err;
+
+	if (unplaced == collector->unplaced_told ||
+	    mt_origins_intern(&venue->origins, &venue->like, &origin, &err))
+		return;
+
+	struct mt_record *record = mt_loss_make(
+		&loss, origin, MT_LOSS_DROPPED, unplaced - collector->unplaced_told,
+		"records were dropped by a thread that got no shared memory (see 'ipcs -l' and 'ulimit -v', or lower --buffer)");
+
+	record->flags = MT_HAS_HOST_TIME;
+	record->host_ns = mt_timeline_ns(&venue->timeline, ticks);
+	mt_sink_add(venue->sink, record);
+	collector->unplaced_told = unplaced;
 }
 
 static void keep_house(struct mt_collector *collector)
@@ -166,10 +194,10 @@ static void keep_house(struct mt_collector *collector)
 	if (now_ns < collector->probe_due_ns)
 		return;
 	collector->probe_due_ns = now_ns + PROBE_NS;
-	for (size_t i = 0; i < collector->processes.count; i++)
-		if (!collector->processes.items[i]->gone_ticks)
-			mt_guest_probe(collector->processes.items[i]->guest,
-				       collector->settled_ticks);
+	tell_unplaced(collector, collector->settled_ticks);
+	for (struct process *process = collector->processes; process; process = process->next)
+		if (!process->gone_ticks)
+			mt_guest_probe(process->guest, collector->settled_ticks);
 }
 
 /* The time up to which every message has been published. */
@@ -179,8 +207,7 @@ static uint64_t find_horizon(struct mt_collector *collector, uint64_t now_ticks)
 	const uint64_t patience = (uint64_t)((double)HOLD_LIMIT_NS / ns_per_tick);
 	uint64_t horizon = now_ticks - (uint64_t)((double)MARGIN_NS / ns_per_tick);
 
-	for (size_t i = 0; i < collector->streams.count; i++) {
-		const struct stream *stream = collector->streams.items[i];
+	for (const struct stream *stream = collector->streams; stream; stream = stream->next) {
 		const uint64_t hold =
 			atomic_load_explicit(&stream->segment.ring->hold, memory_order_acquire);
 
@@ -251,9 +278,7 @@ static size_t merge(struct mt_collector *collector, uint64_t horizon)
 	size_t taken = 0;
 
 	ready->count = 0;
-	for (size_t i = 0; i < collector->streams.count; i++) {
-		struct stream *stream = collector->streams.items[i];
-
+	for (struct stream *stream = collector->streams; stream; stream = stream->next) {
 		if (!stream->process)
 			continue;
 		/* Read first, so that all these drops lie before any message that comes later. */
@@ -278,32 +303,24 @@ static size_t merge(struct mt_collector *collector, uint64_t horizon)
 	return taken;
 }
 
-static void tell_unplaced(struct mt_collector *collector, uint64_t ticks)
+static void release_streams(struct mt_collector *collector, const struct process *process)
 {
-	const uint64_t unplaced = atomic_load(&collector->hub->session->unplaced);
-	struct mt_venue *venue = collector->venue;
-	const struct mt_origin *origin;
-	struct mt_loss_record loss;
-	struct mt_error err;
+	for (struct stream **link = &collector->streams; *link;) {
+		struct stream *stream = *link;
 
-	if (unplaced == collector->unplaced_told ||
-	    mt_origins_intern(&venue->origins, &venue->like, &origin, &err))
-		return;
-
-	struct mt_record *record = mt_loss_make(
-		&loss, origin, MT_LOSS_DROPPED, unplaced - collector->unplaced_told,
-		"records were dropped by a thread that got no shared memory (see 'ipcs -l' and 'ulimit -v', or lower --buffer)");
-
-	record->flags = MT_HAS_HOST_TIME;
-	record->host_ns = mt_timeline_ns(&venue->timeline, ticks);
-	mt_sink_add(venue->sink, record);
-	collector->unplaced_told = unplaced;
+		if (stream->process == process) {
+			*link = stream->next;
+			mt_segment_release(&stream->segment);
+			free(stream);
+		} else {
+			link = &stream->next;
+		}
+	}
 }
 
 static void end_process(struct mt_collector *collector, struct process *process)
 {
 	const int status = collector->wait_status;
-	size_t kept = 0;
 
 	if (!process->gone_ticks)
 		mt_guest_leave(process->guest, mt_timeline_ticks(&collector->venue->timeline));
@@ -315,35 +332,24 @@ static void end_process(struct mt_collector *collector, struct process *process)
 		mt_guest_end(process->guest, process->gone_ticks, MT_SIGNALED, WTERMSIG(status));
 	else
 		mt_guest_end(process->guest, process->gone_ticks, MT_EXITED, WEXITSTATUS(status));
-	for (size_t i = 0; i < collector->streams.count; i++) {
-		struct stream *stream = collector->streams.items[i];
-
-		if (stream->process != process) {
-			collector->streams.items[kept++] = stream;
-			continue;
-		}
-		mt_segment_release(&stream->segment);
-		free(stream);
-	}
-	collector->streams.count = kept;
+	release_streams(collector, process);
 	free(process);
 }
 
 static void end_gone(struct mt_collector *collector, uint64_t horizon)
 {
-	size_t kept = 0;
-
-	for (size_t i = 0; i < collector->processes.count; i++) {
-		struct process *process = collector->processes.items[i];
+	for (struct process **link = &collector->processes; *link;) {
+		struct process *process = *link;
 		const bool awaits_status = process->pid == collector->command &&
 					   !process->executed && !collector->command_ended;
 
-		if (process->gone_ticks && process->gone_ticks <= horizon && !awaits_status)
+		if (process->gone_ticks && process->gone_ticks <= horizon && !awaits_status) {
+			*link = process->next;
 			end_process(collector, process);
-		else
-			collector->processes.items[kept++] = process;
+		} else {
+			link = &process->next;
+		}
 	}
-	collector->processes.count = kept;
 }
 
 enum mt_round mt_collector_round(struct mt_collector *collector)
@@ -364,7 +370,6 @@ enum mt_round mt_collector_round(struct mt_collector *collector)
 		return MT_ROUND_BEHIND;
 	collector->settled_ticks = horizon;
 	mt_timeline_pass(timeline, horizon);
-	tell_unplaced(collector, horizon);
 	end_gone(collector, horizon);
 	return taken ? MT_ROUND_BUSY : MT_ROUND_IDLE;
 }
@@ -381,8 +386,8 @@ uint32_t mt_collector_running(struct mt_collector *collector)
 
 	admit(collector);
 	call_roll(collector);
-	for (size_t i = 0; i < collector->processes.count; i++)
-		running += !collector->processes.items[i]->gone_ticks;
+	for (struct process *process = collector->processes; process; process = process->next)
+		running += !process->gone_ticks;
 	return running;
 }
 
@@ -401,14 +406,11 @@ void mt_collector_finish(struct mt_collector *collector)
 			     mt_timeline_now_ns(&collector->venue->timeline));
 	mt_hub_close(collector->hub);
 	tell_unplaced(collector, now_ticks);
-	for (size_t i = 0; i < collector->processes.count; i++)
-		end_process(collector, collector->processes.items[i]);
-	for (size_t i = 0; i < collector->streams.count; i++) {
-		mt_segment_release(&collector->streams.items[i]->segment);
-		free(collector->streams.items[i]);
+	for (struct process *process = collector->processes, *next; process; process = next) {
+		next = process->next;
+		end_process(collector, process);
 	}
-	free(collector->streams.items);
-	free(collector->processes.items);
+	release_streams(collector, NULL);
 	free(collector->ready.items);
 	free(collector);
 }

@@ -9,6 +9,8 @@
 #include "trace/schema.h"
 
 #define PROBES_AT_ONCE 256
+#define RECENT_QUEUES 4096
+#define WC_FIRST_RECEIVE 128 /* IBV_WC_RECV */
 
 /* The latest queue or region of one number. */
 struct thing {
@@ -20,7 +22,13 @@ struct thing {
 	uint8_t kind, device, qp_type;
 	bool is_live;
 	bool accounted; /* by an entry, or by word that it was not seen */
-	bool told_unseen;
+	bool told_unseen, has_sent;
+};
+
+/* What an entry needs of its queue, where it is found with fewer cache misses than in the map. */
+struct recent {
+	uint32_t number, generation;
+	uint8_t kind, device, qp_type;
 };
 
 struct device {
@@ -36,6 +44,7 @@ struct mt_guest {
 	struct mt_origin like;
 	struct device devices[MT_DEVICES_MAX + 1];
 	struct mt_map things;
+	struct recent recent[RECENT_QUEUES];
 	size_t probe_cursor;
 	struct mt_map parsers; /* of debug text, by thread and device */
 	struct mt_process_data process;
@@ -145,16 +154,31 @@ static inline uint8_t queue_of_entry(uint8_t kind)
 	return kind == MT_SRQ_WQE || kind == MT_VERBS_SRQ_RECV ? MT_SRQ : MT_QP;
 }
 
+/* Devices number their queues in a row, so those of one kind seldom collide. */
+static inline struct recent *recent_of(struct mt_guest *guest, uint8_t kind, uint8_t device,
+				       uint32_t number)
+{
+	return &guest->recent[(number + kind * 1361U + device * 523U) % RECENT_QUEUES];
+}
+
 static inline void add_entry(struct mt_guest *guest, struct mt_record *record, uint8_t device)
 {
-	struct thing *queue =
-		find_thing(guest, queue_of_entry(record->kind), device, record->number);
+	const uint8_t kind = queue_of_entry(record->kind);
+	struct recent *recent = recent_of(guest, kind, device, record->number);
 
-	if (mt_likely(queue)) {
-		record->generation = queue->generation;
-		record->qp_type = queue->qp_type;
-		queue->accounted = true;
+	if (mt_unlikely(recent->number != record->number || recent->kind != kind ||
+			recent->device != device)) {
+		struct thing *queue = find_thing(guest, kind, device, record->number);
+
+		*recent = (struct recent){ record->number, 0, kind, device, record->qp_type };
+		if (queue) {
+			recent->generation = queue->generation;
+			recent->qp_type = queue->qp_type;
+			queue->accounted = true;
+		}
 	}
+	record->generation = recent->generation;
+	record->qp_type = recent->qp_type;
 	mt_sink_add(guest->venue->sink, record);
 }
 
@@ -163,6 +187,7 @@ static struct thing *begin_life(struct mt_guest *guest, struct thing *thing,
 {
 	const uint32_t generation = thing ? thing->generation + 1 : 0;
 
+	recent_of(guest, message->kind, message->device, message->number)->kind = 0;
 	if (thing) {
 		free(thing->cq);
 	} else {
@@ -343,6 +368,35 @@ static void take_object(struct mt_guest *guest, const struct mt_message *message
 	mt_sink_add(guest->venue->sink, record);
 }
 
+static void tell_unseen(struct mt_guest *guest, struct thing *thing, uint64_t ticks)
+{
+	struct mt_loss_data loss = { .cause = MT_LOSS_NOT_SEEN, .element = MT_OF_QP };
+	struct mt_record record = own_record(guest, MT_LOSS, thing->device, thing->number, ticks);
+
+	thing->accounted = thing->told_unseen = true;
+	record.generation = thing->generation;
+	snprintf(loss.text, sizeof(loss.text), MT_UNSEEN_FORMAT, "QP", thing->number);
+	add(guest, record, &loss, sizeof(loss));
+}
+
+/* With no doorbell record to watch, only its completions give away a QP whose posts get past us. */
+static void watch_verbs(struct mt_guest *guest, const struct mt_message *message,
+			const struct mt_record *record)
+{
+	struct mt_wc_data wc = { .qpn = record->number };
+
+	if (record->kind == MT_VERBS_WC)
+		mt_record_get(record, &wc, sizeof(wc));
+
+	struct thing *qp = find_thing(guest, MT_QP, message->device, wc.qpn);
+
+	if (!qp || qp->doorbell || qp->has_sent || wc.status || wc.opcode >= WC_FIRST_RECEIVE)
+		return;
+	qp->has_sent = true;
+	if (record->kind == MT_VERBS_WC && !guest->lost_entries)
+		tell_unseen(guest, qp, message->ticks);
+}
+
 void mt_guest_take(struct mt_guest *guest, const struct mt_message *message)
 {
 	struct mt_record record = {
@@ -362,6 +416,8 @@ void mt_guest_take(struct mt_guest *guest, const struct mt_message *message)
 	guest->last_ticks = message->ticks;
 	if (mt_likely(mt_kind_is_entry(record.kind))) {
 		record.wr_id = message->value;
+		if (record.kind == MT_VERBS_SEND || record.kind == MT_VERBS_WC)
+			watch_verbs(guest, message, &record);
 		add_entry(guest, &record, message->device);
 	} else if (record.kind == MT_MESSAGE_TEXT) {
 		take_text(guest, message);
@@ -382,17 +438,6 @@ void mt_guest_loss(struct mt_guest *guest, uint8_t device, uint64_t ticks, enum 
 	end_texts(guest, ticks);
 	mt_copy_text(loss.text, sizeof(loss.text), text);
 	add(guest, own_record(guest, MT_LOSS, device, MT_NO_NUMBER, ticks), &loss, sizeof(loss));
-}
-
-static void tell_unseen(struct mt_guest *guest, struct thing *thing, uint64_t ticks)
-{
-	struct mt_loss_data loss = { .cause = MT_LOSS_NOT_SEEN, .element = MT_OF_QP };
-	struct mt_record record = own_record(guest, MT_LOSS, thing->device, thing->number, ticks);
-
-	thing->accounted = thing->told_unseen = true;
-	record.generation = thing->generation;
-	snprintf(loss.text, sizeof(loss.text), MT_UNSEEN_FORMAT, "QP", thing->number);
-	add(guest, record, &loss, sizeof(loss));
 }
 
 static bool is_suspect(const struct mt_guest *guest, const struct thing *thing)
@@ -505,6 +550,7 @@ void mt_guest_end(struct mt_guest *guest, uint64_t ticks, enum mt_ending ending,
 	ticks = MT_MAX(ticks, guest->last_ticks);
 	add_last_facts(guest, ticks);
 	guest->process.event = MT_DESTROY;
+	guest->venue->summary->vanished += ending == MT_ENDING_UNKNOWN && !guest->said_goodbye;
 	if (ending != MT_ENDING_UNKNOWN) {
 		guest->process.ending = ending;
 		guest->process.code = code;

@@ -41,6 +41,7 @@ struct mt_record_summary {
 	char first_loss[MT_LOSS_COUNT][sizeof(((struct mt_loss_data *)0)->text)];
 	uint32_t processes; /* that opened a device, or the debug file */
 	uint32_t left_running;
+	uint32_t vanished; /* ended with no exit(), and were not the command itself */
 	bool simulated;
 	char provider[512]; /* the path of the last one that was seen */
 };

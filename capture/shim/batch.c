@@ -9,20 +9,18 @@
 
 #define DESCRIBED_BATCHES 8
 
-static bool grow(void *array, uint32_t *capacity, size_t item_bytes)
+/* Returns the array, which is as it was if there is no memory for more. */
+static void *grow(void *items, uint32_t *capacity, size_t item_bytes)
 {
 	const uint32_t wanted = *capacity ? *capacity * 2 : 4;
 	const int saved = errno;
-	void *items;
+	void *grown = realloc(items, wanted * item_bytes);
 
-	memcpy(&items, array, sizeof(items));
-	items = realloc(items, wanted * item_bytes);
 	errno = saved;
-	if (!items)
-		return false;
-	memcpy(array, &items, sizeof(items));
+	if (!grown)
+		return items;
 	*capacity = wanted;
-	return true;
+	return grown;
 }
 
 __attribute__((noinline)) static struct mt_wr_data *
@@ -30,11 +28,13 @@ note_slowly(struct shim_qp *qp, const struct ibv_qp_ex *verbs, uint32_t opcode)
 {
 	struct shim_batch *batch = &qp->batch;
 
-	if (batch->unlisted ||
-	    (batch->count == batch->capacity &&
-	     !grow(&batch->steps, &batch->capacity, sizeof(*batch->steps))) ||
-	    (batch->describing && batch->count == batch->details_capacity &&
-	     !grow(&batch->details, &batch->details_capacity, sizeof(*batch->details)))) {
+	if (batch->count == batch->capacity)
+		batch->steps = grow(batch->steps, &batch->capacity, sizeof(*batch->steps));
+	if (batch->describing && batch->count == batch->details_capacity)
+		batch->details =
+			grow(batch->details, &batch->details_capacity, sizeof(*batch->details));
+	if (batch->unlisted || batch->count == batch->capacity ||
+	    (batch->describing && batch->count == batch->details_capacity)) {
 		batch->unlisted++;
 		return NULL;
 	}
@@ -336,6 +336,9 @@ static void wr_start(struct ibv_qp_ex *verbs)
 			__atomic_exchange_n(&verbs->wr_complete, wr_complete, __ATOMIC_SEQ_CST);
 	if (mt_unlikely(describing != batch->describing))
 		set_describing(qp, verbs, describing);
+	/* The last batch ended past us, and still has the lock in the other way. */
+	if (mt_unlikely(batch->is_open) && batch->as_owner != as_owner)
+		shim_unlock(&qp->send.lock, batch->as_owner);
 	batch->as_owner = as_owner;
 	batch->is_open = true;
 	batch->count = batch->unlisted = 0;

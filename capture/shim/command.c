@@ -85,7 +85,6 @@ static void take(void *to, size_t room, struct span from, size_t skip)
 static void take_driver(struct shim_command *command, const struct pieces *pieces, bool answered)
 {
 	take(&command->driver_in, sizeof(command->driver_in), pieces->driver_in, 0);
-	command->driver_in_bytes = pieces->driver_in.size;
 	if (answered)
 		take(&command->driver_number, sizeof(command->driver_number), pieces->driver_out,
 		     0);
@@ -281,7 +280,7 @@ static const struct method_form method_forms[] = {
 };
 /* clang-format on */
 
-static bool from_method(struct shim_command *command, const struct method_form *form,
+static void from_method(struct shim_command *command, const struct method_form *form,
 			const struct ib_uverbs_ioctl_hdr *header, bool answered)
 {
 	*command = (struct shim_command){ .event = form->event, .kind = form->kind };
@@ -298,12 +297,13 @@ static bool from_method(struct shim_command *command, const struct method_form *
 
 		qp->is_srq = find_attr(header, UVERBS_ATTR_CREATE_QP_SRQ_HANDLE) != NULL;
 		qp->sq_sig_all = (qp->create_flags & IB_UVERBS_QP_CREATE_SQ_SIG_ALL) != 0;
+		if (find_attr(header, UVERBS_ATTR_CREATE_QP_IND_TABLE_HANDLE))
+			qp->comp_mask = IB_UVERBS_CREATE_QP_MASK_IND_TABLE;
 		command->underlay = find_attr(header, UVERBS_ATTR_CREATE_QP_SOURCE_QPN) != NULL;
 	}
 	command->dmabuf = form->kind == MT_MR &&
 			  (form->method == UVERBS_METHOD_REG_DMABUF_MR ||
 			   (form->method == METHOD_REG_MR && find_attr(header, REG_MR_FD)));
-	return true;
 }
 
 bool shim_command_from_ioctl(struct shim_command *command, const struct ib_uverbs_ioctl_hdr *header,

@@ -47,7 +47,6 @@ struct shim_command {
 		struct mlx5_ib_resize_cq resize_cq;
 		struct mlx5_ib_create_qp create_qp;
 	} driver_in;
-	size_t driver_in_bytes;
 	uint32_t driver_number; /* a CQ's or an SRQ's */
 };
 

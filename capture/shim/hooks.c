@@ -22,11 +22,11 @@ int __open_2(const char *path, int flags);
 int __open64_2(const char *path, int flags);
 ssize_t __read_chk(int fd, void *bytes, size_t size, size_t room);
 
+/* clang-format off */
 #define HOOKS(X) \
-	X(open) \
-	X(open64) \
-	X(__open_2) X(__open64_2) X(close) X(read) X(__read_chk) X(write) X(ioctl) X(fopen) \
-		X(fopen64)
+	X(open) X(open64) X(__open_2) X(__open64_2) X(close) X(read) X(__read_chk) X(write) \
+	X(ioctl) X(fopen) X(fopen64)
+/* clang-format on */
 
 #define DECLARE_NEXT(name) static _Atomic(void *) next_##name;
 HOOKS(DECLARE_NEXT)

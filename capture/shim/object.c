@@ -5,13 +5,11 @@
 
 static const struct shim_class *class_of(uint8_t kind)
 {
-	static const struct shim_class *const classes[] = { &shim_cq_class, &shim_qp_class,
-							    &shim_srq_class, &shim_mr_class };
-
-	for (size_t i = 0; i < MT_COUNT(classes); i++)
-		if (classes[i]->kind == kind)
-			return classes[i];
-	return NULL;
+	if (kind == MT_CQ)
+		return &shim_cq_class;
+	if (kind == MT_QP)
+		return &shim_qp_class;
+	return kind == MT_SRQ ? &shim_srq_class : &shim_mr_class;
 }
 
 static enum mt_element element_of(const struct shim_object *object)

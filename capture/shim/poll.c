@@ -289,15 +289,15 @@ SHIM_INLINE void record_current(struct shim_cq *cq, struct ibv_cq_ex *verbs, boo
 
 	/* Within a poll the doorbell record moves only if a QP is destroyed. */
 	if (cq->ring.entries && (is_first || mt_unlikely(doorbell != cq->open_doorbell)))
-		cq->position = position_of(
+		cq->open_position = position_of(
 			cq, doorbell, atomic_load_explicit(&cq->resizes, memory_order_relaxed));
 	cq->open_doorbell = doorbell;
 	while (mt_likely(cq->ring.entries)) {
-		const uint32_t position = cq->position;
+		const uint32_t position = cq->open_position;
 		const uint8_t *cqe = fields_at(cq, position);
 		const bool current = is_current(cq, position, cqe);
 
-		cq->position = (position + 1) & POSITION_MASK;
+		cq->open_position = (position + 1) & POSITION_MASK;
 		if (mt_unlikely(current && is_internal(cqe)) &&
 		    verbs->status != IBV_WC_REM_ABORT_ERR) {
 			copy_cqe(cq, position, ticks, 0, 0);
@@ -334,6 +334,7 @@ static int start_poll(struct ibv_cq_ex *verbs, struct ibv_poll_cq_attr *attr)
 	const int ret = cq->start_poll(verbs, attr);
 
 	if (!ret) {
+		atomic_store_explicit(&cq->moves_unseen, true, memory_order_relaxed);
 		record_current(cq, verbs, true);
 	} else if (mt_likely(ret == ENOENT)) {
 		const bool as_owner = shim_lock(&cq->lock, NULL);

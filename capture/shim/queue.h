@@ -27,7 +27,8 @@ struct shim_cq {
 	uint8_t entry_shift;
 	bool is_extended;
 	struct shim_cq_ring ring, resized;
-	uint32_t position; /* of the next entry, in 24 bits */
+	uint32_t position; /* of the next entry for ibv_poll_cq(), in 24 bits */
+	uint32_t open_position; /* the same within an extended poll */
 	uint32_t open_doorbell; /* as it was at the last entry of an extended poll */
 	uint64_t last_ticks;
 	struct mt_message *last_message; /* of an extended poll */

@@ -207,6 +207,9 @@ static inline const struct mt_message *mt_consumer_peek(struct mt_consumer *cons
 static inline void mt_consumer_pop(struct mt_consumer *consumer, const struct mt_message *message)
 {
 	consumer->tail += mt_message_bytes(message->size);
+	/* The lines are in another core's cache. */
+	__builtin_prefetch((const uint8_t *)message + 12 * MT_LINE_BYTES);
+	__builtin_prefetch((const uint8_t *)message + 13 * MT_LINE_BYTES);
 }
 
 #endif

@@ -65,11 +65,13 @@ static inline uint64_t mt_session_ticks(bool monotonic)
 /* The rank that a cluster's launcher gave this process, or -1. */
 static inline int32_t mt_job_rank(void)
 {
-	/* An inner launcher's word counts: srun often starts torchrun or mpirun. */
-	static const char *const names[] = { "RANK",	  "OMPI_COMM_WORLD_RANK", "PMI_RANK",
-					     "PMIX_RANK", "MV2_COMM_WORLD_RANK",  "SLURM_PROCID" };
+	/* The inner launcher's word counts. torchrun sets LOCAL_RANK too; a pod may set RANK alone.
+	 */
+	static const char *const names[] = { "RANK",	    "OMPI_COMM_WORLD_RANK", "PMI_RANK",
+					     "PMIX_RANK",   "MV2_COMM_WORLD_RANK",  "RANK",
+					     "SLURM_PROCID" };
 
-	for (size_t i = 0; i < MT_COUNT(names); i++) {
+	for (size_t i = !getenv("LOCAL_RANK"); i < MT_COUNT(names); i++) {
 		const char *text = getenv(names[i]);
 		char *end;
 		const long rank = text ? strtol(text, &end, 10) : -1;

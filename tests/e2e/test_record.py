@@ -2,11 +2,12 @@
 
 import itertools
 import os
+import shutil
 import socket
 import time
 from collections import Counter
 
-from harness import PROGRAMS
+from harness import BUILD, PROGRAMS
 from perftest import run_pair
 from recording import STEPS, TRACE, RecordCase, numbers, recorder
 
@@ -15,6 +16,23 @@ HAZARDS = PROGRAMS / "record_hazards"
 # By enum ibv_wr_opcode.
 OPCODES = ["RDMA_WRITE", "RDMA_WRITE_IMM", "SEND", "SEND_IMM", "RDMA_READ", "ATOMIC_CS",
            "ATOMIC_FA"]
+# Answers every DEVX creation with the number 0x1234.
+DEVX_FIRMWARE = """
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <rdma/mlx5_user_ioctl_cmds.h>
+#include <rdma/rdma_user_ioctl_cmds.h>
+#include <string.h>
+int ioctl(int fd, unsigned long request, struct ib_uverbs_ioctl_hdr *header)
+{
+    if (request != RDMA_VERBS_IOCTL || header->object_id != MLX5_IB_OBJECT_DEVX_OBJ)
+        return ((__typeof__(ioctl) *)dlsym(RTLD_NEXT, "ioctl"))(fd, request, header);
+    for (int i = 0; i < header->num_attrs; i++)
+        if (header->attrs[i].attr_id == MLX5_IB_ATTR_DEVX_OBJ_CREATE_CMD_OUT)
+            memcpy((char *)header->attrs[i].data + 10, "\\x12\\x34", 2);
+    return 0;
+}
+"""
 
 
 def words(told: str) -> list[list[str]]:
@@ -55,7 +73,7 @@ class Entries(RecordCase):
                                             "reset")]
         variants += itertools.product(("extended", "srq"), (
             {"MLX5TRACE_SIM_ABI": "write"}, {"MLX5_CQE_SIZE": "128"}))
-        variants += [("classic", {"MLX5_SINGLE_THREADED": "1"})]
+        variants += [("classic", {"MLX5_SINGLE_THREADED": "1", "MLX5_QP_SIGNATURE": "1"})]
         for case, env in variants:
             with self.subTest(case=case, env=env):
                 done = self.record(TRAFFIC, case, options=("--keep-payload",),
@@ -151,6 +169,28 @@ class Objects(RecordCase):
         self.assertGreaterEqual(len(self.kinds("clock")), 2)
         self.assertEqual((self.tmp / TRACE).stat().st_mode & 0o777, 0o600)
 
+    def test_counters_are_read_before_and_after(self) -> None:
+        sysfs = self.mt("sim", "--", "printenv", "SYSFS_PATH").stdout.strip()
+        port = shutil.copytree(sysfs, self.tmp / "sys") / "class/infiniband/mlx5_sim0/ports/1"
+        counters = [port / "counters/port_xmit_data", port / "hw_counters/out_of_buffer"]
+        for path in counters:
+            path.parent.mkdir(exist_ok=True)
+            path.write_text("5\n")
+        process = self.start("write", 1, "wait", "raise", 9,
+                             env={"STEPS_SYSFS_PATH": str(self.tmp / "sys")})
+        for path in counters:
+            path.write_text("8\n")
+        process.communicate("\n")
+        for path in counters:
+            self.assertEqual([item["value"] for item in self.kinds("info")
+                              if item["name"] == path.name], ["5", "8"])
+
+    def test_a_dma_buf_region_is_marked(self) -> None:
+        self.record(PROGRAMS / "sim_gpu", "dmabuf",
+                    env={"LD_LIBRARY_PATH": str(BUILD / "tests/fake_cuda")})
+        self.assertIn(1, [mr["dmabuf"] for mr in self.kinds("mr")])
+        self.mt("audit", TRACE)
+
     def test_host_times_are_in_step_with_the_wall_clock(self) -> None:
         before = time.monotonic_ns()
         self.record(STEPS, "write", 1, "nap", 50, "write", 1)
@@ -204,6 +244,17 @@ class Hazards(RecordCase):
             with self.subTest(case):
                 done = self.record(HAZARDS, case, status=2)
                 self.assert_not_seen(done.stdout.split()[0], done.stderr)
+
+    def test_posts_that_get_past_the_wrappers_are_reported(self) -> None:
+        for source in ("rings", "verbs"):
+            with self.subTest(source):
+                done = self.record(HAZARDS, "bypassed", options=("--source", source))
+                self.assert_not_seen(done.stdout.split()[0], done.stderr)
+
+    def test_a_queue_that_is_made_through_devx_is_reported(self) -> None:
+        firmware = self.build(DEVX_FIRMWARE, "-shared", "-fPIC", "-ldl")
+        done = self.record(HAZARDS, "devx", status=2, env={"LD_PRELOAD": firmware})
+        self.assert_not_seen("0x1234", done.stderr)
 
     def test_it_is_reported_even_if_the_program_is_killed(self) -> None:
         process = self.spawn(*recorder(), HAZARDS, "direct_until_killed")

@@ -63,6 +63,11 @@ class Program(RecordCase):
                 self.assertEqual((end["ending"], end["code"]), ("signaled", number))
                 self.mt("verify", TRACE)
 
+    def test_a_signal_that_only_a_shell_saw_is_named(self) -> None:
+        done = self.record("sh", "-c", f"{STEPS} write 5 raise 9; exit $?", status=137)
+        self.assertIn("signal 9", done.stderr)
+        self.assert_complete(5)
+
     def test_fork_and_exec(self) -> None:
         self.record(STEPS, "write", 2, "fork", "write", 3, "join", "write", 1, "exec", "write", 4)
         wqes = self.wqes()
@@ -168,13 +173,6 @@ class Refusals(RecordCase):
         self.assertEqual(earlier.read_text(), "precious")
         self.finish(self.spawn(*recorder("--force"), STEPS, "write", 1))
         self.assert_complete(1)
-
-    def build(self, source: str, *flags: str) -> str:
-        if not shutil.which("gcc") or subprocess.run(
-                ["gcc", "-xc", "-", "-o", self.tmp / "program", *flags], input=source, text=True,
-                capture_output=True, check=False).returncode:
-            self.skipTest(f"gcc cannot build with {flags[0]}")
-        return "./program"
 
     def test_a_static_program_runs_and_is_explained(self) -> None:
         program = self.build("int main(void) { return 0; }", "-static")

@@ -69,7 +69,7 @@ class Flight(RecordCase):
 class Window(RecordCase):
     def test_delay_and_duration_choose_a_window(self) -> None:
         steps = 30 * ["write", 10, "nap", 20]
-        done = self.record(STEPS, *steps, options=("--delay", "200ms", "--duration", "200ms"),
+        done = self.record(STEPS, *steps, options=("--delay", "200ms", "--duration", 0.2),
                            status=None)
         self.assertEqual(done.stdout, "done\n")
         wqes = self.wqes()

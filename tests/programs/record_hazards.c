@@ -268,6 +268,31 @@ static void mismatch(struct fx_device *device)
 	free_pair();
 }
 
+/* The request goes to the library's own function, as it was before any queue was made. */
+static void bypassed(struct fx_device *device)
+{
+	honest = device->context->ops;
+	fx_pair(device, NULL, &a, &b);
+
+	struct ibv_sge sge = fx_sge(&a, 0, 8);
+	struct ibv_send_wr wr = fx_wr(&a, IBV_WR_RDMA_WRITE, &sge), *bad;
+
+	CHECK_EQ(honest.post_send(a.qp, &wr, &bad), 0);
+	fx_expect(a.cq, IBV_WC_SUCCESS);
+	printf("0x%x\n", a.qp->qp_num);
+	free_pair();
+}
+
+/* The software device has no DEVX, so the test puts a library under this that answers. */
+static void devx(struct fx_device *device)
+{
+	static const uint8_t create_qp[64] = { 0x05, 0x00 };
+	uint8_t answer[16] = { 0 };
+
+	CHECK(mlx5dv_devx_obj_create(device->context, create_qp, sizeof(create_qp), answer,
+				     sizeof(answer)));
+}
+
 static __attribute__((noinline)) void register_here(struct fx_device *device)
 {
 	struct ibv_mr *mr = fx_mr(device->pd, 12288, IBV_ACCESS_LOCAL_WRITE);
@@ -297,16 +322,18 @@ static void objects(struct fx_device *device)
 int main(int argc, char **argv)
 {
 	static const struct fx_case cases[] = {
-		{ "shared", shared },
-		{ "crowd", crowd },
-		{ "moved", moved },
-		{ "resized_in_use", resized_in_use },
-		{ "direct", direct },
-		{ "direct_until_exit", direct_until_exit },
-		{ "direct_until_killed", direct_until_killed },
-		{ "mismatch", mismatch },
-		{ "objects", objects },
-		{ NULL, NULL },
+		FX_CASE(shared),
+		FX_CASE(crowd),
+		FX_CASE(moved),
+		FX_CASE(resized_in_use),
+		FX_CASE(direct),
+		FX_CASE(direct_until_exit),
+		FX_CASE(direct_until_killed),
+		FX_CASE(mismatch),
+		FX_CASE(bypassed),
+		FX_CASE(devx),
+		FX_CASE(objects),
+		{ 0 },
 	};
 
 	return fx_main(cases, argc, argv);

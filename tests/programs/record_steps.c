@@ -104,9 +104,13 @@ static void step_with_number(const char *step, long number)
 
 int main(int argc, char **argv)
 {
+	const char *sysfs = getenv("STEPS_SYSFS_PATH");
 	char line[16];
 
 	(void)argc;
+	/* The software device has named its own by now. */
+	if (sysfs)
+		setenv("SYSFS_PATH", sysfs, 1);
 	set_up();
 	for (char **step = argv + 1; *step; step++) {
 		if (!strcmp(*step, "error")) {
