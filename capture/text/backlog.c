@@ -31,11 +31,10 @@ struct mt_candidate *mt_backlog_push(struct mt_backlog *backlog, uint64_t line)
 	if (backlog->count == backlog->capacity && !grow(backlog))
 		return NULL;
 	place = slot(backlog, backlog->count);
-	if (!*place)
-		*place = malloc(sizeof(**place));
-	candidate = *place;
+	candidate = *place ? *place : malloc(sizeof(*candidate));
 	if (!candidate)
 		return NULL;
+	*place = candidate;
 	backlog->count++;
 	candidate->record = (struct mt_record){
 		.data = candidate->bytes,

@@ -22,7 +22,8 @@ enum mt_mark {
 	MT_MARK_DEBUG = 1 << 0, /* from an MLX5_DEBUG library, which prints every entry in turn */
 	MT_MARK_OVERRUN = 1 << 1, /* more rows follow it than it should have */
 	MT_MARK_ROUGH = 1 << 2, /* other lines stood among its rows */
-	MT_MARK_ECHO = 1 << 3, /* its printer says the same twice, and this is the second form */
+	MT_MARK_HEADLESS = 1 << 3, /* damaged, but a whole CQE except for its heading */
+	MT_MARK_ECHO = 1 << 4, /* its printer says the same twice, and this is the second form */
 };
 
 struct mt_candidate {

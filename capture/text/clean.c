@@ -93,12 +93,11 @@ static const char *clean_special(struct mt_span text, char **to)
 		return text.at + 3;
 	}
 	/* 0xa0 is Latin-1's no-break space, unless it continues a character of UTF-8. */
-	if (bytes[0] == 0xa0 && (uint8_t)(*to)[-1] < 0x80)
+	if ((bytes[0] == 0xa0 && (uint8_t)(*to)[-1] < 0x80) ||
+	    (bytes[0] >= '\t' && bytes[0] <= '\r'))
 		*(*to)++ = ' ';
 	else if (bytes[0] >= ' ' && bytes[0] != 0x7f)
 		*(*to)++ = *text.at;
-	else if (bytes[0] >= '\t' && bytes[0] <= '\r')
-		*(*to)++ = ' ';
 	return text.at + 1;
 }
 

@@ -85,6 +85,8 @@ static void finish_bare(struct mt_collator *collator, struct mt_dump *dump)
 	const bool plain = mt_label_empty(&dump->row_label) || mt_prefix_identifies(&dump->prefix);
 
 	candidate->damage.headed = false;
+	if (mt_dump_full(dump) && !(candidate->marks & MT_MARK_OVERRUN))
+		candidate->marks |= MT_MARK_HEADLESS;
 	if (collator->debug_seen && dump->words && plain) {
 		if (candidate->record.line > collator->mixing.tear_line + 1) {
 			collator->mixing.stray_groups++;

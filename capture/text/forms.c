@@ -149,6 +149,12 @@ void mt_form_index_init(struct mt_form_index *index)
 	}
 }
 
+/* A line that was cut within a hex number may have a heading glued on that starts with a "d". */
+static void give_back_heading(struct mt_span *match, const char *end)
+{
+	match->end -= mt_span_starts((struct mt_span){ match->end - 1, end }, "dump ");
+}
+
 enum mt_matched mt_statement_find(const struct mt_form_index *index, struct mt_span text,
 				  struct mt_statement *statement)
 {
@@ -165,6 +171,7 @@ enum mt_matched mt_statement_find(const struct mt_form_index *index, struct mt_s
 
 			if (matched == MT_MATCH) {
 				statement->form = form;
+				give_back_heading(&statement->match.span, text.end);
 				return matched;
 			}
 			best = MT_MAX(best, matched);

@@ -29,22 +29,15 @@ void mt_judge_init(struct mt_judge *judge, const struct mt_source_context *conte
 	};
 }
 
-static void free_sequence(struct mt_speaker *speaker)
-{
-	if (speaker->sequence)
-		mt_sequence_clear(speaker->sequence);
-	free(speaker->sequence);
-}
-
 static void free_speaker(void *speaker)
 {
-	free_sequence(speaker);
+	mt_sequence_clear(&((struct mt_speaker *)speaker)->sequence);
 	free(speaker);
 }
 
 void mt_judge_free(struct mt_judge *judge)
 {
-	free_sequence(&judge->plain);
+	mt_sequence_clear(&judge->plain.sequence);
 	mt_map_free(&judge->speakers, free_speaker);
 }
 
@@ -69,9 +62,7 @@ static struct mt_speaker *need_speaker(struct mt_judge *judge, const struct mt_c
 		speaker->like = candidate->speaker;
 		speaker->like.run = judge->first_run;
 	}
-	if (!speaker->sequence)
-		speaker->sequence = calloc(1, sizeof(*speaker->sequence));
-	return speaker->sequence ? speaker : NULL;
+	return speaker;
 }
 
 static int need_origin(struct mt_judge *judge, struct mt_speaker *speaker, struct mt_error *err)
@@ -131,7 +122,7 @@ static int end_run(struct mt_judge *judge, struct mt_speaker *speaker, uint64_t 
 		.number = MT_NO_NUMBER,
 		.kind = MT_PROCESS,
 	};
-	mt_sequence_clear(speaker->sequence);
+	mt_sequence_clear(&speaker->sequence);
 	speaker->origin = NULL;
 	speaker->like.run++;
 	*record = &judge->ending;
@@ -200,14 +191,14 @@ static int give(struct mt_judge *judge, struct mt_backlog *backlog, const struct
 static int place_alone(struct mt_judge *judge, struct mt_candidate *candidate, struct mt_error *err)
 {
 	struct mt_record *record = &candidate->record;
-	const struct mt_speaker *speaker = find_speaker(judge, candidate);
+	struct mt_speaker *speaker = find_speaker(judge, candidate);
 	struct mt_origin like = speaker ? speaker->like : candidate->speaker;
 
 	/* With only WQEs in the mask, this is the one print of the error, and it must meet them. */
 	if (record->kind == MT_CQE && candidate->marks & MT_MARK_ECHO && speaker &&
-	    speaker->origin && mt_sequence_find(speaker->sequence, mt_cqe_qpn(record->data))) {
+	    speaker->origin && mt_sequence_find(&speaker->sequence, mt_cqe_qpn(record->data))) {
 		record->origin = speaker->origin;
-		return mt_sequence_add(speaker->sequence, record) ? 0 : mt_fail_memory(err);
+		return mt_sequence_add(&speaker->sequence, record) ? 0 : mt_fail_memory(err);
 	}
 	if (!speaker)
 		like.run = judge->first_run;
@@ -244,26 +235,27 @@ static int judge_debug(struct mt_judge *judge, struct mt_backlog *backlog,
 
 	if (!speaker)
 		return mt_fail_memory(err);
-	speaker->sequence->wary = backlog->damaged;
+	speaker->sequence.wary = backlog->damaged;
 	if (candidate->record.kind == MT_CQE && mt_cqe_is_error(candidate->bytes)) {
 		if (backlog->count < MT_ECHO_LOOKAHEAD && patience == MT_MORE_COMES)
 			return WAIT;
 		if (is_printed_again(backlog))
 			candidate->record.flags |= MT_PRINTED_TWICE;
 	}
-	queue = mt_sequence_find(speaker->sequence, mt_place_of(&candidate->record).qpn);
+	queue = mt_sequence_find(&speaker->sequence, mt_place_of(&candidate->record).qpn);
 	if (!queue || !mt_sequence_expects(queue, &candidate->record) ||
 	    candidate->marks & doubts || backlog->interleaved) {
 		enum mt_boundary boundary;
 
-		if (patience == MT_MORE_COMES && mt_boundary_needs_more(speaker->sequence, backlog))
+		if (patience == MT_MORE_COMES &&
+		    mt_boundary_needs_more(&speaker->sequence, backlog))
 			return WAIT;
-		if (mt_is_splice(speaker->sequence, backlog, judge->after_damage)) {
+		if (mt_is_splice(&speaker->sequence, backlog, judge->after_damage)) {
 			mt_backlog_damage(backlog, candidate,
 					  "a record beside damage does not fit its queue");
 			return AGAIN;
 		}
-		boundary = mt_find_boundary(speaker->sequence, backlog, judge->after_damage);
+		boundary = mt_find_boundary(&speaker->sequence, backlog, judge->after_damage);
 		if (boundary != MT_SAME_RUN && judge->losses.open.places)
 			return close_loss(judge, false, record, err);
 		if (boundary == MT_NEW_RUN)
@@ -276,7 +268,7 @@ static int judge_debug(struct mt_judge *judge, struct mt_backlog *backlog,
 	ret = need_origin(judge, speaker, err);
 	if (ret)
 		return ret;
-	if (!mt_sequence_add(speaker->sequence, &candidate->record))
+	if (!mt_sequence_add(&speaker->sequence, &candidate->record))
 		return mt_fail_memory(err);
 	candidate->record.origin = speaker->origin;
 	return give(judge, backlog, record);

@@ -13,7 +13,7 @@
 struct mt_speaker {
 	struct mt_origin like; /* with the current run */
 	const struct mt_origin *origin; /* of its MLX5_DEBUG records; NULL until the run has one */
-	struct mt_sequence *sequence; /* NULL until it has such a record */
+	struct mt_sequence sequence;
 };
 
 /* An error CQE that its printer is about to repeat. */
@@ -64,7 +64,7 @@ static inline bool mt_judge_at_once(struct mt_judge *judge, struct mt_record *re
 	}
 	if (!judge->plain.origin || judge->after_damage)
 		return false;
-	queue = mt_sequence_continue(judge->plain.sequence, record);
+	queue = mt_sequence_continue(&judge->plain.sequence, record);
 	if (!queue)
 		return false;
 	record->origin = judge->plain.origin;

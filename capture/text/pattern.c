@@ -21,7 +21,7 @@ static const char *take_number(const char *at, const char *end, bool hex, uint64
 
 static bool take_capture(struct cursor *cursor, struct mt_match *match)
 {
-	const char *const close = strchr(cursor->pattern, '}');
+	const char *const close = strchrnul(cursor->pattern, '}');
 	const char *const end = cursor->at + MT_MIN(cursor->end - cursor->at, WORD_CHARS_MAX);
 	const char type = close[-1] != '{' && close[-2] == ':' ? close[-1] : 'd';
 	struct mt_capture capture = { .name = cursor->pattern + 1, .text.at = cursor->at };

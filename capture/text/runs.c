@@ -8,6 +8,7 @@
 #define ONE_WAY_MIN 16
 /* How many WQEs are held for the first timestamp after them. */
 #define FILL_MAX 4096
+#define RING_BYTES_MAX (UINT64_C(65536) * MT_WQE_BLOCK_BYTES)
 
 /* What the backlog shows of one QP. */
 struct outlook {
@@ -141,13 +142,21 @@ static bool paused(const struct mt_sequence *sequence, const struct outlook *out
 /* A new ring: the QP was made again. */
 static bool ring_moved(const struct mt_sequence_queue *queue, const struct mt_record *wqe)
 {
-	const uint64_t ring_bytes_max = UINT64_C(65536) * MT_WQE_BLOCK_BYTES;
-
 	if (!wqe || mt_wqe_index(wqe->data) || !queue->lanes[MT_LANE_POSTED].seen)
 		return false;
 	if (queue->ring)
 		return wqe->position != queue->ring;
-	return queue->address - wqe->position >= ring_bytes_max;
+	return queue->address - wqe->position >= RING_BYTES_MAX;
+}
+
+/* Whether a WQE is the second in a new ring. */
+static bool lost_first_wqe(const struct mt_sequence_queue *queue, const struct mt_record *wqe)
+{
+	const uint16_t index = mt_wqe_index(wqe->data);
+
+	return queue->lanes[MT_LANE_POSTED].seen && index < queue->lanes[MT_LANE_POSTED].index &&
+	       index <= MT_DIV_UP(MT_WQE_UNITS_MAX, 4) &&
+	       wqe->position - queue->address + RING_BYTES_MAX > 2 * RING_BYTES_MAX;
 }
 
 /* For a WQE at index 0 of a QP that has posted before. */
@@ -230,7 +239,8 @@ bool mt_boundary_needs_more(const struct mt_sequence *sequence, const struct mt_
 enum mt_boundary mt_find_boundary(const struct mt_sequence *sequence,
 				  const struct mt_backlog *backlog, bool after_damage)
 {
-	const struct mt_place place = mt_place_of(&mt_backlog_at(backlog, 0)->record);
+	const struct mt_record *record = &mt_backlog_at(backlog, 0)->record;
+	const struct mt_place place = mt_place_of(record);
 	const struct mt_sequence_queue *queue = mt_sequence_find(sequence, place.qpn);
 	enum mt_boundary boundary;
 	struct outlook outlook;
@@ -238,7 +248,10 @@ enum mt_boundary mt_find_boundary(const struct mt_sequence *sequence,
 	if (!sequence->records || place.lane == MT_LANE_NONE)
 		return MT_SAME_RUN;
 	if (place.lane == MT_LANE_POSTED && place.index)
-		return MT_SAME_RUN;
+		return after_damage && queue && lost_first_wqe(queue, record) &&
+				       !others_go_on(sequence, backlog, place.qpn) ?
+			       MT_NEW_RUN :
+			       MT_SAME_RUN;
 	if (queue && queue->lanes[place.lane].seen && place.index > queue->lanes[place.lane].index)
 		return MT_SAME_RUN;
 	outlook = look_ahead(backlog, place.qpn, queue);

@@ -5,6 +5,11 @@
 /* Linux places the heap and the mappings of each process at random within 2^40 bytes. */
 #define NEAR_BYTES (UINT64_C(1) << 33)
 
+static inline uint32_t offset_of(const struct mt_record *wqe)
+{
+	return mt_le32(wqe->data + wqe->size - 4);
+}
+
 static inline bool expects(const struct mt_sequence_queue *queue, const struct mt_record *record,
 			   struct mt_place place)
 {
@@ -17,7 +22,8 @@ static inline bool expects(const struct mt_sequence_queue *queue, const struct m
 		return false;
 	if (place.lane == MT_LANE_POSTED)
 		return place.index == (uint16_t)(lane->index + lane->step) &&
-		       (queue->varied || mt_memory_of(record) == queue->memory);
+		       (queue->regions_vary || mt_region_of(record) == queue->region) &&
+		       (queue->offsets_vary || offset_of(record) == queue->offset);
 	if (record->number != lane->cqn || (place.ticks && place.ticks < lane->ticks))
 		return false;
 	if (place.lane == MT_LANE_SENT && posted->seen)
@@ -34,12 +40,17 @@ bool mt_sequence_expects(const struct mt_sequence_queue *queue, const struct mt_
 static inline void note_wqe(struct mt_sequence *sequence, struct mt_sequence_queue *queue,
 			    const struct mt_record *record)
 {
+	const bool may_vary = queue->lanes[MT_LANE_POSTED].seen && !sequence->wary;
+
 	/* A batch that is aborted cannot have gone round the ring. */
 	queue->committed |= record->position < queue->address && record->position == queue->ring;
 	queue->address = record->position;
-	queue->varied |= queue->lanes[MT_LANE_POSTED].seen && mt_memory_of(record) != queue->memory;
-	queue->varied &= !sequence->wary;
-	queue->memory = mt_memory_of(record);
+	queue->regions_vary =
+		may_vary && (queue->regions_vary | (mt_region_of(record) != queue->region));
+	queue->offsets_vary =
+		may_vary && (queue->offsets_vary | (offset_of(record) != queue->offset));
+	queue->region = mt_region_of(record);
+	queue->offset = offset_of(record);
 	queue->lanes[MT_LANE_POSTED].step = mt_wqe_blocks(record->data);
 	/* The bytes of a record from text lie in a buffer of at least a block. */
 	memcpy(sequence->recent[sequence->wqes++ % MT_RECENT_WQES], record->data,

@@ -41,9 +41,10 @@ struct mt_sequence_queue {
 	struct mt_lane_state lanes[MT_LANE_NONE];
 	uint64_t ring; /* the address of index 0, or 0 */
 	uint64_t address; /* of the latest WQE */
-	uint64_t memory; /* see mt_memory_of() */
+	uint64_t region; /* mt_region_of() its latest WQE */
+	uint32_t offset; /* the low half of that address */
 	uint32_t qpn, generation;
-	bool varied; /* its WQEs have not all had the same memory, so a change is no surprise */
+	bool regions_vary, offsets_vary; /* so that a change is no surprise */
 	bool committed; /* the WQE at index 0 is known to have been posted */
 	bool failed;
 };
@@ -88,10 +89,10 @@ static inline struct mt_place mt_place_of(const struct mt_record *record)
 	return place;
 }
 
-/* Stands for the key and the address in a WQE's last pointer, if that is what ends it. */
-static inline uint64_t mt_memory_of(const struct mt_record *wqe)
+/* The key and the high half of the address in a WQE's last pointer, if that is what ends it. */
+static inline uint64_t mt_region_of(const struct mt_record *wqe)
 {
-	return mt_le64(wqe->data + wqe->size - 8) + mt_le32(wqe->data + wqe->size - 12);
+	return mt_le64(wqe->data + wqe->size - 12);
 }
 
 /* Indices wrap at 65536, so half of them lie ahead. */

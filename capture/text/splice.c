@@ -201,7 +201,10 @@ static bool wqe_rows_differ(const struct suspect *suspect, bool interleaved)
 		if (suspect->overrun || (vote.usual >= VOTES_MIN && !vote.others))
 			return true;
 	}
-	return false;
+	/* The other writer's WQEs may have crowded out all but its two nearest neighbours. */
+	return vote.usual && !vote.others && suspect->queue && suspect->next &&
+	       mt_region_of(suspect->next) == suspect->queue->region &&
+	       mt_region_of(suspect->record) != suspect->queue->region;
 }
 
 /* The queue's order is whole, but for this entry's CQ or index. */
@@ -244,7 +247,8 @@ static bool ends_like_wqe(const struct mt_sequence *sequence, const uint8_t *cqe
 static bool has_no_meaning(const uint8_t *cqe)
 {
 	return (mt_cqe_opcode(cqe) > MT_CQE_NO_PACKET && mt_cqe_opcode(cqe) < MT_CQE_SIG_ERR) ||
-	       mt_cqe_opcode(cqe) == MT_CQE_INVALID;
+	       mt_cqe_opcode(cqe) == MT_CQE_INVALID ||
+	       (mt_cqe_opcode(cqe) == MT_CQE_REQ && !mt_cqe_qpn(cqe));
 }
 
 /* A splice leaves the text with the other writer, whose QP is another. */
@@ -270,19 +274,28 @@ static bool skips_wqe(const struct mt_sequence *sequence, const struct mt_backlo
 						     2 * queue->lanes[MT_LANE_POSTED].step);
 }
 
+static bool has_spare_rows(const struct mt_backlog *backlog, bool after_damage)
+{
+	if (!(mt_backlog_at(backlog, 0)->marks & MT_MARK_OVERRUN))
+		return false;
+	/* Rows that make up a CQE of their own were never this record's. */
+	return after_damage || backlog->interleaved || backlog->count < 2 ||
+	       !(mt_backlog_at(backlog, 1)->marks & MT_MARK_HEADLESS);
+}
+
 bool mt_is_splice(const struct mt_sequence *sequence, const struct mt_backlog *backlog,
 		  bool after_damage)
 {
 	const struct mt_candidate *candidate = mt_backlog_at(backlog, 0);
+	const bool overrun = has_spare_rows(backlog, after_damage);
 	const bool is_wqe = candidate->record.kind == MT_SEND_WQE;
 	const struct mt_lane_state *lane = NULL;
 	struct suspect suspect = {
 		.sequence = sequence,
 		.record = &candidate->record,
 		.place = mt_place_of(&candidate->record),
-		.overrun = candidate->marks & MT_MARK_OVERRUN,
-		.inside = candidate->marks & (MT_MARK_OVERRUN | MT_MARK_ROUGH) ||
-			  backlog->interleaved,
+		.overrun = overrun,
+		.inside = overrun || candidate->marks & MT_MARK_ROUGH || backlog->interleaved,
 	};
 	const struct mt_record *other = other_writer(backlog, suspect.place.qpn);
 	const bool damaged = backlog->damaged || suspect.overrun ||
@@ -296,14 +309,14 @@ bool mt_is_splice(const struct mt_sequence *sequence, const struct mt_backlog *b
 		     ends_like_wqe(sequence, candidate->bytes))
 		return true;
 	if (suspect.place.lane == MT_LANE_NONE || !suspect.place.qpn)
-		return damaged && (suspect.near || (other && has_no_meaning(candidate->bytes)));
+		return damaged && (suspect.near || (!is_wqe && has_no_meaning(candidate->bytes)));
 	if (suspect.queue && suspect.queue->lanes[suspect.place.lane].seen)
 		lane = &suspect.queue->lanes[suspect.place.lane];
 	if (!damaged && (is_wqe || !lane))
 		return false;
 	suspect.next = find_next(backlog, suspect.place);
 	if (!damaged)
-		return strays(&suspect, lane);
+		return lane && strays(&suspect, lane);
 	if (lane ? (suspect.near || other) && wrong_index(&suspect, lane) :
 		   suspect.near && wrong_queue(&suspect))
 		return true;

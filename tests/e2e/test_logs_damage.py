@@ -146,8 +146,8 @@ class Reference(LogCase):
     def test_logs_of_the_real_library(self) -> None:
         for case in read_tsv(REFERENCE / "debug-logs/expected.tsv"):
             path = REFERENCE / "debug-logs" / case["file"]
-            expected = Counter({(op, size): int(count) for op, size, count in
-                                re.findall(r"(\w+):(\d+):(\d+)", case["wqes (opcode:bytes:count)"])})
+            kinds = re.findall(r"(\w+):(\d+):(\d+)", case["wqes (opcode:bytes:count)"])
+            expected = Counter({(op, size): int(count) for op, size, count in kinds})
             with self.subTest(file=case["file"]):
                 result = self.mt("decode", path)
                 cqes = parse_csv(result.stdout)

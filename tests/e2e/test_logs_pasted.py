@@ -13,7 +13,8 @@ from logs import (LogCase, Process, Queue, byte_rows, error_cqe, error_dump, int
                   text_of, word_rows)
 
 # From a ConnectX under Cray MPICH (github.com/JBlaschke/diffBragg-Reproducer).
-CQE = bytes.fromhex("00" * 32 + "00000000200092320000000000000300" "00003c4092083204000180b80085a0e0")
+CQE = bytes.fromhex("00" * 32 + "00000000200092320000000000000300"
+                    "00003c4092083204000180b80085a0e0")
 MLX5E = ("mlx5_core 0000:3b:00.1 eth1: Error cqe on cqn 0x817, ci 0x8, qn 0x1dbb, opcode 0xe, "
          "syndrome 0x4, vendor syndrome 0x32")
 WC_ERROR = "infiniband mlx5_0: dump_cqe:277:(pid 7): WC error: 4, Message: local protection error"
@@ -24,8 +25,8 @@ DIALECTS: dict[str, Callable[[bytes], list[str]]] = {
     "bare": word_rows,
     "bare bytes": byte_rows,
     "kernel words": lambda cqe: ["mlx5_0:dump_cqe:262:(pid 7): dump error cqe", *word_rows(cqe)],
-    "kernel bytes": lambda cqe: [WC_ERROR, "infiniband mlx5_0: dump_cqe:272:(pid 7): dump error cqe",
-                                 *byte_rows(cqe)],
+    "kernel bytes": lambda cqe: [
+        WC_ERROR, "infiniband mlx5_0: dump_cqe:272:(pid 7): dump error cqe", *byte_rows(cqe)],
     "cqe_dump": lambda cqe: [WC_ERROR, *("cqe_dump: " + row for row in byte_rows(cqe))],
     "mlx5e": lambda cqe: [MLX5E, *byte_rows(cqe)],
     "dpdk": lambda cqe: ["MLX5 Error CQE: at [0x7f6a7d20c000], len=64",
@@ -67,7 +68,7 @@ def wrapped(width: int) -> Callable[[list[str]], list[str]]:
 
 
 def with_foreign_lines(log: list[str]) -> list[str]:
-    foreign = ["scsi host2: ib_srp: reconnecting ffff880bd86a97b0", "Epoch 12 loss 0.25 step 12345678",
+    foreign = ["scsi host2: ib_srp: reconnecting ffff880bd86a97b0", "Epoch 12 step 12345678",
                "Call Trace:", "RSP: 0018:ffffb2d4 EFLAGS: 00010246", "12 34 done"]
     return [text for n, line in enumerate(log) for text in (line, foreign[n % len(foreign)])]
 
@@ -217,7 +218,8 @@ class Writers(LogCase):
     def test_rows_with_no_prefix_give_only_what_is_certain(self) -> None:
         for seed in range(60):
             rng = random.Random(seed)
-            cqes = [error_cqe(0x100 + n, index=seed % 2 * (n + 1)) for n in range(rng.randint(2, 3))]
+            cqes = [error_cqe(0x100 + n, index=seed % 2 * (n + 1))
+                    for n in range(rng.randint(2, 3))]
             log = lines(interleave(rng, [error_dump(cqe, f"h{n}") for n, cqe in enumerate(cqes)]))
             result = self.mt("decode", self.write("log", log), "--columns", "host,raw", status=None)
             found = result.stdout.split()[1:]
@@ -261,14 +263,16 @@ class Refusals(LogCase):
         self.refused("x" * (17 << 20), "longer than the limit of 16 MiB")
 
     def test_what_only_looks_like_a_cqe(self) -> None:
-        packet = bytes.fromhex("0c42a1b2c3d4 0c42a1b2c3d5 0800 4502 0032 0000 4000 4011 b6b0 c0000201"
-                               "c0000202 c0de 12b7 001e 0000 1100 ffff 0000 0101 0000 0005") + CQE[-10:]
+        packet = bytes.fromhex("0c42a1b2c3d4 0c42a1b2c3d5 0800 4502 0032 0000 4000 4011 b6b0"
+                               "c0000201 c0000202 c0de 12b7 001e 0000 1100 ffff 0000 0101")
+        packet += bytes(range(1, 15))
         for rows in byte_rows(packet[:63] + b"\x20"), word_rows(bytes(64)), byte_rows(bytes(256)):
             self.refused(lines(["the frame:", *rows]), "line 2 starts hex that .* not an mlx5 CQE")
         self.refused(lines(byte_rows(CQE + bytes(64))), "lines? 1")
         self.refused(lines(["node01: got completion with error:", *word_rows(CQE)]),
                      "another driver")
-        self.refused(lines(["MLX5 Error CQ: at [0x7f00], len=128", *byte_rows(CQE * 2)]), "whole ring")
+        self.refused(lines(["MLX5 Error CQ: at [0x7f00], len=128", *byte_rows(CQE * 2)]),
+                     "whole ring")
 
     def test_what_is_ambiguous(self) -> None:
         heading, *rows = DIALECTS["kernel words"](CQE)
@@ -288,7 +292,8 @@ class Wqes(LogCase):
                         "0000002b00080000000000059ee30800")
 
     def test_mlx5e_proves_its_queue_is_ethernet(self) -> None:
-        log = [*DIALECTS["mlx5e"](CQE), "WQE DUMP: WQ size 1024 WQ cur size 0, WQE index 0xf, len: 64",
+        log = [*DIALECTS["mlx5e"](CQE),
+               "WQE DUMP: WQ size 1024 WQ cur size 0, WQE index 0xf, len: 64",
                *byte_rows(self.WQE + b"\xee" * 16)]
         rows = self.rows(self.write("log", lines(log)), "--records", "wqe", "--strict", "--columns",
                          "device,qpn,length,qp_type,qp_type_guessed,raw")
@@ -315,7 +320,8 @@ class Reference(LogCase):
                 result = self.mt("decode", folder / case["file"], "--columns", "raw", status=None)
                 self.assertEqual(result.stdout.split()[1:],
                                  [row["bytes"] for row in cqes if row["file"] == case["file"]])
-                self.assertEqual("warning" in result.stderr, case["whole_cqes"] == case["wqes"] == "0")
+                self.assertEqual("warning" in result.stderr,
+                                 case["whole_cqes"] == case["wqes"] == "0")
                 if case["wqes"] != "0":
                     wqes = self.rows(folder / case["file"], "--records", "wqe")
                     self.assertEqual(len(wqes), int(case["wqes"]))

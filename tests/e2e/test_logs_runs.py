@@ -81,7 +81,8 @@ class Runs(RunsCase):
 
     def test_a_receiver_and_then_a_sender(self) -> None:
         first = queue_in(1)
-        self.check([first.receive() for _ in range(50)] + queue_in(2, cqn=0x402).traffic(9), [50, 9])
+        self.check([first.receive() for _ in range(50)] + queue_in(2, cqn=0x402).traffic(9),
+                   [50, 9])
 
     def test_a_slow_reply_is_no_new_run(self) -> None:
         queue = queue_in(1)
@@ -97,6 +98,14 @@ class Runs(RunsCase):
                          "--records", "request")
         self.assertEqual([(row["run"], row["status"]) for row in rows],
                          [("1", "SUCCESS")] * 2 + [("1", "")] + [("2", "SUCCESS")] * 4)
+
+    def test_a_run_that_was_killed_at_any_byte(self) -> None:
+        first, second = queue_in(1), queue_in(2).traffic(3)
+        start, last = text_of(first.traffic(20)), text_of(first.traffic(1))
+        for size in range(0, len(last), 3):
+            self.write(f"{size:03}.log", start + last[:size] + text_of(second))
+        rows = self.rows(self.tmp, "--records", "wqe", "--run", 2, "--columns", "wqe_index")
+        self.assertEqual(len(rows), 3 * len(range(0, len(last), 3)))
 
     def test_index_wrap_is_no_new_run(self) -> None:
         queue = queue_in(1)
@@ -160,7 +169,8 @@ class RealLibrary(RunsCase):
             self.finish(self.spawn(*self.logged("0xff", "log"), PROGRAMS / "faults",
                                    "local_overrun"), None)
         rows = self.rows("log", "--errors", "--columns", "run,status")
-        self.assertEqual([row["run"] for row in rows if row["status"] == "LOC_PROT_ERR"], ["1", "2"])
+        self.assertEqual([row["run"] for row in rows if row["status"] == "LOC_PROT_ERR"],
+                         ["1", "2"])
 
 
 class Follow(LogCase):

@@ -15,8 +15,9 @@ WC_ERROR = KERNEL + "WC error: 10, Message: remote access error"
 LINES: list[tuple[str, str, Any, dict[str, Any]]] = [
     (NCCL + "with error 4, opcode 8983, len 0, vendor err 81", "LOC_PROT_ERR", "0x51",
      {"host": "node02", "pid": 19989, "opcode": None}),
-    (NCCL + "from peer fe80::2%ib0<53249> with error 4, opcode 32564, len 32564, vendor err 81 (Send)",
-     "LOC_PROT_ERR", "0x51", {"peer": "fe80::2%ib0<53249>", "side": "requester"}),
+    (NCCL + "from peer fe80::2%ib0<53249> with error 4, opcode 32564, len 32564, "
+     "vendor err 81 (Send)", "LOC_PROT_ERR", "0x51",
+     {"peer": "fe80::2%ib0<53249>", "side": "requester"}),
     (NCCL + "from peer 192.0.2.1<1> with status=12 opcode=0 len=0 vendor err 129 (Recv) hca mlx5_3",
      "RETRY_EXC_ERR", "0x81", {"device": "mlx5_3", "side": None}),
     (NCCL + "from peer 192.0.2.1<1> with status=IBV_WC_RETRY_EXC_ERR(12) opcode=IBV_WC_SEND(0) "
@@ -39,13 +40,14 @@ LINES: list[tuple[str, str, Any, dict[str, Any]]] = [
     ("Failed status transport retry counter exceeded (12) for wr_id 2", "RETRY_EXC_ERR", None, {}),
     ("[[1000,1],8][btl_openib_component.c:3529:handle_wc] from node03 to: node02 error polling LP "
      "CQ with status REMOTE ACCESS ERROR status number 10 for wr_id 70ec78 opcode 2  vendor error "
-     "136 qp_idx 3", "REM_ACCESS_ERR", "0x88", {"host": "node03", "peer": "node02", "rank": 8,
-                                               "pid": None}),
+     "136 qp_idx 3", "REM_ACCESS_ERR", "0x88",
+     {"host": "node03", "peer": "node02", "rank": 8, "pid": None}),
     ("got completion with err: syndrome=0x15, vendor_err_synd=0x81, hw_err_synd=0, hw_synd_type=0, "
      "wqe_counter=65281 wqe_qpn=ed020008", "RETRY_EXC_ERR", "0x81",
      {"qpn": "0x2ed", "wqe_counter": 511, "opcode": "RDMA_WRITE"}),
     ("got completion with err: syndrome=0x15, vendor_err_synd=0x81, hw_err_synd=0, hw_synd_type=0, "
-     "wqe_counter=511 wqe_qpn=80002ed", "RETRY_EXC_ERR", "0x81", {"qpn": "0x2ed", "wqe_counter": 511}),
+     "wqe_counter=511 wqe_qpn=80002ed", "RETRY_EXC_ERR", "0x81",
+     {"qpn": "0x2ed", "wqe_counter": 511}),
     ("Unexpected CQE error syndrome 0x04 CQN = 128 SQN = 14688 wqe_counter = 1 wq_ci = 2 cq_ci = 0",
      "LOC_PROT_ERR", None, {"qpn": "0x3960", "side": "requester"}),
     ("iser: iser_err_comp: command failure: local protection error (4) vend_err 52",
@@ -59,8 +61,9 @@ LINES: list[tuple[str, str, Any, dict[str, Any]]] = [
      "LOC_PROT_ERR", None, {"side": "responder"}),
     ("rdma.c:2698: *WARNING*: CQ error on CQ 0x7f079c01d170, Request 0x139670660105216 (4): local "
      "protection error", "LOC_PROT_ERR", None, {"reporter": "SPDK"}),
-    (KERNEL + "Requestor error cqe on cqn 0x406:\n" + KERNEL + "syndrome 0x15, vendor syndrome 0x81",
-     "RETRY_EXC_ERR", "0x81", {"side": "requester", "device": "mlx5_1"}),
+    (KERNEL + "Requestor error cqe on cqn 0x406:\n" +
+     KERNEL + "syndrome 0x15, vendor syndrome 0x81", "RETRY_EXC_ERR", "0x81",
+     {"side": "requester", "device": "mlx5_1"}),
     (MLX5E, "REM_ACCESS_ERR", "0x88", {"qpn": "0x1180", "device": "eth2"}),
     (WC_ERROR, "REM_ACCESS_ERR", None, {"device": "mlx5_1"}),
 ]
@@ -94,7 +97,8 @@ class Words(LogCase):
         rows = byte_rows(error_cqe(0x1180))
         after = [KERNEL + "Requestor error cqe on cqn 0x406:",
                  KERNEL + "syndrome 0x13, vendor syndrome 0x88"]
-        for log in [MLX5E, *rows], [WC_ERROR, *rows], [WC_ERROR, KERNEL + "dump error cqe", *rows, *after]:
+        for log in ([MLX5E, *rows], [WC_ERROR, *rows],
+                    [WC_ERROR, KERNEL + "dump error cqe", *rows, *after]):
             self.assertEqual(self.error_lines(lines(log)), [])
             self.assertEqual(len(self.rows("log")), 1)
 
