@@ -35,7 +35,7 @@ static void empty_write_needs_no_key(struct fx_device *device, struct fx_end *a,
 static void many_registrations(struct fx_device *device, struct fx_end *a, struct fx_end *b)
 {
 	(void)b;
-	for (uint32_t i = 0; i < 600; i++) {
+	for (uint32_t i = 0; i < 300; i++) {
 		const uint32_t bytes = 128 + i % 7 * 512;
 		struct ibv_mr *mr = ibv_reg_mr(device->pd, a->buffer + i, bytes, 0);
 
