@@ -68,7 +68,8 @@ def show_size(case: Case, what: str, entries: int, has_target: bool) -> None:
     size = (case.tmp / "trace").stat().st_size / entries
     with (case.tmp / "text").open("w") as text:
         case.mt("decode", "trace", "--format", "dump", stdout=text)
-    packed = subprocess.run(["zstd", "-1", "-c", case.tmp / "text"], capture_output=True, check=True)
+    packed = subprocess.run(["zstd", "-1", "-c", "text"], cwd=case.tmp, capture_output=True,
+                            check=True)
     baseline = len(packed.stdout) / entries
     show(f"size, {what}", f"{size:.2f} B/entry", f"{baseline:.2f}: zstd -1 of its text",
          size / baseline, "6 B/entry" if has_target else "", size <= 6 if has_target else None)

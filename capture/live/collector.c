@@ -72,11 +72,15 @@ static void fail_memory(struct mt_collector *collector)
 	mt_sink_fail(collector->venue->sink, &err);
 }
 
-static struct process *add_process(struct mt_collector *collector, const struct stream *stream,
-				   uint32_t serial)
+/* 0 until the thread has signed its ring. */
+static uint32_t serial_of(const struct stream *stream)
+{
+	return atomic_load(&stream->segment.ring->process);
+}
+
+static struct process *add_process(struct mt_collector *collector, const struct stream *stream)
 {
 	struct process *process = calloc(1, sizeof(*process));
-	struct process **end = &collector->processes;
 
 	if (process) {
 		mt_segment_is_shared(&stream->segment, &process->pid);
@@ -87,35 +91,32 @@ static struct process *add_process(struct mt_collector *collector, const struct 
 		fail_memory(collector);
 		return NULL;
 	}
-	process->serial = serial;
+	process->serial = serial_of(stream);
 	process->first = stream->segment;
-	for (; *end; end = &(*end)->next)
-		(*end)->executed |= (*end)->pid == process->pid;
-	*end = process;
+	for (struct process *earlier = collector->processes; earlier; earlier = earlier->next) {
+		earlier->executed |= earlier->pid == process->pid;
+		if (earlier->executed && !earlier->gone_ticks)
+			earlier->gone_ticks = mt_timeline_ticks(&collector->venue->timeline);
+	}
+	process->next = collector->processes;
+	collector->processes = process;
 	collector->venue->summary->processes++;
 	return process;
 }
 
-static struct process *process_of(struct mt_collector *collector, const struct stream *stream)
+static struct process *find_process(const struct mt_collector *collector, uint32_t serial)
 {
-	const uint32_t serial = atomic_load(&stream->segment.ring->process);
+	struct process *process = collector->processes;
 
-	if (!serial || collector->venue->summary->write_failed)
-		return NULL;
-	for (struct process *process = collector->processes; process; process = process->next)
-		if (process->serial == serial)
-			return process;
-	return add_process(collector, stream, serial);
+	while (process && process->serial != serial)
+		process = process->next;
+	return process;
 }
 
-/* Streams stay in the order of their claims, so a process's first ring is met first. */
 static void admit(struct mt_collector *collector)
 {
-	struct stream **end = &collector->streams;
 	struct mt_segment_ring segment;
 
-	while (*end)
-		end = &(*end)->next;
 	while (mt_hub_take(collector->hub, &segment)) {
 		struct stream *stream = calloc(1, sizeof(*stream));
 
@@ -127,12 +128,16 @@ static void admit(struct mt_collector *collector)
 		stream->segment = segment;
 		mt_consumer_init(&stream->consumer, segment.ring,
 				 collector->hub->session->entry_chunks);
-		*end = stream;
-		end = &stream->next;
+		stream->next = collector->streams;
+		collector->streams = stream;
 	}
 	for (struct stream *stream = collector->streams; stream; stream = stream->next)
+		if (!stream->process && serial_of(stream) && stream->segment.ring->is_first &&
+		    !collector->venue->summary->write_failed)
+			stream->process = add_process(collector, stream);
+	for (struct stream *stream = collector->streams; stream; stream = stream->next)
 		if (!stream->process)
-			stream->process = process_of(collector, stream);
+			stream->process = find_process(collector, serial_of(stream));
 }
 
 /* A process lets go of its memory when it dies, and when it executes another program. */
@@ -318,8 +323,9 @@ static void release_streams(struct mt_collector *collector, const struct process
 	}
 }
 
-static void end_process(struct mt_collector *collector, struct process *process)
+static void end_process(struct mt_collector *collector, struct process **link)
 {
+	struct process *process = *link;
 	const int status = collector->wait_status;
 
 	if (!process->gone_ticks)
@@ -333,23 +339,34 @@ static void end_process(struct mt_collector *collector, struct process *process)
 	else
 		mt_guest_end(process->guest, process->gone_ticks, MT_EXITED, WEXITSTATUS(status));
 	release_streams(collector, process);
+	*link = process->next;
 	free(process);
 }
 
-static void end_gone(struct mt_collector *collector, uint64_t horizon)
+/* The place in the list of the process that went first, if it is ready to be ended. */
+static struct process **first_gone(struct mt_collector *collector, uint64_t horizon)
 {
-	for (struct process **link = &collector->processes; *link;) {
-		struct process *process = *link;
+	struct process **first = NULL;
+
+	for (struct process **link = &collector->processes; *link; link = &(*link)->next) {
+		const struct process *process = *link;
 		const bool awaits_status = process->pid == collector->command &&
 					   !process->executed && !collector->command_ended;
 
 		if (process->gone_ticks && process->gone_ticks <= horizon && !awaits_status) {
-			*link = process->next;
-			end_process(collector, process);
-		} else {
-			link = &process->next;
+			horizon = process->gone_ticks;
+			first = link;
 		}
 	}
+	return first;
+}
+
+static void end_gone(struct mt_collector *collector, uint64_t horizon)
+{
+	struct process **link;
+
+	while ((link = first_gone(collector, horizon)))
+		end_process(collector, link);
 }
 
 enum mt_round mt_collector_round(struct mt_collector *collector)
@@ -406,10 +423,9 @@ void mt_collector_finish(struct mt_collector *collector)
 			     mt_timeline_now_ns(&collector->venue->timeline));
 	mt_hub_close(collector->hub);
 	tell_unplaced(collector, now_ticks);
-	for (struct process *process = collector->processes, *next; process; process = next) {
-		next = process->next;
-		end_process(collector, process);
-	}
+	end_gone(collector, UINT64_MAX);
+	while (collector->processes)
+		end_process(collector, &collector->processes);
 	release_streams(collector, NULL);
 	free(collector->ready.items);
 	free(collector);

@@ -9,32 +9,39 @@
 
 #define DESCRIBED_BATCHES 8
 
-/* Returns the array, which is as it was if there is no memory for more. */
-static void *grow(void *items, uint32_t *capacity, size_t item_bytes)
+/* Room for one more step, and while describing for its details. */
+static bool make_room(struct shim_batch *batch)
 {
-	const uint32_t wanted = *capacity ? *capacity * 2 : 4;
-	const int saved = errno;
-	void *grown = realloc(items, wanted * item_bytes);
+	const uint32_t wanted = batch->count ? batch->count * 2 : 4;
 
-	errno = saved;
-	if (!grown)
-		return items;
-	*capacity = wanted;
-	return grown;
+	if (batch->count == batch->capacity) {
+		struct shim_step *steps = realloc(batch->steps, wanted * sizeof(*steps));
+
+		if (!steps)
+			return false;
+		batch->steps = steps;
+		batch->capacity = wanted;
+	}
+	if (batch->describing && batch->count == batch->details_capacity) {
+		struct mt_wr_data *details = realloc(batch->details, wanted * sizeof(*details));
+
+		if (!details)
+			return false;
+		batch->details = details;
+		batch->details_capacity = wanted;
+	}
+	return true;
 }
 
-__attribute__((noinline)) static struct mt_wr_data *
-note_slowly(struct shim_qp *qp, const struct ibv_qp_ex *verbs, uint32_t opcode)
+__attribute__((noinline)) static struct mt_wr_data *note_slowly(struct shim_batch *batch,
+								const struct ibv_qp_ex *verbs,
+								uint32_t opcode, bool signal_all)
 {
-	struct shim_batch *batch = &qp->batch;
+	const int saved = errno;
+	const bool has_room = !batch->unlisted && make_room(batch);
 
-	if (batch->count == batch->capacity)
-		batch->steps = grow(batch->steps, &batch->capacity, sizeof(*batch->steps));
-	if (batch->describing && batch->count == batch->details_capacity)
-		batch->details =
-			grow(batch->details, &batch->details_capacity, sizeof(*batch->details));
-	if (batch->unlisted || batch->count == batch->capacity ||
-	    (batch->describing && batch->count == batch->details_capacity)) {
+	errno = saved;
+	if (!has_room) {
 		batch->unlisted++;
 		return NULL;
 	}
@@ -48,7 +55,7 @@ note_slowly(struct shim_qp *qp, const struct ibv_qp_ex *verbs, uint32_t opcode)
 	data->opcode = opcode;
 	/* Here it is the setter that makes a request inline, whatever the flags say. */
 	data->send_flags = (verbs->wr_flags & ~(unsigned int)IBV_SEND_INLINE) |
-			   (qp->data.signal_all ? IBV_SEND_SIGNALED : 0);
+			   (signal_all ? IBV_SEND_SIGNALED : 0);
 	return data;
 }
 
@@ -64,7 +71,7 @@ SHIM_INLINE const struct ibv_qp_ex *note(struct ibv_qp_ex *verbs, uint32_t opcod
 		return &batch->next;
 	}
 
-	struct mt_wr_data *data = note_slowly(qp, verbs, opcode);
+	struct mt_wr_data *data = note_slowly(batch, verbs, opcode, qp->data.signal_all);
 
 	if (data) {
 		data->rkey = rkey;

@@ -141,6 +141,7 @@ void shim_process_sign(struct mt_ring *ring)
 	if (!serial) {
 		serial = atomic_fetch_add(&shim_process.session->processes, 1) + 1;
 		shim_process.first_ring = ring;
+		ring->is_first = true;
 	}
 	ring->pid = (uint32_t)shim_process.pid;
 	ring->rank = mt_job_rank();

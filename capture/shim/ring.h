@@ -53,10 +53,11 @@ struct mt_ring {
 	_Alignas(
 		MT_LINE_BYTES) _Atomic uint32_t released; /* how many chunks were read to the end */
 
-	_Alignas(MT_LINE_BYTES) _Atomic uint32_t process; /* from 1; set after pid and rank */
+	_Alignas(MT_LINE_BYTES) _Atomic uint32_t process; /* from 1; set after those below */
 	uint32_t pid;
 	int32_t rank;
 	uint32_t origin_flags;
+	bool is_first; /* of its process */
 	/* Those of a process's first ring count for its CQs, where a kill cannot take them. */
 	struct mt_poll_counter counters[MT_POLL_COUNTERS];
 };
