@@ -1,6 +1,5 @@
 """Headless Chromium, driven through its DevTools protocol over a pipe. It opens only files."""
 
-import base64
 import json
 import os
 import select
@@ -104,9 +103,3 @@ class Chromium:
     def table(self, name: str) -> list[dict[str, str]]:
         heads, *rows = self.each(f"#{name} tr", "[...e.cells].map(c => c.innerText.trim())")
         return [dict(zip(heads, row)) for row in rows]
-
-    def screenshot(self, path: Path, height: Optional[int] = None) -> None:
-        size = self.call("Page.getLayoutMetrics")["cssContentSize"]
-        clip = {**size, "height": height or size["height"], "scale": 1}
-        shot = self.call("Page.captureScreenshot", clip=clip, captureBeyondViewport=True)
-        path.write_bytes(base64.b64decode(shot["data"]))

@@ -1,12 +1,10 @@
 /*
- * Traffic for the pictures: streams QPS ROUNDS [pause] [overrun]
+ * Traffic for the pictures: streams QPS ROUNDS [overrun]
  * In each round every QP posts three writes of 64 KiB, of which the first is unsignaled, and a
- * signaled one of 4 KiB. "pause" sleeps 20 ms halfway with a round in flight; "overrun" ends with a
- * write 64 bytes past the peer's MR.
+ * signaled one of 4 KiB. "overrun" ends with a write 64 bytes past the peer's MR.
  */
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "tests/programs/lib/fixture.h"
 
@@ -30,13 +28,6 @@ static void finish_round(const struct fx_end *end)
 		fx_expect(end->cq, IBV_WC_SUCCESS);
 }
 
-static bool has_word(char **words, const char *word)
-{
-	while (*words && strcmp(*words, word) != 0)
-		words++;
-	return *words;
-}
-
 int main(int argc, char **argv)
 {
 	struct fx_device device = fx_open();
@@ -54,12 +45,10 @@ int main(int argc, char **argv)
 			if (round)
 				finish_round(&ends[i]);
 		}
-		if (round == rounds / 2 && has_word(argv, "pause"))
-			usleep(20000);
 	}
 	for (size_t i = 0; i < qps; i++)
 		finish_round(&ends[i]);
-	if (has_word(argv, "overrun")) {
+	if (argc > 3 && !strcmp(argv[3], "overrun")) {
 		post_write(&ends[0], rounds * ROUND_REQUESTS + 1, 64);
 		fx_expect(ends[0].cq, IBV_WC_REM_ACCESS_ERR);
 	}
