@@ -42,6 +42,7 @@ static void check_gids(struct mt_checkup *checkup, const char *subject,
 		}
 	}
 	mt_check_number(check, "count", count);
+	mt_check_flag(check, "needed", device->address.global);
 	if (!count)
 		mt_say(&check->text, "no GID can be read");
 	if (count > GIDS_LISTED_MAX)

@@ -8,7 +8,7 @@ packages="gcc libc6-dev make pkg-config libibverbs-dev ibverbs-providers libzstd
 for goal in "$@"; do
 	case $goal in
 	demo) more="perftest" ;;
-	test | test-asan | test-tsan | test-gpu | test-hw | bench)
+	test | test-asan | test-tsan | test-gpu | test-hw | test-hw-sim | bench)
 		more="perftest ibverbs-utils libcmocka-dev python3 zstd" ;;
 	test-vm) more="perftest ibverbs-utils rdmacm-utils python3 qemu-system-x86 busybox-static
 		iproute2 tcpdump tshark" ;;

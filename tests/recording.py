@@ -9,7 +9,16 @@ from typing import Any, Callable, Optional
 from harness import MLX5TRACE, PROGRAMS, TIMEOUT_S, Case
 
 STEPS = PROGRAMS / "record_steps"
+TRAFFIC = PROGRAMS / "record_traffic"
 TRACE = "out.mlx5t"
+# By enum ibv_wr_opcode.
+OPCODES = ["RDMA_WRITE", "RDMA_WRITE_IMM", "SEND", "SEND_IMM", "RDMA_READ", "ATOMIC_CS",
+           "ATOMIC_FA"]
+
+
+def words(told: str) -> list[list[str]]:
+    """What a program printed, less the last line, which says that its case passed."""
+    return [line.split() for line in told.splitlines()[:-1]]
 
 
 def recorder(*options: Any, output: str = TRACE) -> list[Any]:
@@ -60,6 +69,16 @@ class RecordCase(Case):
 
     def kinds(self, kind: str, trace: Any = TRACE) -> list[dict[str, Any]]:
         return [item for item in self.objects(trace) if item["kind"] == kind]
+
+    def assert_as_told(self, told: str, source: str) -> None:
+        expected = [(int(wr_id), OPCODES[int(opcode)], length, inline, last, source)
+                    for wr_id, opcode, length, inline, last in words(told)]
+        found = [(int(row["wr_id"], 0), row["opcode"], row["length"], row["inline"],
+                  row["batch_end"], row["source"]) for row in self.wqes()]
+        self.assertEqual(found, expected)
+        requests = self.rows(TRACE, "--records", "request", "--strict")
+        self.assertEqual({row["outcome"] for row in requests}, {"completed"})
+        self.assertEqual(self.kinds("loss"), [])
 
     def assert_complete(self, count: int, trace: Any = TRACE) -> None:
         """Requests 0 to count - 1 are there, each joined to a completion that follows it."""

@@ -42,9 +42,12 @@ def by_qp(rows: list[dict[str, str]], *columns: str) -> list[list[tuple]]:
 
 
 class ReplayCase(Case):
+    on_device: tuple = ("--sim",)
+
     def replay(self, *args: Any, status: int = 0, **options: Any) -> Any:
-        """The JSON of a replay on the software device."""
-        return self.parse(self.mt("replay", *args, "--sim", "--json", status=status, **options))
+        """The JSON of a replay."""
+        return self.parse(self.mt("replay", *args, *self.on_device, "--json", status=status,
+                                  **options))
 
     @staticmethod
     def parse(done: subprocess.CompletedProcess) -> Any:
@@ -65,8 +68,9 @@ class ReplayCase(Case):
 
     def listen(self, *args: Any, address: str = "127.0.0.1:0",
                env: Optional[dict[str, str]] = None) -> tuple[subprocess.Popen, str]:
-        """A listener on the software device, and where it is."""
-        process = self.spawn(MLX5TRACE, "replay", "--sim", "--listen", address, *args, env=env)
+        """A listener, and where it is."""
+        process = self.spawn(MLX5TRACE, "replay", *self.on_device, "--listen", address, *args,
+                             env=env)
         for line in process.stderr:
             found = re.search(r"listening on (\S+:\d+)", line)
             if found:

@@ -64,7 +64,8 @@ class Doctor(Case):
         found = self.doctor(before=SIM, env={"MLX5TRACE_SIM_LINK": "roce"})
         self.assertEqual(found.one("port")["facts"]["link_layer"], "ethernet")
         self.assertEqual(found.one("gids")["facts"],
-                         {"index": 3, "gid": "::ffff:192.0.2.1", "type": "RoCE v2", "count": 4})
+                         {"index": 3, "gid": "::ffff:192.0.2.1", "type": "RoCE v2", "count": 4,
+                          "needed": True})
 
     @unittest.skipIf(os.environ.get("LD_LIBRARY_PATH"), "pkg-config may describe other libraries")
     def test_the_libraries_are_those_that_pkg_config_describes(self) -> None:

@@ -9,13 +9,9 @@ from collections import Counter
 
 from harness import BUILD, PROGRAMS
 from perftest import run_pair
-from recording import STEPS, TRACE, RecordCase, numbers, recorder
+from recording import STEPS, TRACE, TRAFFIC, RecordCase, numbers, recorder, words
 
-TRAFFIC = PROGRAMS / "record_traffic"
 HAZARDS = PROGRAMS / "record_hazards"
-# By enum ibv_wr_opcode.
-OPCODES = ["RDMA_WRITE", "RDMA_WRITE_IMM", "SEND", "SEND_IMM", "RDMA_READ", "ATOMIC_CS",
-           "ATOMIC_FA"]
 # Answers every DEVX creation with the number 0x1234.
 DEVX_FIRMWARE = """
 #define _GNU_SOURCE
@@ -35,22 +31,7 @@ int ioctl(int fd, unsigned long request, struct ib_uverbs_ioctl_hdr *header)
 """
 
 
-def words(told: str) -> list[list[str]]:
-    """What a program printed, less the last line, which says that its case passed."""
-    return [line.split() for line in told.splitlines()[:-1]]
-
-
 class Entries(RecordCase):
-    def assert_as_told(self, told: str, source: str) -> None:
-        expected = [(int(wr_id), OPCODES[int(opcode)], length, inline, last, source)
-                    for wr_id, opcode, length, inline, last in words(told)]
-        found = [(int(row["wr_id"], 0), row["opcode"], row["length"], row["inline"],
-                  row["batch_end"], row["source"]) for row in self.wqes()]
-        self.assertEqual(found, expected)
-        requests = self.rows(TRACE, "--records", "request", "--strict")
-        self.assertEqual({row["outcome"] for row in requests}, {"completed"})
-        self.assertEqual(self.kinds("loss"), [])
-
     def assert_witnessed(self) -> None:
         witness = [line.split()[1:] for line in (self.tmp / "witness").read_text().splitlines()]
         (self.tmp / "witness").unlink()

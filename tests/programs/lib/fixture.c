@@ -43,17 +43,21 @@ uint64_t fx_now_ns(void)
 	return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
 }
 
-/* RoCE needs a GID, and the table's last is the most routable. */
+/* RoCE needs a GID: the one that FX_GID_INDEX names, or else the last and most routable. */
 static void find_address(struct fx_device *device)
 {
+	const char *chosen = getenv("FX_GID_INDEX");
+	const int first = chosen ? (int)strtol(chosen, NULL, 10) : 0;
 	struct ibv_port_attr port;
 	struct ibv_gid_entry entry;
 
 	CHECK(!ibv_query_port(device->context, PORT, &port));
 	device->mtu = port.active_mtu;
 	device->address = (struct ibv_ah_attr){ .dlid = port.lid, .port_num = PORT };
-	for (int i = 0; port.link_layer == IBV_LINK_LAYER_ETHERNET && i < port.gid_tbl_len &&
-			!ibv_query_gid_ex(device->context, PORT, (uint32_t)i, &entry, 0);
+	if (!chosen && port.link_layer != IBV_LINK_LAYER_ETHERNET)
+		return;
+	for (int i = first; i < (chosen ? first + 1 : port.gid_tbl_len) &&
+			    !ibv_query_gid_ex(device->context, PORT, (uint32_t)i, &entry, 0);
 	     i++) {
 		device->address.is_global = 1;
 		device->address.grh = (struct ibv_global_route){ .dgid = entry.gid,
