@@ -113,7 +113,8 @@ static void time_request(struct mt_schedule *schedule, const struct held *held,
 {
 	struct lane *lane = &schedule->lanes[held->cue.lane];
 	struct mt_plan *plan = schedule->plan;
-	int64_t at_ns = lane->posted_ns, from_ns = lane->posted_ns;
+	const uint64_t cut_before_ns = plan->cut_ns;
+int64_t at_ns = lane->posted_ns;
 
 	if (lane->end != step->end)
 		step->flags &= (uint16_t)~MT_STEP_JOINS;
@@ -124,9 +125,13 @@ static void time_request(struct mt_schedule *schedule, const struct held *held,
 
 		at_ns = MT_MAX(at_ns, placed_ns);
 	}
-	if (schedule->options->mode == MT_DEPENDENT)
-		from_ns = MT_MIN(at_ns, MT_MAX(from_ns, lane->awaited_ns));
-	step->delay_ns = (uint64_t)(at_ns - from_ns);
+	step->delay_ns = (uint64_t)(at_ns - lane->posted_ns);
+	if (schedule->options->mode == MT_DEPENDENT) {
+		/* What was awaited is still where it was before this gap was cut. */
+		const int64_t think_ns = at_ns + (int64_t)(plan->cut_ns - cut_before_ns) - lane->awaited_ns;
+
+		step->delay_ns = MT_MIN(step->delay_ns, (uint64_t)MT_MAX(think_ns, 0));
+	}
 	lane->posted_ns = lane->awaited_ns = at_ns;
 	plan->last_post_ns = MT_MAX(plan->last_post_ns, (uint64_t)at_ns);
 	plan->last_event_ns = MT_MAX(plan->last_event_ns, (uint64_t)at_ns);
