@@ -42,6 +42,7 @@ static int parse_seconds(const struct cli_option *option, const char *text, stru
 static enum source_choice source_choice;
 static char *lib_dir;
 static bool quiet;
+static bool own_command; /* it says itself why it failed */
 static struct mt_record_options settings = {
 	.buffer_bytes = MT_BUFFER_BYTES_DEFAULT,
 	.cpu = MT_ANY_CPU,
@@ -239,6 +240,8 @@ static int report(const struct mt_record_summary *summary, const char *name)
 		tell_result(summary);
 		return status;
 	}
+	if (status && own_command)
+		return status;
 	/* A rank that failed would end the whole job. */
 	if (!status && mt_job_rank() < 0)
 		return cli_fail("nothing was captured: %s", why.text);
@@ -271,6 +274,7 @@ static int record(char *const *argv)
 int cli_record_losslessly(char *const *argv)
 {
 	settings.lossless = true;
+	own_command = true;
 	return record(argv);
 }
 

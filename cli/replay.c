@@ -240,10 +240,10 @@ static int run_recorded(int count, char **operands)
 	static char self[PATH_MAX];
 	struct mt_error err;
 
-	if ((!cli_replay.listen && refuse_overwrite(count, operands, &err)) || cli_apply_sim(&err))
+	if ((!cli_replay.listen && refuse_overwrite(count, operands, &err)) ||
+	    cli_apply_sim(&err) || cli_find_self(self, &err))
 		return cli_report(&err);
-	if (!realpath("/proc/self/exe", self) || setenv(REPLAYED_VARIABLE, "1", 1) ||
-	    setenv(RECORDING_VARIABLE, "1", 1))
+	if (setenv(REPLAYED_VARIABLE, "1", 1) || setenv(RECORDING_VARIABLE, "1", 1))
 		return cli_fail("cannot run this program under the recorder: %s", strerror(errno));
 	cli_argv[0] = self;
 	return cli_record_losslessly(cli_argv);

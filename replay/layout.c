@@ -68,6 +68,12 @@ static bool takes_inbox(const struct mt_layout *layout, const struct mt_end *end
 	return true;
 }
 
+static bool tuning_sound(const struct mt_tuning *tuning)
+{
+	return tuning->timeout < 32 && tuning->retry_count < 8 && tuning->rnr_retry < 8 &&
+	       tuning->min_rnr_timer < 32 && tuning->service_level < 16;
+}
+
 static bool lane_sound(const struct mt_layout *layout, const struct mt_end *end, bool two_hosts)
 {
 	if (end->lane >= layout->lanes.count)
@@ -80,10 +86,11 @@ static bool end_sound(const struct mt_layout *layout, uint32_t index)
 	const struct mt_end *end = &layout->ends.items[index];
 	const uint64_t work_max = WORK_MAX / layout->terms.loops;
 
-	return end->side < MT_SIDES && peer_sound(layout, index) && end->sends <= work_max &&
-	       end->receives <= work_max && end->send_cq < layout->terms.cqs &&
-	       end->recv_cq < layout->terms.cqs && end->depth && end->depth <= MT_DEPTH_MAX &&
-	       end->sges && end->sges <= MT_REPLAY_SGE_MAX && end->inline_bytes <= MT_INLINE_MAX;
+	return end->side < MT_SIDES && peer_sound(layout, index) && tuning_sound(&end->tuning) &&
+	       end->sends <= work_max && end->receives <= work_max &&
+	       end->send_cq < layout->terms.cqs && end->recv_cq < layout->terms.cqs && end->depth &&
+	       end->depth <= MT_DEPTH_MAX && end->sges && end->sges <= MT_REPLAY_SGE_MAX &&
+	       end->inline_bytes <= MT_INLINE_MAX;
 }
 
 static bool inbox_sound(const struct mt_layout *layout, const struct mt_inbox *inbox)

@@ -41,6 +41,13 @@ enum mt_mode {
 	MT_MODE_COUNT
 };
 
+/* As in ibv_qp_attr. */
+struct mt_tuning {
+	uint8_t timeout, retry_count, rnr_retry, min_rnr_timer;
+	uint8_t service_level, traffic_class;
+	uint8_t reserved[2];
+};
+
 /* One QP. Counts of work, here and below, are for one lap. */
 struct mt_end {
 	uint64_t sends, receives;
@@ -53,6 +60,7 @@ struct mt_end {
 	uint32_t depth, sges, inline_bytes;
 	uint32_t mtu_bytes, reads, served_reads; /* 0 for as much as the device allows */
 	uint32_t stand_in; /* 1 if the trace does not hold this end */
+	struct mt_tuning tuning;
 };
 
 /* A receive queue: a QP's own, or an SRQ. Its buffers lie side by side from offset. */

@@ -19,7 +19,7 @@ def hello(token: bytes = b"", version: int = 1) -> bytes:
 def layout(arena_bytes: int = 8192, depth: int = 4, ends: int = 2) -> bytes:
     """One RC connection, on which the listener sends one message."""
     def end(side: int, **given: Any) -> bytes:
-        return struct.pack("<2Q14I", side, 1 - side, RC, side, 1 - side, given.get("lane", NONE),
+        return struct.pack("<2Q14I8x", side, 1 - side, RC, side, 1 - side, given.get("lane", NONE),
                            side, side, given.get("inbox", NONE), depth, 1, 0, 0, 0, 0, 0)
 
     terms = struct.pack("<d7Q10I", 1, 0, arena_bytes, 0, 0, 0, 0, 0, 0, 1, 0, 2, 1, 0, ends, 1, 1, 1)

@@ -21,7 +21,7 @@ struct contact_head {
 };
 
 _Static_assert(sizeof(struct announcement) == 104 && sizeof(struct contact_head) == 48 &&
-		       sizeof(struct mt_end) == 72 && sizeof(struct mt_inbox) == 40,
+		       sizeof(struct mt_end) == 80 && sizeof(struct mt_inbox) == 40,
 	       "a change to these is a new version of the protocol");
 
 static struct hello make_hello(const char *token)

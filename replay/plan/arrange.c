@@ -4,6 +4,7 @@
 #define INFERRED_DEPTH 128U
 #define WIRE_DEPTH 512U
 #define INBOX_DEPTH_MIN 64U
+#define MANY_ENDS 1024U
 /* A peer learns of new receives only every millisecond or so, so its inboxes are deep. */
 #define REMOTE_RECEIVES (1U << 19)
 #define REMOTE_INBOX_DEPTH_MAX 8192U
@@ -100,11 +101,33 @@ static uint32_t depth_of(const struct arranger *arranger, const struct mt_usage 
 	return MT_MIN(MT_MAX(depth, usage->longest_unsignaled + 1), arranger->depth_max);
 }
 
+static struct mt_tuning tuning_of(const struct mt_qp_data *attr)
+{
+	/* 67 ms to a retry, 7 retries; and no end of them for a receive, 10 us apart. */
+	struct mt_tuning tuning = {
+		.timeout = 14, .retry_count = 7, .rnr_retry = 7, .min_rnr_timer = 1
+	};
+
+	if (!attr)
+		return tuning;
+	tuning.service_level = attr->service_level % 16;
+	tuning.traffic_class = attr->traffic_class;
+	/* All 0 if the QP never came to send, or is not RC. */
+	if (attr->timeout || attr->retry_count || attr->rnr_retry) {
+		tuning.timeout = attr->timeout % 32;
+		tuning.retry_count = attr->retry_count % 8;
+		tuning.rnr_retry = attr->rnr_retry % 8;
+		tuning.min_rnr_timer = attr->min_rnr_timer % 32;
+	}
+	return tuning;
+}
+
 static void copy_recorded(const struct arranger *arranger, const struct mt_usage *usage,
 			  struct mt_end *end)
 {
 	const struct mt_qp_data *attr = usage->queue->attr;
 
+	end->tuning = tuning_of(attr);
 	if (attr) {
 		end->mtu_bytes = attr->mtu_bytes;
 		end->reads = end->stand_in ? attr->max_dest_rd_atomic : attr->max_rd_atomic;
@@ -394,6 +417,16 @@ static int add_routes(struct arranger *arranger)
 	return ret;
 }
 
+/* Rings take memory, so where there are many none is deeper than all that it will ever hold. */
+static void trim_depths(struct mt_layout *layout)
+{
+	for (size_t i = 0; i < layout->ends.count && layout->ends.count > MANY_ENDS; i++) {
+		struct mt_end *end = &layout->ends.items[i];
+
+		end->depth = (uint32_t)MT_MIN(end->depth, end->sends * layout->terms.loops + 1);
+	}
+}
+
 static void size_inboxes(const struct arranger *arranger)
 {
 	const struct mt_plan_options *options = arranger->census->options;
@@ -451,6 +484,7 @@ int mt_arrange(struct mt_census *census, struct mt_error *err)
 		ret = for_each_usage(&arranger, add_inferred_sends);
 	if (!ret)
 		ret = add_checking_lanes(&arranger);
+	trim_depths(arranger.layout);
 	size_inboxes(&arranger);
 	census->plan->threads = (uint32_t)census->posters.count;
 	mt_map_free(&arranger.shared, NULL);

@@ -1,5 +1,9 @@
 #include "replay/plan/census.h"
 
+/* The time of a smaller message says little of the link's rate, and so does one under 0.1 Gb/s. */
+#define TIMED_BYTES_MIN 4096
+#define NS_PER_BYTE_MAX 80.0
+
 static uint64_t process_key(const struct mt_origin *origin)
 {
 	/* The runs of one log follow each other, as if from one process. */
@@ -228,6 +232,19 @@ static void note_shape(struct mt_census *census, struct mt_usage *usage,
 		note_message(&usage->sent, form);
 }
 
+static void note_speed(struct mt_census *census, const struct mt_request *request, uint32_t bytes)
+{
+	const int64_t latency_ns = mt_request_latency_ns(request);
+
+	if (latency_ns > MT_FASTEST_NS && bytes >= TIMED_BYTES_MIN) {
+		const double ns_per_byte =
+			MT_MIN((double)(latency_ns - MT_FASTEST_NS) / bytes, NS_PER_BYTE_MAX);
+
+		if (!census->ns_per_byte || ns_per_byte < census->ns_per_byte)
+			census->ns_per_byte = ns_per_byte;
+	}
+}
+
 static int retire_send(struct mt_census *census, struct mt_usage *usage,
 		       const struct mt_request *request, struct mt_error *err)
 {
@@ -246,6 +263,7 @@ static int retire_send(struct mt_census *census, struct mt_usage *usage,
 	if (mt_change_skips(form.change))
 		return 0;
 	note_shape(census, usage, request, &form);
+	note_speed(census, request, form.bytes);
 	if (!note_poster(census, usage, request) || !note_memory(census, usage, request, &form))
 		return mt_fail_memory(err);
 	return form.type == MT_QP_UD ? note_datagram(census, usage, request, &form, err) : 0;

@@ -75,6 +75,7 @@ struct mt_census {
 	struct mt_footprint footprint;
 	struct mt_hist poll_lag_ns; /* from a completion to its poll */
 	uint64_t inferred_bytes; /* at most this much is sent because of receives */
+	double ns_per_byte; /* of the quickest large request; 0 if none was timed */
 	uint32_t longest_batch;
 };
 

@@ -3,9 +3,7 @@
 #include "replay/plan/address.h"
 #include "replay/plan/schedule.h"
 
-/* The least that a request takes: 2 us and 100 Gb/s. The most, on a busy link: 1 Gb/s. */
-#define FASTEST_NS 2000
-#define FASTEST_BYTES_PER_US 12500
+/* The most that a request takes on a busy link, behind others: 1 Gb/s. */
 #define SLOWEST_NS 20000
 #define SLOWEST_NS_PER_REQUEST 2000
 #define SLOWEST_NS_PER_BYTE 8
@@ -63,9 +61,12 @@ static const struct mt_origin *clock_of(const struct mt_request *request)
 	return on_host ? NULL : request->queue->origin;
 }
 
-static int64_t fastest_ns(uint64_t bytes)
+static int64_t fastest_ns(const struct compiler *compiler, uint64_t bytes)
 {
-	return FASTEST_NS + (int64_t)(bytes / FASTEST_BYTES_PER_US * MT_NS_PER_US);
+	const double measured = compiler->census->ns_per_byte;
+
+	return MT_FASTEST_NS +
+	       (int64_t)((double)bytes * (measured ? measured : MT_ASSUMED_NS_PER_BYTE));
 }
 
 static int add_checks(struct compiler *compiler, struct mt_error *err)
@@ -149,7 +150,7 @@ static struct mt_cue timing_of(const struct compiler *compiler, const struct mt_
 	if (request->post_ns != MT_NO_TIME)
 		return cue;
 	cue.kind = MT_CUE_BETWEEN;
-	cue.least_ns = fastest_ns(bytes);
+	cue.least_ns = fastest_ns(compiler, bytes);
 	cue.most_ns = SLOWEST_NS + (int64_t)(compiler->in_flight.requests * SLOWEST_NS_PER_REQUEST +
 					     compiler->in_flight.bytes * SLOWEST_NS_PER_BYTE);
 	return cue;
@@ -260,7 +261,7 @@ static int add_completion(struct compiler *compiler, const struct mt_request *re
 			  uint64_t bytes, struct mt_error *err)
 {
 	const struct mt_cue cue = { .at_ns = mt_finished_ns(request),
-				    .least_ns = fastest_ns(bytes),
+				    .least_ns = fastest_ns(compiler, bytes),
 				    .clock = clock_of(request),
 				    .kind = MT_CUE_COMPLETION };
 
@@ -268,10 +269,11 @@ static int add_completion(struct compiler *compiler, const struct mt_request *re
 }
 
 /* The timing of a request that is known only by a completion. */
-static struct mt_cue timing_before(const struct mt_request *request, uint32_t bytes)
+static struct mt_cue timing_before(const struct compiler *compiler,
+				   const struct mt_request *request, uint32_t bytes)
 {
 	return (struct mt_cue){ .at_ns = mt_finished_ns(request),
-				.least_ns = fastest_ns(bytes),
+				.least_ns = fastest_ns(compiler, bytes),
 				.clock = clock_of(request),
 				.kind = MT_CUE_AT };
 }
@@ -311,8 +313,8 @@ static int retire_send(struct compiler *compiler, const struct mt_usage *usage,
 		compiler->in_flight.requests--;
 		compiler->in_flight.bytes -= form.bytes;
 	} else {
-		ret = add_send(compiler, usage, request, &form, timing_before(request, form.bytes),
-			       err);
+		ret = add_send(compiler, usage, request, &form,
+			       timing_before(compiler, request, form.bytes), err);
 	}
 	state->done++;
 	state->taken += mt_form_takes_receive(&form);
@@ -326,7 +328,7 @@ static int add_inferred_send(struct compiler *compiler, const struct mt_usage *u
 			     const struct mt_request *request, const struct mt_form *form,
 			     struct mt_error *err)
 {
-	struct mt_cue cue = timing_before(request, form->bytes);
+	struct mt_cue cue = timing_before(compiler, request, form->bytes);
 	struct mt_draft draft;
 
 	if (usage->sender == MT_NONE)

@@ -19,6 +19,10 @@ bool mt_judge_receive(const struct mt_request *request, struct mt_form *form);
 /* The transport that stands for a type of QP. */
 enum mt_qp_type mt_judge_type(enum mt_qp_type type);
 
+/* What a request takes besides its bytes, and the rate where the trace shows none: 100 Gb/s. */
+#define MT_FASTEST_NS 2000
+#define MT_ASSUMED_NS_PER_BYTE 0.08
+
 /* When the NIC finished a request, on the clock of the posts around it; or MT_NO_TIME. */
 int64_t mt_finished_ns(const struct mt_request *request);
 

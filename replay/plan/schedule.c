@@ -114,7 +114,7 @@ static void time_request(struct mt_schedule *schedule, const struct held *held,
 	struct lane *lane = &schedule->lanes[held->cue.lane];
 	struct mt_plan *plan = schedule->plan;
 	const uint64_t cut_before_ns = plan->cut_ns;
-int64_t at_ns = lane->posted_ns;
+	int64_t at_ns = lane->posted_ns;
 
 	if (lane->end != step->end)
 		step->flags &= (uint16_t)~MT_STEP_JOINS;
@@ -128,7 +128,8 @@ int64_t at_ns = lane->posted_ns;
 	step->delay_ns = (uint64_t)(at_ns - lane->posted_ns);
 	if (schedule->options->mode == MT_DEPENDENT) {
 		/* What was awaited is still where it was before this gap was cut. */
-		const int64_t think_ns = at_ns + (int64_t)(plan->cut_ns - cut_before_ns) - lane->awaited_ns;
+		const int64_t think_ns =
+			at_ns + (int64_t)(plan->cut_ns - cut_before_ns) - lane->awaited_ns;
 
 		step->delay_ns = MT_MIN(step->delay_ns, (uint64_t)MT_MAX(think_ns, 0));
 	}

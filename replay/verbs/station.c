@@ -297,12 +297,12 @@ static enum ibv_mtu mtu_of(const struct mt_station *station, const struct mt_end
 static int connect_qp(struct mt_station *station, const struct mt_end *end, struct ibv_qp *qp,
 		      struct mt_error *err)
 {
-	/* 67 ms to a retry, 7 retries; and no end of them for a receive, 10 us apart. */
+	const struct mt_tuning *tuning = &end->tuning;
 	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_RTR,
-				    .timeout = 14,
-				    .retry_cnt = 7,
-				    .rnr_retry = 7,
-				    .min_rnr_timer = 1 };
+				    .timeout = tuning->timeout,
+				    .retry_cnt = tuning->retry_count,
+				    .rnr_retry = tuning->rnr_retry,
+				    .min_rnr_timer = tuning->min_rnr_timer };
 	int receive_mask = 0, send_mask = IBV_QP_SQ_PSN, ret;
 
 	if (end->type != MT_QP_UD) {
@@ -310,6 +310,8 @@ static int connect_qp(struct mt_station *station, const struct mt_end *end, stru
 		attr.dest_qp_num = station->qps[end->peer].qpn;
 		attr.ah_attr =
 			mt_device_path_to(station->device, &station->contacts[!end->side].port);
+		attr.ah_attr.sl = tuning->service_level;
+		attr.ah_attr.grh.traffic_class = tuning->traffic_class;
 		receive_mask = IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN;
 	}
 	if (end->type == MT_QP_RC) {

@@ -109,12 +109,13 @@ class Perftest(ReplayCase):
         self.assertEqual(by_qp(self.sends("again"), *SHAPE), by_qp(self.sends("both/client"), *SHAPE))
 
     def test_mtu_and_read_depth(self):
-        self.record("ib_read_bw", "-s", 5000, "-n", 50, "-m", 1024, "-o", 4)
+        self.record("ib_read_bw", "-s", 5000, "-n", 50, "-m", 1024, "-o", 4, "-u", 17, "-S", 3)
         self.check("both/client", {("RDMA_READ", 5000): 50})
         qpn = self.sends("again")[0]["qpn"]
         qp = [item for item in self.objects("again")
               if item["kind"] == "qp" and item["number"] == qpn][-1]
-        self.assertEqual((qp["mtu_bytes"], qp["max_rd_atomic"]), (1024, 4))
+        self.assertEqual([qp[name] for name in ("mtu_bytes", "max_rd_atomic", "timeout",
+                                                "service_level")], [1024, 4, 17, 3])
 
     def test_a_slower_link_makes_a_dependent_replay_longer(self):
         """No link can beat its rate, so these bounds hold on a loaded machine too."""

@@ -136,7 +136,9 @@ static void a_change_to_any_byte_is_refused_or_harmless(void **state)
 
 static void a_grade_crosses_with_its_percentiles(void **state)
 {
-	struct mt_grade sent = { .tally.requests = 7, .finish = MT_FAULTED, .why.text = "a reason" };
+	struct mt_grade sent = { .tally.requests = 7,
+				 .finish = MT_FAULTED,
+				 .why.text = "a reason" };
 	struct mt_grade heard = { 0 };
 	struct mt_status status;
 
@@ -157,10 +159,14 @@ static void a_grade_crosses_with_its_percentiles(void **state)
 
 static void addresses(void **state)
 {
-	static const char *const good[][3] = {
-		{ "node7", "node7", "18520" }, { "192.0.2.1:0", "192.0.2.1", "0" },
-		{ "[::1]:99", "::1", "99" }, { "[::1]", "::1", "18520" }, { "::1", "::1", "18520" } };
-	static const char *const bad[] = { "", ":99", "99", "a:", "a:65536", "a:b", "[::1", "[::1]9" };
+	static const char *const good[][3] = { { "node7", "node7", "18520" },
+					       { "192.0.2.1:0", "192.0.2.1", "0" },
+					       { "[::1]:99", "::1", "99" },
+					       { "[::1]", "::1", "18520" },
+					       { "::1", "::1", "18520" } };
+	static const char *const bad[] = {
+		"", ":99", "99", "a:", "a:65536", "a:b", "[::1", "[::1]9"
+	};
 	struct mt_address address;
 
 	(void)state;

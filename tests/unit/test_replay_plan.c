@@ -96,6 +96,20 @@ static void a_reply_waits_for_the_message_before_it(void **state)
 	assert_true(plan.layout.ends.items[steps[1].end].stand_in);
 }
 
+static void a_reply_takes_as_long_as_the_traces_own_sends(void **state)
+{
+	static const struct deed deeds[] = {
+		{ POSTS, 1, .at_ns = 0, .opcode = IBV_WR_SEND, .bytes = 65536 },
+		{ COMPLETES, 1, .at_ns = 28 * US },
+		{ RECEIVES, 1, .at_ns = 65 * US, .bytes = 65536 },
+	};
+
+	(void)state;
+	PLAN(deeds, .mode = MT_DEPENDENT);
+	assert_int_equal(story_steps(plan.scripts.of_lane[1], steps, STEPS_MAX), 2);
+	assert_int_equal(steps[1].delay_ns, (65 - 28 - 28) * US);
+}
+
 static void matching_streams_are_one_connection(void **state)
 {
 	static const struct deed deeds[] = {
@@ -118,7 +132,9 @@ static void matching_streams_are_one_connection(void **state)
 
 static void what_cannot_be_posted_is_changed_and_counted(void **state)
 {
-	static const struct mt_limits limits = { .message_bytes = 1000, .mtu_bytes = 256, .depth = 4, .sges = 2 };
+	static const struct mt_limits limits = {
+		.message_bytes = 1000, .mtu_bytes = 256, .depth = 4, .sges = 2
+	};
 	static const struct deed deeds[] = {
 		{ POSTS, 1, .bytes = 10, .type = MT_QP_XRC },
 		{ POSTS, 2, .bytes = 10, .type = MT_QP_RAW, .opcode = IBV_WR_SEND },
@@ -131,8 +147,10 @@ static void what_cannot_be_posted_is_changed_and_counted(void **state)
 		{ COMPLETES, 5, .status = IBV_WC_REM_ACCESS_ERR },
 	};
 	static const uint64_t changes[MT_CHANGE_COUNT] = {
-		[MT_AS_RC] = 1, [MT_SKIP_ETHERNET] = 1, [MT_SHORTENED] = 2, [MT_SKIP_NO_ATOMICS] = 1,
-		[MT_SKIP_LOCAL] = 1, [MT_FEWER_SGES] = 1, [MT_SIGNALED_TAIL] = 1, [MT_SKIP_FAILED] = 1 };
+		[MT_AS_RC] = 1,		  [MT_SKIP_ETHERNET] = 1, [MT_SHORTENED] = 2,
+		[MT_SKIP_NO_ATOMICS] = 1, [MT_SKIP_LOCAL] = 1,	  [MT_FEWER_SGES] = 1,
+		[MT_SIGNALED_TAIL] = 1,	  [MT_SKIP_FAILED] = 1
+	};
 
 	(void)state;
 	assert_int_equal(PLAN(deeds, .limits = &limits), 5);
@@ -158,16 +176,23 @@ static void any_addresses_fit_any_footprint(void **state)
 		for (size_t i = 0; i < MT_COUNT(deeds); i++) {
 			const uint32_t qpn = 1 + unit_random(&random) % (round < 12 ? 1 : 100);
 
-			deeds[i] = (struct deed){ POSTS, qpn, qpn,
+			deeds[i] = (struct deed){
+				POSTS,
+				qpn,
+				qpn,
 				.addr = unit_random(&random) >> (round % 2 ? 36 : 1 + i % 40),
 				.bytes = 1 + unit_random(&random) % (1U << i % 18),
-				.key = unit_random(&random) % (round % 3 ? 3 : 5000) };
+				.key = unit_random(&random) % (round % 3 ? 3 : 5000)
+			};
 		}
-		plan_of(deeds, MT_COUNT(deeds), (struct mt_plan_options){ .memory_bytes = memory_bytes,
-			.verify = verify, .two_hosts = true });
+		plan_of(deeds, MT_COUNT(deeds),
+			(struct mt_plan_options){ .memory_bytes = memory_bytes,
+						  .verify = verify,
+						  .two_hosts = true });
 		assert_true(plan.layout.terms.arena_bytes <= memory_bytes);
 		for (uint32_t lane = 0; lane < plan.layout.lanes.count; lane++) {
-			const size_t length = story_steps(plan.scripts.of_lane[lane], steps, STEPS_MAX);
+			const size_t length =
+				story_steps(plan.scripts.of_lane[lane], steps, STEPS_MAX);
 			struct mt_step_checker checker = { 0 };
 
 			for (size_t i = 0; i < length; i++) {
@@ -177,7 +202,8 @@ static void any_addresses_fit_any_footprint(void **state)
 		}
 		assert_int_equal(count, MT_COUNT(deeds));
 		for (size_t i = 0; round < 12 && !verify && i < MT_COUNT(deeds); i++)
-			assert_int_equal(steps[i].remote % MT_PAGE_BYTES, deeds[i].addr % MT_PAGE_BYTES);
+			assert_int_equal(steps[i].remote % MT_PAGE_BYTES,
+					 deeds[i].addr % MT_PAGE_BYTES);
 	}
 }
 
@@ -293,6 +319,7 @@ int main(void)
 		TEST(dependent_waits_and_then_thinks),
 		TEST(max_gap_shortens_the_think_time_and_not_the_wait),
 		TEST(a_reply_waits_for_the_message_before_it),
+		TEST(a_reply_takes_as_long_as_the_traces_own_sends),
 		TEST(matching_streams_are_one_connection),
 		TEST(what_cannot_be_posted_is_changed_and_counted),
 		TEST(any_addresses_fit_any_footprint),

@@ -39,7 +39,9 @@ static void tell_post(struct teller *teller, const struct deed *deed)
 static int tell(struct mt_source *source, const struct mt_record **record, struct mt_error *err)
 {
 	struct teller *teller = MT_CONTAINER(source, struct teller, source);
-	const struct mt_origin like = { .pid = 1, .run = 1, .rank = MT_NO_RANK, .method = MT_BY_RINGS };
+	const struct mt_origin like = {
+		.pid = 1, .run = 1, .rank = MT_NO_RANK, .method = MT_BY_RINGS
+	};
 	const struct deed *deed = &teller->deeds[teller->at];
 
 	if (teller->at++ == teller->count)
@@ -52,7 +54,8 @@ static int tell(struct mt_source *source, const struct mt_record **record, struc
 					     .kind = MT_VERBS_WC,
 					     .qp_type = deed->type ? deed->type : MT_QP_RC };
 	teller->wc = (struct mt_wc_data){ .status = deed->status,
-					  .opcode = deed->what == RECEIVES ? IBV_WC_RECV : IBV_WC_RDMA_WRITE,
+					  .opcode = deed->what == RECEIVES ? IBV_WC_RECV :
+									     IBV_WC_RDMA_WRITE,
 					  .byte_len = deed->bytes,
 					  .qpn = deed->qpn };
 	if (deed->what == POSTS)
@@ -89,7 +92,8 @@ int story_plan(const struct deed *deeds, size_t count, struct mt_plan_options op
 {
 	struct teller teller = { .source = { tell, start_over }, .deeds = deeds, .count = count };
 
-	return plan_from((struct mt_source_factory){ open_story, &teller.source }, options, plan, err);
+	return plan_from((struct mt_source_factory){ open_story, &teller.source }, options, plan,
+			 err);
 }
 
 struct log {
@@ -104,7 +108,8 @@ static int open_log(void *arg, struct mt_source **source, struct mt_error *err)
 
 	if (log->stream)
 		mt_stream_close(log->stream);
-	assert_int_equal(mt_stream_from_memory(log->text, strlen(log->text), "log", &log->stream, err), 0);
+	assert_int_equal(
+		mt_stream_from_memory(log->text, strlen(log->text), "log", &log->stream, err), 0);
 	return mt_input_open(log->stream, &context, source, err);
 }
 

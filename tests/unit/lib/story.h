@@ -6,7 +6,11 @@
 
 /* Set qpn and at_ns. Unless said otherwise it is a signaled RDMA write of 0 bytes. */
 struct deed {
-	enum { POSTS, COMPLETES, RECEIVES } what;
+	enum {
+		POSTS,
+		COMPLETES,
+		RECEIVES
+	} what;
 	uint32_t qpn, tid;
 	int64_t at_ns;
 	uint64_t wr_id, addr;
