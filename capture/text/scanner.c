@@ -160,6 +160,12 @@ static void scan_runs(struct scan *scan, const char *end)
 			continue;
 		judge_run_end(scan, &run, end);
 		find_prefix(scan, &run, &prefix);
+		/* Were a torn line taken for other hex, the next writer's rows would end the dump.
+		 */
+		if (mt_collator_in_debug_dump(collator) &&
+		    !mt_collator_knows(collator, &run, &prefix) &&
+		    is_torn((struct mt_span){ scan->loose, end }, true, false))
+			return;
 		if (!mt_collator_run(collator, &run, &prefix))
 			continue;
 		scan->prefix = prefix;

@@ -75,15 +75,19 @@ static bool wrong_index(const struct suspect *suspect, const struct mt_lane_stat
 	return (uint16_t)(mt_place_of(suspect->next).index - lane->index - 1) <= gap;
 }
 
+/* For the first entry of its lane. */
 static bool wrong_queue(const struct suspect *suspect)
 {
 	const size_t known = suspect->sequence->queues.count;
 
-	if (suspect->queue || !known || next_agrees(suspect))
+	if (!known || suspect->next)
 		return false;
-	if (suspect->inside)
-		return !suspect->next;
-	return suspect->place.index && !suspect->next && known < FEW_QUEUES;
+	if (suspect->queue)
+		return suspect->place.lane == MT_LANE_RECEIVED && suspect->place.index >= GAP_MAX;
+	/* A log that has WQEs has those of every QP that sends. */
+	if (suspect->inside || (suspect->place.lane == MT_LANE_SENT && suspect->sequence->wqes))
+		return true;
+	return suspect->place.index && known < FEW_QUEUES;
 }
 
 static bool ends_alike(const uint8_t *cqe, uint8_t signature, uint8_t op_own)
@@ -317,8 +321,7 @@ bool mt_is_splice(const struct mt_sequence *sequence, const struct mt_backlog *b
 	suspect.next = find_next(backlog, suspect.place);
 	if (!damaged)
 		return lane && strays(&suspect, lane);
-	if (lane ? (suspect.near || other) && wrong_index(&suspect, lane) :
-		   suspect.near && wrong_queue(&suspect))
+	if ((suspect.near || other) && (lane ? wrong_index(&suspect, lane) : wrong_queue(&suspect)))
 		return true;
 	if (is_wqe)
 		return (suspect.inside || other) && wqe_rows_differ(&suspect, backlog->interleaved);

@@ -1,5 +1,6 @@
 """Torn, cut and interleaved MLX5_DEBUG logs: every whole record, and never a false one."""
 
+import itertools
 import random
 import re
 from collections import Counter
@@ -39,22 +40,24 @@ class Torn(LogCase):
                 self.assertEqual(set(self.mt("decode", "log", "--columns", "run").stdout.split()),
                                  {"run", "1"})
 
-    def test_a_splice_at_every_place_in_a_record(self) -> None:
-        """The start of one writer's record, then the end of another's, at the same place."""
-        first, second = sender(1, 0x102, 3000), sender(2, 0x103, 3000)
-        whole = sender(3, 0x104, 2)
-        pieces = [text_of(whole), "00000000 000\n"]
-        for turn, place in enumerate(range(1, 192)):
-            # Each writer gives a few whole records between its splices.
-            a, b = first[turn * 24:][:24], second[turn * 24:][:24]
-            kind = 20 if turn % 2 else 16
-            if place >= len(a[kind].text()) or place < 48 and kind == 16:
-                kind = 20
-            pieces.append(text_of(b[:kind] + a[:kind]))
-            pieces.append(a[kind].text()[:place] + b[kind].text()[place:])
-            pieces.append(text_of(b[kind + 1:] + a[kind + 1:]))
-            whole += a[:kind] + a[kind + 1:] + b[:kind] + b[kind + 1:]
-        self.check("".join(pieces), first + second + whole, whole)
+    def test_any_start_of_a_record_before_any_end_of_another(self) -> None:
+        queues = [Queue(Process(n), 0x101 + n, 0x401 + n) for n in range(2)]
+        written = queues[0].traffic(8) + queues[1].traffic(8)
+        pieces, whole = [text_of(written)], list(written)
+        rng = random.Random(1)
+        places = [(kind, at) for kind, size in ((0, 135), (1, 191)) for at in range(1, size)]
+        pairs = list(itertools.product(places, places))
+        # Halves whose columns line up are the dangerous ones.
+        aligned = [(a, b) for a, b in pairs if a[1] % 9 - 2 * a[0] in
+                   (b[1] % 9 - 2 * b[0] + shift for shift in (-9, 0, 9))]
+        for (kind_a, head), (kind_b, tail) in rng.sample(pairs, 1000) + rng.sample(aligned, 1000):
+            a, b = ([entry for _ in range(3) for entry in queue.traffic(1)] for queue in queues)
+            at_a, at_b = 2 + kind_a, 2 + kind_b
+            pieces += [text_of(b[:at_b] + a[:at_a]), a[at_a].text()[:head], b[at_b].text()[tail:],
+                       text_of(b[at_b + 1:] + a[at_a + 1:])]
+            written += a + b
+            whole += a[:at_a] + a[at_a + 1:] + b[:at_b] + b[at_b + 1:]
+        self.check("".join(pieces), written, whole)
 
     def test_bytes_missing_from_the_middle(self) -> None:
         for seed in range(12):
