@@ -80,7 +80,7 @@ static bool wrong_queue(const struct suspect *suspect)
 {
 	const size_t known = suspect->sequence->queues.count;
 
-	if (!known || suspect->next)
+	if (!known || (suspect->next && distance_to_next(suspect)))
 		return false;
 	if (suspect->queue)
 		return suspect->place.lane == MT_LANE_RECEIVED && suspect->place.index >= GAP_MAX;

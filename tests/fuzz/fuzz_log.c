@@ -2,38 +2,11 @@
  * The log reader on a whole input, and then its parser on the same input in pieces, with pauses.
  * The last byte chooses the size of the pieces, so that any log is a good seed.
  */
-#include <stdlib.h>
-
 #include "capture/text/parser.h"
 #include "capture/text/reader.h"
-#include "trace/schema.h"
+#include "tests/fuzz/source.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
-
-/* Returns a hash, so that a sanitizer sees every byte read. */
-static uint64_t check(const struct mt_record *record)
-{
-	if (!record->origin || !mt_record_size_ok(record->kind, record->size))
-		abort();
-	return mt_hash(record->data, record->size, record->origin->run);
-}
-
-static void read_whole(const uint8_t *bytes, size_t size, const struct mt_source_context *context)
-{
-	const struct mt_record *record;
-	struct mt_source *source;
-	struct mt_stream *stream;
-	struct mt_error err;
-
-	if (mt_stream_from_memory(bytes, size, "input", &stream, &err))
-		return;
-	if (!mt_text_open(stream, context, &source, &err)) {
-		while (source->next(source, &record, &err) == 1)
-			check(record);
-		source->close(source);
-	}
-	mt_stream_close(stream);
-}
 
 static void drain(struct mt_text_parser *parser)
 {
@@ -41,7 +14,7 @@ static void drain(struct mt_text_parser *parser)
 	struct mt_error err;
 
 	while (mt_text_parser_next(parser, &record, &err) == 1)
-		check(record);
+		fuzz_check(record);
 }
 
 static void push_pieces(const uint8_t *bytes, size_t size, const struct mt_source_context *context)
@@ -77,7 +50,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 	struct mt_origins origins = { 0 };
 	const struct mt_source_context context = { .origins = &origins };
 
-	read_whole(bytes, size, &context);
+	fuzz_read(mt_text_open, bytes, size, &context);
 	if (size)
 		push_pieces(bytes, size, &context);
 	mt_origins_free(&origins);

@@ -7,39 +7,16 @@
 
 #include "capture/pcap/assembler.h"
 #include "capture/pcap/reader.h"
-#include "trace/schema.h"
+#include "tests/fuzz/source.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
-
-static void check(const struct mt_record *record)
-{
-	if (!record->origin || !mt_record_size_ok(record->kind, record->size))
-		abort();
-}
-
-static void read_file(const uint8_t *bytes, size_t size, const struct mt_source_context *context)
-{
-	const struct mt_record *record;
-	struct mt_source *source;
-	struct mt_stream *stream;
-	struct mt_error err;
-
-	if (mt_stream_from_memory(bytes, size, "input", &stream, &err))
-		return;
-	if (!mt_pcap_open(stream, context, &source, &err)) {
-		while (source->next(source, &record, &err) == 1)
-			check(record);
-		source->close(source);
-	}
-	mt_stream_close(stream);
-}
 
 static void drain(struct mt_assembler *assembler)
 {
 	const struct mt_record *record;
 
 	while ((record = mt_assembler_take(assembler)))
-		check(record);
+		fuzz_check(record);
 }
 
 static void push_frames(const uint8_t *bytes, size_t size, const struct mt_source_context *context)
@@ -76,7 +53,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 	const struct mt_source_context context = { .origins = &origins };
 
 	if (mt_pcap_probe(bytes, size))
-		read_file(bytes, size, &context);
+		fuzz_read(mt_pcap_open, bytes, size, &context);
 	else if (size)
 		push_frames(bytes, size, &context);
 	mt_origins_free(&origins);
