@@ -33,7 +33,8 @@ def timing(case: ReplayCase) -> None:
     replays, spins = [], []
     for _ in range(ROUNDS):
         replays.append(case.replay(source))
-        spins.append(json.loads(case.finish(case.spawn(BUILD / "bench/spin", POSTS, GAP_NS)).stdout))
+        spins.append(json.loads(case.finish(case.spawn(BUILD / "bench/spin", POSTS,
+                                                       GAP_NS)).stdout))
     print(f"timed: {POSTS:,} posts {GAP_NS // 1000} us apart; the median of {ROUNDS} rounds")
     limits = {"p50": 250, "p90": 1000, "p99": 2 * median_of(spins, "p99") + 1000}
     for key, limit in limits.items():

@@ -3,6 +3,7 @@
 #include "base/units.h"
 #include "cli/replay_report.h"
 
+#define BEHIND_NS 100000
 #define NOT_A_NIC "its timings are not a NIC's"
 
 static const char *const finish_names[] = {
@@ -142,6 +143,13 @@ static void print_amounts(struct mt_out *out, const struct cli_replay_report *re
 	mt_out_char(out, '\n');
 }
 
+static bool fell_behind(const struct cli_replay_report *report)
+{
+	const double late_ns = (double)mt_hist_percentile(&report->grade->lateness_ns, 50);
+
+	return report->layout->terms.mode == MT_TIMED && late_ns > BEHIND_NS;
+}
+
 void cli_replay_print_grade(struct mt_out *out, const struct cli_replay_report *report)
 {
 	const struct mt_grade *grade = report->grade;
@@ -174,6 +182,10 @@ void cli_replay_print_grade(struct mt_out *out, const struct cli_replay_report *
 	if (report->layout->terms.verify && grade->finish == MT_FINISHED)
 		mt_out_printf(out, "  verified   all data arrived intact: %s bytes compared\n",
 			      mt_show_count(tally->verified_bytes).text);
+	if (fell_behind(report))
+		mt_out_str(
+			out,
+			"  Most posts were late: this device or CPU did not keep up. Lower --speed, or use --mode dependent.\n");
 }
 
 static void percentiles_json(struct mt_json *json, const char *key, const struct mt_hist *hist)

@@ -132,9 +132,11 @@ static void print_summary(struct mt_out *out, const struct mt_plan *plan)
 	const struct mt_layout *layout = &plan->layout;
 	const uint64_t own = count_own_ends(layout), srqs = count_srqs(layout);
 
-	mt_out_printf(out, "Plan: %s request%s, %s, %s", COUNTED(plan->planned.requests),
-		      mt_show_bytes((double)plan->planned.bytes).text,
-		      mt_mode_names[layout->terms.mode]);
+	mt_out_printf(out, "Plan: %s request%s, %s", COUNTED(plan->planned.requests),
+		      mt_show_bytes((double)plan->planned.bytes).text);
+	if (plan->last_event_ns)
+		mt_out_printf(out, ", over %s", mt_show_ns((double)plan->last_event_ns).text);
+	mt_out_printf(out, "; %s", mt_mode_names[layout->terms.mode]);
 	if (layout->terms.speed != 1 && layout->terms.mode != MT_ASAP)
 		mt_out_printf(out, " at speed %g", layout->terms.speed);
 	if (layout->terms.loops > 1)

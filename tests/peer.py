@@ -22,7 +22,8 @@ def layout(arena_bytes: int = 8192, depth: int = 4, ends: int = 2) -> bytes:
         return struct.pack("<2Q14I8x", side, 1 - side, RC, side, 1 - side, given.get("lane", NONE),
                            side, side, given.get("inbox", NONE), depth, 1, 0, 0, 0, 0, 0)
 
-    terms = struct.pack("<d7Q10I", 1, 0, arena_bytes, 0, 0, 0, 0, 0, 0, 1, 0, 2, 1, 0, ends, 1, 1, 1)
+    terms = struct.pack("<d7Q10I", 1, 0, arena_bytes, 0, 0, 0, 0, 0, 0, 1, 0, 2, 1, 0, ends, 1, 1,
+                        1)
     arrays = (end(0, inbox=0) + end(1, lane=0), struct.pack("<2Q6I", 1, 0, 0, 0, 1, 64, 1, 0),
               struct.pack("<2Q", 0, 8192), struct.pack("<2I", 1, 0))
     return frame(TERMS, terms) + b"".join(frame(ARRAY, array) for array in arrays)

@@ -379,6 +379,8 @@ static int on_retired(void *arg, struct mt_request *request, struct mt_error *er
 
 	if (request->work.op == MT_OP_RECV)
 		return retire_receive(compiler, usage, request, err);
+	if (!usage)
+		return fail_changed(err);
 	return request->user == NOT_REPLAYED ? 0 : retire_send(compiler, usage, request, err);
 }
 

@@ -41,13 +41,17 @@ static void *work(void *arg)
 	return NULL;
 }
 
+static void free_batch(struct mt_batch *batch)
+{
+	free(batch->wrs);
+	free(batch->sges);
+	free(batch->receivers);
+}
+
 static void free_worker(struct mt_worker *worker)
 {
-	for (size_t i = 0; i < worker->cursors.count; i++) {
-		free(worker->cursors.items[i].batch.wrs);
-		free(worker->cursors.items[i].batch.sges);
-		free(worker->cursors.items[i].batch.receivers);
-	}
+	for (size_t i = 0; i < worker->cursors.count; i++)
+		free_batch(&worker->cursors.items[i].batch);
 	free(worker->cursors.items);
 	free(worker->watched);
 	free(worker->watching);
@@ -65,7 +69,6 @@ static bool add_worker(struct mt_crew *crew, const struct mt_timer *timer)
 
 	if (!worker)
 		return false;
-	crew->workers.items[crew->workers.count++] = worker;
 	worker->crew = crew;
 	worker->station = crew->station;
 	worker->sweep = 1;
@@ -73,21 +76,29 @@ static bool add_worker(struct mt_crew *crew, const struct mt_timer *timer)
 	worker->watched = calloc(terms->cqs, sizeof(*worker->watched));
 	worker->watching = calloc(terms->cqs, sizeof(*worker->watching));
 	worker->chunk = terms->verify ? malloc(MT_CHECK_CHUNK_BYTES) : NULL;
-	return worker->watched && worker->watching && (worker->chunk || !terms->verify);
+	if (!worker->watched || !worker->watching || (terms->verify && !worker->chunk)) {
+		free_worker(worker);
+		return false;
+	}
+	crew->workers.items[crew->workers.count++] = worker;
+	return true;
 }
 
 static bool add_cursor(struct mt_worker *worker, struct mt_script *script)
 {
-	const size_t batch = worker->station->layout->terms.batch;
-	struct mt_cursor *cursor = mt_vec_push(&worker->cursors);
+	const size_t most = worker->station->layout->terms.batch;
+	struct mt_batch batch = { .wrs = calloc(most, sizeof(struct ibv_send_wr)),
+				  .sges = calloc(most * MT_REPLAY_SGE_MAX, sizeof(struct ibv_sge)),
+				  .receivers = calloc(most, sizeof(uint32_t)) };
+	struct mt_cursor *cursor =
+		batch.wrs && batch.sges && batch.receivers ? mt_vec_push(&worker->cursors) : NULL;
 
-	if (!cursor)
+	if (!cursor) {
+		free_batch(&batch);
 		return false;
-	cursor->script = script;
-	cursor->batch.wrs = calloc(batch, sizeof(struct ibv_send_wr));
-	cursor->batch.sges = calloc(batch * MT_REPLAY_SGE_MAX, sizeof(struct ibv_sge));
-	cursor->batch.receivers = calloc(batch, sizeof(uint32_t));
-	return cursor->batch.wrs && cursor->batch.sges && cursor->batch.receivers;
+	}
+	*cursor = (struct mt_cursor){ .script = script, .batch = batch };
+	return true;
 }
 
 /* Nothing here posts what the other host sends, so its receives are expected from the start. */

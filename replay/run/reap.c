@@ -4,7 +4,9 @@
 #include "replay/run/worker.h"
 
 #define POLL_BATCH 16
-#define POLLS_BEFORE_YIELD 512
+#define POLLS_BETWEEN_YIELDS 256
+/* On a busy machine a yield costs milliseconds, so only a wait that is long already pays it. */
+#define YIELD_AFTER_NS MT_NS_PER_MS
 
 void mt_worker_expect(struct mt_worker *worker, uint32_t cq, uint64_t count)
 {
@@ -73,7 +75,6 @@ static int poll_cq(struct mt_worker *worker, struct mt_live_cq *cq)
 	if (!count)
 		return 0;
 	worker->last_event = worker->pacer.timer.ticks(worker->pacer.timer.arg);
-	worker->empty_polls = 0;
 	mt_worker_progress(worker);
 	for (int i = 0; i < count && !ret; i++) {
 		if (wcs[i].status != IBV_WC_SUCCESS)
@@ -118,9 +119,10 @@ int mt_worker_poll(struct mt_worker *worker)
 
 int mt_worker_wait(struct mt_worker *worker)
 {
-	if (++worker->empty_polls > POLLS_BEFORE_YIELD) {
-		worker->empty_polls = 0;
+	const uint64_t since = MT_MAX(worker->last_post, worker->last_event);
+
+	if (++worker->waits % POLLS_BETWEEN_YIELDS == 0 &&
+	    mt_pacer_ns(&worker->pacer, since, mt_pacer_read(&worker->pacer)) > YIELD_AFTER_NS)
 		sched_yield();
-	}
 	return mt_worker_stopping(worker) ? -ECANCELED : mt_worker_poll(worker);
 }

@@ -43,7 +43,7 @@ struct mt_worker {
 	bool *watching; /* by CQ */
 	uint32_t watched_count, watched_at;
 	uint64_t sweep;
-	uint32_t empty_polls;
+	uint32_t waits;
 
 	uint8_t *chunk; /* under verify */
 	uint64_t last_post, last_event;

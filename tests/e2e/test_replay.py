@@ -64,10 +64,12 @@ class Mixes(ReplayCase):
 
     def test_verify_compares_every_byte_of_every_lap(self):
         trace = self.mix(7, threads=2)
-        moved = sum(int(row["length"]) for row in self.sends(trace) if "ATOMIC" not in row["opcode"])
+        moved = sum(int(row["length"]) for row in self.sends(trace)
+                    if "ATOMIC" not in row["opcode"])
         for mode, memory in (("timed", "1G"), ("dependent", "1M"), ("asap", "1M")):
             with self.subTest(mode):
-                result = self.replay(trace, "--verify", "--loop", 3, "--mode", mode, "--memory", memory)
+                result = self.replay(trace, "--verify", "--loop", 3, "--mode", mode, "--memory",
+                                     memory)
                 self.assertEqual((result["requests"], result["verified_bytes"]), (1800, 3 * moved))
 
     def test_roce(self):
@@ -106,7 +108,8 @@ class Perftest(ReplayCase):
     def test_batches_and_moderated_signals(self):
         self.record("ib_write_bw", "-s", 64, "-n", 640, "-l", 32, "-Q", 16, "-c", "UC")
         self.check("both/client", {("RDMA_WRITE", 64): 640})
-        self.assertEqual(by_qp(self.sends("again"), *SHAPE), by_qp(self.sends("both/client"), *SHAPE))
+        self.assertEqual(by_qp(self.sends("again"), *SHAPE),
+                         by_qp(self.sends("both/client"), *SHAPE))
 
     def test_mtu_and_read_depth(self):
         self.record("ib_read_bw", "-s", 5000, "-n", 50, "-m", 1024, "-o", 4, "-u", 17, "-S", 3)

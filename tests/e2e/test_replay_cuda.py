@@ -23,7 +23,8 @@ class Cuda(ReplayCase):
         self.assertRegex(done.stdout, r"[1-9]\d* passed, 0 failed, 0 skipped")
 
     def test_the_gpu_is_checked_before_any_device_or_socket(self):
-        for args in (("--cuda", 2), ("--peer-cuda", 1 << 32), ("--cuda", 7, "--listen", "127.0.0.1:0")):
+        for args in (("--cuda", 2), ("--peer-cuda", 1 << 32), ("--cuda", 7, "--listen",
+                                                               "127.0.0.1:0")):
             with self.subTest(args):
                 self.assertRegex(self.refused(*args, "-d", "none"),
                                  rf"no GPU {args[1]}; the GPUs are:\n  0  .+\n  1  .+\n$")
@@ -33,13 +34,15 @@ class Cuda(ReplayCase):
 
     def test_no_driver(self):
         self.write("libcuda.so.1", "not a library")
-        self.assertIn("no CUDA driver", self.refused("--sim", "--cuda", 0, LD_LIBRARY_PATH=str(self.tmp)))
+        self.assertIn("no CUDA driver",
+                      self.refused("--sim", "--cuda", 0, LD_LIBRARY_PATH=str(self.tmp)))
 
     def test_registration_falls_back_unless_it_is_forced(self):
         for env in ({"MLX5TRACE_SIM_GPUDIRECT": "peermem"}, {"FAKE_CUDA_NO_DMABUF": "1"}):
             text = self.mt("replay", self.source, "--sim", "--cuda", 1, env=env).stdout
             self.assertRegex(text, r"GPU 1 .* registered by nvidia-peermem")
-            self.assertIn("by dma-buf", self.refused("--sim", "--cuda", 0, "--cuda-register", "dmabuf", **env))
+            self.assertIn("by dma-buf",
+                          self.refused("--sim", "--cuda", 0, "--cuda-register", "dmabuf", **env))
         self.assertRegex(self.refused("--sim", "--cuda", 0, MLX5TRACE_SIM_GPUDIRECT="none"),
                          r"by dma-buf: .*\n.*by nvidia-peermem: ")
 
@@ -55,10 +58,12 @@ class Cuda(ReplayCase):
     def test_sync_shows_where_an_error_arose(self):
         for args, call in (((), "cuMemsetD8"), (("--cuda-sync",), "cuMemAlloc")):
             self.assertIn(f"CUDA_ERROR_ILLEGAL_ADDRESS (700), after {call}",
-                          self.refused("--sim", "--cuda", 0, *args, FAKE_CUDA_FAIL="cuCtxSynchronize:700"))
+                          self.refused("--sim", "--cuda", 0, *args,
+                                       FAKE_CUDA_FAIL="cuCtxSynchronize:700"))
 
     def test_a_failed_request_is_a_finding(self):
-        result = self.replay(self.source, "--cuda", 0, status=1, env={"FAKE_CUDA_FAIL": "cuMemcpyDtoH"})
+        result = self.replay(self.source, "--cuda", 0, status=1,
+                             env={"FAKE_CUDA_FAIL": "cuMemcpyDtoH"})
         self.assertRegex(result["error"], r"completed with \w+_ERR")
 
     def test_verify_finds_one_wrong_byte(self):
@@ -74,5 +79,6 @@ class Cuda(ReplayCase):
 
     @unittest.skipUnless((CUDA_INCLUDE / "cuda.h").exists(), "no cuda.h (CUDA_HOME)")
     def test_our_declarations_agree_with_cuda_h(self):
-        self.finish(self.spawn("cc", "-fsyntax-only", "-DMT_CUDA_CHECK", "-include", CUDA_INCLUDE / "cuda.h",
+        self.finish(self.spawn("cc", "-fsyntax-only", "-DMT_CUDA_CHECK", "-include",
+                               CUDA_INCLUDE / "cuda.h",
                                "-x", "c", ROOT / "replay/verbs/cuda_api.h"))

@@ -45,7 +45,8 @@ class Together(ReplayCase):
         process, address = self.listen("--peers", 2, "--token", "open sesame", "--json")
         with self.assertRaises(ConnectionRefusedError):
             socket.create_connection(("127.0.0.2", int(address.split(":")[1])), TIMEOUT_S)
-        wrong = self.mt("replay", RECEIVER, "--sim", "--connect", address, "--token", "open", status=2)
+        wrong = self.mt("replay", RECEIVER, "--sim", "--connect", address, "--token", "open",
+                        status=2)
         self.assertIn("token is wrong", wrong.stderr)
         self.replay(RECEIVER, "--connect", address, env={"MLX5TRACE_TOKEN": "open sesame"})
         self.assertEqual(json.loads(self.finish(process, 2).stdout)["requests"], 3)

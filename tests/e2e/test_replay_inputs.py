@@ -51,8 +51,10 @@ class Logs(ReplayCase):
 
     @needs_reference
     def test_whole_debug_logs(self):
-        answers = {"send_bw.server.log": {("SEND", 4096): 500}, "wr_abort.log": {("RDMA_WRITE", 64): 2},
-                   "pingpong.client.log": {("SEND", 1024): 400}, "badrkey.log": {("RDMA_WRITE", 64): 4}}
+        answers = {"send_bw.server.log": {("SEND", 4096): 500},
+                   "wr_abort.log": {("RDMA_WRITE", 64): 2},
+                   "pingpong.client.log": {("SEND", 1024): 400},
+                   "badrkey.log": {("RDMA_WRITE", 64): 4}}
         for row in read_tsv(REFERENCE / "debug-logs/expected.tsv"):
             expected = answers.get(row["file"]) or listed(row["wqes (opcode:bytes:count)"])
             if row["state"] == "whole" and expected:
@@ -69,7 +71,8 @@ class Logs(ReplayCase):
     def test_packets(self):
         requests = self.rows(SAMPLES / "soft-roce.pcap", "--records", "request")
         good = [row for row in requests if row["status"] in ("SUCCESS", "")]
-        result, rows = self.replayed(SAMPLES / "soft-roce.pcap", "--mode", "dependent", "--max-gap", "1ms")
+        result, rows = self.replayed(SAMPLES / "soft-roce.pcap", "--mode", "dependent",
+                                     "--max-gap", "1ms")
         self.assertEqual(sizes(rows), sizes(good))
         self.assertEqual(result["plan"]["skipped"], {"failed": len(requests) - len(good)})
 
@@ -84,7 +87,8 @@ class Logs(ReplayCase):
 
     def test_no_post_is_early(self):
         source = self.write("log", paced_writes(11, 4_000_000))
-        for args, least_ms in ((), 40), (("--speed", 2), 20), (("--max-gap", "1ms", "--loop", 2), 20):
+        for args, least_ms in ((), 40), (("--speed", 2), 20), (("--max-gap", "1ms", "--loop", 2),
+                                                               20):
             with self.subTest(args):
                 result = self.replay(source, *args)
                 self.assertAlmostEqual(result["planned_last_post_ns"] / 1e6, least_ms, delta=1.01)
@@ -109,20 +113,24 @@ class Logs(ReplayCase):
     def test_what_cannot_be_replayed_is_listed_before_the_run(self):
         umr, send_invalidate = 0x25, 0x01
         text = (log.wqe(7, 0, umr, bytes(112)) + log.wqe(7, 2, send_invalidate, log.pointer(9)) +
-                log.wqe(7, 3, log.WRITE, WRITE) + log.cqe(7, 3, log.REQ_ERR, log.WRITE, timestamp=0x8813))
+                log.wqe(7, 3, log.WRITE, WRITE) +
+                log.cqe(7, 3, log.REQ_ERR, log.WRITE, timestamp=0x8813))
         out = self.mt("replay", self.write("log", text), "--sim").stdout
         self.assertRegex(out, r"(?s)skipped 1 request: failed.*skipped 1 request: UMR.*"
                               r"substituted 1 request: SEND_INVAL.*Replay on.*1 of 3")
 
     def test_filters_and_a_pipe(self):
-        source = self.write("log", log.writes(5, qpn=1 << 8) + log.writes(7, qpn=2 << 8, start=9000))
+        source = self.write("log", log.writes(5, qpn=1 << 8) +
+                            log.writes(7, qpn=2 << 8, start=9000))
         for args in ((), ("-o", "again")):
             with source.open() as file, self.spawn("cat", stdin=file) as pipe:
-                self.assertEqual(self.replay("-", "--qpn", "0x200", *args, stdin=pipe.stdout)["requests"], 7)
+                self.assertEqual(self.replay("-", "--qpn", "0x200", *args,
+                                             stdin=pipe.stdout)["requests"], 7)
 
     def test_the_runs_of_a_log_follow_each_other(self):
         source = self.write("log", paced_writes(5, 100_000) * 2)
-        both, second = (self.json("replay", source, "--dry-run", *args) for args in ((), ("--run", 2)))
+        both, second = (self.json("replay", source, "--dry-run", *args)
+                        for args in ((), ("--run", 2)))
         self.assertEqual(Counter(qp["sends"] for qp in both["plan"]["qps"]), {5: 2})
         self.assertAlmostEqual(both["planned_last_post_ns"], 800_000, delta=5000)
         self.assertEqual(second["planned_last_post_ns"], 400_000)

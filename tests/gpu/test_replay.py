@@ -25,7 +25,8 @@ class GpuReplay(ReplayCase):
                             (("--cuda", GPU, "--peer-cuda", GPU), ("cuda", "cuda"))):
             with self.subTest(args):
                 result = self.replay(trace, "--verify", *args)
-                self.assertEqual((result["memory"]["kind"], result["responder_memory"]["kind"]), kinds)
+                self.assertEqual((result["memory"]["kind"], result["responder_memory"]["kind"]),
+                                 kinds)
                 self.assertEqual((result["completed"], result["verified"]), (600, True))
 
     def test_several_threads_keep_the_shape_and_never_scatter_to_a_cqe(self):
@@ -43,7 +44,8 @@ class GpuReplay(ReplayCase):
             self.skipTest(done.stderr)
         self.assertEqual(done.returncode, 0, done.stderr)
         result = self.parse(done)
-        self.assertEqual((result["memory"]["registration"], result["verified_bytes"]), (way, 20 << 20))
+        self.assertEqual((result["memory"]["registration"], result["verified_bytes"]), (way,
+                                                                                        20 << 20))
 
     def test_dmabuf(self):
         self.registered_by("dmabuf")
