@@ -4,8 +4,11 @@
 #define SUCCEEDS (COMPLETES | MT_CQE_GOOD | MT_CQE_HAS_TIMESTAMP)
 #define RECEIVES \
 	(SUCCEEDS | MT_CQE_RESPONDER | MT_CQE_HAS_LENGTH | MT_CQE_HAS_HEADERS | MT_CQE_MAYBE_IB | \
-	 MT_CQE_MAYBE_ETHERNET | MT_CQE_MAYBE_RDMA)
+	 MT_CQE_MAYBE_ETHERNET | MT_CQE_MAYBE_RDMA | MT_CQE_HAS_APP)
 #define APP_TAG_MATCHING 1
+#define TAG_UNTAGGED 4
+#define TAG_APPEND 5
+#define TAG_NOOP 7
 
 /* An opcode that is not listed has no valid field: nothing is known of its layout. */
 static const uint32_t opcode_traits[MT_CQE_OPCODE_COUNT] = {
@@ -15,7 +18,7 @@ static const uint32_t opcode_traits[MT_CQE_OPCODE_COUNT] = {
 	[MT_CQE_RESP_SEND_IMM] = RECEIVES | MT_CQE_HAS_IMM | MT_CQE_HAS_IMM_OR_KEY,
 	[MT_CQE_RESP_SEND_INV] = RECEIVES | MT_CQE_HAS_INVALIDATED | MT_CQE_HAS_IMM_OR_KEY,
 	[MT_CQE_RESIZE_CQ] = MT_CQE_WHOLE,
-	[MT_CQE_NO_PACKET] = MT_CQE_WHOLE,
+	[MT_CQE_NO_PACKET] = MT_CQE_WHOLE | MT_CQE_HAS_APP,
 	[MT_CQE_SIG_ERR] = MT_CQE_WHOLE | MT_CQE_SIGNATURE,
 	[MT_CQE_REQ_ERR] = COMPLETES | MT_CQE_ERROR | MT_CQE_REQUESTER,
 	[MT_CQE_RESP_ERR] = COMPLETES | MT_CQE_ERROR | MT_CQE_RESPONDER,
@@ -26,6 +29,14 @@ const char *mt_cqe_format_name(enum mt_cqe_format format)
 	static const char *const names[] = { "plain", "scatter32", "scatter64", "compressed" };
 
 	return names[format];
+}
+
+/* What the first 16 bytes hold under tag matching. */
+static uint32_t tag_traits(const uint8_t *cqe)
+{
+	if (mt_cqe_format(cqe) == MT_CQE_SCATTER_32 || cqe[41] == TAG_UNTAGGED)
+		return 0;
+	return cqe[41] >= TAG_APPEND && cqe[41] <= TAG_NOOP ? MT_CQE_TAG_LIST : MT_CQE_TAG_HEADER;
 }
 
 static uint32_t traits_of(const uint8_t *cqe, enum mt_cqe_opcode opcode)
@@ -39,8 +50,8 @@ static uint32_t traits_of(const uint8_t *cqe, enum mt_cqe_opcode opcode)
 		traits &= ~MT_CQE_HAS_HEADERS;
 	if (traits & MT_CQE_HAS_HEADERS && cqe[29] & 1)
 		traits |= MT_CQE_HAS_VLAN;
-	if ((traits & MT_CQE_GOOD || opcode == MT_CQE_NO_PACKET) && cqe[40] == APP_TAG_MATCHING)
-		traits = (traits | MT_CQE_TAG_MATCHING) & ~MT_CQE_MAYBE_ETHERNET;
+	if (traits & MT_CQE_HAS_APP && cqe[40] == APP_TAG_MATCHING)
+		traits = (traits | tag_traits(cqe)) & ~MT_CQE_MAYBE_ETHERNET;
 	return traits;
 }
 

@@ -25,7 +25,7 @@ enum mt_cqe_trait {
 	MT_CQE_HAS_INVALIDATED = 1 << 7,
 	MT_CQE_HAS_HEADERS = 1 << 8, /* a good receive whose first 32 bytes are not payload */
 	MT_CQE_SIGNATURE = 1 << 9,
-	MT_CQE_TAG_MATCHING = 1 << 10,
+	MT_CQE_HAS_APP = 1 << 10, /* bytes 40 to 43 say whether tags were matched, and how */
 	MT_CQE_WHOLE = 1 << 11, /* device bytes of a known layout: not compressed, not an ibv_wc */
 	MT_CQE_MAYBE_IB = 1 << 12, /* these three are set unless the context rules them out */
 	MT_CQE_MAYBE_ETHERNET = 1 << 13,
@@ -35,6 +35,8 @@ enum mt_cqe_trait {
 	MT_CQE_HAS_VLAN = 1 << 17,
 	MT_CQE_INFINIBAND = 1 << 18,
 	MT_CQE_HAS_IMM_OR_KEY = 1 << 19,
+	MT_CQE_TAG_LIST = 1 << 20, /* answers an operation on the list of tags */
+	MT_CQE_TAG_HEADER = 1 << 21,
 };
 
 enum mt_link_layer {

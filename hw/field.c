@@ -16,8 +16,12 @@
 
 const struct mt_field mt_cqe_fields[] = {
 	CQE("tunneled", 0, 1, 0, 1, ON_ETH, DECIMAL, PUBLIC, "Ethernet: the packet was tunnelled"),
-	CQE("tm_success", 0, 4, 31, 1, MT_CQE_TAG_MATCHING, DECIMAL, PUBLIC, "tag matching: the list operation succeeded"),
+	CQE("tm_success", 0, 4, 31, 1, MT_CQE_TAG_LIST, DECIMAL, PUBLIC, "tag matching: the list operation succeeded"),
+	CQE("tm_opcode", 0, 1, 0, 0, MT_CQE_TAG_HEADER, DECIMAL, PUBLIC, "tag matching: the kind of message, as in enum ibv_tmh_op"),
 	CQE("wqe_id", 2, 2, 0, 0, ON_ETH, DECIMAL, PUBLIC, "striding RQ: the WQE that was used"),
+	CQE("tm_hw_phase_cnt", 4, 2, 0, 0, MT_CQE_TAG_LIST, DECIMAL, PUBLIC, "tag matching: the NIC's count of unexpected messages"),
+	CQE("tm_app_ctx", 4, 4, 0, 0, MT_CQE_TAG_HEADER, DECIMAL, VALUE, "tag matching: the sender's own value"),
+	CQE("tm_tag", 8, 8, 0, 0, MT_CQE_TAG_HEADER, DECIMAL, VALUE, "tag matching: the message's tag"),
 	CQE("rss_hash", 12, 4, 0, 0, ON_ETH, DECIMAL, SECRET, "Ethernet: the RSS hash"),
 	CQE("rss_hash_type", 16, 1, 0, 0, ON_ETH, DECIMAL, PUBLIC, "Ethernet: what was hashed"),
 	CQE("ml_path", 17, 1, 0, 0, ON_IB, DECIMAL, PUBLIC, "InfiniBand: the path bits of the destination LID"),
@@ -35,9 +39,9 @@ const struct mt_field mt_cqe_fields[] = {
 	CQE_WHOLE("imm_inval_pkey", 36, 4, MT_CQE_HAS_IMM_OR_KEY, HEX, SECRET, "imm or invalidated_rkey"),
 	CQE("imm", 36, 4, 0, 0, MT_CQE_HAS_IMM, DECIMAL, VALUE, "the immediate, read big-endian"),
 	CQE("invalidated_rkey", 36, 4, 0, 0, MT_CQE_HAS_INVALIDATED, HEX, KEY, "the key that the send invalidated"),
-	CQE("app", 40, 1, 0, 0, RECEIVED, DECIMAL, PUBLIC, "1 for tag matching"),
-	CQE("app_op", 41, 1, 0, 0, RECEIVED, DECIMAL, PUBLIC, "tag matching: the operation"),
-	CQE("app_info", 42, 2, 0, 0, RECEIVED, DECIMAL, PUBLIC, "tag matching: the tag's index"),
+	CQE("app", 40, 1, 0, 0, MT_CQE_HAS_APP, DECIMAL, PUBLIC, "1 for tag matching"),
+	CQE("app_op", 41, 1, 0, 0, MT_CQE_HAS_APP, DECIMAL, PUBLIC, "tag matching: the operation"),
+	CQE("app_info", 42, 2, 0, 0, MT_CQE_HAS_APP, DECIMAL, PUBLIC, "tag matching: the tag's index"),
 	CQE("byte_cnt", 44, 4, 0, 0, MT_CQE_HAS_LENGTH, DECIMAL, PUBLIC, "bytes received or read; with UD, 40 more"),
 	CQE("timestamp", 48, 8, 0, 0, MT_CQE_HAS_TIMESTAMP, DECIMAL, PUBLIC, "the NIC's clock, raw"),
 

@@ -37,6 +37,10 @@ def cqe(qpn: int, counter: int, opcode: int = REQ, wqe_opcode: int = 0, byte_cnt
     """In an error, the low half of timestamp is the four syndrome bytes."""
     data = struct.pack(">32s4xI4xIQIHxB", payload, imm, byte_cnt, timestamp, wqe_opcode << 24 | qpn,
                        counter & 0xffff, opcode << 4 | (1 if payload else cqe_format) << 2)
+    return raw_cqe(data, cqn)
+
+
+def raw_cqe(data: bytes, cqn: int = 0x40) -> str:
     return f"mlx5_get_next_cqe:565: dump cqe for cqn {cqn:#x}:\n" + rows(data)
 
 

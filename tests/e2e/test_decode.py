@@ -1,9 +1,10 @@
 """decode: tables, formats and filters."""
 
 import json
+import struct
 
 from debug_log import (ATOMIC_CS, ATOMIC_FA, READ, REQ, REQ_ERR, RESP_SEND, RESP_SEND_IMM, SEND,
-                       SEND_IMM, WRITE, cqe, inline, pointer, remote, wqe, writes)
+                       SEND_IMM, WRITE, cqe, inline, pointer, raw_cqe, remote, wqe, writes)
 from harness import SAMPLES, Case
 
 RECEIVER = SAMPLES / "send-bw-receiver.txt"
@@ -73,6 +74,17 @@ class Tables(Case):
         log = self.write("log", cqe(5, 0, RESP_SEND, byte_cnt=32, payload=b"\xff" * 32))
         self.assertEqual(pick(self.rows(log), "format byte_cnt slid flags_rqpn wqe_id vlan_info"),
                          ["scatter32,32,,,,"])
+
+    def test_tag_matching(self) -> None:
+        def tagged(head: bytes, operation: int, op_own: int) -> str:
+            return raw_cqe(struct.pack(">40sBBH12xI3xB", head, 1, operation, 9, 5, op_own))
+
+        header = struct.pack(">B3xIQ", 3, 70, 80)
+        log = self.write("log", tagged(struct.pack(">IH", 1 << 31, 4), 5, 0x60) +
+                         tagged(header, 3, 0x20) + tagged(header, 3, 0x24))
+        names = "opcode app_op app_info tm_success tm_hw_phase_cnt tm_opcode tm_app_ctx tm_tag"
+        self.assertEqual(pick(self.rows(log, "--columns", "all"), names),
+                         ["NO_PACKET,5,9,1,4,,,", "RESP_SEND,3,9,,,3,70,80", "RESP_SEND,3,9,,,,,"])
 
     def test_a_compressed_cqe_is_named_and_not_read(self) -> None:
         log = self.write("log", cqe(5, 0, RESP_SEND, byte_cnt=8, timestamp=9, cqe_format=3))

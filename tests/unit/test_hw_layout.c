@@ -39,6 +39,11 @@ static void cqe_offsets(void **state)
 	CHECK(mt_cqe_fields, "srqn_uidx", mlx5_cqe64, srqn_uidx, 0, 1);
 	CQE(imm_inval_pkey);
 	CHECK(mt_cqe_fields, "imm", mlx5_cqe64, imm_inval_pkey, 0, 0);
+	CHECK(mt_cqe_fields, "tm_success", mlx5_cqe64, tm_cqe.success, 0, 0);
+	CHECK(mt_cqe_fields, "tm_hw_phase_cnt", mlx5_cqe64, tm_cqe.hw_phase_cnt, 0, 0);
+	CHECK(mt_cqe_fields, "tm_opcode", mlx5_cqe64, tmh.opcode, 0, 0);
+	CHECK(mt_cqe_fields, "tm_app_ctx", mlx5_cqe64, tmh.app_ctx, 0, 0);
+	CHECK(mt_cqe_fields, "tm_tag", mlx5_cqe64, tmh.tag, 0, 0);
 	CQE(app);
 	CQE(app_op);
 	CQE(app_info);
