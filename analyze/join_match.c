@@ -243,6 +243,31 @@ static void find_side(struct mt_entry *entry)
 	}
 }
 
+/* Counts a compressed CQE, and keeps the array that may follow it from being read as a CQE. */
+static void note_compression(struct mt_join *join, struct mt_entry *entry)
+{
+	const struct mt_record *record = entry->record;
+	struct mt_origin_state *state = &join->origins.items[record->origin->index];
+	const uint8_t *cqe = mt_cqe_half(record->data, record->size);
+
+	if (mt_unlikely(state->has_title) && state->title_cqn == record->number) {
+		state->has_title = false;
+		if (mt_cqe_is_mini_array(state->title, cqe)) {
+			entry->completion = (struct mt_completion){ .opcode = MT_CQE_COMPRESSED,
+								    .op = MT_OP_UNKNOWN,
+								    .status = MT_STATUS_NONE };
+			return;
+		}
+	}
+	if (mt_likely(entry->completion.opcode != MT_CQE_COMPRESSED))
+		return;
+	join->notes.compressed_cqes++;
+	join->gaps++;
+	memcpy(state->title, cqe, MT_CQE_BYTES);
+	state->title_cqn = record->number;
+	state->has_title = true;
+}
+
 int mt_match_prepare_completion(struct mt_join *join, struct mt_entry *entry, struct mt_error *err)
 {
 	const struct mt_record *record = entry->record;
@@ -255,10 +280,8 @@ int mt_match_prepare_completion(struct mt_join *join, struct mt_entry *entry, st
 	int ret;
 
 	mt_entry_decode(entry, record, MT_QP_UNKNOWN);
-	if (completion->opcode == MT_CQE_COMPRESSED) {
-		join->notes.compressed_cqes++;
-		join->gaps++;
-	}
+	if (record->kind == MT_CQE)
+		note_compression(join, entry);
 	if (!(completion->traits & MT_CQE_HAS_QUEUE))
 		return 0;
 	/* An Ethernet receive's error has no QP number; the line above the dump has. */

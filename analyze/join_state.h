@@ -60,6 +60,9 @@ struct mt_origin_state {
 	struct mt_device_data device;
 	bool has_device;
 	int64_t last_ns;
+	uint8_t title[MT_CQE_BYTES]; /* a compressed CQE, while it is its CQ's latest */
+	uint32_t title_cqn;
+	bool has_title;
 };
 
 struct mt_regions {

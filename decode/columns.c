@@ -110,8 +110,17 @@ GETTER(cqe_imm, NUMBER(completes_with(row, MT_CQE_HAS_IMM), row->completion->imm
 GETTER(invalidated_rkey, HEX(completes_with(row, MT_CQE_HAS_INVALIDATED), row->completion->imm))
 GETTER(time_ns, TIME(row->entry->nic_ns))
 GETTER(cqe_status, NAME(row->completion->status != MT_STATUS_NONE, mt_status_name(row->completion->status)))
-GETTER(format, NAME(has_device_bytes(row), mt_cqe_format_name(mt_cqe_format(mt_cqe_half(row->record->data, row->record->size)))))
 /* clang-format on */
+
+static struct mt_value get_format(struct mt_table_row *row)
+{
+	const struct mt_record *record = row->record;
+
+	if (row->completion->opcode == MT_CQE_COMPRESSED)
+		return NAME(true, mt_cqe_format_name(MT_CQE_FORMAT_COMPRESSED));
+	return NAME(has_device_bytes(row),
+		    mt_cqe_format_name(mt_cqe_format(mt_cqe_half(record->data, record->size))));
+}
 
 static struct mt_value get_raw(struct mt_table_row *row)
 {

@@ -87,6 +87,10 @@ static void show_cqe(struct page *page, const struct mt_entry *entry)
 	const enum mt_cqe_format format = mt_cqe_format(page->bytes + at);
 	const uint32_t rare = MT_CQE_GOOD | MT_CQE_RESPONDER;
 
+	if (entry->completion.opcode == MT_CQE_COMPRESSED && format != MT_CQE_FORMAT_COMPRESSED) {
+		show_remark(page, at, "mini-CQEs", "of the compressed CQE before");
+		return;
+	}
 	if (format == MT_CQE_SCATTER_32 || (format == MT_CQE_SCATTER_64 && at))
 		show_remark(page, format == MT_CQE_SCATTER_32 ? at : 0, "payload",
 			    entry->record->flags & MT_PAYLOAD_ZEROED ? "zeroed" :

@@ -5,6 +5,7 @@
 #define RECEIVES \
 	(SUCCEEDS | MT_CQE_RESPONDER | MT_CQE_HAS_LENGTH | MT_CQE_HAS_HEADERS | MT_CQE_MAYBE_IB | \
 	 MT_CQE_MAYBE_ETHERNET | MT_CQE_MAYBE_RDMA | MT_CQE_HAS_APP)
+#define MINI_BYTES 8
 #define APP_TAG_MATCHING 1
 #define TAG_UNTAGGED 4
 #define TAG_APPEND 5
@@ -85,6 +86,20 @@ void mt_cqe_decode(const uint8_t *cqe, struct mt_completion *completion)
 		completion->byte_cnt = mt_be32(cqe + 44);
 	if (traits & MT_CQE_HAS_IMM_OR_KEY)
 		completion->imm = mt_be32(cqe + 36);
+}
+
+bool mt_cqe_is_mini_array(const uint8_t *title, const uint8_t *next)
+{
+	const size_t minis = MT_MIN(mt_be32(title + 44), MT_CQE_BYTES / MINI_BYTES);
+
+	if (mt_cqe_opcode(title) != MT_CQE_COMPRESSED || minis < 2 ||
+	    mt_cqe_qpn(title) == mt_cqe_qpn(next))
+		return false;
+	/* Each ends with a length, where a CQE has zeros or payload. */
+	for (size_t i = 0; i < minis; i++)
+		if (mt_be32(next + i * MINI_BYTES + 4) - 1 >= UINT32_C(1) << 30)
+			return false;
+	return true;
 }
 
 uint32_t mt_cqe_narrow(uint32_t traits, enum mt_qp_type type, enum mt_link_layer link)

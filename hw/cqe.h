@@ -95,6 +95,11 @@ static inline uint16_t mt_cqe_wqe_counter(const uint8_t *cqe)
 
 const char *mt_cqe_format_name(enum mt_cqe_format format);
 void mt_cqe_decode(const uint8_t *cqe, struct mt_completion *completion);
+/*
+ * In the basic compressed layout a title is followed by an array of 8-byte mini-CQEs, which has no
+ * mark of its own, so libmlx5 may poll it as a CQE. True if next can only be this title's array.
+ */
+bool mt_cqe_is_mini_array(const uint8_t *title, const uint8_t *next);
 /* Corrects the traits by what is known of the queue and its link. */
 uint32_t mt_cqe_narrow(uint32_t traits, enum mt_qp_type type, enum mt_link_layer link);
 /* Zeroes scattered payload in a 64- or 128-byte entry. True if the entry carries any. */

@@ -94,6 +94,14 @@ class Tables(Case):
         self.assertEqual(len(done.stdout.splitlines()), 1)
         self.assertIn("compressed", done.stderr)
 
+    def test_an_array_of_mini_cqes_is_not_read_as_a_cqe(self) -> None:
+        title = cqe(5, 0, RESP_SEND, byte_cnt=8, timestamp=9, cqe_format=3)
+        array = raw_cqe(struct.pack(">II", 0x9a3c71d2, 4096) * 8)
+        log = self.write("log", title + array + title + cqe(6, 0, RESP_SEND, byte_cnt=8))
+        self.assertEqual(pick(self.rows(log), "opcode format qpn"),
+                         ["COMPRESSED,compressed,"] * 3 + ["RESP_SEND,plain,0x6"])
+        self.assertEqual(pick(self.rows(log, "--records", "request"), "qpn"), ["0x6"])
+
     def test_real_time_stamps(self) -> None:
         for second, options in ((1700000000, []), (12, ["--timestamp-format", "realtime"])):
             log = self.write("log", cqe(5, 0, RESP_SEND, timestamp=second << 32 | 999999000) +
