@@ -320,13 +320,17 @@ static int complete_send(struct mt_join *join, struct mt_pending_list *list,
 			 const struct mt_entry *entry, struct mt_error *err)
 {
 	struct mt_pending *match = (struct mt_pending *)entry->request;
+	const bool failed = entry->completion.traits & MT_CQE_ERROR;
+	/* A flush vouches for nothing that lies between it and the error. */
+	const bool vouches = !(failed && list->halted);
 	int ret = 0;
 
+	list->halted = failed;
 	while (!ret && list->first && list->first != match &&
 	       (match || is_passed(list->first, &entry->completion))) {
-		const bool signaled = list->first->request.work.traits & MT_WQE_SIGNALED;
+		const bool covered = vouches && !(list->first->request.work.traits & MT_WQE_SIGNALED);
 
-		ret = mt_pending_retire(join, list->first, signaled ? MT_LOST : MT_COVERED, entry,
+		ret = mt_pending_retire(join, list->first, covered ? MT_COVERED : MT_LOST, entry,
 					err);
 	}
 	if (ret)

@@ -205,7 +205,7 @@ int mt_pending_abandon(struct mt_join *join, struct mt_pending_list *list, enum 
 
 	while (!ret && list->first)
 		ret = mt_pending_retire(join, list->first, outcome, NULL, err);
-	list->indexed = false;
+	list->indexed = list->halted = false;
 	return ret;
 }
 

@@ -23,6 +23,7 @@ struct mt_pending_list {
 	uint64_t gaps, long_gaps; /* the join's, when it was last posted to */
 	uint16_t next_index;
 	bool indexed; /* next_index is known */
+	bool halted; /* a send has failed, so none after it was carried out */
 	bool evicted; /* some of its requests were retired early, to save memory */
 };
 

@@ -70,6 +70,13 @@ class Tables(Case):
              "0x102,RDMA_WRITE,64,,,,REM_ACCESS_ERR,completed",
              f"0x101,SEND,{2 ** 31},,,,,outstanding"])
 
+    def test_nothing_succeeds_after_an_error(self) -> None:
+        posts = "".join(wqe(5, i, WRITE, remote() + pointer(64), signaled=False) for i in range(4))
+        log = self.write("log", posts + cqe(5, 1, REQ_ERR, WRITE, timestamp=0x8813) +
+                         cqe(5, 3, REQ_ERR, WRITE, timestamp=0xf905))
+        self.assertEqual(pick(self.rows(log, "--records", "request"), "status outcome"), [
+            "SUCCESS,covered", "REM_ACCESS_ERR,completed", ",lost", "WR_FLUSH_ERR,completed"])
+
     def test_scattered_payload_is_not_read_as_fields(self) -> None:
         log = self.write("log", cqe(5, 0, RESP_SEND, byte_cnt=32, payload=b"\xff" * 32))
         self.assertEqual(pick(self.rows(log), "format byte_cnt slid flags_rqpn wqe_id vlan_info"),
