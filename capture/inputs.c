@@ -205,7 +205,7 @@ const char *mt_inputs_path(const struct mt_inputs *inputs, size_t nth)
 bool mt_inputs_include(const struct mt_inputs *inputs, const char *path)
 {
 	struct stat output, input;
-	const bool exists = !stat(path, &output);
+	const bool exists = !(strcmp(path, "-") ? stat(path, &output) : fstat(STDOUT_FILENO, &output));
 
 	for (size_t i = 0; i < inputs->files.count; i++) {
 		const char *name = inputs->files.items[i].path;

@@ -34,8 +34,9 @@ int cli_outfile_open(struct mt_outfile *file, mode_t mode, const struct mt_input
 {
 	const char *path = cli_output.path ? cli_output.path : "-";
 
-	if (cli_output.path && inputs && mt_inputs_include(inputs, path))
-		return mt_fail(err, EINVAL, "%s is an input; give -o another file", path);
+	if (inputs && mt_inputs_include(inputs, path))
+		return mt_fail(err, EINVAL, "%s is an input; give -o another file",
+			       strcmp(path, "-") ? path : "standard output");
 	return mt_outfile_open(file, path, mode, cli_output.force, err);
 }
 

@@ -94,6 +94,12 @@ class Import(Case):
                                     for row in self.rows(*inputs, "-r", "request")),
                              [("", "completed"), ("10", "outstanding")])
 
+    def test_output_is_not_appended_to_an_input(self) -> None:
+        log = self.write("log", writes(3))
+        with log.open("a") as file:
+            self.assertIn("is an input", self.mt("decode", log, status=2, stdout=file).stderr)
+        self.assertEqual(log.read_text(), writes(3))
+
     def test_traces_of_every_format_version_open(self) -> None:
         traces = sorted((ROOT / "tests/traces").glob("*.mlx5t"))
         self.assertTrue(traces)
