@@ -97,6 +97,11 @@ const char *mt_stream_name(const struct mt_stream *stream)
 	return stream->name;
 }
 
+bool mt_stream_is_followed(const struct mt_stream *stream)
+{
+	return stream->file.follow_until;
+}
+
 const char *mt_stream_damage(const struct mt_stream *stream)
 {
 	return stream->damage[0] ? stream->damage : NULL;

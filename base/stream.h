@@ -25,6 +25,7 @@ int mt_stream_from_memory(const void *bytes, size_t size, const char *name,
 void mt_stream_close(struct mt_stream *stream);
 
 const char *mt_stream_name(const struct mt_stream *stream);
+bool mt_stream_is_followed(const struct mt_stream *stream);
 
 /*
  * Returns how many bytes were read, 0 at the end, or a negative errno. A followed stream also

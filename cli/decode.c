@@ -146,7 +146,9 @@ static void explain_result(const struct decoding *decoding, const struct mt_join
 		cli_note("recorded on the software device: these times are not a NIC's");
 	if (decoding->rows)
 		return;
-	if (!mt_filter_is_empty(cli_join_options()->filter))
+	if (cli_following() && !notes->entries)
+		cli_note("no CQE or WQE arrived while the input was followed");
+	else if (!mt_filter_is_empty(cli_join_options()->filter))
 		cli_note("nothing matches the filters");
 	else
 		cli_note("no rows for --records %s; try --records %s", mt_table_name(table),

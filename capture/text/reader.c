@@ -147,7 +147,7 @@ static int refill(struct reader *reader, struct mt_error *err)
 	} else {
 		return (int)size;
 	}
-	reader->followed |= size < 0;
+	reader->followed |= size < 0 || (!reader->bytes && mt_stream_is_followed(reader->stream));
 	return 0;
 }
 

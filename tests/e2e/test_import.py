@@ -171,6 +171,12 @@ class Follow(Case):
         process.send_signal(signal.SIGINT)
         self.finish(process)
 
+    def test_a_log_that_stays_empty_ends_cleanly(self) -> None:
+        process = self.spawn(MLX5TRACE, "decode", self.write("log", ""), "--follow", "-c", "qpn")
+        self.assertEqual(process.stdout.readline(), "qpn\n")
+        process.send_signal(signal.SIGINT)
+        self.assertIn("no CQE or WQE arrived", self.finish(process).stderr)
+
     def test_import_follows_until_interrupted(self) -> None:
         log = self.write("log", writes(5))
         process = self.spawn(MLX5TRACE, "import", log, "--follow", "-o", "t")
