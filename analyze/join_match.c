@@ -328,7 +328,8 @@ static int complete_send(struct mt_join *join, struct mt_pending_list *list,
 	list->halted = failed;
 	while (!ret && list->first && list->first != match &&
 	       (match || is_passed(list->first, &entry->completion))) {
-		const bool covered = vouches && !(list->first->request.work.traits & MT_WQE_SIGNALED);
+		const bool covered =
+			vouches && !(list->first->request.work.traits & MT_WQE_SIGNALED);
 
 		ret = mt_pending_retire(join, list->first, covered ? MT_COVERED : MT_LOST, entry,
 					err);

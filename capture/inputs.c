@@ -205,7 +205,9 @@ const char *mt_inputs_path(const struct mt_inputs *inputs, size_t nth)
 bool mt_inputs_include(const struct mt_inputs *inputs, const char *path)
 {
 	struct stat output, input;
-	const bool exists = !(strcmp(path, "-") ? stat(path, &output) : fstat(STDOUT_FILENO, &output));
+	/* An empty file that the shell has just made in an input directory has nothing to lose. */
+	const bool exists = strcmp(path, "-") ? !stat(path, &output) :
+						!fstat(STDOUT_FILENO, &output) && output.st_size;
 
 	for (size_t i = 0; i < inputs->files.count; i++) {
 		const char *name = inputs->files.items[i].path;

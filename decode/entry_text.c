@@ -97,7 +97,8 @@ static void show_cqe(struct page *page, const struct mt_entry *entry)
 								       "scattered into the entry");
 	for (const struct mt_field *field = mt_cqe_fields; field->name; field++) {
 		/* Most of what a receive may say about its packet is 0, and would bury the rest. */
-		const bool optional = field->needs & (MT_CQE_HAS_HEADERS | MT_CQE_HAS_APP) || field->needs == rare;
+		const bool optional = field->needs & (MT_CQE_HAS_HEADERS | MT_CQE_HAS_APP) ||
+				      field->needs == rare;
 
 		if (mt_field_valid(field, entry->completion.traits) && !field->composite &&
 		    (!optional || mt_field_get(field, page->bytes + at)))
