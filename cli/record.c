@@ -1,7 +1,9 @@
 #include "cli/record.h"
 
+#include <fcntl.h>
 #include <sched.h>
 #include <stdio.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -138,11 +140,15 @@ static void warn_of_gaps(const struct mt_record_summary *summary)
 	for (enum mt_loss cause = MT_LOSS_NOT_SEEN; cause < MT_LOSS_COUNT; cause++)
 		if (cause != MT_LOSS_WINDOW)
 			warn_of_queues(summary, cause);
-	if (summary->dropped_entries)
+	if (summary->unplaced_entries)
+		cli_warn(
+			"%llu entries were dropped by threads that got no buffer; see 'ulimit -v', 'ulimit -l' and 'ipcs -l', or lower --buffer",
+			(unsigned long long)summary->unplaced_entries);
+	if (summary->dropped_entries > summary->unplaced_entries)
 		cli_warn(
 			"%llu entries were dropped, and the trace says where; give --lossless, a larger --buffer, or the collector a free core with --collector-cpu",
-			(unsigned long long)summary->dropped_entries);
-	else
+			(unsigned long long)(summary->dropped_entries - summary->unplaced_entries));
+	if (!summary->dropped_entries)
 		warn_of_queues(summary, MT_LOSS_DROPPED);
 	if (summary->left_running)
 		cli_warn("the command left %u recorded process%s running; the trace ends here",
@@ -176,6 +182,8 @@ static bool is_empty(const struct mt_record_summary *summary, const char *name,
 	else if (!summary->processes && obstacle)
 		mt_error_set(why, "%s %s, so it does not load the recorder's library", name,
 			     obstacle);
+	else if (!summary->processes && summary->wait_status)
+		mt_error_set(why, "no device was opened");
 	else if (!summary->processes)
 		mt_error_set(
 			why,
@@ -249,12 +257,32 @@ static int report(const struct mt_record_summary *summary, const char *name)
 	return status;
 }
 
+/* The buffers of many threads must fit in a small part of what 'ulimit -v' allows. */
+static void fit_buffer(void)
+{
+	struct rlimit limit;
+
+	if (!cli_given("buffer") && !getrlimit(RLIMIT_AS, &limit))
+		settings.buffer_bytes = MT_MAX(MT_MIN(settings.buffer_bytes, limit.rlim_cur / 128),
+					       MT_BUFFER_BYTES_MIN);
+}
+
+/* Or the trace could get the number of standard error. The command still finds them closed. */
+static void fill_closed_streams(void)
+{
+	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+		if (fcntl(fd, F_GETFD) < 0)
+			open("/dev/null", O_RDONLY | O_CLOEXEC);
+}
+
 static int record(char *const *argv)
 {
 	static struct mt_record_summary summary;
 	const char *obstacle = mt_program_obstacle(argv[0]);
 	struct mt_error err;
 
+	fill_closed_streams();
+	fit_buffer();
 	settings.replace = cli_output.force;
 	settings.output = cli_output.path   ? cli_output.path :
 			  mt_job_rank() < 0 ? DEFAULT_OUTPUT :

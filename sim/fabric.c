@@ -119,6 +119,13 @@ int sim_fabric_attach(void)
 		 !stat(place, &status) && S_ISDIR(status.st_mode) ? "/fabric" : "");
 	/* The descriptor stays open for the life of the process: it carries the lock. */
 	fd = open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+	if (fd >= 0 && fd <= STDERR_FILENO) {
+		/* In place of a closed standard stream, it would get the program's output. */
+		const int low = fd;
+
+		fd = fcntl(low, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+		close(low);
+	}
 	why = fd < 0 ? strerror(errno) : map_file(fd);
 	if (!why)
 		return 0;

@@ -25,6 +25,11 @@ def recorder(*options: Any, output: str = TRACE) -> list[Any]:
     return [MLX5TRACE, "record", "--sim", "-o", output, *options, "--"]
 
 
+def preloading(library: str) -> dict[str, str]:
+    """The second is for when mlx5trace itself is built with AddressSanitizer."""
+    return {"LD_PRELOAD": library, "ASAN_OPTIONS": "verify_asan_link_order=0"}
+
+
 def numbers(rows: list[dict[str, str]], column: str = "wr_id") -> list[int]:
     return [int(row[column], 0) for row in rows]
 

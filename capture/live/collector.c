@@ -43,7 +43,6 @@ struct mt_collector {
 	struct process *processes;
 	struct mt_heap ready;
 	uint64_t settled_ticks; /* all messages up to here have been taken */
-	uint64_t unplaced_told;
 	uint64_t roll_call_due_ns, probe_due_ns;
 	pid_t command;
 	bool command_ended;
@@ -174,18 +173,18 @@ static void tell_unplaced(struct mt_collector *collector, uint64_t ticks)
 	struct mt_loss_record loss;
 	struct mt_error err;
 
-	if (unplaced == collector->unplaced_told ||
+	if (unplaced == venue->summary->unplaced_entries ||
 	    mt_origins_intern(&venue->origins, &venue->like, &origin, &err))
 		return;
 
 	struct mt_record *record = mt_loss_make(
-		&loss, origin, MT_LOSS_DROPPED, unplaced - collector->unplaced_told,
-		"records were dropped by a thread that got no shared memory (see 'ipcs -l' and 'ulimit -v', or lower --buffer)");
+		&loss, origin, MT_LOSS_DROPPED, unplaced - venue->summary->unplaced_entries,
+		"records were dropped by a thread that got no shared memory");
 
 	record->flags = MT_HAS_HOST_TIME;
 	record->host_ns = mt_timeline_ns(&venue->timeline, ticks);
 	mt_sink_add(venue->sink, record);
-	collector->unplaced_told = unplaced;
+	venue->summary->unplaced_entries = unplaced;
 }
 
 static void keep_house(struct mt_collector *collector)

@@ -36,6 +36,7 @@ struct mt_record_summary {
 	uint64_t seen_entries; /* also those outside the window, or rotated out */
 	uint64_t verbs_entries; /* of the seen: those that are not the device's bytes */
 	uint64_t dropped_entries;
+	uint64_t unplaced_entries; /* of the dropped: those of threads that got no ring */
 	uint64_t resources; /* queues and regions that were made */
 	uint64_t losses[MT_LOSS_COUNT]; /* how many records of each cause */
 	char first_loss[MT_LOSS_COUNT][sizeof(((struct mt_loss_data *)0)->text)];

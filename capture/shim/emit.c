@@ -4,7 +4,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <sys/mman.h>
-#include <sys/shm.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -13,6 +13,7 @@
 /* For when more threads start at once than there are rings on offer. */
 #define CLAIM_NAPS 2000
 #define WARM_CHUNKS 16
+#define ADDRESS_SPACE_SHARE 8
 
 /* The ring of a thread that has ended, for the next one that starts. */
 struct spare {
@@ -24,6 +25,7 @@ _Thread_local struct shim_thread shim_self __attribute__((tls_model("initial-exe
 
 static struct mt_ring no_ring; /* has no room, so that the hot path need not ask */
 static struct spare *spares;
+static size_t ring_count;
 static pthread_key_t thread_key;
 static bool has_thread_key;
 
@@ -64,16 +66,30 @@ static int claim_segment(struct mt_session *session)
 	return -1;
 }
 
+/* Under a limit on its address space, the program needs that more than we do. */
+static bool can_afford(size_t bytes)
+{
+	struct rlimit limit;
+
+	return getrlimit(RLIMIT_AS, &limit) || limit.rlim_cur == RLIM_INFINITY ||
+	       (ring_count + 1) * bytes <= limit.rlim_cur / ADDRESS_SPACE_SHARE;
+}
+
 static void claim_ring(struct mt_session *session)
 {
 	const size_t bytes = mt_ring_bytes(session->entry_chunks);
 	uint32_t *links = calloc(mt_ring_chunks(session->entry_chunks) + 1, sizeof(*links));
-	struct mt_ring *ring = links ? shim_attach_segment(claim_segment(session)) : NULL;
+	struct mt_ring *ring =
+		links && can_afford(bytes) ? shim_attach_segment(claim_segment(session)) : NULL;
 
 	if (!ring) {
 		free(links);
 		return;
 	}
+	ring_count++;
+	/* After mlockall(), all of it has just been faulted in. */
+	munlock(ring, bytes);
+	madvise((uint8_t *)ring + MT_CHUNK_BYTES * 2, bytes - MT_CHUNK_BYTES * 2, MADV_REMOVE);
 	/* The collector tells that a process has ended by the number of attachments. */
 	madvise(ring, bytes, MADV_DONTFORK);
 	madvise(ring, bytes, MADV_DONTDUMP);
@@ -116,6 +132,7 @@ SHIM_COLD void shim_thread_start(void)
 void shim_threads_forget(void)
 {
 	spares = NULL;
+	ring_count = 0;
 	shim_self = (struct shim_thread){ 0 };
 }
 

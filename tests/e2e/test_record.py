@@ -9,7 +9,7 @@ from collections import Counter
 
 from harness import BUILD, PROGRAMS
 from perftest import run_pair
-from recording import STEPS, TRACE, TRAFFIC, RecordCase, numbers, recorder, words
+from recording import STEPS, TRACE, TRAFFIC, RecordCase, numbers, preloading, recorder, words
 
 HAZARDS = PROGRAMS / "record_hazards"
 # Answers every DEVX creation with the number 0x1234.
@@ -234,7 +234,7 @@ class Hazards(RecordCase):
 
     def test_a_queue_that_is_made_through_devx_is_reported(self) -> None:
         firmware = self.build(DEVX_FIRMWARE, "-shared", "-fPIC", "-ldl")
-        done = self.record(HAZARDS, "devx", status=2, env={"LD_PRELOAD": firmware})
+        done = self.record(HAZARDS, "devx", status=2, env=preloading(firmware))
         self.assert_not_seen("0x1234", done.stderr)
 
     def test_it_is_reported_even_if_the_program_is_killed(self) -> None:

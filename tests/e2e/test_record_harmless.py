@@ -1,15 +1,17 @@
 """Whatever befalls the program or the recorder, the other one carries on."""
 
+import fcntl
 import os
 import resource
 import shutil
 import signal
 import subprocess
 import sys
+import termios
 import unittest
 
-from harness import BUILD, MLX5TRACE
-from recording import STEPS, TRACE, RecordCase, child_of, numbers, recorder
+from harness import BUILD, MLX5TRACE, PROGRAMS, needs_memory_cap
+from recording import STEPS, TRACE, RecordCase, child_of, numbers, preloading, recorder
 
 SMALL = ("--buffer", "64K")
 
@@ -32,7 +34,7 @@ class Program(RecordCase):
             self.assertEqual(self.record(*command, status=2, preexec_fn=disturb).stdout, bare)
 
     def test_an_existing_preload_is_kept_in_order(self) -> None:
-        done = self.record("printenv", "LD_PRELOAD", status=2, env={"LD_PRELOAD": "libm.so.6"})
+        done = self.record("printenv", "LD_PRELOAD", status=2, env=preloading("libm.so.6"))
         self.assertEqual([os.path.basename(item) for item in done.stdout.strip().split(":")][-3:],
                          ["libmlx5trace-shim.so", "libm.so.6", "libmlx5trace-sim.so"])
 
@@ -52,6 +54,23 @@ class Program(RecordCase):
                 self.assertIn(number.name, self.finish(process, 128 + number).stderr)
                 self.assert_complete(5)
 
+    def test_ctrl_c_at_a_terminal_reaches_the_command_once(self) -> None:
+        script = ("import signal; both = {signal.SIGINT, signal.SIGTERM}\n"
+                  "signal.pthread_sigmask(signal.SIG_BLOCK, both); print('ready', flush=True)\n"
+                  "while signal.sigwait(both) == signal.SIGINT: print('interrupt', flush=True)\n")
+        keyboard, terminal = os.openpty()
+        self.addCleanup(os.close, keyboard)
+        self.addCleanup(os.close, terminal)
+        process = self.spawn(*recorder(), sys.executable, "-c", script, stdin=terminal,
+                             preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0))
+        self.assertEqual(process.stdout.readline(), "ready\n")
+        process.send_signal(signal.SIGSTOP)  # so that a second one could not merge with the first
+        os.write(keyboard, b"\x03")
+        self.assertEqual(process.stdout.readline(), "interrupt\n")
+        process.terminate()
+        process.send_signal(signal.SIGCONT)
+        self.assertEqual(self.finish(process, 2).stdout, "")
+
     def test_a_kill_or_a_crash_loses_nothing(self) -> None:
         for ending, number in ((("raise", 9), signal.SIGKILL), (("crash",), signal.SIGSEGV)):
             with self.subTest(number):
@@ -67,6 +86,22 @@ class Program(RecordCase):
         done = self.record("sh", "-c", f"{STEPS} write 5 raise 9; exit $?", status=137)
         self.assertIn("signal 9", done.stderr)
         self.assert_complete(5)
+
+    @needs_memory_cap
+    def test_buffers_leave_the_program_its_address_space(self) -> None:
+        def cap() -> None:
+            resource.setrlimit(resource.RLIMIT_AS, (2 << 30, 2 << 30))
+            resource.setrlimit(resource.RLIMIT_STACK, (1 << 20, 1 << 20))
+
+        done = self.record(PROGRAMS / "record_hazards", "crowd", preexec_fn=cap)
+        self.assertIn("got no buffer", done.stderr)
+        self.assertEqual(len(self.wqes()) + sum(loss["entries"] for loss in self.kinds("loss")),
+                         200)
+
+    def test_closed_standard_streams_harm_neither_trace_nor_device(self) -> None:
+        for _ in range(2):
+            self.record(STEPS, "write", 3, preexec_fn=lambda: os.closerange(0, 3))
+            self.assert_complete(3)
 
     def test_fork_and_exec(self) -> None:
         self.record(STEPS, "write", 2, "fork", "write", 3, "join", "write", 1, "exec", "write", 4)
