@@ -187,7 +187,7 @@ static bool is_empty(const struct mt_record_summary *summary, const char *name,
 	else if (!summary->processes)
 		mt_error_set(
 			why,
-			"no device was opened. If one was, its process lost LD_PRELOAD or %s, as under sudo, ssh or a container: put 'mlx5trace record' directly before the program. 'mlx5trace doctor' checks this machine, and --sim needs no NIC",
+			"no device was opened. If one was, its process lost LD_PRELOAD or %s, as under sudo, ssh, a container or another recorder: put 'mlx5trace record' directly before the program. 'mlx5trace doctor' checks this machine, and --sim needs no NIC",
 			MT_SESSION_VARIABLE);
 	else if (settings.source == MT_FROM_DEBUG_LOG && summary->provider[0] &&
 		 !mt_is_debug_library(summary->provider))
