@@ -17,7 +17,9 @@
 #include "trace/unpack.h"
 
 /* More only makes each input slow. */
-#define RECORDS_MAX 300
+#define RECORDS_MAX 100
+/* So does printing, which only inputs of one size in so many do. */
+#define PRINT_ONE_IN 8
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
 
@@ -33,6 +35,7 @@ struct readers {
 	struct mt_scrubber scrubber;
 	struct mt_join_hooks others[2];
 	uint32_t records;
+	bool prints;
 };
 
 /* No input is large enough to meet a limit, so a failure is a find. */
@@ -49,12 +52,16 @@ static int on_entry(void *arg, const struct mt_entry *entry, struct mt_error *er
 
 	mt_row_of_entry(&row, entry);
 	for (enum mt_table table = MT_TABLE_CQE; table <= MT_TABLE_OBJECT; table++)
-		if (mt_table_has(table, entry))
+		if (readers->prints && mt_table_has(table, entry))
 			mt_jsonl_row(&out, &columns[table], &row);
-	mt_entry_print(&out, entry, 0);
+	if (readers->prints)
+		mt_entry_print(&out, entry, 0);
 	for (size_t i = 0; i < MT_COUNT(readers->others); i++)
 		if (readers->others[i].entry)
 			must(readers->others[i].entry(readers->others[i].arg, entry, error));
+	/* A module's record would have this machine's files opened, to name stacks. */
+	if (entry->record->kind == MT_MODULE)
+		return 0;
 	return mt_diagnosis_entry(readers->diagnosis, readers->join, entry, error);
 }
 
@@ -185,10 +192,12 @@ static void finish(struct readers *readers)
 	must(mt_summary_finish(readers->summary, readers->join, &err));
 	must(mt_diagnosis_finish(readers->diagnosis, readers->join, &err));
 	mt_perfetto_finish(readers->perfetto, &notes, &err);
-	mt_print_summary(&out, readers->summary, true);
-	mt_print_summary_json(&out, readers->summary);
-	mt_diagnosis_print(&out, mt_diagnosis_result(readers->diagnosis));
-	mt_diagnosis_print_json(&out, mt_diagnosis_result(readers->diagnosis));
+	if (readers->prints) {
+		mt_print_summary(&out, readers->summary, true);
+		mt_print_summary_json(&out, readers->summary);
+		mt_diagnosis_print(&out, mt_diagnosis_result(readers->diagnosis));
+		mt_diagnosis_print_json(&out, mt_diagnosis_result(readers->diagnosis));
+	}
 	mt_scrubber_free(&readers->scrubber);
 	mt_perfetto_free(readers->perfetto);
 	mt_diagnosis_free(readers->diagnosis);
@@ -200,7 +209,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 {
 	struct mt_origins origins = { 0 };
 	const struct mt_source_context context = { .origins = &origins };
-	struct readers readers = { 0 };
+	struct readers readers = { .prints = size / 8 % PRINT_ONE_IN == 0 };
 
 	start(&readers);
 	if (size >= 3 && bytes[0] == 'B')

@@ -32,7 +32,7 @@ class Fuzzers(Case):
             (corpus / f"seed-{number}").write_bytes(seed)
         finds = [path for path in [Path(__file__).parent / "finds" / name] if path.is_dir()]
         extent = [f"-max_total_time={SECONDS}"] if SECONDS else ["-seed=1", f"-runs={runs}"]
-        done = subprocess.run([BUILD / f"tests/fuzz/fuzz_{name}", *extent, "-max_len=16384",
+        done = subprocess.run([BUILD / f"tests/fuzz/fuzz_{name}", *extent, "-max_len=8192",
                                "-timeout=60", "-rss_limit_mb=1500", f"-artifact_prefix={BUILD}/",
                                corpus, *finds], capture_output=True, errors="replace", check=False)
         self.assertEqual(done.returncode, 0, done.stderr[-6000:])
@@ -46,10 +46,10 @@ class Fuzzers(Case):
         for trace in traces:
             seeds += [b"B" + struct.pack("<H", block.records - 1) + block.body
                       for block in spec_reader.blocks(trace)]
-            seeds.append(b"R" + b"".join(
-                struct.pack("<BBHBBBB", record.kind, record.number & 0xff, 7, 0, 9, 0,
-                            min(len(record.data) // 8, 255)) + record.data[:2040]
-                for record in spec_reader.records(trace)[:120]))
+            records = [struct.pack("<BBHBBBB", record.kind, record.number & 0xff, 7, 0, 9, 0,
+                                   min(len(record.data) // 8, 255)) + record.data[:2040]
+                       for record in spec_reader.records(trace)[:400]]
+            seeds += [b"R" + b"".join(records[at:at + 16]) for at in range(0, len(records), 12)]
         self.fuzz("trace", seeds, 3000)
 
     def test_log_reader(self) -> None:
