@@ -74,6 +74,16 @@ static int check_send_index(struct mt_join *join, struct mt_queue_state **state,
 	return note_jump(join, list, index, err);
 }
 
+/* No message is longer than 2 GiB, and libmlx5 writes an address vector whole. */
+static bool fits_type(const struct mt_entry *entry)
+{
+	const uint16_t *at = entry->layout.at;
+
+	return !(entry->work.traits & MT_WQE_MALFORMED) &&
+	       entry->work.length <= UINT64_C(1) << 31 &&
+	       (at[MT_SEG_AV] == MT_NO_SEGMENT || at[MT_SEG_AV_GLOBAL] != MT_NO_SEGMENT);
+}
+
 /* One guess serves a queue for as long as its WQEs fit it. */
 static void decode_post(struct mt_entry *entry, struct mt_queue *queue)
 {
@@ -85,7 +95,7 @@ static void decode_post(struct mt_entry *entry, struct mt_queue *queue)
 		queue->type_guessed = false;
 	}
 	mt_entry_decode(entry, record, queue->type);
-	if (queue->type_guessed && work->traits & MT_WQE_MALFORMED)
+	if (queue->type_guessed && record->kind == MT_SEND_WQE && !fits_type(entry))
 		mt_entry_decode(entry, record, MT_QP_UNKNOWN);
 	if (work->traits & MT_WQE_TYPE_GUESSED && work->traits & MT_WQE_HAS_LENGTH) {
 		queue->type = work->qp_type;

@@ -55,6 +55,13 @@ class Tables(Case):
         self.assertEqual(rows[1]["sges"], "0x1234:0x7f0000001000:2000 0x77:0x9000:48")
         self.assertEqual(set(pick(rows, "qp_type qp_type_guessed")), {"RC,1"})
 
+    def test_a_guess_that_stops_fitting_is_made_again(self) -> None:
+        address_vector = struct.pack(">I4xI36x", 0x11111111, 1 << 31 | 0x77)
+        log = self.write("log", wqe(5, 0, SEND, pointer(7)) +
+                         wqe(5, 1, SEND, address_vector + pointer(8)) + wqe(5, 3, SEND, pointer(9)))
+        self.assertEqual(pick(self.rows(log, "--records", "wqe"), "length qp_type qp_type_guessed"),
+                         ["7,RC,1", "8,UD,1", "9,RC,1"])
+
     def test_atomic_operands(self) -> None:
         body = remote() + (7).to_bytes(8, "big") + (9).to_bytes(8, "big") + pointer(8)
         log = self.write("log", wqe(5, 0, ATOMIC_CS, body) + wqe(5, 1, ATOMIC_FA, body))
