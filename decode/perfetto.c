@@ -1,7 +1,8 @@
 /*
  * Requests overlap without nesting, which Perfetto does not allow of a thread's slices. So each is
  * an async slice with an id of its own. Perfetto gathers the async slices of a process into tracks
- * by their name, so a slice is named after its queue. It sorts the events itself.
+ * by their name, so a slice is named after its queue and then its operation. Other viewers gather
+ * them by thread, so each queue is a thread too. Perfetto sorts the events itself.
  */
 #include "decode/perfetto.h"
 
@@ -15,6 +16,8 @@
 
 /* Each takes up to 72 KiB. */
 #define BANDWIDTH_ORIGINS_MAX 1024
+/* Threads and processes share one range of numbers. */
+#define FIRST_QUEUE_TID 10000000
 
 /* Sends retire in order, so depth needs only the ends of those still in flight. */
 struct track {
@@ -45,7 +48,7 @@ struct name {
 	char text[160];
 };
 
-static struct name track_name(const struct mt_queue *queue, const char *suffix)
+static struct name track_name(const struct mt_queue *queue, const char *operation)
 {
 	const char *device = queue->origin->device;
 	char life[24] = "";
@@ -53,14 +56,15 @@ static struct name track_name(const struct mt_queue *queue, const char *suffix)
 
 	if (queue->generation)
 		snprintf(life, sizeof(life), " #%" PRIu64, (uint64_t)queue->generation + 1);
-	snprintf(name.text, sizeof(name.text), "%s 0x%x%s%s%s%s", queue->is_srq ? "SRQ" : "QP",
-		 queue->number, life, *device ? " " : "", device, suffix);
+	snprintf(name.text, sizeof(name.text), "%s 0x%x%s%s%s%s%s", queue->is_srq ? "SRQ" : "QP",
+		 queue->number, life, *device ? " " : "", device, *operation ? " " : "", operation);
 	return name;
 }
 
 /* Leaves the event open. Processes of different hosts share pids, so the pid here is our own. */
-static void begin_event(struct mt_perfetto *perfetto, char phase, const struct mt_origin *origin,
-			const char *name, int64_t at_ns)
+static void begin_thread_event(struct mt_perfetto *perfetto, char phase,
+			       const struct mt_origin *origin, uint32_t tid, const char *name,
+			       int64_t at_ns)
 {
 	struct mt_out *out = perfetto->out;
 
@@ -68,15 +72,28 @@ static void begin_event(struct mt_perfetto *perfetto, char phase, const struct m
 	at_ns = MT_MAX(at_ns, 0);
 	mt_out_printf(out,
 		      "%s\n{\"ph\":\"%c\",\"pid\":%u,\"tid\":%u,\"ts\":%" PRId64 ".%03d,\"name\":",
-		      perfetto->events++ ? "," : "", phase, origin->process + 1,
-		      origin->process + 1, at_ns / 1000, (int)(at_ns % 1000));
+		      perfetto->events++ ? "," : "", phase, origin->process + 1, tid, at_ns / 1000,
+		      (int)(at_ns % 1000));
 	mt_out_json_string(out, name);
+}
+
+static void begin_event(struct mt_perfetto *perfetto, char phase, const struct mt_origin *origin,
+			const char *name, int64_t at_ns)
+{
+	begin_thread_event(perfetto, phase, origin, origin->process + 1, name, at_ns);
+}
+
+static void begin_queue_event(struct mt_perfetto *perfetto, char phase,
+			      const struct mt_queue *queue, const char *name, int64_t at_ns)
+{
+	begin_thread_event(perfetto, phase, queue->origin, FIRST_QUEUE_TID + queue->index, name,
+			   at_ns);
 }
 
 static void begin_request_event(struct mt_perfetto *perfetto, char phase,
 				const struct mt_request *request, const char *name, int64_t at_ns)
 {
-	begin_event(perfetto, phase, request->queue->origin, name, at_ns);
+	begin_queue_event(perfetto, phase, request->queue, name, at_ns);
 	mt_out_printf(perfetto->out, ",\"cat\":\"request\",\"id2\":{\"local\":\"0x%" PRIx64 "\"}",
 		      request->sequence);
 }
@@ -155,8 +172,8 @@ static void put_mark(struct mt_perfetto *perfetto, const struct mt_entry *entry,
 	perfetto->notes.marks++;
 	perfetto->notes.untimed_marks += !timed;
 
-	/* With the request's id it is drawn inside that slice. Were it first, it would name the
-	 * track. */
+	/* With the request's id it is drawn in that slice; coming first, it would name the track.
+	 */
 	if (mark->kind == MT_MARK_WIRE && request && timed && mt_time_is_usable(request->post_ns) &&
 	    mark->at_ns > MT_MAX(request->post_ns, 0)) {
 		begin_request_event(perfetto, 'n', request, mark->name, mark->at_ns);
@@ -218,20 +235,29 @@ static void end_sends_until(struct mt_perfetto *perfetto, const struct mt_queue 
 	}
 }
 
+static bool add_track(struct mt_perfetto *perfetto, struct mt_queue *queue)
+{
+	struct mt_json json;
+
+	if (!note_process(perfetto, queue->origin) ||
+	    !mt_vec_reserve(&perfetto->tracks, perfetto->tracks.count + 1))
+		return false;
+	queue->user = calloc(1, sizeof(struct track));
+	if (!queue->user)
+		return false;
+	perfetto->tracks.items[perfetto->tracks.count++] = queue->user;
+	begin_queue_event(perfetto, 'M', queue, "thread_name", 0);
+	json = begin_arguments(perfetto);
+	mt_json_string(&json, "name", track_name(queue, "").text);
+	end_arguments(&json);
+	return true;
+}
+
 static bool count_send(struct mt_perfetto *perfetto, struct mt_queue *queue, int64_t post_ns,
 		       int64_t end_ns)
 {
 	struct track *track = queue->user;
 
-	if (!track) {
-		if (!mt_vec_reserve(&perfetto->tracks, perfetto->tracks.count + 1))
-			return false;
-		track = calloc(1, sizeof(*track));
-		if (!track)
-			return false;
-		perfetto->tracks.items[perfetto->tracks.count++] = track;
-		queue->user = track;
-	}
 	end_sends_until(perfetto, queue, post_ns);
 	move_to(perfetto, queue, post_ns);
 	if (!mt_vec_reserve(&track->ends_ns, track->ends_ns.count + 1))
@@ -262,8 +288,7 @@ static void put_request(struct mt_perfetto *perfetto, const struct mt_request *r
 {
 	const bool posted = mt_time_is_usable(request->post_ns);
 	const bool slice = posted && mt_time_is_usable(end_ns);
-	const struct name name =
-		track_name(request->queue, request->work.op == MT_OP_RECV ? " receives" : "");
+	const struct name name = track_name(request->queue, mt_op_name(request->work.op));
 	struct mt_json json;
 
 	begin_request_event(perfetto, slice ? 'b' : 'n', request, name.text,
@@ -328,7 +353,7 @@ static int on_retired(void *arg, struct mt_request *request, struct mt_error *er
 		perfetto->notes.untimed_requests++;
 		return 0;
 	}
-	if (!note_process(perfetto, request->queue->origin))
+	if (!request->queue->user && !add_track(perfetto, request->queue))
 		return mt_fail_memory(err);
 	put_request(perfetto, request, end_ns);
 	if (posted && mt_time_is_usable(end_ns) && request->work.op != MT_OP_RECV &&

@@ -12,6 +12,7 @@ from packets import SEND_ONLY, UD, WRITE_ONLY, Packet, ack, deth, framed, pcap, 
 
 class Slice(NamedTuple):
     track: str
+    name: str
     start_us: float
     end_us: float
     args: dict[str, Any]
@@ -24,6 +25,7 @@ class Imported:
     def __init__(self, text: str) -> None:
         self.document = json.loads(text)
         self.processes: dict[int, str] = {}
+        self.threads: dict[int, str] = {}
         self.slices: list[Slice] = []
         self.instants: list[dict[str, Any]] = []
         self.marks: list[dict[str, Any]] = []
@@ -37,7 +39,9 @@ class Imported:
 
     def take(self, event: dict[str, Any]) -> None:
         key = (event["pid"], event.get("cat"), event.get("id2", {}).get("local"))
-        if event["ph"] == "M":
+        if event["name"] == "thread_name":
+            self.threads[event["tid"]] = event["args"]["name"]
+        elif event["ph"] == "M":
             self.processes[event["pid"]] = event["args"]["name"]
         elif event["ph"] == "C":
             for unit, value in event["args"].items():
@@ -54,8 +58,8 @@ class Imported:
         else:
             begin, inside = self.unfinished.pop(key)
             assert (event["ph"], event["name"]) == ("e", begin["name"]), event
-            self.slices.append(Slice(begin["name"], begin["ts"], event["ts"], begin["args"],
-                                     inside))
+            self.slices.append(Slice(self.threads[begin["tid"]], begin["name"], begin["ts"],
+                                     event["ts"], begin["args"], inside))
 
 
 def write(time_us: float, psn: int) -> Packet:
@@ -92,6 +96,12 @@ class Perfetto(Case):
         self.assertEqual(drawn.counters["QP 0x11 to 192.0.2.2 depth"],
                          [(0, 1), (2, 2), (4.5, 3), (10, 2), (12, 1), (20.001, 0)])
         self.assertNotIn("clocks", drawn.document["metadata"])
+
+    def test_a_slice_is_named_after_its_qp_and_operation(self) -> None:
+        drawn = self.capture(write(0, 0), Packet(1, SEND_ONLY, 1, 8), ack(2, 1))
+        self.assertEqual([(each.track, each.name) for each in drawn.slices],
+                         [("QP 0x11 to 192.0.2.2", f"QP 0x11 to 192.0.2.2 {operation}")
+                          for operation in ("RDMA_WRITE", "SEND")])
 
     def test_bandwidth_adds_up_to_the_bytes(self) -> None:
         drawn = self.capture(*(packet for i in range(3000)
