@@ -66,18 +66,28 @@ static bool take_wire_event(struct mt_mark *mark, const struct mt_record *record
 	return true;
 }
 
-/* A request from packets carries its own outcome, and fails when its NAK comes. */
-static bool take_wire_message(struct mt_mark *mark, const struct mt_record *record)
+bool mt_wire_failure(const struct mt_entry *entry, uint8_t *status, int64_t *at_ns)
 {
 	struct mt_wire_message_data message;
 
-	mt_record_get(record, &message, sizeof(message));
-	if (!(message.flags & MT_WIRE_COMPLETED) || message.status == MT_STATUS_SUCCESS ||
-	    message.status == MT_STATUS_FLUSH)
+	if (entry->record->kind != MT_WIRE_MESSAGE || entry->role != MT_POSTS)
 		return false;
-	if (mark->at_ns != MT_NO_TIME)
-		mark->at_ns += (int64_t)MT_MIN(message.duration_ns, (uint64_t)MT_TIME_LIMIT_NS);
-	return start(mark, MT_MARK_ERROR, mt_status_name(message.status), record->number);
+	mt_record_get(entry->record, &message, sizeof(message));
+	if (!(message.flags & MT_WIRE_COMPLETED) || message.status == MT_STATUS_SUCCESS)
+		return false;
+	*status = (uint8_t)message.status;
+	*at_ns = entry->at_ns;
+	if (*at_ns != MT_NO_TIME)
+		*at_ns += (int64_t)MT_MIN(message.duration_ns, (uint64_t)MT_TIME_LIMIT_NS);
+	return true;
+}
+
+static bool take_wire_message(struct mt_mark *mark, const struct mt_entry *entry)
+{
+	uint8_t status;
+
+	return mt_wire_failure(entry, &status, &mark->at_ns) && status != MT_STATUS_FLUSH &&
+	       start(mark, MT_MARK_ERROR, mt_status_name(status), entry->record->number);
 }
 
 static bool take_async(struct mt_mark *mark, const struct mt_record *record)
@@ -94,7 +104,7 @@ bool mt_mark_take(struct mt_mark *mark, const struct mt_entry *entry)
 	mark->at_ns = entry->at_ns;
 	switch (entry->record->kind) {
 	case MT_WIRE_MESSAGE:
-		return entry->role == MT_POSTS && take_wire_message(mark, entry->record);
+		return take_wire_message(mark, entry);
 	case MT_ERROR_LINE:
 		return take_line(mark, entry->record);
 	case MT_LOSS:

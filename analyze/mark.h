@@ -23,5 +23,7 @@ struct mt_mark {
 /* False if the entry is no mark. */
 bool mt_mark_take(struct mt_mark *mark, const struct mt_entry *entry);
 const char *mt_mark_kind_name(enum mt_mark_kind kind); /* "error" */
+/* Whether it is a request from packets that a NAK ended or flushed, and if so how and when. */
+bool mt_wire_failure(const struct mt_entry *entry, uint8_t *status, int64_t *at_ns);
 
 #endif

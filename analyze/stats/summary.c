@@ -1,5 +1,6 @@
 #include "analyze/stats/summary.h"
 
+#include "analyze/mark.h"
 #include "analyze/replay_mark.h"
 #include "analyze/stats/progress.h"
 #include "analyze/stats/shape.h"
@@ -107,6 +108,18 @@ static int on_error_line(struct mt_summary *summary, const struct mt_entry *entr
 	return tally_error(summary, entry, like, err);
 }
 
+/* A request from packets has no completion to carry its status. */
+static int on_wire_message(struct mt_summary *summary, const struct mt_entry *entry,
+			   struct mt_error *err)
+{
+	struct mt_error_tally like = { .qpn = entry->record->number };
+	struct mt_entry ended = *entry;
+
+	if (!mt_wire_failure(entry, &like.status, &ended.at_ns))
+		return 0;
+	return tally_error(summary, &ended, like, err);
+}
+
 static void on_loss(struct mt_summary *summary, const struct mt_record *record)
 {
 	struct mt_loss_tally *tally;
@@ -160,6 +173,8 @@ static int on_entry(void *arg, const struct mt_entry *entry, struct mt_error *er
 		return on_object(arg, record, err);
 	if (record->kind == MT_ERROR_LINE)
 		return on_error_line(arg, entry, err);
+	if (record->kind == MT_WIRE_MESSAGE)
+		return on_wire_message(arg, entry, err);
 	if (record->kind == MT_WIRE_EVENT)
 		on_wire_event(arg, record);
 	return entry->role == MT_COMPLETES ? on_completion(arg, entry, err) : 0;

@@ -238,13 +238,9 @@ void mt_report_errors(struct mt_out *out, const struct mt_report *report)
 {
 	const struct mt_summary *summary = report->run.summary;
 	const struct mt_budget budget = mt_budget_of(out, BUDGET_KIB);
-	const uint64_t refused = summary->totals[MT_ON_WIRE].failed;
 	size_t shown = 0;
 
-	if (refused)
-		mt_out_printf(out, "<p>On the wire, a NAK ended %s request%s.</p>\n",
-			      mt_show_count(refused).text, mt_plural(refused));
-	if (has_rows(out, summary->errors.count, refused ? "" : "The input holds no error.")) {
+	if (has_rows(out, summary->errors.count, "The input holds no error.")) {
 		mt_html_table(out, "error-table",
 			      "Status|Meaning|>Vendor syndrome|>Count|>First at|On QP|Where");
 		for (; shown < summary->errors.count && mt_budget_left(out, budget); shown++)
