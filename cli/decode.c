@@ -55,7 +55,7 @@ struct decoding {
 	bool all_entries;
 	bool failed_postings; /* which WQEs the filter selects shows only when they retire */
 	bool started;
-	uint64_t rows, cqes, wqes, undumped;
+	uint64_t rows, cqes, wqes, events, undumped;
 };
 
 /* Not before there is something to say, so that unusable input prints nothing. */
@@ -94,6 +94,7 @@ static int on_entry(void *arg, const struct mt_entry *entry, struct mt_error *er
 	struct decoding *decoding = arg;
 
 	decoding->cqes += entry->role == MT_COMPLETES;
+	decoding->events += entry->record->kind == MT_WIRE_EVENT;
 	decoding->wqes += mt_table_has(MT_TABLE_WQE, entry);
 	if (decoding->all_entries ? !mt_kind_is_entry(entry->record->kind) :
 				    !mt_table_has(table, entry))
@@ -154,8 +155,9 @@ static void explain_result(const struct decoding *decoding, const struct mt_join
 		cli_note("no rows for --records %s; try --records %s", mt_table_name(table),
 			 decoding->cqes		   ? "cqe" :
 			 decoding->wqes		   ? "wqe" :
-			 table == MT_TABLE_REQUEST ? "object" :
-						     "request");
+			 table != MT_TABLE_REQUEST ? "request" :
+			 decoding->events	   ? "event" :
+						     "object");
 }
 
 static int decode(struct decoding *decoding, struct mt_inputs *inputs, struct mt_error *err)

@@ -21,10 +21,15 @@ static uint64_t identity_of(const struct mt_packet *packet, uint64_t source)
 	return mt_hash(fields, sizeof(fields), mt_hash(packet->destination, 16, source));
 }
 
-/*
- * Where IP IDs count up, a retransmission has a new one. Some senders leave them constant; until
- * that shows, only a repeat that is too quick for a time-out is taken for a copy.
- */
+/* Too quick for a time-out, and with no NAK between. Pauses and CNPs do repeat like that. */
+static bool is_echo(const struct mt_copies *copies, const struct mt_packet *packet,
+		    uint64_t identity)
+{
+	return packet->kind >= MT_PACKET_REQUEST && identity == copies->last_identity &&
+	       packet->time_ns - copies->last_ns < MIRRORED_WITHIN_NS;
+}
+
+/* Where IP IDs count up, a retransmission has a new one. Some senders leave them constant. */
 static bool has_own_id(struct mt_copies *copies, const struct mt_packet *packet, uint64_t source,
 		       uint64_t identity)
 {
@@ -33,16 +38,12 @@ static bool has_own_id(struct mt_copies *copies, const struct mt_packet *packet,
 	if (!packet->has_ip_id)
 		return false;
 	if (sender->address != source)
-		sender->counts = sender->known = false;
+		sender->counts = false;
 	else if (sender->identity != identity)
-		*sender = (struct mt_ip_sender){ .counts = sender->ip_id != packet->ip_id,
-						 .known = true };
+		sender->counts = sender->ip_id != packet->ip_id;
 	sender->address = source;
 	sender->identity = identity;
 	sender->ip_id = packet->ip_id;
-	if (!sender->known)
-		return packet->kind == MT_PACKET_REQUEST && identity == copies->last_identity &&
-		       packet->time_ns - copies->last_ns < MIRRORED_WITHIN_NS;
 	return sender->counts && packet->ip_id;
 }
 
@@ -65,6 +66,7 @@ bool mt_copies_check(struct mt_copies *copies, const struct mt_packet *packet)
 	const uint64_t identity = identity_of(packet, source);
 	const uint32_t vantage = packet->vantage | 1;
 	const bool own_id = has_own_id(copies, packet, source, identity);
+	const bool echo = is_echo(copies, packet, identity);
 	const bool repeats_last = identity == copies->last_identity;
 	struct mt_sighting *seen = &copies->sightings[identity % MT_COUNT(copies->sightings)];
 	const uint64_t apart_ns =
@@ -73,7 +75,7 @@ bool mt_copies_check(struct mt_copies *copies, const struct mt_packet *packet)
 	copies->last_identity = identity;
 	copies->last_ns = packet->time_ns;
 	if (seen->identity == identity && apart_ns < COPY_WITHIN_NS) {
-		if (add_new_vantage(seen, vantage) || own_id)
+		if (add_new_vantage(seen, vantage) || own_id || echo)
 			return true;
 		/* The older cooked header does not tell a bond from its port. */
 		if (packet->cooked && repeats_last && apart_ns < STACKED_WITHIN_NS)

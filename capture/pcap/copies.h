@@ -12,7 +12,6 @@ struct mt_sighting {
 struct mt_ip_sender {
 	uint64_t address, identity; /* hashes; the latter is of its last packet */
 	uint16_t ip_id;
-	bool known; /* it has sent two packets, so the next member is valid */
 	bool counts; /* its IP IDs change from packet to packet */
 };
 

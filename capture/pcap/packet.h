@@ -31,7 +31,7 @@ enum mt_packet_kind {
 	MT_PACKET_MANAGEMENT, /* the kernel's datagrams: MADs and IPoIB */
 	MT_PACKET_UNKNOWN,
 	MT_PACKET_CNP,
-	MT_PACKET_REQUEST,
+	MT_PACKET_REQUEST, /* this and those below it have a PSN */
 	MT_PACKET_ACK, /* or a NAK */
 	MT_PACKET_READ_RESPONSE,
 	MT_PACKET_ATOMIC_RESPONSE,

@@ -180,6 +180,26 @@ class FileTest(CaptureCase):
         self.assertEqual(self.requests(content), EVERY_REQUEST)
         self.assertEqual(self.events(content), [])
 
+    def test_mirror_that_doubles_packets_with_no_ip_id(self):
+        packets = [Packet(0, p.SEND_ONLY, 1, 8), ack(1, 1, 0x21), Packet(2, p.SEND_ONLY, 1, 8),
+                   ack(3, 1), Packet(4, p.UD | p.SEND_ONLY, 0, 16, p.deth(5), qpn=6)]
+        for name in ("IPv4", "IPv6", "RoCEv1", "ERF InfiniBand"):
+            with self.subTest(name):
+                link_type, frame = p.FRAMINGS[name]
+                content = p.pcap(p.framed((each for each in packets for _ in range(2)), frame),
+                                 link_type)
+                self.assertEqual(self.requests(content), [("SEND", 8, 3000), ("SEND", 16, None)])
+                self.assertEqual([event for event, _, _ in self.events(content)],
+                                 ["RNR", "RETRANSMISSION"])
+
+    def test_stats_counts_what_a_nak_ended_among_the_errors(self):
+        capture = self.capture([*(Packet(psn, p.SEND_ONLY, psn, 8) for psn in range(4)),
+                                ack(9, 1, 0x62)])
+        stats = self.json("stats", capture)
+        self.assertEqual((stats["error_count"], stats["flush_count"]), (1, 2))
+        self.assertEqual([(error["status"], error["count"]) for error in stats["errors"]],
+                         [("REM_ACCESS_ERR", 1), ("WR_FLUSH_ERR", 2)])
+
 
 class ReassemblyTest(CaptureCase):
     def test_psn_wraps_at_every_packet(self):

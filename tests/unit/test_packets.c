@@ -1,6 +1,7 @@
 /* The packet assembler at sizes and with damage that files made in a script would be slow for. */
 #include <stdlib.h>
 
+#include "capture/input.h"
 #include "capture/pcap/assembler.h"
 #include "capture/pcap/paths.h"
 #include "tests/unit/lib/unit.h"
@@ -187,10 +188,31 @@ static void random_packets(void **state)
 	assert_in_range(bench->messages, 1, starts);
 }
 
+/* The cross-build for Arm is one without libpcap. */
+static void capture_opens_or_names_what_is_missing(void **state)
+{
+	static const uint32_t header[] = { 0xa1b2c3d4, 0x40002, 0, 0, 65535, 1 };
+	const struct mt_source_context context = { 0 };
+	struct mt_source *source;
+	struct mt_stream *stream;
+	struct mt_error err;
+
+	(void)state;
+	assert_int_equal(mt_stream_from_memory(header, sizeof(header), "a", &stream, &err), 0);
+	assert_int_equal(mt_input_open(stream, &context, &source, &err),
+			 MT_WITH_PCAP ? 0 : -ENOTSUP);
+	if (MT_WITH_PCAP)
+		source->close(source);
+	else
+		assert_non_null(strstr(err.text, "built without libpcap; install libpcap-dev"));
+	mt_stream_close(stream);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(rnr_waits),
+		cmocka_unit_test(capture_opens_or_names_what_is_missing),
 		cmocka_unit_test_setup_teardown(stall_longer_than_the_window_keeps_its_end, set_up,
 						tear_down),
 		cmocka_unit_test_setup_teardown(requests_never_answered_are_not_hoarded, set_up,
