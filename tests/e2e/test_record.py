@@ -187,6 +187,10 @@ class Hazards(RecordCase):
         self.assertEqual(numbers(wqes, "wqe_index"), list(range(10000)))
         self.assertEqual(len({(row["tid"], int(row["wr_id"], 0) // 5000) for row in wqes}), 2)
 
+    def test_a_wqe_precedes_the_cqe_that_was_polled_during_its_post(self) -> None:
+        self.record(HAZARDS, "overtaken")
+        self.assert_complete(1)
+
     def test_threads_that_come_and_go(self) -> None:
         self.record(HAZARDS, "crowd")
         self.assert_complete(200)

@@ -268,6 +268,30 @@ static void mismatch(struct fx_device *device)
 	free_pair();
 }
 
+static int post_and_linger(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad)
+{
+	const int ret = honest.post_send(qp, wr, bad);
+
+	while (!atomic_load(&polled))
+		usleep(100);
+	usleep(50000);
+	return ret;
+}
+
+/* Another thread has the completion long before the post returns. */
+static void overtaken(struct fx_device *device)
+{
+	honest = device->context->ops;
+	device->context->ops.post_send = post_and_linger;
+	fx_pair(device, NULL, &a, &b);
+
+	const pthread_t poller = start(poll_many, 1);
+
+	fx_send(&a, IBV_WR_RDMA_WRITE, 8, 0);
+	pthread_join(poller, NULL);
+	free_pair();
+}
+
 /* The request goes to the library's own function, as it was before any queue was made. */
 static void bypassed(struct fx_device *device)
 {
@@ -331,6 +355,7 @@ int main(int argc, char **argv)
 		FX_CASE(direct_until_killed),
 		FX_CASE(mismatch),
 		FX_CASE(bypassed),
+		FX_CASE(overtaken),
 		FX_CASE(devx),
 		FX_CASE(objects),
 		{ 0 },
