@@ -5,11 +5,6 @@
 /* Linux places the heap and the mappings of each process at random within 2^40 bytes. */
 #define NEAR_BYTES (UINT64_C(1) << 33)
 
-static inline uint32_t offset_of(const struct mt_record *wqe)
-{
-	return mt_le32(wqe->data + wqe->size - 4);
-}
-
 static inline bool expects(const struct mt_sequence_queue *queue, const struct mt_record *record,
 			   struct mt_place place)
 {
@@ -23,12 +18,14 @@ static inline bool expects(const struct mt_sequence_queue *queue, const struct m
 	if (place.lane == MT_LANE_POSTED)
 		return place.index == (uint16_t)(lane->index + lane->step) &&
 		       (queue->regions_vary || mt_region_of(record) == queue->region) &&
-		       (queue->offsets_vary || offset_of(record) == queue->offset);
+		       (queue->offsets_vary || mt_offset_of(record) == queue->offset);
 	if (record->number != lane->cqn || (place.ticks && place.ticks < lane->ticks))
 		return false;
 	if (place.lane == MT_LANE_SENT && posted->seen)
 		return mt_index_ahead(place.index, lane->index) &&
 		       !mt_index_ahead(place.index, posted->index);
+	if (place.lane == MT_LANE_RECEIVED && record->data[56] != lane->wqe_opcode)
+		return false;
 	return lane->shuffled || place.index == (uint16_t)(lane->index + lane->step);
 }
 
@@ -48,9 +45,9 @@ static inline void note_wqe(struct mt_sequence *sequence, struct mt_sequence_que
 	queue->regions_vary =
 		may_vary && (queue->regions_vary | (mt_region_of(record) != queue->region));
 	queue->offsets_vary =
-		may_vary && (queue->offsets_vary | (offset_of(record) != queue->offset));
+		may_vary && (queue->offsets_vary | (mt_offset_of(record) != queue->offset));
 	queue->region = mt_region_of(record);
-	queue->offset = offset_of(record);
+	queue->offset = mt_offset_of(record);
 	queue->lanes[MT_LANE_POSTED].step = mt_wqe_blocks(record->data);
 	/* The bytes of a record from text lie in a buffer of at least a block. */
 	memcpy(sequence->recent[sequence->wqes++ % MT_RECENT_WQES], record->data,
@@ -66,6 +63,7 @@ static inline void note_cqe(struct mt_sequence *sequence, struct mt_sequence_que
 	lane->step = place.lane == MT_LANE_SENT && lane->seen && step ? step : 1;
 	lane->cqn = record->number;
 	lane->user_index = mt_be32(record->data + 32);
+	lane->wqe_opcode = record->data[56];
 	lane->signature = record->data[62];
 	lane->op_own = record->data[63];
 	queue->committed |= place.lane == MT_LANE_SENT;

@@ -32,7 +32,7 @@ struct mt_lane_state {
 	uint32_t user_index; /* bytes 32 to 35 of the latest CQE */
 	uint16_t index; /* of the latest entry */
 	uint16_t step; /* a WQE's blocks, or how far the counter last moved */
-	uint8_t signature, op_own; /* the last two bytes of the latest CQE */
+	uint8_t wqe_opcode, signature, op_own; /* bytes 56, 62 and 63 of the latest CQE */
 	bool seen;
 	bool shuffled; /* its counters are the slots of an SRQ */
 };
@@ -42,7 +42,7 @@ struct mt_sequence_queue {
 	uint64_t ring; /* the address of index 0, or 0 */
 	uint64_t address; /* of the latest WQE */
 	uint64_t region; /* mt_region_of() its latest WQE */
-	uint32_t offset; /* the low half of that address */
+	uint32_t offset; /* and mt_offset_of() it */
 	uint32_t qpn, generation;
 	bool regions_vary, offsets_vary; /* so that a change is no surprise */
 	bool committed; /* the WQE at index 0 is known to have been posted */
@@ -89,10 +89,18 @@ static inline struct mt_place mt_place_of(const struct mt_record *record)
 	return place;
 }
 
-/* The key and the high half of the address in a WQE's last pointer, if that is what ends it. */
+/* Stands for the keys and the high halves of the addresses in a WQE's second and last rows. */
 static inline uint64_t mt_region_of(const struct mt_record *wqe)
 {
-	return mt_le64(wqe->data + wqe->size - 12);
+	/* The second row of a WQE of two is its last, which starts with a length. */
+	const uint64_t remote = mt_le32(wqe->data + 16) + ((uint64_t)mt_le32(wqe->data + 24) << 29);
+
+	return mt_le64(wqe->data + wqe->size - 12) + (wqe->size > 32 ? remote : 0);
+}
+
+static inline uint32_t mt_offset_of(const struct mt_record *wqe)
+{
+	return mt_le32(wqe->data + wqe->size - 4);
 }
 
 /* Indices wrap at 65536, so half of them lie ahead. */

@@ -80,10 +80,13 @@ static bool wrong_queue(const struct suspect *suspect)
 {
 	const size_t known = suspect->sequence->queues.count;
 
-	if (!known || (suspect->next && distance_to_next(suspect)))
+	if (!known || next_agrees(suspect))
 		return false;
 	if (suspect->queue)
-		return suspect->place.lane == MT_LANE_RECEIVED && suspect->place.index >= GAP_MAX;
+		return suspect->place.lane == MT_LANE_RECEIVED && suspect->place.index >= GAP_MAX &&
+		       (suspect->record->data[56] || !suspect->next);
+	if (suspect->next && distance_to_next(suspect))
+		return false;
 	/* A log that has WQEs has those of every QP that sends. */
 	if (suspect->inside || (suspect->place.lane == MT_LANE_SENT && suspect->sequence->wqes))
 		return true;
@@ -179,6 +182,19 @@ static struct vote take_vote(const struct suspect *suspect, uint32_t low_bits)
 	return vote;
 }
 
+/* Whether the WQEs before and after it agree in what it has otherwise. It may be of any size. */
+static bool stands_out(const struct suspect *suspect)
+{
+	const struct mt_record *wqe = suspect->record, *next = suspect->next;
+	const struct mt_sequence_queue *queue = suspect->queue;
+
+	if (!queue || !next || memcmp(wqe->data + 3, next->data + 3, 5) != 0 ||
+	    mt_region_of(next) != queue->region)
+		return false;
+	return mt_region_of(wqe) != queue->region ||
+	       (mt_offset_of(next) == queue->offset && mt_offset_of(wqe) != queue->offset);
+}
+
 /*
  * Only a WQE's first row names its queue, so the others are held against its neighbours'.
  * One with rows to spare needs a neighbour to agree. Any other falls if they agree against it.
@@ -187,6 +203,8 @@ static bool wqe_rows_differ(const struct suspect *suspect, bool interleaved)
 {
 	struct vote vote;
 
+	if (stands_out(suspect))
+		return true;
 	if (mt_wqe_blocks(suspect->record->data) > 1)
 		return suspect->overrun;
 	if (interleaved) {
@@ -205,10 +223,7 @@ static bool wqe_rows_differ(const struct suspect *suspect, bool interleaved)
 		if (suspect->overrun || (vote.usual >= VOTES_MIN && !vote.others))
 			return true;
 	}
-	/* The other writer's WQEs may have crowded out all but its two nearest neighbours. */
-	return vote.usual && !vote.others && suspect->queue && suspect->next &&
-	       mt_region_of(suspect->next) == suspect->queue->region &&
-	       mt_region_of(suspect->record) != suspect->queue->region;
+	return false;
 }
 
 /* The queue's order is whole, but for this entry's CQ or index. */
@@ -256,26 +271,61 @@ static bool has_no_meaning(const uint8_t *cqe)
 }
 
 /* A splice leaves the text with the other writer, whose QP is another. */
-static const struct mt_record *other_writer(const struct mt_backlog *backlog, uint32_t qpn)
+static bool writer_may_change(const struct mt_backlog *backlog, uint32_t qpn)
 {
-	const struct mt_record *record =
-		backlog->count > 1 ? &mt_backlog_at(backlog, 1)->record : NULL;
-
-	return record && mt_backlog_related(backlog, 1) && mt_place_of(record).qpn != qpn ? record :
-											    NULL;
+	return backlog->count > 1 && mt_backlog_related(backlog, 1) &&
+	       mt_place_of(&mt_backlog_at(backlog, 1)->record).qpn != qpn;
 }
 
-/* Whether the other writer's next WQE leaves one out, as the other half of a splice does. */
-static bool skips_wqe(const struct mt_sequence *sequence, const struct mt_backlog *backlog,
-		      const struct mt_record *other)
+/*
+ * Whether another QP goes on with an entry left out, as the other half of a splice is. Only WQEs
+ * prove it, since completions may have gaps by design.
+ */
+static bool other_qp_skips(const struct mt_sequence *sequence, const struct mt_backlog *backlog,
+			   bool wqes_only)
 {
-	const struct mt_place place = { .qpn = mt_place_of(other).qpn, .lane = MT_LANE_POSTED };
-	const struct mt_sequence_queue *queue = mt_sequence_find(sequence, place.qpn);
-	const struct mt_record *wqe = find_next(backlog, place);
+	const uint32_t qpn = mt_place_of(&mt_backlog_at(backlog, 0)->record).qpn;
+	const struct mt_lane_state *met[FEW_QUEUES];
+	size_t count = 0;
 
-	return queue && wqe && queue->lanes[MT_LANE_POSTED].seen &&
-	       mt_wqe_index(wqe->data) == (uint16_t)(queue->lanes[MT_LANE_POSTED].index +
-						     2 * queue->lanes[MT_LANE_POSTED].step);
+	for (size_t i = 1; i < MT_MIN(backlog->count, MT_LOOKAHEAD) && count < FEW_QUEUES; i++) {
+		const struct mt_sequence_queue *queue;
+		const struct mt_lane_state *lane;
+		struct mt_place place;
+		size_t at = 0;
+
+		if (!mt_backlog_related(backlog, i))
+			continue;
+		place = mt_place_of(&mt_backlog_at(backlog, i)->record);
+		queue = mt_sequence_find(sequence, place.qpn);
+		if (!queue || place.qpn == qpn || place.lane == MT_LANE_NONE ||
+		    (wqes_only && place.lane != MT_LANE_POSTED))
+			continue;
+		lane = &queue->lanes[place.lane];
+		while (at < count && met[at] != lane)
+			at++;
+		if (at < count)
+			continue;
+		if (lane->seen ? mt_index_ahead(place.index, (uint16_t)(lane->index + lane->step)) :
+				 place.index && !wqes_only)
+			return true;
+		met[count++] = lane;
+	}
+	return false;
+}
+
+/* Damage elsewhere is no reason to doubt the one WQE with a bad key that the user looks for. */
+static bool is_spliced_wqe(const struct suspect *suspect, const struct mt_backlog *backlog)
+{
+	return wqe_rows_differ(suspect, backlog->interleaved) &&
+	       (suspect->inside || other_qp_skips(suspect->sequence, backlog, false));
+}
+
+/* A requester's opcode in a receive, between two that have none. */
+static bool has_foreign_opcode(const struct suspect *suspect, const struct mt_lane_state *lane)
+{
+	return suspect->place.lane == MT_LANE_RECEIVED && lane && !lane->wqe_opcode &&
+	       suspect->record->data[56] && suspect->next && !suspect->next->data[56];
 }
 
 static bool has_spare_rows(const struct mt_backlog *backlog, bool after_damage)
@@ -301,9 +351,9 @@ bool mt_is_splice(const struct mt_sequence *sequence, const struct mt_backlog *b
 		.overrun = overrun,
 		.inside = overrun || candidate->marks & MT_MARK_ROUGH || backlog->interleaved,
 	};
-	const struct mt_record *other = other_writer(backlog, suspect.place.qpn);
+	const bool other = writer_may_change(backlog, suspect.place.qpn);
 	const bool damaged = backlog->damaged || suspect.overrun ||
-			     (is_wqe && other && skips_wqe(sequence, backlog, other));
+			     (is_wqe && other && other_qp_skips(sequence, backlog, true));
 
 	suspect.near =
 		suspect.inside || after_damage ||
@@ -324,6 +374,7 @@ bool mt_is_splice(const struct mt_sequence *sequence, const struct mt_backlog *b
 	if ((suspect.near || other) && (lane ? wrong_index(&suspect, lane) : wrong_queue(&suspect)))
 		return true;
 	if (is_wqe)
-		return (suspect.inside || other) && wqe_rows_differ(&suspect, backlog->interleaved);
-	return wrong_cq(&suspect, lane) || (suspect.inside && cqe_rows_differ(&suspect, lane));
+		return (suspect.inside || other) && is_spliced_wqe(&suspect, backlog);
+	return wrong_cq(&suspect, lane) || has_foreign_opcode(&suspect, lane) ||
+	       (suspect.inside && cqe_rows_differ(&suspect, lane));
 }

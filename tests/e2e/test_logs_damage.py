@@ -88,6 +88,14 @@ class Torn(LogCase):
             with self.subTest(offset=offset):
                 self.assertEqual(self.entries(text)[0], written)
 
+    def test_a_bad_key_is_kept_in_a_log_that_is_cut(self) -> None:
+        process = Process(1)
+        queues = [Queue(process, 0x101 + n, 0x401) for n in range(2)]
+        written = [queue.post() for _ in range(20) for queue in queues]
+        data = written[20].data
+        written[20] = written[20]._replace(data=data[:24] + b"\0\xde\xad\xbe" + data[28:])
+        self.assertEqual(self.entries(text_of(written)[:-9])[0], written[:-1])
+
     def test_a_cut_names_its_lines(self) -> None:
         written = sender(1, 0x102, 4)
         found, warnings = self.entries(text_of(written)[:-12])
