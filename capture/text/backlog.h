@@ -23,7 +23,8 @@ enum mt_mark {
 	MT_MARK_OVERRUN = 1 << 1, /* more rows follow it than it should have */
 	MT_MARK_ROUGH = 1 << 2, /* other lines stood among its rows */
 	MT_MARK_HEADLESS = 1 << 3, /* damaged, but a whole CQE except for its heading */
-	MT_MARK_ECHO = 1 << 4, /* its printer says the same twice, and this is the second form */
+	MT_MARK_SEAM = 1 << 4, /* it spans a place where stdio may have flushed */
+	MT_MARK_ECHO = 1 << 5, /* its printer says the same twice, and this is the second form */
 };
 
 struct mt_candidate {

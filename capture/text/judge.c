@@ -229,7 +229,7 @@ static int judge_debug(struct mt_judge *judge, struct mt_backlog *backlog,
 {
 	struct mt_candidate *candidate = mt_backlog_at(backlog, 0);
 	struct mt_speaker *speaker = need_speaker(judge, candidate);
-	const uint32_t doubts = MT_MARK_OVERRUN | MT_MARK_ROUGH;
+	const uint32_t doubts = MT_MARK_OVERRUN | MT_MARK_ROUGH | MT_MARK_SEAM;
 	struct mt_sequence_queue *queue;
 	int ret;
 

@@ -4,14 +4,20 @@
 #include "capture/text/judge.h"
 #include "capture/text/scanner.h"
 
+/* glibc flushes a file's buffer at this size, so processes that share a log tear it there. */
+#define STDIO_BUFFER_BYTES 4096
+
 struct mt_text_parser {
 	MT_VEC(char) text;
 	size_t at; /* in text: what is before it has been read */
+	uint64_t offset; /* of text in the file */
 	uint64_t line; /* the number of the next */
 	uint64_t line_bytes; /* read already of a line that is too long */
 	enum mt_patience patience;
 	bool scanned; /* the latest text was not an exact record */
 	bool saw_newline;
+	uint64_t seam_tears;
+	bool shared; /* most of its tears are where stdio flushes */
 	struct mt_record record;
 	struct mt_exact exact;
 	struct mt_backlog backlog;
@@ -72,6 +78,7 @@ char *mt_text_parser_room(struct mt_text_parser *parser, size_t size)
 {
 	parser->text.count -= parser->at;
 	memmove(parser->text.items, parser->text.items + parser->at, parser->text.count);
+	parser->offset += parser->at;
 	parser->at = 0;
 	if (!mt_vec_reserve(&parser->text, parser->text.count + size))
 		return NULL;
@@ -110,7 +117,8 @@ void mt_text_parser_end(struct mt_text_parser *parser)
 void mt_text_parser_restart(struct mt_text_parser *parser)
 {
 	parser->text.count = parser->at = 0;
-	parser->line_bytes = 0;
+	parser->offset = parser->line_bytes = parser->seam_tears = 0;
+	parser->shared = false;
 	parser->line = 1;
 	parser->backlog.cqe_line = 0;
 	parser->patience = MT_MORE_COMES;
@@ -144,6 +152,29 @@ static bool is_return(char c)
 	return c == '\r';
 }
 
+/* For the text from where the parser is up to next. */
+static bool spans_seam(const struct mt_text_parser *parser, const char *next)
+{
+	const uint64_t last = parser->offset + (uint64_t)(next - parser->text.items) - 1;
+
+	return (parser->offset + parser->at) / STDIO_BUFFER_BYTES != last / STDIO_BUFFER_BYTES;
+}
+
+static enum step scan_line(struct mt_text_parser *parser, struct mt_span line, const char *next,
+			   uint64_t number, bool ended)
+{
+	const uint64_t *tears = &parser->scanner.collator.mixing.tears, before = *tears;
+	const bool at_seam = spans_seam(parser, next);
+
+	parser->at = (size_t)(next - parser->text.items);
+	parser->scanned = true;
+	if (!mt_scanner_line(&parser->scanner, line, number, ended))
+		return NO_MEMORY;
+	parser->seam_tears += at_seam && *tears > before;
+	parser->shared = 2 * parser->seam_tears > *tears;
+	return ADVANCED;
+}
+
 /* A line ends at a line feed, at carriage returns, or at both. */
 static enum step read_line(struct mt_text_parser *parser)
 {
@@ -174,11 +205,7 @@ static enum step read_line(struct mt_text_parser *parser)
 		parser->line += !parser->saw_newline;
 		parser->line_bytes = 0;
 	}
-	parser->at = (size_t)(next - parser->text.items);
-	parser->scanned = true;
-	return mt_scanner_line(&parser->scanner, (struct mt_span){ at, stop }, number, ended) ?
-		       ADVANCED :
-		       NO_MEMORY;
+	return scan_line(parser, (struct mt_span){ at, stop }, next, number, ended);
 }
 
 static enum step hold_record(struct mt_text_parser *parser, uint32_t marks)
@@ -231,6 +258,8 @@ static inline enum step read_text(struct mt_text_parser *parser)
 			return NO_MEMORY;
 	}
 	marks = starts_with_row(parser, next, end) ? MT_MARK_OVERRUN : 0;
+	if (mt_unlikely(parser->shared) && spans_seam(parser, next))
+		marks |= MT_MARK_SEAM;
 	parser->at = (size_t)(next - parser->text.items);
 	parser->record.line = parser->line;
 	parser->line += 1 + parser->record.size / MT_ROW_BYTES;

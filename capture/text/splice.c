@@ -277,14 +277,34 @@ static bool writer_may_change(const struct mt_backlog *backlog, uint32_t qpn)
 	       mt_place_of(&mt_backlog_at(backlog, 1)->record).qpn != qpn;
 }
 
-/*
- * Whether another QP goes on with an entry left out, as the other half of a splice is. Only WQEs
- * prove it, since completions may have gaps by design.
- */
+/* Completions may have gaps by design, so only WQEs and receives prove one. */
+enum witness {
+	ANY_ENTRY,
+	ANY_WQE,
+	NEXT_QP, /* the QP of the second candidate, before any damage */
+};
+
+static bool can_witness(enum witness witness, struct mt_place place, uint32_t next_qpn,
+			const struct mt_sequence_queue *queue)
+{
+	const struct mt_lane_state *lane = &queue->lanes[place.lane];
+
+	if (witness == ANY_ENTRY)
+		return true;
+	if (witness == ANY_WQE)
+		return lane->seen && place.lane == MT_LANE_POSTED;
+	return place.qpn == next_qpn && lane->seen && !lane->shuffled &&
+	       (place.lane != MT_LANE_SENT || lane->step == 1);
+}
+
+/* Whether another QP goes on with an entry left out, as the other half of a splice is. */
 static bool other_qp_skips(const struct mt_sequence *sequence, const struct mt_backlog *backlog,
-			   bool wqes_only)
+			   enum witness witness)
 {
 	const uint32_t qpn = mt_place_of(&mt_backlog_at(backlog, 0)->record).qpn;
+	const uint32_t next_qpn = writer_may_change(backlog, qpn) ?
+					  mt_place_of(&mt_backlog_at(backlog, 1)->record).qpn :
+					  qpn;
 	const struct mt_lane_state *met[FEW_QUEUES];
 	size_t count = 0;
 
@@ -294,12 +314,14 @@ static bool other_qp_skips(const struct mt_sequence *sequence, const struct mt_b
 		struct mt_place place;
 		size_t at = 0;
 
+		if (witness == NEXT_QP && mt_backlog_at(backlog, i)->state == MT_CANDIDATE_DAMAGED)
+			break;
 		if (!mt_backlog_related(backlog, i))
 			continue;
 		place = mt_place_of(&mt_backlog_at(backlog, i)->record);
 		queue = mt_sequence_find(sequence, place.qpn);
 		if (!queue || place.qpn == qpn || place.lane == MT_LANE_NONE ||
-		    (wqes_only && place.lane != MT_LANE_POSTED))
+		    !can_witness(witness, place, next_qpn, queue))
 			continue;
 		lane = &queue->lanes[place.lane];
 		while (at < count && met[at] != lane)
@@ -307,7 +329,7 @@ static bool other_qp_skips(const struct mt_sequence *sequence, const struct mt_b
 		if (at < count)
 			continue;
 		if (lane->seen ? mt_index_ahead(place.index, (uint16_t)(lane->index + lane->step)) :
-				 place.index && !wqes_only)
+				 place.index)
 			return true;
 		met[count++] = lane;
 	}
@@ -318,7 +340,7 @@ static bool other_qp_skips(const struct mt_sequence *sequence, const struct mt_b
 static bool is_spliced_wqe(const struct suspect *suspect, const struct mt_backlog *backlog)
 {
 	return wqe_rows_differ(suspect, backlog->interleaved) &&
-	       (suspect->inside || other_qp_skips(suspect->sequence, backlog, false));
+	       (suspect->inside || other_qp_skips(suspect->sequence, backlog, ANY_ENTRY));
 }
 
 /* A requester's opcode in a receive, between two that have none. */
@@ -353,7 +375,7 @@ bool mt_is_splice(const struct mt_sequence *sequence, const struct mt_backlog *b
 	};
 	const bool other = writer_may_change(backlog, suspect.place.qpn);
 	const bool damaged = backlog->damaged || suspect.overrun ||
-			     (is_wqe && other && other_qp_skips(sequence, backlog, true));
+			     (is_wqe && other && other_qp_skips(sequence, backlog, ANY_WQE));
 
 	suspect.near =
 		suspect.inside || after_damage ||
@@ -366,6 +388,9 @@ bool mt_is_splice(const struct mt_sequence *sequence, const struct mt_backlog *b
 		return damaged && (suspect.near || (!is_wqe && has_no_meaning(candidate->bytes)));
 	if (suspect.queue && suspect.queue->lanes[suspect.place.lane].seen)
 		lane = &suspect.queue->lanes[suspect.place.lane];
+	/* The writer changes at a flush, with no sign of a tear: the tear is in this record. */
+	if (candidate->marks & MT_MARK_SEAM && other && other_qp_skips(sequence, backlog, NEXT_QP))
+		return true;
 	if (!damaged && (is_wqe || !lane))
 		return false;
 	suspect.next = find_next(backlog, suspect.place);

@@ -5,7 +5,7 @@ import random
 import re
 from collections import Counter
 
-from debug_log import SEND
+from debug_log import SEND, inline
 from harness import REFERENCE, needs_reference, parse_csv, read_tsv
 from logs import (Entry, LogCase, Process, Queue, error_cqe, error_dump, interleave, lines,
                   share_file, text_of)
@@ -39,6 +39,20 @@ class Torn(LogCase):
                 self.assertRegex(warnings, r"lines? \d+")
                 self.assertEqual(set(self.mt("decode", "log", "--columns", "run").stdout.split()),
                                  {"run", "1"})
+
+    def test_two_processes_in_step_whose_wqes_differ_only_in_payload(self) -> None:
+        def chatter(seed: int, qpn: int) -> list[Entry]:
+            queue, rng = Queue(Process(seed), qpn, qpn + 0x300, SEND), random.Random(seed)
+            wqes = [queue.post() for _ in range(600)]
+            return [wqe._replace(data=wqe.data[:16] + inline(rng.randbytes(12))) for wqe in wqes]
+
+        writers = [chatter(1, 0x101), chatter(2, 0x102)]
+        # The first leads by two buffers, which tears lines, until the second has caught up.
+        texts = [text_of(entries) for entries in writers]
+        turns = [(0, 0), (0, 1), (1, 0), (0, 2), (1, 1), (1, 2)]
+        turns += [(writer, n) for n in range(3, 15) for writer in (0, 1)]
+        text = "".join(texts[writer][n * 4096:][:4096] for writer, n in turns)
+        self.check(text, sum(writers, []), writers[0][:80])
 
     def test_any_start_of_a_record_before_any_end_of_another(self) -> None:
         queues = [Queue(Process(n), 0x101 + n, 0x401 + n) for n in range(2)]
