@@ -12,6 +12,10 @@ int mt_join_new(const struct mt_join_options *options, const struct mt_join_hook
 		return mt_fail_memory(err);
 	if (options)
 		join->options = *options;
+	if (!join->options.max_queues)
+		join->options.max_queues = MT_QUEUES_MAX;
+	join->regions.most =
+		options && options->max_regions ? options->max_regions : MT_REGIONS_MAX;
 	if (hooks)
 		join->hooks = *hooks;
 	if (mt_filter_is_empty(join->options.filter))

@@ -5,8 +5,9 @@
 #include "analyze/filter.h"
 #include "trace/source.h"
 
-#define MT_QUEUES_MAX 500000
-#define MT_REGIONS_MAX 500000
+/* Unless the options say otherwise. At either, the largest reader takes nearly 256 MB. */
+#define MT_QUEUES_MAX 100000
+#define MT_REGIONS_MAX 250000
 /*
  * Past this much memory in pending requests, a queue's oldest send retires as MT_LOST, and a new
  * receive is not kept: it becomes a request when it completes.
@@ -25,6 +26,7 @@ struct mt_join_options {
 	const struct mt_filter *filter; /* may be NULL; the hooks see only what it selects */
 	uint64_t clock_khz; /* overrides the trace's; 0 if not given */
 	uint64_t fallback_khz; /* for when neither gives a rate; see mt_join_notes */
+	uint32_t max_queues, max_regions; /* 0 for the default */
 	enum mt_stamp_format stamp_format;
 	/* The caller wants CQEs alone, so a log's WQEs are only counted and there are no requests.
 	 */

@@ -38,11 +38,11 @@ static int add(struct mt_regions *regions, const struct mt_mr_data *attr,
 	const struct mt_origin *origin = entry->record->origin;
 	struct mt_region *region;
 
-	if (regions->serial - regions->freed_count >= MT_REGIONS_MAX)
+	if (regions->serial - regions->freed_count >= regions->most)
 		return mt_fail(
 			err, E2BIG,
-			"the input has more than %d memory regions at once; that is the limit",
-			MT_REGIONS_MAX);
+			"the input has more than %u memory regions at once; --max-regions raises that limit, at up to 1 KiB of memory each",
+			regions->most);
 	region = malloc(sizeof(*region));
 	if (!region)
 		return mt_fail_memory(err);

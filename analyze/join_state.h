@@ -70,6 +70,7 @@ struct mt_regions {
 	struct mt_map by_key, by_serial;
 	struct mt_region **freed; /* a ring of MT_FREED_REGIONS_MAX */
 	uint64_t freed_count, serial;
+	uint32_t most; /* at once */
 };
 
 struct mt_join {

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <zstd.h>
+#include <zstd_errors.h>
 
 #include "base/rawfile.h"
 
@@ -114,6 +115,12 @@ static ssize_t read_packed(struct mt_stream *stream, ZSTD_outBuffer plain, struc
 		const size_t left = ZSTD_decompressStream(stream->zstd, &plain, &stream->packed);
 		ssize_t got;
 
+		if (ZSTD_getErrorCode(left) == ZSTD_error_frameParameter_windowTooLarge) {
+			mt_copy_text(
+				stream->damage, sizeof(stream->damage),
+				"the zstd window is over the limit of 128 MiB; pipe it through 'zstd -dc --long=31'");
+			break;
+		}
 		if (ZSTD_isError(left)) {
 			snprintf(
 				stream->damage, sizeof(stream->damage),

@@ -6,7 +6,7 @@
 #include "capture/input.h"
 #include "cli/cli.h"
 
-/* The filters, --clock-khz, --timestamp-format and --strict. */
+/* The filters, --clock-khz, --timestamp-format, the limits and --strict. */
 extern const struct cli_option cli_reading_options[];
 /* --follow. */
 extern const struct cli_option cli_follow_options[];

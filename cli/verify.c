@@ -54,6 +54,8 @@ static int check_stream(struct check *check, struct mt_stream *stream, struct mt
 
 	if (size < 0)
 		return (int)size;
+	if (!size && mt_stream_damage(stream))
+		return mt_fail(err, EBADMSG, "%s: %s", name, mt_stream_damage(stream));
 	if (!size)
 		return mt_fail(err, ENODATA, "%s is empty", name);
 	if (!mt_trace_sniff(head, (size_t)size))

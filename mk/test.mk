@@ -1,9 +1,10 @@
 # Unit tests (tests/unit), the verbs programs that end-to-end tests run (tests/programs),
-# and the runner. T picks tests by name: make test T=decode
+# the makers of their inputs (tests/tools), and the runner. T picks tests by name: make test T=decode
 
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
 UNIT_SUPPORT := $(BUILD)/obj/unit-support.a
 PROGRAMS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/programs/*.c))
+TOOLS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/tools/*.c))
 PROGRAM_SUPPORT := $(BUILD)/obj/program-support.a
 TEST_JOBS ?= 2
 RUN_TESTS = MLX5TRACE_BUILD=$(abspath $(BUILD)) $(PYTHON) tests/run.py
@@ -19,8 +20,11 @@ $(BUILD)/tests/unit/%: $(BUILD)/obj/tests/unit/%.o $(UNIT_SUPPORT) $(CORE)
 $(BUILD)/tests/programs/%: $(BUILD)/obj/tests/programs/%.o $(PROGRAM_SUPPORT)
 	$(call show,LD) $(CC) $(MT_LDFLAGS) $^ -libverbs -lmlx5 -ldl -o $@
 
+$(BUILD)/tests/tools/%: $(BUILD)/obj/tests/tools/%.o $(CORE)
+	$(call show,LD) $(CC) $(MT_LDFLAGS) $^ $(MT_LIBS) -o $@
+
 .PHONY: test test-build
-test-build: all $(UNIT_TESTS) $(PROGRAMS)
+test-build: all $(UNIT_TESTS) $(PROGRAMS) $(TOOLS)
 
 test: test-build
 	@$(RUN_TESTS) unit e2e --jobs $(TEST_JOBS) $(addprefix -k ,$(T))

@@ -31,7 +31,7 @@ static int add(struct mt_origins *origins, const struct mt_origin *like, struct 
 	if (origins->all.count == MT_ORIGINS_MAX)
 		return mt_fail(
 			err, E2BIG,
-			"more than %d combinations of host, process, device and run; that is the limit",
+			"more than %d combinations of host, process, device and run; that is the limit, so read fewer at a time",
 			MT_ORIGINS_MAX);
 	if (!mt_vec_reserve(&origins->all, origins->all.count + 1))
 		return mt_fail_memory(err);

@@ -6,7 +6,7 @@
 #include "base/map.h"
 #include "base/vec.h"
 
-#define MT_ORIGINS_MAX 100000
+#define MT_ORIGINS_MAX 65536
 #define MT_NO_RANK (-1)
 
 /* Stored in traces, as are the flags. */

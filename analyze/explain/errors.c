@@ -3,7 +3,7 @@
 
 /* A program's own line about a dumped CQE stands this near it. */
 #define ECHO_LINES 40
-#define HISTORIES_MAX 65536
+#define HISTORIES_MAX 16384
 #define SYNDROME_FLAGS (MT_LINE_HAS_SYNDROME | MT_LINE_HAS_VENDOR | MT_LINE_HAS_HW)
 #define SIDE_FLAGS (MT_LINE_REQUESTER | MT_LINE_RESPONDER)
 

@@ -133,6 +133,7 @@ struct mt_text_totals mt_text_parser_totals(const struct mt_text_parser *parser)
 	return (struct mt_text_totals){
 		.dumps = parser->judge.dumps,
 		.error_lines = parser->judge.error_lines,
+		.held = parser->backlog.count,
 		.line_bytes = parser->line_bytes,
 		.first_loss = parser->judge.losses.first,
 		.passed_over = parser->scanner.collator.passed_over,

@@ -43,6 +43,7 @@ struct mt_text_totals {
 	uint64_t dumps,
 		error_lines; /* given so far; a log with no dump has 0, others may have more */
 	uint64_t line_bytes; /* of the line that is being read */
+	uint64_t held; /* dumps that wait to be judged */
 	const char *first_loss; /* each is empty if there is none */
 	const char *passed_over;
 };

@@ -117,7 +117,7 @@ static int check_hope(const struct reader *reader, struct mt_error *err)
 {
 	const struct mt_text_totals totals = mt_text_parser_totals(reader->parser);
 
-	if (totals.dumps || totals.error_lines || reader->bytes < HOPELESS_BYTES)
+	if (totals.dumps || totals.error_lines || totals.held || reader->bytes < HOPELESS_BYTES)
 		return 0;
 	if (reader->encoding == MT_BINARY)
 		return explain_nothing(reader, err);
