@@ -2,6 +2,12 @@
 
 #include <strings.h>
 
+#include "capture/text/pattern.h"
+
+#define REPEATED "message repeated "
+/* Together these stay within what mt_clean_room() adds. */
+#define REPEATS_MAX 8
+#define REPEATED_CHARS_MAX 40
 #define ESCAPE '\033'
 #define FIELD_CHARS_MAX 72
 
@@ -174,6 +180,27 @@ static char *unwrap_json(struct mt_span line, char *to)
 	return mempcpy(to, message.at, mt_span_size(message));
 }
 
+/* rsyslog folds equal lines, as a dump's rows of zeros are. They go side by side. */
+static char *unfold_repeats(char *line, char *end)
+{
+	char *const at = memmem(line, (size_t)(end - line), REPEATED, strlen(REPEATED));
+	struct mt_match match;
+	size_t size;
+
+	if (!at || end[-1] != ']' ||
+	    mt_pattern_match(REPEATED "{count} times: [", (struct mt_span){ at, end }, &match) !=
+		    MT_MATCH)
+		return end;
+	size = (size_t)(end - 1 - match.span.end);
+	if (match.captures[0].value > REPEATS_MAX || size > REPEATED_CHARS_MAX)
+		return end;
+	memmove(at, match.span.end, size);
+	at[size++] = ' ';
+	for (size_t i = 1; i < match.captures[0].value; i++)
+		memcpy(at + i * size, at, size);
+	return at + match.captures[0].value * size;
+}
+
 char *mt_clean_line(struct mt_span line, char *to)
 {
 	char *end, *unwrapped;
@@ -191,6 +218,7 @@ char *mt_clean_line(struct mt_span line, char *to)
 		memmove(to + 1, end, (size_t)(unwrapped - end));
 		end = to + 1 + (unwrapped - end);
 	}
+	end = unfold_repeats(to, end);
 	/* Quoted-printable writes a space at the end of a line so. */
 	if (end - to > 4 && !memcmp(end - 3, "=20", 3) && (mt_is_digit(end[-4]) || end[-4] == ':'))
 		end -= 3;
@@ -206,5 +234,6 @@ bool mt_has_soft_break(struct mt_span line)
 	if (size < 2 || line.end[-1] != '=' || line.end[-2] == '=')
 		return false;
 	/* Mailers break at 76 characters or sooner, and a shorter line may just end in "name=". */
-	return (size >= 60 && size <= 100) || mt_is_hex(line.end[-2]) || line.end[-2] == ' ';
+	return (size >= 60 && size <= 100) || mt_is_hex(line.end[-2]) ||
+	       (size > 2 && line.end[-2] == ' ' && mt_is_hex(line.end[-3]));
 }

@@ -44,7 +44,22 @@ static const char *take_clock(const char *at, const char *end, uint64_t *ns)
 	return take_fraction(at + 8, end, ns);
 }
 
-/* Z, +HHMM or +HH:MM. */
+static bool is_capital(char c)
+{
+	return c >= 'A' && c <= 'Z';
+}
+
+/* " UTC", " CEST". Names are ambiguous, so they give no offset. */
+static const char *skip_zone_name(const char *at, const char *end)
+{
+	const char *const last = at < end && *at == ' ' ? mt_skip(at + 1, end, is_capital) : at;
+
+	if (last - at < 4 || last - at > 5 || (last < end && mt_is_name(*last)))
+		return at;
+	return last[-1] == 'T' || !memcmp(at, " UTC", 4) ? last : at;
+}
+
+/* Z, +HHMM, +HH:MM or a name. */
 static const char *take_zone(const char *at, const char *end, uint64_t *ns)
 {
 	const char *minutes;
@@ -53,7 +68,7 @@ static const char *take_zone(const char *at, const char *end, uint64_t *ns)
 	if (at < end && *at == 'Z')
 		return at + 1;
 	if (end - at < 5 || (*at != '+' && *at != '-') || !two_digits(at + 1))
-		return at;
+		return skip_zone_name(at, end);
 	minutes = at + 3 + (at[3] == ':');
 	if (end - minutes < 2 || !two_digits(minutes))
 		return at;
@@ -121,12 +136,25 @@ static const char *take_named(struct mt_span text, struct mt_log_time *time)
 	at = take_clock(match.span.end, text.end, &time->ns);
 	if (!at)
 		return NULL;
-	text.at = at;
+	text.at = at = skip_zone_name(at, text.end);
 	if (weekday && mt_pattern_match(" {year}", text, &match) == MT_MATCH) {
 		year = match.captures[0].value;
 		at = match.span.end;
 	}
 	return add_date(time, year, month, day) ? at : NULL;
+}
+
+/* Milliseconds, microseconds or nanoseconds since 1970, which their size tells apart. */
+static const char *take_small_units(const struct mt_match *match, struct mt_log_time *time)
+{
+	const size_t digits = mt_span_size(match->span);
+
+	if (digits < 13 || digits % 3 != 1 || *match->span.at != '1')
+		return NULL;
+	*time = (struct mt_log_time){ match->captures[0].value, MT_LOG_DATE };
+	for (size_t i = digits; i < 19; i++)
+		time->ns *= 10;
+	return match->span.end;
 }
 
 /* dmesg's "[  132.640142]", seconds since 1970, and the fields of /dev/kmsg. */
@@ -146,7 +174,7 @@ static const char *take_seconds(struct mt_span text, bool bracketed, struct mt_l
 	seconds = match.captures[0].value;
 	at = match.span.end;
 	if (seconds > EPOCH_S_MAX)
-		return NULL;
+		return take_small_units(&match, time);
 	time->ns = seconds * MT_NS_PER_S;
 	if (at < text.end && *at == '.')
 		at = take_fraction(at, text.end, &time->ns);
@@ -155,7 +183,8 @@ static const char *take_seconds(struct mt_span text, bool bracketed, struct mt_l
 		return NULL;
 	if (seconds >= UPTIME_S_MAX)
 		time->clock = MT_LOG_DATE;
-	else if (bracketed && at < text.end && *at == ']')
+	else if (bracketed && (mt_span_starts((struct mt_span){ at, text.end }, "]") ||
+			       mt_span_starts((struct mt_span){ at, text.end }, " <")))
 		time->clock = MT_LOG_UPTIME;
 	return at;
 }

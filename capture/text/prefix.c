@@ -31,6 +31,7 @@ static const struct {
 	{ "{host:w}:{pid}:{tid} [{}]", AT_WORD }, /* NCCL */
 	{ "pid={pid}, ip={host:w})", AT_WORD }, /* Ray */
 	{ "pid={pid})", AT_WORD },
+	{ "{host:w} kernel - ", AT_WORD | AFTER_DATE }, /* RFC 5424 */
 	{ "{host:w} kernel:", AT_WORD | AFTER_DATE }, /* syslog and the journal */
 	{ "{host:w} {:s}[{pid}]:", AT_WORD | AFTER_DATE },
 	{ "{host:w} {:w}:", AT_WORD | AFTER_SYSLOG_DATE },
@@ -38,7 +39,7 @@ static const struct {
 };
 
 /* These differ between the heading and the rows of one dump, or say nothing. */
-static const char *const noise[] = { "<{}>", "cqe_dump:", "kern :{:w} :", "kern.{:w}", "UTC" };
+static const char *const noise[] = { "<{}>", "cqe_dump:", "kern :{:w} :", "kern.{:w}" };
 
 static bool has(struct mt_span text, bool (*is)(char))
 {
@@ -52,6 +53,31 @@ static bool is_node(struct mt_span name)
 {
 	return mt_is_letter(*name.at) && has(name, mt_is_digit) &&
 	       !memchr(name.at, '_', mt_span_size(name)) && !mt_span_starts(name, "mlx");
+}
+
+/* "[btl_openib_component.c:3529:handle_wc]" and "[core.py:47]" are places in the source. */
+static bool is_source_file(struct mt_span name)
+{
+	static const char *const endings[] = {
+		".c", ".cc", ".cpp", ".cu", ".h", ".py", ".go", ".rs"
+	};
+
+	for (size_t i = 0; i < MT_COUNT(endings); i++) {
+		const size_t size = strlen(endings[i]);
+
+		if (mt_span_size(name) > size && !memcmp(name.end - size, endings[i], size))
+			return true;
+	}
+	return false;
+}
+
+/* "[2024-03-01T10:00:00Z]" has the shape of a host and a pid. */
+static bool brackets_time(struct mt_span text, const char *bracket)
+{
+	struct mt_log_time time;
+
+	return bracket + 1 < text.end && mt_log_time_parse(text, bracket + 1, &time) &&
+	       time.clock != MT_LOG_UNTIMED;
 }
 
 static void take_identity(struct mt_span text, uint32_t position, struct mt_prefix *prefix)
@@ -76,8 +102,7 @@ static void take_identity(struct mt_span text, uint32_t position, struct mt_pref
 	if (host && !has(host->text, mt_is_letter) &&
 	    !memchr(host->text.at, '.', mt_span_size(host->text)))
 		return;
-	/* "[btl_openib_component.c:3529:handle_wc]" is a place in the source. */
-	if (host && mt_span_size(host->text) > 2 && !memcmp(host->text.end - 2, ".c", 2))
+	if (host && is_source_file(host->text))
 		return;
 	if (host)
 		mt_span_copy(prefix->host, sizeof(prefix->host), host->text);
@@ -142,7 +167,7 @@ void mt_prefix_parse(struct mt_span text, struct mt_prefix *prefix)
 		if (end)
 			continue;
 		if (!mt_is_alnum(*at)) {
-			if (*at == '[')
+			if (*at == '[' && !brackets_time(text, at))
 				take_identity(rest, position | AT_BRACKET, prefix);
 			end = at + 1;
 		} else if ((end = mt_log_time_parse(text, at, &time))) {

@@ -37,7 +37,16 @@ static bool takes_strangers(const struct mt_dump *dump, const struct mt_hexrun *
 		return false;
 	if (run->offset != MT_NO_OFFSET)
 		return run->offset == dump->size;
-	return run->size == MT_ROW_BYTES && dump->stranger_at == MT_NO_STRANGER;
+	/* Bytes with no offset are rather the code in an oops, or NCCL's list of ranks. */
+	return run->words && run->size == MT_ROW_BYTES && dump->stranger_at == MT_NO_STRANGER;
+}
+
+/* The line before a heading may be any other that ends in a word of hex, and may come again. */
+static bool has_wrapped_prefix(const struct mt_dump *dump, const struct mt_prefix *prefix)
+{
+	const char *const at = strstr(dump->wide_label.text, prefix->label.text);
+
+	return at && strspn(at + strlen(prefix->label.text), "0123456789abcdefABCDEF") != 8;
 }
 
 static enum mt_kinship kinship(const struct mt_dump *dump, const struct mt_hexrun *run,
@@ -55,7 +64,7 @@ static enum mt_kinship kinship(const struct mt_dump *dump, const struct mt_hexru
 	if (mt_prefix_conflict(&dump->prefix, prefix))
 		return MT_UNRELATED;
 	if (mt_label_within(&prefix->label, &dump->prefix.label) ||
-	    mt_label_within(&prefix->label, &dump->wide_label) ||
+	    has_wrapped_prefix(dump, prefix) ||
 	    (dump->has_rows && mt_label_within(&prefix->label, &dump->row_label)))
 		return mt_dump_full(dump) ? MT_UNRELATED : MT_WITHIN;
 	return takes_strangers(dump, run, prefix) ? MT_STRANGER : MT_UNRELATED;

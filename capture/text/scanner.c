@@ -344,14 +344,32 @@ static uint32_t loose_digits(struct mt_span line)
 		       0;
 }
 
-/* Whether the line starts with just the digits that the held one lacks for a word or a byte. */
+/* Whether the text ends in a byte or a row's offset, and a space. */
+static bool ends_among_bytes(struct mt_span text)
+{
+	const char *const end = mt_skip_back(text.at, text.end, mt_is_space);
+	const bool colon = end > text.at && end[-1] == ':';
+	const char *const first = mt_skip_back(text.at, end - colon, mt_is_alnum);
+
+	return mt_skip(first, end, mt_is_hex) == end - colon && end - first == (colon ? 9 : 2);
+}
+
+/*
+ * Whether the line starts with just the digits that the held one lacks for a word, a byte or an
+ * offset. Other lines end and start in numbers too, such as a rank.
+ */
 static bool completes_digits(const struct mt_scanner *scanner, struct mt_span line)
 {
+	const char *const held = scanner->held.items + scanner->held.count - scanner->held_digits;
+	const bool among_bytes = ends_among_bytes((struct mt_span){ scanner->held.items, held });
 	const char *const end = mt_skip(line.at, line.end, mt_is_hex);
 	const size_t digits = scanner->held_digits + (size_t)(end - line.at);
 
-	return end > line.at && (digits == 8 || digits == 2) &&
-	       (end == line.end || *end == ' ' || (*end == ':' && *line.at == '0'));
+	if (end == line.at)
+		return false;
+	if (end < line.end && *end == ':')
+		return digits == 8 && *held == '0' && *line.at == '0';
+	return (end == line.end || *end == ' ') && digits == (among_bytes ? 2 : 8);
 }
 
 /* Rejoins what quoted-printable mail and terminals break within a word. */

@@ -51,6 +51,8 @@ PREFIXES: dict[str, Callable[[str, int], str]] = {
     "cri": lambda line, n: f"2024-03-01T10:00:00.{n:09}Z stderr F {line}",
     "github": lambda line, n: f"test\tRun job\t2024-03-01T10:00:{n:02}.1234567Z {line}",
     "jenkins": lambda line, n: f"17:28:{n:02} {line}",
+    "jenkins pipeline": lambda line, n: f"[2024-03-01T10:{n:02}:00.123Z] {line}",
+    "milliseconds": lambda line, n: f"{1709283600000 + 1777 * n} {line}",
     "docker build": lambda line, n: f"#12 {3 + n / 9:.3f} {line}",
     "epoch": lambda line, n: f"{1709283600 + n}.12345678 {line}",
     "mpirun": lambda line, n: f"Sun Dec 24 00:05:{n:02} 2017[1,367]<stderr>:{line}",
@@ -167,6 +169,23 @@ class Surroundings(LogCase):
             log.insert(n, "Code: 0badc0de 00000001 00000002 00000003")
             self.assertEqual(self.cqes(lines(log)), [CQE.hex()])
 
+    def test_numbers_in_other_lines_are_not_taken_for_rows(self) -> None:
+        for text in ("DMAR: [DMA Read] Request device [04:00.0] fault addr ffe3e000",
+                     "NCCL INFO Channel 00/02 : " + " ".join(map(str, range(12, 28))),
+                     "131072    685.32    100", "step 1", "x ="):
+            for dialect in "libmlx5", "kernel bytes":
+                for tag in "", "0: ":
+                    log = [part for line in DIALECTS[dialect](CQE)
+                           for part in (tag.replace("0", "3") + text, tag + line)]
+                    self.assertEqual(self.cqes(lines(log), "rank,raw"), [f"{tag[:1]},{CQE.hex()}"])
+
+    def test_rows_that_rsyslog_folded(self) -> None:
+        cqe = error_cqe(0x123, index=0)
+        heading, zeros, *_, last = error_dump(cqe)
+        log = [heading, zeros, f"message repeated 2 times: [ {zeros}]", last]
+        self.assertEqual(self.cqes(lines(PREFIXES["journal"](line, 0) for line in log)),
+                         [cqe.hex()])
+
     def test_a_line_of_any_length(self) -> None:
         text = "progress " * 50000 + " ".join(error_dump(CQE)) + " x" * 50000
         self.assertEqual(self.cqes(text), [CQE.hex()])
@@ -179,6 +198,12 @@ class Surroundings(LogCase):
             "[1496344648.548260] [node01:14879:0] ": "node01,14879,,1496344648548260000",
             "Sun Dec 24 00:05:00 2017[1,367]<stderr>:": ",,367,1514073900000000000",
             "[prterun-node01-99@1,5]<stderr>: ": ",,5,",
+            "[  132.640142 <    0.000013>] ": ",,,132640142000",
+            "[2024-03-01T10:00:00.25Z] ": ",,,1709287200250000000",
+            "1709287200250 ": ",,,1709287200250000000",
+            "Fri 2024-03-01 10:00:00 GMT node01 kernel: ": "node01,,,1709287200000000000",
+            "<4>1 2024-03-01T10:00:00Z node01 kernel - - - ": "node01,,,1709287200000000000",
+            "INFO [core.py:47] ": ",,,",
             "[rank3]: ": ",,3,",
             "[7] ": ",,7,",
             "012: ": ",,12,",
