@@ -1,4 +1,6 @@
 /* Collects the errors: one for each failed request, however often the input repeats it. */
+#include <infiniband/verbs.h>
+
 #include "analyze/explain/parts.h"
 
 /* A program's own line about a dumped CQE stands this near it. */
@@ -194,6 +196,14 @@ static void sight_completion(const struct mt_entry *entry, struct mt_sighting *s
 	error->wqe_counter = completion->wqe_counter;
 }
 
+/* These statuses are about a response, or its lack. */
+static bool only_requesters_get(uint8_t status)
+{
+	return status == IBV_WC_BAD_RESP_ERR || status == IBV_WC_REM_ACCESS_ERR ||
+	       status == IBV_WC_REM_OP_ERR || status == IBV_WC_RETRY_EXC_ERR ||
+	       status == IBV_WC_RNR_RETRY_EXC_ERR;
+}
+
 /* False if the line tells of no error after all. */
 static bool sight_line(const struct mt_record *record, struct mt_sighting *sighting)
 {
@@ -207,6 +217,8 @@ static bool sight_line(const struct mt_record *record, struct mt_sighting *sight
 		error->status = error->flags & MT_LINE_HAS_SYNDROME ?
 					mt_status_from_syndrome(error->syndrome) :
 					MT_STATUS_GENERAL;
+	if (!(error->flags & SIDE_FLAGS) && only_requesters_get(error->status))
+		error->flags |= MT_LINE_REQUESTER;
 	return error->status != MT_STATUS_SUCCESS;
 }
 

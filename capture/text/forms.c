@@ -94,6 +94,10 @@ static const struct mt_form forms[] = {
 	{ .pattern = "Got completion from peer {peer:s} with error {status},*vendor err {vendor}",
 	  .reporter = "NCCL", .hints = { " hca {device:w}", "({side:w})" } },
 	{ .pattern = "Got completion with error {status},*vendor err {vendor}", .reporter = "NCCL" },
+	/* People quote the ends of these lines, and NCCL's plugins word their starts otherwise. */
+	{ .pattern = "error {status}, opcode {}, len*vendor err {vendor:n}", .reporter = "NCCL" },
+	{ .pattern = "status={status} opcode={} len=*vendor err {vendor:n}", .reporter = "NCCL" },
+	{ .pattern = "status=IBV_WC_{:w}({status})*vendor_err={vendor:n}", .reporter = "NCCL" },
 
 	/* Other programs and libraries */
 	{ .pattern = "got completion with err: syndrome={syndrome:x}, vendor_err_synd={vendor:x}",
@@ -119,7 +123,8 @@ static const struct mt_form forms[] = {
 	{ .pattern = "ib_srp: failed {op:w}*status*({status})", .reporter = "SRP" },
 	{ .pattern = "ib_srpt receiving failed for*status {status}",
 	  .reporter = "SRP target", .flags = MT_FORM_RESPONDER },
-	{ .pattern = "({status}) vend_err {vendor:x}", .reporter = "iSER" },
+	{ .pattern = "({status}) vend_err {vendor:x}", .reporter = "iSER",
+	  .hints = { " {op:w} failure:" } },
 	{ .pattern = "status {status} vend_err {vendor:x}", .reporter = "iSER" },
 	{ .pattern = "(status={status}, wrid={:s} vend_err {vendor:x})", .reporter = "IPoIB" },
 	{ .pattern = "status {status} opcode {:s} vender_err {vendor:x}", .reporter = "krping" },

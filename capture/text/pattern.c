@@ -33,7 +33,9 @@ static bool take_capture(struct cursor *cursor, struct mt_match *match)
 		while (at < end && *at != ' ' && *at != close[1])
 			at++;
 	} else {
-		at = take_number(at, end, type != 'd', &capture.value);
+		const bool marked = mt_span_starts((struct mt_span){ at, end }, "0x");
+
+		at = take_number(at, end, type == 'n' ? marked : type != 'd', &capture.value);
 	}
 	if (!at || at == cursor->at ||
 	    (type == 'p' && (at - cursor->at != 16 || cursor->at[1] == 'x')))

@@ -5,6 +5,7 @@
  *   *           skips to the nearest place where all up to the next * matches
  *   {name}      is a decimal number; the name may be empty
  *   {name:x}    is a hex number, with or without 0x
+ *   {name:n}    is a decimal number, or a hex one with 0x
  *   {name:p}    is a pointer as the kernel prints it: sixteen hex digits
  *   {name:w}    is the name of a host, a device or the like
  *   {name:s}    is anything up to a space or the pattern's next character

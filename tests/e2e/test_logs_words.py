@@ -19,7 +19,7 @@ LINES: list[tuple[str, str, Any, dict[str, Any]]] = [
      "vendor err 81 (Send)", "LOC_PROT_ERR", "0x51",
      {"peer": "fe80::2%ib0<53249>", "side": "requester"}),
     (NCCL + "from peer 192.0.2.1<1> with status=12 opcode=0 len=0 vendor err 129 (Recv) hca mlx5_3",
-     "RETRY_EXC_ERR", "0x81", {"device": "mlx5_3", "side": None}),
+     "RETRY_EXC_ERR", "0x81", {"device": "mlx5_3", "side": "requester"}),
     (NCCL + "from peer 192.0.2.1<1> with status=IBV_WC_RETRY_EXC_ERR(12) opcode=IBV_WC_SEND(0) "
      "vendor_err=129 qp_num=300  hca mlx5_3", "RETRY_EXC_ERR", "0x81", {"qpn": "0x12c"}),
     (UCX + "Remote access on mlx5_0:1/IB (synd 0x13 vend 0x88 hw_synd 1/147)\n" +
@@ -52,6 +52,13 @@ LINES: list[tuple[str, str, Any, dict[str, Any]]] = [
      "LOC_PROT_ERR", None, {"qpn": "0x3960", "side": "requester"}),
     ("iser: iser_err_comp: command failure: local protection error (4) vend_err 52",
      "LOC_PROT_ERR", "0x52", {}),
+    ("isert: isert_print_wc: rdma read failure: remote invalid request error (9) vend_err 8a",
+     "REM_INV_REQ_ERR", "0x8a", {"opcode": "RDMA_READ", "side": "requester"}),
+    ("error 4, opcode 32564, len 32564, vendor err 81 (Recv)", "LOC_PROT_ERR", "0x51",
+     {"side": None}),
+    ("status=12 opcode=1 len=0 vendor err 129", "RETRY_EXC_ERR", "0x81", {}),
+    ("status=IBV_WC_REM_OP_ERR(11) opcode=0 vendor_err=137", "REM_OP_ERR", "0x89", {}),
+    ("status=IBV_WC_REM_OP_ERR(11) opcode=0 vendor_err=0x89", "REM_OP_ERR", "0x89", {}),
     ("> krping: cq completion failed with\n> wr_id 0 status 4 opcode 0\n> vender_err 32",
      "LOC_PROT_ERR", "0x32", {}),
     ("ib0: failed cm send event (status=12, wrid=5 vend_err 81)", "RETRY_EXC_ERR", "0x81", {}),
