@@ -25,7 +25,10 @@ static int fail_empty(const struct mt_plan *plan, const struct mt_plan_options *
 	if (options->join.filter && !mt_filter_is_empty(options->join.filter))
 		return mt_fail(err, ENODATA, "nothing to replay: the filters select no request");
 	return mt_fail(err, ENODATA,
-		       "nothing to replay: the input holds no send and no completed receive");
+		       "nothing to replay: the input holds no send and no completed receive%s",
+		       plan->notes.objects && !plan->notes.losses ?
+			       "; of writes and reads, only the requester's trace has any" :
+			       "");
 }
 
 /* A lap's last post is followed by an average gap, so that a loop keeps the recorded rate. */

@@ -17,6 +17,24 @@ static uint32_t count_cores(void)
 	return sched_getaffinity(0, sizeof(cores), &cores) ? 1 : (uint32_t)CPU_COUNT(&cores);
 }
 
+/* The first thread to run fixes the start, so a late wake-up is not counted as late posts. */
+static int await_start(struct mt_worker *worker)
+{
+	struct mt_crew *crew = worker->crew;
+	uint64_t unset = 0;
+
+	while (!crew->go) {
+		if (mt_worker_stopping(worker))
+			return -ECANCELED;
+		sched_yield();
+	}
+	atomic_compare_exchange_strong(
+		&crew->start, &unset,
+		mt_pacer_read(&worker->pacer) +
+			(uint64_t)(START_LEAD_NS * worker->pacer.timer.ticks_per_ns));
+	return 0;
+}
+
 static void *work(void *arg)
 {
 	struct mt_worker *worker = arg, *none = NULL;
@@ -24,10 +42,8 @@ static void *work(void *arg)
 	int ret = mt_worker_prepare(worker);
 
 	crew->waiting++;
-	while (!ret && !crew->start) {
-		ret = mt_worker_stopping(worker) ? -ECANCELED : 0;
-		sched_yield();
-	}
+	if (!ret)
+		ret = await_start(worker);
 	if (!ret)
 		ret = mt_worker_run(worker);
 	/* What fails after the first is likely only flushed by it. */
@@ -215,9 +231,7 @@ int mt_crew_new(struct mt_station *station, struct mt_scripts *scripts, uint32_t
 
 void mt_crew_start(struct mt_crew *crew)
 {
-	const struct mt_timer *timer = &crew->workers.items[0]->pacer.timer;
-
-	crew->start = timer->ticks(timer->arg) + (uint64_t)(START_LEAD_NS * timer->ticks_per_ns);
+	crew->go = true;
 }
 
 int mt_crew_fd(const struct mt_crew *crew)

@@ -60,7 +60,7 @@ struct mt_crew {
 	_Atomic uint64_t start; /* in ticks; 0 until then */
 	_Atomic uint64_t phase, peer_phase;
 	_Atomic uint32_t waiting, running;
-	atomic_bool stop;
+	atomic_bool go, stop;
 	_Atomic(struct mt_worker *) first_failed;
 };
 

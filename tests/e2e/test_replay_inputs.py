@@ -101,6 +101,15 @@ class Logs(ReplayCase):
         self.assertIn(result["signals_added"], range(2, 6), "one for each queueful")
         self.assertIn("no times", " ".join(result["plan"]["notes"]))
 
+    def test_a_log_with_gaps(self):
+        """Some signaled requests are missing, and so are the completions of others."""
+        text = "".join((log.wqe(7, i, log.WRITE, WRITE, signaled=i % 4 == 3) if i % 50 < 35 else "")
+                       + (log.cqe(7, i, log.REQ, log.WRITE, timestamp=1000 * i)
+                          if i % 4 == 3 and i % 70 < 40 else "") for i in range(500))
+        for mode in ("timed", "dependent"):
+            result = self.replay(self.write("log", text), "--mode", mode, "--loop", 2)
+            self.assertEqual(result["completed"], 2 * 350)
+
     def test_empty_and_huge_messages(self):
         text = (log.wqe(7, 0, log.SEND, b"") + log.wqe(7, 1, log.WRITE, log.remote()) +
                 log.wqe(7, 2, log.READ, log.remote() + log.pointer(0)))
@@ -165,7 +174,9 @@ class Endings(ReplayCase):
 
     def test_a_failure_leaves_earlier_output_alone(self):
         self.write("out", "earlier")
-        self.refused(self.write("log", "no dump here\n"), "--sim", "-o", "out", "--force")
+        text = self.refused(self.write("log", log.cqe(7, 0, log.REQ, log.SEND)), "--sim",
+                            "-o", "out", "--force")
+        self.assertRegex(text, r"^[^\n]*nothing to replay.*has no length.*\n$")
         self.assertEqual((self.tmp / "out").read_text(), "earlier")
 
     def test_a_stall_is_a_finding(self):
