@@ -21,30 +21,40 @@ static uint64_t identity_of(const struct mt_packet *packet, uint64_t source)
 	return mt_hash(fields, sizeof(fields), mt_hash(packet->destination, 16, source));
 }
 
-/* Too quick for a time-out, and with no NAK between. Pauses and CNPs do repeat like that. */
-static bool is_echo(const struct mt_copies *copies, const struct mt_packet *packet,
-		    uint64_t identity)
+static const struct mt_packet_sender *note_sender(struct mt_copies *copies,
+						  const struct mt_packet *packet, uint64_t source,
+						  uint64_t identity)
 {
-	return packet->kind >= MT_PACKET_REQUEST && identity == copies->last_identity &&
-	       packet->time_ns - copies->last_ns < MIRRORED_WITHIN_NS;
+	struct mt_packet_sender *sender = &copies->senders[source % MT_COUNT(copies->senders)];
+	struct mt_packet_sender next = { .address = source,
+					 .identity = identity,
+					 .ip_id = packet->ip_id };
+
+	if (sender->address != source) {
+		next.doubles = true;
+	} else if (sender->identity != identity) {
+		next.counts = sender->ip_id != packet->ip_id;
+		next.doubles = sender->repeated;
+	} else {
+		next = *sender;
+		next.repeated = true;
+	}
+	*sender = next;
+	return sender;
 }
 
-/* Where IP IDs count up, a retransmission has a new one. Some senders leave them constant. */
-static bool has_own_id(struct mt_copies *copies, const struct mt_packet *packet, uint64_t source,
-		       uint64_t identity)
+/*
+ * Where IP IDs count up, a retransmission has a new one. Elsewhere a mirror shows by repeating
+ * one packet after another, too quickly for a time-out. Pauses and CNPs do that anyway.
+ */
+static bool is_mirrored(const struct mt_copies *copies, const struct mt_packet_sender *sender,
+			const struct mt_packet *packet)
 {
-	struct mt_ip_sender *sender = &copies->senders[source % MT_COUNT(copies->senders)];
-
-	if (!packet->has_ip_id)
-		return false;
-	if (sender->address != source)
-		sender->counts = false;
-	else if (sender->identity != identity)
-		sender->counts = sender->ip_id != packet->ip_id;
-	sender->address = source;
-	sender->identity = identity;
-	sender->ip_id = packet->ip_id;
-	return sender->counts && packet->ip_id;
+	if (sender->counts && packet->ip_id)
+		return true;
+	return sender->doubles && packet->kind >= MT_PACKET_REQUEST &&
+	       sender->identity == copies->last_identity &&
+	       packet->time_ns - copies->last_ns < MIRRORED_WITHIN_NS;
 }
 
 static bool add_new_vantage(struct mt_sighting *sighting, uint32_t vantage)
@@ -65,8 +75,8 @@ bool mt_copies_check(struct mt_copies *copies, const struct mt_packet *packet)
 	const uint64_t source = mt_hash(packet->source, 16, 0);
 	const uint64_t identity = identity_of(packet, source);
 	const uint32_t vantage = packet->vantage | 1;
-	const bool own_id = has_own_id(copies, packet, source, identity);
-	const bool echo = is_echo(copies, packet, identity);
+	const bool mirrored =
+		is_mirrored(copies, note_sender(copies, packet, source, identity), packet);
 	const bool repeats_last = identity == copies->last_identity;
 	struct mt_sighting *seen = &copies->sightings[identity % MT_COUNT(copies->sightings)];
 	const uint64_t apart_ns =
@@ -75,7 +85,7 @@ bool mt_copies_check(struct mt_copies *copies, const struct mt_packet *packet)
 	copies->last_identity = identity;
 	copies->last_ns = packet->time_ns;
 	if (seen->identity == identity && apart_ns < COPY_WITHIN_NS) {
-		if (add_new_vantage(seen, vantage) || own_id || echo)
+		if (add_new_vantage(seen, vantage) || mirrored)
 			return true;
 		/* The older cooked header does not tell a bond from its port. */
 		if (packet->cooked && repeats_last && apart_ns < STACKED_WITHIN_NS)

@@ -67,7 +67,6 @@ static void parse_ipv4(struct cursor *cursor, struct mt_packet *packet)
 	map_ipv4(packet->destination, ip + 16);
 	packet->congested = (ip[1] & 3) == ECN_CONGESTED;
 	packet->ip_id = mt_be16(ip + 4);
-	packet->has_ip_id = true;
 	add_vantage(packet, ip[8]);
 	parse_udp(cursor, packet);
 }

@@ -62,7 +62,7 @@ struct mt_packet {
 	uint32_t vantage; /* differs between the interfaces and hops at which it can be seen */
 	uint32_t dropped_before; /* frames that the capture says it missed */
 	uint16_t ip_id, udp_source_port;
-	bool cooked, has_ip_id;
+	bool cooked;
 	bool congested; /* ECN's "congestion experienced", or InfiniBand's FECN */
 	bool slow_down; /* BECN */
 

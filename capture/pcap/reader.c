@@ -89,6 +89,13 @@ static int finish(struct reader *reader, bool damaged, struct mt_error *err)
 		return mt_fail(err, -reader->stream_status, "%s", reader->stream_error.text);
 	else if (!cut && damaged)
 		cut = pcap_geterr(reader->pcap);
+	/* libpcap says "an interface has a type 1 different from the type of the first interface".
+	 */
+	if (cut && !reader->frame.number && strstr(cut, "the first interface"))
+		return mt_fail(
+			err, ENOTSUP,
+			"%s: libpcap cannot read this pcapng file: %s; capture one interface at a time, or give the files that were merged into it",
+			mt_stream_name(reader->stream), cut);
 	return name_input(reader, mt_assembler_finish(reader->assembler, cut, err), err);
 }
 
