@@ -3,6 +3,8 @@
 #include "base/units.h"
 
 #define OPEN_DELAYS_MAX 4096
+/* Of a NAK's AETH syndrome. All codes but 0 end the QP. */
+#define NAK_CODE_MASK 0x1f
 
 /* The second half of the key of an open delay. */
 enum {
@@ -35,10 +37,9 @@ void mt_say_wire_events(struct mt_sentence *text, const uint64_t events[MT_WIRE_
 
 void mt_say_delay_events(struct mt_sentence *text, const struct mt_delay *delay)
 {
-	/* The low five bits of a NAK's AETH syndrome. */
 	static const char *const naks[] = { "PSN sequence error", "invalid request",
 					    "remote access error", "remote operation error" };
-	const uint32_t code = delay->first.code & 0x1f;
+	const uint32_t code = delay->first.code & NAK_CODE_MASK;
 
 	mt_say_wire_events(text, delay->events);
 	mt_say(text, " (first");
@@ -99,6 +100,13 @@ int mt_delays_entry(struct mt_diagnosis *diagnosis, const struct mt_entry *entry
 		return full ? 0 : mt_fail_memory(err);
 	delay->events[event.event]++;
 	delay->asked_wait_ns += event.wait_ns;
+	if (event.event == MT_WIRE_NAK && event.code & NAK_CODE_MASK && !entry->request &&
+	    !diagnosis->stray_nak.events[MT_WIRE_NAK])
+		diagnosis->stray_nak = (struct mt_delay){ .origin = delay->origin,
+							  .qpn = delay->qpn,
+							  .events[MT_WIRE_NAK] = 1,
+							  .first = event,
+							  .first_ns = entry->at_ns };
 	return 0;
 }
 
@@ -206,5 +214,7 @@ void mt_delays_finish(struct mt_diagnosis *diagnosis)
 		rank(result, delay);
 	for (uint32_t i = 0; i < result->delay_count; i++)
 		word_delay(&result->delays[i]);
+	if (diagnosis->stray_nak.events[MT_WIRE_NAK])
+		word_delay(&diagnosis->stray_nak);
 	tell_causes(result);
 }

@@ -234,6 +234,13 @@ static void conclude(struct mt_diagnosis *diagnosis, const struct mt_join *join)
 		mt_tell(&result->steps,
 			"'mlx5trace decode --errors --format text' shows the key, the "
 			"offset, and the expected and actual values.");
+	} else if (diagnosis->stray_nak.events[MT_WIRE_NAK]) {
+		result->verdict = MT_FAILED;
+		mt_say(&result->headline,
+		       "First error: a NAK for a request that is not in this input. %s",
+		       diagnosis->stray_nak.text.text);
+		mt_tell(&result->steps,
+			"Capture both directions, from before the request is sent.");
 	} else if (flushes) {
 		result->verdict = MT_ONLY_FLUSHES;
 		mt_say(&result->headline,

@@ -206,7 +206,9 @@ static void conclude_sends(struct mt_diagnosis *diagnosis, const struct mt_join 
 			"The program stopped polling that CQ, or was ended in mid-run.");
 	if (queue->type == MT_QP_UC || queue->type == MT_QP_UD)
 		return;
-	if (!queue->attr || !queue->attr->timeout || queue->attr->timeout > PATIENT_TIMEOUT)
+	if (result->wire_events[MT_WIRE_RETRANSMISSION] > result->wire_events[MT_WIRE_RNR])
+		mt_tell(&result->causes, "The peer does not answer, however often it is asked.");
+	else if (!queue->attr || !queue->attr->timeout || queue->attr->timeout > PATIENT_TIMEOUT)
 		mt_tell(&result->causes,
 			"The peer does not answer, and the QP's timeout is 0 or very long.");
 	if (mt_join_peer(join, queue))
