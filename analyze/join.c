@@ -263,6 +263,7 @@ int mt_join_finish(struct mt_join *join, struct mt_error *err)
 			ret = mt_pending_abandon(join, &join->queues.items[i]->recvs,
 						 MT_OUTSTANDING, err);
 	}
+	join->notes.unmatched_flows = mt_senders_count_missed(join);
 	join->notes.untimed = filter && (filter->has_from || filter->has_to) &&
 			      join->notes.entries && !join->notes.timed;
 	return ret;

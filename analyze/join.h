@@ -58,6 +58,7 @@ struct mt_join_notes {
 	uint64_t compressed_cqes; /* each stands for completions that cannot be joined */
 	uint64_t aborted_wqes;
 	uint64_t evicted_requests; /* past MT_PENDING_BYTES_MAX */
+	uint64_t unmatched_flows; /* captured flows of a recorded QP, but outside its life */
 	uint32_t runs; /* the highest run seen */
 	bool simulated; /* some entry is the software device's */
 	bool unknown_rate; /* some timestamp was not converted, or only by fallback_khz */

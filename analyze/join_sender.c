@@ -94,6 +94,25 @@ struct mt_queue_state *mt_sender_of_flow(const struct mt_join *join, const uint8
 	return state && (!state->queue.closed || was_active_by(state, now_ns)) ? state : NULL;
 }
 
+void mt_sender_missed(struct mt_queue_state *flow, const struct mt_wire_message_data *message)
+{
+	if (flow->queue.type != MT_QP_UD && !flow->sender.address)
+		flow->sender.address = address_key(message->destination);
+}
+
+uint64_t mt_senders_count_missed(const struct mt_join *join)
+{
+	uint64_t count = 0;
+
+	for (size_t i = 0; i < join->queues.count; i++) {
+		const struct mt_queue_state *flow = join->queues.items[i];
+
+		count += flow->queue.is_wire && flow->sender.address &&
+			 mt_map_get(&join->senders, flow->sender.address, flow->queue.number);
+	}
+	return count;
+}
+
 static bool can_send_from(const struct mt_qp_data *attr, const uint8_t source[16])
 {
 	if (mt_all_zero(source, 14))

@@ -36,7 +36,8 @@ enum mt_queue_class {
 /* What ties a recorded QP to its packets. */
 struct mt_sender {
 	struct mt_queue_state *next_of_number; /* among UD QPs */
-	uint64_t address; /* of a UD QP, hashed; 0 until a datagram shows it */
+	/* Hashed: a UD QP's own, 0 until a datagram shows it; or where a captured flow goes. */
+	uint64_t address;
 	uint64_t gaps; /* the join's, when psns_used was 0 */
 	int64_t active_ns;
 	uint32_t psns_used;
@@ -155,6 +156,9 @@ struct mt_queue_state *mt_sender_of_flow(const struct mt_join *join, const uint8
 struct mt_queue_state *mt_sender_of_datagram(struct mt_join *join,
 					     const struct mt_wire_message_data *message,
 					     int64_t now_ns);
+/* For a message that made a queue of its own; at the end, how many such flows a recorded QP had. */
+void mt_sender_missed(struct mt_queue_state *flow, const struct mt_wire_message_data *message);
+uint64_t mt_senders_count_missed(const struct mt_join *join);
 
 /* join_region.c: memory regions. */
 int mt_regions_apply(struct mt_regions *regions, const struct mt_entry *entry,

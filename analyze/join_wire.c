@@ -98,6 +98,7 @@ int mt_wire_prepare(struct mt_join *join, struct mt_entry *entry, struct mt_erro
 		return ret;
 	entry->queue = &state->queue;
 	entry->queue->type = (enum mt_qp_type)record->qp_type;
+	mt_sender_missed(state, &message);
 	return 0;
 }
 

@@ -253,6 +253,13 @@ void cli_join_warnings(const struct mt_join_notes *notes)
 			 "%s were not joined to their completions",
 			 mt_show_bytes(MT_PENDING_BYTES_MAX).text,
 			 mt_show_count(notes->evicted_requests).text);
+	if (notes->unmatched_flows)
+		cli_warn(
+			"the capture has packets of %s recorded QP%s from outside that QP's life. If both "
+			"are of one run, their clocks disagree and requests are counted twice: "
+			"shift the capture with 'editcap -t SECONDS'",
+			mt_show_count(notes->unmatched_flows).text,
+			mt_plural(notes->unmatched_flows));
 	if (notes->guessed_realtime)
 		cli_note("the timestamps look like dates, and were read as real time; "
 			 "--timestamp-format cycles says otherwise");

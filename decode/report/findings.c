@@ -146,6 +146,11 @@ static void put_caveats(struct mt_out *out, const struct mt_report *report)
 			out,
 			"<p class=\"card warn\">Entries are missing from the input, so counts and "
 			"rates may be too low. See <a href=\"#losses\">Losses</a>.</p>\n");
+	if (report->run.summary->notes.unmatched_flows)
+		mt_out_str(
+			out,
+			"<p class=\"card warn\">The clocks of the capture and of the trace seem to "
+			"disagree, so some requests may be counted twice.</p>\n");
 	if (report->filtered)
 		mt_out_str(
 			out,

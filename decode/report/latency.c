@@ -208,9 +208,7 @@ static void draw_percentiles(const struct mt_chart *chart, const struct mt_hist 
 
 static void put_percentile_chart(struct mt_out *out, const struct mt_report *report)
 {
-	const enum mt_interval interval = report->comparison ?
-						  report->comparison->latency :
-						  mt_row_latency(totals_of(&report->run));
+	const enum mt_interval interval = mt_report_interval(report);
 	struct mt_chart chart = {
 		.out = out, .id = "percentiles", .caveat = mt_report_caveat(report), .height = 160
 	};

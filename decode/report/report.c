@@ -54,9 +54,7 @@ static void put_totals(struct mt_out *out, const struct mt_report *report)
 						"the requests rebuilt from packets" };
 	const struct mt_summary *summary = report->run.summary;
 	const enum mt_direction direction = mt_summary_direction(summary);
-	const enum mt_interval latency = report->comparison ?
-						 report->comparison->latency :
-						 mt_row_latency(&summary->totals[direction]);
+	const enum mt_interval latency = mt_report_interval(report);
 	const uint64_t receives = summary->totals[MT_RECEIVED].requests;
 	struct mt_shown run[TILE_COUNT], baseline[TILE_COUNT];
 

@@ -29,6 +29,16 @@ void mt_report_errors(struct mt_out *out, const struct mt_report *report);
 void mt_report_losses(struct mt_out *out, const struct mt_report *report);
 void mt_report_environment(struct mt_out *out, const struct mt_report *report);
 
+/* The one that was judged; a comparison that reached no timings has none. */
+static inline enum mt_interval mt_report_interval(const struct mt_report *report)
+{
+	const struct mt_summary *summary = report->run.summary;
+
+	if (report->comparison && report->comparison->latency < MT_INTERVAL_COUNT)
+		return report->comparison->latency;
+	return mt_row_latency(&summary->totals[mt_summary_direction(summary)]);
+}
+
 /* In ns, or NAN if the row has no such interval. */
 static inline double mt_report_percentile(const struct mt_row *row, enum mt_interval interval,
 					  double percent)

@@ -192,6 +192,26 @@ class FileTest(CaptureCase):
                 self.assertEqual([event for event, _, _ in self.events(content)],
                                  ["RNR", "RETRANSMISSION"])
 
+    def test_a_lone_quick_repeat_is_no_mirror(self):
+        packets = [Packet(0, p.SEND_ONLY, 1, 8), *(Packet(us, p.SEND_ONLY, 2, 8) for us in (1, 9))]
+        self.assertEqual(self.events(packets), [("RETRANSMISSION", "0x11", p.SEND_ONLY)])
+
+    def test_pcapng_of_unlike_interfaces_is_not_called_damaged(self):
+        other_interface = p.pcapng([], 113)[28:]
+        self.assertIn("one interface at a time",
+                      self.messages(p.pcapng([]) + other_interface, status=2))
+
+    def test_a_fatal_nak_is_an_error_even_without_its_request(self):
+        for before in ([], [Packet(0, p.WRITE_MIDDLE, 7, 1024)]):
+            capture = self.capture([*before, ack(5, 7, 0x62)])
+            self.assertRegex(self.mt("explain", capture).stdout,
+                             "^First error: .*remote access error")
+
+    def test_report_shows_latency_beside_a_baseline_too_short_to_judge(self):
+        capture = self.capture([Packet(0, p.SEND_ONLY, 1, 8), ack(7, 1)])
+        page = self.mt("report", capture, "--baseline", capture, "-o", "-").stdout
+        self.assertIn("Median latency<dd>7 us", page)
+
     def test_stats_counts_what_a_nak_ended_among_the_errors(self):
         capture = self.capture([*(Packet(psn, p.SEND_ONLY, psn, 8) for psn in range(4)),
                                 ack(9, 1, 0x62)])

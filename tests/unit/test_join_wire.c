@@ -195,6 +195,17 @@ static void recorded_request_is_counted_once(void **state)
 	}
 }
 
+static void capture_with_a_slow_clock_is_noticed(void **state)
+{
+	(void)state;
+	message(HERE, THERE, FIRST_PSN, 100, 5);
+	message(HERE, ELSEWHERE, 0, 200, 5);
+	connect_qp();
+	post(IBV_WR_SEND, 100);
+	finish();
+	assert_int_equal(mt_join_notes(scene.join)->unmatched_flows, 1);
+}
+
 static void recorded_request_is_counted_once_by_lid(void **state)
 {
 	scene.by_lid = true;
@@ -248,6 +259,7 @@ int main(void)
 		TEST(messages_retire_in_order),
 		TEST(recorded_request_is_counted_once),
 		TEST(recorded_request_is_counted_once_by_lid),
+		TEST(capture_with_a_slow_clock_is_noticed),
 		TEST(event_finds_the_recorded_request),
 		TEST(datagrams_of_two_hosts_with_one_number),
 	};
