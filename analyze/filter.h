@@ -14,8 +14,7 @@ struct mt_filter {
 	bool errors;
 	uint32_t run;
 	bool has_from, has_to;
-	/* A receive may be posted long before its message. With this its time is its completion's.
-	 */
+	/* Time a receive by its completion, since it may be posted long before its message. */
 	bool receives_by_completion;
 	int64_t from_ns, to_ns; /* both ends are included */
 };

@@ -28,8 +28,7 @@ struct mt_join_options {
 	uint64_t fallback_khz; /* for when neither gives a rate; see mt_join_notes */
 	uint32_t max_queues, max_regions; /* 0 for the default */
 	enum mt_stamp_format stamp_format;
-	/* The caller wants CQEs alone, so a log's WQEs are only counted and there are no requests.
-	 */
+	/* For CQEs alone: a log's WQEs are only counted, and there are no requests. */
 	bool completions_only;
 };
 

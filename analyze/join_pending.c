@@ -180,8 +180,7 @@ int mt_pending_retire(struct mt_join *join, struct mt_pending *pending, enum mt_
 		      const struct mt_entry *by, struct mt_error *err)
 {
 	struct mt_request *request = &pending->request;
-	/* Only now are a receive's time and, in an SRQ, its QP known, which a filter may ask for.
-	 */
+	/* A filter may ask for a receive's time or, in an SRQ, its QP: only now are they known. */
 	const bool judge_now =
 		join->defer_posted || !request->posting || request->work.op == MT_OP_RECV;
 	int ret = 0;

@@ -133,8 +133,7 @@ static int gather(struct merge *merge, struct mt_error *err)
 {
 	int ret = 0;
 
-	/* What has no time comes first, file by file, so a folder of logs is not all open at once.
-	 */
+	/* What has no time comes first, file by file, so that many logs are not open at once. */
 	while (!ret && merge->opened < merge->inputs->files.count &&
 	       (!merge->ready.count || merge->ready.items[0].key)) {
 		struct lane *lane = &merge->lanes[merge->opened++];

@@ -47,8 +47,8 @@ struct mt_work {
 	uint32_t traits; /* say which of the other members are valid */
 	enum mt_op op;
 	enum mt_qp_type qp_type;
-	uint16_t
-		index; /* in 64-byte blocks for a send; entries for a receive; the slot in an SRQ */
+	/* In 64-byte blocks for a send; entries for a receive; the slot in an SRQ. */
+	uint16_t index;
 	uint16_t sge_count; /* 0 when inline */
 };
 

@@ -15,8 +15,8 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "records are stored as
 
 struct mt_wr_data {
 	uint32_t opcode; /* enum ibv_wr_opcode; 0 in a receive */
-	uint32_t
-		send_flags; /* enum ibv_send_flags; IBV_SEND_SIGNALED is set under sq_sig_all too */
+	/* enum ibv_send_flags; IBV_SEND_SIGNALED is set under sq_sig_all too. */
+	uint32_t send_flags;
 	uint32_t imm; /* in host order; or the key to invalidate */
 	uint32_t rkey;
 	uint64_t remote_addr;

@@ -297,8 +297,7 @@ static bool start_stream(struct stream *stream, const struct mt_record *record, 
 	return true;
 }
 
-/* Turns the newest rows into differences. Loading a row right after its many small stores stalls.
- */
+/* Makes differences of the newest rows. Loading a row right after its many small stores stalls. */
 static void settle(struct mt_packer *packer)
 {
 	for (uint32_t i = 0; i < packer->unsettled_count; i++) {

@@ -11,8 +11,8 @@ struct mt_frame {
 	char function[160]; /* empty if unknown, as are the next two */
 	char file[96]; /* without its folder */
 	char module[96]; /* the same */
-	uint64_t
-		offset; /* of the return address in the module, or the address itself without one */
+	/* Of the return address in the module, or the address itself without one. */
+	uint64_t offset;
 	uint32_t line;
 };
 
