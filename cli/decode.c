@@ -58,20 +58,25 @@ struct decoding {
 	uint64_t rows, cqes, wqes, events, undumped;
 };
 
-/* Not before there is something to say, so that unusable input prints nothing. */
-static void start(struct decoding *decoding)
+/* Not before there is something to say, so that unusable input prints and replaces nothing. */
+static int start(struct decoding *decoding, struct mt_error *err)
 {
-	if (!decoding->started && format == FORMAT_CSV)
-		mt_csv_header(decoding->out, &decoding->columns);
+	if (mt_likely(decoding->started))
+		return 0;
 	decoding->started = true;
+	if (format == FORMAT_CSV)
+		mt_csv_header(decoding->out, &decoding->columns);
+	return cli_following() ? cli_out_publish(err) : 0;
 }
 
 static int print_row(struct decoding *decoding, struct mt_error *err)
 {
 	struct mt_table_row *row = &decoding->row;
 	struct mt_out *out = decoding->out;
+	const int ret = start(decoding, err);
 
-	start(decoding);
+	if (ret)
+		return ret;
 	if (format == FORMAT_CSV) {
 		mt_csv_row(out, &decoding->columns, row);
 	} else if (format == FORMAT_JSONL) {
@@ -124,9 +129,9 @@ static int on_retired(void *arg, struct mt_request *request, struct mt_error *er
 static int on_idle(void *arg, struct mt_error *err)
 {
 	struct decoding *decoding = arg;
+	const int ret = start(decoding, err);
 
-	start(decoding);
-	return mt_out_flush(decoding->out, err);
+	return ret ? ret : mt_out_flush(decoding->out, err);
 }
 
 static void explain_result(const struct decoding *decoding, const struct mt_join_notes *notes)
@@ -178,13 +183,13 @@ static int decode(struct decoding *decoding, struct mt_inputs *inputs, struct mt
 	/* No default column of a CQE depends on the WQEs. */
 	join_options.completions_only =
 		table == MT_TABLE_CQE && !decoding->all_entries && !column_list;
-	ret = cli_following() ? cli_out_publish(err) : 0;
-	if (!ret)
-		ret = mt_join_new(&join_options, &hooks, &join, err);
+	ret = mt_join_new(&join_options, &hooks, &join, err);
 	if (!ret)
 		ret = cli_inputs_join(inputs, join, err);
 	if (!ret)
-		start(decoding);
+		ret = start(decoding, err);
+	if (!ret && cli_output.path && !cli_following())
+		ret = cli_check_whole(err);
 	ret = cli_out_close(ret, err);
 	if (!ret)
 		explain_result(decoding, mt_join_notes(join));

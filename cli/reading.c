@@ -265,15 +265,22 @@ void cli_join_warnings(const struct mt_join_notes *notes)
 			 "--timestamp-format cycles says otherwise");
 }
 
+int cli_check_whole(struct mt_error *err)
+{
+	if (strict && (damage.losses || damage.skipped_files))
+		return mt_fail(err, EBADMSG, "the input is not whole (--strict)");
+	return 0;
+}
+
 int cli_reading_status(int status)
 {
+	struct mt_error err;
+
 	if (damage.losses > 1 && damage.entries)
 		cli_warn("%s%s entries are missing, in %s places",
 			 damage.uncounted ? "at least " : "", mt_show_count(damage.entries).text,
 			 mt_show_count(damage.losses).text);
 	else if (damage.losses > LOSSES_SHOWN)
 		cli_warn("entries are missing in %s places", mt_show_count(damage.losses).text);
-	if (strict && status != CLI_FAILED && (damage.losses || damage.skipped_files))
-		return cli_fail("the input is not whole (--strict)");
-	return status;
+	return status != CLI_FAILED && cli_check_whole(&err) ? cli_report(&err) : status;
 }

@@ -33,6 +33,8 @@ int cli_inputs_new(char *const *paths, int count, bool reopen, struct mt_inputs 
 int cli_inputs_join(struct mt_inputs *inputs, struct mt_join *join, struct mt_error *err);
 /* The second part of that, for a command that runs the join itself. */
 int cli_check_selection(const struct mt_join_notes *notes, struct mt_error *err);
+/* Fails if --strict was given and what has been read was damaged. */
+int cli_check_whole(struct mt_error *err);
 /* Warns of what the join inferred or could not do: compressed CQEs, limits, several runs. */
 void cli_join_warnings(const struct mt_join_notes *notes);
 /* Call it last: it sums up the losses, and returns status, or CLI_FAILED under --strict. */

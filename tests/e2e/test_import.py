@@ -94,6 +94,12 @@ class Import(Case):
                                     for row in self.rows(*inputs, "-r", "request")),
                              [("", "completed"), ("10", "outstanding")])
 
+    def test_a_failed_decode_keeps_the_earlier_output(self) -> None:
+        out = self.write("out", "earlier")
+        for arguments in ((self.write("cut", writes(3)[:-20]), "--strict"), (MLX5TRACE, "--follow")):
+            self.mt("decode", *arguments, "-o", out, "--force", status=2)
+            self.assertEqual(out.read_text(), "earlier")
+
     def test_output_is_not_appended_to_an_input(self) -> None:
         log = self.write("log", writes(3))
         with log.open("a") as file:
