@@ -74,9 +74,16 @@ deb: all
 		LIBDIR=/usr/lib/$$(dpkg-architecture -qDEB_HOST_MULTIARCH)
 	@scripts/deb.sh $(BUILD) $(VERSION) $(ABI)
 
-# Of the last commit, so that nothing stray or unsaved is shipped.
+# In a checkout it is of the last commit, so that nothing stray or unsaved is shipped.
+DIST := $(BUILD)/mlx5trace-$(VERSION).tar.gz
 dist:
-	@test -e .git || { echo "make dist needs a git checkout." >&2; exit 1; }
-	@git diff --quiet HEAD || echo "Changes that are not committed are left out." >&2
 	@mkdir -p $(BUILD)
-	git archive --prefix=mlx5trace-$(VERSION)/ -o $(BUILD)/mlx5trace-$(VERSION).tar.gz HEAD
+	@if test -e .git && git rev-parse -q --verify HEAD >/dev/null 2>&1; then \
+		git diff --quiet HEAD || echo "Changes that are not committed are left out." >&2; \
+		git archive --prefix=mlx5trace-$(VERSION)/ -o $(DIST) HEAD; \
+	else \
+		tar -czf $(DIST) --owner=0 --group=0 --transform='s|^\.|mlx5trace-$(VERSION)|S' \
+			--exclude=./build --exclude=./$(BUILD:$(CURDIR)/%=%) --exclude=.git \
+			--exclude=__pycache__ .; \
+	fi
+	@echo $(DIST)

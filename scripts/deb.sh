@@ -6,13 +6,10 @@ build=$(cd "$1" && pwd)
 version=$2
 root=debian/mlx5trace
 
-# dpkg wants a maintainer: whoever builds the package, else the author of the last commit.
+# dpkg wants a maintainer: whoever builds the package, by git's name for them or else the system's.
 maintainer=${DEB_MAINTAINER:-$(git var GIT_AUTHOR_IDENT 2>/dev/null | sed 's/>.*/>/')}
-maintainer=${maintainer:-$(git log -1 --format='%an <%ae>' 2>/dev/null || true)}
-if [ -z "$maintainer" ]; then
-	echo "git names no author. Run: make deb DEB_MAINTAINER='Your Name <your address>'" >&2
-	exit 1
-fi
+user=$(id -un 2>/dev/null || true)
+maintainer=${maintainer:-"$user <$user@$(uname -n)>"}
 
 cd "$build/deb"
 umask 022

@@ -45,11 +45,6 @@ def setUpModule() -> None:
         name for name in names
         if Path(folder, name) in (ROOT / ".git", ROOT / "build", BUILD) or name == "__pycache__"])
     MADE.mkdir()
-    run("git", "init", "-q")
-    run("git", "config", "user.name", "Test")
-    run("git", "config", "user.email", "test@example.invalid")
-    run("git", "add", ".")
-    run("git", "-c", "commit.gpgsign=false", "commit", "--no-verify", "-qm", "Copy")
     make("install", f"PREFIX={PREFIX}")
     make("install", "PREFIX=/opt/x", f"DESTDIR={STAGE}")
     make("install", "PREFIX=/opt/x", f"DESTDIR={HOME}/removed")
@@ -58,6 +53,11 @@ def setUpModule() -> None:
     for pattern in ("*.deb", "*.tar.gz", "tests/programs/streams"):
         for made in SOURCE.glob(f"build/{pattern}"):
             shutil.copy(made, MADE)
+    run("git", "init", "-q")
+    run("git", "add", ".")
+    run("git", "-c", "user.name=Test", "-c", "user.email=test@example.invalid",
+        "-c", "commit.gpgsign=false", "commit", "--no-verify", "-qm", "Copy")
+    make("dist", f"BUILD={MADE}/committed")
     shutil.rmtree(SOURCE)
 
 
@@ -171,7 +171,8 @@ class Installed(Case):
 
     def test_the_tarball_holds_the_source_alone(self) -> None:
         release = self.sh("mlx5trace --version").stdout.strip().replace(" ", "-")
-        with tarfile.open(MADE / f"{release}.tar.gz") as tarball:
-            names = {Path(name).relative_to(release) for name in tarball.getnames()}
-        self.assertLessEqual({Path("Makefile"), Path("mk/build.mk"), Path("cli/main.c")}, names)
-        self.assertNotIn(Path("build"), names)
+        for folder in (MADE, MADE / "committed"):
+            with tarfile.open(folder / f"{release}.tar.gz") as tarball:
+                names = {Path(name).relative_to(release) for name in tarball.getnames()}
+            self.assertLessEqual({Path("Makefile"), Path("mk/build.mk"), Path("cli/main.c")}, names)
+            self.assertNotIn(Path("build"), names)
