@@ -48,7 +48,7 @@ struct name {
 	char text[160];
 };
 
-static struct name track_name(const struct mt_queue *queue, const char *operation)
+static struct name track_name(const struct mt_queue *queue, const char *what)
 {
 	const char *device = queue->origin->device;
 	char life[24] = "";
@@ -57,7 +57,7 @@ static struct name track_name(const struct mt_queue *queue, const char *operatio
 	if (queue->generation)
 		snprintf(life, sizeof(life), " #%" PRIu64, (uint64_t)queue->generation + 1);
 	snprintf(name.text, sizeof(name.text), "%s 0x%x%s%s%s%s%s", queue->is_srq ? "SRQ" : "QP",
-		 queue->number, life, *device ? " " : "", device, *operation ? " " : "", operation);
+		 queue->number, life, *device ? " " : "", device, *what ? " " : "", what);
 	return name;
 }
 
@@ -201,8 +201,8 @@ static void draw_depth(struct mt_perfetto *perfetto, const struct mt_queue *queu
 	struct track *track = queue->user;
 
 	if (track->depth != track->drawn_depth)
-		put_counter(perfetto, queue->origin, track_name(queue, "").text, track->now_ns,
-			    "depth", (double)track->depth);
+		put_counter(perfetto, queue->origin, track_name(queue, "queue depth").text,
+			    track->now_ns, "sends", (double)track->depth);
 	track->drawn_depth = track->depth;
 }
 

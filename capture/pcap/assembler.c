@@ -277,6 +277,8 @@ static void give_notes(const struct mt_assembler *assembler)
 		   "packets with an unknown opcode, counted but not made into requests");
 	note_count(assembler, assembler->paths.counts.late_starts,
 		   "messages that began before the capture, left out");
+	note_count(assembler, assembler->paths.counts.partial_messages,
+		   "incomplete messages, whose length is unknown");
 	note_count(
 		assembler, assembler->paths.guessed_pairs,
 		"QPs whose PSNs did not tell them apart, so that responses were matched by order");

@@ -230,6 +230,7 @@ void mt_message_close(struct mt_message *message)
 	if (!flow)
 		return;
 	measure(message, flow->sequence.mtu_bytes);
+	flow->counts->partial_messages += !!(message->data.flags & MT_WIRE_PARTIAL);
 	message->data.source_qpn = flow->source_qpn;
 	flow->sequence.closed_psn = MT_MAX(flow->sequence.closed_psn,
 					   message->first_psn + MT_MAX(message->data.packets, 1));

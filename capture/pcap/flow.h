@@ -31,6 +31,7 @@ struct mt_hole {
 
 struct mt_flow_counts {
 	uint64_t missing_packets;
+	uint64_t partial_messages;
 	uint64_t unanswered_flows; /* reliable ones */
 	uint64_t late_starts; /* flows that were in the middle of a message when first seen */
 };

@@ -212,6 +212,9 @@ class FileTest(CaptureCase):
         page = self.mt("report", capture, "--baseline", capture, "-o", "-").stdout
         self.assertIn("Median latency<dd>7 us", page)
 
+    def test_a_message_without_its_last_packet_is_told_of(self):
+        self.assertIn("length is unknown: 1", self.messages([Packet(0, p.UC, 1, 1024)]))
+
     def test_stats_counts_what_a_nak_ended_among_the_errors(self):
         capture = self.capture([*(Packet(psn, p.SEND_ONLY, psn, 8) for psn in range(4)),
                                 ack(9, 1, 0x62)])

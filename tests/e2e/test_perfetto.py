@@ -93,7 +93,7 @@ class Perfetto(Case):
                          [(0, 10), (2, 12), (4.5, 20.001)])
         self.assertEqual({each.track for each in drawn.slices}, {"QP 0x11 to 192.0.2.2"})
         self.assertEqual(list(drawn.processes.values()), ["192.0.2.1"])
-        self.assertEqual(drawn.counters["QP 0x11 to 192.0.2.2 depth"],
+        self.assertEqual(drawn.counters["QP 0x11 to 192.0.2.2 queue depth sends"],
                          [(0, 1), (2, 2), (4.5, 3), (10, 2), (12, 1), (20.001, 0)])
         self.assertNotIn("clocks", drawn.document["metadata"])
 
