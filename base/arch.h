@@ -41,6 +41,16 @@ static inline void mt_relax(void)
 #endif
 }
 
+/* Asks for a cache line that is about to be written. Any address will do. */
+static inline void mt_prefetch_for_write(const void *address)
+{
+#if defined(__x86_64__)
+	__asm__ volatile("prefetchw (%0)" ::"r"(address));
+#else
+	__builtin_prefetch(address, 1);
+#endif
+}
+
 /* Orders a load of a CQE's owner bit before the loads of the rest of what the device wrote. */
 static inline void mt_device_read_barrier(void)
 {

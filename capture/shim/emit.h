@@ -7,6 +7,7 @@
 
 #define SHIM_INLINE static inline __attribute__((always_inline))
 #define SHIM_COLD __attribute__((cold, noinline))
+#define SHIM_AHEAD_BYTES 1024
 
 struct shim_thread {
 	struct mt_producer producer; /* its ring is NULL until the thread first records */
@@ -83,6 +84,9 @@ SHIM_INLINE struct mt_message *shim_open(uint8_t kind, struct shim_subject subje
 
 SHIM_INLINE void shim_send(struct mt_message *message, size_t size, uint64_t value, uint8_t flags)
 {
+	/* The collector's core had these lines last. */
+	mt_prefetch_for_write((uint8_t *)message + SHIM_AHEAD_BYTES);
+	mt_prefetch_for_write((uint8_t *)message + SHIM_AHEAD_BYTES + MT_LINE_BYTES);
 	message->value = value;
 	atomic_store_explicit(&message->flags, flags, memory_order_relaxed);
 	mt_producer_publish(&shim_self.producer, (uint8_t *)message + mt_message_bytes(size));
