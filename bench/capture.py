@@ -4,7 +4,9 @@ With MLX5TRACE_DEBUG_LIB_DIR the baseline is that library's text; without, the s
 """
 
 import os
+import signal
 import subprocess
+import time
 from pathlib import Path
 from typing import Any
 
@@ -56,9 +58,16 @@ def count_entries(case: Case) -> int:
 
 
 def collector_cpu_s(case: Case, qps: int) -> float:
-    """That of the launcher alone, read while it is a zombie."""
+    """That of the launcher alone, read while it is a zombie.
+
+    The software device is slower than the collector, which would be timed waking up for a few
+    entries at a time. So it is stopped for spells, and then has rings to drain.
+    """
     process = case.spawn(*record(*FAST, "--lossless"), BUILD / "bench/capture_flood", qps, FLOOD)
-    os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)
+    while not os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT | os.WNOHANG):
+        for number, seconds in ((signal.SIGSTOP, 0.05), (signal.SIGCONT, 0.03)):
+            os.kill(process.pid, number)
+            time.sleep(seconds)
     fields = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()
     case.finish(process)
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
