@@ -237,15 +237,17 @@ static void end_sends_until(struct mt_perfetto *perfetto, const struct mt_queue 
 
 static bool add_track(struct mt_perfetto *perfetto, struct mt_queue *queue)
 {
+	struct track *track;
 	struct mt_json json;
 
 	if (!note_process(perfetto, queue->origin) ||
 	    !mt_vec_reserve(&perfetto->tracks, perfetto->tracks.count + 1))
 		return false;
-	queue->user = calloc(1, sizeof(struct track));
-	if (!queue->user)
+	track = calloc(1, sizeof(*track));
+	if (!track)
 		return false;
-	perfetto->tracks.items[perfetto->tracks.count++] = queue->user;
+	perfetto->tracks.items[perfetto->tracks.count++] = track;
+	queue->user = track;
 	begin_queue_event(perfetto, 'M', queue, "thread_name", 0);
 	json = begin_arguments(perfetto);
 	mt_json_string(&json, "name", track_name(queue, "").text);
