@@ -95,9 +95,12 @@ static const struct mt_form forms[] = {
 	  .reporter = "NCCL", .hints = { " hca {device:w}", "({side:w})" } },
 	{ .pattern = "Got completion with error {status},*vendor err {vendor}", .reporter = "NCCL" },
 	/* People quote the ends of these lines, and NCCL's plugins word their starts otherwise. */
-	{ .pattern = "error {status}, opcode {}, len*vendor err {vendor:n}", .reporter = "NCCL" },
-	{ .pattern = "status={status} opcode={} len=*vendor err {vendor:n}", .reporter = "NCCL" },
-	{ .pattern = "status=IBV_WC_{:w}({status})*vendor_err={vendor:n}", .reporter = "NCCL" },
+	{ .pattern = "error {status}, opcode {}, len*vendor err {vendor:n}",
+	  .reporter = "NCCL", .flags = MT_FORM_TAIL },
+	{ .pattern = "status={status} opcode={} len=*vendor err {vendor:n}",
+	  .reporter = "NCCL", .flags = MT_FORM_TAIL },
+	{ .pattern = "status=IBV_WC_{:w}({status})*vendor_err={vendor:n}",
+	  .reporter = "NCCL", .flags = MT_FORM_TAIL },
 
 	/* Other programs and libraries */
 	{ .pattern = "got completion with err: syndrome={syndrome:x}, vendor_err_synd={vendor:x}",
@@ -179,7 +182,9 @@ enum mt_matched mt_statement_find(const struct mt_form_index *index, struct mt_s
 				give_back_heading(&statement->match.span, text.end);
 				return matched;
 			}
-			best = MT_MAX(best, matched);
+			/* What may begin a tail is more likely the middle of its longer form. */
+			if (!(form->flags & MT_FORM_TAIL))
+				best = MT_MAX(best, matched);
 		}
 	}
 	return best;

@@ -29,6 +29,7 @@ enum mt_form_flag {
 	MT_FORM_RESPONDER = 1 << 8,
 	MT_FORM_WORDS = 1 << 9, /* it has the status as ibv_wc_status_str() gives it */
 	MT_FORM_UNSWAPPED = 1 << 10, /* it may print big-endian fields as they are */
+	MT_FORM_TAIL = 1 << 11, /* it is the end of a longer form */
 };
 
 struct mt_form {

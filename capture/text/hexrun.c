@@ -1,5 +1,7 @@
 #include "capture/text/hexrun.h"
 
+#include "capture/text/logtime.h"
+
 #define WORD_DIGITS 8
 
 static bool is_token(char c)
@@ -24,10 +26,16 @@ static bool is_group(const char *at, const char *end, size_t digits)
 static bool is_glued_group(const char *at, const char *end, size_t digits)
 {
 	const char *const hex_end = mt_skip(at, end, mt_is_hex);
+	struct mt_log_time time;
 
-	if ((size_t)(hex_end - at) < digits || at + digits == end || !mt_is_letter(at[digits]))
+	if ((size_t)(hex_end - at) < digits || at + digits == end)
 		return false;
-	return hex_end < end && is_token(*hex_end);
+	if (mt_is_letter(at[digits]))
+		return hex_end < end && is_token(*hex_end);
+	/* More digits may be the row's own, unless they start a date or a time of day. */
+	return hex_end < end && (*hex_end == '-' || *hex_end == ':') &&
+	       mt_log_time_parse((struct mt_span){ at + digits, end }, at + digits, &time) &&
+	       time.clock != MT_LOG_UNTIMED;
 }
 
 static void take_groups(const char *at, const char *end, size_t digits, struct mt_hexrun *run)
@@ -111,9 +119,10 @@ bool mt_hexrun_find(struct mt_span text, struct mt_hexrun *run)
 {
 	for (const char *at = text.at; at < text.end;) {
 		/* The digits of a fraction or of a time of day start no run. */
-		const bool in_number = at - text.at >= 2 && (at[-1] == '.' || at[-1] == ':') &&
-				       mt_is_digit(at[-2]) &&
-				       (at[-1] == '.' || !is_group(at, text.end, WORD_DIGITS));
+		const bool in_number =
+			at - text.at >= 2 && (at[-1] == '.' || at[-1] == ':') &&
+			mt_is_digit(at[-2]) &&
+			(at[-1] == '.' || mt_skip(at, text.end, mt_is_hex) - at != WORD_DIGITS);
 		const char *token_end;
 
 		if (mt_is_hex(*at) && !in_number && take_run(at, text.end, run))

@@ -33,7 +33,7 @@ static bool take_capture(struct cursor *cursor, struct mt_match *match)
 		while (at < end && *at != ' ' && *at != close[1])
 			at++;
 	} else {
-		const bool marked = mt_span_starts((struct mt_span){ at, end }, "0x");
+		const bool marked = end - at > 1 && mt_lower(at[1]) == 'x';
 
 		at = take_number(at, end, type == 'n' ? marked : type != 'd', &capture.value);
 	}

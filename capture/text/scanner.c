@@ -235,6 +235,17 @@ static bool scan_statements(struct scan *scan)
 	return matched == MT_MATCH_SO_FAR;
 }
 
+/* One word at its end, such as "error", starts many a form and settles nothing. */
+static bool may_start_statement(const struct mt_form_index *index, struct mt_span line)
+{
+	const struct mt_span but_last_word = { line.at,
+					       mt_skip_back(line.at, line.end, mt_is_letter) };
+	struct mt_statement statement;
+
+	return mt_statement_find(index, line, &statement) != MT_NO_MATCH &&
+	       mt_statement_find(index, but_last_word, &statement) != MT_NO_MATCH;
+}
+
 /* Whether a statement spans the seam of two lines, or still may. own is the second's, or NULL. */
 static bool spans_seam(const struct mt_scanner *scanner, struct mt_span joined, const char *seam,
 		       const struct mt_form *own)
@@ -244,13 +255,13 @@ static bool spans_seam(const struct mt_scanner *scanner, struct mt_span joined, 
 	const enum mt_matched matched = mt_statement_find(scanner->index, joined, &statement);
 	struct mt_hexrun run;
 
-	/* A line that was cut short must not borrow the rest of itself from the next of its kind.
-	 */
+	/* An error in words that was cut short must not borrow its end from the next statement. */
 	if (matched == MT_MATCH)
 		return statement.match.span.at < seam &&
-		       (!own || !own->reporter || own->rows != MT_ROWS_NONE);
-	return matched == MT_MATCH_SO_FAR && scanner->carry_lines < CARRY_LINES_MAX &&
-	       mt_statement_find(scanner->index, second, &statement) == MT_NO_MATCH &&
+		       (!own || own->flags & MT_FORM_TAIL ||
+			(own->rows != MT_ROWS_NONE && statement.form->rows != MT_ROWS_NONE));
+	return matched == MT_MATCH_SO_FAR && scanner->carry_lines < CARRY_LINES_MAX && !own &&
+	       !may_start_statement(scanner->index, second) &&
 	       !(mt_hexrun_find(second, &run) && run.size >= 8);
 }
 

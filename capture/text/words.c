@@ -44,12 +44,13 @@ static bool is_word(const struct mt_capture *capture, const char *word)
 static uint64_t status_in_words(struct mt_span text)
 {
 	uint64_t status = ABSENT;
+	struct mt_match match = { 0 };
 	size_t longest = 0;
 
 	for (uint32_t i = 1; i <= STATUS_MAX; i++) {
 		const char *words = mt_status_text(i);
 
-		if (strlen(words) > longest && mt_span_find(text, words)) {
+		if (strlen(words) > longest && mt_pattern_search(words, text, &match)) {
 			longest = strlen(words);
 			status = i;
 		}

@@ -163,6 +163,13 @@ class Surroundings(LogCase):
                 log[n] = text + log[n]
                 self.assertEqual(self.cqes(lines(log), "host,raw"), ["node01," + CQE.hex()])
 
+    def test_a_time_glued_after_a_row(self) -> None:
+        for n in range(1, 5):
+            for text in "2024-03-01 10:00:00 INFO done", "12:00:01 done":
+                log = error_dump(CQE)
+                log[n] += text
+                self.assertEqual(self.cqes(lines(log)), [CQE.hex()])
+
     def test_a_row_of_other_hex_among_the_rows(self) -> None:
         for n in range(1, 5):
             log = error_dump(CQE)

@@ -1,5 +1,6 @@
 """Errors in words. Each line follows its printer's format string; most values are made up."""
 
+import textwrap
 from typing import Any
 
 from logs import LogCase, byte_rows, error_cqe, lines
@@ -91,6 +92,9 @@ class Words(LogCase):
     def test_all_in_one_log(self) -> None:
         found = self.error_lines(lines(text for text, *_ in LINES))
         self.assertEqual([row["status"] for row in found], [status for _, status, *_ in LINES])
+        shouted = self.error_lines(lines(text.upper() for text, *_ in LINES))
+        self.assertEqual([(row["status"], row["vendor_syndrome"]) for row in shouted],
+                         [(row["status"], row["vendor_syndrome"]) for row in found])
 
     def test_the_two_lines_of_ranks_are_paired(self) -> None:
         first, second = LINES[4][0].split("\n")
@@ -117,6 +121,17 @@ class Words(LogCase):
         found = self.error_lines(lines([NCCL + "with error 12, opcode 0", LINES[0][0]]))
         self.assertEqual([(row["status"], row["vendor_syndrome"]) for row in found],
                          [("LOC_PROT_ERR", "0x51")])
+
+    def test_a_cut_line_leaves_the_next_heading_its_dump(self) -> None:
+        log = [UCX + "Send completion with error on qp 0x6183: remote acces", MLX5E,
+               *byte_rows(error_cqe(0x1180))]
+        self.assertEqual([row["cqn"] for row in self.rows(self.write("log", lines(log)))],
+                         ["0x510"])
+
+    def test_a_wrapped_line_keeps_its_peer(self) -> None:
+        log = [part for width in range(50, 140) for part in textwrap.wrap(LINES[1][0], width)]
+        self.assertEqual([row["peer"] for row in self.error_lines(lines(log))],
+                         ["fe80::2%ib0<53249>"] * 90)
 
     def test_what_is_no_failed_completion(self) -> None:
         text = lines(["cq: prov_err: (null) (11)", "Failed status 0: wr_id 0 syndrom 0x0",
