@@ -95,8 +95,8 @@ class Import(Case):
                              [("", "completed"), ("10", "outstanding")])
 
     def test_a_failed_decode_keeps_the_earlier_output(self) -> None:
-        out = self.write("out", "earlier")
-        for arguments in ((self.write("cut", writes(3)[:-20]), "--strict"), (MLX5TRACE, "--follow")):
+        out, cut = self.write("out", "earlier"), self.write("cut", writes(3)[:-20])
+        for arguments in ((cut, "--strict"), (MLX5TRACE, "--follow")):
             self.mt("decode", *arguments, "-o", out, "--force", status=2)
             self.assertEqual(out.read_text(), "earlier")
 
