@@ -186,7 +186,7 @@ static void take_memcpy(struct walk *walk)
 
 static uint32_t control_traits(const uint8_t *wqe, enum mt_op op)
 {
-	return MT_WQE_HAS_INDEX | (wqe[11] & 0x08 ? MT_WQE_SIGNALED : 0) |
+	return MT_WQE_HAS_INDEX | (mt_wqe_signaled(wqe) ? MT_WQE_SIGNALED : 0) |
 	       (wqe[11] & 0x02 ? MT_WQE_SOLICITED : 0) | (wqe[11] & 0x80 ? MT_WQE_FENCE : 0) |
 	       (mt_op_traits(op) & MT_OP_HAS_IMM ? MT_WQE_HAS_IMM : 0) |
 	       (op == MT_OP_SEND_INVAL || op == MT_OP_UMR || op == MT_OP_LOCAL_INVAL ?

@@ -86,6 +86,11 @@ static inline uint32_t mt_wqe_ds(const uint8_t *wqe)
 	return wqe[7] & MT_WQE_UNITS_MAX;
 }
 
+static inline bool mt_wqe_signaled(const uint8_t *wqe)
+{
+	return wqe[11] & 0x08;
+}
+
 /* How far the index moves past this WQE. */
 static inline uint16_t mt_wqe_blocks(const uint8_t *wqe)
 {

@@ -49,6 +49,7 @@ static inline void note_wqe(struct mt_sequence *sequence, struct mt_sequence_que
 	queue->region = mt_region_of(record);
 	queue->offset = mt_offset_of(record);
 	queue->lanes[MT_LANE_POSTED].step = mt_wqe_blocks(record->data);
+	queue->uneven |= mt_wqe_blocks(record->data) > 1 || !mt_wqe_signaled(record->data);
 	/* The bytes of a record from text lie in a buffer of at least a block. */
 	memcpy(sequence->recent[sequence->wqes++ % MT_RECENT_WQES], record->data,
 	       MT_WQE_BLOCK_BYTES);

@@ -45,6 +45,7 @@ struct mt_sequence_queue {
 	uint32_t offset; /* and mt_offset_of() it */
 	uint32_t qpn, generation;
 	bool regions_vary, offsets_vary; /* so that a change is no surprise */
+	bool uneven; /* some WQE was long or not signaled, so its CQEs' counters skip by design */
 	bool committed; /* the WQE at index 0 is known to have been posted */
 	bool failed;
 };

@@ -208,8 +208,7 @@ static bool wqe_rows_differ(const struct suspect *suspect, bool interleaved)
 	if (mt_wqe_blocks(suspect->record->data) > 1)
 		return suspect->overrun;
 	if (interleaved) {
-		/* Threads mix the same rows in the same way often enough to agree with each other.
-		 */
+		/* Threads mix rows in the same way often enough to agree with each other. */
 		vote = take_vote(suspect, 32);
 		if (vote.usual + vote.others > 4 * vote.alike && vote.usual > 2 * vote.others)
 			return vote.usual >= 2 || suspect->overrun;
@@ -289,6 +288,8 @@ static bool can_witness(enum witness witness, struct mt_place place, uint32_t ne
 {
 	const struct mt_lane_state *lane = &queue->lanes[place.lane];
 
+	if (place.lane == MT_LANE_SENT && queue->uneven)
+		return false;
 	if (witness == ANY_ENTRY)
 		return true;
 	if (witness == ANY_WQE)

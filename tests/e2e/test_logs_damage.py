@@ -110,6 +110,19 @@ class Torn(LogCase):
         written[20] = written[20]._replace(data=data[:24] + b"\0\xde\xad\xbe" + data[28:])
         self.assertEqual(self.entries(text_of(written)[:-9])[0], written[:-1])
 
+    def test_a_whole_run_after_a_killed_one_loses_nothing(self) -> None:
+        process, rng, entries = Process(2, 2 * 10**12), random.Random(2), []
+        queue, peer = Queue(process, 0x101, 0x401, SEND), Queue(process, 0x102, 0x402)
+        for _ in range(600):
+            wqe = queue.post()
+            if rng.random() < 0.4:
+                data = wqe.data[:7] + b"\x08" + wqe.data[8:16] + inline(bytes(100))
+                wqe = wqe._replace(data=data)
+                queue.index += 1
+            entries += [wqe, peer.receive(), queue.complete(wqe)]
+        killed = text_of(sender(1, 0x101))[:2 * 4096]
+        self.assertEqual(self.entries(killed + text_of(entries))[0][-len(entries):], entries)
+
     def test_a_cut_names_its_lines(self) -> None:
         written = sender(1, 0x102, 4)
         found, warnings = self.entries(text_of(written)[:-12])
