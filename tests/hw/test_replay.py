@@ -39,5 +39,6 @@ class Replays(NicCase):
         for mode in MODES:
             with self.subTest(mode):
                 listener, address = self.listen()
-                self.check(self.replay(TRACE, "--connect", address, "--mode", mode, "--verify"), 300)
+                result = self.replay(TRACE, "--connect", address, "--mode", mode, "--verify")
+                self.check(result, 300)
                 self.finish(listener)
