@@ -180,10 +180,11 @@ static int arrange(const char *added, struct mt_error *err)
 	return ret;
 }
 
-/* If we were built with AddressSanitizer then so were the libraries, and they need its runtime. */
+/* If we were built with a sanitizer then so were the libraries, and they need its runtime. */
 static int suit_sanitizer(struct mt_error *err)
 {
-	void *symbol = dlsym(RTLD_DEFAULT, "__asan_init");
+	void *address = dlsym(RTLD_DEFAULT, "__asan_init");
+	void *symbol = address ? address : dlsym(RTLD_DEFAULT, "__tsan_init");
 	Dl_info runtime;
 	int ret;
 

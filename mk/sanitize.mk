@@ -2,18 +2,37 @@
 
 FUZZERS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/fuzz/fuzz_*.c))
 FUZZ_SECONDS ?= 0
-THREADED_TESTS := $(wildcard tests/unit/test_*ring*.c)
+THREADED_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*ring*.c))
 
-.PHONY: test-asan test-tsan test-fuzz fuzzers
+# Every process that a test starts writes its reports here, whatever becomes of its exit status.
+REPORTS := $(abspath $(BUILD))/reports
+# Other people's programs get the runtime too, with our preload libraries. Leaks count in ours alone.
+LEAK_OPTIONS := $(abspath $(BUILD))/leak-options
+SANITIZER_OPTIONS := exitcode=99:log_path=$(REPORTS)/report
+
+# Runs tests/run.py with these arguments, and fails on any report.
+run_sanitized = rm -rf $(REPORTS); mkdir -p $(REPORTS); \
+	MLX5TRACE_SANITIZED=1 UBSAN_OPTIONS=$(SANITIZER_OPTIONS):print_stacktrace=1 \
+	ASAN_OPTIONS=$(SANITIZER_OPTIONS):detect_leaks=0:include_if_exists=$(LEAK_OPTIONS)/%b \
+	TSAN_OPTIONS=$(SANITIZER_OPTIONS):history_size=7:suppressions=$(CURDIR)/tests/tsan/suppressions \
+	$(RUN_TESTS) $(1); status=$$?; ! grep -rh '' $(REPORTS) && exit $$status
+
+.PHONY: test-asan test-tsan test-fuzz asan-tests tsan-tests fuzzers
+
+asan-tests: test-build
+	@mkdir -p $(LEAK_OPTIONS); for name in $(notdir $(COMMAND) $(UNIT_TESTS)); do \
+		echo detect_leaks=1 >$(LEAK_OPTIONS)/$$name; done
+	@$(call run_sanitized,unit e2e --jobs $(TEST_JOBS) $(addprefix -k ,$(T)))
 
 test-asan:
-	@$(MAKE) -s BUILD=$(BUILD)/asan SANITIZE=address,undefined CFLAGS="-O1 -g1" test
+	@$(MAKE) -s BUILD=$(BUILD)/asan SANITIZE=address,undefined CFLAGS="-O1 -g1" asan-tests
+
+tsan-tests: $(COMMAND) $(SHIM) $(SIM) $(THREADED_TESTS) \
+		$(addprefix $(BUILD)/tests/programs/,record_hazards replay_mix)
+	@$(call run_sanitized,unit tsan -k test_threads $(addprefix -k ,$(notdir $(THREADED_TESTS))))
 
 test-tsan:
-	@$(MAKE) -s BUILD=$(BUILD)/tsan SANITIZE=thread CFLAGS="-O1 -g1" \
-		$(THREADED_TESTS:%.c=$(BUILD)/tsan/%)
-	@MLX5TRACE_BUILD=$(abspath $(BUILD))/tsan $(PYTHON) tests/run.py unit \
-		$(addprefix -k ,$(basename $(notdir $(THREADED_TESTS))))
+	@$(MAKE) -s BUILD=$(BUILD)/tsan SANITIZE=thread CFLAGS="-O1 -g1" tsan-tests
 
 $(BUILD)/tests/fuzz/%: $(BUILD)/obj/tests/fuzz/%.o $(CORE)
 	$(call show,LD) $(CC) $(MT_LDFLAGS) -fsanitize=fuzzer $^ $(MT_LIBS) -o $@

@@ -22,7 +22,7 @@ REFERENCE = Path(os.environ.get("MLX5TRACE_REFERENCE", ROOT.parent / "shared/dat
 TIMEOUT_S = 120
 
 needs_reference = unittest.skipUnless(REFERENCE.is_dir(), "no reference data (MLX5TRACE_REFERENCE)")
-# Whether this is the build of `make test-asan`.
+# Whether this is the build of `make test-asan` or `make test-tsan`.
 SANITIZED = "MLX5TRACE_SANITIZED" in os.environ
 needs_memory_cap = unittest.skipIf(SANITIZED, "AddressSanitizer cannot start under a memory cap")
 

@@ -248,12 +248,12 @@ SHIM_COLD void shim_context_sample_clock(struct shim_context *context)
 {
 	struct ibv_context *verbs = atomic_load(&context->verbs);
 	const struct verbs_context *extended = EXTENDED(verbs, query_rt_values);
-	const uint32_t doublings = MT_MIN(context->clock_samples / 2, CLOCK_DOUBLINGS);
+	const uint32_t earlier_samples = atomic_fetch_add(&context->clock_samples, 1);
+	const uint32_t doublings = MT_MIN(earlier_samples / 2, CLOCK_DOUBLINGS);
 	struct mt_clock_data best = { .khz = context->clock_khz, .error_ns = UINT64_MAX };
 	uint64_t best_ticks = 0;
 	const int saved = errno;
 
-	context->clock_samples++;
 	atomic_store(&context->clock_due_ticks,
 		     shim_begin(0) + (CLOCK_FIRST_PERIOD_TICKS << doublings));
 	for (int i = 0; extended && i < CLOCK_TRIES; i++) {
@@ -309,7 +309,8 @@ void shim_context_adopt(struct shim_context *context, struct ibv_context *verbs)
 		find_init_obj(provider.path, &init_obj);
 	shim_enter();
 	if (!atomic_load(&context->verbs)) {
-		context->is_mlx5 |= strcmp(name, "mlx5") == 0;
+		if (strcmp(name, "mlx5") == 0)
+			context->is_mlx5 = true;
 		context->ops = verbs->ops;
 		context->provider_start = provider.start;
 		context->provider_end = provider.end;

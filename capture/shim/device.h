@@ -16,12 +16,12 @@ struct shim_context {
 	struct shim_context *next;
 	uint32_t serial;
 	uint8_t device;
-	bool is_mlx5;
+	_Atomic bool is_mlx5;
 	struct ibv_context_ops ops; /* the provider's */
 	uint64_t provider_start, provider_end; /* where its code lies */
 	int (*mlx5dv_init_obj)(struct mlx5dv_obj *object, uint64_t type);
 	uint64_t clock_khz;
-	uint32_t clock_samples;
+	_Atomic uint32_t clock_samples;
 	_Atomic uint64_t clock_due_ticks;
 	uint64_t ports_told;
 	uint16_t lids[64];

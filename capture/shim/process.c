@@ -216,7 +216,7 @@ bool shim_peek(void *to, const volatile void *from, size_t size)
 {
 	int ends[2];
 
-	if (pipe2(ends, O_CLOEXEC | O_NONBLOCK))
+	if (syscall(SYS_pipe2, ends, O_CLOEXEC | O_NONBLOCK))
 		return false;
 
 	const bool copied = syscall(SYS_write, ends[1], from, size) == (long)size &&
