@@ -10,6 +10,7 @@
 /* clang-format off */
 #define MT_CUDA_VALUES(X) \
 	X(CUDA_ERROR_NO_DEVICE, 100) \
+	X(CUDA_ERROR_NOT_SUPPORTED, 801) \
 	X(CU_DEVICE_ATTRIBUTE_DMA_BUF_SUPPORTED, 124) \
 	X(CU_POINTER_ATTRIBUTE_SYNC_MEMOPS, 6) \
 	X(CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD, 1)
@@ -21,21 +22,21 @@
 	X(cuDeviceGetCount, , (int *)) \
 	X(cuDeviceGet, , (CUdevice *, int)) \
 	X(cuDeviceGetName, , (char *, int, CUdevice)) \
-	X(cuDeviceGetPCIBusId, , (char *, int, CUdevice)) \
-	X(cuDeviceGetAttribute, , (int *, CUdevice_attribute, CUdevice)) \
 	X(cuDevicePrimaryCtxRetain, , (CUcontext *, CUdevice)) \
-	X(cuDevicePrimaryCtxRelease, _v2, (CUdevice)) \
 	X(cuCtxSetCurrent, , (CUcontext)) \
 	X(cuCtxSynchronize, , (void)) \
 	X(cuMemAlloc, _v2, (CUdeviceptr *, size_t)) \
 	X(cuMemFree, _v2, (CUdeviceptr)) \
-	X(cuMemsetD8, _v2, (CUdeviceptr, unsigned char, size_t)) \
 	X(cuMemcpyHtoD, _v2, (CUdeviceptr, const void *, size_t)) \
-	X(cuMemcpyDtoH, _v2, (void *, CUdeviceptr, size_t)) \
-	X(cuPointerSetAttribute, , (const void *, CUpointer_attribute, CUdeviceptr))
+	X(cuMemcpyDtoH, _v2, (void *, CUdeviceptr, size_t))
 
-/* Drivers before CUDA 11.7 lack these. */
-#define MT_CUDA_NEWER_CALLS(X) \
+/* A replay does without these, which an old driver or one that forwards calls may lack. */
+#define MT_CUDA_OPTIONAL_CALLS(X) \
+	X(cuDeviceGetPCIBusId, , (char *, int, CUdevice)) \
+	X(cuDeviceGetAttribute, , (int *, CUdevice_attribute, CUdevice)) \
+	X(cuDevicePrimaryCtxRelease, _v2, (CUdevice)) \
+	X(cuMemsetD8, _v2, (CUdeviceptr, unsigned char, size_t)) \
+	X(cuPointerSetAttribute, , (const void *, CUpointer_attribute, CUdeviceptr)) \
 	X(cuMemGetHandleForAddressRange, , \
 	  (void *, CUdeviceptr, size_t, CUmemRangeHandleType, unsigned long long))
 
@@ -46,7 +47,7 @@
 		       #name);
 MT_CUDA_VALUES(MT_CUDA_VALUE)
 MT_CUDA_CALLS(MT_CUDA_CALL)
-MT_CUDA_NEWER_CALLS(MT_CUDA_CALL)
+MT_CUDA_OPTIONAL_CALLS(MT_CUDA_CALL)
 _Static_assert(sizeof(CUresult) == sizeof(int) && sizeof(CUdevice) == sizeof(int) &&
 	       sizeof(CUdeviceptr) == sizeof(unsigned long long) &&
 	       sizeof(CUcontext) == sizeof(void *) && sizeof(CUdevice_attribute) == sizeof(int) &&

@@ -1,6 +1,7 @@
 #include "replay/verbs/gpu.h"
 
 #include <dlfcn.h>
+#include <limits.h>
 #include <stdlib.h>
 
 #include "replay/verbs/cuda_api.h"
@@ -11,11 +12,11 @@
 /* NOLINTNEXTLINE(bugprone-macro-parentheses): it makes a declaration */
 #define MEMBER(name, suffix, parameters) CUresult(*name) parameters;
 #define LOAD(name, suffix, parameters) \
-	cuda.name = (__typeof__(cuda.name))find_symbol(library, #name #suffix, &missing);
+	cuda.name = (__typeof__(cuda.name))find_symbol(library, #name #suffix, #name, &missing);
 
 static struct {
 	MT_CUDA_CALLS(MEMBER)
-	MT_CUDA_NEWER_CALLS(MEMBER)
+	MT_CUDA_OPTIONAL_CALLS(MEMBER)
 	bool loaded;
 } cuda;
 
@@ -32,10 +33,13 @@ static int check(const char *call, CUresult result, struct mt_error *err)
 
 #define CALL(err, name, ...) check(#name, cuda.name(__VA_ARGS__), err)
 
-static void *find_symbol(void *library, const char *name, const char **missing)
+static void *find_symbol(void *library, const char *versioned, const char *name,
+			 const char **missing)
 {
-	void *symbol = dlsym(library, name);
+	void *symbol = dlsym(library, versioned);
 
+	if (!symbol)
+		symbol = dlsym(library, name);
 	if (!symbol)
 		*missing = name;
 	return symbol;
@@ -53,8 +57,8 @@ static int load(struct mt_error *err)
 		return mt_fail(err, ENOENT, "there is no CUDA driver (%s)", dlerror());
 	MT_CUDA_CALLS(LOAD)
 	if (missing)
-		return mt_fail(err, ENOSYS, DRIVER " lacks %s; it needs CUDA 11 or later", missing);
-	MT_CUDA_NEWER_CALLS(LOAD)
+		return mt_fail(err, ENOSYS, DRIVER " lacks %s", missing);
+	MT_CUDA_OPTIONAL_CALLS(LOAD)
 	cuda.loaded = true;
 	return 0;
 }
@@ -67,14 +71,17 @@ static int describe(int number, struct mt_gpu_info *info, struct mt_error *err)
 
 	if (!ret)
 		ret = CALL(err, cuDeviceGetName, info->name, sizeof(info->name) - 1, device);
-	if (!ret)
-		ret = CALL(err, cuDeviceGetPCIBusId, info->pci, sizeof(info->pci) - 1, device);
+	if (ret)
+		return ret;
+	if (!cuda.cuDeviceGetPCIBusId ||
+	    cuda.cuDeviceGetPCIBusId(info->pci, sizeof(info->pci) - 1, device))
+		strcpy(info->pci, "PCI address unknown");
 	/* A driver that is older than dma-buf does not know the attribute. */
-	info->dmabuf = !ret && cuda.cuMemGetHandleForAddressRange &&
+	info->dmabuf = cuda.cuMemGetHandleForAddressRange && cuda.cuDeviceGetAttribute &&
 		       !cuda.cuDeviceGetAttribute(&dmabuf, CU_DEVICE_ATTRIBUTE_DMA_BUF_SUPPORTED,
 						  device) &&
 		       dmabuf;
-	return ret;
+	return 0;
 }
 
 int mt_gpu_list(struct mt_gpu_list *list, struct mt_error *err)
@@ -100,13 +107,18 @@ int mt_gpu_list(struct mt_gpu_list *list, struct mt_error *err)
 static int fail_no_gpu(uint64_t number, const struct mt_gpu_list *list, struct mt_error *err)
 {
 	const char *visible = getenv("CUDA_VISIBLE_DEVICES");
+	struct mt_error why;
+	CUdevice device;
 
 	mt_error_set(err, "there is no GPU %llu", (unsigned long long)number);
 	if (visible)
 		mt_error_set(err, "%s with CUDA_VISIBLE_DEVICES=\"%s\"", err->text, visible);
 	if (!list->count)
-		return mt_fail(err, ENXIO, "%s: the driver sees no GPUs (CUDA_ERROR_NO_DEVICE)",
+		return mt_fail(err, ENXIO,
+			       "%s: the driver sees no GPUs (cuInit: CUDA_ERROR_NO_DEVICE)",
 			       err->text);
+	if (number <= INT_MAX && CALL(&why, cuDeviceGet, &device, (int)number))
+		mt_error_set(err, "%s: %s", err->text, why.text);
 	mt_error_set(err, "%s; the GPUs are:", err->text);
 	for (uint32_t i = 0; i < list->count; i++)
 		mt_error_set(err, "%s\n  %u  %s  %s", err->text, i, list->gpus[i].name,
@@ -138,10 +150,10 @@ int mt_gpu_open(uint64_t number, bool sync, struct mt_gpu *gpu, struct mt_error 
 
 int mt_gpu_close(struct mt_gpu *gpu, struct mt_error *err)
 {
-	const int ret = gpu->context ? CALL(err, cuDevicePrimaryCtxRelease, gpu->device) : 0;
+	const bool release = gpu->context && cuda.cuDevicePrimaryCtxRelease;
 
 	gpu->context = NULL;
-	return ret;
+	return release ? CALL(err, cuDevicePrimaryCtxRelease, gpu->device) : 0;
 }
 
 static int settle(const char *call, CUresult result, bool wait, struct mt_error *err)
@@ -160,16 +172,28 @@ static int settle(const char *call, CUresult result, bool wait, struct mt_error 
 		 -EIO : \
 		 settle(#name, cuda.name(__VA_ARGS__), (wait) || (gpu)->sync, err))
 
-int mt_gpu_alloc(const struct mt_gpu *gpu, uint64_t bytes, uint64_t *address, struct mt_error *err)
+/* GPUDirect needs the driver's copies to this memory to be done when they return. */
+static int make_synchronous(const struct mt_gpu *gpu, CUdeviceptr pointer, struct mt_error *err)
 {
 	const unsigned int enabled = 1;
+	CUresult result = CUDA_ERROR_NOT_SUPPORTED;
+
+	if (cuda.cuPointerSetAttribute)
+		result = cuda.cuPointerSetAttribute(&enabled, CU_POINTER_ATTRIBUTE_SYNC_MEMOPS,
+						    pointer);
+	/* We wait after each write of our own anyway. */
+	if (result == CUDA_ERROR_NOT_SUPPORTED)
+		return 0;
+	return settle("cuPointerSetAttribute", result, gpu->sync, err);
+}
+
+int mt_gpu_alloc(const struct mt_gpu *gpu, uint64_t bytes, uint64_t *address, struct mt_error *err)
+{
 	CUdeviceptr pointer = 0;
 	int ret = CALL_IN(gpu, false, err, cuMemAlloc, &pointer, bytes);
 
-	/* GPUDirect needs the driver's copies to this memory to be done when they return. */
 	if (!ret)
-		ret = CALL_IN(gpu, false, err, cuPointerSetAttribute, &enabled,
-			      CU_POINTER_ATTRIBUTE_SYNC_MEMOPS, pointer);
+		ret = make_synchronous(gpu, pointer, err);
 	if (!ret)
 		*address = pointer;
 	else if (pointer)
@@ -184,7 +208,15 @@ int mt_gpu_free(const struct mt_gpu *gpu, uint64_t address, struct mt_error *err
 
 int mt_gpu_zero(const struct mt_gpu *gpu, uint64_t address, size_t bytes, struct mt_error *err)
 {
-	return CALL_IN(gpu, true, err, cuMemsetD8, address, 0, bytes);
+	static uint8_t zeros[65536];
+	int ret = 0;
+
+	if (cuda.cuMemsetD8)
+		return CALL_IN(gpu, true, err, cuMemsetD8, address, 0, bytes);
+	for (size_t at = 0; at < bytes && !ret; at += sizeof(zeros))
+		ret = mt_gpu_write(gpu, address + at, zeros, MT_MIN(sizeof(zeros), bytes - at),
+				   err);
+	return ret;
 }
 
 int mt_gpu_write(const struct mt_gpu *gpu, uint64_t address, const void *from, size_t bytes,
@@ -202,10 +234,17 @@ int mt_gpu_read(const struct mt_gpu *gpu, uint64_t address, void *to, size_t byt
 int mt_gpu_export(const struct mt_gpu *gpu, uint64_t address, uint64_t bytes, int *fd,
 		  struct mt_error *err)
 {
-	if (!gpu->info.dmabuf)
-		return mt_fail(
-			err, ENOTSUP,
-			"the driver cannot export it (that needs CUDA 11.7 and the open kernel modules)");
-	return CALL_IN(gpu, false, err, cuMemGetHandleForAddressRange, fd, address, bytes,
-		       CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD, 0);
+	int ret = -ENOTSUP;
+
+	if (cuda.cuMemGetHandleForAddressRange)
+		ret = CALL_IN(gpu, false, err, cuMemGetHandleForAddressRange, fd, address, bytes,
+			      CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD, 0);
+	else
+		mt_error_set(err, DRIVER " lacks cuMemGetHandleForAddressRange");
+	if (!ret || gpu->info.dmabuf)
+		return ret;
+	return mt_fail(
+		err, ENOTSUP,
+		"the driver cannot export it (that needs CUDA 11.7 and the open kernel modules): %s",
+		err->text);
 }

@@ -27,7 +27,8 @@ class Cuda(ReplayCase):
                                                                "127.0.0.1:0")):
             with self.subTest(args):
                 self.assertRegex(self.refused(*args, "-d", "none"),
-                                 rf"no GPU {args[1]}; the GPUs are:\n  0  .+\n  1  .+\n$")
+                                 rf"no GPU {args[1]}\b.*; the GPUs are:\n  0  .+\n  1  .+\n$")
+        self.assertIn("cuDeviceGet failed with CUDA_ERROR_INVALID_DEVICE", self.refused("--cuda", 2))
         self.assertIn("--cuda", self.refused("--cuda", -1))
         self.assertRegex(self.refused("--cuda", 0, CUDA_VISIBLE_DEVICES=""),
                          "CUDA_VISIBLE_DEVICES.*no GPUs")
@@ -36,6 +37,17 @@ class Cuda(ReplayCase):
         self.write("libcuda.so.1", "not a library")
         self.assertIn("no CUDA driver",
                       self.refused("--sim", "--cuda", 0, LD_LIBRARY_PATH=str(self.tmp)))
+
+    def test_a_driver_with_few_calls_and_memory_with_no_context(self):
+        source = self.write("large", log.writes(3, length=100_000))
+        for folder in ("", "/least"):
+            for way in ("dmabuf", "peermem"):
+                with self.subTest(folder=folder, way=way):
+                    result = self.replay(source, "--cuda", 0, "--peer-cuda", 1, "--verify",
+                                         "--cuda-register", way,
+                                         env={"LD_LIBRARY_PATH": FAKE_CUDA["LD_LIBRARY_PATH"] + folder,
+                                              "FAKE_CUDA_NO_OWNER": "1"})
+                    self.assertEqual(result["verified_bytes"], 300_000)
 
     def test_registration_falls_back_unless_it_is_forced(self):
         for env in ({"MLX5TRACE_SIM_GPUDIRECT": "peermem"}, {"FAKE_CUDA_NO_DMABUF": "1"}):

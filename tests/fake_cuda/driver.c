@@ -3,6 +3,7 @@
  *
  *   FAKE_CUDA_GPUS=N                how many GPUs there are [2]
  *   FAKE_CUDA_NO_DMABUF=1           the GPUs cannot export a dma-buf
+ *   FAKE_CUDA_NO_OWNER=1            memory belongs to no context, as that of cuMemCreate()
  *   FAKE_CUDA_FAIL=NAME[:CODE[:N]]  that call (without _v2) gives CODE [999] after N successes [0]
  *   FAKE_CUDA_LOG=PATH              each call's name is appended to this file
  */

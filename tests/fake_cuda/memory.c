@@ -154,7 +154,7 @@ CUresult cuPointerGetAttribute(void *value, CUpointer_attribute attribute, CUdev
 	if (!allocation)
 		return CUDA_ERROR_INVALID_VALUE;
 	if (attribute == CU_POINTER_ATTRIBUTE_CONTEXT)
-		*(CUcontext *)value = allocation->context;
+		*(CUcontext *)value = getenv("FAKE_CUDA_NO_OWNER") ? NULL : allocation->context;
 	else if (attribute == CU_POINTER_ATTRIBUTE_MEMORY_TYPE)
 		*(unsigned int *)value = CU_MEMORYTYPE_DEVICE;
 	else if (attribute == CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL)
