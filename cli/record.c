@@ -43,7 +43,7 @@ static int parse_seconds(const struct cli_option *option, const char *text, stru
 
 static enum source_choice source_choice;
 static char *lib_dir;
-static bool quiet, is_own_command;
+static bool quiet;
 static bool own_command; /* it says itself why it failed */
 static struct mt_record_options settings = {
 	.buffer_bytes = MT_BUFFER_BYTES_DEFAULT,
@@ -253,9 +253,7 @@ static int report(const struct mt_record_summary *summary, const char *name)
 	/* A rank that failed would end the whole job. */
 	if (!status && mt_job_rank() < 0)
 		return cli_fail("nothing was captured: %s", why.text);
-	/* One of our own commands has said why it failed. */
-	if (!status || !is_own_command)
-		cli_warn("nothing was captured: %s", why.text);
+	cli_warn("nothing was captured: %s", why.text);
 	return status;
 }
 
@@ -303,7 +301,7 @@ static int record(char *const *argv)
 
 int cli_record_losslessly(char *const *argv)
 {
-	settings.lossless = is_own_command = true;
+	settings.lossless = true;
 	own_command = true;
 	return record(argv);
 }
