@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <sched.h>
 #include <stdio.h>
-#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -46,7 +45,6 @@ static char *lib_dir;
 static bool quiet;
 static bool own_command; /* it says itself why it failed */
 static struct mt_record_options settings = {
-	.buffer_bytes = MT_BUFFER_BYTES_DEFAULT,
 	.cpu = MT_ANY_CPU,
 	.warn = warn,
 };
@@ -257,16 +255,6 @@ static int report(const struct mt_record_summary *summary, const char *name)
 	return status;
 }
 
-/* The buffers of many threads must fit in a small part of what 'ulimit -v' allows. */
-static void fit_buffer(void)
-{
-	struct rlimit limit;
-
-	if (!cli_given("buffer") && !getrlimit(RLIMIT_AS, &limit))
-		settings.buffer_bytes = MT_MAX(MT_MIN(settings.buffer_bytes, limit.rlim_cur / 128),
-					       MT_BUFFER_BYTES_MIN);
-}
-
 /* Or the trace could get the number of standard error. The command still finds them closed. */
 static void fill_closed_streams(void)
 {
@@ -282,7 +270,8 @@ static int record(char *const *argv)
 	struct mt_error err;
 
 	fill_closed_streams();
-	fit_buffer();
+	if (!cli_given("buffer"))
+		settings.buffer_bytes = mt_default_buffer_bytes();
 	settings.replace = cli_output.force;
 	settings.output = cli_output.path   ? cli_output.path :
 			  mt_job_rank() < 0 ? DEFAULT_OUTPUT :

@@ -8,9 +8,11 @@
 #include "doctor/parts.h"
 #include "replay/plan/plan.h"
 
+#define FEW_THREADS 4
+
 static bool check_shared_memory(struct mt_checkup *checkup)
 {
-	const struct mt_record_options options = { .buffer_bytes = MT_BUFFER_BYTES_DEFAULT };
+	const struct mt_record_options options = { .buffer_bytes = mt_default_buffer_bytes() };
 	struct mt_check *check = mt_check_add(checkup, "shared_memory", NULL);
 	struct mt_error err;
 	struct mt_hub hub;
@@ -24,7 +26,8 @@ static bool check_shared_memory(struct mt_checkup *checkup)
 	}
 	mt_say(&check->text, "System V shared memory for buffers of %s",
 	       mt_show_bytes((double)options.buffer_bytes).text);
-	if (hub.offered < MT_OFFERS_MAX) {
+	mt_check_number(check, "buffer_bytes", options.buffer_bytes);
+	if (hub.offered < FEW_THREADS) {
 		mt_say(&check->text, ", but only for %u thread%s", hub.offered,
 		       mt_plural(hub.offered));
 		mt_advise(

@@ -3,6 +3,7 @@
 #define MT_CAPTURE_LIVE_OPTIONS_H
 
 #include <limits.h>
+#include <sys/resource.h>
 
 #include "base/error.h"
 #include "capture/shim/session.h"
@@ -13,6 +14,16 @@
 #define MT_BUFFER_BYTES_MAX (UINT64_C(16) << 30)
 #define MT_LAST_BYTES_MIN (UINT64_C(16) << 10)
 #define MT_ANY_CPU UINT32_MAX
+
+/* The buffers of many threads must fit in a small part of what 'ulimit -v' allows. */
+static inline uint64_t mt_default_buffer_bytes(void)
+{
+	struct rlimit limit;
+
+	if (getrlimit(RLIMIT_AS, &limit))
+		return MT_BUFFER_BYTES_DEFAULT;
+	return MT_MAX(MT_MIN(MT_BUFFER_BYTES_DEFAULT, limit.rlim_cur / 128), MT_BUFFER_BYTES_MIN);
+}
 
 struct mt_record_options {
 	const char *output; /* a path with %h, %p and %r, a directory, or "-" */

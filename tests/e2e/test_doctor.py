@@ -106,14 +106,20 @@ class Doctor(Case):
         self.assertNotIn("simulate", found.can)
 
     def test_a_seccomp_filter_leaves_one_process(self) -> None:
-        found = self.doctor(before=(PROGRAMS / "forbid_process_vm",))
+        found = self.doctor(before=(PROGRAMS / "forbid", "process_vm"))
         self.assertIn("seccomp", found.one("try_sim_processes")["advice"])
         self.assertEqual(found.can & {"simulate", "simulate_processes"}, {"simulate"})
 
+    def test_no_shared_memory_for_the_recorder(self) -> None:
+        found = self.doctor(before=(PROGRAMS / "forbid", "shmget", *SIM), status=1)
+        for name in ("shared_memory", "try_record"):
+            self.assertEqual(found.one(name)["status"], "failed")
+        self.assertIn("simulate", found.can)
+
     @needs_memory_cap
-    def test_no_room_for_the_recorder(self) -> None:
-        found = self.doctor(before=SIM, preexec_fn=memory_cap(200), status=1)
-        self.assertEqual(found.one("shared_memory")["status"], "failed")
+    def test_under_a_memory_cap_the_buffers_are_smaller(self) -> None:
+        check = self.doctor(before=SIM, preexec_fn=memory_cap(512)).one("shared_memory")
+        self.assertEqual((check["status"], check["facts"]), ("ok", {"buffer_bytes": 4 << 20}))
 
     def test_a_low_memlock_limit(self) -> None:
         unprivileged = () if os.getuid() else ("setpriv", "--bounding-set=-ipc_lock")
