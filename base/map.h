@@ -41,6 +41,13 @@ static inline void *mt_map_get(const struct mt_map *map, uint64_t a, uint64_t b)
 	return map->count ? mt_map_find(map, a, b)->value : NULL;
 }
 
+/* For a key that will be looked up soon. */
+static inline void mt_map_prefetch(const struct mt_map *map, uint64_t a, uint64_t b)
+{
+	if (map->count)
+		__builtin_prefetch(&map->slots[mt_map_home(map, a, b)]);
+}
+
 /* Adds or replaces. False when out of memory. */
 bool mt_map_put(struct mt_map *map, uint64_t a, uint64_t b, void *value);
 /* Returns the value that was removed, if any. */

@@ -8,10 +8,13 @@
 
 #define ROW_BYTES_MAX \
 	(sizeof(struct mt_stream_key) + sizeof(struct mt_row_head) + MT_RECORD_BYTES_MAX)
-/* Well under the format's limit, which leaves room for the tables and for one more record. */
+/* Well under the format's limit, which leaves room for the tables and for the last few records. */
 #define BUDGET_BYTES (MT_BLOCK_BYTES_MAX / 2)
-#define ARENA_BYTES (BUDGET_BYTES + 2 * ROW_BYTES_MAX)
-#define UNSETTLED_MAX 64
+/* With few streams a block costs little to start, so it ends while its rows are in the cache. */
+#define FEW_STREAMS 16
+#define CACHED_BYTES (640 << 10)
+#define UNSETTLED_MAX 32
+#define ARENA_BYTES (BUDGET_BYTES + 2 * UNSETTLED_MAX * ROW_BYTES_MAX)
 
 struct rows {
 	MT_VEC(uint8_t) bytes;
@@ -24,7 +27,6 @@ struct group {
 	uint16_t size;
 	size_t width;
 	struct rows firsts, records;
-	uint32_t settled; /* how many rows of records are differences already */
 	uint8_t *kept[2]; /* masks of what a last row keeps, without and with MT_STAMP_IS_STEP */
 	uint8_t seen[]; /* the OR of all rows of records */
 };
@@ -39,11 +41,20 @@ struct block_origin {
 
 /* Records that are likely to resemble each other. */
 struct stream {
-	struct group *group;
 	struct block_origin *origin;
 	struct stream *leader;
 	uint16_t id, next_index;
 	_Alignas(MT_TILE_BYTES) uint8_t last[];
+};
+
+/* A record whose row has been copied, and is not yet a difference. */
+struct unsettled {
+	uint64_t shape, queue; /* the key of its stream */
+	const struct mt_origin *origin;
+	struct group *group;
+	size_t row_at;
+	struct stream *stream;
+	bool starts_stream;
 };
 
 struct mt_packer {
@@ -58,7 +69,7 @@ struct mt_packer {
 	MT_VEC(struct group *) groups;
 	MT_VEC(uint8_t) columns;
 	uint8_t order[2][MT_BLOCK_RECORDS_MAX]; /* each record's stream: low bytes, high bytes */
-	struct stream *unsettled[UNSETTLED_MAX];
+	struct unsettled unsettled[UNSETTLED_MAX];
 	uint32_t unsettled_count;
 	size_t arena_used;
 	_Alignas(MT_TILE_BYTES) uint8_t arena[]; /* this block's streams and origins */
@@ -100,7 +111,9 @@ void mt_packer_free(struct mt_packer *packer)
 
 bool mt_packer_full(const struct mt_packer *packer)
 {
-	return packer->count == MT_BLOCK_RECORDS_MAX || packer->spent_bytes >= BUDGET_BYTES;
+	return packer->count == MT_BLOCK_RECORDS_MAX ||
+	       packer->spent_bytes >=
+		       (packer->streams <= FEW_STREAMS ? CACHED_BYTES : BUDGET_BYTES);
 }
 
 uint32_t mt_packer_count(const struct mt_packer *packer)
@@ -181,25 +194,25 @@ static uint32_t likeness(const struct mt_record *record)
 	return 0;
 }
 
-static struct stream *stream_new(struct mt_packer *packer, const struct mt_record *record,
-				 uint64_t shape, uint64_t queue)
+static struct stream *stream_new(struct mt_packer *packer, const struct unsettled *record)
 {
-	struct stream *stream = arena_take(packer, sizeof(*stream) + mt_row_bytes(record->size));
+	struct stream *stream = arena_take(packer, sizeof(*stream) + record->group->width);
+	const uint32_t origin = record->origin->index;
 
 	stream->id = (uint16_t)packer->streams++;
-	stream->group = group_of(packer, record);
 	stream->origin = origin_of(packer, record->origin);
-	if (record->kind == MT_SEND_WQE)
-		stream->leader = mt_map_get(&packer->leader_by_queue, record->origin->index, queue);
+	stream->leader = stream;
+	if (!stream->origin ||
+	    !mt_map_put(&packer->stream_by_key, record->shape, record->queue, stream))
+		return NULL;
+	if (record->group->kind != MT_SEND_WQE)
+		return stream;
+	stream->leader = mt_map_get(&packer->leader_by_queue, origin, record->queue);
 	if (!stream->leader)
 		stream->leader = stream;
-	if (!stream->group || !stream->origin ||
-	    !mt_map_put(&packer->stream_by_key, shape, queue, stream))
-		return NULL;
-	if (record->kind == MT_SEND_WQE &&
-	    !mt_map_put(&packer->leader_by_queue, record->origin->index, queue, stream->leader))
-		return NULL;
-	return stream;
+	return mt_map_put(&packer->leader_by_queue, origin, record->queue, stream->leader) ?
+		       stream :
+		       NULL;
 }
 
 static void transform_cqe(const struct mt_packer *packer, struct block_origin *origin,
@@ -243,8 +256,7 @@ static void transform_wqe(const struct mt_packer *packer, struct stream *leader,
 	leader->next_index = (uint16_t)(index + mt_wqe_blocks(wqe));
 }
 
-static uint8_t fill_row(struct mt_packer *packer, struct stream *stream,
-			const struct mt_record *record, uint8_t *row)
+static void fill_row(struct mt_packer *packer, const struct mt_record *record, uint8_t *row)
 {
 	struct mt_row_head *head = (struct mt_row_head *)row;
 	uint8_t *data = row + sizeof(*head);
@@ -272,84 +284,113 @@ static uint8_t fill_row(struct mt_packer *packer, struct stream *stream,
 		memcpy(data, record->data, MT_CQE_BYTES);
 	else if (size)
 		memcpy(data, record->data, size);
-	if (record->kind == MT_CQE)
-		transform_cqe(packer, stream->origin, head, data, size);
-	else if (record->kind == MT_SEND_WQE)
-		transform_wqe(packer, stream->leader, head, data, size);
-	return head->transforms;
 }
 
 /* The stream's own row carries its first record, so that columns that never change are zero. */
-static bool start_stream(struct stream *stream, const struct mt_record *record, const uint8_t *row,
-			 uint8_t transforms)
+static bool start_stream(const struct unsettled *record, const uint8_t *row)
 {
-	struct group *group = stream->group;
+	struct stream *stream = record->stream;
+	struct group *group = record->group;
 	const struct mt_stream_key key = { stream->id, stream->leader->id, stream->origin->id,
-					   record->number, record->generation };
+					   (uint32_t)(record->queue >> 32),
+					   (uint32_t)record->queue };
 	uint8_t *first = rows_add(&group->firsts, sizeof(key) + group->width);
 
 	if (!first)
 		return false;
 	memcpy(stream->last, row, group->width);
-	mt_row_forget(stream->last, group->kind, group->size, transforms);
+	mt_row_forget(stream->last, group->kind, group->size,
+		      row[offsetof(struct mt_row_head, transforms)]);
 	memcpy(first, &key, sizeof(key));
 	memcpy(first + sizeof(key), stream->last, group->width);
 	return true;
 }
 
-/* Makes differences of the newest rows. Loading a row right after its many small stores stalls. */
-static void settle(struct mt_packer *packer)
+static bool find_stream(struct mt_packer *packer, struct unsettled *record, uint32_t nth)
 {
-	for (uint32_t i = 0; i < packer->unsettled_count; i++) {
-		uint8_t *last = packer->unsettled[i]->last;
-		struct group *group = packer->unsettled[i]->group;
-		const size_t width = group->width;
-		uint8_t *row = group->records.bytes.items + width * group->settled++;
-		const uint8_t transforms = row[offsetof(struct mt_row_head, transforms)];
-		const uint8_t *kept = group->kept[transforms & MT_STAMP_IS_STEP];
+	struct stream *stream = mt_map_get(&packer->stream_by_key, record->shape, record->queue);
 
-		for (size_t at = 0; at < width; at += MT_TILE_BYTES) {
-			const mt_tile now = *(mt_tile *)(row + at);
-			const mt_tile change = now - *(mt_tile *)(last + at);
+	record->starts_stream = !stream;
+	record->stream = stream = stream ? stream : stream_new(packer, record);
+	if (!stream)
+		return false;
+	packer->order[0][nth] = (uint8_t)stream->id;
+	packer->order[1][nth] = (uint8_t)(stream->id >> 8);
+	__builtin_prefetch(stream->last + record->group->width - 1);
+	return true;
+}
 
-			*(mt_tile *)(row + at) = change;
-			*(mt_tile *)(last + at) = now & *(const mt_tile *)(kept + at);
-			*(mt_tile *)(group->seen + at) |= change;
-		}
+static bool transform(const struct mt_packer *packer, const struct unsettled *record)
+{
+	const struct group *group = record->group;
+	uint8_t *row = group->records.bytes.items + record->row_at;
+	struct mt_row_head *head = (struct mt_row_head *)row;
+
+	if (group->kind == MT_CQE)
+		transform_cqe(packer, record->stream->origin, head, row + sizeof(*head),
+			      group->size);
+	else if (group->kind == MT_SEND_WQE)
+		transform_wqe(packer, record->stream->leader, head, row + sizeof(*head),
+			      group->size);
+	return mt_likely(!record->starts_stream) || start_stream(record, row);
+}
+
+static void subtract_last(const struct unsettled *record)
+{
+	struct group *group = record->group;
+	uint8_t *row = group->records.bytes.items + record->row_at, *last = record->stream->last;
+	const uint8_t *kept =
+		group->kept[row[offsetof(struct mt_row_head, transforms)] & MT_STAMP_IS_STEP];
+
+	for (size_t at = 0, width = group->width; at < width; at += MT_TILE_BYTES) {
+		const mt_tile now = *(mt_tile *)(row + at);
+		const mt_tile change = now - *(mt_tile *)(last + at);
+
+		*(mt_tile *)(row + at) = change;
+		*(mt_tile *)(last + at) = now & *(const mt_tile *)(kept + at);
+		*(mt_tile *)(group->seen + at) |= change;
 	}
+}
+
+/*
+ * Turns the newest rows into differences, one step for all of them at a time. Their cache misses
+ * then overlap, and no row is loaded right after the small stores that made it, which stalls.
+ */
+static bool settle(struct mt_packer *packer)
+{
+	const uint32_t count = packer->unsettled_count;
+
 	packer->unsettled_count = 0;
+	for (uint32_t i = 0; i < count; i++)
+		if (!find_stream(packer, &packer->unsettled[i], packer->count - count + i))
+			return false;
+	for (uint32_t i = 0; i < count; i++)
+		if (!transform(packer, &packer->unsettled[i]))
+			return false;
+	for (uint32_t i = 0; i < count; i++)
+		subtract_last(&packer->unsettled[i]);
+	return true;
 }
 
 bool mt_packer_add(struct mt_packer *packer, const struct mt_record *record)
 {
-	const uint64_t shape = (uint64_t)record->origin->index << 47 |
-			       (uint64_t)record->kind << 39 | (uint64_t)record->size << 25 |
-			       likeness(record);
-	const uint64_t queue = (uint64_t)record->number << 32 | record->generation;
-	struct stream *stream = mt_map_get(&packer->stream_by_key, shape, queue);
-	const bool fresh = !stream;
-	struct group *group;
-	uint8_t transforms;
-	uint8_t *row;
+	struct unsettled *unsettled = &packer->unsettled[packer->unsettled_count];
+	struct group *group = group_of(packer, record);
+	uint8_t *row = group ? rows_add(&group->records, group->width) : NULL;
 
-	if (mt_unlikely(fresh))
-		stream = stream_new(packer, record, shape, queue);
-	if (!stream)
-		return false;
-	group = stream->group;
-	row = rows_add(&group->records, group->width);
 	if (!row)
 		return false;
-	transforms = fill_row(packer, stream, record, row);
-	if (mt_unlikely(fresh) && !start_stream(stream, record, row, transforms))
-		return false;
-	packer->unsettled[packer->unsettled_count++] = stream;
-	if (packer->unsettled_count == UNSETTLED_MAX)
-		settle(packer);
-	packer->order[0][packer->count] = (uint8_t)stream->id;
-	packer->order[1][packer->count++] = (uint8_t)(stream->id >> 8);
+	unsettled->shape = (uint64_t)record->origin->index << 47 | (uint64_t)record->kind << 39 |
+			   (uint64_t)record->size << 25 | likeness(record);
+	unsettled->queue = (uint64_t)record->number << 32 | record->generation;
+	unsettled->origin = record->origin;
+	unsettled->group = group;
+	unsettled->row_at = (size_t)(row - group->records.bytes.items);
+	mt_map_prefetch(&packer->stream_by_key, unsettled->shape, unsettled->queue);
+	fill_row(packer, record, row);
 	packer->spent_bytes += group->width;
-	return true;
+	packer->count++;
+	return ++packer->unsettled_count < UNSETTLED_MAX || settle(packer);
 }
 
 static bool emit_matrix(struct mt_packer *packer, const struct rows *rows, size_t width,
@@ -428,7 +469,7 @@ static void start_block(struct mt_packer *packer)
 			group_free(group);
 			continue;
 		}
-		group->firsts.count = group->records.count = group->settled = 0;
+		group->firsts.count = group->records.count = 0;
 		memset(group->seen, 0, group->width);
 		packer->groups.items[kept++] = group;
 	}
@@ -443,17 +484,16 @@ static void start_block(struct mt_packer *packer)
 
 bool mt_packer_emit(struct mt_packer *packer, const struct mt_piece_sink *sink)
 {
+	bool good = settle(packer);
 	struct mt_body_header header = {
 		.host_ns = packer->first_host_ns,
 		.origins = (uint32_t)packer->origins.count,
 		.streams = packer->streams,
 	};
-	bool good;
 
-	settle(packer);
 	for (size_t i = 0; i < packer->groups.count; i++)
 		header.groups += packer->groups.items[i]->records.count > 0;
-	good = sink->put(sink->arg, (const uint8_t *)&header, sizeof(header));
+	good = good && sink->put(sink->arg, (const uint8_t *)&header, sizeof(header));
 	for (size_t i = 0; good && i < packer->origins.count; i++)
 		good = emit_origin(packer->origins.items[i], sink);
 	good = good && sink->put(sink->arg, packer->order[0], packer->count) &&

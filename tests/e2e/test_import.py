@@ -120,21 +120,24 @@ class Import(Case):
 class Damage(Case):
     def setUp(self) -> None:
         super().setUp()
-        self.mt("import", self.write("log", writes(40000)), "-o", "t")
+        self.mt("import", self.write("log", writes(10000)), "-o", "t")
         self.trace = (self.tmp / "t").read_bytes()
 
     def test_a_bad_block_costs_that_block(self) -> None:
-        first, second = spec_reader.blocks(self.trace)
-        self.assertIn("ok, 80,000 entries", self.mt("verify", "t").stdout)
-        self.write("bad", self.trace[:first.end - 1] + b"?" + self.trace[first.end:])
+        first, second, *_ = spec_reader.blocks(self.trace)
+        counters = [str(i) for i in range(10000)]
+        self.assertIn("ok, 20,000 entries", self.mt("verify", "t").stdout)
+        self.write("bad", self.trace[:first.end - 2] + b"??" + self.trace[first.end:])
         done = self.mt("decode", "bad", "--columns", "wqe_counter")
-        self.assertEqual(done.stdout.split()[1:], [str(i) for i in range(32768, 40000)])
-        self.assertIn("65,536 records lost", done.stderr)
+        self.assertEqual(done.stdout.split()[1:], counters[first.records // 2:])
+        self.assertIn(f"{first.records:,} records lost", done.stderr)
         self.mt("decode", "bad", "--strict", status=2)
-        self.assertEqual(self.json("verify", "t", "bad", status=1)["traces"][1]["entries"], 14464)
+        self.assertEqual(self.json("verify", "t", "bad", status=1)["traces"][1]["entries"],
+                         20000 - first.records)
         self.write("cut", self.trace[:second.end - 1])
         self.assertIn("cut short", self.mt("verify", "cut", status=1).stderr)
-        self.assertEqual(len(self.rows("cut", "--columns", "qpn")), 32768)
+        self.assertEqual(self.mt("decode", "cut", "--columns", "wqe_counter").stdout.split()[1:],
+                         counters[:first.records // 2])
 
     def test_nothing_whole_is_a_failure(self) -> None:
         done = self.mt("decode", self.write("cut", self.trace[:40]), status=2)
