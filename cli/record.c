@@ -138,6 +138,9 @@ static void warn_of_gaps(const struct mt_record_summary *summary)
 	for (enum mt_loss cause = MT_LOSS_NOT_SEEN; cause < MT_LOSS_COUNT; cause++)
 		if (cause != MT_LOSS_WINDOW)
 			warn_of_queues(summary, cause);
+	/* Once the trace cannot be written, nothing is collected any more. */
+	if (summary->write_failed)
+		return;
 	if (summary->unplaced_entries)
 		cli_warn(
 			"%llu entries were dropped by threads that got no buffer; see 'ulimit -v', 'ulimit -l' and 'ipcs -l', or lower --buffer",

@@ -58,11 +58,12 @@ $(CORE): $(call objects,$(CORE_SOURCES))
 $(COMMAND): $(call objects,$(CLI_SOURCES)) $(CORE)
 	$(call show,LD) $(CC) $(MT_LDFLAGS) $^ $(MT_LIBS) -o $@
 
-# Both are loaded into other people's programs, so they link to libc alone.
+# Both are loaded into other people's programs, so they link to libc alone. Binding a symbol at its
+# first call would put every vector register on a stack that may be small.
 $(SHIM): $(call objects,$(SHIM_SOURCES))
 $(SIM): $(call objects,$(SIM_SOURCES))
 $(SHIM) $(SIM): $(BUILD)/flags
-	$(call show,LD) $(CC) -shared $(MT_LDFLAGS) -Wl,-z,nodelete $(filter %.o,$^) -ldl -lc -o $@
+	$(call show,LD) $(CC) -shared $(MT_LDFLAGS) -Wl,-z,nodelete,-z,now $(filter %.o,$^) -ldl -lc -o $@
 
 clean:
 	rm -rf $(BUILD)

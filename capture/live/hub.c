@@ -8,6 +8,12 @@
 
 #include "base/units.h"
 
+/*
+ * A host has 4,096 segments by default, which a recorder on each of its cores must not use up:
+ * MPI's own transports need some too.
+ */
+#define RANK_OFFERS 6
+
 /* Linux lets others attach to a segment that is marked for removal, for as long as we do. */
 static void *make_segment(size_t bytes, int *id)
 {
@@ -29,7 +35,7 @@ static void *make_segment(size_t bytes, int *id)
 
 static void replenish(struct mt_hub *hub)
 {
-	while (!hub->is_closed && hub->offered - hub->taken < MT_OFFERS_MAX) {
+	while (!hub->is_closed && hub->offered - hub->taken < hub->stock) {
 		struct mt_segment_ring *offer = &hub->offers[hub->offered % MT_OFFERS_MAX];
 
 		offer->ring = make_segment(mt_ring_bytes(hub->session->entry_chunks), &offer->id);
@@ -61,7 +67,10 @@ int mt_hub_open(struct mt_hub *hub, const struct mt_record_options *options, boo
 
 	if (!session)
 		return mt_fail_errno(err, "cannot get System V shared memory (see 'ipcs -l')");
-	*hub = (struct mt_hub){ .session = session };
+	*hub = (struct mt_hub){
+		.session = session,
+		.stock = mt_job_rank() < 0 ? MT_OFFERS_MAX : RANK_OFFERS,
+	};
 	session->nonce = mt_mix64(mt_clock_ns(CLOCK_REALTIME) ^ (uint64_t)getpid() << 40);
 	session->version = MT_SESSION_VERSION;
 	session->source = options->source;

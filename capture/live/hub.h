@@ -16,6 +16,7 @@ struct mt_hub {
 	char invitation[48]; /* the value of MT_SESSION_VARIABLE */
 	struct mt_segment_ring offers[MT_OFFERS_MAX];
 	uint32_t offered, taken;
+	uint32_t stock; /* how many rings are kept on offer */
 	bool is_closed;
 };
 

@@ -7,9 +7,11 @@
 
 #include "base/error.h"
 #include "capture/shim/session.h"
+#include "capture/shim/sysfs.h"
 #include "trace/data.h"
 
 #define MT_BUFFER_BYTES_DEFAULT (UINT64_C(256) << 20)
+#define MT_BUFFER_BYTES_COMMITTED (UINT64_C(16) << 20)
 #define MT_BUFFER_BYTES_MIN (UINT64_C(2) * MT_CHUNK_BYTES)
 #define MT_BUFFER_BYTES_MAX (UINT64_C(16) << 30)
 #define MT_LAST_BYTES_MIN (UINT64_C(16) << 10)
@@ -18,11 +20,17 @@
 /* The buffers of many threads must fit in a small part of what 'ulimit -v' allows. */
 static inline uint64_t mt_default_buffer_bytes(void)
 {
+	uint64_t bytes = MT_BUFFER_BYTES_DEFAULT;
 	struct rlimit limit;
+	char overcommit[8];
 
-	if (getrlimit(RLIMIT_AS, &limit))
-		return MT_BUFFER_BYTES_DEFAULT;
-	return MT_MAX(MT_MIN(MT_BUFFER_BYTES_DEFAULT, limit.rlim_cur / 128), MT_BUFFER_BYTES_MIN);
+	/* In this mode the host sets aside all of a buffer, whether it is ever touched or not. */
+	if (mt_read_small(overcommit, sizeof(overcommit), "/proc/sys/vm/overcommit_memory") &&
+	    overcommit[0] == '2')
+		bytes = MT_BUFFER_BYTES_COMMITTED;
+	if (!getrlimit(RLIMIT_AS, &limit))
+		bytes = MT_MIN(bytes, limit.rlim_cur / 128);
+	return MT_MAX(bytes, MT_BUFFER_BYTES_MIN);
 }
 
 struct mt_record_options {

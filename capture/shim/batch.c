@@ -356,10 +356,9 @@ void shim_wrap_extended_qp(struct shim_qp *qp, struct ibv_qp_ex *verbs)
 {
 	struct ibv_qp_ex *next = &qp->batch.next;
 
+	/* Releases from before these functions keep something else in their place. */
 	if (next->wr_start || !shim_wraps_calls() ||
-	    !(qp->object.context->is_mlx5 ?
-		      verbs->wr_start != NULL :
-		      shim_are_provider_functions(qp->object.context, &verbs->wr_start)))
+	    !shim_are_provider_functions(qp->object.context, &verbs->wr_start))
 		return;
 	/* What follows wr_abort is not in every release. */
 	memcpy(next, verbs, offsetof(struct ibv_qp_ex, wr_abort) + sizeof(verbs->wr_abort));

@@ -3,6 +3,7 @@
 #include <arpa/inet.h>
 #include <dlfcn.h>
 #include <errno.h>
+#include <sys/stat.h>
 
 #include "capture/shim/object.h"
 #include "capture/shim/site.h"
@@ -28,13 +29,21 @@ struct shim_context *shim_context_of_fd(int fd)
 	return context;
 }
 
+static ino_t inode_of(int fd)
+{
+	struct stat info;
+
+	return fstat(fd, &info) ? 0 : info.st_ino;
+}
+
 struct shim_context *shim_context_of_async_fd(int fd)
 {
 	struct shim_context *context = fd < 0 ? NULL : atomic_load(&contexts);
 
 	while (context && atomic_load_explicit(&context->async_fd, memory_order_acquire) != fd)
 		context = context->next;
-	return context;
+	/* close_range() and dup2() close a descriptor without a word to us. */
+	return context && inode_of(fd) == context->async_inode ? context : NULL;
 }
 
 struct shim_context *shim_context_of_verbs(const struct ibv_context *verbs)
@@ -109,6 +118,7 @@ struct shim_context *shim_context_open(int fd, const char *path)
 		return NULL;
 	if (!shim_self.producer.ring)
 		shim_thread_start();
+	shim_sites_prepare();
 	shim_enter();
 
 	struct shim_context *context = shim_context_of_fd(fd);
@@ -187,7 +197,7 @@ static void name_provider(const char *library, char *name, size_t size)
 		snprintf(name, size, "%.*s", (int)strcspn(file + 4, ".-"), file + 4);
 }
 
-static void describe_port(struct shim_context *context, uint32_t port)
+SHIM_APART static void describe_port(struct shim_context *context, uint32_t port)
 {
 	struct ibv_context *verbs = atomic_load(&context->verbs);
 	const struct verbs_context *extended = EXTENDED(verbs, query_port);
@@ -218,8 +228,12 @@ static void describe_port(struct shim_context *context, uint32_t port)
 	context->lids[port] = link.lid;
 	shim_emit(MT_DEVICE, (struct shim_subject){ .number = port, .device = context->device }, 0,
 		  0, &data, sizeof(data));
+}
+
+SHIM_APART static void tell_counters(struct shim_context *context, uint32_t port)
+{
 	if (!counters_told[context->device][port])
-		mt_read_counters(name->sysfs, port, tell_counter, context);
+		mt_read_counters(devices[context->device]->sysfs, port, tell_counter, context);
 	counters_told[context->device][port] = true;
 }
 
@@ -227,8 +241,10 @@ uint16_t shim_context_use_port(struct shim_context *context, uint32_t port)
 {
 	if (port >= MT_COUNT(context->lids))
 		return 0;
-	if (!(context->ports_told >> port & 1))
+	if (!(context->ports_told >> port & 1)) {
 		describe_port(context, port);
+		tell_counters(context, port);
+	}
 	context->ports_told |= UINT64_C(1) << port;
 	return context->lids[port];
 }
@@ -264,6 +280,9 @@ SHIM_COLD void shim_context_sample_clock(struct shim_context *context)
 
 		if (ret || !(values.comp_mask & IBV_VALUES_MASK_RAW_CLOCK) || half >= best.error_ns)
 			continue;
+		/* A card that has fallen off the bus reads as all ones. */
+		if (values.raw_clock.tv_nsec == -1)
+			continue;
 		best.ticks = (uint64_t)values.raw_clock.tv_nsec;
 		best.error_ns = half; /* in ticks until the collector converts it */
 		best_ticks = before + half;
@@ -290,42 +309,63 @@ static void find_init_obj(const char *path, void *function)
 	memcpy(function, &symbol, sizeof(symbol));
 }
 
-void shim_context_adopt(struct shim_context *context, struct ibv_context *verbs)
-{
-	struct mt_module_data provider = { 0 }, core = { 0 };
-	int (*init_obj)(struct mlx5dv_obj * object, uint64_t type) = NULL;
-	char name[32] = "", setting[40];
+/* What a context's function pointers say of the libraries behind it. */
+struct libraries {
+	struct mt_module_data provider, core;
+	char name[32]; /* the provider's */
+	int (*init_obj)(struct mlx5dv_obj *object, uint64_t type);
+};
 
-	if (atomic_load(&context->verbs))
-		return;
+static void find_libraries(const struct ibv_context *verbs, struct libraries *found)
+{
 	/* The program may have wrapped the data path itself, but hardly this. */
-	shim_module_of((uintptr_t)verbs->ops.req_notify_cq, &provider);
-	shim_module_of((uintptr_t)verbs->ops._compat_query_port, &core);
+	shim_module_of((uintptr_t)verbs->ops.req_notify_cq, &found->provider);
+	shim_module_of((uintptr_t)verbs->ops._compat_query_port, &found->core);
 	/* Soft-RoCE and others leave arming a CQ to libibverbs. */
-	if (provider.start == core.start)
-		shim_module_of((uintptr_t)verbs->ops.post_send, &provider);
-	name_provider(provider.path, name, sizeof(name));
-	if (strcmp(name, "mlx5") == 0)
-		find_init_obj(provider.path, &init_obj);
+	if (found->provider.start == found->core.start)
+		shim_module_of((uintptr_t)verbs->ops.post_send, &found->provider);
+	name_provider(found->provider.path, found->name, sizeof(found->name));
+	if (strcmp(found->name, "mlx5") == 0)
+		find_init_obj(found->provider.path, &found->init_obj);
+}
+
+static void take_libraries(struct shim_context *context, const struct libraries *found)
+{
+	char setting[40];
+
+	if (strcmp(found->name, "mlx5") == 0)
+		context->is_mlx5 = true;
+	context->provider_start = found->provider.start;
+	context->provider_end = found->provider.end;
+	context->mlx5dv_init_obj = found->init_obj;
+	mt_copy_text(devices[context->device]->library, sizeof(devices[0]->library),
+		     found->provider.path);
+	announce_device(context->device);
+	tell_library("libibverbs", found->core.path);
+	snprintf(setting, sizeof(setting), "lib%s", found->name[0] ? found->name : "provider");
+	tell_library(setting, found->provider.path);
+}
+
+bool shim_context_adopt(struct shim_context *context, struct ibv_context *verbs)
+{
+	/* The provider's queries below take much of a small stack. */
+	struct libraries *found = calloc(1, sizeof(*found));
+
+	if (!found)
+		return false;
+	find_libraries(verbs, found);
 	shim_enter();
 	if (!atomic_load(&context->verbs)) {
-		if (strcmp(name, "mlx5") == 0)
-			context->is_mlx5 = true;
+		take_libraries(context, found);
 		context->ops = verbs->ops;
-		context->provider_start = provider.start;
-		context->provider_end = provider.end;
-		context->mlx5dv_init_obj = init_obj;
+		context->async_inode = inode_of(verbs->async_fd);
 		atomic_store(&context->async_fd, verbs->async_fd);
 		atomic_store(&context->verbs, verbs);
-		mt_copy_text(devices[context->device]->library, sizeof(devices[0]->library),
-			     provider.path);
-		announce_device(context->device);
-		tell_library("libibverbs", core.path);
-		snprintf(setting, sizeof(setting), "lib%s", name[0] ? name : "provider");
-		tell_library(setting, provider.path);
 		shim_context_use_port(context, 1);
 		shim_context_sample_clock(context);
 		shim_wrap_context(context, &verbs->ops);
 	}
 	shim_leave();
+	free(found);
+	return true;
 }

@@ -12,6 +12,7 @@ struct mlx5dv_obj;
 struct shim_context {
 	_Atomic int fd; /* -1 while unused */
 	_Atomic int async_fd;
+	ino_t async_inode;
 	_Atomic(struct ibv_context *) verbs; /* NULL until its first queue names it */
 	struct shim_context *next;
 	uint32_t serial;
@@ -35,8 +36,11 @@ struct shim_context *shim_context_of_verbs(const struct ibv_context *verbs);
 /* path is that of the character device. NULL if it is none, or the process is not recorded. */
 struct shim_context *shim_context_open(int fd, const char *path);
 void shim_context_close(struct shim_context *context);
-/* Learns the library's side of a context, describes its device, and wraps its data path. */
-void shim_context_adopt(struct shim_context *context, struct ibv_context *verbs);
+/*
+ * Learns the library's side of a context, describes its device, and wraps its data path. False if
+ * there is no memory.
+ */
+bool shim_context_adopt(struct shim_context *context, struct ibv_context *verbs);
 
 /* Describes a port, the first time. Returns its LID. */
 uint16_t shim_context_use_port(struct shim_context *context, uint32_t port);

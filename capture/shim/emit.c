@@ -13,6 +13,8 @@
 /* For when more threads start at once than there are rings on offer. */
 #define CLAIM_NAPS 2000
 #define WARM_CHUNKS 16
+/* A ring is opened this much at a time. It is a whole number of pages of any size. */
+#define OPENING_CHUNKS 64
 #define ADDRESS_SPACE_SHARE 8
 
 /* The ring of a thread that has ended, for the next one that starts. */
@@ -47,14 +49,22 @@ static void thread_ends(void *unused)
 	shim_leave();
 }
 
+/* Only the first thread waits for a collector that has stalled. All try again once it is back. */
 static int claim_segment(struct mt_session *session)
 {
-	for (uint32_t naps = 0; naps < CLAIM_NAPS && shim_collector_alive();) {
+	static uint32_t stalled_turn;
+
+	for (uint32_t naps = 0; shim_collector_alive();) {
 		uint32_t turn = atomic_load(&session->claimed);
 
 		if (turn == atomic_load(&session->offered)) {
+			if (naps == CLAIM_NAPS || turn == stalled_turn) {
+				stalled_turn = turn;
+				shim_self.awaits_ring = true;
+				break;
+			}
 			shim_nap();
-			naps++;
+			naps += !session->lossless;
 			continue;
 		}
 
@@ -93,11 +103,30 @@ static void claim_ring(struct mt_session *session)
 	/* The collector tells that a process has ended by the number of attachments. */
 	madvise(ring, bytes, MADV_DONTFORK);
 	madvise(ring, bytes, MADV_DONTDUMP);
+	/* A later mlockall() would fault in all of it again, but passes over what is closed. */
+	mprotect((uint8_t *)ring + OPENING_CHUNKS * MT_CHUNK_BYTES,
+		 bytes - OPENING_CHUNKS * MT_CHUNK_BYTES, PROT_NONE);
 	/* Page faults belong here, not among the first posts. */
 	for (size_t at = MT_CHUNK_BYTES; at < (1 + WARM_CHUNKS) * MT_CHUNK_BYTES; at += 4096)
 		((volatile uint8_t *)ring)[at] = 0;
 	mt_producer_init(&shim_self.producer, ring, links);
 	shim_process_sign(ring);
+}
+
+/* The caller may be what a resize, which holds the lock, is waiting for. */
+static void claim_ring_late(struct mt_session *session)
+{
+	if (atomic_load(&session->claimed) == atomic_load(&session->offered) || !shim_try_enter())
+		return;
+
+	const int saved = errno;
+
+	shim_self.awaits_ring = false;
+	claim_ring(session);
+	if (shim_self.producer.links)
+		shim_process_announce();
+	shim_leave();
+	errno = saved;
 }
 
 SHIM_COLD void shim_thread_start(void)
@@ -136,6 +165,23 @@ void shim_threads_forget(void)
 	shim_self = (struct shim_thread){ 0 };
 }
 
+/* Makes sure that the first chunk that has never been used can be written. */
+static bool open_fresh(const struct mt_producer *producer)
+{
+	if (producer->fresh % OPENING_CHUNKS)
+		return true;
+
+	const size_t at = (size_t)producer->fresh * MT_CHUNK_BYTES;
+	const size_t left = mt_ring_bytes(shim_process.session->entry_chunks) - at;
+	const int saved = errno;
+	const bool opened = mprotect((uint8_t *)producer->ring + at,
+				     MT_MIN(left, (size_t)OPENING_CHUNKS * MT_CHUNK_BYTES),
+				     PROT_READ | PROT_WRITE) == 0;
+
+	errno = saved;
+	return opened;
+}
+
 static bool take_chunk(struct mt_producer *producer, uint32_t limit)
 {
 	while (mt_producer_reclaim(producer) >= limit) {
@@ -144,7 +190,7 @@ static bool take_chunk(struct mt_producer *producer, uint32_t limit)
 		shim_nap();
 	}
 	/* With nobody left to read it, the ring must not grow. */
-	if (!producer->free && !shim_collector_alive())
+	if (!producer->free && !(shim_collector_alive() && open_fresh(producer)))
 		return false;
 	mt_producer_jump(producer);
 	return true;
@@ -176,6 +222,8 @@ SHIM_COLD bool shim_make_room(size_t bytes, uint8_t kind, uint8_t device, uint64
 
 	if (!producer->links) {
 		atomic_fetch_add(&shim_process.session->unplaced, 1);
+		if (shim_self.awaits_ring)
+			claim_ring_late(shim_process.session);
 		return false;
 	}
 

@@ -6,6 +6,8 @@
 #include "trace/data.h"
 
 #define SHIM_INLINE static inline __attribute__((always_inline))
+/* Its large frame is not added to its caller's: the program's stack may be small. */
+#define SHIM_APART __attribute__((noinline))
 #define SHIM_COLD __attribute__((cold, noinline))
 #define SHIM_AHEAD_BYTES 1024
 
@@ -14,6 +16,7 @@ struct shim_thread {
 	uint64_t dropped_told;
 	uint32_t tid;
 	uint8_t opened_device; /* the last that it opened */
+	bool awaits_ring; /* none was on offer when it started */
 };
 
 extern _Thread_local struct shim_thread shim_self __attribute__((tls_model("initial-exec")));

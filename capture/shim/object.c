@@ -45,8 +45,7 @@ static bool find_context(struct shim_context *context, struct ibv_context *const
 	if (!shim_peek(&verbs, queue, sizeof(void *)) || !shim_peek(&copy, verbs, sizeof(copy)) ||
 	    copy.cmd_fd != atomic_load(&context->fd))
 		return false;
-	shim_context_adopt(context, verbs);
-	return true;
+	return shim_context_adopt(context, verbs);
 }
 
 static void tell_devx(const struct shim_change *change)
@@ -229,7 +228,10 @@ bool shim_are_provider_functions(const struct shim_context *context, const void 
 {
 	uintptr_t functions[3];
 
-	if (!shim_peek(functions, pointers, sizeof(functions)))
+	/* libmlx5's structures are always large enough to reach that far. */
+	if (context->is_mlx5)
+		memcpy(functions, pointers, sizeof(functions));
+	else if (!shim_peek(functions, pointers, sizeof(functions)))
 		return false;
 	for (size_t i = 0; i < MT_COUNT(functions); i++)
 		if (functions[i] < context->provider_start || functions[i] >= context->provider_end)

@@ -358,9 +358,7 @@ static int next_poll(struct ibv_cq_ex *verbs)
 void shim_wrap_extended_cq(struct shim_cq *cq, struct ibv_cq_ex *verbs)
 {
 	if (cq->is_extended || !shim_wraps_calls() ||
-	    !(cq->object.context->is_mlx5 ?
-		      verbs->start_poll != NULL :
-		      shim_are_provider_functions(cq->object.context, &verbs->start_poll)))
+	    !shim_are_provider_functions(cq->object.context, &verbs->start_poll))
 		return;
 	cq->is_extended = true;
 	cq->start_poll = verbs->start_poll;

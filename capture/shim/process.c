@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <sys/shm.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
 
 #include "capture/shim/device.h"
 #include "capture/shim/lock.h"
@@ -18,10 +19,16 @@ static pthread_mutex_t control = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 static char invitation[64];
 static bool tried, announced;
 static uint32_t serial;
+static struct mt_process_data description; /* too large for a small stack */
 
 void shim_enter(void)
 {
 	pthread_mutex_lock(&control);
+}
+
+bool shim_try_enter(void)
+{
+	return pthread_mutex_trylock(&control) == 0;
 }
 
 void shim_leave(void)
@@ -102,17 +109,17 @@ static void after_fork_in_child(void)
 
 static void at_exit(int status, void *unused)
 {
-	const struct mt_process_data ending = {
-		.event = MT_DESTROY,
-		.ending = MT_EXITED,
-		.code = (uint32_t)status & 0xff,
-	};
-
 	(void)unused;
 	if (!announced || !shim_is_owner())
 		return;
 	shim_objects_check(NULL);
-	shim_emit(MT_PROCESS, shim_about_device(0), 0, 0, &ending, sizeof(ending));
+	shim_enter();
+	description.event = MT_DESTROY;
+	description.ending = MT_EXITED;
+	description.code = (uint32_t)status & 0xff;
+	shim_emit(MT_PROCESS, shim_about_device(0), 0, 0, &description,
+		  offsetof(struct mt_process_data, command));
+	shim_leave();
 }
 
 bool shim_attach(void)
@@ -198,26 +205,33 @@ void shim_process_announce(void)
 	if (announced)
 		return;
 	announced = true;
+	memset(&description, 0, sizeof(description));
+	description.event = MT_CREATE;
+	description.parent_pid = (uint32_t)getppid();
 
-	struct mt_process_data start = { .event = MT_CREATE, .parent_pid = (uint32_t)getppid() };
+	char *command = description.command;
 	const size_t length =
-		mt_read_small(start.command, sizeof(start.command), "/proc/self/cmdline");
+		mt_read_small(command, sizeof(description.command), "/proc/self/cmdline");
 
 	for (size_t i = 0; i + 1 < length; i++)
-		if (!start.command[i])
-			start.command[i] = ' ';
-	shim_emit(MT_PROCESS, shim_about_device(0), 0, 0, &start, sizeof(start));
+		if (!command[i])
+			command[i] = ' ';
+	shim_emit(MT_PROCESS, shim_about_device(0), 0, 0, &description, sizeof(description));
 	announce_variables();
 	shim_devices_announce();
 }
 
-/* The kernel answers a bad address with EFAULT. Containers often forbid process_vm_readv(). */
+/*
+ * The kernel answers a bad address with EFAULT. Containers often forbid process_vm_readv(), so
+ * that is only for a program that has no descriptor to spare.
+ */
 bool shim_peek(void *to, const volatile void *from, size_t size)
 {
+	const struct iovec local = { to, size }, remote = { (void *)(uintptr_t)from, size };
 	int ends[2];
 
 	if (syscall(SYS_pipe2, ends, O_CLOEXEC | O_NONBLOCK))
-		return false;
+		return process_vm_readv(getpid(), &local, 1, &remote, 1, 0) == (ssize_t)size;
 
 	const bool copied = syscall(SYS_write, ends[1], from, size) == (long)size &&
 			    syscall(SYS_read, ends[0], to, size) == (long)size;

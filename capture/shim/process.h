@@ -27,6 +27,7 @@ bool shim_is_owner(void);
 
 /* One recursive lock guards all but the data path. Never load a library while holding it. */
 void shim_enter(void);
+bool shim_try_enter(void);
 void shim_leave(void);
 
 /* Marks a ring as this process's. */

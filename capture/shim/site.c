@@ -124,6 +124,13 @@ static void tell_module(struct known_module *entry)
 	entry->told = true;
 }
 
+void shim_sites_prepare(void)
+{
+	void *frames[INNER_FRAMES_MAX];
+
+	backtrace(frames, MT_COUNT(frames));
+}
+
 void shim_site(struct mt_site *site, enum mt_event event)
 {
 	void *frames[INNER_FRAMES_MAX + MT_FRAMES_MAX];

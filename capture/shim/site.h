@@ -4,6 +4,8 @@
 
 #include "trace/data.h"
 
+/* The first stack loads the unwinder, which is best not left to a thread within the library. */
+void shim_sites_prepare(void);
 /* The stack from the caller of the verbs library outwards. Call it outside shim_enter(). */
 void shim_site(struct mt_site *site, enum mt_event event);
 /* The binary that holds an address. False if there is none. */

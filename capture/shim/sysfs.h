@@ -4,18 +4,20 @@
 
 #include <dirent.h>
 #include <fcntl.h>
-#include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <unistd.h>
 
 #include "trace/data.h"
 
+/* Not PATH_MAX: the shim runs on the program's stacks, which can be as small as 16 KiB. */
+#define MT_SMALL_PATH_BYTES 768
+
 /* Reads the start of a file, less a final line end. Returns its length, which is 0 on failure. */
 MT_PRINTF(3, 4)
 static inline size_t mt_read_small(char *text, size_t size, const char *format, ...)
 {
-	char path[PATH_MAX];
+	char path[MT_SMALL_PATH_BYTES];
 	ssize_t length = 0;
 	va_list args;
 
@@ -45,10 +47,10 @@ static inline void mt_read_counters(const char *device_path, uint32_t port,
 	static const char *const groups[] = { "counters", "hw_counters" };
 
 	for (size_t i = 0; i < MT_COUNT(groups); i++) {
-		char path[1024];
+		char path[MT_SMALL_PATH_BYTES];
 		const struct dirent *file;
 
-		snprintf(path, sizeof(path), "%.900s/ports/%u/%s", device_path, port, groups[i]);
+		snprintf(path, sizeof(path), "%.600s/ports/%u/%s", device_path, port, groups[i]);
 
 		DIR *folder = opendir(path);
 

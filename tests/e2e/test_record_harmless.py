@@ -147,6 +147,11 @@ class Recorder(RecordCase):
         self.assertEqual(done.stdout, "done\n")
         self.assertIn("No space left", done.stderr)
 
+    def test_what_a_full_disk_costs_is_not_blamed_on_the_collector(self) -> None:
+        steps = ("write", 1, "nap", 400, "write", 5000)
+        done = self.finish(self.spawn(*recorder(*SMALL, output="/dev/full"), STEPS, *steps), 2)
+        self.assertNotIn("--lossless", done.stderr)
+
     def test_drops_are_counted_exactly_where_they_happened(self) -> None:
         process = self.start("wait", "write", 5000, "wait", "write", 3, "wait", "write", 5000,
                              "error", "wait", options=SMALL)
