@@ -39,6 +39,7 @@ static void replenish(struct mt_hub *hub)
 		struct mt_segment_ring *offer = &hub->offers[hub->offered % MT_OFFERS_MAX];
 
 		offer->ring = make_segment(mt_ring_bytes(hub->session->entry_chunks), &offer->id);
+		atomic_store(&hub->session->exhausted, !offer->ring);
 		if (!offer->ring)
 			return;
 		mt_ring_init(offer->ring);

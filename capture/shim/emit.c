@@ -58,7 +58,8 @@ static int claim_segment(struct mt_session *session)
 		uint32_t turn = atomic_load(&session->claimed);
 
 		if (turn == atomic_load(&session->offered)) {
-			if (naps == CLAIM_NAPS || turn == stalled_turn) {
+			if (naps == CLAIM_NAPS || turn == stalled_turn ||
+			    atomic_load(&session->exhausted)) {
 				stalled_turn = turn;
 				shim_self.awaits_ring = true;
 				break;

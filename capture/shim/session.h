@@ -43,6 +43,7 @@ struct mt_session {
 
 	/* Empty rings, by segment id. The collector offers them, and threads claim them in turn. */
 	_Atomic uint32_t offered, claimed;
+	_Atomic bool exhausted; /* the last could not be made, so none is worth waiting for */
 	_Atomic int32_t offers[MT_OFFERS_MAX];
 };
 

@@ -1,13 +1,14 @@
 """The recorder takes little of what a program and its host may be short of."""
 
 import os
+import resource
 import signal
 import subprocess
 import time
 import unittest
 from pathlib import Path
 
-from harness import PROGRAMS, SANITIZED
+from harness import PROGRAMS, SANITIZED, needs_memory_cap
 from recording import TRACE, RecordCase, numbers, recorder
 
 LIMITS = PROGRAMS / "record_limits"
@@ -53,6 +54,19 @@ class Limits(RecordCase):
         process.send_signal(signal.SIGCONT)
         self.finish(process)
         self.assert_complete(ROUNDS * THREADS)
+
+    @needs_memory_cap
+    def test_lossless_threads_do_not_wait_for_buffers_that_cannot_be_had(self) -> None:
+        process = self.spawn(*recorder("--lossless"), LIMITS, "rush", stdin=subprocess.PIPE)
+        self.assertEqual(process.stdout.readline(), "ready\n")
+        pages = int(Path(f"/proc/{process.pid}/statm").read_text().split()[0])
+        room = pages * resource.getpagesize() + (128 << 20)
+        resource.prlimit(process.pid, resource.RLIMIT_AS, (room, room))
+        process.stdin.write("\n" * ROUNDS)
+        process.stdin.flush()
+        self.assertIn("got no buffer", self.finish(process).stderr)
+        self.assertEqual(len(self.wqes()) + sum(loss["entries"] for loss in self.kinds("loss")),
+                         ROUNDS * THREADS)
 
     def test_threads_that_start_during_a_stall_get_their_buffers_after_it(self) -> None:
         process = self.stalled_rush()
