@@ -176,8 +176,14 @@ SHIM_INLINE int copy_polled(struct shim_cq *cq, uint32_t position, const struct 
 			    int count, uint64_t ticks)
 {
 	const uint32_t end = be32toh(*cq->doorbell);
-	const uint32_t slots = (end - position) & POSITION_MASK;
+	uint32_t slots = (end - position) & POSITION_MASK;
 
+	/* Another thread's extended poll was still open when we read the doorbell record. */
+	if (mt_unlikely(slots > (uint32_t)count) && cq->is_extended &&
+	    ((end - cq->open_position) & POSITION_MASK) < slots) {
+		position = cq->open_position;
+		slots = (end - position) & POSITION_MASK;
+	}
 	if (mt_unlikely(position != cq->position) && !atomic_load(&cq->moves_unseen))
 		shim_tell_unseen(&cq->object, ticks);
 	cq->position = end;
@@ -331,17 +337,17 @@ SHIM_INLINE void record_current(struct shim_cq *cq, struct ibv_cq_ex *verbs, boo
 static int start_poll(struct ibv_cq_ex *verbs, struct ibv_poll_cq_attr *attr)
 {
 	struct shim_cq *cq = shim_find(verbs);
+	/* Or this could overtake an ibv_poll_cq() that is past the library, but not yet stamped. */
+	const bool as_owner = shim_lock(&cq->lock, NULL);
 	const int ret = cq->start_poll(verbs, attr);
 
 	if (!ret) {
 		atomic_store_explicit(&cq->moves_unseen, true, memory_order_relaxed);
 		record_current(cq, verbs, true);
 	} else if (mt_likely(ret == ENOENT)) {
-		const bool as_owner = shim_lock(&cq->lock, NULL);
-
 		count_empty_poll(cq);
-		shim_unlock(&cq->lock, as_owner);
 	}
+	shim_unlock(&cq->lock, as_owner);
 	return ret;
 }
 

@@ -191,6 +191,11 @@ class Hazards(RecordCase):
         self.record(HAZARDS, "overtaken")
         self.assert_complete(1)
 
+    def test_two_threads_that_poll_one_cq_in_different_ways(self) -> None:
+        self.record(HAZARDS, "both_polls")
+        self.assert_complete(3)
+        self.assertEqual(self.column("cqe", "source"), 3 * ["device"])
+
     def test_threads_that_come_and_go(self) -> None:
         self.record(HAZARDS, "crowd")
         self.assert_complete(200)

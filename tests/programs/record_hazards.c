@@ -292,6 +292,57 @@ static void overtaken(struct fx_device *device)
 	free_pair();
 }
 
+static int poll_and_linger(struct ibv_cq *cq, int count, struct ibv_wc *wc)
+{
+	const int found = honest.poll_cq(cq, count, wc);
+
+	if (found > 0) {
+		atomic_store(&polled, 1);
+		usleep(30000);
+	}
+	return found;
+}
+
+static void *poll_one(void *unused)
+{
+	fx_expect(a.cq, IBV_WC_SUCCESS);
+	return unused;
+}
+
+static void open_poll(struct ibv_cq_ex *cq)
+{
+	while (ibv_start_poll(cq, &(struct ibv_poll_cq_attr){ 0 }))
+		sched_yield();
+}
+
+/* One thread's ibv_poll_cq() begins within another's extended poll, and ends after its next. */
+static void both_polls(struct fx_device *device)
+{
+	honest = device->context->ops;
+	device->context->ops.poll_cq = poll_and_linger;
+
+	struct ibv_cq_ex *cq =
+		ibv_create_cq_ex(device->context, &(struct ibv_cq_init_attr_ex){ .cqe = 8 });
+
+	CHECK(cq);
+	fx_pair(device, &(struct fx_options){ .cq = ibv_cq_ex_to_cq(cq) }, &a, &b);
+	for (uint64_t i = 0; i < 3; i++)
+		fx_send(&a, IBV_WR_RDMA_WRITE, 8, i);
+	open_poll(cq);
+
+	const pthread_t poller = start(poll_one, 0);
+
+	usleep(30000);
+	ibv_end_poll(cq);
+	while (!atomic_load(&polled))
+		sched_yield();
+	open_poll(cq);
+	ibv_end_poll(cq);
+	pthread_join(poller, NULL);
+	free_pair();
+	CHECK_EQ(ibv_destroy_cq(ibv_cq_ex_to_cq(cq)), 0);
+}
+
 /* The request goes to the library's own function, as it was before any queue was made. */
 static void bypassed(struct fx_device *device)
 {
@@ -356,6 +407,7 @@ int main(int argc, char **argv)
 		FX_CASE(mismatch),
 		FX_CASE(bypassed),
 		FX_CASE(overtaken),
+		FX_CASE(both_polls),
 		FX_CASE(devx),
 		FX_CASE(objects),
 		{ 0 },
