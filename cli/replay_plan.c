@@ -8,6 +8,7 @@
 
 #define NOTES_MAX 16
 #define QPS_SHOWN 64
+#define LONG_RUN_NS 10e9
 
 /* What was inferred or assumed. */
 struct notes {
@@ -32,7 +33,12 @@ static void note_times(struct notes *notes, const struct mt_plan *plan)
 {
 	const bool timeless = plan->untimed == plan->planned.requests;
 	const bool paced = plan->layout.terms.mode != MT_ASAP && !timeless;
+	const double run_ns =
+		(double)plan->last_event_ns * plan->layout.terms.loops / plan->layout.terms.speed;
 
+	note_if(notes, paced && run_ns > LONG_RUN_NS,
+		"the run takes about %s; --max-gap shortens its idle stretches, and --speed all of it",
+		mt_show_ns(run_ns).text);
 	note_if(notes, timeless,
 		"the input has no times, so requests are posted as fast as possible");
 	note_if(notes, paced && plan->from_completions,
