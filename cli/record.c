@@ -291,8 +291,9 @@ static int record(char *const *argv)
 	return summary.wait_status ? WEXITSTATUS(summary.wait_status) : CLI_FAILED;
 }
 
-int cli_record_losslessly(char *const *argv)
+int cli_record_losslessly(char *const *argv, const char *replay_mode)
 {
+	settings.replay_mode = replay_mode;
 	settings.lossless = true;
 	own_command = true;
 	return record(argv);

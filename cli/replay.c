@@ -237,7 +237,8 @@ static int refuse_overwrite(int count, char **operands, struct mt_error *err)
 /* -o: this program runs again as the command of `record`. */
 static int run_recorded(int count, char **operands)
 {
-	static char self[PATH_MAX];
+	static char self[PATH_MAX], mode[48];
+	const struct mt_plan_options *plan = &cli_replay.plan;
 	struct mt_error err;
 
 	if ((!cli_replay.listen && refuse_overwrite(count, operands, &err)) ||
@@ -246,7 +247,9 @@ static int run_recorded(int count, char **operands)
 	if (setenv(REPLAYED_VARIABLE, "1", 1) || setenv(RECORDING_VARIABLE, "1", 1))
 		return cli_fail("cannot run this program under the recorder: %s", strerror(errno));
 	cli_argv[0] = self;
-	return cli_record_losslessly(cli_argv);
+	snprintf(mode, sizeof(mode), plan->speed == 1 ? "%s" : "%s at speed %g",
+		 mt_mode_names[plan->mode], plan->speed);
+	return cli_record_losslessly(cli_argv, cli_replay.listen ? NULL : mode);
 }
 
 static int run(int count, char **operands)

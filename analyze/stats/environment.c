@@ -267,6 +267,14 @@ bool mt_environment_finish(struct mt_environment *environment)
 	return true;
 }
 
+const char *mt_environment_value(const struct mt_environment *environment, const char *name)
+{
+	for (size_t i = 0; i < environment->facts.count; i++)
+		if (!strcmp(environment->facts.items[i].name, name))
+			return environment->facts.items[i].value;
+	return "";
+}
+
 void mt_environment_free(struct mt_environment *environment)
 {
 	for (size_t i = 0; i < environment->facts.count; i++) {

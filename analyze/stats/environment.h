@@ -33,6 +33,8 @@ struct mt_environment {
 /* These two return false when out of memory. Records that say nothing of it are passed over. */
 bool mt_environment_add(struct mt_environment *environment, const struct mt_record *record);
 bool mt_environment_finish(struct mt_environment *environment);
+/* Once finished. Empty if there is no such fact. */
+const char *mt_environment_value(const struct mt_environment *environment, const char *name);
 void mt_environment_free(struct mt_environment *environment);
 
 #endif

@@ -227,6 +227,18 @@ static struct mt_measure measure_latency(const struct yardstick *yardstick,
 	return latency;
 }
 
+/*
+ * Such a replay has the trace's think times, with the stalls of the original in them, so what it
+ * loses between posts is its own CPU. On a busy machine that spoils most stretches, but not all.
+ */
+static bool is_starved_replay(const struct yardstick *yardstick, const struct mt_run *run,
+			      const struct mt_pace *pace, const struct mt_measure *latency)
+{
+	return run->notes.simulated && run->keeps_think_times && latency->known &&
+	       latency->verdict == MT_VERDICT_PASS &&
+	       percent(pace->quick) <= yardstick->threshold_percent;
+}
+
 static void measure_two_runs(const struct yardstick *yardstick, const struct mt_run *run,
 			     bool same_messages, struct mt_measure measures[MT_MEASURE_COUNT])
 {
@@ -247,6 +259,8 @@ static void measure_two_runs(const struct yardstick *yardstick, const struct mt_
 	pace->verdict = judge(pace, threshold_percent);
 	/* On the software device, the slow stretches that widen the interval are stalls too. */
 	if (run->notes.simulated && pace->change_percent <= threshold_percent)
+		pace->verdict = MT_VERDICT_PASS;
+	if (is_starved_replay(yardstick, run, &ratios.pace, &measures[MT_MEASURE_LATENCY]))
 		pace->verdict = MT_VERDICT_PASS;
 	/* Work that was only done in another order makes some stretches slower, but not the run. */
 	if (duration->change_percent <= threshold_percent &&

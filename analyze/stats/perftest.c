@@ -95,13 +95,10 @@ static void append_queue_options(struct mt_perftest *command, const struct patte
 static void append_fact(struct mt_perftest *command, const struct mt_summary *summary,
 			const char *name, const char *option)
 {
-	for (size_t i = 0; i < summary->environment.facts.count; i++) {
-		const struct mt_fact *fact = &summary->environment.facts.items[i];
+	const char *value = mt_environment_value(&summary->environment, name);
 
-		if (!strcmp(fact->name, name) && !fact->value[strspn(fact->value, "0123456789")] &&
-		    *fact->value > '0')
-			append(command, " %s %.10s", option, fact->value);
-	}
+	if (!value[strspn(value, "0123456789")] && *value > '0')
+		append(command, " %s %.10s", option, value);
 }
 
 struct mt_perftest mt_nearest_perftest(const struct mt_summary *summary)

@@ -142,6 +142,7 @@ static void take_median(struct stretch *stretches, size_t count, struct mt_pace 
 	margin = Z_95 * sqrt(squares) / 2;
 	qsort(stretches, count, sizeof(*stretches), by_ratio);
 	pace->typical = weighted_quantile(stretches, count, total / 2);
+	pace->quick = stretches[count / 10].ratio;
 	pace->low = weighted_quantile(stretches, count, total / 2 - margin);
 	pace->high = weighted_quantile(stretches, count, total / 2 + margin);
 	for (size_t i = 0; i < count; i++)
@@ -164,7 +165,7 @@ bool mt_progress_compare(const struct mt_progress *base, const struct mt_progres
 	if (same_work)
 		scale *= (double)next->last.requests / (double)base->last.requests;
 	pace->base_ns = pace->calm_ns = place_at(base, 1).ns;
-	pace->whole = pace->typical = scale * place_at(next, 1).ns / pace->base_ns;
+	pace->whole = pace->typical = pace->quick = scale * place_at(next, 1).ns / pace->base_ns;
 	pace->low = pace->high = NAN;
 	for (size_t i = 0; i < wanted; i++) {
 		const struct place of_base = nth_stretch(base, i, wanted);

@@ -28,6 +28,7 @@ struct mt_pace {
 	double calm_ns; /* the same, less the stalls that the other run did not have */
 	double whole; /* the ratio of the durations */
 	double typical, low, high; /* the ratio in a typical stretch, and its 95% interval */
+	double quick; /* the ratio that a tenth of the stretches stay within */
 };
 
 /*

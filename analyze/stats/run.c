@@ -33,6 +33,8 @@ static bool fill_run(struct mt_run *run, const struct mt_summary *summary)
 	run->notes = summary->notes;
 	run->incomplete = mt_summary_incomplete(summary);
 	run->has_duration = !isnan(mt_row_duration_ns(&summary->totals[run->direction]));
+	run->keeps_think_times =
+		!strcmp(mt_environment_value(&summary->environment, "replay_mode"), "dependent");
 	run->errors = summary->error_count;
 	if (!run->errors)
 		run->errors = summary->totals[run->direction].failed;

@@ -25,6 +25,7 @@ struct mt_run {
 	struct mt_join_notes notes;
 	bool incomplete;
 	bool has_duration;
+	bool keeps_think_times; /* a dependent replay at the recorded speed */
 	uint64_t errors, clock_error_ns;
 	double turn_ns; /* the median of the summary's turns */
 	struct mt_shape_match against_first; /* the first run of its side */

@@ -73,6 +73,8 @@ static void add_settings(struct mt_guest *guest, uint64_t ticks)
 	add_setting(guest, ticks, "source", sources[options->source]);
 	if (options->lossless)
 		add_setting(guest, ticks, "lossless", "1");
+	if (options->replay_mode)
+		add_setting(guest, ticks, "replay_mode", options->replay_mode);
 	if (!uname(&system)) {
 		add_setting(guest, ticks, "kernel", system.release);
 		add_setting(guest, ticks, "machine", system.machine);

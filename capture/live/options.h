@@ -35,6 +35,7 @@ static inline uint64_t mt_default_buffer_bytes(void)
 
 struct mt_record_options {
 	const char *output; /* a path with %h, %p and %r, a directory, or "-" */
+	const char *replay_mode; /* if the command is a replay that chose its mode */
 	enum mt_capture_source source;
 	uint64_t buffer_bytes; /* for each thread */
 	uint64_t last_bytes; /* 0 keeps everything */

@@ -4,7 +4,7 @@ from collections import Counter
 
 from harness import MLX5TRACE
 from perftest import run_pair
-from replaying import STAND_IN, ReplayCase, by_qp, mark, sizes
+from replaying import STAND_IN, ReplayCase, by_qp, mark, paced_writes, sizes
 
 SHAPE = ("opcode", "length", "signaled", "inline", "num_sge", "fence", "solicited", "imm",
          "batch_end", "qp_type")
@@ -23,6 +23,7 @@ class Mixes(ReplayCase):
                 self.assertEqual(result["signals_added"],
                                  result["plan"]["substituted"].get("signal_added", 0))
                 self.assert_same_shape(trace, mode)
+                self.assertEqual(self.json("stats", mode)["environment"]["replay_mode"], mode)
 
     def offsets(self, trace, key, address):
         starts = {item[key]: int(item["addr"], 0)
@@ -71,6 +72,12 @@ class Mixes(ReplayCase):
                 result = self.replay(trace, "--verify", "--loop", 3, "--mode", mode, "--memory",
                                      memory)
                 self.assertEqual((result["requests"], result["verified_bytes"]), (1800, 3 * moved))
+
+    def test_a_long_run_is_announced(self):
+        trace = self.write("log", paced_writes(4, 10**10))
+        for args, announced in (((), True), (("--speed", 10), False), (("--mode", "asap"), False)):
+            text = self.mt("replay", trace, "--dry-run", *args).stdout
+            self.assertEqual("the run takes about 30" in text, announced, text)
 
     def test_roce(self):
         text = self.mt("replay", self.mix(8), "--sim", "--verify",

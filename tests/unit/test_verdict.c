@@ -136,6 +136,23 @@ static void the_software_device_has_a_noise_floor(void **state)
 		      "regression slower where_posts bandwidth");
 }
 
+static void a_replay_that_lacked_a_cpu_is_not_a_regression(void **state)
+{
+	const struct model_run base = { .simulated = true };
+	struct model_run starved = {
+		.simulated = true, .stall_every = 50, .stall_more = 34, .stall_ns = 10000
+	};
+
+	(void)state;
+	assert_timing(base, starved, "regression slower where_posts bandwidth");
+	starved.replay_mode = "dependent";
+	assert_timing(base, starved, "pass");
+	starved.nic_ns = 8000;
+	assert_timing(base, starved, "regression slower latency where_nic bandwidth");
+	assert_timing(base, RUN(.simulated = true, .period_ns = 20000, .replay_mode = "dependent"),
+		      "regression slower where_posts bandwidth");
+}
+
 static void it_knows_when_it_cannot_tell(void **state)
 {
 	(void)state;
@@ -225,6 +242,7 @@ int main(void)
 		cmocka_unit_test(a_stall_is_neither_a_regression_nor_a_cover_for_one),
 		cmocka_unit_test(a_fuller_queue_is_not_a_slower_nic),
 		cmocka_unit_test(the_software_device_has_a_noise_floor),
+		cmocka_unit_test(a_replay_that_lacked_a_cpu_is_not_a_regression),
 		cmocka_unit_test(it_knows_when_it_cannot_tell),
 		cmocka_unit_test(a_longer_run_of_like_work_is_judged_per_request),
 		cmocka_unit_test(folders_are_judged_by_an_interval_over_runs),

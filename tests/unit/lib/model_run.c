@@ -65,6 +65,12 @@ static void push_objects(const struct player *player)
 	mt_copy_text(device.firmware, sizeof(device.firmware),
 		     run->firmware ? run->firmware : "1.0");
 	push(player, (struct mt_record){ .kind = MT_DEVICE }, &device, sizeof(device));
+	if (run->replay_mode) {
+		struct mt_info_data info = { .topic = MT_INFO_SETTING, .name = "replay_mode" };
+
+		mt_copy_text(info.value, sizeof(info.value), run->replay_mode);
+		push(player, (struct mt_record){ .kind = MT_INFO }, &info, sizeof(info));
+	}
 	if (!run->no_clock)
 		push(player, (struct mt_record){ .kind = MT_CLOCK }, &clock, sizeof(clock));
 	if (run->dropped)
@@ -127,8 +133,10 @@ static void play_request(struct player *player, uint32_t nth)
 	const uint32_t bytes =
 		run->bytes * (large ? 100 : 1) + (uint32_t)(chance % (run->size_spread + 1));
 	const uint64_t stall_ns =
-		run->stall_every && nth % run->stall_every == run->stall_every / 2 ? run->stall_ns :
-										     0;
+		run->stall_every && (nth + (run->stall_every + 1) / 2) % run->stall_every <=
+					    run->stall_more ?
+			run->stall_ns :
+			0;
 	const uint64_t nic_ns =
 		(large ? run->large_ns : run->nic_ns) + (chance >> 20) % (run->nic_spread_ns + 1) +
 		MT_MIN(nth, run->backlog) * run->period_ns + (run->stall_in_nic ? stall_ns : 0);

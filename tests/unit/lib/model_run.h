@@ -20,13 +20,14 @@ struct model_run {
 	uint64_t poll_ns; /* from there to the poll [300] */
 	uint32_t backlog; /* this many more requests are posted at the start, and stay ahead */
 	uint32_t stall_every; /* one in this many requests is followed by a stall */
+	uint32_t stall_more; /* and so are this many after it */
 	uint64_t stall_ns;
 	uint32_t unseen_posts; /* the first ones, as when a recording starts late */
 	uint32_t dropped; /* entries, in a loss record */
 	uint32_t fail_at; /* the request, from 1, that fails */
 	uint64_t marks; /* the top of every wr_id */
 	uint64_t discards; /* how far a port counter rises */
-	const char *firmware;
+	const char *firmware, *replay_mode;
 	bool stall_in_nic; /* the request takes that much longer, instead */
 	bool read, inlined, reversed; /* reversed: the sizes come in the opposite order */
 	bool sent, received; /* which ends are recorded, with SEND as the opcode [RDMA_WRITE] */
