@@ -28,7 +28,8 @@ class Cuda(ReplayCase):
             with self.subTest(args):
                 self.assertRegex(self.refused(*args, "-d", "none"),
                                  rf"no GPU {args[1]}\b.*; the GPUs are:\n  0  .+\n  1  .+\n$")
-        self.assertIn("cuDeviceGet failed with CUDA_ERROR_INVALID_DEVICE", self.refused("--cuda", 2))
+        self.assertIn("cuDeviceGet failed with CUDA_ERROR_INVALID_DEVICE",
+                      self.refused("--cuda", 2))
         self.assertIn("--cuda", self.refused("--cuda", -1))
         self.assertRegex(self.refused("--cuda", 0, CUDA_VISIBLE_DEVICES=""),
                          "CUDA_VISIBLE_DEVICES.*no GPUs")
@@ -41,12 +42,12 @@ class Cuda(ReplayCase):
     def test_a_driver_with_few_calls_and_memory_with_no_context(self):
         source = self.write("large", log.writes(3, length=100_000))
         for folder in ("", "/least"):
+            env = {"LD_LIBRARY_PATH": FAKE_CUDA["LD_LIBRARY_PATH"] + folder,
+                   "FAKE_CUDA_NO_OWNER": "1"}
             for way in ("dmabuf", "peermem"):
                 with self.subTest(folder=folder, way=way):
                     result = self.replay(source, "--cuda", 0, "--peer-cuda", 1, "--verify",
-                                         "--cuda-register", way,
-                                         env={"LD_LIBRARY_PATH": FAKE_CUDA["LD_LIBRARY_PATH"] + folder,
-                                              "FAKE_CUDA_NO_OWNER": "1"})
+                                         "--cuda-register", way, env=env)
                     self.assertEqual(result["verified_bytes"], 300_000)
 
     def test_registration_falls_back_unless_it_is_forced(self):
