@@ -19,6 +19,8 @@ enum mt_step_flag {
 	MT_STEP_FENCE = 1 << 2,
 	MT_STEP_INLINE = 1 << 3,
 	MT_STEP_JOINS = 1 << 4, /* shares the doorbell of the request before it */
+	MT_STEP_SIGNAL_ADDED = 1 << 5, /* by the replay that this trace is of */
+	MT_STEP_INFERRED = 1 << 6, /* the trace has only the receive that it caused */
 };
 
 /* The first step of a request has its delay and MT_STEP_JOINS; all of them have its end. */

@@ -1,5 +1,7 @@
 #include "replay/plan/judge.h"
 
+#include "analyze/replay_mark.h"
+
 const struct mt_change_words mt_change_words[MT_CHANGE_COUNT] = {
 	[MT_SKIP_FAILED] = { "failed", "failed or flushed in the trace" },
 	[MT_SKIP_LOCAL] = { "no_traffic", "UMR, NOP or other work that sends nothing" },
@@ -50,8 +52,10 @@ static uint16_t flags_of(const struct mt_request *request, const struct mt_form 
 	/* Packets do not show signaling, and a request known by its completion had one. */
 	const bool signaled =
 		traits & MT_WQE_SIGNALED || !request->posting || request->queue->is_wire;
+	const bool added = request->queue->origin->flags & MT_REPLAYED &&
+			   mt_replay_marks(request->posting) & MT_MARK_SIGNAL_ADDED;
 
-	return (signaled ? MT_STEP_SIGNALED : 0) |
+	return (signaled ? MT_STEP_SIGNALED : 0) | (added ? MT_STEP_SIGNAL_ADDED : 0) |
 	       (traits & MT_WQE_SOLICITED ? MT_STEP_SOLICITED : 0) |
 	       (traits & MT_WQE_FENCE ? MT_STEP_FENCE : 0) |
 	       (traits & MT_WQE_INLINE && can_inline ? MT_STEP_INLINE : 0);
@@ -109,7 +113,7 @@ bool mt_judge_receive(const struct mt_request *request, struct mt_form *form)
 		return false;
 	*form = (struct mt_form){ .op = mt_cqe_opcode_cause(request->completion->opcode),
 				  .type = mt_judge_type(type),
-				  .flags = MT_STEP_SIGNALED };
+				  .flags = MT_STEP_SIGNALED | MT_STEP_INFERRED };
 	if (form->op == MT_OP_UNKNOWN)
 		return false;
 	if (form->type == MT_QP_UD)

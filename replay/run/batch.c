@@ -95,14 +95,16 @@ static void make_inline(struct mt_worker *worker, const struct mt_arena *arena,
 }
 
 /* Only a completion frees a queue's entries, or shows that its last request is done. */
-static void settle_signal(struct mt_worker *worker, struct mt_batch *batch, bool signaled,
+static void settle_signal(struct mt_worker *worker, struct mt_batch *batch, uint16_t flags,
 			  uint32_t bytes, struct ibv_send_wr *wr)
 {
 	const struct mt_layout *layout = worker->station->layout;
 	const struct mt_end *end = &layout->ends.items[batch->end];
 	struct mt_live_qp *qp = &worker->station->qps[batch->end];
 	const uint64_t count = qp->posted + batch->count + 1;
-	uint32_t marks = end->stand_in ? MT_MARK_STAND_IN : 0;
+	uint32_t marks = (end->stand_in || flags & MT_STEP_INFERRED ? MT_MARK_STAND_IN : 0) |
+			 (flags & MT_STEP_SIGNAL_ADDED ? MT_MARK_SIGNAL_ADDED : 0);
+	bool signaled = flags & MT_STEP_SIGNALED;
 
 	if (!signaled && (qp->unsignaled + 1 >= qp->depth ||
 			  count - qp->drains == end->sends * layout->terms.loops)) {
@@ -151,7 +153,7 @@ static int add_request(struct mt_worker *worker, struct mt_cursor *cursor)
 	aim(station, end, step, wr);
 	if (step->flags & MT_STEP_INLINE)
 		make_inline(worker, arena, &station->qps[batch->end], bytes, wr);
-	settle_signal(worker, batch, step->flags & MT_STEP_SIGNALED, bytes, wr);
+	settle_signal(worker, batch, step->flags, bytes, wr);
 	if (takes_receive(step))
 		batch->receivers[batch->takes++] = step->to;
 	batch->bytes += bytes;

@@ -73,6 +73,12 @@ class Mixes(ReplayCase):
                                      memory)
                 self.assertEqual((result["requests"], result["verified_bytes"]), (1800, 3 * moved))
 
+    def test_a_replay_of_a_replay_knows_what_was_added(self):
+        trace = self.mix(9)
+        self.assertGreater(self.replay(trace, "-o", "once")["signals_added"], 0)
+        self.replay("once", "-o", "twice")
+        self.assert_same_shape(trace, "twice")
+
     def test_a_long_run_is_announced(self):
         trace = self.write("log", paced_writes(4, 10**10))
         for args, announced in (((), True), (("--speed", 10), False), (("--mode", "asap"), False)):
@@ -106,6 +112,15 @@ class Perftest(ReplayCase):
         self.check("both/client", {("SEND", 3000): 400})
         self.check("both/server", {("SEND", 3000): 400}, stand_ins=400)
         self.check("both", {("SEND", 3000): 400})
+
+    def test_a_cut_with_receives_whose_sends_came_before_it(self):
+        self.record("ib_send_lat", "-s", 100, "-n", 20)
+        posts = [row["post_ns"] for row in self.rows("both", "--records", "request")
+                 if row["opcode"] == "SEND"]
+        last_but_one = sorted(map(int, posts))[-2]
+        self.mt("edit", "both", "--from", f"{last_but_one + 1}ns", "-o", "cut")
+        self.assertEqual(self.replay("cut", "-o", "again")["plan"]["sends_from_receives"], 1)
+        self.assert_same_shape("cut", "again")
 
     def test_datagrams(self):
         self.record("ib_send_lat", "-c", "UD", "-s", 100, "-n", 20)
