@@ -14,7 +14,7 @@
 /* One life of a QP, or of an SRQ. It stays valid until the join is freed. */
 struct mt_queue {
 	const struct mt_origin *origin;
-	const struct mt_qp_data *attr; /* from its latest record; NULL if it has none, or is an SRQ */
+	const struct mt_qp_data *attr; /* from its latest record; NULL if none, or an SRQ */
 	struct mt_queue *srq; /* where its receives are posted, if not here */
 	void *user; /* the caller's; starts NULL */
 	uint32_t index; /* dense, from 0, in order of appearance */
@@ -41,14 +41,19 @@ struct mt_region {
 enum mt_outcome {
 	MT_PENDING,
 	MT_COMPLETED, /* by a completion of its own, good or bad */
-	MT_COVERED, /* unsignaled, and known to be done from a later completion; or UC or UD packets */
+	MT_COVERED, /* unsignaled, and done by a later completion's word; or UC or UD packets */
 	MT_OUTSTANDING, /* no completion by the end of its queue or of the trace */
 	MT_LOST, /* its completion is missing from the trace */
 	MT_ABORTED, /* printed in a log but never posted: not a request after all */
 };
 
 /* Which clock a completion time is from. */
-enum mt_clock_kind { MT_CLOCK_NONE, MT_CLOCK_NIC, MT_CLOCK_POLL, MT_CLOCK_WIRE };
+enum mt_clock_kind {
+	MT_CLOCK_NONE,
+	MT_CLOCK_NIC,
+	MT_CLOCK_POLL,
+	MT_CLOCK_WIRE
+};
 
 struct mt_request {
 	/* For a receive in an SRQ: the SRQ, until a completion names the QP. */
@@ -71,7 +76,7 @@ struct mt_request {
 	/* The completion that retired it: its own, or the one that covers it. NULL if none. */
 	const struct mt_record *completing;
 	const struct mt_completion *completion;
-	/* These are MT_NO_TIME unless MT_COMPLETED: an unsignaled request has no times of its own. */
+	/* MT_NO_TIME unless MT_COMPLETED: an unsignaled request has no times of its own. */
 	int64_t nic_ns, poll_ns;
 	int64_t complete_ns; /* nic_ns, unless that cannot be compared with post_ns; then poll_ns */
 	enum mt_clock_kind complete_clock;

@@ -1,4 +1,5 @@
-/* spin COUNT GAP_NS: how late a bare loop on the cycle counter is. The baseline of a timed replay.
+/*
+ * spin COUNT GAP_NS: how late a bare loop on the cycle counter is. The baseline of a timed replay.
  */
 #include <stdio.h>
 

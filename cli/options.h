@@ -17,14 +17,15 @@ struct cli_option {
 };
 
 /* The parsers, and the type of their target. */
-int cli_flag(const struct cli_option *option, const char *text, struct mt_error *err); /* bool */
-int cli_string(const struct cli_option *option, const char *text, struct mt_error *err); /* char * */
-int cli_u32(const struct cli_option *option, const char *text, struct mt_error *err);
-int cli_u64(const struct cli_option *option, const char *text, struct mt_error *err);
-int cli_double(const struct cli_option *option, const char *text, struct mt_error *err);
-int cli_time(const struct cli_option *option, const char *text, struct mt_error *err); /* int64_t ns */
-int cli_size(const struct cli_option *option, const char *text, struct mt_error *err); /* uint64_t */
-int cli_choice(const struct cli_option *option, const char *text, struct mt_error *err); /* enum */
+typedef int cli_parser(const struct cli_option *option, const char *text, struct mt_error *err);
+cli_parser cli_flag; /* bool */
+cli_parser cli_string; /* const char * */
+cli_parser cli_u32;
+cli_parser cli_u64;
+cli_parser cli_double;
+cli_parser cli_time; /* int64_t, in nanoseconds */
+cli_parser cli_size; /* uint64_t, in bytes */
+cli_parser cli_choice; /* an enum */
 
 #define CLI_TABLES_MAX 8
 #define CLI_ANY_NUMBER INT32_MAX

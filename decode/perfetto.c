@@ -172,7 +172,8 @@ static void put_mark(struct mt_perfetto *perfetto, const struct mt_entry *entry,
 	perfetto->notes.marks++;
 	perfetto->notes.untimed_marks += !timed;
 
-	/* With the request's id it is drawn in that slice; coming first, it would name the track.
+	/*
+	 * With the request's id it is drawn in that slice; coming first, it would name the track.
 	 */
 	if (mark->kind == MT_MARK_WIRE && request && timed && mt_time_is_usable(request->post_ns) &&
 	    mark->at_ns > MT_MAX(request->post_ns, 0)) {

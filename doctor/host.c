@@ -38,7 +38,8 @@ static bool check_shared_memory(struct mt_checkup *checkup)
 	return true;
 }
 
-/* Registering memory is charged as locking it is. These pages are never touched, so cost nothing.
+/*
+ * Registering memory is charged as locking it is. These pages are never touched, so cost nothing.
  */
 static bool may_lock(size_t bytes)
 {

@@ -1,4 +1,5 @@
-/* The parts of a checkup, in the order in which they run. Each adds checks to the current section.
+/*
+ * The parts of a checkup, in the order in which they run. Each adds checks to the current section.
  */
 #ifndef MT_DOCTOR_PARTS_H
 #define MT_DOCTOR_PARTS_H

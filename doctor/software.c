@@ -40,7 +40,8 @@ static struct mt_check *check_library(struct mt_checkup *checkup, const char *id
 				      const char *soname, char path[PATH_MAX])
 {
 	struct mt_check *check = mt_check_add(checkup, id, NULL);
-	/* It stays loaded: a provider registers itself with libibverbs, and cannot take that back.
+	/*
+	 * It stays loaded: a provider registers itself with libibverbs, and cannot take that back.
 	 */
 	void *library = dlopen(soname, RTLD_NOW);
 	struct link_map *map = NULL;

@@ -216,7 +216,8 @@ static void scan_near(uintptr_t spin_lock)
 	}
 }
 
-/* Takes the steps that are due, in the order of the model's time. Returns whether there were any.
+/*
+ * Takes the steps that are due, in the order of the model's time. Returns whether there were any.
  */
 static bool take_steps(uint64_t budget_bytes)
 {

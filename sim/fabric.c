@@ -1,4 +1,5 @@
-/* The fabric's file. Every user holds a read lock on it, and whoever finds none starts it afresh.
+/*
+ * The fabric's file. Every user holds a read lock on it, and whoever finds none starts it afresh.
  */
 #include "sim/fabric.h"
 

@@ -18,7 +18,8 @@ static uint64_t occupy(struct lane *lane, uint64_t ready_ns, uint64_t length)
 	double exact_ns = (double)(length * 8) / sim_settings.gbps;
 	uint64_t whole_ns;
 
-	/* Rounding up after a pause, and carrying on from there, never lets a byte through early.
+	/*
+	 * Rounding up after a pause, and carrying on from there, never lets a byte through early.
 	 */
 	if (ready_ns > lane->free_ns) {
 		lane->free_ns = ready_ns;

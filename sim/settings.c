@@ -20,7 +20,8 @@ void sim_log(const char *format, ...)
 	va_start(args, format);
 	vsnprintf(text, sizeof(text), format, args);
 	va_end(args);
-	/* Unlike write(), a bare system call cannot cancel a thread that holds the device's lock.
+	/*
+	 * Unlike write(), a bare system call cannot cancel a thread that holds the device's lock.
 	 */
 	syscall(SYS_write, STDERR_FILENO, line,
 		(size_t)snprintf(line, sizeof(line), "mlx5trace sim: %s\n", text));

@@ -27,7 +27,8 @@ int sim_witness_open(void)
 
 static void write_line(const char *line, size_t length)
 {
-	/* One appending write a line, so processes share the file and a killed one loses nothing.
+	/*
+	 * One appending write a line, so processes share the file and a killed one loses nothing.
 	 */
 	if (syscall(SYS_write, witness_fd, line, length) == (long)length)
 		return;

@@ -38,8 +38,8 @@ struct mt_origin {
 	uint32_t index;
 	uint32_t process; /* shared by origins of the same host, pid, instance and run */
 
-	const char
-		*file; /* of a log or capture that is one of several inputs, or NULL. Not stored */
+	/* Of a log or capture that is one of several inputs, or NULL. Not stored. */
+	const char *file;
 };
 
 /* Keeps one copy of each origin, so that they compare by address. All zero is empty. */

@@ -52,8 +52,7 @@ enum mt_record_flag {
 	MT_REALTIME_STAMP = 1 << 5, /* the CQE's timestamp is seconds << 32 | nanoseconds */
 	MT_ERROR_DUMP = 1 << 6, /* printed because of an error, apart from its neighbours */
 	MT_UNRELIABLE = 1 << 7, /* from text in which writers interleaved */
-	MT_PRINTED_TWICE =
-		1 << 8, /* an error CQE that its log repeats under libmlx5's error heading */
+	MT_PRINTED_TWICE = 1 << 8, /* an error CQE that libmlx5's error dump repeats */
 	MT_STORED_FLAGS = 0xffff,
 
 	MT_FOUND_NOW = 1 << 16, /* a loss that this reading found, not one stored in the input */

@@ -130,7 +130,8 @@ static uint32_t name_scopes(Dwarf_Die *unit, Dwarf_Addr address, struct mt_frame
 	uint32_t used = 0;
 	int count = 0;
 
-	/* The first call follows an inlined function to its definition, the second to its caller.
+	/*
+	 * The first call follows an inlined function to its definition, the second to its caller.
 	 */
 	if (dwarf_getscopes(unit, address, &lexical) > 0)
 		count = dwarf_getscopes_die(lexical, &scopes);

@@ -271,7 +271,8 @@ static int check_in_flight(struct use *use, const struct mt_join *join,
 	return report(use, MT_DEREG_IN_FLIGHT, MT_IF_ALL_SEEN, err);
 }
 
-/* Whether a success proves the local keys right. A receive is checked only as far as it is filled.
+/*
+ * Whether a success proves the local keys right. A receive is checked only as far as it is filled.
  */
 static bool local_keys_accepted(const struct mt_request *request)
 {

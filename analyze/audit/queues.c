@@ -385,7 +385,8 @@ static int check_queue(struct mt_audit *audit, const struct mt_join *join,
 
 		flow.row = &state->unsignaled;
 		found = flow_case(&flow, MT_UNSIGNALED_FULL, describe_full);
-		/* Their indices show that none is missing between them, whatever was lost before.
+		/*
+		 * Their indices show that none is missing between them, whatever was lost before.
 		 */
 		if (!(flow.row->first.work.traits & MT_WQE_HAS_INDEX) ||
 		    flow.row->gaps != mt_join_gaps(join))

@@ -12,7 +12,8 @@
 
 struct mt_story_uses {
 	uint64_t count, failed, after_free;
-	/* The first few, those of the rest that are suspect, and the last few, in order of posting.
+	/*
+	 * The first few, those of the rest that are suspect, and the last few, in order of posting.
 	 */
 	struct mt_brief kept[3 * MT_STORY_EDGE];
 	uint32_t kept_count, suspect_count;

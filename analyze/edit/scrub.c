@@ -86,7 +86,8 @@ static void scrub_send_wqe(struct mt_scrubber *scrubber, const struct mt_record 
 
 	mt_send_wqe_decode(record->data, record->size, (enum mt_qp_type)record->qp_type, &work,
 			   &layout);
-	/* Its other bytes may be anything, payload too. Without them it is still seen as malformed.
+	/*
+	 * Its other bytes may be anything, payload too. Without them it is still seen as malformed.
 	 */
 	if (work.traits & MT_WQE_MALFORMED) {
 		scrub_segment(scrubber, record, &work, MT_SEG_CTRL, 0);

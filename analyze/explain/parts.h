@@ -70,8 +70,8 @@ struct mt_diagnosis {
 	struct mt_map open_delays; /* by the request's sequence */
 	struct mt_delay failed_delays[MT_DELAYS_MAX];
 	uint32_t failed_delay_count;
-	struct mt_delay
-		stray_nak; /* the first fatal one that met no request; it has no event if none */
+	/* The first fatal one that met no request; it has no event if there was none. */
+	struct mt_delay stray_nak;
 
 	struct mt_stack stop_stack; /* of the first call that moved a QP to the error state */
 	bool filtered;

@@ -62,7 +62,8 @@ static struct flight_path segment_path(const struct mt_flight *flight, uint32_t 
 	return path_of(flight, name);
 }
 
-/* Counts the files in the folder that are not a flight recorder's, and may remove those that are.
+/*
+ * Counts the files in the folder that are not a flight recorder's, and may remove those that are.
  */
 static size_t sweep(const struct mt_flight *flight, bool remove)
 {

@@ -115,7 +115,8 @@ static void leave_out(struct mt_sink *sink, const struct mt_record *record, uint
 		mt_error_set(&err, "out of memory");
 		mt_sink_fail(sink, &err);
 	} else if (is_late && tally->items[record->origin->index].entries == 1) {
-		/* It must stand here, ahead of the queues' ends, when the count is not yet known.
+		/*
+		 * It must stand here, ahead of the queues' ends, when the count is not yet known.
 		 */
 		store(sink, mt_tally_loss(&loss, &(struct mt_tally_row){ .origin = record->origin },
 					  ns, "from here on by --duration"));

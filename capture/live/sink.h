@@ -10,7 +10,8 @@ struct mt_sink;
 /* Claims summary->path, which stays as it was until the first record. Both are kept. */
 int mt_sink_open(const struct mt_record_options *options, struct mt_record_summary *summary,
 		 uint64_t start_ns, struct mt_sink **sink, struct mt_error *err);
-/* These do not fail: the first failure is a warning and summary->write_failed, and ends the trace.
+/*
+ * These do not fail: the first failure is a warning and summary->write_failed, and ends the trace.
  */
 void mt_sink_add(struct mt_sink *sink, const struct mt_record *record);
 void mt_sink_fail(struct mt_sink *sink, const struct mt_error *err);

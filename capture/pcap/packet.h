@@ -55,7 +55,8 @@ struct mt_cm_message {
 struct mt_packet {
 	enum mt_packet_kind kind;
 	uint64_t time_ns, number;
-	/* GIDs, with IPv4 mapped into them. A LID, or a pause's MAC address, is in the last bytes.
+	/*
+	 * GIDs, with IPv4 mapped into them. A LID, or a pause's MAC address, is in the last bytes.
 	 */
 	uint8_t source[16], destination[16];
 

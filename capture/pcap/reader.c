@@ -89,7 +89,8 @@ static int finish(struct reader *reader, bool damaged, struct mt_error *err)
 		return mt_fail(err, -reader->stream_status, "%s", reader->stream_error.text);
 	else if (!cut && damaged)
 		cut = pcap_geterr(reader->pcap);
-	/* libpcap says "an interface has a type 1 different from the type of the first interface".
+	/*
+	 * libpcap says "an interface has a type 1 different from the type of the first interface".
 	 */
 	if (cut && !reader->frame.number && strstr(cut, "the first interface"))
 		return mt_fail(
@@ -109,7 +110,8 @@ static int read_frame(struct reader *reader, struct mt_error *err)
 		return finish(reader, got != PCAP_ERROR_BREAK, err);
 	frame->size = header->caplen;
 	frame->number++;
-	/* The file's seconds are unsigned, and tv_usec holds the nanoseconds that were asked for.
+	/*
+	 * The file's seconds are unsigned, and tv_usec holds the nanoseconds that were asked for.
 	 */
 	frame->time_ns =
 		(uint32_t)header->ts.tv_sec * (uint64_t)MT_NS_PER_S + (uint32_t)header->ts.tv_usec;

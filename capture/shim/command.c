@@ -166,7 +166,8 @@ static const struct ib_uverbs_attr *find_attr(const struct ib_uverbs_ioctl_hdr *
 	return NULL;
 }
 
-/* Up to eight bytes of input travel in the attribute itself, as do handles, which have no length.
+/*
+ * Up to eight bytes of input travel in the attribute itself, as do handles, which have no length.
  */
 static struct span attr_in(const struct ib_uverbs_ioctl_hdr *header, uint16_t id)
 {

@@ -96,7 +96,8 @@ int shim_bind_mw(struct ibv_qp *qp, struct ibv_mw *mw, struct ibv_mw_bind *bind)
 int shim_post_recv(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad);
 int shim_post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad);
 
-/* Each wraps the functions of the extended interface, if the queue has them and they are not yet.
+/*
+ * Each wraps the functions of the extended interface, if the queue has them and they are not yet.
  */
 void shim_wrap_extended_cq(struct shim_cq *cq, struct ibv_cq_ex *verbs);
 void shim_wrap_extended_qp(struct shim_qp *qp, struct ibv_qp_ex *verbs);

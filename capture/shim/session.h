@@ -66,7 +66,8 @@ static inline uint64_t mt_session_ticks(bool monotonic)
 /* The rank that a cluster's launcher gave this process, or -1. */
 static inline int32_t mt_job_rank(void)
 {
-	/* The inner launcher's word counts. torchrun sets LOCAL_RANK too; a pod may set RANK alone.
+	/*
+	 * The inner launcher's word counts. torchrun sets LOCAL_RANK too; a pod may set RANK alone.
 	 */
 	static const char *const names[] = { "RANK",	    "OMPI_COMM_WORLD_RANK", "PMI_RANK",
 					     "PMIX_RANK",   "MV2_COMM_WORLD_RANK",  "RANK",

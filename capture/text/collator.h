@@ -1,4 +1,5 @@
-/* Puts headings and rows together into dumps, each writer's apart, and hands them to the backlog.
+/*
+ * Puts headings and rows together into dumps, each writer's apart, and hands them to the backlog.
  */
 #ifndef MT_CAPTURE_TEXT_COLLATOR_H
 #define MT_CAPTURE_TEXT_COLLATOR_H

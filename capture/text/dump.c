@@ -128,7 +128,8 @@ static uint32_t check_offset(struct mt_dump *dump, const struct mt_hexrun *run)
 uint32_t mt_dump_take(struct mt_dump *dump, const struct mt_hexrun *run, uint32_t from)
 {
 	const uint32_t size = from ? run->size : check_offset(dump, run);
-	/* Nothing checks a WQE's last digits, and a tear can make them of another line's letters.
+	/*
+	 * Nothing checks a WQE's last digits, and a tear can make them of another line's letters.
 	 */
 	const bool checked = dump->rows == MT_ROWS_ERROR_CQE || dump->rows == MT_ROWS_BARE;
 	uint32_t at = from;
@@ -146,7 +147,8 @@ uint32_t mt_dump_take(struct mt_dump *dump, const struct mt_hexrun *run, uint32_
 		if (dump->size % MT_ROW_BYTES == 0)
 			end_row(dump);
 	}
-	/* Stray digits after a whole error CQE do no harm, unless they share its last row's line.
+	/*
+	 * Stray digits after a whole error CQE do no harm, unless they share its last row's line.
 	 */
 	if (!dump->broken && (size - at) % MT_ROW_BYTES && (!checked || (at - from) % MT_ROW_BYTES))
 		dump->broken = "a row has too many or too few words";

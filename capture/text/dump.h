@@ -63,7 +63,8 @@ bool mt_is_error_row(const uint8_t *row);
 uint32_t mt_dump_take(struct mt_dump *dump, const struct mt_hexrun *run, uint32_t from);
 /* Gives up the dump, which has not got all its rows, to the later one that has begun. */
 void mt_dump_tangle(struct mt_dump *later, struct mt_dump *earlier);
-/* Hands out the rows of a tangle, if they can be told apart. Otherwise the earlier dumps are lost.
+/*
+ * Hands out the rows of a tangle, if they can be told apart. Otherwise the earlier dumps are lost.
  */
 void mt_dump_untangle(struct mt_dump *dump, struct mt_backlog *backlog);
 

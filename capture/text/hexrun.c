@@ -56,7 +56,8 @@ static void take_groups(const char *at, const char *end, size_t digits, struct m
 			return;
 		}
 		at = mt_skip(run->span.end, end, mt_is_space);
-		/* The kernel's column of characters comes after two spaces, and may look like hex.
+		/*
+		 * The kernel's column of characters comes after two spaces, and may look like hex.
 		 */
 		if (ends_row && run->offset != MT_NO_OFFSET && at - run->span.end > 1)
 			break;

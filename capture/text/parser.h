@@ -1,4 +1,5 @@
-/* Log text in, records out: feed bytes in pieces of any size, then take records until none comes.
+/*
+ * Log text in, records out: feed bytes in pieces of any size, then take records until none comes.
  */
 #ifndef MT_CAPTURE_TEXT_PARSER_H
 #define MT_CAPTURE_TEXT_PARSER_H
@@ -28,7 +29,8 @@ int mt_text_parser_feed(struct mt_text_parser *parser, const void *bytes, size_t
 char *mt_text_parser_room(struct mt_text_parser *parser, size_t size);
 void mt_text_parser_fed(struct mt_text_parser *parser, size_t size);
 
-/* Returns 1 with a record that is valid until the next call, 0 for none yet, or a negative errno.
+/*
+ * Returns 1 with a record that is valid until the next call, 0 for none yet, or a negative errno.
  */
 int mt_text_parser_next(struct mt_text_parser *parser, const struct mt_record **record,
 			struct mt_error *err);

@@ -121,7 +121,8 @@ static bool stranger_starts_run(const struct mt_sequence *sequence, const struct
 		return false;
 	if (!outlook->cqe || !sequence->last_ticks)
 		return elsewhere && !after_damage && sequence->records > 2 * sequence->queues.count;
-	/* Logs that were put together out of order; or, at a tear, a buffer that was slow to fill.
+	/*
+	 * Logs that were put together out of order; or, at a tear, a buffer that was slow to fill.
 	 */
 	if (outlook->last_ticks < sequence->first_ticks)
 		return sequence->first_ticks - outlook->last_ticks >

@@ -131,7 +131,8 @@ static void find_prefix(const struct scan *scan, const struct mt_hexrun *run,
 		*prefix = wide;
 }
 
-/* Where libmlx5's own lines are seen, text after a row is a tear. In a paste it is the next line.
+/*
+ * Where libmlx5's own lines are seen, text after a row is a tear. In a paste it is the next line.
  */
 static void judge_run_end(const struct scan *scan, struct mt_hexrun *run, const char *end)
 {
@@ -160,7 +161,8 @@ static void scan_runs(struct scan *scan, const char *end)
 			continue;
 		judge_run_end(scan, &run, end);
 		find_prefix(scan, &run, &prefix);
-		/* Were a torn line taken for other hex, the next writer's rows would end the dump.
+		/*
+		 * Were a torn line taken for other hex, the next writer's rows would end the dump.
 		 */
 		if (mt_collator_in_debug_dump(collator) &&
 		    !mt_collator_knows(collator, &run, &prefix) &&

@@ -1,4 +1,5 @@
-/* The general path: takes a line apart into prefixes, statements and hex, and rejoins wrapped ones.
+/*
+ * The general path: takes a line apart into prefixes, statements and hex, and rejoins wrapped ones.
  */
 #ifndef MT_CAPTURE_TEXT_SCANNER_H
 #define MT_CAPTURE_TEXT_SCANNER_H

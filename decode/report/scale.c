@@ -61,7 +61,8 @@ void mt_chart_marks(const struct mt_chart *chart, const struct mt_survey *survey
 {
 	for (enum mt_mark_kind kind = MT_MARK_KINDS; kind--;) {
 		const struct mt_timeline *marks = &survey->marks[kind];
-		/* There may be thousands of the other kinds, and full lines would hide the chart.
+		/*
+		 * There may be thousands of the other kinds, and full lines would hide the chart.
 		 */
 		const int length = kind == MT_MARK_ERROR ? chart->height + 8 : 12;
 

@@ -9,7 +9,8 @@
 
 /* Set headings, and leave the rest zero. */
 struct mt_grid {
-	/* Ends with NULL. One that starts with '<' is a column of text, which is set to the left.
+	/*
+	 * Ends with NULL. One that starts with '<' is a column of text, which is set to the left.
 	 */
 	const char *const *headings;
 	MT_VEC(char *) cells;

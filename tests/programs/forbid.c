@@ -1,4 +1,5 @@
-/* forbid process_vm|shmget COMMAND...: a seccomp filter refuses those calls, as a container's may.
+/*
+ * forbid process_vm|shmget COMMAND...: a seccomp filter refuses those calls, as a container's may.
  */
 #include <errno.h>
 #include <linux/filter.h>

@@ -1,4 +1,5 @@
-/* What the software device cannot stage: other kinds of key, gaps, and hosts with their own clocks.
+/*
+ * What the software device cannot stage: other kinds of key, gaps, and hosts with their own clocks.
  */
 #include <infiniband/verbs.h>
 #include <setjmp.h>

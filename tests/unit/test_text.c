@@ -134,7 +134,8 @@ static void a_cut_at_any_byte_gives_the_records_before_it(void **state)
 		whole += whole < 3 && size + 1 >= ends[whole + 1];
 		assert_int_equal(result.entries, whole);
 		assert_int_equal(result.hash, parse(text, ends[whole], sizeof(text), false).hash);
-		/* The start of the first line, or of an error dump's, could be any program's text.
+		/*
+		 * The start of the first line, or of an error dump's, could be any program's text.
 		 */
 		if (size > ends[whole] && (whole == 1 || size > ends[whole] + 41))
 			assert_int_equal(result.losses, 1);

@@ -1,4 +1,5 @@
-/* Seeded properties of the file: records survive it, and damage costs only the blocks that it hits.
+/*
+ * Seeded properties of the file: records survive it, and damage costs only the blocks that it hits.
  */
 #include <sys/mman.h>
 #include <unistd.h>
