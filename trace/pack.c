@@ -67,6 +67,7 @@ struct mt_packer {
 	struct mt_map stream_by_key, leader_by_queue, origin_by_index, group_by_shape;
 	MT_VEC(struct block_origin *) origins;
 	MT_VEC(struct group *) groups;
+	struct group *recent[64]; /* spares most records the map */
 	MT_VEC(uint8_t) columns;
 	uint8_t order[2][MT_BLOCK_RECORDS_MAX]; /* each record's stream: low bytes, high bytes */
 	struct unsettled unsettled[UNSETTLED_MAX];
@@ -375,9 +376,14 @@ static bool settle(struct mt_packer *packer)
 bool mt_packer_add(struct mt_packer *packer, const struct mt_record *record)
 {
 	struct unsettled *unsettled = &packer->unsettled[packer->unsettled_count];
-	struct group *group = group_of(packer, record);
-	uint8_t *row = group ? rows_add(&group->records, group->width) : NULL;
+	struct group **recent =
+		&packer->recent[(record->kind * 16 + record->size / 16) % MT_COUNT(packer->recent)];
+	struct group *group = *recent;
+	uint8_t *row;
 
+	if (mt_unlikely(!group || group->kind != record->kind || group->size != record->size))
+		group = *recent = group_of(packer, record);
+	row = group ? rows_add(&group->records, group->width) : NULL;
 	if (!row)
 		return false;
 	unsettled->shape = (uint64_t)record->origin->index << 47 | (uint64_t)record->kind << 39 |
@@ -474,6 +480,7 @@ static void start_block(struct mt_packer *packer)
 		packer->groups.items[kept++] = group;
 	}
 	packer->groups.count = kept;
+	memset(packer->recent, 0, sizeof(packer->recent));
 	mt_map_clear(&packer->stream_by_key);
 	mt_map_clear(&packer->leader_by_queue);
 	mt_map_clear(&packer->origin_by_index);

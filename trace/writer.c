@@ -1,5 +1,7 @@
 #include "trace/writer.h"
 
+#define ZSTD_STATIC_LINKING_ONLY /* for the number of one parameter; no call of that API is made \
+				  */
 #include <zstd.h>
 
 #include "base/crc32c.h"
@@ -10,6 +12,8 @@
 #include "trace/schema.h"
 
 #define ZSTD_LEVEL 1
+/* A noisy column has no matches worth finding, only an entropy code, so search it in strides. */
+#define SEARCH_STRIDE 16
 /* A column this long pays for a zstd block, and so an entropy table, of its own. */
 #define OWN_BLOCK_BYTES 768
 
@@ -72,6 +76,9 @@ int mt_writer_open(int fd, const char *name, bool keep_payload, struct mt_writer
 		return ret;
 	}
 	ZSTD_CCtx_setParameter(writer->zstd, ZSTD_c_compressionLevel, ZSTD_LEVEL);
+	/* A stride turns the entropy code off, unless this library lets us insist on it. */
+	if (!ZSTD_isError(ZSTD_CCtx_setParameter(writer->zstd, ZSTD_c_literalCompressionMode, 1)))
+		ZSTD_CCtx_setParameter(writer->zstd, ZSTD_c_targetLength, SEARCH_STRIDE);
 	*result = writer;
 	return 0;
 }
