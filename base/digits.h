@@ -48,14 +48,10 @@ static inline char *mt_put_unpadded(char *at, uint64_t digits)
 	return mt_put_eight(at, digits >> zeros * 8) - zeros;
 }
 
-static inline char *mt_put_u64(char *at, uint64_t value)
+static inline char *mt_put_digits(char *at, uint64_t value)
 {
 	const uint64_t e8 = 100000000;
 
-	if (value < 10) {
-		*at = (char)('0' + value);
-		return at + 1;
-	}
 	if (value < e8)
 		return mt_put_unpadded(at, mt_spread_decimal((uint32_t)value));
 	if (value < e8 * e8) {
@@ -65,6 +61,13 @@ static inline char *mt_put_u64(char *at, uint64_t value)
 		at = mt_put_eight(at, mt_spread_decimal((uint32_t)(value / e8 % e8)));
 	}
 	return mt_put_eight(at, mt_spread_decimal((uint32_t)(value % e8)));
+}
+
+/* Most cells of a table are one digit, so that case is kept small enough to be inlined. */
+static inline char *mt_put_u64(char *at, uint64_t value)
+{
+	*at = (char)('0' + value);
+	return value < 10 ? at + 1 : mt_put_digits(at, value);
 }
 
 static inline char *mt_put_i64(char *at, int64_t value)

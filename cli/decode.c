@@ -52,6 +52,7 @@ struct decoding {
 	struct mt_out *out;
 	struct mt_columns columns;
 	struct mt_table_row row;
+	struct mt_csv_tail tail;
 	bool all_entries;
 	bool failed_postings; /* which WQEs the filter selects shows only when they retire */
 	bool started;
@@ -78,7 +79,7 @@ static int print_row(struct decoding *decoding, struct mt_error *err)
 	if (ret)
 		return ret;
 	if (format == FORMAT_CSV) {
-		mt_csv_row(out, &decoding->columns, row);
+		mt_csv_row(out, &decoding->columns, row, &decoding->tail);
 	} else if (format == FORMAT_JSONL) {
 		mt_jsonl_row(out, &decoding->columns, row);
 	} else if (format == FORMAT_DUMP) {

@@ -45,17 +45,19 @@ void mt_csv_header(struct mt_out *out, const struct mt_columns *columns)
 			      i + 1 < columns->count ? ',' : '\n');
 }
 
-void mt_csv_row(struct mt_out *out, const struct mt_columns *columns, struct mt_table_row *row)
+/* Each cell is followed by a comma, which is left in the buffer. */
+static void put_cells(struct mt_out *out, const struct mt_columns *columns, size_t from, size_t to,
+		      struct mt_table_row *row)
 {
-	const size_t count = columns->count, room = count * CELL_BYTES;
+	const size_t room = (to - from) * CELL_BYTES;
 	char *at = mt_out_room(out, room);
 
-	for (size_t i = 0; i < count; i++) {
+	for (size_t i = from; i < to; i++) {
 		const struct mt_value value = mt_column_get(&columns->items[i], row);
 
 		if (value.type == MT_VALUE_EMPTY) {
 			/* Readers take an empty line for no row at all. */
-			if (count == 1)
+			if (columns->count == 1)
 				at = stpcpy(at, "\"\"");
 		} else if (mt_likely(is_short(value))) {
 			at = put_short(at, value);
@@ -69,8 +71,34 @@ void mt_csv_row(struct mt_out *out, const struct mt_columns *columns, struct mt_
 		}
 		*at++ = ',';
 	}
-	at[-1] = '\n';
 	mt_out_to(out, at);
+}
+
+static void put_new_tail(struct mt_out *out, const struct mt_columns *columns,
+			 struct mt_table_row *row, struct mt_csv_tail *tail)
+{
+	const uint64_t start = out->drained_bytes + out->used;
+
+	put_cells(out, columns, columns->steady_from, columns->count, row);
+	tail->size = out->drained_bytes + out->used - start;
+	tail->kind = row->record->kind;
+	tail->origin =
+		tail->size <= MT_MIN(sizeof(tail->text), out->used) ? row->record->origin : NULL;
+	if (tail->origin)
+		memcpy(tail->text, out->buffer + out->used - tail->size, tail->size);
+}
+
+void mt_csv_row(struct mt_out *out, const struct mt_columns *columns, struct mt_table_row *row,
+		struct mt_csv_tail *tail)
+{
+	put_cells(out, columns, 0, columns->steady_from, row);
+	if (tail->origin != row->record->origin || tail->kind != row->record->kind) {
+		put_new_tail(out, columns, row, tail);
+	} else if (tail->size) {
+		memcpy(mt_out_room(out, sizeof(tail->text)), tail->text, sizeof(tail->text));
+		out->used += tail->size;
+	}
+	out->buffer[out->used - 1] = '\n';
 }
 
 static void put_json_value(struct mt_out *out, struct mt_value value)

@@ -128,11 +128,21 @@ static int add_list(struct mt_columns *columns, const struct mt_columns *all, en
 int mt_columns_choose(struct mt_columns *columns, enum mt_table table, const char *list,
 		      struct mt_error *err)
 {
-	struct mt_columns all;
+	struct mt_columns all, steady = { 0 };
+	int ret;
 
 	list_all(&all, table);
 	columns->count = 0;
-	return add_list(columns, &all, table, list ? list : "default", err);
+	ret = add_list(columns, &all, table, list ? list : "default", err);
+	if (!ret)
+		ret = add_list(&steady, &all, table, WHERE, err);
+	for (columns->steady_from = columns->count; columns->steady_from; columns->steady_from--) {
+		const char *name = columns->items[columns->steady_from - 1].name;
+
+		if (!find(&steady, name, strlen(name)))
+			break;
+	}
+	return ret;
 }
 
 void mt_row_of_entry(struct mt_table_row *row, const struct mt_entry *entry)

@@ -56,6 +56,7 @@ struct mt_column {
 
 struct mt_columns {
 	size_t count;
+	size_t steady_from; /* from here on, values depend on a row's origin and kind alone */
 	struct mt_column items[MT_COLUMNS_MAX];
 };
 

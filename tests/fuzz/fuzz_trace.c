@@ -81,7 +81,7 @@ static int on_retired(void *arg, struct mt_request *request, struct mt_error *er
 	struct mt_table_row row;
 
 	mt_row_of_request(&row, request);
-	mt_csv_row(&out, &columns[MT_TABLE_REQUEST], &row);
+	mt_csv_row(&out, &columns[MT_TABLE_REQUEST], &row, &(struct mt_csv_tail){ 0 });
 	for (size_t i = 0; i < MT_COUNT(readers->others); i++)
 		if (readers->others[i].retired)
 			must(readers->others[i].retired(readers->others[i].arg, request, error));
