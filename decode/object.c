@@ -50,6 +50,8 @@ struct mt_value mt_member_value(const struct mt_member *member, const union mt_o
 	const uint8_t *bytes = data->bytes + member->at;
 	struct mt_wr_data wr;
 
+	if ((mt_le32(data->bytes + member->flags_at) & member->needs) != member->needs)
+		return (struct mt_value){ MT_VALUE_EMPTY };
 	switch (member->shape) {
 	case MT_ARRAY:
 		if (member->style == MT_TEXT || mt_all_zero(bytes, member->bytes))

@@ -69,7 +69,10 @@ static const char *qp_type_name(uint32_t type)
 /* Each table first defines DATA as its structure. */
 /* clang-format off */
 #define MEMBER(name, member, shape, style, privacy, name_of) \
-	{ name, offsetof(DATA, member), sizeof(((DATA *)0)->member), shape, style, privacy, name_of }
+	{ name, offsetof(DATA, member), sizeof(((DATA *)0)->member), shape, style, privacy, name_of, 0, 0 }
+#define IF(flag, member, style, name_of) \
+	{ #member, offsetof(DATA, member), sizeof(((DATA *)0)->member), MT_UNSIGNED, MT_##style, \
+	  MT_PUBLIC, name_of, flag, offsetof(DATA, flags) }
 #define NUMBER(member) MEMBER(#member, member, MT_UNSIGNED, MT_DECIMAL, MT_PUBLIC, NULL)
 #define PRIVATE(member, privacy) MEMBER(#member, member, MT_UNSIGNED, MT_DECIMAL, MT_##privacy, NULL)
 #define HEX(member, privacy) MEMBER(#member, member, MT_UNSIGNED, MT_HEX, MT_##privacy, NULL)
@@ -102,8 +105,10 @@ static const struct mt_member wc_members[] = {
 
 #define DATA struct mt_wire_message_data
 static const struct mt_member wire_message_members[] = {
-	NUMBER(duration_ns), NUMBER(length), HEX(remote_addr, ADDRESS), HEX(rkey, KEY),
-	PRIVATE(imm, VALUE), NAMED(op, op_name), NUMBER(flags), NAMED(status, mt_status_name),
+	IF(MT_WIRE_COMPLETED, duration_ns, DECIMAL, NULL), NUMBER(length),
+	HEX(remote_addr, ADDRESS), HEX(rkey, KEY),
+	PRIVATE(imm, VALUE), NAMED(op, op_name), NUMBER(flags),
+	IF(MT_WIRE_COMPLETED, status, DECIMAL, mt_status_name),
 	NUMBER(first_psn), NUMBER(packets), NUMBER(retransmitted_packets), HEX(source_qpn, PUBLIC),
 	HEX(destination_qpn, PUBLIC), BYTES(source, IDENTITY), BYTES(destination, IDENTITY),
 	END
@@ -120,9 +125,12 @@ static const struct mt_member wire_event_members[] = {
 
 #define DATA struct mt_error_line_data
 static const struct mt_member error_line_members[] = {
-	NUMBER(flags), NAMED(op, op_name), NAMED(status, mt_status_name), HEX(syndrome, PUBLIC),
-	HEX(vendor_syndrome, PUBLIC), HEX(hw_syndrome, PUBLIC), NUMBER(wqe_counter),
-	HEX(hw_syndrome_type, PUBLIC), TEXT(reporter, PUBLIC), TEXT(peer, IDENTITY), TEXT(text, SECRET),
+	NUMBER(flags), IF(MT_LINE_HAS_OP, op, DECIMAL, op_name),
+	IF(MT_LINE_HAS_STATUS, status, DECIMAL, mt_status_name),
+	IF(MT_LINE_HAS_SYNDROME, syndrome, HEX, NULL), IF(MT_LINE_HAS_VENDOR, vendor_syndrome, HEX, NULL),
+	IF(MT_LINE_HAS_HW, hw_syndrome, HEX, NULL), IF(MT_LINE_HAS_INDEX, wqe_counter, DECIMAL, NULL),
+	IF(MT_LINE_HAS_HW, hw_syndrome_type, HEX, NULL), TEXT(reporter, PUBLIC), TEXT(peer, IDENTITY),
+	TEXT(text, SECRET),
 	END
 };
 #undef DATA

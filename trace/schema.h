@@ -21,6 +21,9 @@ struct mt_member {
 	enum mt_style style;
 	enum mt_privacy privacy;
 	const char *(*name_of)(uint32_t value); /* for an enum; may return NULL */
+	/* It is valid only with these bits set in the uint32_t at flags_at. */
+	uint32_t needs;
+	uint16_t flags_at;
 };
 
 struct mt_schema {

@@ -141,6 +141,12 @@ class Tables(Case):
             self.assertEqual(header.split(","), names[::-1])
         self.assertIn("frob", self.mt("decode", self.log, "-c", "qpn,frob", status=2).stderr)
 
+    def test_what_a_line_does_not_say_is_empty(self) -> None:
+        log = self.write("log", " Failed status 4: wr_id 0 syndrom 0x51\n")
+        line, = (row for row in self.objects(log) if row["kind"] == "error_line")
+        self.assertEqual([line[key] for key in ("status", "vendor_syndrome", "op", "hw_syndrome")],
+                         ["LOC_PROT_ERR", "0x51", None, None])
+
     def test_one_empty_column_is_still_a_row(self) -> None:
         self.assertEqual(pick(self.rows(self.log, "--columns", "syndrome"), "syndrome"),
                          ["", "", "0x13"])
