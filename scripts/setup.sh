@@ -9,7 +9,7 @@ for goal in "$@"; do
 	case $goal in
 	demo) more="perftest" ;;
 	test | test-asan | test-tsan | test-gpu | test-hw | test-hw-sim | bench)
-		more="perftest ibverbs-utils libcmocka-dev python3 zstd" ;;
+		more="perftest ibverbs-utils libcmocka-dev python3 zstd openmpi-bin" ;;
 	test-vm) more="perftest ibverbs-utils rdmacm-utils python3 qemu-system-x86 busybox-static
 		iproute2 tcpdump tshark" ;;
 	test-browser) more="libcmocka-dev python3 chromium fonts-dejavu-core" ;;
