@@ -69,12 +69,6 @@ int mt_filter_add_opcodes(struct mt_filter *filter, const char *list, struct mt_
 	return for_each_word(filter, list, add_opcode, err);
 }
 
-void mt_filter_free(struct mt_filter *filter)
-{
-	free(filter->qpns.items);
-	*filter = (struct mt_filter){ 0 };
-}
-
 bool mt_filter_is_empty(const struct mt_filter *filter)
 {
 	return !filter || !(filter->qpns.count || filter->by_opcode || filter->errors ||

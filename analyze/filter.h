@@ -22,7 +22,6 @@ struct mt_filter {
 /* Each takes a list with commas, and adds to what is there. */
 int mt_filter_add_qpns(struct mt_filter *filter, const char *list, struct mt_error *err);
 int mt_filter_add_opcodes(struct mt_filter *filter, const char *list, struct mt_error *err);
-void mt_filter_free(struct mt_filter *filter);
 
 bool mt_filter_is_empty(const struct mt_filter *filter);
 /* Whether a request can be judged only once it has retired. */

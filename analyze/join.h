@@ -86,9 +86,6 @@ uint64_t mt_join_start_ns(const struct mt_join *join);
 uint64_t mt_join_gaps(const struct mt_join *join);
 size_t mt_join_queue_count(const struct mt_join *join);
 struct mt_queue *mt_join_queue(const struct mt_join *join, size_t index);
-/* The latest QP of that number, or NULL. */
-struct mt_queue *mt_join_find_qp(const struct mt_join *join, const struct mt_origin *origin,
-				 uint32_t qpn);
 /* The QP at the other end of a connected one, if its records are in the trace too; or NULL. */
 struct mt_queue *mt_join_peer(const struct mt_join *join, const struct mt_queue *queue);
 /* The latest region, live or freed, with that lkey or rkey; or NULL. Valid until the next push. */

@@ -201,12 +201,6 @@ struct mt_queue *mt_join_queue(const struct mt_join *join, size_t index)
 	return &join->queues.items[index]->queue;
 }
 
-struct mt_queue *mt_join_find_qp(const struct mt_join *join, const struct mt_origin *origin,
-				 uint32_t qpn)
-{
-	return (struct mt_queue *)mt_queue_find(join, origin, MT_CLASS_QP, qpn);
-}
-
 /* An address that either side did not record rules nothing out. */
 static bool aims_at(const struct mt_qp_data *from, const struct mt_qp_data *to)
 {

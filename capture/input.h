@@ -25,7 +25,6 @@ int mt_inputs_new(const char *const *paths, size_t count, const struct mt_input_
 /* Merges the files by host time. The source must be closed before the inputs are freed. */
 int mt_inputs_open(struct mt_inputs *inputs, struct mt_source **source, struct mt_error *err);
 struct mt_source_factory mt_inputs_factory(struct mt_inputs *inputs);
-struct mt_origins *mt_inputs_origins(struct mt_inputs *inputs);
 size_t mt_inputs_count(const struct mt_inputs *inputs);
 const char *mt_inputs_path(const struct mt_inputs *inputs, size_t nth);
 /* Whether writing to path would overwrite one of the inputs. */

@@ -187,11 +187,6 @@ struct mt_source_factory mt_inputs_factory(struct mt_inputs *inputs)
 	return (struct mt_source_factory){ open_again, inputs };
 }
 
-struct mt_origins *mt_inputs_origins(struct mt_inputs *inputs)
-{
-	return &inputs->origins;
-}
-
 size_t mt_inputs_count(const struct mt_inputs *inputs)
 {
 	return inputs->files.count;
