@@ -1,7 +1,7 @@
 #include "capture/input.h"
 
+#include "capture/log/reader.h"
 #include "capture/pcap/reader.h"
-#include "capture/text/reader.h"
 #include "trace/reader.h"
 
 int mt_input_open(struct mt_stream *stream, const struct mt_source_context *context,

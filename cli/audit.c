@@ -1,8 +1,8 @@
 /* mlx5trace audit: check the use of MRs and queues against their lifetimes. */
+#include "output/audit.h"
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "cli/reading.h"
-#include "decode/audit_output.h"
 
 /* It has an audit or a story. */
 struct reading {

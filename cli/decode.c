@@ -3,9 +3,9 @@
 #include "cli/output.h"
 #include "cli/perfetto.h"
 #include "cli/reading.h"
-#include "decode/dump.h"
-#include "decode/entry_text.h"
-#include "decode/rows.h"
+#include "output/dump.h"
+#include "output/entry_text.h"
+#include "output/table/rows.h"
 
 enum format {
 	FORMAT_CSV,

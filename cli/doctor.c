@@ -7,8 +7,8 @@
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "cli/preload.h"
-#include "decode/prose.h"
 #include "doctor/checkup.h"
+#include "output/prose.h"
 
 #define INDENT "           "
 

@@ -5,11 +5,11 @@
 #include <unistd.h>
 
 #include "base/units.h"
-#include "capture/text/reader.h"
+#include "capture/log/reader.h"
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "cli/reading.h"
-#include "decode/diagnosis_output.h"
+#include "output/explain/print.h"
 
 struct reading {
 	struct mt_diagnosis *diagnosis;

@@ -3,7 +3,7 @@
 #include "base/units.h"
 #include "cli/output.h"
 #include "cli/reading.h"
-#include "decode/perfetto.h"
+#include "output/perfetto.h"
 
 static void explain_result(const struct mt_perfetto_notes *drawn, const struct mt_join_notes *notes)
 {

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "capture/live/debug_file.h"
+#include "capture/collector/debug_file.h"
 #include "cli/cli.h"
 
 #define SELF "/proc/self/exe"

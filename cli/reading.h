@@ -2,9 +2,9 @@
 #ifndef MT_CLI_READING_H
 #define MT_CLI_READING_H
 
-#include "analyze/join.h"
 #include "capture/input.h"
 #include "cli/cli.h"
+#include "decode/join/join.h"
 
 /* The filters, --clock-khz, --timestamp-format, the limits and --strict. */
 extern const struct cli_option cli_reading_options[];

@@ -7,9 +7,9 @@
 #include <unistd.h>
 
 #include "base/units.h"
-#include "capture/live/child.h"
-#include "capture/live/debug_file.h"
-#include "capture/live/recorder.h"
+#include "capture/collector/child.h"
+#include "capture/collector/debug_file.h"
+#include "capture/collector/recorder.h"
 #include "cli/cli.h"
 #include "cli/commands.h"
 #include "cli/output.h"

@@ -10,7 +10,7 @@
 #include "cli/reading.h"
 #include "cli/record.h"
 #include "cli/replay_options.h"
-#include "cli/replay_report.h"
+#include "output/replay/print.h"
 
 /* Tells the recorder that the traffic is a replay's; and this program, that it is under it. */
 #define REPLAYED_VARIABLE "MLX5TRACE_REPLAYED"

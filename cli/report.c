@@ -3,7 +3,7 @@
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "cli/summing.h"
-#include "decode/report/report.h"
+#include "output/report/report.h"
 
 static char *baseline_path;
 

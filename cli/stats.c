@@ -1,7 +1,7 @@
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "cli/summing.h"
-#include "decode/stats/print.h"
+#include "output/stats/print.h"
 
 static bool all;
 

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
-#include "analyze/stats/parts.h"
+#include "analyze/diff/run_grouping.h"
 
 enum folder {
 	FOLDER_AUTO,

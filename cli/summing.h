@@ -2,7 +2,7 @@
 #ifndef MT_CLI_SUMMING_H
 #define MT_CLI_SUMMING_H
 
-#include "analyze/stats/compare.h"
+#include "analyze/diff/compare.h"
 #include "cli/reading.h"
 
 /* --threshold and --folder. */

@@ -1,6 +1,6 @@
 #include "doctor/checkup.h"
 
-#include "doctor/parts.h"
+#include "doctor/internal.h"
 
 struct mt_check *mt_check_add(struct mt_checkup *checkup, const char *id, const char *subject)
 {

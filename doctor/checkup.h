@@ -2,8 +2,8 @@
 #ifndef MT_DOCTOR_CHECKUP_H
 #define MT_DOCTOR_CHECKUP_H
 
-#include "analyze/sentence.h"
 #include "base/error.h"
+#include "base/text.h"
 #include "base/vec.h"
 
 #define MT_CHECK_FACTS_MAX 10

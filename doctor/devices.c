@@ -2,9 +2,9 @@
 #include <arpa/inet.h>
 #include <glob.h>
 
-#include "capture/shim/session.h"
-#include "capture/shim/sysfs.h"
-#include "doctor/parts.h"
+#include "capture/abi/shm.h"
+#include "capture/abi/sysfs.h"
+#include "doctor/internal.h"
 #include "replay/verbs/device.h"
 
 #define MELLANOX_PCI_VENDOR "0x15b3"

@@ -1,7 +1,7 @@
 /* The CUDA driver, its GPUs, and the two ways to register their memory. No context is made. */
 #include "base/units.h"
-#include "capture/shim/sysfs.h"
-#include "doctor/parts.h"
+#include "capture/abi/sysfs.h"
+#include "doctor/internal.h"
 #include "replay/verbs/gpu.h"
 
 static bool check_driver(struct mt_checkup *checkup, struct mt_gpu_list *list)

@@ -3,9 +3,9 @@
 #include <sys/resource.h>
 
 #include "base/units.h"
-#include "capture/live/hub.h"
-#include "capture/live/timeline.h"
-#include "doctor/parts.h"
+#include "capture/collector/host_clock.h"
+#include "capture/collector/shm.h"
+#include "doctor/internal.h"
 #include "replay/plan/plan.h"
 
 #define FEW_THREADS 4

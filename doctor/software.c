@@ -2,8 +2,8 @@
 #include <dlfcn.h>
 #include <link.h>
 
-#include "capture/live/debug_file.h"
-#include "doctor/parts.h"
+#include "capture/collector/debug_file.h"
+#include "doctor/internal.h"
 
 static void check_option(struct mt_checkup *checkup, const char *library, bool built,
 			 const char *without)

@@ -5,8 +5,8 @@
 #include <sys/uio.h>
 #include <sys/wait.h>
 
-#include "capture/shim/sysfs.h"
-#include "doctor/parts.h"
+#include "capture/abi/sysfs.h"
+#include "doctor/internal.h"
 
 #define PATIENCE_S 60
 #define ERRORS_BYTES_MAX 16384

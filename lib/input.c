@@ -1,7 +1,7 @@
 /* Opening inputs, and walking their rows. */
 #include "capture/input.h"
 
-#include "analyze/join.h"
+#include "decode/join/join.h"
 #include "lib/row.h"
 
 struct mlx5trace_input {

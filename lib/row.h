@@ -2,8 +2,8 @@
 #ifndef MT_LIB_ROW_H
 #define MT_LIB_ROW_H
 
-#include "decode/table.h"
 #include "mlx5trace.h"
+#include "output/table/table.h"
 
 struct mlx5trace_row {
 	enum mt_table table;

@@ -32,7 +32,7 @@ SHIM_SOURCES := $(call sources,capture/shim)
 SIM_SOURCES := $(call sources,sim)
 CLI_SOURCES := $(call sources,cli)
 CORE_SOURCES := $(filter-out $(SHIM_SOURCES),\
-	$(call sources,base hw trace capture analyze decode replay doctor))
+	$(call sources,base hw trace capture decode analyze output replay doctor))
 
 CORE := $(BUILD)/obj/core.a
 COMMAND := $(BUILD)/bin/mlx5trace

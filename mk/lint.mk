@@ -1,8 +1,8 @@
 # The formatter and linters on all code; gcc's warnings and analyzer on the source.
 # FILES narrows both targets: make lint FILES="hw/cqe.c hw/cqe.h"
 
-CODE_DIRS := analyze base bench capture cli decode doctor hw include lib replay samples scripts \
-	sim tests trace
+CODE_DIRS := analyze base bench capture cli decode doctor hw include lib output replay samples \
+	scripts sim tests trace
 FILES ?= $(shell find $(CODE_DIRS) -name '*.[ch]' -o -name '*.py' -o -name '*.sh' 2>/dev/null) \
 	$(wildcard .ci/run)
 LINT_C := $(filter %.c,$(FILES))

@@ -2,7 +2,7 @@
 #ifndef MT_REPLAY_WATCH_H
 #define MT_REPLAY_WATCH_H
 
-#include "replay/run/crew.h"
+#include "replay/run/threads.h"
 #include "replay/session.h"
 
 /* Starts the crew, and finishes it. channel is NULL when looped back. */

@@ -10,11 +10,11 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "sim/agenda.h"
 #include "sim/clock.h"
 #include "sim/events.h"
 #include "sim/requester.h"
 #include "sim/responder.h"
+#include "sim/run_queue.h"
 
 enum {
 	/* A pass in the program's call looks at this many QPs, beside the one that was called. */

@@ -1,4 +1,4 @@
-#include "analyze/audit/checks.h"
+#include "analyze/audit/internal.h"
 #include "base/units.h"
 
 int mt_audit_new(const struct mt_filter *filter, struct mt_audit **audit, struct mt_error *err)

@@ -3,7 +3,7 @@
 #define MT_ANALYZE_AUDIT_AUDIT_H
 
 #include "analyze/audit/stack.h"
-#include "analyze/skew.h"
+#include "decode/skew.h"
 
 /* Of faults, and again of notes. The rest are counted. */
 #define MT_FINDINGS_MAX 50

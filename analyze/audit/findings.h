@@ -3,7 +3,7 @@
 #define MT_ANALYZE_AUDIT_FINDINGS_H
 
 #include "analyze/audit/audit.h"
-#include "analyze/brief.h"
+#include "decode/request_ref.h"
 
 /* How many failed requests keep a finding of their own. */
 #define MT_CAUSES_MAX 256

@@ -7,7 +7,7 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "analyze/audit/checks.h"
+#include "analyze/audit/internal.h"
 #include "analyze/audit/region.h"
 #include "base/units.h"
 

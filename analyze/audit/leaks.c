@@ -1,5 +1,5 @@
 /* MRs, QPs and CQs that were never freed. */
-#include "analyze/audit/checks.h"
+#include "analyze/audit/internal.h"
 #include "analyze/audit/region.h"
 #include "base/units.h"
 

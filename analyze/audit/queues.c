@@ -2,7 +2,7 @@
 #include <infiniband/verbs.h>
 #include <inttypes.h>
 
-#include "analyze/audit/checks.h"
+#include "analyze/audit/internal.h"
 #include "base/units.h"
 
 /*

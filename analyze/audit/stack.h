@@ -2,8 +2,8 @@
 #ifndef MT_ANALYZE_AUDIT_STACK_H
 #define MT_ANALYZE_AUDIT_STACK_H
 
-#include "analyze/request.h"
-#include "analyze/sentence.h"
+#include "base/text.h"
+#include "decode/request.h"
 
 #define MT_STACK_DEPTH_MAX 16
 

@@ -5,7 +5,7 @@
 #ifndef MT_ANALYZE_EDIT_CUT_H
 #define MT_ANALYZE_EDIT_CUT_H
 
-#include "analyze/join.h"
+#include "decode/join/join.h"
 
 struct mt_cut;
 

@@ -1,7 +1,7 @@
 /* Every record is built anew from zeros, so a byte that no table describes cannot get through. */
 #include "analyze/edit/scrub.h"
 
-#include "analyze/replay_mark.h"
+#include "decode/replay_mark.h"
 #include "hw/cqe.h"
 #include "trace/schema.h"
 

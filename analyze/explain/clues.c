@@ -2,7 +2,7 @@
 #include <infiniband/verbs.h>
 #include <inttypes.h>
 
-#include "analyze/explain/parts.h"
+#include "analyze/explain/internal.h"
 #include "base/units.h"
 
 #define ACK_TIMEOUT_UNIT_NS 4096

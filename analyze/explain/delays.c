@@ -1,5 +1,5 @@
 /* Events on the wire, put next to the requests that they fell on. */
-#include "analyze/explain/parts.h"
+#include "analyze/explain/internal.h"
 #include "base/units.h"
 
 #define OPEN_DELAYS_MAX 4096

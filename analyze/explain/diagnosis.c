@@ -1,6 +1,6 @@
 #include <infiniband/verbs.h>
 
-#include "analyze/explain/parts.h"
+#include "analyze/explain/internal.h"
 #include "base/units.h"
 
 static const struct mt_queue_notes no_notes = {

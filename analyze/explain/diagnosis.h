@@ -3,8 +3,8 @@
 #define MT_ANALYZE_EXPLAIN_DIAGNOSIS_H
 
 #include "analyze/audit/audit.h"
-#include "analyze/brief.h"
-#include "analyze/skew.h"
+#include "decode/request_ref.h"
+#include "decode/skew.h"
 
 /* What is past any of these is counted. */
 #define MT_FAILURES_MAX 64

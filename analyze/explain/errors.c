@@ -1,7 +1,7 @@
 /* Collects the errors: one for each failed request, however often the input repeats it. */
 #include <infiniband/verbs.h>
 
-#include "analyze/explain/parts.h"
+#include "analyze/explain/internal.h"
 
 /* A program's own line about a dumped CQE stands this near it. */
 #define ECHO_LINES 40

@@ -1,7 +1,7 @@
 /* Asynchronous events. */
 #include <infiniband/verbs.h>
 
-#include "analyze/explain/parts.h"
+#include "analyze/explain/internal.h"
 #include "base/units.h"
 #include "trace/schema.h"
 

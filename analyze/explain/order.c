@@ -2,7 +2,7 @@
 #include <infiniband/verbs.h>
 
 #include "analyze/explain/advice.h"
-#include "analyze/explain/parts.h"
+#include "analyze/explain/internal.h"
 
 struct order {
 	const struct mt_diagnosis *diagnosis;

@@ -1,5 +1,5 @@
 /* What was still outstanding, on which queue and for how long. */
-#include "analyze/explain/parts.h"
+#include "analyze/explain/internal.h"
 #include "base/units.h"
 
 /* A log does not give the depth of a queue. */

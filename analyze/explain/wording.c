@@ -5,7 +5,7 @@
 #include <strings.h>
 
 #include "analyze/explain/advice.h"
-#include "analyze/explain/parts.h"
+#include "analyze/explain/internal.h"
 #include "base/units.h"
 #include "hw/syndrome.h"
 

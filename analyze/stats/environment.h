@@ -2,7 +2,7 @@
 #ifndef MT_ANALYZE_STATS_ENVIRONMENT_H
 #define MT_ANALYZE_STATS_ENVIRONMENT_H
 
-#include "analyze/entry.h"
+#include "decode/entry.h"
 
 #define MT_FACTS_MAX 1024
 #define MT_FACT_VALUES_MAX 8

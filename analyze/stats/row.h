@@ -2,8 +2,8 @@
 #ifndef MT_ANALYZE_STATS_ROW_H
 #define MT_ANALYZE_STATS_ROW_H
 
-#include "analyze/request.h"
 #include "base/hist.h"
+#include "decode/request.h"
 
 /* One message may be seen in all three ways, so figures of two directions are never added. */
 enum mt_direction {

@@ -5,8 +5,8 @@
 #ifndef MT_ANALYZE_STATS_SHAPE_H
 #define MT_ANALYZE_STATS_SHAPE_H
 
-#include "analyze/join.h"
 #include "analyze/stats/row.h"
+#include "decode/join/join.h"
 
 /* Not every input shows all of these. */
 enum mt_facet {

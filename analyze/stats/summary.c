@@ -1,10 +1,10 @@
 #include "analyze/stats/summary.h"
 
-#include "analyze/mark.h"
-#include "analyze/replay_mark.h"
 #include "analyze/stats/progress.h"
 #include "analyze/stats/shape.h"
 #include "analyze/stats/tables.h"
+#include "decode/mark.h"
+#include "decode/replay_mark.h"
 
 struct queue_state {
 	int64_t last_post_ns, last_done_ns;

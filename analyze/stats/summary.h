@@ -2,9 +2,9 @@
 #ifndef MT_ANALYZE_STATS_SUMMARY_H
 #define MT_ANALYZE_STATS_SUMMARY_H
 
-#include "analyze/join.h"
 #include "analyze/stats/environment.h"
 #include "analyze/stats/row.h"
+#include "decode/join/join.h"
 
 /* Past these, requests still count in the wider rows. */
 #define MT_QP_ROWS_MAX 32768

@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "capture/pcap/copies.h"
+#include "capture/pcap/dedup.h"
 #include "capture/pcap/paths.h"
 
 struct event {

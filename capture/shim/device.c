@@ -5,9 +5,9 @@
 #include <errno.h>
 #include <sys/stat.h>
 
+#include "capture/abi/sysfs.h"
 #include "capture/shim/object.h"
 #include "capture/shim/site.h"
-#include "capture/shim/sysfs.h"
 #include "hw/cqe.h"
 
 /* Samples come quickly at first, so that short runs have several, and then about once a second. */

@@ -6,11 +6,11 @@
 #include <sys/syscall.h>
 #include <sys/uio.h>
 
+#include "capture/abi/sysfs.h"
 #include "capture/shim/device.h"
 #include "capture/shim/lock.h"
 #include "capture/shim/object.h"
 #include "capture/shim/site.h"
-#include "capture/shim/sysfs.h"
 #include "trace/origin.h"
 
 struct shim_process shim_process;

@@ -4,7 +4,7 @@
 
 #include <sys/types.h>
 
-#include "capture/shim/session.h"
+#include "capture/abi/shm.h"
 
 #define SHIM_EXPORT __attribute__((visibility("default")))
 

@@ -12,9 +12,9 @@
 #define MT_REPLAY_PEER_PROTOCOL_H
 
 #include "replay/peer/channel.h"
-#include "replay/run/grade.h"
-#include "replay/script.h"
-#include "replay/verbs/station.h"
+#include "replay/run/result.h"
+#include "replay/script/script.h"
+#include "replay/verbs/endpoint.h"
 
 #define MT_PROTOCOL_VERSION 1
 #define MT_TOKEN_BYTES_MAX 255

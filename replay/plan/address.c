@@ -1,6 +1,6 @@
 #include "replay/plan/address.h"
 
-#include "replay/pattern.h"
+#include "replay/script/pattern.h"
 
 #define DATAGRAM_BYTES_MAX 4096U
 

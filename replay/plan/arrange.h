@@ -2,7 +2,7 @@
 #ifndef MT_REPLAY_PLAN_ARRANGE_H
 #define MT_REPLAY_PLAN_ARRANGE_H
 
-#include "replay/plan/census.h"
+#include "replay/plan/scan.h"
 
 /* After mt_pair(). Sets each usage's end and sender, and each route's end. */
 int mt_arrange(struct mt_census *census, struct mt_error *err);

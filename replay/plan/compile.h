@@ -2,7 +2,7 @@
 #ifndef MT_REPLAY_PLAN_COMPILE_H
 #define MT_REPLAY_PLAN_COMPILE_H
 
-#include "replay/plan/census.h"
+#include "replay/plan/scan.h"
 
 /* After the layout is complete. */
 int mt_compile(struct mt_census *census, const struct mt_source_factory *input,

@@ -1,7 +1,7 @@
 #include "replay/plan/footprint.h"
 
 #include "base/units.h"
-#include "replay/pattern.h"
+#include "replay/script/pattern.h"
 
 /* Addresses this far apart under one key are likely two peers', or one vast on-demand MR. */
 #define WINDOW_SHIFT 30

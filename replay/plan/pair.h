@@ -2,7 +2,7 @@
 #ifndef MT_REPLAY_PLAN_PAIR_H
 #define MT_REPLAY_PLAN_PAIR_H
 
-#include "replay/plan/census.h"
+#include "replay/plan/scan.h"
 
 /* Sets each usage's type, peer and explained, and each route's destination. */
 int mt_pair(struct mt_census *census, struct mt_error *err);

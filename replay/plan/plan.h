@@ -4,8 +4,8 @@
 
 #include <signal.h>
 
-#include "analyze/join.h"
-#include "replay/script.h"
+#include "decode/join/join.h"
+#include "replay/script/script.h"
 
 #define MT_MEMORY_DEFAULT (UINT64_C(1) << 30)
 #define MT_MEMORY_MIN (UINT64_C(64) << 10)

@@ -4,9 +4,9 @@
 
 #include <pthread.h>
 
-#include "replay/pattern.h"
-#include "replay/run/crew.h"
 #include "replay/run/pacer.h"
+#include "replay/run/threads.h"
+#include "replay/script/pattern.h"
 
 #define MT_CHECK_CHUNK_BYTES (1U << 18)
 

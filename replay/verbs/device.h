@@ -4,7 +4,7 @@
 
 #include <infiniband/verbs.h>
 
-#include "replay/layout.h"
+#include "replay/script/layout.h"
 
 struct mt_device_options {
 	const char *name; /* NULL for the first that has an active port */

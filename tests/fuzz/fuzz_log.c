@@ -2,8 +2,8 @@
  * The log reader on a whole input, and then its parser on the same input in pieces, with pauses.
  * The last byte chooses the size of the pieces, so that any log is a good seed.
  */
-#include "capture/text/parser.h"
-#include "capture/text/reader.h"
+#include "capture/log/parser.h"
+#include "capture/log/reader.h"
 #include "tests/fuzz/source.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);

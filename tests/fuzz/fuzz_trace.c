@@ -7,11 +7,11 @@
 #include <stdlib.h>
 
 #include "analyze/edit/scrub.h"
-#include "decode/diagnosis_output.h"
-#include "decode/entry_text.h"
-#include "decode/perfetto.h"
-#include "decode/rows.h"
-#include "decode/stats/print.h"
+#include "output/entry_text.h"
+#include "output/explain/print.h"
+#include "output/perfetto.h"
+#include "output/stats/print.h"
+#include "output/table/rows.h"
 #include "trace/reader.h"
 #include "trace/schema.h"
 #include "trace/unpack.h"

@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "base/units.h"
-#include "decode/dump.h"
+#include "output/dump.h"
 #include "trace/data.h"
 #include "trace/origin.h"
 #include "trace/writer.h"

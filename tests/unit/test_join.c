@@ -1,7 +1,7 @@
 /* Which completion retires which request, and at what time. */
 #include <infiniband/mlx5dv.h>
 
-#include "analyze/join.h"
+#include "decode/join/join.h"
 #include "tests/unit/lib/unit.h"
 
 enum {

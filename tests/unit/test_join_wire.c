@@ -1,7 +1,7 @@
 /* Packets in the join: alone, and beside the trace of the QP that sent them. */
 #include <infiniband/verbs.h>
 
-#include "analyze/join.h"
+#include "decode/join/join.h"
 #include "tests/unit/lib/unit.h"
 
 #define FIRST_PSN 0xfffffe

@@ -4,7 +4,7 @@
 
 #include "replay/peer/protocol.h"
 #include "replay/peer/socket.h"
-#include "tests/unit/lib/story.h"
+#include "tests/unit/lib/planning.h"
 #include "tests/unit/lib/unit.h"
 
 #define STEPS_MAX 16

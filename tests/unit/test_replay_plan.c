@@ -1,7 +1,7 @@
 #include <infiniband/verbs.h>
 #include <stdio.h>
 
-#include "tests/unit/lib/story.h"
+#include "tests/unit/lib/planning.h"
 #include "tests/unit/lib/unit.h"
 
 #define STEPS_MAX 8192

@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "base/outfile.h"
-#include "decode/report/report.h"
+#include "output/report/report.h"
 #include "tests/unit/lib/cluster.h"
 #include "tests/unit/lib/unit.h"
 

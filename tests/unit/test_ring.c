@@ -3,7 +3,7 @@
 #include <sched.h>
 #include <stdlib.h>
 
-#include "capture/shim/ring.h"
+#include "capture/abi/ring.h"
 #include "tests/unit/lib/unit.h"
 
 #define ENTRY_CHUNKS 3

@@ -1,6 +1,6 @@
 #include "analyze/edit/scrub.h"
-#include "analyze/entry.h"
-#include "analyze/replay_mark.h"
+#include "decode/entry.h"
+#include "decode/replay_mark.h"
 #include "tests/unit/lib/unit.h"
 #include "trace/schema.h"
 

@@ -1,4 +1,4 @@
-#include "analyze/skew.h"
+#include "decode/skew.h"
 #include "tests/unit/lib/cluster.h"
 #include "tests/unit/lib/unit.h"
 

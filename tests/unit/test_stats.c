@@ -1,6 +1,6 @@
 #include <math.h>
 
-#include "analyze/stats/parts.h"
+#include "analyze/diff/run_grouping.h"
 #include "analyze/stats/perftest.h"
 #include "tests/unit/lib/model_run.h"
 #include "tests/unit/lib/unit.h"

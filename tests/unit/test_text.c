@@ -1,7 +1,7 @@
 /* The log parser's push interface, and the vector code against its portable twin. */
 #include "base/arch.h"
-#include "capture/text/exact.h"
-#include "capture/text/parser.h"
+#include "capture/log/fast_path.h"
+#include "capture/log/parser.h"
 #include "tests/unit/lib/unit.h"
 
 #define ZEROS "00000000 00000000 00000000 00000000\n"

@@ -1,4 +1,4 @@
-#include "analyze/timeline.h"
+#include "analyze/report/timeseries.h"
 #include "tests/unit/lib/unit.h"
 
 static struct mt_queue queue;

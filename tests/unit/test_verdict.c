@@ -1,7 +1,7 @@
 #include <math.h>
 
-#include "analyze/replay_mark.h"
-#include "analyze/stats/measure.h"
+#include "analyze/diff/measure.h"
+#include "decode/replay_mark.h"
 #include "tests/unit/lib/model_run.h"
 #include "tests/unit/lib/unit.h"
 

@@ -2,7 +2,7 @@
 #ifndef TESTS_UNIT_CLUSTER_H
 #define TESTS_UNIT_CLUSTER_H
 
-#include "analyze/join.h"
+#include "decode/join/join.h"
 
 struct node {
 	struct mt_join *join;

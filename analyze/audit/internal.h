@@ -1,0 +1,88 @@
+/* What the audit's checks share. */
+#ifndef MT_ANALYZE_AUDIT_INTERNAL_H
+#define MT_ANALYZE_AUDIT_INTERNAL_H
+
+#include "analyze/audit/findings.h"
+
+/* A row of requests of which only the first is kept. */
+struct mt_row {
+	struct mt_brief first;
+	uint64_t count;
+	uint64_t gaps; /* mt_join_gaps() when the first was posted */
+};
+
+struct mt_audit_queue {
+	int64_t dead_ns; /* since when the program has known it to be in error, or MT_NO_TIME */
+	int64_t ended_ns; /* when its last request was given up */
+	/* When the first receive was polled after each send that is still pending. */
+	MT_VEC(int64_t) heard_ns;
+	size_t heard_first;
+	bool sent_since_heard;
+	bool failed; /* by an error other than a flush */
+	int64_t destroyed_ns; /* or MT_NO_TIME */
+	bool reset; /* so its messages may have had several peers */
+
+	uint64_t overrun_likeness; /* of the last range that the device refused */
+
+	uint64_t receives, filled; /* that retired, and those of them that took a message */
+	uint64_t receives_so_far; /* that were posted */
+	struct mt_row early; /* UC and UD sends that came here while all of those were taken */
+	uint64_t delivered; /* requests that take a receive and were not left waiting */
+	struct mt_row waiting; /* those that were */
+	struct mt_row unsignaled; /* the last requests, if they are unsignaled and unfinished */
+	struct mt_row unanswered; /* the UC and UD sends that came here */
+};
+
+/* A remote access that was refused, until the peer's records have all been read. */
+struct mt_refusal {
+	struct mt_brief request;
+	const struct mt_queue *queue;
+	struct mt_audit_queue *state;
+	int64_t polled_ns;
+};
+
+struct mt_audit {
+	struct mt_audit_result result;
+	struct mt_findings findings;
+	struct mt_stacks *stacks;
+	struct mt_skew *skew;
+	struct mt_map queues; /* by index */
+	MT_VEC(struct mt_refusal) refusals;
+	struct mt_map datagram_qps; /* by number and address */
+	struct mt_map live; /* MRs, QPs and CQs */
+	struct mt_map killed; /* processes, by their index */
+	int64_t now_ns, entry_ns; /* the latest time seen, and that of the latest record */
+	uint64_t unchecked_remote, unexplained, untracked;
+	bool filtered;
+	bool other_keys; /* a UMR was posted, so there are keys that are not an MR's */
+};
+
+/* NULL when out of memory. */
+struct mt_audit_queue *mt_audit_queue(struct mt_audit *audit, const struct mt_queue *queue);
+
+/* Whether no message could come for the queue's receives any more at that time. */
+bool mt_is_cut_off(const struct mt_audit *audit, const struct mt_join *join,
+		   const struct mt_queue *queue, int64_t at_ns);
+
+/* keys.c. It returns 1 if it found why the request failed. */
+int mt_check_keys(struct mt_audit *audit, const struct mt_join *join,
+		  const struct mt_request *request, struct mt_audit_queue *state,
+		  struct mt_error *err);
+int mt_check_refusals(struct mt_audit *audit, const struct mt_join *join, struct mt_error *err);
+
+/* queues.c */
+int mt_watch_queue(struct mt_audit *audit, const struct mt_join *join, const struct mt_entry *entry,
+		   struct mt_error *err);
+/* When the first receive was polled after a send was posted, or MT_NO_TIME. Call it in order. */
+int64_t mt_first_heard_ns(struct mt_audit_queue *state, int64_t post_ns);
+/* It returns 1 if it found why the request failed. */
+int mt_check_flow(struct mt_audit *audit, const struct mt_join *join,
+		  const struct mt_request *request, struct mt_audit_queue *state,
+		  struct mt_error *err);
+int mt_check_queues(struct mt_audit *audit, const struct mt_join *join, struct mt_error *err);
+
+/* leaks.c */
+int mt_watch_lifetime(struct mt_audit *audit, const struct mt_entry *entry, struct mt_error *err);
+int mt_check_leaks(struct mt_audit *audit, struct mt_error *err);
+
+#endif

@@ -1,0 +1,133 @@
+/* What the parts of the diagnosis share. */
+#ifndef MT_ANALYZE_EXPLAIN_INTERNAL_H
+#define MT_ANALYZE_EXPLAIN_INTERNAL_H
+
+#include "analyze/explain/diagnosis.h"
+
+/* How many errors wait for a line that repeats them, and how many WQEs for their CQE. */
+#define MT_RECENT_ERRORS 32
+#define MT_RECENT_WQES 16
+#define MT_ECHOES_MAX 4
+
+/* The last requests of a queue: its sends, then its receives. */
+struct mt_history {
+	struct mt_brief briefs[2][MT_EARLIER_MAX];
+	uint64_t counts[2];
+};
+
+struct mt_queue_notes {
+	struct mt_history *history; /* may be NULL */
+	struct mt_failure *failure; /* that its first error is counted in, or NULL */
+	struct mt_backlog *backlog; /* NULL if nothing was outstanding */
+	uint64_t flushes;
+	int64_t last_completion_ns, destroyed_ns;
+	bool broken; /* it has had an error or a flush */
+	bool stopped; /* before that, the program moved it to the error state */
+	int64_t stopped_ns;
+};
+
+struct mt_backlog {
+	struct mt_brief oldest;
+	uint64_t sends, signaled_sends, receives;
+	int64_t ended_ns;
+};
+
+struct mt_recent_error {
+	struct mt_sighting sighting;
+	struct mt_exhibits exhibits;
+	uint64_t reporters[MT_ECHOES_MAX]; /* hashes of those whose lines repeated it */
+	uint32_t reporter_count;
+	bool echo; /* a line about an error that was dumped too */
+};
+
+struct mt_ending_seen {
+	enum mt_ending ending;
+	uint32_t code;
+	int64_t at_ns;
+};
+
+struct mt_diagnosis {
+	struct mt_diagnosis_result result;
+	struct mt_audit *audit;
+	MT_VEC(struct mt_queue_notes) queues; /* by index */
+	struct mt_map endings; /* by process */
+	uint32_t histories;
+	int64_t now_ns; /* the latest time seen */
+	uint64_t postings, signature_errors;
+
+	struct mt_failure failures[MT_FAILURES_MAX];
+	struct mt_recent_error recent[MT_RECENT_ERRORS], first_flush;
+	uint64_t recent_count;
+	struct mt_recent_error *awaiting; /* its request retires next */
+	struct mt_recent_error *last_dump; /* if no other CQE or WQE has come since */
+	struct mt_kept_record wqes[MT_RECENT_WQES];
+	uint64_t wqe_count;
+	MT_VEC(struct mt_brief) lone_wqes; /* that were paired here and not by the join */
+	uint64_t unlisted_errors, ordered_flushes;
+
+	const struct mt_queue *stalled; /* that of the first stall */
+
+	struct mt_map open_delays; /* by the request's sequence */
+	struct mt_delay failed_delays[MT_DELAYS_MAX];
+	uint32_t failed_delay_count;
+	/* The first fatal one that met no request; it has no event if there was none. */
+	struct mt_delay stray_nak;
+
+	struct mt_stack stop_stack; /* of the first call that moved a QP to the error state */
+	bool filtered;
+};
+
+/* NULL when out of memory. It moves at the next call. */
+struct mt_queue_notes *mt_queue_notes(struct mt_diagnosis *diagnosis, const struct mt_queue *queue);
+/* Never NULL; queue may be. */
+const struct mt_queue_notes *mt_notes_of(const struct mt_diagnosis *diagnosis,
+					 const struct mt_queue *queue);
+/* Tells of a peer that was gone before at_ns on the queue's clock. False if it was not. */
+bool mt_tell_peer_gone(const struct mt_diagnosis *diagnosis, const struct mt_queue *queue,
+		       const struct mt_queue *peer, int64_t at_ns, struct mt_sentence *text);
+
+/* Of its address, without the TCP port that NCCL appends. */
+static inline size_t mt_peer_length(const char *peer)
+{
+	return strcspn(peer, "<");
+}
+
+/* errors.c */
+int mt_errors_entry(struct mt_diagnosis *diagnosis, const struct mt_entry *entry,
+		    struct mt_error *err);
+int mt_errors_retired(struct mt_diagnosis *diagnosis, const struct mt_request *request,
+		      struct mt_error *err);
+void mt_errors_finish(struct mt_diagnosis *diagnosis);
+
+/* order.c. Puts the likely origin first, and returns what to call it. */
+const char *mt_order_failures(struct mt_diagnosis *diagnosis, const struct mt_join *join);
+
+/* wording.c */
+void mt_word_failure(const struct mt_diagnosis *diagnosis, const struct mt_join *join,
+		     const char *label, struct mt_failure *failure);
+
+/* clues.c. True if one of them is the cause. */
+bool mt_tell_clues(const struct mt_diagnosis *diagnosis, const struct mt_join *join,
+		   struct mt_failure *failure);
+
+/* stalls.c */
+int mt_stalls_retired(struct mt_diagnosis *diagnosis, const struct mt_request *request,
+		      struct mt_error *err);
+void mt_stalls_finish(struct mt_diagnosis *diagnosis, const struct mt_join *join);
+/* The headline and advice for an input with no error. */
+void mt_stalls_conclude(struct mt_diagnosis *diagnosis, const struct mt_join *join);
+
+/* delays.c */
+int mt_delays_entry(struct mt_diagnosis *diagnosis, const struct mt_entry *entry,
+		    struct mt_error *err);
+void mt_delays_retired(struct mt_diagnosis *diagnosis, const struct mt_request *request);
+void mt_delays_finish(struct mt_diagnosis *diagnosis);
+void mt_say_delay_events(struct mt_sentence *text, const struct mt_delay *delay);
+
+/* events.c */
+void mt_events_entry(struct mt_diagnosis *diagnosis, const struct mt_entry *entry);
+void mt_events_finish(struct mt_diagnosis *diagnosis);
+/* What to do about an event that is fatal. */
+const char *mt_event_step(const struct mt_async *async);
+
+#endif

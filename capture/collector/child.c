@@ -1,0 +1,183 @@
+#include "capture/collector/child.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <link.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+
+#define STATUS_NOT_RUN 127
+
+static void restore_signals(const struct mt_child *child)
+{
+	sigaction(SIGCHLD, &child->old_sigchld, NULL);
+	sigprocmask(SIG_SETMASK, &child->old_mask, NULL);
+}
+
+static _Noreturn void become_command(const struct mt_child *child, int gate, char *const *argv,
+				     bool stdout_is_taken)
+{
+	char go;
+
+	if (read(gate, &go, 1) == 1) {
+		restore_signals(child);
+		if (stdout_is_taken)
+			dup2(STDERR_FILENO, STDOUT_FILENO);
+		execvp(argv[0], argv);
+
+		const int code = errno;
+
+		send(gate, &code, sizeof(code), MSG_NOSIGNAL);
+	}
+	_exit(STATUS_NOT_RUN);
+}
+
+int mt_child_fork(struct mt_child *child, char *const *argv, bool stdout_is_taken,
+		  struct mt_error *err)
+{
+	static const int caught[] = { SIGCHLD, SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2 };
+	int ends[2];
+
+	*child = (struct mt_child){ .gate = -1 };
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
+		return mt_fail_errno(err, "cannot start %s", argv[0]);
+	sigemptyset(&child->caught);
+	for (size_t i = 0; i < MT_COUNT(caught); i++)
+		sigaddset(&child->caught, caught[i]);
+	/* If it were ignored, the command's status would be thrown away. */
+	sigaction(SIGCHLD, &(struct sigaction){ .sa_handler = SIG_DFL }, &child->old_sigchld);
+	sigprocmask(SIG_BLOCK, &child->caught, &child->old_mask);
+	child->pid = fork();
+	if (!child->pid) {
+		close(ends[0]);
+		become_command(child, ends[1], argv, stdout_is_taken);
+	}
+
+	const int ret = child->pid < 0 ? mt_fail_errno(err, "cannot start %s", argv[0]) : 0;
+
+	close(ends[1]);
+	child->gate = ends[0];
+	if (ret)
+		mt_child_free(child);
+	return ret;
+}
+
+int mt_child_release(struct mt_child *child, const char *name, struct mt_error *err)
+{
+	int code;
+
+	send(child->gate, "", 1, MSG_NOSIGNAL);
+	if (recv(child->gate, &code, sizeof(code), MSG_WAITALL) == sizeof(code))
+		return mt_fail(err, code, "cannot run %s: %s", name, strerror(code));
+	close(child->gate);
+	child->gate = -1;
+	return 0;
+}
+
+/* What the terminal sends to the whole process group has reached the command already. */
+static bool came_to_both(const struct mt_child *child, const siginfo_t *info)
+{
+	return info->si_code == SI_KERNEL && getpgid(child->pid) == getpgrp() &&
+	       (info->si_signo != SIGHUP || getsid(0) != getpid());
+}
+
+enum mt_wake mt_child_wait(struct mt_child *child, int64_t timeout_ns, bool takes_marks)
+{
+	const struct timespec timeout = { timeout_ns / MT_NS_PER_S, timeout_ns % MT_NS_PER_S };
+	siginfo_t info;
+	const int number = sigtimedwait(&child->caught, &info, &timeout);
+
+	if (number == SIGCHLD && !child->ended)
+		child->ended = waitpid(child->pid, &child->wait_status, WNOHANG) == child->pid;
+	if (number < 0 || number == SIGCHLD)
+		return MT_WAKE_NONE;
+	if (number == SIGUSR1 && takes_marks)
+		return MT_WAKE_MARK;
+	if (child->ended)
+		return MT_WAKE_STOP;
+	if (!came_to_both(child, &info))
+		kill(child->pid, number);
+	return MT_WAKE_NONE;
+}
+
+void mt_child_free(struct mt_child *child)
+{
+	static const struct timespec at_once;
+
+	if (child->gate >= 0) {
+		close(child->gate);
+		if (child->pid > 0)
+			waitpid(child->pid, NULL, 0);
+	}
+	/* These were meant for the command, and must not cut our last words short. */
+	while (sigtimedwait(&child->caught, NULL, &at_once) > 0)
+		;
+	restore_signals(child);
+}
+
+static bool find_program(const char *name, char path[PATH_MAX])
+{
+	const char *folders = getenv("PATH") ? getenv("PATH") : "/bin:/usr/bin";
+
+	mt_copy_text(path, PATH_MAX, name);
+	if (strchr(name, '/'))
+		return true;
+	for (const char *at = folders;; at++) {
+		const int length = (int)strcspn(at, ":");
+
+		snprintf(path, PATH_MAX, "%.*s%s%s", length, at, length ? "/" : "", name);
+		if (!access(path, X_OK))
+			return true;
+		at += length;
+		if (!*at)
+			return false;
+	}
+}
+
+static const char *elf_obstacle(int fd)
+{
+	ElfW(Ehdr) header;
+	ElfW(Phdr) part;
+
+	if (pread(fd, &header, sizeof(header), 0) != sizeof(header) ||
+	    memcmp(header.e_ident, ELFMAG, SELFMAG) != 0)
+		return NULL;
+	if (header.e_phentsize != sizeof(part))
+		return "is built for another kind of processor";
+	for (size_t i = 0; i < header.e_phnum; i++)
+		if (pread(fd, &part, sizeof(part), (off_t)(header.e_phoff + i * sizeof(part))) ==
+			    sizeof(part) &&
+		    part.p_type == PT_INTERP)
+			return NULL;
+	return "is statically linked";
+}
+
+const char *mt_program_obstacle(const char *name)
+{
+	char path[PATH_MAX];
+	struct stat info;
+
+	if (!find_program(name, path) || stat(path, &info) || !S_ISREG(info.st_mode))
+		return NULL;
+	if (info.st_mode & S_ISUID && info.st_uid != getuid())
+		return "is set-user-ID";
+	if (info.st_mode & S_ISGID && info.st_gid != getgid())
+		return "is set-group-ID";
+	if (getuid() && getxattr(path, "security.capability", NULL, 0) > 0)
+		return "has file capabilities";
+
+	const int fd = open(path, O_RDONLY | O_CLOEXEC);
+
+	if (fd < 0)
+		return NULL;
+
+	const char *obstacle = elf_obstacle(fd);
+
+	close(fd);
+	return obstacle;
+}

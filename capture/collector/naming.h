@@ -1,0 +1,17 @@
+/* The name of a recording's output. */
+#ifndef MT_CAPTURE_COLLECTOR_NAMING_H
+#define MT_CAPTURE_COLLECTOR_NAMING_H
+
+#include <limits.h>
+
+#include "trace/origin.h"
+
+/*
+ * Fills in %h, %p, %r and %% from who. In a directory, the name is made of all three. For either
+ * kind of pattern, directories that are missing are made. With is_folder the output is itself a
+ * directory, which is told from one to put it in by what it holds.
+ */
+int mt_output_name(const char *pattern, const struct mt_origin *who, bool is_folder,
+		   char path[PATH_MAX], struct mt_error *err);
+
+#endif

@@ -1,0 +1,220 @@
+#include "capture/collector/sink.h"
+
+#include "capture/collector/flight.h"
+#include "capture/collector/omitted.h"
+#include "capture/collector/trace_file.h"
+#include "hw/cqe.h"
+
+/* How much a kill of the recorder itself can cost. */
+#define FLUSH_NS (250 * MT_NS_PER_MS)
+#define FLIGHT_FLUSH_NS (100 * MT_NS_PER_MS)
+
+struct mt_sink {
+	const struct mt_record_options *options;
+	struct mt_record_summary *summary;
+	struct mt_part part;
+	struct mt_flight *flight; /* instead of the part */
+	uint64_t now_ns, flush_due_ns;
+	uint64_t opens_ns, closes_ns; /* the window */
+	struct mt_tally early, late;
+	bool saw_flush, saw_error;
+};
+
+int mt_sink_open(const struct mt_record_options *options, struct mt_record_summary *summary,
+		 uint64_t start_ns, struct mt_sink **result, struct mt_error *err)
+{
+	struct mt_sink *sink = calloc(1, sizeof(*sink));
+
+	if (!sink)
+		return mt_fail_memory(err);
+	sink->options = options;
+	sink->summary = summary;
+	sink->now_ns = start_ns;
+	sink->opens_ns = options->delay_ns ? start_ns + (uint64_t)options->delay_ns : 0;
+	sink->closes_ns = options->duration_ns ? start_ns + (uint64_t)options->delay_ns +
+							 (uint64_t)options->duration_ns :
+						 UINT64_MAX;
+
+	const int ret = options->last_bytes ?
+				mt_flight_open(summary->path, options, &sink->flight, err) :
+				mt_part_open(&sink->part, summary->path, options->replace,
+					     options->keep_payload, err);
+
+	if (ret) {
+		free(sink);
+		return ret;
+	}
+	*result = sink;
+	return 0;
+}
+
+void mt_sink_fail(struct mt_sink *sink, const struct mt_error *err)
+{
+	struct mt_error text;
+
+	if (sink->summary->write_failed)
+		return;
+	sink->summary->write_failed = true;
+	mt_error_set(&text, "%s; the trace ends here, and the command is left to run", err->text);
+	sink->options->warn(text.text);
+}
+
+static void store(struct mt_sink *sink, const struct mt_record *record)
+{
+	struct mt_error err;
+
+	if (mt_unlikely(sink->summary->write_failed))
+		return;
+	if (sink->flight ? mt_flight_add(sink->flight, record, &err) :
+			   mt_part_add(&sink->part, record, &err))
+		mt_sink_fail(sink, &err);
+}
+
+static void flush(struct mt_sink *sink)
+{
+	struct mt_error err;
+
+	sink->flush_due_ns = sink->now_ns + (sink->flight ? FLIGHT_FLUSH_NS : FLUSH_NS);
+	if (!sink->summary->write_failed &&
+	    (sink->flight ? mt_flight_flush(sink->flight, &err) : mt_part_flush(&sink->part, &err)))
+		mt_sink_fail(sink, &err);
+}
+
+void mt_sink_tick(struct mt_sink *sink, uint64_t now_ns)
+{
+	sink->now_ns = now_ns;
+	if (now_ns >= sink->flush_due_ns)
+		flush(sink);
+}
+
+void mt_sink_mark(struct mt_sink *sink, uint64_t now_ns)
+{
+	if (sink->flight)
+		mt_flight_keep(sink->flight, now_ns);
+}
+
+static void tell_early(struct mt_sink *sink, uint64_t ns)
+{
+	struct mt_loss_record loss;
+
+	for (size_t i = 0; i < sink->early.capacity; i++)
+		if (sink->early.items[i].origin)
+			store(sink, mt_tally_loss(&loss, &sink->early.items[i], ns, "by --delay"));
+	free(sink->early.items);
+	sink->early = (struct mt_tally){ 0 };
+}
+
+static void leave_out(struct mt_sink *sink, const struct mt_record *record, uint64_t ns)
+{
+	const bool is_late = ns >= sink->closes_ns;
+	struct mt_tally *tally = is_late ? &sink->late : &sink->early;
+	struct mt_loss_record loss;
+	struct mt_error err;
+
+	if (!mt_tally_add(tally, record->origin, 1, ns)) {
+		mt_error_set(&err, "out of memory");
+		mt_sink_fail(sink, &err);
+	} else if (is_late && tally->items[record->origin->index].entries == 1) {
+		/*
+		 * It must stand here, ahead of the queues' ends, when the count is not yet known.
+		 */
+		store(sink, mt_tally_loss(&loss, &(struct mt_tally_row){ .origin = record->origin },
+					  ns, "from here on by --duration"));
+	}
+}
+
+static uint32_t status_of(const struct mt_record *record)
+{
+	if (record->kind == MT_VERBS_WC)
+		return mt_le32(record->data);
+	if (record->kind != MT_CQE || !mt_cqe_is_error(mt_cqe_half(record->data, record->size)))
+		return MT_STATUS_SUCCESS;
+
+	struct mt_completion completion;
+
+	mt_cqe_decode(mt_cqe_half(record->data, record->size), &completion);
+	return completion.status;
+}
+
+/* A flush may be only a QP being shut down, so the first real error is kept as well. */
+static void store_watching(struct mt_sink *sink, const struct mt_record *record)
+{
+	const uint32_t status = status_of(record);
+	const bool is_first = status != MT_STATUS_SUCCESS && !sink->saw_error &&
+			      (status != MT_STATUS_FLUSH || !sink->saw_flush);
+
+	if (is_first) {
+		*(status == MT_STATUS_FLUSH ? &sink->saw_flush : &sink->saw_error) = true;
+		mt_flight_keep(sink->flight, record->host_ns);
+	}
+	store(sink, record);
+	if (is_first) {
+		flush(sink);
+		/* Its flushed followers come at once, and the scheduler's kill may too. */
+		sink->flush_due_ns = 0;
+	}
+}
+
+static void count_object(struct mt_record_summary *summary, const struct mt_record *record)
+{
+	struct mt_loss_data loss;
+
+	summary->simulated |= (record->origin->flags & MT_SIMULATED) != 0;
+	if (record->kind >= MT_CQ && record->kind <= MT_MR)
+		summary->resources += mt_le32(record->data) == MT_CREATE;
+	if (record->kind != MT_LOSS)
+		return;
+	mt_record_get(record, &loss, sizeof(loss));
+	if (loss.cause >= MT_LOSS_COUNT)
+		return;
+	if (loss.cause == MT_LOSS_DROPPED)
+		summary->dropped_entries += loss.entries;
+	if (!summary->losses[loss.cause]++)
+		memcpy(summary->first_loss[loss.cause], loss.text, sizeof(loss.text));
+}
+
+void mt_sink_add(struct mt_sink *sink, const struct mt_record *record)
+{
+	const uint64_t ns = record->flags & MT_HAS_HOST_TIME ? record->host_ns : sink->now_ns;
+
+	if (mt_unlikely(sink->early.items) && ns >= sink->opens_ns)
+		tell_early(sink, sink->opens_ns);
+	if (mt_unlikely(!mt_kind_is_entry(record->kind))) {
+		count_object(sink->summary, record);
+		store(sink, record);
+		return;
+	}
+	sink->summary->seen_entries++;
+	sink->summary->verbs_entries +=
+		record->kind >= MT_VERBS_SEND && record->kind <= MT_VERBS_WC;
+	if (mt_unlikely(ns < sink->opens_ns || ns >= sink->closes_ns))
+		leave_out(sink, record, ns);
+	else if (sink->flight)
+		store_watching(sink, record);
+	else
+		store(sink, record);
+}
+
+void mt_sink_close(struct mt_sink *sink, bool keep)
+{
+	struct mt_record_summary *summary = sink->summary;
+	struct mt_error err;
+	int ret = 0;
+
+	tell_early(sink, sink->now_ns);
+	if (sink->flight) {
+		ret = mt_flight_close(sink->flight, keep, summary, &err);
+	} else if (keep) {
+		ret = mt_part_close(&sink->part, &err);
+		summary->bytes = sink->part.bytes;
+		summary->entries = sink->part.entries;
+	} else {
+		mt_part_discard(&sink->part);
+	}
+	if (ret && !summary->write_failed)
+		sink->options->warn(err.text);
+	summary->write_failed |= ret != 0;
+	summary->kept = summary->bytes != 0;
+	free(sink->late.items);
+	free(sink);
+}

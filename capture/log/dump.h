@@ -1,0 +1,71 @@
+/* One dump, from its heading to its last row. */
+#ifndef MT_CAPTURE_LOG_DUMP_H
+#define MT_CAPTURE_LOG_DUMP_H
+
+#include "capture/log/backlog.h"
+#include "capture/log/error_line.h"
+#include "capture/log/hexrun.h"
+#include "capture/log/prefix.h"
+
+/* How many dumps with the same prefix can be untangled. */
+#define MT_TANGLED_MAX 8
+#define MT_NO_STRANGER UINT32_MAX
+
+struct mt_dump {
+	struct mt_candidate *candidate; /* holds its bytes */
+	const struct mt_form *form; /* NULL for bare rows */
+	enum mt_rows rows;
+	struct mt_prefix prefix; /* of its first line */
+	struct mt_label wide_label; /* with the text before that, in case the line was wrapped */
+	struct mt_label row_label; /* valid if has_rows */
+	uint64_t counter; /* of its latest prefix */
+	uint64_t heard_line; /* its latest */
+	uint32_t size, wanted; /* in bytes; wanted is 0 until a WQE's first row says */
+	uint32_t stranger_at; /* a row that may be someone else's, or MT_NO_STRANGER */
+	bool has_rows;
+	bool words; /* its rows have words, not bytes */
+	bool has_offsets;
+	bool row_open; /* an offset has come, and none of its bytes */
+	bool labels_vary;
+	bool rejected; /* its rows are only counted */
+	bool error_row; /* one of them could end an error CQE */
+	const char *broken; /* why, or NULL */
+
+	/* Dumps that were still open when it began, and the rows of all of them, in order. */
+	struct mt_candidate *tangled[MT_TANGLED_MAX];
+	uint32_t tangled_count, pooled;
+	uint8_t pool[(MT_TANGLED_MAX + 1) * 64];
+
+	struct mt_words words_of_heading;
+};
+
+static inline bool mt_dump_full(const struct mt_dump *dump)
+{
+	return dump->wanted && dump->size == dump->wanted;
+}
+
+static inline bool mt_dump_mid_row(const struct mt_dump *dump)
+{
+	return dump->row_open || dump->size % MT_ROW_BYTES;
+}
+
+static inline bool mt_dump_is_debug(const struct mt_dump *dump)
+{
+	return dump->rows == MT_ROWS_DEBUG_CQE || dump->rows == MT_ROWS_DEBUG_WQE;
+}
+
+/* Whether 16 bytes can be the end of an error CQE. */
+bool mt_is_error_row(const uint8_t *row);
+/*
+ * Takes what it can of a run from the given byte on, and returns how many bytes that was. It stops
+ * when it is full, at the end of a row. A run that cannot belong breaks it, and is all taken.
+ */
+uint32_t mt_dump_take(struct mt_dump *dump, const struct mt_hexrun *run, uint32_t from);
+/* Gives up the dump, which has not got all its rows, to the later one that has begun. */
+void mt_dump_tangle(struct mt_dump *later, struct mt_dump *earlier);
+/*
+ * Hands out the rows of a tangle, if they can be told apart. Otherwise the earlier dumps are lost.
+ */
+void mt_dump_untangle(struct mt_dump *dump, struct mt_backlog *backlog);
+
+#endif

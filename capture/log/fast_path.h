@@ -1,0 +1,32 @@
+/* The fast path: a record that is byte for byte as an MLX5_DEBUG library prints it. */
+#ifndef MT_CAPTURE_LOG_FAST_PATH_H
+#define MT_CAPTURE_LOG_FAST_PATH_H
+
+#include "hw/wqe.h"
+#include "trace/record.h"
+
+#define MT_ROW_BYTES 16
+#define MT_ROW_CHARS 36 /* four words, three spaces and a line end */
+#define MT_DUMP_BYTES_MAX 1024
+
+/* False if some row is not exact. The vector and the portable code give the same bytes. */
+bool mt_exact_rows(const char *text, uint32_t rows, uint8_t *bytes, bool vector);
+
+struct mt_exact {
+	bool vector; /* mt_use_avx2() */
+	uint32_t lead_chars;
+	char lead[64]; /* the latest CQE heading up to its number; it names a line of source */
+	uint8_t bytes[MT_DUMP_BYTES_MAX];
+};
+
+enum mt_exact_result {
+	MT_NOT_EXACT,
+	MT_EXACT_SO_FAR, /* the text ends inside it */
+	MT_EXACT,
+};
+
+/* Sets the record's kind, number, position, data and size, and moves *text past it. */
+enum mt_exact_result mt_exact_parse(struct mt_exact *exact, const char **text, const char *end,
+				    struct mt_record *record);
+
+#endif

@@ -1,0 +1,65 @@
+/* The wording of every heading and error line that is known, as a table. */
+#ifndef MT_CAPTURE_LOG_LINE_FORMATS_H
+#define MT_CAPTURE_LOG_LINE_FORMATS_H
+
+#include "capture/log/pattern.h"
+
+/* What rows follow a form. */
+enum mt_rows {
+	MT_ROWS_NONE,
+	MT_ROWS_DEBUG_CQE,
+	MT_ROWS_DEBUG_WQE,
+	MT_ROWS_ERROR_CQE,
+	MT_ROWS_ANY_CQE,
+	MT_ROWS_WQE, /* ds rows */
+	MT_ROWS_ETHERNET_WQE, /* whole blocks, of the queue that the CQE before it names */
+	MT_ROWS_FOREIGN, /* what only looks like ours */
+	MT_ROWS_BARE, /* rows that came with no heading */
+};
+
+enum mt_form_flag {
+	MT_FORM_FUNCTION_LEAD = 1 << 0, /* FUNCTION:LINE: stands before it */
+	MT_FORM_IB_LEAD = 1 << 1, /* and DEVICE: before that */
+	MT_FORM_NETDEV_LEAD = 1 << 2, /* mlx5_core PCI INTERFACE: stands before it */
+	MT_FORM_LIBMLX5 = 1 << 3,
+	MT_FORM_ECHO = 1 << 4, /* its printer may have dumped the same CQE just before */
+	MT_FORM_OPENS = 1 << 5, /* the rest of its error is in the next line */
+	MT_FORM_CONTINUES = 1 << 6,
+	MT_FORM_REQUESTER = 1 << 7,
+	MT_FORM_RESPONDER = 1 << 8,
+	MT_FORM_WORDS = 1 << 9, /* it has the status as ibv_wc_status_str() gives it */
+	MT_FORM_UNSWAPPED = 1 << 10, /* it may print big-endian fields as they are */
+	MT_FORM_TAIL = 1 << 11, /* it is the end of a longer form */
+};
+
+struct mt_form {
+	const char *pattern;
+	/* Who prints it, if it describes an error. For foreign rows, what they are. */
+	const char *reporter;
+	enum mt_rows rows;
+	uint32_t flags;
+	const char *hints[5]; /* patterns that may stand anywhere in its line */
+};
+
+/* A bit for each form that can start with a character, and that can have it second. */
+struct mt_form_index {
+	uint64_t first[256], second[256];
+};
+
+/* A form as it stands in a line. */
+struct mt_statement {
+	const struct mt_form *form;
+	struct mt_match match;
+	struct mt_span prefix; /* what is before it, less the form's own lead */
+	struct mt_span text; /* all of it, with its prefix */
+	struct mt_span device; /* from its lead; may be empty */
+};
+
+void mt_form_index_init(struct mt_form_index *index);
+/* Sets the form and match of the first statement. MT_MATCH_SO_FAR: the text may end within one. */
+enum mt_matched mt_statement_find(const struct mt_form_index *index, struct mt_span text,
+				  struct mt_statement *statement);
+/* Sets the rest, given the text around it that belongs to nothing else. */
+void mt_statement_complete(struct mt_statement *statement, struct mt_span text);
+
+#endif

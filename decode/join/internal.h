@@ -1,0 +1,168 @@
+/* What the files of the join share. Nothing else includes this. */
+#ifndef MT_DECODE_JOIN_INTERNAL_H
+#define MT_DECODE_JOIN_INTERNAL_H
+
+#include "base/heap.h"
+#include "decode/clock.h"
+#include "decode/join/join.h"
+
+/* A request with the copy of its posting. */
+struct mt_pending {
+	struct mt_request request;
+	struct mt_pending *next, *previous;
+	struct mt_pending_list *list; /* that it is on, if any */
+	uint32_t first_psn, psn_count; /* of a send; a recorded one's count from its QP's first */
+	bool announced; /* the posted hook has seen it */
+	struct mt_record record;
+	uint8_t data[];
+};
+
+/* The pending requests of a send or a receive queue, oldest first. */
+struct mt_pending_list {
+	struct mt_pending *first, *last;
+	uint64_t gaps, long_gaps; /* the join's, when it was last posted to */
+	uint16_t next_index;
+	bool indexed; /* next_index is known */
+	bool halted; /* a send has failed, so none after it was carried out */
+	bool evicted; /* some of its requests were retired early, to save memory */
+};
+
+enum mt_queue_class {
+	MT_CLASS_QP,
+	MT_CLASS_SRQ,
+	MT_CLASS_WIRE
+};
+
+/* What ties a recorded QP to its packets. */
+struct mt_sender {
+	struct mt_queue_state *next_of_number; /* among UD QPs */
+	/* Hashed: a UD QP's own, 0 until a datagram shows it; or where a captured flow goes. */
+	uint64_t address;
+	uint64_t gaps; /* the join's, when psns_used was 0 */
+	int64_t active_ns;
+	uint32_t psns_used;
+	bool counted; /* it was seen before its first send */
+	bool listed;
+};
+
+struct mt_queue_state {
+	struct mt_queue queue;
+	struct mt_pending_list sends, recvs;
+	struct mt_qp_data *attr;
+	struct mt_sender sender;
+	uint64_t wire_key; /* of a flow: the latest of its messages' keys in on_wire */
+	struct mt_queue_state *next_of_process;
+	struct mt_queue_state *next_of_ends; /* with the same own and peer QP numbers */
+	bool connected; /* it is on such a chain */
+	bool failed; /* its last completion was an error */
+};
+
+struct mt_origin_state {
+	struct mt_clock clock;
+	struct mt_device_data device;
+	bool has_device;
+	int64_t last_ns;
+	uint8_t title[MT_CQE_BYTES]; /* a compressed CQE, while it is its CQ's latest */
+	uint32_t title_cqn;
+	bool has_title;
+};
+
+struct mt_regions {
+	struct mt_map by_key, by_serial;
+	struct mt_region **freed; /* a ring of MT_FREED_REGIONS_MAX */
+	uint64_t freed_count, serial;
+	uint32_t most; /* at once */
+};
+
+struct mt_join {
+	struct mt_join_options options;
+	struct mt_join_hooks hooks;
+	struct mt_join_notes notes;
+	bool defer_posted;
+
+	uint64_t start_ns, uptime_start_ns;
+	bool started, uptime_started;
+	MT_VEC(struct mt_origin_state) origins; /* by index */
+
+	MT_VEC(struct mt_queue_state *) queues; /* by index */
+	struct mt_map queue_by_number, queues_by_process, queues_by_ends;
+	struct mt_regions regions;
+
+	uint64_t sequence;
+	uint64_t gaps;
+	uint64_t long_gaps; /* those that could hide half a wrap of an index */
+	size_t pending_bytes;
+	struct mt_pending *spare;
+	struct mt_map pending_by_slot; /* of SRQs */
+	struct mt_heap on_wire; /* messages, by when they complete */
+	struct mt_map senders; /* recorded QPs, by what their packets say */
+};
+
+static inline struct mt_queue_state *mt_queue_state_of(const struct mt_queue *queue)
+{
+	return (struct mt_queue_state *)queue;
+}
+
+/* join_queue.c: the table of queues. */
+struct mt_queue_state *mt_queue_find(const struct mt_join *join, const struct mt_origin *origin,
+				     enum mt_queue_class class, uint32_t number);
+/* The latest queue of that number; a new one if there is none, or if the generation is later. */
+int mt_queue_get(struct mt_join *join, const struct mt_origin *origin, enum mt_queue_class class,
+		 uint32_t number, uint32_t generation, struct mt_queue_state **state,
+		 struct mt_error *err);
+/* For an MT_QP, MT_SRQ or MT_PROCESS record: before its entry is given, and after. */
+int mt_queue_describe(struct mt_join *join, struct mt_entry *entry, struct mt_error *err);
+int mt_queue_apply_event(struct mt_join *join, const struct mt_entry *entry, struct mt_error *err);
+void mt_queues_free(struct mt_join *join);
+
+/* join_pending.c: the life of a request. */
+struct mt_pending *mt_pending_new(struct mt_join *join, const struct mt_entry *entry);
+/* list may be NULL. */
+int mt_pending_post(struct mt_join *join, struct mt_pending *pending, struct mt_pending_list *list,
+		    struct mt_error *err);
+/* Frees it too. by is the completion that retires it, or NULL. */
+int mt_pending_retire(struct mt_join *join, struct mt_pending *pending, enum mt_outcome outcome,
+		      const struct mt_entry *by, struct mt_error *err);
+/* Retires the whole list with no completion, and forgets its index. */
+int mt_pending_abandon(struct mt_join *join, struct mt_pending_list *list, enum mt_outcome outcome,
+		       struct mt_error *err);
+/* The request that a completion implies, when its posting is not in the trace. */
+int mt_pending_imply(struct mt_join *join, const struct mt_entry *by, struct mt_error *err);
+void mt_pending_free(struct mt_join *join, struct mt_pending *pending);
+
+/* join_match.c: which request a completion belongs to. */
+int mt_match_prepare_post(struct mt_join *join, struct mt_entry *entry, struct mt_error *err);
+int mt_match_post(struct mt_join *join, const struct mt_entry *entry, struct mt_error *err);
+int mt_match_prepare_completion(struct mt_join *join, struct mt_entry *entry, struct mt_error *err);
+int mt_match_completion(struct mt_join *join, const struct mt_entry *entry, struct mt_error *err);
+
+/* join_wire.c: messages and events from packets. */
+int mt_wire_prepare(struct mt_join *join, struct mt_entry *entry, struct mt_error *err);
+int mt_wire_post(struct mt_join *join, const struct mt_entry *entry, struct mt_error *err);
+/* Retires the messages that have completed by then. */
+int mt_wire_advance(struct mt_join *join, int64_t now_ns, struct mt_error *err);
+void mt_wire_free(struct mt_join *join);
+
+/* join_sender.c: which recorded QP sent a packet. */
+/* For each record of a QP, and each of its sends. */
+int mt_sender_describe(struct mt_join *join, struct mt_queue_state *state, int64_t now_ns,
+		       struct mt_error *err);
+void mt_sender_post(struct mt_queue_state *state, struct mt_pending *pending);
+/* Whether no send is missing since the QP was connected, so that first_psn can be trusted. */
+bool mt_sender_knows_psns(const struct mt_join *join, const struct mt_queue_state *state);
+/* Both give NULL if the sender was not recorded. */
+struct mt_queue_state *mt_sender_of_flow(const struct mt_join *join, const uint8_t destination[16],
+					 uint32_t destination_qpn, int64_t now_ns);
+struct mt_queue_state *mt_sender_of_datagram(struct mt_join *join,
+					     const struct mt_wire_message_data *message,
+					     int64_t now_ns);
+/* For a message that made a queue of its own; at the end, how many such flows a recorded QP had. */
+void mt_sender_missed(struct mt_queue_state *flow, const struct mt_wire_message_data *message);
+uint64_t mt_senders_count_missed(const struct mt_join *join);
+
+/* join_region.c: memory regions. */
+int mt_regions_apply(struct mt_regions *regions, const struct mt_entry *entry,
+		     struct mt_error *err);
+void mt_regions_free(struct mt_regions *regions);
+
+#endif

@@ -1,0 +1,310 @@
+#include "decode/join/internal.h"
+
+/* A loss of this many entries could carry a 16-bit index half way round. */
+#define LONG_GAP_ENTRIES 2048
+
+int mt_join_new(const struct mt_join_options *options, const struct mt_join_hooks *hooks,
+		struct mt_join **result, struct mt_error *err)
+{
+	struct mt_join *join = calloc(1, sizeof(*join));
+
+	if (!join)
+		return mt_fail_memory(err);
+	if (options)
+		join->options = *options;
+	if (!join->options.max_queues)
+		join->options.max_queues = MT_QUEUES_MAX;
+	join->regions.most =
+		options && options->max_regions ? options->max_regions : MT_REGIONS_MAX;
+	if (hooks)
+		join->hooks = *hooks;
+	if (mt_filter_is_empty(join->options.filter))
+		join->options.filter = NULL;
+	join->defer_posted = mt_filter_needs_outcome(join->options.filter);
+	*result = join;
+	return 0;
+}
+
+void mt_join_free(struct mt_join *join)
+{
+	if (!join)
+		return;
+	mt_wire_free(join);
+	mt_queues_free(join);
+	mt_regions_free(&join->regions);
+	mt_map_free(&join->pending_by_slot, NULL);
+	while (join->spare) {
+		struct mt_pending *next = join->spare->next;
+
+		free(join->spare);
+		join->spare = next;
+	}
+	free(join->origins.items);
+	free(join);
+}
+
+static struct mt_origin_state *origin_state(struct mt_join *join, const struct mt_origin *origin)
+{
+	if (mt_unlikely(origin->index >= join->origins.count)) {
+		if (!mt_vec_reserve(&join->origins, (size_t)origin->index + 1))
+			return NULL;
+		while (join->origins.count <= origin->index)
+			join->origins.items[join->origins.count++].last_ns = MT_NO_TIME;
+	}
+	return &join->origins.items[origin->index];
+}
+
+/* Times since boot and times since 1970 each count from the first of their kind. */
+static int64_t host_time(struct mt_join *join, const struct mt_record *record)
+{
+	const bool uptime = record->origin->flags & MT_UPTIME;
+	uint64_t *start_ns = uptime ? &join->uptime_start_ns : &join->start_ns;
+	bool *started = uptime ? &join->uptime_started : &join->started;
+
+	if (!(record->flags & MT_HAS_HOST_TIME))
+		return MT_NO_TIME;
+	if (mt_unlikely(!*started))
+		*start_ns = record->host_ns;
+	*started = true;
+	return mt_time_clamp((int64_t)(record->host_ns - *start_ns));
+}
+
+static int64_t nic_time(struct mt_join *join, struct mt_clock *clock, const struct mt_entry *entry)
+{
+	const struct mt_join_options *options = &join->options;
+	const uint64_t stamp = entry->completion.timestamp;
+	const int64_t now_ns = entry->host_ns == MT_NO_TIME ? 0 : entry->host_ns;
+	const bool automatic = options->stamp_format == MT_STAMP_AUTO;
+
+	if (!stamp)
+		return MT_NO_TIME;
+	if (options->stamp_format == MT_STAMP_REALTIME ||
+	    (automatic && entry->record->flags & MT_REALTIME_STAMP))
+		return mt_clock_from_realtime(clock, stamp, now_ns);
+	if (automatic && mt_stamp_looks_realtime(stamp)) {
+		join->notes.guessed_realtime = true;
+		return mt_clock_from_realtime(clock, stamp, now_ns);
+	}
+	if (options->clock_khz || clock->khz)
+		return mt_clock_from_cycles(clock, stamp, options->clock_khz, now_ns);
+	join->notes.unknown_rate = true;
+	return options->fallback_khz ?
+		       mt_clock_from_cycles(clock, stamp, options->fallback_khz, now_ns) :
+		       MT_NO_TIME;
+}
+
+static void note_loss(struct mt_join *join, const struct mt_record *record)
+{
+	struct mt_loss_data loss;
+
+	mt_record_get(record, &loss, offsetof(struct mt_loss_data, text));
+	if (loss.cause == MT_LOSS_FALLBACK)
+		return;
+	join->gaps++;
+	join->long_gaps +=
+		loss.entries >= LONG_GAP_ENTRIES || (loss.cause == MT_LOSS_BLOCK && !loss.entries);
+	if (loss.cause == MT_LOSS_WINDOW)
+		return;
+	join->notes.losses++;
+	join->notes.lost_entries += loss.entries;
+}
+
+static void note_device(struct mt_origin_state *state, const struct mt_record *record)
+{
+	mt_record_get(record, &state->device, sizeof(state->device));
+	state->has_device = true;
+	if (!state->clock.khz)
+		state->clock.khz = state->device.clock_khz;
+}
+
+static void name_subject(const struct mt_join *join, struct mt_entry *entry, uint32_t element)
+{
+	const struct mt_record *record = entry->record;
+	const enum mt_queue_class class = element == MT_OF_SRQ ? MT_CLASS_SRQ : MT_CLASS_QP;
+
+	if (element == MT_OF_QP || element == MT_OF_SRQ)
+		entry->queue = (struct mt_queue *)mt_queue_find(join, record->origin, class,
+								record->number);
+}
+
+static int prepare_other(struct mt_join *join, struct mt_origin_state *state,
+			 struct mt_entry *entry, struct mt_error *err)
+{
+	const struct mt_record *record = entry->record;
+	struct mt_clock_data sample;
+	struct mt_async_data event;
+
+	mt_entry_decode(entry, record, MT_QP_UNKNOWN);
+	switch (record->kind) {
+	case MT_QP:
+	case MT_SRQ:
+		return mt_queue_describe(join, entry, err);
+	case MT_MR:
+		return mt_regions_apply(&join->regions, entry, err);
+	case MT_DEVICE:
+		note_device(state, record);
+		return 0;
+	case MT_CLOCK:
+		mt_record_get(record, &sample, sizeof(sample));
+		mt_clock_sample(&state->clock, &sample, entry->host_ns);
+		return 0;
+	case MT_LOSS:
+		note_loss(join, record);
+		return 0;
+	case MT_ASYNC_EVENT:
+		mt_record_get(record, &event, sizeof(event));
+		name_subject(join, entry, event.element);
+		return 0;
+	case MT_ERROR_LINE:
+		name_subject(join, entry, MT_OF_QP);
+		return 0;
+	default:
+		return 0;
+	}
+}
+
+/* Decodes the entry, and finds its queue and the request that it completes. */
+static int prepare(struct mt_join *join, struct mt_origin_state *state, struct mt_entry *entry,
+		   struct mt_error *err)
+{
+	int ret;
+
+	switch (entry->record->kind) {
+	case MT_CQE:
+	case MT_VERBS_WC:
+		ret = mt_match_prepare_completion(join, entry, err);
+		entry->nic_ns = nic_time(join, &state->clock, entry);
+		if (entry->host_ns == MT_NO_TIME && entry->nic_ns != MT_NO_TIME)
+			entry->at_ns = entry->nic_ns;
+		return ret;
+	case MT_SEND_WQE:
+	case MT_RECV_WQE:
+	case MT_SRQ_WQE:
+	case MT_VERBS_SEND:
+	case MT_VERBS_RECV:
+	case MT_VERBS_SRQ_RECV:
+		return mt_match_prepare_post(join, entry, err);
+	case MT_WIRE_MESSAGE:
+	case MT_WIRE_EVENT:
+		return mt_wire_prepare(join, entry, err);
+	default:
+		return prepare_other(join, state, entry, err);
+	}
+}
+
+static int apply(struct mt_join *join, const struct mt_entry *entry, struct mt_error *err)
+{
+	const uint8_t kind = entry->record->kind;
+
+	if (entry->role == MT_COMPLETES)
+		return mt_match_completion(join, entry, err);
+	if (entry->role == MT_POSTS)
+		return kind == MT_WIRE_MESSAGE ? mt_wire_post(join, entry, err) :
+						 mt_match_post(join, entry, err);
+	if (kind == MT_QP || kind == MT_SRQ || kind == MT_PROCESS)
+		return mt_queue_apply_event(join, entry, err);
+	return 0;
+}
+
+static void note_record(struct mt_join_notes *notes, const struct mt_record *record)
+{
+	if (!mt_kind_is_entry(record->kind)) {
+		notes->objects += record->kind != MT_LOSS;
+		return;
+	}
+	notes->entries++;
+	notes->runs = MT_MAX(notes->runs, record->origin->run);
+	notes->simulated |= record->origin->flags & MT_SIMULATED;
+}
+
+int mt_join_push(struct mt_join *join, const struct mt_record *record, struct mt_error *err)
+{
+	struct mt_origin_state *state = origin_state(join, record->origin);
+	const bool is_entry = mt_kind_is_entry(record->kind);
+	struct mt_entry entry;
+	int ret = 0;
+
+	if (!state)
+		return mt_fail_memory(err);
+	note_record(&join->notes, record);
+	if (join->options.completions_only && record->kind == MT_SEND_WQE &&
+	    record->origin->method == MT_BY_LOG && !(record->flags & MT_HAS_HOST_TIME))
+		return 0;
+	entry.record = record;
+	entry.queue = NULL;
+	entry.request = NULL;
+	entry.host_ns = host_time(join, record);
+	entry.nic_ns = MT_NO_TIME;
+	entry.at_ns = entry.host_ns != MT_NO_TIME ? entry.host_ns : state->last_ns;
+	if (join->on_wire.count && entry.host_ns != MT_NO_TIME)
+		ret = mt_wire_advance(join, entry.host_ns, err);
+	if (!ret)
+		ret = prepare(join, state, &entry, err);
+	if (ret)
+		return ret;
+	state->last_ns = entry.at_ns;
+	join->notes.timed |= is_entry && entry.at_ns != MT_NO_TIME;
+	if (join->hooks.entry &&
+	    (!join->options.filter || mt_filter_entry(join->options.filter, &entry))) {
+		join->notes.selected_entries += is_entry;
+		ret = join->hooks.entry(join->hooks.arg, &entry, err);
+	}
+	return ret ? ret : apply(join, &entry, err);
+}
+
+int mt_join_finish(struct mt_join *join, struct mt_error *err)
+{
+	const struct mt_filter *filter = join->options.filter;
+	int ret = mt_wire_advance(join, INT64_MAX, err);
+
+	for (size_t i = 0; !ret && i < join->queues.count; i++) {
+		ret = mt_pending_abandon(join, &join->queues.items[i]->sends, MT_OUTSTANDING, err);
+		if (!ret)
+			ret = mt_pending_abandon(join, &join->queues.items[i]->recvs,
+						 MT_OUTSTANDING, err);
+	}
+	join->notes.unmatched_flows = mt_senders_count_missed(join);
+	join->notes.untimed = filter && (filter->has_from || filter->has_to) &&
+			      join->notes.entries && !join->notes.timed;
+	return ret;
+}
+
+int mt_join_run(struct mt_join *join, struct mt_source *source, struct mt_error *err)
+{
+	for (;;) {
+		const struct mt_record *record;
+		int ret = source->next(source, &record, err);
+
+		if (mt_likely(ret == 1))
+			ret = mt_join_push(join, record, err);
+		else if (ret == -EAGAIN)
+			ret = join->hooks.idle ? join->hooks.idle(join->hooks.arg, err) : 0;
+		else if (!ret)
+			return mt_join_finish(join, err);
+		if (ret)
+			return ret;
+	}
+}
+
+const struct mt_join_notes *mt_join_notes(const struct mt_join *join)
+{
+	return &join->notes;
+}
+
+uint64_t mt_join_start_ns(const struct mt_join *join)
+{
+	return join->started ? join->start_ns : join->uptime_start_ns;
+}
+
+uint64_t mt_join_gaps(const struct mt_join *join)
+{
+	return join->gaps;
+}
+
+const struct mt_device_data *mt_join_device(const struct mt_join *join,
+					    const struct mt_origin *origin)
+{
+	if (origin->index >= join->origins.count || !join->origins.items[origin->index].has_device)
+		return NULL;
+	return &join->origins.items[origin->index].device;
+}

@@ -1,0 +1,98 @@
+/* The one join: records in, requests out, with queues, regions and clocks kept on the way. */
+#ifndef MT_DECODE_JOIN_JOIN_H
+#define MT_DECODE_JOIN_JOIN_H
+
+#include "decode/filter.h"
+#include "trace/source.h"
+
+/* Unless the options say otherwise. At either, the largest reader takes nearly 256 MB. */
+#define MT_QUEUES_MAX 100000
+#define MT_REGIONS_MAX 250000
+/*
+ * Past this much memory in pending requests, a queue's oldest send retires as MT_LOST, and a new
+ * receive is not kept: it becomes a request when it completes.
+ */
+#define MT_PENDING_BYTES_MAX (128 << 20)
+/* How many regions are remembered after they were freed. */
+#define MT_FREED_REGIONS_MAX 65536
+
+enum mt_stamp_format {
+	MT_STAMP_AUTO,
+	MT_STAMP_CYCLES,
+	MT_STAMP_REALTIME
+};
+
+struct mt_join_options {
+	const struct mt_filter *filter; /* may be NULL; the hooks see only what it selects */
+	uint64_t clock_khz; /* overrides the trace's; 0 if not given */
+	uint64_t fallback_khz; /* for when neither gives a rate; see mt_join_notes */
+	uint32_t max_queues, max_regions; /* 0 for the default */
+	enum mt_stamp_format stamp_format;
+	/* For CQEs alone: a log's WQEs are only counted, and there are no requests. */
+	bool completions_only;
+};
+
+/*
+ * Each may be NULL, and returns 0 or a negative errno, which ends the join. An entry comes before
+ * the request that it posts or completes. Every request is posted once and then retired once, at
+ * the same address. Both come together if it has no posting, or if the filter needs its outcome.
+ * A queue's sends retire in order, unless aborted. A request is valid until retired returns; an
+ * entry, during the call.
+ */
+struct mt_join_hooks {
+	int (*entry)(void *arg, const struct mt_entry *entry, struct mt_error *err);
+	int (*posted)(void *arg, struct mt_request *request, struct mt_error *err);
+	int (*retired)(void *arg, struct mt_request *request, struct mt_error *err);
+	int (*idle)(void *arg, struct mt_error *err); /* a followed input has nothing new */
+	void *arg;
+};
+
+/* What the user should be told about the records so far. */
+struct mt_join_notes {
+	uint64_t entries; /* before the filter */
+	uint64_t objects; /* other than losses */
+	uint64_t selected_entries; /* counted only if there is an entry hook */
+	uint64_t lost_entries; /* as far as they were counted */
+	uint64_t losses; /* records of loss, except MT_LOSS_WINDOW and MT_LOSS_FALLBACK */
+	uint64_t compressed_cqes; /* each stands for completions that cannot be joined */
+	uint64_t aborted_wqes;
+	uint64_t evicted_requests; /* past MT_PENDING_BYTES_MAX */
+	uint64_t unmatched_flows; /* captured flows of a recorded QP, but outside its life */
+	uint32_t runs; /* the highest run seen */
+	bool simulated; /* some entry is the software device's */
+	bool unknown_rate; /* some timestamp was not converted, or only by fallback_khz */
+	bool guessed_realtime; /* some timestamp was taken for real time from its value */
+	bool timed; /* some entry has a time */
+	bool untimed; /* none has, though the filter asks for one; set at the finish */
+};
+
+struct mt_join;
+
+int mt_join_new(const struct mt_join_options *options, const struct mt_join_hooks *hooks,
+		struct mt_join **join, struct mt_error *err);
+int mt_join_push(struct mt_join *join, const struct mt_record *record, struct mt_error *err);
+/* Retires all that is pending as MT_OUTSTANDING. */
+int mt_join_finish(struct mt_join *join, struct mt_error *err);
+/* Pushes all of a source, and finishes. */
+int mt_join_run(struct mt_join *join, struct mt_source *source, struct mt_error *err);
+/* The origins must still be there. */
+void mt_join_free(struct mt_join *join);
+
+/* All of these describe the records pushed so far, and may be called from a hook. */
+const struct mt_join_notes *mt_join_notes(const struct mt_join *join);
+/* The host time that is time 0, or 0 if no record had one. */
+uint64_t mt_join_start_ns(const struct mt_join *join);
+/* Grows whenever entries may be missing: at a loss, or at a jump in a queue's indices. */
+uint64_t mt_join_gaps(const struct mt_join *join);
+size_t mt_join_queue_count(const struct mt_join *join);
+struct mt_queue *mt_join_queue(const struct mt_join *join, size_t index);
+/* The QP at the other end of a connected one, if its records are in the trace too; or NULL. */
+struct mt_queue *mt_join_peer(const struct mt_join *join, const struct mt_queue *queue);
+/* The latest region, live or freed, with that lkey or rkey; or NULL. Valid until the next push. */
+const struct mt_region *mt_join_region(const struct mt_join *join, const struct mt_origin *origin,
+				       uint32_t key);
+/* The latest device record of an origin, or NULL. Valid until the next push. */
+const struct mt_device_data *mt_join_device(const struct mt_join *join,
+					    const struct mt_origin *origin);
+
+#endif

@@ -1,0 +1,92 @@
+#include "decode/join/internal.h"
+
+static void forget(struct mt_regions *regions, struct mt_region *region)
+{
+	const uint32_t keys[] = { region->attr.lkey, region->attr.rkey };
+
+	for (size_t i = 0; i < MT_COUNT(keys); i++)
+		if (mt_map_get(&regions->by_key, region->origin->index, keys[i]) == region)
+			mt_map_remove(&regions->by_key, region->origin->index, keys[i]);
+	mt_map_remove(&regions->by_serial, region->serial, 0);
+	free(region);
+}
+
+static int mark_freed(struct mt_regions *regions, struct mt_region *region,
+		      const struct mt_site *site, const struct mt_entry *entry,
+		      struct mt_error *err)
+{
+	struct mt_region **slot;
+
+	if (!regions->freed)
+		regions->freed = calloc(MT_FREED_REGIONS_MAX, sizeof(struct mt_region *));
+	if (!regions->freed)
+		return mt_fail_memory(err);
+	region->freed = true;
+	region->freed_site = *site;
+	region->freed_ns = entry->host_ns;
+	region->freed_tid = entry->record->tid;
+	slot = &regions->freed[regions->freed_count++ % MT_FREED_REGIONS_MAX];
+	if (*slot)
+		forget(regions, *slot);
+	*slot = region;
+	return 0;
+}
+
+static int add(struct mt_regions *regions, const struct mt_mr_data *attr,
+	       const struct mt_entry *entry, struct mt_error *err)
+{
+	const struct mt_origin *origin = entry->record->origin;
+	struct mt_region *region;
+
+	if (regions->serial - regions->freed_count >= regions->most)
+		return mt_fail(
+			err, E2BIG,
+			"the input has more than %u memory regions at once; --max-regions raises that limit, at up to 1 KiB of memory each",
+			regions->most);
+	region = malloc(sizeof(*region));
+	if (!region)
+		return mt_fail_memory(err);
+	*region = (struct mt_region){
+		.origin = origin,
+		.attr = *attr,
+		.registered_ns = entry->host_ns,
+		.freed_ns = MT_NO_TIME,
+		.registered_tid = entry->record->tid,
+		.serial = regions->serial++,
+	};
+	if (!mt_map_put(&regions->by_serial, region->serial, 0, region)) {
+		free(region);
+		return mt_fail_memory(err);
+	}
+	if (!mt_map_put(&regions->by_key, origin->index, attr->lkey, region) ||
+	    (attr->rkey && !mt_map_put(&regions->by_key, origin->index, attr->rkey, region)))
+		return mt_fail_memory(err);
+	return 0;
+}
+
+/* A registration that is changed counts as freed and made again. */
+int mt_regions_apply(struct mt_regions *regions, const struct mt_entry *entry, struct mt_error *err)
+{
+	const struct mt_record *record = entry->record;
+	struct mt_region *old = mt_map_get(&regions->by_key, record->origin->index, record->number);
+	struct mt_mr_data attr;
+	int ret = 0;
+
+	mt_record_get(record, &attr, sizeof(attr));
+	if (old && !old->freed && old->attr.lkey == record->number)
+		ret = mark_freed(regions, old, &attr.site, entry, err);
+	return ret || attr.site.event == MT_DESTROY ? ret : add(regions, &attr, entry, err);
+}
+
+void mt_regions_free(struct mt_regions *regions)
+{
+	mt_map_free(&regions->by_key, NULL);
+	mt_map_free(&regions->by_serial, free);
+	free(regions->freed);
+}
+
+const struct mt_region *mt_join_region(const struct mt_join *join, const struct mt_origin *origin,
+				       uint32_t key)
+{
+	return mt_map_get(&join->regions.by_key, origin->index, key);
+}

@@ -1,0 +1,46 @@
+/* What is kept of a request to speak of it later. */
+#ifndef MT_DECODE_REQUEST_REF_H
+#define MT_DECODE_REQUEST_REF_H
+
+#include "base/text.h"
+#include "decode/request.h"
+
+struct mt_brief {
+	const struct mt_origin *origin;
+	struct mt_work work;
+	struct mt_sge sge; /* the first, if work.sge_count */
+	uint64_t sequence, wr_id;
+	int64_t post_ns, latency_ns;
+	uint32_t number; /* of its QP or SRQ */
+	uint32_t tid;
+	uint8_t outcome; /* enum mt_outcome */
+	uint8_t status;
+	bool has_wr_id, in_srq;
+	bool posted; /* false if it is known only from its completion */
+};
+
+void mt_brief_take(struct mt_brief *brief, const struct mt_request *request);
+
+/* "RDMA_WRITE of 4096 bytes (QP 0x1a, index 5, wr_id 0x7)" */
+void mt_say_request(struct mt_sentence *sentence, const struct mt_brief *brief);
+/* ", local 0x7f00 lkey 0x12, remote 0x7e00 rkey 0x34" */
+void mt_say_buffers(struct mt_sentence *sentence, const struct mt_brief *brief);
+/* Both, with its time and outcome. */
+void mt_say_request_fully(struct mt_sentence *sentence, const struct mt_brief *brief);
+/* " on node3 pid 4711 mlx5_0", or nothing if the origin has no label. */
+void mt_say_origin(struct mt_sentence *sentence, const struct mt_origin *origin);
+/* " at 1.250113 s", or nothing for MT_NO_TIME. */
+void mt_say_time(struct mt_sentence *sentence, int64_t ns);
+
+/* later less earlier, or MT_NO_TIME if either is. */
+static inline int64_t mt_elapsed_ns(int64_t earlier, int64_t later)
+{
+	if (earlier == MT_NO_TIME || later == MT_NO_TIME)
+		return MT_NO_TIME;
+	return (int64_t)((uint64_t)later - (uint64_t)earlier);
+}
+
+/* Whether the host times of two origins are known to be from one clock. */
+bool mt_same_clock(const struct mt_origin *a, const struct mt_origin *b);
+
+#endif

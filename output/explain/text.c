@@ -1,0 +1,211 @@
+#include "base/units.h"
+#include "output/entry_text.h"
+#include "output/explain/print.h"
+#include "output/prose.h"
+
+/* The JSON has more of each. */
+#define FAILURES_IN_FULL 3
+#define ALIKE_SHOWN 8
+#define STALLS_SHOWN 8
+#define FAULTS_SHOWN 3
+
+static void print_rest(struct mt_out *out, uint64_t all, uint64_t shown)
+{
+	if (all > shown)
+		mt_out_printf(out, "  - and %s more\n", mt_show_count(all - shown).text);
+}
+
+static void print_alike(struct mt_out *out, const struct mt_failure *failure)
+{
+	const uint32_t shown = MT_MIN(failure->alike_count, ALIKE_SHOWN);
+
+	if (failure->count < 2)
+		return;
+	mt_out_printf(out, "\n%s more like it\n", mt_show_count(failure->count - 1).text);
+	for (uint32_t i = 0; i < shown; i++) {
+		const struct mt_sighting *sighting = &failure->alike[i];
+		struct mt_sentence line = { "" };
+
+		mt_say(&line, "%s", mt_status_name(sighting->error.status));
+		mt_say_sighting(&line, sighting);
+		if (sighting->error.peer[0])
+			mt_say(&line, ", peer %s", sighting->error.peer);
+		mt_say_position(&line, sighting);
+		if (sighting->flushes)
+			mt_say(&line, "; %s flushed", mt_show_count(sighting->flushes).text);
+		mt_print_sentence(out, "  - ", &line);
+	}
+	print_rest(out, failure->count - 1, shown);
+}
+
+static void print_brief(struct mt_out *out, const char *prefix, const struct mt_brief *brief)
+{
+	struct mt_sentence line = { "" };
+
+	mt_say_request_fully(&line, brief);
+	mt_print_sentence(out, prefix, &line);
+}
+
+static void print_wqe(struct mt_out *out, const struct mt_exhibits *exhibits)
+{
+	const struct mt_kept_record *wqe = &exhibits->wqe;
+	struct mt_entry entry = { 0 };
+
+	mt_entry_decode(&entry, &wqe->record, wqe->qp_type);
+	mt_out_str(out, exhibits->lone_wqe ? "\nThe WQE that was dumped with it" : "\nIts WQE");
+	if (entry.work.traits & MT_WQE_TYPE_GUESSED && entry.work.qp_type != MT_QP_UNKNOWN)
+		mt_out_printf(out, " (QP type guessed: %s)", mt_qp_type_name(entry.work.qp_type));
+	mt_out_char(out, '\n');
+	mt_entry_print_fields(out, &entry, 4);
+}
+
+static void print_request(struct mt_out *out, const struct mt_exhibits *exhibits, bool in_full)
+{
+	if (exhibits->request.posted) {
+		mt_out_str(out, exhibits->earlier_count ?
+					"\nThe request (>), after those before it\n" :
+					"\nThe request\n");
+		for (uint32_t i = 0; i < exhibits->earlier_count; i++)
+			print_brief(out, "    ", &exhibits->earlier[i]);
+		print_brief(out, "  > ", &exhibits->request);
+	}
+	if (exhibits->wqe.record.size && (in_full || exhibits->lone_wqe))
+		print_wqe(out, exhibits);
+}
+
+/* Facts about the whole input go with those of the first failure. */
+static void print_lists(struct mt_out *out, const char *heading, const struct mt_sentences *own,
+			const struct mt_sentences *general)
+{
+	struct mt_sentences both = *own;
+
+	for (uint32_t i = 0; general && i < general->count; i++)
+		*mt_sentences_add(&both) = general->items[i];
+	mt_print_sentences(out, heading, &both);
+}
+
+static void print_failure(struct mt_out *out, const struct mt_failure *failure,
+			  const struct mt_diagnosis_result *whole)
+{
+	mt_print_sentence(out, "", &failure->headline);
+	if (!failure->follows)
+		mt_print_sentence(out, "", &failure->look);
+	print_lists(out, "Facts", &failure->facts, whole ? &whole->facts : NULL);
+	print_lists(out, "Likely causes", &failure->causes, whole ? &whole->causes : NULL);
+	print_lists(out, "Next", &failure->steps, whole ? &whole->steps : NULL);
+	print_alike(out, failure);
+	print_request(out, &failure->exhibits, !failure->follows);
+}
+
+static void print_later_failures(struct mt_out *out, const struct mt_diagnosis_result *result)
+{
+	for (uint32_t i = 1; i < result->failure_count; i++) {
+		const struct mt_failure *failure = result->failures[i];
+		struct mt_sentence line = failure->headline;
+
+		if (i <= FAILURES_IN_FULL)
+			mt_out_str(out, "\n----\n");
+		if (i < FAILURES_IN_FULL) {
+			print_failure(out, failure, NULL);
+			continue;
+		}
+		if (failure->first.error.flags & MT_LINE_HAS_VENDOR)
+			mt_say(&line, " Vendor syndrome 0x%x.",
+			       failure->first.error.vendor_syndrome);
+		if (failure->count > 1)
+			mt_say(&line, " %s more like it.", mt_show_count(failure->count - 1).text);
+		mt_print_sentence(out, "", &line);
+	}
+}
+
+static bool was_printed(const struct mt_diagnosis_result *result, const struct mt_finding *finding)
+{
+	for (uint32_t i = 0; i < MT_MIN(result->failure_count, FAILURES_IN_FULL); i++)
+		if (result->failures[i]->finding &&
+		    !strcmp(result->failures[i]->finding->text.text, finding->text.text))
+			return true;
+	return false;
+}
+
+static void print_faults(struct mt_out *out, const struct mt_diagnosis_result *result)
+{
+	const struct mt_audit_result *audit = result->audit;
+	uint32_t shown = 0;
+
+	for (size_t i = 0; audit->conclusive && i < audit->finding_count && shown < FAULTS_SHOWN;
+	     i++) {
+		if (!audit->findings[i]->fault || was_printed(result, audit->findings[i]))
+			continue;
+		if (!shown++)
+			mt_out_str(
+				out,
+				"\nFaults found by the audit ('mlx5trace audit' has all, with stacks)\n");
+		mt_print_sentence(out, "  - ", &audit->findings[i]->text);
+	}
+}
+
+static void print_stalls(struct mt_out *out, const struct mt_diagnosis_result *result)
+{
+	uint32_t shown = 0;
+
+	/* Beside an error, what a broken queue leaves behind is no news. */
+	if (result->failure_count || !result->stall_count)
+		return;
+	mt_out_str(out, "\nOutstanding\n");
+	for (; shown < MT_MIN(result->stall_count, STALLS_SHOWN); shown++)
+		mt_print_sentence(out, "  - ", &result->stalls[shown].text);
+	print_rest(out, result->stalled_queues, shown);
+}
+
+/* Its events are among its facts. */
+static bool is_first_failure(const struct mt_diagnosis_result *result,
+			     const struct mt_brief *request)
+{
+	const struct mt_brief *first =
+		result->errors ? &result->failures[0]->exhibits.request : NULL;
+
+	return first && first->origin && first->sequence == request->sequence;
+}
+
+static void print_events(struct mt_out *out, const struct mt_diagnosis_result *result)
+{
+	struct mt_sentence totals = { "" };
+	uint64_t listed = 0;
+
+	if (result->async_count)
+		mt_out_str(out, "\nAsynchronous events\n");
+	for (uint32_t i = 0; i < result->async_count; i++) {
+		mt_print_sentence(out, "  - ", &result->asyncs[i].text);
+		listed += result->asyncs[i].count;
+	}
+	print_rest(out, result->async_events, listed);
+	mt_say_wire_events(&totals, result->wire_events);
+	if (totals.text[0])
+		mt_print_sentence(out, "\nOn the wire: ", &totals);
+	listed = 0;
+	for (uint32_t i = 0; i < result->delay_count; i++) {
+		const struct mt_delay *delay = &result->delays[i];
+
+		if (!delay->has_request || !is_first_failure(result, &delay->request))
+			mt_print_sentence(out, "  - ", &delay->text);
+		listed += delay->has_request;
+	}
+	print_rest(out, result->delayed_requests, listed);
+}
+
+void mt_diagnosis_print(struct mt_out *out, const struct mt_diagnosis_result *result)
+{
+	if (!result->errors)
+		mt_print_sentence(out, "", &result->headline);
+	if (result->failure_count)
+		print_failure(out, result->failures[0], result);
+	print_later_failures(out, result);
+	print_stalls(out, result);
+	print_faults(out, result);
+	print_events(out, result);
+	if (result->failure_count)
+		return;
+	mt_print_sentences(out, "Facts", &result->facts);
+	mt_print_sentences(out, "Likely causes", &result->causes);
+	mt_print_sentences(out, "Next", &result->steps);
+}

@@ -1,0 +1,508 @@
+/*
+ * Requests overlap without nesting, which Perfetto does not allow of a thread's slices. So each is
+ * an async slice with an id of its own. Perfetto gathers the async slices of a process into tracks
+ * by their name, so a slice is named after its queue and then its operation. Other viewers gather
+ * them by thread, so each queue is a thread too. Perfetto sorts the events itself.
+ */
+#include "output/perfetto.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "analyze/report/timeseries.h"
+#include "base/escape.h"
+#include "base/json.h"
+#include "decode/mark.h"
+
+/* Each takes up to 72 KiB. */
+#define BANDWIDTH_ORIGINS_MAX 1024
+/* Threads and processes share one range of numbers. */
+#define FIRST_QUEUE_TID 10000000
+
+/* Sends retire in order, so depth needs only the ends of those still in flight. */
+struct track {
+	MT_VEC(int64_t) ends_ns;
+	size_t oldest; /* the first of them that has not been drawn */
+	int64_t now_ns;
+	size_t depth, drawn_depth; /* depth is that at now_ns, and may still change */
+};
+
+struct device {
+	const struct mt_origin *origin;
+	struct mt_timeline traffic[MT_DIRECTION_COUNT];
+};
+
+struct mt_perfetto {
+	struct mt_out *out;
+	const struct mt_join *join;
+	struct mt_skew *skew;
+	MT_VEC(struct track *) tracks;
+	MT_VEC(const struct mt_origin *) processes; /* an origin of each, or NULL */
+	struct device *devices[BANDWIDTH_ORIGINS_MAX];
+	int64_t last_ns;
+	uint64_t events;
+	struct mt_perfetto_notes notes;
+};
+
+struct name {
+	char text[160];
+};
+
+static struct name track_name(const struct mt_queue *queue, const char *what)
+{
+	const char *device = queue->origin->device;
+	char life[24] = "";
+	struct name name;
+
+	if (queue->generation)
+		snprintf(life, sizeof(life), " #%" PRIu64, (uint64_t)queue->generation + 1);
+	snprintf(name.text, sizeof(name.text), "%s 0x%x%s%s%s%s%s", queue->is_srq ? "SRQ" : "QP",
+		 queue->number, life, *device ? " " : "", device, *what ? " " : "", what);
+	return name;
+}
+
+/* Leaves the event open. Processes of different hosts share pids, so the pid here is our own. */
+static void begin_thread_event(struct mt_perfetto *perfetto, char phase,
+			       const struct mt_origin *origin, uint32_t tid, const char *name,
+			       int64_t at_ns)
+{
+	struct mt_out *out = perfetto->out;
+
+	/* Perfetto drops what comes before time 0. */
+	at_ns = MT_MAX(at_ns, 0);
+	mt_out_printf(out,
+		      "%s\n{\"ph\":\"%c\",\"pid\":%u,\"tid\":%u,\"ts\":%" PRId64 ".%03d,\"name\":",
+		      perfetto->events++ ? "," : "", phase, origin->process + 1, tid, at_ns / 1000,
+		      (int)(at_ns % 1000));
+	mt_out_json_string(out, name);
+}
+
+static void begin_event(struct mt_perfetto *perfetto, char phase, const struct mt_origin *origin,
+			const char *name, int64_t at_ns)
+{
+	begin_thread_event(perfetto, phase, origin, origin->process + 1, name, at_ns);
+}
+
+static void begin_queue_event(struct mt_perfetto *perfetto, char phase,
+			      const struct mt_queue *queue, const char *name, int64_t at_ns)
+{
+	begin_thread_event(perfetto, phase, queue->origin, FIRST_QUEUE_TID + queue->index, name,
+			   at_ns);
+}
+
+static void begin_request_event(struct mt_perfetto *perfetto, char phase,
+				const struct mt_request *request, const char *name, int64_t at_ns)
+{
+	begin_queue_event(perfetto, phase, request->queue, name, at_ns);
+	mt_out_printf(perfetto->out, ",\"cat\":\"request\",\"id2\":{\"local\":\"0x%" PRIx64 "\"}",
+		      request->sequence);
+}
+
+/* The arguments come last, so end_arguments() closes the event too. */
+static struct mt_json begin_arguments(const struct mt_perfetto *perfetto)
+{
+	struct mt_json json = {
+		.out = perfetto->out, .compact = true, .depth = 1, .has_items = true
+	};
+
+	mt_json_object(&json, "args");
+	return json;
+}
+
+static void end_arguments(struct mt_json *json)
+{
+	mt_json_end(json);
+	mt_out_char(json->out, '}');
+}
+
+static void put_counter(struct mt_perfetto *perfetto, const struct mt_origin *origin,
+			const char *name, int64_t at_ns, const char *unit, double value)
+{
+	begin_event(perfetto, 'C', origin, name, at_ns);
+	mt_out_printf(perfetto->out, ",\"args\":{\"%s\":%.6g}}", unit, value);
+}
+
+static bool note_process(struct mt_perfetto *perfetto, const struct mt_origin *origin)
+{
+	const struct mt_origin **known;
+
+	if (!mt_vec_reserve(&perfetto->processes, (size_t)origin->process + 1))
+		return false;
+	known = &perfetto->processes.items[origin->process];
+	if (!*known || origin->flags & MT_SIMULATED)
+		*known = origin;
+	return true;
+}
+
+static void put_work(struct mt_json *json, const struct mt_request *request)
+{
+	mt_json_string(json, "opcode", mt_op_name(request->work.op));
+	if (request->work.traits & MT_WQE_HAS_LENGTH)
+		mt_json_u64(json, "length", request->work.length);
+	if (request->posting && request->posting->flags & MT_HAS_WR_ID)
+		mt_json_hex(json, "wr_id", request->posting->wr_id);
+	if (request->work.traits & MT_WQE_HAS_INDEX)
+		mt_json_u64(json, "wqe_index", request->work.index);
+}
+
+static void put_mark(struct mt_perfetto *perfetto, const struct mt_entry *entry,
+		     const struct mt_mark *mark)
+{
+	const struct mt_origin *origin =
+		entry->queue ? entry->queue->origin : entry->record->origin;
+	const uint32_t qpn = entry->queue ? entry->queue->number : mark->qpn;
+	const bool timed = mt_time_is_usable(mark->at_ns);
+	const struct mt_request *request = entry->request;
+	char where[32] = "";
+	struct name name;
+	struct mt_json json;
+
+	if (qpn != MT_NO_NUMBER)
+		snprintf(where, sizeof(where), " on QP 0x%x", qpn);
+	snprintf(name.text, sizeof(name.text), "%s: %s%s%s", mt_mark_kind_name(mark->kind),
+		 mark->name, where, timed ? "" : " (time unknown)");
+	begin_event(perfetto, 'i', origin, name.text, timed ? mark->at_ns : 0);
+	mt_out_printf(perfetto->out, ",\"cat\":\"%s\",\"s\":\"p\"", mt_mark_kind_name(mark->kind));
+	json = begin_arguments(perfetto);
+	if (mark->detail[0])
+		mt_json_string(&json, "detail", mark->detail);
+	if (request)
+		put_work(&json, request);
+	end_arguments(&json);
+	perfetto->notes.marks++;
+	perfetto->notes.untimed_marks += !timed;
+
+	/*
+	 * With the request's id it is drawn in that slice; coming first, it would name the track.
+	 */
+	if (mark->kind == MT_MARK_WIRE && request && timed && mt_time_is_usable(request->post_ns) &&
+	    mark->at_ns > MT_MAX(request->post_ns, 0)) {
+		begin_request_event(perfetto, 'n', request, mark->name, mark->at_ns);
+		mt_out_char(perfetto->out, '}');
+	}
+}
+
+static int on_entry(void *arg, const struct mt_entry *entry, struct mt_error *err)
+{
+	struct mt_perfetto *perfetto = arg;
+	struct mt_mark mark;
+
+	if (mt_time_is_usable(entry->at_ns))
+		perfetto->last_ns = MT_MAX(perfetto->last_ns, entry->at_ns);
+	if (!mt_mark_take(&mark, entry))
+		return 0;
+	if (!note_process(perfetto, entry->queue ? entry->queue->origin : entry->record->origin))
+		return mt_fail_memory(err);
+	put_mark(perfetto, entry, &mark);
+	return mt_out_check(perfetto->out, err);
+}
+
+static void draw_depth(struct mt_perfetto *perfetto, const struct mt_queue *queue)
+{
+	struct track *track = queue->user;
+
+	if (track->depth != track->drawn_depth)
+		put_counter(perfetto, queue->origin, track_name(queue, "queue depth").text,
+			    track->now_ns, "sends", (double)track->depth);
+	track->drawn_depth = track->depth;
+}
+
+/* Changes at one time make one point. */
+static void move_to(struct mt_perfetto *perfetto, const struct mt_queue *queue, int64_t at_ns)
+{
+	struct track *track = queue->user;
+
+	if (at_ns <= track->now_ns)
+		return;
+	draw_depth(perfetto, queue);
+	track->now_ns = at_ns;
+}
+
+static void end_sends_until(struct mt_perfetto *perfetto, const struct mt_queue *queue,
+			    int64_t at_ns)
+{
+	struct track *track = queue->user;
+	int64_t *const ends_ns = track->ends_ns.items;
+
+	for (; track->oldest < track->ends_ns.count && ends_ns[track->oldest] <= at_ns;
+	     track->oldest++) {
+		move_to(perfetto, queue, ends_ns[track->oldest]);
+		track->depth--;
+	}
+	if (track->oldest > track->depth) {
+		memmove(ends_ns, ends_ns + track->oldest, track->depth * sizeof(*ends_ns));
+		track->ends_ns.count = track->depth;
+		track->oldest = 0;
+	}
+}
+
+static bool add_track(struct mt_perfetto *perfetto, struct mt_queue *queue)
+{
+	struct track *track;
+	struct mt_json json;
+
+	if (!note_process(perfetto, queue->origin) ||
+	    !mt_vec_reserve(&perfetto->tracks, perfetto->tracks.count + 1))
+		return false;
+	track = calloc(1, sizeof(*track));
+	if (!track)
+		return false;
+	perfetto->tracks.items[perfetto->tracks.count++] = track;
+	queue->user = track;
+	begin_queue_event(perfetto, 'M', queue, "thread_name", 0);
+	json = begin_arguments(perfetto);
+	mt_json_string(&json, "name", track_name(queue, "").text);
+	end_arguments(&json);
+	return true;
+}
+
+static bool count_send(struct mt_perfetto *perfetto, struct mt_queue *queue, int64_t post_ns,
+		       int64_t end_ns)
+{
+	struct track *track = queue->user;
+
+	end_sends_until(perfetto, queue, post_ns);
+	move_to(perfetto, queue, post_ns);
+	if (!mt_vec_reserve(&track->ends_ns, track->ends_ns.count + 1))
+		return false;
+	track->ends_ns.items[track->ends_ns.count++] = end_ns;
+	track->depth++;
+	return true;
+}
+
+static const char *end_meaning(const struct mt_request *request)
+{
+	static const char *const clocks[] = { "completion", "NIC completion", "poll",
+					      "acknowledgement" };
+
+	if (request->outcome == MT_COMPLETED)
+		return clocks[request->complete_clock];
+	if (mt_request_unanswered(request))
+		return "no acknowledgement seen";
+	if (request->outcome == MT_COVERED)
+		return "unsignaled: done by then at the latest";
+	return request->outcome == MT_LOST ? "unknown: the completion is missing" :
+					     "no completion seen";
+}
+
+/* An instant if only one of its ends is known. */
+static void put_request(struct mt_perfetto *perfetto, const struct mt_request *request,
+			int64_t end_ns)
+{
+	const bool posted = mt_time_is_usable(request->post_ns);
+	const bool slice = posted && mt_time_is_usable(end_ns);
+	const struct name name = track_name(request->queue, mt_op_name(request->work.op));
+	struct mt_json json;
+
+	begin_request_event(perfetto, slice ? 'b' : 'n', request, name.text,
+			    posted ? request->post_ns : end_ns);
+	json = begin_arguments(perfetto);
+	put_work(&json, request);
+	if (request->status != MT_STATUS_NONE)
+		mt_json_string(&json, "status", mt_status_name(request->status));
+	if (!posted)
+		mt_json_string(&json, "start", "unknown");
+	mt_json_string(&json, "end", end_meaning(request));
+	end_arguments(&json);
+	if (slice) {
+		begin_request_event(perfetto, 'e', request, name.text,
+				    MT_MAX(end_ns, request->post_ns));
+		mt_out_char(perfetto->out, '}');
+	}
+	perfetto->notes.slices += slice;
+	perfetto->notes.instants += !slice;
+}
+
+static int count_bandwidth(struct mt_perfetto *perfetto, const struct mt_request *request,
+			   struct mt_error *err)
+{
+	const struct mt_origin *origin = request->queue->origin;
+	struct device **device;
+
+	if (origin->index >= BANDWIDTH_ORIGINS_MAX)
+		return 0;
+	device = &perfetto->devices[origin->index];
+	if (!*device)
+		*device = calloc(1, sizeof(**device));
+	if (!*device)
+		return mt_fail_memory(err);
+	(*device)->origin = origin;
+	return mt_timeline_add(&(*device)->traffic[mt_request_direction(request)], request,
+			       MT_NO_TIME, err);
+}
+
+static int64_t end_of(const struct mt_perfetto *perfetto, const struct mt_request *request)
+{
+	if (request->outcome != MT_OUTSTANDING)
+		return request->done_by_ns;
+	if (!mt_time_is_usable(request->post_ns) || mt_request_unanswered(request))
+		return MT_NO_TIME;
+	return perfetto->last_ns;
+}
+
+static int on_retired(void *arg, struct mt_request *request, struct mt_error *err)
+{
+	struct mt_perfetto *perfetto = arg;
+	const int64_t end_ns = end_of(perfetto, request);
+	const bool posted = mt_time_is_usable(request->post_ns);
+	int ret;
+
+	if (request->outcome == MT_ABORTED)
+		return 0;
+	ret = mt_skew_retired(perfetto->skew, perfetto->join, request, err);
+	if (ret)
+		return ret;
+	if (!posted && !mt_time_is_usable(end_ns)) {
+		perfetto->notes.untimed_requests++;
+		return 0;
+	}
+	if (!request->queue->user && !add_track(perfetto, request->queue))
+		return mt_fail_memory(err);
+	put_request(perfetto, request, end_ns);
+	if (posted && mt_time_is_usable(end_ns) && request->work.op != MT_OP_RECV &&
+	    !count_send(perfetto, request->queue, request->post_ns, end_ns))
+		return mt_fail_memory(err);
+	ret = count_bandwidth(perfetto, request, err);
+	return ret ? ret : mt_out_check(perfetto->out, err);
+}
+
+int mt_perfetto_new(struct mt_out *out, const struct mt_filter *filter,
+		    struct mt_perfetto **perfetto, struct mt_error *err)
+{
+	struct mt_perfetto *made = calloc(1, sizeof(*made));
+	const int ret = made ? mt_skew_new(filter, &made->skew, err) : mt_fail_memory(err);
+
+	if (ret) {
+		free(made);
+		return ret;
+	}
+	made->out = out;
+	*perfetto = made;
+	return 0;
+}
+
+struct mt_join_hooks mt_perfetto_hooks(struct mt_perfetto *perfetto)
+{
+	return (struct mt_join_hooks){ .entry = on_entry, .retired = on_retired, .arg = perfetto };
+}
+
+void mt_perfetto_start(struct mt_perfetto *perfetto, const struct mt_join *join)
+{
+	perfetto->join = join;
+	mt_out_str(perfetto->out, "{\"displayTimeUnit\":\"ns\",\"traceEvents\":[");
+}
+
+static void put_bandwidth(struct mt_perfetto *perfetto, struct device *device,
+			  enum mt_direction direction)
+{
+	struct mt_timeline *timeline = &device->traffic[direction];
+	const char *name = device->origin->device;
+	struct name counter;
+
+	if (!timeline->completions || timeline->slots.count < 2)
+		return;
+	mt_timeline_finish(timeline);
+	snprintf(counter.text, sizeof(counter.text), "bandwidth %s%s%s",
+		 mt_direction_name(direction), *name ? " " : "", name);
+	for (size_t i = 0; i < timeline->slots.count; i++)
+		put_counter(perfetto, device->origin, counter.text, mt_timeline_at_ns(timeline, i),
+			    "Gb/s", mt_timeline_gbps(timeline, i));
+	put_counter(perfetto, device->origin, counter.text, timeline->end_ns, "Gb/s", 0);
+}
+
+static void put_process_name(struct mt_perfetto *perfetto, const struct mt_origin *origin)
+{
+	const bool ticks =
+		mt_join_notes(perfetto->join)->unknown_rate && origin->method == MT_BY_LOG;
+	struct mt_origin process = *origin;
+	struct mt_origin_label label;
+	struct mt_json json;
+	char name[320];
+
+	perfetto->notes.ticks |= ticks;
+	process.device[0] = '\0';
+	label = mt_origin_label(&process);
+	snprintf(name, sizeof(name), "%s%s%s",
+		 label.text[0] ? label.text : mt_method_name(origin->method),
+		 origin->flags & MT_SIMULATED ? " (simulated)" : "",
+		 ticks ? " (clock rate unknown: a tick is drawn as 1 ns)" : "");
+	begin_event(perfetto, 'M', origin, "process_name", 0);
+	json = begin_arguments(perfetto);
+	mt_json_string(&json, "name", name);
+	end_arguments(&json);
+}
+
+/* The clocks get a mark too, since few will open the metadata. */
+static void put_ending(struct mt_perfetto *perfetto, const struct mt_origin *any)
+{
+	const char *clocks = mt_skew_summary(perfetto->skew)->text;
+	struct mt_json json = {
+		.out = perfetto->out, .compact = true, .depth = 1, .has_items = true
+	};
+
+	if (any && *clocks) {
+		begin_event(perfetto, 'i', any, clocks, 0);
+		mt_out_str(perfetto->out, ",\"cat\":\"clocks\",\"s\":\"g\"}");
+	}
+	mt_out_str(perfetto->out, "\n]");
+	mt_json_object(&json, "metadata");
+	mt_json_string(&json, "generator", "mlx5trace " MT_VERSION);
+	mt_json_bool(&json, "simulated", mt_join_notes(perfetto->join)->simulated);
+	if (*clocks)
+		mt_json_string(&json, "clocks", clocks);
+	mt_json_end(&json);
+	mt_json_end(&json);
+}
+
+int mt_perfetto_finish(struct mt_perfetto *perfetto, struct mt_perfetto_notes *notes,
+		       struct mt_error *err)
+{
+	const int ret = mt_skew_finish(perfetto->skew, perfetto->join, err);
+	const struct mt_origin *any = NULL;
+
+	if (ret)
+		return ret;
+	for (size_t i = 0; i < mt_join_queue_count(perfetto->join); i++) {
+		const struct mt_queue *queue = mt_join_queue(perfetto->join, i);
+
+		if (!queue->user)
+			continue;
+		end_sends_until(perfetto, queue, INT64_MAX);
+		draw_depth(perfetto, queue);
+	}
+	for (size_t i = 0; i < BANDWIDTH_ORIGINS_MAX; i++)
+		for (size_t direction = 0; perfetto->devices[i] && direction < MT_DIRECTION_COUNT;
+		     direction++)
+			put_bandwidth(perfetto, perfetto->devices[i], direction);
+	for (size_t i = 0; i < perfetto->processes.capacity; i++) {
+		if (!perfetto->processes.items[i])
+			continue;
+		any = perfetto->processes.items[i];
+		put_process_name(perfetto, any);
+	}
+	put_ending(perfetto, any);
+	*notes = perfetto->notes;
+	notes->bytes = perfetto->out->drained_bytes + perfetto->out->used;
+	notes->skew = mt_skew_summary(perfetto->skew);
+	return mt_out_check(perfetto->out, err);
+}
+
+void mt_perfetto_free(struct mt_perfetto *perfetto)
+{
+	if (!perfetto)
+		return;
+	for (size_t i = 0; i < perfetto->tracks.count; i++) {
+		free(perfetto->tracks.items[i]->ends_ns.items);
+		free(perfetto->tracks.items[i]);
+	}
+	for (size_t i = 0; i < BANDWIDTH_ORIGINS_MAX; i++) {
+		for (size_t direction = 0; perfetto->devices[i] && direction < MT_DIRECTION_COUNT;
+		     direction++)
+			mt_timeline_free(&perfetto->devices[i]->traffic[direction]);
+		free(perfetto->devices[i]);
+	}
+	free(perfetto->tracks.items);
+	free(perfetto->processes.items);
+	mt_skew_free(perfetto->skew);
+	free(perfetto);
+}

@@ -1,0 +1,282 @@
+/* The grade, in words and in JSON. */
+#include "base/escape.h"
+#include "base/units.h"
+#include "output/replay/print.h"
+
+#define BEHIND_NS 100000
+#define NOT_A_NIC "its timings are not a NIC's"
+
+static const char *const finish_names[] = {
+	[MT_FINISHED] = "finished",
+	[MT_INTERRUPTED] = "interrupted",
+	[MT_FAULTED] = "faulted",
+	[MT_BROKEN] = "failed",
+};
+
+static const struct {
+	const char *name;
+	double percent;
+} percentiles[] = {
+	{ "p50", 50 }, { "p90", 90 }, { "p99", 99 }, { "p99.9", 99.9 }, { "max", 100 }
+};
+
+/* What the device made the replay change, beyond the plan. */
+static const struct {
+	size_t offset;
+	const char *name, *text;
+} extras[] = {
+	{ offsetof(struct mt_tally, signals_added), "signals_added",
+	  "unsignaled in the trace, but signaled to end a tail or free a queue" },
+	{ offsetof(struct mt_tally, drains_added), "drains_added",
+	  "empty writes added, to finish the work before a check" },
+	{ offsetof(struct mt_tally, inlines_dropped), "inlines_dropped",
+	  "not inline, as the device takes less inline data" },
+	{ offsetof(struct mt_tally, batches_split), "batches_split",
+	  "more doorbells, as a batch did not fit a queue" },
+};
+
+static uint64_t extra_count(const struct mt_tally *tally, size_t nth)
+{
+	return mt_le64((const uint8_t *)tally + extras[nth].offset);
+}
+
+static uint64_t planned_requests(const struct mt_layout *layout)
+{
+	uint64_t count = 0;
+
+	for (size_t i = 0; i < layout->ends.count; i++)
+		count += layout->ends.items[i].sends * layout->terms.loops;
+	return count;
+}
+
+static bool has_times(const struct cli_replay_report *report)
+{
+	return report->plan && report->plan->untimed < report->plan->planned.requests;
+}
+
+/* A recorded time of the last lap, as the replay should have it. */
+static double scaled_ns(const struct mt_layout *layout, uint64_t recorded_ns)
+{
+	const struct mt_terms *terms = &layout->terms;
+	const double speed = terms->mode == MT_ASAP ? 1 : terms->speed;
+
+	return ((double)terms->lap_ns * (terms->loops - 1) + (double)recorded_ns) / speed;
+}
+
+static const char *registration_text(enum mt_registration registration)
+{
+	return registration == MT_REGISTER_DMABUF ? "dma-buf" : "nvidia-peermem";
+}
+
+void cli_replay_print_setup(struct mt_out *out, const struct cli_replay_report *report)
+{
+	mt_out_str(out, report->plan ? "\nReplay on " : "Replay for a peer on ");
+	mt_out_text(out, report->device->name);
+	mt_out_printf(out, " port %u, ", report->device->port);
+	if (report->device->address.global)
+		mt_out_printf(out, "GID %u, ", report->device->gid_index);
+	mt_out_str(out, !report->peer ? "looped back" :
+			report->plan  ? "connected to " :
+					"listening on ");
+	mt_out_text(out, report->peer ? report->peer : "");
+	mt_out_char(out, '\n');
+	if (report->device->simulated)
+		mt_out_str(out, "  This is the software device: " NOT_A_NIC ".\n");
+	for (uint32_t side = 0; side < MT_SIDES; side++) {
+		const struct cli_replay_memory *memory = &report->memory[side];
+
+		if (!memory->gpu)
+			continue;
+		mt_out_printf(out, "  %-10s in GPU %u (",
+			      side && !report->peer ? "responder" : "buffers", memory->gpu->number);
+		mt_out_text(out, memory->gpu->info.name);
+		mt_out_printf(out, "), registered by %s\n",
+			      registration_text(memory->registration));
+	}
+}
+
+static void print_percentiles(struct mt_out *out, const char *name, const struct mt_hist *hist,
+			      const char *suffix)
+{
+	if (!hist->count)
+		return;
+	mt_out_printf(out, "  %-10s", name);
+	for (size_t i = 0; i < MT_COUNT(percentiles); i++)
+		mt_out_printf(
+			out, "%s %s %s", i ? "," : "", percentiles[i].name,
+			mt_show_ns((double)mt_hist_percentile(hist, percentiles[i].percent)).text);
+	mt_out_printf(out, "%s\n", suffix);
+}
+
+static void print_time(struct mt_out *out, const struct cli_replay_report *report, const char *name,
+		       uint64_t took_ns, uint64_t recorded_ns)
+{
+	const double planned_ns = scaled_ns(report->layout, recorded_ns);
+
+	mt_out_printf(out, "  %-10s %s", name, mt_show_ns((double)took_ns).text);
+	if (has_times(report) && planned_ns > 0 && report->grade->finish == MT_FINISHED)
+		mt_out_printf(out, ", against %s from the trace (%+.2f%%)",
+			      mt_show_ns(planned_ns).text,
+			      ((double)took_ns / planned_ns - 1) * 100);
+	mt_out_char(out, '\n');
+}
+
+static void print_amounts(struct mt_out *out, const struct cli_replay_report *report)
+{
+	const struct mt_tally *tally = &report->grade->tally;
+	const uint32_t loops = report->layout->terms.loops;
+	const struct mt_plan *plan = report->plan;
+
+	mt_out_printf(out, "  requests   %s of %s in the %s", mt_show_count(tally->requests).text,
+		      mt_show_count(plan ? plan->recorded.requests * loops :
+					   planned_requests(report->layout))
+			      .text,
+		      !plan	? "peer's plan" :
+		      loops > 1 ? "looped trace" :
+				  "trace");
+	if (tally->completed != tally->requests)
+		mt_out_printf(out, "; %s known to be complete",
+			      mt_show_count(tally->completed).text);
+	mt_out_printf(out, "\n  bytes      %s", mt_show_count(tally->bytes).text);
+	if (plan)
+		mt_out_printf(out, " of %s", mt_show_count(plan->recorded.bytes * loops).text);
+	mt_out_char(out, '\n');
+}
+
+static bool fell_behind(const struct cli_replay_report *report)
+{
+	const double late_ns = (double)mt_hist_percentile(&report->grade->lateness_ns, 50);
+
+	return report->layout->terms.mode == MT_TIMED && late_ns > BEHIND_NS;
+}
+
+void cli_replay_print_grade(struct mt_out *out, const struct cli_replay_report *report)
+{
+	const struct mt_grade *grade = report->grade;
+	const struct mt_tally *tally = &grade->tally;
+	const struct mt_plan *plan = report->plan;
+
+	if (grade->finish != MT_FINISHED)
+		mt_out_printf(out, "  The replay %s%s; this is the grade so far.\n",
+			      grade->finish == MT_INTERRUPTED ? "was " : "",
+			      finish_names[grade->finish]);
+	print_amounts(out, report);
+	print_time(out, report, "last post", tally->last_post_ns, plan ? plan->last_post_ns : 0);
+	print_time(out, report, "duration", tally->duration_ns, plan ? plan->last_event_ns : 0);
+	if (tally->duration_ns)
+		mt_out_printf(out,
+			      "  rate       %.4g Gb/s, %s requests a second, from %s thread%s\n",
+			      (double)tally->bytes * 8 / (double)tally->duration_ns,
+			      mt_show_count((uint64_t)MT_MIN((double)tally->requests * 1e9 /
+								     (double)tally->duration_ns,
+							     1e18))
+				      .text,
+			      mt_show_count(tally->threads).text, mt_plural(tally->threads));
+	print_percentiles(out, "lateness", &grade->lateness_ns, "");
+	print_percentiles(out, "latency", &grade->latency_ns, " (post to poll)");
+	for (size_t i = 0; i < MT_COUNT(extras); i++) {
+		if (extra_count(tally, i))
+			mt_out_printf(out, "  changed    %s %s\n",
+				      mt_show_count(extra_count(tally, i)).text, extras[i].text);
+	}
+	if (report->layout->terms.verify && grade->finish == MT_FINISHED)
+		mt_out_printf(out, "  verified   all data arrived intact: %s bytes compared\n",
+			      mt_show_count(tally->verified_bytes).text);
+	if (fell_behind(report))
+		mt_out_str(
+			out,
+			"  Most posts were late: this device or CPU did not keep up. Lower --speed, or use --mode dependent.\n");
+}
+
+static void percentiles_json(struct mt_json *json, const char *key, const struct mt_hist *hist)
+{
+	if (!hist->count) {
+		mt_json_null(json, key);
+		return;
+	}
+	mt_json_object(json, key);
+	mt_json_u64(json, "count", hist->count);
+	for (size_t i = 0; i < MT_COUNT(percentiles); i++)
+		mt_json_u64(json, percentiles[i].name,
+			    mt_hist_percentile(hist, percentiles[i].percent));
+	mt_json_end(json);
+}
+
+static void memory_json(struct mt_json *json, const char *key,
+			const struct cli_replay_memory *memory)
+{
+	if (!memory->here)
+		return;
+	mt_json_object(json, key);
+	mt_json_string(json, "kind", memory->gpu ? "cuda" : "host");
+	if (memory->gpu) {
+		mt_json_u64(json, "gpu", memory->gpu->number);
+		mt_json_string(json, "name", memory->gpu->info.name);
+		mt_json_string(json, "registration", mt_registration_names[memory->registration]);
+	}
+	mt_json_end(json);
+}
+
+static void planned_time_json(struct mt_json *json, const char *key,
+			      const struct cli_replay_report *report, uint64_t recorded_ns)
+{
+	if (has_times(report))
+		mt_json_u64(json, key,
+			    (uint64_t)MT_MIN(scaled_ns(report->layout, recorded_ns), 1e18));
+	else
+		mt_json_null(json, key);
+}
+
+static void grade_json(struct mt_json *json, const struct cli_replay_report *report)
+{
+	const struct mt_grade *grade = report->grade;
+	const struct mt_tally *tally = &grade->tally;
+
+	mt_json_string(json, "outcome", finish_names[grade->finish]);
+	mt_json_string(json, "error", grade->finish == MT_FINISHED ? NULL : grade->why.text);
+	memory_json(json, "memory", &report->memory[!report->plan]);
+	memory_json(json, "responder_memory", &report->memory[!!report->plan]);
+	mt_json_u64(json, "requests", tally->requests);
+	mt_json_u64(json, "bytes", tally->bytes);
+	mt_json_u64(json, "completed", tally->completed);
+	mt_json_u64(json, "received", tally->received);
+	mt_json_u64(json, "threads", tally->threads);
+	mt_json_u64(json, "last_post_ns", tally->last_post_ns);
+	mt_json_u64(json, "duration_ns", tally->duration_ns);
+	percentiles_json(json, "lateness_ns", &grade->lateness_ns);
+	percentiles_json(json, "post_to_poll_ns", &grade->latency_ns);
+	for (size_t i = 0; i < MT_COUNT(extras); i++)
+		mt_json_u64(json, extras[i].name, extra_count(tally, i));
+	if (report->layout->terms.verify) {
+		mt_json_bool(json, "verified", grade->finish == MT_FINISHED);
+		mt_json_u64(json, "verified_bytes", tally->verified_bytes);
+	}
+}
+
+void cli_replay_print_json(struct mt_out *out, const struct cli_replay_report *report)
+{
+	const struct mt_terms *terms = &report->layout->terms;
+	const bool simulated = report->device && report->device->simulated;
+	struct mt_json json;
+
+	mt_json_document(&json, out, "replay");
+	mt_json_string(&json, "mode", mt_mode_names[terms->mode]);
+	mt_json_double(&json, "speed", terms->speed);
+	mt_json_u64(&json, "loops", terms->loops);
+	mt_json_bool(&json, "dry_run", !report->grade);
+	mt_json_string(&json, "device", report->device ? report->device->name : NULL);
+	mt_json_bool(&json, "simulated", simulated);
+	if (simulated)
+		mt_json_string(&json, "caution", "this is the software device: " NOT_A_NIC);
+	mt_json_string(&json, "peer", report->peer);
+	if (report->grade)
+		grade_json(&json, report);
+	if (report->plan) {
+		planned_time_json(&json, "planned_last_post_ns", report,
+				  report->plan->last_post_ns);
+		planned_time_json(&json, "planned_duration_ns", report,
+				  report->plan->last_event_ns);
+		cli_replay_plan_json(&json, report->plan);
+	}
+	mt_json_end(&json);
+}

@@ -1,0 +1,260 @@
+/* The plan, in words and in JSON. */
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "base/escape.h"
+#include "base/units.h"
+#include "output/replay/print.h"
+
+#define NOTES_MAX 16
+#define QPS_SHOWN 64
+#define LONG_RUN_NS 10e9
+
+/* What was inferred or assumed. */
+struct notes {
+	char texts[NOTES_MAX][200];
+	size_t count;
+};
+
+static MT_PRINTF(3, 4) void note_if(struct notes *notes, bool condition, const char *format, ...)
+{
+	va_list args;
+
+	if (!condition)
+		return;
+	va_start(args, format);
+	vsnprintf(notes->texts[notes->count++], sizeof(notes->texts[0]), format, args);
+	va_end(args);
+}
+
+#define COUNTED(count) mt_show_count(count).text, mt_plural(count)
+
+static void note_times(struct notes *notes, const struct mt_plan *plan)
+{
+	const bool timeless = plan->untimed == plan->planned.requests;
+	const bool paced = plan->layout.terms.mode != MT_ASAP && !timeless;
+	const double run_ns =
+		(double)plan->last_event_ns * plan->layout.terms.loops / plan->layout.terms.speed;
+
+	note_if(notes, paced && run_ns > LONG_RUN_NS,
+		"the run takes about %s; --max-gap shortens its idle stretches, and --speed all of it",
+		mt_show_ns(run_ns).text);
+	note_if(notes, timeless,
+		"the input has no times, so requests are posted as fast as possible");
+	note_if(notes, paced && plan->from_completions,
+		"%s request%s had no post time: estimated from the completions around each",
+		COUNTED(plan->from_completions));
+	note_if(notes, paced && plan->untimed,
+		"%s request%s had no time at all: posted without a pause", COUNTED(plan->untimed));
+	note_if(notes, !timeless && plan->from_completions && plan->assumed_rate,
+		"the NIC's clock rate is unknown, so 1 GHz is assumed; --clock-khz gives it");
+	note_if(notes, plan->gaps_cut, "--max-gap shortened %s gap%s, by %s in all",
+		COUNTED(plan->gaps_cut), mt_show_ns((double)plan->cut_ns).text);
+	note_if(notes, plan->runs > 1, "the %u runs of the log are replayed one after another",
+		plan->runs);
+}
+
+static void gather_notes(struct notes *notes, const struct mt_plan *plan)
+{
+	notes->count = 0;
+	note_if(notes, plan->from_receives,
+		"%s send%s inferred from receive completions, each as one signaled request",
+		COUNTED(plan->from_receives));
+	note_if(notes, plan->inferred_pairs,
+		"%s connection%s inferred: one QP's sends match another's receives in opcode and length",
+		COUNTED(plan->inferred_pairs));
+	note_if(notes, plan->guessed_types,
+		"the input does not give the transport of %s QP%s: it is guessed",
+		COUNTED(plan->guessed_types));
+	note_times(notes, plan);
+	note_if(notes, plan->shared_queues,
+		"several threads posted to %s QP%s: one thread replays each, to keep its order",
+		COUNTED(plan->shared_queues));
+	note_if(notes, plan->folded,
+		"the buffers span more than --memory, so offsets wrap; each keeps its place within a page");
+	note_if(notes, plan->layout.terms.verify,
+		"--verify gives each message a place of its own, and delays posts while it checks");
+	note_if(notes, plan->notes.losses || plan->notes.compressed_cqes,
+		"entries are missing from the input, and what they posted is not replayed");
+	note_if(notes, plan->notes.simulated,
+		"the trace is from the software device: its recorded times are not a NIC's");
+}
+
+static uint64_t count_own_ends(const struct mt_layout *layout)
+{
+	uint64_t count = 0;
+
+	for (size_t i = 0; i < layout->ends.count; i++)
+		count += !layout->ends.items[i].stand_in;
+	return count;
+}
+
+static uint64_t count_srqs(const struct mt_layout *layout)
+{
+	uint64_t count = 0;
+
+	for (size_t i = 0; i < layout->inboxes.count; i++)
+		count += layout->inboxes.items[i].shared;
+	return count;
+}
+
+static void print_qps(struct mt_out *out, const struct mt_plan *plan)
+{
+	const struct mt_layout *layout = &plan->layout;
+	uint64_t shown = 0;
+
+	mt_out_printf(out, "\n  %-9s %-4s %12s %12s %6s  %s\n", "QP", "type", "sends", "receives",
+		      "depth", "other end");
+	for (size_t i = 0; i < layout->ends.count; i++) {
+		const struct mt_end *end = &layout->ends.items[i];
+		const struct mt_end_source *source = &plan->sources.items[i];
+		const struct mt_origin_label label = source->origin ?
+							     mt_origin_label(source->origin) :
+							     (struct mt_origin_label){ "" };
+
+		if (end->stand_in || shown++ >= QPS_SHOWN)
+			continue;
+		mt_out_printf(out, "  0x%-7x %-4s %12s %12s %6u  ", source->qpn,
+			      mt_qp_type_name(end->type), mt_show_count(end->sends).text,
+			      mt_show_count(end->receives).text, end->depth);
+		if (end->peer == MT_NONE)
+			mt_out_str(out, "any");
+		else if (layout->ends.items[end->peer].stand_in)
+			mt_out_str(out, "a stand-in");
+		else
+			mt_out_printf(out, "0x%x%s", plan->sources.items[end->peer].qpn,
+				      source->peer_inferred ? ", inferred" : "");
+		mt_out_str(out, label.text[0] ? "  (this end: " : "");
+		mt_out_text(out, label.text);
+		mt_out_str(out, label.text[0] ? ")\n" : "\n");
+	}
+	if (shown > QPS_SHOWN)
+		mt_out_printf(out, "  and %s more; --json lists them\n",
+			      mt_show_count(shown - QPS_SHOWN).text);
+}
+
+static void print_summary(struct mt_out *out, const struct mt_plan *plan)
+{
+	const struct mt_layout *layout = &plan->layout;
+	const uint64_t own = count_own_ends(layout), srqs = count_srqs(layout);
+
+	mt_out_printf(out, "Plan: %s request%s, %s", COUNTED(plan->planned.requests),
+		      mt_show_bytes((double)plan->planned.bytes).text);
+	if (plan->last_event_ns)
+		mt_out_printf(out, ", over %s", mt_show_ns((double)plan->last_event_ns).text);
+	mt_out_printf(out, "; %s", mt_mode_names[layout->terms.mode]);
+	if (layout->terms.speed != 1 && layout->terms.mode != MT_ASAP)
+		mt_out_printf(out, " at speed %g", layout->terms.speed);
+	if (layout->terms.loops > 1)
+		mt_out_printf(out, ", %s times", mt_show_count(layout->terms.loops).text);
+	mt_out_printf(out, "\n  %s QP%s of the trace, %s stand-in%s, %s CQ%s, ", COUNTED(own),
+		      COUNTED(layout->ends.count - own), COUNTED(layout->terms.cqs));
+	if (srqs)
+		mt_out_printf(out, "%s SRQ%s, ", COUNTED(srqs));
+	mt_out_printf(out, "%s thread%s, %s of buffers\n", COUNTED(plan->threads),
+		      mt_show_bytes((double)layout->terms.arena_bytes).text);
+}
+
+void cli_replay_print_plan(struct mt_out *out, const struct mt_plan *plan, bool with_qps)
+{
+	struct notes notes;
+
+	print_summary(out, plan);
+	for (enum mt_op op = 0; op < MT_OP_RECV; op++) {
+		if (plan->by_op[op].requests)
+			mt_out_printf(out, "  %-15s %13s %12s\n", mt_op_name(op),
+				      mt_show_count(plan->by_op[op].requests).text,
+				      mt_show_bytes((double)plan->by_op[op].bytes).text);
+	}
+	for (enum mt_change change = MT_SKIP_FAILED; change < MT_CHANGE_COUNT; change++) {
+		if (plan->changes[change])
+			mt_out_printf(out, "  %s %s request%s: %s\n",
+				      mt_change_skips(change) ? "skipped" : "substituted",
+				      COUNTED(plan->changes[change]), mt_change_words[change].text);
+	}
+	gather_notes(&notes, plan);
+	for (size_t i = 0; i < notes.count; i++)
+		mt_out_printf(out, "  note: %s\n", notes.texts[i]);
+	if (with_qps)
+		print_qps(out, plan);
+}
+
+static void changes_json(struct mt_json *json, const struct mt_plan *plan, const char *key,
+			 bool skips)
+{
+	mt_json_object(json, key);
+	for (enum mt_change change = MT_SKIP_FAILED; change < MT_CHANGE_COUNT; change++) {
+		if (plan->changes[change] && mt_change_skips(change) == skips)
+			mt_json_u64(json, mt_change_words[change].name, plan->changes[change]);
+	}
+	mt_json_end(json);
+}
+
+static void qps_json(struct mt_json *json, const struct mt_plan *plan)
+{
+	mt_json_array(json, "qps");
+	for (size_t i = 0; i < plan->layout.ends.count; i++) {
+		const struct mt_end *end = &plan->layout.ends.items[i];
+		const struct mt_end_source *source = &plan->sources.items[i];
+
+		if (end->stand_in)
+			continue;
+		mt_json_object(json, NULL);
+		mt_json_hex(json, "qpn", source->qpn);
+		mt_json_string(json, "origin", mt_origin_label(source->origin).text);
+		mt_json_string(json, "type", mt_qp_type_name(end->type));
+		mt_json_u64(json, "sends", end->sends);
+		mt_json_u64(json, "receives", end->receives);
+		mt_json_u64(json, "depth", end->depth);
+		if (end->peer == MT_NONE || plan->layout.ends.items[end->peer].stand_in)
+			mt_json_null(json, "peer_qpn");
+		else
+			mt_json_hex(json, "peer_qpn", plan->sources.items[end->peer].qpn);
+		mt_json_bool(json, "peer_inferred", source->peer_inferred);
+		mt_json_end(json);
+	}
+	mt_json_end(json);
+}
+
+static void amount_json(struct mt_json *json, const struct mt_amount *amount)
+{
+	mt_json_u64(json, "requests", amount->requests);
+	mt_json_u64(json, "bytes", amount->bytes);
+}
+
+void cli_replay_plan_json(struct mt_json *json, const struct mt_plan *plan)
+{
+	struct notes notes;
+
+	mt_json_object(json, "trace");
+	amount_json(json, &plan->recorded);
+	mt_json_bool(json, "simulated", plan->notes.simulated);
+	mt_json_end(json);
+	mt_json_object(json, "plan");
+	amount_json(json, &plan->planned);
+	mt_json_object(json, "opcodes");
+	for (enum mt_op op = 0; op < MT_OP_RECV; op++) {
+		if (!plan->by_op[op].requests)
+			continue;
+		mt_json_object(json, mt_op_name(op));
+		amount_json(json, &plan->by_op[op]);
+		mt_json_end(json);
+	}
+	mt_json_end(json);
+	changes_json(json, plan, "skipped", true);
+	changes_json(json, plan, "substituted", false);
+	mt_json_u64(json, "sends_from_receives", plan->from_receives);
+	mt_json_u64(json, "inferred_connections", plan->inferred_pairs);
+	mt_json_u64(json, "stand_in_qps", plan->layout.ends.count - count_own_ends(&plan->layout));
+	mt_json_u64(json, "cqs", plan->layout.terms.cqs);
+	mt_json_u64(json, "srqs", count_srqs(&plan->layout));
+	mt_json_u64(json, "threads", plan->threads);
+	mt_json_u64(json, "memory_bytes", plan->layout.terms.arena_bytes);
+	qps_json(json, plan);
+	gather_notes(&notes, plan);
+	mt_json_array(json, "notes");
+	for (size_t i = 0; i < notes.count; i++)
+		mt_json_string(json, NULL, notes.texts[i]);
+	mt_json_end(json);
+	mt_json_end(json);
+}

@@ -1,0 +1,338 @@
+#include "output/table/columns.h"
+
+#include "output/object.h"
+
+#define EMPTY ((struct mt_value){ MT_VALUE_EMPTY })
+#define WHEN(valid, kind, member, value) \
+	((valid) ? (struct mt_value){ MT_VALUE_##kind, .member = (value) } : EMPTY)
+#define NUMBER(valid, value) WHEN(valid, UNSIGNED, number, value)
+#define FLAG(valid, value) NUMBER(valid, (value) != 0)
+#define HEX(valid, value) WHEN(valid, HEX, number, value)
+#define NAME(valid, value) WHEN(valid, NAME, text, value)
+#define TEXT(value) WHEN((value)[0], TEXT, text, value)
+#define TIME(ns) WHEN((ns) != MT_NO_TIME, SIGNED, number, (uint64_t)(ns))
+#define QUEUE(number) HEX((number) != MT_NO_NUMBER, number)
+
+/* Defines get_NAME(), in which row is the row. */
+#define GETTER(name, value) \
+	static struct mt_value get_##name(struct mt_table_row *row) \
+	{ \
+		return value; \
+	}
+
+static bool completes_with(const struct mt_table_row *row, uint32_t traits)
+{
+	return row->completion && (row->completion->traits & traits) == traits;
+}
+
+static bool posts_with(const struct mt_table_row *row, uint32_t traits)
+{
+	return (row->work->traits & traits) == traits;
+}
+
+static bool has_device_bytes(const struct mt_table_row *row)
+{
+	return row->record->kind <= MT_SRQ_WQE;
+}
+
+/* Only a send that the host posted has flags of its own. */
+static bool has_send_flags(const struct mt_table_row *row)
+{
+	return row->record->kind == MT_SEND_WQE || row->record->kind == MT_VERBS_SEND;
+}
+
+static const char *source_of(const struct mt_table_row *row)
+{
+	const uint8_t kind = row->record->kind;
+
+	if (kind == MT_WIRE_MESSAGE || kind == MT_WIRE_EVENT)
+		return "wire";
+	return has_device_bytes(row) ? "device" : kind <= MT_VERBS_WC ? "verbs" : "other";
+}
+
+/* clang-format off */
+GETTER(host, TEXT(row->record->origin->host))
+GETTER(device, TEXT(row->record->origin->device))
+GETTER(pid, NUMBER(row->record->origin->pid, row->record->origin->pid))
+GETTER(rank, NUMBER(row->record->origin->rank >= 0, (uint64_t)row->record->origin->rank))
+GETTER(run, NUMBER(true, row->record->origin->run))
+GETTER(tid, NUMBER(row->record->tid, row->record->tid))
+GETTER(method, NAME(true, mt_method_name(row->record->origin->method)))
+GETTER(source, NAME(true, source_of(row)))
+GETTER(simulated, FLAG(true, row->record->origin->flags & MT_SIMULATED))
+GETTER(unreliable, FLAG(true, row->record->flags & MT_UNRELIABLE))
+GETTER(wr_id, NUMBER(row->record->flags & MT_HAS_WR_ID, row->record->wr_id))
+GETTER(generation, NUMBER(true, row->queue ? row->queue->generation : row->record->generation))
+GETTER(line, NUMBER(row->record->line, row->record->line))
+GETTER(host_clock_ns, NUMBER(row->record->flags & MT_HAS_HOST_TIME, row->record->host_ns))
+
+const struct mt_column mt_origin_columns[] = {
+	{ "wr_id", get_wr_id, "the program's own identifier of the request", NULL },
+	{ "host", get_host, "the machine; for packets, the sender's address", NULL },
+	{ "device", get_device, "the RDMA device; for packets, the receiver's address", NULL },
+	{ "pid", get_pid, "the process", NULL },
+	{ "tid", get_tid, "the thread", NULL },
+	{ "rank", get_rank, "the rank in a job", NULL },
+	{ "run", get_run, "which run of a log that holds several", NULL },
+	{ "generation", get_generation, "grows each time a queue's number is used again", NULL },
+	{ "source", get_source, "device for a NIC's own bytes, verbs for a call's arguments, wire for packets", NULL },
+	{ "method", get_method, "how it was captured: rings, debug-log, log or pcap", NULL },
+	{ "simulated", get_simulated, "1 if the software device made it", NULL },
+	{ "unreliable", get_unreliable, "1 if it is from a log in which writers interleaved", NULL },
+	{ "line", get_line, "its line in a text input, or its packet in a capture", NULL },
+	{ "host_clock_ns", get_host_clock_ns, "the host's time since 1970; since boot in a kernel log", NULL },
+	{ NULL },
+};
+
+GETTER(syndrome, HEX(completes_with(row, MT_CQE_ERROR | MT_CQE_WHOLE), row->completion->syndrome))
+GETTER(vendor_syndrome, HEX(completes_with(row, MT_CQE_ERROR), row->completion->vendor_syndrome))
+GETTER(hw_syndrome, HEX(completes_with(row, MT_CQE_ERROR | MT_CQE_WHOLE), row->completion->hw_syndrome))
+GETTER(timestamp, NUMBER(completes_with(row, MT_CQE_HAS_TIMESTAMP), row->completion->timestamp))
+
+const struct mt_column mt_completion_columns[] = {
+	{ "syndrome", get_syndrome, "the error as the NIC gives it, from which status follows", NULL },
+	{ "vendor_syndrome", get_vendor_syndrome, "ibv_wc's vendor_err", NULL },
+	{ "hw_syndrome", get_hw_syndrome, "the hardware's own error code", NULL },
+	{ "timestamp", get_timestamp, "the NIC's clock, raw", NULL },
+	{ NULL },
+};
+
+GETTER(host_ns, TIME(row->entry->host_ns))
+GETTER(batch_end, FLAG(row->record->flags & MT_BATCH_KNOWN, row->record->flags & MT_BATCH_END))
+GETTER(payload_zeroed, FLAG(has_device_bytes(row), row->record->flags & MT_PAYLOAD_ZEROED))
+GETTER(number, QUEUE(row->record->number))
+GETTER(cqe_qpn, HEX(completes_with(row, MT_CQE_HAS_QUEUE), row->completion->qpn))
+GETTER(cqe_opcode, NAME(row->completion, mt_cqe_opcode_name(row->completion->opcode)))
+GETTER(wqe_opcode, NAME(completes_with(row, MT_CQE_REQUESTER) && row->completion->op != MT_OP_UNKNOWN,
+			mt_op_name(row->completion->op)))
+GETTER(byte_cnt, NUMBER(completes_with(row, MT_CQE_HAS_LENGTH), row->completion->byte_cnt))
+GETTER(cqe_imm, NUMBER(completes_with(row, MT_CQE_HAS_IMM), row->completion->imm))
+GETTER(invalidated_rkey, HEX(completes_with(row, MT_CQE_HAS_INVALIDATED), row->completion->imm))
+GETTER(time_ns, TIME(row->entry->nic_ns))
+GETTER(cqe_status, NAME(row->completion->status != MT_STATUS_NONE, mt_status_name(row->completion->status)))
+/* clang-format on */
+
+static struct mt_value get_format(struct mt_table_row *row)
+{
+	const struct mt_record *record = row->record;
+
+	if (row->completion->opcode == MT_CQE_COMPRESSED)
+		return NAME(true, mt_cqe_format_name(MT_CQE_FORMAT_COMPRESSED));
+	return NAME(has_device_bytes(row),
+		    mt_cqe_format_name(mt_cqe_format(mt_cqe_half(record->data, record->size))));
+}
+
+static struct mt_value get_raw(struct mt_table_row *row)
+{
+	if (!has_device_bytes(row))
+		return EMPTY;
+	return (struct mt_value){ MT_VALUE_BYTES, row->record->size, .bytes = row->record->data };
+}
+
+/* Returns how many there are. */
+static uint32_t sges_of(const struct mt_table_row *row, struct mt_sge sges[MT_SGE_MAX])
+{
+	return row->entry ? mt_entry_sges(row->entry, sges) : mt_request_sges(row->request, sges);
+}
+
+static struct mt_value get_lkey(struct mt_table_row *row)
+{
+	struct mt_sge sges[MT_SGE_MAX];
+
+	return HEX(sges_of(row, sges), sges[0].lkey);
+}
+
+static struct mt_value get_addr(struct mt_table_row *row)
+{
+	struct mt_sge sges[MT_SGE_MAX];
+
+	return HEX(sges_of(row, sges), sges[0].addr);
+}
+
+static struct mt_value get_sges(struct mt_table_row *row)
+{
+	struct mt_sge sges[MT_SGE_MAX];
+
+	mt_format_sges(row->scratch, sizeof(row->scratch), sges, sges_of(row, sges));
+	return TEXT(row->scratch);
+}
+
+static struct mt_value get_inline_data(struct mt_table_row *row)
+{
+	const struct mt_wqe_layout *layout = &row->entry->layout;
+
+	if (!layout->inline_bytes || row->record->flags & MT_PAYLOAD_ZEROED)
+		return EMPTY;
+	return (struct mt_value){ MT_VALUE_BYTES, layout->inline_bytes,
+				  .bytes = row->record->data + layout->at[MT_SEG_INLINE] + 4 };
+}
+
+static struct mt_value get_fields(struct mt_table_row *row)
+{
+	mt_object_format(row->scratch, sizeof(row->scratch), row->record);
+	return TEXT(row->scratch);
+}
+
+/* clang-format off */
+#define HOST_NS(when) { "host_ns", get_host_ns, "when it was " when ", by the host's clock", NULL }
+#define RAW(what) { "raw", get_raw, "the entry's bytes in hex: " what, NULL }
+#define PAYLOAD_ZEROED { "payload_zeroed", get_payload_zeroed, "1 if payload in it was zeroed as the trace was written", NULL }
+
+const struct mt_column mt_cqe_columns[] = {
+	{ "cqn", get_number, "the CQ", NULL },
+	{ "qpn", get_cqe_qpn, "the QP", NULL },
+	{ "opcode", get_cqe_opcode, "what kind of entry this is; COMPRESSED for one that holds several", NULL },
+	{ "wqe_opcode", get_wqe_opcode, "the operation that a requester completed", NULL },
+	{ "byte_cnt", get_byte_cnt, "bytes received or read; with UD, 40 more", NULL },
+	{ "time_ns", get_time_ns, "timestamp converted; empty while the clock's rate is unknown", NULL },
+	HOST_NS("polled"),
+	{ "status", get_cqe_status, "as in enum ibv_wc_status", NULL },
+	{ "imm", get_cqe_imm, "the immediate, read big-endian", NULL },
+	{ "invalidated_rkey", get_invalidated_rkey, "the key that the send invalidated", NULL },
+	{ "format", get_format, "plain, scatter32, scatter64 (payload in the entry) or compressed", NULL },
+	{ "batch_end", get_batch_end, "1 on the last CQE of a poll", NULL },
+	PAYLOAD_ZEROED,
+	RAW("64, or 128"),
+	{ NULL },
+};
+
+GETTER(qpn, HEX(row->queue && !row->queue->is_srq, row->queue->number))
+GETTER(srqn, HEX(row->queue && (row->queue->is_srq || (row->queue->srq && row->work->op == MT_OP_RECV)),
+		 row->queue->is_srq ? row->queue->number : row->queue->srq->number))
+GETTER(queue, NAME(true, row->work->op == MT_OP_RECV ? "recv" : "send"))
+GETTER(wqe_index, NUMBER(posts_with(row, MT_WQE_HAS_INDEX), row->work->index))
+GETTER(opcode, NAME(true, mt_op_name(row->work->op)))
+GETTER(length, NUMBER(posts_with(row, MT_WQE_HAS_LENGTH), row->work->length))
+GETTER(signaled, FLAG(has_send_flags(row), row->work->traits & MT_WQE_SIGNALED))
+GETTER(inline, FLAG(has_send_flags(row), row->work->traits & MT_WQE_INLINE))
+GETTER(fence, FLAG(has_send_flags(row), row->work->traits & MT_WQE_FENCE))
+GETTER(solicited, FLAG(has_send_flags(row) || row->record->kind == MT_WIRE_MESSAGE, row->work->traits & MT_WQE_SOLICITED))
+GETTER(rkey, HEX(posts_with(row, MT_WQE_HAS_REMOTE), row->work->rkey))
+GETTER(remote_addr, HEX(posts_with(row, MT_WQE_HAS_REMOTE), row->work->remote_addr))
+GETTER(remote_qpn, HEX(posts_with(row, MT_WQE_HAS_DESTINATION), row->work->remote_qpn))
+GETTER(imm, NUMBER(posts_with(row, MT_WQE_HAS_IMM), row->work->imm))
+GETTER(mkey, HEX(posts_with(row, MT_WQE_HAS_KEY), row->work->imm))
+GETTER(num_sge, NUMBER(row->entry ? row->record->kind != MT_WIRE_MESSAGE : row->request->posting && !row->queue->is_wire,
+		       row->work->sge_count))
+GETTER(qp_type, NAME(row->work->qp_type != MT_QP_UNKNOWN, mt_qp_type_name(row->work->qp_type)))
+GETTER(qp_type_guessed, FLAG(row->work->qp_type != MT_QP_UNKNOWN, row->work->traits & MT_WQE_TYPE_GUESSED))
+GETTER(malformed, FLAG(has_device_bytes(row), row->work->traits & MT_WQE_MALFORMED))
+
+const struct mt_column mt_work_columns[] = {
+	{ "qpn", get_qpn, "the QP; for packets, the destination QP", NULL },
+	{ "srqn", get_srqn, "the SRQ of a receive", NULL },
+	{ "queue", get_queue, "send or recv", NULL },
+	{ "wqe_index", get_wqe_index, "a send's place in 64-byte blocks; a receive's in entries", NULL },
+	{ "opcode", get_opcode, "the operation; RECV for a receive", NULL },
+	{ "length", get_length, "bytes to move; for a receive's WQE the room, for its request what came", NULL },
+	{ "signaled", get_signaled, "1 if it asks for a completion", NULL },
+	{ "inline", get_inline, "1 if the data is in the WQE", NULL },
+	{ "fence", get_fence, "1 if it waits for earlier reads and atomics", NULL },
+	{ "solicited", get_solicited, "1 if it asks for an event at the receiver", NULL },
+	{ "num_sge", get_num_sge, "how many pointers it has", NULL },
+	{ "lkey", get_lkey, "the first pointer's key", NULL },
+	{ "addr", get_addr, "the first pointer's address", NULL },
+	{ "sges", get_sges, "every pointer as lkey:addr:length, with spaces between", NULL },
+	{ "rkey", get_rkey, "the key of the peer's memory", NULL },
+	{ "remote_addr", get_remote_addr, "the address at the peer", NULL },
+	{ "remote_qpn", get_remote_qpn, "UD, DC and packets: the destination QP", NULL },
+	{ "imm", get_imm, "the immediate, read big-endian", NULL },
+	{ "mkey", get_mkey, "the key to invalidate or change", NULL },
+	{ "qp_type", get_qp_type, "RC, UC, UD, XRC, DC, RAW_PACKET, UD_UNDERLAY or OTHER", NULL },
+	{ "qp_type_guessed", get_qp_type_guessed, "1 if that is a guess from the bytes, in which UC looks like RC", NULL },
+	{ "batch_end", get_batch_end, "1 on the last WQE before a doorbell", NULL },
+	{ NULL },
+};
+
+const struct mt_column mt_wqe_columns[] = {
+	HOST_NS("posted"),
+	{ "malformed", get_malformed, "1 if its segments do not fit its size", NULL },
+	{ "inline_data", get_inline_data, "the payload in hex, where it was kept", NULL },
+	PAYLOAD_ZEROED,
+	RAW("ds * 16 for a send"),
+	{ NULL },
+};
+
+static struct mt_value get_request_length(struct mt_table_row *row)
+{
+	const bool unfilled = row->work->op == MT_OP_RECV && row->request->outcome != MT_COMPLETED;
+
+	return unfilled ? EMPTY : get_length(row);
+}
+
+GETTER(post_ns, TIME(row->request->post_ns))
+GETTER(complete_ns, TIME(row->request->complete_ns))
+GETTER(latency_ns, TIME(mt_request_latency_ns(row->request)))
+GETTER(nic_ns, TIME(row->request->nic_ns))
+GETTER(poll_ns, TIME(row->request->poll_ns))
+GETTER(done_by_ns, TIME(row->request->done_by_ns))
+GETTER(status, NAME(row->request->status != MT_STATUS_NONE, mt_status_name(row->request->status)))
+GETTER(outcome, NAME(true, mt_outcome_name(row->request->outcome)))
+GETTER(complete_clock, NAME(row->request->complete_clock, mt_clock_kind_name(row->request->complete_clock)))
+GETTER(cqn, QUEUE(row->completion ? row->request->completing->number : MT_NO_NUMBER))
+GETTER(sequence, NUMBER(true, row->request->sequence))
+
+const struct mt_column mt_request_columns[] = {
+	{ "length", get_request_length, "bytes to move; for a receive, the bytes that came", NULL },
+	{ "post_ns", get_post_ns, "when it was posted; a text log does not say", NULL },
+	{ "complete_ns", get_complete_ns, "when it completed; empty unless it has a completion of its own", NULL },
+	{ "latency_ns", get_latency_ns, "complete_ns less post_ns", NULL },
+	{ "status", get_status, "as in enum ibv_wc_status; empty if the trace does not show it", NULL },
+	{ "outcome", get_outcome, "completed; covered by a later completion; outstanding at the end; or lost", NULL },
+	{ "complete_clock", get_complete_clock, "where complete_ns is from: nic, poll or wire", NULL },
+	{ "nic_ns", get_nic_ns, "the NIC's time of its completion", NULL },
+	{ "poll_ns", get_poll_ns, "when the program polled its completion", NULL },
+	{ "done_by_ns", get_done_by_ns, "an upper bound: when the completion came that retired it", NULL },
+	{ "cqn", get_cqn, "the CQ of its completion", NULL },
+	{ "cqe_opcode", get_cqe_opcode, "the opcode of its completion", NULL },
+	{ "sequence", get_sequence, "its place in the order of posting", NULL },
+	{ NULL },
+};
+
+static struct mt_wire_event_data event_of(const struct mt_table_row *row)
+{
+	struct mt_wire_event_data event;
+
+	mt_record_get(row->record, &event, sizeof(event));
+	return event;
+}
+
+#define DELAYED (row->entry->request)
+GETTER(event, NAME(mt_wire_event_name(event_of(row).event), mt_wire_event_name(event_of(row).event)))
+GETTER(event_qpn, QUEUE(row->queue ? row->queue->number : row->record->number))
+GETTER(code, HEX(true, event_of(row).code))
+GETTER(psn, NUMBER(event_of(row).event != MT_WIRE_CNP && event_of(row).event != MT_WIRE_PFC, event_of(row).psn))
+GETTER(wait_ns, NUMBER(event_of(row).wait_ns, event_of(row).wait_ns))
+GETTER(pause_quanta, NUMBER(event_of(row).pause_quanta, event_of(row).pause_quanta))
+GETTER(delayed_opcode, NAME(DELAYED, mt_op_name(DELAYED->work.op)))
+GETTER(delayed_length, NUMBER(DELAYED && DELAYED->work.traits & MT_WQE_HAS_LENGTH, DELAYED->work.length))
+GETTER(delayed_post_ns, TIME(DELAYED ? DELAYED->post_ns : MT_NO_TIME))
+GETTER(delayed_sequence, NUMBER(DELAYED, DELAYED->sequence))
+GETTER(delayed_wr_id, NUMBER(DELAYED && DELAYED->posting->flags & MT_HAS_WR_ID, DELAYED->posting->wr_id))
+
+const struct mt_column mt_event_columns[] = {
+	{ "event", get_event, "NAK, RNR, RETRANSMISSION, CNP, ECN, PFC or UNKNOWN_OPCODE", NULL },
+	{ "qpn", get_event_qpn, "the QP that it delayed, as --records request names it", NULL },
+	HOST_NS("captured"),
+	{ "code", get_code, "a NAK's syndrome, the priorities paused, or else the packet's opcode", NULL },
+	{ "psn", get_psn, "the packet's sequence number", NULL },
+	{ "wait_ns", get_wait_ns, "how long an RNR NAK asks the sender to wait", NULL },
+	{ "pause_quanta", get_pause_quanta, "how long a pause is, in units of 512 bit times", NULL },
+	{ "opcode", get_delayed_opcode, "of the request that it delayed", NULL },
+	{ "length", get_delayed_length, "of that request", NULL },
+	{ "post_ns", get_delayed_post_ns, "of that request", NULL },
+	{ "sequence", get_delayed_sequence, "of that request", NULL },
+	{ "wr_id", get_delayed_wr_id, "of that request", NULL },
+	{ NULL },
+};
+
+GETTER(kind, NAME(true, mt_schema_of(row->record->kind)->name))
+
+const struct mt_column mt_object_columns[] = {
+	{ "kind", get_kind, "process, device, cq, qp, srq, mr, clock, async_event, loss, info, module, wire_event or error_line", NULL },
+	{ "number", get_number, "the queue's number, the region's lkey, or the port", NULL },
+	HOST_NS("recorded"),
+	{ "fields", get_fields, "all else, as name=value; in JSON each is a key of its own", NULL },
+	{ NULL },
+};
+/* clang-format on */

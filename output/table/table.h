@@ -1,0 +1,100 @@
+/* The columns of the tables that decode prints, and their values. */
+#ifndef MT_OUTPUT_TABLE_TABLE_H
+#define MT_OUTPUT_TABLE_TABLE_H
+
+#include "base/error.h"
+#include "decode/entry.h"
+
+#define MT_COLUMNS_MAX 128
+
+enum mt_table {
+	MT_TABLE_CQE,
+	MT_TABLE_WQE,
+	MT_TABLE_REQUEST,
+	MT_TABLE_OBJECT,
+	MT_TABLE_EVENT
+};
+
+enum mt_value_type {
+	MT_VALUE_EMPTY,
+	MT_VALUE_UNSIGNED,
+	MT_VALUE_SIGNED, /* number is an int64_t */
+	MT_VALUE_HEX,
+	MT_VALUE_NAME, /* text of our own, under 32 bytes, that needs no quoting */
+	MT_VALUE_TEXT, /* text from the input */
+	MT_VALUE_BYTES,
+};
+
+struct mt_value {
+	enum mt_value_type type;
+	uint32_t size; /* of bytes */
+	union {
+		uint64_t number;
+		const char *text;
+		const uint8_t *bytes;
+	};
+};
+
+/* One row of any table. A value that is text lasts until the row's next one is taken. */
+struct mt_table_row {
+	const struct mt_record *record; /* for a request: its posting, else its completion */
+	const struct mt_entry *entry; /* NULL for a request */
+	const struct mt_request *request; /* NULL for an entry */
+	const struct mt_queue *queue; /* may be NULL */
+	const struct mt_work *work; /* NULL unless something is posted */
+	const struct mt_completion *completion; /* NULL unless something completes */
+	char scratch[4096];
+};
+
+struct mt_column {
+	const char *name;
+	/* NULL if the value is field's, as it stands in the device's bytes. */
+	struct mt_value (*get)(struct mt_table_row *row);
+	const char *help;
+	const struct mt_field *field;
+};
+
+struct mt_columns {
+	size_t count;
+	size_t steady_from; /* from here on, values depend on a row's origin and kind alone */
+	struct mt_column items[MT_COLUMNS_MAX];
+};
+
+const char *mt_table_name(enum mt_table table);
+/* list is names with commas between. Among them "default" and "all" stand for many; NULL is
+ * "default". */
+int mt_columns_choose(struct mt_columns *columns, enum mt_table table, const char *list,
+		      struct mt_error *err);
+/* Whether an entry is a row of that table. */
+bool mt_table_has(enum mt_table table, const struct mt_entry *entry);
+
+void mt_row_of_entry(struct mt_table_row *row, const struct mt_entry *entry);
+void mt_row_of_request(struct mt_table_row *row, const struct mt_request *request);
+
+static inline struct mt_value mt_field_value(const struct mt_field *field, const uint8_t *segment)
+{
+	if (field->style == MT_BYTES)
+		return (struct mt_value){ MT_VALUE_BYTES, field->bytes,
+					  .bytes = segment + field->at };
+	return (struct mt_value){ field->style == MT_HEX ? MT_VALUE_HEX : MT_VALUE_UNSIGNED,
+				  .number = mt_field_get(field, segment) };
+}
+
+static inline struct mt_value mt_column_get(const struct mt_column *column,
+					    struct mt_table_row *row)
+{
+	const struct mt_record *record = row->record;
+	const struct mt_field *field = column->field;
+	const struct mt_entry *entry = row->entry;
+
+	if (column->get)
+		return column->get(row);
+	if (record->kind == MT_CQE && mt_field_valid(field, entry->completion.traits))
+		return mt_field_value(field, mt_cqe_half(record->data, record->size));
+	if (entry->layout.at[field->segment] != MT_NO_SEGMENT &&
+	    mt_field_valid(field, entry->work.traits))
+		return mt_field_value(field, record->data + entry->layout.at[field->segment]);
+	return (struct mt_value){ MT_VALUE_EMPTY };
+}
+
+#endif

@@ -1,0 +1,404 @@
+#include "replay/plan/scan.h"
+
+/* The time of a smaller message says little of the link's rate, and so does one under 0.1 Gb/s. */
+#define TIMED_BYTES_MIN 4096
+#define NS_PER_BYTE_MAX 80.0
+
+static uint64_t process_key(const struct mt_origin *origin)
+{
+	/* The runs of one log follow each other, as if from one process. */
+	if (origin->method == MT_BY_LOG)
+		return mt_hash(origin->host, strlen(origin->host), origin->instance) | 1;
+	return (uint64_t)origin->process << 1;
+}
+
+struct mt_poster *mt_census_poster(struct mt_census *census, const struct mt_origin *origin,
+				   uint32_t tid)
+{
+	const uint64_t process = process_key(origin);
+	struct mt_poster *poster = mt_map_get(&census->posters, process, tid);
+
+	if (poster)
+		return poster;
+	poster = malloc(sizeof(*poster));
+	if (!poster || !mt_map_put(&census->posters, process, tid, poster)) {
+		free(poster);
+		return NULL;
+	}
+	*poster = (struct mt_poster){ (uint32_t)census->posters.count - 1,
+				      { { MT_NONE, MT_NONE }, { MT_NONE, MT_NONE } } };
+	if (!mt_map_get(&census->first_posters, process, 0) &&
+	    !mt_map_put(&census->first_posters, process, 0, poster))
+		return NULL;
+	return poster;
+}
+
+struct mt_poster *mt_census_find_poster(const struct mt_census *census,
+					const struct mt_origin *origin, uint32_t tid, bool or_any)
+{
+	const uint64_t process = process_key(origin);
+	struct mt_poster *poster = mt_map_get(&census->posters, process, tid);
+
+	return poster || !or_any ? poster : mt_map_get(&census->first_posters, process, 0);
+}
+
+static struct mt_usage *usage_of(struct mt_census *census, struct mt_queue *queue)
+{
+	struct mt_usage *usage = queue->user;
+
+	if (usage)
+		return usage;
+	if (!mt_vec_reserve(&census->usages, (size_t)queue->index + 1))
+		return NULL;
+	usage = calloc(1, sizeof(*usage));
+	if (!usage)
+		return NULL;
+	usage->queue = queue;
+	usage->end = usage->sender = MT_NONE;
+	census->usages.count = MT_MAX(census->usages.count, (size_t)queue->index + 1);
+	census->usages.items[queue->index] = queue->user = usage;
+	return usage;
+}
+
+uint32_t mt_local_accesses(const struct mt_request *request, const struct mt_form *form,
+			   struct mt_access accesses[MT_SGE_MAX])
+{
+	struct mt_sge sges[MT_SGE_MAX];
+	const uint32_t recorded = request->posting ? mt_request_sges(request, sges) : 0;
+	uint64_t bytes = 0;
+	uint32_t count = 0;
+
+	for (uint32_t i = 0; i < recorded; i++) {
+		if (sges[i].length)
+			accesses[count++] =
+				(struct mt_access){ request->queue->origin, sges[i].addr,
+						    sges[i].length, sges[i].lkey, false };
+		bytes += sges[i].length;
+	}
+	if (count && bytes == form->bytes)
+		return count;
+	accesses[0] = (struct mt_access){ .bytes = form->bytes };
+	return 1;
+}
+
+struct mt_access mt_remote_access(const struct mt_request *request, const struct mt_form *form)
+{
+	const struct mt_work *work = &request->work;
+	const uint64_t alignment = mt_op_traits(form->op) & MT_OP_IS_ATOMIC ? sizeof(uint64_t) : 1;
+
+	if (!(work->traits & MT_WQE_HAS_REMOTE) || !form->bytes)
+		return (struct mt_access){ .bytes = form->bytes };
+	return (struct mt_access){ request->queue->origin,
+				   work->remote_addr / alignment * alignment, form->bytes,
+				   work->rkey, true };
+}
+
+/* owner is the queue whose process registered the memory, or NULL. */
+static bool note_access(struct mt_census *census, const struct mt_access *access,
+			const struct mt_queue *owner)
+{
+	const size_t known = census->footprint.spans.count;
+	const struct mt_region *region;
+	struct mt_span *span;
+
+	if (!access->origin) {
+		mt_footprint_note_spare(&census->footprint, access->bytes);
+		return true;
+	}
+	span = mt_footprint_note(&census->footprint, access);
+	if (!span || census->footprint.spans.count == known)
+		return span;
+	if (access->remote)
+		owner = mt_join_peer(census->join, owner);
+	region = owner ? mt_join_region(census->join, owner->origin, access->key) : NULL;
+	if (region && access->addr - region->attr.addr < region->attr.length)
+		span->registered = region->attr.addr;
+	return true;
+}
+
+static bool note_memory(struct mt_census *census, struct mt_usage *usage,
+			const struct mt_request *request, const struct mt_form *form)
+{
+	struct mt_access accesses[MT_SGE_MAX];
+	const uint32_t count = mt_local_accesses(request, form, accesses);
+	const uint32_t sges_max =
+		census->options->limits ? census->options->limits->sges : MT_REPLAY_SGE_MAX;
+
+	usage->sges = MT_MAX(usage->sges, MT_MIN(count, sges_max));
+	if (count > sges_max || census->options->verify)
+		mt_footprint_note_spare(&census->footprint, form->bytes);
+	for (uint32_t i = 0; i < count; i++) {
+		if (!note_access(census, &accesses[i], request->queue))
+			return false;
+	}
+	if (!(mt_op_traits(form->op) & MT_OP_HAS_REMOTE))
+		return true;
+	accesses[0] = mt_remote_access(request, form);
+	return note_access(census, &accesses[0], request->queue);
+}
+
+static void note_message(struct mt_stream_of_messages *stream, const struct mt_form *form)
+{
+	const uint64_t hash = mt_mix64((uint64_t)form->op << 32 | form->bytes);
+
+	stream->count++;
+	stream->digest = mt_mix64(stream->digest + hash);
+	if (mt_form_is_send(form))
+		stream->largest_send_bytes = MT_MAX(stream->largest_send_bytes, form->bytes);
+	for (uint32_t row = 0; row < MT_SKETCH_ROWS; row++)
+		stream->sketch[row][(hash >> row * 8) % MT_SKETCH_COLUMNS]++;
+}
+
+struct mt_route *mt_census_route(const struct mt_census *census, const struct mt_request *request)
+{
+	return mt_map_get(&census->route_by_key, request->queue->index, request->work.remote_qpn);
+}
+
+static int note_datagram(struct mt_census *census, struct mt_usage *usage,
+			 const struct mt_request *request, const struct mt_form *form,
+			 struct mt_error *err)
+{
+	struct mt_route *route = mt_census_route(census, request);
+
+	if (!route) {
+		if (census->routes.count == MT_QUEUES_MAX)
+			return mt_fail(
+				err, E2BIG,
+				"datagrams go to more than %d places; choose some with --qpn",
+				MT_QUEUES_MAX);
+		if (!mt_vec_reserve(&census->routes, census->routes.count + 1))
+			return mt_fail_memory(err);
+		route = calloc(1, sizeof(*route));
+		if (!route)
+			return mt_fail_memory(err);
+		census->routes.items[census->routes.count++] = route;
+		*route = (struct mt_route){ .from = usage, .qpn = request->work.remote_qpn };
+		if (!mt_map_put(&census->route_by_key, request->queue->index, route->qpn, route))
+			return mt_fail_memory(err);
+	}
+	usage->datagrams++;
+	route->count++;
+	route->largest_bytes = MT_MAX(route->largest_bytes, form->bytes);
+	return 0;
+}
+
+static bool note_dropped(struct mt_usage *usage, uint64_t ordinal)
+{
+	struct mt_range *range =
+		usage->dropped.count ? &usage->dropped.items[usage->dropped.count - 1] : NULL;
+
+	if (range && range->first + range->count == ordinal) {
+		range->count++;
+		return true;
+	}
+	range = mt_vec_push(&usage->dropped);
+	if (range)
+		*range = (struct mt_range){ ordinal, 1 };
+	return range;
+}
+
+static bool note_poster(struct mt_census *census, struct mt_usage *usage,
+			const struct mt_request *request)
+{
+	const struct mt_record *record = request->posting ? request->posting : request->completing;
+	const uint32_t tid = record ? record->tid : 0;
+
+	if (!usage->poster)
+		usage->poster = mt_census_poster(census, request->queue->origin, tid);
+	if (usage->sends == 1)
+		usage->first_tid = tid;
+	usage->several_posters |= tid != usage->first_tid;
+	return usage->poster;
+}
+
+static void note_shape(struct mt_census *census, struct mt_usage *usage,
+		       const struct mt_request *request, const struct mt_form *form)
+{
+	const uint32_t flags = request->posting ? request->posting->flags : 0;
+
+	usage->sends++;
+	usage->reads += !!(mt_op_traits(form->op) & MT_OP_WRITES_LOCAL);
+	usage->unsignaled = form->flags & MT_STEP_SIGNALED ? 0 : usage->unsignaled + 1;
+	usage->longest_unsignaled = (uint32_t)MT_MAX(usage->longest_unsignaled,
+						     MT_MIN(usage->unsignaled, MT_DEPTH_MAX));
+	usage->depth_unknown |= !request->posting;
+	usage->batch = MT_MIN(usage->batch + 1, MT_BATCH_MAX);
+	census->longest_batch = MT_MAX(census->longest_batch, usage->batch);
+	if (!(flags & MT_BATCH_KNOWN) || flags & MT_BATCH_END)
+		usage->batch = 0;
+	if (form->flags & MT_STEP_INLINE)
+		usage->inline_bytes = MT_MAX(usage->inline_bytes, form->bytes);
+	if (mt_form_takes_receive(form))
+		note_message(&usage->sent, form);
+}
+
+static void note_speed(struct mt_census *census, const struct mt_request *request, uint32_t bytes)
+{
+	const int64_t latency_ns = mt_request_latency_ns(request);
+
+	if (latency_ns > MT_FASTEST_NS && bytes >= TIMED_BYTES_MIN) {
+		const double ns_per_byte =
+			MT_MIN((double)(latency_ns - MT_FASTEST_NS) / bytes, NS_PER_BYTE_MAX);
+
+		if (!census->ns_per_byte || ns_per_byte < census->ns_per_byte)
+			census->ns_per_byte = ns_per_byte;
+	}
+}
+
+static int retire_send(struct mt_census *census, struct mt_usage *usage,
+		       const struct mt_request *request, struct mt_error *err)
+{
+	const struct mt_form form = mt_judge_send(request, census->options->limits);
+	const bool failed = mt_request_failed(request);
+
+	if (request->outcome != MT_ABORTED) {
+		mt_amount_add(&census->plan->recorded, request->work.traits & MT_WQE_HAS_LENGTH ?
+							       request->work.length :
+							       form.bytes);
+		if (failed || mt_change_skips(form.change))
+			census->plan->changes[failed ? MT_SKIP_FAILED : form.change]++;
+	}
+	if (failed || request->outcome == MT_ABORTED)
+		return note_dropped(usage, request->user) ? 0 : mt_fail_memory(err);
+	if (mt_change_skips(form.change))
+		return 0;
+	note_shape(census, usage, request, &form);
+	note_speed(census, request, form.bytes);
+	if (!note_poster(census, usage, request) || !note_memory(census, usage, request, &form))
+		return mt_fail_memory(err);
+	return form.type == MT_QP_UD ? note_datagram(census, usage, request, &form, err) : 0;
+}
+
+static int retire_receive(struct mt_census *census, struct mt_request *request,
+			  struct mt_error *err)
+{
+	struct mt_usage *usage;
+	struct mt_form form;
+
+	if (!mt_judge_receive(request, &form))
+		return 0;
+	if (mt_change_skips(form.change)) {
+		mt_amount_add(&census->plan->recorded, form.bytes);
+		census->plan->changes[form.change]++;
+		return 0;
+	}
+	usage = usage_of(census, request->queue);
+	if (!usage)
+		return mt_fail_memory(err);
+	note_message(&usage->received, &form);
+	usage->largest_received_bytes = MT_MAX(usage->largest_received_bytes, form.bytes);
+	usage->received_bytes += form.bytes;
+	return 0;
+}
+
+static int on_posted(void *arg, struct mt_request *request, struct mt_error *err)
+{
+	struct mt_usage *usage;
+
+	if (request->work.op == MT_OP_RECV)
+		return 0;
+	usage = usage_of(arg, request->queue);
+	if (!usage)
+		return mt_fail_memory(err);
+	request->user = usage->posted++;
+	usage->depth = MT_MAX(usage->depth, usage->posted - usage->retired);
+	return 0;
+}
+
+static int on_retired(void *arg, struct mt_request *request, struct mt_error *err)
+{
+	struct mt_census *census = arg;
+	struct mt_usage *usage = request->queue->user;
+
+	if (request->complete_clock == MT_CLOCK_NIC && request->post_ns != MT_NO_TIME &&
+	    request->poll_ns != MT_NO_TIME &&
+	    !mt_hist_add(&census->poll_lag_ns,
+			 (uint64_t)MT_MAX(0, request->poll_ns - request->nic_ns)))
+		return mt_fail_memory(err);
+	if (request->work.op == MT_OP_RECV)
+		return retire_receive(census, request, err);
+	usage->retired++;
+	return retire_send(census, usage, request, err);
+}
+
+static int push_all(struct mt_source *source, const volatile sig_atomic_t *stop,
+		    struct mt_join *join, struct mt_error *err)
+{
+	const struct mt_record *record;
+	int ret;
+
+	while ((ret = source->next(source, &record, err)) > 0) {
+		if (stop && *stop)
+			return mt_fail(err, EINTR,
+				       "interrupted while reading; nothing was replayed");
+		ret = mt_join_push(join, record, err);
+		if (ret)
+			return ret;
+	}
+	return ret ? ret : mt_join_finish(join, err);
+}
+
+int mt_plan_read(const struct mt_source_factory *input, const struct mt_plan_options *options,
+		 const struct mt_join_hooks *hooks, struct mt_join **join, struct mt_error *err)
+{
+	struct mt_join_options join_options = options->join;
+	struct mt_source *source;
+	int ret;
+
+	join_options.fallback_khz = MT_ASSUMED_KHZ;
+	ret = mt_join_new(&join_options, hooks, join, err);
+	if (!ret)
+		ret = input->open(input->arg, &source, err);
+	if (ret)
+		return ret;
+	ret = push_all(source, options->stop, *join, err);
+	source->close(source);
+	return ret;
+}
+
+static int compare_ranges(const void *a, const void *b)
+{
+	const struct mt_range *left = a, *right = b;
+
+	return (left->first > right->first) - (left->first < right->first);
+}
+
+int mt_census_run(struct mt_census *census, const struct mt_source_factory *input,
+		  struct mt_error *err)
+{
+	const struct mt_join_hooks hooks = { .posted = on_posted,
+					     .retired = on_retired,
+					     .arg = census };
+	const int ret = mt_plan_read(input, census->options, &hooks, &census->join, err);
+
+	if (ret)
+		return ret;
+	census->plan->notes = *mt_join_notes(census->join);
+	for (size_t i = 0; i < census->usages.count; i++) {
+		struct mt_usage *usage = census->usages.items[i];
+
+		/* Aborted sends retire before those that were posted ahead of them. */
+		if (usage && usage->dropped.count)
+			qsort(usage->dropped.items, usage->dropped.count, sizeof(struct mt_range),
+			      compare_ranges);
+	}
+	return 0;
+}
+
+void mt_census_free(struct mt_census *census)
+{
+	for (size_t i = 0; i < census->usages.count; i++) {
+		if (census->usages.items[i])
+			free(census->usages.items[i]->dropped.items);
+		free(census->usages.items[i]);
+	}
+	for (size_t i = 0; i < census->routes.count; i++)
+		free(census->routes.items[i]);
+	free(census->usages.items);
+	free(census->routes.items);
+	mt_map_free(&census->route_by_key, NULL);
+	mt_map_free(&census->posters, free);
+	mt_map_free(&census->first_posters, NULL);
+	mt_footprint_free(&census->footprint);
+	mt_hist_free(&census->poll_lag_ns);
+}

@@ -1,0 +1,39 @@
+/* What a recorded request becomes in a replay. Both readings ask, and must get the same answer. */
+#ifndef MT_REPLAY_PLAN_TRANSLATE_H
+#define MT_REPLAY_PLAN_TRANSLATE_H
+
+#include "replay/plan/plan.h"
+
+struct mt_form {
+	enum mt_change change;
+	enum mt_op op;
+	enum mt_qp_type type; /* MT_QP_RC, MT_QP_UC or MT_QP_UD */
+	uint32_t bytes;
+	uint16_t flags; /* enum mt_step_flag */
+};
+
+/* For a send, whatever its outcome. limits may be NULL. */
+struct mt_form mt_judge_send(const struct mt_request *request, const struct mt_limits *limits);
+/* The send that a retired receive shows. False if it shows none. */
+bool mt_judge_receive(const struct mt_request *request, struct mt_form *form);
+/* The transport that stands for a type of QP. */
+enum mt_qp_type mt_judge_type(enum mt_qp_type type);
+
+/* What a request takes besides its bytes, and the rate where the trace shows none: 100 Gb/s. */
+#define MT_FASTEST_NS 2000
+#define MT_ASSUMED_NS_PER_BYTE 0.08
+
+/* When the NIC finished a request, on the clock of the posts around it; or MT_NO_TIME. */
+int64_t mt_finished_ns(const struct mt_request *request);
+
+static inline bool mt_form_takes_receive(const struct mt_form *form)
+{
+	return mt_op_traits(form->op) & MT_OP_TAKES_RECV;
+}
+
+static inline bool mt_form_is_send(const struct mt_form *form)
+{
+	return form->op == MT_OP_SEND || form->op == MT_OP_SEND_IMM;
+}
+
+#endif

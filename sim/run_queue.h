@@ -1,0 +1,14 @@
+/* The QPs that have a step to take, earliest first. */
+#ifndef SIM_RUN_QUEUE_H
+#define SIM_RUN_QUEUE_H
+
+#include <stdint.h>
+
+#include "sim/objects.h"
+
+/* SIM_NEVER takes the QP off the agenda. */
+void sim_agenda_set(struct sim_qp *qp, uint64_t due_ns);
+struct sim_qp *sim_agenda_first(void);
+void sim_agenda_clear(void);
+
+#endif
