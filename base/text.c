@@ -3,7 +3,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-void mt_say(struct mt_sentence *sentence, const char *format, ...)
+void mt_text_append(struct mt_text *sentence, const char *format, ...)
 {
 	const size_t used = strlen(sentence->text);
 	va_list args;
@@ -13,11 +13,11 @@ void mt_say(struct mt_sentence *sentence, const char *format, ...)
 	va_end(args);
 }
 
-struct mt_sentence *mt_sentences_add(struct mt_sentences *list)
+struct mt_text *mt_text_list_next(struct mt_text_list *list)
 {
-	struct mt_sentence *sentence = &list->items[list->count];
+	struct mt_text *sentence = &list->items[list->count];
 
-	list->count += list->count < MT_SENTENCES_MAX;
+	list->count += list->count < MT_TEXT_LIST_MAX;
 	sentence->text[0] = '\0';
 	return sentence;
 }

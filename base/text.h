@@ -4,23 +4,23 @@
 
 #include "base/util.h"
 
-#define MT_SENTENCES_MAX 16
+#define MT_TEXT_LIST_MAX 16
 
 /* All zero is empty. */
-struct mt_sentence {
+struct mt_text {
 	char text[768];
 };
 
-struct mt_sentences {
+struct mt_text_list {
 	uint32_t count;
-	struct mt_sentence items[MT_SENTENCES_MAX + 1]; /* the last takes what does not fit */
+	struct mt_text items[MT_TEXT_LIST_MAX + 1]; /* the last takes what does not fit */
 };
 
 /* Appends as much as fits. */
-void mt_say(struct mt_sentence *sentence, const char *format, ...) MT_PRINTF(2, 3);
+void mt_text_append(struct mt_text *sentence, const char *format, ...) MT_PRINTF(2, 3);
 /* An empty sentence at the end of the list. Never NULL. */
-struct mt_sentence *mt_sentences_add(struct mt_sentences *list);
+struct mt_text *mt_text_list_next(struct mt_text_list *list);
 
-#define mt_tell(list, ...) mt_say(mt_sentences_add(list), __VA_ARGS__)
+#define mt_text_list_add(list, ...) mt_text_append(mt_text_list_next(list), __VA_ARGS__)
 
 #endif

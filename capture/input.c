@@ -19,5 +19,5 @@ int mt_input_open(struct mt_stream *stream, const struct mt_source_context *cont
 		return mt_trace_open(stream, context, source, err);
 	if (mt_pcap_probe(head, (size_t)size))
 		return mt_pcap_open(stream, context, source, err);
-	return mt_text_open(stream, context, source, err);
+	return mt_log_open(stream, context, source, err);
 }

@@ -4,10 +4,10 @@
 #include "cli/output.h"
 #include "cli/reading.h"
 
-/* It has an audit or a story. */
+/* It has an audit or a history. */
 struct reading {
 	struct mt_audit *audit;
-	struct mt_story *story;
+	struct mt_whatis *whatis;
 	struct mt_join *join;
 };
 
@@ -26,8 +26,8 @@ static int on_entry(void *arg, const struct mt_entry *entry, struct mt_error *er
 {
 	const struct reading *reading = arg;
 
-	if (reading->story)
-		return mt_story_entry(reading->story, entry, err);
+	if (reading->whatis)
+		return mt_whatis_entry(reading->whatis, entry, err);
 	return mt_audit_entry(reading->audit, reading->join, entry, err);
 }
 
@@ -35,9 +35,9 @@ static int on_retired(void *arg, struct mt_request *request, struct mt_error *er
 {
 	const struct reading *reading = arg;
 
-	if (!reading->story)
+	if (!reading->whatis)
 		return mt_audit_retired(reading->audit, reading->join, request, err);
-	mt_story_retired(reading->story, reading->join, request);
+	mt_whatis_retired(reading->whatis, reading->join, request);
 	return 0;
 }
 
@@ -48,10 +48,10 @@ static int print_result(const struct reading *reading)
 	struct mt_error err;
 
 	cli_join_warnings(mt_join_notes(reading->join));
-	if (reading->story) {
-		mt_story_finish(reading->story, reading->join);
-		(cli_output.json ? mt_story_print_json : mt_story_print)(cli_stdout(),
-									 reading->story);
+	if (reading->whatis) {
+		mt_whatis_finish(reading->whatis, reading->join);
+		(cli_output.json ? mt_whatis_print_json : mt_whatis_print)(cli_stdout(),
+									   reading->whatis);
 		return CLI_DONE;
 	}
 	if (mt_audit_finish(reading->audit, reading->join, &err))
@@ -74,7 +74,7 @@ static int run(int count, char **operands)
 	int status, ret;
 
 	if (cli_given("whatis"))
-		ret = mt_story_new(subject, &reading.story, &err);
+		ret = mt_whatis_new(subject, &reading.whatis, &err);
 	else
 		ret = mt_audit_new(cli_join_options()->filter, &reading.audit, &err);
 	if (!ret)
@@ -85,7 +85,7 @@ static int run(int count, char **operands)
 		ret = cli_inputs_join(inputs, reading.join, &err);
 	status = ret ? cli_report(&err) : print_result(&reading);
 	mt_join_free(reading.join);
-	mt_story_free(reading.story);
+	mt_whatis_free(reading.whatis);
 	mt_audit_free(reading.audit);
 	mt_inputs_free(inputs);
 	return cli_reading_status(status);

@@ -81,10 +81,10 @@ static int copy_cut(struct copying *copying, struct mt_error *err)
 	int ret = mt_cut_new(cli_join_options(), &copying->cut, err);
 
 	if (!ret)
-		ret = cli_inputs_join(copying->inputs, mt_cut_survey(copying->cut), err);
+		ret = cli_inputs_join(copying->inputs, mt_cut_scan(copying->cut), err);
 	if (ret)
 		return ret;
-	cli_join_warnings(mt_join_notes(mt_cut_survey(copying->cut)));
+	cli_join_warnings(mt_join_notes(mt_cut_scan(copying->cut)));
 	return copy_records(copying, err);
 }
 

@@ -51,9 +51,9 @@ static const struct {
 	[MT_CAN_REPLAY_GPU] = { "replay_gpu", "replay on an RDMA device from GPU memory" },
 };
 
-static void print_indented(struct mt_out *out, const struct mt_sentence *sentence)
+static void print_indented(struct mt_out *out, const struct mt_text *sentence)
 {
-	struct mt_sentence copy = *sentence;
+	struct mt_text copy = *sentence;
 	char *rest = copy.text;
 
 	while (rest) {
@@ -134,11 +134,11 @@ static bool check_preload(struct mt_checkup *checkup, enum cli_library library, 
 	struct mt_error err;
 
 	if (cli_library_path(library, path, &err)) {
-		mt_say(&check->text, "%s is missing: %s", what, err.text);
+		mt_text_append(&check->text, "%s is missing: %s", what, err.text);
 		check->status = MT_CHECK_FAILED;
 		return false;
 	}
-	mt_say(&check->text, "%s is %s", what, path);
+	mt_text_append(&check->text, "%s is %s", what, path);
 	mt_check_text(check, "path", path);
 	return true;
 }

@@ -171,7 +171,7 @@ static int run(int count, char **operands)
 			"or --status N --vendor N");
 	if (count == 1 && !strcmp(operands[0], "-") && isatty(STDIN_FILENO))
 		cli_note("paste the log, then press Ctrl-D");
-	cli_mute_note(MT_TEXT_WORDS_ONLY);
+	cli_mute_note(MT_LOG_ERROR_LINES_ONLY);
 	if (count)
 		ret = cli_inputs_new(operands, count, false, &inputs, &err);
 	if (!ret)

@@ -16,7 +16,7 @@
 #define REPLAYED_VARIABLE "MLX5TRACE_REPLAYED"
 #define RECORDING_VARIABLE "MLX5TRACE_REPLAY_RECORDING"
 
-static struct cli_replay_report report;
+static struct mt_replay_report report;
 static struct mt_device device;
 static struct mt_gpu gpus[MT_SIDES];
 static uint64_t progress_due_ns;
@@ -27,20 +27,19 @@ static void show_now(void)
 	mt_out_drain(cli_stdout());
 }
 
-static void on_ready(void *arg, const struct mt_station *station)
+static void on_ready(void *arg, const struct mt_endpoint *endpoint)
 {
 	(void)arg;
 	for (uint32_t side = 0; side < MT_SIDES; side++) {
-		const struct mt_arena *arena = station->arena_of[side];
+		const struct mt_arena *arena = endpoint->arena_of[side];
 
 		report.memory[side] =
-			arena ? (struct cli_replay_memory){ arena->gpu, arena->registration,
-							    true } :
-				(struct cli_replay_memory){ 0 };
+			arena ? (struct mt_replay_memory){ arena->gpu, arena->registration, true } :
+				(struct mt_replay_memory){ 0 };
 	}
 	progress_due_ns = mt_clock_ns(CLOCK_MONOTONIC) + MT_NS_PER_S;
 	if (!cli_output.json) {
-		cli_replay_print_setup(cli_stdout(), &report);
+		mt_replay_print_setup(cli_stdout(), &report);
 		show_now();
 	}
 }
@@ -71,9 +70,9 @@ static int conclude(int ret, struct mt_grade *grade, const struct mt_error *err)
 	progress_shown = false;
 	report.grade = grade;
 	if (!ret && cli_output.json)
-		cli_replay_print_json(cli_stdout(), &report);
+		mt_replay_print_json(cli_stdout(), &report);
 	else if (!ret)
-		cli_replay_print_grade(cli_stdout(), &report);
+		mt_replay_print_grade(cli_stdout(), &report);
 	show_now();
 	if (status == CLI_INCONCLUSIVE)
 		cli_warn("%s", grade->why.text);
@@ -86,7 +85,7 @@ static int conclude(int ret, struct mt_grade *grade, const struct mt_error *err)
 
 static int serve(void)
 {
-	const struct mt_session *session = &cli_replay.session;
+	const struct mt_replay_config *session = &cli_replay.session;
 	struct mt_listener listener;
 	struct mt_error err;
 	int status = CLI_DONE;
@@ -126,9 +125,9 @@ static int perform(struct mt_plan *plan)
 	if (cli_reading_status(CLI_DONE))
 		return CLI_FAILED;
 	if (!cli_output.json)
-		cli_replay_print_plan(cli_stdout(), plan, cli_replay.dry_run);
+		mt_replay_print_plan(cli_stdout(), plan, cli_replay.dry_run);
 	else if (cli_replay.dry_run)
-		cli_replay_print_json(cli_stdout(), &report);
+		mt_replay_print_json(cli_stdout(), &report);
 	show_now();
 	if (cli_replay.dry_run)
 		return CLI_DONE;

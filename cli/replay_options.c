@@ -187,7 +187,7 @@ static int check_rules(struct mt_error *err)
 
 int cli_replay_settle(int operands, struct mt_error *err)
 {
-	struct mt_session *session = &cli_replay.session;
+	struct mt_replay_config *session = &cli_replay.session;
 	const char *variable = getenv(TOKEN_VARIABLE);
 
 	cli_time_receives_by_completion();

@@ -11,7 +11,7 @@
 struct cli_replay_settings {
 	struct mt_plan_options plan;
 	struct mt_device_options device;
-	struct mt_session session;
+	struct mt_replay_config session;
 	uint64_t gpu, responder_gpu;
 	struct mt_address address;
 	const char *listen, *connect; /* as given; at most one is set */

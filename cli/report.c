@@ -19,7 +19,7 @@ static const struct cli_option options[] = {
 /* All that is gathered of one run. A baseline has no diagnosis. */
 struct reading {
 	struct cli_side side;
-	struct mt_survey survey;
+	struct mt_report_data data;
 	struct mt_diagnosis *diagnosis;
 	const struct mt_join *join;
 	uint64_t start_ns;
@@ -31,14 +31,14 @@ static int on_begin(void *arg, const struct mt_join *join, struct mt_error *err)
 
 	(void)err;
 	reading->join = join;
-	reading->survey.as_original = baseline_path;
+	reading->data.as_original = baseline_path;
 	return 0;
 }
 
 static int on_entry(void *arg, const struct mt_entry *entry, struct mt_error *err)
 {
 	struct reading *reading = arg;
-	const int ret = mt_survey_entry(&reading->survey, entry, err);
+	const int ret = mt_report_data_entry(&reading->data, entry, err);
 
 	if (ret || !reading->diagnosis)
 		return ret;
@@ -48,7 +48,7 @@ static int on_entry(void *arg, const struct mt_entry *entry, struct mt_error *er
 static int on_retired(void *arg, struct mt_request *request, struct mt_error *err)
 {
 	struct reading *reading = arg;
-	const int ret = mt_survey_retired(&reading->survey, request, err);
+	const int ret = mt_report_data_retired(&reading->data, request, err);
 
 	if (ret || !reading->diagnosis)
 		return ret;
@@ -59,7 +59,7 @@ static int on_end(void *arg, const struct mt_join *join, struct mt_error *err)
 {
 	struct reading *reading = arg;
 
-	mt_survey_finish(&reading->survey);
+	mt_report_data_finish(&reading->data);
 	reading->start_ns = mt_join_start_ns(join);
 	return reading->diagnosis ? mt_diagnosis_finish(reading->diagnosis, join, err) : 0;
 }
@@ -75,7 +75,7 @@ static struct cli_guest guest_of(struct reading *reading)
 
 static void reading_free(struct reading *reading)
 {
-	mt_survey_free(&reading->survey);
+	mt_report_data_free(&reading->data);
 	if (reading->diagnosis)
 		mt_diagnosis_free(reading->diagnosis);
 	cli_side_free(&reading->side);
@@ -111,7 +111,7 @@ static int write_page(struct mt_out *out, const char *name, const struct reading
 	const struct cli_guest guest = guest_of(&baseline);
 	struct mt_comparison comparison;
 	struct mt_report report = {
-		.run = { name, run->side.summary, &run->survey },
+		.run = { name, run->side.summary, &run->data },
 		.diagnosis = mt_diagnosis_result(run->diagnosis),
 		.start_ns = run->start_ns,
 		.filtered = !mt_filter_is_empty(cli_join_options()->filter),
@@ -128,7 +128,7 @@ static int write_page(struct mt_out *out, const char *name, const struct reading
 				 err);
 	if (!ret) {
 		report.baseline = (struct mt_report_run){ name_of(baseline_path),
-							  baseline.side.summary, &baseline.survey };
+							  baseline.side.summary, &baseline.data };
 		report.comparison = &comparison;
 		mt_report_write(out, &report);
 		cli_note("%s", mt_comparison_headline(&comparison).text);

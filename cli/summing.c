@@ -141,7 +141,8 @@ static int read_run(char *const *paths, size_t count, const struct cli_guest *gu
 /* What is directly in a folder. */
 struct listing {
 	MT_VEC(char *) paths;
-	MT_VEC(struct mt_part) parts; /* those that are usable; a part's id is its place in paths */
+	MT_VEC(struct mt_run_file)
+	parts; /* those that are usable; a part's id is its place in paths */
 };
 
 static int is_visible(const struct dirent *entry)
@@ -170,7 +171,7 @@ static int list_folder(const char *path, struct listing *listing, struct mt_erro
 	return ok ? 0 : mt_fail_memory(err);
 }
 
-static int scan_part(const char *path, struct mt_part *part, struct mt_error *err)
+static int scan_part(const char *path, struct mt_run_file *part, struct mt_error *err)
 {
 	static const struct mt_input_options quiet;
 	struct mt_inputs *inputs;
@@ -181,7 +182,7 @@ static int scan_part(const char *path, struct mt_part *part, struct mt_error *er
 		return ret;
 	ret = mt_inputs_open(inputs, &source, err);
 	if (!ret) {
-		ret = mt_part_scan(part, source, err);
+		ret = mt_run_file_scan(part, source, err);
 		source->close(source);
 	}
 	mt_inputs_free(inputs);
@@ -191,7 +192,7 @@ static int scan_part(const char *path, struct mt_part *part, struct mt_error *er
 static void scan_parts(struct listing *listing)
 {
 	for (size_t i = 0; i < listing->paths.count; i++) {
-		struct mt_part part = { .id = i };
+		struct mt_run_file part = { .id = i };
 		struct mt_error why;
 
 		if (scan_part(listing->paths.items[i], &part, &why))
@@ -207,7 +208,7 @@ static void scan_parts(struct listing *listing)
 static int read_runs(struct listing *listing, const struct cli_guest *guest, struct cli_side *side,
 		     struct mt_error *err)
 {
-	struct mt_part *parts = listing->parts.items;
+	struct mt_run_file *parts = listing->parts.items;
 	const size_t count = listing->parts.count;
 	char **paths = calloc(count, sizeof(*paths));
 	size_t taken = 0;
@@ -216,7 +217,7 @@ static int read_runs(struct listing *listing, const struct cli_guest *guest, str
 	if (!paths)
 		return mt_fail_memory(err);
 	if (folder == FOLDER_AUTO)
-		mt_parts_group(parts, count);
+		mt_run_files_group(parts, count);
 	for (size_t i = 0; i < count && !ret; i++) {
 		paths[taken++] = listing->paths.items[parts[i].id];
 		if (folder == FOLDER_RUNS || i + 1 == count || parts[i + 1].run != parts[i].run) {

@@ -4,13 +4,13 @@
 
 #include "base/units.h"
 
-void mt_brief_take(struct mt_brief *brief, const struct mt_request *request)
+void mt_request_ref_take(struct mt_request_ref *ref, const struct mt_request *request)
 {
 	const struct mt_record *posting = request->posting;
 	const struct mt_record *named = posting ? posting : request->completing;
 	struct mt_sge sges[MT_SGE_MAX];
 
-	*brief = (struct mt_brief){
+	*ref = (struct mt_request_ref){
 		.origin = request->queue->origin,
 		.work = request->work,
 		.sequence = request->sequence,
@@ -26,71 +26,74 @@ void mt_brief_take(struct mt_brief *brief, const struct mt_request *request)
 		.posted = posting,
 	};
 	if (posting && mt_request_sges(request, sges))
-		brief->sge = sges[0];
+		ref->sge = sges[0];
 	else
-		brief->work.sge_count = 0;
+		ref->work.sge_count = 0;
 }
 
-void mt_say_request(struct mt_sentence *sentence, const struct mt_brief *brief)
+void mt_append_request(struct mt_text *sentence, const struct mt_request_ref *ref)
 {
-	const struct mt_work *work = &brief->work;
+	const struct mt_work *work = &ref->work;
 
-	mt_say(sentence, "%s", work->op == MT_OP_UNKNOWN ? "request" : mt_op_name(work->op));
+	mt_text_append(sentence, "%s",
+		       work->op == MT_OP_UNKNOWN ? "request" : mt_op_name(work->op));
 	if (work->traits & MT_WQE_HAS_LENGTH)
-		mt_say(sentence, " of %" PRIu64 " byte%s", work->length, mt_plural(work->length));
-	mt_say(sentence, " (%s 0x%x", brief->in_srq ? "SRQ" : "QP", brief->number);
+		mt_text_append(sentence, " of %" PRIu64 " byte%s", work->length,
+			       mt_plural(work->length));
+	mt_text_append(sentence, " (%s 0x%x", ref->in_srq ? "SRQ" : "QP", ref->number);
 	if (work->traits & MT_WQE_HAS_INDEX)
-		mt_say(sentence, ", index %u", work->index);
-	if (brief->has_wr_id)
-		mt_say(sentence, ", wr_id 0x%" PRIx64, brief->wr_id);
-	mt_say(sentence, ")");
+		mt_text_append(sentence, ", index %u", work->index);
+	if (ref->has_wr_id)
+		mt_text_append(sentence, ", wr_id 0x%" PRIx64, ref->wr_id);
+	mt_text_append(sentence, ")");
 }
 
-void mt_say_buffers(struct mt_sentence *sentence, const struct mt_brief *brief)
+void mt_append_buffers(struct mt_text *sentence, const struct mt_request_ref *ref)
 {
-	const struct mt_work *work = &brief->work;
+	const struct mt_work *work = &ref->work;
 
 	if (work->traits & MT_WQE_INLINE)
-		mt_say(sentence, ", inline");
+		mt_text_append(sentence, ", inline");
 	if (work->sge_count)
-		mt_say(sentence, ", local 0x%" PRIx64 " lkey 0x%x", brief->sge.addr,
-		       brief->sge.lkey);
+		mt_text_append(sentence, ", local 0x%" PRIx64 " lkey 0x%x", ref->sge.addr,
+			       ref->sge.lkey);
 	if (work->sge_count > 1)
-		mt_say(sentence, " and %u more SGE%s", work->sge_count - 1,
-		       mt_plural(work->sge_count - 1));
+		mt_text_append(sentence, " and %u more SGE%s", work->sge_count - 1,
+			       mt_plural(work->sge_count - 1));
 	if (work->traits & MT_WQE_HAS_REMOTE)
-		mt_say(sentence, ", remote 0x%" PRIx64 " rkey 0x%x", work->remote_addr, work->rkey);
+		mt_text_append(sentence, ", remote 0x%" PRIx64 " rkey 0x%x", work->remote_addr,
+			       work->rkey);
 }
 
-void mt_say_request_fully(struct mt_sentence *sentence, const struct mt_brief *brief)
+void mt_append_request_fully(struct mt_text *sentence, const struct mt_request_ref *ref)
 {
-	mt_say_request(sentence, brief);
-	mt_say_buffers(sentence, brief);
-	if (brief->post_ns != MT_NO_TIME)
-		mt_say(sentence, ", posted");
-	mt_say_time(sentence, brief->post_ns);
-	if (brief->outcome == MT_COVERED)
-		mt_say(sentence, ": unsignaled, done");
-	else if (brief->outcome == MT_COMPLETED)
-		mt_say(sentence, ": %s", mt_status_text(brief->status));
-	else if (brief->outcome == MT_LOST)
-		mt_say(sentence, ": its completion is missing from the input");
-	else if (brief->outcome == MT_OUTSTANDING)
-		mt_say(sentence, ": no completion");
+	mt_append_request(sentence, ref);
+	mt_append_buffers(sentence, ref);
+	if (ref->post_ns != MT_NO_TIME)
+		mt_text_append(sentence, ", posted");
+	mt_append_time(sentence, ref->post_ns);
+	if (ref->outcome == MT_COVERED)
+		mt_text_append(sentence, ": unsignaled, done");
+	else if (ref->outcome == MT_COMPLETED)
+		mt_text_append(sentence, ": %s", mt_status_text(ref->status));
+	else if (ref->outcome == MT_LOST)
+		mt_text_append(sentence, ": its completion is missing from the input");
+	else if (ref->outcome == MT_OUTSTANDING)
+		mt_text_append(sentence, ": no completion");
 }
 
-void mt_say_origin(struct mt_sentence *sentence, const struct mt_origin *origin)
+void mt_append_origin(struct mt_text *sentence, const struct mt_origin *origin)
 {
 	const struct mt_origin_label label = mt_origin_label(origin);
 
 	if (label.text[0])
-		mt_say(sentence, " on %s", label.text);
+		mt_text_append(sentence, " on %s", label.text);
 }
 
-void mt_say_time(struct mt_sentence *sentence, int64_t ns)
+void mt_append_time(struct mt_text *sentence, int64_t ns)
 {
 	if (ns != MT_NO_TIME)
-		mt_say(sentence, " at %.6f s", (double)ns / MT_NS_PER_S);
+		mt_text_append(sentence, " at %.6f s", (double)ns / MT_NS_PER_S);
 }
 
 bool mt_same_clock(const struct mt_origin *a, const struct mt_origin *b)

@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "decode/request.h"
 
-struct mt_brief {
+struct mt_request_ref {
 	const struct mt_origin *origin;
 	struct mt_work work;
 	struct mt_sge sge; /* the first, if work.sge_count */
@@ -19,18 +19,18 @@ struct mt_brief {
 	bool posted; /* false if it is known only from its completion */
 };
 
-void mt_brief_take(struct mt_brief *brief, const struct mt_request *request);
+void mt_request_ref_take(struct mt_request_ref *ref, const struct mt_request *request);
 
 /* "RDMA_WRITE of 4096 bytes (QP 0x1a, index 5, wr_id 0x7)" */
-void mt_say_request(struct mt_sentence *sentence, const struct mt_brief *brief);
+void mt_append_request(struct mt_text *sentence, const struct mt_request_ref *ref);
 /* ", local 0x7f00 lkey 0x12, remote 0x7e00 rkey 0x34" */
-void mt_say_buffers(struct mt_sentence *sentence, const struct mt_brief *brief);
+void mt_append_buffers(struct mt_text *sentence, const struct mt_request_ref *ref);
 /* Both, with its time and outcome. */
-void mt_say_request_fully(struct mt_sentence *sentence, const struct mt_brief *brief);
+void mt_append_request_fully(struct mt_text *sentence, const struct mt_request_ref *ref);
 /* " on node3 pid 4711 mlx5_0", or nothing if the origin has no label. */
-void mt_say_origin(struct mt_sentence *sentence, const struct mt_origin *origin);
+void mt_append_origin(struct mt_text *sentence, const struct mt_origin *origin);
 /* " at 1.250113 s", or nothing for MT_NO_TIME. */
-void mt_say_time(struct mt_sentence *sentence, int64_t ns);
+void mt_append_time(struct mt_text *sentence, int64_t ns);
 
 /* later less earlier, or MT_NO_TIME if either is. */
 static inline int64_t mt_elapsed_ns(int64_t earlier, int64_t later)

@@ -33,7 +33,7 @@ struct mt_check {
 	const char *id; /* scripts rely on it */
 	char subject[80]; /* a device, port, library or GPU; or empty */
 	enum mt_check_status status;
-	struct mt_sentence text, advice;
+	struct mt_text text, advice;
 	struct mt_check_fact facts[MT_CHECK_FACTS_MAX];
 	uint32_t fact_count;
 };
@@ -86,6 +86,6 @@ void mt_check_flag(struct mt_check *check, const char *name, bool flag);
 
 /* Gives a check a status other than ok, and says what to do about it. */
 #define mt_advise(check, new_status, ...) \
-	((check)->status = (new_status), mt_say(&(check)->advice, __VA_ARGS__))
+	((check)->status = (new_status), mt_text_append(&(check)->advice, __VA_ARGS__))
 
 #endif

@@ -32,9 +32,9 @@ static void check_gids(struct mt_checkup *checkup, const char *subject,
 		    (++count > GIDS_LISTED_MAX && !chosen))
 			continue;
 		inet_ntop(AF_INET6, entry.gid.raw, text, sizeof(text));
-		mt_say(&check->text, "%sGID %d is %s (%s%s)", count > 1 ? "\n" : "", i, text,
-		       gid_type_name(entry.gid_type),
-		       chosen && device->address.global ? "; replay's choice" : "");
+		mt_text_append(&check->text, "%sGID %d is %s (%s%s)", count > 1 ? "\n" : "", i,
+			       text, gid_type_name(entry.gid_type),
+			       chosen && device->address.global ? "; replay's choice" : "");
 		if (chosen) {
 			mt_check_number(check, "index", (uint64_t)i);
 			mt_check_text(check, "gid", text);
@@ -44,9 +44,10 @@ static void check_gids(struct mt_checkup *checkup, const char *subject,
 	mt_check_number(check, "count", count);
 	mt_check_flag(check, "needed", device->address.global);
 	if (!count)
-		mt_say(&check->text, "no GID can be read");
+		mt_text_append(&check->text, "no GID can be read");
 	if (count > GIDS_LISTED_MAX)
-		mt_say(&check->text, "\nthere are %u in all; ibv_devinfo -v lists them", count);
+		mt_text_append(&check->text, "\nthere are %u in all; ibv_devinfo -v lists them",
+			       count);
 }
 
 static void describe_port(struct mt_check *check, const struct ibv_device *found, uint32_t number,
@@ -57,19 +58,19 @@ static void describe_port(struct mt_check *check, const struct ibv_device *found
 	const uint32_t mtu_bytes = 128U << port->active_mtu;
 	char rate[64];
 
-	mt_say(&check->text, "%s, %s, MTU %u", state, ethernet ? "Ethernet (RoCE)" : "InfiniBand",
-	       mtu_bytes);
+	mt_text_append(&check->text, "%s, %s, MTU %u", state,
+		       ethernet ? "Ethernet (RoCE)" : "InfiniBand", mtu_bytes);
 	mt_check_number(check, "port", number);
 	mt_check_text(check, "state", state);
 	mt_check_text(check, "link_layer", ethernet ? "ethernet" : "infiniband");
 	mt_check_number(check, "mtu_bytes", mtu_bytes);
 	if (!ethernet) {
-		mt_say(&check->text, ", LID %u", port->lid);
+		mt_text_append(&check->text, ", LID %u", port->lid);
 		mt_check_number(check, "lid", port->lid);
 	}
 	if (port->state == IBV_PORT_ACTIVE &&
 	    mt_read_small(rate, sizeof(rate), "%s/ports/%u/rate", found->ibdev_path, number)) {
-		mt_say(&check->text, ", %s", rate);
+		mt_text_append(&check->text, ", %s", rate);
 		mt_check_text(check, "rate", rate);
 	}
 }
@@ -88,7 +89,7 @@ static bool check_port(struct mt_checkup *checkup, struct ibv_context *context, 
 	snprintf(subject, sizeof(subject), "%s/%u", options.name, number);
 	check = mt_check_add(checkup, "port", subject);
 	if (error) {
-		mt_say(&check->text, "cannot query the port: %s", strerror(error));
+		mt_text_append(&check->text, "cannot query the port: %s", strerror(error));
 		mt_advise(check, MT_CHECK_FAILED, "See what the driver says in dmesg.");
 		return false;
 	}
@@ -120,12 +121,13 @@ static void check_clock(struct mt_checkup *checkup, struct ibv_context *context,
 	const bool readable = stamps && !ibv_query_rt_values_ex(context, &values);
 
 	if (!stamps) {
-		mt_say(&check->text, "no timestamps: completions are timed when they are polled");
+		mt_text_append(&check->text,
+			       "no timestamps: completions are timed when they are polled");
 		check->status = MT_CHECK_ABSENT;
 		return;
 	}
-	mt_say(&check->text, "completions are timestamped at %llu kHz",
-	       (unsigned long long)attr->hca_core_clock);
+	mt_text_append(&check->text, "completions are timestamped at %llu kHz",
+		       (unsigned long long)attr->hca_core_clock);
 	mt_check_number(check, "clock_khz", attr->hca_core_clock);
 	mt_check_flag(check, "clock_readable", readable);
 	if (!readable)
@@ -152,18 +154,19 @@ static void describe_device(struct mt_check *check, const struct ibv_device *fou
 	char board[64];
 
 	if (device->simulated)
-		mt_say(&check->text, "the software device, whose timings are not a NIC's");
+		mt_text_append(&check->text, "the software device, whose timings are not a NIC's");
 	else if (device->mlx5)
-		mt_say(&check->text, "an mlx5 NIC, part %u", attr->vendor_part_id);
+		mt_text_append(&check->text, "an mlx5 NIC, part %u", attr->vendor_part_id);
 	else
-		mt_say(&check->text, "not an mlx5 NIC, so it is recorded from the verbs calls");
+		mt_text_append(&check->text,
+			       "not an mlx5 NIC, so it is recorded from the verbs calls");
 	mt_check_flag(check, "simulated", device->simulated);
 	mt_check_flag(check, "mlx5", device->mlx5);
 	mt_check_number(check, "part_id", attr->vendor_part_id);
 	mt_check_text(check, "firmware", attr->fw_ver);
-	mt_say(&check->text, "; firmware %s", attr->fw_ver[0] ? attr->fw_ver : "unknown");
+	mt_text_append(&check->text, "; firmware %s", attr->fw_ver[0] ? attr->fw_ver : "unknown");
 	if (mt_read_small(board, sizeof(board), "%s/board_id", found->ibdev_path)) {
-		mt_say(&check->text, ", board %s", board);
+		mt_text_append(&check->text, ", board %s", board);
 		mt_check_text(check, "board_id", board);
 	}
 }
@@ -182,7 +185,7 @@ static void check_device(struct mt_checkup *checkup, struct ibv_device *found)
 
 	mt_copy_text(device.name, sizeof(device.name), found->name);
 	if (!context || error) {
-		mt_say(&check->text, "cannot be opened: %s", strerror(error));
+		mt_text_append(&check->text, "cannot be opened: %s", strerror(error));
 		mt_advise(check, MT_CHECK_FAILED,
 			  "Check the rights on /dev/infiniband/%s; a container must be given it.",
 			  found->dev_name);
@@ -222,20 +225,22 @@ static void explain_absence(struct mt_checkup *checkup)
 	struct mt_check *check = mt_check_add(checkup, "device", NULL);
 
 	if (count_in_sysfs("class/infiniband_verbs/uverbs*", NULL)) {
-		mt_say(&check->text, "the kernel has RDMA devices, but libibverbs finds none");
+		mt_text_append(&check->text,
+			       "the kernel has RDMA devices, but libibverbs finds none");
 		mt_advise(
 			check, MT_CHECK_WARNING,
 			"A container must be given /dev/infiniband. Otherwise a provider is missing: install ibverbs-providers.");
 	} else if (count_in_sysfs("class/infiniband/*", NULL)) {
-		mt_say(&check->text, "the kernel has RDMA devices, but offers none to programs");
+		mt_text_append(&check->text,
+			       "the kernel has RDMA devices, but offers none to programs");
 		mt_advise(check, MT_CHECK_WARNING, "Run 'modprobe ib_uverbs'.");
 	} else if (count_in_sysfs("bus/pci/devices/*/vendor", MELLANOX_PCI_VENDOR)) {
-		mt_say(&check->text, "there is a Mellanox PCI device, but no RDMA device");
+		mt_text_append(&check->text, "there is a Mellanox PCI device, but no RDMA device");
 		mt_advise(
 			check, MT_CHECK_WARNING,
 			"Run 'modprobe mlx5_ib'. In a container, the device may belong to another network namespace.");
 	} else {
-		mt_say(&check->text, "this machine has no RDMA device");
+		mt_text_append(&check->text, "this machine has no RDMA device");
 		mt_advise(check, MT_CHECK_ABSENT,
 			  "Reading needs none, and record and replay take --sim.");
 	}

@@ -12,20 +12,21 @@ static bool check_driver(struct mt_checkup *checkup, struct mt_gpu_list *list)
 	const int ret = mt_gpu_list(list, &err);
 
 	if (ret == -ENOENT) {
-		mt_say(&check->text, "there is no CUDA driver (libcuda.so.1)");
+		mt_text_append(&check->text, "there is no CUDA driver (libcuda.so.1)");
 		mt_advise(check, MT_CHECK_ABSENT, "Only replay --cuda needs one.");
 		return false;
 	}
 	if (ret) {
-		mt_say(&check->text, "the CUDA driver does not work: %s", err.text);
+		mt_text_append(&check->text, "the CUDA driver does not work: %s", err.text);
 		mt_advise(check, MT_CHECK_WARNING,
 			  "See what nvidia-smi says. Only replay --cuda needs it.");
 		return false;
 	}
-	mt_say(&check->text, "the CUDA driver sees %u GPU%s", list->count, mt_plural(list->count));
+	mt_text_append(&check->text, "the CUDA driver sees %u GPU%s", list->count,
+		       mt_plural(list->count));
 	mt_check_number(check, "gpus", list->count);
 	if (visible)
-		mt_say(&check->text, ", with CUDA_VISIBLE_DEVICES=\"%s\"", visible);
+		mt_text_append(&check->text, ", with CUDA_VISIBLE_DEVICES=\"%s\"", visible);
 	if (!list->count)
 		mt_advise(check, MT_CHECK_ABSENT, "Only replay --cuda needs one.");
 	return list->count;
@@ -38,8 +39,8 @@ static void check_gpu(struct mt_checkup *checkup, uint32_t number, const struct 
 
 	snprintf(subject, sizeof(subject), "GPU %u", number);
 	check = mt_check_add(checkup, "gpu", subject);
-	mt_say(&check->text, "%s at %s; its memory %s be exported as a dma-buf", gpu->name,
-	       gpu->pci, gpu->dmabuf ? "can" : "cannot");
+	mt_text_append(&check->text, "%s at %s; its memory %s be exported as a dma-buf", gpu->name,
+		       gpu->pci, gpu->dmabuf ? "can" : "cannot");
 	mt_check_number(check, "number", number);
 	mt_check_text(check, "name", gpu->name);
 	mt_check_text(check, "pci", gpu->pci);
@@ -58,12 +59,12 @@ static bool check_peermem(struct mt_checkup *checkup, bool dmabuf)
 	for (size_t i = 0; i < MT_COUNT(places); i++) {
 		if (mt_read_small(version, sizeof(version), "%s/%s/version", mt_sysfs_root(),
 				  places[i])) {
-			mt_say(&check->text, "nvidia-peermem %s is loaded", version);
+			mt_text_append(&check->text, "nvidia-peermem %s is loaded", version);
 			mt_check_text(check, "version", version);
 			return true;
 		}
 	}
-	mt_say(&check->text, "nvidia-peermem is not loaded");
+	mt_text_append(&check->text, "nvidia-peermem is not loaded");
 	if (dmabuf)
 		mt_advise(check, MT_CHECK_ABSENT, "It is needed only where dma-buf does not work.");
 	else

@@ -15,26 +15,26 @@ static bool check_shared_memory(struct mt_checkup *checkup)
 	const struct mt_record_options options = { .buffer_bytes = mt_default_buffer_bytes() };
 	struct mt_check *check = mt_check_add(checkup, "shared_memory", NULL);
 	struct mt_error err;
-	struct mt_hub hub;
+	struct mt_shm shm;
 
-	if (mt_hub_open(&hub, &options, false, "", &err)) {
-		mt_say(&check->text, "%s", err.text);
+	if (mt_shm_open(&shm, &options, false, "", &err)) {
+		mt_text_append(&check->text, "%s", err.text);
 		mt_advise(
 			check, MT_CHECK_FAILED,
 			"Recording needs System V shared memory. Raise kernel.shmmax, kernel.shmall or ulimit -v.");
 		return false;
 	}
-	mt_say(&check->text, "System V shared memory for buffers of %s",
-	       mt_show_bytes((double)options.buffer_bytes).text);
+	mt_text_append(&check->text, "System V shared memory for buffers of %s",
+		       mt_show_bytes((double)options.buffer_bytes).text);
 	mt_check_number(check, "buffer_bytes", options.buffer_bytes);
-	if (hub.offered < FEW_THREADS) {
-		mt_say(&check->text, ", but only for %u thread%s", hub.offered,
-		       mt_plural(hub.offered));
+	if (shm.offered < FEW_THREADS) {
+		mt_text_append(&check->text, ", but only for %u thread%s", shm.offered,
+			       mt_plural(shm.offered));
 		mt_advise(
 			check, MT_CHECK_WARNING,
 			"For more, give record a smaller --buffer, or raise kernel.shmall or ulimit -v.");
 	}
-	mt_hub_free(&hub);
+	mt_shm_free(&shm);
 	return true;
 }
 
@@ -61,16 +61,16 @@ static void check_memlock(struct mt_checkup *checkup)
 
 	getrlimit(RLIMIT_MEMLOCK, &limit);
 	if (limit.rlim_cur == RLIM_INFINITY) {
-		mt_say(&check->text, "locked memory is unlimited");
+		mt_text_append(&check->text, "locked memory is unlimited");
 		return;
 	}
-	mt_say(&check->text, "locked memory is limited to %s",
-	       mt_show_bytes((double)limit.rlim_cur).text);
+	mt_text_append(&check->text, "locked memory is limited to %s",
+		       mt_show_bytes((double)limit.rlim_cur).text);
 	mt_check_number(check, "limit_bytes", limit.rlim_cur);
 	if (limit.rlim_cur > MT_MEMORY_DEFAULT)
 		return;
 	if (may_lock(MT_MEMORY_DEFAULT + 1))
-		mt_say(&check->text, ", but this user is exempt");
+		mt_text_append(&check->text, ", but this user is exempt");
 	else
 		mt_advise(
 			check, MT_CHECK_WARNING,
@@ -81,16 +81,17 @@ static void check_memlock(struct mt_checkup *checkup)
 static void check_cycle_counter(struct mt_checkup *checkup)
 {
 	struct mt_check *check = mt_check_add(checkup, "cycle_counter", NULL);
-	struct mt_timeline timeline;
+	struct mt_host_clock host_clock;
 
-	mt_timeline_start(&timeline);
-	mt_check_flag(check, "stable", !timeline.monotonic_ticks);
-	if (!timeline.monotonic_ticks) {
-		mt_say(&check->text, "the kernel trusts the cycle counter, which runs at %.2f GHz",
-		       1 / mt_timeline_ns_per_tick(&timeline));
+	mt_host_clock_start(&host_clock);
+	mt_check_flag(check, "stable", !host_clock.monotonic_ticks);
+	if (!host_clock.monotonic_ticks) {
+		mt_text_append(&check->text,
+			       "the kernel trusts the cycle counter, which runs at %.2f GHz",
+			       1 / mt_host_clock_ns_per_tick(&host_clock));
 		return;
 	}
-	mt_say(&check->text, "the kernel does not trust the cycle counter");
+	mt_text_append(&check->text, "the kernel does not trust the cycle counter");
 	mt_advise(
 		check, MT_CHECK_WARNING,
 		"Recording reads CLOCK_MONOTONIC instead, which adds more to each post and poll. 'dmesg | grep -i clocksource' says why.");

@@ -11,10 +11,10 @@ static void check_option(struct mt_checkup *checkup, const char *library, bool b
 	struct mt_check *check = mt_check_add(checkup, library, NULL);
 
 	if (built) {
-		mt_say(&check->text, "built with %s", library);
+		mt_text_append(&check->text, "built with %s", library);
 		return;
 	}
-	mt_say(&check->text, "built without %s, so %s", library, without);
+	mt_text_append(&check->text, "built without %s, so %s", library, without);
 	mt_advise(check, MT_CHECK_ABSENT, "Install %s-dev and build again.", library);
 }
 
@@ -49,16 +49,16 @@ static struct mt_check *check_library(struct mt_checkup *checkup, const char *id
 
 	path[0] = '\0';
 	if (!library || dlinfo(library, RTLD_DI_LINKMAP, &map)) {
-		mt_say(&check->text, "cannot load %s: %s", soname, dlerror());
+		mt_text_append(&check->text, "cannot load %s: %s", soname, dlerror());
 		return check;
 	}
 	if (!realpath(map->l_name, path))
 		mt_copy_text(path, PATH_MAX, map->l_name);
-	mt_say(&check->text, "%s", path);
+	mt_text_append(&check->text, "%s", path);
 	mt_check_text(check, "path", path);
 	release = release_of(path);
 	if (release) {
-		mt_say(&check->text, ", of rdma-core %s", release);
+		mt_text_append(&check->text, ", of rdma-core %s", release);
 		mt_check_text(check, "release", release);
 	}
 	return check;
@@ -80,8 +80,8 @@ void mt_check_libraries(struct mt_checkup *checkup)
 	}
 	debug = mt_is_debug_library(path);
 	mt_check_flag(check, "debug_build", debug);
-	mt_say(&check->text,
-	       debug ? "; an MLX5_DEBUG build" :
-		       "; not an MLX5_DEBUG build, which only --source debug-log needs");
+	mt_text_append(&check->text,
+		       debug ? "; an MLX5_DEBUG build" :
+			       "; not an MLX5_DEBUG build, which only --source debug-log needs");
 	checkup->can[MT_CAN_RECORD_DEBUG_LOG] = debug;
 }

@@ -50,7 +50,7 @@ static int run(const char *const *argv, int input, int errors)
 }
 
 /* Leaves out libibverbs' complaint about each provider that a partial build lacks. */
-static void read_errors(int fd, struct mt_sentence *said)
+static void read_errors(int fd, struct mt_text *said)
 {
 	char text[ERRORS_BYTES_MAX] = "";
 	char *rest = NULL;
@@ -59,12 +59,12 @@ static void read_errors(int fd, struct mt_sentence *said)
 		return;
 	for (char *line = strtok_r(text, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest)) {
 		if (!strstr(line, "couldn't load driver"))
-			mt_say(said, "\n%s", line);
+			mt_text_append(said, "\n%s", line);
 	}
 }
 
 /* Gives its wait status or -1, and each line of its standard error after a line end. */
-static int run_on_one_write(const char *const *argv, struct mt_sentence *said)
+static int run_on_one_write(const char *const *argv, struct mt_text *said)
 {
 	const int input = memfd_create("input", MFD_CLOEXEC);
 	const int errors = memfd_create("errors", MFD_CLOEXEC);
@@ -84,19 +84,20 @@ static int run_on_one_write(const char *const *argv, struct mt_sentence *said)
 /* A warning of our own, as of a queue that fails its self-check, fails a trial too. */
 static bool try(struct mt_check *check, const char *what, const char *const *argv)
 {
-	struct mt_sentence said = { "" };
+	struct mt_text said = { "" };
 	const int status = run_on_one_write(argv, &said);
 	const bool passed = !status && !strstr(said.text, OWN_PREFIX);
 
-	mt_say(&check->text, "%s %s", what, passed ? "works" : "failed");
+	mt_text_append(&check->text, "%s %s", what, passed ? "works" : "failed");
 	if (passed)
 		return true;
 	if (status < 0)
-		mt_say(&check->text, ": it could not be started");
+		mt_text_append(&check->text, ": it could not be started");
 	else if (WIFSIGNALED(status))
-		mt_say(&check->text, ": %s",
-		       WTERMSIG(status) == SIGALRM ? "it hung" : strsignal(WTERMSIG(status)));
-	mt_say(&check->text, "%s", said.text);
+		mt_text_append(&check->text, ": %s",
+			       WTERMSIG(status) == SIGALRM ? "it hung" :
+							     strsignal(WTERMSIG(status)));
+	mt_text_append(&check->text, "%s", said.text);
 	check->status = MT_CHECK_FAILED;
 	return false;
 }
@@ -123,9 +124,9 @@ bool mt_try_gpu(struct mt_checkup *checkup, const char *program, const char *dev
 		const char *registration)
 {
 	struct mt_check *check = mt_check_add(checkup, "try_gpu", device);
-	struct mt_sentence what = { "" };
+	struct mt_text what = { "" };
 
-	mt_say(&what, "a replay from GPU 0 by %s", registration);
+	mt_text_append(&what, "a replay from GPU 0 by %s", registration);
 	mt_check_text(check, "registration", registration);
 	if (try(check, what.text,
 		(const char *[]){ program, REPLAY, "-d", device, "--cuda", "0", "--cuda-register",
@@ -167,12 +168,12 @@ bool mt_try_sharing_memory(struct mt_checkup *checkup)
 	if (!pid)
 		be_reached();
 	status = wait_for(pid);
-	mt_say(&check->text, "the software device %s move data between processes",
-	       status ? "cannot" : "can");
+	mt_text_append(&check->text, "the software device %s move data between processes",
+		       status ? "cannot" : "can");
 	if (!status)
 		return true;
-	mt_say(&check->text, ": process_vm_writev: %s",
-	       strerror(status > 0 && WIFEXITED(status) ? WEXITSTATUS(status) : EPERM));
+	mt_text_append(&check->text, ": process_vm_writev: %s",
+		       strerror(status > 0 && WIFEXITED(status) ? WEXITSTATUS(status) : EPERM));
 	if (mt_read_small(scope, sizeof(scope), "/proc/sys/kernel/yama/ptrace_scope") &&
 	    scope[0] > '1')
 		mt_advise(check, MT_CHECK_WARNING,
@@ -181,6 +182,6 @@ bool mt_try_sharing_memory(struct mt_checkup *checkup)
 		mt_advise(
 			check, MT_CHECK_WARNING,
 			"A seccomp filter or a security module forbids it; Docker allows it with --cap-add SYS_PTRACE.");
-	mt_say(&check->advice, " A looped-back replay does not need it.");
+	mt_text_append(&check->advice, " A looped-back replay does not need it.");
 	return false;
 }

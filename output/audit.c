@@ -7,16 +7,16 @@
 static void print_finding(struct mt_out *out, const struct mt_finding *finding, bool advise)
 {
 	const bool is_mr = finding->key != MT_NO_NUMBER;
-	struct mt_sentence title = { "" };
+	struct mt_text title = { "" };
 
-	mt_say(&title, "%s: %s", finding->fault ? "Fault" : "Note",
-	       mt_finding_kind_title(finding->kind));
+	mt_text_append(&title, "%s: %s", finding->fault ? "Fault" : "Note",
+		       mt_finding_kind_title(finding->kind));
 	if (mt_origin_label(finding->origin).text[0])
-		mt_say(&title, ",");
-	mt_say_origin(&title, finding->origin);
-	mt_say_time(&title, finding->at_ns);
+		mt_text_append(&title, ",");
+	mt_append_origin(&title, finding->origin);
+	mt_append_time(&title, finding->at_ns);
 	if (finding->count > 1)
-		mt_say(&title, " (the first of %s)", mt_show_count(finding->count).text);
+		mt_text_append(&title, " (the first of %s)", mt_show_count(finding->count).text);
 	mt_print_sentence(out, "\n", &title);
 	mt_print_sentence(out, "  ", &finding->text);
 	if (finding->created.depth > 1 || finding->freed.depth > 1) {
@@ -30,20 +30,21 @@ static void print_finding(struct mt_out *out, const struct mt_finding *finding, 
 /* One line, with the callers that tell it from the others. */
 static void print_leak(struct mt_out *out, const struct mt_finding *finding, bool first)
 {
-	struct mt_sentence line = finding->text;
+	struct mt_text line = finding->text;
 
 	if (first)
 		mt_out_printf(out, "\nNotes: never freed. %s\n", finding->advice);
 	for (uint32_t i = 1; i < MT_MIN(finding->created.depth, 3); i++) {
-		mt_say(&line, i == 1 ? " Called by " : ", by ");
-		mt_say_frame(&line, &finding->created.frames[i]);
+		mt_text_append(&line, i == 1 ? " Called by " : ", by ");
+		mt_append_frame(&line, &finding->created.frames[i]);
 	}
 	if (finding->created.depth > 1)
-		mt_say(&line, ".");
+		mt_text_append(&line, ".");
 	if (finding->count > 1)
-		mt_say(&line, " And %s more like it.", mt_show_count(finding->count - 1).text);
+		mt_text_append(&line, " And %s more like it.",
+			       mt_show_count(finding->count - 1).text);
 	if (mt_origin_label(finding->origin).text[0])
-		mt_say(&line, " (%s)", mt_origin_label(finding->origin).text);
+		mt_text_append(&line, " (%s)", mt_origin_label(finding->origin).text);
 	mt_print_sentence(out, "  - ", &line);
 }
 
@@ -110,8 +111,8 @@ void mt_audit_print_json(struct mt_out *out, const struct mt_audit_result *resul
 	mt_json_end(&json);
 }
 
-static void print_uses(struct mt_out *out, const struct mt_story_life *life,
-		       const struct mt_story_uses *uses)
+static void print_uses(struct mt_out *out, const struct mt_whatis_life *life,
+		       const struct mt_whatis_uses *uses)
 {
 	if (uses->failed)
 		mt_out_printf(out, ", of which %s failed", mt_show_count(uses->failed).text);
@@ -123,16 +124,16 @@ static void print_uses(struct mt_out *out, const struct mt_story_life *life,
 			uses->count ? ":\n" :
 				      ".\n");
 	for (uint32_t i = 0; i < uses->kept_count; i++) {
-		const struct mt_brief *request = &uses->kept[i];
-		struct mt_sentence line = { "" };
+		const struct mt_request_ref *request = &uses->kept[i];
+		struct mt_text line = { "" };
 
-		mt_say_request_fully(&line, request);
+		mt_append_request_fully(&line, request);
 		if (request->tid)
-			mt_say(&line, "; thread %u", request->tid);
+			mt_text_append(&line, "; thread %u", request->tid);
 		if (!life || life->region.origin != request->origin)
-			mt_say_origin(&line, request->origin);
-		if (mt_story_after_free(life, request))
-			mt_say(&line, "; after the deregistration");
+			mt_append_origin(&line, request->origin);
+		if (mt_whatis_after_free(life, request))
+			mt_text_append(&line, "; after the deregistration");
 		mt_print_sentence(out, "    ", &line);
 	}
 }
@@ -140,29 +141,29 @@ static void print_uses(struct mt_out *out, const struct mt_story_life *life,
 static void print_moment(struct mt_out *out, const char *verb, int64_t ns, uint32_t tid,
 			 const struct mt_stack *stack)
 {
-	struct mt_sentence line = { "" };
+	struct mt_text line = { "" };
 
-	mt_say(&line, "%s", verb);
-	mt_say_time(&line, ns);
+	mt_text_append(&line, "%s", verb);
+	mt_append_time(&line, ns);
 	if (tid)
-		mt_say(&line, " on thread %u", tid);
+		mt_text_append(&line, " on thread %u", tid);
 	mt_print_sentence(out, "  ", &line);
 	for (uint32_t i = 0; i < stack->depth; i++) {
 		line.text[0] = '\0';
-		mt_say_frame(&line, &stack->frames[i]);
+		mt_append_frame(&line, &stack->frames[i]);
 		mt_print_sentence(out, i ? "    by " : "    in ", &line);
 	}
 }
 
-static void print_life(struct mt_out *out, const struct mt_story_life *life)
+static void print_life(struct mt_out *out, const struct mt_whatis_life *life)
 {
 	const struct mt_region *region = &life->region;
-	struct mt_sentence line = { "" };
+	struct mt_text line = { "" };
 
-	mt_say_region(&line, &region->attr, region->attr.lkey);
-	mt_say_origin(&line, region->origin);
-	mt_say(&line, "; rkey 0x%x; ", region->attr.rkey);
-	mt_say_access(&line, region->attr.access);
+	mt_append_region(&line, &region->attr, region->attr.lkey);
+	mt_append_origin(&line, region->origin);
+	mt_text_append(&line, "; rkey 0x%x; ", region->attr.rkey);
+	mt_append_access(&line, region->attr.access);
 	mt_print_sentence(out, "\n", &line);
 	print_moment(out, "Registered", region->registered_ns, region->registered_tid,
 		     &life->registered);
@@ -176,21 +177,21 @@ static void print_life(struct mt_out *out, const struct mt_story_life *life)
 		mt_out_str(out, "  It was not deregistered in this input.\n");
 }
 
-void mt_story_print(struct mt_out *out, const struct mt_story *story)
+void mt_whatis_print(struct mt_out *out, const struct mt_whatis *whatis)
 {
-	mt_print_sentence(out, "", &story->headline);
-	for (uint32_t i = 0; i < story->life_count; i++)
-		print_life(out, &story->lives[i]);
-	if (story->others.count) {
+	mt_print_sentence(out, "", &whatis->headline);
+	for (uint32_t i = 0; i < whatis->life_count; i++)
+		print_life(out, &whatis->lives[i]);
+	if (whatis->others.count) {
 		mt_out_printf(out, "\n%s%s request%s named it",
-			      mt_show_count(story->others.count).text,
-			      story->life_count ? " other" : "", mt_plural(story->others.count));
-		print_uses(out, NULL, &story->others);
+			      mt_show_count(whatis->others.count).text,
+			      whatis->life_count ? " other" : "", mt_plural(whatis->others.count));
+		print_uses(out, NULL, &whatis->others);
 	}
-	mt_print_sentences(out, "Limits", &story->limits);
+	mt_print_sentences(out, "Limits", &whatis->limits);
 }
 
-static void json_uses(struct mt_json *json, const char *key, const struct mt_story_uses *uses)
+static void json_uses(struct mt_json *json, const char *key, const struct mt_whatis_uses *uses)
 {
 	mt_json_object(json, key);
 	mt_json_u64(json, "count", uses->count);
@@ -198,7 +199,7 @@ static void json_uses(struct mt_json *json, const char *key, const struct mt_sto
 	mt_json_u64(json, "after_free", uses->after_free);
 	mt_json_array(json, "requests");
 	for (uint32_t i = 0; i < uses->kept_count; i++)
-		mt_json_brief(json, NULL, &uses->kept[i]);
+		mt_json_request_ref(json, NULL, &uses->kept[i]);
 	mt_json_end(json);
 	mt_json_end(json);
 }
@@ -213,7 +214,7 @@ static void json_moment(struct mt_json *json, const char *key, int64_t ns, uint3
 	mt_json_end(json);
 }
 
-static void json_life(struct mt_json *json, const struct mt_story_life *life)
+static void json_life(struct mt_json *json, const struct mt_whatis_life *life)
 {
 	const struct mt_region *region = &life->region;
 
@@ -235,19 +236,19 @@ static void json_life(struct mt_json *json, const struct mt_story_life *life)
 	mt_json_end(json);
 }
 
-void mt_story_print_json(struct mt_out *out, const struct mt_story *story)
+void mt_whatis_print_json(struct mt_out *out, const struct mt_whatis *whatis)
 {
 	struct mt_json json;
 
 	mt_json_document(&json, out, "audit");
-	mt_json_hex(&json, "whatis", story->subject);
-	mt_json_string(&json, "headline", story->headline.text);
-	mt_json_u64(&json, "mr_count", story->all_lives);
+	mt_json_hex(&json, "whatis", whatis->subject);
+	mt_json_string(&json, "headline", whatis->headline.text);
+	mt_json_u64(&json, "mr_count", whatis->all_lives);
 	mt_json_array(&json, "mrs");
-	for (uint32_t i = 0; i < story->life_count; i++)
-		json_life(&json, &story->lives[i]);
+	for (uint32_t i = 0; i < whatis->life_count; i++)
+		json_life(&json, &whatis->lives[i]);
 	mt_json_end(&json);
-	json_uses(&json, "other_uses", &story->others);
-	mt_json_sentences(&json, "limits", &story->limits);
+	json_uses(&json, "other_uses", &whatis->others);
+	mt_json_sentences(&json, "limits", &whatis->limits);
 	mt_json_end(&json);
 }

@@ -29,7 +29,7 @@ struct track {
 
 struct device {
 	const struct mt_origin *origin;
-	struct mt_timeline traffic[MT_DIRECTION_COUNT];
+	struct mt_timeseries traffic[MT_DIRECTION_COUNT];
 };
 
 struct mt_perfetto {
@@ -327,8 +327,8 @@ static int count_bandwidth(struct mt_perfetto *perfetto, const struct mt_request
 	if (!*device)
 		return mt_fail_memory(err);
 	(*device)->origin = origin;
-	return mt_timeline_add(&(*device)->traffic[mt_request_direction(request)], request,
-			       MT_NO_TIME, err);
+	return mt_timeseries_add(&(*device)->traffic[mt_request_direction(request)], request,
+				 MT_NO_TIME, err);
 }
 
 static int64_t end_of(const struct mt_perfetto *perfetto, const struct mt_request *request)
@@ -395,19 +395,20 @@ void mt_perfetto_start(struct mt_perfetto *perfetto, const struct mt_join *join)
 static void put_bandwidth(struct mt_perfetto *perfetto, struct device *device,
 			  enum mt_direction direction)
 {
-	struct mt_timeline *timeline = &device->traffic[direction];
+	struct mt_timeseries *timeseries = &device->traffic[direction];
 	const char *name = device->origin->device;
 	struct name counter;
 
-	if (!timeline->completions || timeline->slots.count < 2)
+	if (!timeseries->completions || timeseries->slots.count < 2)
 		return;
-	mt_timeline_finish(timeline);
+	mt_timeseries_finish(timeseries);
 	snprintf(counter.text, sizeof(counter.text), "bandwidth %s%s%s",
 		 mt_direction_name(direction), *name ? " " : "", name);
-	for (size_t i = 0; i < timeline->slots.count; i++)
-		put_counter(perfetto, device->origin, counter.text, mt_timeline_at_ns(timeline, i),
-			    "Gb/s", mt_timeline_gbps(timeline, i));
-	put_counter(perfetto, device->origin, counter.text, timeline->end_ns, "Gb/s", 0);
+	for (size_t i = 0; i < timeseries->slots.count; i++)
+		put_counter(perfetto, device->origin, counter.text,
+			    mt_timeseries_at_ns(timeseries, i), "Gb/s",
+			    mt_timeseries_gbps(timeseries, i));
+	put_counter(perfetto, device->origin, counter.text, timeseries->end_ns, "Gb/s", 0);
 }
 
 static void put_process_name(struct mt_perfetto *perfetto, const struct mt_origin *origin)
@@ -498,7 +499,7 @@ void mt_perfetto_free(struct mt_perfetto *perfetto)
 	for (size_t i = 0; i < BANDWIDTH_ORIGINS_MAX; i++) {
 		for (size_t direction = 0; perfetto->devices[i] && direction < MT_DIRECTION_COUNT;
 		     direction++)
-			mt_timeline_free(&perfetto->devices[i]->traffic[direction]);
+			mt_timeseries_free(&perfetto->devices[i]->traffic[direction]);
 		free(perfetto->devices[i]);
 	}
 	free(perfetto->tracks.items);

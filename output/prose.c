@@ -5,14 +5,14 @@
 #define FRAMES_PRINTED_MAX 8
 #define LABEL_WIDTH 13
 
-void mt_print_sentence(struct mt_out *out, const char *prefix, const struct mt_sentence *sentence)
+void mt_print_sentence(struct mt_out *out, const char *prefix, const struct mt_text *sentence)
 {
 	mt_out_str(out, prefix);
 	mt_out_text(out, sentence->text);
 	mt_out_char(out, '\n');
 }
 
-void mt_print_sentences(struct mt_out *out, const char *heading, const struct mt_sentences *list)
+void mt_print_sentences(struct mt_out *out, const char *heading, const struct mt_text_list *list)
 {
 	if (list->count)
 		mt_out_printf(out, "\n%s\n", heading);
@@ -23,10 +23,10 @@ void mt_print_sentences(struct mt_out *out, const char *heading, const struct mt
 void mt_print_stack(struct mt_out *out, const char *label, const struct mt_stack *stack)
 {
 	for (uint32_t i = 0; i < MT_MIN(stack->depth, FRAMES_PRINTED_MAX); i++) {
-		struct mt_sentence line = { "" };
+		struct mt_text line = { "" };
 
-		mt_say(&line, "%-*s %s ", LABEL_WIDTH, i ? "" : label, i ? "by" : "in");
-		mt_say_frame(&line, &stack->frames[i]);
+		mt_text_append(&line, "%-*s %s ", LABEL_WIDTH, i ? "" : label, i ? "by" : "in");
+		mt_append_frame(&line, &stack->frames[i]);
 		mt_print_sentence(out, "    ", &line);
 	}
 }
@@ -60,7 +60,7 @@ void mt_json_known_text(struct mt_json *json, const char *key, const char *text)
 	mt_json_string(json, key, text && text[0] ? text : NULL);
 }
 
-void mt_json_sentences(struct mt_json *json, const char *key, const struct mt_sentences *list)
+void mt_json_sentences(struct mt_json *json, const char *key, const struct mt_text_list *list)
 {
 	mt_json_array(json, key);
 	for (uint32_t i = 0; i < list->count; i++)
@@ -72,7 +72,7 @@ void mt_json_stack(struct mt_json *json, const char *key, const struct mt_stack 
 {
 	mt_json_array(json, key);
 	for (uint32_t i = 0; i < stack->depth; i++) {
-		const struct mt_frame *frame = &stack->frames[i];
+		const struct mt_stack_frame *frame = &stack->frames[i];
 
 		mt_json_object(json, NULL);
 		mt_json_known_text(json, "function", frame->function);
@@ -93,27 +93,27 @@ void mt_json_place(struct mt_json *json, const struct mt_origin *origin)
 	mt_json_known_text(json, "device", origin->device);
 }
 
-void mt_json_brief(struct mt_json *json, const char *key, const struct mt_brief *brief)
+void mt_json_request_ref(struct mt_json *json, const char *key, const struct mt_request_ref *ref)
 {
-	const struct mt_work *work = &brief->work;
+	const struct mt_work *work = &ref->work;
 
 	mt_json_object(json, key);
-	mt_json_hex(json, brief->in_srq ? "srqn" : "qpn", brief->number);
+	mt_json_hex(json, ref->in_srq ? "srqn" : "qpn", ref->number);
 	mt_json_string(json, "opcode", mt_op_name(work->op));
 	mt_json_known_u64(json, "wqe_index", work->traits & MT_WQE_HAS_INDEX, work->index);
-	mt_json_known_hex(json, "wr_id", brief->has_wr_id, brief->wr_id);
+	mt_json_known_hex(json, "wr_id", ref->has_wr_id, ref->wr_id);
 	mt_json_known_u64(json, "length", work->traits & MT_WQE_HAS_LENGTH, work->length);
 	mt_json_bool(json, "signaled", work->traits & MT_WQE_SIGNALED);
 	mt_json_bool(json, "inline", work->traits & MT_WQE_INLINE);
-	mt_json_known_hex(json, "addr", work->sge_count, brief->sge.addr);
-	mt_json_known_hex(json, "lkey", work->sge_count, brief->sge.lkey);
+	mt_json_known_hex(json, "addr", work->sge_count, ref->sge.addr);
+	mt_json_known_hex(json, "lkey", work->sge_count, ref->sge.lkey);
 	mt_json_known_hex(json, "remote_addr", work->traits & MT_WQE_HAS_REMOTE, work->remote_addr);
 	mt_json_known_hex(json, "rkey", work->traits & MT_WQE_HAS_REMOTE, work->rkey);
-	mt_json_known_u64(json, "tid", brief->tid, brief->tid);
-	mt_json_known_ns(json, "post_ns", brief->post_ns);
-	mt_json_known_ns(json, "latency_ns", brief->latency_ns);
-	mt_json_string(json, "outcome", mt_outcome_name(brief->outcome));
+	mt_json_known_u64(json, "tid", ref->tid, ref->tid);
+	mt_json_known_ns(json, "post_ns", ref->post_ns);
+	mt_json_known_ns(json, "latency_ns", ref->latency_ns);
+	mt_json_string(json, "outcome", mt_outcome_name(ref->outcome));
 	mt_json_string(json, "status",
-		       brief->status == MT_STATUS_NONE ? NULL : mt_status_name(brief->status));
+		       ref->status == MT_STATUS_NONE ? NULL : mt_status_name(ref->status));
 	mt_json_end(json);
 }

@@ -15,10 +15,10 @@
 #define LAST_WORDS_NS (2 * MT_NS_PER_S)
 
 struct watch {
-	const struct mt_session *session;
-	struct mt_station *station;
-	struct mt_crew *crew; /* NULL once it is finished */
-	struct mt_crew_state state;
+	const struct mt_replay_config *session;
+	struct mt_endpoint *endpoint;
+	struct mt_worker_pool *pool; /* NULL once it is finished */
+	struct mt_pool_state state;
 	struct mt_grade *grade;
 	uint64_t now_ns, idle_ns;
 
@@ -49,16 +49,16 @@ static void pass_time(struct watch *watch)
 
 static int hear(struct watch *watch, struct mt_error *err)
 {
-	const int ret = mt_protocol_receive_news(watch->channel, watch->station, &watch->peer,
-						 &watch->peer_grade, err);
+	const int ret = mt_protocol_receive_status(watch->channel, watch->endpoint, &watch->peer,
+						   &watch->peer_grade, err);
 
 	if (ret < 0)
 		return ret;
 	watch->silent_ns = 0;
 	watch->peer_done = ret;
 	watch->peer.busy = watch->peer.busy && !watch->peer_done;
-	if (watch->crew)
-		mt_crew_set_peer_phase(watch->crew, watch->peer.phase);
+	if (watch->pool)
+		mt_pool_set_peer_phase(watch->pool, watch->peer.phase);
 	return 0;
 }
 
@@ -67,7 +67,7 @@ static int listen_a_while(struct watch *watch, struct mt_error *err)
 {
 	const bool hearing = watch->channel && !watch->peer_done;
 	struct pollfd fds[] = { { .fd = hearing ? watch->channel->fd : -1, .events = POLLIN },
-				{ .fd = watch->crew ? mt_crew_fd(watch->crew) : -1,
+				{ .fd = watch->pool ? mt_pool_fd(watch->pool) : -1,
 				  .events = POLLIN } };
 
 	poll(fds, MT_COUNT(fds), watch->tick_ms);
@@ -88,22 +88,22 @@ static int tell(struct watch *watch, struct mt_error *err)
 	const struct mt_status status = { watch->state.phase, is_busy(watch) };
 
 	watch->told_ns = watch->now_ns;
-	return mt_protocol_send_status(watch->channel, &status, watch->station, &watch->credits,
+	return mt_protocol_send_status(watch->channel, &status, watch->endpoint, &watch->credits,
 				       err);
 }
 
 static void describe_stall(const struct watch *watch, struct mt_error *why)
 {
-	const struct mt_station *station = watch->station;
+	const struct mt_endpoint *endpoint = watch->endpoint;
 	bool unreliable = false;
-	uint64_t outstanding = watch->grade->tally.requests - watch->grade->tally.completed;
+	uint64_t outstanding = watch->grade->counters.requests - watch->grade->counters.completed;
 
-	for (size_t i = 0; i < station->layout->ends.count; i++) {
-		const struct mt_end *end = &station->layout->ends.items[i];
+	for (size_t i = 0; i < endpoint->layout->ends.count; i++) {
+		const struct mt_replay_qp *end = &endpoint->layout->ends.items[i];
 
 		unreliable |=
-			station->qps[i].qp && end->type != MT_QP_RC &&
-			station->qps[i].received < end->receives * station->layout->terms.loops;
+			endpoint->qps[i].qp && end->type != MT_QP_RC &&
+			endpoint->qps[i].received < end->receives * endpoint->layout->params.loops;
 	}
 	mt_error_set(
 		why, "nothing has completed for %s (--timeout), with %s request%s outstanding%s",
@@ -112,9 +112,9 @@ static void describe_stall(const struct watch *watch, struct mt_error *why)
 }
 
 /* Returns 0, 1 for a stall, or a negative errno if the peer failed. */
-static int watch_crew(struct watch *watch, struct mt_error *err)
+static int watch_pool(struct watch *watch, struct mt_error *err)
 {
-	const struct mt_session *session = watch->session;
+	const struct mt_replay_config *session = watch->session;
 	int ret = 0;
 
 	while (!ret && !watch->state.done && !*session->stop &&
@@ -122,7 +122,7 @@ static int watch_crew(struct watch *watch, struct mt_error *err)
 		const uint64_t progress = watch->state.progress;
 
 		ret = listen_a_while(watch, err);
-		watch->state = mt_crew_state(watch->crew);
+		watch->state = mt_pool_state(watch->pool);
 		if (watch->state.progress != progress)
 			watch->idle_ns = 0;
 		if (!ret && watch->channel &&
@@ -164,29 +164,28 @@ static int part(struct watch *watch, struct mt_error *err)
 
 static int choose_tick(const struct mt_layout *layout, uint32_t side)
 {
-	bool eager = layout->terms.verify;
+	bool eager = layout->params.verify;
 
-	for (size_t i = 0; i < layout->inboxes.count; i++) {
-		const struct mt_inbox *inbox = &layout->inboxes.items[i];
+	for (size_t i = 0; i < layout->rqs.count; i++) {
+		const struct mt_replay_rq *rq = &layout->rqs.items[i];
 
-		eager |=
-			inbox->side == side && inbox->receives * layout->terms.loops > inbox->depth;
+		eager |= rq->side == side && rq->receives * layout->params.loops > rq->depth;
 	}
 	return eager ? EAGER_TICK_MS : TICK_MS;
 }
 
-void mt_watch(struct mt_crew *crew, struct mt_station *station, struct mt_channel *channel,
-	      const struct mt_session *session, struct mt_grade *grade)
+void mt_watch(struct mt_worker_pool *pool, struct mt_endpoint *endpoint, struct mt_channel *channel,
+	      const struct mt_replay_config *session, struct mt_grade *grade)
 {
 	struct watch watch = {
 		.session = session,
-		.station = station,
-		.crew = crew,
+		.endpoint = endpoint,
+		.pool = pool,
 		.grade = grade,
 		.channel = channel,
-		.credits.told = calloc(station->layout->inboxes.count + 1, sizeof(uint64_t)),
+		.credits.told = calloc(endpoint->layout->rqs.count + 1, sizeof(uint64_t)),
 		.now_ns = mt_clock_ns(CLOCK_MONOTONIC),
-		.tick_ms = channel ? choose_tick(station->layout, station->side) : TICK_MS,
+		.tick_ms = channel ? choose_tick(endpoint->layout, endpoint->side) : TICK_MS,
 	};
 	struct mt_error err;
 	int ret = watch.credits.told ? 0 : mt_fail_memory(&err);
@@ -194,11 +193,11 @@ void mt_watch(struct mt_crew *crew, struct mt_station *station, struct mt_channe
 	if (channel)
 		channel->stop = NULL; /* a stop is told to the peer, with the grade so far */
 	if (!ret) {
-		mt_crew_start(crew);
-		ret = watch_crew(&watch, &err);
+		mt_pool_start(pool);
+		ret = watch_pool(&watch, &err);
 	}
-	mt_crew_finish(crew, grade);
-	watch.crew = NULL;
+	mt_pool_finish(pool, grade);
+	watch.pool = NULL;
 	if (ret > 0) {
 		describe_stall(&watch, &err);
 		mt_grade_end(grade, MT_FAULTED, &err);

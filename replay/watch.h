@@ -5,8 +5,8 @@
 #include "replay/run/threads.h"
 #include "replay/session.h"
 
-/* Starts the crew, and finishes it. channel is NULL when looped back. */
-void mt_watch(struct mt_crew *crew, struct mt_station *station, struct mt_channel *channel,
-	      const struct mt_session *session, struct mt_grade *grade);
+/* Starts the pool, and finishes it. channel is NULL when looped back. */
+void mt_watch(struct mt_worker_pool *pool, struct mt_endpoint *endpoint, struct mt_channel *channel,
+	      const struct mt_replay_config *session, struct mt_grade *grade);
 
 #endif

@@ -112,7 +112,7 @@ void sim_engine_remove(struct sim_qp *qp)
 		return;
 	memmove(&qps[after - 1], &qps[after],
 		(engine.qp_count-- - after) * sizeof(struct sim_qp *));
-	sim_agenda_set(qp, SIM_NEVER);
+	sim_run_queue_set(qp, SIM_NEVER);
 }
 
 /* Returns whether receives have been posted since the last look. */
@@ -131,7 +131,7 @@ static void flush(struct sim_qp *qp)
 {
 	uint64_t now_ns;
 
-	sim_agenda_set(qp, SIM_NEVER);
+	sim_run_queue_set(qp, SIM_NEVER);
 	qp->flush_put_off = !sim_node_hold(sim_self);
 	if (qp->flush_put_off)
 		return;
@@ -160,7 +160,7 @@ static bool scan(struct sim_qp *qp)
 		if (!sim_requester_rung(qp))
 			return false;
 		sim_requester_fetch(qp);
-		sim_agenda_set(qp, sim_requester_due_ns(qp));
+		sim_run_queue_set(qp, sim_requester_due_ns(qp));
 		return true;
 	}
 	if (!sim_requester_rung(qp) && qp->retired == qp->fetched && !qp->flush_put_off &&
@@ -221,16 +221,17 @@ static void scan_near(uintptr_t spin_lock)
  */
 static bool take_steps(uint64_t budget_bytes)
 {
-	struct sim_qp *qp = sim_agenda_first();
+	struct sim_qp *qp = sim_run_queue_first();
 	uint64_t now_ns = qp ? sim_now_ns() : 0;
 	uint64_t spent_bytes = 0;
 
-	for (; qp && qp->due_ns <= now_ns && spent_bytes < budget_bytes; qp = sim_agenda_first()) {
+	for (; qp && qp->due_ns <= now_ns && spent_bytes < budget_bytes;
+	     qp = sim_run_queue_first()) {
 		spent_bytes += STEP_COST_BYTES;
 		if (qp->shared->state == IBV_QPS_RTS)
 			spent_bytes += sim_requester_step(qp, now_ns);
 		if (qp->shared->state == IBV_QPS_RTS)
-			sim_agenda_set(qp, sim_requester_due_ns(qp));
+			sim_run_queue_set(qp, sim_requester_due_ns(qp));
 		else
 			flush(qp);
 	}
@@ -262,7 +263,7 @@ void sim_engine_catch_up(void)
 void sim_engine_review(struct sim_qp *qp)
 {
 	if (qp->shared->state == IBV_QPS_RESET)
-		sim_agenda_set(qp, SIM_NEVER);
+		sim_run_queue_set(qp, SIM_NEVER);
 	scan(qp);
 	finish_pass(0);
 }
@@ -280,7 +281,7 @@ void sim_engine_expect_peers(void)
  */
 static bool should_yield(bool worked)
 {
-	engine.idle_calls = worked || sim_agenda_first() ? 0 : engine.idle_calls + 1;
+	engine.idle_calls = worked || sim_run_queue_first() ? 0 : engine.idle_calls + 1;
 	return engine.has_peers && engine.idle_calls &&
 	       engine.idle_calls % IDLE_CALLS_BEFORE_YIELD == 0;
 }
@@ -470,5 +471,5 @@ void sim_engine_forget(void)
 	engine.qp_count = 0;
 	engine.has_peers = false;
 	lock_waiters = 0;
-	sim_agenda_clear();
+	sim_run_queue_clear();
 }

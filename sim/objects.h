@@ -101,7 +101,7 @@ struct sim_qp {
 	bool signal_all;
 	uint64_t stalled_since_ns; /* while an unreliable message finds no receive */
 	uint64_t due_ns;
-	uint32_t agenda_slot; /* 0 while nothing is due */
+	uint32_t run_queue_slot; /* 0 while nothing is due */
 	struct sim_flow flow;
 	struct ib_uverbs_modify_qp attr;
 	struct ib_uverbs_create_qp_resp created;

@@ -9,7 +9,7 @@ static uint32_t count;
 static void put(uint32_t slot, struct sim_qp *qp)
 {
 	heap[slot] = qp;
-	qp->agenda_slot = slot;
+	qp->run_queue_slot = slot;
 }
 
 static void settle(uint32_t slot, struct sim_qp *qp)
@@ -26,9 +26,9 @@ static void settle(uint32_t slot, struct sim_qp *qp)
 	put(slot, qp);
 }
 
-void sim_agenda_set(struct sim_qp *qp, uint64_t due_ns)
+void sim_run_queue_set(struct sim_qp *qp, uint64_t due_ns)
 {
-	uint32_t slot = qp->agenda_slot;
+	uint32_t slot = qp->run_queue_slot;
 
 	qp->due_ns = due_ns;
 	if (due_ns != SIM_NEVER) {
@@ -36,18 +36,18 @@ void sim_agenda_set(struct sim_qp *qp, uint64_t due_ns)
 	} else if (slot) {
 		struct sim_qp *last = heap[count--];
 
-		qp->agenda_slot = 0;
+		qp->run_queue_slot = 0;
 		if (last != qp)
 			settle(slot, last);
 	}
 }
 
-struct sim_qp *sim_agenda_first(void)
+struct sim_qp *sim_run_queue_first(void)
 {
 	return count ? heap[1] : NULL;
 }
 
-void sim_agenda_clear(void)
+void sim_run_queue_clear(void)
 {
 	count = 0;
 }

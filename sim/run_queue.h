@@ -6,9 +6,9 @@
 
 #include "sim/objects.h"
 
-/* SIM_NEVER takes the QP off the agenda. */
-void sim_agenda_set(struct sim_qp *qp, uint64_t due_ns);
-struct sim_qp *sim_agenda_first(void);
-void sim_agenda_clear(void);
+/* SIM_NEVER takes the QP off the run queue. */
+void sim_run_queue_set(struct sim_qp *qp, uint64_t due_ns);
+struct sim_qp *sim_run_queue_first(void);
+void sim_run_queue_clear(void);
 
 #endif

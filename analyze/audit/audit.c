@@ -91,51 +91,57 @@ static void tell_limits(struct mt_audit *audit, const struct mt_join *join)
 	struct mt_audit_result *result = &audit->result;
 
 	if (!result->conclusive)
-		mt_tell(&result->limits,
-			"This input does not say when MRs and QPs were made and freed. "
-			"To get that, run the program under 'mlx5trace record'.");
+		mt_text_list_add(&result->limits,
+				 "This input does not say when MRs and QPs were made and freed. "
+				 "To get that, run the program under 'mlx5trace record'.");
 	else if (has_gaps(join))
-		mt_tell(&result->limits,
+		mt_text_list_add(
+			&result->limits,
 			"The trace has gaps, so a fault that a missing record could excuse is not "
 			"reported, nor are leaks.");
 	else if (audit->filtered)
-		mt_tell(&result->limits,
+		mt_text_list_add(
+			&result->limits,
 			"With a filter, a missing receive or an early deregistration is reported only if "
 			"the request failed.");
 	if (audit->unchecked_remote && result->conclusive)
-		mt_tell(&result->limits,
+		mt_text_list_add(
+			&result->limits,
 			"The remote key of %s request%s could not be checked: give the peer's trace too.",
 			mt_show_count(audit->unchecked_remote).text,
 			mt_plural(audit->unchecked_remote));
 	if (audit->unexplained)
-		mt_tell(&result->limits,
+		mt_text_list_add(
+			&result->limits,
 			"%s request%s failed for no reason that the audit can see: run 'mlx5trace explain'.",
 			mt_show_count(audit->unexplained).text, mt_plural(audit->unexplained));
 	if (audit->untracked)
-		mt_tell(&result->limits,
-			"%s objects were past the limit, and not checked for leaks.",
-			mt_show_count(audit->untracked).text);
+		mt_text_list_add(&result->limits,
+				 "%s objects were past the limit, and not checked for leaks.",
+				 mt_show_count(audit->untracked).text);
 	mt_stacks_tell_unnamed(audit->stacks, &result->limits);
 }
 
-static void say_count(struct mt_sentence *text, const char *before, uint64_t count,
-		      const char *noun)
+static void say_count(struct mt_text *text, const char *before, uint64_t count, const char *noun)
 {
-	mt_say(text, "%s%s %s%s", before, mt_show_count(count).text, noun, mt_plural(count));
+	mt_text_append(text, "%s%s %s%s", before, mt_show_count(count).text, noun,
+		       mt_plural(count));
 }
 
 static void tell_headline(struct mt_audit_result *result)
 {
-	struct mt_sentence *text = &result->headline;
+	struct mt_text *text = &result->headline;
 
 	if (!result->conclusive && !result->faults) {
-		mt_say(text, "Inconclusive: there are no lifetimes to check the requests against.");
+		mt_text_append(
+			text,
+			"Inconclusive: there are no lifetimes to check the requests against.");
 		return;
 	}
 	if (result->faults)
 		say_count(text, "", result->faults, "fault");
 	else
-		mt_say(text, "No faults");
+		mt_text_append(text, "No faults");
 	if (result->notes)
 		say_count(text, " and ", result->notes, "note");
 	say_count(text, " in ", result->requests, "request");
@@ -144,7 +150,7 @@ static void tell_headline(struct mt_audit_result *result)
 		say_count(text, ", ", result->qps, "QP");
 		say_count(text, " and ", result->cqs, "CQ");
 	}
-	mt_say(text, ".");
+	mt_text_append(text, ".");
 }
 
 int mt_audit_finish(struct mt_audit *audit, const struct mt_join *join, struct mt_error *err)

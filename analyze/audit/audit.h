@@ -27,7 +27,7 @@ struct mt_finding {
 	bool fault; /* otherwise a note */
 	bool remote; /* about the peer's memory or queue */
 	uint64_t count;
-	struct mt_sentence text; /* whole by itself */
+	struct mt_text text; /* whole by itself */
 	const char *advice; /* a sentence on what to change */
 	const struct mt_origin *origin;
 	uint32_t qpn, key; /* MT_NO_NUMBER if none */
@@ -37,14 +37,14 @@ struct mt_finding {
 };
 
 struct mt_audit_result {
-	struct mt_sentence headline;
+	struct mt_text headline;
 	struct mt_finding **findings; /* faults first */
 	size_t finding_count;
 	uint64_t faults, notes; /* cases, listed or not */
 	uint64_t unlisted;
 	uint64_t requests, regions, qps, cqs;
 	bool conclusive; /* false if the input holds no lifetimes to check against */
-	struct mt_sentences limits; /* what could not be checked */
+	struct mt_text_list limits; /* what could not be checked */
 };
 
 struct mt_audit;

@@ -115,14 +115,14 @@ static struct place place_of_call(Dwarf_Die *unit, Dwarf_Die *inlined)
 	return (struct place){ dwarf_filesrc(files, file, NULL, NULL), (int)line };
 }
 
-static void set_frame(struct mt_frame *frame, const char *function, struct place place)
+static void set_frame(struct mt_stack_frame *frame, const char *function, struct place place)
 {
 	mt_copy_text(frame->function, sizeof(frame->function), function ? function : "");
 	mt_copy_text(frame->file, sizeof(frame->file), place.path ? basename(place.path) : "");
 	frame->line = place.path ? (uint32_t)place.line : 0;
 }
 
-static uint32_t name_scopes(Dwarf_Die *unit, Dwarf_Addr address, struct mt_frame *frames,
+static uint32_t name_scopes(Dwarf_Die *unit, Dwarf_Addr address, struct mt_stack_frame *frames,
 			    uint32_t room)
 {
 	struct place place = place_of_address(unit, address);
@@ -150,7 +150,7 @@ static uint32_t name_scopes(Dwarf_Die *unit, Dwarf_Addr address, struct mt_frame
 	return used;
 }
 
-uint32_t mt_binary_name(struct mt_binary *binary, uint64_t offset, struct mt_frame *frames,
+uint32_t mt_binary_name(struct mt_binary *binary, uint64_t offset, struct mt_stack_frame *frames,
 			uint32_t room)
 {
 	/* A return address may already be on the line after the call. */
@@ -182,7 +182,7 @@ struct mt_binary *mt_binary_open(const struct mt_module_data *module, const char
 	return NULL;
 }
 
-uint32_t mt_binary_name(struct mt_binary *binary, uint64_t offset, struct mt_frame *frames,
+uint32_t mt_binary_name(struct mt_binary *binary, uint64_t offset, struct mt_stack_frame *frames,
 			uint32_t room)
 {
 	(void)binary, (void)offset, (void)frames, (void)room;

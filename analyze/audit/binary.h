@@ -12,7 +12,7 @@ struct mt_binary *mt_binary_open(const struct mt_module_data *module, const char
  * Sets function, file and line in up to room frames: those inlined at the return address, then the
  * function that holds it. Returns how many.
  */
-uint32_t mt_binary_name(struct mt_binary *binary, uint64_t offset, struct mt_frame *frames,
+uint32_t mt_binary_name(struct mt_binary *binary, uint64_t offset, struct mt_stack_frame *frames,
 			uint32_t room);
 void mt_binary_close(struct mt_binary *binary);
 

@@ -67,7 +67,7 @@ uint64_t mt_site_likeness(const struct mt_origin *origin, const struct mt_site *
 
 static void describe(const struct mt_case *found, struct mt_folded *folded)
 {
-	const struct mt_brief *request = found->request;
+	const struct mt_request_ref *request = found->request;
 
 	folded->evidence = found->evidence;
 	folded->finding = (struct mt_finding){

@@ -21,7 +21,7 @@ struct mt_case {
 	enum mt_evidence evidence;
 	bool fault, remote;
 	uint64_t likeness; /* cases of one kind fold together if this is equal */
-	const struct mt_brief *request; /* may be NULL */
+	const struct mt_request_ref *request; /* may be NULL */
 	bool explains; /* it is why that request failed or hung */
 	/* Fills in the text and details. Called only for a case that will be shown. */
 	void (*describe)(const void *arg, struct mt_finding *finding);

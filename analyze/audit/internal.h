@@ -5,8 +5,8 @@
 #include "analyze/audit/findings.h"
 
 /* A row of requests of which only the first is kept. */
-struct mt_row {
-	struct mt_brief first;
+struct mt_request_run {
+	struct mt_request_ref first;
 	uint64_t count;
 	uint64_t gaps; /* mt_join_gaps() when the first was posted */
 };
@@ -26,16 +26,18 @@ struct mt_audit_queue {
 
 	uint64_t receives, filled; /* that retired, and those of them that took a message */
 	uint64_t receives_so_far; /* that were posted */
-	struct mt_row early; /* UC and UD sends that came here while all of those were taken */
+	struct mt_request_run
+		early; /* UC and UD sends that came here while all of those were taken */
 	uint64_t delivered; /* requests that take a receive and were not left waiting */
-	struct mt_row waiting; /* those that were */
-	struct mt_row unsignaled; /* the last requests, if they are unsignaled and unfinished */
-	struct mt_row unanswered; /* the UC and UD sends that came here */
+	struct mt_request_run waiting; /* those that were */
+	struct mt_request_run
+		unsignaled; /* the last requests, if they are unsignaled and unfinished */
+	struct mt_request_run unanswered; /* the UC and UD sends that came here */
 };
 
 /* A remote access that was refused, until the peer's records have all been read. */
 struct mt_refusal {
-	struct mt_brief request;
+	struct mt_request_ref request;
 	const struct mt_queue *queue;
 	struct mt_audit_queue *state;
 	int64_t polled_ns;

@@ -18,7 +18,7 @@
 struct use {
 	struct mt_audit *audit;
 	struct mt_audit_queue *state; /* of the request's queue */
-	struct mt_brief request;
+	struct mt_request_ref request;
 	const struct mt_queue *owner; /* the queue at the end that the memory is at */
 	const struct mt_region *region; /* NULL if the key is unknown */
 	uint64_t addr, length;
@@ -30,27 +30,27 @@ struct use {
 	const char *caveat; /* a sentence, or NULL */
 };
 
-static void say_subject(const struct use *use, struct mt_sentence *text)
+static void say_subject(const struct use *use, struct mt_text *text)
 {
 	if (use->remote)
-		mt_say(text, "The remote range of the ");
+		mt_text_append(text, "The remote range of the ");
 	else if (use->request.work.sge_count > 1)
-		mt_say(text, "SGE %u of the ", use->nth_sge);
+		mt_text_append(text, "SGE %u of the ", use->nth_sge);
 	else
-		mt_say(text, "The ");
-	mt_say_request(text, &use->request);
+		mt_text_append(text, "The ");
+	mt_append_request(text, &use->request);
 }
 
 static void say_region(const struct use *use, struct mt_finding *finding)
 {
-	mt_say(&finding->text, "%s", use->remote ? "the peer's " : "");
-	mt_say_region(&finding->text, &use->region->attr, use->key);
-	mt_say(&finding->text, ", registered");
-	mt_say_caller(&finding->text, &finding->created);
+	mt_text_append(&finding->text, "%s", use->remote ? "the peer's " : "");
+	mt_append_region(&finding->text, &use->region->attr, use->key);
+	mt_text_append(&finding->text, ", registered");
+	mt_append_caller(&finding->text, &finding->created);
 	if (!finding->created.depth)
-		mt_say_time(&finding->text, use->region->registered_ns);
+		mt_append_time(&finding->text, use->region->registered_ns);
 	if (use->remote && use->region->origin != use->request.origin)
-		mt_say_origin(&finding->text, use->region->origin);
+		mt_append_origin(&finding->text, use->region->origin);
 }
 
 static void say_overrun(const struct use *use, struct mt_finding *finding)
@@ -60,12 +60,13 @@ static void say_overrun(const struct use *use, struct mt_finding *finding)
 
 	say_subject(use, &finding->text);
 	if (overrun.before_bytes)
-		mt_say(&finding->text, " starts %" PRIu64 " byte%s before%s", overrun.before_bytes,
-		       mt_plural(overrun.before_bytes), overrun.past_bytes ? " and" : "");
+		mt_text_append(&finding->text, " starts %" PRIu64 " byte%s before%s",
+			       overrun.before_bytes, mt_plural(overrun.before_bytes),
+			       overrun.past_bytes ? " and" : "");
 	if (overrun.past_bytes)
-		mt_say(&finding->text, " ends %" PRIu64 " byte%s past", overrun.past_bytes,
-		       mt_plural(overrun.past_bytes));
-	mt_say(&finding->text, " ");
+		mt_text_append(&finding->text, " ends %" PRIu64 " byte%s past", overrun.past_bytes,
+			       mt_plural(overrun.past_bytes));
+	mt_text_append(&finding->text, " ");
 	say_region(use, finding);
 	finding->outside_bytes = MT_MIN(use->length, overrun.before_bytes + overrun.past_bytes);
 }
@@ -73,73 +74,74 @@ static void say_overrun(const struct use *use, struct mt_finding *finding)
 static void say_missing_access(const struct use *use, struct mt_finding *finding)
 {
 	say_subject(use, &finding->text);
-	mt_say(&finding->text, " needs ");
-	mt_say_access(&finding->text, use->needs);
+	mt_text_append(&finding->text, " needs ");
+	mt_append_access(&finding->text, use->needs);
 	if (use->region->attr.access & use->needs) {
-		mt_say(&finding->text,
-		       ", which is missing from the qp_access_flags of the peer's QP 0x%x",
-		       use->owner->number);
+		mt_text_append(&finding->text,
+			       ", which is missing from the qp_access_flags of the peer's QP 0x%x",
+			       use->owner->number);
 		finding->created.depth = 0;
 		return;
 	}
-	mt_say(&finding->text, ", which is missing from ");
+	mt_text_append(&finding->text, ", which is missing from ");
 	say_region(use, finding);
-	mt_say(&finding->text, ". It has ");
-	mt_say_access(&finding->text, use->region->attr.access);
+	mt_text_append(&finding->text, ". It has ");
+	mt_append_access(&finding->text, use->region->attr.access);
 }
 
 static void say_freed(const struct use *use, struct mt_finding *finding)
 {
 	const int64_t after_ns = mt_elapsed_ns(use->request.post_ns, use->region->freed_ns);
-	struct mt_sentence *text = &finding->text;
+	struct mt_text *text = &finding->text;
 
 	mt_stacks_name(use->audit->stacks, use->region->origin, &use->region->freed_site,
 		       &finding->freed);
-	mt_say(text, "The ");
-	mt_say_request(text, &use->request);
+	mt_text_append(text, "The ");
+	mt_append_request(text, &use->request);
 	if (finding->kind == MT_DEREG_IN_FLIGHT) {
-		mt_say(text, " was still %s when its MR was deregistered",
-		       use->request.work.op == MT_OP_RECV ? "posted" : "in flight");
+		mt_text_append(text, " was still %s when its MR was deregistered",
+			       use->request.work.op == MT_OP_RECV ? "posted" : "in flight");
 	} else {
-		mt_say(text, " uses %s 0x%x after its MR was deregistered",
-		       use->remote ? "rkey" : "lkey", use->key);
+		mt_text_append(text, " uses %s 0x%x after its MR was deregistered",
+			       use->remote ? "rkey" : "lkey", use->key);
 	}
-	mt_say_caller(text, &finding->freed);
+	mt_append_caller(text, &finding->freed);
 	if (after_ns != MT_NO_TIME && mt_same_clock(use->request.origin, use->region->origin))
-		mt_say(text, ", %s %s the post", mt_show_ns(fabs((double)after_ns)).text,
-		       after_ns > 0 ? "after" : "before");
-	mt_say(text, ". That was ");
+		mt_text_append(text, ", %s %s the post", mt_show_ns(fabs((double)after_ns)).text,
+			       after_ns > 0 ? "after" : "before");
+	mt_text_append(text, ". That was ");
 	say_region(use, finding);
 }
 
 static void describe(const void *arg, struct mt_finding *finding)
 {
 	const struct use *use = arg;
-	struct mt_sentence *text = &finding->text;
+	struct mt_text *text = &finding->text;
 
 	finding->key = use->key;
 	if (use->region)
 		mt_stacks_name(use->audit->stacks, use->region->origin, &use->region->attr.site,
 			       &finding->created);
 	if (!use->region) {
-		mt_say(text, "The ");
-		mt_say_request(text, &use->request);
-		mt_say(text, " uses %s 0x%x, which no MR in %s trace has",
-		       use->remote ? "rkey" : "lkey", use->key, use->remote ? "the peer's" : "the");
+		mt_text_append(text, "The ");
+		mt_append_request(text, &use->request);
+		mt_text_append(text, " uses %s 0x%x, which no MR in %s trace has",
+			       use->remote ? "rkey" : "lkey", use->key,
+			       use->remote ? "the peer's" : "the");
 	} else if (finding->kind == MT_OUT_OF_BOUNDS) {
 		say_overrun(use, finding);
 	} else if (finding->kind == MT_MISSING_ACCESS) {
 		say_missing_access(use, finding);
 	} else if (finding->kind == MT_WRONG_PD) {
 		say_subject(use, text);
-		mt_say(text, " uses ");
+		mt_text_append(text, " uses ");
 		say_region(use, finding);
-		mt_say(text, ", which is not in the protection domain of QP 0x%x",
-		       use->owner->number);
+		mt_text_append(text, ", which is not in the protection domain of QP 0x%x",
+			       use->owner->number);
 	} else {
 		say_freed(use, finding);
 	}
-	mt_say(text, ".%s%s", use->caveat ? " " : "", use->caveat ? use->caveat : "");
+	mt_text_append(text, ".%s%s", use->caveat ? " " : "", use->caveat ? use->caveat : "");
 }
 
 /* Returns 1, or a negative errno. */
@@ -248,7 +250,7 @@ struct knowledge {
 static int check_in_flight(struct use *use, const struct mt_join *join,
 			   const struct knowledge *known, struct mt_error *err)
 {
-	const struct mt_brief *request = &use->request;
+	const struct mt_request_ref *request = &use->request;
 	const int64_t freed_ns = use->region->freed_ns;
 
 	if (!use->region->freed || use->region->freed_site.event != MT_DESTROY ||
@@ -325,7 +327,7 @@ static int check_local(struct use *use, const struct mt_join *join,
 static struct use remote_use(struct mt_audit *audit, const struct mt_join *join,
 			     const struct mt_refusal *about)
 {
-	const struct mt_brief *request = &about->request;
+	const struct mt_request_ref *request = &about->request;
 	const enum mt_op op = request->work.op;
 	const bool atomic = mt_op_traits(op) & MT_OP_IS_ATOMIC;
 
@@ -399,7 +401,7 @@ int mt_check_keys(struct mt_audit *audit, const struct mt_join *join,
 		known.polled_ns = audit->entry_ns;
 	if (request->work.op != MT_OP_RECV)
 		known.heard_ns = mt_first_heard_ns(state, request->post_ns);
-	mt_brief_take(&use.request, request);
+	mt_request_ref_take(&use.request, request);
 	local = check_local(&use, join, request, &known, err);
 	if (local < 0)
 		return local;

@@ -79,21 +79,22 @@ static void describe(const void *arg, struct mt_finding *finding)
 	const struct leak *leak = arg;
 	const struct object *object = leak->object;
 	const bool is_mr = object->kind == MT_MR;
-	struct mt_sentence *text = &finding->text;
+	struct mt_text *text = &finding->text;
 
 	finding->origin = object->origin;
 	finding->at_ns = object->created_ns;
 	mt_stacks_name(leak->stacks, object->origin, &object->mr.site, &finding->created);
 	if (is_mr) {
 		finding->key = object->number;
-		mt_say_region(text, &object->mr, object->number);
+		mt_append_region(text, &object->mr, object->number);
 	} else {
 		finding->qpn = object->kind == MT_QP ? object->number : MT_NO_NUMBER;
-		mt_say(text, "%s 0x%x", object->kind == MT_QP ? "QP" : "CQ", object->number);
+		mt_text_append(text, "%s 0x%x", object->kind == MT_QP ? "QP" : "CQ",
+			       object->number);
 	}
-	mt_say(text, " was %s", is_mr ? "registered" : "created");
-	mt_say_caller(text, &finding->created);
-	mt_say(text, " and never %s.", is_mr ? "deregistered" : "destroyed");
+	mt_text_append(text, " was %s", is_mr ? "registered" : "created");
+	mt_append_caller(text, &finding->created);
+	mt_text_append(text, " and never %s.", is_mr ? "deregistered" : "destroyed");
 }
 
 static int by_serial(const void *a, const void *b)
@@ -117,7 +118,8 @@ int mt_check_leaks(struct mt_audit *audit, struct mt_error *err)
 		if (!mt_map_get(&audit->killed, object->origin->process, 0))
 			leaks[count++] = (struct leak){ audit->stacks, object };
 	if (count < audit->live.count)
-		mt_tell(&audit->result.limits,
+		mt_text_list_add(
+			&audit->result.limits,
 			"A process that was killed could not free its objects, so those %zu are not listed.",
 			audit->live.count - count);
 	qsort(leaks, count, sizeof(*leaks), by_serial);

@@ -16,7 +16,7 @@
 struct flow {
 	struct mt_audit *audit;
 	const struct mt_queue *queue, *peer;
-	const struct mt_row *row;
+	const struct mt_request_run *run;
 	uint64_t sends, receives;
 	bool hung;
 	bool in_time; /* receives counts only those that came soon enough */
@@ -123,10 +123,11 @@ static void describe_rnr_nak(const void *arg, struct mt_finding *finding)
 	finding->origin = entry->queue->origin;
 	finding->qpn = entry->queue->number;
 	finding->at_ns = entry->at_ns;
-	mt_say(&finding->text,
-	       "A send %s QP 0x%x found no receive, and got an RNR NAK. That costs time, and fails "
-	       "only when the retries run out.",
-	       entry->queue->is_wire ? "to" : "on", entry->queue->number);
+	mt_text_append(
+		&finding->text,
+		"A send %s QP 0x%x found no receive, and got an RNR NAK. That costs time, and fails "
+		"only when the retries run out.",
+		entry->queue->is_wire ? "to" : "on", entry->queue->number);
 }
 
 static int watch_wire(struct mt_audit *audit, const struct mt_entry *entry, struct mt_error *err)
@@ -177,12 +178,12 @@ int mt_watch_queue(struct mt_audit *audit, const struct mt_join *join, const str
 	return ret;
 }
 
-static void add_to_row(struct mt_row *row, const struct mt_request *request)
+static void add_to_run(struct mt_request_run *run, const struct mt_request *request)
 {
-	if (row->count++)
+	if (run->count++)
 		return;
-	mt_brief_take(&row->first, request);
-	row->gaps = request->gaps;
+	mt_request_ref_take(&run->first, request);
+	run->gaps = request->gaps;
 }
 
 static const struct mt_queue *datagram_target(const struct mt_audit *audit,
@@ -209,12 +210,13 @@ static void describe_rnr_error(const void *arg, struct mt_finding *finding)
 {
 	const struct flow *flow = arg;
 
-	mt_say(&finding->text, "The ");
-	mt_say_request(&finding->text, &flow->row->first);
-	mt_say(&finding->text, " found no receive posted at the peer, and ran out of RNR retries");
+	mt_text_append(&finding->text, "The ");
+	mt_append_request(&finding->text, &flow->run->first);
+	mt_text_append(&finding->text,
+		       " found no receive posted at the peer, and ran out of RNR retries");
 	if (flow->queue->attr)
-		mt_say(&finding->text, " (rnr_retry is %u)", flow->queue->attr->rnr_retry);
-	mt_say(&finding->text, ".");
+		mt_text_append(&finding->text, " (rnr_retry is %u)", flow->queue->attr->rnr_retry);
+	mt_text_append(&finding->text, ".");
 }
 
 static struct mt_case flow_case(const struct flow *flow, enum mt_finding_kind kind,
@@ -229,7 +231,7 @@ static struct mt_case flow_case(const struct flow *flow, enum mt_finding_kind ki
 		.likeness = queue->attr ? mt_site_likeness(queue->origin, &queue->attr->site,
 							   queue->index) :
 					  queue->index,
-		.request = &flow->row->first,
+		.request = &flow->run->first,
 		.explains = true,
 		.describe = describe,
 		.arg = flow,
@@ -239,12 +241,12 @@ static struct mt_case flow_case(const struct flow *flow, enum mt_finding_kind ki
 static int report_rnr_error(struct mt_audit *audit, const struct mt_request *request,
 			    struct mt_error *err)
 {
-	struct mt_row row = { 0 };
-	const struct flow flow = { .audit = audit, .queue = request->queue, .row = &row };
+	struct mt_request_run run = { 0 };
+	const struct flow flow = { .audit = audit, .queue = request->queue, .run = &run };
 	const struct mt_case found = flow_case(&flow, MT_NO_RECEIVE, describe_rnr_error);
 	int ret;
 
-	add_to_row(&row, request);
+	add_to_run(&run, request);
 	ret = mt_findings_add(&audit->findings, &found, err);
 	return ret ? ret : 1;
 }
@@ -260,10 +262,10 @@ static int count_unanswered(struct mt_audit *audit, const struct mt_join *join,
 
 	if (!state)
 		return target ? mt_fail_memory(err) : 0;
-	add_to_row(&state->unanswered, request);
+	add_to_run(&state->unanswered, request);
 	if (!target->srq && mt_same_clock(queue->origin, target->origin) &&
 	    state->unanswered.count - state->early.count > state->receives_so_far)
-		add_to_row(&state->early, request);
+		add_to_run(&state->early, request);
 	return 0;
 }
 
@@ -287,13 +289,13 @@ int mt_check_flow(struct mt_audit *audit, const struct mt_join *join,
 	if (unfinished)
 		state->ended_ns = flushed ? state->dead_ns : audit->now_ns;
 	if (unfinished && request->posting && !(request->work.traits & MT_WQE_SIGNALED))
-		add_to_row(&state->unsignaled, request);
+		add_to_run(&state->unsignaled, request);
 	else if (unfinished || !flushed)
 		state->unsignaled.count = 0;
 	if (!(mt_op_traits(request->work.op) & MT_OP_TAKES_RECV))
 		return 0;
 	if (unfinished && request->queue->type == MT_QP_RC)
-		add_to_row(&state->waiting, request);
+		add_to_run(&state->waiting, request);
 	if (request->status != MT_STATUS_SUCCESS)
 		return 0;
 	if (request->queue->type == MT_QP_UC || request->queue->type == MT_QP_UD)
@@ -306,30 +308,32 @@ static void describe_full(const void *arg, struct mt_finding *finding)
 {
 	const struct flow *flow = arg;
 
-	mt_say(&finding->text,
-	       "The send queue of QP 0x%x, of depth %u, is full of unsignaled requests: %" PRIu64
-	       " in a row from the ",
-	       flow->queue->number, flow->queue->attr->max_send_wr, flow->row->count);
-	mt_say_request(&finding->text, &flow->row->first);
-	mt_say(&finding->text,
-	       ". Only a polled completion frees slots, so every further post fails with ENOMEM.");
+	mt_text_append(
+		&finding->text,
+		"The send queue of QP 0x%x, of depth %u, is full of unsignaled requests: %" PRIu64
+		" in a row from the ",
+		flow->queue->number, flow->queue->attr->max_send_wr, flow->run->count);
+	mt_append_request(&finding->text, &flow->run->first);
+	mt_text_append(
+		&finding->text,
+		". Only a polled completion frees slots, so every further post fails with ENOMEM.");
 }
 
-static void say_no_receive(const struct flow *flow, struct mt_sentence *text)
+static void say_no_receive(const struct flow *flow, struct mt_text *text)
 {
 	const uint64_t missing = flow->sends - flow->receives;
 
-	if (flow->row->count <= missing) {
-		mt_say(text, "The ");
-		mt_say_request(text, &flow->row->first);
+	if (flow->run->count <= missing) {
+		mt_text_append(text, "The ");
+		mt_append_request(text, &flow->run->first);
 	} else {
-		mt_say(text, "%" PRIu64 " send%s", missing, mt_plural(missing));
+		mt_text_append(text, "%" PRIu64 " send%s", missing, mt_plural(missing));
 	}
-	mt_say(text, " found no receive: the peer, QP 0x%x", flow->peer->number);
-	mt_say_origin(text, flow->peer->origin);
-	mt_say(text, ", %s %" PRIu64 " receive%s%s for %" PRIu64 " message%s.",
-	       flow->in_time ? "had" : "posted", flow->receives, mt_plural(flow->receives),
-	       flow->in_time ? " in time" : "", flow->sends, mt_plural(flow->sends));
+	mt_text_append(text, " found no receive: the peer, QP 0x%x", flow->peer->number);
+	mt_append_origin(text, flow->peer->origin);
+	mt_text_append(text, ", %s %" PRIu64 " receive%s%s for %" PRIu64 " message%s.",
+		       flow->in_time ? "had" : "posted", flow->receives, mt_plural(flow->receives),
+		       flow->in_time ? " in time" : "", flow->sends, mt_plural(flow->sends));
 }
 
 static void describe_shortage(const void *arg, struct mt_finding *finding)
@@ -338,10 +342,11 @@ static void describe_shortage(const void *arg, struct mt_finding *finding)
 
 	say_no_receive(flow, &finding->text);
 	if (flow->queue->type != MT_QP_RC)
-		mt_say(&finding->text, " %s drops such a message, and the sender sees a success.",
-		       mt_qp_type_name(flow->queue->type));
+		mt_text_append(&finding->text,
+			       " %s drops such a message, and the sender sees a success.",
+			       mt_qp_type_name(flow->queue->type));
 	else if (flow->queue->attr->rnr_retry == 7)
-		mt_say(&finding->text, " With rnr_retry 7 it waits for ever.");
+		mt_text_append(&finding->text, " With rnr_retry 7 it waits for ever.");
 }
 
 /* More messages than receives were ever posted: that holds whatever the clocks say. */
@@ -353,7 +358,7 @@ static int check_receives(struct flow *flow, struct mt_error *err)
 	struct mt_case found;
 
 	/* The other methods see no receive until it completes. */
-	if (!flow->row->count || !own || own->failed || own->reset ||
+	if (!flow->run->count || !own || own->failed || own->reset ||
 	    peer->origin->method != MT_BY_RINGS)
 		return 0;
 	flow->receives = own->receives + (shared ? shared->receives : 0);
@@ -361,7 +366,7 @@ static int check_receives(struct flow *flow, struct mt_error *err)
 		/* A receive that was posted a moment later may still have been in time. */
 		flow->in_time = flow->sends <= flow->receives;
 		flow->receives = MT_MAX(own->filled, flow->sends - own->early.count);
-		flow->row = &own->early;
+		flow->run = &own->early;
 	}
 	if (flow->sends <= flow->receives)
 		return 0;
@@ -383,13 +388,13 @@ static int check_queue(struct mt_audit *audit, const struct mt_join *join,
 		struct mt_case found;
 		int ret;
 
-		flow.row = &state->unsignaled;
+		flow.run = &state->unsignaled;
 		found = flow_case(&flow, MT_UNSIGNALED_FULL, describe_full);
 		/*
 		 * Their indices show that none is missing between them, whatever was lost before.
 		 */
-		if (!(flow.row->first.work.traits & MT_WQE_HAS_INDEX) ||
-		    flow.row->gaps != mt_join_gaps(join))
+		if (!(flow.run->first.work.traits & MT_WQE_HAS_INDEX) ||
+		    flow.run->gaps != mt_join_gaps(join))
 			found.evidence = MT_IF_NO_GAPS;
 		ret = mt_findings_add(&audit->findings, &found, err);
 		if (ret)
@@ -398,8 +403,8 @@ static int check_queue(struct mt_audit *audit, const struct mt_join *join,
 	if (state->reset)
 		return 0;
 	flow.peer = queue->type == MT_QP_RC ? mt_join_peer(join, queue) : queue;
-	flow.row = queue->type == MT_QP_RC ? &state->waiting : &state->unanswered;
-	flow.sends = state->delivered + flow.row->count;
+	flow.run = queue->type == MT_QP_RC ? &state->waiting : &state->unanswered;
+	flow.sends = state->delivered + flow.run->count;
 	flow.hung = state->waiting.count && state->destroyed_ns == MT_NO_TIME &&
 		    mt_elapsed_ns(state->waiting.first.post_ns, state->ended_ns) >= STUCK_NS;
 	return check_receives(&flow, err);

@@ -31,16 +31,17 @@ struct mt_overrun mt_region_overrun(const struct mt_mr_data *mr, uint64_t addr, 
 	return overrun_from(by_offset ? 0 : mr->addr, mr->length, addr, length);
 }
 
-void mt_say_region(struct mt_sentence *sentence, const struct mt_mr_data *mr, uint32_t key)
+void mt_append_region(struct mt_text *sentence, const struct mt_mr_data *mr, uint32_t key)
 {
 	if (mr->length == UINT64_MAX)
-		mt_say(sentence, "MR 0x%x (all of the address space)", key);
+		mt_text_append(sentence, "MR 0x%x (all of the address space)", key);
 	else
-		mt_say(sentence, "MR 0x%x (%" PRIu64 " byte%s%s at 0x%" PRIx64 ")", key, mr->length,
-		       mt_plural(mr->length), mr->dmabuf ? " of dma-buf" : "", mr->addr);
+		mt_text_append(sentence, "MR 0x%x (%" PRIu64 " byte%s%s at 0x%" PRIx64 ")", key,
+			       mr->length, mt_plural(mr->length), mr->dmabuf ? " of dma-buf" : "",
+			       mr->addr);
 }
 
-void mt_say_access(struct mt_sentence *sentence, uint32_t access)
+void mt_append_access(struct mt_text *sentence, uint32_t access)
 {
 	static const struct {
 		uint32_t flag;
@@ -60,9 +61,9 @@ void mt_say_access(struct mt_sentence *sentence, uint32_t access)
 	for (size_t i = 0; i < MT_COUNT(names); i++) {
 		if (!(access & names[i].flag))
 			continue;
-		mt_say(sentence, "%sIBV_ACCESS_%s", separator, names[i].name);
+		mt_text_append(sentence, "%sIBV_ACCESS_%s", separator, names[i].name);
 		separator = " | ";
 	}
 	if (!*separator)
-		mt_say(sentence, "local read only");
+		mt_text_append(sentence, "local read only");
 }

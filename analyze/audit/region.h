@@ -13,8 +13,8 @@ struct mt_overrun {
 struct mt_overrun mt_region_overrun(const struct mt_mr_data *mr, uint64_t addr, uint64_t length);
 
 /* "MR 0x1234 (4096 bytes at 0x7f0000001000)" */
-void mt_say_region(struct mt_sentence *sentence, const struct mt_mr_data *mr, uint32_t key);
+void mt_append_region(struct mt_text *sentence, const struct mt_mr_data *mr, uint32_t key);
 /* "IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ" */
-void mt_say_access(struct mt_sentence *sentence, uint32_t access);
+void mt_append_access(struct mt_text *sentence, uint32_t access);
 
 #endif

@@ -131,7 +131,7 @@ static bool is_verbs_library(const struct mapping *mapping)
 }
 
 /* ibv_reg_mr() and others are inline functions, so they show as frames of the program. */
-static bool is_verbs_header(const struct mt_frame *frame)
+static bool is_verbs_header(const struct mt_stack_frame *frame)
 {
 	return !strcmp(frame->file, "verbs.h") || !strcmp(frame->file, "mlx5dv.h") ||
 	       !strcmp(frame->file, "rdma_verbs.h");
@@ -150,7 +150,7 @@ static struct mt_binary *binary_of(struct mt_stacks *stacks, struct file *file)
 static void add_frames(struct mt_stacks *stacks, const struct mapping *mapping, uint64_t address,
 		       struct mt_stack *stack)
 {
-	struct mt_frame named[MT_STACK_DEPTH_MAX] = { 0 };
+	struct mt_stack_frame named[MT_STACK_DEPTH_MAX] = { 0 };
 	struct mt_binary *binary = mapping ? binary_of(stacks, mapping->file) : NULL;
 	const uint64_t offset = mapping ? address - mapping->bias : address;
 	const uint32_t count = binary ? mt_binary_name(binary, offset, named, MT_COUNT(named)) : 0;
@@ -191,7 +191,7 @@ void mt_stacks_name(struct mt_stacks *stacks, const struct mt_origin *origin,
 	}
 }
 
-void mt_stacks_tell_unnamed(const struct mt_stacks *stacks, struct mt_sentences *list)
+void mt_stacks_tell_unnamed(const struct mt_stacks *stacks, struct mt_text_list *list)
 {
 	const struct file *file;
 	size_t cursor = 0;
@@ -200,28 +200,29 @@ void mt_stacks_tell_unnamed(const struct mt_stacks *stacks, struct mt_sentences 
 	while (told < UNNAMED_TOLD_MAX && (file = mt_map_next(&stacks->files, &cursor))) {
 		if (!file->tried || file->binary)
 			continue;
-		mt_tell(list, "Frames in %s are given as module and offset: it %s.",
-			file->module.path, file->why_unnamed);
+		mt_text_list_add(list, "Frames in %s are given as module and offset: it %s.",
+				 file->module.path, file->why_unnamed);
 		told++;
 	}
 }
 
-void mt_say_frame(struct mt_sentence *sentence, const struct mt_frame *frame)
+void mt_append_frame(struct mt_text *sentence, const struct mt_stack_frame *frame)
 {
 	if (frame->function[0] && frame->line)
-		mt_say(sentence, "%s() at %s:%u", frame->function, frame->file, frame->line);
+		mt_text_append(sentence, "%s() at %s:%u", frame->function, frame->file,
+			       frame->line);
 	else if (frame->function[0])
-		mt_say(sentence, "%s() (%s+0x%" PRIx64 ")", frame->function, frame->module,
-		       frame->offset);
+		mt_text_append(sentence, "%s() (%s+0x%" PRIx64 ")", frame->function, frame->module,
+			       frame->offset);
 	else
-		mt_say(sentence, "%s%s0x%" PRIx64, frame->module, frame->module[0] ? "+" : "",
-		       frame->offset);
+		mt_text_append(sentence, "%s%s0x%" PRIx64, frame->module,
+			       frame->module[0] ? "+" : "", frame->offset);
 }
 
-void mt_say_caller(struct mt_sentence *sentence, const struct mt_stack *stack)
+void mt_append_caller(struct mt_text *sentence, const struct mt_stack *stack)
 {
 	if (!stack->depth)
 		return;
-	mt_say(sentence, " in ");
-	mt_say_frame(sentence, &stack->frames[0]);
+	mt_text_append(sentence, " in ");
+	mt_append_frame(sentence, &stack->frames[0]);
 }

@@ -7,7 +7,7 @@
 
 #define MT_STACK_DEPTH_MAX 16
 
-struct mt_frame {
+struct mt_stack_frame {
 	char function[160]; /* empty if unknown, as are the next two */
 	char file[96]; /* without its folder */
 	char module[96]; /* the same */
@@ -19,7 +19,7 @@ struct mt_frame {
 /* Innermost first, from the program's own call: the frames of the verbs libraries are left out. */
 struct mt_stack {
 	uint32_t depth;
-	struct mt_frame frames[MT_STACK_DEPTH_MAX];
+	struct mt_stack_frame frames[MT_STACK_DEPTH_MAX];
 };
 
 /* The modules of every process, and the binaries that have been opened for them. */
@@ -32,12 +32,12 @@ int mt_stacks_add_module(struct mt_stacks *stacks, const struct mt_record *recor
 void mt_stacks_name(struct mt_stacks *stacks, const struct mt_origin *origin,
 		    const struct mt_site *site, struct mt_stack *stack);
 /* Adds a sentence for each binary whose frames went unnamed, with the reason. */
-void mt_stacks_tell_unnamed(const struct mt_stacks *stacks, struct mt_sentences *list);
+void mt_stacks_tell_unnamed(const struct mt_stacks *stacks, struct mt_text_list *list);
 void mt_stacks_free(struct mt_stacks *stacks);
 
 /* "f() at x.c:12", "f() (app+0x11d4)" or "app+0x11d4". */
-void mt_say_frame(struct mt_sentence *sentence, const struct mt_frame *frame);
+void mt_append_frame(struct mt_text *sentence, const struct mt_stack_frame *frame);
 /* " in " and the innermost frame; nothing for an empty stack. */
-void mt_say_caller(struct mt_sentence *sentence, const struct mt_stack *stack);
+void mt_append_caller(struct mt_text *sentence, const struct mt_stack *stack);
 
 #endif

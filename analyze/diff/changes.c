@@ -116,7 +116,7 @@ bool mt_changes_of_events(struct mt_comparison *comparison)
 	       add_count(list, base->notes.lost_entries, next->notes.lost_entries, "lost entries");
 }
 
-static int order_sizes(const struct mt_row *a, const struct mt_row *b)
+static int order_sizes(const struct mt_stats_row *a, const struct mt_stats_row *b)
 {
 	if (a->op != b->op)
 		return a->op < b->op ? -1 : 1;
@@ -124,9 +124,9 @@ static int order_sizes(const struct mt_row *a, const struct mt_row *b)
 }
 
 /* The rows of one direction, which lie together. */
-static struct mt_rows rows_of(const struct mt_rows *all, enum mt_direction direction)
+static struct mt_stats_rows rows_of(const struct mt_stats_rows *all, enum mt_direction direction)
 {
-	struct mt_rows rows = { 0 };
+	struct mt_stats_rows rows = { 0 };
 
 	for (size_t i = 0; i < all->count; i++)
 		if (all->items[i]->direction == direction && !rows.count++)
@@ -135,7 +135,8 @@ static struct mt_rows rows_of(const struct mt_rows *all, enum mt_direction direc
 }
 
 /* Takes the next size of either list, or of both. A list that lacks it gives NULL. */
-static bool next_size_pair(struct mt_rows *base, struct mt_rows *next, struct mt_row_pair *pair)
+static bool next_size_pair(struct mt_stats_rows *base, struct mt_stats_rows *next,
+			   struct mt_row_pair *pair)
 {
 	int order = base->count ? -1 : 1;
 
@@ -156,7 +157,7 @@ static bool next_size_pair(struct mt_rows *base, struct mt_rows *next, struct mt
 }
 
 /* Two rows of one class share a line if both are ranges, or both have the same one length. */
-static bool reads_alike(const struct mt_row *a, const struct mt_row *b)
+static bool reads_alike(const struct mt_stats_row *a, const struct mt_stats_row *b)
 {
 	if (a->min_bytes < a->max_bytes && b->min_bytes < b->max_bytes)
 		return true;
@@ -166,8 +167,8 @@ static bool reads_alike(const struct mt_row *a, const struct mt_row *b)
 static bool change_sizes(struct mt_comparison *comparison, enum mt_direction of_base,
 			 enum mt_direction of_next)
 {
-	struct mt_rows base = rows_of(&comparison->base->sizes, of_base);
-	struct mt_rows next = rows_of(&comparison->next->sizes, of_next);
+	struct mt_stats_rows base = rows_of(&comparison->base->sizes, of_base);
+	struct mt_stats_rows next = rows_of(&comparison->next->sizes, of_next);
 	const char *verb = of_base == MT_RECEIVED ? " received" : "";
 	struct mt_count_changes *list = &comparison->work;
 	struct mt_row_pair pair;
@@ -192,8 +193,8 @@ static bool change_sizes(struct mt_comparison *comparison, enum mt_direction of_
 static bool change_direction(struct mt_comparison *comparison, enum mt_direction of_base,
 			     enum mt_direction of_next)
 {
-	const struct mt_row *base = &comparison->base->totals[of_base];
-	const struct mt_row *next = &comparison->next->totals[of_next];
+	const struct mt_stats_row *base = &comparison->base->totals[of_base];
+	const struct mt_stats_row *next = &comparison->next->totals[of_next];
 	const char *verb = of_base == MT_RECEIVED ? " received" : "";
 	struct mt_count_changes *list = &comparison->work;
 	bool ok = add_count(list, comparison->base->qp_count[of_base],
@@ -272,8 +273,8 @@ static bool sort_by_growth(struct mt_row_pairs *pairs)
 	return true;
 }
 
-static bool add_pair(struct mt_row_pairs *pairs, const struct mt_row *base,
-		     const struct mt_row *next)
+static bool add_pair(struct mt_row_pairs *pairs, const struct mt_stats_row *base,
+		     const struct mt_stats_row *next)
 {
 	struct mt_row_pair *pair = mt_vec_push(pairs);
 
@@ -283,14 +284,14 @@ static bool add_pair(struct mt_row_pairs *pairs, const struct mt_row *base,
 }
 
 /* By their work, if that is the same; then by the job's rank, and the order of appearance. */
-static struct ranked *rank_qps(const struct mt_rows *rows, bool by_work)
+static struct ranked *rank_qps(const struct mt_stats_rows *rows, bool by_work)
 {
 	struct ranked *ranks = calloc(rows->count + 1, sizeof(*ranks));
 
 	if (!ranks)
 		return NULL;
 	for (size_t i = 0; i < rows->count; i++) {
-		const struct mt_row *row = rows->items[i];
+		const struct mt_stats_row *row = rows->items[i];
 
 		ranks[i].second = by_work ? mt_mix64(row->requests) + row->bytes : 0;
 		ranks[i].third = (uint64_t)(uint32_t)row->origin->rank << 32 | i;
@@ -304,8 +305,8 @@ static struct ranked *rank_qps(const struct mt_rows *rows, bool by_work)
 static bool pair_qps(struct mt_comparison *comparison)
 {
 	const struct mt_row_pair *totals = &comparison->totals;
-	const struct mt_rows base = rows_of(&comparison->base->qps, totals->base->direction);
-	const struct mt_rows next = rows_of(&comparison->next->qps, totals->next->direction);
+	const struct mt_stats_rows base = rows_of(&comparison->base->qps, totals->base->direction);
+	const struct mt_stats_rows next = rows_of(&comparison->next->qps, totals->next->direction);
 	struct ranked *left = rank_qps(&base, comparison->same_work);
 	struct ranked *right = rank_qps(&next, comparison->same_work);
 	bool ok = left && right;
@@ -321,8 +322,8 @@ bool mt_changes_of_time(struct mt_comparison *comparison)
 {
 	const enum mt_direction of_base = mt_summary_direction(comparison->base);
 	const enum mt_direction of_next = mt_summary_direction(comparison->next);
-	struct mt_rows base = rows_of(&comparison->base->sizes, of_base);
-	struct mt_rows next = rows_of(&comparison->next->sizes, of_next);
+	struct mt_stats_rows base = rows_of(&comparison->base->sizes, of_base);
+	struct mt_stats_rows next = rows_of(&comparison->next->sizes, of_next);
 	struct mt_row_pair pair;
 
 	comparison->totals.base = &comparison->base->totals[of_base];

@@ -76,7 +76,7 @@ struct mt_measure {
 
 /* The same requests in the first run of each side. */
 struct mt_row_pair {
-	const struct mt_row *base, *next;
+	const struct mt_stats_row *base, *next;
 };
 
 struct mt_row_pairs {

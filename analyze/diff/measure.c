@@ -24,7 +24,7 @@ struct ratios {
 };
 
 /* What the sides are measured by. */
-struct yardstick {
+struct criteria {
 	const struct mt_run *reference;
 	enum mt_interval interval; /* MT_INTERVAL_COUNT if some run lacks each */
 	double threshold_percent;
@@ -101,19 +101,18 @@ static void add_logs(struct log_sum *sum, const struct mt_spread *spread, double
 }
 
 /* The median of a mix jumps between its classes, so each class is compared with its like. */
-static void compare_latency(const struct yardstick *yardstick, const struct mt_run *run,
+static void compare_latency(const struct criteria *criteria, const struct mt_run *run,
 			    struct ratios *ratios)
 {
-	const struct mt_run *reference = yardstick->reference;
-	const enum mt_interval interval = yardstick->interval;
+	const struct mt_run *reference = criteria->reference;
+	const enum mt_interval interval = criteria->interval;
 	struct log_sum a = { 0 }, b = { 0 };
 	uint64_t compared = 0;
 
 	for (size_t i = 0; i < reference->classes.count; i++) {
 		const struct mt_run_class *class = &reference->classes.items[i];
 		const struct mt_run_class *like = mt_run_find_class(run, class);
-		const double weight =
-			(double)(yardstick->by_bytes ? class->bytes : class->requests);
+		const double weight = (double)(criteria->by_bytes ? class->bytes : class->requests);
 
 		if (!like || MT_MIN(class->intervals[interval].count,
 				    like->intervals[interval].count) < CLASS_SAMPLES_MIN)
@@ -133,13 +132,13 @@ static void compare_latency(const struct yardstick *yardstick, const struct mt_r
 	ratios->quartile = exp((b.quartile - a.quartile) / a.weight);
 }
 
-static bool take_ratios(const struct yardstick *yardstick, const struct mt_run *run,
+static bool take_ratios(const struct criteria *criteria, const struct mt_run *run,
 			bool same_messages, struct ratios *ratios)
 {
 	*ratios = (struct ratios){ .median = 1, .quartile = 1 };
-	if (yardstick->interval != MT_INTERVAL_COUNT)
-		compare_latency(yardstick, run, ratios);
-	return mt_progress_compare(&yardstick->reference->progress, &run->progress,
+	if (criteria->interval != MT_INTERVAL_COUNT)
+		compare_latency(criteria, run, ratios);
+	return mt_progress_compare(&criteria->reference->progress, &run->progress,
 				   same_messages &&
 					   mt_shape_agrees(&run->against_first, MT_FACET_SIZES),
 				   &ratios->pace);
@@ -164,19 +163,19 @@ static enum mt_verdict judge(const struct mt_measure *measure, double threshold_
 							     MT_VERDICT_PASS;
 }
 
-static double latency_threshold_percent(const struct yardstick *yardstick, double base_ns)
+static double latency_threshold_percent(const struct criteria *criteria, double base_ns)
 {
-	return fmax(yardstick->threshold_percent,
-		    100 * yardstick->latency_floor_ns / fmax(base_ns, 1));
+	return fmax(criteria->threshold_percent,
+		    100 * criteria->latency_floor_ns / fmax(base_ns, 1));
 }
 
 /* In one run, time lost in a few stalls may be anyone's. It counts if the NIC was waited for. */
-static enum mt_verdict judge_stalls(const struct yardstick *yardstick, const struct mt_run *run,
+static enum mt_verdict judge_stalls(const struct criteria *criteria, const struct mt_run *run,
 				    const struct mt_measure *duration)
 {
-	const enum mt_interval interval = yardstick->interval;
+	const enum mt_interval interval = criteria->interval;
 
-	if (duration->change_percent <= yardstick->threshold_percent)
+	if (duration->change_percent <= criteria->threshold_percent)
 		return MT_VERDICT_PASS;
 	if (run->notes.simulated)
 		return duration->change_percent > SIMULATED_STALLS_PERCENT &&
@@ -185,8 +184,8 @@ static enum mt_verdict judge_stalls(const struct yardstick *yardstick, const str
 			       MT_VERDICT_PASS;
 	if ((interval == MT_POST_TO_NIC || interval == MT_WIRE_TO_ACK) &&
 	    run->all.intervals[interval].mean_ns >
-		    yardstick->reference->all.intervals[interval].mean_ns *
-			    (1 + yardstick->threshold_percent / 100))
+		    criteria->reference->all.intervals[interval].mean_ns *
+			    (1 + criteria->threshold_percent / 100))
 		return MT_VERDICT_REGRESSION;
 	return MT_VERDICT_INCONCLUSIVE;
 }
@@ -195,34 +194,34 @@ static enum mt_verdict judge_stalls(const struct yardstick *yardstick, const str
  * A program that keeps a busy NIC's queue fuller sees longer latencies from the same NIC. Then a
  * request's own turn is no longer, and the quickest requests have not slowed with the rest.
  */
-static bool is_only_queueing(const struct yardstick *yardstick, const struct mt_measure *latency)
+static bool is_only_queueing(const struct criteria *criteria, const struct mt_measure *latency)
 {
-	return !yardstick->longer_turns &&
-	       2 * yardstick->least_growth_ns < latency->next_ns - latency->base_ns;
+	return !criteria->longer_turns &&
+	       2 * criteria->least_growth_ns < latency->next_ns - latency->base_ns;
 }
 
-static double pace_threshold_percent(const struct yardstick *yardstick,
+static double pace_threshold_percent(const struct criteria *criteria,
 				     const struct mt_measure measures[MT_MEASURE_COUNT])
 {
 	const double request_ns =
-		measures[MT_MEASURE_PACE].base_ns / (double)yardstick->reference->progress.requests;
+		measures[MT_MEASURE_PACE].base_ns / (double)criteria->reference->progress.requests;
 
-	if (!yardstick->reference->notes.simulated ||
+	if (!criteria->reference->notes.simulated ||
 	    measures[MT_MEASURE_LATENCY].verdict == MT_VERDICT_REGRESSION)
-		return yardstick->threshold_percent;
-	return fmax(yardstick->threshold_percent,
+		return criteria->threshold_percent;
+	return fmax(criteria->threshold_percent,
 		    fmin(SIMULATED_COST_PERCENT, 100 * SIMULATED_COST_NS / request_ns));
 }
 
-static struct mt_measure measure_latency(const struct yardstick *yardstick,
+static struct mt_measure measure_latency(const struct criteria *criteria,
 					 const struct ratios *ratios)
 {
 	struct mt_measure latency = measure_of(ratios->latency_ns, ratios->median);
 
 	/* Noise only ever adds, so a real change moves the quick requests too. */
 	if (percent(fmin(ratios->median, ratios->quartile)) >
-		    latency_threshold_percent(yardstick, ratios->latency_ns) &&
-	    !is_only_queueing(yardstick, &latency))
+		    latency_threshold_percent(criteria, ratios->latency_ns) &&
+	    !is_only_queueing(criteria, &latency))
 		latency.verdict = MT_VERDICT_REGRESSION;
 	return latency;
 }
@@ -231,15 +230,15 @@ static struct mt_measure measure_latency(const struct yardstick *yardstick,
  * Such a replay has the trace's think times, with the stalls of the original in them, so what it
  * loses between posts is its own CPU. On a busy machine that spoils most stretches, but not all.
  */
-static bool is_starved_replay(const struct yardstick *yardstick, const struct mt_run *run,
+static bool is_starved_replay(const struct criteria *criteria, const struct mt_run *run,
 			      const struct mt_pace *pace, const struct mt_measure *latency)
 {
 	return run->notes.simulated && run->keeps_think_times && latency->known &&
 	       latency->verdict == MT_VERDICT_PASS &&
-	       percent(pace->quick) <= yardstick->threshold_percent;
+	       percent(pace->quick) <= criteria->threshold_percent;
 }
 
-static void measure_two_runs(const struct yardstick *yardstick, const struct mt_run *run,
+static void measure_two_runs(const struct criteria *criteria, const struct mt_run *run,
 			     bool same_messages, struct mt_measure measures[MT_MEASURE_COUNT])
 {
 	struct mt_measure *pace = &measures[MT_MEASURE_PACE];
@@ -247,27 +246,27 @@ static void measure_two_runs(const struct yardstick *yardstick, const struct mt_
 	struct ratios ratios;
 	double threshold_percent;
 
-	if (!take_ratios(yardstick, run, same_messages, &ratios))
+	if (!take_ratios(criteria, run, same_messages, &ratios))
 		return;
-	if (yardstick->interval != MT_INTERVAL_COUNT)
-		measures[MT_MEASURE_LATENCY] = measure_latency(yardstick, &ratios);
+	if (criteria->interval != MT_INTERVAL_COUNT)
+		measures[MT_MEASURE_LATENCY] = measure_latency(criteria, &ratios);
 	*duration = measure_of(ratios.pace.base_ns, ratios.pace.whole);
 	*pace = measure_of(ratios.pace.calm_ns, ratios.pace.typical);
 	pace->low_percent = percent(ratios.pace.low);
 	pace->high_percent = percent(ratios.pace.high);
-	threshold_percent = pace_threshold_percent(yardstick, measures);
+	threshold_percent = pace_threshold_percent(criteria, measures);
 	pace->verdict = judge(pace, threshold_percent);
 	/* On the software device, the slow stretches that widen the interval are stalls too. */
 	if (run->notes.simulated && pace->change_percent <= threshold_percent)
 		pace->verdict = MT_VERDICT_PASS;
-	if (is_starved_replay(yardstick, run, &ratios.pace, &measures[MT_MEASURE_LATENCY]))
+	if (is_starved_replay(criteria, run, &ratios.pace, &measures[MT_MEASURE_LATENCY]))
 		pace->verdict = MT_VERDICT_PASS;
 	/* Work that was only done in another order makes some stretches slower, but not the run. */
 	if (duration->change_percent <= threshold_percent &&
 	    (pace->verdict == MT_VERDICT_INCONCLUSIVE ||
 	     duration->change_percent <= threshold_percent / 2))
 		pace->verdict = MT_VERDICT_PASS;
-	duration->verdict = judge_stalls(yardstick, run, duration);
+	duration->verdict = judge_stalls(criteria, run, duration);
 	if (pace->verdict == MT_VERDICT_REGRESSION && duration->change_percent > threshold_percent)
 		duration->verdict = MT_VERDICT_REGRESSION;
 }
@@ -278,13 +277,13 @@ struct logs {
 	double unit_ns[MT_MEASURE_COUNT];
 };
 
-static bool take_logs(const struct yardstick *yardstick, const struct mt_side *side,
+static bool take_logs(const struct criteria *criteria, const struct mt_side *side,
 		      bool same_messages, struct logs *logs)
 {
 	for (size_t i = 0; i < side->runs.count; i++) {
 		struct ratios ratios;
 
-		if (!take_ratios(yardstick, side->runs.items[i], same_messages, &ratios))
+		if (!take_ratios(criteria, side->runs.items[i], same_messages, &ratios))
 			return false;
 		logs->of[MT_MEASURE_PACE][i] = log(ratios.pace.typical);
 		logs->of[MT_MEASURE_DURATION][i] = log(ratios.pace.whole);
@@ -299,13 +298,13 @@ static bool take_logs(const struct yardstick *yardstick, const struct mt_side *s
 }
 
 /* The samples within a run depend on each other, so here a run is one sample. */
-static void measure_many_runs(const struct yardstick *yardstick, const struct mt_side *base,
+static void measure_many_runs(const struct criteria *criteria, const struct mt_side *base,
 			      const struct mt_side *next, bool same_messages,
 			      struct mt_measure measures[MT_MEASURE_COUNT])
 {
 	struct logs a = { 0 }, b = { 0 };
 
-	if (!take_logs(yardstick, base, true, &a) || !take_logs(yardstick, next, same_messages, &b))
+	if (!take_logs(criteria, base, true, &a) || !take_logs(criteria, next, same_messages, &b))
 		return;
 	a.unit_ns[MT_MEASURE_PACE] = fmin(a.unit_ns[MT_MEASURE_PACE], b.unit_ns[MT_MEASURE_PACE]);
 	for (size_t i = 0; i < MT_MEASURE_COUNT; i++) {
@@ -313,17 +312,17 @@ static void measure_many_runs(const struct yardstick *yardstick, const struct mt
 			a.of[i], base->runs.count, b.of[i], next->runs.count);
 		const double difference = estimate.mean_b - estimate.mean_a;
 		struct mt_measure *measure = &measures[i];
-		double threshold_percent = yardstick->threshold_percent;
+		double threshold_percent = criteria->threshold_percent;
 
-		if (i == MT_MEASURE_LATENCY && yardstick->interval == MT_INTERVAL_COUNT)
+		if (i == MT_MEASURE_LATENCY && criteria->interval == MT_INTERVAL_COUNT)
 			continue;
 		*measure = measure_of(a.unit_ns[i] * exp(estimate.mean_a), exp(difference));
 		measure->low_percent = percent(exp(difference - estimate.margin));
 		measure->high_percent = percent(exp(difference + estimate.margin));
 		if (i == MT_MEASURE_LATENCY)
-			threshold_percent = latency_threshold_percent(yardstick, measure->base_ns);
+			threshold_percent = latency_threshold_percent(criteria, measure->base_ns);
 		measure->verdict = judge(measure, threshold_percent);
-		if (i == MT_MEASURE_LATENCY && is_only_queueing(yardstick, measure))
+		if (i == MT_MEASURE_LATENCY && is_only_queueing(criteria, measure))
 			measure->verdict = MT_VERDICT_PASS;
 		/* Stalls that come and go widen this interval. Pace has looked past them. */
 		if (i == MT_MEASURE_DURATION && measure->verdict == MT_VERDICT_INCONCLUSIVE)
@@ -336,7 +335,7 @@ struct nic_figures {
 };
 
 static struct nic_figures nic_figures_of(const struct mt_side *side,
-					 const struct yardstick *yardstick)
+					 const struct criteria *criteria)
 {
 	struct nic_figures mean = { 0, 0 };
 
@@ -344,7 +343,7 @@ static struct nic_figures nic_figures_of(const struct mt_side *side,
 		const struct mt_run *run = side->runs.items[i];
 		struct ratios ratios;
 
-		compare_latency(yardstick, run, &ratios);
+		compare_latency(criteria, run, &ratios);
 		mean.turn_ns += run->turn_ns / (double)side->runs.count;
 		mean.least_ns += ratios.least_ns / (double)side->runs.count;
 	}
@@ -352,25 +351,25 @@ static struct nic_figures nic_figures_of(const struct mt_side *side,
 }
 
 static void compare_nics(const struct mt_side *base, const struct mt_side *next,
-			 struct yardstick *yardstick)
+			 struct criteria *criteria)
 {
-	const struct nic_figures a = nic_figures_of(base, yardstick);
-	const struct nic_figures b = nic_figures_of(next, yardstick);
+	const struct nic_figures a = nic_figures_of(base, criteria);
+	const struct nic_figures b = nic_figures_of(next, criteria);
 
-	yardstick->longer_turns = b.turn_ns > a.turn_ns * (1 + yardstick->threshold_percent / 100);
-	yardstick->least_growth_ns = b.least_ns - a.least_ns;
+	criteria->longer_turns = b.turn_ns > a.turn_ns * (1 + criteria->threshold_percent / 100);
+	criteria->least_growth_ns = b.least_ns - a.least_ns;
 }
 
-static void measure_all(struct yardstick *yardstick, const struct mt_side *base,
+static void measure_all(struct criteria *criteria, const struct mt_side *base,
 			const struct mt_side *next, bool same_messages,
 			struct mt_measure measures[MT_MEASURE_COUNT])
 {
-	if (yardstick->interval != MT_INTERVAL_COUNT)
-		compare_nics(base, next, yardstick);
+	if (criteria->interval != MT_INTERVAL_COUNT)
+		compare_nics(base, next, criteria);
 	if (base->runs.count + next->runs.count == 2)
-		measure_two_runs(yardstick, next->runs.items[0], same_messages, measures);
+		measure_two_runs(criteria, next->runs.items[0], same_messages, measures);
 	else
-		measure_many_runs(yardstick, base, next, same_messages, measures);
+		measure_many_runs(criteria, base, next, same_messages, measures);
 }
 
 static bool all_have(const struct mt_side *side, enum mt_interval interval)
@@ -386,25 +385,24 @@ void mt_measure_sides(const struct mt_side *base, const struct mt_side *next, bo
 {
 	const struct mt_run *first = base->runs.items[0], *other = next->runs.items[0];
 	struct mt_measure by_bytes[MT_MEASURE_COUNT] = { 0 };
-	struct yardstick yardstick = { .reference = first,
-				       .interval = MT_INTERVAL_COUNT,
-				       .threshold_percent = comparison->options.threshold_percent };
+	struct criteria criteria = { .reference = first,
+				     .interval = MT_INTERVAL_COUNT,
+				     .threshold_percent = comparison->options.threshold_percent };
 
-	for (size_t i = 0; i < MT_LATENCY_KINDS && yardstick.interval == MT_INTERVAL_COUNT; i++)
+	for (size_t i = 0; i < MT_LATENCY_KINDS && criteria.interval == MT_INTERVAL_COUNT; i++)
 		if (all_have(base, mt_latency_kinds[i]) && all_have(next, mt_latency_kinds[i]))
-			yardstick.interval = mt_latency_kinds[i];
-	if (yardstick.interval == MT_POST_TO_NIC)
-		yardstick.latency_floor_ns =
-			(double)(first->clock_error_ns + other->clock_error_ns);
+			criteria.interval = mt_latency_kinds[i];
+	if (criteria.interval == MT_POST_TO_NIC)
+		criteria.latency_floor_ns = (double)(first->clock_error_ns + other->clock_error_ns);
 	if (first->notes.simulated)
-		yardstick.latency_floor_ns += SIMULATED_JITTER_NS;
-	comparison->latency = yardstick.interval;
-	measure_all(&yardstick, base, next, same_messages, comparison->measures);
+		criteria.latency_floor_ns += SIMULATED_JITTER_NS;
+	comparison->latency = criteria.interval;
+	measure_all(&criteria, base, next, same_messages, comparison->measures);
 	if (comparison->measures[MT_MEASURE_LATENCY].verdict == MT_VERDICT_REGRESSION)
 		return;
 	/* A slower link hardly shows in small messages, and they are most of many a mix. */
-	yardstick.by_bytes = true;
-	measure_all(&yardstick, base, next, same_messages, by_bytes);
+	criteria.by_bytes = true;
+	measure_all(&criteria, base, next, same_messages, by_bytes);
 	if (by_bytes[MT_MEASURE_LATENCY].verdict == MT_VERDICT_REGRESSION)
 		memcpy(comparison->measures, by_bytes, sizeof(by_bytes));
 }

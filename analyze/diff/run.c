@@ -5,7 +5,7 @@
 /* How far two mixes may be apart: the share of requests in other classes, and the mean size. */
 #define MIX_TOLERANCE 0.02
 
-static struct mt_run_class class_of(const struct mt_row *row)
+static struct mt_run_class class_of(const struct mt_stats_row *row)
 {
 	struct mt_run_class class = { .op = row->op,
 				      .size_class = row->size_class,

@@ -1,6 +1,6 @@
 #include "analyze/diff/run_grouping.h"
 
-static void take_record(struct mt_part *part, const struct mt_record *record)
+static void take_record(struct mt_run_file *part, const struct mt_record *record)
 {
 	const struct mt_origin *origin = record->origin;
 
@@ -17,12 +17,12 @@ static void take_record(struct mt_part *part, const struct mt_record *record)
 	part->last_ns = MT_MAX(part->last_ns, record->host_ns);
 }
 
-int mt_part_scan(struct mt_part *part, struct mt_source *source, struct mt_error *err)
+int mt_run_file_scan(struct mt_run_file *part, struct mt_source *source, struct mt_error *err)
 {
 	const struct mt_record *record;
 	int ret;
 
-	*part = (struct mt_part){ .id = part->id, .rank = MT_NO_RANK };
+	*part = (struct mt_run_file){ .id = part->id, .rank = MT_NO_RANK };
 	while ((ret = source->next(source, &record, err)) > 0)
 		take_record(part, record);
 	return ret;
@@ -30,7 +30,7 @@ int mt_part_scan(struct mt_part *part, struct mt_source *source, struct mt_error
 
 static int by_start(const void *a, const void *b)
 {
-	const struct mt_part *left = a, *right = b;
+	const struct mt_run_file *left = a, *right = b;
 
 	if (left->first_ns != right->first_ns)
 		return left->first_ns < right->first_ns ? -1 : 1;
@@ -38,11 +38,11 @@ static int by_start(const void *a, const void *b)
 }
 
 /* Whether a part belongs with those of a run, none of which starts after it. */
-static bool belongs(const struct mt_part *part, const struct mt_part *run, size_t count)
+static bool belongs(const struct mt_run_file *part, const struct mt_run_file *run, size_t count)
 {
 	bool together = false, ranked = part->rank != MT_NO_RANK;
 
-	for (const struct mt_part *other = run; other < run + count; other++) {
+	for (const struct mt_run_file *other = run; other < run + count; other++) {
 		if (other->first_ns == part->first_ns && other->last_ns == part->last_ns &&
 		    other->entries == part->entries && other->process == part->process)
 			return false; /* a copy */
@@ -55,7 +55,7 @@ static bool belongs(const struct mt_part *part, const struct mt_part *run, size_
 }
 
 /* With no times to go by, a sender's log beside a receiver's is the one sign of a single job. */
-static size_t group_untimed(struct mt_part *parts, size_t count)
+static size_t group_untimed(struct mt_run_file *parts, size_t count)
 {
 	bool alike = true;
 
@@ -66,7 +66,7 @@ static size_t group_untimed(struct mt_part *parts, size_t count)
 	return alike ? count : 1;
 }
 
-size_t mt_parts_group(struct mt_part *parts, size_t count)
+size_t mt_run_files_group(struct mt_run_file *parts, size_t count)
 {
 	size_t start = 0, run = 0;
 

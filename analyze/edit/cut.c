@@ -10,7 +10,7 @@ struct bits {
 
 struct mt_cut {
 	struct mt_join_options options;
-	struct mt_join *survey, *join;
+	struct mt_join *scan, *join;
 	struct bits requests, queues; /* those that stay, by sequence and by index */
 	struct bits origins; /* those that have had their loss */
 	struct mt_map keys;
@@ -40,7 +40,7 @@ static bool need_key(struct mt_cut *cut, uint32_t key)
 	return cut->keys.count == KEYS_MAX || mt_map_put(&cut->keys, key, 0, cut);
 }
 
-static int survey_request(void *arg, struct mt_request *request, struct mt_error *err)
+static int scan_request(void *arg, struct mt_request *request, struct mt_error *err)
 {
 	struct mt_cut *cut = arg;
 	struct mt_sge sges[MT_SGE_MAX];
@@ -61,7 +61,7 @@ static int survey_request(void *arg, struct mt_request *request, struct mt_error
 }
 
 /* An event or an error line needs its queue as a request does. */
-static int survey_entry(void *arg, const struct mt_entry *entry, struct mt_error *err)
+static int scan_entry(void *arg, const struct mt_entry *entry, struct mt_error *err)
 {
 	struct mt_cut *cut = arg;
 	const uint8_t kind = entry->record->kind;
@@ -75,15 +75,15 @@ static int survey_entry(void *arg, const struct mt_entry *entry, struct mt_error
 int mt_cut_new(const struct mt_join_options *options, struct mt_cut **result, struct mt_error *err)
 {
 	struct mt_cut *cut = calloc(1, sizeof(*cut));
-	const struct mt_join_hooks hooks = { .entry = survey_entry,
-					     .retired = survey_request,
+	const struct mt_join_hooks hooks = { .entry = scan_entry,
+					     .retired = scan_request,
 					     .arg = cut };
 	int ret;
 
 	if (!cut)
 		return mt_fail_memory(err);
 	cut->options = *options;
-	ret = mt_join_new(options, &hooks, &cut->survey, err);
+	ret = mt_join_new(options, &hooks, &cut->scan, err);
 	if (ret)
 		free(cut);
 	else
@@ -91,9 +91,9 @@ int mt_cut_new(const struct mt_join_options *options, struct mt_cut **result, st
 	return ret;
 }
 
-struct mt_join *mt_cut_survey(const struct mt_cut *cut)
+struct mt_join *mt_cut_scan(const struct mt_cut *cut)
 {
-	return cut->survey;
+	return cut->scan;
 }
 
 static bool is_region_needed(const struct mt_cut *cut, const struct mt_record *record)
@@ -157,9 +157,9 @@ static bool need_companions(struct mt_cut *cut)
 {
 	bool ok = true;
 
-	for (size_t i = 0; i < mt_join_queue_count(cut->survey) && ok; i++) {
-		const struct mt_queue *queue = mt_join_queue(cut->survey, i);
-		const struct mt_queue *peer = mt_join_peer(cut->survey, queue);
+	for (size_t i = 0; i < mt_join_queue_count(cut->scan) && ok; i++) {
+		const struct mt_queue *queue = mt_join_queue(cut->scan, i);
+		const struct mt_queue *peer = mt_join_peer(cut->scan, queue);
 
 		if (!has_bit(&cut->queues, i))
 			continue;
@@ -180,8 +180,8 @@ static int begin_second_pass(struct mt_cut *cut, struct mt_error *err)
 
 	if (!need_companions(cut))
 		return mt_fail_memory(err);
-	mt_join_free(cut->survey);
-	cut->survey = NULL;
+	mt_join_free(cut->scan);
+	cut->scan = NULL;
 	unfiltered.filter = NULL;
 	return mt_join_new(&unfiltered, &hooks, &cut->join, err);
 }
@@ -223,7 +223,7 @@ void mt_cut_free(struct mt_cut *cut)
 {
 	if (!cut)
 		return;
-	mt_join_free(cut->survey);
+	mt_join_free(cut->scan);
 	mt_join_free(cut->join);
 	free(cut->requests.items);
 	free(cut->queues.items);

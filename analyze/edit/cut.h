@@ -12,7 +12,7 @@ struct mt_cut;
 /* options have the filter, and must outlive the cut. */
 int mt_cut_new(const struct mt_join_options *options, struct mt_cut **cut, struct mt_error *err);
 /* The first pass: run all the records through this join. The second pass frees it. */
-struct mt_join *mt_cut_survey(const struct mt_cut *cut);
+struct mt_join *mt_cut_scan(const struct mt_cut *cut);
 /*
  * The second: gives for each of the same records what takes its place. That is itself, NULL, or a
  * loss that stands for all the entries left out of its origin and is valid until the next call.

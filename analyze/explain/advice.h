@@ -13,7 +13,7 @@ enum mt_depth {
 };
 
 struct mt_advice {
-	enum mt_end end;
+	enum mt_suspect_end end;
 	enum mt_depth depth;
 	const char *why; /* that end */
 	const char *cause; /* the usual ones */

@@ -12,29 +12,31 @@
 static bool tell_mismatch(struct mt_failure *failure)
 {
 	const struct mt_error_line_data *error = &failure->first.error;
-	const uint8_t *wqe = failure->exhibits.wqe.bytes;
-	struct mt_sentence list = { "" };
+	const uint8_t *wqe = failure->context.wqe.bytes;
+	struct mt_text list = { "" };
 
 	if (mt_wqe_qpn(wqe) != failure->first.qpn)
-		mt_say(&list, ", QP 0x%x and not 0x%x", mt_wqe_qpn(wqe), failure->first.qpn);
+		mt_text_append(&list, ", QP 0x%x and not 0x%x", mt_wqe_qpn(wqe),
+			       failure->first.qpn);
 	if (error->flags & MT_LINE_HAS_INDEX && mt_wqe_index(wqe) != error->wqe_counter)
-		mt_say(&list, ", index %u and not %u", mt_wqe_index(wqe), error->wqe_counter);
+		mt_text_append(&list, ", index %u and not %u", mt_wqe_index(wqe),
+			       error->wqe_counter);
 	if (error->flags & MT_LINE_HAS_OP && mt_wqe_op(wqe) != error->op)
-		mt_say(&list, ", opcode %s and not %s", mt_op_name(mt_wqe_op(wqe)),
-		       mt_op_name(error->op));
+		mt_text_append(&list, ", opcode %s and not %s", mt_op_name(mt_wqe_op(wqe)),
+			       mt_op_name(error->op));
 	if (!list.text[0])
 		return false;
-	mt_tell(&failure->facts, "Mismatch: the WQE does not match its CQE. It has%s.",
-		list.text + 1);
-	mt_tell(&failure->causes,
-		"The WQE's place in the ring was overwritten, before or after the "
-		"NIC read it; or the dump is of another WQE.");
+	mt_text_list_add(&failure->facts, "Mismatch: the WQE does not match its CQE. It has%s.",
+			 list.text + 1);
+	mt_text_list_add(&failure->causes,
+			 "The WQE's place in the ring was overwritten, before or after the "
+			 "NIC read it; or the dump is of another WQE.");
 	return true;
 }
 
 static bool tell_of_wqe(struct mt_failure *failure)
 {
-	const struct mt_kept_record *wqe = &failure->exhibits.wqe;
+	const struct mt_kept_record *wqe = &failure->context.wqe;
 	const uint8_t status = failure->first.error.status;
 	struct mt_wqe_layout layout;
 	struct mt_work work;
@@ -45,44 +47,46 @@ static bool tell_of_wqe(struct mt_failure *failure)
 		return true;
 	mt_send_wqe_decode(wqe->bytes, wqe->record.size, wqe->qp_type, &work, &layout);
 	if (work.traits & MT_WQE_MALFORMED)
-		mt_tell(&failure->facts, "The WQE's segments do not fit its size.");
+		mt_text_list_add(&failure->facts, "The WQE's segments do not fit its size.");
 	else if (mt_op_name(work.op)[0] == '0')
-		mt_tell(&failure->facts, "The WQE's opcode, %s, is not one that mlx5dv.h names.",
-			mt_op_name(work.op));
+		mt_text_list_add(&failure->facts,
+				 "The WQE's opcode, %s, is not one that mlx5dv.h names.",
+				 mt_op_name(work.op));
 	if (layout.at[MT_SEG_ETH] == MT_NO_SEGMENT || layout.header_bytes ||
 	    (status != IBV_WC_LOC_LEN_ERR && status != IBV_WC_LOC_QP_OP_ERR))
 		return false;
-	mt_tell(&failure->facts, "The WQE is an Ethernet send with no inline header.");
-	mt_tell(&failure->steps, "Put at least the L2 header in the WQE's Ethernet segment.");
+	mt_text_list_add(&failure->facts, "The WQE is an Ethernet send with no inline header.");
+	mt_text_list_add(&failure->steps,
+			 "Put at least the L2 header in the WQE's Ethernet segment.");
 	return true;
 }
 
 static bool tell_of_alignment(struct mt_failure *failure)
 {
-	const struct mt_brief *request = &failure->exhibits.request;
+	const struct mt_request_ref *request = &failure->context.request;
 
 	if (!request->posted ||
 	    (request->work.op != MT_OP_ATOMIC_CS && request->work.op != MT_OP_ATOMIC_FA) ||
 	    request->work.remote_addr % 8 == 0)
 		return false;
-	mt_tell(&failure->facts,
-		"The atomic's remote address, 0x%" PRIx64 ", is not a multiple of 8.",
-		request->work.remote_addr);
+	mt_text_list_add(&failure->facts,
+			 "The atomic's remote address, 0x%" PRIx64 ", is not a multiple of 8.",
+			 request->work.remote_addr);
 	return true;
 }
 
 /* How many bytes a failed receive had room for, or 0 if that is unknown. */
 static uint64_t room_of(const struct mt_failure *failure)
 {
-	const struct mt_kept_record *wqe = &failure->exhibits.wqe;
+	const struct mt_kept_record *wqe = &failure->context.wqe;
 	struct mt_wqe_layout layout;
 	struct mt_work work;
 
-	if (failure->first.error.status != IBV_WC_LOC_LEN_ERR ||
-	    !failure->exhibits.request.posted || failure->exhibits.request.work.op != MT_OP_RECV)
+	if (failure->first.error.status != IBV_WC_LOC_LEN_ERR || !failure->context.request.posted ||
+	    failure->context.request.work.op != MT_OP_RECV)
 		return 0;
 	if (!wqe->record.size)
-		return failure->exhibits.request.work.length;
+		return failure->context.request.work.length;
 	mt_recv_wqe_decode(wqe->bytes, wqe->record.size, wqe->record.kind == MT_SRQ_WQE, &work,
 			   &layout);
 	return work.length;
@@ -97,14 +101,14 @@ static bool tell_of_room(struct mt_failure *failure, const struct mt_failure *th
 
 	if (!room)
 		return false;
-	if (sender && sender->exhibits.request.posted &&
-	    sender->exhibits.request.work.length > room)
-		mt_tell(&failure->facts,
-			"The message has %" PRIu64 " bytes, and the receive had room for %" PRIu64
-			".",
-			sender->exhibits.request.work.length, room);
+	if (sender && sender->context.request.posted && sender->context.request.work.length > room)
+		mt_text_list_add(&failure->facts,
+				 "The message has %" PRIu64
+				 " bytes, and the receive had room for %" PRIu64 ".",
+				 sender->context.request.work.length, room);
 	else
-		mt_tell(&failure->facts, "The receive had room for %" PRIu64 " bytes.", room);
+		mt_text_list_add(&failure->facts, "The receive had room for %" PRIu64 " bytes.",
+				 room);
 	return sender;
 }
 
@@ -113,10 +117,11 @@ static bool tell_of_silence(const struct mt_diagnosis *diagnosis, struct mt_fail
 {
 	const struct mt_queue *queue = failure->first.queue;
 	const struct mt_qp_data *qp = queue->attr;
-	struct mt_sentence gone = { "" };
+	struct mt_text gone = { "" };
 
 	if (qp->timeout && qp->timeout < 32)
-		mt_tell(&failure->facts,
+		mt_text_list_add(
+			&failure->facts,
 			"The QP has timeout %u and retry_cnt %u: it gives up after %s or more.",
 			qp->timeout, qp->retry_count,
 			mt_show_ns((double)((uint64_t)ACK_TIMEOUT_UNIT_NS << qp->timeout) *
@@ -125,18 +130,19 @@ static bool tell_of_silence(const struct mt_diagnosis *diagnosis, struct mt_fail
 	if (!peer || !peer->attr)
 		return false;
 	if (mt_tell_peer_gone(diagnosis, queue, peer, failure->first.host_ns, &gone)) {
-		mt_tell(&failure->facts, "%s", gone.text);
-		mt_tell(&failure->steps,
-			"Find out why the peer went, or have it wait for this end.");
+		mt_text_list_add(&failure->facts, "%s", gone.text);
+		mt_text_list_add(&failure->steps,
+				 "Find out why the peer went, or have it wait for this end.");
 		return true;
 	}
 	if (peer->attr->peer_qpn == MT_NO_NUMBER) {
-		mt_tell(&failure->facts, "The peer's QP was never connected.");
+		mt_text_list_add(&failure->facts, "The peer's QP was never connected.");
 		return true;
 	}
 	if ((qp->send_psn ^ peer->attr->recv_psn) & PSN_MASK) {
-		mt_tell(&failure->facts, "This QP's sq_psn is 0x%x, but the peer's rq_psn is 0x%x.",
-			qp->send_psn & PSN_MASK, peer->attr->recv_psn & PSN_MASK);
+		mt_text_list_add(&failure->facts,
+				 "This QP's sq_psn is 0x%x, but the peer's rq_psn is 0x%x.",
+				 qp->send_psn & PSN_MASK, peer->attr->recv_psn & PSN_MASK);
 		return true;
 	}
 	return false;
@@ -151,8 +157,8 @@ static bool tell_of_peer(const struct mt_diagnosis *diagnosis, const struct mt_j
 	bool found = tell_of_room(failure, theirs && theirs->first.queue == peer ? theirs : NULL);
 
 	if (theirs && theirs->first.error.status != MT_STATUS_FLUSH)
-		mt_tell(&failure->facts, "The peer's QP 0x%x failed too, with %s.", peer->number,
-			mt_status_text(theirs->first.error.status));
+		mt_text_list_add(&failure->facts, "The peer's QP 0x%x failed too, with %s.",
+				 peer->number, mt_status_text(theirs->first.error.status));
 	if (failure->first.error.status == IBV_WC_RETRY_EXC_ERR && queue && queue->attr)
 		found |= tell_of_silence(diagnosis, failure, peer);
 	return found;
@@ -160,18 +166,18 @@ static bool tell_of_peer(const struct mt_diagnosis *diagnosis, const struct mt_j
 
 static void tell_of_wire(const struct mt_diagnosis *diagnosis, struct mt_failure *failure)
 {
-	const struct mt_brief *request = &failure->exhibits.request;
+	const struct mt_request_ref *request = &failure->context.request;
 
 	for (uint32_t i = 0; request->origin && i < diagnosis->failed_delay_count; i++) {
 		const struct mt_delay *delay = &diagnosis->failed_delays[i];
-		struct mt_sentence *text;
+		struct mt_text *text;
 
 		if (delay->request.sequence != request->sequence)
 			continue;
-		text = mt_sentences_add(&failure->facts);
-		mt_say(text, "On the wire this request met ");
-		mt_say_delay_events(text, delay);
-		mt_say(text, ".");
+		text = mt_text_list_next(&failure->facts);
+		mt_text_append(text, "On the wire this request met ");
+		mt_append_delay_events(text, delay);
+		mt_text_append(text, ".");
 	}
 }
 

@@ -13,7 +13,7 @@ enum {
 	BY_ORIGIN
 };
 
-void mt_say_wire_events(struct mt_sentence *text, const uint64_t events[MT_WIRE_EVENT_COUNT])
+void mt_append_wire_events(struct mt_text *text, const uint64_t events[MT_WIRE_EVENT_COUNT])
 {
 	static const char *const nouns[MT_WIRE_EVENT_COUNT] = {
 		[MT_WIRE_NAK] = "NAK",
@@ -29,28 +29,29 @@ void mt_say_wire_events(struct mt_sentence *text, const uint64_t events[MT_WIRE_
 	for (uint32_t event = MT_WIRE_NAK; event < MT_WIRE_EVENT_COUNT; event++) {
 		if (!events[event])
 			continue;
-		mt_say(text, "%s%s %s%s", separator, mt_show_count(events[event]).text,
-		       nouns[event], mt_plural(events[event]));
+		mt_text_append(text, "%s%s %s%s", separator, mt_show_count(events[event]).text,
+			       nouns[event], mt_plural(events[event]));
 		separator = ", ";
 	}
 }
 
-void mt_say_delay_events(struct mt_sentence *text, const struct mt_delay *delay)
+void mt_append_delay_events(struct mt_text *text, const struct mt_delay *delay)
 {
 	static const char *const naks[] = { "PSN sequence error", "invalid request",
 					    "remote access error", "remote operation error" };
 	const uint32_t code = delay->first.code & NAK_CODE_MASK;
 
-	mt_say_wire_events(text, delay->events);
-	mt_say(text, " (first");
-	mt_say_time(text, delay->first_ns);
+	mt_append_wire_events(text, delay->events);
+	mt_text_append(text, " (first");
+	mt_append_time(text, delay->first_ns);
 	if (delay->first.event <= MT_WIRE_RETRANSMISSION)
-		mt_say(text, ", PSN %u", delay->first.psn);
+		mt_text_append(text, ", PSN %u", delay->first.psn);
 	if (delay->first.event == MT_WIRE_NAK && code < MT_COUNT(naks))
-		mt_say(text, ", %s", naks[code]);
+		mt_text_append(text, ", %s", naks[code]);
 	if (delay->asked_wait_ns)
-		mt_say(text, "; told to wait %s", mt_show_ns((double)delay->asked_wait_ns).text);
-	mt_say(text, ")");
+		mt_text_append(text, "; told to wait %s",
+			       mt_show_ns((double)delay->asked_wait_ns).text);
+	mt_text_append(text, ")");
 }
 
 static struct mt_delay *open_delay(struct mt_diagnosis *diagnosis, const struct mt_entry *entry,
@@ -77,7 +78,7 @@ static struct mt_delay *open_delay(struct mt_diagnosis *diagnosis, const struct 
 	delay->first_ns = entry->at_ns;
 	delay->has_request = entry->request;
 	if (entry->request)
-		mt_brief_take(&delay->request, entry->request);
+		mt_request_ref_take(&delay->request, entry->request);
 	diagnosis->result.delayed_requests += delay->has_request;
 	return delay;
 }
@@ -153,7 +154,7 @@ void mt_delays_retired(struct mt_diagnosis *diagnosis, const struct mt_request *
 
 	if (!delay)
 		return;
-	mt_brief_take(&delay->request, request);
+	mt_request_ref_take(&delay->request, request);
 	if (mt_request_failed(request) && request->status != MT_STATUS_FLUSH &&
 	    diagnosis->failed_delay_count < MT_DELAYS_MAX)
 		diagnosis->failed_delays[diagnosis->failed_delay_count++] = *delay;
@@ -163,26 +164,26 @@ void mt_delays_retired(struct mt_diagnosis *diagnosis, const struct mt_request *
 
 static void word_delay(struct mt_delay *delay)
 {
-	const struct mt_brief *request = &delay->request;
-	struct mt_sentence *text = &delay->text;
+	const struct mt_request_ref *request = &delay->request;
+	struct mt_text *text = &delay->text;
 
 	if (delay->has_request)
-		mt_say_request(text, request);
+		mt_append_request(text, request);
 	else if (delay->qpn != MT_NO_NUMBER)
-		mt_say(text, "QP 0x%x", delay->qpn);
+		mt_text_append(text, "QP 0x%x", delay->qpn);
 	else
-		mt_say(text, "The link");
-	mt_say_origin(text, delay->origin);
-	mt_say(text, " met ");
-	mt_say_delay_events(text, delay);
+		mt_text_append(text, "The link");
+	mt_append_origin(text, delay->origin);
+	mt_text_append(text, " met ");
+	mt_append_delay_events(text, delay);
 	if (delay->has_request && request->outcome == MT_OUTSTANDING)
-		mt_say(text, ", and never completed");
+		mt_text_append(text, ", and never completed");
 	else if (delay->has_request && request->status != MT_STATUS_SUCCESS &&
 		 request->status != MT_STATUS_NONE)
-		mt_say(text, ", and failed with %s", mt_status_text(request->status));
+		mt_text_append(text, ", and failed with %s", mt_status_text(request->status));
 	else if (delay->has_request && request->latency_ns != MT_NO_TIME)
-		mt_say(text, ", and took %s", mt_show_ns((double)request->latency_ns).text);
-	mt_say(text, ".");
+		mt_text_append(text, ", and took %s", mt_show_ns((double)request->latency_ns).text);
+	mt_text_append(text, ".");
 }
 
 static void tell_causes(struct mt_diagnosis_result *result)
@@ -192,16 +193,16 @@ static void tell_causes(struct mt_diagnosis_result *result)
 	if (result->errors)
 		return;
 	if (events[MT_WIRE_RNR])
-		mt_tell(&result->causes,
-			"RNR NAKs: the receiver posts its receives too late, or too few.");
+		mt_text_list_add(&result->causes,
+				 "RNR NAKs: the receiver posts its receives too late, or too few.");
 	if (events[MT_WIRE_RETRANSMISSION] > events[MT_WIRE_RNR])
-		mt_tell(&result->causes,
-			"Retransmissions: packets or their acknowledgements were lost, "
-			"reordered or late. Check the ports' drop counters, and PFC.");
+		mt_text_list_add(&result->causes,
+				 "Retransmissions: packets or their acknowledgements were lost, "
+				 "reordered or late. Check the ports' drop counters, and PFC.");
 	if (events[MT_WIRE_CNP] || events[MT_WIRE_ECN] || events[MT_WIRE_PFC])
-		mt_tell(&result->causes,
-			"CNPs, ECN marks and PFC pauses: a switch port or the receiver "
-			"is congested, and the senders are being slowed.");
+		mt_text_list_add(&result->causes,
+				 "CNPs, ECN marks and PFC pauses: a switch port or the receiver "
+				 "is congested, and the senders are being slowed.");
 }
 
 void mt_delays_finish(struct mt_diagnosis *diagnosis)

@@ -31,7 +31,7 @@ void mt_diagnosis_free(struct mt_diagnosis *diagnosis)
 		return;
 	for (size_t i = 0; i < diagnosis->queues.count; i++) {
 		free(diagnosis->queues.items[i].history);
-		free(diagnosis->queues.items[i].backlog);
+		free(diagnosis->queues.items[i].outstanding);
 	}
 	free(diagnosis->queues.items);
 	free(diagnosis->lone_wqes.items);
@@ -59,7 +59,7 @@ const struct mt_queue_notes *mt_notes_of(const struct mt_diagnosis *diagnosis,
 }
 
 bool mt_tell_peer_gone(const struct mt_diagnosis *diagnosis, const struct mt_queue *queue,
-		       const struct mt_queue *peer, int64_t at_ns, struct mt_sentence *text)
+		       const struct mt_queue *peer, int64_t at_ns, struct mt_text *text)
 {
 	const struct mt_ending_seen *ending =
 		mt_map_get(&diagnosis->endings, peer->origin->process, 0);
@@ -74,13 +74,13 @@ bool mt_tell_peer_gone(const struct mt_diagnosis *diagnosis, const struct mt_que
 	    before_ns <= offset.high_ns)
 		return false;
 	if (destroyed_ns != MT_NO_TIME)
-		mt_say(text, "The peer had destroyed its QP");
+		mt_text_append(text, "The peer had destroyed its QP");
 	else if (ending->ending == MT_SIGNALED)
-		mt_say(text, "Signal %u had ended the peer's process", ending->code);
+		mt_text_append(text, "Signal %u had ended the peer's process", ending->code);
 	else
-		mt_say(text, "The peer's process had ended");
-	mt_say(text, " %s%s earlier.", offset.high_ns == offset.low_ns ? "" : "at least ",
-	       mt_show_ns((double)(before_ns - offset.high_ns)).text);
+		mt_text_append(text, "The peer's process had ended");
+	mt_text_append(text, " %s%s earlier.", offset.high_ns == offset.low_ns ? "" : "at least ",
+		       mt_show_ns((double)(before_ns - offset.high_ns)).text);
 	return true;
 }
 
@@ -173,22 +173,23 @@ static void tell_flushes(struct mt_diagnosis *diagnosis)
 {
 	struct mt_diagnosis_result *result = &diagnosis->result;
 	uint64_t others = result->flushes - diagnosis->ordered_flushes;
-	struct mt_sentence *text;
+	struct mt_text *text;
 
 	for (uint32_t i = 0; i < result->failure_count; i++)
 		others -= MT_MIN(others, result->failures[i]->flushes);
 	if (others && result->errors)
-		mt_tell(&result->facts,
+		mt_text_list_add(
+			&result->facts,
 			"%s %s flushed on other or unnamed QPs. A flush follows an error and is not one.",
 			mt_show_count(others).text, others == 1 ? "request was" : "requests were");
 	if (!diagnosis->ordered_flushes)
 		return;
-	text = mt_sentences_add(&result->facts);
-	mt_say(text, "%s %s flushed because the program moved its QP to the error state",
-	       mt_show_count(diagnosis->ordered_flushes).text,
-	       diagnosis->ordered_flushes == 1 ? "request was" : "requests were");
-	mt_say_caller(text, &diagnosis->stop_stack);
-	mt_say(text, ", as a shutdown does.");
+	text = mt_text_list_next(&result->facts);
+	mt_text_append(text, "%s %s flushed because the program moved its QP to the error state",
+		       mt_show_count(diagnosis->ordered_flushes).text,
+		       diagnosis->ordered_flushes == 1 ? "request was" : "requests were");
+	mt_append_caller(text, &diagnosis->stop_stack);
+	mt_text_append(text, ", as a shutdown does.");
 }
 
 static void tell_context(struct mt_diagnosis *diagnosis, const struct mt_join *join)
@@ -198,20 +199,21 @@ static void tell_context(struct mt_diagnosis *diagnosis, const struct mt_join *j
 
 	tell_flushes(diagnosis);
 	if (diagnosis->unlisted_errors)
-		mt_tell(&result->facts, "%s errors of further kinds are not listed.",
-			mt_show_count(diagnosis->unlisted_errors).text);
+		mt_text_list_add(&result->facts, "%s errors of further kinds are not listed.",
+				 mt_show_count(diagnosis->unlisted_errors).text);
 	result->skew = skew;
 	if (skew->text[0] && result->audit->conclusive)
-		mt_tell(&result->facts, "%s", skew->text);
+		mt_text_list_add(&result->facts, "%s", skew->text);
 	if (mt_join_gaps(join))
-		mt_tell(&result->facts, "The input has gaps, so %s may be missing from it.",
-			result->errors ? "an earlier error" : "an error or a completion");
+		mt_text_list_add(&result->facts,
+				 "The input has gaps, so %s may be missing from it.",
+				 result->errors ? "an earlier error" : "an error or a completion");
 	if (diagnosis->filtered)
-		mt_tell(&result->facts, "Only what the filters select was looked at.");
+		mt_text_list_add(&result->facts, "Only what the filters select was looked at.");
 	if (mt_join_notes(join)->simulated)
-		mt_tell(&result->facts,
-			"This ran on the software device: its times%s are not a NIC's.",
-			result->errors ? " and vendor syndromes" : "");
+		mt_text_list_add(&result->facts,
+				 "This ran on the software device: its times%s are not a NIC's.",
+				 result->errors ? " and vendor syndromes" : "");
 }
 
 static void conclude(struct mt_diagnosis *diagnosis, const struct mt_join *join)
@@ -224,39 +226,41 @@ static void conclude(struct mt_diagnosis *diagnosis, const struct mt_join *join)
 		result->headline = result->failures[0]->headline;
 	} else if (result->async_count && result->asyncs[0].fatal) {
 		result->verdict = MT_FAILED;
-		mt_say(&result->headline, "First error: %s", result->asyncs[0].text.text);
-		mt_tell(&result->steps, "%s", mt_event_step(&result->asyncs[0]));
+		mt_text_append(&result->headline, "First error: %s", result->asyncs[0].text.text);
+		mt_text_list_add(&result->steps, "%s", mt_event_step(&result->asyncs[0]));
 	} else if (diagnosis->signature_errors) {
 		result->verdict = MT_FAILED;
-		mt_say(&result->headline, "No request failed, but %s CQE%s of a signature error.",
-		       mt_show_count(diagnosis->signature_errors).text,
-		       diagnosis->signature_errors == 1 ? " tells" : "s tell");
-		mt_tell(&result->steps,
-			"'mlx5trace decode --errors --format text' shows the key, the "
-			"offset, and the expected and actual values.");
+		mt_text_append(&result->headline,
+			       "No request failed, but %s CQE%s of a signature error.",
+			       mt_show_count(diagnosis->signature_errors).text,
+			       diagnosis->signature_errors == 1 ? " tells" : "s tell");
+		mt_text_list_add(&result->steps,
+				 "'mlx5trace decode --errors --format text' shows the key, the "
+				 "offset, and the expected and actual values.");
 	} else if (diagnosis->stray_nak.events[MT_WIRE_NAK]) {
 		result->verdict = MT_FAILED;
-		mt_say(&result->headline,
-		       "First error: a NAK for a request that is not in this input. %s",
-		       diagnosis->stray_nak.text.text);
-		mt_tell(&result->steps,
-			"Capture both directions, from before the request is sent.");
+		mt_text_append(&result->headline,
+			       "First error: a NAK for a request that is not in this input. %s",
+			       diagnosis->stray_nak.text.text);
+		mt_text_list_add(&result->steps,
+				 "Capture both directions, from before the request is sent.");
 	} else if (flushes) {
 		result->verdict = MT_ONLY_FLUSHES;
-		mt_say(&result->headline,
-		       "Only flushes: %s request%s flushed, and the error that caused it is not in this "
-		       "input.",
-		       mt_show_count(flushes).text, flushes == 1 ? " was" : "s were");
+		mt_text_append(
+			&result->headline,
+			"Only flushes: %s request%s flushed, and the error that caused it is not in this "
+			"input.",
+			mt_show_count(flushes).text, flushes == 1 ? " was" : "s were");
 	} else {
 		mt_stalls_conclude(diagnosis, join);
 		if (result->audit->faults)
-			mt_say(&result->headline, " The audit found %s fault%s.",
-			       mt_show_count(result->audit->faults).text,
-			       mt_plural(result->audit->faults));
+			mt_text_append(&result->headline, " The audit found %s fault%s.",
+				       mt_show_count(result->audit->faults).text,
+				       mt_plural(result->audit->faults));
 		if (result->delay_count) {
-			mt_say(&result->headline, " On the wire: ");
-			mt_say_wire_events(&result->headline, result->wire_events);
-			mt_say(&result->headline, ".");
+			mt_text_append(&result->headline, " On the wire: ");
+			mt_append_wire_events(&result->headline, result->wire_events);
+			mt_text_append(&result->headline, ".");
 		}
 	}
 }
@@ -294,7 +298,7 @@ const char *mt_health_name(enum mt_health verdict)
 	return names[verdict];
 }
 
-const char *mt_end_name(enum mt_end end)
+const char *mt_suspect_end_name(enum mt_suspect_end end)
 {
 	static const char *const names[] = { "unknown", "local", "peer", "peer_or_network" };
 

@@ -21,7 +21,7 @@ enum mt_health {
 	MT_UNFINISHED, /* no error, but requests were outstanding */
 };
 
-enum mt_end {
+enum mt_suspect_end {
 	MT_END_UNKNOWN,
 	MT_END_LOCAL,
 	MT_END_PEER,
@@ -29,7 +29,7 @@ enum mt_end {
 };
 
 /* One failed completion, from a CQE, an ibv_wc, a NAK or a line of text. */
-struct mt_sighting {
+struct mt_error_report {
 	const struct mt_origin *origin;
 	const struct mt_queue *queue; /* may be NULL; valid while the join is */
 	struct mt_error_line_data error; /* its flags say what is known, whatever the source */
@@ -48,46 +48,46 @@ struct mt_kept_record {
 };
 
 /* What the input has on a failed request. */
-struct mt_exhibits {
+struct mt_failure_context {
 	struct mt_kept_record cqe, wqe;
-	struct mt_brief request; /* valid if request.origin is set */
-	struct mt_brief earlier[MT_EARLIER_MAX]; /* on the same queue, oldest first */
+	struct mt_request_ref request; /* valid if request.origin is set */
+	struct mt_request_ref earlier[MT_EARLIER_MAX]; /* on the same queue, oldest first */
 	uint32_t earlier_count;
 	bool lone_wqe; /* it was dumped beside the CQE, and may not be the request at all */
 };
 
 /* The first of count errors that have the same operation and syndromes. */
 struct mt_failure {
-	struct mt_sentence headline;
-	enum mt_end end;
-	struct mt_sentence look; /* which end to look at, and why */
-	struct mt_sentences facts, causes, steps; /* causes are likely, not known */
+	struct mt_text headline;
+	enum mt_suspect_end end;
+	struct mt_text look; /* which end to look at, and why */
+	struct mt_text_list facts, causes, steps; /* causes are likely, not known */
 	const char *meaning, *meaning_source; /* NULL if none is published */
 	const struct mt_finding *finding; /* what the audit has on its request, or NULL */
 
-	struct mt_sighting first;
-	struct mt_sighting alike[MT_ALIKE_MAX];
+	struct mt_error_report first;
+	struct mt_error_report alike[MT_ALIKE_MAX];
 	uint32_t alike_count;
 	uint64_t count, flushes;
 	bool one_peer; /* all of them name the same */
 	bool follows; /* it is what a peer sees of the first failure */
 
-	struct mt_exhibits exhibits;
+	struct mt_failure_context context;
 };
 
 /* What a queue still had outstanding when it or the input ended. */
 struct mt_stall {
-	struct mt_sentence text;
-	struct mt_brief oldest; /* a send, if there is one */
+	struct mt_text text;
+	struct mt_request_ref oldest; /* a send, if there is one */
 	uint64_t sends, signaled_sends, receives;
 	int64_t waited_ns; /* by the oldest; MT_NO_TIME if unknown */
 };
 
 /* Events on the wire, and the request that they fell on. */
 struct mt_delay {
-	struct mt_sentence text;
+	struct mt_text text;
 	const struct mt_origin *origin;
-	struct mt_brief request; /* valid if has_request */
+	struct mt_request_ref request; /* valid if has_request */
 	bool has_request;
 	uint32_t qpn; /* MT_NO_NUMBER if unknown */
 	uint64_t events[MT_WIRE_EVENT_COUNT];
@@ -97,7 +97,7 @@ struct mt_delay {
 };
 
 struct mt_async {
-	struct mt_sentence text;
+	struct mt_text text;
 	const struct mt_origin *origin;
 	struct mt_async_data data;
 	uint32_t number;
@@ -108,8 +108,8 @@ struct mt_async {
 
 struct mt_diagnosis_result {
 	enum mt_health verdict;
-	struct mt_sentence headline; /* the answer; that of the first failure, if there is one */
-	struct mt_sentences facts, causes, steps; /* about the input as a whole */
+	struct mt_text headline; /* the answer; that of the first failure, if there is one */
+	struct mt_text_list facts, causes, steps; /* about the input as a whole */
 	uint64_t completions, errors, flushes;
 	uint64_t outstanding_sends, outstanding_receives, stalled_queues;
 	uint64_t wire_events[MT_WIRE_EVENT_COUNT];
@@ -147,12 +147,12 @@ const struct mt_diagnosis_result *mt_diagnosis_result(const struct mt_diagnosis 
 void mt_diagnosis_free(struct mt_diagnosis *diagnosis);
 
 /* ", QP 0x1a, index 5, on node3", with what is known. */
-void mt_say_sighting(struct mt_sentence *text, const struct mt_sighting *sighting);
+void mt_append_report(struct mt_text *text, const struct mt_error_report *report);
 /* "; line 4 of a.log", with what is known. */
-void mt_say_position(struct mt_sentence *text, const struct mt_sighting *sighting);
+void mt_append_position(struct mt_text *text, const struct mt_error_report *report);
 /* "2 NAKs, 1 retransmission" */
-void mt_say_wire_events(struct mt_sentence *text, const uint64_t events[MT_WIRE_EVENT_COUNT]);
+void mt_append_wire_events(struct mt_text *text, const uint64_t events[MT_WIRE_EVENT_COUNT]);
 const char *mt_health_name(enum mt_health verdict);
-const char *mt_end_name(enum mt_end end);
+const char *mt_suspect_end_name(enum mt_suspect_end end);
 
 #endif

@@ -30,14 +30,14 @@ static bool alike(const struct mt_error_line_data *a, const struct mt_error_line
 }
 
 static struct mt_failure *find_failure(const struct mt_diagnosis_result *result,
-				       const struct mt_sighting *sighting)
+				       const struct mt_error_report *report)
 {
 	for (uint32_t i = 0; i < result->failure_count; i++) {
-		const struct mt_sighting *first = &result->failures[i]->first;
+		const struct mt_error_report *first = &result->failures[i]->first;
 
 		/* The first of a kind is the one explained, so it must know as much as the rest. */
-		if (alike(&first->error, &sighting->error) &&
-		    !(sighting->error.flags & SYNDROME_FLAGS & ~first->error.flags))
+		if (alike(&first->error, &report->error) &&
+		    !(report->error.flags & SYNDROME_FLAGS & ~first->error.flags))
 			return result->failures[i];
 	}
 	return NULL;
@@ -51,12 +51,12 @@ static bool same_peer(const char *a, const char *b)
 static void commit(struct mt_diagnosis *diagnosis, const struct mt_recent_error *recent)
 {
 	struct mt_diagnosis_result *result = &diagnosis->result;
-	const struct mt_sighting *sighting = &recent->sighting;
-	struct mt_failure *failure = find_failure(result, sighting);
+	const struct mt_error_report *report = &recent->report;
+	struct mt_failure *failure = find_failure(result, report);
 
 	if (recent->echo)
 		return;
-	result->errors += sighting->error.status != MT_STATUS_FLUSH;
+	result->errors += report->error.status != MT_STATUS_FLUSH;
 	if (!failure && result->failure_count == MT_FAILURES_MAX) {
 		diagnosis->unlisted_errors++;
 		return;
@@ -64,18 +64,18 @@ static void commit(struct mt_diagnosis *diagnosis, const struct mt_recent_error 
 	if (!failure) {
 		failure = &diagnosis->failures[result->failure_count];
 		result->failures[result->failure_count++] = failure;
-		failure->first = *sighting;
-		failure->exhibits = recent->exhibits;
-		failure->exhibits.cqe.record.data = failure->exhibits.cqe.bytes;
-		failure->exhibits.wqe.record.data = failure->exhibits.wqe.bytes;
+		failure->first = *report;
+		failure->context = recent->context;
+		failure->context.cqe.record.data = failure->context.cqe.bytes;
+		failure->context.wqe.record.data = failure->context.wqe.bytes;
 	} else if (failure->alike_count < MT_ALIKE_MAX) {
-		failure->alike[failure->alike_count++] = *sighting;
+		failure->alike[failure->alike_count++] = *report;
 	}
 	failure->one_peer = (!failure->count || failure->one_peer) &&
-			    same_peer(failure->first.error.peer, sighting->error.peer);
+			    same_peer(failure->first.error.peer, report->error.peer);
 	failure->count++;
-	if (sighting->queue && !diagnosis->queues.items[sighting->queue->index].failure)
-		diagnosis->queues.items[sighting->queue->index].failure = failure;
+	if (report->queue && !diagnosis->queues.items[report->queue->index].failure)
+		diagnosis->queues.items[report->queue->index].failure = failure;
 }
 
 /* The nth error before the latest, or NULL. */
@@ -95,7 +95,7 @@ static bool maybe_one_host(const char *a, const char *b)
 }
 
 /* For a line that names no QP. A recording, or a dump that names the host, may be another file. */
-static bool are_near(const struct mt_sighting *dumped, const struct mt_sighting *told)
+static bool are_near(const struct mt_error_report *dumped, const struct mt_error_report *told)
 {
 	if (dumped->origin->file != told->origin->file)
 		return dumped->origin->host[0];
@@ -105,8 +105,8 @@ static bool are_near(const struct mt_sighting *dumped, const struct mt_sighting 
 /* Folds the line into the dumped error if it is about the same completion. */
 static bool absorb(struct mt_recent_error *dump, struct mt_recent_error *line)
 {
-	struct mt_sighting *dumped = &dump->sighting;
-	const struct mt_sighting *told = &line->sighting;
+	struct mt_error_report *dumped = &dump->report;
+	const struct mt_error_report *told = &line->report;
 	const uint64_t reporter = mt_hash(told->error.reporter, strlen(told->error.reporter), 0);
 
 	if (dumped->kind == MT_ERROR_LINE || told->kind != MT_ERROR_LINE || line->echo ||
@@ -135,24 +135,24 @@ static void fold_echoes(struct mt_diagnosis *diagnosis, struct mt_recent_error *
 }
 
 /* Sets diagnosis->awaiting to where it was kept, or to NULL if it was only counted. */
-static int add_error(struct mt_diagnosis *diagnosis, const struct mt_sighting *sighting,
+static int add_error(struct mt_diagnosis *diagnosis, const struct mt_error_report *report,
 		     struct mt_error *err)
 {
 	struct mt_queue_notes *notes = NULL;
 	struct mt_recent_error *slot = &diagnosis->first_flush;
 
 	diagnosis->awaiting = NULL;
-	if (sighting->queue && !(notes = mt_queue_notes(diagnosis, sighting->queue)))
+	if (report->queue && !(notes = mt_queue_notes(diagnosis, report->queue)))
 		return mt_fail_memory(err);
 	if (notes)
 		notes->broken = true;
-	if (sighting->error.status == MT_STATUS_FLUSH) {
+	if (report->error.status == MT_STATUS_FLUSH) {
 		diagnosis->result.flushes++;
 		if (notes)
 			notes->flushes++;
 		if (notes && notes->stopped)
 			diagnosis->ordered_flushes++;
-		if (slot->sighting.origin || (notes && notes->stopped))
+		if (slot->report.origin || (notes && notes->stopped))
 			return 0;
 	} else {
 		slot = &diagnosis->recent[diagnosis->recent_count % MT_RECENT_ERRORS];
@@ -160,22 +160,22 @@ static int add_error(struct mt_diagnosis *diagnosis, const struct mt_sighting *s
 			commit(diagnosis, slot);
 	}
 	memset(slot, 0, sizeof(*slot));
-	slot->sighting = *sighting;
+	slot->report = *report;
 	if (slot != &diagnosis->first_flush)
 		fold_echoes(diagnosis, slot);
 	diagnosis->awaiting = slot;
 	return 0;
 }
 
-static void sight_completion(const struct mt_entry *entry, struct mt_sighting *sighting)
+static void sight_completion(const struct mt_entry *entry, struct mt_error_report *report)
 {
 	const struct mt_completion *completion = &entry->completion;
 	const struct mt_record *record = entry->record;
-	struct mt_error_line_data *error = &sighting->error;
+	struct mt_error_line_data *error = &report->error;
 	struct mt_wc_data wc;
 
-	sighting->cqn = record->number;
-	sighting->qpn = entry->queue ? entry->queue->number : MT_NO_NUMBER;
+	report->cqn = record->number;
+	report->qpn = entry->queue ? entry->queue->number : MT_NO_NUMBER;
 	error->flags = MT_LINE_HAS_STATUS | MT_LINE_HAS_VENDOR;
 	error->status = completion->status;
 	error->vendor_syndrome = completion->vendor_syndrome;
@@ -205,12 +205,12 @@ static bool only_requesters_get(uint8_t status)
 }
 
 /* False if the line tells of no error after all. */
-static bool sight_line(const struct mt_record *record, struct mt_sighting *sighting)
+static bool sight_line(const struct mt_record *record, struct mt_error_report *report)
 {
-	struct mt_error_line_data *error = &sighting->error;
+	struct mt_error_line_data *error = &report->error;
 
 	mt_record_get(record, error, sizeof(*error));
-	sighting->qpn = record->number;
+	report->qpn = record->number;
 	if (error->op >= MT_OP_COUNT)
 		error->flags &= ~(uint32_t)MT_LINE_HAS_OP;
 	if (!(error->flags & MT_LINE_HAS_STATUS))
@@ -223,22 +223,21 @@ static bool sight_line(const struct mt_record *record, struct mt_sighting *sight
 }
 
 static bool is_wqe_of(const struct mt_record *wqe, const uint8_t *bytes,
-		      const struct mt_sighting *sighting)
+		      const struct mt_error_report *report)
 {
-	return mt_wqe_qpn(bytes) == sighting->qpn &&
-	       mt_wqe_index(bytes) == sighting->error.wqe_counter &&
-	       sighting->error.flags & MT_LINE_REQUESTER &&
-	       sighting->error.flags & MT_LINE_HAS_INDEX &&
-	       maybe_one_host(wqe->origin->host, sighting->origin->host);
+	return mt_wqe_qpn(bytes) == report->qpn &&
+	       mt_wqe_index(bytes) == report->error.wqe_counter &&
+	       report->error.flags & MT_LINE_REQUESTER && report->error.flags & MT_LINE_HAS_INDEX &&
+	       maybe_one_host(wqe->origin->host, report->origin->host);
 }
 
 static int pair_lone_wqe(struct mt_diagnosis *diagnosis, struct mt_recent_error *recent,
 			 const struct mt_kept_record *wqe, struct mt_error *err)
 {
-	struct mt_brief *paired;
+	struct mt_request_ref *paired;
 
-	recent->exhibits.wqe = *wqe;
-	recent->exhibits.lone_wqe = true;
+	recent->context.wqe = *wqe;
+	recent->context.lone_wqe = true;
 	if (diagnosis->lone_wqes.count == MT_FAILURES_MAX)
 		return 0;
 	paired = mt_vec_push(&diagnosis->lone_wqes);
@@ -259,8 +258,8 @@ static int watch_logged_wqe(struct mt_diagnosis *diagnosis, const struct mt_entr
 
 	keep(kept, record,
 	     entry->work.traits & MT_WQE_TYPE_GUESSED ? MT_QP_UNKNOWN : entry->work.qp_type);
-	if (before && !before->exhibits.wqe.record.size &&
-	    (record->flags & MT_ERROR_DUMP || is_wqe_of(record, record->data, &before->sighting)))
+	if (before && !before->context.wqe.record.size &&
+	    (record->flags & MT_ERROR_DUMP || is_wqe_of(record, record->data, &before->report)))
 		return pair_lone_wqe(diagnosis, before, kept, err);
 	diagnosis->wqe_count += !(record->flags & MT_ERROR_DUMP);
 	return 0;
@@ -273,7 +272,7 @@ static int find_logged_wqe(struct mt_diagnosis *diagnosis, struct mt_recent_erro
 		const struct mt_kept_record *wqe =
 			&diagnosis->wqes[(diagnosis->wqe_count - nth) % MT_RECENT_WQES];
 
-		if (is_wqe_of(&wqe->record, wqe->bytes, &recent->sighting))
+		if (is_wqe_of(&wqe->record, wqe->bytes, &recent->report))
 			return pair_lone_wqe(diagnosis, recent, wqe, err);
 	}
 	return 0;
@@ -284,7 +283,7 @@ int mt_errors_entry(struct mt_diagnosis *diagnosis, const struct mt_entry *entry
 {
 	const struct mt_record *record = entry->record;
 	struct mt_recent_error *before = diagnosis->last_dump;
-	struct mt_sighting sighting;
+	struct mt_error_report report;
 	int ret;
 
 	diagnosis->awaiting = NULL;
@@ -296,7 +295,7 @@ int mt_errors_entry(struct mt_diagnosis *diagnosis, const struct mt_entry *entry
 	    (entry->role != MT_COMPLETES || entry->completion.status == MT_STATUS_SUCCESS ||
 	     entry->completion.status == MT_STATUS_NONE))
 		return 0;
-	sighting = (struct mt_sighting){
+	report = (struct mt_error_report){
 		.origin = record->origin,
 		.queue = entry->queue,
 		.cqn = MT_NO_NUMBER,
@@ -305,14 +304,14 @@ int mt_errors_entry(struct mt_diagnosis *diagnosis, const struct mt_entry *entry
 		.line = record->line,
 	};
 	if (record->kind != MT_ERROR_LINE)
-		sight_completion(entry, &sighting);
-	else if (!sight_line(record, &sighting))
+		sight_completion(entry, &report);
+	else if (!sight_line(record, &report))
 		return 0;
-	ret = add_error(diagnosis, &sighting, err);
+	ret = add_error(diagnosis, &report, err);
 	if (ret || !diagnosis->awaiting)
 		return ret;
 	if (record->kind == MT_CQE) {
-		keep(&diagnosis->awaiting->exhibits.cqe, record,
+		keep(&diagnosis->awaiting->context.cqe, record,
 		     entry->queue && !entry->queue->type_guessed ? entry->queue->type :
 								   MT_QP_UNKNOWN);
 		diagnosis->last_dump = diagnosis->awaiting;
@@ -325,21 +324,21 @@ static void attach(struct mt_recent_error *recent, const struct mt_request *requ
 {
 	const bool receive = request->work.op == MT_OP_RECV;
 	const struct mt_record *posting = request->posting;
-	struct mt_error_line_data *error = &recent->sighting.error;
-	struct mt_exhibits *exhibits = &recent->exhibits;
+	struct mt_error_line_data *error = &recent->report.error;
+	struct mt_failure_context *context = &recent->context;
 	const uint64_t count = history ? history->counts[receive] : 0;
 
-	mt_brief_take(&exhibits->request, request);
+	mt_request_ref_take(&context->request, request);
 	for (uint64_t nth = count - MT_MIN(count, MT_EARLIER_MAX); nth < count; nth++)
-		exhibits->earlier[exhibits->earlier_count++] =
-			history->briefs[receive][nth % MT_EARLIER_MAX];
+		context->earlier[context->earlier_count++] =
+			history->refs[receive][nth % MT_EARLIER_MAX];
 	if (!posting)
 		return;
 	if (posting->kind <= MT_SRQ_WQE) {
-		keep(&exhibits->wqe, posting,
+		keep(&context->wqe, posting,
 		     request->work.traits & MT_WQE_TYPE_GUESSED ? MT_QP_UNKNOWN :
 								  request->work.qp_type);
-		exhibits->lone_wqe = false;
+		context->lone_wqe = false;
 	}
 	if (!(error->flags & MT_LINE_HAS_OP)) {
 		error->op = request->work.op;
@@ -351,7 +350,7 @@ static void attach(struct mt_recent_error *recent, const struct mt_request *requ
 static int add_nak(struct mt_diagnosis *diagnosis, const struct mt_request *request,
 		   struct mt_error *err)
 {
-	const struct mt_sighting sighting = {
+	const struct mt_error_report report = {
 		.origin = request->queue->origin,
 		.queue = request->queue,
 		.error = { .flags = MT_LINE_HAS_STATUS, .status = request->status },
@@ -362,7 +361,7 @@ static int add_nak(struct mt_diagnosis *diagnosis, const struct mt_request *requ
 		.line = request->posting->line,
 	};
 
-	return add_error(diagnosis, &sighting, err);
+	return add_error(diagnosis, &report, err);
 }
 
 int mt_errors_retired(struct mt_diagnosis *diagnosis, const struct mt_request *request,
@@ -393,8 +392,8 @@ int mt_errors_retired(struct mt_diagnosis *diagnosis, const struct mt_request *r
 	}
 	history = notes->history;
 	if (history)
-		mt_brief_take(
-			&history->briefs[receive][history->counts[receive]++ % MT_EARLIER_MAX],
+		mt_request_ref_take(
+			&history->refs[receive][history->counts[receive]++ % MT_EARLIER_MAX],
 			request);
 	return 0;
 }
@@ -406,7 +405,7 @@ void mt_errors_finish(struct mt_diagnosis *diagnosis)
 
 	for (uint64_t nth = count - MT_MIN(count, MT_RECENT_ERRORS); nth < count; nth++)
 		commit(diagnosis, &diagnosis->recent[nth % MT_RECENT_ERRORS]);
-	if (!result->errors && diagnosis->first_flush.sighting.origin)
+	if (!result->errors && diagnosis->first_flush.report.origin)
 		commit(diagnosis, &diagnosis->first_flush);
 	for (size_t i = 0; i < diagnosis->queues.count; i++)
 		if (diagnosis->queues.items[i].failure)

@@ -85,23 +85,23 @@ static void word_event(struct mt_async *async)
 	};
 	const bool known = async->data.type < MT_COUNT(events);
 	const uint32_t element = async->data.element;
-	struct mt_sentence *text = &async->text;
+	struct mt_text *text = &async->text;
 
 	if (known)
-		mt_say(text, "IBV_EVENT_%s", mt_async_event_name(async->data.type));
+		mt_text_append(text, "IBV_EVENT_%s", mt_async_event_name(async->data.type));
 	else
-		mt_say(text, "Event %u", async->data.type);
+		mt_text_append(text, "Event %u", async->data.type);
 	if (async->number != MT_NO_NUMBER && element == MT_OF_PORT)
-		mt_say(text, " for port %u", async->number);
+		mt_text_append(text, " for port %u", async->number);
 	else if (async->number != MT_NO_NUMBER && element < MT_COUNT(queues) && queues[element])
-		mt_say(text, " for %s 0x%x", queues[element], async->number);
-	mt_say_origin(text, async->origin);
+		mt_text_append(text, " for %s 0x%x", queues[element], async->number);
+	mt_append_origin(text, async->origin);
 	if (async->count > 1)
-		mt_say(text, ", %s times, first", mt_show_count(async->count).text);
-	mt_say_time(text, async->first_ns);
+		mt_text_append(text, ", %s times, first", mt_show_count(async->count).text);
+	mt_append_time(text, async->first_ns);
 	if (known)
-		mt_say(text, ": %s", events[async->data.type].meaning);
-	mt_say(text, ".");
+		mt_text_append(text, ": %s", events[async->data.type].meaning);
+	mt_text_append(text, ".");
 }
 
 void mt_events_finish(struct mt_diagnosis *diagnosis)

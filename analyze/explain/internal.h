@@ -11,14 +11,14 @@
 
 /* The last requests of a queue: its sends, then its receives. */
 struct mt_history {
-	struct mt_brief briefs[2][MT_EARLIER_MAX];
+	struct mt_request_ref refs[2][MT_EARLIER_MAX];
 	uint64_t counts[2];
 };
 
 struct mt_queue_notes {
 	struct mt_history *history; /* may be NULL */
 	struct mt_failure *failure; /* that its first error is counted in, or NULL */
-	struct mt_backlog *backlog; /* NULL if nothing was outstanding */
+	struct mt_outstanding *outstanding; /* NULL if nothing was outstanding */
 	uint64_t flushes;
 	int64_t last_completion_ns, destroyed_ns;
 	bool broken; /* it has had an error or a flush */
@@ -26,15 +26,15 @@ struct mt_queue_notes {
 	int64_t stopped_ns;
 };
 
-struct mt_backlog {
-	struct mt_brief oldest;
+struct mt_outstanding {
+	struct mt_request_ref oldest;
 	uint64_t sends, signaled_sends, receives;
 	int64_t ended_ns;
 };
 
 struct mt_recent_error {
-	struct mt_sighting sighting;
-	struct mt_exhibits exhibits;
+	struct mt_error_report report;
+	struct mt_failure_context context;
 	uint64_t reporters[MT_ECHOES_MAX]; /* hashes of those whose lines repeated it */
 	uint32_t reporter_count;
 	bool echo; /* a line about an error that was dumped too */
@@ -62,7 +62,7 @@ struct mt_diagnosis {
 	struct mt_recent_error *last_dump; /* if no other CQE or WQE has come since */
 	struct mt_kept_record wqes[MT_RECENT_WQES];
 	uint64_t wqe_count;
-	MT_VEC(struct mt_brief) lone_wqes; /* that were paired here and not by the join */
+	MT_VEC(struct mt_request_ref) lone_wqes; /* that were paired here and not by the join */
 	uint64_t unlisted_errors, ordered_flushes;
 
 	const struct mt_queue *stalled; /* that of the first stall */
@@ -84,7 +84,7 @@ const struct mt_queue_notes *mt_notes_of(const struct mt_diagnosis *diagnosis,
 					 const struct mt_queue *queue);
 /* Tells of a peer that was gone before at_ns on the queue's clock. False if it was not. */
 bool mt_tell_peer_gone(const struct mt_diagnosis *diagnosis, const struct mt_queue *queue,
-		       const struct mt_queue *peer, int64_t at_ns, struct mt_sentence *text);
+		       const struct mt_queue *peer, int64_t at_ns, struct mt_text *text);
 
 /* Of its address, without the TCP port that NCCL appends. */
 static inline size_t mt_peer_length(const char *peer)
@@ -122,7 +122,7 @@ int mt_delays_entry(struct mt_diagnosis *diagnosis, const struct mt_entry *entry
 		    struct mt_error *err);
 void mt_delays_retired(struct mt_diagnosis *diagnosis, const struct mt_request *request);
 void mt_delays_finish(struct mt_diagnosis *diagnosis);
-void mt_say_delay_events(struct mt_sentence *text, const struct mt_delay *delay);
+void mt_append_delay_events(struct mt_text *text, const struct mt_delay *delay);
 
 /* events.c */
 void mt_events_entry(struct mt_diagnosis *diagnosis, const struct mt_entry *entry);

@@ -35,8 +35,8 @@ static bool is_at_peer_of(const struct order *order, const struct mt_failure *a,
 	       mt_notes_of(order->diagnosis, mt_join_peer(order->join, queue))->failure == a;
 }
 
-static bool surely_earlier(const struct order *order, const struct mt_sighting *a,
-			   const struct mt_sighting *b)
+static bool surely_earlier(const struct order *order, const struct mt_error_report *a,
+			   const struct mt_error_report *b)
 {
 	const int64_t later_by_ns = mt_elapsed_ns(a->host_ns, b->host_ns);
 	struct mt_offset offset;
@@ -116,8 +116,8 @@ struct standing {
 	int64_t bound_ns;
 };
 
-static void weigh(const struct order *order, const struct mt_sighting *first,
-		  const struct mt_sighting *other, struct standing *standing)
+static void weigh(const struct order *order, const struct mt_error_report *first,
+		  const struct mt_error_report *other, struct standing *standing)
 {
 	struct mt_offset offset;
 
@@ -156,17 +156,19 @@ const char *mt_order_failures(struct mt_diagnosis *diagnosis, const struct mt_jo
 	if (standing.all_bounded)
 		result->clock_bound_ns = standing.bound_ns;
 	else
-		mt_tell(&result->facts,
+		mt_text_list_add(
+			&result->facts,
 			"The errors are from several hosts or logs, whose clocks are not known to "
 			"agree, so they are not ordered by time.");
 	if (standing.first_by_time)
 		return "First error";
 	if (standing.all_bounded)
-		mt_tell(&result->facts,
-			"The clocks do not show that the error given first came first.");
+		mt_text_list_add(&result->facts,
+				 "The clocks do not show that the error given first came first.");
 	if (!standing.first_by_kind)
 		return "First error listed";
-	mt_tell(&result->causes, "It is put first because an error of this kind can cause those on "
-				 "the other hosts, and they cannot cause it.");
+	mt_text_list_add(&result->causes,
+			 "It is put first because an error of this kind can cause those on "
+			 "the other hosts, and they cannot cause it.");
 	return "Likely origin";
 }

@@ -12,7 +12,7 @@ static bool is_lone_dump(const struct mt_diagnosis *diagnosis, const struct mt_r
 	if (request->posting->flags & MT_ERROR_DUMP)
 		return true;
 	for (size_t i = 0; i < diagnosis->lone_wqes.count; i++) {
-		const struct mt_brief *paired = &diagnosis->lone_wqes.items[i];
+		const struct mt_request_ref *paired = &diagnosis->lone_wqes.items[i];
 
 		if (paired->origin == request->queue->origin &&
 		    paired->number == request->queue->number &&
@@ -28,7 +28,7 @@ int mt_stalls_retired(struct mt_diagnosis *diagnosis, const struct mt_request *r
 	const struct mt_queue *queue = request->queue;
 	const bool receive = request->work.op == MT_OP_RECV;
 	struct mt_queue_notes *notes = mt_queue_notes(diagnosis, queue);
-	struct mt_backlog *backlog;
+	struct mt_outstanding *outstanding;
 	bool given_up;
 
 	if (!notes)
@@ -44,15 +44,15 @@ int mt_stalls_retired(struct mt_diagnosis *diagnosis, const struct mt_request *r
 	/* Nothing on the wire answers an unreliable message. */
 	if (queue->is_wire && (queue->type == MT_QP_UC || queue->type == MT_QP_UD))
 		return 0;
-	if (!notes->backlog && !(notes->backlog = calloc(1, sizeof(*notes->backlog))))
+	if (!notes->outstanding && !(notes->outstanding = calloc(1, sizeof(*notes->outstanding))))
 		return mt_fail_memory(err);
-	backlog = notes->backlog;
-	if (!backlog->sends && (!receive || !backlog->receives))
-		mt_brief_take(&backlog->oldest, request);
-	backlog->ended_ns = notes->stopped ? notes->stopped_ns : diagnosis->now_ns;
-	backlog->receives += receive;
-	backlog->sends += !receive;
-	backlog->signaled_sends +=
+	outstanding = notes->outstanding;
+	if (!outstanding->sends && (!receive || !outstanding->receives))
+		mt_request_ref_take(&outstanding->oldest, request);
+	outstanding->ended_ns = notes->stopped ? notes->stopped_ns : diagnosis->now_ns;
+	outstanding->receives += receive;
+	outstanding->sends += !receive;
+	outstanding->signaled_sends +=
 		!receive && (queue->is_wire || request->work.traits & MT_WQE_SIGNALED);
 	return 0;
 }
@@ -68,57 +68,59 @@ static bool more_telling(const struct mt_stall *a, const struct mt_stall *b)
 }
 
 static void say_ending(const struct mt_diagnosis *diagnosis, const struct mt_queue *queue,
-		       struct mt_sentence *text)
+		       struct mt_text *text)
 {
 	const struct mt_ending_seen *ending =
 		mt_map_get(&diagnosis->endings, queue->origin->process, 0);
 
 	if (mt_notes_of(diagnosis, queue)->stopped)
-		mt_say(text, "when the program moved it to the error state");
+		mt_text_append(text, "when the program moved it to the error state");
 	else if (mt_notes_of(diagnosis, queue)->destroyed_ns != MT_NO_TIME)
-		mt_say(text, "when it was destroyed");
+		mt_text_append(text, "when it was destroyed");
 	else if (ending && ending->ending == MT_SIGNALED)
-		mt_say(text, "when signal %u ended the process", ending->code);
+		mt_text_append(text, "when signal %u ended the process", ending->code);
 	else
-		mt_say(text, "when the %s ended", ending ? "process" : "input");
+		mt_text_append(text, "when the %s ended", ending ? "process" : "input");
 }
 
 static void word_stall(const struct mt_diagnosis *diagnosis, const struct mt_join *join,
 		       const struct mt_queue *queue, struct mt_stall *stall)
 {
 	const struct mt_queue_notes *notes = mt_notes_of(diagnosis, queue);
-	const int64_t quiet_ns = mt_elapsed_ns(notes->last_completion_ns, notes->backlog->ended_ns);
+	const int64_t quiet_ns =
+		mt_elapsed_ns(notes->last_completion_ns, notes->outstanding->ended_ns);
 	const struct mt_queue *peer = mt_join_peer(join, queue);
-	struct mt_sentence *text = &stall->text;
-	struct mt_sentence gone = { "" };
+	struct mt_text *text = &stall->text;
+	struct mt_text gone = { "" };
 
-	mt_say(text, "%s 0x%x", queue->is_srq ? "SRQ" : "QP", queue->number);
-	mt_say_origin(text, queue->origin);
-	mt_say(text, " had ");
+	mt_text_append(text, "%s 0x%x", queue->is_srq ? "SRQ" : "QP", queue->number);
+	mt_append_origin(text, queue->origin);
+	mt_text_append(text, " had ");
 	if (stall->sends)
-		mt_say(text, "%s send%s%s%s", mt_show_count(stall->sends).text,
-		       mt_plural(stall->sends),
-		       stall->signaled_sends ? "" : " (unsignaled, so perhaps done)",
-		       stall->receives ? " and " : "");
+		mt_text_append(text, "%s send%s%s%s", mt_show_count(stall->sends).text,
+			       mt_plural(stall->sends),
+			       stall->signaled_sends ? "" : " (unsignaled, so perhaps done)",
+			       stall->receives ? " and " : "");
 	if (stall->receives)
-		mt_say(text, "%s receive%s", mt_show_count(stall->receives).text,
-		       mt_plural(stall->receives));
-	mt_say(text, " outstanding ");
+		mt_text_append(text, "%s receive%s", mt_show_count(stall->receives).text,
+			       mt_plural(stall->receives));
+	mt_text_append(text, " outstanding ");
 	say_ending(diagnosis, queue, text);
 	if (stall->waited_ns != MT_NO_TIME)
-		mt_say(text, ", the oldest for %s", mt_show_ns((double)stall->waited_ns).text);
+		mt_text_append(text, ", the oldest for %s",
+			       mt_show_ns((double)stall->waited_ns).text);
 	if (stall->sends) {
-		mt_say(text, ": ");
-		mt_say_request(text, &stall->oldest);
-		mt_say_buffers(text, &stall->oldest);
+		mt_text_append(text, ": ");
+		mt_append_request(text, &stall->oldest);
+		mt_append_buffers(text, &stall->oldest);
 	}
-	mt_say(text, ".");
+	mt_text_append(text, ".");
 	if (quiet_ns != MT_NO_TIME && quiet_ns >= 0 && stall->waited_ns != MT_NO_TIME)
-		mt_say(text, " Its last completion came %s before that end.",
-		       mt_show_ns((double)quiet_ns).text);
+		mt_text_append(text, " Its last completion came %s before that end.",
+			       mt_show_ns((double)quiet_ns).text);
 	if (peer && stall->signaled_sends &&
-	    mt_tell_peer_gone(diagnosis, queue, peer, notes->backlog->ended_ns, &gone))
-		mt_say(text, " %s", gone.text);
+	    mt_tell_peer_gone(diagnosis, queue, peer, notes->outstanding->ended_ns, &gone))
+		mt_text_append(text, " %s", gone.text);
 }
 
 void mt_stalls_finish(struct mt_diagnosis *diagnosis, const struct mt_join *join)
@@ -127,21 +129,22 @@ void mt_stalls_finish(struct mt_diagnosis *diagnosis, const struct mt_join *join
 	const struct mt_queue *queues[MT_STALLS_MAX] = { NULL };
 
 	for (size_t i = 0; i < diagnosis->queues.count; i++) {
-		const struct mt_backlog *backlog = diagnosis->queues.items[i].backlog;
+		const struct mt_outstanding *outstanding = diagnosis->queues.items[i].outstanding;
 		struct mt_stall stall;
 		uint32_t at;
 
-		if (!backlog)
+		if (!outstanding)
 			continue;
 		stall = (struct mt_stall){
-			.oldest = backlog->oldest,
-			.sends = backlog->sends,
-			.signaled_sends = backlog->signaled_sends,
-			.receives = backlog->receives,
-			.waited_ns = mt_elapsed_ns(backlog->oldest.post_ns, backlog->ended_ns),
+			.oldest = outstanding->oldest,
+			.sends = outstanding->sends,
+			.signaled_sends = outstanding->signaled_sends,
+			.receives = outstanding->receives,
+			.waited_ns =
+				mt_elapsed_ns(outstanding->oldest.post_ns, outstanding->ended_ns),
 		};
 		/* A log's times are those of its lines, and it need not show completions at all. */
-		if (backlog->oldest.origin->method == MT_BY_LOG || stall.waited_ns < 0)
+		if (outstanding->oldest.origin->method == MT_BY_LOG || stall.waited_ns < 0)
 			stall.waited_ns = MT_NO_TIME;
 		result->stalled_queues++;
 		result->outstanding_sends += stall.sends;
@@ -163,13 +166,13 @@ void mt_stalls_finish(struct mt_diagnosis *diagnosis, const struct mt_join *join
 	diagnosis->stalled = queues[0];
 }
 
-static void say_oldest(struct mt_sentence *text, const struct mt_stall *stall, uint64_t count)
+static void say_oldest(struct mt_text *text, const struct mt_stall *stall, uint64_t count)
 {
-	mt_say(text, "%s on %s 0x%x", count == 1 ? "" : ", the oldest",
-	       stall->oldest.in_srq ? "SRQ" : "QP", stall->oldest.number);
+	mt_text_append(text, "%s on %s 0x%x", count == 1 ? "" : ", the oldest",
+		       stall->oldest.in_srq ? "SRQ" : "QP", stall->oldest.number);
 	if (stall->waited_ns != MT_NO_TIME)
-		mt_say(text, " for %s", mt_show_ns((double)stall->waited_ns).text);
-	mt_say(text, ".");
+		mt_text_append(text, " for %s", mt_show_ns((double)stall->waited_ns).text);
+	mt_text_append(text, ".");
 }
 
 static void conclude_sends(struct mt_diagnosis *diagnosis, const struct mt_join *join)
@@ -180,9 +183,9 @@ static void conclude_sends(struct mt_diagnosis *diagnosis, const struct mt_join 
 	const struct mt_queue *queue = diagnosis->stalled;
 	const struct mt_finding *cause = NULL;
 
-	mt_say(&result->headline, "No error, but %s send%s still outstanding",
-	       mt_show_count(result->outstanding_sends).text,
-	       result->outstanding_sends == 1 ? " was" : "s were");
+	mt_text_append(&result->headline, "No error, but %s send%s still outstanding",
+		       mt_show_count(result->outstanding_sends).text,
+		       result->outstanding_sends == 1 ? " was" : "s were");
 	say_oldest(&result->headline, stall, result->outstanding_sends);
 	for (size_t i = 0; i < result->audit->finding_count && !cause; i++)
 		if (result->audit->findings[i]->kind == MT_NO_RECEIVE ||
@@ -190,37 +193,40 @@ static void conclude_sends(struct mt_diagnosis *diagnosis, const struct mt_join 
 			cause = result->audit->findings[i];
 	if (cause) {
 		if (!cause->fault)
-			mt_tell(&result->facts, "%s", cause->text.text);
-		mt_tell(&result->steps, "%s", cause->advice);
+			mt_text_list_add(&result->facts, "%s", cause->text.text);
+		mt_text_list_add(&result->steps, "%s", cause->advice);
 		return;
 	}
 	if (method == MT_BY_LOG || method == MT_BY_PCAP)
-		mt_tell(&result->causes, "The %s stops before their completions.",
-			method == MT_BY_LOG ? "log, whose last lines are lost in a kill," :
-					      "capture");
+		mt_text_list_add(&result->causes, "The %s stops before their completions.",
+				 method == MT_BY_LOG ? "log, whose last lines are lost in a kill," :
+						       "capture");
 	else if (mt_notes_of(diagnosis, queue)->destroyed_ns != MT_NO_TIME)
-		mt_tell(&result->causes,
+		mt_text_list_add(
+			&result->causes,
 			"The program ended without waiting for them, as a timed run does.");
 	else
-		mt_tell(&result->causes,
-			"The program stopped polling that CQ, or was ended in mid-run.");
+		mt_text_list_add(&result->causes,
+				 "The program stopped polling that CQ, or was ended in mid-run.");
 	if (queue->type == MT_QP_UC || queue->type == MT_QP_UD)
 		return;
 	if (result->wire_events[MT_WIRE_RETRANSMISSION] > result->wire_events[MT_WIRE_RNR])
-		mt_tell(&result->causes, "The peer does not answer, however often it is asked.");
+		mt_text_list_add(&result->causes,
+				 "The peer does not answer, however often it is asked.");
 	else if (!queue->attr || !queue->attr->timeout || queue->attr->timeout > PATIENT_TIMEOUT)
-		mt_tell(&result->causes,
+		mt_text_list_add(
+			&result->causes,
 			"The peer does not answer, and the QP's timeout is 0 or very long.");
 	if (mt_join_peer(join, queue))
 		return;
 	if (mt_op_traits(stall->oldest.work.op) & MT_OP_TAKES_RECV &&
 	    (!queue->attr || queue->attr->rnr_retry == 7))
-		mt_tell(&result->causes,
-			"The peer has no receive posted, and with rnr_retry 7 a send "
-			"waits for ever.");
-	mt_tell(&result->steps,
-		"Look at the peer of that QP: is it alive, and has it posted receives? "
-		"With its trace too, that is checked.");
+		mt_text_list_add(&result->causes,
+				 "The peer has no receive posted, and with rnr_retry 7 a send "
+				 "waits for ever.");
+	mt_text_list_add(&result->steps,
+			 "Look at the peer of that QP: is it alive, and has it posted receives? "
+			 "With its trace too, that is checked.");
 }
 
 /* Whether some queue was left with receives, and not taken down in order. */
@@ -231,7 +237,7 @@ static bool was_left_waiting(const struct mt_diagnosis *diagnosis, const struct 
 		const struct mt_ending_seen *ending =
 			mt_map_get(&diagnosis->endings, mt_join_queue(join, i)->origin->process, 0);
 
-		if (notes->backlog && notes->backlog->receives &&
+		if (notes->outstanding && notes->outstanding->receives &&
 		    notes->destroyed_ns == MT_NO_TIME &&
 		    (!ending || ending->ending != MT_EXITED || ending->code))
 			return true;
@@ -254,12 +260,14 @@ void mt_stalls_conclude(struct mt_diagnosis *diagnosis, const struct mt_join *jo
 
 	if (result->stall_count && !result->completions &&
 	    stall->oldest.origin->method == MT_BY_LOG) {
-		mt_say(&result->headline,
-		       "No error. The log has %s WQE%s and no completions, so it does not show what "
-		       "finished.",
-		       mt_show_count(diagnosis->postings).text, mt_plural(diagnosis->postings));
+		mt_text_append(
+			&result->headline,
+			"No error. The log has %s WQE%s and no completions, so it does not show what "
+			"finished.",
+			mt_show_count(diagnosis->postings).text, mt_plural(diagnosis->postings));
 		if (!stall->signaled_sends && stall->sends >= LONG_UNSIGNALED_RUN)
-			mt_tell(&result->causes,
+			mt_text_list_add(
+				&result->causes,
 				"None on QP 0x%x is signaled. Only a polled completion frees slots, so "
 				"its send queue fills and posts fail with ENOMEM.",
 				stall->oldest.number);
@@ -271,23 +279,24 @@ void mt_stalls_conclude(struct mt_diagnosis *diagnosis, const struct mt_join *jo
 		result->verdict = MT_UNFINISHED;
 		while (!stall->receives && stall + 1 < result->stalls + result->stall_count)
 			stall++;
-		mt_say(&result->headline,
-		       "No error, and no send was waiting; %s receive%s still outstanding",
-		       mt_show_count(result->outstanding_receives).text,
-		       result->outstanding_receives == 1 ? " was" : "s were");
+		mt_text_append(&result->headline,
+			       "No error, and no send was waiting; %s receive%s still outstanding",
+			       mt_show_count(result->outstanding_receives).text,
+			       result->outstanding_receives == 1 ? " was" : "s were");
 		say_oldest(&result->headline, stall, result->outstanding_receives);
-		mt_tell(&result->causes,
+		mt_text_list_add(
+			&result->causes,
 			"If the program hung, it was waiting for a peer that did not send.");
-		mt_tell(&result->steps,
-			"Look at the peers of these QPs, and give their traces too.");
+		mt_text_list_add(&result->steps,
+				 "Look at the peers of these QPs, and give their traces too.");
 	} else if (!result->audit->requests) {
-		mt_say(&result->headline, "No error, and no request either%s.",
-		       diagnosis->filtered ? " in what the filters select" : "");
+		mt_text_append(&result->headline, "No error, and no request either%s.",
+			       diagnosis->filtered ? " in what the filters select" : "");
 	} else {
-		mt_say(&result->headline, "No error in %s request%s, and %s.",
-		       mt_show_count(result->audit->requests).text,
-		       mt_plural(result->audit->requests),
-		       result->stall_count ? "no signaled send was left waiting" :
-					     "nothing was left outstanding");
+		mt_text_append(&result->headline, "No error in %s request%s, and %s.",
+			       mt_show_count(result->audit->requests).text,
+			       mt_plural(result->audit->requests),
+			       result->stall_count ? "no signaled send was left waiting" :
+						     "nothing was left outstanding");
 	}
 }

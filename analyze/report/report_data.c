@@ -5,16 +5,17 @@
 #define STRIP_SLOTS_MIN 20
 #define STRIP_SLOTS_MAX 96
 
-int mt_survey_entry(struct mt_survey *survey, const struct mt_entry *entry, struct mt_error *err)
+int mt_report_data_entry(struct mt_report_data *data, const struct mt_entry *entry,
+			 struct mt_error *err)
 {
 	struct mt_mark mark;
 
-	survey->last_record_ns = MT_MAX(survey->last_record_ns, entry->at_ns);
+	data->last_record_ns = MT_MAX(data->last_record_ns, entry->at_ns);
 	if (mt_kind_is_entry(entry->record->kind))
-		survey->last_entry_ns = MT_MAX(survey->last_entry_ns, entry->at_ns);
+		data->last_entry_ns = MT_MAX(data->last_entry_ns, entry->at_ns);
 	if (!mt_mark_take(&mark, entry))
 		return 0;
-	return mt_timeline_mark(&survey->marks[mark.kind], mark.at_ns, err);
+	return mt_timeseries_mark(&data->marks[mark.kind], mark.at_ns, err);
 }
 
 static void rank(struct mt_slowest *slowest, const struct mt_request *request)
@@ -29,7 +30,7 @@ static void rank(struct mt_slowest *slowest, const struct mt_request *request)
 	slowest->count += slowest->count < MT_SLOWEST_MAX;
 	memmove(&slowest->items[at + 1], &slowest->items[at],
 		(slowest->count - at - 1) * sizeof(slowest->items[0]));
-	mt_brief_take(&slowest->items[at], request);
+	mt_request_ref_take(&slowest->items[at], request);
 }
 
 static int add_to_strip(struct mt_strips *strips, const struct mt_request *request,
@@ -53,25 +54,25 @@ static int add_to_strip(struct mt_strips *strips, const struct mt_request *reque
 		if (!mt_map_put(&strips->by_queue, queue->index, 0, strip))
 			return mt_fail_memory(err);
 	}
-	return mt_timeline_add(&strip->timeline, request, MT_NO_TIME, err);
+	return mt_timeseries_add(&strip->timeseries, request, MT_NO_TIME, err);
 }
 
-int mt_survey_retired(struct mt_survey *survey, const struct mt_request *request,
-		      struct mt_error *err)
+int mt_report_data_retired(struct mt_report_data *data, const struct mt_request *request,
+			   struct mt_error *err)
 {
 	const enum mt_direction direction = mt_request_direction(request);
 	/* A good run may end in unsignaled sends, and its teardown is no stall. */
-	const int64_t now_ns = request->work.traits & MT_WQE_SIGNALED ? survey->last_record_ns :
-									survey->last_entry_ns;
+	const int64_t now_ns =
+		request->work.traits & MT_WQE_SIGNALED ? data->last_record_ns : data->last_entry_ns;
 	int ret;
 
-	if (survey->as_original && mt_replay_marks(request->posting) & MT_MARK_STAND_IN)
+	if (data->as_original && mt_replay_marks(request->posting) & MT_MARK_STAND_IN)
 		return 0;
 	if (mt_request_has_latency(request) && request->status != MT_STATUS_FLUSH)
-		rank(&survey->slowest[direction], request);
-	survey->traffic[direction].keep_latencies = true;
-	ret = mt_timeline_add(&survey->traffic[direction], request, now_ns, err);
-	return ret ? ret : add_to_strip(&survey->strips[direction], request, err);
+		rank(&data->slowest[direction], request);
+	data->traffic[direction].keep_latencies = true;
+	ret = mt_timeseries_add(&data->traffic[direction], request, now_ns, err);
+	return ret ? ret : add_to_strip(&data->strips[direction], request, err);
 }
 
 static int compare_strips(const void *a, const void *b)
@@ -86,13 +87,14 @@ static int compare_strips(const void *a, const void *b)
  * All strips get one width, so that a QP that was busy for a moment does not outshine the rest.
  * Slots shorter than a request would often be empty, and look like stalls.
  */
-static int64_t strip_width_ns(const struct mt_timeline *whole)
+static int64_t strip_width_ns(const struct mt_timeseries *whole)
 {
 	const int64_t span_ns = whole->end_ns - whole->start_ns;
 	double in_flight_ns = 0, requests = 1;
 
 	for (size_t i = 0; i < whole->slots.count; i++) {
-		in_flight_ns += whole->slots.items[i].depth * (double)mt_timeline_span_ns(whole, i);
+		in_flight_ns +=
+			whole->slots.items[i].depth * (double)mt_timeseries_span_ns(whole, i);
 		requests += (double)whole->slots.items[i].count;
 	}
 	return MT_MAX(
@@ -105,25 +107,25 @@ static void finish_strips(struct mt_strips *strips, int64_t width_ns)
 	mt_map_free(&strips->by_queue, NULL);
 	qsort(strips->items, strips->count, sizeof(strips->items[0]), compare_strips);
 	for (size_t i = 0; i < strips->count; i++)
-		mt_timeline_widen(&strips->items[i].timeline, width_ns);
+		mt_timeseries_widen(&strips->items[i].timeseries, width_ns);
 }
 
-void mt_survey_finish(struct mt_survey *survey)
+void mt_report_data_finish(struct mt_report_data *data)
 {
 	for (size_t i = 0; i < MT_DIRECTION_COUNT; i++) {
-		mt_timeline_finish(&survey->traffic[i]);
-		finish_strips(&survey->strips[i], strip_width_ns(&survey->traffic[i]));
+		mt_timeseries_finish(&data->traffic[i]);
+		finish_strips(&data->strips[i], strip_width_ns(&data->traffic[i]));
 	}
 }
 
-void mt_survey_free(struct mt_survey *survey)
+void mt_report_data_free(struct mt_report_data *data)
 {
 	for (size_t i = 0; i < MT_DIRECTION_COUNT; i++) {
-		mt_timeline_free(&survey->traffic[i]);
-		for (size_t strip = 0; strip < survey->strips[i].count; strip++)
-			mt_timeline_free(&survey->strips[i].items[strip].timeline);
-		mt_map_free(&survey->strips[i].by_queue, NULL);
+		mt_timeseries_free(&data->traffic[i]);
+		for (size_t strip = 0; strip < data->strips[i].count; strip++)
+			mt_timeseries_free(&data->strips[i].items[strip].timeseries);
+		mt_map_free(&data->strips[i].by_queue, NULL);
 	}
 	for (size_t i = 0; i < MT_MARK_KINDS; i++)
-		mt_timeline_free(&survey->marks[i]);
+		mt_timeseries_free(&data->marks[i]);
 }

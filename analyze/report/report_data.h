@@ -14,7 +14,7 @@ struct mt_strips {
 	struct mt_strip {
 		const struct mt_origin *origin;
 		uint32_t queue_index, qpn;
-		struct mt_timeline timeline;
+		struct mt_timeseries timeseries;
 	} items[MT_STRIPS_MAX]; /* once finished, in the order in which the QPs appeared */
 	size_t count;
 	bool overflowed;
@@ -22,13 +22,13 @@ struct mt_strips {
 };
 
 /* All zero is empty. It points to the origins of the records. */
-struct mt_survey {
-	struct mt_timeline traffic[MT_DIRECTION_COUNT];
+struct mt_report_data {
+	struct mt_timeseries traffic[MT_DIRECTION_COUNT];
 	struct mt_strips strips[MT_DIRECTION_COUNT];
-	struct mt_timeline marks[MT_MARK_KINDS];
+	struct mt_timeseries marks[MT_MARK_KINDS];
 	/* The slowest comes first. */
 	struct mt_slowest {
-		struct mt_brief items[MT_SLOWEST_MAX];
+		struct mt_request_ref items[MT_SLOWEST_MAX];
 		uint32_t count;
 	} slowest[MT_DIRECTION_COUNT];
 	bool as_original; /* leave out what a replay added, as a comparison does */
@@ -36,10 +36,11 @@ struct mt_survey {
 };
 
 /* Call these from the join's hooks of the same names. */
-int mt_survey_entry(struct mt_survey *survey, const struct mt_entry *entry, struct mt_error *err);
-int mt_survey_retired(struct mt_survey *survey, const struct mt_request *request,
-		      struct mt_error *err);
-void mt_survey_finish(struct mt_survey *survey);
-void mt_survey_free(struct mt_survey *survey);
+int mt_report_data_entry(struct mt_report_data *data, const struct mt_entry *entry,
+			 struct mt_error *err);
+int mt_report_data_retired(struct mt_report_data *data, const struct mt_request *request,
+			   struct mt_error *err);
+void mt_report_data_finish(struct mt_report_data *data);
+void mt_report_data_free(struct mt_report_data *data);
 
 #endif

@@ -40,68 +40,68 @@ static void absorb(struct mt_slot *into, struct mt_slot *from, int64_t offset_ns
 	}
 }
 
-static void widen(struct mt_timeline *timeline)
+static void widen(struct mt_timeseries *timeseries)
 {
-	struct mt_slot *const slots = timeline->slots.items;
+	struct mt_slot *const slots = timeseries->slots.items;
 
-	for (size_t i = 1; i < timeline->slots.count; i++) {
-		absorb(&slots[i / 2], &slots[i], i % 2 ? mt_timeline_width_ns(timeline) : 0);
+	for (size_t i = 1; i < timeseries->slots.count; i++) {
+		absorb(&slots[i / 2], &slots[i], i % 2 ? mt_timeseries_width_ns(timeseries) : 0);
 		slots[i] = (struct mt_slot){ 0 };
 	}
-	timeline->slots.count = MT_DIV_UP(timeline->slots.count, 2);
-	timeline->width_bits++;
+	timeseries->slots.count = MT_DIV_UP(timeseries->slots.count, 2);
+	timeseries->width_bits++;
 }
 
-/* Requests retire out of order across queues, so the timeline also grows backwards. */
-static bool extend_back(struct mt_timeline *timeline, int64_t at_ns)
+/* Requests retire out of order across queues, so the time series also grows backwards. */
+static bool extend_back(struct mt_timeseries *timeseries, int64_t at_ns)
 {
 	size_t added;
 
-	for (;; widen(timeline)) {
-		added = (size_t)MT_DIV_UP(timeline->start_ns - at_ns,
-					  mt_timeline_width_ns(timeline));
-		if (added + timeline->slots.count <= MT_SLOTS_MAX)
+	for (;; widen(timeseries)) {
+		added = (size_t)MT_DIV_UP(timeseries->start_ns - at_ns,
+					  mt_timeseries_width_ns(timeseries));
+		if (added + timeseries->slots.count <= MT_SLOTS_MAX)
 			break;
 	}
-	if (!mt_vec_reserve(&timeline->slots, timeline->slots.count + added))
+	if (!mt_vec_reserve(&timeseries->slots, timeseries->slots.count + added))
 		return false;
-	memmove(timeline->slots.items + added, timeline->slots.items,
-		timeline->slots.count * sizeof(struct mt_slot));
-	memset(timeline->slots.items, 0, added * sizeof(struct mt_slot));
-	timeline->slots.count += added;
-	timeline->start_ns -= (int64_t)added * mt_timeline_width_ns(timeline);
+	memmove(timeseries->slots.items + added, timeseries->slots.items,
+		timeseries->slots.count * sizeof(struct mt_slot));
+	memset(timeseries->slots.items, 0, added * sizeof(struct mt_slot));
+	timeseries->slots.count += added;
+	timeseries->start_ns -= (int64_t)added * mt_timeseries_width_ns(timeseries);
 	return true;
 }
 
 /* Valid until the next call. NULL when out of memory. */
-static struct mt_slot *slot_at(struct mt_timeline *timeline, int64_t at_ns)
+static struct mt_slot *slot_at(struct mt_timeseries *timeseries, int64_t at_ns)
 {
 	size_t index;
 
-	if (!timeline->slots.count)
-		timeline->start_ns = timeline->end_ns = at_ns;
-	timeline->end_ns = MT_MAX(timeline->end_ns, at_ns + 1);
-	if (at_ns < timeline->start_ns && !extend_back(timeline, at_ns))
+	if (!timeseries->slots.count)
+		timeseries->start_ns = timeseries->end_ns = at_ns;
+	timeseries->end_ns = MT_MAX(timeseries->end_ns, at_ns + 1);
+	if (at_ns < timeseries->start_ns && !extend_back(timeseries, at_ns))
 		return NULL;
-	while ((at_ns - timeline->start_ns) >> timeline->width_bits >= MT_SLOTS_MAX)
-		widen(timeline);
-	index = (size_t)((at_ns - timeline->start_ns) >> timeline->width_bits);
-	if (!mt_vec_reserve(&timeline->slots, index + 1))
+	while ((at_ns - timeseries->start_ns) >> timeseries->width_bits >= MT_SLOTS_MAX)
+		widen(timeseries);
+	index = (size_t)((at_ns - timeseries->start_ns) >> timeseries->width_bits);
+	if (!mt_vec_reserve(&timeseries->slots, index + 1))
 		return NULL;
-	timeline->slots.count = MT_MAX(timeline->slots.count, index + 1);
-	return &timeline->slots.items[index];
+	timeseries->slots.count = MT_MAX(timeseries->slots.count, index + 1);
+	return &timeseries->slots.items[index];
 }
 
-static bool change_depth(struct mt_timeline *timeline, int64_t at_ns, int change)
+static bool change_depth(struct mt_timeseries *timeseries, int64_t at_ns, int change)
 {
-	struct mt_slot *slot = slot_at(timeline, at_ns);
+	struct mt_slot *slot = slot_at(timeseries, at_ns);
 
 	if (!slot)
 		return false;
 	slot->depth_change += change;
-	slot->depth_moment_ns += change * (double)((at_ns - timeline->start_ns) &
-						   (mt_timeline_width_ns(timeline) - 1));
-	timeline->has_depth = true;
+	slot->depth_moment_ns += change * (double)((at_ns - timeseries->start_ns) &
+						   (mt_timeseries_width_ns(timeseries) - 1));
+	timeseries->has_depth = true;
 	return true;
 }
 
@@ -118,102 +118,102 @@ static bool count_latency(struct mt_slot *slot, int64_t latency_ns)
 	return true;
 }
 
-static bool count_done(struct mt_timeline *timeline, const struct mt_request *request,
+static bool count_done(struct mt_timeseries *timeseries, const struct mt_request *request,
 		       int64_t at_ns)
 {
 	struct mt_slot *slot;
 
 	if (!mt_time_is_usable(at_ns)) {
-		timeline->untimed++;
+		timeseries->untimed++;
 		return true;
 	}
-	slot = slot_at(timeline, at_ns);
+	slot = slot_at(timeseries, at_ns);
 	if (!slot)
 		return false;
 	slot->count++;
 	if (request->work.traits & MT_WQE_HAS_LENGTH)
 		slot->bytes += request->work.length;
-	timeline->completions += request->outcome == MT_COMPLETED || request->queue->is_wire;
-	if (!timeline->keep_latencies || !mt_request_has_latency(request))
+	timeseries->completions += request->outcome == MT_COMPLETED || request->queue->is_wire;
+	if (!timeseries->keep_latencies || !mt_request_has_latency(request))
 		return true;
-	timeline->latency_clocks |= 1U << request->complete_clock;
+	timeseries->latency_clocks |= 1U << request->complete_clock;
 	return count_latency(slot, mt_request_latency_ns(request));
 }
 
-int mt_timeline_add(struct mt_timeline *timeline, const struct mt_request *request, int64_t now_ns,
-		    struct mt_error *err)
+int mt_timeseries_add(struct mt_timeseries *timeseries, const struct mt_request *request,
+		      int64_t now_ns, struct mt_error *err)
 {
 	const int64_t end_ns = request->outcome == MT_OUTSTANDING ? now_ns : request->done_by_ns;
 
 	if (request->outcome == MT_ABORTED)
 		return 0;
 	if (mt_request_unanswered(request))
-		return count_done(timeline, request, request->post_ns) ? 0 : mt_fail_memory(err);
+		return count_done(timeseries, request, request->post_ns) ? 0 : mt_fail_memory(err);
 	if (request->work.op != MT_OP_RECV && mt_time_is_usable(request->post_ns) &&
 	    mt_time_is_usable(end_ns) &&
-	    !(change_depth(timeline, request->post_ns, 1) &&
-	      change_depth(timeline, MT_MAX(end_ns, request->post_ns), -1)))
+	    !(change_depth(timeseries, request->post_ns, 1) &&
+	      change_depth(timeseries, MT_MAX(end_ns, request->post_ns), -1)))
 		return mt_fail_memory(err);
 	if (request->status == MT_STATUS_SUCCESS &&
-	    !count_done(timeline, request, request->done_by_ns))
+	    !count_done(timeseries, request, request->done_by_ns))
 		return mt_fail_memory(err);
 	return 0;
 }
 
-int mt_timeline_mark(struct mt_timeline *timeline, int64_t at_ns, struct mt_error *err)
+int mt_timeseries_mark(struct mt_timeseries *timeseries, int64_t at_ns, struct mt_error *err)
 {
 	struct mt_slot *slot;
 
 	if (!mt_time_is_usable(at_ns))
 		return 0;
-	slot = slot_at(timeline, at_ns);
+	slot = slot_at(timeseries, at_ns);
 	if (!slot)
 		return mt_fail_memory(err);
 	slot->count++;
 	return 0;
 }
 
-void mt_timeline_widen(struct mt_timeline *timeline, int64_t width_ns)
+void mt_timeseries_widen(struct mt_timeseries *timeseries, int64_t width_ns)
 {
-	while (mt_timeline_width_ns(timeline) < width_ns)
-		widen(timeline);
+	while (mt_timeseries_width_ns(timeseries) < width_ns)
+		widen(timeseries);
 }
 
 /* A rate over the sliver that ends with the last completion would be a spike. */
-static void fold_last_slot(struct mt_timeline *timeline)
+static void fold_last_slot(struct mt_timeseries *timeseries)
 {
-	struct mt_slot *const slots = timeline->slots.items;
-	const size_t count = timeline->slots.count;
-	const int64_t width_ns = mt_timeline_width_ns(timeline);
+	struct mt_slot *const slots = timeseries->slots.items;
+	const size_t count = timeseries->slots.count;
+	const int64_t width_ns = mt_timeseries_width_ns(timeseries);
 
-	if (count > 2 && mt_timeline_span_ns(timeline, count - 1) < width_ns) {
+	if (count > 2 && mt_timeseries_span_ns(timeseries, count - 1) < width_ns) {
 		absorb(&slots[count - 2], &slots[count - 1], width_ns);
-		timeline->slots.count--;
+		timeseries->slots.count--;
 	}
 }
 
-void mt_timeline_finish(struct mt_timeline *timeline)
+void mt_timeseries_finish(struct mt_timeseries *timeseries)
 {
 	int64_t depth = 0;
 
-	while (timeline->slots.count > 2 * SLOTS_WANTED &&
-	       timeline->slots.count * COMPLETIONS_WANTED > timeline->completions)
-		widen(timeline);
-	fold_last_slot(timeline);
-	for (size_t i = 0; i < timeline->slots.count; i++) {
-		struct mt_slot *slot = &timeline->slots.items[i];
+	while (timeseries->slots.count > 2 * SLOTS_WANTED &&
+	       timeseries->slots.count * COMPLETIONS_WANTED > timeseries->completions)
+		widen(timeseries);
+	fold_last_slot(timeseries);
+	for (size_t i = 0; i < timeseries->slots.count; i++) {
+		struct mt_slot *slot = &timeseries->slots.items[i];
 
 		depth += slot->depth_change;
-		slot->depth =
-			fmax(0, (double)depth - slot->depth_moment_ns /
-							(double)mt_timeline_span_ns(timeline, i));
+		slot->depth = fmax(0, (double)depth -
+					      slot->depth_moment_ns /
+						      (double)mt_timeseries_span_ns(timeseries, i));
 	}
 }
 
-void mt_timeline_free(struct mt_timeline *timeline)
+void mt_timeseries_free(struct mt_timeseries *timeseries)
 {
-	for (size_t i = 0; i < timeline->slots.count; i++)
-		free(timeline->slots.items[i].latencies);
-	free(timeline->slots.items);
-	*timeline = (struct mt_timeline){ 0 };
+	for (size_t i = 0; i < timeseries->slots.count; i++)
+		free(timeseries->slots.items[i].latencies);
+	free(timeseries->slots.items);
+	*timeseries = (struct mt_timeseries){ 0 };
 }

@@ -17,13 +17,13 @@ struct mt_slot {
 	/* Sends that began less those that ended, and the same sum of their times into the slot. */
 	int64_t depth_change;
 	double depth_moment_ns;
-	double depth; /* the mean number of sends in flight; set by mt_timeline_finish() */
+	double depth; /* the mean number of sends in flight; set by mt_timeseries_finish() */
 	uint32_t *
 		latencies; /* of signaled sends that ended here, by row; NULL if none or not kept */
 };
 
 /* All zero is empty. */
-struct mt_timeline {
+struct mt_timeseries {
 	MT_VEC(struct mt_slot) slots;
 	int64_t start_ns; /* of the first slot */
 	int64_t end_ns; /* of the last, which is cut or stretched to end with the traffic */
@@ -36,38 +36,38 @@ struct mt_timeline {
 };
 
 /* For each retired request. A send that never completed is in flight until now_ns. */
-int mt_timeline_add(struct mt_timeline *timeline, const struct mt_request *request, int64_t now_ns,
-		    struct mt_error *err);
+int mt_timeseries_add(struct mt_timeseries *timeseries, const struct mt_request *request,
+		      int64_t now_ns, struct mt_error *err);
 /* Counts an event, unless its time is unknown. */
-int mt_timeline_mark(struct mt_timeline *timeline, int64_t at_ns, struct mt_error *err);
+int mt_timeseries_mark(struct mt_timeseries *timeseries, int64_t at_ns, struct mt_error *err);
 /* Makes the slots at least that wide. */
-void mt_timeline_widen(struct mt_timeline *timeline, int64_t width_ns);
+void mt_timeseries_widen(struct mt_timeseries *timeseries, int64_t width_ns);
 /* Widens the slots until they hold enough completions for a rate, and sets their depths. */
-void mt_timeline_finish(struct mt_timeline *timeline);
-void mt_timeline_free(struct mt_timeline *timeline);
+void mt_timeseries_finish(struct mt_timeseries *timeseries);
+void mt_timeseries_free(struct mt_timeseries *timeseries);
 
-static inline int64_t mt_timeline_width_ns(const struct mt_timeline *timeline)
+static inline int64_t mt_timeseries_width_ns(const struct mt_timeseries *timeseries)
 {
-	return INT64_C(1) << timeline->width_bits;
+	return INT64_C(1) << timeseries->width_bits;
 }
 
-/* Where a slot starts; one past the last is where the timeline ends. */
-static inline int64_t mt_timeline_at_ns(const struct mt_timeline *timeline, size_t slot)
+/* Where a slot starts; one past the last is where the time series ends. */
+static inline int64_t mt_timeseries_at_ns(const struct mt_timeseries *timeseries, size_t slot)
 {
-	if (slot >= timeline->slots.count)
-		return timeline->end_ns;
-	return timeline->start_ns + (int64_t)slot * mt_timeline_width_ns(timeline);
+	if (slot >= timeseries->slots.count)
+		return timeseries->end_ns;
+	return timeseries->start_ns + (int64_t)slot * mt_timeseries_width_ns(timeseries);
 }
 
-static inline int64_t mt_timeline_span_ns(const struct mt_timeline *timeline, size_t slot)
+static inline int64_t mt_timeseries_span_ns(const struct mt_timeseries *timeseries, size_t slot)
 {
-	return mt_timeline_at_ns(timeline, slot + 1) - mt_timeline_at_ns(timeline, slot);
+	return mt_timeseries_at_ns(timeseries, slot + 1) - mt_timeseries_at_ns(timeseries, slot);
 }
 
-static inline double mt_timeline_gbps(const struct mt_timeline *timeline, size_t slot)
+static inline double mt_timeseries_gbps(const struct mt_timeseries *timeseries, size_t slot)
 {
-	return (double)timeline->slots.items[slot].bytes * 8 /
-	       (double)mt_timeline_span_ns(timeline, slot);
+	return (double)timeseries->slots.items[slot].bytes * 8 /
+	       (double)mt_timeseries_span_ns(timeseries, slot);
 }
 
 /* Whether a time is known, and near enough to the start of the trace to be more than damage. */

@@ -9,7 +9,7 @@
 #define CQ_MOD_MAX 1024
 
 struct pattern {
-	const struct mt_row *row;
+	const struct mt_stats_row *row;
 	const char *verb;
 	enum mt_qp_type type;
 	uint64_t qps, bytes;
@@ -52,7 +52,7 @@ static bool find_pattern(const struct mt_summary *summary, struct pattern *patte
 
 	*pattern = (struct pattern){ .qps = summary->qp_count[direction] };
 	for (size_t i = 0; i < summary->sizes.count; i++) {
-		const struct mt_row *row = summary->sizes.items[i];
+		const struct mt_stats_row *row = summary->sizes.items[i];
 
 		if (row->direction == direction && !row->unsized &&
 		    row->min_bytes == row->max_bytes &&
@@ -78,7 +78,7 @@ static unsigned long long nearest_ratio(uint64_t total, uint64_t parts)
 
 static void append_queue_options(struct mt_perftest *command, const struct pattern *pattern)
 {
-	const struct mt_row *row = pattern->row;
+	const struct mt_stats_row *row = pattern->row;
 
 	if (pattern->qps > 1)
 		append(command, " -q %llu", (unsigned long long)pattern->qps);
@@ -105,7 +105,7 @@ struct mt_perftest mt_nearest_perftest(const struct mt_summary *summary)
 {
 	struct mt_perftest command = { "" };
 	struct pattern pattern;
-	const struct mt_row *row;
+	const struct mt_stats_row *row;
 	bool lat;
 
 	if (!find_pattern(summary, &pattern))

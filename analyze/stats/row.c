@@ -146,14 +146,14 @@ static void add_period(struct mt_period *period, const struct mt_sample *sample)
 }
 
 /* Call it before the counts grow. */
-static void widen_sizes(struct mt_row *row, uint64_t min_bytes, uint64_t max_bytes)
+static void widen_sizes(struct mt_stats_row *row, uint64_t min_bytes, uint64_t max_bytes)
 {
 	row->min_bytes =
 		row->unsized < row->requests ? MT_MIN(row->min_bytes, min_bytes) : min_bytes;
 	row->max_bytes = MT_MAX(row->max_bytes, max_bytes);
 }
 
-bool mt_row_add(struct mt_row *row, const struct mt_sample *sample)
+bool mt_row_add(struct mt_stats_row *row, const struct mt_sample *sample)
 {
 	const struct mt_request *request = sample->request;
 	const uint32_t traits = sample->traits;
@@ -184,7 +184,7 @@ bool mt_row_add(struct mt_row *row, const struct mt_sample *sample)
 	return true;
 }
 
-bool mt_row_merge(struct mt_row *into, const struct mt_row *from)
+bool mt_row_merge(struct mt_stats_row *into, const struct mt_stats_row *from)
 {
 	if (from->unsized < from->requests)
 		widen_sizes(into, from->min_bytes, from->max_bytes);
@@ -212,13 +212,13 @@ bool mt_row_merge(struct mt_row *into, const struct mt_row *from)
 	return true;
 }
 
-void mt_row_free(struct mt_row *row)
+void mt_row_free(struct mt_stats_row *row)
 {
 	for (size_t i = 0; i < MT_INTERVAL_COUNT; i++)
 		mt_hist_free(&row->intervals[i]);
 }
 
-double mt_row_duration_ns(const struct mt_row *row)
+double mt_row_duration_ns(const struct mt_stats_row *row)
 {
 	const struct mt_period *period = &row->period;
 	const int64_t start_ns = period->unposted ? period->first_done_ns : period->first_post_ns;
@@ -229,12 +229,12 @@ double mt_row_duration_ns(const struct mt_row *row)
 	return (double)((uint64_t)period->last_done_ns - (uint64_t)start_ns);
 }
 
-double mt_row_start_ns(const struct mt_row *row)
+double mt_row_start_ns(const struct mt_stats_row *row)
 {
 	return (double)row->period.last_done_ns - mt_row_duration_ns(row);
 }
 
-double mt_row_gbps(const struct mt_row *row)
+double mt_row_gbps(const struct mt_stats_row *row)
 {
 	const struct mt_period *period = &row->period;
 
@@ -245,7 +245,7 @@ double mt_row_gbps(const struct mt_row *row)
 	       mt_row_duration_ns(row);
 }
 
-double mt_row_requests_per_s(const struct mt_row *row)
+double mt_row_requests_per_s(const struct mt_stats_row *row)
 {
 	const struct mt_period *period = &row->period;
 
@@ -253,12 +253,12 @@ double mt_row_requests_per_s(const struct mt_row *row)
 	       mt_row_duration_ns(row);
 }
 
-double mt_row_mean_depth(const struct mt_row *row)
+double mt_row_mean_depth(const struct mt_stats_row *row)
 {
 	return row->depth_samples ? (double)row->depth_sum / (double)row->depth_samples : NAN;
 }
 
-enum mt_interval mt_row_latency(const struct mt_row *row)
+enum mt_interval mt_row_latency(const struct mt_stats_row *row)
 {
 	for (size_t i = 0; i < MT_LATENCY_KINDS; i++)
 		if (row->intervals[mt_latency_kinds[i]].count)
@@ -304,7 +304,7 @@ static struct mt_shown show_size(uint64_t bytes)
 	return shown;
 }
 
-struct mt_row_label mt_row_size_label(const struct mt_row *row)
+struct mt_row_label mt_row_size_label(const struct mt_stats_row *row)
 {
 	struct mt_row_label label = { "unknown" };
 
@@ -319,7 +319,7 @@ struct mt_row_label mt_row_size_label(const struct mt_row *row)
 	return label;
 }
 
-struct mt_row_label mt_row_label(const struct mt_row *row, bool where)
+struct mt_row_label mt_row_label(const struct mt_stats_row *row, bool where)
 {
 	struct mt_row_label label = { "all" };
 	struct mt_origin_label origin = { "" };

@@ -38,7 +38,7 @@ struct mt_period {
 	uint32_t timebase; /* equal for times that can be compared */
 };
 
-struct mt_row {
+struct mt_stats_row {
 	/* What it is about. origin is NULL unless that is one QP; op is MT_OP_COUNT for any. */
 	const struct mt_origin *origin;
 	uint32_t queue_index, qpn, generation;
@@ -87,21 +87,21 @@ struct mt_sample {
 /* From a request that has retired. MT_POST_TO_POST is left for the caller. */
 void mt_sample_take(struct mt_sample *sample, const struct mt_request *request);
 /* These two return false when out of memory. */
-bool mt_row_add(struct mt_row *row, const struct mt_sample *sample);
-bool mt_row_merge(struct mt_row *into, const struct mt_row *from);
-void mt_row_free(struct mt_row *row);
+bool mt_row_add(struct mt_stats_row *row, const struct mt_sample *sample);
+bool mt_row_merge(struct mt_stats_row *into, const struct mt_stats_row *from);
+void mt_row_free(struct mt_stats_row *row);
 
 /*
  * These are NAN where the input cannot tell. Rates count good requests from the first post to the
  * last completion; without post times, those after the first completion.
  */
-double mt_row_start_ns(const struct mt_row *row);
-double mt_row_duration_ns(const struct mt_row *row);
-double mt_row_gbps(const struct mt_row *row);
-double mt_row_requests_per_s(const struct mt_row *row);
-double mt_row_mean_depth(const struct mt_row *row);
+double mt_row_start_ns(const struct mt_stats_row *row);
+double mt_row_duration_ns(const struct mt_stats_row *row);
+double mt_row_gbps(const struct mt_stats_row *row);
+double mt_row_requests_per_s(const struct mt_stats_row *row);
+double mt_row_mean_depth(const struct mt_stats_row *row);
 /* The interval that best stands for the row's latency, or MT_INTERVAL_COUNT if it has none. */
-enum mt_interval mt_row_latency(const struct mt_row *row);
+enum mt_interval mt_row_latency(const struct mt_stats_row *row);
 
 const char *mt_direction_name(enum mt_direction direction); /* "sent" */
 const char *mt_interval_name(enum mt_interval interval); /* "post_to_nic" */
@@ -112,8 +112,8 @@ struct mt_row_label {
 };
 
 /* "64 KiB", "33 B to 64 B" or "unknown". */
-struct mt_row_label mt_row_size_label(const struct mt_row *row);
+struct mt_row_label mt_row_size_label(const struct mt_stats_row *row);
 /* As "QP 0x101" or "RDMA_WRITE 64 KiB". With where, a QP's origin too, which is input text. */
-struct mt_row_label mt_row_label(const struct mt_row *row, bool where);
+struct mt_row_label mt_row_label(const struct mt_stats_row *row, bool where);
 
 #endif

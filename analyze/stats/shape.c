@@ -4,7 +4,7 @@
 #define FLAG_TRAITS (MT_WQE_SIGNALED | MT_WQE_INLINE | MT_WQE_FENCE)
 
 struct mt_queue_shape {
-	struct mt_flow sent;
+	struct mt_shape_flow sent;
 	uint64_t received[MT_FACET_SIZES + 1];
 	uint64_t delivered; /* the sizes of those sends that take a receive */
 	uint64_t open_batch; /* requests since the last doorbell */
@@ -176,7 +176,7 @@ static bool drop_second_ends(struct mt_shape_of_work *shape, const struct mt_joi
 static bool add_flows(struct mt_shape_of_work *shape, const struct mt_queue *queue)
 {
 	const struct mt_queue_shape *from = &shape->queues.items[queue->index];
-	struct mt_flow *flow;
+	struct mt_shape_flow *flow;
 
 	if (!mt_vec_reserve(&shape->flows, shape->flows.count + 2))
 		return false;
@@ -190,7 +190,7 @@ static bool add_flows(struct mt_shape_of_work *shape, const struct mt_queue *que
 	}
 	if (from->receives) {
 		flow = &shape->flows.items[shape->flows.count++];
-		*flow = (struct mt_flow){ .queue_index = queue->index, .received = true };
+		*flow = (struct mt_shape_flow){ .queue_index = queue->index, .received = true };
 		memcpy(flow->hashes, from->received, sizeof(from->received));
 	}
 	return true;
@@ -224,7 +224,7 @@ bool mt_shape_finish(struct mt_shape_of_work *shape, const struct mt_join *join)
 
 /* A flow as one round of matching sees it. */
 struct candidate {
-	const struct mt_flow *flow;
+	const struct mt_shape_flow *flow;
 	uint64_t key;
 	bool matched;
 };
@@ -242,7 +242,7 @@ enum pick {
 
 static bool picked(const struct candidate *candidate, enum pick pick)
 {
-	const struct mt_flow *flow = candidate->flow;
+	const struct mt_shape_flow *flow = candidate->flow;
 
 	if (candidate->matched || flow->received != (pick == RECEIVED))
 		return false;

@@ -20,7 +20,7 @@ enum mt_facet {
 };
 
 /* The messages that one QP sent, or those that it received from a sender that was not recorded. */
-struct mt_flow {
+struct mt_shape_flow {
 	uint64_t hashes[MT_FACET_COUNT]; /* a received flow has the first two only */
 	uint32_t queue_index;
 	bool received;
@@ -31,7 +31,7 @@ struct mt_queue_shape;
 
 /* All zero is empty. */
 struct mt_shape_of_work {
-	MT_VEC(struct mt_flow) flows; /* once finished */
+	MT_VEC(struct mt_shape_flow) flows; /* once finished */
 	uint32_t unknown; /* a bit for each facet that most requests do not show */
 	/* Until finished: the sends by direction, and those of them that lack each facet. */
 	uint64_t sends[MT_DIRECTION_COUNT], lacking[MT_DIRECTION_COUNT][MT_FACET_COUNT];

@@ -37,8 +37,8 @@ int mt_summary_new(const struct mt_join_options *options, struct mt_summary **re
 		return mt_fail_memory(err);
 	}
 	for (size_t i = 0; i < MT_DIRECTION_COUNT; i++)
-		summary->totals[i] =
-			(struct mt_row){ .direction = (enum mt_direction)i, .op = MT_OP_COUNT };
+		summary->totals[i] = (struct mt_stats_row){ .direction = (enum mt_direction)i,
+							    .op = MT_OP_COUNT };
 	summary->gathering->tables.summary = summary;
 	/* With such a filter a request is shown only as it retires, when the queue has moved on. */
 	summary->gathering->knows_depth =
@@ -280,7 +280,7 @@ struct mt_join_hooks mt_summary_hooks(struct mt_summary *summary)
 	};
 }
 
-static void take_types(const struct mt_rows *rows, const struct mt_join *join)
+static void take_types(const struct mt_stats_rows *rows, const struct mt_join *join)
 {
 	for (size_t i = 0; i < rows->count; i++) {
 		const struct mt_queue *queue = mt_join_queue(join, rows->items[i]->queue_index);

@@ -34,8 +34,8 @@ struct mt_wire_tally {
 
 #define MT_ASYNC_TYPES 32
 
-struct mt_rows {
-	struct mt_row **items;
+struct mt_stats_rows {
+	struct mt_stats_row **items;
 	size_t count, capacity;
 };
 
@@ -51,12 +51,12 @@ struct mt_summary {
 	 */
 	bool to_compare;
 
-	struct mt_row totals[MT_DIRECTION_COUNT];
+	struct mt_stats_row totals[MT_DIRECTION_COUNT];
 	/* Each is sorted by direction first. */
-	struct mt_rows opcodes;
-	struct mt_rows sizes; /* by opcode and size class */
-	struct mt_rows qps; /* in order of appearance */
-	struct mt_rows groups; /* by QP, opcode and size class */
+	struct mt_stats_rows opcodes;
+	struct mt_stats_rows sizes; /* by opcode and size class */
+	struct mt_stats_rows qps; /* in order of appearance */
+	struct mt_stats_rows groups; /* by QP, opcode and size class */
 	uint64_t qp_count[MT_DIRECTION_COUNT]; /* with those that have no row */
 	bool qps_cut, groups_cut; /* a limit above was met */
 	double qp_percentile_error; /* a fraction: histograms of QPs get coarser to save memory */

@@ -15,15 +15,15 @@ static uint64_t key_of(enum mt_direction direction, enum mt_op op, uint32_t size
 	return (uint64_t)direction << 32 | (uint64_t)op << 8 | size_class;
 }
 
-static struct mt_row *find_row(const struct mt_map *map, const struct key *key)
+static struct mt_stats_row *find_row(const struct mt_map *map, const struct key *key)
 {
 	return mt_map_get(map, key->queue ? key->queue->index : 0,
 			  key_of(key->direction, key->op, key->size_class));
 }
 
-static struct mt_row *push_row(struct mt_rows *rows, const struct mt_row *like)
+static struct mt_stats_row *push_row(struct mt_stats_rows *rows, const struct mt_stats_row *like)
 {
-	struct mt_row *row;
+	struct mt_stats_row *row;
 
 	if (!mt_vec_reserve(rows, rows->count + 1))
 		return NULL;
@@ -35,14 +35,14 @@ static struct mt_row *push_row(struct mt_rows *rows, const struct mt_row *like)
 	return row;
 }
 
-static struct mt_row *new_row(struct mt_tables *tables, struct mt_map *map, struct mt_rows *rows,
-			      const struct key *key)
+static struct mt_stats_row *new_row(struct mt_tables *tables, struct mt_map *map,
+				    struct mt_stats_rows *rows, const struct key *key)
 {
-	struct mt_row like = { .direction = key->direction,
-			       .op = key->op,
-			       .size_class = key->size_class };
+	struct mt_stats_row like = { .direction = key->direction,
+				     .op = key->op,
+				     .size_class = key->size_class };
 	struct mt_error ignored;
-	struct mt_row *row;
+	struct mt_stats_row *row;
 
 	if (key->queue) {
 		like.queue_index = key->queue->index;
@@ -61,7 +61,7 @@ static struct mt_row *new_row(struct mt_tables *tables, struct mt_map *map, stru
 	return row;
 }
 
-static size_t buckets_of(const struct mt_row *row)
+static size_t buckets_of(const struct mt_stats_row *row)
 {
 	size_t count = 0;
 
@@ -70,7 +70,7 @@ static size_t buckets_of(const struct mt_row *row)
 	return count;
 }
 
-static bool coarsen_rows(struct mt_tables *tables, const struct mt_rows *rows)
+static bool coarsen_rows(struct mt_tables *tables, const struct mt_stats_rows *rows)
 {
 	for (size_t i = 0; i < rows->count; i++) {
 		for (size_t j = 0; j < MT_INTERVAL_COUNT; j++)
@@ -95,12 +95,12 @@ static bool keep_to_budget(struct mt_tables *tables)
 
 static bool sum_groups(struct mt_tables *tables, bool release)
 {
-	const struct mt_rows *groups = &tables->summary->groups;
+	const struct mt_stats_rows *groups = &tables->summary->groups;
 
 	for (size_t i = 0; i < groups->count; i++) {
-		struct mt_row *group = groups->items[i];
-		struct mt_row *qp = mt_map_get(&tables->qps, group->queue_index,
-					       key_of(group->direction, MT_OP_COUNT, 0));
+		struct mt_stats_row *group = groups->items[i];
+		struct mt_stats_row *qp = mt_map_get(&tables->qps, group->queue_index,
+						     key_of(group->direction, MT_OP_COUNT, 0));
 
 		if (!qp)
 			continue;
@@ -130,7 +130,8 @@ static bool give_up_groups(struct mt_tables *tables)
 }
 
 /* The narrowest row that there is room for: the group's, the QP's, or NULL. */
-static bool find_narrow_row(struct mt_tables *tables, const struct key *key, struct mt_row **row)
+static bool find_narrow_row(struct mt_tables *tables, const struct key *key,
+			    struct mt_stats_row **row)
 {
 	const struct key qp_key = { key->queue, key->direction, MT_OP_COUNT, 0 };
 	struct mt_summary *summary = tables->summary;
@@ -152,7 +153,7 @@ static bool find_narrow_row(struct mt_tables *tables, const struct key *key, str
 	return *row;
 }
 
-static bool find_rows(struct mt_tables *tables, const struct key *key, struct mt_row *rows[2])
+static bool find_rows(struct mt_tables *tables, const struct key *key, struct mt_stats_row *rows[2])
 {
 	const struct key size_key = { NULL, key->direction, key->op, key->size_class };
 
@@ -166,7 +167,7 @@ bool mt_tables_add(struct mt_tables *tables, const struct mt_sample *sample)
 {
 	const struct key key = { sample->request->queue, sample->direction, sample->op,
 				 sample->size_class };
-	struct mt_row *rows[2];
+	struct mt_stats_row *rows[2];
 
 	if (!find_rows(tables, &key, rows) || !mt_row_add(rows[0], sample))
 		return false;
@@ -185,7 +186,7 @@ bool mt_tables_add_depth(struct mt_tables *tables, const struct mt_request *requ
 	const struct key key = { request->queue, MT_SENT, work->op,
 				 work->traits & MT_WQE_HAS_LENGTH ? mt_size_class(work->length) :
 								    MT_SIZE_UNKNOWN };
-	struct mt_row *rows[2];
+	struct mt_stats_row *rows[2];
 
 	if (!find_rows(tables, &key, rows))
 		return false;
@@ -199,7 +200,8 @@ bool mt_tables_add_depth(struct mt_tables *tables, const struct mt_request *requ
 
 static int by_place(const void *a, const void *b)
 {
-	const struct mt_row *left = *(struct mt_row *const *)a, *right = *(struct mt_row *const *)b;
+	const struct mt_stats_row *left = *(struct mt_stats_row *const *)a,
+				  *right = *(struct mt_stats_row *const *)b;
 
 	if (left->direction != right->direction)
 		return left->direction < right->direction ? -1 : 1;
@@ -211,7 +213,7 @@ static int by_place(const void *a, const void *b)
 }
 
 /* A row is empty if all its WQEs turned out to be aborted. */
-static void tidy(struct mt_rows *rows)
+static void tidy(struct mt_stats_rows *rows)
 {
 	size_t kept = 0;
 
@@ -223,20 +225,20 @@ static void tidy(struct mt_rows *rows)
 	}
 	rows->count = kept;
 	if (kept)
-		qsort(rows->items, kept, sizeof(struct mt_row *), by_place);
+		qsort(rows->items, kept, sizeof(struct mt_stats_row *), by_place);
 }
 
 static bool sum_sizes(struct mt_summary *summary)
 {
-	struct mt_row *opcode = NULL;
+	struct mt_stats_row *opcode = NULL;
 
 	for (size_t i = 0; i < summary->sizes.count; i++) {
-		const struct mt_row *size = summary->sizes.items[i];
+		const struct mt_stats_row *size = summary->sizes.items[i];
 
 		if (!opcode || opcode->direction != size->direction || opcode->op != size->op)
-			opcode = push_row(
-				&summary->opcodes,
-				&(struct mt_row){ .direction = size->direction, .op = size->op });
+			opcode = push_row(&summary->opcodes,
+					  &(struct mt_stats_row){ .direction = size->direction,
+								  .op = size->op });
 		if (!opcode || !mt_row_merge(opcode, size) ||
 		    !mt_row_merge(&summary->totals[size->direction], size))
 			return false;
@@ -264,12 +266,12 @@ void mt_tables_free(struct mt_tables *tables)
 	mt_map_free(&tables->groups, NULL);
 }
 
-void mt_rows_free(struct mt_rows *rows)
+void mt_rows_free(struct mt_stats_rows *rows)
 {
 	for (size_t i = 0; i < rows->count; i++) {
 		mt_row_free(rows->items[i]);
 		free(rows->items[i]);
 	}
 	free(rows->items);
-	*rows = (struct mt_rows){ 0 };
+	*rows = (struct mt_stats_rows){ 0 };
 }

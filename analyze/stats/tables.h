@@ -21,6 +21,6 @@ bool mt_tables_add_depth(struct mt_tables *tables, const struct mt_request *requ
 bool mt_tables_finish(struct mt_tables *tables);
 void mt_tables_free(struct mt_tables *tables);
 
-void mt_rows_free(struct mt_rows *rows);
+void mt_rows_free(struct mt_stats_rows *rows);
 
 #endif

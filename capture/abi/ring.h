@@ -17,7 +17,7 @@
 #define MT_POLL_COUNTERS 256
 
 /* A message's kind is an enum mt_kind, or one of these. */
-enum mt_message_kind {
+enum mt_ring_msg_kind {
 	MT_MESSAGE_JUMP = 128, /* the next message is at the start of chunk number */
 	MT_MESSAGE_DROPPED, /* value is the ring's count of dropped records so far */
 	MT_MESSAGE_DEVICE, /* gives device its meaning; struct mt_device_name */
@@ -25,7 +25,7 @@ enum mt_message_kind {
 };
 
 /* Its data follows, padded to 16 bytes. */
-struct mt_message {
+struct mt_ring_msg {
 	uint16_t size; /* of the data */
 	uint8_t kind;
 	_Atomic uint8_t flags; /* enum mt_record_flag; MT_BATCH_END may be taken back later */
@@ -64,9 +64,9 @@ struct mt_ring {
 
 _Static_assert(sizeof(struct mt_ring) <= MT_CHUNK_BYTES, "the header fits a chunk");
 
-static inline size_t mt_message_bytes(size_t size)
+static inline size_t mt_ring_msg_bytes(size_t size)
 {
-	return sizeof(struct mt_message) + MT_ROUND_UP(size, 16);
+	return sizeof(struct mt_ring_msg) + MT_ROUND_UP(size, 16);
 }
 
 /* Chunks are numbered from 1. */
@@ -98,7 +98,7 @@ static inline void mt_producer_enter(struct mt_producer *producer, uint32_t chun
 	producer->current = chunk;
 	producer->taken++;
 	producer->at = (uint8_t *)producer->ring + (size_t)chunk * MT_CHUNK_BYTES;
-	producer->end = producer->at + MT_CHUNK_BYTES - sizeof(struct mt_message);
+	producer->end = producer->at + MT_CHUNK_BYTES - sizeof(struct mt_ring_msg);
 }
 
 /* links has room for one more than mt_ring_chunks(). */
@@ -145,7 +145,7 @@ static inline uint32_t mt_producer_reclaim(struct mt_producer *producer)
 /* Goes on in another chunk. Fewer than mt_ring_chunks() must be in use. */
 static inline void mt_producer_jump(struct mt_producer *producer)
 {
-	struct mt_message *jump = (struct mt_message *)producer->at;
+	struct mt_ring_msg *jump = (struct mt_ring_msg *)producer->at;
 	const uint32_t chunk = producer->free ? producer->free : producer->fresh++;
 
 	if (producer->free)
@@ -181,16 +181,16 @@ static inline void mt_consumer_refresh(struct mt_consumer *consumer)
 }
 
 /* The next message as of the last refresh, or NULL. Its data lies within its chunk. */
-static inline const struct mt_message *mt_consumer_peek(struct mt_consumer *consumer)
+static inline const struct mt_ring_msg *mt_consumer_peek(struct mt_consumer *consumer)
 {
 	for (uint32_t jumps = 0; consumer->tail != consumer->head && !consumer->broken; jumps++) {
-		const struct mt_message *message =
+		const struct mt_ring_msg *message =
 			(const void *)((const uint8_t *)consumer->ring + consumer->tail);
 		const size_t room = MT_CHUNK_BYTES - consumer->tail % MT_CHUNK_BYTES;
 
 		if (mt_likely(message->kind != MT_MESSAGE_JUMP)) {
 			if (mt_likely(message->kind &&
-				      mt_message_bytes(message->size) + sizeof(*message) <= room))
+				      mt_ring_msg_bytes(message->size) + sizeof(*message) <= room))
 				return message;
 			consumer->broken = true;
 		} else if (!message->number || message->number > consumer->chunks ||
@@ -205,9 +205,9 @@ static inline const struct mt_message *mt_consumer_peek(struct mt_consumer *cons
 	return NULL;
 }
 
-static inline void mt_consumer_pop(struct mt_consumer *consumer, const struct mt_message *message)
+static inline void mt_consumer_pop(struct mt_consumer *consumer, const struct mt_ring_msg *message)
 {
-	consumer->tail += mt_message_bytes(message->size);
+	consumer->tail += mt_ring_msg_bytes(message->size);
 	/* The lines are in another core's cache. */
 	__builtin_prefetch((const uint8_t *)message + 12 * MT_LINE_BYTES);
 	__builtin_prefetch((const uint8_t *)message + 13 * MT_LINE_BYTES);

@@ -27,7 +27,7 @@ enum mt_capture_source {
 	MT_FROM_DEBUG_LOG,
 };
 
-struct mt_session {
+struct mt_shm_header {
 	uint64_t nonce;
 	uint32_t version;
 	uint32_t source; /* enum mt_capture_source */

@@ -142,17 +142,17 @@ static bool find_program(const char *name, char path[PATH_MAX])
 static const char *elf_obstacle(int fd)
 {
 	ElfW(Ehdr) header;
-	ElfW(Phdr) part;
+	ElfW(Phdr) live;
 
 	if (pread(fd, &header, sizeof(header), 0) != sizeof(header) ||
 	    memcmp(header.e_ident, ELFMAG, SELFMAG) != 0)
 		return NULL;
-	if (header.e_phentsize != sizeof(part))
+	if (header.e_phentsize != sizeof(live))
 		return "is built for another kind of processor";
 	for (size_t i = 0; i < header.e_phnum; i++)
-		if (pread(fd, &part, sizeof(part), (off_t)(header.e_phoff + i * sizeof(part))) ==
-			    sizeof(part) &&
-		    part.p_type == PT_INTERP)
+		if (pread(fd, &live, sizeof(live), (off_t)(header.e_phoff + i * sizeof(live))) ==
+			    sizeof(live) &&
+		    live.p_type == PT_INTERP)
 			return NULL;
 	return "is statically linked";
 }

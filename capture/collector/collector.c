@@ -18,7 +18,7 @@
 
 struct process {
 	struct process *next;
-	struct mt_guest *guest;
+	struct mt_traced_process *traced;
 	struct mt_segment_ring first;
 	uint32_t serial;
 	pid_t pid;
@@ -37,8 +37,8 @@ struct stream {
 };
 
 struct mt_collector {
-	struct mt_venue *venue;
-	struct mt_hub *hub;
+	struct mt_recording *recording;
+	struct mt_shm *shm;
 	struct stream *streams;
 	struct process *processes;
 	struct mt_heap ready;
@@ -49,15 +49,15 @@ struct mt_collector {
 	int wait_status;
 };
 
-int mt_collector_new(struct mt_venue *venue, struct mt_hub *hub, pid_t command,
+int mt_collector_new(struct mt_recording *recording, struct mt_shm *shm, pid_t command,
 		     struct mt_collector **result, struct mt_error *err)
 {
 	struct mt_collector *collector = calloc(1, sizeof(*collector));
 
 	if (!collector)
 		return mt_fail_memory(err);
-	collector->venue = venue;
-	collector->hub = hub;
+	collector->recording = recording;
+	collector->shm = shm;
 	collector->command = command;
 	*result = collector;
 	return 0;
@@ -68,7 +68,7 @@ static void fail_memory(struct mt_collector *collector)
 	struct mt_error err;
 
 	mt_error_set(&err, "out of memory");
-	mt_sink_fail(collector->venue->sink, &err);
+	mt_sink_fail(collector->recording->sink, &err);
 }
 
 /* 0 until the thread has signed its ring. */
@@ -83,9 +83,10 @@ static struct process *add_process(struct mt_collector *collector, const struct 
 
 	if (process) {
 		mt_segment_is_shared(&stream->segment, &process->pid);
-		process->guest = mt_guest_new(collector->venue, stream->segment.ring, process->pid);
+		process->traced =
+			mt_traced_new(collector->recording, stream->segment.ring, process->pid);
 	}
-	if (!process || !process->guest) {
+	if (!process || !process->traced) {
 		free(process);
 		fail_memory(collector);
 		return NULL;
@@ -95,11 +96,12 @@ static struct process *add_process(struct mt_collector *collector, const struct 
 	for (struct process *earlier = collector->processes; earlier; earlier = earlier->next) {
 		earlier->executed |= earlier->pid == process->pid;
 		if (earlier->executed && !earlier->gone_ticks)
-			earlier->gone_ticks = mt_timeline_ticks(&collector->venue->timeline);
+			earlier->gone_ticks =
+				mt_host_clock_ticks(&collector->recording->host_clock);
 	}
 	process->next = collector->processes;
 	collector->processes = process;
-	collector->venue->summary->processes++;
+	collector->recording->summary->processes++;
 	return process;
 }
 
@@ -116,7 +118,7 @@ static void admit(struct mt_collector *collector)
 {
 	struct mt_segment_ring segment;
 
-	while (mt_hub_take(collector->hub, &segment)) {
+	while (mt_shm_take(collector->shm, &segment)) {
 		struct stream *stream = calloc(1, sizeof(*stream));
 
 		if (!stream) {
@@ -126,13 +128,13 @@ static void admit(struct mt_collector *collector)
 		}
 		stream->segment = segment;
 		mt_consumer_init(&stream->consumer, segment.ring,
-				 collector->hub->session->entry_chunks);
+				 collector->shm->session->entry_chunks);
 		stream->next = collector->streams;
 		collector->streams = stream;
 	}
 	for (struct stream *stream = collector->streams; stream; stream = stream->next)
 		if (!stream->process && serial_of(stream) && stream->segment.ring->is_first &&
-		    !collector->venue->summary->write_failed)
+		    !collector->recording->summary->write_failed)
 			stream->process = add_process(collector, stream);
 	for (struct stream *stream = collector->streams; stream; stream = stream->next)
 		if (!stream->process)
@@ -160,36 +162,36 @@ static void call_roll(struct mt_collector *collector)
 
 		if (process->gone_ticks || mt_segment_is_shared(&process->first, &pid))
 			continue;
-		process->gone_ticks = mt_timeline_ticks(&collector->venue->timeline);
+		process->gone_ticks = mt_host_clock_ticks(&collector->recording->host_clock);
 		process->executed |= lives_on(process->pid);
 	}
 }
 
 static void tell_unplaced(struct mt_collector *collector, uint64_t ticks)
 {
-	const uint64_t unplaced = atomic_load(&collector->hub->session->unplaced);
-	struct mt_venue *venue = collector->venue;
+	const uint64_t unplaced = atomic_load(&collector->shm->session->unplaced);
+	struct mt_recording *recording = collector->recording;
 	const struct mt_origin *origin;
 	struct mt_loss_record loss;
 	struct mt_error err;
 
-	if (unplaced == venue->summary->unplaced_entries ||
-	    mt_origins_intern(&venue->origins, &venue->like, &origin, &err))
+	if (unplaced == recording->summary->unplaced_entries ||
+	    mt_origins_intern(&recording->origins, &recording->like, &origin, &err))
 		return;
 
 	struct mt_record *record = mt_loss_make(
-		&loss, origin, MT_LOSS_DROPPED, unplaced - venue->summary->unplaced_entries,
+		&loss, origin, MT_LOSS_DROPPED, unplaced - recording->summary->unplaced_entries,
 		"records were dropped by a thread that got no shared memory");
 
 	record->flags = MT_HAS_HOST_TIME;
-	record->host_ns = mt_timeline_ns(&venue->timeline, ticks);
-	mt_sink_add(venue->sink, record);
-	venue->summary->unplaced_entries = unplaced;
+	record->host_ns = mt_host_clock_ns(&recording->host_clock, ticks);
+	mt_sink_add(recording->sink, record);
+	recording->summary->unplaced_entries = unplaced;
 }
 
 static void keep_house(struct mt_collector *collector)
 {
-	const uint64_t now_ns = mt_timeline_now_ns(&collector->venue->timeline);
+	const uint64_t now_ns = mt_host_clock_now_ns(&collector->recording->host_clock);
 
 	if (now_ns >= collector->roll_call_due_ns) {
 		collector->roll_call_due_ns = now_ns + ROLL_CALL_NS;
@@ -201,13 +203,13 @@ static void keep_house(struct mt_collector *collector)
 	tell_unplaced(collector, collector->settled_ticks);
 	for (struct process *process = collector->processes; process; process = process->next)
 		if (!process->gone_ticks)
-			mt_guest_probe(process->guest, collector->settled_ticks);
+			mt_traced_probe(process->traced, collector->settled_ticks);
 }
 
 /* The time up to which every message has been published. */
 static uint64_t find_horizon(struct mt_collector *collector, uint64_t now_ticks)
 {
-	const double ns_per_tick = mt_timeline_ns_per_tick(&collector->venue->timeline);
+	const double ns_per_tick = mt_host_clock_ns_per_tick(&collector->recording->host_clock);
 	const uint64_t patience = (uint64_t)((double)HOLD_LIMIT_NS / ns_per_tick);
 	uint64_t horizon = now_ticks - (uint64_t)((double)MARGIN_NS / ns_per_tick);
 
@@ -225,7 +227,7 @@ static uint64_t find_horizon(struct mt_collector *collector, uint64_t now_ticks)
 static void tell_dropped(struct mt_collector *collector, struct stream *stream, uint64_t dropped)
 {
 	const uint64_t count = dropped - stream->dropped_told;
-	const bool is_text = collector->venue->options->source == MT_FROM_DEBUG_LOG;
+	const bool is_text = collector->recording->options->source == MT_FROM_DEBUG_LOG;
 	char text[160];
 
 	if (dropped <= stream->dropped_told)
@@ -236,18 +238,18 @@ static void tell_dropped(struct mt_collector *collector, struct stream *stream, 
 		 is_text    ? "lines of text were" :
 		 count == 1 ? "entry was" :
 			      "entries were");
-	mt_guest_loss(stream->process->guest,
-		      (uint8_t)atomic_load(&stream->segment.ring->dropped_device),
-		      stream->last_ticks, MT_LOSS_DROPPED, is_text ? 0 : count, text);
+	mt_traced_loss(stream->process->traced,
+		       (uint8_t)atomic_load(&stream->segment.ring->dropped_device),
+		       stream->last_ticks, MT_LOSS_DROPPED, is_text ? 0 : count, text);
 }
 
 /*
  * The next message, or NULL. A gap is told as soon as the message before it is through, so that
  * it precedes whatever other threads saw of the missing entries.
  */
-static inline const struct mt_message *peek(struct mt_collector *collector, struct stream *stream)
+static inline const struct mt_ring_msg *peek(struct mt_collector *collector, struct stream *stream)
 {
-	const struct mt_message *message;
+	const struct mt_ring_msg *message;
 
 	while ((message = mt_consumer_peek(&stream->consumer)) &&
 	       mt_unlikely(message->kind == MT_MESSAGE_DROPPED)) {
@@ -259,8 +261,8 @@ static inline const struct mt_message *peek(struct mt_collector *collector, stru
 	tell_dropped(collector, stream, stream->dropped);
 	if (stream->consumer.broken && !stream->broken_told) {
 		stream->broken_told = true;
-		mt_guest_loss(
-			stream->process->guest, 0, stream->last_ticks, MT_LOSS_CUT, 0,
+		mt_traced_loss(
+			stream->process->traced, 0, stream->last_ticks, MT_LOSS_CUT, 0,
 			"the program wrote over a thread's buffer; the rest of that thread is lost");
 	}
 	return NULL;
@@ -268,7 +270,7 @@ static inline const struct mt_message *peek(struct mt_collector *collector, stru
 
 static void queue_up(struct mt_collector *collector, struct stream *stream, uint64_t horizon)
 {
-	const struct mt_message *message = peek(collector, stream);
+	const struct mt_ring_msg *message = peek(collector, stream);
 
 	if (message && message->ticks <= horizon &&
 	    !mt_heap_push(&collector->ready, message->ticks, 0, stream))
@@ -293,11 +295,11 @@ static size_t merge(struct mt_collector *collector, uint64_t horizon)
 	while (ready->count && taken < ROUND_MESSAGES) {
 		struct stream *stream = mt_heap_pop(ready);
 		const uint64_t until = ready->count ? ready->items[0].key : horizon;
-		const struct mt_message *message;
+		const struct mt_ring_msg *message;
 
 		while ((message = peek(collector, stream)) && message->ticks <= until &&
 		       taken < ROUND_MESSAGES) {
-			mt_guest_take(stream->process->guest, message);
+			mt_traced_take(stream->process->traced, message);
 			stream->last_ticks = message->ticks;
 			mt_consumer_pop(&stream->consumer, message);
 			taken++;
@@ -328,15 +330,16 @@ static void end_process(struct mt_collector *collector, struct process **link)
 	const int status = collector->wait_status;
 
 	if (!process->gone_ticks)
-		mt_guest_leave(process->guest, mt_timeline_ticks(&collector->venue->timeline));
-	else if (process->executed && !mt_guest_said_goodbye(process->guest))
-		mt_guest_end(process->guest, process->gone_ticks, MT_EXECUTED, 0);
+		mt_traced_leave(process->traced,
+				mt_host_clock_ticks(&collector->recording->host_clock));
+	else if (process->executed && !mt_traced_reported_exit(process->traced))
+		mt_traced_end(process->traced, process->gone_ticks, MT_EXECUTED, 0);
 	else if (process->pid != collector->command || !collector->command_ended)
-		mt_guest_end(process->guest, process->gone_ticks, MT_ENDING_UNKNOWN, 0);
+		mt_traced_end(process->traced, process->gone_ticks, MT_ENDING_UNKNOWN, 0);
 	else if (WIFSIGNALED(status))
-		mt_guest_end(process->guest, process->gone_ticks, MT_SIGNALED, WTERMSIG(status));
+		mt_traced_end(process->traced, process->gone_ticks, MT_SIGNALED, WTERMSIG(status));
 	else
-		mt_guest_end(process->guest, process->gone_ticks, MT_EXITED, WEXITSTATUS(status));
+		mt_traced_end(process->traced, process->gone_ticks, MT_EXITED, WEXITSTATUS(status));
 	release_streams(collector, process);
 	*link = process->next;
 	free(process);
@@ -370,12 +373,12 @@ static void end_gone(struct mt_collector *collector, uint64_t horizon)
 
 enum mt_round mt_collector_round(struct mt_collector *collector)
 {
-	struct mt_timeline *timeline = &collector->venue->timeline;
+	struct mt_host_clock *host_clock = &collector->recording->host_clock;
 
 	keep_house(collector);
 
 	/* In this order: a thread that we do not know of yet has nothing from before now. */
-	const uint64_t now_ticks = mt_timeline_ticks(timeline);
+	const uint64_t now_ticks = mt_host_clock_ticks(host_clock);
 
 	admit(collector);
 
@@ -385,7 +388,7 @@ enum mt_round mt_collector_round(struct mt_collector *collector)
 	if (taken == ROUND_MESSAGES)
 		return MT_ROUND_BEHIND;
 	collector->settled_ticks = horizon;
-	mt_timeline_pass(timeline, horizon);
+	mt_host_clock_pass(host_clock, horizon);
 	end_gone(collector, horizon);
 	return taken ? MT_ROUND_BUSY : MT_ROUND_IDLE;
 }
@@ -409,18 +412,18 @@ uint32_t mt_collector_running(struct mt_collector *collector)
 
 void mt_collector_finish(struct mt_collector *collector)
 {
-	collector->venue->summary->left_running = mt_collector_running(collector);
+	collector->recording->summary->left_running = mt_collector_running(collector);
 
 	/* Ticks are made to differ by adding to them, so some lie a little ahead of the clock. */
-	const uint64_t now_ticks = mt_timeline_ticks(&collector->venue->timeline);
-	const uint64_t horizon = collector->venue->summary->left_running ?
+	const uint64_t now_ticks = mt_host_clock_ticks(&collector->recording->host_clock);
+	const uint64_t horizon = collector->recording->summary->left_running ?
 					 find_horizon(collector, now_ticks) :
 					 UINT64_MAX;
 
 	while (merge(collector, horizon) == ROUND_MESSAGES)
-		mt_sink_tick(collector->venue->sink,
-			     mt_timeline_now_ns(&collector->venue->timeline));
-	mt_hub_close(collector->hub);
+		mt_sink_tick(collector->recording->sink,
+			     mt_host_clock_now_ns(&collector->recording->host_clock));
+	mt_shm_close(collector->shm);
 	tell_unplaced(collector, now_ticks);
 	end_gone(collector, UINT64_MAX);
 	while (collector->processes)

@@ -8,7 +8,7 @@
 struct mt_collector;
 
 /* Both outlive it. command is the one process whose wait status we will learn. */
-int mt_collector_new(struct mt_venue *venue, struct mt_hub *hub, pid_t command,
+int mt_collector_new(struct mt_recording *recording, struct mt_shm *shm, pid_t command,
 		     struct mt_collector **collector, struct mt_error *err);
 
 enum mt_round {

@@ -13,9 +13,9 @@
 
 /* A plain file, not a pipe, so that a writer comes to no harm if we are killed. */
 struct mt_debug_file {
-	struct mt_venue *venue;
-	struct mt_text_parser *parser;
-	char path[sizeof(((struct mt_session *)0)->debug_file)];
+	struct mt_recording *recording;
+	struct mt_log_parser *parser;
+	char path[sizeof(((struct mt_shm_header *)0)->debug_file)];
 	int fd;
 	off_t offset;
 };
@@ -32,21 +32,22 @@ static int create(struct mt_debug_file *file, struct mt_error *err)
 	return file->fd < 0 ? mt_fail_errno(err, "cannot create a file in %s (TMPDIR)", folder) : 0;
 }
 
-int mt_debug_file_new(struct mt_venue *venue, struct mt_debug_file **result, struct mt_error *err)
+int mt_debug_file_new(struct mt_recording *recording, struct mt_debug_file **result,
+		      struct mt_error *err)
 {
 	/* Its number keeps the logs of different recordings apart when they are read together. */
-	const struct mt_source_context context = { .origins = &venue->origins,
+	const struct mt_source_context context = { .origins = &recording->origins,
 						   .input = (uint32_t)getpid() };
 	struct mt_debug_file *file = calloc(1, sizeof(*file));
 
 	if (!file)
 		return mt_fail_memory(err);
-	file->venue = venue;
+	file->recording = recording;
 
 	int ret = create(file, err);
 
 	if (!ret)
-		ret = mt_text_parser_new(&context, &file->parser, err);
+		ret = mt_log_parser_new(&context, &file->parser, err);
 	if (ret) {
 		mt_debug_file_free(file);
 		return ret;
@@ -66,10 +67,10 @@ static void take_records(struct mt_debug_file *file)
 	struct mt_error err;
 	int ret;
 
-	while ((ret = mt_text_parser_next(file->parser, &record, &err)) == 1)
-		mt_sink_add(file->venue->sink, record);
+	while ((ret = mt_log_parser_next(file->parser, &record, &err)) == 1)
+		mt_sink_add(file->recording->sink, record);
 	if (ret)
-		mt_sink_fail(file->venue->sink, &err);
+		mt_sink_fail(file->recording->sink, &err);
 }
 
 /* A file that was truncated or replaced is read from its start, as a new run. */
@@ -90,23 +91,23 @@ static void follow_name(struct mt_debug_file *file)
 	if (!file->offset)
 		return;
 	file->offset = 0;
-	mt_text_parser_end(file->parser);
+	mt_log_parser_end(file->parser);
 	take_records(file);
-	mt_text_parser_restart(file->parser);
+	mt_log_parser_restart(file->parser);
 }
 
 enum mt_round mt_debug_file_round(struct mt_debug_file *file)
 {
-	char *room = mt_text_parser_room(file->parser, READ_BYTES);
+	char *room = mt_log_parser_room(file->parser, READ_BYTES);
 	const ssize_t size = room ? pread(file->fd, room, READ_BYTES, file->offset) : 0;
 
 	if (size <= 0) {
-		mt_text_parser_flush(file->parser);
+		mt_log_parser_flush(file->parser);
 		take_records(file);
 		follow_name(file);
 		return MT_ROUND_IDLE;
 	}
-	mt_text_parser_fed(file->parser, (size_t)size);
+	mt_log_parser_fed(file->parser, (size_t)size);
 	take_records(file);
 	if ((file->offset + size) / READ_BYTES != file->offset / READ_BYTES)
 		fallocate(file->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0,
@@ -123,7 +124,7 @@ void mt_debug_file_finish(struct mt_debug_file *file)
 			;
 		follow_name(file);
 	}
-	mt_text_parser_end(file->parser);
+	mt_log_parser_end(file->parser);
 	take_records(file);
 }
 
@@ -136,7 +137,7 @@ void mt_debug_file_free(struct mt_debug_file *file)
 		unlink(file->path);
 	}
 	if (file->parser)
-		mt_text_parser_free(file->parser);
+		mt_log_parser_free(file->parser);
 	free(file);
 }
 

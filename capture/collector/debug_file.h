@@ -9,7 +9,8 @@
 
 struct mt_debug_file;
 
-int mt_debug_file_new(struct mt_venue *venue, struct mt_debug_file **file, struct mt_error *err);
+int mt_debug_file_new(struct mt_recording *recording, struct mt_debug_file **file,
+		      struct mt_error *err);
 const char *mt_debug_file_path(const struct mt_debug_file *file);
 enum mt_round mt_debug_file_round(struct mt_debug_file *file);
 /* Reads the rest. */

@@ -20,7 +20,7 @@
 #define FLUSH_DIVISOR 16
 
 struct segment {
-	struct mt_tally tally;
+	struct mt_omitted omitted;
 	uint64_t bytes, entries;
 	uint32_t number;
 };
@@ -33,7 +33,7 @@ struct mt_flight {
 	const struct mt_record_options *options;
 	char folder[PATH_MAX];
 	bool made_folder, started;
-	struct mt_part objects, part;
+	struct mt_live_file objects, live;
 	struct segment current;
 	uint64_t unflushed;
 	bool current_is_kept;
@@ -41,7 +41,7 @@ struct mt_flight {
 	struct segment rotating[SEGMENTS_MAX]; /* oldest first */
 	size_t rotating_count;
 	uint64_t kept_bytes, kept_entries;
-	MT_VEC(struct mt_tally)
+	MT_VEC(struct mt_omitted)
 	gaps; /* what was rotated out between one kept stretch and the next */
 	bool gap_is_open;
 };
@@ -142,11 +142,11 @@ static int start(struct mt_flight *flight, struct mt_error *err)
 	    (unlink(flight->folder) || mkdir(flight->folder, 0700)))
 		return mt_fail_errno(err, "cannot replace %s", flight->folder);
 	sweep(flight, true);
-	return mt_part_open(&flight->objects, path_of(flight, OBJECTS_NAME).text, false, false,
-			    err);
+	return mt_live_file_open(&flight->objects, path_of(flight, OBJECTS_NAME).text, false, false,
+				 err);
 }
 
-static int write_gap(struct mt_part *part, const struct mt_tally *gap, struct mt_error *err)
+static int write_gap(struct mt_live_file *live, const struct mt_omitted *gap, struct mt_error *err)
 {
 	struct mt_heap rows = { 0 };
 	int ret = 0;
@@ -156,10 +156,11 @@ static int write_gap(struct mt_part *part, const struct mt_tally *gap, struct mt
 		    !mt_heap_push(&rows, gap->items[i].first_ns, i, &gap->items[i]))
 			ret = mt_fail_memory(err);
 	while (!ret && rows.count) {
-		const struct mt_tally_row *row = mt_heap_pop(&rows);
+		const struct mt_omitted_count *row = mt_heap_pop(&rows);
 		struct mt_loss_record loss;
 
-		ret = mt_part_add(part, mt_tally_loss(&loss, row, row->first_ns, "by --last"), err);
+		ret = mt_live_file_add(
+			live, mt_omitted_loss(&loss, row, row->first_ns, "by --last"), err);
 	}
 	free(rows.items);
 	return ret;
@@ -167,14 +168,14 @@ static int write_gap(struct mt_part *part, const struct mt_tally *gap, struct mt
 
 static int write_gaps(const struct mt_flight *flight, struct mt_error *err)
 {
-	struct mt_part part;
-	int ret = mt_part_open(&part, path_of(flight, ROTATED_NAME).text, true, false, err);
+	struct mt_live_file live;
+	int ret = mt_live_file_open(&live, path_of(flight, ROTATED_NAME).text, true, false, err);
 
 	for (size_t i = 0; !ret && i < flight->gaps.count; i++)
-		ret = write_gap(&part, &flight->gaps.items[i], err);
+		ret = write_gap(&live, &flight->gaps.items[i], err);
 	if (!ret)
-		return mt_part_close(&part, err);
-	mt_part_discard(&part);
+		return mt_live_file_close(&live, err);
+	mt_live_file_discard(&live);
 	return ret;
 }
 
@@ -185,10 +186,11 @@ static int retire_oldest(struct mt_flight *flight, struct mt_error *err)
 
 	flight->gaps.count += counted && !flight->gap_is_open;
 	flight->gap_is_open = counted;
-	for (size_t i = 0; counted && i < oldest.tally.capacity; i++) {
-		const struct mt_tally_row *row = &oldest.tally.items[i];
+	for (size_t i = 0; counted && i < oldest.omitted.capacity; i++) {
+		const struct mt_omitted_count *row = &oldest.omitted.items[i];
 
-		counted = !row->origin || mt_tally_add(&flight->gaps.items[flight->gaps.count - 1],
+		counted =
+			!row->origin || mt_omitted_add(&flight->gaps.items[flight->gaps.count - 1],
 						       row->origin, row->entries, row->first_ns);
 	}
 
@@ -198,7 +200,7 @@ static int retire_oldest(struct mt_flight *flight, struct mt_error *err)
 	if (ret)
 		return ret;
 	unlink(segment_path(flight, oldest.number).text);
-	free(oldest.tally.items);
+	free(oldest.omitted.items);
 	memmove(flight->rotating, flight->rotating + 1, --flight->rotating_count * sizeof(oldest));
 	return 0;
 }
@@ -208,7 +210,7 @@ static void keep_segment(struct mt_flight *flight, struct segment *segment)
 	flight->kept_bytes += segment->bytes;
 	flight->kept_entries += segment->entries;
 	flight->gap_is_open = false;
-	free(segment->tally.items);
+	free(segment->omitted.items);
 }
 
 void mt_flight_keep(struct mt_flight *flight, uint64_t until_ns)
@@ -216,16 +218,16 @@ void mt_flight_keep(struct mt_flight *flight, uint64_t until_ns)
 	for (size_t i = 0; i < flight->rotating_count; i++)
 		keep_segment(flight, &flight->rotating[i]);
 	flight->rotating_count = 0;
-	flight->current_is_kept = flight->part.is_open;
+	flight->current_is_kept = flight->live.is_open;
 	flight->keep_until_ns = MT_MAX(flight->keep_until_ns, until_ns);
 }
 
 static int close_segment(struct mt_flight *flight, struct mt_error *err)
 {
-	const int ret = mt_part_close(&flight->part, err);
+	const int ret = mt_live_file_close(&flight->live, err);
 
-	flight->current.bytes = flight->part.bytes;
-	flight->current.entries = flight->part.entries;
+	flight->current.bytes = flight->live.bytes;
+	flight->current.entries = flight->live.entries;
 	if (flight->current_is_kept)
 		keep_segment(flight, &flight->current);
 	else
@@ -255,13 +257,13 @@ static int make_room(struct mt_flight *flight, struct mt_error *err)
 int mt_flight_flush(struct mt_flight *flight, struct mt_error *err)
 {
 	/* Objects first: no entry is on disk without its queue. */
-	int ret = flight->objects.is_open ? mt_part_flush(&flight->objects, err) : 0;
+	int ret = flight->objects.is_open ? mt_live_file_flush(&flight->objects, err) : 0;
 
 	flight->unflushed = 0;
-	if (ret || !flight->part.is_open)
+	if (ret || !flight->live.is_open)
 		return ret;
-	ret = mt_part_flush(&flight->part, err);
-	if (!ret && flight->part.bytes >= flight->options->last_bytes / SEGMENTS)
+	ret = mt_live_file_flush(&flight->live, err);
+	if (!ret && flight->live.bytes >= flight->options->last_bytes / SEGMENTS)
 		ret = close_segment(flight, err);
 	return ret;
 }
@@ -273,8 +275,8 @@ static int open_segment(struct mt_flight *flight, uint64_t ns, struct mt_error *
 	if (ret)
 		return ret;
 	flight->current_is_kept = ns && ns <= flight->keep_until_ns;
-	return mt_part_open(&flight->part, segment_path(flight, ++flight->current.number).text,
-			    false, flight->options->keep_payload, err);
+	return mt_live_file_open(&flight->live, segment_path(flight, ++flight->current.number).text,
+				 false, flight->options->keep_payload, err);
 }
 
 int mt_flight_add(struct mt_flight *flight, const struct mt_record *record, struct mt_error *err)
@@ -282,13 +284,13 @@ int mt_flight_add(struct mt_flight *flight, const struct mt_record *record, stru
 	int ret = mt_likely(flight->started) ? 0 : start(flight, err);
 
 	if (ret || !mt_kind_is_entry(record->kind))
-		return ret ? ret : mt_part_add(&flight->objects, record, err);
-	if (!flight->part.is_open)
+		return ret ? ret : mt_live_file_add(&flight->objects, record, err);
+	if (!flight->live.is_open)
 		ret = open_segment(flight, record->host_ns, err);
-	if (!ret && !mt_tally_add(&flight->current.tally, record->origin, 1, record->host_ns))
+	if (!ret && !mt_omitted_add(&flight->current.omitted, record->origin, 1, record->host_ns))
 		ret = mt_fail_memory(err);
 	if (!ret)
-		ret = mt_part_add(&flight->part, record, err);
+		ret = mt_live_file_add(&flight->live, record, err);
 	if (!ret && ++flight->unflushed > flight->options->last_bytes / SEGMENTS / FLUSH_DIVISOR)
 		ret = mt_flight_flush(flight, err);
 	return ret;
@@ -297,9 +299,9 @@ int mt_flight_add(struct mt_flight *flight, const struct mt_record *record, stru
 int mt_flight_close(struct mt_flight *flight, bool keep, struct mt_record_summary *summary,
 		    struct mt_error *err)
 {
-	int ret = flight->objects.is_open ? mt_part_close(&flight->objects, err) : 0;
+	int ret = flight->objects.is_open ? mt_live_file_close(&flight->objects, err) : 0;
 
-	if (flight->part.is_open) {
+	if (flight->live.is_open) {
 		const int closed = close_segment(flight, err);
 
 		ret = closed ? closed : ret;

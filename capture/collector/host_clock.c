@@ -17,15 +17,15 @@ static bool counter_is_stable(void)
 }
 
 /* The closest of a few, since any one may be interrupted. */
-static struct mt_instant read_both(const struct mt_timeline *timeline)
+static struct mt_instant read_both(const struct mt_host_clock *host_clock)
 {
 	struct mt_instant best = { 0 };
 	uint64_t best_gap = UINT64_MAX;
 
 	for (int i = 0; i < TRIES; i++) {
-		const uint64_t before = mt_timeline_ticks(timeline);
-		const uint64_t ns = mt_timeline_now_ns(timeline);
-		const uint64_t gap = mt_timeline_ticks(timeline) - before;
+		const uint64_t before = mt_host_clock_ticks(host_clock);
+		const uint64_t ns = mt_host_clock_now_ns(host_clock);
+		const uint64_t gap = mt_host_clock_ticks(host_clock) - before;
 
 		if (gap <= best_gap)
 			best = (struct mt_instant){ before + gap / 2, ns };
@@ -50,60 +50,60 @@ static uint64_t find_epoch_offset_ns(void)
 	return best;
 }
 
-static void advance(struct mt_timeline *timeline)
+static void advance(struct mt_host_clock *host_clock)
 {
-	const struct mt_instant now = read_both(timeline);
+	const struct mt_instant now = read_both(host_clock);
 
-	if (now.ticks <= timeline->to.ticks || now.ns <= timeline->to.ns)
+	if (now.ticks <= host_clock->to.ticks || now.ns <= host_clock->to.ns)
 		return;
-	timeline->from = timeline->to;
-	timeline->to = now;
-	timeline->ns_per_tick =
-		(double)(now.ns - timeline->from.ns) / (double)(now.ticks - timeline->from.ticks);
+	host_clock->from = host_clock->to;
+	host_clock->to = now;
+	host_clock->ns_per_tick = (double)(now.ns - host_clock->from.ns) /
+				  (double)(now.ticks - host_clock->from.ticks);
 }
 
-void mt_timeline_start(struct mt_timeline *timeline)
+void mt_host_clock_start(struct mt_host_clock *host_clock)
 {
-	*timeline = (struct mt_timeline){
+	*host_clock = (struct mt_host_clock){
 		.monotonic_ticks = !counter_is_stable(),
 		.epoch_offset_ns = find_epoch_offset_ns(),
 		.ns_per_tick = 1,
 	};
-	timeline->first = timeline->from = timeline->to = read_both(timeline);
-	while (mt_timeline_now_ns(timeline) < timeline->first.ns + FIRST_SPAN_NS)
+	host_clock->first = host_clock->from = host_clock->to = read_both(host_clock);
+	while (mt_host_clock_now_ns(host_clock) < host_clock->first.ns + FIRST_SPAN_NS)
 		mt_relax();
-	advance(timeline);
+	advance(host_clock);
 }
 
-uint64_t mt_timeline_now_ns(const struct mt_timeline *timeline)
+uint64_t mt_host_clock_now_ns(const struct mt_host_clock *host_clock)
 {
-	return mt_clock_ns(CLOCK_MONOTONIC) + timeline->epoch_offset_ns;
+	return mt_clock_ns(CLOCK_MONOTONIC) + host_clock->epoch_offset_ns;
 }
 
-double mt_timeline_ns_per_tick(const struct mt_timeline *timeline)
+double mt_host_clock_ns_per_tick(const struct mt_host_clock *host_clock)
 {
-	if (timeline->to.ticks == timeline->first.ticks)
+	if (host_clock->to.ticks == host_clock->first.ticks)
 		return 1;
-	return (double)(timeline->to.ns - timeline->first.ns) /
-	       (double)(timeline->to.ticks - timeline->first.ticks);
+	return (double)(host_clock->to.ns - host_clock->first.ns) /
+	       (double)(host_clock->to.ticks - host_clock->first.ticks);
 }
 
-void mt_timeline_pass(struct mt_timeline *timeline, uint64_t ticks)
+void mt_host_clock_pass(struct mt_host_clock *host_clock, uint64_t ticks)
 {
-	if (ticks > timeline->to.ticks)
-		advance(timeline);
+	if (ticks > host_clock->to.ticks)
+		advance(host_clock);
 }
 
-uint64_t mt_timeline_far_ns(struct mt_timeline *timeline, uint64_t ticks)
+uint64_t mt_host_clock_far_ns(struct mt_host_clock *host_clock, uint64_t ticks)
 {
-	mt_timeline_pass(timeline, ticks);
-	if (ticks > timeline->to.ticks)
-		return timeline->to.ns;
-	if (ticks < timeline->first.ticks)
-		return timeline->first.ns;
-	if (ticks < timeline->from.ticks)
-		return timeline->from.ns - (uint64_t)((double)(timeline->from.ticks - ticks) *
-						      mt_timeline_ns_per_tick(timeline));
-	return timeline->from.ns +
-	       (uint64_t)((double)(ticks - timeline->from.ticks) * timeline->ns_per_tick);
+	mt_host_clock_pass(host_clock, ticks);
+	if (ticks > host_clock->to.ticks)
+		return host_clock->to.ns;
+	if (ticks < host_clock->first.ticks)
+		return host_clock->first.ns;
+	if (ticks < host_clock->from.ticks)
+		return host_clock->from.ns - (uint64_t)((double)(host_clock->from.ticks - ticks) *
+							mt_host_clock_ns_per_tick(host_clock));
+	return host_clock->from.ns +
+	       (uint64_t)((double)(ticks - host_clock->from.ticks) * host_clock->ns_per_tick);
 }

@@ -7,7 +7,7 @@
 #define WC_FIRST_RECEIVE 128 /* IBV_WC_RECV */
 
 /* The latest queue or region of one number. */
-struct thing {
+struct tracked_object {
 	uint64_t doorbell; /* of a QP, in the process */
 	uint64_t rang_ticks; /* when we found that it had rung */
 	uint32_t number, generation;
@@ -19,39 +19,42 @@ struct thing {
 	struct mt_cq_data cq[]; /* a CQ has one: its latest record */
 };
 
-static struct thing *find_thing(const struct mt_guest *guest, uint8_t kind, uint8_t device,
-				uint32_t number)
+static struct tracked_object *find_object(const struct mt_traced_process *traced, uint8_t kind,
+					  uint8_t device, uint32_t number)
 {
-	return mt_map_get(&guest->things, (uint64_t)device << 8 | kind, number);
+	return mt_map_get(&traced->objects, (uint64_t)device << 8 | kind, number);
 }
 
-void mt_things_recall(struct mt_guest *guest, struct mt_recent_queue *queue)
+void mt_objects_recall(struct mt_traced_process *traced, struct mt_recent_queue *queue)
 {
-	struct thing *thing = find_thing(guest, queue->kind, queue->device, queue->number);
+	struct tracked_object *object =
+		find_object(traced, queue->kind, queue->device, queue->number);
 
-	if (!thing)
+	if (!object)
 		return;
-	queue->generation = thing->generation;
-	queue->qp_type = thing->qp_type;
-	thing->accounted = true;
+	queue->generation = object->generation;
+	queue->qp_type = object->qp_type;
+	object->accounted = true;
 }
 
-static struct thing *begin_life(struct mt_guest *guest, struct thing *thing,
-				const struct mt_message *message)
+static struct tracked_object *begin_life(struct mt_traced_process *traced,
+					 struct tracked_object *object,
+					 const struct mt_ring_msg *message)
 {
-	const uint32_t generation = thing ? thing->generation + 1 : 0;
+	const uint32_t generation = object ? object->generation + 1 : 0;
 
-	mt_recent_queue_of(guest, message->kind, message->device, message->number)->kind = 0;
-	if (!thing) {
-		thing = malloc(sizeof(*thing) + (message->kind == MT_CQ ? sizeof(*thing->cq) : 0));
-		if (!thing ||
-		    !mt_map_put(&guest->things, (uint64_t)message->device << 8 | message->kind,
-				message->number, thing)) {
-			free(thing);
+	mt_recent_queue_of(traced, message->kind, message->device, message->number)->kind = 0;
+	if (!object) {
+		object = malloc(sizeof(*object) +
+				(message->kind == MT_CQ ? sizeof(*object->cq) : 0));
+		if (!object ||
+		    !mt_map_put(&traced->objects, (uint64_t)message->device << 8 | message->kind,
+				message->number, object)) {
+			free(object);
 			return NULL;
 		}
 	}
-	*thing = (struct thing){
+	*object = (struct tracked_object){
 		.doorbell = message->kind == MT_QP ? message->value : 0,
 		.number = message->number,
 		.generation = generation,
@@ -61,28 +64,29 @@ static struct thing *begin_life(struct mt_guest *guest, struct thing *thing,
 		.qp_type = message->qp_type,
 		.is_live = true,
 	};
-	return thing;
+	return object;
 }
 
-bool mt_things_follow(struct mt_guest *guest, const struct mt_message *message,
-		      struct mt_record *record)
+bool mt_objects_follow(struct mt_traced_process *traced, const struct mt_ring_msg *message,
+		       struct mt_record *record)
 {
-	struct thing *thing = find_thing(guest, message->kind, message->device, message->number);
+	struct tracked_object *object =
+		find_object(traced, message->kind, message->device, message->number);
 	const uint32_t event = mt_le32(record->data);
 
 	if (event == MT_CREATE)
-		thing = begin_life(guest, thing, message);
-	if (!thing)
+		object = begin_life(traced, object, message);
+	if (!object)
 		return event != MT_CREATE;
-	record->generation = thing->generation;
-	thing->is_live = event != MT_DESTROY;
-	if (thing->kind == MT_CQ)
-		mt_record_get(record, thing->cq, sizeof(*thing->cq));
+	record->generation = object->generation;
+	object->is_live = event != MT_DESTROY;
+	if (object->kind == MT_CQ)
+		mt_record_get(record, object->cq, sizeof(*object->cq));
 	return true;
 }
 
-bool mt_things_place(struct mt_guest *guest, const struct mt_message *message,
-		     struct mt_record *record)
+bool mt_objects_place(struct mt_traced_process *traced, const struct mt_ring_msg *message,
+		      struct mt_record *record)
 {
 	static const uint8_t kinds[] = {
 		[MT_OF_CQ] = MT_CQ, [MT_OF_QP] = MT_QP, [MT_OF_SRQ] = MT_SRQ
@@ -90,107 +94,111 @@ bool mt_things_place(struct mt_guest *guest, const struct mt_message *message,
 	const size_t at = record->kind == MT_LOSS ? offsetof(struct mt_loss_data, element) :
 						    offsetof(struct mt_async_data, element);
 	const uint32_t element = record->size >= at + 4 ? mt_le32(record->data + at) : 0;
-	struct thing *thing =
+	struct tracked_object *object =
 		element < MT_COUNT(kinds) ?
-			find_thing(guest, kinds[element], message->device, message->number) :
+			find_object(traced, kinds[element], message->device, message->number) :
 			NULL;
 
-	if (!thing)
+	if (!object)
 		return true;
-	record->generation = thing->generation;
-	thing->accounted |= record->kind == MT_LOSS;
-	return !thing->told_unseen || record->kind != MT_LOSS ||
+	record->generation = object->generation;
+	object->accounted |= record->kind == MT_LOSS;
+	return !object->told_unseen || record->kind != MT_LOSS ||
 	       mt_le32(record->data + offsetof(struct mt_loss_data, cause)) != MT_LOSS_NOT_SEEN;
 }
 
-static void tell_unseen(struct mt_guest *guest, struct thing *thing, uint64_t ticks)
+static void tell_unseen(struct mt_traced_process *traced, struct tracked_object *object,
+			uint64_t ticks)
 {
 	struct mt_loss_data loss = { .cause = MT_LOSS_NOT_SEEN, .element = MT_OF_QP };
 	struct mt_record record =
-		mt_guest_record(guest, MT_LOSS, thing->device, thing->number, ticks);
+		mt_traced_record(traced, MT_LOSS, object->device, object->number, ticks);
 
-	thing->accounted = thing->told_unseen = true;
-	record.generation = thing->generation;
-	snprintf(loss.text, sizeof(loss.text), MT_UNSEEN_FORMAT, "QP", thing->number);
-	mt_guest_add(guest, record, &loss, sizeof(loss));
+	object->accounted = object->told_unseen = true;
+	record.generation = object->generation;
+	snprintf(loss.text, sizeof(loss.text), MT_UNSEEN_FORMAT, "QP", object->number);
+	mt_traced_add(traced, record, &loss, sizeof(loss));
 }
 
 /* With no doorbell record to watch, only its completions give away a QP whose posts get past us. */
-void mt_things_watch_verbs(struct mt_guest *guest, const struct mt_message *message,
-			   const struct mt_record *record)
+void mt_objects_watch_verbs(struct mt_traced_process *traced, const struct mt_ring_msg *message,
+			    const struct mt_record *record)
 {
 	struct mt_wc_data wc = { .qpn = record->number };
 
 	if (record->kind == MT_VERBS_WC)
 		mt_record_get(record, &wc, sizeof(wc));
 
-	struct thing *qp = find_thing(guest, MT_QP, message->device, wc.qpn);
+	struct tracked_object *qp = find_object(traced, MT_QP, message->device, wc.qpn);
 
 	if (!qp || qp->doorbell || qp->has_sent || wc.status || wc.opcode >= WC_FIRST_RECEIVE)
 		return;
 	qp->has_sent = true;
-	if (record->kind == MT_VERBS_WC && !guest->lost_entries)
-		tell_unseen(guest, qp, message->ticks);
+	if (record->kind == MT_VERBS_WC && !traced->lost_entries)
+		tell_unseen(traced, qp, message->ticks);
 }
 
-static bool is_suspect(const struct mt_guest *guest, const struct thing *thing)
+static bool is_suspect(const struct mt_traced_process *traced, const struct tracked_object *object)
 {
-	return thing->doorbell && thing->is_live && !thing->accounted && !guest->lost_entries &&
-	       !guest->said_goodbye;
+	return object->doorbell && object->is_live && !object->accounted && !traced->lost_entries &&
+	       !traced->reported_exit;
 }
 
-void mt_guest_probe(struct mt_guest *guest, uint64_t settled_ticks)
+void mt_traced_probe(struct mt_traced_process *traced, uint64_t settled_ticks)
 {
 	for (int reads = 0; reads < PROBES_AT_ONCE;) {
-		struct thing *thing = mt_map_next(&guest->things, &guest->probe_cursor);
+		struct tracked_object *object =
+			mt_map_next(&traced->objects, &traced->probe_cursor);
 		uint64_t records = 0;
 
-		if (!thing) {
-			guest->probe_cursor = 0;
+		if (!object) {
+			traced->probe_cursor = 0;
 			return;
 		}
-		if (!is_suspect(guest, thing))
+		if (!is_suspect(traced, object))
 			continue;
-		if (thing->rang_ticks) {
-			if (thing->rang_ticks < settled_ticks)
-				tell_unseen(guest, thing, settled_ticks);
+		if (object->rang_ticks) {
+			if (object->rang_ticks < settled_ticks)
+				tell_unseen(traced, object, settled_ticks);
 			continue;
 		}
 
 		const struct iovec local = { &records, sizeof(records) };
-		const struct iovec remote = { (void *)(uintptr_t)thing->doorbell, sizeof(records) };
+		const struct iovec remote = { (void *)(uintptr_t)object->doorbell,
+					      sizeof(records) };
 
 		reads++;
-		if (process_vm_readv(guest->pid, &local, 1, &remote, 1, 0) > 0 && records)
-			thing->rang_ticks = mt_timeline_ticks(&guest->venue->timeline);
+		if (process_vm_readv(traced->pid, &local, 1, &remote, 1, 0) > 0 && records)
+			object->rang_ticks = mt_host_clock_ticks(&traced->recording->host_clock);
 	}
 }
 
-static void report_thing(struct mt_guest *guest, struct thing *thing, uint64_t ticks)
+static void report_object(struct mt_traced_process *traced, struct tracked_object *object,
+			  uint64_t ticks)
 {
 	struct mt_record record =
-		mt_guest_record(guest, thing->kind, thing->device, thing->number, ticks);
+		mt_traced_record(traced, object->kind, object->device, object->number, ticks);
 
-	record.generation = thing->generation;
-	if (thing->counter && thing->counter <= MT_POLL_COUNTERS) {
-		struct mt_cq_data cq = *thing->cq;
+	record.generation = object->generation;
+	if (object->counter && object->counter <= MT_POLL_COUNTERS) {
+		struct mt_cq_data cq = *object->cq;
 
 		cq.site = (struct mt_site){ .event = MT_MODIFY, .cpu = -1 };
 		cq.empty_polls =
-			atomic_load(&guest->first->counters[thing->counter - 1].empty_polls);
-		if (cq.empty_polls != thing->cq->empty_polls)
-			mt_guest_add(guest, record, &cq, sizeof(cq));
+			atomic_load(&traced->first->counters[object->counter - 1].empty_polls);
+		if (cq.empty_polls != object->cq->empty_polls)
+			mt_traced_add(traced, record, &cq, sizeof(cq));
 	}
-	if (thing->rang_ticks && is_suspect(guest, thing))
-		tell_unseen(guest, thing, ticks);
+	if (object->rang_ticks && is_suspect(traced, object))
+		tell_unseen(traced, object, ticks);
 }
 
-void mt_things_end(struct mt_guest *guest, uint64_t ticks)
+void mt_objects_end(struct mt_traced_process *traced, uint64_t ticks)
 {
-	struct thing *thing;
+	struct tracked_object *object;
 
-	for (size_t cursor = 0; (thing = mt_map_next(&guest->things, &cursor));)
-		if (thing->is_live)
-			report_thing(guest, thing, ticks);
-	mt_map_free(&guest->things, free);
+	for (size_t cursor = 0; (object = mt_map_next(&traced->objects, &cursor));)
+		if (object->is_live)
+			report_object(traced, object, ticks);
+	mt_map_free(&traced->objects, free);
 }

@@ -15,9 +15,9 @@
 #define GRACE_NS (2 * MT_NS_PER_S)
 #define DEBUG_MASK 0x14 /* send WQEs and CQEs */
 
-struct recording {
-	struct mt_venue venue;
-	struct mt_hub hub;
+struct recorder {
+	struct mt_recording recording;
+	struct mt_shm shm;
 	struct mt_child child;
 	struct mt_collector *collector;
 	struct mt_debug_file *debug_file;
@@ -28,7 +28,7 @@ static int export(const char *name, const char *value, struct mt_error *err)
 	return setenv(name, value, 1) ? mt_fail_errno(err, "cannot set %s", name) : 0;
 }
 
-static int export_debug(const struct recording *recording, struct mt_error *err)
+static int export_debug(const struct recorder *recorder, struct mt_error *err)
 {
 	const char *given = getenv("MLX5_DEBUG_MASK");
 	char mask[24];
@@ -37,31 +37,31 @@ static int export_debug(const struct recording *recording, struct mt_error *err)
 
 	const int ret = export("MLX5_DEBUG_MASK", mask, err);
 
-	return ret ? ret :
-		     export("MLX5_DEBUG_FILE", mt_debug_file_path(recording->debug_file), err);
+	return ret ? ret : export("MLX5_DEBUG_FILE", mt_debug_file_path(recorder->debug_file), err);
 }
 
 /* All that the command must find in place. */
-static int prepare(struct recording *recording, struct mt_error *err)
+static int prepare(struct recorder *recorder, struct mt_error *err)
 {
-	struct mt_venue *venue = &recording->venue;
-	const bool is_text = venue->options->source == MT_FROM_DEBUG_LOG;
-	int ret = is_text ? mt_debug_file_new(venue, &recording->debug_file, err) : 0;
+	struct mt_recording *recording = &recorder->recording;
+	const bool is_text = recording->options->source == MT_FROM_DEBUG_LOG;
+	int ret = is_text ? mt_debug_file_new(recording, &recorder->debug_file, err) : 0;
 
-	mt_timeline_start(&venue->timeline);
+	mt_host_clock_start(&recording->host_clock);
 	if (!ret && is_text)
-		ret = export_debug(recording, err);
+		ret = export_debug(recorder, err);
 	if (!ret)
-		ret = mt_hub_open(&recording->hub, venue->options, venue->timeline.monotonic_ticks,
-				  is_text ? mt_debug_file_path(recording->debug_file) : "", err);
+		ret = mt_shm_open(&recorder->shm, recording->options,
+				  recording->host_clock.monotonic_ticks,
+				  is_text ? mt_debug_file_path(recorder->debug_file) : "", err);
 	if (ret)
 		return ret;
-	gethostname(venue->like.host, sizeof(venue->like.host) - 1);
-	venue->like.instance = recording->hub.session->nonce;
-	venue->like.run = 1;
-	venue->like.rank = mt_job_rank();
-	venue->like.method = is_text ? MT_BY_DEBUG_LOG : MT_BY_RINGS;
-	return export(MT_SESSION_VARIABLE, recording->hub.invitation, err);
+	gethostname(recording->like.host, sizeof(recording->like.host) - 1);
+	recording->like.instance = recorder->shm.session->nonce;
+	recording->like.run = 1;
+	recording->like.rank = mt_job_rank();
+	recording->like.method = is_text ? MT_BY_DEBUG_LOG : MT_BY_RINGS;
+	return export(MT_SESSION_VARIABLE, recorder->shm.session_env, err);
 }
 
 /* After the fork, so that the command keeps the CPUs that it was given. */
@@ -80,128 +80,131 @@ static int pin(uint32_t cpu, struct mt_error *err)
 		       cpu);
 }
 
-static int open_output(struct recording *recording, struct mt_error *err)
+static int open_output(struct recorder *recorder, struct mt_error *err)
 {
-	struct mt_venue *venue = &recording->venue;
-	struct mt_origin who = venue->like;
+	struct mt_recording *recording = &recorder->recording;
+	struct mt_origin who = recording->like;
 
-	who.pid = (uint32_t)recording->child.pid;
+	who.pid = (uint32_t)recorder->child.pid;
 
-	const int ret = mt_output_name(venue->options->output, &who, venue->options->last_bytes,
-				       venue->summary->path, err);
+	const int ret =
+		mt_output_name(recording->options->output, &who, recording->options->last_bytes,
+			       recording->summary->path, err);
 
 	return ret ? ret :
-		     mt_sink_open(venue->options, venue->summary,
-				  mt_timeline_now_ns(&venue->timeline), &venue->sink, err);
+		     mt_sink_open(recording->options, recording->summary,
+				  mt_host_clock_now_ns(&recording->host_clock), &recording->sink,
+				  err);
 }
 
-static enum mt_round collect(struct recording *recording)
+static enum mt_round collect(struct recorder *recorder)
 {
-	struct mt_venue *venue = &recording->venue;
-	enum mt_round round = mt_collector_round(recording->collector);
+	struct mt_recording *recording = &recorder->recording;
+	enum mt_round round = mt_collector_round(recorder->collector);
 
-	if (recording->debug_file) {
-		const enum mt_round text = mt_debug_file_round(recording->debug_file);
+	if (recorder->debug_file) {
+		const enum mt_round text = mt_debug_file_round(recorder->debug_file);
 
 		round = MT_MAX(round, text);
 	}
-	mt_sink_tick(venue->sink, mt_timeline_now_ns(&venue->timeline));
-	if (venue->summary->write_failed)
-		mt_hub_close(&recording->hub);
+	mt_sink_tick(recording->sink, mt_host_clock_now_ns(&recording->host_clock));
+	if (recording->summary->write_failed)
+		mt_shm_close(&recorder->shm);
 	return round;
 }
 
-static void watch(struct recording *recording)
+static void watch(struct recorder *recorder)
 {
-	struct mt_venue *venue = &recording->venue;
-	struct mt_child *child = &recording->child;
+	struct mt_recording *recording = &recorder->recording;
+	struct mt_child *child = &recorder->child;
 	/* A small buffer cannot wait out a long nap. */
-	const int64_t longest_nap_ns = venue->options->buffer_bytes < MT_BUFFER_BYTES_DEFAULT / 8 ?
-					       BUSY_NAP_NS :
-					       IDLE_NAP_NS;
+	const int64_t longest_nap_ns =
+		recording->options->buffer_bytes < MT_BUFFER_BYTES_DEFAULT / 8 ? BUSY_NAP_NS :
+										 IDLE_NAP_NS;
 	uint64_t deadline_ns = UINT64_MAX;
 	int64_t nap_ns = 0;
 
 	for (;;) {
-		const enum mt_round round = collect(recording);
+		const enum mt_round round = collect(recorder);
 
 		if (round == MT_ROUND_IDLE)
 			nap_ns = MT_MIN(nap_ns + BUSY_NAP_NS, longest_nap_ns);
 		else
 			nap_ns = round == MT_ROUND_BUSY ? BUSY_NAP_NS : 0;
 
-		const enum mt_wake wake = mt_child_wait(child, nap_ns, venue->options->last_bytes);
-		const uint64_t now_ns = mt_timeline_now_ns(&venue->timeline);
+		const enum mt_wake wake =
+			mt_child_wait(child, nap_ns, recording->options->last_bytes);
+		const uint64_t now_ns = mt_host_clock_now_ns(&recording->host_clock);
 
 		if (wake == MT_WAKE_MARK)
-			mt_sink_mark(venue->sink, now_ns);
+			mt_sink_mark(recording->sink, now_ns);
 		if (!child->ended)
 			continue;
-		mt_collector_command_ended(recording->collector, child->wait_status);
+		mt_collector_command_ended(recorder->collector, child->wait_status);
 		deadline_ns = MT_MIN(deadline_ns, now_ns + GRACE_NS);
 		if (wake == MT_WAKE_STOP || now_ns >= deadline_ns ||
-		    !mt_collector_running(recording->collector))
+		    !mt_collector_running(recorder->collector))
 			return;
 	}
 }
 
-static bool is_worth_keeping(const struct mt_venue *venue)
+static bool is_worth_keeping(const struct mt_recording *recording)
 {
-	const struct mt_record_summary *summary = venue->summary;
+	const struct mt_record_summary *summary = recording->summary;
 
 	if (summary->seen_entries || summary->losses[MT_LOSS_DROPPED])
 		return true;
 	/* The passive side of a test has only objects, which an audit of the other side needs. */
-	if (venue->options->source == MT_FROM_DEBUG_LOG)
+	if (recording->options->source == MT_FROM_DEBUG_LOG)
 		return summary->resources && mt_is_debug_library(summary->provider);
 	return summary->resources || summary->losses[MT_LOSS_NOT_SEEN];
 }
 
-static int run(struct recording *recording, const char *name, struct mt_error *err)
+static int run(struct recorder *recorder, const char *name, struct mt_error *err)
 {
-	struct mt_venue *venue = &recording->venue;
-	int ret = pin(venue->options->cpu, err);
+	struct mt_recording *recording = &recorder->recording;
+	int ret = pin(recording->options->cpu, err);
 
 	if (!ret)
-		ret = open_output(recording, err);
+		ret = open_output(recorder, err);
 	if (ret)
 		return ret;
-	ret = mt_collector_new(venue, &recording->hub, recording->child.pid, &recording->collector,
+	ret = mt_collector_new(recording, &recorder->shm, recorder->child.pid, &recorder->collector,
 			       err);
 	if (!ret) {
-		ret = mt_child_release(&recording->child, name, err);
+		ret = mt_child_release(&recorder->child, name, err);
 		if (!ret)
-			watch(recording);
+			watch(recorder);
 		/* As a shell has it. */
-		venue->summary->wait_status = ret ? W_EXITCODE(ret == -ENOENT ? 127 : 126, 0) :
-						    recording->child.wait_status;
-		if (recording->debug_file)
-			mt_debug_file_finish(recording->debug_file);
-		mt_collector_finish(recording->collector);
+		recording->summary->wait_status = ret ? W_EXITCODE(ret == -ENOENT ? 127 : 126, 0) :
+							recorder->child.wait_status;
+		if (recorder->debug_file)
+			mt_debug_file_finish(recorder->debug_file);
+		mt_collector_finish(recorder->collector);
 	}
-	mt_sink_close(venue->sink, is_worth_keeping(venue));
+	mt_sink_close(recording->sink, is_worth_keeping(recording));
 	return ret;
 }
 
 int mt_record_command(const struct mt_record_options *options, char *const *argv,
 		      struct mt_record_summary *summary, struct mt_error *err)
 {
-	struct recording recording = { .venue = { .options = options, .summary = summary } };
+	struct recorder recorder = { .recording = { .options = options, .summary = summary } };
 	const bool takes_stdout =
 		!strcmp(options->output, "-") || !strcmp(options->output, "/dev/stdout");
 
 	*summary = (struct mt_record_summary){ 0 };
 
-	int ret = prepare(&recording, err);
+	int ret = prepare(&recorder, err);
 
 	if (!ret)
-		ret = mt_child_fork(&recording.child, argv, takes_stdout, err);
+		ret = mt_child_fork(&recorder.child, argv, takes_stdout, err);
 	if (!ret) {
-		ret = run(&recording, argv[0], err);
-		mt_child_free(&recording.child);
+		ret = run(&recorder, argv[0], err);
+		mt_child_free(&recorder.child);
 	}
-	mt_debug_file_free(recording.debug_file);
-	mt_hub_free(&recording.hub);
-	mt_origins_free(&recording.venue.origins);
+	mt_debug_file_free(recorder.debug_file);
+	mt_shm_free(&recorder.shm);
+	mt_origins_free(&recorder.recording.origins);
 	return ret;
 }

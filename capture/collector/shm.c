@@ -33,18 +33,18 @@ static void *make_segment(size_t bytes, int *id)
 	return memory;
 }
 
-static void replenish(struct mt_hub *hub)
+static void replenish(struct mt_shm *shm)
 {
-	while (!hub->is_closed && hub->offered - hub->taken < hub->stock) {
-		struct mt_segment_ring *offer = &hub->offers[hub->offered % MT_OFFERS_MAX];
+	while (!shm->is_closed && shm->offered - shm->taken < shm->stock) {
+		struct mt_segment_ring *offer = &shm->offers[shm->offered % MT_OFFERS_MAX];
 
-		offer->ring = make_segment(mt_ring_bytes(hub->session->entry_chunks), &offer->id);
-		atomic_store(&hub->session->exhausted, !offer->ring);
+		offer->ring = make_segment(mt_ring_bytes(shm->session->entry_chunks), &offer->id);
+		atomic_store(&shm->session->exhausted, !offer->ring);
 		if (!offer->ring)
 			return;
 		mt_ring_init(offer->ring);
-		atomic_store(&hub->session->offers[hub->offered % MT_OFFERS_MAX], offer->id);
-		atomic_store(&hub->session->offered, ++hub->offered);
+		atomic_store(&shm->session->offers[shm->offered % MT_OFFERS_MAX], offer->id);
+		atomic_store(&shm->session->offered, ++shm->offered);
 	}
 }
 
@@ -60,15 +60,15 @@ static void hold_alive(pthread_mutex_t *alive)
 	pthread_mutex_lock(alive);
 }
 
-int mt_hub_open(struct mt_hub *hub, const struct mt_record_options *options, bool monotonic_ticks,
+int mt_shm_open(struct mt_shm *shm, const struct mt_record_options *options, bool monotonic_ticks,
 		const char *debug_file, struct mt_error *err)
 {
 	int id;
-	struct mt_session *session = make_segment(sizeof(*session), &id);
+	struct mt_shm_header *session = make_segment(sizeof(*session), &id);
 
 	if (!session)
 		return mt_fail_errno(err, "cannot get System V shared memory (see 'ipcs -l')");
-	*hub = (struct mt_hub){
+	*shm = (struct mt_shm){
 		.session = session,
 		.stock = mt_job_rank() < 0 ? MT_OFFERS_MAX : RANK_OFFERS,
 	};
@@ -80,9 +80,9 @@ int mt_hub_open(struct mt_hub *hub, const struct mt_record_options *options, boo
 	session->monotonic_ticks = monotonic_ticks;
 	mt_copy_text(session->debug_file, sizeof(session->debug_file), debug_file);
 	hold_alive(&session->alive);
-	snprintf(hub->invitation, sizeof(hub->invitation), "%d:%" PRIx64, id, session->nonce);
-	replenish(hub);
-	if (hub->offered)
+	snprintf(shm->session_env, sizeof(shm->session_env), "%d:%" PRIx64, id, session->nonce);
+	replenish(shm);
+	if (shm->offered)
 		return 0;
 
 	const int ret = mt_fail_errno(
@@ -90,40 +90,40 @@ int mt_hub_open(struct mt_hub *hub, const struct mt_record_options *options, boo
 		"cannot get %s of shared memory (see 'ipcs -l' and 'ulimit -v', or lower --buffer)",
 		mt_show_bytes((double)options->buffer_bytes).text);
 
-	mt_hub_free(hub);
+	mt_shm_free(shm);
 	return ret;
 }
 
-bool mt_hub_take(struct mt_hub *hub, struct mt_segment_ring *claimed)
+bool mt_shm_take(struct mt_shm *shm, struct mt_segment_ring *claimed)
 {
 	const bool any =
-		hub->taken != hub->offered && hub->taken != atomic_load(&hub->session->claimed);
+		shm->taken != shm->offered && shm->taken != atomic_load(&shm->session->claimed);
 
 	if (any)
-		*claimed = hub->offers[hub->taken++ % MT_OFFERS_MAX];
-	if (any || hub->taken == hub->offered)
-		replenish(hub);
+		*claimed = shm->offers[shm->taken++ % MT_OFFERS_MAX];
+	if (any || shm->taken == shm->offered)
+		replenish(shm);
 	return any;
 }
 
-void mt_hub_close(struct mt_hub *hub)
+void mt_shm_close(struct mt_shm *shm)
 {
-	if (hub->is_closed)
+	if (shm->is_closed)
 		return;
-	hub->is_closed = true;
-	atomic_store(&hub->session->closed, true);
-	pthread_mutex_unlock(&hub->session->alive);
+	shm->is_closed = true;
+	atomic_store(&shm->session->closed, true);
+	pthread_mutex_unlock(&shm->session->alive);
 }
 
-void mt_hub_free(struct mt_hub *hub)
+void mt_shm_free(struct mt_shm *shm)
 {
-	if (!hub->session)
+	if (!shm->session)
 		return;
-	mt_hub_close(hub);
-	for (; hub->taken != hub->offered; hub->taken++)
-		mt_segment_release(&hub->offers[hub->taken % MT_OFFERS_MAX]);
-	shmdt(hub->session);
-	hub->session = NULL;
+	mt_shm_close(shm);
+	for (; shm->taken != shm->offered; shm->taken++)
+		mt_segment_release(&shm->offers[shm->taken % MT_OFFERS_MAX]);
+	shmdt(shm->session);
+	shm->session = NULL;
 }
 
 bool mt_segment_is_shared(const struct mt_segment_ring *segment, pid_t *pid)

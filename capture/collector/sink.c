@@ -12,11 +12,11 @@
 struct mt_sink {
 	const struct mt_record_options *options;
 	struct mt_record_summary *summary;
-	struct mt_part part;
+	struct mt_live_file live;
 	struct mt_flight *flight; /* instead of the part */
 	uint64_t now_ns, flush_due_ns;
 	uint64_t opens_ns, closes_ns; /* the window */
-	struct mt_tally early, late;
+	struct mt_omitted early, late;
 	bool saw_flush, saw_error;
 };
 
@@ -37,8 +37,8 @@ int mt_sink_open(const struct mt_record_options *options, struct mt_record_summa
 
 	const int ret = options->last_bytes ?
 				mt_flight_open(summary->path, options, &sink->flight, err) :
-				mt_part_open(&sink->part, summary->path, options->replace,
-					     options->keep_payload, err);
+				mt_live_file_open(&sink->live, summary->path, options->replace,
+						  options->keep_payload, err);
 
 	if (ret) {
 		free(sink);
@@ -66,7 +66,7 @@ static void store(struct mt_sink *sink, const struct mt_record *record)
 	if (mt_unlikely(sink->summary->write_failed))
 		return;
 	if (sink->flight ? mt_flight_add(sink->flight, record, &err) :
-			   mt_part_add(&sink->part, record, &err))
+			   mt_live_file_add(&sink->live, record, &err))
 		mt_sink_fail(sink, &err);
 }
 
@@ -75,8 +75,8 @@ static void flush(struct mt_sink *sink)
 	struct mt_error err;
 
 	sink->flush_due_ns = sink->now_ns + (sink->flight ? FLIGHT_FLUSH_NS : FLUSH_NS);
-	if (!sink->summary->write_failed &&
-	    (sink->flight ? mt_flight_flush(sink->flight, &err) : mt_part_flush(&sink->part, &err)))
+	if (!sink->summary->write_failed && (sink->flight ? mt_flight_flush(sink->flight, &err) :
+							    mt_live_file_flush(&sink->live, &err)))
 		mt_sink_fail(sink, &err);
 }
 
@@ -99,27 +99,29 @@ static void tell_early(struct mt_sink *sink, uint64_t ns)
 
 	for (size_t i = 0; i < sink->early.capacity; i++)
 		if (sink->early.items[i].origin)
-			store(sink, mt_tally_loss(&loss, &sink->early.items[i], ns, "by --delay"));
+			store(sink,
+			      mt_omitted_loss(&loss, &sink->early.items[i], ns, "by --delay"));
 	free(sink->early.items);
-	sink->early = (struct mt_tally){ 0 };
+	sink->early = (struct mt_omitted){ 0 };
 }
 
 static void leave_out(struct mt_sink *sink, const struct mt_record *record, uint64_t ns)
 {
 	const bool is_late = ns >= sink->closes_ns;
-	struct mt_tally *tally = is_late ? &sink->late : &sink->early;
+	struct mt_omitted *omitted = is_late ? &sink->late : &sink->early;
 	struct mt_loss_record loss;
 	struct mt_error err;
 
-	if (!mt_tally_add(tally, record->origin, 1, ns)) {
+	if (!mt_omitted_add(omitted, record->origin, 1, ns)) {
 		mt_error_set(&err, "out of memory");
 		mt_sink_fail(sink, &err);
-	} else if (is_late && tally->items[record->origin->index].entries == 1) {
+	} else if (is_late && omitted->items[record->origin->index].entries == 1) {
 		/*
 		 * It must stand here, ahead of the queues' ends, when the count is not yet known.
 		 */
-		store(sink, mt_tally_loss(&loss, &(struct mt_tally_row){ .origin = record->origin },
-					  ns, "from here on by --duration"));
+		store(sink,
+		      mt_omitted_loss(&loss, &(struct mt_omitted_count){ .origin = record->origin },
+				      ns, "from here on by --duration"));
 	}
 }
 
@@ -205,11 +207,11 @@ void mt_sink_close(struct mt_sink *sink, bool keep)
 	if (sink->flight) {
 		ret = mt_flight_close(sink->flight, keep, summary, &err);
 	} else if (keep) {
-		ret = mt_part_close(&sink->part, &err);
-		summary->bytes = sink->part.bytes;
-		summary->entries = sink->part.entries;
+		ret = mt_live_file_close(&sink->live, &err);
+		summary->bytes = sink->live.bytes;
+		summary->entries = sink->live.entries;
 	} else {
-		mt_part_discard(&sink->part);
+		mt_live_file_discard(&sink->live);
 	}
 	if (ret && !summary->write_failed)
 		sink->options->warn(err.text);

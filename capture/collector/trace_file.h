@@ -5,7 +5,7 @@
 #include "base/outfile.h"
 #include "trace/writer.h"
 
-struct mt_part {
+struct mt_live_file {
 	struct mt_outfile file;
 	struct mt_writer *writer;
 	bool keep_payload;
@@ -13,12 +13,13 @@ struct mt_part {
 	uint64_t bytes, entries; /* on disk */
 };
 
-int mt_part_open(struct mt_part *part, const char *path, bool replace, bool keep_payload,
-		 struct mt_error *err);
-int mt_part_add(struct mt_part *part, const struct mt_record *record, struct mt_error *err);
-int mt_part_flush(struct mt_part *part, struct mt_error *err);
+int mt_live_file_open(struct mt_live_file *live, const char *path, bool replace, bool keep_payload,
+		      struct mt_error *err);
+int mt_live_file_add(struct mt_live_file *live, const struct mt_record *record,
+		     struct mt_error *err);
+int mt_live_file_flush(struct mt_live_file *live, struct mt_error *err);
 /* Whatever fails, what is on disk stays, unless that is no record at all. */
-int mt_part_close(struct mt_part *part, struct mt_error *err);
-void mt_part_discard(struct mt_part *part);
+int mt_live_file_close(struct mt_live_file *live, struct mt_error *err);
+void mt_live_file_discard(struct mt_live_file *live);
 
 #endif

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-static bool grow(struct mt_backlog *backlog)
+static bool grow(struct mt_log_backlog *backlog)
 {
 	const size_t capacity = MT_MAX(backlog->capacity * 2, 4);
 	/* NOLINTNEXTLINE(bugprone-sizeof-expression): the items are pointers */
@@ -19,12 +19,12 @@ static bool grow(struct mt_backlog *backlog)
 	return true;
 }
 
-static struct mt_candidate **slot(const struct mt_backlog *backlog, size_t nth)
+static struct mt_candidate **slot(const struct mt_log_backlog *backlog, size_t nth)
 {
 	return &backlog->ring[(backlog->first + nth) & (backlog->capacity - 1)];
 }
 
-struct mt_candidate *mt_backlog_push(struct mt_backlog *backlog, uint64_t line)
+struct mt_candidate *mt_backlog_push(struct mt_log_backlog *backlog, uint64_t line)
 {
 	struct mt_candidate **place, *candidate;
 
@@ -43,21 +43,21 @@ struct mt_candidate *mt_backlog_push(struct mt_backlog *backlog, uint64_t line)
 	};
 	candidate->state = MT_CANDIDATE_OPEN;
 	candidate->marks = 0;
-	candidate->speaker_key = 0;
+	candidate->writer_key = 0;
 	candidate->last_line = line;
 	candidate->damage.cause = MT_LOSS_TEXT;
 	candidate->damage.headed = true;
 	return candidate;
 }
 
-void mt_backlog_pop(struct mt_backlog *backlog)
+void mt_backlog_pop(struct mt_log_backlog *backlog)
 {
 	backlog->count--;
 	/* Starting over keeps a quiet log on one candidate, which stays in the cache. */
 	backlog->first = backlog->count ? (backlog->first + 1) & (backlog->capacity - 1) : 0;
 }
 
-bool mt_backlog_overtake(struct mt_backlog *backlog)
+bool mt_backlog_overtake(struct mt_log_backlog *backlog)
 {
 	struct mt_candidate *ready;
 	size_t nth = 0;
@@ -73,7 +73,7 @@ bool mt_backlog_overtake(struct mt_backlog *backlog)
 	return true;
 }
 
-void mt_backlog_damage(struct mt_backlog *backlog, struct mt_candidate *candidate,
+void mt_backlog_damage(struct mt_log_backlog *backlog, struct mt_candidate *candidate,
 		       const char *reason)
 {
 	candidate->state = MT_CANDIDATE_DAMAGED;
@@ -81,15 +81,15 @@ void mt_backlog_damage(struct mt_backlog *backlog, struct mt_candidate *candidat
 	backlog->damaged = true;
 }
 
-bool mt_backlog_related(const struct mt_backlog *backlog, size_t nth)
+bool mt_backlog_related(const struct mt_log_backlog *backlog, size_t nth)
 {
 	const struct mt_candidate *other = mt_backlog_at(backlog, nth);
 
-	return other->state == MT_CANDIDATE_WHOLE && other->marks & MT_MARK_DEBUG &&
-	       other->speaker_key == mt_backlog_at(backlog, 0)->speaker_key;
+	return other->state == MT_CANDIDATE_WHOLE && other->marks & MT_CANDIDATE_DEBUG &&
+	       other->writer_key == mt_backlog_at(backlog, 0)->writer_key;
 }
 
-void mt_backlog_free(struct mt_backlog *backlog)
+void mt_backlog_free(struct mt_log_backlog *backlog)
 {
 	for (size_t i = 0; i < backlog->capacity; i++)
 		free(backlog->ring[i]);

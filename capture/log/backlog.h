@@ -18,22 +18,24 @@ enum mt_candidate_state {
 	MT_CANDIDATE_VOID, /* it turned out to be none of ours */
 };
 
-enum mt_mark {
-	MT_MARK_DEBUG = 1 << 0, /* from an MLX5_DEBUG library, which prints every entry in turn */
-	MT_MARK_OVERRUN = 1 << 1, /* more rows follow it than it should have */
-	MT_MARK_ROUGH = 1 << 2, /* other lines stood among its rows */
-	MT_MARK_HEADLESS = 1 << 3, /* damaged, but a whole CQE except for its heading */
-	MT_MARK_SEAM = 1 << 4, /* it spans a place where stdio may have flushed */
-	MT_MARK_ECHO = 1 << 5, /* its printer says the same twice, and this is the second form */
+enum mt_candidate_flag {
+	MT_CANDIDATE_DEBUG =
+		1 << 0, /* from an MLX5_DEBUG library, which prints every entry in turn */
+	MT_CANDIDATE_OVERRUN = 1 << 1, /* more rows follow it than it should have */
+	MT_CANDIDATE_ROUGH = 1 << 2, /* other lines stood among its rows */
+	MT_CANDIDATE_HEADLESS = 1 << 3, /* damaged, but a whole CQE except for its heading */
+	MT_CANDIDATE_SEAM = 1 << 4, /* it spans a place where stdio may have flushed */
+	MT_CANDIDATE_ECHO =
+		1 << 5, /* its printer says the same twice, and this is the second form */
 };
 
 struct mt_candidate {
 	struct mt_record record; /* all but the origin and generation */
 	enum mt_candidate_state state;
 	uint32_t marks;
-	uint64_t speaker_key; /* a hash of speaker; 0 for lines that have no prefix */
-	struct mt_origin speaker; /* what the prefix of its lines says; valid if there is a key */
-	char host[72], device[72]; /* what its heading says; valid without MT_MARK_DEBUG */
+	uint64_t writer_key; /* a hash of writer; 0 for lines that have no prefix */
+	struct mt_origin writer; /* what the prefix of its lines says; valid if there is a key */
+	char host[72], device[72]; /* what its heading says; valid without MT_CANDIDATE_DEBUG */
 	uint64_t last_line;
 	struct {
 		const char *reason;
@@ -44,7 +46,7 @@ struct mt_candidate {
 };
 
 /* All zero is empty. */
-struct mt_backlog {
+struct mt_log_backlog {
 	struct mt_candidate **ring; /* spare ones lie after the last */
 	size_t capacity, first, count;
 	uint64_t cqe_line; /* of the latest whole MLX5_DEBUG CQE that was added */
@@ -52,21 +54,21 @@ struct mt_backlog {
 	bool interleaved; /* threads have mixed their rows */
 };
 
-static inline struct mt_candidate *mt_backlog_at(const struct mt_backlog *backlog, size_t nth)
+static inline struct mt_candidate *mt_backlog_at(const struct mt_log_backlog *backlog, size_t nth)
 {
 	return backlog->ring[(backlog->first + nth) & (backlog->capacity - 1)];
 }
 
 /* An open candidate at the end, or NULL when out of memory. Its address does not change. */
-struct mt_candidate *mt_backlog_push(struct mt_backlog *backlog, uint64_t line);
+struct mt_candidate *mt_backlog_push(struct mt_log_backlog *backlog, uint64_t line);
 /* The first candidate stays readable until the next push. */
-void mt_backlog_pop(struct mt_backlog *backlog);
+void mt_backlog_pop(struct mt_log_backlog *backlog);
 /* Lets the first candidate that is not open overtake those that are. False if there is none. */
-bool mt_backlog_overtake(struct mt_backlog *backlog);
-void mt_backlog_damage(struct mt_backlog *backlog, struct mt_candidate *candidate,
+bool mt_backlog_overtake(struct mt_log_backlog *backlog);
+void mt_backlog_damage(struct mt_log_backlog *backlog, struct mt_candidate *candidate,
 		       const char *reason);
-/* Whether the nth is a whole MLX5_DEBUG record with the same speaker as the first. */
-bool mt_backlog_related(const struct mt_backlog *backlog, size_t nth);
-void mt_backlog_free(struct mt_backlog *backlog);
+/* Whether the nth is a whole MLX5_DEBUG record with the same writer as the first. */
+bool mt_backlog_related(const struct mt_log_backlog *backlog, size_t nth);
+void mt_backlog_free(struct mt_log_backlog *backlog);
 
 #endif

@@ -4,30 +4,30 @@
 
 #include "base/util.h"
 
-struct mt_span {
+struct mt_substring {
 	const char *at, *end;
 };
 
-static inline size_t mt_span_size(struct mt_span span)
+static inline size_t mt_substring_size(struct mt_substring span)
 {
 	return (size_t)(span.end - span.at);
 }
 
-static inline bool mt_span_starts(struct mt_span span, const char *text)
+static inline bool mt_substring_starts(struct mt_substring span, const char *text)
 {
-	return mt_span_size(span) >= strlen(text) && !memcmp(span.at, text, strlen(text));
+	return mt_substring_size(span) >= strlen(text) && !memcmp(span.at, text, strlen(text));
 }
 
-static inline const char *mt_span_find(struct mt_span span, const char *text)
+static inline const char *mt_substring_find(struct mt_substring span, const char *text)
 {
-	return memmem(span.at, mt_span_size(span), text, strlen(text));
+	return memmem(span.at, mt_substring_size(span), text, strlen(text));
 }
 
 /* Copies as much as fits, and zeroes the rest. */
-static inline void mt_span_copy(char *to, size_t size, struct mt_span span)
+static inline void mt_substring_copy(char *to, size_t size, struct mt_substring span)
 {
 	memset(to, 0, size);
-	memcpy(to, span.at, MT_MIN(size - 1, mt_span_size(span)));
+	memcpy(to, span.at, MT_MIN(size - 1, mt_substring_size(span)));
 }
 
 static inline bool mt_is_digit(char c)

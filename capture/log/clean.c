@@ -38,12 +38,12 @@ static bool is_parameter(char c)
 }
 
 /* Returns the end of a terminal's control sequence, or NULL. */
-static const char *skip_sequence(struct mt_span text)
+static const char *skip_sequence(struct mt_substring text)
 {
 	for (size_t i = 0; i < MT_COUNT(escapes); i++) {
 		const char *at;
 
-		if (*text.at != *escapes[i] || mt_span_size(text) <= strlen(escapes[i]) ||
+		if (*text.at != *escapes[i] || mt_substring_size(text) <= strlen(escapes[i]) ||
 		    strncasecmp(text.at, escapes[i], strlen(escapes[i])) != 0)
 			continue;
 		at = text.at + strlen(escapes[i]);
@@ -65,7 +65,7 @@ static const char *skip_sequence(struct mt_span text)
 }
 
 /* What is left of a colour code when a paste drops the escape character: "[0m", "[1;31m". */
-static const char *skip_bare_colour(struct mt_span text)
+static const char *skip_bare_colour(struct mt_substring text)
 {
 	const char *at = text.at + 1;
 
@@ -77,7 +77,7 @@ static const char *skip_bare_colour(struct mt_span text)
 }
 
 /* Takes one character or sequence that is not plain, and returns its end. */
-static const char *clean_special(struct mt_span text, char **to)
+static const char *clean_special(struct mt_substring text, char **to)
 {
 	const uint8_t *bytes = (const uint8_t *)text.at;
 	const char *end = *text.at == '[' ? skip_bare_colour(text) : skip_sequence(text);
@@ -85,14 +85,14 @@ static const char *clean_special(struct mt_span text, char **to)
 	if (end)
 		return end;
 	for (size_t i = 0; i < MT_COUNT(spellings); i++) {
-		if (*text.at != *spellings[i].from || !mt_span_starts(text, spellings[i].from))
+		if (*text.at != *spellings[i].from || !mt_substring_starts(text, spellings[i].from))
 			continue;
 		if (spellings[i].to)
 			*(*to)++ = spellings[i].to;
 		return text.at + strlen(spellings[i].from);
 	}
 	/* From U+2000: typographic spaces, marks of no width, and line separators. */
-	if (mt_span_size(text) >= 3 && bytes[0] == 0xe2 && bytes[1] == 0x80 &&
+	if (mt_substring_size(text) >= 3 && bytes[0] == 0xe2 && bytes[1] == 0x80 &&
 	    (bytes[2] <= 0x8f || (bytes[2] >= 0xa8 && bytes[2] <= 0xaf))) {
 		if (bytes[2] <= 0x8a || bytes[2] == 0xa8 || bytes[2] == 0xa9 || bytes[2] == 0xaf)
 			*(*to)++ = ' ';
@@ -113,7 +113,7 @@ static bool is_plain(char c)
 	       c != '<' && c != '[';
 }
 
-static char *clean_text(struct mt_span text, char *to)
+static char *clean_text(struct mt_substring text, char *to)
 {
 	while (text.at < text.end) {
 		if (is_plain(*text.at))
@@ -130,10 +130,10 @@ static bool is_separator(char c)
 }
 
 /* The string that the first of these keys has; empty if there is none. */
-static struct mt_span json_field(struct mt_span line, const char *const *keys)
+static struct mt_substring json_field(struct mt_substring line, const char *const *keys)
 {
 	for (; *keys; keys++) {
-		const char *at = mt_span_find(line, *keys), *end;
+		const char *at = mt_substring_find(line, *keys), *end;
 
 		if (!at)
 			continue;
@@ -142,18 +142,19 @@ static struct mt_span json_field(struct mt_span line, const char *const *keys)
 			continue;
 		for (end = at; end < line.end && *end != '"'; end++)
 			end += *end == '\\' && line.end - end > 1;
-		return (struct mt_span){ at, end };
+		return (struct mt_substring){ at, end };
 	}
-	return (struct mt_span){ line.end, line.end };
+	return (struct mt_substring){ line.end, line.end };
 }
 
-static char *put_field(char *to, struct mt_span field, const char *after)
+static char *put_field(char *to, struct mt_substring field, const char *after)
 {
-	return stpcpy(mempcpy(to, field.at, MT_MIN(mt_span_size(field), FIELD_CHARS_MAX)), after);
+	return stpcpy(mempcpy(to, field.at, MT_MIN(mt_substring_size(field), FIELD_CHARS_MAX)),
+		      after);
 }
 
 /* A line of journalctl -o json, Docker or a log shipper, rewritten as syslog has it. */
-static char *unwrap_json(struct mt_span line, char *to)
+static char *unwrap_json(struct mt_substring line, char *to)
 {
 	static const char *const messages[] = { "\"MESSAGE\"", "\"log\"", "\"message\"", "\"msg\"",
 						NULL };
@@ -162,22 +163,24 @@ static char *unwrap_json(struct mt_span line, char *to)
 	static const char *const hosts[] = { "\"_HOSTNAME\"", "\"pod_name\"", "\"hostname\"",
 					     "\"host\"", NULL };
 	static const char *const pids[] = { "\"_PID\"", NULL };
-	const struct mt_span message = json_field(line, messages), host = json_field(line, hosts);
-	const struct mt_span pid = json_field(line, pids), us = json_field(line, journal_times);
-	const struct mt_span time = json_field(line, times);
+	const struct mt_substring message = json_field(line, messages),
+				  host = json_field(line, hosts);
+	const struct mt_substring pid = json_field(line, pids),
+				  us = json_field(line, journal_times);
+	const struct mt_substring time = json_field(line, times);
 
-	if (!mt_span_size(message))
+	if (!mt_substring_size(message))
 		return NULL;
-	if (mt_span_size(us) == 16) {
-		to = put_field(to, (struct mt_span){ us.at, us.end - 6 }, ".");
-		to = put_field(to, (struct mt_span){ us.end - 6, us.end }, " ");
+	if (mt_substring_size(us) == 16) {
+		to = put_field(to, (struct mt_substring){ us.at, us.end - 6 }, ".");
+		to = put_field(to, (struct mt_substring){ us.end - 6, us.end }, " ");
 	} else {
 		to = put_field(to, time, " ");
 	}
-	if (mt_span_size(host))
+	if (mt_substring_size(host))
 		to = put_field(put_field(to, host, " log["), pid,
-			       mt_span_size(pid) ? "]: " : "0]: ");
-	return mempcpy(to, message.at, mt_span_size(message));
+			       mt_substring_size(pid) ? "]: " : "0]: ");
+	return mempcpy(to, message.at, mt_substring_size(message));
 }
 
 /* rsyslog folds equal lines, as a dump's rows of zeros are. They go side by side. */
@@ -188,8 +191,8 @@ static char *unfold_repeats(char *line, char *end)
 	size_t size;
 
 	if (!at || end[-1] != ']' ||
-	    mt_pattern_match(REPEATED "{count} times: [", (struct mt_span){ at, end }, &match) !=
-		    MT_MATCH)
+	    mt_pattern_match(REPEATED "{count} times: [", (struct mt_substring){ at, end },
+			     &match) != MT_MATCH)
 		return end;
 	size = (size_t)(end - 1 - match.span.end);
 	if (match.captures[0].value > REPEATS_MAX || size > REPEATED_CHARS_MAX)
@@ -201,7 +204,7 @@ static char *unfold_repeats(char *line, char *end)
 	return at + match.captures[0].value * size;
 }
 
-char *mt_clean_line(struct mt_span line, char *to)
+char *mt_clean_line(struct mt_substring line, char *to)
 {
 	char *end, *unwrapped;
 	const char *first;
@@ -212,7 +215,7 @@ char *mt_clean_line(struct mt_span line, char *to)
 	for (first = to; first < end && !mt_is_alnum(*first) && *first != '{';)
 		first++;
 	unwrapped = first < end && *first == '{' ?
-			    unwrap_json((struct mt_span){ first, end }, end) :
+			    unwrap_json((struct mt_substring){ first, end }, end) :
 			    NULL;
 	if (unwrapped) {
 		memmove(to + 1, end, (size_t)(unwrapped - end));
@@ -227,9 +230,9 @@ char *mt_clean_line(struct mt_span line, char *to)
 	return end;
 }
 
-bool mt_has_soft_break(struct mt_span line)
+bool mt_has_soft_break(struct mt_substring line)
 {
-	const size_t size = mt_span_size(line);
+	const size_t size = mt_substring_size(line);
 
 	if (size < 2 || line.end[-1] != '=' || line.end[-2] == '=')
 		return false;

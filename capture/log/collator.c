@@ -26,7 +26,7 @@ static void close_dump(struct mt_collator *collator, size_t nth, bool cut)
 }
 
 /* At the end of the open dumps, or NULL. */
-static struct mt_dump *open_dump(struct mt_collator *collator, enum mt_rows rows,
+static struct mt_dump *open_dump(struct mt_collator *collator, enum mt_dump_rows rows,
 				 const struct mt_prefix *prefix, uint64_t line)
 {
 	struct mt_candidate *candidate = NULL;
@@ -51,7 +51,7 @@ static struct mt_dump *open_dump(struct mt_collator *collator, enum mt_rows rows
 		.counter = prefix->counter,
 		.heard_line = collator->line,
 		.wanted = MT_CQE_BYTES,
-		.stranger_at = MT_NO_STRANGER,
+		.foreign_row_at = MT_NO_FOREIGN_ROW,
 		.rejected = rows == MT_ROWS_FOREIGN,
 		.words_of_heading.qpn = MT_NO_NUMBER,
 	};
@@ -104,20 +104,21 @@ static void describe(struct mt_collator *collator, struct mt_dump *dump,
 	dump->form = statement->form;
 	dump->heard_line = candidate->last_line = collator->line;
 	mt_captured_text(match, "host", candidate->host, sizeof(candidate->host));
-	if (mt_span_size(statement->device))
-		mt_span_copy(candidate->device, sizeof(candidate->device), statement->device);
+	if (mt_substring_size(statement->device))
+		mt_substring_copy(candidate->device, sizeof(candidate->device), statement->device);
 	candidate->record.tid = (uint32_t)mt_captured_or(match, "tid", candidate->record.tid);
 	candidate->record.number = cqn <= 0xffffff ? (uint32_t)cqn : MT_NO_NUMBER;
-	candidate->marks |= (mt_dump_is_debug(dump) ? MT_MARK_DEBUG : 0) |
-			    (dump->form->flags & MT_FORM_ECHO ? MT_MARK_ECHO : 0);
+	candidate->marks |= (mt_dump_is_debug(dump) ? MT_CANDIDATE_DEBUG : 0) |
+			    (dump->form->flags & MT_LINE_FORMAT_ECHO ? MT_CANDIDATE_ECHO : 0);
 	if (dump->form->reporter && dump->rows != MT_ROWS_FOREIGN)
-		mt_words_add(&dump->words_of_heading, statement);
+		mt_error_line_add(&dump->words_of_heading, statement);
 	if (dump->rows == MT_ROWS_DEBUG_WQE || dump->rows == MT_ROWS_WQE ||
 	    dump->rows == MT_ROWS_ETHERNET_WQE)
 		describe_wqe(collator, dump, match);
 	else if (mt_captured_or(match, "bytes", 0) == 2 * MT_CQE_BYTES)
 		dump->wanted = 2 * MT_CQE_BYTES;
-	if (dump->form->flags & MT_FORM_NETDEV_LEAD && dump->words_of_heading.qpn != MT_NO_NUMBER) {
+	if (dump->form->flags & MT_LINE_FORMAT_NETDEV_LEAD &&
+	    dump->words_of_heading.qpn != MT_NO_NUMBER) {
 		candidate->record.position = dump->words_of_heading.qpn + UINT64_C(1);
 		candidate->record.qp_type = MT_QP_RAW;
 		memcpy(collator->netdev.device, candidate->device, sizeof(candidate->device));
@@ -128,7 +129,7 @@ static void describe(struct mt_collator *collator, struct mt_dump *dump,
 
 static bool other_device(const struct mt_dump *dump, const struct mt_statement *statement)
 {
-	const size_t size = mt_span_size(statement->device);
+	const size_t size = mt_substring_size(statement->device);
 	const char *device = dump->candidate->device;
 
 	return size && device[0] &&
@@ -139,30 +140,31 @@ static bool other_device(const struct mt_dump *dump, const struct mt_statement *
 static bool carries_on(const struct mt_dump *dump, const struct mt_statement *statement,
 		       const struct mt_prefix *prefix)
 {
-	const struct mt_form *form = statement->form;
+	const struct mt_line_format *form = statement->form;
 
 	if (!dump->form || !dump->form->reporter || dump->has_rows ||
 	    other_device(dump, statement) || mt_prefix_conflict(&dump->prefix, prefix))
 		return false;
-	if (form->flags & MT_FORM_CONTINUES)
-		return dump->form->flags & MT_FORM_OPENS &&
+	if (form->flags & MT_LINE_FORMAT_CONTINUES)
+		return dump->form->flags & MT_LINE_FORMAT_OPENS &&
 		       !strcmp(form->reporter, dump->form->reporter);
 	/* The kernel's "WC error", and then its "dump error cqe". */
-	return dump->rows == MT_ROWS_ERROR_CQE && !(dump->form->flags & MT_FORM_NETDEV_LEAD) &&
+	return dump->rows == MT_ROWS_ERROR_CQE &&
+	       !(dump->form->flags & MT_LINE_FORMAT_NETDEV_LEAD) &&
 	       form->rows == MT_ROWS_ERROR_CQE && !form->reporter &&
-	       !(form->flags & MT_FORM_LIBMLX5);
+	       !(form->flags & MT_LINE_FORMAT_LIBMLX5);
 }
 
-static bool can_tangle(const struct mt_dump *earlier, const struct mt_dump *later)
+static bool can_interleave(const struct mt_dump *earlier, const struct mt_dump *later)
 {
-	const bool done = mt_dump_full(earlier) && !earlier->tangled_count;
+	const bool done = mt_dump_full(earlier) && !earlier->interleaved_count;
 
 	return earlier->rows == MT_ROWS_ERROR_CQE && later->rows == MT_ROWS_ERROR_CQE && !done &&
 	       earlier->wanted == MT_CQE_BYTES && later->wanted == MT_CQE_BYTES &&
-	       !mt_dump_mid_row(earlier) && !later->tangled_count &&
-	       earlier->tangled_count < MT_TANGLED_MAX &&
-	       earlier->pooled < (earlier->tangled_count + 1) * MT_CQE_BYTES &&
-	       (earlier->has_rows || !mt_words_name_error(&earlier->words_of_heading));
+	       !mt_dump_mid_row(earlier) && !later->interleaved_count &&
+	       earlier->interleaved_count < MT_INTERLEAVED_MAX &&
+	       earlier->pooled < (earlier->interleaved_count + 1) * MT_CQE_BYTES &&
+	       (earlier->has_rows || !mt_error_line_name_error(&earlier->words_of_heading));
 }
 
 /* A writer that begins a dump is done with its last, unless two share the prefix. */
@@ -173,8 +175,8 @@ static void close_earlier(struct mt_collator *collator, struct mt_dump *later)
 
 		if (earlier->rows == MT_ROWS_NONE || !mt_route_same_writer(earlier, &later->prefix))
 			continue;
-		if (can_tangle(earlier, later)) {
-			mt_dump_tangle(later, earlier);
+		if (can_interleave(earlier, later)) {
+			mt_dump_interleave(later, earlier);
 			remove_dump(collator, i);
 		} else {
 			close_dump(collator, i, false);
@@ -183,9 +185,9 @@ static void close_earlier(struct mt_collator *collator, struct mt_dump *later)
 }
 
 void mt_collator_statement(struct mt_collator *collator, const struct mt_statement *statement,
-			   struct mt_span wide_prefix, uint64_t first_line)
+			   struct mt_substring wide_prefix, uint64_t first_line)
 {
-	const struct mt_form *form = statement->form;
+	const struct mt_line_format *form = statement->form;
 	size_t nth = collator->open.count;
 	struct mt_prefix prefix;
 	struct mt_dump *dump;
@@ -204,7 +206,7 @@ void mt_collator_statement(struct mt_collator *collator, const struct mt_stateme
 		mt_prefix_parse(wide_prefix, &wide);
 		dump->wide_label = wide.label;
 	}
-	if (form->rows == MT_ROWS_NONE && !(form->flags & MT_FORM_OPENS)) {
+	if (form->rows == MT_ROWS_NONE && !(form->flags & MT_LINE_FORMAT_OPENS)) {
 		close_dump(collator, (nth ? nth : collator->open.count) - 1, false);
 	} else if (nth) {
 		dump->prefix.label = prefix.label;
@@ -215,32 +217,35 @@ void mt_collator_statement(struct mt_collator *collator, const struct mt_stateme
 	}
 }
 
-static void note_row(struct mt_collator *collator, struct mt_dump *dump, enum mt_kinship kinship,
-		     const struct mt_hexrun *run, const struct mt_prefix *prefix)
+static void note_row(struct mt_collator *collator, struct mt_dump *dump,
+		     enum mt_prefix_match relation, const struct mt_hexrun *run,
+		     const struct mt_prefix *prefix)
 {
 	const bool gap = collator->line > dump->heard_line + 1;
 
-	if (kinship == MT_STRANGER ||
+	if (relation == MT_OTHER_PREFIX ||
 	    (dump->rows == MT_ROWS_BARE && gap && dump->size && !mt_dump_mid_row(dump)))
-		dump->stranger_at = dump->size;
+		dump->foreign_row_at = dump->size;
 	if (!dump->has_rows)
 		dump->row_label = prefix->label;
-	dump->labels_vary |= kinship == MT_COUNTED;
+	dump->labels_vary |= relation == MT_COUNTED;
 	dump->has_rows = true;
 	dump->words = run->words;
-	dump->counter = kinship == MT_COUNTED ? prefix->counter : dump->counter;
+	dump->counter = relation == MT_COUNTED ? prefix->counter : dump->counter;
 	dump->heard_line = dump->candidate->last_line = collator->line;
 }
 
-/* Rows for a dump that is full. They are its own only if it is one of a tangle. */
+/* Rows for a dump that is full. They are its own only if it is one of a group of interleaved dumps.
+ */
 static bool overruns(struct mt_dump *dump, const struct mt_hexrun *run)
 {
-	if (run->offset == 0 && dump->has_rows && !dump->tangled_count)
+	if (run->offset == 0 && dump->has_rows && !dump->interleaved_count)
 		return true;
 	if (!mt_dump_full(dump))
 		return false;
-	dump->candidate->marks |= MT_MARK_OVERRUN;
-	return !dump->tangled_count || dump->pooled >= (dump->tangled_count + 1) * MT_CQE_BYTES;
+	dump->candidate->marks |= MT_CANDIDATE_OVERRUN;
+	return !dump->interleaved_count ||
+	       dump->pooled >= (dump->interleaved_count + 1) * MT_CQE_BYTES;
 }
 
 static bool starts_bare_rows(const struct mt_hexrun *run)
@@ -268,33 +273,33 @@ bool mt_collator_knows(const struct mt_collator *collator, const struct mt_hexru
 	size_t nth;
 
 	return mt_route_run(collator->open.items, collator->open.count, run, prefix, &nth) >
-	       MT_STRANGER;
+	       MT_OTHER_PREFIX;
 }
 
 bool mt_collator_run(struct mt_collator *collator, const struct mt_hexrun *run,
 		     const struct mt_prefix *prefix)
 {
 	size_t nth = 0;
-	enum mt_kinship kinship =
+	enum mt_prefix_match relation =
 		mt_route_run(collator->open.items, collator->open.count, run, prefix, &nth);
 	uint32_t taken = 0;
 
 	do {
 		struct mt_dump *dump;
 
-		if (kinship && overruns(collator->open.items[nth], run)) {
+		if (relation && overruns(collator->open.items[nth], run)) {
 			close_dump(collator, nth, false);
-			kinship = MT_UNRELATED;
+			relation = MT_UNRELATED;
 		}
-		if (!kinship) {
+		if (!relation) {
 			if (!starts_bare_rows(run) ||
 			    !open_dump(collator, MT_ROWS_BARE, prefix, collator->line))
 				return taken;
 			nth = collator->open.count - 1;
-			kinship = MT_SAME_LABEL;
+			relation = MT_SAME_LABEL;
 		}
 		dump = collator->open.items[nth];
-		note_row(collator, dump, kinship, run, prefix);
+		note_row(collator, dump, relation, run, prefix);
 		taken += mt_dump_take(dump, run, taken);
 		if (dump->broken && mt_dump_is_debug(dump) &&
 		    (run->size != MT_ROW_BYTES || run->end != MT_RUN_ALONE))
@@ -356,7 +361,7 @@ static bool is_stale(const struct mt_dump *dump, uint64_t line, bool is_text)
 	if (dump->rows == MT_ROWS_NONE)
 		return silence > WORDS_GAP_LINES;
 	if (mt_dump_full(dump) || (dump->rejected && dump->has_rows))
-		return silence > LINGER_LINES || (is_text && !dump->tangled_count);
+		return silence > LINGER_LINES || (is_text && !dump->interleaved_count);
 	return silence > (dump->form && !dump->rejected ? MT_ROW_GAP_LINES_MAX : LINGER_LINES);
 }
 
@@ -371,7 +376,7 @@ void mt_collator_end_line(struct mt_collator *collator, bool is_text)
 		if (is_stale(dump, collator->line, is_text))
 			close_dump(collator, i, false);
 		else if (is_text && mt_dump_is_debug(dump))
-			dump->candidate->marks |= MT_MARK_ROUGH;
+			dump->candidate->marks |= MT_CANDIDATE_ROUGH;
 	}
 }
 

@@ -13,7 +13,7 @@
 #define MT_ROW_GAP_LINES_MAX 20000
 
 struct mt_collator {
-	struct mt_backlog *backlog;
+	struct mt_log_backlog *backlog;
 	const struct mt_source_context *context;
 	MT_VEC(struct mt_dump *) open; /* from the oldest heading on */
 	struct mt_dump *spare;
@@ -42,7 +42,7 @@ void mt_collator_free(struct mt_collator *collator);
 
 /* The parts of the current line, in order. Failure to allocate sets out_of_memory. */
 void mt_collator_statement(struct mt_collator *collator, const struct mt_statement *statement,
-			   struct mt_span wide_prefix, uint64_t first_line);
+			   struct mt_substring wide_prefix, uint64_t first_line);
 /* A quick test that spares most numbers in ordinary text a look at their prefix. */
 bool mt_collator_may_want(const struct mt_collator *collator, const struct mt_hexrun *run);
 /* Whether some dump would know a run with this prefix for its own. */

@@ -45,25 +45,25 @@ static void drop_rows(struct mt_dump *dump, uint32_t at, uint32_t size)
 
 	memmove(bytes + at, bytes + at + size, dump->size - at - size);
 	dump->size -= size;
-	dump->stranger_at = MT_NO_STRANGER;
+	dump->foreign_row_at = MT_NO_FOREIGN_ROW;
 }
 
 static void check_full(struct mt_dump *dump)
 {
 	const uint8_t *bytes = dump->candidate->bytes;
-	const bool doubtful = dump->stranger_at != MT_NO_STRANGER && !dump->has_offsets;
+	const bool doubtful = dump->foreign_row_at != MT_NO_FOREIGN_ROW && !dump->has_offsets;
 
 	if (dump->rows == MT_ROWS_BARE && !is_bare_cqe(bytes)) {
-		/* For bare rows the stranger is the first after a gap: a CQE may start there. */
+		/* For bare rows the foreign row is the first after a gap: a CQE may start there. */
 		if (doubtful)
-			drop_rows(dump, 0, dump->stranger_at);
+			drop_rows(dump, 0, dump->foreign_row_at);
 		else
 			dump->rejected = true;
 	} else if (dump->rows == MT_ROWS_ERROR_CQE &&
 		   !mt_is_error_row(bytes + dump->size - MT_ROW_BYTES)) {
-		if (doubtful && !dump->tangled_count)
-			drop_rows(dump, dump->stranger_at, MT_ROW_BYTES);
-		else if (!dump->tangled_count)
+		if (doubtful && !dump->interleaved_count)
+			drop_rows(dump, dump->foreign_row_at, MT_ROW_BYTES);
+		else if (!dump->interleaved_count)
 			dump->broken = "the rows under this heading are not those of an error CQE";
 	}
 }
@@ -75,7 +75,7 @@ static void end_row(struct mt_dump *dump)
 
 	dump->error_row |=
 		mt_is_error_row(row) && mt_status_from_syndrome(row[7]) != MT_STATUS_GENERAL;
-	if (dump->tangled_count && dump->pooled < sizeof(dump->pool)) {
+	if (dump->interleaved_count && dump->pooled < sizeof(dump->pool)) {
 		memcpy(dump->pool + dump->pooled, row, MT_ROW_BYTES);
 		dump->pooled += MT_ROW_BYTES;
 	}
@@ -87,7 +87,7 @@ static void end_row(struct mt_dump *dump)
 	}
 	if (dump->size > dump->wanted) {
 		dump->size -= MT_ROW_BYTES;
-		dump->candidate->marks |= MT_MARK_OVERRUN;
+		dump->candidate->marks |= MT_CANDIDATE_OVERRUN;
 	} else if (mt_dump_full(dump) && !dump->rejected) {
 		check_full(dump);
 	}
@@ -95,11 +95,11 @@ static void end_row(struct mt_dump *dump)
 		dump->size = 0;
 }
 
-/* A tangle goes on until every dump in it has its rows. */
+/* A group of interleaved dumps goes on until every dump in it has its rows. */
 static bool wants_more(const struct mt_dump *dump)
 {
-	return !mt_dump_full(dump) ||
-	       (dump->tangled_count && dump->pooled < (dump->tangled_count + 1) * MT_CQE_BYTES);
+	return !mt_dump_full(dump) || (dump->interleaved_count &&
+				       dump->pooled < (dump->interleaved_count + 1) * MT_CQE_BYTES);
 }
 
 /* Returns how many of the run's bytes count. The offsets say where each row belongs. */
@@ -155,10 +155,10 @@ uint32_t mt_dump_take(struct mt_dump *dump, const struct mt_hexrun *run, uint32_
 	return dump->broken || at == size ? run->size - from : at - from;
 }
 
-void mt_dump_tangle(struct mt_dump *later, struct mt_dump *earlier)
+void mt_dump_interleave(struct mt_dump *later, struct mt_dump *earlier)
 {
-	if (earlier->tangled_count) {
-		memcpy(later->tangled, earlier->tangled, sizeof(later->tangled));
+	if (earlier->interleaved_count) {
+		memcpy(later->interleaved, earlier->interleaved, sizeof(later->interleaved));
 		memcpy(later->pool, earlier->pool, earlier->pooled);
 		later->pooled = earlier->pooled;
 	} else {
@@ -168,9 +168,9 @@ void mt_dump_tangle(struct mt_dump *later, struct mt_dump *earlier)
 	/* Should no row turn up elsewhere, one that looked whole was. */
 	if (mt_dump_full(earlier) && mt_is_error_row(earlier->candidate->bytes + 48))
 		earlier->candidate->record.size = MT_CQE_BYTES;
-	later->candidate->marks |= earlier->candidate->marks & MT_MARK_OVERRUN;
-	later->tangled_count = earlier->tangled_count + 1;
-	later->tangled[earlier->tangled_count] = earlier->candidate;
+	later->candidate->marks |= earlier->candidate->marks & MT_CANDIDATE_OVERRUN;
+	later->interleaved_count = earlier->interleaved_count + 1;
+	later->interleaved[earlier->interleaved_count] = earlier->candidate;
 }
 
 /*
@@ -188,7 +188,7 @@ static bool deal_rows(const struct mt_dump *dump, uint8_t (*cqes)[MT_CQE_BYTES])
 			spare++;
 			continue;
 		}
-		if (spare < 3 || dealt > dump->tangled_count)
+		if (spare < 3 || dealt > dump->interleaved_count)
 			return false;
 		memset(cqes[dealt], 0, MT_CQE_BYTES);
 		if (spare == 3 && row - waiting == 3 * MT_ROW_BYTES)
@@ -199,7 +199,7 @@ static bool deal_rows(const struct mt_dump *dump, uint8_t (*cqes)[MT_CQE_BYTES])
 		waiting = row + MT_ROW_BYTES;
 		spare -= 3;
 	}
-	return dealt == dump->tangled_count + 1 && !spare;
+	return dealt == dump->interleaved_count + 1 && !spare;
 }
 
 /* Which heading a CQE belongs to is not known, so it keeps only what they all say. */
@@ -224,30 +224,30 @@ static void make_whole(struct mt_candidate *candidate)
 	candidate->state = MT_CANDIDATE_WHOLE;
 }
 
-void mt_dump_untangle(struct mt_dump *dump, struct mt_backlog *backlog)
+void mt_dump_separate(struct mt_dump *dump, struct mt_log_backlog *backlog)
 {
 	static const char mixed[] = "dumps with the same prefix mixed their rows";
-	uint8_t cqes[MT_TANGLED_MAX + 1][MT_CQE_BYTES];
+	uint8_t cqes[MT_INTERLEAVED_MAX + 1][MT_CQE_BYTES];
 	struct mt_candidate *last = dump->candidate;
-	const uint32_t count = dump->tangled_count;
-	const bool overrun = last->marks & MT_MARK_OVERRUN;
+	const uint32_t count = dump->interleaved_count;
+	const bool overrun = last->marks & MT_CANDIDATE_OVERRUN;
 
 	if (count && !dump->broken && deal_rows(dump, cqes)) {
 		for (uint32_t i = 0; i < count; i++)
-			keep_common(last, dump->tangled[i]);
+			keep_common(last, dump->interleaved[i]);
 		for (uint32_t i = 0; i < count; i++) {
-			keep_common(dump->tangled[i], last);
-			memcpy(dump->tangled[i]->bytes, cqes[i], MT_CQE_BYTES);
-			make_whole(dump->tangled[i]);
+			keep_common(dump->interleaved[i], last);
+			memcpy(dump->interleaved[i]->bytes, cqes[i], MT_CQE_BYTES);
+			make_whole(dump->interleaved[i]);
 		}
 		memcpy(last->bytes, cqes[count], MT_CQE_BYTES);
 		return;
 	}
 	for (uint32_t i = 0; i < count; i++) {
-		if (dump->tangled[i]->record.size && !overrun)
-			make_whole(dump->tangled[i]);
+		if (dump->interleaved[i]->record.size && !overrun)
+			make_whole(dump->interleaved[i]);
 		else
-			mt_backlog_damage(backlog, dump->tangled[i],
+			mt_backlog_damage(backlog, dump->interleaved[i],
 					  overrun ? mixed :
 						    "a dump lacks rows when the next begins");
 	}

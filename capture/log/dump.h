@@ -7,21 +7,21 @@
 #include "capture/log/hexrun.h"
 #include "capture/log/prefix.h"
 
-/* How many dumps with the same prefix can be untangled. */
-#define MT_TANGLED_MAX 8
-#define MT_NO_STRANGER UINT32_MAX
+/* How many dumps with the same prefix can be separated. */
+#define MT_INTERLEAVED_MAX 8
+#define MT_NO_FOREIGN_ROW UINT32_MAX
 
 struct mt_dump {
 	struct mt_candidate *candidate; /* holds its bytes */
-	const struct mt_form *form; /* NULL for bare rows */
-	enum mt_rows rows;
+	const struct mt_line_format *form; /* NULL for bare rows */
+	enum mt_dump_rows rows;
 	struct mt_prefix prefix; /* of its first line */
 	struct mt_label wide_label; /* with the text before that, in case the line was wrapped */
 	struct mt_label row_label; /* valid if has_rows */
 	uint64_t counter; /* of its latest prefix */
 	uint64_t heard_line; /* its latest */
 	uint32_t size, wanted; /* in bytes; wanted is 0 until a WQE's first row says */
-	uint32_t stranger_at; /* a row that may be someone else's, or MT_NO_STRANGER */
+	uint32_t foreign_row_at; /* a row that may be someone else's, or MT_NO_FOREIGN_ROW */
 	bool has_rows;
 	bool words; /* its rows have words, not bytes */
 	bool has_offsets;
@@ -32,11 +32,11 @@ struct mt_dump {
 	const char *broken; /* why, or NULL */
 
 	/* Dumps that were still open when it began, and the rows of all of them, in order. */
-	struct mt_candidate *tangled[MT_TANGLED_MAX];
-	uint32_t tangled_count, pooled;
-	uint8_t pool[(MT_TANGLED_MAX + 1) * 64];
+	struct mt_candidate *interleaved[MT_INTERLEAVED_MAX];
+	uint32_t interleaved_count, pooled;
+	uint8_t pool[(MT_INTERLEAVED_MAX + 1) * 64];
 
-	struct mt_words words_of_heading;
+	struct mt_error_line words_of_heading;
 };
 
 static inline bool mt_dump_full(const struct mt_dump *dump)
@@ -62,10 +62,11 @@ bool mt_is_error_row(const uint8_t *row);
  */
 uint32_t mt_dump_take(struct mt_dump *dump, const struct mt_hexrun *run, uint32_t from);
 /* Gives up the dump, which has not got all its rows, to the later one that has begun. */
-void mt_dump_tangle(struct mt_dump *later, struct mt_dump *earlier);
+void mt_dump_interleave(struct mt_dump *later, struct mt_dump *earlier);
 /*
- * Hands out the rows of a tangle, if they can be told apart. Otherwise the earlier dumps are lost.
+ * Hands out the rows of a group of interleaved dumps, if they can be told apart. Otherwise the
+ * earlier dumps are lost.
  */
-void mt_dump_untangle(struct mt_dump *dump, struct mt_backlog *backlog);
+void mt_dump_separate(struct mt_dump *dump, struct mt_log_backlog *backlog);
 
 #endif

@@ -37,11 +37,11 @@ static const struct {
 
 static bool is_word(const struct mt_capture *capture, const char *word)
 {
-	return capture && mt_span_size(capture->text) == strlen(word) &&
+	return capture && mt_substring_size(capture->text) == strlen(word) &&
 	       !strncasecmp(capture->text.at, word, strlen(word));
 }
 
-static uint64_t status_in_words(struct mt_span text)
+static uint64_t status_in_words(struct mt_substring text)
 {
 	uint64_t status = ABSENT;
 	struct mt_match match = { 0 };
@@ -72,10 +72,11 @@ static void add_side_and_op(struct mt_error_line_data *data, const struct mt_sta
 	const uint32_t flags = statement->form->flags;
 
 	/* NCCL's "Recv" settles nothing, since a receiver writes to its peer too. */
-	if (flags & MT_FORM_REQUESTER || opcode == MT_CQE_REQ_ERR || is_word(side, "Requestor") ||
-	    is_word(side, "Send"))
+	if (flags & MT_LINE_FORMAT_REQUESTER || opcode == MT_CQE_REQ_ERR ||
+	    is_word(side, "Requestor") || is_word(side, "Send"))
 		data->flags |= MT_LINE_REQUESTER;
-	if (flags & MT_FORM_RESPONDER || opcode == MT_CQE_RESP_ERR || is_word(side, "Responder"))
+	if (flags & MT_LINE_FORMAT_RESPONDER || opcode == MT_CQE_RESP_ERR ||
+	    is_word(side, "Responder"))
 		data->flags |= MT_LINE_RESPONDER;
 	for (size_t i = 0; i < MT_COUNT(ops); i++) {
 		if (is_word(op, ops[i].name))
@@ -84,7 +85,7 @@ static void add_side_and_op(struct mt_error_line_data *data, const struct mt_sta
 }
 
 /* The word holds an opcode and a QP. Only the byte order that gives an opcode can be right. */
-static void add_unswapped(struct mt_words *words, const struct mt_match *match)
+static void add_unswapped(struct mt_error_line *words, const struct mt_match *match)
 {
 	uint32_t word = (uint32_t)mt_captured_or(match, "raw_qpn", 0);
 	uint16_t index = (uint16_t)mt_captured_or(match, "raw_index", 0);
@@ -108,7 +109,7 @@ static bool is_ornament(char c)
 	return mt_is_quoting(c) || c == '-' || c == '`';
 }
 
-static void add_text(struct mt_error_line_data *data, struct mt_span text)
+static void add_text(struct mt_error_line_data *data, struct mt_substring text)
 {
 	size_t used = strlen(data->text);
 
@@ -116,7 +117,7 @@ static void add_text(struct mt_error_line_data *data, struct mt_span text)
 	text.end = mt_skip_back(text.at, text.end, mt_is_space);
 	if (used && used + 2 < sizeof(data->text))
 		data->text[used++] = ' ';
-	mt_span_copy(data->text + used, sizeof(data->text) - used, text);
+	mt_substring_copy(data->text + used, sizeof(data->text) - used, text);
 }
 
 static void add_byte(uint8_t *field, uint32_t *flags, uint32_t flag, uint64_t value)
@@ -127,7 +128,7 @@ static void add_byte(uint8_t *field, uint32_t *flags, uint32_t flag, uint64_t va
 	*flags |= flag;
 }
 
-bool mt_words_add(struct mt_words *words, const struct mt_statement *statement)
+bool mt_error_line_add(struct mt_error_line *words, const struct mt_statement *statement)
 {
 	const struct mt_match *match = &statement->match;
 	const uint64_t syndrome = mt_captured_or(match, "syndrome", ABSENT);
@@ -136,7 +137,7 @@ bool mt_words_add(struct mt_words *words, const struct mt_statement *statement)
 	uint64_t status = mt_captured_or(match, "status", ABSENT);
 	struct mt_error_line_data *data = &words->data;
 
-	if (statement->form->flags & MT_FORM_WORDS) {
+	if (statement->form->flags & MT_LINE_FORMAT_WORDS) {
 		const uint64_t named = status_in_words(match->span);
 
 		if (named == ABSENT || (status != ABSENT && status != named))
@@ -162,7 +163,7 @@ bool mt_words_add(struct mt_words *words, const struct mt_statement *statement)
 	}
 	if (qpn <= 0xffffff)
 		words->qpn = (uint32_t)qpn;
-	if (statement->form->flags & MT_FORM_UNSWAPPED) {
+	if (statement->form->flags & MT_LINE_FORMAT_UNSWAPPED) {
 		/* The type is the high half of a byte that it prints whole. */
 		data->hw_syndrome_type >>= 4;
 		add_unswapped(words, match);

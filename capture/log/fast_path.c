@@ -80,7 +80,7 @@ MT_TARGET_AVX2 static inline bool rows_avx2(const char *text, uint32_t rows, uin
 }
 #endif
 
-bool mt_exact_rows(const char *text, uint32_t rows, uint8_t *bytes, bool vector)
+bool mt_fast_path_rows(const char *text, uint32_t rows, uint8_t *bytes, bool vector)
 {
 #if MT_AVX2
 	if (vector)
@@ -108,18 +108,18 @@ static bool is_lower_name(char c)
 }
 
 /* "FUNCTION:LINE: dump cqe for cqn 0x". Both vary with the library's version. */
-static bool learn_lead(struct mt_exact *exact, const char *start, const char *end)
+static bool learn_lead(struct mt_fast_path *exact, const char *start, const char *end)
 {
 	const char *at;
 
-	if (!mt_span_starts((struct mt_span){ start, end }, "mlx5_"))
+	if (!mt_substring_starts((struct mt_substring){ start, end }, "mlx5_"))
 		return false;
 	end = start + MT_MIN((size_t)(end - start), sizeof(exact->lead));
 	at = mt_skip(start + strlen("mlx5_"), end, is_lower_name);
 	if (at == end || *at != ':')
 		return false;
 	at = mt_skip(at + 1, end, mt_is_digit);
-	if (!mt_span_starts((struct mt_span){ at, end }, CQE_LEAD_END) ||
+	if (!mt_substring_starts((struct mt_substring){ at, end }, CQE_LEAD_END) ||
 	    at - start + strlen(CQE_LEAD_END) < LEAD_HALF)
 		return false;
 	exact->lead_chars = (uint32_t)(at - start + strlen(CQE_LEAD_END));
@@ -128,7 +128,7 @@ static bool learn_lead(struct mt_exact *exact, const char *start, const char *en
 }
 
 /* Both return the start of the first row, or NULL. */
-INLINE const char *cqe_heading(struct mt_exact *exact, const char *at, const char *end,
+INLINE const char *cqe_heading(struct mt_fast_path *exact, const char *at, const char *end,
 			       struct mt_record *record)
 {
 	/* Two halves that overlap, as a comparison of fixed size needs no call. */
@@ -153,7 +153,7 @@ INLINE const char *wqe_heading(const char *at, const char *end, struct mt_record
 {
 	uint8_t high[4], low[4];
 
-	if (!mt_span_starts((struct mt_span){ at, end }, WQE_LEAD))
+	if (!mt_substring_starts((struct mt_substring){ at, end }, WQE_LEAD))
 		return NULL;
 	at += strlen(WQE_LEAD);
 	record->kind = MT_SEND_WQE;
@@ -167,18 +167,20 @@ INLINE const char *wqe_heading(const char *at, const char *end, struct mt_record
 }
 
 /* For rows that the text ends within. */
-static enum mt_exact_result unfinished(struct mt_exact *exact, const char *at, const char *end)
+static enum mt_fast_path_result unfinished(struct mt_fast_path *exact, const char *at,
+					   const char *end)
 {
 	const uint32_t rows = (uint32_t)(end - at) / MT_ROW_CHARS;
 	const char *const rest = at + rows * MT_ROW_CHARS;
 
 	if (!rows_portable(at, rows, exact->bytes) || memchr(rest, '\n', (size_t)(end - rest)))
 		return MT_NOT_EXACT;
-	return MT_EXACT_SO_FAR;
+	return MT_FAST_PATH_SO_FAR;
 }
 
-INLINE enum mt_exact_result parse(struct mt_exact *exact, const char **text, const char *end,
-				  struct mt_record *record, rows_function *parse_rows)
+INLINE enum mt_fast_path_result parse(struct mt_fast_path *exact, const char **text,
+				      const char *end, struct mt_record *record,
+				      rows_function *parse_rows)
 {
 	const char *at = *text;
 	uint32_t rows = MT_CQE_BYTES / MT_ROW_BYTES;
@@ -204,25 +206,27 @@ INLINE enum mt_exact_result parse(struct mt_exact *exact, const char **text, con
 	record->data = exact->bytes;
 	record->size = rows * MT_ROW_BYTES;
 	*text = at + rows * MT_ROW_CHARS;
-	return MT_EXACT;
+	return MT_FAST_PATH;
 }
 
-__attribute__((noinline)) static enum mt_exact_result
-parse_portable(struct mt_exact *exact, const char **text, const char *end, struct mt_record *record)
+__attribute__((noinline)) static enum mt_fast_path_result parse_portable(struct mt_fast_path *exact,
+									 const char **text,
+									 const char *end,
+									 struct mt_record *record)
 {
 	return parse(exact, text, end, record, rows_portable);
 }
 
 #if MT_AVX2
-MT_TARGET_AVX2 static enum mt_exact_result parse_avx2(struct mt_exact *exact, const char **text,
-						      const char *end, struct mt_record *record)
+MT_TARGET_AVX2 static enum mt_fast_path_result
+parse_avx2(struct mt_fast_path *exact, const char **text, const char *end, struct mt_record *record)
 {
 	return parse(exact, text, end, record, rows_avx2);
 }
 #endif
 
-enum mt_exact_result mt_exact_parse(struct mt_exact *exact, const char **text, const char *end,
-				    struct mt_record *record)
+enum mt_fast_path_result mt_fast_path_parse(struct mt_fast_path *exact, const char **text,
+					    const char *end, struct mt_record *record)
 {
 #if MT_AVX2
 	if (exact->vector)

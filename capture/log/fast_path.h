@@ -10,23 +10,23 @@
 #define MT_DUMP_BYTES_MAX 1024
 
 /* False if some row is not exact. The vector and the portable code give the same bytes. */
-bool mt_exact_rows(const char *text, uint32_t rows, uint8_t *bytes, bool vector);
+bool mt_fast_path_rows(const char *text, uint32_t rows, uint8_t *bytes, bool vector);
 
-struct mt_exact {
+struct mt_fast_path {
 	bool vector; /* mt_use_avx2() */
 	uint32_t lead_chars;
 	char lead[64]; /* the latest CQE heading up to its number; it names a line of source */
 	uint8_t bytes[MT_DUMP_BYTES_MAX];
 };
 
-enum mt_exact_result {
+enum mt_fast_path_result {
 	MT_NOT_EXACT,
-	MT_EXACT_SO_FAR, /* the text ends inside it */
-	MT_EXACT,
+	MT_FAST_PATH_SO_FAR, /* the text ends inside it */
+	MT_FAST_PATH,
 };
 
 /* Sets the record's kind, number, position, data and size, and moves *text past it. */
-enum mt_exact_result mt_exact_parse(struct mt_exact *exact, const char **text, const char *end,
-				    struct mt_record *record);
+enum mt_fast_path_result mt_fast_path_parse(struct mt_fast_path *exact, const char **text,
+					    const char *end, struct mt_record *record);
 
 #endif

@@ -10,18 +10,18 @@
 void mt_candidate_attribute(struct mt_candidate *candidate, const struct mt_prefix *prefix,
 			    uint64_t instance)
 {
-	struct mt_origin *speaker = &candidate->speaker;
+	struct mt_origin *writer = &candidate->writer;
 
-	memset(speaker, 0, sizeof(*speaker));
-	memcpy(speaker->host, prefix->host, sizeof(speaker->host));
-	speaker->instance = instance;
-	speaker->pid = prefix->pid;
-	speaker->rank = prefix->rank;
-	speaker->method = MT_BY_LOG;
-	speaker->flags = prefix->time.clock == MT_LOG_UPTIME ? MT_UPTIME : 0;
-	candidate->speaker_key = 0;
-	if (mt_prefix_identifies(prefix) || instance || speaker->flags)
-		candidate->speaker_key = mt_hash(speaker, sizeof(*speaker), 0) | 1;
+	memset(writer, 0, sizeof(*writer));
+	memcpy(writer->host, prefix->host, sizeof(writer->host));
+	writer->instance = instance;
+	writer->pid = prefix->pid;
+	writer->rank = prefix->rank;
+	writer->method = MT_BY_LOG;
+	writer->flags = prefix->time.clock == MT_LOG_UPTIME ? MT_UPTIME : 0;
+	candidate->writer_key = 0;
+	if (mt_prefix_identifies(prefix) || instance || writer->flags)
+		candidate->writer_key = mt_hash(writer, sizeof(*writer), 0) | 1;
 	candidate->record.host_ns = prefix->time.ns;
 	if (prefix->time.clock != MT_LOG_UNTIMED)
 		candidate->record.flags |= MT_HAS_HOST_TIME;
@@ -43,7 +43,7 @@ static void finish_foreign(struct mt_collator *collator, struct mt_dump *dump)
 			       dump->candidate->record.line, dump->form->reporter);
 }
 
-static void put_words(struct mt_candidate *candidate, const struct mt_words *words)
+static void put_words(struct mt_candidate *candidate, const struct mt_error_line *words)
 {
 	_Static_assert(sizeof(words->data) <= sizeof(candidate->bytes), "an error line fits");
 
@@ -54,7 +54,7 @@ static void put_words(struct mt_candidate *candidate, const struct mt_words *wor
 	candidate->record.position = 0;
 	candidate->record.qp_type = MT_QP_UNKNOWN;
 	candidate->record.flags &= MT_HAS_HOST_TIME;
-	candidate->state = mt_words_name_error(words) ? MT_CANDIDATE_WHOLE : MT_CANDIDATE_VOID;
+	candidate->state = mt_error_line_name_error(words) ? MT_CANDIDATE_WHOLE : MT_CANDIDATE_VOID;
 }
 
 /* The rows are lost, but what the heading said is not. */
@@ -85,8 +85,8 @@ static void finish_bare(struct mt_collator *collator, struct mt_dump *dump)
 	const bool plain = mt_label_empty(&dump->row_label) || mt_prefix_identifies(&dump->prefix);
 
 	candidate->damage.headed = false;
-	if (mt_dump_full(dump) && !(candidate->marks & MT_MARK_OVERRUN))
-		candidate->marks |= MT_MARK_HEADLESS;
+	if (mt_dump_full(dump) && !(candidate->marks & MT_CANDIDATE_OVERRUN))
+		candidate->marks |= MT_CANDIDATE_HEADLESS;
 	if (collator->debug_seen && dump->words && plain) {
 		if (candidate->record.line > collator->mixing.tear_line + 1) {
 			collator->mixing.stray_groups++;
@@ -125,14 +125,14 @@ static void finish_damaged(struct mt_collator *collator, struct mt_dump *dump, b
 		dump->candidate->damage.cause = MT_LOSS_CUT;
 	mt_backlog_damage(collator->backlog, dump->candidate,
 			  dump->broken ? dump->broken : why_short(dump, cut));
-	if (mt_words_name_error(&dump->words_of_heading))
+	if (mt_error_line_name_error(&dump->words_of_heading))
 		salvage_words(collator, dump);
 }
 
 /* In an MLX5_DEBUG log, rows that lost their heading may be any writer's. */
 static bool bare_is_trusted(const struct mt_collator *collator, const struct mt_dump *dump)
 {
-	if (dump->has_offsets && dump->candidate->marks & MT_MARK_OVERRUN)
+	if (dump->has_offsets && dump->candidate->marks & MT_CANDIDATE_OVERRUN)
 		return false;
 	return !collator->debug_seen || !dump->words ||
 	       (!collator->backlog->damaged && mt_cqe_is_error(dump->candidate->bytes));
@@ -145,7 +145,7 @@ static void attribute_by_rows(struct mt_dump *dump)
 	struct mt_prefix prefix = dump->prefix;
 	uint64_t instance = 0;
 
-	if (!dump->form || !(dump->form->flags & MT_FORM_LIBMLX5) || dump->labels_vary)
+	if (!dump->form || !(dump->form->flags & MT_LINE_FORMAT_LIBMLX5) || dump->labels_vary)
 		return;
 	if (!mt_label_empty(&dump->row_label)) {
 		if (!mt_prefix_identifies(&prefix))
@@ -176,7 +176,7 @@ static void finish_whole(struct mt_collator *collator, struct mt_dump *dump)
 		record->flags |= MT_ERROR_DUMP;
 	}
 	if (!dump->form)
-		candidate->marks |= MT_MARK_ECHO;
+		candidate->marks |= MT_CANDIDATE_ECHO;
 	collator->debug_seen |= mt_dump_is_debug(dump);
 	if (dump->rows == MT_ROWS_DEBUG_CQE)
 		collator->backlog->cqe_line = record->line;
@@ -187,7 +187,7 @@ void mt_dump_finish(struct mt_collator *collator, struct mt_dump *dump, bool cut
 {
 	bool whole;
 
-	mt_dump_untangle(dump, collator->backlog);
+	mt_dump_separate(dump, collator->backlog);
 	whole = mt_dump_full(dump) && !dump->broken && !dump->rejected;
 	if (dump->rows == MT_ROWS_FOREIGN)
 		finish_foreign(collator, dump);
@@ -196,7 +196,7 @@ void mt_dump_finish(struct mt_collator *collator, struct mt_dump *dump, bool cut
 	else if (whole)
 		finish_whole(collator, dump);
 	else if (dump->rows == MT_ROWS_NONE ||
-		 (!dump->has_rows && mt_words_name_error(&dump->words_of_heading)))
+		 (!dump->has_rows && mt_error_line_name_error(&dump->words_of_heading)))
 		put_words(dump->candidate, &dump->words_of_heading);
 	else
 		finish_damaged(collator, dump, cut);

@@ -34,7 +34,7 @@ static bool is_glued_group(const char *at, const char *end, size_t digits)
 		return hex_end < end && is_token(*hex_end);
 	/* More digits may be the row's own, unless they start a date or a time of day. */
 	return hex_end < end && (*hex_end == '-' || *hex_end == ':') &&
-	       mt_log_time_parse((struct mt_span){ at + digits, end }, at + digits, &time) &&
+	       mt_log_time_parse((struct mt_substring){ at + digits, end }, at + digits, &time) &&
 	       time.clock != MT_LOG_UNTIMED;
 }
 
@@ -95,7 +95,7 @@ static bool take_run(const char *at, const char *end, struct mt_hexrun *run)
 	run->offset = MT_NO_OFFSET;
 	run->size = 0;
 	bytes = take_offset(at, end, &run->offset);
-	run->span = (struct mt_span){ at, bytes };
+	run->span = (struct mt_substring){ at, bytes };
 	if (bytes)
 		take_groups(bytes, end, 2, run);
 	else if (is_group(at, end, WORD_DIGITS))
@@ -116,7 +116,7 @@ static bool take_glued_row(const char *token, const char *token_end, const char 
 	return take_run(word, end, run) && run->words && run->size == MT_ROW_BYTES;
 }
 
-bool mt_hexrun_find(struct mt_span text, struct mt_hexrun *run)
+bool mt_hexrun_find(struct mt_substring text, struct mt_hexrun *run)
 {
 	for (const char *at = text.at; at < text.end;) {
 		/* The digits of a fraction or of a time of day start no run. */

@@ -15,7 +15,7 @@ enum mt_run_end {
 };
 
 struct mt_hexrun {
-	struct mt_span span; /* with its offset */
+	struct mt_substring span; /* with its offset */
 	uint64_t offset; /* as in "00000010:" */
 	uint32_t size; /* of bytes; 0 if only an offset ends the line */
 	bool words;
@@ -24,6 +24,6 @@ struct mt_hexrun {
 };
 
 /* The first run in the text, which starts between tokens. It may be any number of that shape. */
-bool mt_hexrun_find(struct mt_span text, struct mt_hexrun *run);
+bool mt_hexrun_find(struct mt_substring text, struct mt_hexrun *run);
 
 #endif

@@ -5,7 +5,7 @@
 /* How much of a form must be there for a line to count as wrapped within it. */
 #define WRAPPED_CHARS_MIN 2
 
-#define KERNEL (MT_FORM_FUNCTION_LEAD | MT_FORM_IB_LEAD)
+#define KERNEL (MT_LINE_FORMAT_FUNCTION_LEAD | MT_LINE_FORMAT_IB_LEAD)
 
 /*
  * The base of each number is the printer's. Mind that NCCL and Open MPI give the vendor syndrome
@@ -14,16 +14,16 @@
  * first wins.
  */
 /* clang-format off */
-static const struct mt_form forms[] = {
+static const struct mt_line_format forms[] = {
 	/* libmlx5 */
 	{ .pattern = "dump cqe for cqn {cqn:x}:",
-	  .rows = MT_ROWS_DEBUG_CQE, .flags = MT_FORM_FUNCTION_LEAD | MT_FORM_LIBMLX5 },
+	  .rows = MT_ROWS_DEBUG_CQE, .flags = MT_LINE_FORMAT_FUNCTION_LEAD | MT_LINE_FORMAT_LIBMLX5 },
 	{ .pattern = "dump wqe at 0x{address:x}",
-	  .rows = MT_ROWS_DEBUG_WQE, .flags = MT_FORM_LIBMLX5 },
+	  .rows = MT_ROWS_DEBUG_WQE, .flags = MT_LINE_FORMAT_LIBMLX5 },
 	{ .pattern = "mlx5: {host:s}: got completion with error",
-	  .rows = MT_ROWS_ERROR_CQE, .flags = MT_FORM_LIBMLX5 | MT_FORM_ECHO },
+	  .rows = MT_ROWS_ERROR_CQE, .flags = MT_LINE_FORMAT_LIBMLX5 | MT_LINE_FORMAT_ECHO },
 	{ .pattern = "mlx5:*: got completion with error",
-	  .rows = MT_ROWS_ERROR_CQE, .flags = MT_FORM_LIBMLX5 | MT_FORM_ECHO,
+	  .rows = MT_ROWS_ERROR_CQE, .flags = MT_LINE_FORMAT_LIBMLX5 | MT_LINE_FORMAT_ECHO,
 	  .hints = { "mlx5: {host:s}: got" } },
 
 	/* Linux: mlx5_ib */
@@ -33,16 +33,16 @@ static const struct mt_form forms[] = {
 	  .reporter = "mlx5_ib", .rows = MT_ROWS_ERROR_CQE, .flags = KERNEL },
 	{ .pattern = "WC error: {status}, message", .reporter = "mlx5_ib", .rows = MT_ROWS_ERROR_CQE },
 	{ .pattern = "(pid {tid}): {side:w} error cqe on cqn {:x}:",
-	  .reporter = "mlx5_ib", .flags = KERNEL | MT_FORM_OPENS },
+	  .reporter = "mlx5_ib", .flags = KERNEL | MT_LINE_FORMAT_OPENS },
 	{ .pattern = "(pid {tid}): syndrome {syndrome:x}, vendor syndrome {vendor:x}",
-	  .reporter = "mlx5_ib", .flags = KERNEL | MT_FORM_CONTINUES | MT_FORM_ECHO },
+	  .reporter = "mlx5_ib", .flags = KERNEL | MT_LINE_FORMAT_CONTINUES | MT_LINE_FORMAT_ECHO },
 	{ .pattern = "dump wqe at {address:p}", .rows = MT_ROWS_WQE },
 	{ .pattern = "dump WQE index {}:", .rows = MT_ROWS_WQE },
 
 	/* Linux: mlx5e */
 	{ .pattern = "Error cqe on cqn {cqn:x}, ci {:x},*n {qpn:x},*syndrome {syndrome:x}, "
 		     "vendor syndrome {vendor:x}",
-	  .reporter = "mlx5e", .rows = MT_ROWS_ERROR_CQE, .flags = MT_FORM_NETDEV_LEAD,
+	  .reporter = "mlx5e", .rows = MT_ROWS_ERROR_CQE, .flags = MT_LINE_FORMAT_NETDEV_LEAD,
 	  .hints = { "opcode {opcode:x}" } },
 	{ .pattern = "WQE DUMP: WQ size {}*len: {bytes}", .rows = MT_ROWS_ETHERNET_WQE },
 
@@ -55,10 +55,10 @@ static const struct mt_form forms[] = {
 	  .reporter = "DPDK's dump of its own state", .rows = MT_ROWS_FOREIGN },
 	{ .pattern = "Unexpected CQE error syndrome {syndrome:x} CQN = {} SQN = {qpn} "
 		     "wqe_counter = {index}",
-	  .reporter = "DPDK", .flags = MT_FORM_REQUESTER },
+	  .reporter = "DPDK", .flags = MT_LINE_FORMAT_REQUESTER },
 	{ .pattern = "Unexpected CQE error syndrome {syndrome:x} CQN = {} RQN = {qpn} "
 		     "wqe_counter = {index}",
-	  .reporter = "DPDK", .flags = MT_FORM_RESPONDER },
+	  .reporter = "DPDK", .flags = MT_LINE_FORMAT_RESPONDER },
 
 	/* Other drivers */
 	{ .pattern = ": got completion with error:",
@@ -75,16 +75,16 @@ static const struct mt_form forms[] = {
 	{ .pattern = "Error on QP {qpn:x} wqe[{index}]:*(synd {syndrome:x} vend {vendor:x}",
 	  .reporter = "UCX or SPDK", .hints = { "opcode {op:w}", " hw {hw:x})" } },
 	{ .pattern = "(synd {syndrome:x} vend {vendor:x}",
-	  .reporter = "UCX", .flags = MT_FORM_OPENS,
+	  .reporter = "UCX", .flags = MT_LINE_FORMAT_OPENS,
 	  .hints = { "hw_synd {hw_type}/{hw}", " on {device:w}:{}" } },
 	{ .pattern = "QP {qpn:x} wqe[{index}]:",
-	  .reporter = "UCX", .flags = MT_FORM_CONTINUES, .hints = { "]: {op:w} " } },
+	  .reporter = "UCX", .flags = MT_LINE_FORMAT_CONTINUES, .hints = { "]: {op:w} " } },
 	{ .pattern = "send completion with error on qp {qpn:x}:*syndrome {vendor:x}",
-	  .reporter = "UCX", .flags = MT_FORM_WORDS | MT_FORM_REQUESTER },
+	  .reporter = "UCX", .flags = MT_LINE_FORMAT_WORDS | MT_LINE_FORMAT_REQUESTER },
 	{ .pattern = "send completion with error:*qpn {qpn:x}*vendor_err {vendor:x}",
-	  .reporter = "UCX", .flags = MT_FORM_WORDS | MT_FORM_REQUESTER },
+	  .reporter = "UCX", .flags = MT_LINE_FORMAT_WORDS | MT_LINE_FORMAT_REQUESTER },
 	{ .pattern = "receive completion[{}] with error on {device:w}*vendor_err {vendor:x}",
-	  .reporter = "UCX", .flags = MT_FORM_WORDS | MT_FORM_RESPONDER },
+	  .reporter = "UCX", .flags = MT_LINE_FORMAT_WORDS | MT_LINE_FORMAT_RESPONDER },
 
 	/* NCCL */
 	{ .pattern = "Got completion from peer {peer:s} with status={status}*vendor err {vendor}",
@@ -96,15 +96,15 @@ static const struct mt_form forms[] = {
 	{ .pattern = "Got completion with error {status},*vendor err {vendor}", .reporter = "NCCL" },
 	/* People quote the ends of these lines, and NCCL's plugins word their starts otherwise. */
 	{ .pattern = "error {status}, opcode {}, len*vendor err {vendor:n}",
-	  .reporter = "NCCL", .flags = MT_FORM_TAIL },
+	  .reporter = "NCCL", .flags = MT_LINE_FORMAT_TAIL },
 	{ .pattern = "status={status} opcode={} len=*vendor err {vendor:n}",
-	  .reporter = "NCCL", .flags = MT_FORM_TAIL },
+	  .reporter = "NCCL", .flags = MT_LINE_FORMAT_TAIL },
 	{ .pattern = "status=IBV_WC_{:w}({status})*vendor_err={vendor:n}",
-	  .reporter = "NCCL", .flags = MT_FORM_TAIL },
+	  .reporter = "NCCL", .flags = MT_LINE_FORMAT_TAIL },
 
 	/* Other programs and libraries */
 	{ .pattern = "got completion with err: syndrome={syndrome:x}, vendor_err_synd={vendor:x}",
-	  .reporter = "DOCA or NVSHMEM", .flags = MT_FORM_UNSWAPPED,
+	  .reporter = "DOCA or NVSHMEM", .flags = MT_LINE_FORMAT_UNSWAPPED,
 	  .hints = { "hw_err_synd={hw:x}, hw_synd_type={hw_type:x}",
 		     "wqe_counter=0x{raw_index:x},*qpn={raw_qpn:x}",
 		     "wqe_counter={raw_index}*qpn={raw_qpn:x}" } },
@@ -118,14 +118,14 @@ static const struct mt_form forms[] = {
 	{ .pattern = "CQ error on {:w}*({status}):", .reporter = "SPDK" },
 	{ .pattern = "Error on CQ {:x},*status: ({status})", .reporter = "SPDK" },
 	{ .pattern = "WC error, qid {},*status: ({status})", .reporter = "SPDK" },
-	{ .pattern = "prov_err:*({status})", .reporter = "libfabric", .flags = MT_FORM_WORDS },
+	{ .pattern = "prov_err:*({status})", .reporter = "libfabric", .flags = MT_LINE_FORMAT_WORDS },
 
 	/* Linux: the protocols above the driver */
 	{ .pattern = "for CQE {:s} failed with status*({status})",
 	  .reporter = "NVMe-oF", .hints = { "{op:w} for CQE" } },
 	{ .pattern = "ib_srp: failed {op:w}*status*({status})", .reporter = "SRP" },
 	{ .pattern = "ib_srpt receiving failed for*status {status}",
-	  .reporter = "SRP target", .flags = MT_FORM_RESPONDER },
+	  .reporter = "SRP target", .flags = MT_LINE_FORMAT_RESPONDER },
 	{ .pattern = "({status}) vend_err {vendor:x}", .reporter = "iSER",
 	  .hints = { " {op:w} failure:" } },
 	{ .pattern = "status {status} vend_err {vendor:x}", .reporter = "iSER" },
@@ -140,7 +140,7 @@ static const struct mt_form forms[] = {
 
 _Static_assert(MT_COUNT(forms) <= 64, "the index has a bit for each form");
 
-void mt_form_index_init(struct mt_form_index *index)
+void mt_line_format_index_init(struct mt_line_format_index *index)
 {
 	memset(index, 0, sizeof(*index));
 	for (size_t i = 0; i < MT_COUNT(forms); i++) {
@@ -158,22 +158,22 @@ void mt_form_index_init(struct mt_form_index *index)
 }
 
 /* A line that was cut within a hex number may have a heading glued on that starts with a "d". */
-static void give_back_heading(struct mt_span *match, const char *end)
+static void give_back_heading(struct mt_substring *match, const char *end)
 {
-	match->end -= mt_span_starts((struct mt_span){ match->end - 1, end }, "dump ");
+	match->end -= mt_substring_starts((struct mt_substring){ match->end - 1, end }, "dump ");
 }
 
-enum mt_matched mt_statement_find(const struct mt_form_index *index, struct mt_span text,
-				  struct mt_statement *statement)
+enum mt_matched mt_statement_find(const struct mt_line_format_index *index,
+				  struct mt_substring text, struct mt_statement *statement)
 {
 	enum mt_matched best = MT_NO_MATCH;
 
-	for (; mt_span_size(text) >= WRAPPED_CHARS_MIN; text.at++) {
+	for (; mt_substring_size(text) >= WRAPPED_CHARS_MIN; text.at++) {
 		uint64_t possible =
 			index->first[(uint8_t)text.at[0]] & index->second[(uint8_t)text.at[1]];
 
 		for (; possible; possible &= possible - 1) {
-			const struct mt_form *form = &forms[__builtin_ctzll(possible)];
+			const struct mt_line_format *form = &forms[__builtin_ctzll(possible)];
 			const enum mt_matched matched =
 				mt_pattern_match(form->pattern, text, &statement->match);
 
@@ -183,7 +183,7 @@ enum mt_matched mt_statement_find(const struct mt_form_index *index, struct mt_s
 				return matched;
 			}
 			/* What may begin a tail is more likely the middle of its longer form. */
-			if (!(form->flags & MT_FORM_TAIL))
+			if (!(form->flags & MT_LINE_FORMAT_TAIL))
 				best = MT_MAX(best, matched);
 		}
 	}
@@ -196,49 +196,49 @@ static bool is_separator(char c)
 }
 
 /* Takes the last word off the text, if a colon follows it. */
-static struct mt_span pop_field(struct mt_span *text)
+static struct mt_substring pop_field(struct mt_substring *text)
 {
 	const char *const end = mt_skip_back(text->at, text->end, is_separator);
 	const char *const at = mt_skip_back(text->at, end, mt_is_name);
 
 	if (at == end || end == text->end || *end != ':')
-		return (struct mt_span){ end, end };
+		return (struct mt_substring){ end, end };
 	text->end = at;
-	return (struct mt_span){ at, end };
+	return (struct mt_substring){ at, end };
 }
 
 static void pop_function_lead(struct mt_statement *statement)
 {
-	struct mt_span rest = statement->prefix;
-	const struct mt_span line = pop_field(&rest);
+	struct mt_substring rest = statement->prefix;
+	const struct mt_substring line = pop_field(&rest);
 	const char *function, *word;
 
-	if (!mt_span_size(line) || !mt_is_digit(*line.at) || rest.end == rest.at ||
+	if (!mt_substring_size(line) || !mt_is_digit(*line.at) || rest.end == rest.at ||
 	    rest.end[-1] != ':')
 		return;
 	/* What a torn line left before the function's name is not part of it. */
-	function = mt_span_find(pop_field(&rest), "mlx5_");
+	function = mt_substring_find(pop_field(&rest), "mlx5_");
 	statement->prefix.end = function ? function : rest.end;
-	if (!(statement->form->flags & MT_FORM_IB_LEAD))
+	if (!(statement->form->flags & MT_LINE_FORMAT_IB_LEAD))
 		return;
 	statement->device = pop_field(&statement->prefix);
-	word = mt_span_find(statement->prefix, "infiniband ");
+	word = mt_substring_find(statement->prefix, "infiniband ");
 	if (word)
 		statement->prefix.end = word;
 }
 
 static void pop_netdev_lead(struct mt_statement *statement)
 {
-	const char *const lead = mt_span_find(statement->prefix, "mlx5_core ");
-	struct mt_span rest = { lead, statement->prefix.end };
+	const char *const lead = mt_substring_find(statement->prefix, "mlx5_core ");
+	struct mt_substring rest = { lead, statement->prefix.end };
 	const char *end;
 
 	if (!lead) {
 		/* The start of the lead may have been wrapped away or trimmed. */
-		struct mt_span before = statement->prefix;
-		const struct mt_span word = pop_field(&before);
+		struct mt_substring before = statement->prefix;
+		const struct mt_substring word = pop_field(&before);
 
-		if (mt_span_starts(word, "e") || mt_span_starts(word, "ib")) {
+		if (mt_substring_starts(word, "e") || mt_substring_starts(word, "ib")) {
 			statement->device = word;
 			statement->prefix = before;
 		}
@@ -249,25 +249,25 @@ static void pop_netdev_lead(struct mt_statement *statement)
 	end = mt_skip_back(rest.at, rest.end, is_separator);
 	for (rest.end = end; rest.end > rest.at && rest.end[-1] != ' ';)
 		rest.end--;
-	statement->device = (struct mt_span){ rest.end, end };
+	statement->device = (struct mt_substring){ rest.end, end };
 }
 
-void mt_statement_complete(struct mt_statement *statement, struct mt_span text)
+void mt_statement_complete(struct mt_statement *statement, struct mt_substring text)
 {
-	const struct mt_form *form = statement->form;
+	const struct mt_line_format *form = statement->form;
 	const struct mt_capture *device;
 
 	statement->text = text;
-	statement->prefix = (struct mt_span){ text.at, statement->match.span.at };
-	statement->device = (struct mt_span){ text.at, text.at };
-	if (form->flags & MT_FORM_FUNCTION_LEAD)
+	statement->prefix = (struct mt_substring){ text.at, statement->match.span.at };
+	statement->device = (struct mt_substring){ text.at, text.at };
+	if (form->flags & MT_LINE_FORMAT_FUNCTION_LEAD)
 		pop_function_lead(statement);
-	if (form->flags & MT_FORM_NETDEV_LEAD)
+	if (form->flags & MT_LINE_FORMAT_NETDEV_LEAD)
 		pop_netdev_lead(statement);
 	for (size_t i = 0; i < MT_COUNT(form->hints) && form->hints[i]; i++) {
 		/* What follows the form is likelier to be about it than what is before. */
 		if (!mt_pattern_search(form->hints[i],
-				       (struct mt_span){ statement->match.span.at, text.end },
+				       (struct mt_substring){ statement->match.span.at, text.end },
 				       &statement->match))
 			mt_pattern_search(form->hints[i], text, &statement->match);
 	}

@@ -5,7 +5,7 @@
 #include "capture/log/pattern.h"
 
 /* What rows follow a form. */
-enum mt_rows {
+enum mt_dump_rows {
 	MT_ROWS_NONE,
 	MT_ROWS_DEBUG_CQE,
 	MT_ROWS_DEBUG_WQE,
@@ -17,49 +17,49 @@ enum mt_rows {
 	MT_ROWS_BARE, /* rows that came with no heading */
 };
 
-enum mt_form_flag {
-	MT_FORM_FUNCTION_LEAD = 1 << 0, /* FUNCTION:LINE: stands before it */
-	MT_FORM_IB_LEAD = 1 << 1, /* and DEVICE: before that */
-	MT_FORM_NETDEV_LEAD = 1 << 2, /* mlx5_core PCI INTERFACE: stands before it */
-	MT_FORM_LIBMLX5 = 1 << 3,
-	MT_FORM_ECHO = 1 << 4, /* its printer may have dumped the same CQE just before */
-	MT_FORM_OPENS = 1 << 5, /* the rest of its error is in the next line */
-	MT_FORM_CONTINUES = 1 << 6,
-	MT_FORM_REQUESTER = 1 << 7,
-	MT_FORM_RESPONDER = 1 << 8,
-	MT_FORM_WORDS = 1 << 9, /* it has the status as ibv_wc_status_str() gives it */
-	MT_FORM_UNSWAPPED = 1 << 10, /* it may print big-endian fields as they are */
-	MT_FORM_TAIL = 1 << 11, /* it is the end of a longer form */
+enum mt_line_format_flag {
+	MT_LINE_FORMAT_FUNCTION_LEAD = 1 << 0, /* FUNCTION:LINE: stands before it */
+	MT_LINE_FORMAT_IB_LEAD = 1 << 1, /* and DEVICE: before that */
+	MT_LINE_FORMAT_NETDEV_LEAD = 1 << 2, /* mlx5_core PCI INTERFACE: stands before it */
+	MT_LINE_FORMAT_LIBMLX5 = 1 << 3,
+	MT_LINE_FORMAT_ECHO = 1 << 4, /* its printer may have dumped the same CQE just before */
+	MT_LINE_FORMAT_OPENS = 1 << 5, /* the rest of its error is in the next line */
+	MT_LINE_FORMAT_CONTINUES = 1 << 6,
+	MT_LINE_FORMAT_REQUESTER = 1 << 7,
+	MT_LINE_FORMAT_RESPONDER = 1 << 8,
+	MT_LINE_FORMAT_WORDS = 1 << 9, /* it has the status as ibv_wc_status_str() gives it */
+	MT_LINE_FORMAT_UNSWAPPED = 1 << 10, /* it may print big-endian fields as they are */
+	MT_LINE_FORMAT_TAIL = 1 << 11, /* it is the end of a longer form */
 };
 
-struct mt_form {
+struct mt_line_format {
 	const char *pattern;
 	/* Who prints it, if it describes an error. For foreign rows, what they are. */
 	const char *reporter;
-	enum mt_rows rows;
+	enum mt_dump_rows rows;
 	uint32_t flags;
 	const char *hints[5]; /* patterns that may stand anywhere in its line */
 };
 
 /* A bit for each form that can start with a character, and that can have it second. */
-struct mt_form_index {
+struct mt_line_format_index {
 	uint64_t first[256], second[256];
 };
 
 /* A form as it stands in a line. */
 struct mt_statement {
-	const struct mt_form *form;
+	const struct mt_line_format *form;
 	struct mt_match match;
-	struct mt_span prefix; /* what is before it, less the form's own lead */
-	struct mt_span text; /* all of it, with its prefix */
-	struct mt_span device; /* from its lead; may be empty */
+	struct mt_substring prefix; /* what is before it, less the form's own lead */
+	struct mt_substring text; /* all of it, with its prefix */
+	struct mt_substring device; /* from its lead; may be empty */
 };
 
-void mt_form_index_init(struct mt_form_index *index);
+void mt_line_format_index_init(struct mt_line_format_index *index);
 /* Sets the form and match of the first statement. MT_MATCH_SO_FAR: the text may end within one. */
-enum mt_matched mt_statement_find(const struct mt_form_index *index, struct mt_span text,
-				  struct mt_statement *statement);
+enum mt_matched mt_statement_find(const struct mt_line_format_index *index,
+				  struct mt_substring text, struct mt_statement *statement);
 /* Sets the rest, given the text around it that belongs to nothing else. */
-void mt_statement_complete(struct mt_statement *statement, struct mt_span text);
+void mt_statement_complete(struct mt_statement *statement, struct mt_substring text);
 
 #endif

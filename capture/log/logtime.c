@@ -91,11 +91,11 @@ static bool add_date(struct mt_log_time *time, uint64_t year, uint64_t month, ui
 }
 
 /* 2021-10-20T20:01:00.5Z and its like. */
-static const char *take_iso(struct mt_span text, struct mt_log_time *time)
+static const char *take_iso(struct mt_substring text, struct mt_log_time *time)
 {
 	const char *at = text.at;
 
-	if (mt_span_size(text) < 19 || (at[4] != '-' && at[4] != '/') || at[7] != at[4] ||
+	if (mt_substring_size(text) < 19 || (at[4] != '-' && at[4] != '/') || at[7] != at[4] ||
 	    !two_digits(at) || !two_digits(at + 2) || !two_digits(at + 5) || !two_digits(at + 8))
 		return NULL;
 	at = take_clock(at + 11, text.end, &time->ns);
@@ -106,9 +106,9 @@ static const char *take_iso(struct mt_span text, struct mt_log_time *time)
 }
 
 /* From 1, or 0. Each name has three letters. */
-static uint32_t name_number(const char *names, struct mt_span text)
+static uint32_t name_number(const char *names, struct mt_substring text)
 {
-	if (mt_span_size(text) < 4 || text.at[3] != ' ')
+	if (mt_substring_size(text) < 4 || text.at[3] != ' ')
 		return 0;
 	for (size_t at = 0; names[at]; at += 3) {
 		if (mt_lower(*text.at) == names[at] && !strncasecmp(text.at, names + at, 3))
@@ -118,7 +118,7 @@ static uint32_t name_number(const char *names, struct mt_span text)
 }
 
 /* syslog's "Jun 22 14:13:45", and ctime()'s "Wed Oct 20 12:32:36 2021". */
-static const char *take_named(struct mt_span text, struct mt_log_time *time)
+static const char *take_named(struct mt_substring text, struct mt_log_time *time)
 {
 	const bool weekday = name_number("montuewedthufrisatsun", text);
 	uint64_t month, day, year = 1970;
@@ -147,7 +147,7 @@ static const char *take_named(struct mt_span text, struct mt_log_time *time)
 /* Milliseconds, microseconds or nanoseconds since 1970, which their size tells apart. */
 static const char *take_small_units(const struct mt_match *match, struct mt_log_time *time)
 {
-	const size_t digits = mt_span_size(match->span);
+	const size_t digits = mt_substring_size(match->span);
 
 	if (digits < 13 || digits % 3 != 1 || *match->span.at != '1')
 		return NULL;
@@ -158,7 +158,7 @@ static const char *take_small_units(const struct mt_match *match, struct mt_log_
 }
 
 /* dmesg's "[  132.640142]", seconds since 1970, and the fields of /dev/kmsg. */
-static const char *take_seconds(struct mt_span text, bool bracketed, struct mt_log_time *time)
+static const char *take_seconds(struct mt_substring text, bool bracketed, struct mt_log_time *time)
 {
 	struct mt_match match;
 	uint64_t seconds;
@@ -183,16 +183,16 @@ static const char *take_seconds(struct mt_span text, bool bracketed, struct mt_l
 		return NULL;
 	if (seconds >= UPTIME_S_MAX)
 		time->clock = MT_LOG_DATE;
-	else if (bracketed && (mt_span_starts((struct mt_span){ at, text.end }, "]") ||
-			       mt_span_starts((struct mt_span){ at, text.end }, " <")))
+	else if (bracketed && (mt_substring_starts((struct mt_substring){ at, text.end }, "]") ||
+			       mt_substring_starts((struct mt_substring){ at, text.end }, " <")))
 		time->clock = MT_LOG_UPTIME;
 	return at;
 }
 
-const char *mt_log_time_parse(struct mt_span text, const char *at, struct mt_log_time *time)
+const char *mt_log_time_parse(struct mt_substring text, const char *at, struct mt_log_time *time)
 {
 	const char *const before = mt_skip_back(text.at, at, mt_is_space);
-	const struct mt_span rest = { at, text.end };
+	const struct mt_substring rest = { at, text.end };
 	const char *end;
 
 	*time = (struct mt_log_time){ 0 };

@@ -22,6 +22,6 @@ struct mt_log_time {
  * Returns the end of a time that starts at the given place in the text, or NULL. Something that
  * only looks like one, such as the gap since the last line, has an end and no clock.
  */
-const char *mt_log_time_parse(struct mt_span text, const char *at, struct mt_log_time *time);
+const char *mt_log_time_parse(struct mt_substring text, const char *at, struct mt_log_time *time);
 
 #endif

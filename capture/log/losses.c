@@ -5,12 +5,12 @@
 
 #include "base/units.h"
 
-bool mt_text_losses_add(struct mt_text_losses *losses, const struct mt_candidate *candidate)
+bool mt_log_losses_add(struct mt_log_losses *losses, const struct mt_candidate *candidate)
 {
-	struct mt_text_loss *open = &losses->open;
+	struct mt_log_loss *open = &losses->open;
 
 	if (!open->places) {
-		*open = (struct mt_text_loss){
+		*open = (struct mt_log_loss){
 			.first_line = candidate->record.line,
 			.places = 1,
 			.reason = candidate->damage.reason,
@@ -24,7 +24,7 @@ bool mt_text_losses_add(struct mt_text_losses *losses, const struct mt_candidate
 	return true;
 }
 
-static void sum(struct mt_text_loss *summed, const struct mt_text_loss *place)
+static void sum(struct mt_log_loss *summed, const struct mt_log_loss *place)
 {
 	if (!summed->places) {
 		*summed = *place;
@@ -39,9 +39,9 @@ static void sum(struct mt_text_loss *summed, const struct mt_text_loss *place)
 	summed->records += MT_MAX(place->records, 1);
 }
 
-static struct mt_record *describe(struct mt_text_losses *losses, const struct mt_origin *origin)
+static struct mt_record *describe(struct mt_log_losses *losses, const struct mt_origin *origin)
 {
-	const struct mt_text_loss *loss = &losses->summed;
+	const struct mt_log_loss *loss = &losses->summed;
 	const char *reason = loss->reason;
 	struct mt_record *record;
 	char lines[64], places[64];
@@ -63,8 +63,8 @@ static struct mt_record *describe(struct mt_text_losses *losses, const struct mt
 	return record;
 }
 
-struct mt_record *mt_text_losses_close(struct mt_text_losses *losses,
-				       const struct mt_origin *origin, bool end)
+struct mt_record *mt_log_losses_close(struct mt_log_losses *losses, const struct mt_origin *origin,
+				      bool end)
 {
 	struct mt_record *record;
 

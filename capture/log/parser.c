@@ -7,21 +7,21 @@
 /* glibc flushes a file's buffer at this size, so processes that share a log tear it there. */
 #define STDIO_BUFFER_BYTES 4096
 
-struct mt_text_parser {
+struct mt_log_parser {
 	MT_VEC(char) text;
 	size_t at; /* in text: what is before it has been read */
 	uint64_t offset; /* of text in the file */
 	uint64_t line; /* the number of the next */
 	uint64_t line_bytes; /* read already of a line that is too long */
-	enum mt_patience patience;
+	enum mt_input_state input_state;
 	bool scanned; /* the latest text was not an exact record */
 	bool saw_newline;
 	uint64_t seam_tears;
 	bool shared; /* most of its tears are where stdio flushes */
 	struct mt_record record;
-	struct mt_exact exact;
-	struct mt_backlog backlog;
-	struct mt_judge judge;
+	struct mt_fast_path exact;
+	struct mt_log_backlog backlog;
+	struct mt_resolver resolver;
 	struct mt_scanner scanner;
 };
 
@@ -33,9 +33,9 @@ enum step {
 };
 
 static int parser_new(const struct mt_source_context *context, const struct mt_origin *origin,
-		      struct mt_text_parser **result, struct mt_error *err)
+		      struct mt_log_parser **result, struct mt_error *err)
 {
-	struct mt_text_parser *parser = calloc(1, sizeof(*parser));
+	struct mt_log_parser *parser = calloc(1, sizeof(*parser));
 
 	if (!parser || !mt_vec_reserve(&parser->text, 1)) {
 		free(parser);
@@ -44,37 +44,37 @@ static int parser_new(const struct mt_source_context *context, const struct mt_o
 	parser->line = 1;
 	parser->scanned = true;
 	parser->exact.vector = mt_use_avx2();
-	mt_judge_init(&parser->judge, context, origin);
+	mt_resolver_init(&parser->resolver, context, origin);
 	parser->scanner.collator.backlog = &parser->backlog;
-	parser->scanner.collator.context = &parser->judge.context;
+	parser->scanner.collator.context = &parser->resolver.context;
 	*result = parser;
 	return 0;
 }
 
-int mt_text_parser_new(const struct mt_source_context *context, struct mt_text_parser **parser,
-		       struct mt_error *err)
+int mt_log_parser_new(const struct mt_source_context *context, struct mt_log_parser **parser,
+		      struct mt_error *err)
 {
 	return parser_new(context, NULL, parser, err);
 }
 
-int mt_text_parser_new_private(const struct mt_origin *origin, struct mt_text_parser **parser,
-			       struct mt_error *err)
+int mt_log_parser_new_private(const struct mt_origin *origin, struct mt_log_parser **parser,
+			      struct mt_error *err)
 {
 	return parser_new(&(struct mt_source_context){ 0 }, origin, parser, err);
 }
 
-void mt_text_parser_free(struct mt_text_parser *parser)
+void mt_log_parser_free(struct mt_log_parser *parser)
 {
 	if (!parser)
 		return;
 	mt_scanner_free(&parser->scanner);
-	mt_judge_free(&parser->judge);
+	mt_resolver_free(&parser->resolver);
 	mt_backlog_free(&parser->backlog);
 	free(parser->text.items);
 	free(parser);
 }
 
-char *mt_text_parser_room(struct mt_text_parser *parser, size_t size)
+char *mt_log_parser_room(struct mt_log_parser *parser, size_t size)
 {
 	parser->text.count -= parser->at;
 	memmove(parser->text.items, parser->text.items + parser->at, parser->text.count);
@@ -85,57 +85,57 @@ char *mt_text_parser_room(struct mt_text_parser *parser, size_t size)
 	return parser->text.items + parser->text.count;
 }
 
-void mt_text_parser_fed(struct mt_text_parser *parser, size_t size)
+void mt_log_parser_fed(struct mt_log_parser *parser, size_t size)
 {
 	parser->text.count += size;
-	parser->patience = parser->judge.private_origin ? MT_PAUSED : MT_MORE_COMES;
+	parser->input_state = parser->resolver.private_origin ? MT_PAUSED : MT_MORE_COMES;
 }
 
-int mt_text_parser_feed(struct mt_text_parser *parser, const void *bytes, size_t size,
-			struct mt_error *err)
+int mt_log_parser_feed(struct mt_log_parser *parser, const void *bytes, size_t size,
+		       struct mt_error *err)
 {
-	char *room = mt_text_parser_room(parser, size);
+	char *room = mt_log_parser_room(parser, size);
 
 	if (!room)
 		return mt_fail_memory(err);
 	if (size)
 		memcpy(room, bytes, size);
-	mt_text_parser_fed(parser, size);
+	mt_log_parser_fed(parser, size);
 	return 0;
 }
 
-void mt_text_parser_flush(struct mt_text_parser *parser)
+void mt_log_parser_flush(struct mt_log_parser *parser)
 {
-	parser->patience = MT_MAX(parser->patience, MT_PAUSED);
+	parser->input_state = MT_MAX(parser->input_state, MT_PAUSED);
 }
 
-void mt_text_parser_end(struct mt_text_parser *parser)
+void mt_log_parser_end(struct mt_log_parser *parser)
 {
-	parser->patience = MT_ENDED;
+	parser->input_state = MT_ENDED;
 }
 
-void mt_text_parser_restart(struct mt_text_parser *parser)
+void mt_log_parser_restart(struct mt_log_parser *parser)
 {
 	parser->text.count = parser->at = 0;
 	parser->offset = parser->line_bytes = parser->seam_tears = 0;
 	parser->shared = false;
 	parser->line = 1;
 	parser->backlog.cqe_line = 0;
-	parser->patience = MT_MORE_COMES;
+	parser->input_state = MT_MORE_COMES;
 	parser->backlog.damaged = parser->backlog.interleaved = false;
 	parser->scanner.collator.netdev.line = 0;
 	memset(&parser->scanner.collator.mixing, 0, sizeof(parser->scanner.collator.mixing));
-	mt_judge_restart(&parser->judge);
+	mt_resolver_restart(&parser->resolver);
 }
 
-struct mt_text_totals mt_text_parser_totals(const struct mt_text_parser *parser)
+struct mt_log_totals mt_log_parser_totals(const struct mt_log_parser *parser)
 {
-	return (struct mt_text_totals){
-		.dumps = parser->judge.dumps,
-		.error_lines = parser->judge.error_lines,
+	return (struct mt_log_totals){
+		.dumps = parser->resolver.dumps,
+		.error_lines = parser->resolver.error_lines,
 		.held = parser->backlog.count,
 		.line_bytes = parser->line_bytes,
-		.first_loss = parser->judge.losses.first,
+		.first_loss = parser->resolver.losses.first,
 		.passed_over = parser->scanner.collator.passed_over,
 	};
 }
@@ -154,14 +154,14 @@ static bool is_return(char c)
 }
 
 /* For the text from where the parser is up to next. */
-static bool spans_seam(const struct mt_text_parser *parser, const char *next)
+static bool spans_seam(const struct mt_log_parser *parser, const char *next)
 {
 	const uint64_t last = parser->offset + (uint64_t)(next - parser->text.items) - 1;
 
 	return (parser->offset + parser->at) / STDIO_BUFFER_BYTES != last / STDIO_BUFFER_BYTES;
 }
 
-static enum step scan_line(struct mt_text_parser *parser, struct mt_span line, const char *next,
+static enum step scan_line(struct mt_log_parser *parser, struct mt_substring line, const char *next,
 			   uint64_t number, bool ended)
 {
 	const uint64_t *tears = &parser->scanner.collator.mixing.tears, before = *tears;
@@ -177,7 +177,7 @@ static enum step scan_line(struct mt_text_parser *parser, struct mt_span line, c
 }
 
 /* A line ends at a line feed, at carriage returns, or at both. */
-static enum step read_line(struct mt_text_parser *parser)
+static enum step read_line(struct mt_log_parser *parser)
 {
 	const char *const at = parser->text.items + parser->at;
 	const char *const end = parser->text.items + parser->text.count;
@@ -198,7 +198,7 @@ static enum step read_line(struct mt_text_parser *parser)
 		next = stop = end_of_piece(at);
 		parser->line_bytes += (uint64_t)(stop - at);
 	} else if (next == end && limit - at < MT_TEXT_LINE_BYTES_MAX &&
-		   (at == end || parser->patience != MT_ENDED)) {
+		   (at == end || parser->input_state != MT_ENDED)) {
 		return STARVED;
 	} else {
 		/* Among line feeds, a lone return redraws a line; editors do not count it. */
@@ -206,10 +206,10 @@ static enum step read_line(struct mt_text_parser *parser)
 		parser->line += !parser->saw_newline;
 		parser->line_bytes = 0;
 	}
-	return scan_line(parser, (struct mt_span){ at, stop }, next, number, ended);
+	return scan_line(parser, (struct mt_substring){ at, stop }, next, number, ended);
 }
 
-static enum step hold_record(struct mt_text_parser *parser, uint32_t marks)
+static enum step hold_record(struct mt_log_parser *parser, uint32_t marks)
 {
 	struct mt_candidate *candidate = mt_backlog_push(&parser->backlog, parser->record.line);
 
@@ -221,35 +221,35 @@ static enum step hold_record(struct mt_text_parser *parser, uint32_t marks)
 	memcpy(candidate->bytes, parser->record.data,
 	       MT_MAX(parser->record.size, MT_WQE_BLOCK_BYTES));
 	candidate->state = MT_CANDIDATE_WHOLE;
-	candidate->marks = marks | MT_MARK_DEBUG;
+	candidate->marks = marks | MT_CANDIDATE_DEBUG;
 	candidate->last_line = parser->line - 1;
 	if (candidate->record.kind == MT_CQE)
 		parser->backlog.cqe_line = candidate->record.line;
 	return ADVANCED;
 }
 
-static inline bool starts_with_row(const struct mt_text_parser *parser, const char *at,
+static inline bool starts_with_row(const struct mt_log_parser *parser, const char *at,
 				   const char *end)
 {
 	uint8_t row[MT_ROW_BYTES];
 
 	return end - at >= MT_ROW_CHARS && at[8] == ' ' && at[17] == ' ' &&
-	       mt_exact_rows(at, 1, row, parser->exact.vector);
+	       mt_fast_path_rows(at, 1, row, parser->exact.vector);
 }
 
-static inline enum step read_text(struct mt_text_parser *parser)
+static inline enum step read_text(struct mt_log_parser *parser)
 {
 	const char *const end = parser->text.items + parser->text.count;
 	const char *next = parser->text.items + parser->at;
-	const enum mt_exact_result result =
-		mt_exact_parse(&parser->exact, &next, end, &parser->record);
+	const enum mt_fast_path_result result =
+		mt_fast_path_parse(&parser->exact, &next, end, &parser->record);
 	uint32_t marks;
 
-	if (mt_unlikely(result != MT_EXACT))
-		return result == MT_EXACT_SO_FAR && parser->patience != MT_ENDED ?
+	if (mt_unlikely(result != MT_FAST_PATH))
+		return result == MT_FAST_PATH_SO_FAR && parser->input_state != MT_ENDED ?
 			       STARVED :
 			       read_line(parser);
-	if (mt_unlikely(end - next < MT_ROW_CHARS) && parser->patience == MT_MORE_COMES)
+	if (mt_unlikely(end - next < MT_ROW_CHARS) && parser->input_state == MT_MORE_COMES)
 		return STARVED;
 	if (mt_unlikely(parser->scanned)) {
 		mt_scanner_interrupt(&parser->scanner, parser->line);
@@ -258,27 +258,27 @@ static inline enum step read_text(struct mt_text_parser *parser)
 		if (parser->scanner.collator.out_of_memory)
 			return NO_MEMORY;
 	}
-	marks = starts_with_row(parser, next, end) ? MT_MARK_OVERRUN : 0;
+	marks = starts_with_row(parser, next, end) ? MT_CANDIDATE_OVERRUN : 0;
 	if (mt_unlikely(parser->shared) && spans_seam(parser, next))
-		marks |= MT_MARK_SEAM;
+		marks |= MT_CANDIDATE_SEAM;
 	parser->at = (size_t)(next - parser->text.items);
 	parser->record.line = parser->line;
 	parser->line += 1 + parser->record.size / MT_ROW_BYTES;
 	if (!marks && !parser->backlog.count && !parser->backlog.interleaved &&
-	    mt_judge_at_once(&parser->judge, &parser->record))
+	    mt_resolver_at_once(&parser->resolver, &parser->record))
 		return GAVE_RECORD;
 	return hold_record(parser, marks);
 }
 
-int mt_text_parser_next(struct mt_text_parser *parser, const struct mt_record **record,
-			struct mt_error *err)
+int mt_log_parser_next(struct mt_log_parser *parser, const struct mt_record **record,
+		       struct mt_error *err)
 {
 	enum step step;
 
 	do {
-		if (parser->backlog.count || parser->judge.ending_run) {
-			const int ret = mt_judge_next(&parser->judge, &parser->backlog,
-						      MT_MORE_COMES, record, err);
+		if (parser->backlog.count || parser->resolver.ending_run) {
+			const int ret = mt_resolver_next(&parser->resolver, &parser->backlog,
+							 MT_MORE_COMES, record, err);
 
 			if (ret)
 				return ret;
@@ -289,9 +289,11 @@ int mt_text_parser_next(struct mt_text_parser *parser, const struct mt_record **
 			return 1;
 		}
 	} while (step == ADVANCED);
-	if (step == STARVED && parser->patience == MT_MORE_COMES)
+	if (step == STARVED && parser->input_state == MT_MORE_COMES)
 		return 0;
-	if (step == NO_MEMORY || !mt_scanner_flush(&parser->scanner, parser->patience == MT_ENDED))
+	if (step == NO_MEMORY ||
+	    !mt_scanner_flush(&parser->scanner, parser->input_state == MT_ENDED))
 		return mt_fail_memory(err);
-	return mt_judge_next(&parser->judge, &parser->backlog, parser->patience, record, err);
+	return mt_resolver_next(&parser->resolver, &parser->backlog, parser->input_state, record,
+				err);
 }

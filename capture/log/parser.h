@@ -9,39 +9,39 @@
 /* A longer line is read in pieces of this size. */
 #define MT_TEXT_LINE_BYTES_MAX 65536
 
-struct mt_text_parser;
+struct mt_log_parser;
 
 /* For a log that anyone may have written to. It keeps a copy of the context. */
-int mt_text_parser_new(const struct mt_source_context *context, struct mt_text_parser **parser,
-		       struct mt_error *err);
+int mt_log_parser_new(const struct mt_source_context *context, struct mt_log_parser **parser,
+		      struct mt_error *err);
 /*
  * For what libmlx5 printed on one thread, which nothing can tear. A record comes out as soon as
  * its last line end is in. Every record has this origin, and no time, thread or generation.
  */
-int mt_text_parser_new_private(const struct mt_origin *origin, struct mt_text_parser **parser,
-			       struct mt_error *err);
-void mt_text_parser_free(struct mt_text_parser *parser);
+int mt_log_parser_new_private(const struct mt_origin *origin, struct mt_log_parser **parser,
+			      struct mt_error *err);
+void mt_log_parser_free(struct mt_log_parser *parser);
 
 /* Copies the bytes. Memory stays flat if records are taken between calls. */
-int mt_text_parser_feed(struct mt_text_parser *parser, const void *bytes, size_t size,
-			struct mt_error *err);
+int mt_log_parser_feed(struct mt_log_parser *parser, const void *bytes, size_t size,
+		       struct mt_error *err);
 /* The same without a copy: room for size bytes, or NULL; then say how many were put there. */
-char *mt_text_parser_room(struct mt_text_parser *parser, size_t size);
-void mt_text_parser_fed(struct mt_text_parser *parser, size_t size);
+char *mt_log_parser_room(struct mt_log_parser *parser, size_t size);
+void mt_log_parser_fed(struct mt_log_parser *parser, size_t size);
 
 /*
  * Returns 1 with a record that is valid until the next call, 0 for none yet, or a negative errno.
  */
-int mt_text_parser_next(struct mt_text_parser *parser, const struct mt_record **record,
-			struct mt_error *err);
+int mt_log_parser_next(struct mt_log_parser *parser, const struct mt_record **record,
+		       struct mt_error *err);
 /* The writer has paused: whole records stop waiting for the text after them. Half ones wait. */
-void mt_text_parser_flush(struct mt_text_parser *parser);
+void mt_log_parser_flush(struct mt_log_parser *parser);
 /* No more will come: a half-written record becomes an MT_LOSS. */
-void mt_text_parser_end(struct mt_text_parser *parser);
+void mt_log_parser_end(struct mt_log_parser *parser);
 /* After the end, once all records are taken: what is fed next is a new file, and a new run. */
-void mt_text_parser_restart(struct mt_text_parser *parser);
+void mt_log_parser_restart(struct mt_log_parser *parser);
 
-struct mt_text_totals {
+struct mt_log_totals {
 	uint64_t dumps,
 		error_lines; /* given so far; a log with no dump has 0, others may have more */
 	uint64_t line_bytes; /* of the line that is being read */
@@ -50,6 +50,6 @@ struct mt_text_totals {
 	const char *passed_over;
 };
 
-struct mt_text_totals mt_text_parser_totals(const struct mt_text_parser *parser);
+struct mt_log_totals mt_log_parser_totals(const struct mt_log_parser *parser);
 
 #endif

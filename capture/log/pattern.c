@@ -99,7 +99,8 @@ static enum mt_matched match_within(struct cursor *cursor, size_t within, struct
 	return matched;
 }
 
-enum mt_matched mt_pattern_match(const char *pattern, struct mt_span text, struct mt_match *match)
+enum mt_matched mt_pattern_match(const char *pattern, struct mt_substring text,
+				 struct mt_match *match)
 {
 	struct cursor cursor = { pattern, text.at, text.end };
 	enum mt_matched matched;
@@ -108,16 +109,16 @@ enum mt_matched mt_pattern_match(const char *pattern, struct mt_span text, struc
 	matched = match_piece(&cursor, match);
 	if (matched == MT_MATCH)
 		matched = match_within(&cursor, 0, match);
-	match->span = (struct mt_span){ text.at, cursor.at };
+	match->span = (struct mt_substring){ text.at, cursor.at };
 	return matched;
 }
 
-bool mt_pattern_search(const char *pattern, struct mt_span text, struct mt_match *match)
+bool mt_pattern_search(const char *pattern, struct mt_substring text, struct mt_match *match)
 {
 	struct cursor cursor = { pattern, text.at, text.end };
 	const uint32_t count = match->count;
 
-	if (match_within(&cursor, mt_span_size(text), match) == MT_MATCH)
+	if (match_within(&cursor, mt_substring_size(text), match) == MT_MATCH)
 		return true;
 	match->count = count;
 	return false;
@@ -148,5 +149,5 @@ void mt_captured_text(const struct mt_match *match, const char *name, char *to, 
 	const struct mt_capture *capture = mt_captured(match, name);
 
 	if (capture)
-		mt_span_copy(to, size, capture->text);
+		mt_substring_copy(to, size, capture->text);
 }

@@ -21,12 +21,12 @@
 
 struct mt_capture {
 	const char *name; /* in the pattern, up to a ':' or '}' */
-	struct mt_span text;
+	struct mt_substring text;
 	uint64_t value;
 };
 
 struct mt_match {
-	struct mt_span span;
+	struct mt_substring span;
 	uint32_t count;
 	struct mt_capture captures[MT_CAPTURES_MAX];
 };
@@ -38,9 +38,10 @@ enum mt_matched {
 };
 
 /* At the start of the text. */
-enum mt_matched mt_pattern_match(const char *pattern, struct mt_span text, struct mt_match *match);
+enum mt_matched mt_pattern_match(const char *pattern, struct mt_substring text,
+				 struct mt_match *match);
 /* Anywhere in the text. Adds its captures to those that match has, and leaves the span. */
-bool mt_pattern_search(const char *pattern, struct mt_span text, struct mt_match *match);
+bool mt_pattern_search(const char *pattern, struct mt_substring text, struct mt_match *match);
 
 /* The first capture of that name, or NULL. */
 const struct mt_capture *mt_captured(const struct mt_match *match, const char *name);

@@ -41,7 +41,7 @@ static const struct {
 /* These differ between the heading and the rows of one dump, or say nothing. */
 static const char *const noise[] = { "<{}>", "cqe_dump:", "kern :{:w} :", "kern.{:w}" };
 
-static bool has(struct mt_span text, bool (*is)(char))
+static bool has(struct mt_substring text, bool (*is)(char))
 {
 	while (text.at < text.end && !is(*text.at))
 		text.at++;
@@ -49,14 +49,14 @@ static bool has(struct mt_span text, bool (*is)(char))
 }
 
 /* Any word can stand before a colon, but hosts in a cluster are numbered. */
-static bool is_node(struct mt_span name)
+static bool is_node(struct mt_substring name)
 {
 	return mt_is_letter(*name.at) && has(name, mt_is_digit) &&
-	       !memchr(name.at, '_', mt_span_size(name)) && !mt_span_starts(name, "mlx");
+	       !memchr(name.at, '_', mt_substring_size(name)) && !mt_substring_starts(name, "mlx");
 }
 
 /* "[btl_openib_component.c:3529:handle_wc]" and "[core.py:47]" are places in the source. */
-static bool is_source_file(struct mt_span name)
+static bool is_source_file(struct mt_substring name)
 {
 	static const char *const endings[] = {
 		".c", ".cc", ".cpp", ".cu", ".h", ".py", ".go", ".rs"
@@ -65,14 +65,14 @@ static bool is_source_file(struct mt_span name)
 	for (size_t i = 0; i < MT_COUNT(endings); i++) {
 		const size_t size = strlen(endings[i]);
 
-		if (mt_span_size(name) > size && !memcmp(name.end - size, endings[i], size))
+		if (mt_substring_size(name) > size && !memcmp(name.end - size, endings[i], size))
 			return true;
 	}
 	return false;
 }
 
 /* "[2024-03-01T10:00:00Z]" has the shape of a host and a pid. */
-static bool brackets_time(struct mt_span text, const char *bracket)
+static bool brackets_time(struct mt_substring text, const char *bracket)
 {
 	struct mt_log_time time;
 
@@ -80,7 +80,7 @@ static bool brackets_time(struct mt_span text, const char *bracket)
 	       time.clock != MT_LOG_UNTIMED;
 }
 
-static void take_identity(struct mt_span text, uint32_t position, struct mt_prefix *prefix)
+static void take_identity(struct mt_substring text, uint32_t position, struct mt_prefix *prefix)
 {
 	const struct mt_capture *node, *host;
 	struct mt_match match;
@@ -100,19 +100,19 @@ static void take_identity(struct mt_span text, uint32_t position, struct mt_pref
 	node = mt_captured(&match, "node");
 	host = node && is_node(node->text) ? node : mt_captured(&match, "host");
 	if (host && !has(host->text, mt_is_letter) &&
-	    !memchr(host->text.at, '.', mt_span_size(host->text)))
+	    !memchr(host->text.at, '.', mt_substring_size(host->text)))
 		return;
 	if (host && is_source_file(host->text))
 		return;
 	if (host)
-		mt_span_copy(prefix->host, sizeof(prefix->host), host->text);
+		mt_substring_copy(prefix->host, sizeof(prefix->host), host->text);
 	prefix->pid = (uint32_t)mt_captured_or(&match, "pid", prefix->pid);
 	prefix->tid = (uint32_t)mt_captured_or(&match, "tid", prefix->tid);
 	if (prefix->rank == MT_NO_RANK && mt_captured_or(&match, "rank", UINT64_MAX) <= INT32_MAX)
 		prefix->rank = (int32_t)mt_captured_or(&match, "rank", 0);
 }
 
-static const char *skip_noise(struct mt_span text)
+static const char *skip_noise(struct mt_substring text)
 {
 	struct mt_match match;
 
@@ -124,9 +124,9 @@ static const char *skip_noise(struct mt_span text)
 	return NULL;
 }
 
-static void add_word(struct mt_prefix *prefix, size_t *length, struct mt_span word)
+static void add_word(struct mt_prefix *prefix, size_t *length, struct mt_substring word)
 {
-	const size_t size = mt_span_size(word);
+	const size_t size = mt_substring_size(word);
 	uint64_t number = 0;
 
 	if (*length + size + 2 <= sizeof(prefix->label.text)) {
@@ -150,7 +150,7 @@ static uint32_t position_after(enum mt_log_clock clock)
 	return clock >= MT_LOG_UPTIME ? AFTER_DATE : 0;
 }
 
-void mt_prefix_parse(struct mt_span text, struct mt_prefix *prefix)
+void mt_prefix_parse(struct mt_substring text, struct mt_prefix *prefix)
 {
 	uint32_t position = FIRST;
 	size_t length = 1;
@@ -158,9 +158,9 @@ void mt_prefix_parse(struct mt_span text, struct mt_prefix *prefix)
 	memset(&prefix->shape, 0, sizeof(*prefix) - offsetof(struct mt_prefix, shape));
 	memcpy(prefix->label.text, " ", 2);
 	prefix->rank = MT_NO_RANK;
-	text.at = text.end - MT_MIN(mt_span_size(text), PREFIX_CHARS_MAX);
+	text.at = text.end - MT_MIN(mt_substring_size(text), PREFIX_CHARS_MAX);
 	for (const char *at = text.at, *end; at < text.end; at = end) {
-		const struct mt_span rest = { at, text.end };
+		const struct mt_substring rest = { at, text.end };
 		struct mt_log_time time;
 
 		end = skip_noise(rest);
@@ -178,7 +178,7 @@ void mt_prefix_parse(struct mt_span text, struct mt_prefix *prefix)
 			if (at == text.at || !mt_is_name(at[-1]))
 				take_identity(rest, position | AT_WORD, prefix);
 			end = mt_skip(at, text.end, mt_is_alnum);
-			add_word(prefix, &length, (struct mt_span){ at, end });
+			add_word(prefix, &length, (struct mt_substring){ at, end });
 			position = 0;
 		}
 	}

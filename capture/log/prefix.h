@@ -23,7 +23,7 @@ struct mt_prefix {
 	int32_t rank;
 };
 
-void mt_prefix_parse(struct mt_span text, struct mt_prefix *prefix);
+void mt_prefix_parse(struct mt_substring text, struct mt_prefix *prefix);
 /* Whether it names a host, a process or a rank. */
 bool mt_prefix_identifies(const struct mt_prefix *prefix);
 /* Whether the two name different ones. */

@@ -24,7 +24,7 @@ struct reader {
 	struct mt_source source;
 	struct mt_source_context context;
 	struct mt_stream *stream;
-	struct mt_text_parser *parser;
+	struct mt_log_parser *parser;
 	enum state state;
 	enum mt_encoding encoding;
 	uint64_t bytes; /* of the current file */
@@ -43,12 +43,12 @@ static bool is_utf16(const struct reader *reader)
 static int feed_utf16(struct reader *reader, size_t size, struct mt_error *err)
 {
 	const size_t units = (reader->odd_bytes + size) / 2;
-	char *room = mt_text_parser_room(reader->parser, 3 * units);
+	char *room = mt_log_parser_room(reader->parser, 3 * units);
 
 	if (!room)
 		return mt_fail_memory(err);
-	mt_text_parser_fed(reader->parser,
-			   mt_utf16_to_utf8(reader->utf16, units, reader->encoding, room));
+	mt_log_parser_fed(reader->parser,
+			  mt_utf16_to_utf8(reader->utf16, units, reader->encoding, room));
 	reader->odd_bytes = (reader->odd_bytes + size) % 2;
 	if (reader->odd_bytes)
 		reader->utf16[0] = reader->utf16[2 * units];
@@ -63,11 +63,11 @@ static ssize_t read_some(struct reader *reader, struct mt_error *err)
 	char *room;
 
 	if (reader->bytes && !is_utf16(reader)) {
-		room = mt_text_parser_room(reader->parser, READ_BYTES);
+		room = mt_log_parser_room(reader->parser, READ_BYTES);
 		size = room ? mt_stream_read(reader->stream, room, READ_BYTES, err) :
 			      mt_fail_memory(err);
 		if (size > 0)
-			mt_text_parser_fed(reader->parser, (size_t)size);
+			mt_log_parser_fed(reader->parser, (size_t)size);
 		return size;
 	}
 	size = mt_stream_read(reader->stream, reader->utf16 + reader->odd_bytes,
@@ -80,9 +80,8 @@ static ssize_t read_some(struct reader *reader, struct mt_error *err)
 			return mt_fail(err, ENODATA, "%s", advice);
 		reader->encoding = mt_encoding_sniff(reader->utf16, (size_t)size);
 	}
-	if (is_utf16(reader) ?
-		    feed_utf16(reader, (size_t)size, err) :
-		    mt_text_parser_feed(reader->parser, reader->utf16, (size_t)size, err))
+	if (is_utf16(reader) ? feed_utf16(reader, (size_t)size, err) :
+			       mt_log_parser_feed(reader->parser, reader->utf16, (size_t)size, err))
 		return -ENOMEM;
 	return size;
 }
@@ -90,7 +89,7 @@ static ssize_t read_some(struct reader *reader, struct mt_error *err)
 /* The text of -ENODATA follows the input's name. */
 static int explain_nothing(const struct reader *reader, struct mt_error *err)
 {
-	const struct mt_text_totals totals = mt_text_parser_totals(reader->parser);
+	const struct mt_log_totals totals = mt_log_parser_totals(reader->parser);
 	const char *damage = mt_stream_damage(reader->stream);
 
 	if (damage)
@@ -115,7 +114,7 @@ static int explain_nothing(const struct reader *reader, struct mt_error *err)
 
 static int check_hope(const struct reader *reader, struct mt_error *err)
 {
-	const struct mt_text_totals totals = mt_text_parser_totals(reader->parser);
+	const struct mt_log_totals totals = mt_log_parser_totals(reader->parser);
 
 	if (totals.dumps || totals.error_lines || totals.held || reader->bytes < HOPELESS_BYTES)
 		return 0;
@@ -135,14 +134,14 @@ static int refill(struct reader *reader, struct mt_error *err)
 		reader->bytes += (uint64_t)size;
 		/* A writer that never pauses for long must not keep its records waiting. */
 		if (reader->followed && size < UTF16_READ_BYTES - 1)
-			mt_text_parser_flush(reader->parser);
+			mt_log_parser_flush(reader->parser);
 		return check_hope(reader, err);
 	}
 	if (size == -EAGAIN) {
-		mt_text_parser_flush(reader->parser);
+		mt_log_parser_flush(reader->parser);
 		reader->state = IDLE;
 	} else if (size == -ESTALE || !size) {
-		mt_text_parser_end(reader->parser);
+		mt_log_parser_end(reader->parser);
 		reader->state = size ? REPLACED : ENDED;
 	} else {
 		return (int)size;
@@ -167,7 +166,7 @@ static int tell_damage(struct reader *reader, const char *damage, const struct m
 
 static int finish(struct reader *reader, const struct mt_record **record, struct mt_error *err)
 {
-	const struct mt_text_totals totals = mt_text_parser_totals(reader->parser);
+	const struct mt_log_totals totals = mt_log_parser_totals(reader->parser);
 	const char *damage = mt_stream_damage(reader->stream);
 
 	reader->state = DONE;
@@ -175,7 +174,7 @@ static int finish(struct reader *reader, const struct mt_record **record, struct
 		return reader->followed ? 0 : explain_nothing(reader, err);
 	if (!totals.dumps)
 		mt_source_note(&reader->context,
-			       MT_TEXT_WORDS_ONLY
+			       MT_LOG_ERROR_LINES_ONLY
 			       " %" PRIu64 " error%s in words, which 'mlx5trace explain' reads",
 			       totals.error_lines, mt_plural(totals.error_lines));
 	return damage ? tell_damage(reader, damage, record, err) : 0;
@@ -196,13 +195,13 @@ static int next_slowly(struct reader *reader, const struct mt_record **record, s
 			return -EAGAIN;
 		}
 		if (reader->state == REPLACED) {
-			mt_text_parser_restart(reader->parser);
+			mt_log_parser_restart(reader->parser);
 			reader->bytes = reader->odd_bytes = 0;
 			reader->state = READING;
 		}
 		ret = refill(reader, err);
 		if (!ret)
-			ret = mt_text_parser_next(reader->parser, record, err);
+			ret = mt_log_parser_next(reader->parser, record, err);
 	}
 	return ret;
 }
@@ -211,7 +210,7 @@ static int reader_next(struct mt_source *source, const struct mt_record **record
 		       struct mt_error *err)
 {
 	struct reader *reader = MT_CONTAINER(source, struct reader, source);
-	int ret = mt_text_parser_next(reader->parser, record, err);
+	int ret = mt_log_parser_next(reader->parser, record, err);
 
 	if (mt_unlikely(!ret))
 		ret = next_slowly(reader, record, err);
@@ -224,19 +223,19 @@ static void reader_close(struct mt_source *source)
 {
 	struct reader *reader = MT_CONTAINER(source, struct reader, source);
 
-	mt_text_parser_free(reader->parser);
+	mt_log_parser_free(reader->parser);
 	free(reader);
 }
 
-int mt_text_open(struct mt_stream *stream, const struct mt_source_context *context,
-		 struct mt_source **source, struct mt_error *err)
+int mt_log_open(struct mt_stream *stream, const struct mt_source_context *context,
+		struct mt_source **source, struct mt_error *err)
 {
 	struct reader *reader = calloc(1, sizeof(*reader));
 	int ret;
 
 	if (!reader)
 		return mt_fail_memory(err);
-	ret = mt_text_parser_new(context, &reader->parser, err);
+	ret = mt_log_parser_new(context, &reader->parser, err);
 	if (ret) {
 		free(reader);
 		return ret;

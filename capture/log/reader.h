@@ -6,13 +6,13 @@
 #include "trace/source.h"
 
 /* How the note starts that a log gets if it has only error lines. */
-#define MT_TEXT_WORDS_ONLY "no CQE or WQE in hex, only"
+#define MT_LOG_ERROR_LINES_ONLY "no CQE or WQE in hex, only"
 
 /*
  * The caller keeps the stream, and closes it after the source. An input that holds no record
  * ends with -ENODATA and the reason, unless it is followed.
  */
-int mt_text_open(struct mt_stream *stream, const struct mt_source_context *context,
-		 struct mt_source **source, struct mt_error *err);
+int mt_log_open(struct mt_stream *stream, const struct mt_source_context *context,
+		struct mt_source **source, struct mt_error *err);
 
 #endif

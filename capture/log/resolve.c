@@ -7,8 +7,8 @@
 
 /* How many candidates wait behind a dump that is open before they overtake it. */
 #define HELD_MAX 8192
-/* Past this many speakers, MLX5_DEBUG records of new ones are taken as they come. */
-#define SEQUENCED_SPEAKERS_MAX 8192
+/* Past this many writers, MLX5_DEBUG records of new ones are taken as they come. */
+#define SEQUENCED_WRITERS_MAX 8192
 
 /* What a step returns when it has given no record, besides a negative errno. */
 enum {
@@ -17,10 +17,10 @@ enum {
 	AGAIN = 2
 };
 
-void mt_judge_init(struct mt_judge *judge, const struct mt_source_context *context,
-		   const struct mt_origin *private_origin)
+void mt_resolver_init(struct mt_resolver *resolver, const struct mt_source_context *context,
+		      const struct mt_origin *private_origin)
 {
-	*judge = (struct mt_judge){
+	*resolver = (struct mt_resolver){
 		.context = *context,
 		.private_origin = private_origin,
 		.plain.like = { .run = 1, .rank = MT_NO_RANK, .method = MT_BY_LOG },
@@ -29,108 +29,112 @@ void mt_judge_init(struct mt_judge *judge, const struct mt_source_context *conte
 	};
 }
 
-static void free_speaker(void *speaker)
+static void free_writer(void *writer)
 {
-	mt_sequence_clear(&((struct mt_speaker *)speaker)->sequence);
-	free(speaker);
+	mt_sequence_clear(&((struct mt_log_writer *)writer)->sequence);
+	free(writer);
 }
 
-void mt_judge_free(struct mt_judge *judge)
+void mt_resolver_free(struct mt_resolver *resolver)
 {
-	mt_sequence_clear(&judge->plain.sequence);
-	mt_map_free(&judge->speakers, free_speaker);
+	mt_sequence_clear(&resolver->plain.sequence);
+	mt_map_free(&resolver->writers, free_writer);
 }
 
-static struct mt_speaker *find_speaker(struct mt_judge *judge, const struct mt_candidate *candidate)
+static struct mt_log_writer *find_writer(struct mt_resolver *resolver,
+					 const struct mt_candidate *candidate)
 {
-	if (!candidate->speaker_key)
-		return &judge->plain;
-	return mt_map_get(&judge->speakers, candidate->speaker_key, 0);
+	if (!candidate->writer_key)
+		return &resolver->plain;
+	return mt_map_get(&resolver->writers, candidate->writer_key, 0);
 }
 
 /* For an MLX5_DEBUG record. NULL when out of memory. */
-static struct mt_speaker *need_speaker(struct mt_judge *judge, const struct mt_candidate *candidate)
+static struct mt_log_writer *need_writer(struct mt_resolver *resolver,
+					 const struct mt_candidate *candidate)
 {
-	struct mt_speaker *speaker = find_speaker(judge, candidate);
+	struct mt_log_writer *writer = find_writer(resolver, candidate);
 
-	if (!speaker) {
-		speaker = calloc(1, sizeof(*speaker));
-		if (!speaker || !mt_map_put(&judge->speakers, candidate->speaker_key, 0, speaker)) {
-			free(speaker);
+	if (!writer) {
+		writer = calloc(1, sizeof(*writer));
+		if (!writer || !mt_map_put(&resolver->writers, candidate->writer_key, 0, writer)) {
+			free(writer);
 			return NULL;
 		}
-		speaker->like = candidate->speaker;
-		speaker->like.run = judge->first_run;
+		writer->like = candidate->writer;
+		writer->like.run = resolver->first_run;
 	}
-	return speaker;
+	return writer;
 }
 
-static int need_origin(struct mt_judge *judge, struct mt_speaker *speaker, struct mt_error *err)
+static int need_origin(struct mt_resolver *resolver, struct mt_log_writer *writer,
+		       struct mt_error *err)
 {
-	if (speaker->origin)
+	if (writer->origin)
 		return 0;
-	return mt_source_origin(&judge->context, &speaker->like, &speaker->origin, err);
+	return mt_source_origin(&resolver->context, &writer->like, &writer->origin, err);
 }
 
 /* A loss may be anyone's, so it goes to the run at hand. */
-static int loss_origin(struct mt_judge *judge, const struct mt_origin **origin,
+static int loss_origin(struct mt_resolver *resolver, const struct mt_origin **origin,
 		       struct mt_error *err)
 {
-	*origin = judge->private_origin ? judge->private_origin : judge->plain.origin;
-	return *origin ? 0 : mt_source_origin(&judge->context, &judge->plain.like, origin, err);
+	*origin = resolver->private_origin ? resolver->private_origin : resolver->plain.origin;
+	return *origin ? 0 :
+			 mt_source_origin(&resolver->context, &resolver->plain.like, origin, err);
 }
 
-static int close_loss(struct mt_judge *judge, bool end, const struct mt_record **record,
+static int close_loss(struct mt_resolver *resolver, bool end, const struct mt_record **record,
 		      struct mt_error *err)
 {
 	const struct mt_origin *origin;
-	const int ret = loss_origin(judge, &origin, err);
+	const int ret = loss_origin(resolver, &origin, err);
 
 	if (ret)
 		return ret;
-	*record = mt_text_losses_close(&judge->losses, origin, end);
+	*record = mt_log_losses_close(&resolver->losses, origin, end);
 	return *record ? GIVEN : AGAIN;
 }
 
-static int tell_interleaved(struct mt_judge *judge, uint64_t line, const struct mt_record **record,
-			    struct mt_error *err)
+static int tell_interleaved(struct mt_resolver *resolver, uint64_t line,
+			    const struct mt_record **record, struct mt_error *err)
 {
 	const struct mt_origin *origin;
-	const int ret = loss_origin(judge, &origin, err);
+	const int ret = loss_origin(resolver, &origin, err);
 
 	if (ret)
 		return ret;
-	judge->told_interleaved = true;
-	*record = mt_loss_make(&judge->losses.out, origin, MT_LOSS_INTERLEAVED, 0,
+	resolver->told_interleaved = true;
+	*record = mt_loss_make(&resolver->losses.out, origin, MT_LOSS_INTERLEAVED, 0,
 			       "from line %" PRIu64
 			       ": threads interleaved their rows, so this log is "
 			       "unreliable: a record that looks whole may hold another's rows. "
 			       "'mlx5trace record' keeps threads apart",
 			       line);
-	judge->losses.out.record.line = line;
+	resolver->losses.out.record.line = line;
 	return GIVEN;
 }
 
-static int end_run(struct mt_judge *judge, struct mt_speaker *speaker, uint64_t line,
+static int end_run(struct mt_resolver *resolver, struct mt_log_writer *writer, uint64_t line,
 		   const struct mt_record **record)
 {
-	judge->ending = (struct mt_record){
-		.origin = speaker->origin,
-		.data = (const uint8_t *)&judge->ending_event,
-		.size = sizeof(judge->ending_event),
+	resolver->ending = (struct mt_record){
+		.origin = writer->origin,
+		.data = (const uint8_t *)&resolver->ending_event,
+		.size = sizeof(resolver->ending_event),
 		.line = line,
 		.number = MT_NO_NUMBER,
 		.kind = MT_PROCESS,
 	};
-	mt_sequence_clear(&speaker->sequence);
-	speaker->origin = NULL;
-	speaker->like.run++;
-	*record = &judge->ending;
+	mt_sequence_clear(&writer->sequence);
+	writer->origin = NULL;
+	writer->like.run++;
+	*record = &resolver->ending;
 	return GIVEN;
 }
 
 /* libmlx5 dumps an error again after its debug dump; the kernel says it again in words. */
-static bool is_echo(struct mt_judge *judge, const struct mt_candidate *candidate)
+static bool is_echo(struct mt_resolver *resolver, const struct mt_candidate *candidate)
 {
 	const bool words = candidate->record.kind == MT_ERROR_LINE;
 	struct mt_error_line_data line;
@@ -138,10 +142,10 @@ static bool is_echo(struct mt_judge *judge, const struct mt_candidate *candidate
 	if (words)
 		mt_record_get(&candidate->record, &line, sizeof(line));
 	for (size_t i = 0; i < MT_ECHOES; i++) {
-		struct mt_echo *echo = &judge->echoes[i];
+		struct mt_echo *echo = &resolver->echoes[i];
 
 		if (!echo->awaited || echo->debug == words ||
-		    echo->speaker_key != candidate->speaker_key)
+		    echo->writer_key != candidate->writer_key)
 			continue;
 		if (words ? echo->cqe[55] == line.syndrome &&
 				    echo->cqe[54] == line.vendor_syndrome :
@@ -153,7 +157,7 @@ static bool is_echo(struct mt_judge *judge, const struct mt_candidate *candidate
 	return false;
 }
 
-static void await_echo(struct mt_judge *judge, const struct mt_candidate *candidate)
+static void await_echo(struct mt_resolver *resolver, const struct mt_candidate *candidate)
 {
 	const struct mt_record *record = &candidate->record;
 	struct mt_echo *echo;
@@ -163,193 +167,198 @@ static void await_echo(struct mt_judge *judge, const struct mt_candidate *candid
 		return;
 	/* Flushes come by the hundred, so they share one place. */
 	if (mt_status_from_syndrome(record->data[55]) == MT_STATUS_FLUSH)
-		echo = &judge->echoes[0];
+		echo = &resolver->echoes[0];
 	else
-		echo = &judge->echoes[1 + judge->echo_count++ % (MT_ECHOES - 1)];
-	echo->speaker_key = candidate->speaker_key;
-	echo->debug = candidate->marks & MT_MARK_DEBUG;
+		echo = &resolver->echoes[1 + resolver->echo_count++ % (MT_ECHOES - 1)];
+	echo->writer_key = candidate->writer_key;
+	echo->debug = candidate->marks & MT_CANDIDATE_DEBUG;
 	echo->awaited = true;
 	memcpy(echo->cqe, record->data, MT_CQE_BYTES);
 }
 
-static int give(struct mt_judge *judge, struct mt_backlog *backlog, const struct mt_record **record)
+static int give(struct mt_resolver *resolver, struct mt_log_backlog *backlog,
+		const struct mt_record **record)
 {
 	struct mt_candidate *candidate = mt_backlog_at(backlog, 0);
 
-	if (judge->told_interleaved && candidate->marks & MT_MARK_DEBUG)
+	if (resolver->told_interleaved && candidate->marks & MT_CANDIDATE_DEBUG)
 		candidate->record.flags |= MT_UNRELIABLE;
-	await_echo(judge, candidate);
-	judge->error_lines += candidate->record.kind == MT_ERROR_LINE;
-	judge->dumps += candidate->record.kind != MT_ERROR_LINE;
-	judge->after_damage = false;
+	await_echo(resolver, candidate);
+	resolver->error_lines += candidate->record.kind == MT_ERROR_LINE;
+	resolver->dumps += candidate->record.kind != MT_ERROR_LINE;
+	resolver->after_damage = false;
 	*record = &candidate->record;
 	mt_backlog_pop(backlog);
 	return GIVEN;
 }
 
 /* For a record that stands alone: an error dump, the kernel's WQE, an error in words. */
-static int place_alone(struct mt_judge *judge, struct mt_candidate *candidate, struct mt_error *err)
+static int place_alone(struct mt_resolver *resolver, struct mt_candidate *candidate,
+		       struct mt_error *err)
 {
 	struct mt_record *record = &candidate->record;
-	struct mt_speaker *speaker = find_speaker(judge, candidate);
-	struct mt_origin like = speaker ? speaker->like : candidate->speaker;
+	struct mt_log_writer *writer = find_writer(resolver, candidate);
+	struct mt_origin like = writer ? writer->like : candidate->writer;
 
 	/* With only WQEs in the mask, this is the one print of the error, and it must meet them. */
-	if (record->kind == MT_CQE && candidate->marks & MT_MARK_ECHO && speaker &&
-	    speaker->origin && mt_sequence_find(&speaker->sequence, mt_cqe_qpn(record->data))) {
-		record->origin = speaker->origin;
-		return mt_sequence_add(&speaker->sequence, record) ? 0 : mt_fail_memory(err);
+	if (record->kind == MT_CQE && candidate->marks & MT_CANDIDATE_ECHO && writer &&
+	    writer->origin && mt_sequence_find(&writer->sequence, mt_cqe_qpn(record->data))) {
+		record->origin = writer->origin;
+		return mt_sequence_add(&writer->sequence, record) ? 0 : mt_fail_memory(err);
 	}
-	if (!speaker)
-		like.run = judge->first_run;
+	if (!writer)
+		like.run = resolver->first_run;
 	if (candidate->host[0])
 		memcpy(like.host, candidate->host, sizeof(like.host));
 	memcpy(like.device, candidate->device, sizeof(like.device));
-	return mt_source_origin(&judge->context, &like, &record->origin, err);
+	return mt_source_origin(&resolver->context, &like, &record->origin, err);
 }
 
-static bool is_printed_again(const struct mt_backlog *backlog)
+static bool is_printed_again(const struct mt_log_backlog *backlog)
 {
 	const struct mt_candidate *first = mt_backlog_at(backlog, 0);
 
 	for (size_t i = 1; i < MT_MIN(backlog->count, MT_ECHO_LOOKAHEAD); i++) {
 		const struct mt_candidate *other = mt_backlog_at(backlog, i);
 
-		if (other->state == MT_CANDIDATE_WHOLE && other->marks & MT_MARK_ECHO &&
-		    other->speaker_key == first->speaker_key && other->record.kind == MT_CQE &&
+		if (other->state == MT_CANDIDATE_WHOLE && other->marks & MT_CANDIDATE_ECHO &&
+		    other->writer_key == first->writer_key && other->record.kind == MT_CQE &&
 		    !memcmp(other->bytes, first->bytes, MT_CQE_BYTES))
 			return true;
 	}
 	return false;
 }
 
-static int judge_debug(struct mt_judge *judge, struct mt_backlog *backlog,
-		       enum mt_patience patience, const struct mt_record **record,
-		       struct mt_error *err)
+static int resolve_debug(struct mt_resolver *resolver, struct mt_log_backlog *backlog,
+			 enum mt_input_state input_state, const struct mt_record **record,
+			 struct mt_error *err)
 {
 	struct mt_candidate *candidate = mt_backlog_at(backlog, 0);
-	struct mt_speaker *speaker = need_speaker(judge, candidate);
-	const uint32_t doubts = MT_MARK_OVERRUN | MT_MARK_ROUGH | MT_MARK_SEAM;
+	struct mt_log_writer *writer = need_writer(resolver, candidate);
+	const uint32_t doubts = MT_CANDIDATE_OVERRUN | MT_CANDIDATE_ROUGH | MT_CANDIDATE_SEAM;
 	struct mt_sequence_queue *queue;
 	int ret;
 
-	if (!speaker)
+	if (!writer)
 		return mt_fail_memory(err);
-	speaker->sequence.wary = backlog->damaged;
+	writer->sequence.wary = backlog->damaged;
 	if (candidate->record.kind == MT_CQE && mt_cqe_is_error(candidate->bytes)) {
-		if (backlog->count < MT_ECHO_LOOKAHEAD && patience == MT_MORE_COMES)
+		if (backlog->count < MT_ECHO_LOOKAHEAD && input_state == MT_MORE_COMES)
 			return WAIT;
 		if (is_printed_again(backlog))
 			candidate->record.flags |= MT_PRINTED_TWICE;
 	}
-	queue = mt_sequence_find(&speaker->sequence, mt_place_of(&candidate->record).qpn);
+	queue = mt_sequence_find(&writer->sequence, mt_log_position_of(&candidate->record).qpn);
 	if (!queue || !mt_sequence_expects(queue, &candidate->record) ||
 	    candidate->marks & doubts || backlog->interleaved) {
 		enum mt_boundary boundary;
 
-		if (patience == MT_MORE_COMES &&
-		    mt_boundary_needs_more(&speaker->sequence, backlog))
+		if (input_state == MT_MORE_COMES &&
+		    mt_boundary_needs_more(&writer->sequence, backlog))
 			return WAIT;
-		if (mt_is_splice(&speaker->sequence, backlog, judge->after_damage)) {
+		if (mt_is_splice(&writer->sequence, backlog, resolver->after_damage)) {
 			mt_backlog_damage(backlog, candidate,
 					  "a record beside damage does not fit its queue");
 			return AGAIN;
 		}
-		boundary = mt_find_boundary(&speaker->sequence, backlog, judge->after_damage);
-		if (boundary != MT_SAME_RUN && judge->losses.open.places)
-			return close_loss(judge, false, record, err);
+		boundary = mt_find_boundary(&writer->sequence, backlog, resolver->after_damage);
+		if (boundary != MT_SAME_RUN && resolver->losses.open.places)
+			return close_loss(resolver, false, record, err);
 		if (boundary == MT_NEW_RUN)
-			return end_run(judge, speaker, candidate->record.line, record);
+			return end_run(resolver, writer, candidate->record.line, record);
 		if (boundary == MT_NEW_QUEUE && queue)
 			mt_sequence_renew(queue);
 	}
-	if (judge->losses.open.places)
-		return close_loss(judge, false, record, err);
-	ret = need_origin(judge, speaker, err);
+	if (resolver->losses.open.places)
+		return close_loss(resolver, false, record, err);
+	ret = need_origin(resolver, writer, err);
 	if (ret)
 		return ret;
-	if (!mt_sequence_add(&speaker->sequence, &candidate->record))
+	if (!mt_sequence_add(&writer->sequence, &candidate->record))
 		return mt_fail_memory(err);
-	candidate->record.origin = speaker->origin;
-	return give(judge, backlog, record);
+	candidate->record.origin = writer->origin;
+	return give(resolver, backlog, record);
 }
 
-static bool is_sequenced(struct mt_judge *judge, const struct mt_candidate *candidate)
+static bool is_sequenced(struct mt_resolver *resolver, const struct mt_candidate *candidate)
 {
-	return candidate->marks & MT_MARK_DEBUG && !judge->private_origin &&
-	       (judge->speakers.count < SEQUENCED_SPEAKERS_MAX || find_speaker(judge, candidate));
+	return candidate->marks & MT_CANDIDATE_DEBUG && !resolver->private_origin &&
+	       (resolver->writers.count < SEQUENCED_WRITERS_MAX ||
+		find_writer(resolver, candidate));
 }
 
-static int judge_first(struct mt_judge *judge, struct mt_backlog *backlog,
-		       enum mt_patience patience, const struct mt_record **record,
-		       struct mt_error *err)
+static int resolve_first(struct mt_resolver *resolver, struct mt_log_backlog *backlog,
+			 enum mt_input_state input_state, const struct mt_record **record,
+			 struct mt_error *err)
 {
 	struct mt_candidate *candidate = mt_backlog_at(backlog, 0);
 	int ret = 0;
 
 	if (candidate->state == MT_CANDIDATE_OPEN) {
-		if (patience == MT_MORE_COMES && backlog->count < HELD_MAX)
+		if (input_state == MT_MORE_COMES && backlog->count < HELD_MAX)
 			return WAIT;
 		return mt_backlog_overtake(backlog) ? AGAIN : WAIT;
 	}
 	if (candidate->state == MT_CANDIDATE_DAMAGED) {
-		if (backlog->interleaved && !judge->told_interleaved)
-			return tell_interleaved(judge, candidate->record.line, record, err);
-		if (!mt_text_losses_add(&judge->losses, candidate))
-			return close_loss(judge, false, record, err);
-		judge->after_damage = true;
+		if (backlog->interleaved && !resolver->told_interleaved)
+			return tell_interleaved(resolver, candidate->record.line, record, err);
+		if (!mt_log_losses_add(&resolver->losses, candidate))
+			return close_loss(resolver, false, record, err);
+		resolver->after_damage = true;
 	}
 	if (candidate->state != MT_CANDIDATE_WHOLE ||
-	    (candidate->marks & MT_MARK_ECHO && is_echo(judge, candidate))) {
+	    (candidate->marks & MT_CANDIDATE_ECHO && is_echo(resolver, candidate))) {
 		mt_backlog_pop(backlog);
 		return AGAIN;
 	}
-	if (is_sequenced(judge, candidate))
-		return judge_debug(judge, backlog, patience, record, err);
-	if (judge->losses.open.places)
-		return close_loss(judge, false, record, err);
-	candidate->record.origin = judge->private_origin;
-	if (!judge->private_origin)
-		ret = place_alone(judge, candidate, err);
-	return ret ? ret : give(judge, backlog, record);
+	if (is_sequenced(resolver, candidate))
+		return resolve_debug(resolver, backlog, input_state, record, err);
+	if (resolver->losses.open.places)
+		return close_loss(resolver, false, record, err);
+	candidate->record.origin = resolver->private_origin;
+	if (!resolver->private_origin)
+		ret = place_alone(resolver, candidate, err);
+	return ret ? ret : give(resolver, backlog, record);
 }
 
-int mt_judge_next(struct mt_judge *judge, struct mt_backlog *backlog, enum mt_patience patience,
-		  const struct mt_record **record, struct mt_error *err)
+int mt_resolver_next(struct mt_resolver *resolver, struct mt_log_backlog *backlog,
+		     enum mt_input_state input_state, const struct mt_record **record,
+		     struct mt_error *err)
 {
 	int ret = AGAIN;
 
-	if (judge->ending_run) {
-		judge->ending_run = false;
-		return end_run(judge, &judge->plain, 0, record);
+	if (resolver->ending_run) {
+		resolver->ending_run = false;
+		return end_run(resolver, &resolver->plain, 0, record);
 	}
 	while (ret == AGAIN && backlog->count)
-		ret = judge_first(judge, backlog, patience, record, err);
+		ret = resolve_first(resolver, backlog, input_state, record, err);
 	if (ret != AGAIN && ret != WAIT)
 		return ret;
-	if (patience == MT_MORE_COMES || !(judge->losses.open.places + judge->losses.summed.places))
+	if (input_state == MT_MORE_COMES ||
+	    !(resolver->losses.open.places + resolver->losses.summed.places))
 		return 0;
-	ret = close_loss(judge, patience == MT_ENDED, record, err);
+	ret = close_loss(resolver, input_state == MT_ENDED, record, err);
 	return ret == AGAIN ? 0 : ret;
 }
 
-void mt_judge_restart(struct mt_judge *judge)
+void mt_resolver_restart(struct mt_resolver *resolver)
 {
-	const struct mt_speaker *speaker;
-	uint32_t last_run = judge->plain.like.run;
+	const struct mt_log_writer *writer;
+	uint32_t last_run = resolver->plain.like.run;
 	size_t cursor = 0;
 
-	judge->after_damage = false;
-	judge->told_interleaved = false;
-	memset(judge->echoes, 0, sizeof(judge->echoes));
-	if (!judge->dumps && !judge->error_lines)
+	resolver->after_damage = false;
+	resolver->told_interleaved = false;
+	memset(resolver->echoes, 0, sizeof(resolver->echoes));
+	if (!resolver->dumps && !resolver->error_lines)
 		return;
-	while ((speaker = mt_map_next(&judge->speakers, &cursor)))
-		last_run = MT_MAX(last_run, speaker->like.run);
-	mt_map_free(&judge->speakers, free_speaker);
-	judge->speakers = (struct mt_map){ 0 };
-	judge->first_run = last_run + 1;
-	judge->ending_run = judge->plain.origin;
+	while ((writer = mt_map_next(&resolver->writers, &cursor)))
+		last_run = MT_MAX(last_run, writer->like.run);
+	mt_map_free(&resolver->writers, free_writer);
+	resolver->writers = (struct mt_map){ 0 };
+	resolver->first_run = last_run + 1;
+	resolver->ending_run = resolver->plain.origin;
 	/* Ending the run adds one. */
-	judge->plain.like.run = judge->first_run - judge->ending_run;
+	resolver->plain.like.run = resolver->first_run - resolver->ending_run;
 }

@@ -20,15 +20,15 @@ static bool fits(const struct mt_dump *dump, const struct mt_hexrun *run)
 	if (is_whole_row(run) || (dump->size + run->size) % MT_ROW_BYTES == 0)
 		return true;
 	/* Less than a row is a wrapped one if the line ends there, and otherwise just a number. */
-	if (mt_dump_full(dump) && !dump->tangled_count)
+	if (mt_dump_full(dump) && !dump->interleaved_count)
 		return false;
 	if (run->size > MT_ROW_BYTES)
 		return true;
 	return run->end == MT_RUN_ALONE && (run->words || mt_dump_mid_row(dump));
 }
 
-static bool takes_strangers(const struct mt_dump *dump, const struct mt_hexrun *run,
-			    const struct mt_prefix *prefix)
+static bool takes_foreign_rows(const struct mt_dump *dump, const struct mt_hexrun *run,
+			       const struct mt_prefix *prefix)
 {
 	if (dump->rows != MT_ROWS_ERROR_CQE && dump->rows != MT_ROWS_ETHERNET_WQE)
 		return false;
@@ -38,7 +38,7 @@ static bool takes_strangers(const struct mt_dump *dump, const struct mt_hexrun *
 	if (run->offset != MT_NO_OFFSET)
 		return run->offset == dump->size;
 	/* Bytes with no offset are rather the code in an oops, or NCCL's list of ranks. */
-	return run->words && run->size == MT_ROW_BYTES && dump->stranger_at == MT_NO_STRANGER;
+	return run->words && run->size == MT_ROW_BYTES && dump->foreign_row_at == MT_NO_FOREIGN_ROW;
 }
 
 /* The line before a heading may be any other that ends in a word of hex, and may come again. */
@@ -49,8 +49,8 @@ static bool has_wrapped_prefix(const struct mt_dump *dump, const struct mt_prefi
 	return at && strspn(at + strlen(prefix->label.text), "0123456789abcdefABCDEF") != 8;
 }
 
-static enum mt_kinship kinship(const struct mt_dump *dump, const struct mt_hexrun *run,
-			       const struct mt_prefix *prefix)
+static enum mt_prefix_match relation(const struct mt_dump *dump, const struct mt_hexrun *run,
+				     const struct mt_prefix *prefix)
 {
 	if (!fits(dump, run))
 		return MT_UNRELATED;
@@ -67,7 +67,7 @@ static enum mt_kinship kinship(const struct mt_dump *dump, const struct mt_hexru
 	    has_wrapped_prefix(dump, prefix) ||
 	    (dump->has_rows && mt_label_within(&prefix->label, &dump->row_label)))
 		return mt_dump_full(dump) ? MT_UNRELATED : MT_WITHIN;
-	return takes_strangers(dump, run, prefix) ? MT_STRANGER : MT_UNRELATED;
+	return takes_foreign_rows(dump, run, prefix) ? MT_OTHER_PREFIX : MT_UNRELATED;
 }
 
 static bool is_likelier(const struct mt_dump *dump, const struct mt_dump *than)
@@ -77,15 +77,15 @@ static bool is_likelier(const struct mt_dump *dump, const struct mt_dump *than)
 	return dump->heard_line > than->heard_line;
 }
 
-enum mt_kinship mt_route_run(struct mt_dump *const *dumps, size_t count,
-			     const struct mt_hexrun *run, const struct mt_prefix *prefix,
-			     size_t *nth)
+enum mt_prefix_match mt_route_run(struct mt_dump *const *dumps, size_t count,
+				  const struct mt_hexrun *run, const struct mt_prefix *prefix,
+				  size_t *nth)
 {
-	enum mt_kinship best = MT_UNRELATED;
+	enum mt_prefix_match best = MT_UNRELATED;
 	bool contested = false;
 
 	for (size_t i = count; i--;) {
-		const enum mt_kinship found = kinship(dumps[i], run, prefix);
+		const enum mt_prefix_match found = relation(dumps[i], run, prefix);
 
 		/* The rest of a wrapped row has no prefix, and follows its start at once. */
 		if (found == MT_SAME_LABEL &&
@@ -94,7 +94,7 @@ enum mt_kinship mt_route_run(struct mt_dump *const *dumps, size_t count,
 			return found;
 		}
 		if (found && found == best) {
-			contested |= found == MT_STRANGER ||
+			contested |= found == MT_OTHER_PREFIX ||
 				     mt_prefix_conflict(&dumps[i]->prefix, &dumps[*nth]->prefix);
 			if (is_likelier(dumps[i], dumps[*nth]))
 				*nth = i;

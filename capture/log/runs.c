@@ -19,7 +19,7 @@ struct outlook {
 	bool goes_on; /* one of its lanes, from where it was */
 };
 
-static struct outlook look_ahead(const struct mt_backlog *backlog, uint32_t qpn,
+static struct outlook look_ahead(const struct mt_log_backlog *backlog, uint32_t qpn,
 				 const struct mt_sequence_queue *queue)
 {
 	struct outlook outlook = { 0 };
@@ -27,11 +27,11 @@ static struct outlook look_ahead(const struct mt_backlog *backlog, uint32_t qpn,
 
 	for (size_t i = 0; i < backlog->count && (i < MT_LOOKAHEAD || !outlook.cqe); i++) {
 		const struct mt_record *record = &mt_backlog_at(backlog, i)->record;
-		struct mt_place place;
+		struct mt_log_position place;
 
 		if (!mt_backlog_related(backlog, i))
 			continue;
-		place = mt_place_of(record);
+		place = mt_log_position_of(record);
 		if (place.qpn != qpn)
 			continue;
 		if (place.lane == MT_LANE_POSTED && !outlook.wqe)
@@ -51,8 +51,8 @@ static struct outlook look_ahead(const struct mt_backlog *backlog, uint32_t qpn,
 }
 
 /* Whether some other QP of the run goes on from where it was. Only its first record can say. */
-static bool others_go_on(const struct mt_sequence *sequence, const struct mt_backlog *backlog,
-			 uint32_t qpn)
+static bool others_go_on(const struct mt_log_sequence *sequence,
+			 const struct mt_log_backlog *backlog, uint32_t qpn)
 {
 	const struct mt_sequence_queue *judged[MT_LOOKAHEAD];
 	size_t count = 0;
@@ -60,12 +60,12 @@ static bool others_go_on(const struct mt_sequence *sequence, const struct mt_bac
 	for (size_t i = 1; i < MT_MIN(backlog->count, MT_LOOKAHEAD); i++) {
 		const struct mt_record *record = &mt_backlog_at(backlog, i)->record;
 		const struct mt_sequence_queue *queue;
-		struct mt_place place;
+		struct mt_log_position place;
 		size_t at = 0;
 
 		if (!mt_backlog_related(backlog, i))
 			continue;
-		place = mt_place_of(record);
+		place = mt_log_position_of(record);
 		queue = mt_sequence_find(sequence, place.qpn);
 		if (!queue || place.qpn == qpn || place.lane == MT_LANE_NONE)
 			continue;
@@ -87,7 +87,7 @@ static bool others_go_on(const struct mt_sequence *sequence, const struct mt_bac
  * Whether a CQE can be a new process's first. Its CQ is then on the first lap, and libmlx5 numbers
  * each process's queues from 0, so a user index that is new to the run is the same process's next.
  */
-static bool can_start_process(const struct mt_sequence *sequence, const uint8_t *cqe)
+static bool can_start_process(const struct mt_log_sequence *sequence, const uint8_t *cqe)
 {
 	const uint32_t user_index = mt_be32(cqe + 32);
 	const struct mt_sequence_queue *queue;
@@ -107,8 +107,8 @@ static bool can_start_process(const struct mt_sequence *sequence, const uint8_t 
 }
 
 /* For a QP that the run has not used. Processes that share the file overlap in time. */
-static bool stranger_starts_run(const struct mt_sequence *sequence, const struct outlook *outlook,
-				bool after_damage)
+static bool foreign_row_starts_run(const struct mt_log_sequence *sequence,
+				   const struct outlook *outlook, bool after_damage)
 {
 	const bool has_addresses = outlook->wqe && sequence->landmark_count;
 	const bool elsewhere = has_addresses && !mt_sequence_familiar(sequence, outlook->wqe);
@@ -133,7 +133,7 @@ static bool stranger_starts_run(const struct mt_sequence *sequence, const struct
 	return has_addresses ? elsewhere : can_start_process(sequence, outlook->cqe);
 }
 
-static bool paused(const struct mt_sequence *sequence, const struct outlook *outlook,
+static bool paused(const struct mt_log_sequence *sequence, const struct outlook *outlook,
 		   uint64_t ticks)
 {
 	return sequence->last_ticks && outlook->first_ticks > sequence->last_ticks &&
@@ -161,7 +161,7 @@ static bool lost_first_wqe(const struct mt_sequence_queue *queue, const struct m
 }
 
 /* For a WQE at index 0 of a QP that has posted before. */
-static enum mt_boundary wqe_boundary(const struct mt_sequence *sequence,
+static enum mt_boundary wqe_boundary(const struct mt_log_sequence *sequence,
 				     const struct mt_sequence_queue *queue,
 				     const struct outlook *outlook)
 {
@@ -187,9 +187,9 @@ static enum mt_boundary wqe_boundary(const struct mt_sequence *sequence,
 }
 
 /* For a CQE whose counter is not above the last one. */
-static enum mt_boundary cqe_boundary(const struct mt_sequence *sequence,
-				     const struct mt_sequence_queue *queue, struct mt_place place,
-				     const struct outlook *outlook)
+static enum mt_boundary cqe_boundary(const struct mt_log_sequence *sequence,
+				     const struct mt_sequence_queue *queue,
+				     struct mt_log_position place, const struct outlook *outlook)
 {
 	const struct mt_lane_state *lane = &queue->lanes[place.lane];
 	const uint16_t step = (uint16_t)(place.index - lane->index);
@@ -209,8 +209,8 @@ static enum mt_boundary cqe_boundary(const struct mt_sequence *sequence,
 }
 
 /* For a known QP's first entry of a kind: another program may have been given its number. */
-static bool role_changes(const struct mt_sequence *sequence, const struct mt_sequence_queue *queue,
-			 const struct outlook *outlook)
+static bool role_changes(const struct mt_log_sequence *sequence,
+			 const struct mt_sequence_queue *queue, const struct outlook *outlook)
 {
 	const struct mt_lane_state *sent = &queue->lanes[MT_LANE_SENT];
 	const struct mt_lane_state *old = sent->seen ? sent : &queue->lanes[MT_LANE_RECEIVED];
@@ -226,7 +226,8 @@ static bool role_changes(const struct mt_sequence *sequence, const struct mt_seq
 	       outlook->cqn != old->cqn && !outlook->goes_on;
 }
 
-bool mt_boundary_needs_more(const struct mt_sequence *sequence, const struct mt_backlog *backlog)
+bool mt_boundary_needs_more(const struct mt_log_sequence *sequence,
+			    const struct mt_log_backlog *backlog)
 {
 	const struct mt_record *first = &mt_backlog_at(backlog, 0)->record;
 
@@ -237,11 +238,11 @@ bool mt_boundary_needs_more(const struct mt_sequence *sequence, const struct mt_
 	       backlog->count < FILL_MAX && backlog->cqe_line < first->line;
 }
 
-enum mt_boundary mt_find_boundary(const struct mt_sequence *sequence,
-				  const struct mt_backlog *backlog, bool after_damage)
+enum mt_boundary mt_find_boundary(const struct mt_log_sequence *sequence,
+				  const struct mt_log_backlog *backlog, bool after_damage)
 {
 	const struct mt_record *record = &mt_backlog_at(backlog, 0)->record;
-	const struct mt_place place = mt_place_of(record);
+	const struct mt_log_position place = mt_log_position_of(record);
 	const struct mt_sequence_queue *queue = mt_sequence_find(sequence, place.qpn);
 	enum mt_boundary boundary;
 	struct outlook outlook;
@@ -257,8 +258,8 @@ enum mt_boundary mt_find_boundary(const struct mt_sequence *sequence,
 		return MT_SAME_RUN;
 	outlook = look_ahead(backlog, place.qpn, queue);
 	if (!queue)
-		boundary = stranger_starts_run(sequence, &outlook, after_damage) ? MT_NEW_RUN :
-										   MT_SAME_RUN;
+		boundary = foreign_row_starts_run(sequence, &outlook, after_damage) ? MT_NEW_RUN :
+										      MT_SAME_RUN;
 	else if (!queue->lanes[place.lane].seen)
 		boundary = role_changes(sequence, queue, &outlook) ? MT_NEW_RUN : MT_SAME_RUN;
 	else if (place.lane == MT_LANE_POSTED)

@@ -12,9 +12,10 @@ enum mt_boundary {
 };
 
 /* Whether the backlog should grow, if it can, before its first candidate is judged. */
-bool mt_boundary_needs_more(const struct mt_sequence *sequence, const struct mt_backlog *backlog);
+bool mt_boundary_needs_more(const struct mt_log_sequence *sequence,
+			    const struct mt_log_backlog *backlog);
 /* What starts with the backlog's first candidate, a whole MLX5_DEBUG record. */
-enum mt_boundary mt_find_boundary(const struct mt_sequence *sequence,
-				  const struct mt_backlog *backlog, bool after_damage);
+enum mt_boundary mt_find_boundary(const struct mt_log_sequence *sequence,
+				  const struct mt_log_backlog *backlog, bool after_damage);
 
 #endif

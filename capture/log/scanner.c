@@ -11,7 +11,7 @@
 /* One line on its way through. */
 struct scan {
 	struct mt_scanner *scanner;
-	struct mt_span line;
+	struct mt_substring line;
 	const char *loose; /* where the text starts that belongs to nothing so far */
 	uint64_t first_line;
 	struct mt_prefix prefix; /* of the latest run */
@@ -36,7 +36,7 @@ static bool is_tail_char(char c)
 }
 
 /* The end of as much of the text as can be the start of a heading. */
-static const char *skip_heading(struct mt_span text)
+static const char *skip_heading(struct mt_substring text)
 {
 	const char *heading = *text.at == 'd' ? "dump wqe at 0x" : "mlx5_get_next_cqe:";
 
@@ -45,7 +45,7 @@ static const char *skip_heading(struct mt_span text)
 	return text.at;
 }
 
-static bool has_word(struct mt_span text)
+static bool has_word(struct mt_substring text)
 {
 	while (text.at < text.end) {
 		const char *const end = mt_skip(text.at, text.end, mt_is_alnum);
@@ -61,7 +61,7 @@ static bool has_word(struct mt_span text)
  * Whether text can be the start of one MLX5_DEBUG line, the end of one, or both run together.
  * broken_off: something else was glued to it, or the input ends there.
  */
-static bool is_torn(struct mt_span text, bool in_dump, bool broken_off)
+static bool is_torn(struct mt_substring text, bool in_dump, bool broken_off)
 {
 	static const char *const pieces[] = { "wqe at", "dump cqe", "for cqn", "_next_cqe" };
 	const char *rest;
@@ -70,7 +70,7 @@ static bool is_torn(struct mt_span text, bool in_dump, bool broken_off)
 	if (text.at == text.end || mt_skip(text.at, text.end, is_debug_char) != text.end)
 		return false;
 	for (size_t i = 0; i < MT_COUNT(pieces); i++) {
-		if (mt_span_find(text, pieces[i]))
+		if (mt_substring_find(text, pieces[i]))
 			return true;
 	}
 	if (in_dump)
@@ -83,7 +83,7 @@ static bool is_torn(struct mt_span text, bool in_dump, bool broken_off)
 	return rest == text.end || rest - text.at >= 4 || has_word(text);
 }
 
-static bool check_torn(struct scan *scan, struct mt_span text, bool broken_off, bool cut)
+static bool check_torn(struct scan *scan, struct mt_substring text, bool broken_off, bool cut)
 {
 	struct mt_collator *collator = &scan->scanner->collator;
 	const bool in_dump = mt_collator_in_debug_dump(collator);
@@ -95,7 +95,7 @@ static bool check_torn(struct scan *scan, struct mt_span text, bool broken_off, 
 }
 
 /* The text from the loose end of the line before up to here, if nothing has come between. */
-static struct mt_span widen(const struct scan *scan, const char *end, char *room)
+static struct mt_substring widen(const struct scan *scan, const char *end, char *room)
 {
 	const struct mt_scanner *scanner = scan->scanner;
 	const size_t before = MT_MIN(scanner->carry_chars, AROUND_CHARS_MAX);
@@ -103,11 +103,11 @@ static struct mt_span widen(const struct scan *scan, const char *end, char *room
 	const size_t size = (size_t)(end - at);
 
 	if (scan->has_run || scan->has_statement || scan->joined || size > AROUND_CHARS_MAX)
-		return (struct mt_span){ scan->loose, end };
+		return (struct mt_substring){ scan->loose, end };
 	memcpy(room, scanner->carry + scanner->carry_chars - before, before);
 	room[before] = ' ';
 	memcpy(room + before + 1, at, size);
-	return (struct mt_span){ room, room + before + 1 + size };
+	return (struct mt_substring){ room, room + before + 1 + size };
 }
 
 static void find_prefix(const struct scan *scan, const struct mt_hexrun *run,
@@ -117,7 +117,7 @@ static void find_prefix(const struct scan *scan, const struct mt_hexrun *run,
 	char room[WIDE_CHARS_MAX];
 	struct mt_prefix wide;
 
-	mt_prefix_parse((struct mt_span){ scan->loose, run->span.at }, prefix);
+	mt_prefix_parse((struct mt_substring){ scan->loose, run->span.at }, prefix);
 	if (mt_label_empty(&prefix->label)) {
 		/* Rows side by side have the prefix of the first. */
 		if (scan->has_run)
@@ -134,7 +134,7 @@ static void find_prefix(const struct scan *scan, const struct mt_hexrun *run,
 /*
  * Where libmlx5's own lines are seen, text after a row is a tear. In a paste it is the next line.
  */
-static void judge_run_end(const struct scan *scan, struct mt_hexrun *run, const char *end)
+static void resolve_run_end(const struct scan *scan, struct mt_hexrun *run, const char *end)
 {
 	const struct mt_collator *collator = &scan->scanner->collator;
 	const bool alone = !scan->has_run && !scan->has_statement && run->size <= MT_ROW_BYTES;
@@ -153,20 +153,21 @@ static void scan_runs(struct scan *scan, const char *end)
 	struct mt_collator *collator = &scan->scanner->collator;
 	struct mt_hexrun run;
 
-	for (const char *at = scan->loose; mt_hexrun_find((struct mt_span){ at, end }, &run);) {
+	for (const char *at = scan->loose;
+	     mt_hexrun_find((struct mt_substring){ at, end }, &run);) {
 		struct mt_prefix prefix;
 
 		at = run.span.end;
 		if (!mt_collator_may_want(collator, &run))
 			continue;
-		judge_run_end(scan, &run, end);
+		resolve_run_end(scan, &run, end);
 		find_prefix(scan, &run, &prefix);
 		/*
 		 * Were a torn line taken for other hex, the next writer's rows would end the dump.
 		 */
 		if (mt_collator_in_debug_dump(collator) &&
 		    !mt_collator_knows(collator, &run, &prefix) &&
-		    is_torn((struct mt_span){ scan->loose, end }, true, false))
+		    is_torn((struct mt_substring){ scan->loose, end }, true, false))
 			return;
 		if (!mt_collator_run(collator, &run, &prefix))
 			continue;
@@ -188,20 +189,20 @@ static const char *start_of_next(const struct mt_statement *statement,
 
 static void scan_statement(struct scan *scan, struct mt_statement *statement, const char *text_end)
 {
-	const struct mt_span span = statement->match.span;
+	const struct mt_substring span = statement->match.span;
 	char room[WIDE_CHARS_MAX];
-	struct mt_span text;
+	struct mt_substring text;
 
 	scan_runs(scan, span.at);
 	text.at = span.at - MT_MIN(span.at - scan->loose, AROUND_CHARS_MAX);
 	text.end = span.end + MT_MIN(text_end - span.end, AROUND_CHARS_MAX);
 	mt_statement_complete(statement, text);
-	if (statement->form->flags & MT_FORM_LIBMLX5)
+	if (statement->form->flags & MT_LINE_FORMAT_LIBMLX5)
 		check_torn(scan, statement->prefix, true, false);
 	/* Rows that follow a WQE's address on its line are the next line's, if a tear put them
 	 * there. */
 	if (statement->form->rows == MT_ROWS_DEBUG_WQE && scan->scanner->collator.debug_seen &&
-	    mt_span_size((struct mt_span){ span.end, text_end }) < MT_ROW_CHARS &&
+	    mt_substring_size((struct mt_substring){ span.end, text_end }) < MT_ROW_CHARS &&
 	    span.end < text_end && mt_skip(span.end, text_end, is_debug_char) == text_end) {
 		mt_collator_tear(&scan->scanner->collator, false);
 		scan->loose = text_end;
@@ -218,7 +219,7 @@ static void scan_statement(struct scan *scan, struct mt_statement *statement, co
 /* Returns whether the line may end within a statement. */
 static bool scan_statements(struct scan *scan)
 {
-	const struct mt_form_index *index = scan->scanner->index;
+	const struct mt_line_format_index *index = scan->scanner->index;
 	struct mt_statement statements[2], *statement = statements, *next = statements + 1;
 	enum mt_matched matched = mt_statement_find(index, scan->line, statement);
 
@@ -226,7 +227,8 @@ static bool scan_statements(struct scan *scan)
 		struct mt_statement *const done = statement;
 
 		matched = mt_statement_find(
-			index, (struct mt_span){ statement->match.span.end, scan->line.end }, next);
+			index, (struct mt_substring){ statement->match.span.end, scan->line.end },
+			next);
 		scan_statement(scan, statement,
 			       matched == MT_MATCH ? start_of_next(statement, next) :
 						     scan->line.end);
@@ -238,10 +240,10 @@ static bool scan_statements(struct scan *scan)
 }
 
 /* One word at its end, such as "error", starts many a form and settles nothing. */
-static bool may_start_statement(const struct mt_form_index *index, struct mt_span line)
+static bool may_start_statement(const struct mt_line_format_index *index, struct mt_substring line)
 {
-	const struct mt_span but_last_word = { line.at,
-					       mt_skip_back(line.at, line.end, mt_is_letter) };
+	const struct mt_substring but_last_word = { line.at,
+						    mt_skip_back(line.at, line.end, mt_is_letter) };
 	struct mt_statement statement;
 
 	return mt_statement_find(index, line, &statement) != MT_NO_MATCH &&
@@ -249,10 +251,10 @@ static bool may_start_statement(const struct mt_form_index *index, struct mt_spa
 }
 
 /* Whether a statement spans the seam of two lines, or still may. own is the second's, or NULL. */
-static bool spans_seam(const struct mt_scanner *scanner, struct mt_span joined, const char *seam,
-		       const struct mt_form *own)
+static bool spans_seam(const struct mt_scanner *scanner, struct mt_substring joined,
+		       const char *seam, const struct mt_line_format *own)
 {
-	const struct mt_span second = { seam, joined.end };
+	const struct mt_substring second = { seam, joined.end };
 	struct mt_statement statement;
 	const enum mt_matched matched = mt_statement_find(scanner->index, joined, &statement);
 	struct mt_hexrun run;
@@ -260,7 +262,7 @@ static bool spans_seam(const struct mt_scanner *scanner, struct mt_span joined, 
 	/* An error in words that was cut short must not borrow its end from the next statement. */
 	if (matched == MT_MATCH)
 		return statement.match.span.at < seam &&
-		       (!own || own->flags & MT_FORM_TAIL ||
+		       (!own || own->flags & MT_LINE_FORMAT_TAIL ||
 			(own->rows != MT_ROWS_NONE && statement.form->rows != MT_ROWS_NONE));
 	return matched == MT_MATCH_SO_FAR && scanner->carry_lines < CARRY_LINES_MAX && !own &&
 	       !may_start_statement(scanner->index, second) &&
@@ -279,12 +281,12 @@ static void join_carry(struct scan *scan, char *line)
 		return;
 	if (mt_statement_find(scanner->index, scan->line, &own) != MT_MATCH)
 		own.form = NULL;
-	else if (own.form->flags & MT_FORM_LIBMLX5)
+	else if (own.form->flags & MT_LINE_FORMAT_LIBMLX5)
 		return;
 	/* A mailer wraps at a space, and a terminal anywhere. */
 	for (size_t space = 2; space--;) {
 		const size_t size = scanner->carry_chars + space;
-		const struct mt_span joined = { seam - size, scan->line.end };
+		const struct mt_substring joined = { seam - size, scan->line.end };
 
 		memcpy(kept, joined.at, size);
 		memcpy(seam - size, scanner->carry, scanner->carry_chars);
@@ -310,7 +312,7 @@ static void keep_carry(const struct scan *scan, bool wrapped)
 		wrapped ? (uint32_t)(scanner->collator.line - scan->first_line) + 1 : 0;
 }
 
-static bool scan_line(struct mt_scanner *scanner, struct mt_span raw, bool ended)
+static bool scan_line(struct mt_scanner *scanner, struct mt_substring raw, bool ended)
 {
 	struct scan scan = { .scanner = scanner, .first_line = scanner->collator.line };
 	const size_t before = MT_CARRY_CHARS_MAX + 1;
@@ -320,7 +322,7 @@ static bool scan_line(struct mt_scanner *scanner, struct mt_span raw, bool ended
 	if (!mt_vec_reserve(&scanner->clean, before + mt_clean_room(raw)))
 		return false;
 	line = scanner->clean.items + before;
-	scan.line = (struct mt_span){ line, mt_clean_line(raw, line) };
+	scan.line = (struct mt_substring){ line, mt_clean_line(raw, line) };
 	if (scanner->carry_chars && scanner->carry_lines)
 		join_carry(&scan, line);
 	scan.loose = scan.line.at;
@@ -339,8 +341,8 @@ static bool scan_line(struct mt_scanner *scanner, struct mt_span raw, bool ended
 
 static bool scan_held(struct mt_scanner *scanner, bool ended)
 {
-	const struct mt_span line = { scanner->held.items,
-				      scanner->held.items + scanner->held.count };
+	const struct mt_substring line = { scanner->held.items,
+					   scanner->held.items + scanner->held.count };
 
 	scanner->held.count = 0;
 	scanner->collator.line = scanner->held_line;
@@ -348,7 +350,7 @@ static bool scan_held(struct mt_scanner *scanner, bool ended)
 }
 
 /* How many digits end the line, if they are too few for a word. */
-static uint32_t loose_digits(struct mt_span line)
+static uint32_t loose_digits(struct mt_substring line)
 {
 	const char *const first = mt_skip_back(line.at, line.end, mt_is_hex);
 
@@ -358,7 +360,7 @@ static uint32_t loose_digits(struct mt_span line)
 }
 
 /* Whether the text ends in a byte or a row's offset, and a space. */
-static bool ends_among_bytes(struct mt_span text)
+static bool ends_among_bytes(struct mt_substring text)
 {
 	const char *const end = mt_skip_back(text.at, text.end, mt_is_space);
 	const bool colon = end > text.at && end[-1] == ':';
@@ -371,10 +373,11 @@ static bool ends_among_bytes(struct mt_span text)
  * Whether the line starts with just the digits that the held one lacks for a word, a byte or an
  * offset. Other lines end and start in numbers too, such as a rank.
  */
-static bool completes_digits(const struct mt_scanner *scanner, struct mt_span line)
+static bool completes_digits(const struct mt_scanner *scanner, struct mt_substring line)
 {
 	const char *const held = scanner->held.items + scanner->held.count - scanner->held_digits;
-	const bool among_bytes = ends_among_bytes((struct mt_span){ scanner->held.items, held });
+	const bool among_bytes =
+		ends_among_bytes((struct mt_substring){ scanner->held.items, held });
 	const char *const end = mt_skip(line.at, line.end, mt_is_hex);
 	const size_t digits = scanner->held_digits + (size_t)(end - line.at);
 
@@ -386,7 +389,8 @@ static bool completes_digits(const struct mt_scanner *scanner, struct mt_span li
 }
 
 /* Rejoins what quoted-printable mail and terminals break within a word. */
-bool mt_scanner_line(struct mt_scanner *scanner, struct mt_span line, uint64_t number, bool ended)
+bool mt_scanner_line(struct mt_scanner *scanner, struct mt_substring line, uint64_t number,
+		     bool ended)
 {
 	const bool may_hold = ended && scanner->held.count < HELD_CHARS_MAX;
 	const bool soft = may_hold && mt_has_soft_break(line);
@@ -396,7 +400,7 @@ bool mt_scanner_line(struct mt_scanner *scanner, struct mt_span line, uint64_t n
 		scanner->index = malloc(sizeof(*scanner->index));
 		if (!scanner->index)
 			return false;
-		mt_form_index_init(scanner->index);
+		mt_line_format_index_init(scanner->index);
 	}
 	if (scanner->held.count && scanner->held_digits && !completes_digits(scanner, line) &&
 	    !scan_held(scanner, true))
@@ -405,13 +409,13 @@ bool mt_scanner_line(struct mt_scanner *scanner, struct mt_span line, uint64_t n
 	if (!soft && !digits && !scanner->held.count)
 		return scan_line(scanner, line, ended);
 	/* A reply quotes each piece of the line that it quotes. */
-	if (scanner->held.count && mt_span_starts(line, "> "))
+	if (scanner->held.count && mt_substring_starts(line, "> "))
 		line.at = mt_skip(line.at, line.end, mt_is_quoting);
 	line.end -= soft;
-	if (!mt_vec_reserve(&scanner->held, scanner->held.count + mt_span_size(line)))
+	if (!mt_vec_reserve(&scanner->held, scanner->held.count + mt_substring_size(line)))
 		return false;
-	memcpy(scanner->held.items + scanner->held.count, line.at, mt_span_size(line));
-	scanner->held.count += mt_span_size(line);
+	memcpy(scanner->held.items + scanner->held.count, line.at, mt_substring_size(line));
+	scanner->held.count += mt_substring_size(line);
 	scanner->held_line = number;
 	scanner->held_digits = digits;
 	return soft || digits || scan_held(scanner, ended);

@@ -10,7 +10,7 @@
 
 struct mt_scanner {
 	struct mt_collator collator;
-	struct mt_form_index *index; /* made at the first line */
+	struct mt_line_format_index *index; /* made at the first line */
 	MT_VEC(char) clean;
 	MT_VEC(char) held; /* a line that the next may carry on within a word */
 	uint64_t held_line;
@@ -25,7 +25,8 @@ struct mt_scanner {
 };
 
 /* ended: a line end follows the text. False when out of memory. */
-bool mt_scanner_line(struct mt_scanner *scanner, struct mt_span line, uint64_t number, bool ended);
+bool mt_scanner_line(struct mt_scanner *scanner, struct mt_substring line, uint64_t number,
+		     bool ended);
 /* An exact record begins. */
 void mt_scanner_interrupt(struct mt_scanner *scanner, uint64_t line);
 /* False when out of memory. */

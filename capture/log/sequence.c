@@ -6,7 +6,7 @@
 #define NEAR_BYTES (UINT64_C(1) << 33)
 
 static inline bool expects(const struct mt_sequence_queue *queue, const struct mt_record *record,
-			   struct mt_place place)
+			   struct mt_log_position place)
 {
 	const struct mt_lane_state *posted = &queue->lanes[MT_LANE_POSTED], *lane;
 
@@ -31,10 +31,10 @@ static inline bool expects(const struct mt_sequence_queue *queue, const struct m
 
 bool mt_sequence_expects(const struct mt_sequence_queue *queue, const struct mt_record *record)
 {
-	return expects(queue, record, mt_place_of(record));
+	return expects(queue, record, mt_log_position_of(record));
 }
 
-static inline void note_wqe(struct mt_sequence *sequence, struct mt_sequence_queue *queue,
+static inline void note_wqe(struct mt_log_sequence *sequence, struct mt_sequence_queue *queue,
 			    const struct mt_record *record)
 {
 	const bool may_vary = queue->lanes[MT_LANE_POSTED].seen && !sequence->wary;
@@ -51,12 +51,12 @@ static inline void note_wqe(struct mt_sequence *sequence, struct mt_sequence_que
 	queue->lanes[MT_LANE_POSTED].step = mt_wqe_blocks(record->data);
 	queue->uneven |= mt_wqe_blocks(record->data) > 1 || !mt_wqe_signaled(record->data);
 	/* The bytes of a record from text lie in a buffer of at least a block. */
-	memcpy(sequence->recent[sequence->wqes++ % MT_RECENT_WQES], record->data,
+	memcpy(sequence->recent[sequence->wqes++ % MT_SEQUENCE_RECENT_WQES], record->data,
 	       MT_WQE_BLOCK_BYTES);
 }
 
-static inline void note_cqe(struct mt_sequence *sequence, struct mt_sequence_queue *queue,
-			    const struct mt_record *record, struct mt_place place)
+static inline void note_cqe(struct mt_log_sequence *sequence, struct mt_sequence_queue *queue,
+			    const struct mt_record *record, struct mt_log_position place)
 {
 	struct mt_lane_state *lane = &queue->lanes[place.lane];
 	const uint16_t step = (uint16_t)(place.index - lane->index);
@@ -77,8 +77,8 @@ static inline void note_cqe(struct mt_sequence *sequence, struct mt_sequence_que
 		sequence->first_ticks = place.ticks;
 }
 
-static inline void note(struct mt_sequence *sequence, struct mt_sequence_queue *queue,
-			const struct mt_record *record, struct mt_place place)
+static inline void note(struct mt_log_sequence *sequence, struct mt_sequence_queue *queue,
+			const struct mt_record *record, struct mt_log_position place)
 {
 	if (place.lane == MT_LANE_POSTED)
 		note_wqe(sequence, queue, record);
@@ -90,10 +90,10 @@ static inline void note(struct mt_sequence *sequence, struct mt_sequence_queue *
 	sequence->records++;
 }
 
-struct mt_sequence_queue *mt_sequence_continue(struct mt_sequence *sequence,
+struct mt_sequence_queue *mt_sequence_continue(struct mt_log_sequence *sequence,
 					       const struct mt_record *record)
 {
-	const struct mt_place place = mt_place_of(record);
+	const struct mt_log_position place = mt_log_position_of(record);
 	struct mt_sequence_queue *queue = mt_sequence_find(sequence, place.qpn);
 
 	if (!queue || !expects(queue, record, place))
@@ -102,7 +102,7 @@ struct mt_sequence_queue *mt_sequence_continue(struct mt_sequence *sequence,
 	return queue;
 }
 
-static bool near_landmark(const struct mt_sequence *sequence, uint64_t address)
+static bool near_landmark(const struct mt_log_sequence *sequence, uint64_t address)
 {
 	for (uint32_t i = 0; i < sequence->landmark_count; i++) {
 		if (address - sequence->landmarks[i] + NEAR_BYTES < 2 * NEAR_BYTES)
@@ -119,18 +119,18 @@ static uint64_t buffer_of(const struct mt_record *wqe)
 	return address >> 40 && !(address >> 48) ? address : wqe->position;
 }
 
-bool mt_sequence_familiar(const struct mt_sequence *sequence, const struct mt_record *wqe)
+bool mt_sequence_familiar(const struct mt_log_sequence *sequence, const struct mt_record *wqe)
 {
 	return near_landmark(sequence, wqe->position) || near_landmark(sequence, buffer_of(wqe));
 }
 
-static void add_landmark(struct mt_sequence *sequence, uint64_t address)
+static void add_landmark(struct mt_log_sequence *sequence, uint64_t address)
 {
 	if (!near_landmark(sequence, address))
 		sequence->landmarks[sequence->landmark_count++] = address;
 }
 
-static struct mt_sequence_queue *add_queue(struct mt_sequence *sequence, uint32_t qpn)
+static struct mt_sequence_queue *add_queue(struct mt_log_sequence *sequence, uint32_t qpn)
 {
 	struct mt_sequence_queue *queue;
 
@@ -145,9 +145,9 @@ static struct mt_sequence_queue *add_queue(struct mt_sequence *sequence, uint32_
 	return queue;
 }
 
-bool mt_sequence_add(struct mt_sequence *sequence, struct mt_record *record)
+bool mt_sequence_add(struct mt_log_sequence *sequence, struct mt_record *record)
 {
-	const struct mt_place place = mt_place_of(record);
+	const struct mt_log_position place = mt_log_position_of(record);
 	struct mt_sequence_queue *queue;
 	struct mt_lane_state *lane;
 
@@ -182,8 +182,8 @@ void mt_sequence_renew(struct mt_sequence_queue *queue)
 					     .generation = queue->generation + 1 };
 }
 
-void mt_sequence_clear(struct mt_sequence *sequence)
+void mt_sequence_clear(struct mt_log_sequence *sequence)
 {
 	mt_map_free(&sequence->queues, free);
-	memset(sequence, 0, offsetof(struct mt_sequence, recent));
+	memset(sequence, 0, offsetof(struct mt_log_sequence, recent));
 }

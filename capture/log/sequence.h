@@ -14,12 +14,12 @@
 #define MT_SEQUENCE_QUEUES_MAX 200000
 #define MT_CACHED_QUEUES 512
 #define MT_LANDMARKS 32
-#define MT_RECENT_WQES 64
+#define MT_SEQUENCE_RECENT_WQES 64
 /* A jump of the NIC's clock that leaves time to start a process: 20 ms at 1 GHz. */
 #define MT_PAUSE_TICKS 20000000
 
 /* The three sequences of a QP. */
-enum mt_lane {
+enum mt_log_lane {
 	MT_LANE_POSTED,
 	MT_LANE_SENT,
 	MT_LANE_RECEIVED,
@@ -51,7 +51,7 @@ struct mt_sequence_queue {
 };
 
 /* One run. All zero is empty. */
-struct mt_sequence {
+struct mt_log_sequence {
 	struct mt_map queues;
 	struct mt_sequence_queue *cached[MT_CACHED_QUEUES]; /* by the low bits of their numbers */
 	uint64_t records, wqes;
@@ -59,25 +59,26 @@ struct mt_sequence {
 	uint64_t landmarks[MT_LANDMARKS]; /* addresses in the run's processes, far apart */
 	uint32_t landmark_count;
 	bool wary; /* the text is damaged, so any change of memory gets a second look */
-	uint8_t recent[MT_RECENT_WQES][MT_WQE_BLOCK_BYTES]; /* first blocks, by wqes */
+	uint8_t recent[MT_SEQUENCE_RECENT_WQES][MT_WQE_BLOCK_BYTES]; /* first blocks, by wqes */
 };
 
 /* What places a record in its queue. */
-struct mt_place {
+struct mt_log_position {
 	uint64_t ticks; /* 0 if it has none */
 	uint32_t qpn;
 	uint16_t index;
-	enum mt_lane lane;
+	enum mt_log_lane lane;
 };
 
-static inline struct mt_place mt_place_of(const struct mt_record *record)
+static inline struct mt_log_position mt_log_position_of(const struct mt_record *record)
 {
 	const uint8_t *bytes = record->data;
-	struct mt_place place = { .lane = MT_LANE_NONE };
+	struct mt_log_position place = { .lane = MT_LANE_NONE };
 	enum mt_cqe_opcode opcode;
 
 	if (record->kind == MT_SEND_WQE)
-		return (struct mt_place){ 0, record->number, mt_wqe_index(bytes), MT_LANE_POSTED };
+		return (struct mt_log_position){ 0, record->number, mt_wqe_index(bytes),
+						 MT_LANE_POSTED };
 	opcode = mt_cqe_opcode(bytes);
 	place.qpn = mt_cqe_qpn(bytes);
 	place.index = mt_cqe_wqe_counter(bytes);
@@ -110,7 +111,7 @@ static inline bool mt_index_ahead(uint16_t index, uint16_t of)
 	return (uint16_t)(index - of - 1) < 0x8000;
 }
 
-static inline struct mt_sequence_queue *mt_sequence_find(const struct mt_sequence *sequence,
+static inline struct mt_sequence_queue *mt_sequence_find(const struct mt_log_sequence *sequence,
 							 uint32_t qpn)
 {
 	struct mt_sequence_queue *queue = sequence->cached[qpn % MT_CACHED_QUEUES];
@@ -122,15 +123,15 @@ static inline struct mt_sequence_queue *mt_sequence_find(const struct mt_sequenc
 /* Whether the record is just what its queue should give next. Index 0 never is. */
 bool mt_sequence_expects(const struct mt_sequence_queue *queue, const struct mt_record *record);
 /* If the record is expected, notes it and returns its queue. */
-struct mt_sequence_queue *mt_sequence_continue(struct mt_sequence *sequence,
+struct mt_sequence_queue *mt_sequence_continue(struct mt_log_sequence *sequence,
 					       const struct mt_record *record);
 /* Notes any record, and sets its generation. False when out of memory. */
-bool mt_sequence_add(struct mt_sequence *sequence, struct mt_record *record);
+bool mt_sequence_add(struct mt_log_sequence *sequence, struct mt_record *record);
 /* The QP was reset, or its number was given out again. */
 void mt_sequence_renew(struct mt_sequence_queue *queue);
 /* Whether a WQE's ring or buffer lies near an address that the run has used. */
-bool mt_sequence_familiar(const struct mt_sequence *sequence, const struct mt_record *wqe);
+bool mt_sequence_familiar(const struct mt_log_sequence *sequence, const struct mt_record *wqe);
 /* Leaves it empty. */
-void mt_sequence_clear(struct mt_sequence *sequence);
+void mt_sequence_clear(struct mt_log_sequence *sequence);
 
 #endif

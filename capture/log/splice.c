@@ -8,25 +8,26 @@
 #define TICKS_NEAR (UINT64_C(1) << 30)
 
 struct suspect {
-	const struct mt_sequence *sequence;
+	const struct mt_log_sequence *sequence;
 	const struct mt_sequence_queue *queue; /* NULL if unknown */
 	const struct mt_record *record;
 	const struct mt_record *next; /* of the same QP and lane, or NULL */
-	struct mt_place place;
+	struct mt_log_position place;
 	bool near; /* damage touches it */
 	bool inside; /* its own rows are in doubt */
 	bool overrun;
 };
 
-static const struct mt_record *find_next(const struct mt_backlog *backlog, struct mt_place place)
+static const struct mt_record *find_next(const struct mt_log_backlog *backlog,
+					 struct mt_log_position place)
 {
 	for (size_t i = 1; i < MT_MIN(backlog->count, MT_LOOKAHEAD); i++) {
 		const struct mt_record *record = &mt_backlog_at(backlog, i)->record;
-		struct mt_place other;
+		struct mt_log_position other;
 
 		if (!mt_backlog_related(backlog, i))
 			continue;
-		other = mt_place_of(record);
+		other = mt_log_position_of(record);
 		if (other.qpn == place.qpn && other.lane == place.lane)
 			return record;
 	}
@@ -35,7 +36,7 @@ static const struct mt_record *find_next(const struct mt_backlog *backlog, struc
 
 static uint16_t distance_to_next(const struct suspect *suspect)
 {
-	return (uint16_t)(mt_place_of(suspect->next).index - suspect->place.index);
+	return (uint16_t)(mt_log_position_of(suspect->next).index - suspect->place.index);
 }
 
 static bool next_agrees(const struct suspect *suspect)
@@ -72,7 +73,7 @@ static bool wrong_index(const struct suspect *suspect, const struct mt_lane_stat
 	if (suspect->place.lane != MT_LANE_SENT && next_agrees(suspect))
 		return false;
 	/* The queue goes on from below it. */
-	return (uint16_t)(mt_place_of(suspect->next).index - lane->index - 1) <= gap;
+	return (uint16_t)(mt_log_position_of(suspect->next).index - lane->index - 1) <= gap;
 }
 
 /* For the first entry of its lane. */
@@ -155,18 +156,18 @@ struct vote {
 
 static struct vote take_vote(const struct suspect *suspect, uint32_t low_bits)
 {
-	const struct mt_sequence *sequence = suspect->sequence;
+	const struct mt_log_sequence *sequence = suspect->sequence;
 	const uint8_t *wqe = suspect->record->data;
 	const struct keys own = keys_of(wqe, low_bits);
 	struct keys usual = { 0 };
 	struct vote vote = { 0 };
 
-	for (uint64_t age = 0; age <= MT_MIN(sequence->wqes, MT_RECENT_WQES); age++) {
+	for (uint64_t age = 0; age <= MT_MIN(sequence->wqes, MT_SEQUENCE_RECENT_WQES); age++) {
 		const uint8_t *other = suspect->next ? suspect->next->data : NULL;
 		struct keys keys;
 
 		if (age)
-			other = sequence->recent[(sequence->wqes - age) % MT_RECENT_WQES];
+			other = sequence->recent[(sequence->wqes - age) % MT_SEQUENCE_RECENT_WQES];
 		if (!other || memcmp(wqe + 3, other + 3, 5) != 0)
 			continue;
 		keys = keys_of(other, low_bits);
@@ -231,7 +232,7 @@ static bool strays(const struct suspect *suspect, const struct mt_lane_state *la
 	const uint16_t expected = (uint16_t)(lane->index + lane->step);
 
 	if (!suspect->next || suspect->next->number != lane->cqn || lane->shuffled ||
-	    mt_place_of(suspect->next).index != (uint16_t)(expected + lane->step))
+	    mt_log_position_of(suspect->next).index != (uint16_t)(expected + lane->step))
 		return false;
 	if (suspect->place.index == expected)
 		return lane->cqn != suspect->record->number;
@@ -240,7 +241,7 @@ static bool strays(const struct suspect *suspect, const struct mt_lane_state *la
 }
 
 /* Where a pointer belongs, a timestamp of this run and a QP of it. */
-static bool ends_like_cqe(const struct mt_sequence *sequence, const struct mt_record *wqe)
+static bool ends_like_cqe(const struct mt_log_sequence *sequence, const struct mt_record *wqe)
 {
 	const uint8_t *row = wqe->data + wqe->size - MT_ROW_BYTES;
 
@@ -250,9 +251,9 @@ static bool ends_like_cqe(const struct mt_sequence *sequence, const struct mt_re
 }
 
 /* Where a timestamp and a QP belong, the key and the address of a recent pointer. */
-static bool ends_like_wqe(const struct mt_sequence *sequence, const uint8_t *cqe)
+static bool ends_like_wqe(const struct mt_log_sequence *sequence, const uint8_t *cqe)
 {
-	for (uint64_t i = 0; i < MT_MIN(sequence->wqes, MT_RECENT_WQES); i++) {
+	for (uint64_t i = 0; i < MT_MIN(sequence->wqes, MT_SEQUENCE_RECENT_WQES); i++) {
 		const uint8_t *wqe = sequence->recent[i];
 		const uint8_t *row = wqe + (MT_MIN(mt_wqe_ds(wqe), 4) - 1) * MT_ROW_BYTES;
 
@@ -270,10 +271,10 @@ static bool has_no_meaning(const uint8_t *cqe)
 }
 
 /* A splice leaves the text with the other writer, whose QP is another. */
-static bool writer_may_change(const struct mt_backlog *backlog, uint32_t qpn)
+static bool writer_may_change(const struct mt_log_backlog *backlog, uint32_t qpn)
 {
 	return backlog->count > 1 && mt_backlog_related(backlog, 1) &&
-	       mt_place_of(&mt_backlog_at(backlog, 1)->record).qpn != qpn;
+	       mt_log_position_of(&mt_backlog_at(backlog, 1)->record).qpn != qpn;
 }
 
 /* Completions may have gaps by design, so only WQEs and receives prove one. */
@@ -283,7 +284,7 @@ enum witness {
 	NEXT_QP, /* the QP of the second candidate, before any damage */
 };
 
-static bool can_witness(enum witness witness, struct mt_place place, uint32_t next_qpn,
+static bool can_witness(enum witness witness, struct mt_log_position place, uint32_t next_qpn,
 			const struct mt_sequence_queue *queue)
 {
 	const struct mt_lane_state *lane = &queue->lanes[place.lane];
@@ -299,27 +300,28 @@ static bool can_witness(enum witness witness, struct mt_place place, uint32_t ne
 }
 
 /* Whether another QP goes on with an entry left out, as the other half of a splice is. */
-static bool other_qp_skips(const struct mt_sequence *sequence, const struct mt_backlog *backlog,
-			   enum witness witness)
+static bool other_qp_skips(const struct mt_log_sequence *sequence,
+			   const struct mt_log_backlog *backlog, enum witness witness)
 {
-	const uint32_t qpn = mt_place_of(&mt_backlog_at(backlog, 0)->record).qpn;
-	const uint32_t next_qpn = writer_may_change(backlog, qpn) ?
-					  mt_place_of(&mt_backlog_at(backlog, 1)->record).qpn :
-					  qpn;
+	const uint32_t qpn = mt_log_position_of(&mt_backlog_at(backlog, 0)->record).qpn;
+	const uint32_t next_qpn =
+		writer_may_change(backlog, qpn) ?
+			mt_log_position_of(&mt_backlog_at(backlog, 1)->record).qpn :
+			qpn;
 	const struct mt_lane_state *met[FEW_QUEUES];
 	size_t count = 0;
 
 	for (size_t i = 1; i < MT_MIN(backlog->count, MT_LOOKAHEAD) && count < FEW_QUEUES; i++) {
 		const struct mt_sequence_queue *queue;
 		const struct mt_lane_state *lane;
-		struct mt_place place;
+		struct mt_log_position place;
 		size_t at = 0;
 
 		if (witness == NEXT_QP && mt_backlog_at(backlog, i)->state == MT_CANDIDATE_DAMAGED)
 			break;
 		if (!mt_backlog_related(backlog, i))
 			continue;
-		place = mt_place_of(&mt_backlog_at(backlog, i)->record);
+		place = mt_log_position_of(&mt_backlog_at(backlog, i)->record);
 		queue = mt_sequence_find(sequence, place.qpn);
 		if (!queue || place.qpn == qpn || place.lane == MT_LANE_NONE ||
 		    !can_witness(witness, place, next_qpn, queue))
@@ -338,7 +340,7 @@ static bool other_qp_skips(const struct mt_sequence *sequence, const struct mt_b
 }
 
 /* Damage elsewhere is no reason to doubt the one WQE with a bad key that the user looks for. */
-static bool is_spliced_wqe(const struct suspect *suspect, const struct mt_backlog *backlog)
+static bool is_spliced_wqe(const struct suspect *suspect, const struct mt_log_backlog *backlog)
 {
 	return wqe_rows_differ(suspect, backlog->interleaved) &&
 	       (suspect->inside || other_qp_skips(suspect->sequence, backlog, ANY_ENTRY));
@@ -351,16 +353,16 @@ static bool has_foreign_opcode(const struct suspect *suspect, const struct mt_la
 	       suspect->record->data[56] && suspect->next && !suspect->next->data[56];
 }
 
-static bool has_spare_rows(const struct mt_backlog *backlog, bool after_damage)
+static bool has_spare_rows(const struct mt_log_backlog *backlog, bool after_damage)
 {
-	if (!(mt_backlog_at(backlog, 0)->marks & MT_MARK_OVERRUN))
+	if (!(mt_backlog_at(backlog, 0)->marks & MT_CANDIDATE_OVERRUN))
 		return false;
 	/* Rows that make up a CQE of their own were never this record's. */
 	return after_damage || backlog->interleaved || backlog->count < 2 ||
-	       !(mt_backlog_at(backlog, 1)->marks & MT_MARK_HEADLESS);
+	       !(mt_backlog_at(backlog, 1)->marks & MT_CANDIDATE_HEADLESS);
 }
 
-bool mt_is_splice(const struct mt_sequence *sequence, const struct mt_backlog *backlog,
+bool mt_is_splice(const struct mt_log_sequence *sequence, const struct mt_log_backlog *backlog,
 		  bool after_damage)
 {
 	const struct mt_candidate *candidate = mt_backlog_at(backlog, 0);
@@ -370,9 +372,9 @@ bool mt_is_splice(const struct mt_sequence *sequence, const struct mt_backlog *b
 	struct suspect suspect = {
 		.sequence = sequence,
 		.record = &candidate->record,
-		.place = mt_place_of(&candidate->record),
+		.place = mt_log_position_of(&candidate->record),
 		.overrun = overrun,
-		.inside = overrun || candidate->marks & MT_MARK_ROUGH || backlog->interleaved,
+		.inside = overrun || candidate->marks & MT_CANDIDATE_ROUGH || backlog->interleaved,
 	};
 	const bool other = writer_may_change(backlog, suspect.place.qpn);
 	const bool damaged = backlog->damaged || suspect.overrun ||
@@ -390,7 +392,8 @@ bool mt_is_splice(const struct mt_sequence *sequence, const struct mt_backlog *b
 	if (suspect.queue && suspect.queue->lanes[suspect.place.lane].seen)
 		lane = &suspect.queue->lanes[suspect.place.lane];
 	/* The writer changes at a flush, with no sign of a tear: the tear is in this record. */
-	if (candidate->marks & MT_MARK_SEAM && other && other_qp_skips(sequence, backlog, NEXT_QP))
+	if (candidate->marks & MT_CANDIDATE_SEAM && other &&
+	    other_qp_skips(sequence, backlog, NEXT_QP))
 		return true;
 	if (!damaged && (is_wqe || !lane))
 		return false;

@@ -6,7 +6,7 @@
 #include "capture/log/sequence.h"
 
 /* Whether the backlog's first candidate, a whole MLX5_DEBUG record, should not be believed. */
-bool mt_is_splice(const struct mt_sequence *sequence, const struct mt_backlog *backlog,
+bool mt_is_splice(const struct mt_log_sequence *sequence, const struct mt_log_backlog *backlog,
 		  bool after_damage);
 
 #endif

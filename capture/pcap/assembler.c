@@ -12,7 +12,7 @@ struct event {
 	struct mt_wire_event_data data;
 };
 
-_Static_assert(!offsetof(struct event, held) && !offsetof(struct mt_message, held),
+_Static_assert(!offsetof(struct event, held) && !offsetof(struct mt_wire_message, held),
 	       "both are freed by the address of held");
 
 struct packet_counts {
@@ -24,7 +24,7 @@ struct mt_assembler {
 	struct mt_source_context context;
 	struct mt_window window;
 	struct mt_paths paths;
-	struct mt_copies copies;
+	struct mt_dedup copies;
 	struct packet_counts counts;
 	struct mt_held *taken;
 	struct mt_loss_record losses[3];
@@ -129,7 +129,7 @@ static int add_to_flow(struct mt_assembler *assembler, struct mt_path *path,
 		       const struct mt_packet *packet, struct mt_request_effect *effect,
 		       struct mt_error *err)
 {
-	struct mt_route *route;
+	struct mt_path_flow *route;
 	const int ret =
 		mt_paths_route(&assembler->paths, path, packet->destination_qpn, &route, err);
 
@@ -149,7 +149,7 @@ static int on_request(struct mt_assembler *assembler, struct mt_path *path,
 	if (ret)
 		return ret;
 	if (packet->qp_type == MT_QP_UD) {
-		effect.started = mt_message_new(packet);
+		effect.started = mt_wire_message_new(packet);
 		ret = effect.started ? 0 : mt_fail_memory(err);
 	} else {
 		ret = add_to_flow(assembler, path, packet, &effect, err);
@@ -167,7 +167,7 @@ static int on_response(struct mt_assembler *assembler, struct mt_path *path,
 		       const struct mt_packet *packet, struct mt_error *err)
 {
 	const enum mt_wire_event refusal = mt_syndrome_event(packet->syndrome);
-	struct mt_route *route, *answered;
+	struct mt_path_flow *route, *answered;
 	struct mt_path *opposite;
 	uint32_t qpn;
 	int ret = mt_paths_get(&assembler->paths, path->destination, path->source, &opposite, err);
@@ -204,7 +204,7 @@ static int on_management(struct mt_assembler *assembler, const struct mt_packet 
 static int on_unknown(struct mt_assembler *assembler, struct mt_path *path,
 		      const struct mt_packet *packet, struct mt_error *err)
 {
-	struct mt_route *route;
+	struct mt_path_flow *route;
 	const int ret =
 		mt_paths_route(&assembler->paths, path, packet->destination_qpn, &route, err);
 
@@ -238,7 +238,7 @@ static int on_packet(struct mt_assembler *assembler, const struct mt_packet *pac
 	}
 }
 
-int mt_assembler_push(struct mt_assembler *assembler, const struct mt_frame *frame,
+int mt_assembler_push(struct mt_assembler *assembler, const struct mt_captured_frame *frame,
 		      struct mt_error *err)
 {
 	struct packet_counts *counts = &assembler->counts;
@@ -255,7 +255,7 @@ int mt_assembler_push(struct mt_assembler *assembler, const struct mt_frame *fra
 		return 0;
 	}
 	counts->rdma++;
-	if (mt_copies_check(&assembler->copies, &packet)) {
+	if (mt_dedup_check(&assembler->copies, &packet)) {
 		counts->copies++;
 		return 0;
 	}
@@ -385,9 +385,9 @@ const struct mt_record *mt_assembler_take(struct mt_assembler *assembler)
 		return assembler->closing[assembler->closing_taken++];
 	}
 	if (held->record.kind == MT_WIRE_MESSAGE) {
-		struct mt_message *message = MT_CONTAINER(held, struct mt_message, held);
+		struct mt_wire_message *message = MT_CONTAINER(held, struct mt_wire_message, held);
 
-		mt_message_close(message);
+		mt_wire_message_close(message);
 		mt_record_set(&held->record, &message->data, sizeof(message->data));
 	} else {
 		const struct event *event = MT_CONTAINER(held, struct event, held);

@@ -10,7 +10,7 @@ struct mt_assembler;
 int mt_assembler_new(const struct mt_source_context *context, struct mt_assembler **assembler,
 		     struct mt_error *err);
 /* Take all that is ready before each push, or memory is not bounded. */
-int mt_assembler_push(struct mt_assembler *assembler, const struct mt_frame *frame,
+int mt_assembler_push(struct mt_assembler *assembler, const struct mt_captured_frame *frame,
 		      struct mt_error *err);
 /*
  * Makes all the rest ready, and tells the user what was left out. cut says why the capture ends

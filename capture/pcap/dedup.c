@@ -21,7 +21,7 @@ static uint64_t identity_of(const struct mt_packet *packet, uint64_t source)
 	return mt_hash(fields, sizeof(fields), mt_hash(packet->destination, 16, source));
 }
 
-static const struct mt_packet_sender *note_sender(struct mt_copies *copies,
+static const struct mt_packet_sender *note_sender(struct mt_dedup *copies,
 						  const struct mt_packet *packet, uint64_t source,
 						  uint64_t identity)
 {
@@ -47,7 +47,7 @@ static const struct mt_packet_sender *note_sender(struct mt_copies *copies,
  * Where IP IDs count up, a retransmission has a new one. Elsewhere a mirror shows by repeating
  * one packet after another, too quickly for a time-out. Pauses and CNPs do that anyway.
  */
-static bool is_mirrored(const struct mt_copies *copies, const struct mt_packet_sender *sender,
+static bool is_mirrored(const struct mt_dedup *copies, const struct mt_packet_sender *sender,
 			const struct mt_packet *packet)
 {
 	if (sender->counts && packet->ip_id)
@@ -57,20 +57,20 @@ static bool is_mirrored(const struct mt_copies *copies, const struct mt_packet_s
 	       packet->time_ns - copies->last_ns < MIRRORED_WITHIN_NS;
 }
 
-static bool add_new_vantage(struct mt_sighting *sighting, uint32_t vantage)
+static bool add_new_vantage(struct mt_seen_packet *earlier, uint32_t vantage)
 {
-	for (size_t i = 0; i < MT_COUNT(sighting->vantages); i++) {
-		if (sighting->vantages[i] == vantage)
+	for (size_t i = 0; i < MT_COUNT(earlier->vantages); i++) {
+		if (earlier->vantages[i] == vantage)
 			return false;
-		if (!sighting->vantages[i]) {
-			sighting->vantages[i] = vantage;
+		if (!earlier->vantages[i]) {
+			earlier->vantages[i] = vantage;
 			break;
 		}
 	}
 	return true;
 }
 
-bool mt_copies_check(struct mt_copies *copies, const struct mt_packet *packet)
+bool mt_dedup_check(struct mt_dedup *copies, const struct mt_packet *packet)
 {
 	const uint64_t source = mt_hash(packet->source, 16, 0);
 	const uint64_t identity = identity_of(packet, source);
@@ -78,7 +78,8 @@ bool mt_copies_check(struct mt_copies *copies, const struct mt_packet *packet)
 	const bool mirrored =
 		is_mirrored(copies, note_sender(copies, packet, source, identity), packet);
 	const bool repeats_last = identity == copies->last_identity;
-	struct mt_sighting *seen = &copies->sightings[identity % MT_COUNT(copies->sightings)];
+	struct mt_seen_packet *seen =
+		&copies->seen_packets[identity % MT_COUNT(copies->seen_packets)];
 	const uint64_t apart_ns =
 		MT_MAX(packet->time_ns, seen->time_ns) - MT_MIN(packet->time_ns, seen->time_ns);
 
@@ -91,6 +92,6 @@ bool mt_copies_check(struct mt_copies *copies, const struct mt_packet *packet)
 		if (packet->cooked && repeats_last && apart_ns < STACKED_WITHIN_NS)
 			return true;
 	}
-	*seen = (struct mt_sighting){ identity, packet->time_ns, { vantage } };
+	*seen = (struct mt_seen_packet){ identity, packet->time_ns, { vantage } };
 	return false;
 }

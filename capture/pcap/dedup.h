@@ -4,7 +4,7 @@
 
 #include "capture/pcap/packet.h"
 
-struct mt_sighting {
+struct mt_seen_packet {
 	uint64_t identity, time_ns;
 	uint32_t vantages[4];
 };
@@ -18,13 +18,13 @@ struct mt_packet_sender {
 };
 
 /* All zero is empty. Both tables are by hash, and a newcomer replaces what is there. */
-struct mt_copies {
-	struct mt_sighting sightings[16384];
+struct mt_dedup {
+	struct mt_seen_packet seen_packets[16384];
 	struct mt_packet_sender senders[256];
 	uint64_t last_identity, last_ns;
 };
 
 /* Remembers the packet, and returns whether it has been seen before. */
-bool mt_copies_check(struct mt_copies *copies, const struct mt_packet *packet);
+bool mt_dedup_check(struct mt_dedup *copies, const struct mt_packet *packet);
 
 #endif

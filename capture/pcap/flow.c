@@ -58,7 +58,7 @@ static uint64_t packets_for(uint64_t length, uint32_t mtu_bytes)
 	return length ? MT_DIV_UP(length, mtu_bytes) : 1;
 }
 
-static bool is_read(const struct mt_message *message)
+static bool is_read(const struct mt_wire_message *message)
 {
 	return message->data.op == MT_OP_RDMA_READ;
 }
@@ -84,10 +84,10 @@ static uint64_t unwrap(const struct mt_flow *flow, uint32_t psn)
 }
 
 /* The last message that starts at or before psn, or NULL. */
-static struct mt_message *find(struct mt_flow *flow, uint64_t psn)
+static struct mt_wire_message *find(struct mt_flow *flow, uint64_t psn)
 {
-	struct mt_message *message = TAILQ_LAST(&flow->messages, mt_message_list);
-	struct mt_message *next;
+	struct mt_wire_message *message = TAILQ_LAST(&flow->messages, mt_message_list);
+	struct mt_wire_message *next;
 
 	if (!message || message->first_psn <= psn)
 		return message;
@@ -103,9 +103,9 @@ static struct mt_message *find(struct mt_flow *flow, uint64_t psn)
 	return message;
 }
 
-static struct mt_message *find_holding(struct mt_flow *flow, uint64_t psn)
+static struct mt_wire_message *find_holding(struct mt_flow *flow, uint64_t psn)
 {
-	struct mt_message *message = find(flow, psn);
+	struct mt_wire_message *message = find(flow, psn);
 
 	return message && (!message->last_psn || psn <= message->last_psn) ? message : NULL;
 }
@@ -162,18 +162,19 @@ static bool fill_hole(struct mt_flow *flow, uint64_t psn, uint64_t end_psn)
 
 static bool is_hopeful(const struct mt_held *held)
 {
-	const struct mt_message *message = MT_CONTAINER(held, const struct mt_message, held);
+	const struct mt_wire_message *message =
+		MT_CONTAINER(held, const struct mt_wire_message, held);
 
 	return message->flow && message->flow->sequence.answered;
 }
 
-struct mt_message *mt_message_new(const struct mt_packet *packet)
+struct mt_wire_message *mt_wire_message_new(const struct mt_packet *packet)
 {
-	struct mt_message *message = malloc(sizeof(*message));
+	struct mt_wire_message *message = malloc(sizeof(*message));
 
 	if (!message)
 		return NULL;
-	*message = (struct mt_message){
+	*message = (struct mt_wire_message){
 		.held = { .record.host_ns = packet->time_ns, .hopeful = is_hopeful },
 		.data = {
 			.length = packet->has_remote ? packet->length : packet->payload_bytes,
@@ -196,13 +197,13 @@ struct mt_message *mt_message_new(const struct mt_packet *packet)
 	return message;
 }
 
-static bool is_whole(const struct mt_message *message)
+static bool is_whole(const struct mt_wire_message *message)
 {
 	return message->last_psn && (message->sized || message->sure_psn >= message->last_psn);
 }
 
 /* All packets of a message but the last carry one MTU. */
-static void measure(struct mt_message *message, uint32_t mtu_bytes)
+static void measure(struct mt_wire_message *message, uint32_t mtu_bytes)
 {
 	struct mt_wire_message_data *data = &message->data;
 	const bool whole = is_whole(message);
@@ -223,7 +224,7 @@ static void measure(struct mt_message *message, uint32_t mtu_bytes)
 		data->flags |= MT_WIRE_PARTIAL;
 }
 
-void mt_message_close(struct mt_message *message)
+void mt_wire_message_close(struct mt_wire_message *message)
 {
 	struct mt_flow *flow = message->flow;
 
@@ -254,7 +255,7 @@ void mt_flow_reset(struct mt_flow *flow)
 	flow->counts->unanswered_flows += flow->unacked && !flow->sequence.answered &&
 					  flow->unacked->held.record.qp_type != MT_QP_UC;
 	while (!TAILQ_EMPTY(&flow->messages))
-		mt_message_close(TAILQ_FIRST(&flow->messages));
+		mt_wire_message_close(TAILQ_FIRST(&flow->messages));
 	flow->counts->late_starts += !!flow->sequence.late_psn;
 	/* Where there are responses, a hole that none has passed is a loss on the wire. */
 	if (!flow->sequence.answered)
@@ -265,7 +266,7 @@ void mt_flow_reset(struct mt_flow *flow)
 
 bool mt_flow_is_foreign(const struct mt_flow *flow, const struct mt_packet *request)
 {
-	const struct mt_sequence *sequence = &flow->sequence;
+	const struct mt_psn_state *sequence = &flow->sequence;
 	const uint64_t psn = unwrap(flow, request->psn);
 	const uint64_t oldest = flow->unacked ? flow->unacked->first_psn : sequence->next_psn;
 
@@ -287,7 +288,8 @@ static uint64_t span_of(const struct mt_flow *flow, const struct mt_packet *pack
 }
 
 /* Whether a READ request asks for the rest of an earlier one. */
-static bool resumes(const struct mt_message *message, const struct mt_packet *packet, uint64_t psn)
+static bool resumes(const struct mt_wire_message *message, const struct mt_packet *packet,
+		    uint64_t psn)
 {
 	const uint64_t done_bytes = packet->remote_addr - message->data.remote_addr;
 	const uint64_t done_packets = psn - message->first_psn;
@@ -305,10 +307,10 @@ static bool resumes(const struct mt_message *message, const struct mt_packet *pa
 }
 
 /* The message that a packet is a part or a repetition of, or NULL. */
-static struct mt_message *owner_of(struct mt_flow *flow, const struct mt_packet *packet,
-				   uint64_t psn)
+static struct mt_wire_message *owner_of(struct mt_flow *flow, const struct mt_packet *packet,
+					uint64_t psn)
 {
-	struct mt_message *message = find(flow, psn);
+	struct mt_wire_message *message = find(flow, psn);
 
 	if (!message || message->first_psn == psn)
 		return message;
@@ -320,11 +322,11 @@ static struct mt_message *owner_of(struct mt_flow *flow, const struct mt_packet 
 	return message;
 }
 
-static struct mt_message *start_message(struct mt_flow *flow, const struct mt_packet *packet,
-					uint64_t psn)
+static struct mt_wire_message *start_message(struct mt_flow *flow, const struct mt_packet *packet,
+					     uint64_t psn)
 {
-	struct mt_message *before = find(flow, psn);
-	struct mt_message *message = mt_message_new(packet);
+	struct mt_wire_message *before = find(flow, psn);
+	struct mt_wire_message *message = mt_wire_message_new(packet);
 	const uint64_t span = span_of(flow, packet);
 
 	if (!message)
@@ -346,7 +348,7 @@ static struct mt_message *start_message(struct mt_flow *flow, const struct mt_pa
 }
 
 /* A gap of one packet hides a middle; a longer one could hide the end of the message. */
-static void extend(struct mt_message *message, const struct mt_packet *packet, uint64_t psn)
+static void extend(struct mt_wire_message *message, const struct mt_packet *packet, uint64_t psn)
 {
 	if (psn <= message->sure_psn + 2)
 		message->sure_psn = MT_MAX(message->sure_psn, psn);
@@ -365,7 +367,7 @@ static void extend(struct mt_message *message, const struct mt_packet *packet, u
 static bool advance(struct mt_flow *flow, const struct mt_packet *packet, uint64_t psn,
 		    bool known_read)
 {
-	struct mt_sequence *sequence = &flow->sequence;
+	struct mt_psn_state *sequence = &flow->sequence;
 	const bool read = packet->op == MT_OP_RDMA_READ;
 	const uint64_t span = read ? span_of(flow, packet) : 1;
 	const uint64_t reach = span		  ? span :
@@ -390,23 +392,23 @@ static bool advance(struct mt_flow *flow, const struct mt_packet *packet, uint64
 }
 
 /* Nothing answers on UC, so a message ends with its last packet or with the start of the next. */
-static void close_unanswered(struct mt_flow *flow, struct mt_message *message,
+static void close_unanswered(struct mt_flow *flow, struct mt_wire_message *message,
 			     const struct mt_packet *packet)
 {
-	struct mt_message *oldest;
+	struct mt_wire_message *oldest;
 
 	while ((oldest = TAILQ_FIRST(&flow->messages)) && oldest != message)
-		mt_message_close(oldest);
+		mt_wire_message_close(oldest);
 	if (packet->last)
-		mt_message_close(message);
+		mt_wire_message_close(message);
 }
 
 bool mt_flow_request(struct mt_flow *flow, const struct mt_packet *packet,
 		     struct mt_request_effect *effect)
 {
-	struct mt_sequence *sequence = &flow->sequence;
+	struct mt_psn_state *sequence = &flow->sequence;
 	const uint64_t psn = unwrap(flow, packet->psn);
-	struct mt_message *message = owner_of(flow, packet, psn);
+	struct mt_wire_message *message = owner_of(flow, packet, psn);
 	bool again;
 
 	if (!packet->last && packet->payload_bytes)
@@ -445,7 +447,7 @@ void mt_flow_skip(struct mt_flow *flow, const struct mt_packet *packet)
 		flow->sequence.next_psn++;
 }
 
-static bool answers(const struct mt_packet *response, const struct mt_message *message)
+static bool answers(const struct mt_packet *response, const struct mt_wire_message *message)
 {
 	if (response->kind == MT_PACKET_READ_RESPONSE)
 		return is_read(message);
@@ -457,9 +459,9 @@ static bool answers(const struct mt_packet *response, const struct mt_message *m
 
 enum mt_fit mt_flow_fit(struct mt_flow *flow, const struct mt_packet *response)
 {
-	const struct mt_sequence *sequence = &flow->sequence;
+	const struct mt_psn_state *sequence = &flow->sequence;
 	const uint64_t psn = unwrap(flow, response->psn);
-	const struct mt_message *message;
+	const struct mt_wire_message *message;
 
 	if (!sequence->next_psn || psn >= MT_MAX(sequence->next_psn, sequence->read_end_psn))
 		return MT_FIT_NONE;
@@ -479,7 +481,7 @@ enum mt_fit mt_flow_fit(struct mt_flow *flow, const struct mt_packet *response)
 										    MT_FIT_WITHIN;
 }
 
-static void complete(struct mt_message *message, enum ibv_wc_status status, uint64_t time_ns)
+static void complete(struct mt_wire_message *message, enum ibv_wc_status status, uint64_t time_ns)
 {
 	const uint64_t start_ns = message->held.record.host_ns;
 
@@ -493,11 +495,11 @@ static void complete(struct mt_message *message, enum ibv_wc_status status, uint
 /* Any response acknowledges all that lies before end_psn, except what needs data in return. */
 static void acknowledge(struct mt_flow *flow, uint64_t end_psn, uint64_t time_ns)
 {
-	struct mt_sequence *sequence = &flow->sequence;
-	struct mt_message *message;
+	struct mt_psn_state *sequence = &flow->sequence;
+	struct mt_wire_message *message;
 
 	while ((message = flow->unacked)) {
-		struct mt_message *next = TAILQ_NEXT(message, by_psn);
+		struct mt_wire_message *next = TAILQ_NEXT(message, by_psn);
 
 		if (!(message->last_psn && message->last_psn < end_psn) &&
 		    !(next && next->first_psn <= end_psn))
@@ -517,7 +519,7 @@ static void acknowledge(struct mt_flow *flow, uint64_t end_psn, uint64_t time_ns
 /* The error ends the QP, which flushes all that was sent after the failed request. */
 static void fail(struct mt_flow *flow, uint64_t psn, const struct mt_packet *nak)
 {
-	struct mt_message *failed = find_holding(flow, psn);
+	struct mt_wire_message *failed = find_holding(flow, psn);
 
 	for (; flow->unacked; flow->unacked = TAILQ_NEXT(flow->unacked, by_psn))
 		if (flow->unacked->first_psn > psn)
@@ -528,8 +530,8 @@ static void fail(struct mt_flow *flow, uint64_t psn, const struct mt_packet *nak
 
 static void take_data(struct mt_flow *flow, uint64_t psn, const struct mt_packet *response)
 {
-	struct mt_sequence *sequence = &flow->sequence;
-	struct mt_message *message = find_holding(flow, psn);
+	struct mt_psn_state *sequence = &flow->sequence;
+	struct mt_wire_message *message = find_holding(flow, psn);
 
 	if (!response->last && response->payload_bytes)
 		sequence->mtu_bytes = response->payload_bytes;
@@ -552,7 +554,7 @@ static void take_data(struct mt_flow *flow, uint64_t psn, const struct mt_packet
 
 void mt_flow_response(struct mt_flow *flow, const struct mt_packet *response)
 {
-	struct mt_sequence *sequence = &flow->sequence;
+	struct mt_psn_state *sequence = &flow->sequence;
 	const uint64_t psn = unwrap(flow, response->psn);
 
 	if (!sequence->next_psn ||

@@ -11,11 +11,11 @@
 
 /* PSNs of 64 bits here are unwrapped: their low 24 bits are the packet's. */
 
-struct mt_message {
+struct mt_wire_message {
 	struct mt_held held;
 	struct mt_wire_message_data data;
 	struct mt_flow *flow; /* NULL once nothing more can change it */
-	TAILQ_ENTRY(mt_message) by_psn;
+	TAILQ_ENTRY(mt_wire_message) by_psn;
 	uint64_t first_psn;
 	uint64_t last_psn; /* 0 while unknown */
 	uint64_t sure_psn; /* every PSN up to this one is known to be its own */
@@ -37,7 +37,7 @@ struct mt_flow_counts {
 };
 
 /* What is learned from packets, and forgotten when the QP is connected anew. */
-struct mt_sequence {
+struct mt_psn_state {
 	uint64_t next_psn; /* past the highest seen; 0 before the first request */
 	uint64_t read_end_psn; /* how far a READ may reach while the MTU is unknown */
 	uint64_t previous_psn;
@@ -53,10 +53,10 @@ struct mt_sequence {
 
 struct mt_flow {
 	struct mt_flow_counts *counts;
-	struct mt_sequence sequence;
-	TAILQ_HEAD(mt_message_list, mt_message) messages;
-	struct mt_message *unacked; /* the first that no response has passed */
-	struct mt_message *recent; /* where searches start */
+	struct mt_psn_state sequence;
+	TAILQ_HEAD(mt_message_list, mt_wire_message) messages;
+	struct mt_wire_message *unacked; /* the first that no response has passed */
+	struct mt_wire_message *recent; /* where searches start */
 	MT_VEC(struct mt_hole) holes;
 	uint32_t source_qpn; /* MT_NO_NUMBER while unknown */
 };
@@ -69,7 +69,8 @@ enum mt_fit {
 };
 
 struct mt_request_effect {
-	struct mt_message *started; /* the caller's, to be passed to mt_message_close() and freed */
+	struct mt_wire_message
+		*started; /* the caller's, to be passed to mt_wire_message_close() and freed */
 	bool went_back; /* the packet starts a run of retransmissions */
 };
 
@@ -87,9 +88,9 @@ enum mt_fit mt_flow_fit(struct mt_flow *flow, const struct mt_packet *response);
 void mt_flow_response(struct mt_flow *flow, const struct mt_packet *response);
 
 /* Of no flow, and due at once. NULL when out of memory. */
-struct mt_message *mt_message_new(const struct mt_packet *packet);
+struct mt_wire_message *mt_wire_message_new(const struct mt_packet *packet);
 /* Takes it out of its flow, and makes its data final. */
-void mt_message_close(struct mt_message *message);
+void mt_wire_message_close(struct mt_wire_message *message);
 
 /* 0 for an ACK; otherwise MT_WIRE_RNR or MT_WIRE_NAK. */
 enum mt_wire_event mt_syndrome_event(uint8_t syndrome);

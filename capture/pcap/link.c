@@ -260,7 +260,7 @@ static void parse_ip(struct cursor *cursor, struct mt_packet *packet)
 		parse_ipv6(cursor, packet);
 }
 
-void mt_packet_parse(const struct mt_frame *frame, struct mt_packet *packet)
+void mt_packet_parse(const struct mt_captured_frame *frame, struct mt_packet *packet)
 {
 	static void (*const parsers[MT_FRAMING_COUNT])(struct cursor *, struct mt_packet *) = {
 		[MT_FRAMING_ETHERNET] = parse_ethernet,

@@ -16,7 +16,7 @@ enum mt_framing {
 	MT_FRAMING_COUNT,
 };
 
-struct mt_frame {
+struct mt_captured_frame {
 	const uint8_t *bytes;
 	size_t size; /* as captured */
 	uint64_t time_ns;
@@ -82,7 +82,7 @@ struct mt_packet {
 	uint16_t pause_quanta;
 };
 
-void mt_packet_parse(const struct mt_frame *frame, struct mt_packet *packet);
+void mt_packet_parse(const struct mt_captured_frame *frame, struct mt_packet *packet);
 /* From the base transport header on: size bytes were captured of wire_bytes, the ICRC included. */
 void mt_transport_parse(const uint8_t *bth, size_t size, size_t wire_bytes,
 			struct mt_packet *packet);

@@ -8,7 +8,7 @@ void mt_paths_init(struct mt_paths *paths)
 	TAILQ_INIT(&paths->by_use);
 }
 
-static void set_loose(struct mt_route *route, bool loose)
+static void set_loose(struct mt_path_flow *route, bool loose)
 {
 	if (route->is_loose == loose)
 		return;
@@ -19,7 +19,7 @@ static void set_loose(struct mt_route *route, bool loose)
 		TAILQ_REMOVE(&route->path->loose, route, by_path);
 }
 
-static void unpair(struct mt_route *route)
+static void unpair(struct mt_path_flow *route)
 {
 	if (route->peer) {
 		route->peer->peer = NULL;
@@ -29,7 +29,7 @@ static void unpair(struct mt_route *route)
 	route->proofs = 0;
 }
 
-static void pair(struct mt_route *one, struct mt_route *other, bool known)
+static void pair(struct mt_path_flow *one, struct mt_path_flow *other, bool known)
 {
 	unpair(one);
 	unpair(other);
@@ -39,7 +39,7 @@ static void pair(struct mt_route *one, struct mt_route *other, bool known)
 	other->flow.source_qpn = known ? one->qpn : MT_NO_NUMBER;
 }
 
-static void add_proofs(struct mt_route *route, uint32_t proofs)
+static void add_proofs(struct mt_path_flow *route, uint32_t proofs)
 {
 	route->proofs += proofs;
 	route->peer->proofs = route->proofs;
@@ -49,7 +49,7 @@ static void add_proofs(struct mt_route *route, uint32_t proofs)
 	}
 }
 
-static void restart(struct mt_route *route)
+static void restart(struct mt_path_flow *route)
 {
 	mt_flow_reset(&route->flow);
 	unpair(route);
@@ -58,7 +58,7 @@ static void restart(struct mt_route *route)
 
 static void forget_oldest(struct mt_paths *paths)
 {
-	struct mt_route *route = TAILQ_FIRST(&paths->by_use);
+	struct mt_path_flow *route = TAILQ_FIRST(&paths->by_use);
 
 	restart(route);
 	TAILQ_REMOVE(&paths->by_use, route, by_use);
@@ -109,9 +109,9 @@ int mt_paths_get(struct mt_paths *paths, const uint8_t source[16], const uint8_t
 }
 
 int mt_paths_route(struct mt_paths *paths, struct mt_path *path, uint32_t qpn,
-		   struct mt_route **route, struct mt_error *err)
+		   struct mt_path_flow **route, struct mt_error *err)
 {
-	struct mt_route *found = mt_map_get(&paths->routes, (uintptr_t)path, qpn);
+	struct mt_path_flow *found = mt_map_get(&paths->routes, (uintptr_t)path, qpn);
 
 	if (found) {
 		TAILQ_REMOVE(&paths->by_use, found, by_use);
@@ -134,7 +134,7 @@ int mt_paths_route(struct mt_paths *paths, struct mt_path *path, uint32_t qpn,
 	return 0;
 }
 
-void mt_route_prepare(struct mt_route *route, const struct mt_packet *request)
+void mt_route_prepare(struct mt_path_flow *route, const struct mt_packet *request)
 {
 	if (mt_flow_is_foreign(&route->flow, request))
 		restart(route);
@@ -145,13 +145,13 @@ void mt_route_prepare(struct mt_route *route, const struct mt_packet *request)
 }
 
 /* Linux derives the UDP source port from both QP numbers, so it is the same in both directions. */
-static bool same_port(const struct mt_route *route, const struct mt_packet *packet)
+static bool same_port(const struct mt_path_flow *route, const struct mt_packet *packet)
 {
 	return packet->udp_source_port && route->udp_source_port == packet->udp_source_port;
 }
 
 /* How likely it is that a packet is about this flow; 0 if it cannot be. */
-static unsigned int rank(struct mt_route *candidate, const struct mt_packet *packet)
+static unsigned int rank(struct mt_path_flow *candidate, const struct mt_packet *packet)
 {
 	enum mt_fit fit = MT_FIT_WITHIN;
 
@@ -165,15 +165,15 @@ static unsigned int rank(struct mt_route *candidate, const struct mt_packet *pac
 }
 
 /* Among equals, responses are taken to come in the order of the requests. */
-static struct mt_route *best_candidate(struct mt_path *path, const struct mt_packet *packet,
-				       bool *alone)
+static struct mt_path_flow *best_candidate(struct mt_path *path, const struct mt_packet *packet,
+					   bool *alone)
 {
-	struct mt_route *best = NULL;
-	struct mt_route *next = TAILQ_FIRST(&path->loose);
+	struct mt_path_flow *best = NULL;
+	struct mt_path_flow *next = TAILQ_FIRST(&path->loose);
 	unsigned int best_rank = 0;
 
 	while (next) {
-		struct mt_route *candidate = next;
+		struct mt_path_flow *candidate = next;
 		const unsigned int its_rank = rank(candidate, packet);
 
 		next = TAILQ_NEXT(candidate, by_path);
@@ -191,10 +191,10 @@ static struct mt_route *best_candidate(struct mt_path *path, const struct mt_pac
 	return best;
 }
 
-struct mt_route *mt_paths_answered(struct mt_paths *paths, struct mt_route *route,
-				   struct mt_path *opposite, const struct mt_packet *packet)
+struct mt_path_flow *mt_paths_answered(struct mt_paths *paths, struct mt_path_flow *route,
+				       struct mt_path *opposite, const struct mt_packet *packet)
 {
-	struct mt_route *best;
+	struct mt_path_flow *best;
 	bool alone = false;
 
 	if (route->peer && (route->proofs >= PROOFS_ENOUGH || packet->kind == MT_PACKET_CNP))
@@ -227,7 +227,7 @@ static struct mt_cm_request *cm_slot(struct mt_paths *paths, const struct mt_pat
 int mt_paths_connect(struct mt_paths *paths, const struct mt_packet *packet, struct mt_error *err)
 {
 	struct mt_path *path, *opposite;
-	struct mt_route *to_asker, *to_replier;
+	struct mt_path_flow *to_asker, *to_replier;
 	struct mt_cm_request *request;
 	int ret = mt_paths_get(paths, packet->source, packet->destination, &path, err);
 

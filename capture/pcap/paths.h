@@ -17,15 +17,15 @@
 struct mt_path {
 	uint8_t source[16], destination[16];
 	const struct mt_origin *origin; /* the caller's; starts NULL */
-	TAILQ_HEAD(, mt_route) loose; /* reliable flows that may still need their other half */
+	TAILQ_HEAD(, mt_path_flow) loose; /* reliable flows that may still need their other half */
 };
 
 /* A flow, with its place among the others. */
-struct mt_route {
+struct mt_path_flow {
 	struct mt_flow flow;
 	struct mt_path *path;
-	struct mt_route *peer; /* the other direction, or NULL */
-	TAILQ_ENTRY(mt_route) by_use, by_path;
+	struct mt_path_flow *peer; /* the other direction, or NULL */
+	TAILQ_ENTRY(mt_path_flow) by_use, by_path;
 	uint32_t qpn;
 	uint32_t proofs; /* of the pairing */
 	uint16_t udp_source_port;
@@ -39,7 +39,7 @@ struct mt_cm_request {
 
 struct mt_paths {
 	struct mt_map by_address, routes;
-	TAILQ_HEAD(, mt_route) by_use;
+	TAILQ_HEAD(, mt_path_flow) by_use;
 	struct mt_cm_request cm_requests[1024]; /* by hash; a newcomer replaces what is there */
 	struct mt_flow_counts counts;
 	uint64_t guessed_pairs, forgotten_flows;
@@ -55,13 +55,13 @@ void mt_paths_free(struct mt_paths *paths);
 int mt_paths_get(struct mt_paths *paths, const uint8_t source[16], const uint8_t destination[16],
 		 struct mt_path **path, struct mt_error *err);
 int mt_paths_route(struct mt_paths *paths, struct mt_path *path, uint32_t qpn,
-		   struct mt_route **route, struct mt_error *err);
+		   struct mt_path_flow **route, struct mt_error *err);
 
 /* Call before the route's flow is given a request. */
-void mt_route_prepare(struct mt_route *route, const struct mt_packet *request);
+void mt_route_prepare(struct mt_path_flow *route, const struct mt_packet *request);
 /* The flow, among those of the opposite path, that a response or CNP on route is about; or NULL. */
-struct mt_route *mt_paths_answered(struct mt_paths *paths, struct mt_route *route,
-				   struct mt_path *opposite, const struct mt_packet *packet);
+struct mt_path_flow *mt_paths_answered(struct mt_paths *paths, struct mt_path_flow *route,
+				       struct mt_path *opposite, const struct mt_packet *packet);
 /* Learns a pair from the connection manager's exchange. */
 int mt_paths_connect(struct mt_paths *paths, const struct mt_packet *packet, struct mt_error *err);
 

@@ -51,7 +51,7 @@ struct reader {
 	struct mt_stream *stream;
 	struct mt_assembler *assembler;
 	pcap_t *pcap;
-	struct mt_frame frame;
+	struct mt_captured_frame frame;
 	int stream_status; /* a failure of the stream, which libpcap cannot pass on */
 	struct mt_error stream_error;
 	bool ended;
@@ -102,7 +102,7 @@ static int finish(struct reader *reader, bool damaged, struct mt_error *err)
 
 static int read_frame(struct reader *reader, struct mt_error *err)
 {
-	struct mt_frame *frame = &reader->frame;
+	struct mt_captured_frame *frame = &reader->frame;
 	struct pcap_pkthdr *header;
 	const int got = pcap_next_ex(reader->pcap, &header, &frame->bytes);
 

@@ -50,7 +50,7 @@ static void thread_ends(void *unused)
 }
 
 /* Only the first thread waits for a collector that has stalled. All try again once it is back. */
-static int claim_segment(struct mt_session *session)
+static int claim_segment(struct mt_shm_header *session)
 {
 	static uint32_t stalled_turn;
 
@@ -86,7 +86,7 @@ static bool can_afford(size_t bytes)
 	       (ring_count + 1) * bytes <= limit.rlim_cur / ADDRESS_SPACE_SHARE;
 }
 
-static void claim_ring(struct mt_session *session)
+static void claim_ring(struct mt_shm_header *session)
 {
 	const size_t bytes = mt_ring_bytes(session->entry_chunks);
 	uint32_t *links = calloc(mt_ring_chunks(session->entry_chunks) + 1, sizeof(*links));
@@ -115,7 +115,7 @@ static void claim_ring(struct mt_session *session)
 }
 
 /* The caller may be what a resize, which holds the lock, is waiting for. */
-static void claim_ring_late(struct mt_session *session)
+static void claim_ring_late(struct mt_shm_header *session)
 {
 	if (atomic_load(&session->claimed) == atomic_load(&session->offered) || !shim_try_enter())
 		return;
@@ -201,11 +201,11 @@ static void tell_drops(struct mt_producer *producer, uint64_t ticks)
 {
 	struct mt_ring *ring = producer->ring;
 	const uint64_t dropped = atomic_load_explicit(&ring->dropped, memory_order_relaxed);
-	struct mt_message *message = (struct mt_message *)producer->at;
+	struct mt_ring_msg *message = (struct mt_ring_msg *)producer->at;
 
 	if (dropped == shim_self.dropped_told)
 		return;
-	*message = (struct mt_message){ .kind = MT_MESSAGE_DROPPED, .ticks = ticks };
+	*message = (struct mt_ring_msg){ .kind = MT_MESSAGE_DROPPED, .ticks = ticks };
 	shim_send(message, 0, dropped, 0);
 	shim_self.dropped_told = dropped;
 }
@@ -229,11 +229,11 @@ SHIM_COLD bool shim_make_room(size_t bytes, uint8_t kind, uint8_t device, uint64
 	}
 
 	uint8_t *end = (uint8_t *)ring + ((size_t)producer->current + 1) * MT_CHUNK_BYTES -
-		       sizeof(struct mt_message);
+		       sizeof(struct mt_ring_msg);
 
 	/* An object may use what is left of a chunk that was closed to entries. */
 	if (!is_traffic(kind) &&
-	    (size_t)(end - producer->at) >= bytes + sizeof(struct mt_message)) {
+	    (size_t)(end - producer->at) >= bytes + sizeof(struct mt_ring_msg)) {
 		producer->end = end;
 	} else if (!take_chunk(producer, is_traffic(kind) ? chunks : mt_ring_chunks(chunks))) {
 		/* A smaller entry must not slip in ahead of the news of this one. */
@@ -260,7 +260,7 @@ void shim_emit(uint8_t kind, struct shim_subject subject, uint64_t ticks, uint64
 	if (kind < MT_KIND_COUNT)
 		mt_record_set(&trimmed, data, size);
 
-	struct mt_message *message = shim_open(kind, subject, at, trimmed.size);
+	struct mt_ring_msg *message = shim_open(kind, subject, at, trimmed.size);
 
 	if (message) {
 		memcpy(message + 1, data, trimmed.size);

@@ -63,16 +63,16 @@ SHIM_INLINE void shim_end(void)
 }
 
 /* Starts a message, between shim_begin() and shim_end(). NULL if it is dropped. */
-SHIM_INLINE struct mt_message *shim_open(uint8_t kind, struct shim_subject subject, uint64_t ticks,
-					 size_t size)
+SHIM_INLINE struct mt_ring_msg *shim_open(uint8_t kind, struct shim_subject subject, uint64_t ticks,
+					  size_t size)
 {
 	struct mt_producer *producer = &shim_self.producer;
 
-	if (mt_unlikely(!mt_producer_fits(producer, mt_message_bytes(size))) &&
-	    !shim_make_room(mt_message_bytes(size), kind, subject.device, ticks))
+	if (mt_unlikely(!mt_producer_fits(producer, mt_ring_msg_bytes(size))) &&
+	    !shim_make_room(mt_ring_msg_bytes(size), kind, subject.device, ticks))
 		return NULL;
 
-	struct mt_message *message = (struct mt_message *)producer->at;
+	struct mt_ring_msg *message = (struct mt_ring_msg *)producer->at;
 
 	message->size = (uint16_t)size;
 	message->kind = kind;
@@ -85,14 +85,14 @@ SHIM_INLINE struct mt_message *shim_open(uint8_t kind, struct shim_subject subje
 	return message;
 }
 
-SHIM_INLINE void shim_send(struct mt_message *message, size_t size, uint64_t value, uint8_t flags)
+SHIM_INLINE void shim_send(struct mt_ring_msg *message, size_t size, uint64_t value, uint8_t flags)
 {
 	/* The collector's core had these lines last. */
 	mt_prefetch_for_write((uint8_t *)message + SHIM_AHEAD_BYTES);
 	mt_prefetch_for_write((uint8_t *)message + SHIM_AHEAD_BYTES + MT_LINE_BYTES);
 	message->value = value;
 	atomic_store_explicit(&message->flags, flags, memory_order_relaxed);
-	mt_producer_publish(&shim_self.producer, (uint8_t *)message + mt_message_bytes(size));
+	mt_producer_publish(&shim_self.producer, (uint8_t *)message + mt_ring_msg_bytes(size));
 }
 
 SHIM_INLINE uint8_t shim_entry_flags(bool last)

@@ -52,10 +52,10 @@ SHIM_INLINE bool agrees(const uint8_t *cqe, const struct ibv_wc *wc)
 	return (cqe[63] >> 4 == MT_CQE_REQ) == (wc->opcode < IBV_WC_RECV);
 }
 
-SHIM_INLINE struct mt_message *send_cqe(const struct shim_cq *cq, const uint8_t *entry, size_t size,
-					uint64_t ticks, uint64_t wr_id, uint8_t flags)
+SHIM_INLINE struct mt_ring_msg *send_cqe(const struct shim_cq *cq, const uint8_t *entry,
+					 size_t size, uint64_t ticks, uint64_t wr_id, uint8_t flags)
 {
-	struct mt_message *message = shim_open(MT_CQE, cq->object.subject, ticks, size);
+	struct mt_ring_msg *message = shim_open(MT_CQE, cq->object.subject, ticks, size);
 
 	if (message) {
 		memcpy(message + 1, entry, size);
@@ -64,18 +64,18 @@ SHIM_INLINE struct mt_message *send_cqe(const struct shim_cq *cq, const uint8_t 
 	return message;
 }
 
-SHIM_INLINE struct mt_message *copy_cqe(const struct shim_cq *cq, uint32_t position, uint64_t ticks,
-					uint64_t wr_id, uint8_t flags)
+SHIM_INLINE struct mt_ring_msg *copy_cqe(const struct shim_cq *cq, uint32_t position,
+					 uint64_t ticks, uint64_t wr_id, uint8_t flags)
 {
 	if (mt_likely(cq->entry_shift == 6))
 		return send_cqe(cq, entry_at(cq, position), 64, ticks, wr_id, flags);
 	return send_cqe(cq, entry_at(cq, position), 128, ticks, wr_id, flags);
 }
 
-static struct mt_message *send_wc(const struct shim_cq *cq, const struct mt_wc_data *data,
-				  uint64_t ticks, uint64_t wr_id, bool last)
+static struct mt_ring_msg *send_wc(const struct shim_cq *cq, const struct mt_wc_data *data,
+				   uint64_t ticks, uint64_t wr_id, bool last)
 {
-	struct mt_message *message =
+	struct mt_ring_msg *message =
 		shim_open(MT_VERBS_WC, cq->object.subject, ticks, sizeof(*data));
 
 	if (message) {
@@ -256,8 +256,8 @@ int shim_poll_cq(struct ibv_cq *verbs, int count, struct ibv_wc *wc)
 	return polled;
 }
 
-static struct mt_message *describe_current(const struct shim_cq *cq, struct ibv_cq_ex *verbs,
-					   uint64_t ticks)
+static struct mt_ring_msg *describe_current(const struct shim_cq *cq, struct ibv_cq_ex *verbs,
+					    uint64_t ticks)
 {
 	struct mt_wc_data data = {
 		.status = verbs->status,
@@ -291,7 +291,7 @@ SHIM_INLINE void record_current(struct shim_cq *cq, struct ibv_cq_ex *verbs, boo
 {
 	const uint64_t ticks = begin_entries(cq);
 	const uint32_t doorbell = be32toh(*cq->doorbell);
-	struct mt_message *message = NULL;
+	struct mt_ring_msg *message = NULL;
 
 	/* Within a poll the doorbell record moves only if a QP is destroyed. */
 	if (cq->ring.entries && (is_first || mt_unlikely(doorbell != cq->open_doorbell)))

@@ -16,7 +16,7 @@
 struct shim_process shim_process;
 
 static pthread_mutex_t control = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
-static char invitation[64];
+static char session_env[64];
 static bool tried, announced;
 static uint32_t serial;
 static struct mt_process_data description; /* too large for a small stack */
@@ -42,12 +42,12 @@ bool shim_is_owner(void)
 }
 
 /* Early, because some programs clear their environment. */
-__attribute__((constructor)) static void read_invitation(void)
+__attribute__((constructor)) static void read_session_env(void)
 {
 	const char *text = getenv(MT_SESSION_VARIABLE);
 
-	if (text && !invitation[0])
-		mt_copy_text(invitation, sizeof(invitation), text);
+	if (text && !session_env[0])
+		mt_copy_text(session_env, sizeof(session_env), text);
 }
 
 void *shim_attach_segment(int id)
@@ -57,18 +57,18 @@ void *shim_attach_segment(int id)
 	return (intptr_t)memory == -1 ? NULL : memory;
 }
 
-static struct mt_session *find_session(void)
+static struct mt_shm_header *find_session(void)
 {
 	char *end;
-	const int id = (int)strtol(invitation, &end, 10);
+	const int id = (int)strtol(session_env, &end, 10);
 	struct shmid_ds segment;
 
 	/* Once the launcher has ended, the id may be somebody else's. */
 	if (*end != ':' || shmctl(id, IPC_STAT, &segment) ||
-	    segment.shm_segsz != sizeof(struct mt_session))
+	    segment.shm_segsz != sizeof(struct mt_shm_header))
 		return NULL;
 
-	struct mt_session *session = shim_attach_segment(id);
+	struct mt_shm_header *session = shim_attach_segment(id);
 
 	if (!session)
 		return NULL;
@@ -80,7 +80,7 @@ static struct mt_session *find_session(void)
 
 bool shim_collector_alive(void)
 {
-	struct mt_session *session = shim_process.session;
+	struct mt_shm_header *session = shim_process.session;
 
 	if (atomic_load(&session->closed))
 		return false;
@@ -127,7 +127,7 @@ bool shim_attach(void)
 	shim_enter();
 	if (!tried) {
 		tried = true;
-		read_invitation();
+		read_session_env();
 		shim_process.session = find_session();
 		if (shim_process.session) {
 			shim_process.pid = getpid();

@@ -9,7 +9,7 @@
 #define SHIM_EXPORT __attribute__((visibility("default")))
 
 struct shim_process {
-	struct mt_session *session; /* NULL until a device is opened */
+	struct mt_shm_header *session; /* NULL until a device is opened */
 	struct mt_ring *first_ring;
 	pid_t pid;
 	bool monotonic_ticks;

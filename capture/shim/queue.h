@@ -31,7 +31,7 @@ struct shim_cq {
 	uint32_t open_position; /* the same within an extended poll */
 	uint32_t open_doorbell; /* as it was at the last entry of an extended poll */
 	uint64_t last_ticks;
-	struct mt_message *last_message; /* of an extended poll */
+	struct mt_ring_msg *last_message; /* of an extended poll */
 	uint32_t last_chunk_count;
 	_Atomic bool moves_unseen; /* the doorbell record may move without a poll that we see */
 

@@ -42,7 +42,7 @@ SHIM_INLINE void copy_recv(uint8_t kind, struct shim_subject subject, uint64_t t
 			   const uint8_t *wqe, size_t size, uint16_t position,
 			   const struct ibv_recv_wr *wr, const struct ibv_recv_wr *refused)
 {
-	struct mt_message *message = shim_open(kind, subject, ticks, size);
+	struct mt_ring_msg *message = shim_open(kind, subject, ticks, size);
 
 	if (!message)
 		return;

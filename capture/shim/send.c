@@ -19,7 +19,7 @@ void shim_emit_wr(uint8_t kind, struct shim_subject subject, uint64_t ticks, uin
 {
 	const size_t size =
 		offsetof(struct mt_wr_data, sges) + data->sge_count * sizeof(struct mt_sge);
-	struct mt_message *message = shim_open(kind, subject, ticks, size);
+	struct mt_ring_msg *message = shim_open(kind, subject, ticks, size);
 
 	if (message) {
 		memcpy(message + 1, data, size);

@@ -63,8 +63,8 @@ SHIM_INLINE uint16_t shim_copy_wqe(const struct shim_qp *qp, uint16_t index, uin
 	const uint16_t next = index + mt_wqe_blocks(wqe);
 	const uint8_t flags = shim_entry_flags(next == end);
 	/* Whole blocks are quicker to copy, so the message needs room for them at first. */
-	struct mt_message *message = shim_open(MT_SEND_WQE, qp->object.subject, ticks,
-					       MT_ROUND_UP(size, MT_WQE_BLOCK_BYTES));
+	struct mt_ring_msg *message = shim_open(MT_SEND_WQE, qp->object.subject, ticks,
+						MT_ROUND_UP(size, MT_WQE_BLOCK_BYTES));
 
 	if (mt_unlikely(!message))
 		return next;

@@ -59,7 +59,7 @@ static void print_environment(struct mt_out *out, const struct mt_comparison *co
 
 static void print_work(struct mt_out *out, const struct mt_comparison *comparison, bool all)
 {
-	const struct mt_row *total =
+	const struct mt_stats_row *total =
 		&comparison->base->totals[mt_summary_direction(comparison->base)];
 
 	if (comparison->same_work)
@@ -130,7 +130,7 @@ static void add_pair(struct figures *figures, const struct mt_row_pair *pair, bo
 	static const enum mt_interval in_order[] = { MT_POST_TO_POST, MT_POST_TO_NIC,
 						     MT_NIC_TO_POLL, MT_POST_TO_POLL,
 						     MT_WIRE_TO_ACK };
-	const struct mt_row *base = pair->base, *next = pair->next;
+	const struct mt_stats_row *base = pair->base, *next = pair->next;
 
 	add_figure(figures, "Gb/s", "", mt_row_gbps(base), mt_row_gbps(next), mt_grid_number);
 	if (fully) {

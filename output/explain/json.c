@@ -5,14 +5,14 @@
 #include "trace/schema.h"
 
 /* Its members go in the object that is open. */
-static void json_sighting(struct mt_json *json, const struct mt_sighting *sighting)
+static void json_report(struct mt_json *json, const struct mt_error_report *report)
 {
-	const struct mt_error_line_data *error = &sighting->error;
+	const struct mt_error_line_data *error = &report->error;
 	const uint32_t flags = error->flags;
 
-	mt_json_place(json, sighting->origin);
-	mt_json_known_hex(json, "qpn", sighting->qpn != MT_NO_NUMBER, sighting->qpn);
-	mt_json_known_hex(json, "cqn", sighting->cqn != MT_NO_NUMBER, sighting->cqn);
+	mt_json_place(json, report->origin);
+	mt_json_known_hex(json, "qpn", report->qpn != MT_NO_NUMBER, report->qpn);
+	mt_json_known_hex(json, "cqn", report->cqn != MT_NO_NUMBER, report->cqn);
 	mt_json_known_u64(json, "wqe_counter", flags & MT_LINE_HAS_INDEX, error->wqe_counter);
 	mt_json_string(json, "side",
 		       flags & MT_LINE_REQUESTER ? "requester" :
@@ -30,10 +30,10 @@ static void json_sighting(struct mt_json *json, const struct mt_sighting *sighti
 			  error->hw_syndrome_type);
 	mt_json_known_text(json, "reporter", error->reporter);
 	mt_json_known_text(json, "peer", error->peer);
-	mt_json_known_ns(json, "host_ns", sighting->host_ns);
-	mt_json_known_text(json, "file", sighting->origin->file);
-	mt_json_known_u64(json, "line", sighting->line, sighting->line);
-	mt_json_u64(json, "flushes", sighting->flushes);
+	mt_json_known_ns(json, "host_ns", report->host_ns);
+	mt_json_known_text(json, "file", report->origin->file);
+	mt_json_known_u64(json, "line", report->line, report->line);
+	mt_json_u64(json, "flushes", report->flushes);
 }
 
 static void json_bytes(struct mt_json *json, const char *key, const struct mt_kept_record *kept)
@@ -47,28 +47,28 @@ static void json_bytes(struct mt_json *json, const char *key, const struct mt_ke
 	mt_json_known_text(json, key, text);
 }
 
-static void json_exhibits(struct mt_json *json, const struct mt_exhibits *exhibits)
+static void json_context(struct mt_json *json, const struct mt_failure_context *context)
 {
-	if (exhibits->request.posted)
-		mt_json_brief(json, "request", &exhibits->request);
+	if (context->request.posted)
+		mt_json_request_ref(json, "request", &context->request);
 	else
 		mt_json_null(json, "request");
 	mt_json_array(json, "earlier_requests");
-	for (uint32_t i = 0; i < exhibits->earlier_count; i++)
-		mt_json_brief(json, NULL, &exhibits->earlier[i]);
+	for (uint32_t i = 0; i < context->earlier_count; i++)
+		mt_json_request_ref(json, NULL, &context->earlier[i]);
 	mt_json_end(json);
-	json_bytes(json, "raw_cqe", &exhibits->cqe);
-	json_bytes(json, "raw_wqe", &exhibits->wqe);
+	json_bytes(json, "raw_cqe", &context->cqe);
+	json_bytes(json, "raw_wqe", &context->wqe);
 }
 
 static void json_failure(struct mt_json *json, const struct mt_failure *failure)
 {
 	mt_json_object(json, NULL);
 	mt_json_string(json, "headline", failure->headline.text);
-	json_sighting(json, &failure->first);
+	json_report(json, &failure->first);
 	mt_json_u64(json, "count", failure->count);
 	mt_json_bool(json, "likely_consequence", failure->follows);
-	mt_json_string(json, "look_at", mt_end_name(failure->end));
+	mt_json_string(json, "look_at", mt_suspect_end_name(failure->end));
 	mt_json_string(json, "look_at_text", failure->look.text);
 	mt_json_string(json, "meaning", failure->meaning);
 	mt_json_string(json, "meaning_source", failure->meaning_source);
@@ -79,11 +79,11 @@ static void json_failure(struct mt_json *json, const struct mt_failure *failure)
 		mt_json_finding(json, "finding", failure->finding);
 	else
 		mt_json_null(json, "finding");
-	json_exhibits(json, &failure->exhibits);
+	json_context(json, &failure->context);
 	mt_json_array(json, "alike");
 	for (uint32_t i = 0; i < failure->alike_count; i++) {
 		mt_json_object(json, NULL);
-		json_sighting(json, &failure->alike[i]);
+		json_report(json, &failure->alike[i]);
 		mt_json_end(json);
 	}
 	mt_json_end(json);
@@ -108,7 +108,7 @@ static void json_outstanding(struct mt_json *json, const struct mt_diagnosis_res
 		mt_json_u64(json, "signaled_sends", stall->signaled_sends);
 		mt_json_u64(json, "receives", stall->receives);
 		mt_json_known_ns(json, "waited_ns", stall->waited_ns);
-		mt_json_brief(json, "oldest", &stall->oldest);
+		mt_json_request_ref(json, "oldest", &stall->oldest);
 		mt_json_end(json);
 	}
 	mt_json_end(json);
@@ -140,7 +140,7 @@ static void json_wire(struct mt_json *json, const struct mt_diagnosis_result *re
 		mt_json_known_ns(json, "first_ns", delay->first_ns);
 		json_wire_events(json, delay->events);
 		if (delay->has_request)
-			mt_json_brief(json, "request", &delay->request);
+			mt_json_request_ref(json, "request", &delay->request);
 		else
 			mt_json_null(json, "request");
 		mt_json_end(json);

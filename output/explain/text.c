@@ -23,64 +23,66 @@ static void print_alike(struct mt_out *out, const struct mt_failure *failure)
 		return;
 	mt_out_printf(out, "\n%s more like it\n", mt_show_count(failure->count - 1).text);
 	for (uint32_t i = 0; i < shown; i++) {
-		const struct mt_sighting *sighting = &failure->alike[i];
-		struct mt_sentence line = { "" };
+		const struct mt_error_report *report = &failure->alike[i];
+		struct mt_text line = { "" };
 
-		mt_say(&line, "%s", mt_status_name(sighting->error.status));
-		mt_say_sighting(&line, sighting);
-		if (sighting->error.peer[0])
-			mt_say(&line, ", peer %s", sighting->error.peer);
-		mt_say_position(&line, sighting);
-		if (sighting->flushes)
-			mt_say(&line, "; %s flushed", mt_show_count(sighting->flushes).text);
+		mt_text_append(&line, "%s", mt_status_name(report->error.status));
+		mt_append_report(&line, report);
+		if (report->error.peer[0])
+			mt_text_append(&line, ", peer %s", report->error.peer);
+		mt_append_position(&line, report);
+		if (report->flushes)
+			mt_text_append(&line, "; %s flushed", mt_show_count(report->flushes).text);
 		mt_print_sentence(out, "  - ", &line);
 	}
 	print_rest(out, failure->count - 1, shown);
 }
 
-static void print_brief(struct mt_out *out, const char *prefix, const struct mt_brief *brief)
+static void print_request_ref(struct mt_out *out, const char *prefix,
+			      const struct mt_request_ref *ref)
 {
-	struct mt_sentence line = { "" };
+	struct mt_text line = { "" };
 
-	mt_say_request_fully(&line, brief);
+	mt_append_request_fully(&line, ref);
 	mt_print_sentence(out, prefix, &line);
 }
 
-static void print_wqe(struct mt_out *out, const struct mt_exhibits *exhibits)
+static void print_wqe(struct mt_out *out, const struct mt_failure_context *context)
 {
-	const struct mt_kept_record *wqe = &exhibits->wqe;
+	const struct mt_kept_record *wqe = &context->wqe;
 	struct mt_entry entry = { 0 };
 
 	mt_entry_decode(&entry, &wqe->record, wqe->qp_type);
-	mt_out_str(out, exhibits->lone_wqe ? "\nThe WQE that was dumped with it" : "\nIts WQE");
+	mt_out_str(out, context->lone_wqe ? "\nThe WQE that was dumped with it" : "\nIts WQE");
 	if (entry.work.traits & MT_WQE_TYPE_GUESSED && entry.work.qp_type != MT_QP_UNKNOWN)
 		mt_out_printf(out, " (QP type guessed: %s)", mt_qp_type_name(entry.work.qp_type));
 	mt_out_char(out, '\n');
 	mt_entry_print_fields(out, &entry, 4);
 }
 
-static void print_request(struct mt_out *out, const struct mt_exhibits *exhibits, bool in_full)
+static void print_request(struct mt_out *out, const struct mt_failure_context *context,
+			  bool in_full)
 {
-	if (exhibits->request.posted) {
-		mt_out_str(out, exhibits->earlier_count ?
+	if (context->request.posted) {
+		mt_out_str(out, context->earlier_count ?
 					"\nThe request (>), after those before it\n" :
 					"\nThe request\n");
-		for (uint32_t i = 0; i < exhibits->earlier_count; i++)
-			print_brief(out, "    ", &exhibits->earlier[i]);
-		print_brief(out, "  > ", &exhibits->request);
+		for (uint32_t i = 0; i < context->earlier_count; i++)
+			print_request_ref(out, "    ", &context->earlier[i]);
+		print_request_ref(out, "  > ", &context->request);
 	}
-	if (exhibits->wqe.record.size && (in_full || exhibits->lone_wqe))
-		print_wqe(out, exhibits);
+	if (context->wqe.record.size && (in_full || context->lone_wqe))
+		print_wqe(out, context);
 }
 
 /* Facts about the whole input go with those of the first failure. */
-static void print_lists(struct mt_out *out, const char *heading, const struct mt_sentences *own,
-			const struct mt_sentences *general)
+static void print_lists(struct mt_out *out, const char *heading, const struct mt_text_list *own,
+			const struct mt_text_list *general)
 {
-	struct mt_sentences both = *own;
+	struct mt_text_list both = *own;
 
 	for (uint32_t i = 0; general && i < general->count; i++)
-		*mt_sentences_add(&both) = general->items[i];
+		*mt_text_list_next(&both) = general->items[i];
 	mt_print_sentences(out, heading, &both);
 }
 
@@ -94,14 +96,14 @@ static void print_failure(struct mt_out *out, const struct mt_failure *failure,
 	print_lists(out, "Likely causes", &failure->causes, whole ? &whole->causes : NULL);
 	print_lists(out, "Next", &failure->steps, whole ? &whole->steps : NULL);
 	print_alike(out, failure);
-	print_request(out, &failure->exhibits, !failure->follows);
+	print_request(out, &failure->context, !failure->follows);
 }
 
 static void print_later_failures(struct mt_out *out, const struct mt_diagnosis_result *result)
 {
 	for (uint32_t i = 1; i < result->failure_count; i++) {
 		const struct mt_failure *failure = result->failures[i];
-		struct mt_sentence line = failure->headline;
+		struct mt_text line = failure->headline;
 
 		if (i <= FAILURES_IN_FULL)
 			mt_out_str(out, "\n----\n");
@@ -110,10 +112,11 @@ static void print_later_failures(struct mt_out *out, const struct mt_diagnosis_r
 			continue;
 		}
 		if (failure->first.error.flags & MT_LINE_HAS_VENDOR)
-			mt_say(&line, " Vendor syndrome 0x%x.",
-			       failure->first.error.vendor_syndrome);
+			mt_text_append(&line, " Vendor syndrome 0x%x.",
+				       failure->first.error.vendor_syndrome);
 		if (failure->count > 1)
-			mt_say(&line, " %s more like it.", mt_show_count(failure->count - 1).text);
+			mt_text_append(&line, " %s more like it.",
+				       mt_show_count(failure->count - 1).text);
 		mt_print_sentence(out, "", &line);
 	}
 }
@@ -159,17 +162,17 @@ static void print_stalls(struct mt_out *out, const struct mt_diagnosis_result *r
 
 /* Its events are among its facts. */
 static bool is_first_failure(const struct mt_diagnosis_result *result,
-			     const struct mt_brief *request)
+			     const struct mt_request_ref *request)
 {
-	const struct mt_brief *first =
-		result->errors ? &result->failures[0]->exhibits.request : NULL;
+	const struct mt_request_ref *first =
+		result->errors ? &result->failures[0]->context.request : NULL;
 
 	return first && first->origin && first->sequence == request->sequence;
 }
 
 static void print_events(struct mt_out *out, const struct mt_diagnosis_result *result)
 {
-	struct mt_sentence totals = { "" };
+	struct mt_text totals = { "" };
 	uint64_t listed = 0;
 
 	if (result->async_count)
@@ -179,7 +182,7 @@ static void print_events(struct mt_out *out, const struct mt_diagnosis_result *r
 		listed += result->asyncs[i].count;
 	}
 	print_rest(out, result->async_events, listed);
-	mt_say_wire_events(&totals, result->wire_events);
+	mt_append_wire_events(&totals, result->wire_events);
 	if (totals.text[0])
 		mt_print_sentence(out, "\nOn the wire: ", &totals);
 	listed = 0;

@@ -25,19 +25,19 @@ static const struct {
 	size_t offset;
 	const char *name, *text;
 } extras[] = {
-	{ offsetof(struct mt_tally, signals_added), "signals_added",
+	{ offsetof(struct mt_replay_counters, signals_added), "signals_added",
 	  "unsignaled in the trace, but signaled to end a tail or free a queue" },
-	{ offsetof(struct mt_tally, drains_added), "drains_added",
+	{ offsetof(struct mt_replay_counters, drains_added), "drains_added",
 	  "empty writes added, to finish the work before a check" },
-	{ offsetof(struct mt_tally, inlines_dropped), "inlines_dropped",
+	{ offsetof(struct mt_replay_counters, inlines_dropped), "inlines_dropped",
 	  "not inline, as the device takes less inline data" },
-	{ offsetof(struct mt_tally, batches_split), "batches_split",
+	{ offsetof(struct mt_replay_counters, batches_split), "batches_split",
 	  "more doorbells, as a batch did not fit a queue" },
 };
 
-static uint64_t extra_count(const struct mt_tally *tally, size_t nth)
+static uint64_t extra_count(const struct mt_replay_counters *counters, size_t nth)
 {
-	return mt_le64((const uint8_t *)tally + extras[nth].offset);
+	return mt_le64((const uint8_t *)counters + extras[nth].offset);
 }
 
 static uint64_t planned_requests(const struct mt_layout *layout)
@@ -45,22 +45,22 @@ static uint64_t planned_requests(const struct mt_layout *layout)
 	uint64_t count = 0;
 
 	for (size_t i = 0; i < layout->ends.count; i++)
-		count += layout->ends.items[i].sends * layout->terms.loops;
+		count += layout->ends.items[i].sends * layout->params.loops;
 	return count;
 }
 
-static bool has_times(const struct cli_replay_report *report)
+static bool has_times(const struct mt_replay_report *report)
 {
 	return report->plan && report->plan->untimed < report->plan->planned.requests;
 }
 
-/* A recorded time of the last lap, as the replay should have it. */
+/* A recorded time of the last loop, as the replay should have it. */
 static double scaled_ns(const struct mt_layout *layout, uint64_t recorded_ns)
 {
-	const struct mt_terms *terms = &layout->terms;
-	const double speed = terms->mode == MT_ASAP ? 1 : terms->speed;
+	const struct mt_replay_params *params = &layout->params;
+	const double speed = params->mode == MT_ASAP ? 1 : params->speed;
 
-	return ((double)terms->lap_ns * (terms->loops - 1) + (double)recorded_ns) / speed;
+	return ((double)params->loop_ns * (params->loops - 1) + (double)recorded_ns) / speed;
 }
 
 static const char *registration_text(enum mt_registration registration)
@@ -68,7 +68,7 @@ static const char *registration_text(enum mt_registration registration)
 	return registration == MT_REGISTER_DMABUF ? "dma-buf" : "nvidia-peermem";
 }
 
-void cli_replay_print_setup(struct mt_out *out, const struct cli_replay_report *report)
+void mt_replay_print_setup(struct mt_out *out, const struct mt_replay_report *report)
 {
 	mt_out_str(out, report->plan ? "\nReplay on " : "Replay for a peer on ");
 	mt_out_text(out, report->device->name);
@@ -83,7 +83,7 @@ void cli_replay_print_setup(struct mt_out *out, const struct cli_replay_report *
 	if (report->device->simulated)
 		mt_out_str(out, "  This is the software device: " NOT_A_NIC ".\n");
 	for (uint32_t side = 0; side < MT_SIDES; side++) {
-		const struct cli_replay_memory *memory = &report->memory[side];
+		const struct mt_replay_memory *memory = &report->memory[side];
 
 		if (!memory->gpu)
 			continue;
@@ -108,7 +108,7 @@ static void print_percentiles(struct mt_out *out, const char *name, const struct
 	mt_out_printf(out, "%s\n", suffix);
 }
 
-static void print_time(struct mt_out *out, const struct cli_replay_report *report, const char *name,
+static void print_time(struct mt_out *out, const struct mt_replay_report *report, const char *name,
 		       uint64_t took_ns, uint64_t recorded_ns)
 {
 	const double planned_ns = scaled_ns(report->layout, recorded_ns);
@@ -121,39 +121,40 @@ static void print_time(struct mt_out *out, const struct cli_replay_report *repor
 	mt_out_char(out, '\n');
 }
 
-static void print_amounts(struct mt_out *out, const struct cli_replay_report *report)
+static void print_amounts(struct mt_out *out, const struct mt_replay_report *report)
 {
-	const struct mt_tally *tally = &report->grade->tally;
-	const uint32_t loops = report->layout->terms.loops;
+	const struct mt_replay_counters *counters = &report->grade->counters;
+	const uint32_t loops = report->layout->params.loops;
 	const struct mt_plan *plan = report->plan;
 
-	mt_out_printf(out, "  requests   %s of %s in the %s", mt_show_count(tally->requests).text,
+	mt_out_printf(out, "  requests   %s of %s in the %s",
+		      mt_show_count(counters->requests).text,
 		      mt_show_count(plan ? plan->recorded.requests * loops :
 					   planned_requests(report->layout))
 			      .text,
 		      !plan	? "peer's plan" :
 		      loops > 1 ? "looped trace" :
 				  "trace");
-	if (tally->completed != tally->requests)
+	if (counters->completed != counters->requests)
 		mt_out_printf(out, "; %s known to be complete",
-			      mt_show_count(tally->completed).text);
-	mt_out_printf(out, "\n  bytes      %s", mt_show_count(tally->bytes).text);
+			      mt_show_count(counters->completed).text);
+	mt_out_printf(out, "\n  bytes      %s", mt_show_count(counters->bytes).text);
 	if (plan)
 		mt_out_printf(out, " of %s", mt_show_count(plan->recorded.bytes * loops).text);
 	mt_out_char(out, '\n');
 }
 
-static bool fell_behind(const struct cli_replay_report *report)
+static bool fell_behind(const struct mt_replay_report *report)
 {
 	const double late_ns = (double)mt_hist_percentile(&report->grade->lateness_ns, 50);
 
-	return report->layout->terms.mode == MT_TIMED && late_ns > BEHIND_NS;
+	return report->layout->params.mode == MT_TIMED && late_ns > BEHIND_NS;
 }
 
-void cli_replay_print_grade(struct mt_out *out, const struct cli_replay_report *report)
+void mt_replay_print_grade(struct mt_out *out, const struct mt_replay_report *report)
 {
 	const struct mt_grade *grade = report->grade;
-	const struct mt_tally *tally = &grade->tally;
+	const struct mt_replay_counters *counters = &grade->counters;
 	const struct mt_plan *plan = report->plan;
 
 	if (grade->finish != MT_FINISHED)
@@ -161,27 +162,27 @@ void cli_replay_print_grade(struct mt_out *out, const struct cli_replay_report *
 			      grade->finish == MT_INTERRUPTED ? "was " : "",
 			      finish_names[grade->finish]);
 	print_amounts(out, report);
-	print_time(out, report, "last post", tally->last_post_ns, plan ? plan->last_post_ns : 0);
-	print_time(out, report, "duration", tally->duration_ns, plan ? plan->last_event_ns : 0);
-	if (tally->duration_ns)
+	print_time(out, report, "last post", counters->last_post_ns, plan ? plan->last_post_ns : 0);
+	print_time(out, report, "duration", counters->duration_ns, plan ? plan->last_event_ns : 0);
+	if (counters->duration_ns)
 		mt_out_printf(out,
 			      "  rate       %.4g Gb/s, %s requests a second, from %s thread%s\n",
-			      (double)tally->bytes * 8 / (double)tally->duration_ns,
-			      mt_show_count((uint64_t)MT_MIN((double)tally->requests * 1e9 /
-								     (double)tally->duration_ns,
+			      (double)counters->bytes * 8 / (double)counters->duration_ns,
+			      mt_show_count((uint64_t)MT_MIN((double)counters->requests * 1e9 /
+								     (double)counters->duration_ns,
 							     1e18))
 				      .text,
-			      mt_show_count(tally->threads).text, mt_plural(tally->threads));
+			      mt_show_count(counters->threads).text, mt_plural(counters->threads));
 	print_percentiles(out, "lateness", &grade->lateness_ns, "");
 	print_percentiles(out, "latency", &grade->latency_ns, " (post to poll)");
 	for (size_t i = 0; i < MT_COUNT(extras); i++) {
-		if (extra_count(tally, i))
+		if (extra_count(counters, i))
 			mt_out_printf(out, "  changed    %s %s\n",
-				      mt_show_count(extra_count(tally, i)).text, extras[i].text);
+				      mt_show_count(extra_count(counters, i)).text, extras[i].text);
 	}
-	if (report->layout->terms.verify && grade->finish == MT_FINISHED)
+	if (report->layout->params.verify && grade->finish == MT_FINISHED)
 		mt_out_printf(out, "  verified   all data arrived intact: %s bytes compared\n",
-			      mt_show_count(tally->verified_bytes).text);
+			      mt_show_count(counters->verified_bytes).text);
 	if (fell_behind(report))
 		mt_out_str(
 			out,
@@ -203,7 +204,7 @@ static void percentiles_json(struct mt_json *json, const char *key, const struct
 }
 
 static void memory_json(struct mt_json *json, const char *key,
-			const struct cli_replay_memory *memory)
+			const struct mt_replay_memory *memory)
 {
 	if (!memory->here)
 		return;
@@ -218,7 +219,7 @@ static void memory_json(struct mt_json *json, const char *key,
 }
 
 static void planned_time_json(struct mt_json *json, const char *key,
-			      const struct cli_replay_report *report, uint64_t recorded_ns)
+			      const struct mt_replay_report *report, uint64_t recorded_ns)
 {
 	if (has_times(report))
 		mt_json_u64(json, key,
@@ -227,42 +228,42 @@ static void planned_time_json(struct mt_json *json, const char *key,
 		mt_json_null(json, key);
 }
 
-static void grade_json(struct mt_json *json, const struct cli_replay_report *report)
+static void grade_json(struct mt_json *json, const struct mt_replay_report *report)
 {
 	const struct mt_grade *grade = report->grade;
-	const struct mt_tally *tally = &grade->tally;
+	const struct mt_replay_counters *counters = &grade->counters;
 
 	mt_json_string(json, "outcome", finish_names[grade->finish]);
 	mt_json_string(json, "error", grade->finish == MT_FINISHED ? NULL : grade->why.text);
 	memory_json(json, "memory", &report->memory[!report->plan]);
 	memory_json(json, "responder_memory", &report->memory[!!report->plan]);
-	mt_json_u64(json, "requests", tally->requests);
-	mt_json_u64(json, "bytes", tally->bytes);
-	mt_json_u64(json, "completed", tally->completed);
-	mt_json_u64(json, "received", tally->received);
-	mt_json_u64(json, "threads", tally->threads);
-	mt_json_u64(json, "last_post_ns", tally->last_post_ns);
-	mt_json_u64(json, "duration_ns", tally->duration_ns);
+	mt_json_u64(json, "requests", counters->requests);
+	mt_json_u64(json, "bytes", counters->bytes);
+	mt_json_u64(json, "completed", counters->completed);
+	mt_json_u64(json, "received", counters->received);
+	mt_json_u64(json, "threads", counters->threads);
+	mt_json_u64(json, "last_post_ns", counters->last_post_ns);
+	mt_json_u64(json, "duration_ns", counters->duration_ns);
 	percentiles_json(json, "lateness_ns", &grade->lateness_ns);
 	percentiles_json(json, "post_to_poll_ns", &grade->latency_ns);
 	for (size_t i = 0; i < MT_COUNT(extras); i++)
-		mt_json_u64(json, extras[i].name, extra_count(tally, i));
-	if (report->layout->terms.verify) {
+		mt_json_u64(json, extras[i].name, extra_count(counters, i));
+	if (report->layout->params.verify) {
 		mt_json_bool(json, "verified", grade->finish == MT_FINISHED);
-		mt_json_u64(json, "verified_bytes", tally->verified_bytes);
+		mt_json_u64(json, "verified_bytes", counters->verified_bytes);
 	}
 }
 
-void cli_replay_print_json(struct mt_out *out, const struct cli_replay_report *report)
+void mt_replay_print_json(struct mt_out *out, const struct mt_replay_report *report)
 {
-	const struct mt_terms *terms = &report->layout->terms;
+	const struct mt_replay_params *params = &report->layout->params;
 	const bool simulated = report->device && report->device->simulated;
 	struct mt_json json;
 
 	mt_json_document(&json, out, "replay");
-	mt_json_string(&json, "mode", mt_mode_names[terms->mode]);
-	mt_json_double(&json, "speed", terms->speed);
-	mt_json_u64(&json, "loops", terms->loops);
+	mt_json_string(&json, "mode", mt_mode_names[params->mode]);
+	mt_json_double(&json, "speed", params->speed);
+	mt_json_u64(&json, "loops", params->loops);
 	mt_json_bool(&json, "dry_run", !report->grade);
 	mt_json_string(&json, "device", report->device ? report->device->name : NULL);
 	mt_json_bool(&json, "simulated", simulated);
@@ -276,7 +277,7 @@ void cli_replay_print_json(struct mt_out *out, const struct cli_replay_report *r
 				  report->plan->last_post_ns);
 		planned_time_json(&json, "planned_duration_ns", report,
 				  report->plan->last_event_ns);
-		cli_replay_plan_json(&json, report->plan);
+		mt_replay_plan_json(&json, report->plan);
 	}
 	mt_json_end(&json);
 }

@@ -32,9 +32,9 @@ static MT_PRINTF(3, 4) void note_if(struct notes *notes, bool condition, const c
 static void note_times(struct notes *notes, const struct mt_plan *plan)
 {
 	const bool timeless = plan->untimed == plan->planned.requests;
-	const bool paced = plan->layout.terms.mode != MT_ASAP && !timeless;
+	const bool paced = plan->layout.params.mode != MT_ASAP && !timeless;
 	const double run_ns =
-		(double)plan->last_event_ns * plan->layout.terms.loops / plan->layout.terms.speed;
+		(double)plan->last_event_ns * plan->layout.params.loops / plan->layout.params.speed;
 
 	note_if(notes, paced && run_ns > LONG_RUN_NS,
 		"the run takes about %s; --max-gap shortens its idle stretches, and --speed all of it",
@@ -72,7 +72,7 @@ static void gather_notes(struct notes *notes, const struct mt_plan *plan)
 		COUNTED(plan->shared_queues));
 	note_if(notes, plan->folded,
 		"the buffers span more than --memory, so offsets wrap; each keeps its place within a page");
-	note_if(notes, plan->layout.terms.verify,
+	note_if(notes, plan->layout.params.verify,
 		"--verify gives each message a place of its own, and delays posts while it checks");
 	note_if(notes, plan->notes.losses || plan->notes.compressed_cqes,
 		"entries are missing from the input, and what they posted is not replayed");
@@ -93,8 +93,8 @@ static uint64_t count_srqs(const struct mt_layout *layout)
 {
 	uint64_t count = 0;
 
-	for (size_t i = 0; i < layout->inboxes.count; i++)
-		count += layout->inboxes.items[i].shared;
+	for (size_t i = 0; i < layout->rqs.count; i++)
+		count += layout->rqs.items[i].shared;
 	return count;
 }
 
@@ -106,8 +106,8 @@ static void print_qps(struct mt_out *out, const struct mt_plan *plan)
 	mt_out_printf(out, "\n  %-9s %-4s %12s %12s %6s  %s\n", "QP", "type", "sends", "receives",
 		      "depth", "other end");
 	for (size_t i = 0; i < layout->ends.count; i++) {
-		const struct mt_end *end = &layout->ends.items[i];
-		const struct mt_end_source *source = &plan->sources.items[i];
+		const struct mt_replay_qp *end = &layout->ends.items[i];
+		const struct mt_replay_qp_source *source = &plan->sources.items[i];
 		const struct mt_origin_label label = source->origin ?
 							     mt_origin_label(source->origin) :
 							     (struct mt_origin_label){ "" };
@@ -142,20 +142,20 @@ static void print_summary(struct mt_out *out, const struct mt_plan *plan)
 		      mt_show_bytes((double)plan->planned.bytes).text);
 	if (plan->last_event_ns)
 		mt_out_printf(out, ", over %s", mt_show_ns((double)plan->last_event_ns).text);
-	mt_out_printf(out, "; %s", mt_mode_names[layout->terms.mode]);
-	if (layout->terms.speed != 1 && layout->terms.mode != MT_ASAP)
-		mt_out_printf(out, " at speed %g", layout->terms.speed);
-	if (layout->terms.loops > 1)
-		mt_out_printf(out, ", %s times", mt_show_count(layout->terms.loops).text);
+	mt_out_printf(out, "; %s", mt_mode_names[layout->params.mode]);
+	if (layout->params.speed != 1 && layout->params.mode != MT_ASAP)
+		mt_out_printf(out, " at speed %g", layout->params.speed);
+	if (layout->params.loops > 1)
+		mt_out_printf(out, ", %s times", mt_show_count(layout->params.loops).text);
 	mt_out_printf(out, "\n  %s QP%s of the trace, %s stand-in%s, %s CQ%s, ", COUNTED(own),
-		      COUNTED(layout->ends.count - own), COUNTED(layout->terms.cqs));
+		      COUNTED(layout->ends.count - own), COUNTED(layout->params.cqs));
 	if (srqs)
 		mt_out_printf(out, "%s SRQ%s, ", COUNTED(srqs));
 	mt_out_printf(out, "%s thread%s, %s of buffers\n", COUNTED(plan->threads),
-		      mt_show_bytes((double)layout->terms.arena_bytes).text);
+		      mt_show_bytes((double)layout->params.arena_bytes).text);
 }
 
-void cli_replay_print_plan(struct mt_out *out, const struct mt_plan *plan, bool with_qps)
+void mt_replay_print_plan(struct mt_out *out, const struct mt_plan *plan, bool with_qps)
 {
 	struct notes notes;
 
@@ -194,8 +194,8 @@ static void qps_json(struct mt_json *json, const struct mt_plan *plan)
 {
 	mt_json_array(json, "qps");
 	for (size_t i = 0; i < plan->layout.ends.count; i++) {
-		const struct mt_end *end = &plan->layout.ends.items[i];
-		const struct mt_end_source *source = &plan->sources.items[i];
+		const struct mt_replay_qp *end = &plan->layout.ends.items[i];
+		const struct mt_replay_qp_source *source = &plan->sources.items[i];
 
 		if (end->stand_in)
 			continue;
@@ -222,7 +222,7 @@ static void amount_json(struct mt_json *json, const struct mt_amount *amount)
 	mt_json_u64(json, "bytes", amount->bytes);
 }
 
-void cli_replay_plan_json(struct mt_json *json, const struct mt_plan *plan)
+void mt_replay_plan_json(struct mt_json *json, const struct mt_plan *plan)
 {
 	struct notes notes;
 
@@ -246,10 +246,10 @@ void cli_replay_plan_json(struct mt_json *json, const struct mt_plan *plan)
 	mt_json_u64(json, "sends_from_receives", plan->from_receives);
 	mt_json_u64(json, "inferred_connections", plan->inferred_pairs);
 	mt_json_u64(json, "stand_in_qps", plan->layout.ends.count - count_own_ends(&plan->layout));
-	mt_json_u64(json, "cqs", plan->layout.terms.cqs);
+	mt_json_u64(json, "cqs", plan->layout.params.cqs);
 	mt_json_u64(json, "srqs", count_srqs(&plan->layout));
 	mt_json_u64(json, "threads", plan->threads);
-	mt_json_u64(json, "memory_bytes", plan->layout.terms.arena_bytes);
+	mt_json_u64(json, "memory_bytes", plan->layout.params.arena_bytes);
 	qps_json(json, plan);
 	gather_notes(&notes, plan);
 	mt_json_array(json, "notes");

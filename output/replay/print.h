@@ -6,27 +6,27 @@
 #include "replay/plan/plan.h"
 #include "replay/session.h"
 
-struct cli_replay_memory {
+struct mt_replay_memory {
 	const struct mt_gpu *gpu; /* NULL for host memory */
 	enum mt_registration registration;
 	bool here; /* the side is on this host, and has been set up */
 };
 
-struct cli_replay_report {
+struct mt_replay_report {
 	const struct mt_layout *layout;
 	const struct mt_plan *plan; /* NULL on a listener */
 	const struct mt_device *device; /* NULL in a dry run without one */
 	const struct mt_grade *grade; /* NULL in a dry run */
-	struct cli_replay_memory memory[MT_SIDES];
+	struct mt_replay_memory memory[MT_SIDES];
 	const char *peer; /* where the other side is; NULL when looped back */
 };
 
-void cli_replay_print_plan(struct mt_out *out, const struct mt_plan *plan, bool with_qps);
-void cli_replay_plan_json(struct mt_json *json, const struct mt_plan *plan);
+void mt_replay_print_plan(struct mt_out *out, const struct mt_plan *plan, bool with_qps);
+void mt_replay_plan_json(struct mt_json *json, const struct mt_plan *plan);
 
-void cli_replay_print_setup(struct mt_out *out, const struct cli_replay_report *report);
-void cli_replay_print_grade(struct mt_out *out, const struct cli_replay_report *report);
+void mt_replay_print_setup(struct mt_out *out, const struct mt_replay_report *report);
+void mt_replay_print_grade(struct mt_out *out, const struct mt_replay_report *report);
 /* The whole document. */
-void cli_replay_print_json(struct mt_out *out, const struct cli_replay_report *report);
+void mt_replay_print_json(struct mt_out *out, const struct mt_replay_report *report);
 
 #endif

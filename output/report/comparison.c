@@ -100,7 +100,8 @@ static void put_pairs(struct mt_out *out, const char *id, const struct mt_row_pa
 		      "Requests|>Bandwidth, baseline|>This run|>Change|"
 		      ">Median latency, baseline|>This run|>Change");
 	for (size_t i = 0; i < shown; i++) {
-		const struct mt_row *base = pairs->items[i].base, *next = pairs->items[i].next;
+		const struct mt_stats_row *base = pairs->items[i].base,
+					  *next = pairs->items[i].next;
 		const double base_ns = mt_report_percentile(base, latency, 50);
 		const double next_ns = mt_report_percentile(next, latency, 50);
 

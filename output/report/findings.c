@@ -31,18 +31,18 @@ static void start_list(struct list *list, const char *title)
 }
 
 static void put_sentences(struct list *list, const char *title,
-			  const struct mt_sentences *sentences)
+			  const struct mt_text_list *sentences)
 {
 	start_list(list, title);
 	for (uint32_t i = 0; i < sentences->count; i++)
 		put_item(list, sentences->items[i].text);
 }
 
-static void put_request(struct list *list, const struct mt_brief *brief)
+static void put_request(struct list *list, const struct mt_request_ref *ref)
 {
-	struct mt_sentence sentence = { "" };
+	struct mt_text sentence = { "" };
 
-	mt_say_request_fully(&sentence, brief);
+	mt_append_request_fully(&sentence, ref);
 	put_item(list, sentence.text);
 }
 
@@ -66,18 +66,18 @@ static void put_entry(struct list *list, const char *title, const struct mt_kept
 	mt_out_str(list->out, "</pre></div>\n");
 }
 
-static void put_exhibits(struct list *list, const struct mt_exhibits *exhibits)
+static void put_context(struct list *list, const struct mt_failure_context *context)
 {
 	start_list(list, "The request");
-	if (exhibits->request.posted)
-		put_request(list, &exhibits->request);
+	if (context->request.posted)
+		put_request(list, &context->request);
 	start_list(list, "Before it on the same queue");
-	for (uint32_t i = 0; i < exhibits->earlier_count; i++)
-		put_request(list, &exhibits->earlier[i]);
+	for (uint32_t i = 0; i < context->earlier_count; i++)
+		put_request(list, &context->earlier[i]);
 	start_list(list, NULL);
 	mt_out_str(list->out, "<div class=\"bytes\">");
-	put_entry(list, "Its CQE", &exhibits->cqe);
-	put_entry(list, exhibits->lone_wqe ? "The WQE dumped with it" : "Its WQE", &exhibits->wqe);
+	put_entry(list, "Its CQE", &context->cqe);
+	put_entry(list, context->lone_wqe ? "The WQE dumped with it" : "Its WQE", &context->wqe);
 	mt_out_str(list->out, "</div>\n");
 }
 
@@ -87,7 +87,7 @@ static void put_failure(struct list *list, const struct mt_failure *failure)
 	put_sentences(list, "Facts", &failure->facts);
 	put_sentences(list, "Likely causes, not established", &failure->causes);
 	put_sentences(list, "Next steps", &failure->steps);
-	put_exhibits(list, &failure->exhibits);
+	put_context(list, &failure->context);
 }
 
 static void put_further_failures(struct list *list, const struct mt_diagnosis_result *result)

@@ -10,22 +10,22 @@
 #define ROWS_MAX 48
 
 struct heat {
-	const struct mt_timeline *timeline;
+	const struct mt_timeseries *timeseries;
 	double shift_ns;
 	uint32_t low_row, high_row; /* the rows in use, both included */
 	uint32_t rows_a_cell, slots_a_cell;
 	uint64_t most; /* in one cell */
 };
 
-static const struct mt_timeline *timeline_of(const struct mt_report_run *run)
+static const struct mt_timeseries *timeseries_of(const struct mt_report_run *run)
 {
-	return &run->survey->traffic[mt_summary_direction(run->summary)];
+	return &run->data->traffic[mt_summary_direction(run->summary)];
 }
 
-static void cover_rows(struct heat *heat, const struct mt_timeline *timeline)
+static void cover_rows(struct heat *heat, const struct mt_timeseries *timeseries)
 {
-	for (size_t i = 0; i < timeline->slots.count; i++) {
-		const uint32_t *latencies = timeline->slots.items[i].latencies;
+	for (size_t i = 0; i < timeseries->slots.count; i++) {
+		const uint32_t *latencies = timeseries->slots.items[i].latencies;
 
 		for (uint32_t row = 0; latencies && row < MT_LATENCY_ROWS; row++) {
 			heat->low_row = latencies[row] ? MT_MIN(heat->low_row, row) : heat->low_row;
@@ -37,11 +37,11 @@ static void cover_rows(struct heat *heat, const struct mt_timeline *timeline)
 
 static uint64_t cell_count(const struct heat *heat, size_t slot, uint32_t row)
 {
-	const size_t end = MT_MIN(slot + heat->slots_a_cell, heat->timeline->slots.count);
+	const size_t end = MT_MIN(slot + heat->slots_a_cell, heat->timeseries->slots.count);
 	uint64_t count = 0;
 
 	for (; slot < end; slot++) {
-		const uint32_t *latencies = heat->timeline->slots.items[slot].latencies;
+		const uint32_t *latencies = heat->timeseries->slots.items[slot].latencies;
 
 		for (uint32_t i = row;
 		     latencies && i < MT_MIN(row + heat->rows_a_cell, MT_LATENCY_ROWS); i++)
@@ -60,13 +60,14 @@ static int shade_of(const struct heat *heat, uint64_t count)
 
 static void draw_shade(const struct mt_chart *chart, const struct heat *heat, int shade)
 {
-	const struct mt_timeline *timeline = heat->timeline;
+	const struct mt_timeseries *timeseries = heat->timeseries;
 
 	mt_out_printf(chart->out, "<path class=\"heat h%d\" d=\"", shade);
-	for (size_t slot = 0; slot < timeline->slots.count; slot += heat->slots_a_cell) {
-		const double from_ns = (double)mt_timeline_at_ns(timeline, slot) + heat->shift_ns;
+	for (size_t slot = 0; slot < timeseries->slots.count; slot += heat->slots_a_cell) {
+		const double from_ns =
+			(double)mt_timeseries_at_ns(timeseries, slot) + heat->shift_ns;
 		const double to_ns =
-			(double)mt_timeline_at_ns(timeline, slot + heat->slots_a_cell) +
+			(double)mt_timeseries_at_ns(timeseries, slot + heat->slots_a_cell) +
 			heat->shift_ns;
 
 		for (uint32_t row = heat->low_row; row <= heat->high_row;
@@ -82,14 +83,14 @@ static void draw_shade(const struct mt_chart *chart, const struct heat *heat, in
 }
 
 static void put_heat_map(const struct mt_chart *chart, struct heat heat,
-			 const struct mt_survey *survey)
+			 const struct mt_report_data *data)
 {
 	char most[64];
 
-	if (!heat.timeline->latency_clocks)
+	if (!heat.timeseries->latency_clocks)
 		return;
-	heat.slots_a_cell = (uint32_t)MT_DIV_UP(heat.timeline->slots.count, COLUMNS_MAX);
-	for (size_t slot = 0; slot < heat.timeline->slots.count; slot += heat.slots_a_cell)
+	heat.slots_a_cell = (uint32_t)MT_DIV_UP(heat.timeseries->slots.count, COLUMNS_MAX);
+	for (size_t slot = 0; slot < heat.timeseries->slots.count; slot += heat.slots_a_cell)
 		for (uint32_t row = heat.low_row; row <= heat.high_row; row += heat.rows_a_cell)
 			heat.most = MT_MAX(heat.most, cell_count(&heat, slot, row));
 
@@ -97,11 +98,11 @@ static void put_heat_map(const struct mt_chart *chart, struct heat heat,
 	snprintf(most, sizeof(most), "%s request%s in a cell", mt_show_count(heat.most).text,
 		 mt_plural(heat.most));
 	mt_chart_shade_key(chart, heat.most > 1 ? "1" : "0", most);
-	mt_chart_mark_keys(chart, survey);
+	mt_chart_mark_keys(chart, data);
 	mt_chart_frame(chart);
 	for (int shade = 0; shade < MT_SHADES; shade++)
 		draw_shade(chart, &heat, shade);
-	mt_chart_marks(chart, survey, heat.shift_ns);
+	mt_chart_marks(chart, data, heat.shift_ns);
 	mt_chart_end(chart);
 }
 
@@ -127,7 +128,7 @@ static void put_clocks(struct mt_out *out, uint32_t clocks)
 static void put_heat_maps(struct mt_out *out, const struct mt_report *report)
 {
 	const struct mt_time_scale scale = mt_time_scale_of(report);
-	struct heat heat = { .timeline = timeline_of(&report->run),
+	struct heat heat = { .timeseries = timeseries_of(&report->run),
 			     .shift_ns = scale.run_shift_ns,
 			     .low_row = MT_LATENCY_ROWS };
 	struct mt_chart chart = { .out = out,
@@ -136,11 +137,11 @@ static void put_heat_maps(struct mt_out *out, const struct mt_report *report)
 				  .caveat = mt_report_caveat(report),
 				  .x = scale.axis,
 				  .height = 190 };
-	uint32_t clocks = heat.timeline->latency_clocks;
+	uint32_t clocks = heat.timeseries->latency_clocks;
 
-	cover_rows(&heat, heat.timeline);
+	cover_rows(&heat, heat.timeseries);
 	if (report->comparison)
-		cover_rows(&heat, timeline_of(&report->baseline));
+		cover_rows(&heat, timeseries_of(&report->baseline));
 	if (heat.low_row > heat.high_row) {
 		mt_out_str(
 			out,
@@ -151,19 +152,19 @@ static void put_heat_maps(struct mt_out *out, const struct mt_report *report)
 	heat.rows_a_cell = MT_DIV_UP(heat.high_row - heat.low_row + 1, ROWS_MAX);
 	chart.y = mt_axis_latency(mt_latency_row_ns(heat.low_row),
 				  mt_latency_row_ns(heat.high_row + 1));
-	put_heat_map(&chart, heat, report->run.survey);
+	put_heat_map(&chart, heat, report->run.data);
 	if (report->comparison) {
 		chart.id = "baseline-heat";
 		chart.title = "Latency over time, baseline";
-		heat.timeline = timeline_of(&report->baseline);
+		heat.timeseries = timeseries_of(&report->baseline);
 		heat.shift_ns = scale.baseline_shift_ns;
-		clocks |= heat.timeline->latency_clocks;
-		put_heat_map(&chart, heat, report->baseline.survey);
+		clocks |= heat.timeseries->latency_clocks;
+		put_heat_map(&chart, heat, report->baseline.data);
 	}
 	put_clocks(out, clocks);
 }
 
-static const struct mt_row *totals_of(const struct mt_report_run *run)
+static const struct mt_stats_row *totals_of(const struct mt_report_run *run)
 {
 	return &run->summary->totals[mt_summary_direction(run->summary)];
 }
@@ -239,7 +240,7 @@ static void put_percentile_chart(struct mt_out *out, const struct mt_report *rep
 	mt_chart_end(&chart);
 }
 
-static void put_percentile_row(struct mt_out *out, const struct mt_row *row,
+static void put_percentile_row(struct mt_out *out, const struct mt_stats_row *row,
 			       enum mt_interval interval, const char *whose)
 {
 	static const double percents[] = { 0, 50, 90, 99, 99.9, 100 };
@@ -257,7 +258,7 @@ static void put_percentile_row(struct mt_out *out, const struct mt_row *row,
 
 static void put_percentile_table(struct mt_out *out, const struct mt_report *report)
 {
-	const struct mt_row *totals = report->run.summary->totals;
+	const struct mt_stats_row *totals = report->run.summary->totals;
 	uint64_t samples = 0;
 
 	for (size_t i = 0; i < MT_DIRECTION_COUNT; i++)

@@ -29,7 +29,7 @@ static void fill_tiles(struct mt_shown tiles[TILE_COUNT], const struct mt_summar
 		       enum mt_interval latency)
 {
 	const enum mt_direction direction = mt_summary_direction(summary);
-	const struct mt_row *row = &summary->totals[direction];
+	const struct mt_stats_row *row = &summary->totals[direction];
 
 	tiles[REQUESTS] = mt_show_count(row->requests);
 	tiles[BYTES] = mt_report_bytes(row);

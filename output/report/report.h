@@ -10,7 +10,7 @@
 struct mt_report_run {
 	const char *name; /* input text */
 	const struct mt_summary *summary;
-	const struct mt_survey *survey;
+	const struct mt_report_data *data;
 };
 
 struct mt_report {

@@ -9,29 +9,29 @@ struct span {
 	double low_ns, high_ns;
 };
 
-static void cover(struct span *span, const struct mt_timeline *timeline)
+static void cover(struct span *span, const struct mt_timeseries *timeseries)
 {
-	if (!timeline->slots.count)
+	if (!timeseries->slots.count)
 		return;
-	span->low_ns = fmin(span->low_ns, (double)timeline->start_ns);
-	span->high_ns =
-		fmax(span->high_ns, (double)mt_timeline_at_ns(timeline, timeline->slots.count));
+	span->low_ns = fmin(span->low_ns, (double)timeseries->start_ns);
+	span->high_ns = fmax(span->high_ns,
+			     (double)mt_timeseries_at_ns(timeseries, timeseries->slots.count));
 }
 
 /* Other marks, such as a window's edge long before, would squeeze the traffic. */
-static struct span span_of(const struct mt_survey *survey)
+static struct span span_of(const struct mt_report_data *data)
 {
 	struct span span = { INFINITY, -INFINITY };
 
 	for (size_t i = 0; i < MT_DIRECTION_COUNT; i++)
-		cover(&span, &survey->traffic[i]);
-	cover(&span, &survey->marks[MT_MARK_ERROR]);
+		cover(&span, &data->traffic[i]);
+	cover(&span, &data->marks[MT_MARK_ERROR]);
 	return isfinite(span.low_ns) ? span : (struct span){ 0, 0 };
 }
 
 struct mt_time_scale mt_time_scale_of(const struct mt_report *report)
 {
-	const struct span run = span_of(report->run.survey);
+	const struct span run = span_of(report->run.data);
 	struct span baseline;
 
 	if (!report->comparison)
@@ -39,7 +39,7 @@ struct mt_time_scale mt_time_scale_of(const struct mt_report *report)
 			.axis = mt_axis_time(run.low_ns, run.high_ns,
 					     "time since the start of the trace"),
 		};
-	baseline = span_of(report->baseline.survey);
+	baseline = span_of(report->baseline.data);
 	return (struct mt_time_scale){
 		.axis = mt_axis_time(
 			0, fmax(run.high_ns - run.low_ns, baseline.high_ns - baseline.low_ns),
@@ -49,18 +49,19 @@ struct mt_time_scale mt_time_scale_of(const struct mt_report *report)
 	};
 }
 
-void mt_chart_mark_keys(const struct mt_chart *chart, const struct mt_survey *survey)
+void mt_chart_mark_keys(const struct mt_chart *chart, const struct mt_report_data *data)
 {
 	for (enum mt_mark_kind kind = 0; kind < MT_MARK_KINDS; kind++) {
-		if (survey->marks[kind].slots.count)
+		if (data->marks[kind].slots.count)
 			mt_chart_key(chart, mark_styles[kind], mt_mark_kind_name(kind));
 	}
 }
 
-void mt_chart_marks(const struct mt_chart *chart, const struct mt_survey *survey, double shift_ns)
+void mt_chart_marks(const struct mt_chart *chart, const struct mt_report_data *data,
+		    double shift_ns)
 {
 	for (enum mt_mark_kind kind = MT_MARK_KINDS; kind--;) {
-		const struct mt_timeline *marks = &survey->marks[kind];
+		const struct mt_timeseries *marks = &data->marks[kind];
 		/*
 		 * There may be thousands of the other kinds, and full lines would hide the chart.
 		 */
@@ -73,8 +74,8 @@ void mt_chart_marks(const struct mt_chart *chart, const struct mt_survey *survey
 			if (marks->slots.items[i].count)
 				mt_out_printf(
 					chart->out, "M%.0f %.0fv%d",
-					mt_chart_x(chart,
-						   (double)mt_timeline_at_ns(marks, i) + shift_ns),
+					mt_chart_x(chart, (double)mt_timeseries_at_ns(marks, i) +
+								  shift_ns),
 					mt_chart_y(chart, chart->y.high) - 8, length);
 		}
 		mt_out_str(chart->out, "\"/>\n");

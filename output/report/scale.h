@@ -13,7 +13,8 @@ struct mt_time_scale {
 
 struct mt_time_scale mt_time_scale_of(const struct mt_report *report);
 
-void mt_chart_mark_keys(const struct mt_chart *chart, const struct mt_survey *survey);
-void mt_chart_marks(const struct mt_chart *chart, const struct mt_survey *survey, double shift_ns);
+void mt_chart_mark_keys(const struct mt_chart *chart, const struct mt_report_data *data);
+void mt_chart_marks(const struct mt_chart *chart, const struct mt_report_data *data,
+		    double shift_ns);
 
 #endif

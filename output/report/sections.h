@@ -40,14 +40,14 @@ static inline enum mt_interval mt_report_interval(const struct mt_report *report
 }
 
 /* In ns, or NAN if the row has no such interval. */
-static inline double mt_report_percentile(const struct mt_row *row, enum mt_interval interval,
+static inline double mt_report_percentile(const struct mt_stats_row *row, enum mt_interval interval,
 					  double percent)
 {
 	return interval < MT_INTERVAL_COUNT ? mt_percentile_ns(&row->intervals[interval], percent) :
 					      NAN;
 }
 
-static inline struct mt_shown mt_report_bytes(const struct mt_row *row)
+static inline struct mt_shown mt_report_bytes(const struct mt_stats_row *row)
 {
 	return row->unsized < row->requests ? mt_show_bytes((double)row->bytes) :
 					      mt_html_decimal(NAN);

@@ -3,33 +3,34 @@
 #include "output/report/sections.h"
 
 /* Over a whole slot, even the last: a QP's traffic may end long before the others'. */
-static double gbps_of(const struct mt_timeline *timeline, size_t slot)
+static double gbps_of(const struct mt_timeseries *timeseries, size_t slot)
 {
-	return (double)timeline->slots.items[slot].bytes * 8 /
-	       (double)mt_timeline_width_ns(timeline);
+	return (double)timeseries->slots.items[slot].bytes * 8 /
+	       (double)mt_timeseries_width_ns(timeseries);
 }
 
 /* -1 where nothing completed. */
-static int shade_of(const struct mt_timeline *timeline, size_t slot, double most_gbps)
+static int shade_of(const struct mt_timeseries *timeseries, size_t slot, double most_gbps)
 {
-	if (slot == timeline->slots.count || !timeline->slots.items[slot].count)
+	if (slot == timeseries->slots.count || !timeseries->slots.items[slot].count)
 		return -1;
-	return (int)fmin(MT_SHADES - 1, MT_SHADES * gbps_of(timeline, slot) / most_gbps);
+	return (int)fmin(MT_SHADES - 1, MT_SHADES * gbps_of(timeseries, slot) / most_gbps);
 }
 
-static void draw_strip(const struct mt_chart *chart, const struct mt_timeline *timeline, size_t row,
-		       double shift_ns, double most_gbps, int shade)
+static void draw_strip(const struct mt_chart *chart, const struct mt_timeseries *timeseries,
+		       size_t row, double shift_ns, double most_gbps, int shade)
 {
 	const double top = chart->y.high - (double)row, gap = chart->y.high / chart->height;
 	size_t first = 0;
 
 	/* Neighbours of one shade make one rectangle. */
-	for (size_t slot = 0; slot < timeline->slots.count; slot++) {
-		if (shade_of(timeline, slot, most_gbps) != shade)
+	for (size_t slot = 0; slot < timeseries->slots.count; slot++) {
+		if (shade_of(timeseries, slot, most_gbps) != shade)
 			first = slot + 1;
-		else if (shade_of(timeline, slot + 1, most_gbps) != shade)
-			mt_chart_cell(chart, (double)mt_timeline_at_ns(timeline, first) + shift_ns,
-				      (double)mt_timeline_at_ns(timeline, slot + 1) + shift_ns,
+		else if (shade_of(timeseries, slot + 1, most_gbps) != shade)
+			mt_chart_cell(chart,
+				      (double)mt_timeseries_at_ns(timeseries, first) + shift_ns,
+				      (double)mt_timeseries_at_ns(timeseries, slot + 1) + shift_ns,
 				      top - 1 + gap, top);
 	}
 }
@@ -61,7 +62,7 @@ static void put_name(const struct mt_chart *chart, const struct mt_strip *strip,
 void mt_report_strips(struct mt_out *out, const struct mt_report *report)
 {
 	const struct mt_strips *strips =
-		&report->run.survey->strips[mt_summary_direction(report->run.summary)];
+		&report->run.data->strips[mt_summary_direction(report->run.summary)];
 	const struct mt_time_scale scale = mt_time_scale_of(report);
 	struct mt_chart chart = { .out = out,
 				  .id = "strips",
@@ -73,11 +74,11 @@ void mt_report_strips(struct mt_out *out, const struct mt_report *report)
 	if (strips->count < 2 || strips->overflowed)
 		return;
 	for (size_t row = 0; row < strips->count; row++) {
-		const struct mt_timeline *timeline = &strips->items[row].timeline;
+		const struct mt_timeseries *timeseries = &strips->items[row].timeseries;
 
-		for (size_t slot = 0; timeline->slots.count > 1 && slot < timeline->slots.count;
+		for (size_t slot = 0; timeseries->slots.count > 1 && slot < timeseries->slots.count;
 		     slot++)
-			most_gbps = fmax(most_gbps, gbps_of(timeline, slot));
+			most_gbps = fmax(most_gbps, gbps_of(timeseries, slot));
 	}
 	if (most_gbps <= 0)
 		return;
@@ -92,7 +93,7 @@ void mt_report_strips(struct mt_out *out, const struct mt_report *report)
 	for (int shade = 0; shade < MT_SHADES; shade++) {
 		mt_out_printf(out, "<path class=\"heat h%d\" d=\"", shade);
 		for (size_t row = 0; row < strips->count; row++)
-			draw_strip(&chart, &strips->items[row].timeline, row, scale.run_shift_ns,
+			draw_strip(&chart, &strips->items[row].timeseries, row, scale.run_shift_ns,
 				   most_gbps, shade);
 		mt_out_str(out, "\"/>\n");
 	}

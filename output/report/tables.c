@@ -10,14 +10,14 @@
 #define QPS_BUDGET_KIB 160
 #define BUDGET_KIB 48
 
-static void put_latencies(struct mt_out *out, const struct mt_row *row)
+static void put_latencies(struct mt_out *out, const struct mt_stats_row *row)
 {
 	mt_html_number(out, mt_html_ns(mt_report_percentile(row, mt_row_latency(row), 50)));
 	mt_html_number(out, mt_html_ns(mt_report_percentile(row, mt_row_latency(row), 99)));
 	mt_html_number(out, mt_html_ns(mt_report_percentile(row, mt_row_latency(row), 100)));
 }
 
-static const char *style_of(const struct mt_row *row)
+static const char *style_of(const struct mt_stats_row *row)
 {
 	return row->direction == MT_SENT     ? "sent" :
 	       row->direction == MT_RECEIVED ? "received" :
@@ -33,7 +33,7 @@ static bool has_rows(struct mt_out *out, size_t count, const char *otherwise)
 
 void mt_report_sizes(struct mt_out *out, const struct mt_report *report)
 {
-	const struct mt_rows *rows = &report->run.summary->sizes;
+	const struct mt_stats_rows *rows = &report->run.summary->sizes;
 	const size_t shown = MT_MIN(rows->count, SIZES_SHOWN);
 	uint64_t most = 1;
 
@@ -44,7 +44,7 @@ void mt_report_sizes(struct mt_out *out, const struct mt_report *report)
 	mt_html_table(out, "size-table",
 		      "Direction|Opcode|>Size|>Requests| |>Bytes|>Median latency|>99%|>Most");
 	for (size_t i = 0; i < shown; i++) {
-		const struct mt_row *row = rows->items[i];
+		const struct mt_stats_row *row = rows->items[i];
 
 		mt_html_row(out, false);
 		mt_html_name(out, mt_direction_name(row->direction));
@@ -60,7 +60,7 @@ void mt_report_sizes(struct mt_out *out, const struct mt_report *report)
 }
 
 /* When not all QPs fit, those in trouble come first, and then the busiest. */
-static bool outranks(const struct mt_row *a, const struct mt_row *b)
+static bool outranks(const struct mt_stats_row *a, const struct mt_stats_row *b)
 {
 	if (!a->failed != !b->failed)
 		return a->failed;
@@ -69,7 +69,8 @@ static bool outranks(const struct mt_row *a, const struct mt_row *b)
 	return a->bytes > b->bytes;
 }
 
-static size_t choose_qps(const struct mt_rows *rows, const struct mt_row *chosen[QPS_SHOWN])
+static size_t choose_qps(const struct mt_stats_rows *rows,
+			 const struct mt_stats_row *chosen[QPS_SHOWN])
 {
 	size_t count = 0;
 
@@ -88,7 +89,7 @@ static size_t choose_qps(const struct mt_rows *rows, const struct mt_row *chosen
 	return count;
 }
 
-static void put_qp(struct mt_out *out, const struct mt_row *row, double most_gbps)
+static void put_qp(struct mt_out *out, const struct mt_stats_row *row, double most_gbps)
 {
 	mt_html_row(out, row->failed);
 	mt_html_name(out, mt_html_hex(row->qpn).text);
@@ -111,7 +112,7 @@ void mt_report_qps(struct mt_out *out, const struct mt_report *report)
 {
 	const struct mt_summary *summary = report->run.summary;
 	const struct mt_budget budget = mt_budget_of(out, QPS_BUDGET_KIB);
-	const struct mt_row *chosen[QPS_SHOWN];
+	const struct mt_stats_row *chosen[QPS_SHOWN];
 	const size_t count = choose_qps(&summary->qps, chosen);
 	uint64_t all = 0;
 	double most_gbps = 0;
@@ -139,21 +140,21 @@ void mt_report_qps(struct mt_out *out, const struct mt_report *report)
 }
 
 static void put_wire_events(struct mt_out *out, const struct mt_diagnosis_result *diagnosis,
-			    const struct mt_brief *request)
+			    const struct mt_request_ref *request)
 {
-	struct mt_sentence events = { "" };
+	struct mt_text events = { "" };
 
 	for (uint32_t i = 0; i < diagnosis->delay_count; i++) {
 		const struct mt_delay *delay = &diagnosis->delays[i];
 
 		if (delay->has_request && delay->request.sequence == request->sequence)
-			mt_say_wire_events(&events, delay->events);
+			mt_append_wire_events(&events, delay->events);
 	}
 	mt_out_str(out, "<td class=\"delay\">");
 	mt_html_text(out, events.text);
 }
 
-static void put_request(struct mt_out *out, const struct mt_brief *request)
+static void put_request(struct mt_out *out, const struct mt_request_ref *request)
 {
 	struct mt_shown wr_id = mt_html_decimal(NAN);
 
@@ -175,7 +176,7 @@ static void put_request(struct mt_out *out, const struct mt_brief *request)
 void mt_report_slowest(struct mt_out *out, const struct mt_report *report)
 {
 	const struct mt_slowest *slowest =
-		&report->run.survey->slowest[mt_summary_direction(report->run.summary)];
+		&report->run.data->slowest[mt_summary_direction(report->run.summary)];
 	const bool delays = report->diagnosis->delay_count;
 
 	if (!has_rows(out, slowest->count,

@@ -12,7 +12,7 @@ enum quantity {
 };
 
 struct series {
-	const struct mt_timeline *timeline;
+	const struct mt_timeseries *timeseries;
 	double shift_ns;
 	const char *style, *label;
 };
@@ -22,10 +22,10 @@ struct series_list {
 	size_t count;
 };
 
-static double value_of(const struct mt_timeline *timeline, size_t index, enum quantity quantity)
+static double value_of(const struct mt_timeseries *timeseries, size_t index, enum quantity quantity)
 {
-	const struct mt_slot *slot = &timeline->slots.items[index];
-	const double width_s = (double)mt_timeline_span_ns(timeline, index) / 1e9;
+	const struct mt_slot *slot = &timeseries->slots.items[index];
+	const double width_s = (double)mt_timeseries_span_ns(timeseries, index) / 1e9;
 
 	if (quantity == DEPTH)
 		return slot->depth;
@@ -35,8 +35,8 @@ static double value_of(const struct mt_timeline *timeline, size_t index, enum qu
 static void offer(struct series_list *list, enum quantity quantity, struct series series)
 {
 	/* A rate needs some time to have passed. */
-	if (series.timeline->slots.count > 1 &&
-	    (quantity == DEPTH ? series.timeline->has_depth : series.timeline->completions))
+	if (series.timeseries->slots.count > 1 &&
+	    (quantity == DEPTH ? series.timeseries->has_depth : series.timeseries->completions))
 		list->items[list->count++] = series;
 }
 
@@ -45,14 +45,14 @@ static struct series_list series_of(const struct mt_report *report,
 {
 	static const char *const styles[] = { "sent", "received", "wire" };
 	static const char *const labels[] = { "sent", "received", "on the wire" };
-	const struct mt_timeline *traffic = report->run.survey->traffic;
+	const struct mt_timeseries *traffic = report->run.data->traffic;
 	struct series_list list = { .count = 0 };
 
 	if (report->comparison) {
 		const struct mt_report_run *base = &report->baseline;
 
 		offer(&list, quantity,
-		      (struct series){ &base->survey->traffic[mt_summary_direction(base->summary)],
+		      (struct series){ &base->data->traffic[mt_summary_direction(base->summary)],
 				       scale->baseline_shift_ns, "baseline", "baseline" });
 		offer(&list, quantity,
 		      (struct series){ &traffic[mt_summary_direction(report->run.summary)],
@@ -69,15 +69,15 @@ static struct series_list series_of(const struct mt_report *report,
 
 static void draw(const struct mt_chart *chart, const struct series *series, enum quantity quantity)
 {
-	const struct mt_timeline *timeline = series->timeline;
+	const struct mt_timeseries *timeseries = series->timeseries;
 
 	mt_out_printf(chart->out, "<path class=\"series %s\" d=\"M%.1f %.1f", series->style,
-		      mt_chart_x(chart, (double)timeline->start_ns + series->shift_ns),
+		      mt_chart_x(chart, (double)timeseries->start_ns + series->shift_ns),
 		      mt_chart_y(chart, 0));
-	for (size_t i = 0; i < timeline->slots.count; i++)
+	for (size_t i = 0; i < timeseries->slots.count; i++)
 		mt_out_printf(chart->out, "V%.1fH%.1f",
-			      mt_chart_y(chart, value_of(timeline, i, quantity)),
-			      mt_chart_x(chart, (double)mt_timeline_at_ns(timeline, i + 1) +
+			      mt_chart_y(chart, value_of(timeseries, i, quantity)),
+			      mt_chart_x(chart, (double)mt_timeseries_at_ns(timeseries, i + 1) +
 							series->shift_ns));
 	mt_out_printf(chart->out, "V%.1f\"/>\n", mt_chart_y(chart, 0));
 }
@@ -107,26 +107,26 @@ static int64_t put_chart(struct mt_out *out, const struct mt_report *report, enu
 	if (!list.count)
 		return 0;
 	for (size_t i = 0; i < list.count; i++)
-		for (size_t slot = 0; slot < list.items[i].timeline->slots.count; slot++)
-			most = fmax(most, value_of(list.items[i].timeline, slot, quantity));
+		for (size_t slot = 0; slot < list.items[i].timeseries->slots.count; slot++)
+			most = fmax(most, value_of(list.items[i].timeseries, slot, quantity));
 	chart.y = mt_axis_amount(most, kinds[quantity].units);
 
 	mt_chart_begin(&chart);
 	for (size_t i = 0; i < list.count; i++)
 		mt_chart_key(&chart, list.items[i].style, list.items[i].label);
-	mt_chart_mark_keys(&chart, report->run.survey);
+	mt_chart_mark_keys(&chart, report->run.data);
 	mt_chart_frame(&chart);
 	for (size_t i = 0; i < list.count; i++)
 		draw(&chart, &list.items[i], quantity);
-	mt_chart_marks(&chart, report->run.survey, scale.run_shift_ns);
+	mt_chart_marks(&chart, report->run.data, scale.run_shift_ns);
 	mt_chart_end(&chart);
-	return mt_timeline_width_ns(list.items[list.count - 1].timeline);
+	return mt_timeseries_width_ns(list.items[list.count - 1].timeseries);
 }
 
 void mt_report_traffic(struct mt_out *out, const struct mt_report *report)
 {
 	const struct mt_summary *summary = report->run.summary;
-	const uint64_t untimed = report->run.survey->traffic[mt_summary_direction(summary)].untimed;
+	const uint64_t untimed = report->run.data->traffic[mt_summary_direction(summary)].untimed;
 	const int64_t width_ns = put_chart(out, report, BANDWIDTH);
 
 	put_chart(out, report, RATE);

@@ -7,7 +7,7 @@ double mt_percentile_ns(const struct mt_hist *hist, double percent)
 	return hist->count ? (double)mt_hist_percentile(hist, percent) : NAN;
 }
 
-bool mt_rows_span_origins(const struct mt_rows *rows)
+bool mt_rows_span_origins(const struct mt_stats_rows *rows)
 {
 	for (size_t i = 1; i < rows->count; i++)
 		if (rows->items[i]->origin != rows->items[0]->origin)

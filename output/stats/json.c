@@ -60,7 +60,7 @@ static void put_origin(struct mt_json *json, const struct mt_origin *origin)
 	mt_json_u64(json, "run", origin->run);
 }
 
-static void put_counts(struct mt_json *json, const struct mt_row *row)
+static void put_counts(struct mt_json *json, const struct mt_stats_row *row)
 {
 	const bool sized = row->unsized < row->requests;
 
@@ -79,7 +79,7 @@ static void put_counts(struct mt_json *json, const struct mt_row *row)
 	put_known(json, "doorbells", row->batched, row->doorbells);
 }
 
-void mt_print_row_json(struct mt_json *json, const char *key, const struct mt_row *row,
+void mt_print_row_json(struct mt_json *json, const char *key, const struct mt_stats_row *row,
 		       bool histograms)
 {
 	mt_json_object(json, key);
@@ -107,7 +107,7 @@ void mt_print_row_json(struct mt_json *json, const char *key, const struct mt_ro
 	mt_json_end(json);
 }
 
-static void put_rows(struct mt_json *json, const char *key, const struct mt_rows *rows)
+static void put_rows(struct mt_json *json, const char *key, const struct mt_stats_rows *rows)
 {
 	mt_json_array(json, key);
 	for (size_t i = 0; i < rows->count; i++)

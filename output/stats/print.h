@@ -12,12 +12,12 @@ void mt_print_comparison(struct mt_out *out, const struct mt_comparison *compari
 void mt_print_comparison_json(struct mt_out *out, const struct mt_comparison *comparison);
 
 /* For the four above. */
-void mt_print_row_json(struct mt_json *json, const char *key, const struct mt_row *row,
+void mt_print_row_json(struct mt_json *json, const char *key, const struct mt_stats_row *row,
 		       bool histograms);
 /* NAN for an empty histogram. */
 double mt_percentile_ns(const struct mt_hist *hist, double percent);
 /* Whether the rows are of more than one origin, so that a QP's number alone does not name it. */
-bool mt_rows_span_origins(const struct mt_rows *rows);
+bool mt_rows_span_origins(const struct mt_stats_rows *rows);
 
 /* A histogram in bins of one power of two. */
 struct mt_bin {

@@ -19,7 +19,7 @@ static void print_part(struct mt_out *out, const char **separator, uint64_t coun
 	*separator = ", ";
 }
 
-static void print_outcomes(struct mt_out *out, const struct mt_row *row)
+static void print_outcomes(struct mt_out *out, const struct mt_stats_row *row)
 {
 	const struct {
 		uint64_t count;
@@ -38,7 +38,7 @@ static void print_outcomes(struct mt_out *out, const struct mt_row *row)
 		mt_out_char(out, '\n');
 }
 
-static void print_total(struct mt_out *out, const struct mt_row *row, uint64_t qps)
+static void print_total(struct mt_out *out, const struct mt_stats_row *row, uint64_t qps)
 {
 	const double rate = mt_row_requests_per_s(row), gbps = mt_row_gbps(row);
 	const char *separator = "  ";
@@ -104,7 +104,7 @@ static void print_intervals(struct mt_out *out, const struct mt_summary *summary
 	mt_grid_print(&grid, out, "Latency and gaps");
 }
 
-static void print_histogram(struct mt_out *out, const struct mt_row *row)
+static void print_histogram(struct mt_out *out, const struct mt_stats_row *row)
 {
 	static const char *const headings[] = { "from", "below", "count", "<", NULL };
 	static const char bar[BAR_WIDTH + 1] = "########################################";
@@ -138,7 +138,7 @@ static const char *const row_headings[] = { "<",	   "<QP",	 "<opcode",    "<size
 					    "to poll p50", "polled p50", "polled p99", "ack p50",
 					    "ack p99",	   NULL };
 
-static void add_row(struct mt_grid *grid, const struct mt_row *row, bool where)
+static void add_row(struct mt_grid *grid, const struct mt_stats_row *row, bool where)
 {
 	const struct mt_hist *intervals = row->intervals, none = { 0 };
 	const struct mt_hist *polled =
@@ -165,7 +165,7 @@ static void add_row(struct mt_grid *grid, const struct mt_row *row, bool where)
 	mt_grid_ns(grid, mt_percentile_ns(&intervals[MT_WIRE_TO_ACK], 99));
 }
 
-static bool outweighs(const struct mt_row *a, const struct mt_row *b)
+static bool outweighs(const struct mt_stats_row *a, const struct mt_stats_row *b)
 {
 	if (!a->failed != !b->failed)
 		return a->failed;
@@ -173,7 +173,7 @@ static bool outweighs(const struct mt_row *a, const struct mt_row *b)
 }
 
 /* Whether a row is among the weightiest. Of equals, the earlier is. */
-static bool is_shown(const struct mt_rows *rows, size_t at)
+static bool is_shown(const struct mt_stats_rows *rows, size_t at)
 {
 	size_t ahead = 0;
 
@@ -183,7 +183,8 @@ static bool is_shown(const struct mt_rows *rows, size_t at)
 	return ahead < ROWS_SHOWN;
 }
 
-static void print_rows(struct mt_out *out, const char *title, const struct mt_rows *rows, bool all)
+static void print_rows(struct mt_out *out, const char *title, const struct mt_stats_rows *rows,
+		       bool all)
 {
 	const bool where = mt_rows_span_origins(rows);
 	struct mt_grid grid = { .headings = row_headings };
@@ -274,8 +275,8 @@ static void print_environment(struct mt_out *out, const struct mt_environment *e
 
 static void note_times(struct mt_grid *grid, const struct mt_summary *summary)
 {
-	const struct mt_row *sent = &summary->totals[MT_SENT];
-	const struct mt_row *total = &summary->totals[mt_summary_direction(summary)];
+	const struct mt_stats_row *sent = &summary->totals[MT_SENT];
+	const struct mt_stats_row *total = &summary->totals[mt_summary_direction(summary)];
 	const enum mt_interval latency = mt_row_latency(sent);
 
 	if (!total->period.requests && summary->notes.unknown_rate)
@@ -337,7 +338,7 @@ static void print_notes(struct mt_out *out, const struct mt_summary *summary)
 
 void mt_print_summary(struct mt_out *out, const struct mt_summary *summary, bool all)
 {
-	const struct mt_row *total = &summary->totals[mt_summary_direction(summary)];
+	const struct mt_stats_row *total = &summary->totals[mt_summary_direction(summary)];
 	const struct mt_perftest perftest = mt_nearest_perftest(summary);
 
 	if (summary->notes.simulated)

@@ -75,8 +75,8 @@ static int transfer(const struct mt_channel *channel, short event, uint8_t *byte
 	return 0;
 }
 
-int mt_channel_send(struct mt_channel *channel, enum mt_frame type, const void *bytes, size_t size,
-		    struct mt_error *err)
+int mt_channel_send(struct mt_channel *channel, enum mt_frame_type type, const void *bytes,
+		    size_t size, struct mt_error *err)
 {
 	const uint64_t deadline_ns = deadline_of(channel);
 	uint8_t header[HEADER_BYTES];
@@ -122,7 +122,7 @@ int mt_channel_receive(struct mt_channel *channel, struct mt_error *err)
 		       (int)MT_MIN(channel->size, REASON_BYTES_MAX), (const char *)channel->body);
 }
 
-int mt_channel_expect(struct mt_channel *channel, enum mt_frame type, void *bytes, size_t size,
+int mt_channel_expect(struct mt_channel *channel, enum mt_frame_type type, void *bytes, size_t size,
 		      struct mt_error *err)
 {
 	const int ret = mt_channel_receive(channel, err);

@@ -9,14 +9,14 @@
 #define MT_FRAME_BYTES_MAX 65536U
 
 /* A frame is its type and its size, as 32-bit little-endian numbers, then that many bytes. */
-enum mt_frame {
+enum mt_frame_type {
 	MT_FRAME_HELLO = 0x5235584d, /* "MX5R", to tell other protocols apart at once */
 	MT_FRAME_ACCEPT,
 	MT_FRAME_ABORT, /* why, as text; it may come in place of any other */
-	MT_FRAME_TERMS,
+	MT_FRAME_PARAMS,
 	MT_FRAME_ARRAY,
 	MT_FRAME_STEPS,
-	MT_FRAME_CONTACT,
+	MT_FRAME_CONN_INFO,
 	MT_FRAME_READY,
 	MT_FRAME_STATUS,
 	MT_FRAME_DONE,
@@ -34,11 +34,11 @@ struct mt_channel {
 	uint8_t body[MT_FRAME_BYTES_MAX];
 };
 
-int mt_channel_send(struct mt_channel *channel, enum mt_frame type, const void *bytes, size_t size,
-		    struct mt_error *err);
+int mt_channel_send(struct mt_channel *channel, enum mt_frame_type type, const void *bytes,
+		    size_t size, struct mt_error *err);
 int mt_channel_receive(struct mt_channel *channel, struct mt_error *err);
 /* The next frame must have this type and size. bytes may be NULL if size is 0. */
-int mt_channel_expect(struct mt_channel *channel, enum mt_frame type, void *bytes, size_t size,
+int mt_channel_expect(struct mt_channel *channel, enum mt_frame_type type, void *bytes, size_t size,
 		      struct mt_error *err);
 /* Any number of bytes that both ends know, in as many frames as it takes. */
 int mt_channel_send_array(struct mt_channel *channel, const void *bytes, size_t size,

@@ -38,17 +38,18 @@ int mt_protocol_receive_plan(struct mt_channel *channel, const struct mt_caps *c
 			     struct mt_layout *layout, struct mt_scripts *scripts,
 			     struct mt_error *err);
 
-int mt_protocol_send_contact(struct mt_channel *channel, const struct mt_station *station,
-			     struct mt_error *err);
-int mt_protocol_receive_contact(struct mt_channel *channel, struct mt_station *station,
-				struct mt_error *err);
+int mt_protocol_send_conn_info(struct mt_channel *channel, const struct mt_endpoint *endpoint,
+			       struct mt_error *err);
+int mt_protocol_receive_conn_info(struct mt_channel *channel, struct mt_endpoint *endpoint,
+				  struct mt_error *err);
 
 struct mt_status {
 	uint64_t phase;
 	uint64_t busy; /* 1 unless the sender has been without progress for too long */
 };
 
-/* Which receives the peer has been told of. All zero but for told, which has one for each inbox. */
+/* Which receives the peer has been told of. All zero but for told, which has one for each receive
+ * queue. */
 struct mt_credits {
 	uint64_t *told;
 	uint32_t next;
@@ -56,13 +57,13 @@ struct mt_credits {
 
 /* With it goes the news of receives that have been posted, as much as fits. */
 int mt_protocol_send_status(struct mt_channel *channel, const struct mt_status *status,
-			    const struct mt_station *station, struct mt_credits *credits,
+			    const struct mt_endpoint *endpoint, struct mt_credits *credits,
 			    struct mt_error *err);
 int mt_protocol_send_done(struct mt_channel *channel, const struct mt_grade *grade,
 			  struct mt_error *err);
 /* Returns 0 with a status, 1 with the peer's grade, which starts all zero, or a negative errno. */
-int mt_protocol_receive_news(struct mt_channel *channel, struct mt_station *station,
-			     struct mt_status *status, struct mt_grade *grade,
-			     struct mt_error *err);
+int mt_protocol_receive_status(struct mt_channel *channel, struct mt_endpoint *endpoint,
+			       struct mt_status *status, struct mt_grade *grade,
+			       struct mt_error *err);
 
 #endif

@@ -11,17 +11,17 @@ struct hello {
 };
 
 struct announcement {
-	struct mt_terms terms;
-	uint32_t ends, inboxes, areas, lanes;
+	struct mt_replay_params params;
+	uint32_t ends, rqs, areas, lanes;
 };
 
-struct contact_head {
+struct conn_info_head {
 	struct mt_port_address port;
 	uint64_t address;
 };
 
-_Static_assert(sizeof(struct announcement) == 104 && sizeof(struct contact_head) == 48 &&
-		       sizeof(struct mt_end) == 80 && sizeof(struct mt_inbox) == 40,
+_Static_assert(sizeof(struct announcement) == 104 && sizeof(struct conn_info_head) == 48 &&
+		       sizeof(struct mt_replay_qp) == 80 && sizeof(struct mt_replay_rq) == 40,
 	       "a change to these is a new version of the protocol");
 
 static struct hello make_hello(const char *token)
@@ -88,17 +88,17 @@ static int send_steps(struct mt_channel *channel, struct mt_script *script, stru
 int mt_protocol_send_plan(struct mt_channel *channel, const struct mt_layout *layout,
 			  struct mt_scripts *scripts, struct mt_error *err)
 {
-	const struct announcement announcement = { layout->terms, (uint32_t)layout->ends.count,
-						   (uint32_t)layout->inboxes.count,
+	const struct announcement announcement = { layout->params, (uint32_t)layout->ends.count,
+						   (uint32_t)layout->rqs.count,
 						   (uint32_t)layout->areas.count,
 						   (uint32_t)layout->lanes.count };
 	int ret =
-		mt_channel_send(channel, MT_FRAME_TERMS, &announcement, sizeof(announcement), err);
+		mt_channel_send(channel, MT_FRAME_PARAMS, &announcement, sizeof(announcement), err);
 
 	if (!ret)
 		ret = SEND_VEC(channel, layout->ends, err);
 	if (!ret)
-		ret = SEND_VEC(channel, layout->inboxes, err);
+		ret = SEND_VEC(channel, layout->rqs, err);
 	if (!ret)
 		ret = SEND_VEC(channel, layout->areas, err);
 	if (!ret)
@@ -122,17 +122,17 @@ static int receive_layout(struct mt_channel *channel, struct mt_layout *layout,
 			  struct mt_error *err)
 {
 	struct announcement announced;
-	int ret = mt_channel_expect(channel, MT_FRAME_TERMS, &announced, sizeof(announced), err);
+	int ret = mt_channel_expect(channel, MT_FRAME_PARAMS, &announced, sizeof(announced), err);
 
 	if (ret)
 		return ret;
-	if (announced.ends > MT_ENDS_MAX || announced.inboxes > MT_ENDS_MAX ||
+	if (announced.ends > MT_ENDS_MAX || announced.rqs > MT_ENDS_MAX ||
 	    announced.areas > MT_AREAS_MAX || announced.lanes > MT_LANES_MAX)
 		return mt_channel_nonsense(channel, "its plan has too many parts", err);
-	layout->terms = announced.terms;
+	layout->params = announced.params;
 	ret = RECEIVE_VEC(channel, layout->ends, announced.ends, err);
 	if (!ret)
-		ret = RECEIVE_VEC(channel, layout->inboxes, announced.inboxes, err);
+		ret = RECEIVE_VEC(channel, layout->rqs, announced.rqs, err);
 	if (!ret)
 		ret = RECEIVE_VEC(channel, layout->areas, announced.areas, err);
 	if (!ret)
@@ -179,7 +179,7 @@ int mt_protocol_receive_plan(struct mt_channel *channel, const struct mt_caps *c
 
 	if (ret)
 		return ret;
-	memory_bytes = layout->terms.arena_bytes + mt_layout_queue_bytes(layout, MT_LISTENER_SIDE);
+	memory_bytes = layout->params.arena_bytes + mt_layout_queue_bytes(layout, MT_LISTENER_SIDE);
 	if (memory_bytes > caps->memory_bytes)
 		return mt_fail(
 			err, ENOMEM,
@@ -200,22 +200,22 @@ int mt_protocol_receive_plan(struct mt_channel *channel, const struct mt_caps *c
 	return ret;
 }
 
-int mt_protocol_send_contact(struct mt_channel *channel, const struct mt_station *station,
-			     struct mt_error *err)
+int mt_protocol_send_conn_info(struct mt_channel *channel, const struct mt_endpoint *endpoint,
+			       struct mt_error *err)
 {
-	const struct mt_layout *layout = station->layout;
-	const struct mt_contact *contact = &station->contacts[station->side];
-	const struct contact_head head = { contact->port, contact->address };
+	const struct mt_layout *layout = endpoint->layout;
+	const struct mt_conn_info *conn_info = &endpoint->conn_infos[endpoint->side];
+	const struct conn_info_head head = { conn_info->port, conn_info->address };
 	uint32_t *qpns = calloc(layout->ends.count, sizeof(*qpns));
 	int ret;
 
 	if (!qpns)
 		return mt_fail_memory(err);
 	for (size_t i = 0; i < layout->ends.count; i++)
-		qpns[i] = layout->ends.items[i].side == station->side ? station->qps[i].qpn : 0;
-	ret = mt_channel_send(channel, MT_FRAME_CONTACT, &head, sizeof(head), err);
+		qpns[i] = layout->ends.items[i].side == endpoint->side ? endpoint->qps[i].qpn : 0;
+	ret = mt_channel_send(channel, MT_FRAME_CONN_INFO, &head, sizeof(head), err);
 	if (!ret)
-		ret = mt_channel_send_array(channel, contact->rkeys,
+		ret = mt_channel_send_array(channel, conn_info->rkeys,
 					    layout->areas.count * sizeof(uint32_t), err);
 	if (!ret)
 		ret = mt_channel_send_array(channel, qpns, layout->ends.count * sizeof(*qpns), err);
@@ -229,36 +229,36 @@ static bool port_sound(const struct mt_port_address *port)
 	       port->ethernet <= 1 && port->global <= 1 && port->reads && port->served_reads;
 }
 
-int mt_protocol_receive_contact(struct mt_channel *channel, struct mt_station *station,
-				struct mt_error *err)
+int mt_protocol_receive_conn_info(struct mt_channel *channel, struct mt_endpoint *endpoint,
+				  struct mt_error *err)
 {
-	const struct mt_layout *layout = station->layout;
-	struct mt_contact *contact = &station->contacts[!station->side];
-	struct contact_head head;
+	const struct mt_layout *layout = endpoint->layout;
+	struct mt_conn_info *conn_info = &endpoint->conn_infos[!endpoint->side];
+	struct conn_info_head head;
 	uint32_t *qpns;
-	int ret = mt_channel_expect(channel, MT_FRAME_CONTACT, &head, sizeof(head), err);
+	int ret = mt_channel_expect(channel, MT_FRAME_CONN_INFO, &head, sizeof(head), err);
 
 	if (ret)
 		return ret;
 	if (!port_sound(&head.port))
 		return mt_channel_nonsense(channel, "its port is out of range", err);
-	contact->port = head.port;
-	contact->address = head.address;
+	conn_info->port = head.port;
+	conn_info->address = head.address;
 	qpns = calloc(layout->ends.count, sizeof(*qpns));
 	if (!qpns)
 		return mt_fail_memory(err);
-	ret = mt_channel_receive_array(channel, contact->rkeys,
+	ret = mt_channel_receive_array(channel, conn_info->rkeys,
 				       layout->areas.count * sizeof(uint32_t), err);
 	if (!ret)
 		ret = mt_channel_receive_array(channel, qpns, layout->ends.count * sizeof(*qpns),
 					       err);
 	for (size_t i = 0; i < layout->ends.count && !ret; i++) {
-		if (layout->ends.items[i].side == station->side)
+		if (layout->ends.items[i].side == endpoint->side)
 			continue;
 		/* QPs 0 and 1 are the fabric's management, and the last number is multicast. */
 		if (qpns[i] <= 1 || qpns[i] >= QPN_MAX)
 			ret = mt_channel_nonsense(channel, "a QP number is out of range", err);
-		station->qps[i].qpn = qpns[i];
+		endpoint->qps[i].qpn = qpns[i];
 	}
 	free(qpns);
 	return ret;

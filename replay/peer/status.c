@@ -6,7 +6,7 @@
 #define WHY_BYTES 800
 
 struct credit {
-	uint64_t inbox, posted;
+	uint64_t rq, posted;
 };
 
 struct status_frame {
@@ -20,48 +20,48 @@ struct hist_head {
 };
 
 struct done_frame {
-	struct mt_tally tally;
+	struct mt_replay_counters counters;
 	struct hist_head lateness, latency;
 	uint64_t finish;
 	char why[WHY_BYTES];
 };
 
-static bool is_untold(const struct mt_station *station, const struct mt_credits *credits,
-		      uint32_t inbox)
+static bool is_untold(const struct mt_endpoint *endpoint, const struct mt_credits *credits,
+		      uint32_t rq)
 {
-	const struct mt_inbox *planned = &station->layout->inboxes.items[inbox];
+	const struct mt_replay_rq *planned = &endpoint->layout->rqs.items[rq];
 
 	/* The peer knows that each starts full. */
-	return planned->side == station->side &&
-	       station->inboxes[inbox].posted > MT_MAX(credits->told[inbox], planned->depth);
+	return planned->side == endpoint->side &&
+	       endpoint->rqs[rq].posted > MT_MAX(credits->told[rq], planned->depth);
 }
 
 int mt_protocol_send_status(struct mt_channel *channel, const struct mt_status *status,
-			    const struct mt_station *station, struct mt_credits *credits,
+			    const struct mt_endpoint *endpoint, struct mt_credits *credits,
 			    struct mt_error *err)
 {
-	const uint32_t inboxes = (uint32_t)station->layout->inboxes.count;
+	const uint32_t rqs = (uint32_t)endpoint->layout->rqs.count;
 	struct status_frame frame;
 	size_t count = 0;
 
 	frame.status = *status;
-	for (uint32_t seen = 0; seen < inboxes && count < CREDITS_MAX; seen++) {
-		const uint32_t inbox = credits->next;
+	for (uint32_t seen = 0; seen < rqs && count < CREDITS_MAX; seen++) {
+		const uint32_t rq = credits->next;
 
-		credits->next = (inbox + 1) % inboxes;
-		if (!is_untold(station, credits, inbox))
+		credits->next = (rq + 1) % rqs;
+		if (!is_untold(endpoint, credits, rq))
 			continue;
-		credits->told[inbox] = station->inboxes[inbox].posted;
-		frame.credits[count++] = (struct credit){ inbox, credits->told[inbox] };
+		credits->told[rq] = endpoint->rqs[rq].posted;
+		frame.credits[count++] = (struct credit){ rq, credits->told[rq] };
 	}
 	return mt_channel_send(channel, MT_FRAME_STATUS, &frame,
 			       sizeof(frame.status) + count * sizeof(struct credit), err);
 }
 
-static int take_status(const struct mt_channel *channel, struct mt_station *station,
+static int take_status(const struct mt_channel *channel, struct mt_endpoint *endpoint,
 		       struct mt_status *status, struct mt_error *err)
 {
-	const struct mt_layout *layout = station->layout;
+	const struct mt_layout *layout = endpoint->layout;
 	struct credit credit;
 
 	if (channel->size < sizeof(*status) || (channel->size - sizeof(*status)) % sizeof(credit))
@@ -69,11 +69,11 @@ static int take_status(const struct mt_channel *channel, struct mt_station *stat
 	memcpy(status, channel->body, sizeof(*status));
 	for (size_t at = sizeof(*status); at < channel->size; at += sizeof(credit)) {
 		memcpy(&credit, channel->body + at, sizeof(credit));
-		if (credit.inbox >= layout->inboxes.count ||
-		    layout->inboxes.items[credit.inbox].side == station->side)
+		if (credit.rq >= layout->rqs.count ||
+		    layout->rqs.items[credit.rq].side == endpoint->side)
 			return mt_channel_nonsense(channel, "it names a queue that is not its own",
 						   err);
-		station->inboxes[credit.inbox].posted = credit.posted;
+		endpoint->rqs[credit.rq].posted = credit.posted;
 	}
 	return 0;
 }
@@ -92,7 +92,7 @@ static int send_buckets(struct mt_channel *channel, const struct mt_hist *hist,
 int mt_protocol_send_done(struct mt_channel *channel, const struct mt_grade *grade,
 			  struct mt_error *err)
 {
-	struct done_frame frame = { grade->tally, head_of(&grade->lateness_ns),
+	struct done_frame frame = { grade->counters, head_of(&grade->lateness_ns),
 				    head_of(&grade->latency_ns), grade->finish, "" };
 	int ret;
 
@@ -139,7 +139,7 @@ static int take_done(struct mt_channel *channel, struct mt_grade *grade, struct 
 	memcpy(&frame, channel->body, sizeof(frame));
 	if (frame.finish > MT_BROKEN)
 		return mt_channel_nonsense(channel, "its result is out of range", err);
-	grade->tally = frame.tally;
+	grade->counters = frame.counters;
 	grade->finish = (enum mt_finish)frame.finish;
 	mt_error_set(&grade->why, "at the peer %s: %.*s", channel->name, WHY_BYTES, frame.why);
 	ret = receive_hist(channel, &frame.lateness, &grade->lateness_ns, err);
@@ -148,15 +148,16 @@ static int take_done(struct mt_channel *channel, struct mt_grade *grade, struct 
 	return ret ? ret : 1;
 }
 
-int mt_protocol_receive_news(struct mt_channel *channel, struct mt_station *station,
-			     struct mt_status *status, struct mt_grade *grade, struct mt_error *err)
+int mt_protocol_receive_status(struct mt_channel *channel, struct mt_endpoint *endpoint,
+			       struct mt_status *status, struct mt_grade *grade,
+			       struct mt_error *err)
 {
 	const int ret = mt_channel_receive(channel, err);
 
 	if (ret)
 		return ret;
 	if (channel->type == MT_FRAME_STATUS)
-		return take_status(channel, station, status, err);
+		return take_status(channel, endpoint, status, err);
 	if (channel->type == MT_FRAME_DONE)
 		return take_done(channel, grade, err);
 	return mt_channel_nonsense(channel, "a message came out of turn", err);

@@ -19,7 +19,7 @@ static void shorten(struct mt_draft *draft, uint32_t bytes)
 void mt_draft_fit(struct mt_draft *draft, const struct mt_footprint *footprint,
 		  const struct mt_limits *limits, struct mt_plan *plan)
 {
-	const struct mt_end *end = &plan->layout.ends.items[draft->post.end];
+	const struct mt_replay_qp *end = &plan->layout.ends.items[draft->post.end];
 	uint32_t bytes_max = footprint->message_bytes;
 
 	if (end->type == MT_QP_UD)
@@ -52,7 +52,7 @@ void mt_draft_place(const struct mt_draft *draft, const struct mt_footprint *foo
 		    struct mt_step *steps)
 {
 	struct mt_step *post = &steps[draft->sges - 1];
-	struct mt_place place;
+	struct mt_arena_place place;
 
 	spread(draft, steps);
 	for (uint32_t i = 0; i < draft->sges; i++) {
@@ -87,19 +87,19 @@ bool mt_draft_fits_sink(const struct mt_draft *draft, const struct mt_layout *la
 	const uint32_t side = sink_side(draft, layout);
 
 	return side == MT_NONE ||
-	       check->sink_bytes[side] + draft->bytes <= layout->terms.sink_bytes;
+	       check->sink_bytes[side] + draft->bytes <= layout->params.sink_bytes;
 }
 
 void mt_draft_place_verified(const struct mt_draft *draft, const struct mt_layout *layout,
 			     struct mt_step *check, struct mt_step *steps)
 {
-	const struct mt_terms *terms = &layout->terms;
+	const struct mt_replay_params *params = &layout->params;
 	const uint32_t side = sink_side(draft, layout);
 	uint64_t local = mt_pattern_phase_of_send(draft->bytes), remote = 0;
 
 	if (side != MT_NONE) {
 		const uint64_t source = check->sink_bytes[side] % MT_PATTERN_PERIOD;
-		const uint64_t sink = terms->sink_offset[side] + check->sink_bytes[side];
+		const uint64_t sink = params->sink_offset[side] + check->sink_bytes[side];
 
 		local = draft->post.op == MT_OP_RDMA_READ ? sink : source;
 		remote = draft->post.op == MT_OP_RDMA_READ ? source : sink;
@@ -107,8 +107,8 @@ void mt_draft_place_verified(const struct mt_draft *draft, const struct mt_layou
 	} else if (mt_op_traits(draft->post.op) & MT_OP_IS_ATOMIC) {
 		const uint32_t target = layout->ends.items[draft->post.to].side;
 
-		local = terms->counter_offset[!target] + sizeof(uint64_t);
-		remote = terms->counter_offset[target];
+		local = params->counter_offset[!target] + sizeof(uint64_t);
+		remote = params->counter_offset[target];
 		check->additions[target] += draft->post.op == MT_OP_ATOMIC_FA;
 	}
 	spread(draft, steps);

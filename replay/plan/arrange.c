@@ -3,11 +3,11 @@
 /* Depths where the trace shows none. */
 #define INFERRED_DEPTH 128U
 #define WIRE_DEPTH 512U
-#define INBOX_DEPTH_MIN 64U
+#define RQ_DEPTH_MIN 64U
 #define MANY_ENDS 1024U
-/* A peer learns of new receives only every millisecond or so, so its inboxes are deep. */
+/* A peer learns of new receives only every millisecond or so, so its receive queues are deep. */
 #define REMOTE_RECEIVES (1U << 19)
-#define REMOTE_INBOX_DEPTH_MAX 8192U
+#define REMOTE_RQ_DEPTH_MAX 8192U
 
 enum shared_kind {
 	SHARED_CQ,
@@ -18,7 +18,7 @@ enum shared_kind {
 };
 
 struct arranger {
-	struct mt_census *census;
+	struct mt_scan *scan;
 	struct mt_layout *layout;
 	struct mt_map shared; /* to 1 + an index */
 	uint32_t depth_max;
@@ -30,7 +30,7 @@ static uint64_t shared_key(const struct arranger *arranger, enum shared_kind kin
 			   uint32_t side)
 {
 	return (uint64_t)kind << 40 |
-	       (uint64_t)mt_host_of(side, arranger->census->options->two_hosts) << 32 | owner;
+	       (uint64_t)mt_host_of(side, arranger->scan->options->two_hosts) << 32 | owner;
 }
 
 /* Gives the index that is known by the key; if there is none, fresh becomes it. */
@@ -44,38 +44,39 @@ static int share(struct arranger *arranger, uint64_t a, uint64_t b, uint32_t fre
 	return 0;
 }
 
-static struct mt_end *end_at(const struct arranger *arranger, uint32_t index)
+static struct mt_replay_qp *end_at(const struct arranger *arranger, uint32_t index)
 {
 	return &arranger->layout->ends.items[index];
 }
 
-static int find_poster(struct arranger *arranger, struct mt_usage *usage)
+static int find_poster(struct arranger *arranger, struct mt_queue_usage *usage)
 {
 	const struct mt_origin *origin = usage->queue->origin;
 
 	if (!usage->poster)
-		usage->poster = mt_census_find_poster(arranger->census, origin, 0, true);
+		usage->poster = mt_scan_find_poster(arranger->scan, origin, 0, true);
 	if (!usage->poster)
-		usage->poster = mt_census_poster(arranger->census, origin, 0);
+		usage->poster = mt_scan_poster(arranger->scan, origin, 0);
 	return usage->poster ? 0 : mt_fail_memory(arranger->err);
 }
 
 /* Ends whose CQ is not known share one for each thread, and stand-ins another. */
-static int find_cq(struct arranger *arranger, const struct mt_usage *usage, uint32_t cqn,
-		   const struct mt_end *end, uint32_t *cq)
+static int find_cq(struct arranger *arranger, const struct mt_queue_usage *usage, uint32_t cqn,
+		   const struct mt_replay_qp *end, uint32_t *cq)
 {
 	const bool known = cqn != MT_NO_NUMBER;
 	const uint64_t key =
 		shared_key(arranger, known ? SHARED_CQ : SHARED_SPARE_CQ,
 			   known ? usage->queue->origin->index : usage->poster->index, end->side);
 	const int ret =
-		share(arranger, key, known ? cqn : end->stand_in, arranger->layout->terms.cqs, cq);
+		share(arranger, key, known ? cqn : end->stand_in, arranger->layout->params.cqs, cq);
 
-	arranger->layout->terms.cqs += *cq == arranger->layout->terms.cqs;
+	arranger->layout->params.cqs += *cq == arranger->layout->params.cqs;
 	return ret;
 }
 
-static int find_cqs(struct arranger *arranger, const struct mt_usage *usage, struct mt_end *end)
+static int find_cqs(struct arranger *arranger, const struct mt_queue_usage *usage,
+		    struct mt_replay_qp *end)
 {
 	const uint32_t send = end->stand_in ? MT_NO_NUMBER : usage->queue->send_cqn;
 	const uint32_t recv = end->stand_in ? MT_NO_NUMBER : usage->queue->recv_cqn;
@@ -87,7 +88,7 @@ static int find_cqs(struct arranger *arranger, const struct mt_usage *usage, str
 			     &end->recv_cq);
 }
 
-static uint32_t depth_of(const struct arranger *arranger, const struct mt_usage *usage)
+static uint32_t depth_of(const struct arranger *arranger, const struct mt_queue_usage *usage)
 {
 	const struct mt_qp_data *attr = usage->queue->attr;
 	uint32_t depth = usage->depth;
@@ -122,8 +123,8 @@ static struct mt_tuning tuning_of(const struct mt_qp_data *attr)
 	return tuning;
 }
 
-static void copy_recorded(const struct arranger *arranger, const struct mt_usage *usage,
-			  struct mt_end *end)
+static void copy_recorded(const struct arranger *arranger, const struct mt_queue_usage *usage,
+			  struct mt_replay_qp *end)
 {
 	const struct mt_qp_data *attr = usage->queue->attr;
 
@@ -142,12 +143,12 @@ static void copy_recorded(const struct arranger *arranger, const struct mt_usage
 }
 
 /* Adds the end of a usage, or a stand-in that faces it. */
-static int add_end(struct arranger *arranger, struct mt_usage *usage, bool stand_in, uint32_t side,
-		   uint32_t *index)
+static int add_end(struct arranger *arranger, struct mt_queue_usage *usage, bool stand_in,
+		   uint32_t side, uint32_t *index)
 {
-	struct mt_plan *plan = arranger->census->plan;
-	struct mt_end_source *source;
-	struct mt_end *end;
+	struct mt_plan *plan = arranger->scan->plan;
+	struct mt_replay_qp_source *source;
+	struct mt_replay_qp *end;
 	int ret;
 
 	if (plan->layout.ends.count == MT_ENDS_MAX)
@@ -160,17 +161,17 @@ static int add_end(struct arranger *arranger, struct mt_usage *usage, bool stand
 	source = mt_vec_push(&plan->sources);
 	if (!end || !source)
 		return mt_fail_memory(arranger->err);
-	*end = (struct mt_end){ .type = usage->type,
-				.side = side,
-				.peer = MT_NONE,
-				.lane = MT_NONE,
-				.inbox = MT_NONE,
-				.depth = 1,
-				.sges = 1,
-				.stand_in = stand_in };
+	*end = (struct mt_replay_qp){ .type = usage->type,
+				      .side = side,
+				      .peer = MT_NONE,
+				      .lane = MT_NONE,
+				      .rq = MT_NONE,
+				      .depth = 1,
+				      .sges = 1,
+				      .stand_in = stand_in };
 	if (!stand_in) {
-		*source = (struct mt_end_source){ usage->queue->origin, usage->queue->number,
-						  usage->peer_inferred };
+		*source = (struct mt_replay_qp_source){ usage->queue->origin, usage->queue->number,
+							usage->peer_inferred };
 		plan->guessed_types += usage->queue->type_guessed || !usage->queue->type;
 		plan->shared_queues += usage->several_posters;
 	}
@@ -180,7 +181,7 @@ static int add_end(struct arranger *arranger, struct mt_usage *usage, bool stand
 }
 
 /* Adds a usage's end, on the side that its process already has, or else on that one. */
-static int add_own_end(struct arranger *arranger, struct mt_usage *usage, uint32_t side)
+static int add_own_end(struct arranger *arranger, struct mt_queue_usage *usage, uint32_t side)
 {
 	const int ret = share(arranger, shared_key(arranger, SHARED_SIDE, 0, 0),
 			      usage->queue->origin->process, side, &side);
@@ -189,8 +190,8 @@ static int add_own_end(struct arranger *arranger, struct mt_usage *usage, uint32
 }
 
 /* Adds the end that faces a usage's. */
-static int add_facing_end(struct arranger *arranger, const struct mt_usage *usage,
-			  struct mt_usage *facing)
+static int add_facing_end(struct arranger *arranger, const struct mt_queue_usage *usage,
+			  struct mt_queue_usage *facing)
 {
 	const uint32_t side = !end_at(arranger, usage->end)->side;
 	uint32_t ignored;
@@ -200,7 +201,7 @@ static int add_facing_end(struct arranger *arranger, const struct mt_usage *usag
 	return ret ? ret : add_end(arranger, facing, false, side, &facing->end);
 }
 
-static int add_connection(struct arranger *arranger, struct mt_usage *usage)
+static int add_connection(struct arranger *arranger, struct mt_queue_usage *usage)
 {
 	int ret = add_own_end(arranger, usage, 0);
 
@@ -210,7 +211,7 @@ static int add_connection(struct arranger *arranger, struct mt_usage *usage)
 		ret = add_facing_end(arranger, usage, usage->peer);
 		usage->sender = usage->peer->end;
 		usage->peer->sender = usage->end;
-		arranger->census->plan->inferred_pairs += usage->peer_inferred;
+		arranger->scan->plan->inferred_pairs += usage->peer_inferred;
 	} else {
 		ret = add_end(arranger, usage, true, !end_at(arranger, usage->end)->side,
 			      &usage->sender);
@@ -223,9 +224,9 @@ static int add_connection(struct arranger *arranger, struct mt_usage *usage)
 }
 
 /* Every message crosses between the sides, so a datagram to its own side goes to a stand-in. */
-static int add_route(struct arranger *arranger, struct mt_route *route)
+static int add_route(struct arranger *arranger, struct mt_datagram_route *route)
 {
-	struct mt_usage *from = route->from, *to = route->to;
+	struct mt_queue_usage *from = route->from, *to = route->to;
 	const uint32_t fresh = (uint32_t)arranger->layout->ends.count;
 	const uint32_t side = !end_at(arranger, from->end)->side;
 	int ret;
@@ -245,31 +246,32 @@ static int add_route(struct arranger *arranger, struct mt_route *route)
 	return ret || route->end != fresh ? ret : add_end(arranger, from, true, side, &route->end);
 }
 
-static int add_inbox(struct arranger *arranger, const struct mt_usage *usage, struct mt_end *end)
+static int add_rq(struct arranger *arranger, const struct mt_queue_usage *usage,
+		  struct mt_replay_qp *end)
 {
-	const struct mt_limits *limits = arranger->census->options->limits;
+	const struct mt_limits *limits = arranger->scan->options->limits;
 	const struct mt_queue *srq = usage && (!limits || limits->srqs) ? usage->queue->srq : NULL;
-	const uint32_t fresh = (uint32_t)arranger->layout->inboxes.count;
-	struct mt_inbox *inbox;
+	const uint32_t fresh = (uint32_t)arranger->layout->rqs.count;
+	struct mt_replay_rq *rq;
 
-	end->inbox = fresh;
+	end->rq = fresh;
 	if (srq) {
 		const int ret = share(arranger, shared_key(arranger, SHARED_SRQ, 0, end->side),
-				      srq->index, fresh, &end->inbox);
+				      srq->index, fresh, &end->rq);
 
-		if (ret || end->inbox != fresh)
+		if (ret || end->rq != fresh)
 			return ret;
 	}
-	inbox = mt_vec_push(&arranger->layout->inboxes);
-	if (!inbox)
+	rq = mt_vec_push(&arranger->layout->rqs);
+	if (!rq)
 		return mt_fail_memory(arranger->err);
-	*inbox = (struct mt_inbox){ .side = end->side, .shared = !!srq, .room_bytes = 1 };
+	*rq = (struct mt_replay_rq){ .side = end->side, .shared = !!srq, .room_bytes = 1 };
 	return 0;
 }
 
 /* Messages that take receives, from one end to another. receiver is NULL for a stand-in. */
 struct flow {
-	const struct mt_usage *receiver;
+	const struct mt_queue_usage *receiver;
 	uint32_t from, to;
 	uint64_t count;
 	uint32_t largest_bytes;
@@ -277,23 +279,22 @@ struct flow {
 
 static int add_flow(struct arranger *arranger, struct flow flow)
 {
-	struct mt_end *end = end_at(arranger, flow.to);
+	struct mt_replay_qp *end = end_at(arranger, flow.to);
 	const uint32_t header_bytes = end->type == MT_QP_UD ? MT_GRH_BYTES : 0;
-	const int ret =
-		flow.count && end->inbox == MT_NONE ? add_inbox(arranger, flow.receiver, end) : 0;
-	struct mt_inbox *inbox;
+	const int ret = flow.count && end->rq == MT_NONE ? add_rq(arranger, flow.receiver, end) : 0;
+	struct mt_replay_rq *rq;
 
 	if (ret || !flow.count)
 		return ret;
-	inbox = &arranger->layout->inboxes.items[end->inbox];
+	rq = &arranger->layout->rqs.items[end->rq];
 	end->receives += flow.count;
-	inbox->receives += flow.count;
-	inbox->room_bytes = MT_MAX(inbox->room_bytes, flow.largest_bytes + header_bytes);
-	inbox->depth = MT_MIN(inbox->depth + 2 * end_at(arranger, flow.from)->depth, MT_DEPTH_MAX);
+	rq->receives += flow.count;
+	rq->room_bytes = MT_MAX(rq->room_bytes, flow.largest_bytes + header_bytes);
+	rq->depth = MT_MIN(rq->depth + 2 * end_at(arranger, flow.from)->depth, MT_DEPTH_MAX);
 	return 0;
 }
 
-static int find_lane(struct arranger *arranger, struct mt_poster *poster, uint32_t side,
+static int find_lane(struct arranger *arranger, struct mt_posting_thread *poster, uint32_t side,
 		     bool stand_in, uint32_t *index)
 {
 	struct mt_layout *layout = arranger->layout;
@@ -308,34 +309,34 @@ static int find_lane(struct arranger *arranger, struct mt_poster *poster, uint32
 		     layout->lanes.items[*known].side != side;)
 			*known = (*known + 1) % layout->lanes.count;
 	} else if (*known == MT_NONE) {
-		struct mt_lane *lane = mt_vec_push(&layout->lanes);
+		struct mt_replay_lane *lane = mt_vec_push(&layout->lanes);
 
 		if (!lane)
 			return mt_fail_memory(arranger->err);
-		*lane = (struct mt_lane){ side, poster->index };
+		*lane = (struct mt_replay_lane){ side, poster->index };
 		*known = (uint32_t)layout->lanes.count - 1;
 	}
 	*index = *known;
 	return 0;
 }
 
-static int give_lane(struct arranger *arranger, struct mt_poster *poster, uint32_t index)
+static int give_lane(struct arranger *arranger, struct mt_posting_thread *poster, uint32_t index)
 {
-	struct mt_end *end = end_at(arranger, index);
+	struct mt_replay_qp *end = end_at(arranger, index);
 
 	if (!end->sends || end->lane != MT_NONE)
 		return 0;
 	return find_lane(arranger, poster,
-			 mt_host_of(end->side, arranger->census->options->two_hosts), end->stand_in,
+			 mt_host_of(end->side, arranger->scan->options->two_hosts), end->stand_in,
 			 &end->lane);
 }
 
 /* The receives that no send of the trace accounts for become sends of the other end. */
-static int add_inferred_sends(struct arranger *arranger, struct mt_usage *usage)
+static int add_inferred_sends(struct arranger *arranger, struct mt_queue_usage *usage)
 {
 	const uint64_t count =
 		usage->received.count - MT_MIN(usage->received.count, usage->explained);
-	struct mt_end *sender;
+	struct mt_replay_qp *sender;
 	int ret = 0;
 
 	if (!count)
@@ -349,15 +350,15 @@ static int add_inferred_sends(struct arranger *arranger, struct mt_usage *usage)
 	if (!sender->sends)
 		sender->depth = MT_MIN(MT_MAX(sender->depth, INFERRED_DEPTH), arranger->depth_max);
 	sender->sends += count;
-	arranger->census->inferred_bytes += usage->received_bytes;
-	mt_footprint_note_spare(&arranger->census->footprint, usage->largest_received_bytes);
+	arranger->scan->inferred_bytes += usage->received_bytes;
+	mt_footprint_note_spare(&arranger->scan->footprint, usage->largest_received_bytes);
 	ret = give_lane(arranger, usage->poster, usage->sender);
 	return ret ? ret :
 		     add_flow(arranger, (struct flow){ usage, usage->sender, usage->end, count,
 						       usage->received.largest_send_bytes });
 }
 
-static int add_own_sends(struct arranger *arranger, struct mt_usage *usage)
+static int add_own_sends(struct arranger *arranger, struct mt_queue_usage *usage)
 {
 	const int ret = give_lane(arranger, usage->poster, usage->end);
 
@@ -368,7 +369,7 @@ static int add_own_sends(struct arranger *arranger, struct mt_usage *usage)
 				       usage->sent.largest_send_bytes });
 }
 
-static int add_connected_ends(struct arranger *arranger, struct mt_usage *usage)
+static int add_connected_ends(struct arranger *arranger, struct mt_queue_usage *usage)
 {
 	/* Senders come first, so that they are on the side that connects. */
 	return usage->type != MT_QP_UD && usage->end == MT_NONE && usage->sends ?
@@ -376,7 +377,7 @@ static int add_connected_ends(struct arranger *arranger, struct mt_usage *usage)
 		       0;
 }
 
-static int add_other_ends(struct arranger *arranger, struct mt_usage *usage)
+static int add_other_ends(struct arranger *arranger, struct mt_queue_usage *usage)
 {
 	if (usage->end != MT_NONE)
 		return 0;
@@ -385,14 +386,14 @@ static int add_other_ends(struct arranger *arranger, struct mt_usage *usage)
 }
 
 static int for_each_usage(struct arranger *arranger,
-			  int (*visit)(struct arranger *, struct mt_usage *))
+			  int (*visit)(struct arranger *, struct mt_queue_usage *))
 {
-	const struct mt_census *census = arranger->census;
+	const struct mt_scan *scan = arranger->scan;
 	int ret = 0;
 
-	for (size_t i = 0; i < census->usages.count && !ret; i++) {
-		if (mt_usage_works(census->usages.items[i]))
-			ret = visit(arranger, census->usages.items[i]);
+	for (size_t i = 0; i < scan->usages.count && !ret; i++) {
+		if (mt_usage_works(scan->usages.items[i]))
+			ret = visit(arranger, scan->usages.items[i]);
 	}
 	return ret;
 }
@@ -401,8 +402,8 @@ static int add_routes(struct arranger *arranger)
 {
 	int ret = 0;
 
-	for (size_t i = 0; i < arranger->census->routes.count && !ret; i++) {
-		struct mt_route *route = arranger->census->routes.items[i];
+	for (size_t i = 0; i < arranger->scan->routes.count && !ret; i++) {
+		struct mt_datagram_route *route = arranger->scan->routes.items[i];
 
 		if (route->from->type != MT_QP_UD)
 			continue;
@@ -421,56 +422,56 @@ static int add_routes(struct arranger *arranger)
 static void trim_depths(struct mt_layout *layout)
 {
 	for (size_t i = 0; i < layout->ends.count && layout->ends.count > MANY_ENDS; i++) {
-		struct mt_end *end = &layout->ends.items[i];
+		struct mt_replay_qp *end = &layout->ends.items[i];
 
-		end->depth = (uint32_t)MT_MIN(end->depth, end->sends * layout->terms.loops + 1);
+		end->depth = (uint32_t)MT_MIN(end->depth, end->sends * layout->params.loops + 1);
 	}
 }
 
-static void size_inboxes(const struct arranger *arranger)
+static void size_rqs(const struct arranger *arranger)
 {
-	const struct mt_plan_options *options = arranger->census->options;
+	const struct mt_plan_options *options = arranger->scan->options;
 	struct mt_layout *layout = arranger->layout;
 
-	for (size_t i = 0; i < layout->inboxes.count; i++) {
-		struct mt_inbox *inbox = &layout->inboxes.items[i];
+	for (size_t i = 0; i < layout->rqs.count; i++) {
+		struct mt_replay_rq *rq = &layout->rqs.items[i];
 		const uint64_t remote =
-			MT_MIN(REMOTE_RECEIVES / layout->inboxes.count, REMOTE_INBOX_DEPTH_MAX);
+			MT_MIN(REMOTE_RECEIVES / layout->rqs.count, REMOTE_RQ_DEPTH_MAX);
 		const uint64_t depth =
-			MT_MAX(inbox->depth, options->two_hosts ? remote : INBOX_DEPTH_MIN);
+			MT_MAX(rq->depth, options->two_hosts ? remote : RQ_DEPTH_MIN);
 
-		inbox->depth = (uint32_t)MT_MIN(MT_MIN(depth, arranger->depth_max),
-						inbox->receives * options->loops);
+		rq->depth = (uint32_t)MT_MIN(MT_MIN(depth, arranger->depth_max),
+					     rq->receives * options->loops);
 	}
 }
 
 /* A host checks its sinks when its lanes say so, so under verify each has one. */
 static int add_checking_lanes(struct arranger *arranger)
 {
-	const struct mt_plan_options *options = arranger->census->options;
+	const struct mt_plan_options *options = arranger->scan->options;
 	struct mt_layout *layout = arranger->layout;
 	bool has_lane[MT_SIDES] = { false, false };
 
 	for (size_t i = 0; i < layout->lanes.count; i++)
 		has_lane[layout->lanes.items[i].side] = true;
 	for (uint32_t side = 0; side < MT_SIDES && options->verify && options->two_hosts; side++) {
-		struct mt_lane *lane;
+		struct mt_replay_lane *lane;
 
 		if (has_lane[side])
 			continue;
 		lane = mt_vec_push(&layout->lanes);
 		if (!lane)
 			return mt_fail_memory(arranger->err);
-		*lane = (struct mt_lane){ side, 0 };
+		*lane = (struct mt_replay_lane){ side, 0 };
 	}
 	return 0;
 }
 
-int mt_arrange(struct mt_census *census, struct mt_error *err)
+int mt_arrange(struct mt_scan *scan, struct mt_error *err)
 {
-	const struct mt_limits *limits = census->options->limits;
+	const struct mt_limits *limits = scan->options->limits;
 	struct arranger arranger = {
-		census, &census->plan->layout, { 0 }, limits ? limits->depth : MT_DEPTH_MAX, err
+		scan, &scan->plan->layout, { 0 }, limits ? limits->depth : MT_DEPTH_MAX, err
 	};
 	int ret = for_each_usage(&arranger, add_connected_ends);
 
@@ -485,8 +486,8 @@ int mt_arrange(struct mt_census *census, struct mt_error *err)
 	if (!ret)
 		ret = add_checking_lanes(&arranger);
 	trim_depths(arranger.layout);
-	size_inboxes(&arranger);
-	census->plan->threads = (uint32_t)census->posters.count;
+	size_rqs(&arranger);
+	scan->plan->threads = (uint32_t)scan->posters.count;
 	mt_map_free(&arranger.shared, NULL);
 	return ret;
 }

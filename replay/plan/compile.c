@@ -26,7 +26,7 @@ struct end_state {
 };
 
 struct compiler {
-	struct mt_census *census;
+	struct mt_scan *scan;
 	struct mt_plan *plan;
 	struct mt_schedule *schedule;
 	struct queue_state *queues;
@@ -41,14 +41,15 @@ static int fail_changed(struct mt_error *err)
 	return mt_fail(err, EAGAIN, "the input changed while it was read; replay a copy of it");
 }
 
-static struct mt_usage *usage_of(const struct compiler *compiler, const struct mt_queue *queue)
+static struct mt_queue_usage *usage_of(const struct compiler *compiler,
+				       const struct mt_queue *queue)
 {
-	const struct mt_census *census = compiler->census;
+	const struct mt_scan *scan = compiler->scan;
 
-	return queue->index < census->usages.count ? census->usages.items[queue->index] : NULL;
+	return queue->index < scan->usages.count ? scan->usages.items[queue->index] : NULL;
 }
 
-static const struct mt_end *end_at(const struct compiler *compiler, uint32_t index)
+static const struct mt_replay_qp *end_at(const struct compiler *compiler, uint32_t index)
 {
 	return &compiler->plan->layout.ends.items[index];
 }
@@ -63,7 +64,7 @@ static const struct mt_origin *clock_of(const struct mt_request *request)
 
 static int64_t fastest_ns(const struct compiler *compiler, uint64_t bytes)
 {
-	const double measured = compiler->census->ns_per_byte;
+	const double measured = compiler->scan->ns_per_byte;
 
 	return MT_FASTEST_NS +
 	       (int64_t)((double)bytes * (measured ? measured : MT_ASSUMED_NS_PER_BYTE));
@@ -88,8 +89,8 @@ static int place(struct compiler *compiler, const struct mt_draft *draft, struct
 	const struct mt_layout *layout = &compiler->plan->layout;
 	int ret = 0;
 
-	if (!layout->terms.verify) {
-		mt_draft_place(draft, &compiler->census->footprint, steps);
+	if (!layout->params.verify) {
+		mt_draft_place(draft, &compiler->scan->footprint, steps);
 		return 0;
 	}
 	if (!mt_draft_fits_sink(draft, layout, &compiler->check))
@@ -113,7 +114,7 @@ static int add_request(struct compiler *compiler, struct mt_draft *draft, struct
 	    to->arrivals > end_at(compiler, draft->post.to)->receives)
 		return fail_changed(err);
 	from->tail_unsignaled = !(draft->post.flags & MT_STEP_SIGNALED);
-	mt_draft_fit(draft, &compiler->census->footprint, compiler->census->options->limits, plan);
+	mt_draft_fit(draft, &compiler->scan->footprint, compiler->scan->options->limits, plan);
 	mt_amount_add(&plan->planned, draft->bytes);
 	mt_amount_add(&plan->by_op[draft->post.op], draft->bytes);
 	plan->from_completions += cue->kind == MT_CUE_BETWEEN || cue->least_ns;
@@ -127,7 +128,7 @@ static int add_request(struct compiler *compiler, struct mt_draft *draft, struct
 	return ret;
 }
 
-static bool is_dropped(const struct mt_usage *usage, struct queue_state *state)
+static bool is_dropped(const struct mt_queue_usage *usage, struct queue_state *state)
 {
 	const uint64_t ordinal = state->posted++;
 	const struct mt_range *range;
@@ -156,12 +157,12 @@ static struct mt_cue timing_of(const struct compiler *compiler, const struct mt_
 	return cue;
 }
 
-static int add_send(struct compiler *compiler, const struct mt_usage *usage,
-		    struct mt_request *request, const struct mt_form *form, struct mt_cue cue,
-		    struct mt_error *err)
+static int add_send(struct compiler *compiler, const struct mt_queue_usage *usage,
+		    struct mt_request *request, const struct mt_replay_op *replayed_op,
+		    struct mt_cue cue, struct mt_error *err)
 {
 	struct queue_state *state = &compiler->queues[request->queue->index];
-	const struct mt_route *route = mt_census_route(compiler->census, request);
+	const struct mt_datagram_route *route = mt_scan_route(compiler->scan, request);
 	struct mt_draft draft;
 
 	if (usage->end == MT_NONE || (usage->type == MT_QP_UD && !route))
@@ -169,23 +170,23 @@ static int add_send(struct compiler *compiler, const struct mt_usage *usage,
 	draft.post = (struct mt_step){
 		.end = usage->end,
 		.to = usage->type == MT_QP_UD ? route->end : usage->sender,
-		.op = (uint8_t)form->op,
-		.flags = form->flags | (state->mid_batch ? MT_STEP_JOINS : 0),
-		.imm = mt_op_traits(form->op) & MT_OP_HAS_IMM ? request->work.imm : 0,
+		.op = (uint8_t)replayed_op->op,
+		.flags = replayed_op->flags | (state->mid_batch ? MT_STEP_JOINS : 0),
+		.imm = mt_op_traits(replayed_op->op) & MT_OP_HAS_IMM ? request->work.imm : 0,
 	};
-	draft.bytes = form->bytes;
-	draft.sges = mt_local_accesses(request, form, draft.local);
-	draft.remote = mt_remote_access(request, form);
-	compiler->plan->changes[form->change]++;
+	draft.bytes = replayed_op->bytes;
+	draft.sges = mt_local_accesses(request, replayed_op, draft.local);
+	draft.remote = mt_remote_access(request, replayed_op);
+	compiler->plan->changes[replayed_op->change]++;
 	return add_request(compiler, &draft, &cue, &request->user, err);
 }
 
 static int on_posted(void *arg, struct mt_request *request, struct mt_error *err)
 {
 	struct compiler *compiler = arg;
-	const struct mt_usage *usage = usage_of(compiler, request->queue);
+	const struct mt_queue_usage *usage = usage_of(compiler, request->queue);
 	struct queue_state *state;
-	struct mt_form form;
+	struct mt_replay_op replayed_op;
 	bool replayed;
 	int ret = 0;
 
@@ -194,15 +195,15 @@ static int on_posted(void *arg, struct mt_request *request, struct mt_error *err
 	if (!usage)
 		return fail_changed(err);
 	state = &compiler->queues[request->queue->index];
-	form = mt_judge_send(request, compiler->census->options->limits);
-	replayed = !is_dropped(usage, state) && !mt_change_skips(form.change);
+	replayed_op = mt_translate_send(request, compiler->scan->options->limits);
+	replayed = !is_dropped(usage, state) && !mt_change_skips(replayed_op.change);
 	request->user = replayed ? 0 : NOT_REPLAYED;
 	if (!request->posting)
 		return 0;
 	if (replayed) {
-		mt_amount_add(&compiler->in_flight, form.bytes);
-		ret = add_send(compiler, usage, request, &form,
-			       timing_of(compiler, request, form.bytes), err);
+		mt_amount_add(&compiler->in_flight, replayed_op.bytes);
+		ret = add_send(compiler, usage, request, &replayed_op,
+			       timing_of(compiler, request, replayed_op.bytes), err);
 	}
 	state->mid_batch =
 		(replayed || state->mid_batch) &&
@@ -231,7 +232,7 @@ static int add_wait(struct compiler *compiler, const struct mt_request *request,
 				    .lane = lane,
 				    .kind = MT_CUE_AT };
 
-	if (lane == MT_NONE || !step.count || compiler->plan->layout.terms.mode != MT_DEPENDENT)
+	if (lane == MT_NONE || !step.count || compiler->plan->layout.params.mode != MT_DEPENDENT)
 		return 0;
 	return mt_schedule_add(compiler->schedule, &cue, NULL, err);
 }
@@ -240,18 +241,18 @@ static int add_wait(struct compiler *compiler, const struct mt_request *request,
 static int add_waits(struct compiler *compiler, const struct mt_request *request,
 		     struct mt_step step, struct mt_error *err)
 {
-	const struct mt_end *end = end_at(compiler, step.end);
-	const uint32_t host = mt_host_of(end->side, compiler->census->options->two_hosts);
-	const struct mt_poster *poller;
+	const struct mt_replay_qp *end = end_at(compiler, step.end);
+	const uint32_t host = mt_host_of(end->side, compiler->scan->options->two_hosts);
+	const struct mt_posting_thread *poller;
 	int ret;
 
-	if (compiler->plan->layout.terms.mode != MT_DEPENDENT)
+	if (compiler->plan->layout.params.mode != MT_DEPENDENT)
 		return 0;
 	ret = add_wait(compiler, request, end->lane, step, err);
 	if (ret || !request->completing)
 		return ret;
-	poller = mt_census_find_poster(compiler->census, request->queue->origin,
-				       request->completing->tid, end->lane == MT_NONE);
+	poller = mt_scan_find_poster(compiler->scan, request->queue->origin,
+				     request->completing->tid, end->lane == MT_NONE);
 	if (!poller || poller->lanes[host][0] == end->lane)
 		return 0;
 	return add_wait(compiler, request, poller->lanes[host][0], step, err);
@@ -278,7 +279,7 @@ static struct mt_cue timing_before(const struct compiler *compiler,
 				.kind = MT_CUE_AT };
 }
 
-static int complete_send(struct compiler *compiler, const struct mt_usage *usage,
+static int complete_send(struct compiler *compiler, const struct mt_queue_usage *usage,
 			 const struct mt_request *request, struct mt_error *err)
 {
 	struct queue_state *state = &compiler->queues[request->queue->index];
@@ -302,33 +303,34 @@ static int complete_send(struct compiler *compiler, const struct mt_usage *usage
 	return ret;
 }
 
-static int retire_send(struct compiler *compiler, const struct mt_usage *usage,
+static int retire_send(struct compiler *compiler, const struct mt_queue_usage *usage,
 		       struct mt_request *request, struct mt_error *err)
 {
 	struct queue_state *state = &compiler->queues[request->queue->index];
-	const struct mt_form form = mt_judge_send(request, compiler->census->options->limits);
+	const struct mt_replay_op replayed_op =
+		mt_translate_send(request, compiler->scan->options->limits);
 	int ret = 0;
 
 	if (request->posting) {
 		compiler->in_flight.requests--;
-		compiler->in_flight.bytes -= form.bytes;
+		compiler->in_flight.bytes -= replayed_op.bytes;
 	} else {
-		ret = add_send(compiler, usage, request, &form,
-			       timing_before(compiler, request, form.bytes), err);
+		ret = add_send(compiler, usage, request, &replayed_op,
+			       timing_before(compiler, request, replayed_op.bytes), err);
 	}
 	state->done++;
-	state->taken += mt_form_takes_receive(&form);
-	state->covered_bytes += form.bytes;
-	if (ret || request->outcome != MT_COMPLETED || !(form.flags & MT_STEP_SIGNALED))
+	state->taken += mt_replay_op_takes_receive(&replayed_op);
+	state->covered_bytes += replayed_op.bytes;
+	if (ret || request->outcome != MT_COMPLETED || !(replayed_op.flags & MT_STEP_SIGNALED))
 		return ret;
 	return complete_send(compiler, usage, request, err);
 }
 
-static int add_inferred_send(struct compiler *compiler, const struct mt_usage *usage,
-			     const struct mt_request *request, const struct mt_form *form,
-			     struct mt_error *err)
+static int add_inferred_send(struct compiler *compiler, const struct mt_queue_usage *usage,
+			     const struct mt_request *request,
+			     const struct mt_replay_op *replayed_op, struct mt_error *err)
 {
-	struct mt_cue cue = timing_before(compiler, request, form->bytes);
+	struct mt_cue cue = timing_before(compiler, request, replayed_op->bytes);
 	struct mt_draft draft;
 
 	if (usage->sender == MT_NONE)
@@ -336,36 +338,38 @@ static int add_inferred_send(struct compiler *compiler, const struct mt_usage *u
 	draft.post = (struct mt_step){
 		.end = usage->sender,
 		.to = usage->end,
-		.op = usage->type == MT_QP_UD && !mt_form_is_send(form) ? MT_OP_SEND_IMM : form->op,
-		.flags = form->flags,
-		.imm = mt_op_traits(form->op) & MT_OP_HAS_IMM ? request->completion->imm : 0,
+		.op = usage->type == MT_QP_UD && !mt_replay_op_is_send(replayed_op) ?
+			      MT_OP_SEND_IMM :
+			      replayed_op->op,
+		.flags = replayed_op->flags,
+		.imm = mt_op_traits(replayed_op->op) & MT_OP_HAS_IMM ? request->completion->imm : 0,
 	};
-	draft.bytes = form->bytes;
+	draft.bytes = replayed_op->bytes;
 	draft.sges = 1;
-	draft.local[0] = draft.remote = (struct mt_access){ .bytes = form->bytes };
+	draft.local[0] = draft.remote = (struct mt_access){ .bytes = replayed_op->bytes };
 	compiler->plan->from_receives++;
-	compiler->plan->changes[form->change]++;
-	mt_amount_add(&compiler->plan->recorded, form->bytes);
+	compiler->plan->changes[replayed_op->change]++;
+	mt_amount_add(&compiler->plan->recorded, replayed_op->bytes);
 	return add_request(compiler, &draft, &cue, NULL, err);
 }
 
-static int retire_receive(struct compiler *compiler, const struct mt_usage *usage,
+static int retire_receive(struct compiler *compiler, const struct mt_queue_usage *usage,
 			  const struct mt_request *request, struct mt_error *err)
 {
 	struct mt_step wait = { .kind = MT_STEP_AWAIT_RECEIVES };
-	struct mt_form form;
+	struct mt_replay_op replayed_op;
 	int ret = 0;
 
-	if (!mt_judge_receive(request, &form) || mt_change_skips(form.change))
+	if (!mt_translate_receive(request, &replayed_op) || mt_change_skips(replayed_op.change))
 		return 0;
 	if (!usage || usage->end == MT_NONE)
 		return fail_changed(err);
 	wait.end = usage->end;
 	wait.count = ++compiler->queues[request->queue->index].received;
 	if (wait.count > usage->explained)
-		ret = add_inferred_send(compiler, usage, request, &form, err);
+		ret = add_inferred_send(compiler, usage, request, &replayed_op, err);
 	if (!ret)
-		ret = add_completion(compiler, request, form.bytes, err);
+		ret = add_completion(compiler, request, replayed_op.bytes, err);
 	/* Waiting for a send that comes later, as a skewed clock can show, might never end. */
 	if (ret || wait.count > compiler->ends[usage->end].arrivals)
 		return ret;
@@ -375,7 +379,7 @@ static int retire_receive(struct compiler *compiler, const struct mt_usage *usag
 static int on_retired(void *arg, struct mt_request *request, struct mt_error *err)
 {
 	struct compiler *compiler = arg;
-	const struct mt_usage *usage = usage_of(compiler, request->queue);
+	const struct mt_queue_usage *usage = usage_of(compiler, request->queue);
 
 	if (request->work.op == MT_OP_RECV)
 		return retire_receive(compiler, usage, request, err);
@@ -387,7 +391,7 @@ static int on_retired(void *arg, struct mt_request *request, struct mt_error *er
 static int finish(struct compiler *compiler, struct mt_error *err)
 {
 	struct mt_plan *plan = compiler->plan;
-	int ret = plan->layout.terms.verify ? add_checks(compiler, err) : 0;
+	int ret = plan->layout.params.verify ? add_checks(compiler, err) : 0;
 
 	if (!ret)
 		ret = mt_schedule_finish(compiler->schedule, err);
@@ -399,16 +403,15 @@ static int finish(struct compiler *compiler, struct mt_error *err)
 	return ret;
 }
 
-int mt_compile(struct mt_census *census, const struct mt_source_factory *input,
-	       struct mt_error *err)
+int mt_compile(struct mt_scan *scan, const struct mt_source_factory *input, struct mt_error *err)
 {
 	struct compiler compiler = {
-		.census = census,
-		.plan = census->plan,
-		.queues = calloc(census->usages.count, sizeof(struct queue_state)),
-		.ends = calloc(census->plan->layout.ends.count, sizeof(struct end_state)),
+		.scan = scan,
+		.plan = scan->plan,
+		.queues = calloc(scan->usages.count, sizeof(struct queue_state)),
+		.ends = calloc(scan->plan->layout.ends.count, sizeof(struct end_state)),
 		.check = { .kind = MT_STEP_CHECK },
-		.poll_lag_ns = (int64_t)MT_MIN(mt_hist_percentile(&census->poll_lag_ns, 50),
+		.poll_lag_ns = (int64_t)MT_MIN(mt_hist_percentile(&scan->poll_lag_ns, 50),
 					       POLL_LAG_NS_MAX),
 	};
 	const struct mt_join_hooks hooks = { .posted = on_posted,
@@ -418,9 +421,9 @@ int mt_compile(struct mt_census *census, const struct mt_source_factory *input,
 	int ret = compiler.queues && compiler.ends ? 0 : mt_fail_memory(err);
 
 	if (!ret)
-		ret = mt_schedule_new(census->options, census->plan, &compiler.schedule, err);
+		ret = mt_schedule_new(scan->options, scan->plan, &compiler.schedule, err);
 	if (!ret)
-		ret = mt_plan_read(input, census->options, &hooks, &join, err);
+		ret = mt_plan_read(input, scan->options, &hooks, &join, err);
 	if (!ret)
 		ret = finish(&compiler, err);
 	if (join)

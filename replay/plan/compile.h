@@ -5,7 +5,6 @@
 #include "replay/plan/scan.h"
 
 /* After the layout is complete. */
-int mt_compile(struct mt_census *census, const struct mt_source_factory *input,
-	       struct mt_error *err);
+int mt_compile(struct mt_scan *scan, const struct mt_source_factory *input, struct mt_error *err);
 
 #endif

@@ -20,7 +20,8 @@ static uint64_t key_of(const struct mt_access *access)
 	return (uint64_t)access->origin->index << 33 | (uint64_t)access->remote << 32 | access->key;
 }
 
-static struct mt_span *find(const struct mt_footprint *footprint, const struct mt_access *access)
+static struct mt_address_span *find(const struct mt_footprint *footprint,
+				    const struct mt_access *access)
 {
 	return mt_map_get(&footprint->spans, key_of(access), access->addr >> WINDOW_SHIFT);
 }
@@ -31,9 +32,10 @@ void mt_footprint_note_spare(struct mt_footprint *footprint, uint32_t bytes)
 	footprint->spare.high = MT_MAX(footprint->spare.high, bytes);
 }
 
-struct mt_span *mt_footprint_note(struct mt_footprint *footprint, const struct mt_access *access)
+struct mt_address_span *mt_footprint_note(struct mt_footprint *footprint,
+					  const struct mt_access *access)
 {
-	struct mt_span *span = find(footprint, access);
+	struct mt_address_span *span = find(footprint, access);
 
 	if ((!span && footprint->spans.count == SPANS_MAX) || access->addr > UINT64_MAX / 2) {
 		mt_footprint_note_spare(footprint, access->bytes);
@@ -59,7 +61,7 @@ struct mt_span *mt_footprint_note(struct mt_footprint *footprint, const struct m
 
 /* The spans by area. */
 struct spans {
-	struct mt_span *items[MT_AREAS_MAX];
+	struct mt_address_span *items[MT_AREAS_MAX];
 	size_t count;
 	uint32_t message_bytes;
 };
@@ -70,7 +72,7 @@ static uint64_t size_spans(const struct spans *spans, bool from_registered, uint
 	uint64_t total = 0;
 
 	for (size_t i = 0; i < spans->count; i++) {
-		struct mt_span *span = spans->items[i];
+		struct mt_address_span *span = spans->items[i];
 		const uint64_t largest = MT_MIN(span->largest_bytes, spans->message_bytes);
 		/* Room for the largest message at any place within a page. */
 		const uint64_t least = MT_ROUND_UP(largest, MT_PAGE_BYTES) + MT_PAGE_BYTES;
@@ -108,42 +110,41 @@ static uint32_t largest_message(const struct spans *spans)
 	return largest;
 }
 
-static uint64_t stride_of(const struct mt_inbox *inbox)
+static uint64_t stride_of(const struct mt_replay_rq *rq)
 {
-	return MT_ROUND_UP((uint64_t)inbox->room_bytes, CACHE_LINE_BYTES);
+	return MT_ROUND_UP((uint64_t)rq->room_bytes, CACHE_LINE_BYTES);
 }
 
 static void limit_rooms(struct mt_layout *layout, uint32_t message_bytes)
 {
-	for (size_t i = 0; i < layout->inboxes.count; i++) {
-		struct mt_inbox *inbox = &layout->inboxes.items[i];
+	for (size_t i = 0; i < layout->rqs.count; i++) {
+		struct mt_replay_rq *rq = &layout->rqs.items[i];
 
-		inbox->room_bytes = MT_MIN(inbox->room_bytes, message_bytes + MT_GRH_BYTES);
+		rq->room_bytes = MT_MIN(rq->room_bytes, message_bytes + MT_GRH_BYTES);
 	}
 }
 
-static void measure_receives(struct mt_span *span, const struct mt_layout *layout)
+static void measure_receives(struct mt_address_span *span, const struct mt_layout *layout)
 {
-	for (size_t i = 0; i < layout->inboxes.count; i++) {
-		span->high += stride_of(&layout->inboxes.items[i]);
-		span->largest_bytes =
-			MT_MAX(span->largest_bytes, layout->inboxes.items[i].room_bytes);
+	for (size_t i = 0; i < layout->rqs.count; i++) {
+		span->high += stride_of(&layout->rqs.items[i]);
+		span->largest_bytes = MT_MAX(span->largest_bytes, layout->rqs.items[i].room_bytes);
 	}
 }
 
-static void place_receives(const struct mt_span *span, struct mt_layout *layout)
+static void place_receives(const struct mt_address_span *span, struct mt_layout *layout)
 {
 	uint64_t at = 0;
 
-	for (size_t i = 0; i < layout->inboxes.count; i++) {
-		struct mt_inbox *inbox = &layout->inboxes.items[i];
+	for (size_t i = 0; i < layout->rqs.count; i++) {
+		struct mt_replay_rq *rq = &layout->rqs.items[i];
 
-		if (at + inbox->room_bytes > span->bytes)
+		if (at + rq->room_bytes > span->bytes)
 			at = 0;
-		inbox->area = span->area;
-		inbox->offset = span->offset + at;
-		inbox->buffers = 1;
-		at += stride_of(inbox);
+		rq->area = span->area;
+		rq->offset = span->offset + at;
+		rq->buffers = 1;
+		at += stride_of(rq);
 	}
 }
 
@@ -154,15 +155,15 @@ static void place_spans(const struct spans *spans, uint64_t budget_bytes, bool w
 	uint64_t at = 0;
 
 	for (size_t i = 0; i < spans->count; i++) {
-		struct mt_span *span = spans->items[i];
+		struct mt_address_span *span = spans->items[i];
 		const uint64_t lead = whole ? span->registered - span->base : 0;
 
 		if (at + span->bytes > budget_bytes)
 			at = 0;
 		span->offset = at;
-		layout->areas.items[i] = (struct mt_area){ at + lead, span->bytes - lead };
+		layout->areas.items[i] = (struct mt_replay_mr){ at + lead, span->bytes - lead };
 		at += span->bytes;
-		layout->terms.arena_bytes = MT_MAX(layout->terms.arena_bytes, at);
+		layout->params.arena_bytes = MT_MAX(layout->params.arena_bytes, at);
 	}
 	layout->areas.count = spans->count;
 }
@@ -202,24 +203,24 @@ static int lay_out_verified(struct mt_footprint *footprint, const struct spans *
 		footprint->message_bytes = (uint32_t)MT_MIN(footprint->message_bytes, budget / 8);
 	largest = MT_MIN(largest_message(spans), footprint->message_bytes);
 	limit_rooms(layout, footprint->message_bytes);
-	layout->terms.sink_bytes = MT_MAX(largest, MT_MIN(traffic_bytes, quarter / 2));
+	layout->params.sink_bytes = MT_MAX(largest, MT_MIN(traffic_bytes, quarter / 2));
 	at = MT_ROUND_UP(MT_PATTERN_PERIOD + largest, CACHE_LINE_BYTES);
 	for (uint32_t side = 0; side < MT_SIDES; side++) {
 		/* What an atomic returns goes in the word after its side's counter. */
-		layout->terms.counter_offset[side] = at;
-		layout->terms.sink_offset[side] = at + CACHE_LINE_BYTES;
-		at += CACHE_LINE_BYTES + MT_ROUND_UP(layout->terms.sink_bytes, CACHE_LINE_BYTES);
+		layout->params.counter_offset[side] = at;
+		layout->params.sink_offset[side] = at + CACHE_LINE_BYTES;
+		at += CACHE_LINE_BYTES + MT_ROUND_UP(layout->params.sink_bytes, CACHE_LINE_BYTES);
 	}
-	for (size_t i = 0; i < layout->inboxes.count; i++) {
-		struct mt_inbox *inbox = &layout->inboxes.items[i];
-		const uint64_t fit = quarter / layout->inboxes.count / inbox->room_bytes;
+	for (size_t i = 0; i < layout->rqs.count; i++) {
+		struct mt_replay_rq *rq = &layout->rqs.items[i];
+		const uint64_t fit = quarter / layout->rqs.count / rq->room_bytes;
 
-		inbox->depth = inbox->buffers = (uint32_t)MT_MAX(1, MT_MIN(inbox->depth, fit));
-		inbox->offset = at;
-		at += (uint64_t)inbox->room_bytes * inbox->buffers;
+		rq->depth = rq->buffers = (uint32_t)MT_MAX(1, MT_MIN(rq->depth, fit));
+		rq->offset = at;
+		at += (uint64_t)rq->room_bytes * rq->buffers;
 	}
-	layout->terms.arena_bytes = MT_ROUND_UP(at, MT_PAGE_BYTES);
-	layout->areas.items[0] = (struct mt_area){ 0, layout->terms.arena_bytes };
+	layout->params.arena_bytes = MT_ROUND_UP(at, MT_PAGE_BYTES);
+	layout->areas.items[0] = (struct mt_replay_mr){ 0, layout->params.arena_bytes };
 	layout->areas.count = 1;
 	if (given_bytes && at > given_bytes)
 		return mt_fail(err, ENOMEM, "--verify needs %s here; raise --memory",
@@ -233,7 +234,7 @@ int mt_footprint_lay_out(struct mt_footprint *footprint, const struct mt_plan_op
 	struct spans spans = { { &footprint->spare, &footprint->receives },
 			       footprint->spans.count + 2,
 			       0 };
-	struct mt_span *span;
+	struct mt_address_span *span;
 
 	footprint->receives.area = 1;
 	for (size_t cursor = 0; (span = mt_map_next(&footprint->spans, &cursor));)
@@ -249,10 +250,10 @@ int mt_footprint_lay_out(struct mt_footprint *footprint, const struct mt_plan_op
 	return 0;
 }
 
-struct mt_place mt_footprint_place(const struct mt_footprint *footprint,
-				   const struct mt_access *access)
+struct mt_arena_place mt_footprint_place(const struct mt_footprint *footprint,
+					 const struct mt_access *access)
 {
-	const struct mt_span *span = access->origin ? find(footprint, access) : NULL;
+	const struct mt_address_span *span = access->origin ? find(footprint, access) : NULL;
 	uint64_t at;
 
 	if (!span || access->addr < span->low || access->bytes > span->largest_bytes)
@@ -264,7 +265,7 @@ struct mt_place mt_footprint_place(const struct mt_footprint *footprint,
 
 		at = at / MT_PAGE_BYTES % pages * MT_PAGE_BYTES + in_page;
 	}
-	return (struct mt_place){ span->offset + at, span->area };
+	return (struct mt_arena_place){ span->offset + at, span->area };
 }
 
 void mt_footprint_free(struct mt_footprint *footprint)

@@ -13,7 +13,7 @@ struct mt_access {
 };
 
 /* The recorded addresses that go in one area. */
-struct mt_span {
+struct mt_address_span {
 	uint64_t registered; /* where its MR starts, or low */
 	uint64_t low, high;
 	uint64_t base; /* the page that the area starts with */
@@ -25,28 +25,29 @@ struct mt_span {
 /* All zero is empty. */
 struct mt_footprint {
 	struct mt_map spans;
-	struct mt_span spare; /* for what has no recorded address, or no span of its own */
-	struct mt_span receives;
+	struct mt_address_span spare; /* for what has no recorded address, or no span of its own */
+	struct mt_address_span receives;
 	uint32_t message_bytes; /* the most that fits, once laid out */
 };
 
 /* Returns the span that the access falls in, or NULL when out of memory. */
-struct mt_span *mt_footprint_note(struct mt_footprint *footprint, const struct mt_access *access);
+struct mt_address_span *mt_footprint_note(struct mt_footprint *footprint,
+					  const struct mt_access *access);
 /* For a message with no recorded address. */
 void mt_footprint_note_spare(struct mt_footprint *footprint, uint32_t bytes);
 
-/* Makes the layout's areas, and gives its inboxes their buffers. */
+/* Makes the layout's areas, and gives its receive queues their buffers. */
 int mt_footprint_lay_out(struct mt_footprint *footprint, const struct mt_plan_options *options,
 			 uint64_t traffic_bytes, struct mt_plan *plan, struct mt_error *err);
 
-struct mt_place {
+struct mt_arena_place {
 	uint64_t offset;
 	uint16_t area;
 };
 
 /* An access whose origin is NULL has no recorded address. Not for use under verify. */
-struct mt_place mt_footprint_place(const struct mt_footprint *footprint,
-				   const struct mt_access *access);
+struct mt_arena_place mt_footprint_place(const struct mt_footprint *footprint,
+					 const struct mt_access *access);
 void mt_footprint_free(struct mt_footprint *footprint);
 
 #endif

@@ -4,9 +4,9 @@
 #define LOOSE_MATCH_QUEUES_MAX 2048
 #define LOOSE_MATCH_SHARE 0.9
 
-static enum mt_qp_type type_of(const struct mt_usage *usage)
+static enum mt_qp_type type_of(const struct mt_queue_usage *usage)
 {
-	const enum mt_qp_type type = mt_judge_type(usage->queue->type);
+	const enum mt_qp_type type = mt_translate_type(usage->queue->type);
 
 	/* A guess from the bytes may change from one WQE to the next; RC can carry them all. */
 	if (type == MT_QP_UD && usage->datagrams != usage->sends)
@@ -14,7 +14,7 @@ static enum mt_qp_type type_of(const struct mt_usage *usage)
 	return type == MT_QP_UC && usage->reads ? MT_QP_RC : type;
 }
 
-static void marry(struct mt_usage *a, struct mt_usage *b, bool inferred)
+static void connect_pair(struct mt_queue_usage *a, struct mt_queue_usage *b, bool inferred)
 {
 	a->peer = b;
 	b->peer = a;
@@ -25,32 +25,32 @@ static void marry(struct mt_usage *a, struct mt_usage *b, bool inferred)
 		a->type = b->type = MT_QP_RC;
 }
 
-static bool is_single(const struct mt_usage *usage)
+static bool is_unpaired(const struct mt_queue_usage *usage)
 {
 	return mt_usage_works(usage) && !usage->peer && usage->type != MT_QP_UD;
 }
 
-static void pair_recorded(const struct mt_census *census, struct mt_usage *usage)
+static void pair_recorded(const struct mt_scan *scan, struct mt_queue_usage *usage)
 {
-	const struct mt_queue *queue = mt_join_peer(census->join, usage->queue);
-	struct mt_usage *peer = queue ? queue->user : NULL;
+	const struct mt_queue *queue = mt_join_peer(scan->join, usage->queue);
+	struct mt_queue_usage *peer = queue ? queue->user : NULL;
 
 	if (peer == usage)
 		usage->explained = usage->sent.count; /* connected to itself */
-	else if (is_single(peer))
-		marry(usage, peer, false);
+	else if (is_unpaired(peer))
+		connect_pair(usage, peer, false);
 }
 
 /* Whether nothing is known of its other end, so that it may be looked for. */
-static bool is_open(const struct mt_usage *usage)
+static bool is_open(const struct mt_queue_usage *usage)
 {
-	const struct mt_qp_data *attr = is_single(usage) ? usage->queue->attr : NULL;
+	const struct mt_qp_data *attr = is_unpaired(usage) ? usage->queue->attr : NULL;
 
-	return is_single(usage) && !usage->queue->is_wire &&
+	return is_unpaired(usage) && !usage->queue->is_wire &&
 	       (!attr || attr->peer_qpn == MT_NO_NUMBER);
 }
 
-static bool may_marry(const struct mt_usage *a, const struct mt_usage *b)
+static bool may_pair(const struct mt_queue_usage *a, const struct mt_queue_usage *b)
 {
 	return a != b && is_open(a) && is_open(b) && a->queue->origin->run == b->queue->origin->run;
 }
@@ -75,15 +75,15 @@ static double likeness(const struct mt_stream_of_messages *a, const struct mt_st
 		       (double)common / (double)longer;
 }
 
-static void pair_loosely(const struct mt_census *census, struct mt_usage *sender)
+static void pair_loosely(const struct mt_scan *scan, struct mt_queue_usage *sender)
 {
-	struct mt_usage *best = NULL;
+	struct mt_queue_usage *best = NULL;
 	double best_likeness = 0;
 
-	for (size_t i = 0; i < census->usages.count; i++) {
-		struct mt_usage *other = census->usages.items[i];
+	for (size_t i = 0; i < scan->usages.count; i++) {
+		struct mt_queue_usage *other = scan->usages.items[i];
 		const double like =
-			may_marry(sender, other) ? likeness(&sender->sent, &other->received) : 0;
+			may_pair(sender, other) ? likeness(&sender->sent, &other->received) : 0;
 
 		if (like > best_likeness) {
 			best = other;
@@ -91,66 +91,66 @@ static void pair_loosely(const struct mt_census *census, struct mt_usage *sender
 		}
 	}
 	if (best)
-		marry(sender, best, true);
+		connect_pair(sender, best, true);
 }
 
 /* Puts a usage at the head of the list of those that have the same key. */
-static bool enlist(struct mt_map *lists, uint64_t a, uint64_t b, struct mt_usage *usage)
+static bool enlist(struct mt_map *lists, uint64_t a, uint64_t b, struct mt_queue_usage *usage)
 {
 	usage->next_alike = mt_map_get(lists, a, b);
 	return mt_map_put(lists, a, b, usage);
 }
 
-static bool pair_equal_streams(const struct mt_census *census)
+static bool pair_equal_streams(const struct mt_scan *scan)
 {
 	struct mt_map receivers = { 0 };
 	bool ok = true;
 
-	for (size_t i = census->usages.count; i-- && ok;) {
-		struct mt_usage *usage = census->usages.items[i];
+	for (size_t i = scan->usages.count; i-- && ok;) {
+		struct mt_queue_usage *usage = scan->usages.items[i];
 
 		if (is_open(usage) && usage->received.count)
 			ok = enlist(&receivers, usage->received.digest, usage->queue->origin->run,
 				    usage);
 	}
-	for (size_t i = 0; i < census->usages.count && ok; i++) {
-		struct mt_usage *usage = census->usages.items[i], *other;
+	for (size_t i = 0; i < scan->usages.count && ok; i++) {
+		struct mt_queue_usage *usage = scan->usages.items[i], *other;
 
 		if (!is_open(usage) || !usage->sent.count)
 			continue;
 		other = mt_map_get(&receivers, usage->sent.digest, usage->queue->origin->run);
-		while (other && !may_marry(usage, other))
+		while (other && !may_pair(usage, other))
 			other = other->next_alike;
 		if (other)
-			marry(usage, other, true);
+			connect_pair(usage, other, true);
 	}
 	mt_map_free(&receivers, NULL);
 	return ok;
 }
 
 /* A log gives a QP that only receives no type, so that may be a datagram's destination too. */
-static bool takes_datagrams(const struct mt_usage *usage)
+static bool takes_datagrams(const struct mt_queue_usage *usage)
 {
 	return mt_usage_works(usage) && usage->received.count &&
 	       (usage->type == MT_QP_UD ||
 		(is_open(usage) && !usage->queue->attr && !usage->sends));
 }
 
-static bool route_datagrams(const struct mt_census *census)
+static bool route_datagrams(const struct mt_scan *scan)
 {
 	struct mt_map by_number = { 0 };
 	bool ok = true;
 
-	for (size_t i = census->usages.count; i-- && ok;) {
-		struct mt_usage *usage = census->usages.items[i];
+	for (size_t i = scan->usages.count; i-- && ok;) {
+		struct mt_queue_usage *usage = scan->usages.items[i];
 
 		if (takes_datagrams(usage))
 			ok = enlist(&by_number, usage->queue->number, usage->queue->origin->run,
 				    usage);
 	}
-	for (size_t i = 0; i < census->routes.count && ok; i++) {
-		struct mt_route *route = census->routes.items[i];
-		struct mt_usage *to;
+	for (size_t i = 0; i < scan->routes.count && ok; i++) {
+		struct mt_datagram_route *route = scan->routes.items[i];
+		struct mt_queue_usage *to;
 
 		if (route->from->type != MT_QP_UD)
 			continue;
@@ -170,26 +170,26 @@ static bool route_datagrams(const struct mt_census *census)
 	return ok;
 }
 
-int mt_pair(struct mt_census *census, struct mt_error *err)
+int mt_pair(struct mt_scan *scan, struct mt_error *err)
 {
-	struct mt_usage **const usages = census->usages.items;
+	struct mt_queue_usage **const usages = scan->usages.items;
 	size_t open = 0;
 
-	for (size_t i = 0; i < census->usages.count; i++) {
+	for (size_t i = 0; i < scan->usages.count; i++) {
 		if (mt_usage_works(usages[i]))
 			usages[i]->type = type_of(usages[i]);
 	}
-	for (size_t i = 0; i < census->usages.count; i++) {
-		if (is_single(usages[i]))
-			pair_recorded(census, usages[i]);
+	for (size_t i = 0; i < scan->usages.count; i++) {
+		if (is_unpaired(usages[i]))
+			pair_recorded(scan, usages[i]);
 	}
-	if (!route_datagrams(census) || !pair_equal_streams(census))
+	if (!route_datagrams(scan) || !pair_equal_streams(scan))
 		return mt_fail_memory(err);
-	for (size_t i = 0; i < census->usages.count; i++)
+	for (size_t i = 0; i < scan->usages.count; i++)
 		open += is_open(usages[i]);
-	for (size_t i = 0; i < census->usages.count && open <= LOOSE_MATCH_QUEUES_MAX; i++) {
+	for (size_t i = 0; i < scan->usages.count && open <= LOOSE_MATCH_QUEUES_MAX; i++) {
 		if (is_open(usages[i]))
-			pair_loosely(census, usages[i]);
+			pair_loosely(scan, usages[i]);
 	}
 	return 0;
 }

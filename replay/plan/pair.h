@@ -5,6 +5,6 @@
 #include "replay/plan/scan.h"
 
 /* Sets each usage's type, peer and explained, and each route's destination. */
-int mt_pair(struct mt_census *census, struct mt_error *err);
+int mt_pair(struct mt_scan *scan, struct mt_error *err);
 
 #endif

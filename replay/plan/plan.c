@@ -31,8 +31,8 @@ static int fail_empty(const struct mt_plan *plan, const struct mt_plan_options *
 			       "");
 }
 
-/* A lap's last post is followed by an average gap, so that a loop keeps the recorded rate. */
-static uint64_t lap_ns(const struct mt_plan *plan)
+/* A loop's last post is followed by an average gap, so that a loop keeps the recorded rate. */
+static uint64_t loop_ns(const struct mt_plan *plan)
 {
 	const uint64_t gaps = plan->planned.requests - 1;
 
@@ -40,50 +40,50 @@ static uint64_t lap_ns(const struct mt_plan *plan)
 		      plan->last_post_ns + (gaps ? plan->last_post_ns / gaps : 0));
 }
 
-static int lay_out(struct mt_census *census, struct mt_error *err)
+static int lay_out(struct mt_scan *scan, struct mt_error *err)
 {
-	const struct mt_plan_options *options = census->options;
-	struct mt_plan *plan = census->plan;
-	int ret = mt_pair(census, err);
+	const struct mt_plan_options *options = scan->options;
+	struct mt_plan *plan = scan->plan;
+	int ret = mt_pair(scan, err);
 
-	plan->layout.terms = (struct mt_terms){ .speed = options->speed,
-						.mode = options->mode,
-						.loops = options->loops,
-						.verify = options->verify,
-						.batch = MT_MAX(census->longest_batch, 1) };
+	plan->layout.params = (struct mt_replay_params){ .speed = options->speed,
+							 .mode = options->mode,
+							 .loops = options->loops,
+							 .verify = options->verify,
+							 .batch = MT_MAX(scan->longest_batch, 1) };
 	if (!ret)
-		ret = mt_arrange(census, err);
+		ret = mt_arrange(scan, err);
 	if (ret)
 		return ret;
 	if (!plan->layout.ends.count)
 		return fail_empty(plan, options, err);
-	return mt_footprint_lay_out(&census->footprint, options,
-				    plan->recorded.bytes + census->inferred_bytes, plan, err);
+	return mt_footprint_lay_out(&scan->footprint, options,
+				    plan->recorded.bytes + scan->inferred_bytes, plan, err);
 }
 
 int mt_plan_make(const struct mt_source_factory *input, const struct mt_plan_options *options,
 		 struct mt_plan *plan, struct mt_error *err)
 {
-	struct mt_census census = { .options = options, .plan = plan };
+	struct mt_scan scan = { .options = options, .plan = plan };
 	int ret;
 
 	*plan = (struct mt_plan){ 0 };
-	ret = mt_census_run(&census, input, err);
+	ret = mt_scan_run(&scan, input, err);
 	if (!ret)
-		ret = lay_out(&census, err);
-	if (census.join)
-		mt_join_free(census.join);
-	census.join = NULL;
+		ret = lay_out(&scan, err);
+	if (scan.join)
+		mt_join_free(scan.join);
+	scan.join = NULL;
 	if (!ret)
 		ret = mt_scripts_new(&plan->scripts, plan->layout.lanes.count, err);
 	if (!ret)
-		ret = mt_compile(&census, input, err);
-	mt_census_free(&census);
+		ret = mt_compile(&scan, input, err);
+	mt_scan_free(&scan);
 	if (ret)
 		return ret;
-	plan->layout.terms.lap_ns = lap_ns(plan);
+	plan->layout.params.loop_ns = loop_ns(plan);
 	if (plan->untimed == plan->planned.requests && options->mode == MT_TIMED)
-		plan->layout.terms.mode = MT_ASAP;
+		plan->layout.params.mode = MT_ASAP;
 	return mt_layout_check(&plan->layout, options->two_hosts, err);
 }
 

@@ -68,17 +68,17 @@ static inline void mt_amount_add(struct mt_amount *amount, uint64_t bytes)
 }
 
 /* An end as the trace knew it. For showing only. */
-struct mt_end_source {
+struct mt_replay_qp_source {
 	const struct mt_origin *origin; /* NULL for a stand-in */
 	uint32_t qpn;
 	bool peer_inferred;
 };
 
-/* All counts are for one lap. */
+/* All counts are for one loop. */
 struct mt_plan {
 	struct mt_layout layout;
 	struct mt_scripts scripts;
-	MT_VEC(struct mt_end_source) sources; /* by end */
+	MT_VEC(struct mt_replay_qp_source) sources; /* by end */
 
 	struct mt_amount recorded; /* each message of the trace once, with those that are skipped */
 	struct mt_amount planned;

@@ -12,55 +12,56 @@ static uint64_t process_key(const struct mt_origin *origin)
 	return (uint64_t)origin->process << 1;
 }
 
-struct mt_poster *mt_census_poster(struct mt_census *census, const struct mt_origin *origin,
-				   uint32_t tid)
+struct mt_posting_thread *mt_scan_poster(struct mt_scan *scan, const struct mt_origin *origin,
+					 uint32_t tid)
 {
 	const uint64_t process = process_key(origin);
-	struct mt_poster *poster = mt_map_get(&census->posters, process, tid);
+	struct mt_posting_thread *poster = mt_map_get(&scan->posters, process, tid);
 
 	if (poster)
 		return poster;
 	poster = malloc(sizeof(*poster));
-	if (!poster || !mt_map_put(&census->posters, process, tid, poster)) {
+	if (!poster || !mt_map_put(&scan->posters, process, tid, poster)) {
 		free(poster);
 		return NULL;
 	}
-	*poster = (struct mt_poster){ (uint32_t)census->posters.count - 1,
-				      { { MT_NONE, MT_NONE }, { MT_NONE, MT_NONE } } };
-	if (!mt_map_get(&census->first_posters, process, 0) &&
-	    !mt_map_put(&census->first_posters, process, 0, poster))
+	*poster = (struct mt_posting_thread){ (uint32_t)scan->posters.count - 1,
+					      { { MT_NONE, MT_NONE }, { MT_NONE, MT_NONE } } };
+	if (!mt_map_get(&scan->first_posters, process, 0) &&
+	    !mt_map_put(&scan->first_posters, process, 0, poster))
 		return NULL;
 	return poster;
 }
 
-struct mt_poster *mt_census_find_poster(const struct mt_census *census,
-					const struct mt_origin *origin, uint32_t tid, bool or_any)
+struct mt_posting_thread *mt_scan_find_poster(const struct mt_scan *scan,
+					      const struct mt_origin *origin, uint32_t tid,
+					      bool or_any)
 {
 	const uint64_t process = process_key(origin);
-	struct mt_poster *poster = mt_map_get(&census->posters, process, tid);
+	struct mt_posting_thread *poster = mt_map_get(&scan->posters, process, tid);
 
-	return poster || !or_any ? poster : mt_map_get(&census->first_posters, process, 0);
+	return poster || !or_any ? poster : mt_map_get(&scan->first_posters, process, 0);
 }
 
-static struct mt_usage *usage_of(struct mt_census *census, struct mt_queue *queue)
+static struct mt_queue_usage *usage_of(struct mt_scan *scan, struct mt_queue *queue)
 {
-	struct mt_usage *usage = queue->user;
+	struct mt_queue_usage *usage = queue->user;
 
 	if (usage)
 		return usage;
-	if (!mt_vec_reserve(&census->usages, (size_t)queue->index + 1))
+	if (!mt_vec_reserve(&scan->usages, (size_t)queue->index + 1))
 		return NULL;
 	usage = calloc(1, sizeof(*usage));
 	if (!usage)
 		return NULL;
 	usage->queue = queue;
 	usage->end = usage->sender = MT_NONE;
-	census->usages.count = MT_MAX(census->usages.count, (size_t)queue->index + 1);
-	census->usages.items[queue->index] = queue->user = usage;
+	scan->usages.count = MT_MAX(scan->usages.count, (size_t)queue->index + 1);
+	scan->usages.items[queue->index] = queue->user = usage;
 	return usage;
 }
 
-uint32_t mt_local_accesses(const struct mt_request *request, const struct mt_form *form,
+uint32_t mt_local_accesses(const struct mt_request *request, const struct mt_replay_op *replayed_op,
 			   struct mt_access accesses[MT_SGE_MAX])
 {
 	struct mt_sge sges[MT_SGE_MAX];
@@ -75,114 +76,119 @@ uint32_t mt_local_accesses(const struct mt_request *request, const struct mt_for
 						    sges[i].length, sges[i].lkey, false };
 		bytes += sges[i].length;
 	}
-	if (count && bytes == form->bytes)
+	if (count && bytes == replayed_op->bytes)
 		return count;
-	accesses[0] = (struct mt_access){ .bytes = form->bytes };
+	accesses[0] = (struct mt_access){ .bytes = replayed_op->bytes };
 	return 1;
 }
 
-struct mt_access mt_remote_access(const struct mt_request *request, const struct mt_form *form)
+struct mt_access mt_remote_access(const struct mt_request *request,
+				  const struct mt_replay_op *replayed_op)
 {
 	const struct mt_work *work = &request->work;
-	const uint64_t alignment = mt_op_traits(form->op) & MT_OP_IS_ATOMIC ? sizeof(uint64_t) : 1;
+	const uint64_t alignment =
+		mt_op_traits(replayed_op->op) & MT_OP_IS_ATOMIC ? sizeof(uint64_t) : 1;
 
-	if (!(work->traits & MT_WQE_HAS_REMOTE) || !form->bytes)
-		return (struct mt_access){ .bytes = form->bytes };
+	if (!(work->traits & MT_WQE_HAS_REMOTE) || !replayed_op->bytes)
+		return (struct mt_access){ .bytes = replayed_op->bytes };
 	return (struct mt_access){ request->queue->origin,
-				   work->remote_addr / alignment * alignment, form->bytes,
+				   work->remote_addr / alignment * alignment, replayed_op->bytes,
 				   work->rkey, true };
 }
 
 /* owner is the queue whose process registered the memory, or NULL. */
-static bool note_access(struct mt_census *census, const struct mt_access *access,
+static bool note_access(struct mt_scan *scan, const struct mt_access *access,
 			const struct mt_queue *owner)
 {
-	const size_t known = census->footprint.spans.count;
+	const size_t known = scan->footprint.spans.count;
 	const struct mt_region *region;
-	struct mt_span *span;
+	struct mt_address_span *span;
 
 	if (!access->origin) {
-		mt_footprint_note_spare(&census->footprint, access->bytes);
+		mt_footprint_note_spare(&scan->footprint, access->bytes);
 		return true;
 	}
-	span = mt_footprint_note(&census->footprint, access);
-	if (!span || census->footprint.spans.count == known)
+	span = mt_footprint_note(&scan->footprint, access);
+	if (!span || scan->footprint.spans.count == known)
 		return span;
 	if (access->remote)
-		owner = mt_join_peer(census->join, owner);
-	region = owner ? mt_join_region(census->join, owner->origin, access->key) : NULL;
+		owner = mt_join_peer(scan->join, owner);
+	region = owner ? mt_join_region(scan->join, owner->origin, access->key) : NULL;
 	if (region && access->addr - region->attr.addr < region->attr.length)
 		span->registered = region->attr.addr;
 	return true;
 }
 
-static bool note_memory(struct mt_census *census, struct mt_usage *usage,
-			const struct mt_request *request, const struct mt_form *form)
+static bool note_memory(struct mt_scan *scan, struct mt_queue_usage *usage,
+			const struct mt_request *request, const struct mt_replay_op *replayed_op)
 {
 	struct mt_access accesses[MT_SGE_MAX];
-	const uint32_t count = mt_local_accesses(request, form, accesses);
+	const uint32_t count = mt_local_accesses(request, replayed_op, accesses);
 	const uint32_t sges_max =
-		census->options->limits ? census->options->limits->sges : MT_REPLAY_SGE_MAX;
+		scan->options->limits ? scan->options->limits->sges : MT_REPLAY_SGE_MAX;
 
 	usage->sges = MT_MAX(usage->sges, MT_MIN(count, sges_max));
-	if (count > sges_max || census->options->verify)
-		mt_footprint_note_spare(&census->footprint, form->bytes);
+	if (count > sges_max || scan->options->verify)
+		mt_footprint_note_spare(&scan->footprint, replayed_op->bytes);
 	for (uint32_t i = 0; i < count; i++) {
-		if (!note_access(census, &accesses[i], request->queue))
+		if (!note_access(scan, &accesses[i], request->queue))
 			return false;
 	}
-	if (!(mt_op_traits(form->op) & MT_OP_HAS_REMOTE))
+	if (!(mt_op_traits(replayed_op->op) & MT_OP_HAS_REMOTE))
 		return true;
-	accesses[0] = mt_remote_access(request, form);
-	return note_access(census, &accesses[0], request->queue);
+	accesses[0] = mt_remote_access(request, replayed_op);
+	return note_access(scan, &accesses[0], request->queue);
 }
 
-static void note_message(struct mt_stream_of_messages *stream, const struct mt_form *form)
+static void note_message(struct mt_stream_of_messages *stream,
+			 const struct mt_replay_op *replayed_op)
 {
-	const uint64_t hash = mt_mix64((uint64_t)form->op << 32 | form->bytes);
+	const uint64_t hash = mt_mix64((uint64_t)replayed_op->op << 32 | replayed_op->bytes);
 
 	stream->count++;
 	stream->digest = mt_mix64(stream->digest + hash);
-	if (mt_form_is_send(form))
-		stream->largest_send_bytes = MT_MAX(stream->largest_send_bytes, form->bytes);
+	if (mt_replay_op_is_send(replayed_op))
+		stream->largest_send_bytes = MT_MAX(stream->largest_send_bytes, replayed_op->bytes);
 	for (uint32_t row = 0; row < MT_SKETCH_ROWS; row++)
 		stream->sketch[row][(hash >> row * 8) % MT_SKETCH_COLUMNS]++;
 }
 
-struct mt_route *mt_census_route(const struct mt_census *census, const struct mt_request *request)
+struct mt_datagram_route *mt_scan_route(const struct mt_scan *scan,
+					const struct mt_request *request)
 {
-	return mt_map_get(&census->route_by_key, request->queue->index, request->work.remote_qpn);
+	return mt_map_get(&scan->route_by_key, request->queue->index, request->work.remote_qpn);
 }
 
-static int note_datagram(struct mt_census *census, struct mt_usage *usage,
-			 const struct mt_request *request, const struct mt_form *form,
+static int note_datagram(struct mt_scan *scan, struct mt_queue_usage *usage,
+			 const struct mt_request *request, const struct mt_replay_op *replayed_op,
 			 struct mt_error *err)
 {
-	struct mt_route *route = mt_census_route(census, request);
+	struct mt_datagram_route *route = mt_scan_route(scan, request);
 
 	if (!route) {
-		if (census->routes.count == MT_QUEUES_MAX)
+		if (scan->routes.count == MT_QUEUES_MAX)
 			return mt_fail(
 				err, E2BIG,
 				"datagrams go to more than %d places; choose some with --qpn",
 				MT_QUEUES_MAX);
-		if (!mt_vec_reserve(&census->routes, census->routes.count + 1))
+		if (!mt_vec_reserve(&scan->routes, scan->routes.count + 1))
 			return mt_fail_memory(err);
 		route = calloc(1, sizeof(*route));
 		if (!route)
 			return mt_fail_memory(err);
-		census->routes.items[census->routes.count++] = route;
-		*route = (struct mt_route){ .from = usage, .qpn = request->work.remote_qpn };
-		if (!mt_map_put(&census->route_by_key, request->queue->index, route->qpn, route))
+		scan->routes.items[scan->routes.count++] = route;
+		*route = (struct mt_datagram_route){ .from = usage,
+						     .qpn = request->work.remote_qpn };
+		if (!mt_map_put(&scan->route_by_key, request->queue->index, route->qpn, route))
 			return mt_fail_memory(err);
 	}
 	usage->datagrams++;
 	route->count++;
-	route->largest_bytes = MT_MAX(route->largest_bytes, form->bytes);
+	route->largest_bytes = MT_MAX(route->largest_bytes, replayed_op->bytes);
 	return 0;
 }
 
-static bool note_dropped(struct mt_usage *usage, uint64_t ordinal)
+static bool note_dropped(struct mt_queue_usage *usage, uint64_t ordinal)
 {
 	struct mt_range *range =
 		usage->dropped.count ? &usage->dropped.items[usage->dropped.count - 1] : NULL;
@@ -197,42 +203,42 @@ static bool note_dropped(struct mt_usage *usage, uint64_t ordinal)
 	return range;
 }
 
-static bool note_poster(struct mt_census *census, struct mt_usage *usage,
+static bool note_poster(struct mt_scan *scan, struct mt_queue_usage *usage,
 			const struct mt_request *request)
 {
 	const struct mt_record *record = request->posting ? request->posting : request->completing;
 	const uint32_t tid = record ? record->tid : 0;
 
 	if (!usage->poster)
-		usage->poster = mt_census_poster(census, request->queue->origin, tid);
+		usage->poster = mt_scan_poster(scan, request->queue->origin, tid);
 	if (usage->sends == 1)
 		usage->first_tid = tid;
 	usage->several_posters |= tid != usage->first_tid;
 	return usage->poster;
 }
 
-static void note_shape(struct mt_census *census, struct mt_usage *usage,
-		       const struct mt_request *request, const struct mt_form *form)
+static void note_shape(struct mt_scan *scan, struct mt_queue_usage *usage,
+		       const struct mt_request *request, const struct mt_replay_op *replayed_op)
 {
 	const uint32_t flags = request->posting ? request->posting->flags : 0;
 
 	usage->sends++;
-	usage->reads += !!(mt_op_traits(form->op) & MT_OP_WRITES_LOCAL);
-	usage->unsignaled = form->flags & MT_STEP_SIGNALED ? 0 : usage->unsignaled + 1;
+	usage->reads += !!(mt_op_traits(replayed_op->op) & MT_OP_WRITES_LOCAL);
+	usage->unsignaled = replayed_op->flags & MT_STEP_SIGNALED ? 0 : usage->unsignaled + 1;
 	usage->longest_unsignaled = (uint32_t)MT_MAX(usage->longest_unsignaled,
 						     MT_MIN(usage->unsignaled, MT_DEPTH_MAX));
 	usage->depth_unknown |= !request->posting;
 	usage->batch = MT_MIN(usage->batch + 1, MT_BATCH_MAX);
-	census->longest_batch = MT_MAX(census->longest_batch, usage->batch);
+	scan->longest_batch = MT_MAX(scan->longest_batch, usage->batch);
 	if (!(flags & MT_BATCH_KNOWN) || flags & MT_BATCH_END)
 		usage->batch = 0;
-	if (form->flags & MT_STEP_INLINE)
-		usage->inline_bytes = MT_MAX(usage->inline_bytes, form->bytes);
-	if (mt_form_takes_receive(form))
-		note_message(&usage->sent, form);
+	if (replayed_op->flags & MT_STEP_INLINE)
+		usage->inline_bytes = MT_MAX(usage->inline_bytes, replayed_op->bytes);
+	if (mt_replay_op_takes_receive(replayed_op))
+		note_message(&usage->sent, replayed_op);
 }
 
-static void note_speed(struct mt_census *census, const struct mt_request *request, uint32_t bytes)
+static void note_speed(struct mt_scan *scan, const struct mt_request *request, uint32_t bytes)
 {
 	const int64_t latency_ns = mt_request_latency_ns(request);
 
@@ -240,60 +246,61 @@ static void note_speed(struct mt_census *census, const struct mt_request *reques
 		const double ns_per_byte =
 			MT_MIN((double)(latency_ns - MT_FASTEST_NS) / bytes, NS_PER_BYTE_MAX);
 
-		if (!census->ns_per_byte || ns_per_byte < census->ns_per_byte)
-			census->ns_per_byte = ns_per_byte;
+		if (!scan->ns_per_byte || ns_per_byte < scan->ns_per_byte)
+			scan->ns_per_byte = ns_per_byte;
 	}
 }
 
-static int retire_send(struct mt_census *census, struct mt_usage *usage,
+static int retire_send(struct mt_scan *scan, struct mt_queue_usage *usage,
 		       const struct mt_request *request, struct mt_error *err)
 {
-	const struct mt_form form = mt_judge_send(request, census->options->limits);
+	const struct mt_replay_op replayed_op = mt_translate_send(request, scan->options->limits);
 	const bool failed = mt_request_failed(request);
 
 	if (request->outcome != MT_ABORTED) {
-		mt_amount_add(&census->plan->recorded, request->work.traits & MT_WQE_HAS_LENGTH ?
-							       request->work.length :
-							       form.bytes);
-		if (failed || mt_change_skips(form.change))
-			census->plan->changes[failed ? MT_SKIP_FAILED : form.change]++;
+		mt_amount_add(&scan->plan->recorded, request->work.traits & MT_WQE_HAS_LENGTH ?
+							     request->work.length :
+							     replayed_op.bytes);
+		if (failed || mt_change_skips(replayed_op.change))
+			scan->plan->changes[failed ? MT_SKIP_FAILED : replayed_op.change]++;
 	}
 	if (failed || request->outcome == MT_ABORTED)
 		return note_dropped(usage, request->user) ? 0 : mt_fail_memory(err);
-	if (mt_change_skips(form.change))
+	if (mt_change_skips(replayed_op.change))
 		return 0;
-	note_shape(census, usage, request, &form);
-	note_speed(census, request, form.bytes);
-	if (!note_poster(census, usage, request) || !note_memory(census, usage, request, &form))
+	note_shape(scan, usage, request, &replayed_op);
+	note_speed(scan, request, replayed_op.bytes);
+	if (!note_poster(scan, usage, request) || !note_memory(scan, usage, request, &replayed_op))
 		return mt_fail_memory(err);
-	return form.type == MT_QP_UD ? note_datagram(census, usage, request, &form, err) : 0;
+	return replayed_op.type == MT_QP_UD ?
+		       note_datagram(scan, usage, request, &replayed_op, err) :
+		       0;
 }
 
-static int retire_receive(struct mt_census *census, struct mt_request *request,
-			  struct mt_error *err)
+static int retire_receive(struct mt_scan *scan, struct mt_request *request, struct mt_error *err)
 {
-	struct mt_usage *usage;
-	struct mt_form form;
+	struct mt_queue_usage *usage;
+	struct mt_replay_op replayed_op;
 
-	if (!mt_judge_receive(request, &form))
+	if (!mt_translate_receive(request, &replayed_op))
 		return 0;
-	if (mt_change_skips(form.change)) {
-		mt_amount_add(&census->plan->recorded, form.bytes);
-		census->plan->changes[form.change]++;
+	if (mt_change_skips(replayed_op.change)) {
+		mt_amount_add(&scan->plan->recorded, replayed_op.bytes);
+		scan->plan->changes[replayed_op.change]++;
 		return 0;
 	}
-	usage = usage_of(census, request->queue);
+	usage = usage_of(scan, request->queue);
 	if (!usage)
 		return mt_fail_memory(err);
-	note_message(&usage->received, &form);
-	usage->largest_received_bytes = MT_MAX(usage->largest_received_bytes, form.bytes);
-	usage->received_bytes += form.bytes;
+	note_message(&usage->received, &replayed_op);
+	usage->largest_received_bytes = MT_MAX(usage->largest_received_bytes, replayed_op.bytes);
+	usage->received_bytes += replayed_op.bytes;
 	return 0;
 }
 
 static int on_posted(void *arg, struct mt_request *request, struct mt_error *err)
 {
-	struct mt_usage *usage;
+	struct mt_queue_usage *usage;
 
 	if (request->work.op == MT_OP_RECV)
 		return 0;
@@ -307,18 +314,18 @@ static int on_posted(void *arg, struct mt_request *request, struct mt_error *err
 
 static int on_retired(void *arg, struct mt_request *request, struct mt_error *err)
 {
-	struct mt_census *census = arg;
-	struct mt_usage *usage = request->queue->user;
+	struct mt_scan *scan = arg;
+	struct mt_queue_usage *usage = request->queue->user;
 
 	if (request->complete_clock == MT_CLOCK_NIC && request->post_ns != MT_NO_TIME &&
 	    request->poll_ns != MT_NO_TIME &&
-	    !mt_hist_add(&census->poll_lag_ns,
+	    !mt_hist_add(&scan->poll_lag_ns,
 			 (uint64_t)MT_MAX(0, request->poll_ns - request->nic_ns)))
 		return mt_fail_memory(err);
 	if (request->work.op == MT_OP_RECV)
-		return retire_receive(census, request, err);
+		return retire_receive(scan, request, err);
 	usage->retired++;
-	return retire_send(census, usage, request, err);
+	return retire_send(scan, usage, request, err);
 }
 
 static int push_all(struct mt_source *source, const volatile sig_atomic_t *stop,
@@ -363,19 +370,18 @@ static int compare_ranges(const void *a, const void *b)
 	return (left->first > right->first) - (left->first < right->first);
 }
 
-int mt_census_run(struct mt_census *census, const struct mt_source_factory *input,
-		  struct mt_error *err)
+int mt_scan_run(struct mt_scan *scan, const struct mt_source_factory *input, struct mt_error *err)
 {
 	const struct mt_join_hooks hooks = { .posted = on_posted,
 					     .retired = on_retired,
-					     .arg = census };
-	const int ret = mt_plan_read(input, census->options, &hooks, &census->join, err);
+					     .arg = scan };
+	const int ret = mt_plan_read(input, scan->options, &hooks, &scan->join, err);
 
 	if (ret)
 		return ret;
-	census->plan->notes = *mt_join_notes(census->join);
-	for (size_t i = 0; i < census->usages.count; i++) {
-		struct mt_usage *usage = census->usages.items[i];
+	scan->plan->notes = *mt_join_notes(scan->join);
+	for (size_t i = 0; i < scan->usages.count; i++) {
+		struct mt_queue_usage *usage = scan->usages.items[i];
 
 		/* Aborted sends retire before those that were posted ahead of them. */
 		if (usage && usage->dropped.count)
@@ -385,20 +391,20 @@ int mt_census_run(struct mt_census *census, const struct mt_source_factory *inpu
 	return 0;
 }
 
-void mt_census_free(struct mt_census *census)
+void mt_scan_free(struct mt_scan *scan)
 {
-	for (size_t i = 0; i < census->usages.count; i++) {
-		if (census->usages.items[i])
-			free(census->usages.items[i]->dropped.items);
-		free(census->usages.items[i]);
+	for (size_t i = 0; i < scan->usages.count; i++) {
+		if (scan->usages.items[i])
+			free(scan->usages.items[i]->dropped.items);
+		free(scan->usages.items[i]);
 	}
-	for (size_t i = 0; i < census->routes.count; i++)
-		free(census->routes.items[i]);
-	free(census->usages.items);
-	free(census->routes.items);
-	mt_map_free(&census->route_by_key, NULL);
-	mt_map_free(&census->posters, free);
-	mt_map_free(&census->first_posters, NULL);
-	mt_footprint_free(&census->footprint);
-	mt_hist_free(&census->poll_lag_ns);
+	for (size_t i = 0; i < scan->routes.count; i++)
+		free(scan->routes.items[i]);
+	free(scan->usages.items);
+	free(scan->routes.items);
+	mt_map_free(&scan->route_by_key, NULL);
+	mt_map_free(&scan->posters, free);
+	mt_map_free(&scan->first_posters, NULL);
+	mt_footprint_free(&scan->footprint);
+	mt_hist_free(&scan->poll_lag_ns);
 }

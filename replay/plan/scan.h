@@ -24,15 +24,15 @@ struct mt_range {
 };
 
 /* A posting thread of the trace. */
-struct mt_poster {
+struct mt_posting_thread {
 	uint32_t index;
 	uint32_t lanes[MT_SIDES][2]; /* by side, then by whether it stands in; or MT_NONE */
 };
 
-struct mt_usage {
-	const struct mt_queue *queue; /* valid while the census's join is */
-	struct mt_poster *poster; /* the first thread to post to it */
-	MT_VEC(struct mt_range) dropped; /* failed or aborted; in order once the census is done */
+struct mt_queue_usage {
+	const struct mt_queue *queue; /* valid while the scan's join is */
+	struct mt_posting_thread *poster; /* the first thread to post to it */
+	MT_VEC(struct mt_range) dropped; /* failed or aborted; in order once the scan is done */
 	struct mt_stream_of_messages sent, received;
 	uint64_t posted, retired; /* all sends, whether replayed or not */
 	uint64_t received_bytes;
@@ -44,33 +44,33 @@ struct mt_usage {
 	bool depth_unknown;
 
 	/* Set by mt_pair() and mt_arrange(). */
-	struct mt_usage *peer;
-	struct mt_usage *next_alike; /* for the lists of mt_pair() */
+	struct mt_queue_usage *peer;
+	struct mt_queue_usage *next_alike; /* for the lists of mt_pair() */
 	bool peer_inferred;
 	enum mt_qp_type type;
 	uint64_t explained; /* how many of its receives the trace's own sends account for */
 	uint32_t end, sender; /* sender is the end that causes the other receives */
 };
 
-static inline bool mt_usage_works(const struct mt_usage *usage)
+static inline bool mt_usage_works(const struct mt_queue_usage *usage)
 {
 	return usage && (usage->sends || usage->received.count);
 }
 
 /* The datagrams of one queue to one QP number. */
-struct mt_route {
-	struct mt_usage *from, *to; /* to is NULL if the trace does not hold it */
+struct mt_datagram_route {
+	struct mt_queue_usage *from, *to; /* to is NULL if the trace does not hold it */
 	uint64_t count;
 	uint32_t qpn, largest_bytes;
 	uint32_t end;
 };
 
-struct mt_census {
+struct mt_scan {
 	const struct mt_plan_options *options;
 	struct mt_plan *plan;
 	struct mt_join *join; /* for the caller to free */
-	MT_VEC(struct mt_usage *) usages; /* by queue index; NULL for a queue with no work */
-	MT_VEC(struct mt_route *) routes;
+	MT_VEC(struct mt_queue_usage *) usages; /* by queue index; NULL for a queue with no work */
+	MT_VEC(struct mt_datagram_route *) routes;
 	struct mt_map route_by_key, posters, first_posters;
 	struct mt_footprint footprint;
 	struct mt_hist poll_lag_ns; /* from a completion to its poll */
@@ -79,24 +79,26 @@ struct mt_census {
 	uint32_t longest_batch;
 };
 
-int mt_census_run(struct mt_census *census, const struct mt_source_factory *input,
-		  struct mt_error *err);
-void mt_census_free(struct mt_census *census);
+int mt_scan_run(struct mt_scan *scan, const struct mt_source_factory *input, struct mt_error *err);
+void mt_scan_free(struct mt_scan *scan);
 
 /* Runs the input through a new join, which the caller frees even on failure. */
 int mt_plan_read(const struct mt_source_factory *input, const struct mt_plan_options *options,
 		 const struct mt_join_hooks *hooks, struct mt_join **join, struct mt_error *err);
 
 /* NULL when out of memory. */
-struct mt_poster *mt_census_poster(struct mt_census *census, const struct mt_origin *origin,
-				   uint32_t tid);
+struct mt_posting_thread *mt_scan_poster(struct mt_scan *scan, const struct mt_origin *origin,
+					 uint32_t tid);
 /* That thread if it posts; else, with or_any, the first of its process that does; else NULL. */
-struct mt_poster *mt_census_find_poster(const struct mt_census *census,
-					const struct mt_origin *origin, uint32_t tid, bool or_any);
-struct mt_route *mt_census_route(const struct mt_census *census, const struct mt_request *request);
+struct mt_posting_thread *mt_scan_find_poster(const struct mt_scan *scan,
+					      const struct mt_origin *origin, uint32_t tid,
+					      bool or_any);
+struct mt_datagram_route *mt_scan_route(const struct mt_scan *scan,
+					const struct mt_request *request);
 /* The recorded memory of a send: its scatter entries that are not empty. Gives their number. */
-uint32_t mt_local_accesses(const struct mt_request *request, const struct mt_form *form,
+uint32_t mt_local_accesses(const struct mt_request *request, const struct mt_replay_op *replayed_op,
 			   struct mt_access accesses[MT_SGE_MAX]);
-struct mt_access mt_remote_access(const struct mt_request *request, const struct mt_form *form);
+struct mt_access mt_remote_access(const struct mt_request *request,
+				  const struct mt_replay_op *replayed_op);
 
 #endif

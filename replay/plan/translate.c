@@ -20,35 +20,36 @@ const struct mt_change_words mt_change_words[MT_CHANGE_COUNT] = {
 	[MT_SIGNALED_TAIL] = { "signal_added", "signaled, to learn when a QP's last work is done" },
 };
 
-enum mt_qp_type mt_judge_type(enum mt_qp_type type)
+enum mt_qp_type mt_translate_type(enum mt_qp_type type)
 {
 	if (type == MT_QP_UD || type == MT_QP_UNDERLAY)
 		return MT_QP_UD;
 	return type == MT_QP_UC ? MT_QP_UC : MT_QP_RC;
 }
 
-static void substitute_op(struct mt_form *form)
+static void substitute_op(struct mt_replay_op *replayed_op)
 {
-	switch (form->op) {
+	switch (replayed_op->op) {
 	case MT_OP_SEND_INVAL:
-		form->op = MT_OP_SEND;
-		form->change = MT_WITHOUT_INVALIDATE;
+		replayed_op->op = MT_OP_SEND;
+		replayed_op->change = MT_WITHOUT_INVALIDATE;
 		break;
 	case MT_OP_ATOMIC_MASKED_CS:
 	case MT_OP_ATOMIC_MASKED_FA:
-		form->op = form->op == MT_OP_ATOMIC_MASKED_CS ? MT_OP_ATOMIC_CS : MT_OP_ATOMIC_FA;
-		form->change = MT_WITHOUT_MASK;
+		replayed_op->op = replayed_op->op == MT_OP_ATOMIC_MASKED_CS ? MT_OP_ATOMIC_CS :
+									      MT_OP_ATOMIC_FA;
+		replayed_op->change = MT_WITHOUT_MASK;
 		break;
 	default:
 		break;
 	}
 }
 
-static uint16_t flags_of(const struct mt_request *request, const struct mt_form *form)
+static uint16_t flags_of(const struct mt_request *request, const struct mt_replay_op *replayed_op)
 {
 	const uint32_t traits = request->work.traits;
-	const bool can_inline =
-		form->bytes <= MT_INLINE_MAX && !(mt_op_traits(form->op) & MT_OP_WRITES_LOCAL);
+	const bool can_inline = replayed_op->bytes <= MT_INLINE_MAX &&
+				!(mt_op_traits(replayed_op->op) & MT_OP_WRITES_LOCAL);
 	/* Packets do not show signaling, and a request known by its completion had one. */
 	const bool signaled =
 		traits & MT_WQE_SIGNALED || !request->posting || request->queue->is_wire;
@@ -62,48 +63,50 @@ static uint16_t flags_of(const struct mt_request *request, const struct mt_form 
 }
 
 static enum mt_change reason_to_skip(const struct mt_work *work, bool is_wire,
-				     const struct mt_form *form, const struct mt_limits *limits)
+				     const struct mt_replay_op *replayed_op,
+				     const struct mt_limits *limits)
 {
-	const bool atomic = mt_op_traits(form->op) & MT_OP_IS_ATOMIC;
+	const bool atomic = mt_op_traits(replayed_op->op) & MT_OP_IS_ATOMIC;
 
 	if (work->qp_type == MT_QP_RAW || work->op == MT_OP_TSO)
 		return MT_SKIP_ETHERNET;
 	if (work->op == MT_OP_UNKNOWN)
 		return MT_SKIP_NO_LENGTH;
-	if (!mt_step_op_allowed(MT_QP_RC, form->op))
+	if (!mt_step_op_allowed(MT_QP_RC, replayed_op->op))
 		return MT_SKIP_LOCAL;
 	if (work->traits & MT_WQE_MALFORMED || work->length > MT_MESSAGE_MAX ||
-	    !mt_step_op_allowed(form->type, form->op))
+	    !mt_step_op_allowed(replayed_op->type, replayed_op->op))
 		return MT_SKIP_MALFORMED;
 	if (!atomic && !(work->traits & MT_WQE_HAS_LENGTH) && !is_wire)
 		return MT_SKIP_NO_LENGTH;
 	return atomic && limits && !limits->atomics ? MT_SKIP_NO_ATOMICS : MT_UNCHANGED;
 }
 
-struct mt_form mt_judge_send(const struct mt_request *request, const struct mt_limits *limits)
+struct mt_replay_op mt_translate_send(const struct mt_request *request,
+				      const struct mt_limits *limits)
 {
 	const struct mt_work *work = &request->work;
 	const enum mt_qp_type type = work->qp_type;
-	struct mt_form form = { .op = work->op, .type = mt_judge_type(type) };
+	struct mt_replay_op replayed_op = { .op = work->op, .type = mt_translate_type(type) };
 	enum mt_change skip;
 
 	if (type == MT_QP_XRC || type == MT_QP_DC || type == MT_QP_OTHER)
-		form.change = MT_AS_RC;
+		replayed_op.change = MT_AS_RC;
 	if (request->queue->is_wire && !(work->traits & MT_WQE_HAS_LENGTH))
-		form.change = MT_AS_CAPTURED;
-	substitute_op(&form);
-	skip = reason_to_skip(work, request->queue->is_wire, &form, limits);
+		replayed_op.change = MT_AS_CAPTURED;
+	substitute_op(&replayed_op);
+	skip = reason_to_skip(work, request->queue->is_wire, &replayed_op, limits);
 	if (skip) {
-		form.change = skip;
-		return form;
+		replayed_op.change = skip;
+		return replayed_op;
 	}
-	form.bytes =
-		mt_op_traits(form.op) & MT_OP_IS_ATOMIC ? sizeof(uint64_t) : (uint32_t)work->length;
-	form.flags = flags_of(request, &form);
-	return form;
+	replayed_op.bytes = mt_op_traits(replayed_op.op) & MT_OP_IS_ATOMIC ? sizeof(uint64_t) :
+									     (uint32_t)work->length;
+	replayed_op.flags = flags_of(request, &replayed_op);
+	return replayed_op;
 }
 
-bool mt_judge_receive(const struct mt_request *request, struct mt_form *form)
+bool mt_translate_receive(const struct mt_request *request, struct mt_replay_op *replayed_op)
 {
 	const enum mt_qp_type type = request->queue->type;
 	uint64_t bytes = MT_MIN(request->work.length, MT_MESSAGE_MAX);
@@ -111,21 +114,22 @@ bool mt_judge_receive(const struct mt_request *request, struct mt_form *form)
 	if (request->outcome != MT_COMPLETED || mt_request_failed(request) ||
 	    !request->completion || request->queue->is_srq)
 		return false;
-	*form = (struct mt_form){ .op = mt_cqe_opcode_cause(request->completion->opcode),
-				  .type = mt_judge_type(type),
-				  .flags = MT_STEP_SIGNALED | MT_STEP_INFERRED };
-	if (form->op == MT_OP_UNKNOWN)
+	*replayed_op =
+		(struct mt_replay_op){ .op = mt_cqe_opcode_cause(request->completion->opcode),
+				       .type = mt_translate_type(type),
+				       .flags = MT_STEP_SIGNALED | MT_STEP_INFERRED };
+	if (replayed_op->op == MT_OP_UNKNOWN)
 		return false;
-	if (form->type == MT_QP_UD)
+	if (replayed_op->type == MT_QP_UD)
 		bytes -= MT_MIN(bytes, MT_GRH_BYTES);
-	form->bytes = (uint32_t)bytes;
-	substitute_op(form);
+	replayed_op->bytes = (uint32_t)bytes;
+	substitute_op(replayed_op);
 	if (type == MT_QP_RAW)
-		form->change = MT_SKIP_ETHERNET;
-	else if (!mt_step_op_allowed(form->type, form->op))
-		form->change = MT_SKIP_MALFORMED;
+		replayed_op->change = MT_SKIP_ETHERNET;
+	else if (!mt_step_op_allowed(replayed_op->type, replayed_op->op))
+		replayed_op->change = MT_SKIP_MALFORMED;
 	else if (type == MT_QP_XRC || type == MT_QP_DC || type == MT_QP_OTHER)
-		form->change = MT_AS_RC;
+		replayed_op->change = MT_AS_RC;
 	return true;
 }
 

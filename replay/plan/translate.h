@@ -4,7 +4,7 @@
 
 #include "replay/plan/plan.h"
 
-struct mt_form {
+struct mt_replay_op {
 	enum mt_change change;
 	enum mt_op op;
 	enum mt_qp_type type; /* MT_QP_RC, MT_QP_UC or MT_QP_UD */
@@ -13,11 +13,12 @@ struct mt_form {
 };
 
 /* For a send, whatever its outcome. limits may be NULL. */
-struct mt_form mt_judge_send(const struct mt_request *request, const struct mt_limits *limits);
+struct mt_replay_op mt_translate_send(const struct mt_request *request,
+				      const struct mt_limits *limits);
 /* The send that a retired receive shows. False if it shows none. */
-bool mt_judge_receive(const struct mt_request *request, struct mt_form *form);
+bool mt_translate_receive(const struct mt_request *request, struct mt_replay_op *replayed_op);
 /* The transport that stands for a type of QP. */
-enum mt_qp_type mt_judge_type(enum mt_qp_type type);
+enum mt_qp_type mt_translate_type(enum mt_qp_type type);
 
 /* What a request takes besides its bytes, and the rate where the trace shows none: 100 Gb/s. */
 #define MT_FASTEST_NS 2000
@@ -26,14 +27,14 @@ enum mt_qp_type mt_judge_type(enum mt_qp_type type);
 /* When the NIC finished a request, on the clock of the posts around it; or MT_NO_TIME. */
 int64_t mt_finished_ns(const struct mt_request *request);
 
-static inline bool mt_form_takes_receive(const struct mt_form *form)
+static inline bool mt_replay_op_takes_receive(const struct mt_replay_op *replayed_op)
 {
-	return mt_op_traits(form->op) & MT_OP_TAKES_RECV;
+	return mt_op_traits(replayed_op->op) & MT_OP_TAKES_RECV;
 }
 
-static inline bool mt_form_is_send(const struct mt_form *form)
+static inline bool mt_replay_op_is_send(const struct mt_replay_op *replayed_op)
 {
-	return form->op == MT_OP_SEND || form->op == MT_OP_SEND_IMM;
+	return replayed_op->op == MT_OP_SEND || replayed_op->op == MT_OP_SEND_IMM;
 }
 
 #endif

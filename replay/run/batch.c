@@ -30,24 +30,24 @@ static enum ibv_wr_opcode verbs_opcode(enum mt_op op)
 	}
 }
 
-static void aim(const struct mt_station *station, const struct mt_end *end,
+static void aim(const struct mt_endpoint *endpoint, const struct mt_replay_qp *end,
 		const struct mt_step *step, struct ibv_send_wr *wr)
 {
-	const struct mt_contact *contact = &station->contacts[!end->side];
+	const struct mt_conn_info *conn_info = &endpoint->conn_infos[!end->side];
 
 	if (end->type == MT_QP_UD) {
-		wr->wr.ud.ah = station->ah;
-		wr->wr.ud.remote_qpn = station->qps[step->to].qpn;
+		wr->wr.ud.ah = endpoint->ah;
+		wr->wr.ud.remote_qpn = endpoint->qps[step->to].qpn;
 		wr->wr.ud.remote_qkey = MT_REPLAY_QKEY;
 	} else if (step->op == MT_OP_ATOMIC_CS || step->op == MT_OP_ATOMIC_FA) {
 		/* A swap of 0 for 0 leaves the word to count the additions. */
-		wr->wr.atomic.remote_addr = contact->address + step->remote;
+		wr->wr.atomic.remote_addr = conn_info->address + step->remote;
 		wr->wr.atomic.compare_add = step->op == MT_OP_ATOMIC_FA;
 		wr->wr.atomic.swap = 0;
-		wr->wr.atomic.rkey = contact->rkeys[step->remote_area];
+		wr->wr.atomic.rkey = conn_info->rkeys[step->remote_area];
 	} else {
-		wr->wr.rdma.remote_addr = contact->address + step->remote;
-		wr->wr.rdma.rkey = contact->rkeys[step->remote_area];
+		wr->wr.rdma.remote_addr = conn_info->address + step->remote;
+		wr->wr.rdma.rkey = conn_info->rkeys[step->remote_area];
 	}
 }
 
@@ -85,12 +85,12 @@ static void make_inline(struct mt_worker *worker, const struct mt_arena *arena,
 			const struct mt_live_qp *qp, uint32_t bytes, struct ibv_send_wr *wr)
 {
 	if (bytes > qp->inline_bytes) {
-		worker->grade.tally.inlines_dropped++;
+		worker->grade.counters.inlines_dropped++;
 		return;
 	}
 	wr->send_flags |= IBV_SEND_INLINE;
 	for (int i = 0; i < wr->num_sge; i++)
-		wr->sg_list[i].addr = (uintptr_t)worker->crew->pattern +
+		wr->sg_list[i].addr = (uintptr_t)worker->pool->pattern +
 				      (wr->sg_list[i].addr - arena->address) % MT_PATTERN_PERIOD;
 }
 
@@ -98,19 +98,19 @@ static void make_inline(struct mt_worker *worker, const struct mt_arena *arena,
 static void settle_signal(struct mt_worker *worker, struct mt_batch *batch, uint16_t flags,
 			  uint32_t bytes, struct ibv_send_wr *wr)
 {
-	const struct mt_layout *layout = worker->station->layout;
-	const struct mt_end *end = &layout->ends.items[batch->end];
-	struct mt_live_qp *qp = &worker->station->qps[batch->end];
+	const struct mt_layout *layout = worker->endpoint->layout;
+	const struct mt_replay_qp *end = &layout->ends.items[batch->end];
+	struct mt_live_qp *qp = &worker->endpoint->qps[batch->end];
 	const uint64_t count = qp->posted + batch->count + 1;
 	uint32_t marks = (end->stand_in || flags & MT_STEP_INFERRED ? MT_MARK_STAND_IN : 0) |
 			 (flags & MT_STEP_SIGNAL_ADDED ? MT_MARK_SIGNAL_ADDED : 0);
 	bool signaled = flags & MT_STEP_SIGNALED;
 
 	if (!signaled && (qp->unsignaled + 1 >= qp->depth ||
-			  count - qp->drains == end->sends * layout->terms.loops)) {
+			  count - qp->drains == end->sends * layout->params.loops)) {
 		signaled = true;
 		marks |= MT_MARK_SIGNAL_ADDED;
-		worker->grade.tally.signals_added++;
+		worker->grade.counters.signals_added++;
 	}
 	wr->wr_id = mt_wr_id(marks, batch->end, count);
 	qp->unsignaled++;
@@ -134,10 +134,10 @@ static bool takes_receive(const struct mt_step *step)
 
 static int add_request(struct mt_worker *worker, struct mt_cursor *cursor)
 {
-	const struct mt_station *station = worker->station;
+	const struct mt_endpoint *endpoint = worker->endpoint;
 	struct mt_batch *batch = &cursor->batch;
-	const struct mt_end *end = &station->layout->ends.items[batch->end];
-	const struct mt_arena *arena = station->arena_of[end->side];
+	const struct mt_replay_qp *end = &endpoint->layout->ends.items[batch->end];
+	const struct mt_arena *arena = endpoint->arena_of[end->side];
 	struct ibv_send_wr *wr = &batch->wrs[batch->count];
 	uint32_t bytes = 0;
 	const int ret = gather(worker, cursor, arena, wr, &bytes);
@@ -150,9 +150,9 @@ static int add_request(struct mt_worker *worker, struct mt_cursor *cursor)
 	wr->imm_data = htobe32(step->imm);
 	wr->send_flags = (step->flags & MT_STEP_SOLICITED ? IBV_SEND_SOLICITED : 0) |
 			 (step->flags & MT_STEP_FENCE ? IBV_SEND_FENCE : 0);
-	aim(station, end, step, wr);
+	aim(endpoint, end, step, wr);
 	if (step->flags & MT_STEP_INLINE)
-		make_inline(worker, arena, &station->qps[batch->end], bytes, wr);
+		make_inline(worker, arena, &endpoint->qps[batch->end], bytes, wr);
 	settle_signal(worker, batch, step->flags, bytes, wr);
 	if (takes_receive(step))
 		batch->receivers[batch->takes++] = step->to;
@@ -167,17 +167,17 @@ static bool joins(const struct mt_batch *batch, const struct mt_step *step)
 	       step->end == batch->end;
 }
 
-static uint32_t inbox_of(const struct mt_station *station, uint32_t end)
+static uint32_t rq_of(const struct mt_endpoint *endpoint, uint32_t end)
 {
-	return station->layout->ends.items[end].inbox;
+	return endpoint->layout->ends.items[end].rq;
 }
 
 int mt_batch_build(struct mt_worker *worker, struct mt_cursor *cursor)
 {
-	const struct mt_station *station = worker->station;
-	const struct mt_live_qp *qp = &station->qps[cursor->step->end];
+	const struct mt_endpoint *endpoint = worker->endpoint;
+	const struct mt_live_qp *qp = &endpoint->qps[cursor->step->end];
 	/* More than this could never find room, behind the sends that no completion will free. */
-	uint32_t most = MT_MIN(qp->depth - qp->unsignaled, station->layout->terms.batch);
+	uint32_t most = MT_MIN(qp->depth - qp->unsignaled, endpoint->layout->params.batch);
 	struct mt_batch *batch = &cursor->batch;
 	int ret = 0;
 
@@ -188,11 +188,11 @@ int mt_batch_build(struct mt_worker *worker, struct mt_cursor *cursor)
 		const struct mt_step *step = cursor->step;
 		const uint32_t receives =
 			takes_receive(step) ?
-				station->layout->inboxes.items[inbox_of(station, step->to)].depth :
+				endpoint->layout->rqs.items[rq_of(endpoint, step->to)].depth :
 				UINT32_MAX;
 
 		if (batch->count == most || batch->takes >= receives) {
-			worker->grade.tally.batches_split++;
+			worker->grade.counters.batches_split++;
 			break;
 		}
 		ret = add_request(worker, cursor);
@@ -202,13 +202,13 @@ int mt_batch_build(struct mt_worker *worker, struct mt_cursor *cursor)
 	return ret;
 }
 
-static bool take_receive(struct mt_live_inbox *inbox)
+static bool take_receive(struct mt_live_rq *rq)
 {
-	uint64_t taken = atomic_load_explicit(&inbox->taken, memory_order_relaxed);
+	uint64_t taken = atomic_load_explicit(&rq->taken, memory_order_relaxed);
 
-	/* Pairs with the release in mt_station_post_receive(). */
-	while (taken < atomic_load_explicit(&inbox->posted, memory_order_acquire)) {
-		if (atomic_compare_exchange_weak(&inbox->taken, &taken, taken + 1))
+	/* Pairs with the release in mt_endpoint_post_receive(). */
+	while (taken < atomic_load_explicit(&rq->posted, memory_order_acquire)) {
+		if (atomic_compare_exchange_weak(&rq->taken, &taken, taken + 1))
 			return true;
 	}
 	return false;
@@ -216,26 +216,25 @@ static bool take_receive(struct mt_live_inbox *inbox)
 
 bool mt_batch_take_receives(const struct mt_worker *worker, const struct mt_batch *batch)
 {
-	const struct mt_station *station = worker->station;
+	const struct mt_endpoint *endpoint = worker->endpoint;
 	uint32_t count = 0;
 
 	while (count < batch->takes &&
-	       take_receive(&station->inboxes[inbox_of(station, batch->receivers[count])]))
+	       take_receive(&endpoint->rqs[rq_of(endpoint, batch->receivers[count])]))
 		count++;
 	if (count == batch->takes)
 		return true;
 	/* Two threads that each kept a part of an SRQ would wait for each other. */
 	while (count--)
-		atomic_fetch_sub(
-			&station->inboxes[inbox_of(station, batch->receivers[count])].taken, 1);
+		atomic_fetch_sub(&endpoint->rqs[rq_of(endpoint, batch->receivers[count])].taken, 1);
 	return false;
 }
 
 static int post(struct mt_worker *worker, uint32_t end, struct ibv_send_wr *wrs, uint32_t count,
 		uint32_t signaled)
 {
-	const struct mt_station *station = worker->station;
-	struct mt_live_qp *qp = &station->qps[end];
+	const struct mt_endpoint *endpoint = worker->endpoint;
+	struct mt_live_qp *qp = &endpoint->qps[end];
 	struct ibv_send_wr *bad;
 	int error;
 
@@ -245,28 +244,28 @@ static int post(struct mt_worker *worker, uint32_t end, struct ibv_send_wr *wrs,
 	error = ibv_post_send(qp->qp, wrs, &bad);
 	if (error)
 		return mt_fail(&worker->grade.why, EREMOTEIO, "%s refused a request on QP 0x%x: %s",
-			       station->device->name, qp->qpn, strerror(error));
+			       endpoint->device->name, qp->qpn, strerror(error));
 	qp->posted += count;
 	if (signaled)
-		mt_worker_expect(worker, station->layout->ends.items[end].send_cq, signaled);
+		mt_worker_expect(worker, endpoint->layout->ends.items[end].send_cq, signaled);
 	mt_worker_progress(worker);
 	return 0;
 }
 
 int mt_batch_post(struct mt_worker *worker, struct mt_batch *batch)
 {
-	const struct mt_station *station = worker->station;
-	struct mt_tally *tally = &worker->grade.tally;
+	const struct mt_endpoint *endpoint = worker->endpoint;
+	struct mt_replay_counters *counters = &worker->grade.counters;
 	const int ret = post(worker, batch->end, batch->wrs, batch->count, batch->signaled);
 
 	if (ret)
 		return ret;
-	for (uint32_t i = 0; i < batch->takes && station->side == MT_BOTH_SIDES; i++)
-		mt_worker_expect(worker, station->layout->ends.items[batch->receivers[i]].recv_cq,
+	for (uint32_t i = 0; i < batch->takes && endpoint->side == MT_BOTH_SIDES; i++)
+		mt_worker_expect(worker, endpoint->layout->ends.items[batch->receivers[i]].recv_cq,
 				 1);
-	tally->requests += batch->count;
-	tally->bytes += batch->bytes;
-	atomic_store_explicit(&worker->requests, tally->requests, memory_order_relaxed);
+	counters->requests += batch->count;
+	counters->bytes += batch->bytes;
+	atomic_store_explicit(&worker->requests, counters->requests, memory_order_relaxed);
 	worker->last_post = worker->pacer.now;
 	batch->count = 0;
 	return 0;
@@ -274,17 +273,17 @@ int mt_batch_post(struct mt_worker *worker, struct mt_batch *batch)
 
 int mt_post_drain(struct mt_worker *worker, uint32_t end)
 {
-	const struct mt_contact *contact =
-		&worker->station->contacts[!worker->station->layout->ends.items[end].side];
-	struct mt_live_qp *qp = &worker->station->qps[end];
+	const struct mt_conn_info *conn_info =
+		&worker->endpoint->conn_infos[!worker->endpoint->layout->ends.items[end].side];
+	struct mt_live_qp *qp = &worker->endpoint->qps[end];
 	struct ibv_send_wr wr = { .wr_id = mt_wr_id(MT_MARK_STAND_IN, end, qp->posted + 1),
 				  .opcode = IBV_WR_RDMA_WRITE,
 				  .send_flags = IBV_SEND_SIGNALED,
-				  .wr.rdma = { contact->address, contact->rkeys[0] } };
+				  .wr.rdma = { conn_info->address, conn_info->rkeys[0] } };
 
 	qp->unsignaled = 0;
 	qp->drains++;
-	worker->grade.tally.drains_added++;
+	worker->grade.counters.drains_added++;
 	mt_pacer_read(&worker->pacer);
 	return post(worker, end, &wr, 1, 1);
 }

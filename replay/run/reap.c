@@ -10,7 +10,7 @@
 
 void mt_worker_expect(struct mt_worker *worker, uint32_t cq, uint64_t count)
 {
-	atomic_fetch_add_explicit(&worker->station->cqs[cq].expected, (int64_t)count,
+	atomic_fetch_add_explicit(&worker->endpoint->cqs[cq].expected, (int64_t)count,
 				  memory_order_relaxed);
 	if (!worker->watching[cq]) {
 		worker->watching[cq] = true;
@@ -28,7 +28,7 @@ static int fail_completion(struct mt_worker *worker, const struct ibv_wc *wc)
 
 static int complete_send(struct mt_worker *worker, const struct ibv_wc *wc)
 {
-	struct mt_live_qp *qp = &worker->station->qps[mt_wr_index(wc->wr_id)];
+	struct mt_live_qp *qp = &worker->endpoint->qps[mt_wr_index(wc->wr_id)];
 	const uint64_t before = atomic_load_explicit(&qp->completed, memory_order_relaxed);
 	const uint64_t count = before + ((wc->wr_id - before) & MT_WR_COUNT_MASK);
 	const uint64_t posted =
@@ -44,23 +44,23 @@ static int complete_send(struct mt_worker *worker, const struct ibv_wc *wc)
 
 static int complete_receive(struct mt_worker *worker, const struct ibv_wc *wc)
 {
-	const struct mt_station *station = worker->station;
-	struct mt_live_qp *qp = mt_map_get(&station->qp_by_number, wc->qp_num, 0);
+	const struct mt_endpoint *endpoint = worker->endpoint;
+	struct mt_live_qp *qp = mt_map_get(&endpoint->qp_by_number, wc->qp_num, 0);
 	const uint32_t buffer = wc->wr_id & MT_WR_COUNT_MASK;
 	int ret = 0;
 
 	if (!qp)
 		return mt_fail(&worker->grade.why, EREMOTEIO,
 			       "a receive completed on unknown QP 0x%x", wc->qp_num);
-	if (station->layout->terms.verify && wc->opcode == IBV_WC_RECV)
-		ret = mt_verify_receive(worker, (uint32_t)(qp - station->qps), buffer,
+	if (endpoint->layout->params.verify && wc->opcode == IBV_WC_RECV)
+		ret = mt_verify_receive(worker, (uint32_t)(qp - endpoint->qps), buffer,
 					wc->byte_len);
 	atomic_store_explicit(&qp->received,
 			      atomic_load_explicit(&qp->received, memory_order_relaxed) + 1,
 			      memory_order_relaxed);
 	return ret ? ret :
-		     mt_station_post_receive(station, mt_wr_index(wc->wr_id), buffer,
-					     &worker->grade.why);
+		     mt_endpoint_post_receive(endpoint, mt_wr_index(wc->wr_id), buffer,
+					      &worker->grade.why);
 }
 
 static int poll_cq(struct mt_worker *worker, struct mt_live_cq *cq)
@@ -71,7 +71,7 @@ static int poll_cq(struct mt_worker *worker, struct mt_live_cq *cq)
 
 	if (count < 0)
 		return mt_fail(&worker->grade.why, EREMOTEIO, "polling a CQ of %s failed",
-			       worker->station->device->name);
+			       worker->endpoint->device->name);
 	if (!count)
 		return 0;
 	worker->last_event = worker->pacer.timer.ticks(worker->pacer.timer.arg);
@@ -90,7 +90,7 @@ static int poll_cq(struct mt_worker *worker, struct mt_live_cq *cq)
 
 int mt_worker_poll(struct mt_worker *worker)
 {
-	const bool alone = worker->crew->workers.count == 1;
+	const bool alone = worker->pool->workers.count == 1;
 	struct mt_live_cq *cq;
 	uint32_t index;
 	int ret = 0;
@@ -102,7 +102,7 @@ int mt_worker_poll(struct mt_worker *worker)
 			return 0;
 	}
 	index = worker->watched[worker->watched_at];
-	cq = &worker->station->cqs[index];
+	cq = &worker->endpoint->cqs[index];
 	/* Holding it keeps one QP's completions in order. Pairs with the release below. */
 	if (alone || !atomic_exchange_explicit(&cq->held, true, memory_order_acquire)) {
 		ret = poll_cq(worker, cq);

@@ -11,8 +11,8 @@ void mt_grade_end(struct mt_grade *grade, enum mt_finish finish, const struct mt
 
 int mt_grade_merge(struct mt_grade *into, const struct mt_grade *from, struct mt_error *err)
 {
-	struct mt_tally *sum = &into->tally;
-	const struct mt_tally *part = &from->tally;
+	struct mt_replay_counters *sum = &into->counters;
+	const struct mt_replay_counters *part = &from->counters;
 
 	sum->requests += part->requests;
 	sum->bytes += part->bytes;

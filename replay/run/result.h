@@ -6,7 +6,7 @@
 #include "base/hist.h"
 
 /* It crosses the peer protocol as it is. */
-struct mt_tally {
+struct mt_replay_counters {
 	uint64_t requests, bytes; /* posted */
 	uint64_t completed, received;
 	uint64_t verified_bytes;
@@ -24,7 +24,7 @@ enum mt_finish {
 
 /* All zero is empty. */
 struct mt_grade {
-	struct mt_tally tally;
+	struct mt_replay_counters counters;
 	struct mt_hist lateness_ns; /* of each doorbell */
 	struct mt_hist latency_ns; /* of each signaled request, from its post to its poll */
 	enum mt_finish finish;

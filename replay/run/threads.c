@@ -20,16 +20,16 @@ static uint32_t count_cores(void)
 /* The first thread to run fixes the start, so a late wake-up is not counted as late posts. */
 static int await_start(struct mt_worker *worker)
 {
-	struct mt_crew *crew = worker->crew;
+	struct mt_worker_pool *pool = worker->pool;
 	uint64_t unset = 0;
 
-	while (!crew->go) {
+	while (!pool->go) {
 		if (mt_worker_stopping(worker))
 			return -ECANCELED;
 		sched_yield();
 	}
 	atomic_compare_exchange_strong(
-		&crew->start, &unset,
+		&pool->start, &unset,
 		mt_pacer_read(&worker->pacer) +
 			(uint64_t)(START_LEAD_NS * worker->pacer.timer.ticks_per_ns));
 	return 0;
@@ -38,22 +38,22 @@ static int await_start(struct mt_worker *worker)
 static void *work(void *arg)
 {
 	struct mt_worker *worker = arg, *none = NULL;
-	struct mt_crew *crew = worker->crew;
+	struct mt_worker_pool *pool = worker->pool;
 	int ret = mt_worker_prepare(worker);
 
-	crew->waiting++;
+	pool->waiting++;
 	if (!ret)
 		ret = await_start(worker);
 	if (!ret)
 		ret = mt_worker_run(worker);
 	/* What fails after the first is likely only flushed by it. */
 	if (ret && ret != -ECANCELED &&
-	    atomic_compare_exchange_strong(&crew->first_failed, &none, worker)) {
+	    atomic_compare_exchange_strong(&pool->first_failed, &none, worker)) {
 		worker->grade.finish = ret == -EREMOTEIO ? MT_FAULTED : MT_BROKEN;
-		crew->stop = true;
+		pool->stop = true;
 	}
-	if (!--crew->running)
-		eventfd_write(crew->done_fd, 1);
+	if (!--pool->running)
+		eventfd_write(pool->done_fd, 1);
 	return NULL;
 }
 
@@ -76,33 +76,33 @@ static void free_worker(struct mt_worker *worker)
 	free(worker);
 }
 
-static bool add_worker(struct mt_crew *crew, const struct mt_timer *timer)
+static bool add_worker(struct mt_worker_pool *pool, const struct mt_timer *timer)
 {
-	const struct mt_terms *terms = &crew->station->layout->terms;
-	struct mt_worker *worker = mt_vec_reserve(&crew->workers, crew->workers.count + 1) ?
+	const struct mt_replay_params *params = &pool->endpoint->layout->params;
+	struct mt_worker *worker = mt_vec_reserve(&pool->workers, pool->workers.count + 1) ?
 					   calloc(1, sizeof(*worker)) :
 					   NULL;
 
 	if (!worker)
 		return false;
-	worker->crew = crew;
-	worker->station = crew->station;
+	worker->pool = pool;
+	worker->endpoint = pool->endpoint;
 	worker->sweep = 1;
-	mt_pacer_init(&worker->pacer, timer, terms->speed);
-	worker->watched = calloc(terms->cqs, sizeof(*worker->watched));
-	worker->watching = calloc(terms->cqs, sizeof(*worker->watching));
-	worker->chunk = terms->verify ? malloc(MT_CHECK_CHUNK_BYTES) : NULL;
-	if (!worker->watched || !worker->watching || (terms->verify && !worker->chunk)) {
+	mt_pacer_init(&worker->pacer, timer, params->speed);
+	worker->watched = calloc(params->cqs, sizeof(*worker->watched));
+	worker->watching = calloc(params->cqs, sizeof(*worker->watching));
+	worker->chunk = params->verify ? malloc(MT_CHECK_CHUNK_BYTES) : NULL;
+	if (!worker->watched || !worker->watching || (params->verify && !worker->chunk)) {
 		free_worker(worker);
 		return false;
 	}
-	crew->workers.items[crew->workers.count++] = worker;
+	pool->workers.items[pool->workers.count++] = worker;
 	return true;
 }
 
 static bool add_cursor(struct mt_worker *worker, struct mt_script *script)
 {
-	const size_t most = worker->station->layout->terms.batch;
+	const size_t most = worker->endpoint->layout->params.batch;
 	struct mt_batch batch = { .wrs = calloc(most, sizeof(struct ibv_send_wr)),
 				  .sges = calloc(most * MT_REPLAY_SGE_MAX, sizeof(struct ibv_sge)),
 				  .receivers = calloc(most, sizeof(uint32_t)) };
@@ -118,51 +118,52 @@ static bool add_cursor(struct mt_worker *worker, struct mt_script *script)
 }
 
 /* Nothing here posts what the other host sends, so its receives are expected from the start. */
-static void expect_peer(const struct mt_crew *crew, struct mt_worker *const *worker_of_lane)
+static void expect_peer(const struct mt_worker_pool *pool, struct mt_worker *const *worker_of_lane)
 {
-	const struct mt_station *station = crew->station;
+	const struct mt_endpoint *endpoint = pool->endpoint;
 
-	for (size_t i = 0; i < station->layout->ends.count; i++) {
-		const struct mt_end *end = &station->layout->ends.items[i];
+	for (size_t i = 0; i < endpoint->layout->ends.count; i++) {
+		const struct mt_replay_qp *end = &endpoint->layout->ends.items[i];
 
-		if (end->side == station->side && end->receives)
-			mt_worker_expect(end->lane == MT_NONE ? crew->workers.items[0] :
+		if (end->side == endpoint->side && end->receives)
+			mt_worker_expect(end->lane == MT_NONE ? pool->workers.items[0] :
 								worker_of_lane[end->lane],
 					 end->recv_cq,
-					 end->receives * station->layout->terms.loops);
+					 end->receives * endpoint->layout->params.loops);
 	}
 }
 
-static bool assign_lanes(struct mt_crew *crew, struct mt_scripts *scripts, uint32_t threads_max)
+static bool assign_lanes(struct mt_worker_pool *pool, struct mt_scripts *scripts,
+			 uint32_t threads_max)
 {
-	const struct mt_layout *layout = crew->station->layout;
+	const struct mt_layout *layout = pool->endpoint->layout;
 	const struct mt_timer timer = mt_timer_calibrate();
 	struct mt_worker *worker_of_lane[MT_LANES_MAX] = { 0 };
 	uint32_t threads[MT_LANES_MAX], count = 0;
 
-	if (!add_worker(crew, &timer))
+	if (!add_worker(pool, &timer))
 		return false;
 	for (size_t i = 0; i < layout->lanes.count; i++) {
 		uint32_t nth = 0;
 
-		if (!mt_station_has(crew->station, layout->lanes.items[i].side))
+		if (!mt_endpoint_has(pool->endpoint, layout->lanes.items[i].side))
 			continue;
 		while (nth < count && threads[nth] != layout->lanes.items[i].thread)
 			nth++;
 		if (nth == count)
 			threads[count++] = layout->lanes.items[i].thread;
 		nth %= threads_max;
-		if (nth == crew->workers.count && !add_worker(crew, &timer))
+		if (nth == pool->workers.count && !add_worker(pool, &timer))
 			return false;
-		worker_of_lane[i] = crew->workers.items[nth];
+		worker_of_lane[i] = pool->workers.items[nth];
 		if (!add_cursor(worker_of_lane[i], scripts->of_lane[i]))
 			return false;
 	}
-	expect_peer(crew, worker_of_lane);
+	expect_peer(pool, worker_of_lane);
 	return true;
 }
 
-static int start_threads(struct mt_crew *crew, struct mt_error *err)
+static int start_threads(struct mt_worker_pool *pool, struct mt_error *err)
 {
 	sigset_t all, before;
 	int error = 0;
@@ -170,85 +171,85 @@ static int start_threads(struct mt_crew *crew, struct mt_error *err)
 	/* Signals go to the caller, and delay no post. */
 	sigfillset(&all);
 	pthread_sigmask(SIG_BLOCK, &all, &before);
-	crew->running = (uint32_t)crew->workers.count;
-	while (!error && crew->started < crew->workers.count) {
-		struct mt_worker *worker = crew->workers.items[crew->started];
+	pool->running = (uint32_t)pool->workers.count;
+	while (!error && pool->started < pool->workers.count) {
+		struct mt_worker *worker = pool->workers.items[pool->started];
 
 		error = pthread_create(&worker->thread, NULL, work, worker);
-		crew->started += !error;
+		pool->started += !error;
 	}
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
 	if (error)
 		return mt_fail(err, error, "cannot start a thread: %s; try --threads 1",
 			       strerror(error));
-	while (crew->waiting < crew->started)
+	while (pool->waiting < pool->started)
 		sched_yield();
 	return 0;
 }
 
-static int equip(struct mt_crew *crew, struct mt_scripts *scripts, uint32_t threads_max,
+static int equip(struct mt_worker_pool *pool, struct mt_scripts *scripts, uint32_t threads_max,
 		 struct mt_error *err)
 {
-	const bool verify = crew->station->layout->terms.verify;
+	const bool verify = pool->endpoint->layout->params.verify;
 	const size_t pattern_bytes =
 		MT_PATTERN_PERIOD + (verify ? MT_CHECK_CHUNK_BYTES : MT_INLINE_MAX);
 	int ret;
 
-	crew->done_fd = eventfd(0, EFD_CLOEXEC);
-	if (crew->done_fd < 0)
+	pool->done_fd = eventfd(0, EFD_CLOEXEC);
+	if (pool->done_fd < 0)
 		return mt_fail_errno(err, "cannot create an eventfd");
-	crew->pattern = malloc(pattern_bytes);
+	pool->pattern = malloc(pattern_bytes);
 	if (!threads_max)
 		threads_max = count_cores();
-	if (!crew->pattern || !assign_lanes(crew, scripts, verify ? 1 : threads_max))
+	if (!pool->pattern || !assign_lanes(pool, scripts, verify ? 1 : threads_max))
 		return mt_fail_memory(err);
 	for (size_t i = 0; i < pattern_bytes; i++)
-		crew->pattern[i] = mt_pattern_byte(i);
-	ret = verify ? mt_verify_fill(crew, err) : 0;
-	return ret ? ret : start_threads(crew, err);
+		pool->pattern[i] = mt_pattern_byte(i);
+	ret = verify ? mt_verify_fill(pool, err) : 0;
+	return ret ? ret : start_threads(pool, err);
 }
 
-int mt_crew_new(struct mt_station *station, struct mt_scripts *scripts, uint32_t threads_max,
-		struct mt_crew **result, struct mt_error *err)
+int mt_pool_new(struct mt_endpoint *endpoint, struct mt_scripts *scripts, uint32_t threads_max,
+		struct mt_worker_pool **result, struct mt_error *err)
 {
-	struct mt_crew *crew = calloc(1, sizeof(*crew));
+	struct mt_worker_pool *pool = calloc(1, sizeof(*pool));
 	int ret;
 
-	if (!crew)
+	if (!pool)
 		return mt_fail_memory(err);
-	crew->station = station;
-	ret = equip(crew, scripts, threads_max, err);
+	pool->endpoint = endpoint;
+	ret = equip(pool, scripts, threads_max, err);
 	if (ret) {
 		struct mt_grade unused = { 0 };
 
-		mt_crew_finish(crew, &unused);
+		mt_pool_finish(pool, &unused);
 		mt_grade_free(&unused);
 		return ret;
 	}
-	*result = crew;
+	*result = pool;
 	return 0;
 }
 
-void mt_crew_start(struct mt_crew *crew)
+void mt_pool_start(struct mt_worker_pool *pool)
 {
-	crew->go = true;
+	pool->go = true;
 }
 
-int mt_crew_fd(const struct mt_crew *crew)
+int mt_pool_fd(const struct mt_worker_pool *pool)
 {
-	return crew->done_fd;
+	return pool->done_fd;
 }
 
-struct mt_crew_state mt_crew_state(const struct mt_crew *crew)
+struct mt_pool_state mt_pool_state(const struct mt_worker_pool *pool)
 {
 	/* done is read first, so that nothing which follows is older than it. */
-	const bool done = !crew->running;
-	struct mt_crew_state state = { .phase = crew->phase,
+	const bool done = !pool->running;
+	struct mt_pool_state state = { .phase = pool->phase,
 				       .done = done,
-				       .failed = crew->first_failed };
+				       .failed = pool->first_failed };
 
-	for (size_t i = 0; i < crew->workers.count; i++) {
-		const struct mt_worker *worker = crew->workers.items[i];
+	for (size_t i = 0; i < pool->workers.count; i++) {
+		const struct mt_worker *worker = pool->workers.items[i];
 
 		state.progress += worker->progress;
 		state.requests += worker->requests;
@@ -257,44 +258,45 @@ struct mt_crew_state mt_crew_state(const struct mt_crew *crew)
 	return state;
 }
 
-void mt_crew_set_peer_phase(struct mt_crew *crew, uint64_t phase)
+void mt_pool_set_peer_phase(struct mt_worker_pool *pool, uint64_t phase)
 {
-	crew->peer_phase = phase;
+	pool->peer_phase = phase;
 }
 
 static void add_to_grade(struct mt_worker *worker, struct mt_grade *grade)
 {
-	struct mt_tally *tally = &worker->grade.tally;
+	struct mt_replay_counters *counters = &worker->grade.counters;
 	struct mt_error err;
 
-	tally->threads = !!tally->requests;
-	tally->last_post_ns = mt_pacer_ns(&worker->pacer, worker->crew->start, worker->last_post);
-	tally->duration_ns = mt_pacer_ns(&worker->pacer, worker->crew->start,
-					 MT_MAX(worker->last_post, worker->last_event));
+	counters->threads = !!counters->requests;
+	counters->last_post_ns =
+		mt_pacer_ns(&worker->pacer, worker->pool->start, worker->last_post);
+	counters->duration_ns = mt_pacer_ns(&worker->pacer, worker->pool->start,
+					    MT_MAX(worker->last_post, worker->last_event));
 	if (mt_grade_merge(grade, &worker->grade, &err))
 		mt_grade_end(grade, MT_BROKEN, &err);
 }
 
-void mt_crew_finish(struct mt_crew *crew, struct mt_grade *grade)
+void mt_pool_finish(struct mt_worker_pool *pool, struct mt_grade *grade)
 {
-	const struct mt_station *station = crew->station;
+	const struct mt_endpoint *endpoint = pool->endpoint;
 
-	crew->stop = true;
-	for (size_t i = 0; i < crew->started; i++)
-		pthread_join(crew->workers.items[i]->thread, NULL);
-	for (size_t i = 0; i < crew->workers.count; i++) {
-		add_to_grade(crew->workers.items[i], grade);
-		free_worker(crew->workers.items[i]);
+	pool->stop = true;
+	for (size_t i = 0; i < pool->started; i++)
+		pthread_join(pool->workers.items[i]->thread, NULL);
+	for (size_t i = 0; i < pool->workers.count; i++) {
+		add_to_grade(pool->workers.items[i], grade);
+		free_worker(pool->workers.items[i]);
 	}
-	for (size_t i = 0; i < station->layout->ends.count; i++) {
-		const struct mt_live_qp *qp = &station->qps[i];
+	for (size_t i = 0; i < endpoint->layout->ends.count; i++) {
+		const struct mt_live_qp *qp = &endpoint->qps[i];
 
-		grade->tally.completed += qp->completed - MT_MIN(qp->completed, qp->drains);
-		grade->tally.received += qp->received;
+		grade->counters.completed += qp->completed - MT_MIN(qp->completed, qp->drains);
+		grade->counters.received += qp->received;
 	}
-	if (crew->done_fd >= 0)
-		close(crew->done_fd);
-	free(crew->workers.items);
-	free(crew->pattern);
-	free(crew);
+	if (pool->done_fd >= 0)
+		close(pool->done_fd);
+	free(pool->workers.items);
+	free(pool->pattern);
+	free(pool);
 }

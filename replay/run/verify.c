@@ -5,23 +5,23 @@
 /* A UC write completes when it is sent, so it may still be on its way. */
 #define IN_FLIGHT_NS MT_NS_PER_S
 
-static const uint8_t *pattern_at(const struct mt_crew *crew, uint64_t position)
+static const uint8_t *pattern_at(const struct mt_worker_pool *pool, uint64_t position)
 {
-	return crew->pattern + position % MT_PATTERN_PERIOD;
+	return pool->pattern + position % MT_PATTERN_PERIOD;
 }
 
-int mt_verify_fill(const struct mt_crew *crew, struct mt_error *err)
+int mt_verify_fill(const struct mt_worker_pool *pool, struct mt_error *err)
 {
-	const struct mt_station *station = crew->station;
-	const uint64_t bytes = station->layout->terms.counter_offset[0];
+	const struct mt_endpoint *endpoint = pool->endpoint;
+	const uint64_t bytes = endpoint->layout->params.counter_offset[0];
 	int ret = 0;
 
 	for (uint32_t side = 0; side < MT_SIDES; side++) {
-		const struct mt_arena *arena = &station->arenas[side];
+		const struct mt_arena *arena = &endpoint->arenas[side];
 
 		for (uint64_t at = 0; arena->address && at < bytes && !ret;
 		     at += MT_CHECK_CHUNK_BYTES)
-			ret = mt_arena_write(arena, at, pattern_at(crew, at),
+			ret = mt_arena_write(arena, at, pattern_at(pool, at),
 					     MT_MIN(bytes - at, MT_CHECK_CHUNK_BYTES), err);
 	}
 	return ret;
@@ -36,7 +36,7 @@ struct stretch {
 
 static int fail_stretch(struct mt_worker *worker, const struct stretch *stretch, uint64_t at)
 {
-	const uint8_t *expected = pattern_at(worker->crew, stretch->phase + at);
+	const uint8_t *expected = pattern_at(worker->pool, stretch->phase + at);
 	size_t i = 0;
 
 	while (worker->chunk[i] == expected[i])
@@ -60,39 +60,39 @@ static int check_stretch(struct mt_worker *worker, const struct stretch *stretch
 
 		if (ret)
 			return ret;
-		if (memcmp(worker->chunk, pattern_at(worker->crew, stretch->phase + at), bytes) !=
+		if (memcmp(worker->chunk, pattern_at(worker->pool, stretch->phase + at), bytes) !=
 		    0)
 			return fail_stretch(worker, stretch, at);
 	}
-	worker->grade.tally.verified_bytes += stretch->bytes;
+	worker->grade.counters.verified_bytes += stretch->bytes;
 	return mt_arena_zero(stretch->arena, stretch->offset, stretch->bytes, err);
 }
 
 int mt_verify_receive(struct mt_worker *worker, uint32_t index, uint32_t buffer, uint32_t bytes)
 {
-	const struct mt_layout *layout = worker->station->layout;
-	const struct mt_end *end = &layout->ends.items[index];
-	const struct mt_inbox *inbox = &layout->inboxes.items[end->inbox];
+	const struct mt_layout *layout = worker->endpoint->layout;
+	const struct mt_replay_qp *end = &layout->ends.items[index];
+	const struct mt_replay_rq *rq = &layout->rqs.items[end->rq];
 	const uint32_t header_bytes = end->type == MT_QP_UD ? MT_GRH_BYTES : 0;
 	const struct stretch stretch = {
-		.arena = worker->station->arena_of[inbox->side],
-		.offset = inbox->offset + (uint64_t)buffer * inbox->room_bytes + header_bytes,
+		.arena = worker->endpoint->arena_of[rq->side],
+		.offset = rq->offset + (uint64_t)buffer * rq->room_bytes + header_bytes,
 		.bytes = bytes - header_bytes,
 		.phase = mt_pattern_phase_of_send(bytes - header_bytes),
 		.what = "a received message",
 	};
 
-	if (bytes < header_bytes || bytes > inbox->room_bytes)
+	if (bytes < header_bytes || bytes > rq->room_bytes)
 		return mt_fail(&worker->grade.why, EREMOTEIO,
 			       "--verify found a receive of %u bytes in a buffer of %u", bytes,
-			       inbox->room_bytes);
+			       rq->room_bytes);
 	return check_stretch(worker, &stretch);
 }
 
 static int check_counter(struct mt_worker *worker, uint32_t side, uint32_t additions)
 {
-	const struct mt_arena *arena = worker->station->arena_of[side];
-	const uint64_t offset = worker->station->layout->terms.counter_offset[side];
+	const struct mt_arena *arena = worker->endpoint->arena_of[side];
+	const uint64_t offset = worker->endpoint->layout->params.counter_offset[side];
 	uint64_t word = 0;
 	const int ret = mt_arena_read(arena, offset, &word, sizeof(word), &worker->grade.why);
 
@@ -109,9 +109,9 @@ static int check_counter(struct mt_worker *worker, uint32_t side, uint32_t addit
 static int check_side(struct mt_worker *worker, const struct mt_step *check, uint32_t side,
 		      bool unreliable)
 {
-	const struct mt_station *station = worker->station;
-	const struct stretch stretch = { station->arena_of[side],
-					 station->layout->terms.sink_offset[side],
+	const struct mt_endpoint *endpoint = worker->endpoint;
+	const struct stretch stretch = { endpoint->arena_of[side],
+					 endpoint->layout->params.sink_offset[side],
 					 check->sink_bytes[side], 0, "the writes and reads" };
 	const uint64_t deadline_ns = mt_clock_ns(CLOCK_MONOTONIC) + (unreliable ? IN_FLIGHT_NS : 0);
 	int ret;
@@ -127,7 +127,7 @@ static int check_side(struct mt_worker *worker, const struct mt_step *check, uin
 
 static int drain(struct mt_worker *worker, uint32_t end)
 {
-	struct mt_live_qp *qp = &worker->station->qps[end];
+	struct mt_live_qp *qp = &worker->endpoint->qps[end];
 	int ret = 0;
 
 	while (!ret && qp->unsignaled && !mt_qp_has_room(qp, 1))
@@ -141,33 +141,33 @@ static int drain(struct mt_worker *worker, uint32_t end)
 
 static int meet_peer(struct mt_worker *worker)
 {
-	struct mt_crew *crew = worker->crew;
-	const uint64_t phase = ++crew->phase;
+	struct mt_worker_pool *pool = worker->pool;
+	const uint64_t phase = ++pool->phase;
 	int ret = 0;
 
 	mt_worker_progress(worker);
-	while (!ret && crew->station->side != MT_BOTH_SIDES && crew->peer_phase < phase)
+	while (!ret && pool->endpoint->side != MT_BOTH_SIDES && pool->peer_phase < phase)
 		ret = mt_worker_wait(worker);
 	return ret;
 }
 
 int mt_verify_sinks(struct mt_worker *worker, const struct mt_step *check)
 {
-	const struct mt_station *station = worker->station;
+	const struct mt_endpoint *endpoint = worker->endpoint;
 	bool unreliable = false;
 	int ret = 0;
 
-	for (uint32_t i = 0; i < station->layout->ends.count && !ret; i++) {
-		const struct mt_end *end = &station->layout->ends.items[i];
+	for (uint32_t i = 0; i < endpoint->layout->ends.count && !ret; i++) {
+		const struct mt_replay_qp *end = &endpoint->layout->ends.items[i];
 
 		unreliable |= end->type == MT_QP_UC;
-		if (station->qps[i].qp && end->type != MT_QP_UD)
+		if (endpoint->qps[i].qp && end->type != MT_QP_UD)
 			ret = drain(worker, i);
 	}
 	if (!ret)
 		ret = meet_peer(worker);
 	for (uint32_t side = 0; side < MT_SIDES && !ret; side++) {
-		if (mt_station_has(station, side))
+		if (mt_endpoint_has(endpoint, side))
 			ret = check_side(worker, check, side, unreliable);
 	}
 	return ret ? ret : meet_peer(worker);

@@ -3,32 +3,32 @@
 
 static enum mt_mode mode_of(const struct mt_worker *worker)
 {
-	return worker->station->layout->terms.mode;
+	return worker->endpoint->layout->params.mode;
 }
 
-static int next_lap(struct mt_worker *worker, struct mt_cursor *cursor)
+static int next_loop(struct mt_worker *worker, struct mt_cursor *cursor)
 {
 	int ret;
 
-	cursor->lap++;
+	cursor->loop++;
 	cursor->offset_ns = 0;
 	ret = mt_script_rewind(cursor->script, &worker->grade.why);
 	if (!ret)
 		ret = mt_cursor_step(worker, cursor);
 	if (!cursor->step)
-		cursor->lap = worker->station->layout->terms.loops;
+		cursor->loop = worker->endpoint->layout->params.loops;
 	return ret;
 }
 
 static bool has_come(const struct mt_worker *worker, const struct mt_cursor *cursor)
 {
 	const struct mt_step *step = cursor->step;
-	const struct mt_end *end = &worker->station->layout->ends.items[step->end];
-	const struct mt_live_qp *qp = &worker->station->qps[step->end];
+	const struct mt_replay_qp *end = &worker->endpoint->layout->ends.items[step->end];
+	const struct mt_live_qp *qp = &worker->endpoint->qps[step->end];
 
 	if (step->kind == MT_STEP_AWAIT_SENDS)
-		return qp->completed - qp->drains >= cursor->lap * end->sends + step->count;
-	return qp->received >= cursor->lap * end->receives + step->count;
+		return qp->completed - qp->drains >= cursor->loop * end->sends + step->count;
+	return qp->received >= cursor->loop * end->receives + step->count;
 }
 
 static void block(const struct mt_worker *worker, struct mt_cursor *cursor)
@@ -49,17 +49,17 @@ static bool unblock(const struct mt_worker *worker, struct mt_cursor *cursor)
 static void set_due(struct mt_worker *worker, struct mt_cursor *cursor)
 {
 	const uint64_t delay_ns = cursor->step->delay_ns;
-	const double lap_ns = (double)worker->station->layout->terms.lap_ns;
+	const double loop_ns = (double)worker->endpoint->layout->params.loop_ns;
 
 	cursor->offset_ns += delay_ns;
 	if (mode_of(worker) != MT_DEPENDENT) {
 		cursor->due = mt_pacer_after(&worker->pacer, 0,
-					     cursor->lap * lap_ns + (double)cursor->offset_ns);
+					     cursor->loop * loop_ns + (double)cursor->offset_ns);
 		return;
 	}
 	/* Think times add up from where the lane last waited, so our own costs are not in them. */
 	if (unblock(worker, cursor))
-		cursor->due = mt_pacer_read(&worker->pacer) - worker->crew->start;
+		cursor->due = mt_pacer_read(&worker->pacer) - worker->pool->start;
 	cursor->due = mt_pacer_after(&worker->pacer, cursor->due, (double)delay_ns);
 }
 
@@ -70,9 +70,9 @@ static int advance(struct mt_worker *worker, struct mt_cursor *cursor)
 
 	while (!ret && !cursor->batch.count) {
 		if (!cursor->step) {
-			if (cursor->lap + 1 >= worker->station->layout->terms.loops)
+			if (cursor->loop + 1 >= worker->endpoint->layout->params.loops)
 				break;
-			ret = next_lap(worker, cursor);
+			ret = next_loop(worker, cursor);
 		} else if (cursor->step->kind <= MT_STEP_SCATTER) {
 			set_due(worker, cursor);
 			ret = mt_batch_build(worker, cursor);
@@ -121,7 +121,7 @@ static int look_ahead(struct mt_worker *worker, struct outlook *outlook)
 		if (ret)
 			return ret;
 		if (batch->count &&
-		    mt_qp_has_room(&worker->station->qps[batch->end], batch->count)) {
+		    mt_qp_has_room(&worker->endpoint->qps[batch->end], batch->count)) {
 			if (!outlook->first || cursor->due < outlook->first->due)
 				outlook->first = cursor;
 		} else if (!batch->count && cursor->step && cursor->step->kind == MT_STEP_CHECK) {
@@ -184,7 +184,7 @@ static int pass_check(struct mt_worker *worker, const struct mt_step *check)
 
 int mt_worker_run(struct mt_worker *worker)
 {
-	const uint64_t start = worker->crew->start;
+	const uint64_t start = worker->pool->start;
 	struct outlook outlook;
 	int ret = 0;
 

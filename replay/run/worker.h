@@ -1,4 +1,4 @@
-/* One thread of a crew, and what its parts share. */
+/* One thread of a pool, and what its parts share. */
 #ifndef MT_REPLAY_RUN_WORKER_H
 #define MT_REPLAY_RUN_WORKER_H
 
@@ -25,15 +25,15 @@ struct mt_cursor {
 	struct mt_script *script;
 	const struct mt_step *step; /* the first that is not in the batch; NULL after the last */
 	struct mt_batch batch;
-	uint32_t lap;
-	uint64_t offset_ns; /* of the last request in its lap, as recorded */
+	uint32_t loop;
+	uint64_t offset_ns; /* of the last request in its loop, as recorded */
 	uint64_t due; /* of the batch, or of the last one */
 	uint64_t blocked_sweep; /* the sweep of the CQs in which it had to wait; 0 if it has not */
 };
 
 struct mt_worker {
-	struct mt_crew *crew;
-	struct mt_station *station;
+	struct mt_worker_pool *pool;
+	struct mt_endpoint *endpoint;
 	pthread_t thread;
 	struct mt_pacer pacer;
 	MT_VEC(struct mt_cursor) cursors;
@@ -51,8 +51,8 @@ struct mt_worker {
 	_Atomic uint64_t progress, requests, burst_bytes;
 };
 
-struct mt_crew {
-	struct mt_station *station;
+struct mt_worker_pool {
+	struct mt_endpoint *endpoint;
 	MT_VEC(struct mt_worker *) workers;
 	size_t started;
 	int done_fd;
@@ -74,7 +74,7 @@ static inline void mt_worker_progress(struct mt_worker *worker)
 
 static inline bool mt_worker_stopping(const struct mt_worker *worker)
 {
-	return atomic_load_explicit(&worker->crew->stop, memory_order_relaxed);
+	return atomic_load_explicit(&worker->pool->stop, memory_order_relaxed);
 }
 
 /*
@@ -110,7 +110,7 @@ int mt_worker_poll(struct mt_worker *worker);
 int mt_worker_wait(struct mt_worker *worker);
 
 /* verify.c */
-int mt_verify_fill(const struct mt_crew *crew, struct mt_error *err);
+int mt_verify_fill(const struct mt_worker_pool *pool, struct mt_error *err);
 int mt_verify_receive(struct mt_worker *worker, uint32_t end, uint32_t buffer, uint32_t bytes);
 int mt_verify_sinks(struct mt_worker *worker, const struct mt_step *check);
 

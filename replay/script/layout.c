@@ -18,30 +18,30 @@ bool mt_area_holds(const struct mt_layout *layout, uint32_t area, uint64_t offse
 		      layout->areas.items[area].bytes);
 }
 
-static bool terms_sound(const struct mt_layout *layout)
+static bool params_sound(const struct mt_layout *layout)
 {
-	const struct mt_terms *terms = &layout->terms;
+	const struct mt_replay_params *params = &layout->params;
 
-	for (uint32_t side = 0; side < MT_SIDES && terms->verify; side++) {
-		if (!within(terms->sink_offset[side], terms->sink_bytes, terms->arena_bytes) ||
-		    !within(terms->counter_offset[side], sizeof(uint64_t), terms->arena_bytes))
+	for (uint32_t side = 0; side < MT_SIDES && params->verify; side++) {
+		if (!within(params->sink_offset[side], params->sink_bytes, params->arena_bytes) ||
+		    !within(params->counter_offset[side], sizeof(uint64_t), params->arena_bytes))
 			return false;
 	}
-	return terms->speed >= MT_SPEED_MIN && terms->speed <= MT_SPEED_MAX &&
-	       terms->lap_ns <= WORK_MAX && terms->arena_bytes &&
-	       terms->arena_bytes <= ARENA_BYTES_MAX && terms->mode < MT_MODE_COUNT &&
-	       terms->loops && terms->loops <= MT_LOOPS_MAX && terms->verify <= 1 &&
-	       terms->cqs <= 2 * layout->ends.count && terms->batch &&
-	       terms->batch <= MT_BATCH_MAX && layout->ends.count &&
-	       layout->ends.count <= MT_ENDS_MAX && layout->inboxes.count <= layout->ends.count &&
+	return params->speed >= MT_SPEED_MIN && params->speed <= MT_SPEED_MAX &&
+	       params->loop_ns <= WORK_MAX && params->arena_bytes &&
+	       params->arena_bytes <= ARENA_BYTES_MAX && params->mode < MT_MODE_COUNT &&
+	       params->loops && params->loops <= MT_LOOPS_MAX && params->verify <= 1 &&
+	       params->cqs <= 2 * layout->ends.count && params->batch &&
+	       params->batch <= MT_BATCH_MAX && layout->ends.count &&
+	       layout->ends.count <= MT_ENDS_MAX && layout->rqs.count <= layout->ends.count &&
 	       layout->areas.count && layout->areas.count <= MT_AREAS_MAX &&
 	       layout->lanes.count <= MT_LANES_MAX;
 }
 
 static bool peer_sound(const struct mt_layout *layout, uint32_t index)
 {
-	const struct mt_end *end = &layout->ends.items[index];
-	const struct mt_end *peer;
+	const struct mt_replay_qp *end = &layout->ends.items[index];
+	const struct mt_replay_qp *peer;
 
 	if (end->type == MT_QP_UD)
 		return end->peer == MT_NONE;
@@ -52,19 +52,19 @@ static bool peer_sound(const struct mt_layout *layout, uint32_t index)
 }
 
 /* Two hosts cannot share an SRQ, and nothing can share a QP's own receive queue. */
-static bool takes_inbox(const struct mt_layout *layout, const struct mt_end *end, bool two_hosts,
-			uint8_t taken[MT_ENDS_MAX / 8])
+static bool takes_rq(const struct mt_layout *layout, const struct mt_replay_qp *end, bool two_hosts,
+		     uint8_t taken[MT_ENDS_MAX / 8])
 {
-	const struct mt_inbox *inbox;
+	const struct mt_replay_rq *rq;
 
-	if (end->inbox >= layout->inboxes.count)
-		return end->inbox == MT_NONE && !end->receives;
-	inbox = &layout->inboxes.items[end->inbox];
-	if (inbox->shared)
-		return !two_hosts || inbox->side == end->side;
-	if (inbox->side != end->side || taken[end->inbox / 8] >> end->inbox % 8 & 1)
+	if (end->rq >= layout->rqs.count)
+		return end->rq == MT_NONE && !end->receives;
+	rq = &layout->rqs.items[end->rq];
+	if (rq->shared)
+		return !two_hosts || rq->side == end->side;
+	if (rq->side != end->side || taken[end->rq / 8] >> end->rq % 8 & 1)
 		return false;
-	taken[end->inbox / 8] |= (uint8_t)(1U << end->inbox % 8);
+	taken[end->rq / 8] |= (uint8_t)(1U << end->rq % 8);
 	return true;
 }
 
@@ -74,7 +74,8 @@ static bool tuning_sound(const struct mt_tuning *tuning)
 	       tuning->min_rnr_timer < 32 && tuning->service_level < 16;
 }
 
-static bool lane_sound(const struct mt_layout *layout, const struct mt_end *end, bool two_hosts)
+static bool lane_sound(const struct mt_layout *layout, const struct mt_replay_qp *end,
+		       bool two_hosts)
 {
 	if (end->lane >= layout->lanes.count)
 		return end->lane == MT_NONE && !end->sends;
@@ -83,50 +84,48 @@ static bool lane_sound(const struct mt_layout *layout, const struct mt_end *end,
 
 static bool end_sound(const struct mt_layout *layout, uint32_t index)
 {
-	const struct mt_end *end = &layout->ends.items[index];
-	const uint64_t work_max = WORK_MAX / layout->terms.loops;
+	const struct mt_replay_qp *end = &layout->ends.items[index];
+	const uint64_t work_max = WORK_MAX / layout->params.loops;
 
 	return end->side < MT_SIDES && peer_sound(layout, index) && tuning_sound(&end->tuning) &&
 	       end->sends <= work_max && end->receives <= work_max &&
-	       end->send_cq < layout->terms.cqs && end->recv_cq < layout->terms.cqs && end->depth &&
-	       end->depth <= MT_DEPTH_MAX && end->sges && end->sges <= MT_REPLAY_SGE_MAX &&
-	       end->inline_bytes <= MT_INLINE_MAX;
+	       end->send_cq < layout->params.cqs && end->recv_cq < layout->params.cqs &&
+	       end->depth && end->depth <= MT_DEPTH_MAX && end->sges &&
+	       end->sges <= MT_REPLAY_SGE_MAX && end->inline_bytes <= MT_INLINE_MAX;
 }
 
-static bool inbox_sound(const struct mt_layout *layout, const struct mt_inbox *inbox)
+static bool rq_sound(const struct mt_layout *layout, const struct mt_replay_rq *rq)
 {
-	return inbox->side < MT_SIDES && inbox->receives <= WORK_MAX / layout->terms.loops &&
-	       inbox->depth && inbox->depth <= MT_DEPTH_MAX && inbox->room_bytes &&
-	       inbox->room_bytes <= MT_MESSAGE_MAX &&
-	       (inbox->buffers == 1 || inbox->buffers == inbox->depth) &&
-	       mt_area_holds(layout, inbox->area, inbox->offset,
-			     (uint64_t)inbox->room_bytes * inbox->buffers);
+	return rq->side < MT_SIDES && rq->receives <= WORK_MAX / layout->params.loops &&
+	       rq->depth && rq->depth <= MT_DEPTH_MAX && rq->room_bytes &&
+	       rq->room_bytes <= MT_MESSAGE_MAX && (rq->buffers == 1 || rq->buffers == rq->depth) &&
+	       mt_area_holds(layout, rq->area, rq->offset, (uint64_t)rq->room_bytes * rq->buffers);
 }
 
 int mt_layout_check(const struct mt_layout *layout, bool two_hosts, struct mt_error *err)
 {
 	uint8_t taken[MT_ENDS_MAX / 8] = { 0 };
 
-	if (!terms_sound(layout))
+	if (!params_sound(layout))
 		return mt_fail(err, EPROTO, "the plan's totals are out of range");
 	for (uint32_t i = 0; i < layout->areas.count; i++) {
-		const struct mt_area *area = &layout->areas.items[i];
+		const struct mt_replay_mr *area = &layout->areas.items[i];
 
-		if (!area->bytes || !within(area->offset, area->bytes, layout->terms.arena_bytes))
+		if (!area->bytes || !within(area->offset, area->bytes, layout->params.arena_bytes))
 			return mt_fail(err, EPROTO, "region %u of the plan is out of range", i);
 	}
 	for (uint32_t i = 0; i < layout->lanes.count; i++) {
 		if (layout->lanes.items[i].side >= MT_SIDES)
 			return mt_fail(err, EPROTO, "thread %u of the plan is out of range", i);
 	}
-	for (uint32_t i = 0; i < layout->inboxes.count; i++) {
-		if (!inbox_sound(layout, &layout->inboxes.items[i]))
+	for (uint32_t i = 0; i < layout->rqs.count; i++) {
+		if (!rq_sound(layout, &layout->rqs.items[i]))
 			return mt_fail(err, EPROTO, "receive queue %u of the plan is unsound", i);
 	}
 	for (uint32_t i = 0; i < layout->ends.count; i++) {
 		if (!end_sound(layout, i) ||
 		    !lane_sound(layout, &layout->ends.items[i], two_hosts) ||
-		    !takes_inbox(layout, &layout->ends.items[i], two_hosts, taken))
+		    !takes_rq(layout, &layout->ends.items[i], two_hosts, taken))
 			return mt_fail(err, EPROTO, "QP %u of the plan is unsound", i);
 	}
 	return 0;
@@ -139,21 +138,21 @@ uint64_t mt_layout_queue_bytes(const struct mt_layout *layout, uint32_t side)
 	uint64_t bytes = 0;
 
 	for (size_t i = 0; i < layout->ends.count; i++) {
-		const struct mt_end *end = &layout->ends.items[i];
+		const struct mt_replay_qp *end = &layout->ends.items[i];
 		const uint64_t data_bytes = MT_MAX(end->sges * sge_bytes, end->inline_bytes);
 
 		if (end->side == side)
 			bytes += 2 * MT_PAGE_BYTES +
 				 rounding * end->depth * (entry_bytes + data_bytes);
 	}
-	for (size_t i = 0; i < layout->inboxes.count; i++) {
-		if (layout->inboxes.items[i].side == side)
-			bytes += entry_bytes * layout->inboxes.items[i].depth;
+	for (size_t i = 0; i < layout->rqs.count; i++) {
+		if (layout->rqs.items[i].side == side)
+			bytes += entry_bytes * layout->rqs.items[i].depth;
 	}
 	for (size_t i = 0; i < layout->lanes.count; i++) {
 		if (layout->lanes.items[i].side == side)
-			bytes +=
-				layout->terms.batch * (entry_bytes + MT_REPLAY_SGE_MAX * sge_bytes);
+			bytes += layout->params.batch *
+				 (entry_bytes + MT_REPLAY_SGE_MAX * sge_bytes);
 	}
 	/* Each MR has a table of its pages, even where areas overlap. */
 	for (size_t i = 0; i < layout->areas.count; i++)
@@ -164,7 +163,7 @@ uint64_t mt_layout_queue_bytes(const struct mt_layout *layout, uint32_t side)
 void mt_layout_free(struct mt_layout *layout)
 {
 	free(layout->ends.items);
-	free(layout->inboxes.items);
+	free(layout->rqs.items);
 	free(layout->areas.items);
 	free(layout->lanes.items);
 	*layout = (struct mt_layout){ 0 };

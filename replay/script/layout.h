@@ -48,15 +48,15 @@ struct mt_tuning {
 	uint8_t reserved[2];
 };
 
-/* One QP. Counts of work, here and below, are for one lap. */
-struct mt_end {
+/* One QP. Counts of work, here and below, are for one loop. */
+struct mt_replay_qp {
 	uint64_t sends, receives;
 	uint32_t type; /* MT_QP_RC, MT_QP_UC or MT_QP_UD */
 	uint32_t side;
 	uint32_t peer; /* MT_NONE for UD */
 	uint32_t lane; /* the one that posts its sends, or MT_NONE */
 	uint32_t send_cq, recv_cq;
-	uint32_t inbox; /* or MT_NONE */
+	uint32_t rq; /* or MT_NONE */
 	uint32_t depth, sges, inline_bytes;
 	uint32_t mtu_bytes, reads, served_reads; /* 0 for as much as the device allows */
 	uint32_t stand_in; /* 1 if the trace does not hold this end */
@@ -64,7 +64,7 @@ struct mt_end {
 };
 
 /* A receive queue: a QP's own, or an SRQ. Its buffers lie side by side from offset. */
-struct mt_inbox {
+struct mt_replay_rq {
 	uint64_t receives;
 	uint64_t offset;
 	uint32_t side;
@@ -75,19 +75,19 @@ struct mt_inbox {
 };
 
 /* A part of the arena that is registered as one MR. Areas may overlap. */
-struct mt_area {
+struct mt_replay_mr {
 	uint64_t offset, bytes;
 };
 
 /* A sequence of steps that is posted in order. */
-struct mt_lane {
+struct mt_replay_lane {
 	uint32_t side; /* by mt_host_of() */
 	uint32_t thread; /* lanes that have the same one never run in parallel */
 };
 
-struct mt_terms {
+struct mt_replay_params {
 	double speed;
-	uint64_t lap_ns; /* from the start of one lap to that of the next, before speed */
+	uint64_t loop_ns; /* from the start of one loop to that of the next, before speed */
 	uint64_t arena_bytes;
 	/* Under verify: where each side's writes and reads land, and its atomics. */
 	uint64_t sink_offset[MT_SIDES], sink_bytes, counter_offset[MT_SIDES];
@@ -100,11 +100,11 @@ struct mt_terms {
 };
 
 struct mt_layout {
-	struct mt_terms terms;
-	MT_VEC(struct mt_end) ends;
-	MT_VEC(struct mt_inbox) inboxes;
-	MT_VEC(struct mt_area) areas;
-	MT_VEC(struct mt_lane) lanes;
+	struct mt_replay_params params;
+	MT_VEC(struct mt_replay_qp) ends;
+	MT_VEC(struct mt_replay_rq) rqs;
+	MT_VEC(struct mt_replay_mr) areas;
+	MT_VEC(struct mt_replay_lane) lanes;
 };
 
 /* What a device can do. */

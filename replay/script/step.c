@@ -24,8 +24,8 @@ bool mt_step_op_allowed(enum mt_qp_type type, enum mt_op op)
 
 static bool route_sound(const struct mt_layout *layout, const struct mt_step *step)
 {
-	const struct mt_end *end = &layout->ends.items[step->end];
-	const struct mt_end *to;
+	const struct mt_replay_qp *end = &layout->ends.items[step->end];
+	const struct mt_replay_qp *to;
 
 	if (step->to >= layout->ends.count || !mt_step_op_allowed(end->type, step->op))
 		return false;
@@ -33,12 +33,12 @@ static bool route_sound(const struct mt_layout *layout, const struct mt_step *st
 	if (end->type == MT_QP_UD ? to->type != MT_QP_UD || to->side == end->side :
 				    step->to != end->peer)
 		return false;
-	return !(mt_op_traits(step->op) & MT_OP_TAKES_RECV) || to->inbox != MT_NONE;
+	return !(mt_op_traits(step->op) & MT_OP_TAKES_RECV) || to->rq != MT_NONE;
 }
 
 static bool post_sound(const struct mt_layout *layout, const struct mt_step *step, uint64_t bytes)
 {
-	const struct mt_end *end = &layout->ends.items[step->end];
+	const struct mt_replay_qp *end = &layout->ends.items[step->end];
 	const uint32_t traits = mt_op_traits(step->op);
 
 	if (step->flags & MT_STEP_INLINE &&
@@ -52,7 +52,7 @@ static bool post_sound(const struct mt_layout *layout, const struct mt_step *ste
 static bool data_sound(struct mt_step_checker *checker, const struct mt_layout *layout,
 		       uint32_t lane, const struct mt_step *step)
 {
-	const struct mt_end *end = &layout->ends.items[step->end];
+	const struct mt_replay_qp *end = &layout->ends.items[step->end];
 	const uint64_t bytes = checker->bytes + step->bytes;
 
 	if (end->lane != lane || (checker->sges && checker->end != step->end) ||
@@ -70,7 +70,7 @@ static bool data_sound(struct mt_step_checker *checker, const struct mt_layout *
 bool mt_step_sound(struct mt_step_checker *checker, const struct mt_layout *layout, uint32_t lane,
 		   const struct mt_step *step)
 {
-	const struct mt_end *end;
+	const struct mt_replay_qp *end;
 
 	if (step->end >= layout->ends.count || step->delay_ns > DELAY_NS_MAX)
 		return false;
@@ -85,8 +85,9 @@ bool mt_step_sound(struct mt_step_checker *checker, const struct mt_layout *layo
 		       step->count <=
 			       (step->kind == MT_STEP_AWAIT_SENDS ? end->sends : end->receives);
 	case MT_STEP_CHECK:
-		return !checker->sges && layout->terms.verify &&
-		       MT_MAX(step->sink_bytes[0], step->sink_bytes[1]) <= layout->terms.sink_bytes;
+		return !checker->sges && layout->params.verify &&
+		       MT_MAX(step->sink_bytes[0], step->sink_bytes[1]) <=
+			       layout->params.sink_bytes;
 	default:
 		return false;
 	}

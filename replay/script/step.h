@@ -7,7 +7,7 @@
 enum mt_step_kind {
 	MT_STEP_POST, /* a request; local is its last scatter entry, if it has any */
 	MT_STEP_SCATTER, /* an earlier scatter entry of the next request */
-	MT_STEP_AWAIT_SENDS, /* until count sends of the end have completed in this lap */
+	MT_STEP_AWAIT_SENDS, /* until count sends of the end have completed in this loop */
 	MT_STEP_AWAIT_RECEIVES,
 	MT_STEP_CHECK, /* under verify: every lane stops here while the sinks are checked */
 	MT_STEP_KIND_COUNT,

@@ -30,7 +30,7 @@ static int register_areas(struct mt_arena *arena, const struct mt_device *device
 				    (device->limits.atomics ? IBV_ACCESS_REMOTE_ATOMIC : 0);
 
 	for (size_t i = 0; i < layout->areas.count; i++) {
-		const struct mt_area *area = &layout->areas.items[i];
+		const struct mt_replay_mr *area = &layout->areas.items[i];
 		const uint64_t iova = arena->address + area->offset;
 		struct ibv_mr *mr =
 			dmabuf < 0 ? ibv_reg_mr_iova2(device->pd, host_at(arena, area->offset),
@@ -52,7 +52,7 @@ static int register_areas(struct mt_arena *arena, const struct mt_device *device
 static int open_host(struct mt_arena *arena, const struct mt_device *device,
 		     const struct mt_layout *layout, struct mt_error *err)
 {
-	const uint64_t bytes = layout->terms.arena_bytes;
+	const uint64_t bytes = layout->params.arena_bytes;
 	void *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE,
 			    MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
 	int error;
@@ -74,7 +74,7 @@ static int open_host(struct mt_arena *arena, const struct mt_device *device,
 static int register_dmabuf(struct mt_arena *arena, const struct mt_device *device,
 			   const struct mt_layout *layout, struct mt_error *err)
 {
-	const uint64_t bytes = MT_ROUND_UP(layout->terms.arena_bytes, GPU_PAGE_BYTES);
+	const uint64_t bytes = MT_ROUND_UP(layout->params.arena_bytes, GPU_PAGE_BYTES);
 	int fd = -1;
 	int ret = mt_gpu_export(arena->gpu, arena->address, bytes, &fd, err);
 
@@ -120,7 +120,7 @@ int mt_arena_open(struct mt_arena *arena, const struct mt_device *device,
 		  const struct mt_layout *layout, const struct mt_gpu *gpu,
 		  enum mt_registration registration, struct mt_error *err)
 {
-	const uint64_t bytes = MT_ROUND_UP(layout->terms.arena_bytes, GPU_PAGE_BYTES);
+	const uint64_t bytes = MT_ROUND_UP(layout->params.arena_bytes, GPU_PAGE_BYTES);
 	int ret;
 
 	*arena = (struct mt_arena){ .gpu = gpu };

@@ -11,7 +11,8 @@
 #define MT_BOTH_SIDES MT_SIDES
 #define MT_REPLAY_QKEY 0x11235813
 
-/* Below the tag and marks, a wr_id has a receive bit, an end or inbox, and a count that wraps. */
+/* Below the tag and marks, a wr_id has a receive bit, an end or receive queue, and a count that
+ * wraps. */
 #define MT_WR_RECEIVE (UINT64_C(1) << 47)
 #define MT_WR_COUNT_BITS 28
 #define MT_WR_COUNT_MASK ((UINT32_C(1) << MT_WR_COUNT_BITS) - 1)
@@ -47,7 +48,7 @@ struct mt_live_cq {
 	atomic_bool held;
 };
 
-struct mt_live_inbox {
+struct mt_live_rq {
 	struct ibv_srq *srq;
 	struct ibv_qp *qp; /* if there is no SRQ */
 	uint32_t marks;
@@ -56,47 +57,47 @@ struct mt_live_inbox {
 };
 
 /* How to reach one side's memory. */
-struct mt_contact {
+struct mt_conn_info {
 	struct mt_port_address port;
 	uint64_t address;
 	uint32_t rkeys[MT_AREAS_MAX];
 };
 
-struct mt_station_options {
+struct mt_endpoint_options {
 	uint32_t side; /* or MT_BOTH_SIDES */
 	const struct mt_gpu *gpus[MT_SIDES]; /* NULL for host memory */
 	enum mt_registration registration;
 };
 
-struct mt_station {
+struct mt_endpoint {
 	const struct mt_layout *layout;
 	const struct mt_device *device;
 	uint32_t side;
 	struct mt_arena arenas[MT_SIDES];
 	const struct mt_arena *arena_of[MT_SIDES]; /* sides in the same memory share one */
-	struct mt_contact contacts[MT_SIDES];
+	struct mt_conn_info conn_infos[MT_SIDES];
 	struct mt_live_qp *qps;
 	struct mt_live_cq *cqs;
-	struct mt_live_inbox *inboxes;
+	struct mt_live_rq *rqs;
 	struct mt_map qp_by_number;
 	struct ibv_ah *ah; /* to the other side, if there are datagrams */
 };
 
-static inline bool mt_station_has(const struct mt_station *station, uint32_t side)
+static inline bool mt_endpoint_has(const struct mt_endpoint *endpoint, uint32_t side)
 {
-	return station->side == MT_BOTH_SIDES || station->side == side;
+	return endpoint->side == MT_BOTH_SIDES || endpoint->side == side;
 }
 
 /* Creates everything and posts the first receives. Close it even on failure. */
-int mt_station_open(struct mt_station *station, const struct mt_layout *layout,
-		    const struct mt_device *device, const struct mt_station_options *options,
-		    struct mt_error *err);
-/* Once the other side's contact and QP numbers are filled in. */
-int mt_station_connect(struct mt_station *station, struct mt_error *err);
-int mt_station_close(struct mt_station *station, struct mt_error *err);
+int mt_endpoint_open(struct mt_endpoint *endpoint, const struct mt_layout *layout,
+		     const struct mt_device *device, const struct mt_endpoint_options *options,
+		     struct mt_error *err);
+/* Once the other side's connection info and QP numbers are filled in. */
+int mt_endpoint_connect(struct mt_endpoint *endpoint, struct mt_error *err);
+int mt_endpoint_close(struct mt_endpoint *endpoint, struct mt_error *err);
 
 /* Posts a receive in that buffer, unless all that will be needed are posted. Thread-safe. */
-int mt_station_post_receive(const struct mt_station *station, uint32_t inbox, uint32_t buffer,
-			    struct mt_error *err);
+int mt_endpoint_post_receive(const struct mt_endpoint *endpoint, uint32_t rq, uint32_t buffer,
+			     struct mt_error *err);
 
 #endif

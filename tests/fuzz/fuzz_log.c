@@ -8,12 +8,12 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
 
-static void drain(struct mt_text_parser *parser)
+static void drain(struct mt_log_parser *parser)
 {
 	const struct mt_record *record;
 	struct mt_error err;
 
-	while (mt_text_parser_next(parser, &record, &err) == 1)
+	while (mt_log_parser_next(parser, &record, &err) == 1)
 		fuzz_check(record);
 }
 
@@ -22,27 +22,27 @@ static void push_pieces(const uint8_t *bytes, size_t size, const struct mt_sourc
 	const uint8_t choice = bytes[size - 1];
 	const size_t piece = 7 + (size_t)choice * 3;
 	const struct mt_origin origin = { .run = 1 };
-	struct mt_text_parser *parser;
+	struct mt_log_parser *parser;
 	struct mt_error err;
 
-	if (choice % 4 ? mt_text_parser_new(context, &parser, &err) :
-			 mt_text_parser_new_private(&origin, &parser, &err))
+	if (choice % 4 ? mt_log_parser_new(context, &parser, &err) :
+			 mt_log_parser_new_private(&origin, &parser, &err))
 		return;
 	for (size_t at = 0; at < size; at += piece) {
-		if (mt_text_parser_feed(parser, bytes + at, MT_MIN(piece, size - at), &err))
+		if (mt_log_parser_feed(parser, bytes + at, MT_MIN(piece, size - at), &err))
 			break;
 		if (bytes[at] % 2)
-			mt_text_parser_flush(parser);
+			mt_log_parser_flush(parser);
 		if (bytes[at] == '!') {
-			mt_text_parser_end(parser);
+			mt_log_parser_end(parser);
 			drain(parser);
-			mt_text_parser_restart(parser);
+			mt_log_parser_restart(parser);
 		}
 		drain(parser);
 	}
-	mt_text_parser_end(parser);
+	mt_log_parser_end(parser);
 	drain(parser);
-	mt_text_parser_free(parser);
+	mt_log_parser_free(parser);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
@@ -50,7 +50,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 	struct mt_origins origins = { 0 };
 	const struct mt_source_context context = { .origins = &origins };
 
-	fuzz_read(mt_text_open, bytes, size, &context);
+	fuzz_read(mt_log_open, bytes, size, &context);
 	if (size)
 		push_pieces(bytes, size, &context);
 	mt_origins_free(&origins);

@@ -21,7 +21,7 @@ static void drain(struct mt_assembler *assembler)
 
 static void push_frames(const uint8_t *bytes, size_t size, const struct mt_source_context *context)
 {
-	struct mt_frame frame = { .framing = bytes[0] % MT_FRAMING_COUNT };
+	struct mt_captured_frame frame = { .framing = bytes[0] % MT_FRAMING_COUNT };
 	struct mt_assembler *assembler;
 	struct mt_error err;
 

@@ -13,8 +13,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
 /* What the threads that post rely on, without checking it again. */
 static void check_step(const struct mt_layout *layout, const struct mt_step *step)
 {
-	const struct mt_end *end = &layout->ends.items[step->end];
-	const struct mt_area *area;
+	const struct mt_replay_qp *end = &layout->ends.items[step->end];
+	const struct mt_replay_mr *area;
 
 	if (end->side != MT_LISTENER_SIDE && step->kind != MT_STEP_CHECK)
 		abort();
@@ -22,7 +22,7 @@ static void check_step(const struct mt_layout *layout, const struct mt_step *ste
 		return;
 	area = &layout->areas.items[step->local_area];
 	if (step->local + step->bytes > area->offset + area->bytes ||
-	    area->offset + area->bytes > layout->terms.arena_bytes ||
+	    area->offset + area->bytes > layout->params.arena_bytes ||
 	    layout->ends.items[step->to].side == end->side)
 		abort();
 }
@@ -42,30 +42,30 @@ static void check_scripts(const struct mt_layout *layout, struct mt_scripts *scr
 
 static void converse(struct mt_channel *channel, const struct mt_layout *layout)
 {
-	struct mt_station station = {
+	struct mt_endpoint endpoint = {
 		.layout = layout,
 		.side = MT_LISTENER_SIDE,
-		.qps = calloc(layout->ends.count, sizeof(*station.qps)),
-		.inboxes = calloc(layout->inboxes.count + 1, sizeof(*station.inboxes)),
+		.qps = calloc(layout->ends.count, sizeof(*endpoint.qps)),
+		.rqs = calloc(layout->rqs.count + 1, sizeof(*endpoint.rqs)),
 	};
 	struct mt_grade peer = { 0 }, sum = { 0 };
 	struct mt_status status;
 	struct mt_error err;
-	int ret = station.qps && station.inboxes ? 0 : -ENOMEM;
+	int ret = endpoint.qps && endpoint.rqs ? 0 : -ENOMEM;
 
 	if (!ret)
-		ret = mt_protocol_receive_contact(channel, &station, &err);
+		ret = mt_protocol_receive_conn_info(channel, &endpoint, &err);
 	if (!ret)
 		ret = mt_channel_expect(channel, MT_FRAME_READY, NULL, 0, &err);
 	while (!ret)
-		ret = mt_protocol_receive_news(channel, &station, &status, &peer, &err);
+		ret = mt_protocol_receive_status(channel, &endpoint, &status, &peer, &err);
 	if (ret > 0 && !mt_grade_merge(&sum, &peer, &err) &&
 	    mt_hist_percentile(&sum.lateness_ns, 99) > sum.lateness_ns.max)
 		abort();
 	mt_grade_free(&sum);
 	mt_grade_free(&peer);
-	free(station.inboxes);
-	free(station.qps);
+	free(endpoint.rqs);
+	free(endpoint.qps);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)

@@ -1,6 +1,6 @@
 /*
- * excess trace|log THING COUNT [FIRST]: a well-formed input with any number of one thing, on
- * standard output. The things are numbered from FIRST, so that two traces can be joined.
+ * excess trace|log KIND COUNT [FIRST]: a well-formed input with any number of one kind of item, on
+ * standard output. The items are numbered from FIRST, so that two traces can be joined.
  */
 #include <infiniband/mlx5dv.h>
 #include <stdio.h>
@@ -167,7 +167,7 @@ static void remarks(uint32_t nth)
 static const struct {
 	const char *name;
 	void (*make)(uint32_t nth);
-} things[] = {
+} kinds[] = {
 	{ "queues", queues }, { "regions", regions },	{ "processes", processes },
 	{ "sends", sends },   { "receives", receives }, { "remarks", remarks },
 };
@@ -175,13 +175,13 @@ static const struct {
 int main(int argc, char **argv)
 {
 	uint64_t count, first = 0;
-	size_t thing = 0;
+	size_t kind = 0;
 
-	while (argc > 2 && thing < MT_COUNT(things) && strcmp(argv[2], things[thing].name) != 0)
-		thing++;
-	if (argc < 4 || thing == MT_COUNT(things) || !mt_parse_u64(argv[3], &count) ||
+	while (argc > 2 && kind < MT_COUNT(kinds) && strcmp(argv[2], kinds[kind].name) != 0)
+		kind++;
+	if (argc < 4 || kind == MT_COUNT(kinds) || !mt_parse_u64(argv[3], &count) ||
 	    (argc > 4 && !mt_parse_u64(argv[4], &first))) {
-		fputs("usage: excess trace|log THING COUNT [FIRST]\n", stderr);
+		fputs("usage: excess trace|log KIND COUNT [FIRST]\n", stderr);
 		return 2;
 	}
 	mt_out_init(&out, STDOUT_FILENO, "standard output");
@@ -189,7 +189,7 @@ int main(int argc, char **argv)
 		check(mt_writer_open(STDOUT_FILENO, out.name, false, &writer, &err));
 	become(1);
 	for (uint64_t nth = first; nth < first + count; nth++)
-		things[thing].make((uint32_t)nth);
+		kinds[kind].make((uint32_t)nth);
 	/* So that every input has a request that completed. */
 	write_once(QPN - 1);
 	check(writer ? mt_writer_finish(writer, &err) : mt_out_flush(&out, &err));

@@ -230,7 +230,7 @@ static const struct mt_diagnosis_result *finish(struct stage *stage)
 	return mt_diagnosis_result(stage->diagnosis);
 }
 
-static void assert_says(const struct mt_sentence *sentence, const char *part)
+static void assert_says(const struct mt_text *sentence, const char *part)
 {
 	if (!strstr(sentence->text, part))
 		fail_msg("\"%s\" is not in \"%s\"", part, sentence->text);

@@ -76,7 +76,8 @@ static void make(uint8_t bytes[FRAME_BYTES], uint8_t opcode, uint32_t qpn, uint3
 
 static void push_bytes(struct bench *bench, const uint8_t *bytes, size_t size)
 {
-	const struct mt_frame frame = { bytes, size, ++bench->now_ns, 0, MT_FRAMING_INFINIBAND };
+	const struct mt_captured_frame frame = { bytes, size, ++bench->now_ns, 0,
+						 MT_FRAMING_INFINIBAND };
 	struct mt_error err;
 
 	assert_int_equal(mt_assembler_push(bench->assembler, &frame, &err), 0);

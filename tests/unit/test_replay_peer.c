@@ -34,7 +34,7 @@ static void close_channels(void)
 
 static int say_a_plan(void **state)
 {
-	static const struct deed deeds[] = {
+	static const struct call calls[] = {
 		{ POSTS, 1, .opcode = IBV_WR_SEND, .bytes = 10 },
 		{ COMPLETES, 1, .at_ns = 5000 },
 		{ RECEIVES, 1, .at_ns = 50000, .bytes = 20 },
@@ -43,7 +43,7 @@ static int say_a_plan(void **state)
 	const struct mt_plan_options options = { .mode = MT_DEPENDENT, .two_hosts = true };
 
 	(void)state;
-	assert_int_equal(story_plan(deeds, MT_COUNT(deeds), options, &plan, &err), 0);
+	assert_int_equal(planning_plan(calls, MT_COUNT(calls), options, &plan, &err), 0);
 	connect_channels();
 	for (int i = 0; i < 2; i++)
 		assert_int_equal(mt_channel_send(&far, MT_FRAME_ACCEPT, NULL, 0, &err), 0);
@@ -75,12 +75,12 @@ static int hear(size_t bytes, const char *token, const struct mt_caps *caps, str
 	if (!ret)
 		ret = mt_protocol_receive_plan(&far, caps, &layout, &scripts, &err);
 	if (!ret && scripts.of_lane[1])
-		ret = (int)story_steps(scripts.of_lane[1], steps, STEPS_MAX);
+		ret = (int)planning_steps(scripts.of_lane[1], steps, STEPS_MAX);
 	for (int i = 0; i < ret; i++) {
 		assert_true(steps[i].end < layout.ends.count);
 		if (steps[i].kind <= MT_STEP_SCATTER)
-			assert_true(steps[i].local + steps[i].bytes <= layout.terms.arena_bytes &&
-				    layout.terms.arena_bytes <= caps->memory_bytes);
+			assert_true(steps[i].local + steps[i].bytes <= layout.params.arena_bytes &&
+				    layout.params.arena_bytes <= caps->memory_bytes);
 	}
 	mt_scripts_free(&scripts);
 	mt_layout_free(&layout);
@@ -93,7 +93,7 @@ static void the_listener_gets_its_sides_steps(void **state)
 	struct mt_step sent[STEPS_MAX], heard[STEPS_MAX];
 
 	(void)state;
-	assert_int_equal(story_steps(plan.scripts.of_lane[1], sent, STEPS_MAX), 3);
+	assert_int_equal(planning_steps(plan.scripts.of_lane[1], sent, STEPS_MAX), 3);
 	assert_int_equal(hear(said_bytes, "secret", &roomy, heard), 3);
 	assert_memory_equal(heard, sent, 3 * sizeof(*sent));
 }
@@ -136,7 +136,7 @@ static void a_change_to_any_byte_is_refused_or_harmless(void **state)
 
 static void a_grade_crosses_with_its_percentiles(void **state)
 {
-	struct mt_grade sent = { .tally.requests = 7,
+	struct mt_grade sent = { .counters.requests = 7,
 				 .finish = MT_FAULTED,
 				 .why.text = "a reason" };
 	struct mt_grade heard = { 0 };
@@ -147,9 +147,9 @@ static void a_grade_crosses_with_its_percentiles(void **state)
 		assert_true(mt_hist_add(&sent.lateness_ns, ns));
 	connect_channels();
 	assert_int_equal(mt_protocol_send_done(&near, &sent, &err), 0);
-	assert_int_equal(mt_protocol_receive_news(&far, NULL, &status, &heard, &err), 1);
+	assert_int_equal(mt_protocol_receive_status(&far, NULL, &status, &heard, &err), 1);
 	close_channels();
-	assert_int_equal(heard.tally.requests, 7);
+	assert_int_equal(heard.counters.requests, 7);
 	assert_int_equal(heard.finish, MT_FAULTED);
 	assert_non_null(strstr(heard.why.text, "a reason"));
 	assert_int_equal(mt_hist_percentile(&heard.lateness_ns, 90), 180);

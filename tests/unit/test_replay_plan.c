@@ -21,17 +21,17 @@ static int forget(void **state)
 }
 
 /* Gives the number of steps in the first lane. */
-static size_t plan_of(const struct deed *deeds, size_t count, struct mt_plan_options options)
+static size_t plan_of(const struct call *calls, size_t count, struct mt_plan_options options)
 {
 	mt_plan_free(&plan);
-	if (story_plan(deeds, count, options, &plan, &err))
+	if (planning_plan(calls, count, options, &plan, &err))
 		fail_msg("%s", err.text);
-	return story_steps(plan.scripts.of_lane[0], steps, STEPS_MAX);
+	return planning_steps(plan.scripts.of_lane[0], steps, STEPS_MAX);
 }
 
-#define PLAN(deeds, ...) plan_of(deeds, MT_COUNT(deeds), (struct mt_plan_options){ __VA_ARGS__ })
+#define PLAN(calls, ...) plan_of(calls, MT_COUNT(calls), (struct mt_plan_options){ __VA_ARGS__ })
 
-static const struct deed thinker[] = {
+static const struct call thinker[] = {
 	{ POSTS, 1, .at_ns = 1000 * US, .wr_id = 1 },
 	{ POSTS, 1, .at_ns = 1003 * US, .wr_id = 2 },
 	{ COMPLETES, 1, .at_ns = 1050 * US, .wr_id = 1 },
@@ -66,20 +66,20 @@ static void dependent_waits_and_then_thinks(void **state)
 
 static void max_gap_shortens_the_think_time_and_not_the_wait(void **state)
 {
-	static const struct deed deeds[] = {
+	static const struct call calls[] = {
 		{ POSTS, 1, .at_ns = 0, .wr_id = 1 },
 		{ COMPLETES, 1, .at_ns = 5000 * US, .wr_id = 1 },
 		{ POSTS, 1, .at_ns = 5030 * US, .wr_id = 2 },
 	};
 
 	(void)state;
-	PLAN(deeds, .mode = MT_DEPENDENT, .max_gap_ns = 100 * US);
+	PLAN(calls, .mode = MT_DEPENDENT, .max_gap_ns = 100 * US);
 	assert_int_equal(steps[2].delay_ns, 30 * US);
 }
 
 static void a_reply_waits_for_the_message_before_it(void **state)
 {
-	static const struct deed deeds[] = {
+	static const struct call calls[] = {
 		{ POSTS, 1, .at_ns = 0, .opcode = IBV_WR_SEND, .bytes = 10 },
 		{ COMPLETES, 1, .at_ns = 5 * US },
 		{ RECEIVES, 1, .at_ns = 50 * US, .bytes = 20 },
@@ -87,10 +87,10 @@ static void a_reply_waits_for_the_message_before_it(void **state)
 	};
 
 	(void)state;
-	assert_int_equal(PLAN(deeds, .mode = MT_DEPENDENT), 4);
+	assert_int_equal(PLAN(calls, .mode = MT_DEPENDENT), 4);
 	assert_int_equal(steps[2].kind, MT_STEP_AWAIT_RECEIVES);
 	assert_int_equal(steps[3].delay_ns, 2 * US);
-	assert_int_equal(story_steps(plan.scripts.of_lane[1], steps, STEPS_MAX), 2);
+	assert_int_equal(planning_steps(plan.scripts.of_lane[1], steps, STEPS_MAX), 2);
 	assert_int_equal(steps[0].kind, MT_STEP_AWAIT_RECEIVES);
 	assert_int_equal(steps[1].bytes, 20);
 	assert_true(plan.layout.ends.items[steps[1].end].stand_in);
@@ -98,21 +98,21 @@ static void a_reply_waits_for_the_message_before_it(void **state)
 
 static void a_reply_takes_as_long_as_the_traces_own_sends(void **state)
 {
-	static const struct deed deeds[] = {
+	static const struct call calls[] = {
 		{ POSTS, 1, .at_ns = 0, .opcode = IBV_WR_SEND, .bytes = 65536 },
 		{ COMPLETES, 1, .at_ns = 28 * US },
 		{ RECEIVES, 1, .at_ns = 65 * US, .bytes = 65536 },
 	};
 
 	(void)state;
-	PLAN(deeds, .mode = MT_DEPENDENT);
-	assert_int_equal(story_steps(plan.scripts.of_lane[1], steps, STEPS_MAX), 2);
+	PLAN(calls, .mode = MT_DEPENDENT);
+	assert_int_equal(planning_steps(plan.scripts.of_lane[1], steps, STEPS_MAX), 2);
 	assert_int_equal(steps[1].delay_ns, (65 - 28 - 28) * US);
 }
 
 static void matching_streams_are_one_connection(void **state)
 {
-	static const struct deed deeds[] = {
+	static const struct call calls[] = {
 		{ POSTS, 1, .opcode = IBV_WR_SEND, .bytes = 10 },
 		{ POSTS, 1, .opcode = IBV_WR_SEND, .bytes = 20 },
 		{ RECEIVES, 2, .bytes = 11 },
@@ -122,7 +122,7 @@ static void matching_streams_are_one_connection(void **state)
 	};
 
 	(void)state;
-	PLAN(deeds, 0);
+	PLAN(calls, 0);
 	assert_int_equal(plan.inferred_pairs, 1);
 	assert_int_equal(plan.sources.items[plan.layout.ends.items[0].peer].qpn, 3);
 	assert_int_equal(plan.planned.requests, 4);
@@ -135,7 +135,7 @@ static void what_cannot_be_posted_is_changed_and_counted(void **state)
 	static const struct mt_limits limits = {
 		.message_bytes = 1000, .mtu_bytes = 256, .depth = 4, .sges = 2
 	};
-	static const struct deed deeds[] = {
+	static const struct call calls[] = {
 		{ POSTS, 1, .bytes = 10, .type = MT_QP_XRC },
 		{ POSTS, 2, .bytes = 10, .type = MT_QP_RAW, .opcode = IBV_WR_SEND },
 		{ POSTS, 3, .bytes = 300, .type = MT_QP_UD, .opcode = IBV_WR_SEND },
@@ -153,18 +153,18 @@ static void what_cannot_be_posted_is_changed_and_counted(void **state)
 	};
 
 	(void)state;
-	assert_int_equal(PLAN(deeds, .limits = &limits), 5);
+	assert_int_equal(PLAN(calls, .limits = &limits), 5);
 	for (int change = MT_SKIP_FAILED; change < MT_CHANGE_COUNT; change++)
 		assert_int_equal(plan.changes[change], changes[change]);
 	assert_int_equal(plan.recorded.requests, 8);
 	assert_int_equal(plan.planned.bytes, 10 + 256 + 500 + 1000);
-	assert_true(plan.layout.terms.arena_bytes < 1 << 20);
+	assert_true(plan.layout.params.arena_bytes < 1 << 20);
 }
 
 /* With more keys than there are areas, and more threads than there are lanes. */
 static void any_addresses_fit_any_footprint(void **state)
 {
-	static struct deed deeds[2000];
+	static struct call calls[2000];
 	uint64_t random = 1;
 
 	(void)state;
@@ -173,10 +173,10 @@ static void any_addresses_fit_any_footprint(void **state)
 		const bool verify = round % 6 == 5;
 		size_t count = 0;
 
-		for (size_t i = 0; i < MT_COUNT(deeds); i++) {
+		for (size_t i = 0; i < MT_COUNT(calls); i++) {
 			const uint32_t qpn = 1 + unit_random(&random) % (round < 12 ? 1 : 100);
 
-			deeds[i] = (struct deed){
+			calls[i] = (struct call){
 				POSTS,
 				qpn,
 				qpn,
@@ -185,14 +185,14 @@ static void any_addresses_fit_any_footprint(void **state)
 				.key = unit_random(&random) % (round % 3 ? 3 : 5000)
 			};
 		}
-		plan_of(deeds, MT_COUNT(deeds),
+		plan_of(calls, MT_COUNT(calls),
 			(struct mt_plan_options){ .memory_bytes = memory_bytes,
 						  .verify = verify,
 						  .two_hosts = true });
-		assert_true(plan.layout.terms.arena_bytes <= memory_bytes);
+		assert_true(plan.layout.params.arena_bytes <= memory_bytes);
 		for (uint32_t lane = 0; lane < plan.layout.lanes.count; lane++) {
 			const size_t length =
-				story_steps(plan.scripts.of_lane[lane], steps, STEPS_MAX);
+				planning_steps(plan.scripts.of_lane[lane], steps, STEPS_MAX);
 			struct mt_step_checker checker = { 0 };
 
 			for (size_t i = 0; i < length; i++) {
@@ -200,10 +200,10 @@ static void any_addresses_fit_any_footprint(void **state)
 				count += steps[i].kind == MT_STEP_POST;
 			}
 		}
-		assert_int_equal(count, MT_COUNT(deeds));
-		for (size_t i = 0; round < 12 && !verify && i < MT_COUNT(deeds); i++)
+		assert_int_equal(count, MT_COUNT(calls));
+		for (size_t i = 0; round < 12 && !verify && i < MT_COUNT(calls); i++)
 			assert_int_equal(steps[i].remote % MT_PAGE_BYTES,
-					 deeds[i].addr % MT_PAGE_BYTES);
+					 calls[i].addr % MT_PAGE_BYTES);
 	}
 }
 
@@ -229,8 +229,8 @@ static void plan_log(uint64_t *at_us, size_t count)
 {
 	uint64_t at_ns = 0;
 
-	assert_int_equal(story_plan_log(text, (struct mt_plan_options){ 0 }, &plan, &err), 0);
-	assert_int_equal(story_steps(plan.scripts.of_lane[0], steps, STEPS_MAX), count);
+	assert_int_equal(planning_plan_log(text, (struct mt_plan_options){ 0 }, &plan, &err), 0);
+	assert_int_equal(planning_steps(plan.scripts.of_lane[0], steps, STEPS_MAX), count);
 	for (size_t i = 0; i < count; i++) {
 		at_ns += steps[i].delay_ns;
 		at_us[i] = at_ns / US;
@@ -286,7 +286,7 @@ static void a_stalled_request_holds_back_no_other(void **state)
 	assert_memory_equal(at_us, ((uint64_t[]){ 0, 10, 10 }), sizeof(at_us));
 }
 
-static void a_script_gives_back_any_steps_on_every_lap(void **state)
+static void a_script_gives_back_any_steps_on_every_loop(void **state)
 {
 	static struct mt_step given[STEPS_MAX];
 	uint64_t random = 2;
@@ -302,8 +302,8 @@ static void a_script_gives_back_any_steps_on_every_lap(void **state)
 		assert_int_equal(mt_script_new(&script, &err), 0);
 		for (size_t i = 0; i < count; i++)
 			assert_int_equal(mt_script_add(script, &given[i], &err), 0);
-		for (int lap = 0; lap < 3; lap++) {
-			assert_int_equal(story_steps(script, steps, STEPS_MAX), count);
+		for (int loop = 0; loop < 3; loop++) {
+			assert_int_equal(planning_steps(script, steps, STEPS_MAX), count);
 			assert_memory_equal(steps, given, count * sizeof(*steps));
 		}
 		mt_script_free(script);
@@ -326,7 +326,7 @@ int main(void)
 		TEST(a_logs_posts_lie_between_the_completions_around_them),
 		TEST(completions_that_were_polled_late_still_place_their_posts),
 		TEST(a_stalled_request_holds_back_no_other),
-		TEST(a_script_gives_back_any_steps_on_every_lap),
+		TEST(a_script_gives_back_any_steps_on_every_loop),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -19,7 +19,7 @@ struct run {
 	struct mt_summary *summary;
 	struct mt_join_hooks summing;
 	struct mt_diagnosis *diagnosis;
-	struct mt_survey survey;
+	struct mt_report_data data;
 	struct mt_side side;
 };
 
@@ -28,7 +28,7 @@ static int on_entry(void *arg, const struct mt_entry *entry, struct mt_error *er
 	struct run *run = arg;
 
 	return run->summing.entry(run->summing.arg, entry, err) ||
-	       mt_survey_entry(&run->survey, entry, err) ||
+	       mt_report_data_entry(&run->data, entry, err) ||
 	       mt_diagnosis_entry(run->diagnosis, run->join, entry, err);
 }
 
@@ -44,7 +44,7 @@ static int on_retired(void *arg, struct mt_request *request, struct mt_error *er
 	struct run *run = arg;
 
 	return run->summing.retired(run->summing.arg, request, err) ||
-	       mt_survey_retired(&run->survey, request, err) ||
+	       mt_report_data_retired(&run->data, request, err) ||
 	       mt_diagnosis_retired(run->diagnosis, run->join, request, err);
 }
 
@@ -116,13 +116,13 @@ static void gather(struct run *run, uint32_t qps, uint64_t seed)
 	assert_int_equal(mt_summary_finish(run->summary, run->join, &err), 0);
 	assert_int_equal(mt_diagnosis_finish(run->diagnosis, run->join, &err), 0);
 	assert_int_equal(mt_side_add(&run->side, run->summary, &err), 0);
-	mt_survey_finish(&run->survey);
+	mt_report_data_finish(&run->data);
 }
 
 static void release(struct run *run)
 {
 	mt_side_free(&run->side);
-	mt_survey_free(&run->survey);
+	mt_report_data_free(&run->data);
 	mt_diagnosis_free(run->diagnosis);
 	mt_summary_free(run->summary);
 	mt_join_free(run->join);
@@ -164,9 +164,9 @@ static void check_worst(uint32_t qps, const char *expected)
 	gather(&base, qps, 1);
 	gather(&next, qps, 1000003);
 	assert_int_equal(mt_compare(&base.side, &next.side, &options, &comparison, &err), 0);
-	check_page(&(struct mt_report){ .run = { name, next.summary, &next.survey },
+	check_page(&(struct mt_report){ .run = { name, next.summary, &next.data },
 					.diagnosis = mt_diagnosis_result(next.diagnosis),
-					.baseline = { name, base.summary, &base.survey },
+					.baseline = { name, base.summary, &base.data },
 					.comparison = &comparison },
 		   expected);
 	mt_comparison_free(&comparison);

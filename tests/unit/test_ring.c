@@ -46,7 +46,7 @@ static uint16_t size_of(uint64_t number)
 
 static bool push(struct mt_producer *producer, uint64_t number)
 {
-	const size_t bytes = mt_message_bytes(size_of(number));
+	const size_t bytes = mt_ring_msg_bytes(size_of(number));
 
 	if (!mt_producer_fits(producer, bytes)) {
 		if (mt_producer_reclaim(producer) >= ENTRY_CHUNKS)
@@ -54,7 +54,7 @@ static bool push(struct mt_producer *producer, uint64_t number)
 		mt_producer_jump(producer);
 	}
 
-	struct mt_message *message = (struct mt_message *)producer->at;
+	struct mt_ring_msg *message = (struct mt_ring_msg *)producer->at;
 
 	message->kind = MT_CQE;
 	message->size = size_of(number);
@@ -70,7 +70,7 @@ static bool pop(struct mt_consumer *consumer, uint64_t number)
 
 	mt_consumer_refresh(consumer);
 
-	const struct mt_message *message = mt_consumer_peek(consumer);
+	const struct mt_ring_msg *message = mt_consumer_peek(consumer);
 
 	if (!message)
 		return false;
@@ -111,7 +111,7 @@ static void a_full_ring_overwrites_nothing(void **state)
 	for (int round = 0; round < 5; round++) {
 		while (push(&fixture->producer, pushed))
 			pushed++;
-		assert_true(pushed - popped > 2 * MT_CHUNK_BYTES / mt_message_bytes(300));
+		assert_true(pushed - popped > 2 * MT_CHUNK_BYTES / mt_ring_msg_bytes(300));
 		while (pop(&fixture->consumer, popped))
 			popped++;
 		assert_int_equal(popped, pushed);
@@ -131,7 +131,7 @@ static void a_ring_that_is_read_in_time_stays_in_two_chunks(void **state)
 
 static void a_ring_that_was_written_over_is_given_up(void **state)
 {
-	static const struct mt_message damage[] = {
+	static const struct mt_ring_msg damage[] = {
 		{ .kind = MT_CQE, .size = UINT16_MAX },
 		{ .kind = 0 },
 		{ .kind = MT_MESSAGE_JUMP, .number = UINT32_MAX },

@@ -12,7 +12,7 @@
 static void rates_and_latencies_are_the_models(void **state)
 {
 	struct mt_summary *summary = SUMMARY(.qps = 4);
-	const struct mt_row *sent = &summary->totals[MT_SENT];
+	const struct mt_stats_row *sent = &summary->totals[MT_SENT];
 	const double duration_ns = 999 * 10000 + 4000;
 
 	(void)state;
@@ -33,7 +33,7 @@ static void rates_and_latencies_are_the_models(void **state)
 static void an_unsignaled_request_has_no_latency(void **state)
 {
 	struct mt_summary *summary = SUMMARY(.signal_every = 10, .batch = 5);
-	const struct mt_row *sent = &summary->totals[MT_SENT];
+	const struct mt_stats_row *sent = &summary->totals[MT_SENT];
 
 	(void)state;
 	assert_int_equal(sent->period.bytes, 4096000);
@@ -50,7 +50,7 @@ static void an_unsignaled_request_has_no_latency(void **state)
 static void poll_time_is_not_the_nics(void **state)
 {
 	struct mt_summary *summary = SUMMARY(.no_clock = true);
-	const struct mt_row *sent = &summary->totals[MT_SENT];
+	const struct mt_stats_row *sent = &summary->totals[MT_SENT];
 
 	(void)state;
 	assert_int_equal(sent->intervals[MT_POST_TO_NIC].count, 0);
@@ -74,7 +74,7 @@ static void both_ends_count_a_message_once(void **state)
 static void a_failed_request_moves_no_bytes(void **state)
 {
 	struct mt_summary *summary = SUMMARY(.requests = 10, .fail_at = 10);
-	const struct mt_row *sent = &summary->totals[MT_SENT];
+	const struct mt_stats_row *sent = &summary->totals[MT_SENT];
 
 	(void)state;
 	assert_int_equal(sent->failed, 1);
@@ -87,7 +87,7 @@ static void a_failed_request_moves_no_bytes(void **state)
 static void a_late_start_still_has_a_rate(void **state)
 {
 	struct mt_summary *summary = SUMMARY(.requests = 110, .unseen_posts = 10);
-	const struct mt_row *sent = &summary->totals[MT_SENT];
+	const struct mt_stats_row *sent = &summary->totals[MT_SENT];
 
 	(void)state;
 	assert_int_equal(sent->unsized, 10);
@@ -105,7 +105,7 @@ static void many_qps_and_sizes_stay_within_the_budget(void **state)
 	(void)state;
 	assert_int_equal(summary->qps.count, 10000);
 	for (size_t i = 0; i < summary->qps.count; i++) {
-		const struct mt_row *row = summary->qps.items[i];
+		const struct mt_stats_row *row = summary->qps.items[i];
 
 		assert_int_equal(row->intervals[MT_POST_TO_NIC].count, 20);
 		for (size_t j = 0; j < MT_INTERVAL_COUNT; j++)
@@ -142,8 +142,8 @@ static void a_coarse_histogram_keeps_its_stated_error(void **state)
 		.rank = (its_rank) \
 	}
 #define RUNS_IN(...) \
-	mt_parts_group((struct mt_part[]){ __VA_ARGS__ }, \
-		       MT_COUNT(((struct mt_part[]){ __VA_ARGS__ })))
+	mt_run_files_group((struct mt_run_file[]){ __VA_ARGS__ }, \
+			   MT_COUNT(((struct mt_run_file[]){ __VA_ARGS__ })))
 
 static void runs_are_told_from_ranks(void **state)
 {

@@ -20,13 +20,13 @@ struct result {
 	uint64_t hash; /* of the entries' bytes, and their lines */
 };
 
-static void take_all(struct mt_text_parser *parser, struct result *result)
+static void take_all(struct mt_log_parser *parser, struct result *result)
 {
 	const struct mt_record *record;
 	struct mt_error err;
 	int ret;
 
-	while ((ret = mt_text_parser_next(parser, &record, &err)) > 0) {
+	while ((ret = mt_log_parser_next(parser, &record, &err)) > 0) {
 		assert_non_null(record->origin);
 		result->losses += record->kind == MT_LOSS;
 		result->entries += mt_kind_is_entry(record->kind);
@@ -37,12 +37,11 @@ static void take_all(struct mt_text_parser *parser, struct result *result)
 	assert_int_equal(ret, 0);
 }
 
-static void feed(struct mt_text_parser *parser, const char *text, size_t size,
-		 struct result *result)
+static void feed(struct mt_log_parser *parser, const char *text, size_t size, struct result *result)
 {
 	struct mt_error err;
 
-	assert_int_equal(mt_text_parser_feed(parser, text, size, &err), 0);
+	assert_int_equal(mt_log_parser_feed(parser, text, size, &err), 0);
 	take_all(parser, result);
 }
 
@@ -51,19 +50,19 @@ static struct result parse(const char *text, size_t size, size_t piece, bool pau
 	struct mt_origins origins = { 0 };
 	const struct mt_source_context context = { .origins = &origins };
 	struct result result = { 0 };
-	struct mt_text_parser *parser;
+	struct mt_log_parser *parser;
 	struct mt_error err;
 
-	assert_int_equal(mt_text_parser_new(&context, &parser, &err), 0);
+	assert_int_equal(mt_log_parser_new(&context, &parser, &err), 0);
 	for (size_t at = 0; at < size; at += piece) {
 		feed(parser, text + at, MT_MIN(piece, size - at), &result);
 		if (pause)
-			mt_text_parser_flush(parser);
+			mt_log_parser_flush(parser);
 		take_all(parser, &result);
 	}
-	mt_text_parser_end(parser);
+	mt_log_parser_end(parser);
 	take_all(parser, &result);
-	mt_text_parser_free(parser);
+	mt_log_parser_free(parser);
 	mt_origins_free(&origins);
 	return result;
 }
@@ -77,8 +76,8 @@ static void rows_give_their_bytes(void **state)
 	for (int vector = 0; vector <= mt_use_avx2(); vector++) {
 		uint8_t bytes[2 * MT_ROW_BYTES];
 
-		assert_true(mt_exact_rows(ZEROS "01234567 89abcdef fedcba98 76543210\n", 2, bytes,
-					  vector));
+		assert_true(mt_fast_path_rows(ZEROS "01234567 89abcdef fedcba98 76543210\n", 2,
+					      bytes, vector));
 		assert_true(mt_all_zero(bytes, MT_ROW_BYTES));
 		assert_memory_equal(bytes + MT_ROW_BYTES, expected, MT_ROW_BYTES);
 	}
@@ -95,8 +94,8 @@ static void both_row_parsers_agree_on_any_byte_anywhere(void **state)
 			uint8_t portable[MT_ROW_BYTES], best[MT_ROW_BYTES];
 
 			row[at] = (char)value;
-			assert_int_equal(mt_exact_rows(row, 1, portable, false), valid);
-			assert_int_equal(mt_exact_rows(row, 1, best, mt_use_avx2()), valid);
+			assert_int_equal(mt_fast_path_rows(row, 1, portable, false), valid);
+			assert_int_equal(mt_fast_path_rows(row, 1, best, mt_use_avx2()), valid);
 			if (valid)
 				assert_memory_equal(portable, best, MT_ROW_BYTES);
 		}
@@ -147,11 +146,11 @@ static void a_private_stream_gives_each_record_at_its_last_byte(void **state)
 	static const char *const records[] = { WQE, CQE, ERROR_DUMP, CQE_HEADING ERROR_ROWS };
 	const struct mt_origin origin = { 0 };
 	struct result result = { 0 };
-	struct mt_text_parser *parser;
+	struct mt_log_parser *parser;
 	struct mt_error err;
 
 	(void)state;
-	assert_int_equal(mt_text_parser_new_private(&origin, &parser, &err), 0);
+	assert_int_equal(mt_log_parser_new_private(&origin, &parser, &err), 0);
 	for (uint32_t i = 0; i < MT_COUNT(records); i++) {
 		for (const char *at = records[i]; *at; at++) {
 			assert_int_equal(result.entries, i);
@@ -160,11 +159,11 @@ static void a_private_stream_gives_each_record_at_its_last_byte(void **state)
 	}
 	feed(parser, ERROR_DUMP WQE, strlen(ERROR_DUMP WQE) - 40, &result);
 	assert_int_equal(result.losses, 0);
-	mt_text_parser_end(parser);
+	mt_log_parser_end(parser);
 	take_all(parser, &result);
 	assert_int_equal(result.entries, MT_COUNT(records));
 	assert_int_equal(result.losses, 1);
-	mt_text_parser_free(parser);
+	mt_log_parser_free(parser);
 }
 
 int main(void)

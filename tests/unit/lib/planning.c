@@ -12,25 +12,25 @@ static struct mt_origins origins;
 
 struct teller {
 	struct mt_source source;
-	const struct deed *deeds;
+	const struct call *calls;
 	size_t count, at;
 	struct mt_record record;
 	struct mt_wr_data wr;
 	struct mt_wc_data wc;
 };
 
-static void tell_post(struct teller *teller, const struct deed *deed)
+static void tell_post(struct teller *teller, const struct call *call)
 {
 	struct mt_wr_data *wr = &teller->wr;
 
-	*wr = (struct mt_wr_data){ .opcode = deed->opcode,
-				   .send_flags = deed->unsignaled ? 0 : IBV_SEND_SIGNALED,
-				   .rkey = deed->key,
-				   .remote_addr = deed->addr,
-				   .sge_count = MT_MAX(deed->sges, 1) };
+	*wr = (struct mt_wr_data){ .opcode = call->opcode,
+				   .send_flags = call->unsignaled ? 0 : IBV_SEND_SIGNALED,
+				   .rkey = call->key,
+				   .remote_addr = call->addr,
+				   .sge_count = MT_MAX(call->sges, 1) };
 	for (uint32_t i = 0; i < wr->sge_count; i++) {
-		wr->sges[i] = (struct mt_sge){ deed->addr + wr->length, deed->bytes, deed->key };
-		wr->length += deed->bytes;
+		wr->sges[i] = (struct mt_sge){ call->addr + wr->length, call->bytes, call->key };
+		wr->length += call->bytes;
 	}
 	teller->record.kind = MT_VERBS_SEND;
 	mt_record_set(&teller->record, wr, sizeof(*wr));
@@ -42,24 +42,24 @@ static int tell(struct mt_source *source, const struct mt_record **record, struc
 	const struct mt_origin like = {
 		.pid = 1, .run = 1, .rank = MT_NO_RANK, .method = MT_BY_RINGS
 	};
-	const struct deed *deed = &teller->deeds[teller->at];
+	const struct call *call = &teller->calls[teller->at];
 
 	if (teller->at++ == teller->count)
 		return 0;
-	teller->record = (struct mt_record){ .host_ns = START_NS + (uint64_t)deed->at_ns,
-					     .wr_id = deed->wr_id,
-					     .number = deed->qpn,
-					     .tid = deed->tid,
+	teller->record = (struct mt_record){ .host_ns = START_NS + (uint64_t)call->at_ns,
+					     .wr_id = call->wr_id,
+					     .number = call->qpn,
+					     .tid = call->tid,
 					     .flags = MT_HAS_HOST_TIME | MT_HAS_WR_ID,
 					     .kind = MT_VERBS_WC,
-					     .qp_type = deed->type ? deed->type : MT_QP_RC };
-	teller->wc = (struct mt_wc_data){ .status = deed->status,
-					  .opcode = deed->what == RECEIVES ? IBV_WC_RECV :
+					     .qp_type = call->type ? call->type : MT_QP_RC };
+	teller->wc = (struct mt_wc_data){ .status = call->status,
+					  .opcode = call->what == RECEIVES ? IBV_WC_RECV :
 									     IBV_WC_RDMA_WRITE,
-					  .byte_len = deed->bytes,
-					  .qpn = deed->qpn };
-	if (deed->what == POSTS)
-		tell_post(teller, deed);
+					  .byte_len = call->bytes,
+					  .qpn = call->qpn };
+	if (call->what == POSTS)
+		tell_post(teller, call);
 	else
 		mt_record_set(&teller->record, &teller->wc, sizeof(teller->wc));
 	*record = &teller->record;
@@ -71,7 +71,7 @@ static void start_over(struct mt_source *source)
 	MT_CONTAINER(source, struct teller, source)->at = 0;
 }
 
-static int open_story(void *arg, struct mt_source **source, struct mt_error *err)
+static int open_planning(void *arg, struct mt_source **source, struct mt_error *err)
 {
 	(void)err;
 	*source = arg;
@@ -87,12 +87,12 @@ static int plan_from(struct mt_source_factory factory, struct mt_plan_options op
 	return mt_plan_make(&factory, &options, plan, err);
 }
 
-int story_plan(const struct deed *deeds, size_t count, struct mt_plan_options options,
-	       struct mt_plan *plan, struct mt_error *err)
+int planning_plan(const struct call *calls, size_t count, struct mt_plan_options options,
+		  struct mt_plan *plan, struct mt_error *err)
 {
-	struct teller teller = { .source = { tell, start_over }, .deeds = deeds, .count = count };
+	struct teller teller = { .source = { tell, start_over }, .calls = calls, .count = count };
 
-	return plan_from((struct mt_source_factory){ open_story, &teller.source }, options, plan,
+	return plan_from((struct mt_source_factory){ open_planning, &teller.source }, options, plan,
 			 err);
 }
 
@@ -113,8 +113,8 @@ static int open_log(void *arg, struct mt_source **source, struct mt_error *err)
 	return mt_input_open(log->stream, &context, source, err);
 }
 
-int story_plan_log(const char *text, struct mt_plan_options options, struct mt_plan *plan,
-		   struct mt_error *err)
+int planning_plan_log(const char *text, struct mt_plan_options options, struct mt_plan *plan,
+		      struct mt_error *err)
 {
 	struct log log = { text, NULL };
 	const int ret = plan_from((struct mt_source_factory){ open_log, &log }, options, plan, err);
@@ -123,7 +123,7 @@ int story_plan_log(const char *text, struct mt_plan_options options, struct mt_p
 	return ret;
 }
 
-size_t story_steps(struct mt_script *script, struct mt_step *steps, size_t room)
+size_t planning_steps(struct mt_script *script, struct mt_step *steps, size_t room)
 {
 	const struct mt_step *step;
 	struct mt_error err;

@@ -5,7 +5,7 @@
 #include "replay/plan/plan.h"
 
 /* Set qpn and at_ns. Unless said otherwise it is a signaled RDMA write of 0 bytes. */
-struct deed {
+struct call {
 	enum {
 		POSTS,
 		COMPLETES,
@@ -22,12 +22,12 @@ struct deed {
 };
 
 /* 0 in the options gives the command's default. */
-int story_plan(const struct deed *deeds, size_t count, struct mt_plan_options options,
-	       struct mt_plan *plan, struct mt_error *err);
+int planning_plan(const struct call *calls, size_t count, struct mt_plan_options options,
+		  struct mt_plan *plan, struct mt_error *err);
 /* The same for the text of a log. */
-int story_plan_log(const char *text, struct mt_plan_options options, struct mt_plan *plan,
-		   struct mt_error *err);
+int planning_plan_log(const char *text, struct mt_plan_options options, struct mt_plan *plan,
+		      struct mt_error *err);
 /* Gives how many there are, which must be at most room. */
-size_t story_steps(struct mt_script *script, struct mt_step *steps, size_t room);
+size_t planning_steps(struct mt_script *script, struct mt_step *steps, size_t room);
 
 #endif

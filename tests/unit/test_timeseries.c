@@ -3,7 +3,7 @@
 
 static struct mt_queue queue;
 
-static void add(struct mt_timeline *timeline, int64_t post_ns, int64_t done_ns, uint64_t bytes)
+static void add(struct mt_timeseries *timeseries, int64_t post_ns, int64_t done_ns, uint64_t bytes)
 {
 	const struct mt_request request = {
 		.queue = &queue,
@@ -16,25 +16,26 @@ static void add(struct mt_timeline *timeline, int64_t post_ns, int64_t done_ns, 
 	};
 	struct mt_error err;
 
-	assert_int_equal(mt_timeline_add(timeline, &request, 0, &err), 0);
+	assert_int_equal(mt_timeseries_add(timeseries, &request, 0, &err), 0);
 }
 
 /* 1,000 bytes every microsecond, each in flight for 4: 8 Gb/s at a depth of 4. */
 static void a_steady_stream_is_level(void **state)
 {
-	struct mt_timeline timeline = { .keep_latencies = true };
+	struct mt_timeseries timeseries = { .keep_latencies = true };
 
 	(void)state;
 	for (int64_t i = 0; i < 100000; i++)
-		add(&timeline, 7000 + i * 1000, 11000 + i * 1000, 1000);
-	mt_timeline_finish(&timeline);
-	assert_in_range(timeline.slots.count, MT_SLOTS_MAX / 2, MT_SLOTS_MAX);
-	assert_int_equal(timeline.start_ns, 7000);
-	for (size_t i = 1; i + 1 < timeline.slots.count; i++) {
-		const struct mt_slot *slot = &timeline.slots.items[i];
+		add(&timeseries, 7000 + i * 1000, 11000 + i * 1000, 1000);
+	mt_timeseries_finish(&timeseries);
+	assert_in_range(timeseries.slots.count, MT_SLOTS_MAX / 2, MT_SLOTS_MAX);
+	assert_int_equal(timeseries.start_ns, 7000);
+	for (size_t i = 1; i + 1 < timeseries.slots.count; i++) {
+		const struct mt_slot *slot = &timeseries.slots.items[i];
 
-		assert_float_equal(
-			(double)slot->bytes * 8 / (double)mt_timeline_width_ns(&timeline), 8, 0.04);
+		assert_float_equal((double)slot->bytes * 8 /
+					   (double)mt_timeseries_width_ns(&timeseries),
+				   8, 0.04);
 		assert_float_equal(slot->depth, 4, 1e-6);
 		for (uint32_t row = 0; row < MT_LATENCY_ROWS; row++) {
 			const bool holds =
@@ -43,7 +44,7 @@ static void a_steady_stream_is_level(void **state)
 			assert_int_equal(slot->latencies[row], holds ? slot->count : 0);
 		}
 	}
-	mt_timeline_free(&timeline);
+	mt_timeseries_free(&timeseries);
 }
 
 static void any_order_keeps_every_request_in_its_place(void **state)
@@ -52,18 +53,18 @@ static void any_order_keeps_every_request_in_its_place(void **state)
 		REQUESTS = 3000
 	};
 	static int64_t post_ns[REQUESTS], done_ns[REQUESTS];
-	struct mt_timeline timeline = { 0 };
+	struct mt_timeseries timeseries = { 0 };
 
 	(void)state;
 	for (uint64_t i = 0; i < REQUESTS; i++) {
 		post_ns[i] = (int64_t)(mt_mix64(i) % (1 + i * i)) - (int64_t)(i * i / 2);
 		done_ns[i] = post_ns[i] + (int64_t)(mt_mix64(~i) % 500000);
-		add(&timeline, post_ns[i], done_ns[i], i);
+		add(&timeseries, post_ns[i], done_ns[i], i);
 	}
-	mt_timeline_finish(&timeline);
-	for (size_t slot = 0; slot < timeline.slots.count; slot++) {
-		const int64_t from_ns = mt_timeline_at_ns(&timeline, slot);
-		const int64_t to_ns = mt_timeline_at_ns(&timeline, slot + 1);
+	mt_timeseries_finish(&timeseries);
+	for (size_t slot = 0; slot < timeseries.slots.count; slot++) {
+		const int64_t from_ns = mt_timeseries_at_ns(&timeseries, slot);
+		const int64_t to_ns = mt_timeseries_at_ns(&timeseries, slot + 1);
 		int64_t bytes = 0, busy_ns = 0;
 
 		for (int64_t i = 0; i < REQUESTS; i++) {
@@ -71,29 +72,29 @@ static void any_order_keeps_every_request_in_its_place(void **state)
 			busy_ns +=
 				MT_MAX(0, MT_MIN(done_ns[i], to_ns) - MT_MAX(post_ns[i], from_ns));
 		}
-		assert_int_equal(timeline.slots.items[slot].bytes, bytes);
-		assert_float_equal(timeline.slots.items[slot].depth,
+		assert_int_equal(timeseries.slots.items[slot].bytes, bytes);
+		assert_float_equal(timeseries.slots.items[slot].depth,
 				   (double)busy_ns / (double)(to_ns - from_ns), 1e-3);
 	}
-	mt_timeline_free(&timeline);
+	mt_timeseries_free(&timeseries);
 }
 
 static void extreme_times_stay_bounded(void **state)
 {
 	const int64_t far_ns = (INT64_C(1) << 60) - 1;
-	struct mt_timeline timeline = { .keep_latencies = true };
+	struct mt_timeseries timeseries = { .keep_latencies = true };
 
 	(void)state;
-	add(&timeline, 0, far_ns, 1);
-	add(&timeline, -far_ns, 0, 1);
-	add(&timeline, 5, 3, 1);
-	add(&timeline, MT_NO_TIME, MT_NO_TIME, 1);
-	add(&timeline, 0, INT64_MAX, 1);
-	mt_timeline_finish(&timeline);
-	assert_in_range(timeline.slots.count, 2, MT_SLOTS_MAX);
-	assert_int_equal(timeline.completions, 3);
-	assert_int_equal(timeline.untimed, 2);
-	mt_timeline_free(&timeline);
+	add(&timeseries, 0, far_ns, 1);
+	add(&timeseries, -far_ns, 0, 1);
+	add(&timeseries, 5, 3, 1);
+	add(&timeseries, MT_NO_TIME, MT_NO_TIME, 1);
+	add(&timeseries, 0, INT64_MAX, 1);
+	mt_timeseries_finish(&timeseries);
+	assert_in_range(timeseries.slots.count, 2, MT_SLOTS_MAX);
+	assert_int_equal(timeseries.completions, 3);
+	assert_int_equal(timeseries.untimed, 2);
+	mt_timeseries_free(&timeseries);
 }
 
 int main(void)
