@@ -59,7 +59,7 @@ static int lane_open(struct lane *lane, struct mt_error *err)
 		.input = lane->index,
 		.note = lane_note,
 		.note_arg = lane,
-		.name = mt_inputs_count(inputs) > 1 ? lane_name(lane) : NULL,
+		.name = inputs->files.count > 1 ? lane_name(lane) : NULL,
 	};
 	int ret = 0;
 

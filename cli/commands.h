@@ -33,7 +33,7 @@
 #define CLI_DECLARE(name) extern const struct cli_command cli_##name##_command;
 CLI_COMMANDS(CLI_DECLARE)
 
-/* Ends with NULL. */
-extern const struct cli_command *const cli_commands[];
+/* Ends with NULL. main() sets it, for the commands that describe the others. */
+extern const struct cli_command *const *cli_commands;
 
 #endif

@@ -9,6 +9,8 @@
 #define WIDTH 80
 #define HELP_COLUMN 28
 
+const struct cli_command *const *cli_commands;
+
 const struct cli_option cli_help_option = { .name = "help",
 					    .letter = 'h',
 					    .help = "show the usage" };
@@ -22,19 +24,6 @@ const char cli_help_conventions[] =
 	"a directory of them; or - for standard input.\n\n"
 	"Exit status: 0 done, 1 a finding, 2 bad usage or a failure, 3 inconclusive.\n"
 	"'mlx5trace COMMAND --help' describes one command; --version gives the release.\n";
-
-struct cli_label cli_value_label(const struct cli_option *option)
-{
-	struct cli_label label = { "" };
-	size_t used = 0;
-
-	if (option->value)
-		mt_copy_text(label.text, sizeof(label.text), option->value);
-	for (size_t i = 0; option->choices && option->choices[i] && used < sizeof(label.text); i++)
-		used += (size_t)snprintf(label.text + used, sizeof(label.text) - used, "%s%s",
-					 i ? "|" : "", option->choices[i]);
-	return label;
-}
 
 /* The cursor is already at the indent. */
 static void wrap(struct mt_out *out, const char *text, int indent)

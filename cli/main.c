@@ -6,7 +6,7 @@
 #include "cli/output.h"
 
 #define CLI_LIST(name) &cli_##name##_command,
-const struct cli_command *const cli_commands[] = { CLI_COMMANDS(CLI_LIST) NULL };
+static const struct cli_command *const commands[] = { CLI_COMMANDS(CLI_LIST) NULL };
 
 static void do_nothing(int number)
 {
@@ -51,7 +51,8 @@ static int run(int argc, char **argv)
 	command = find_command(name);
 	if (!command)
 		return cli_fail("unknown command '%s'; see 'mlx5trace --help'", name);
-	return help ? cli_help_command(command) : cli_dispatch(command, argc, argv);
+	return help ? cli_help_command(command) :
+		      cli_dispatch(command, argc, argv, cli_help_command);
 }
 
 int main(int argc, char **argv)
@@ -61,6 +62,7 @@ int main(int argc, char **argv)
 	int status;
 
 	cli_argv = argv;
+	cli_commands = commands;
 	survive(SIGPIPE);
 	survive(SIGXFSZ);
 	if (argc < 2) {

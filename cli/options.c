@@ -6,7 +6,6 @@
 
 #include "base/units.h"
 #include "cli/cli.h"
-#include "cli/help.h"
 
 #define OPTIONS_MAX 64
 #define FIRST_LONG 256
@@ -165,7 +164,8 @@ static int take_option(int code, const char *word, struct mt_error *err)
 	return mt_fail(err, EINVAL, "unknown option %s", word);
 }
 
-int cli_dispatch(const struct cli_command *command, int argc, char **argv)
+int cli_dispatch(const struct cli_command *command, int argc, char **argv,
+		 int (*help)(const struct cli_command *command))
 {
 	/* getopt_long() reorders its array, and cli_argv must stay as it came. */
 	static char **words;
@@ -179,7 +179,7 @@ int cli_dispatch(const struct cli_command *command, int argc, char **argv)
 	build_table(command);
 	while ((code = getopt_long(argc, words, table.letters, table.longs, NULL)) != -1) {
 		if (code == 'h')
-			return cli_help_command(command);
+			return help(command);
 		if (take_option(code, words[optind - 1], &err))
 			return bad_usage(command, &err);
 	}
@@ -190,4 +190,17 @@ int cli_dispatch(const struct cli_command *command, int argc, char **argv)
 	else
 		return command->run(argc - optind, words + optind);
 	return bad_usage(command, &err);
+}
+
+struct cli_label cli_value_label(const struct cli_option *option)
+{
+	struct cli_label label = { "" };
+	size_t used = 0;
+
+	if (option->value)
+		mt_copy_text(label.text, sizeof(label.text), option->value);
+	for (size_t i = 0; option->choices && option->choices[i] && used < sizeof(label.text); i++)
+		used += (size_t)snprintf(label.text + used, sizeof(label.text) - used, "%s%s",
+					 i ? "|" : "", option->choices[i]);
+	return label;
 }

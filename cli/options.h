@@ -45,8 +45,16 @@ struct cli_command {
 };
 
 /* Parses argv, which starts at the command's name, and runs the command. */
-int cli_dispatch(const struct cli_command *command, int argc, char **argv);
+int cli_dispatch(const struct cli_command *command, int argc, char **argv,
+		 int (*help)(const struct cli_command *command));
 /* Whether the user gave this option, by its long name. */
 bool cli_given(const char *name);
+
+struct cli_label {
+	char text[128];
+};
+
+/* An option's value as help shows it: "N", "csv|jsonl", or nothing. */
+struct cli_label cli_value_label(const struct cli_option *option);
 
 #endif

@@ -6,7 +6,6 @@
 	(SUCCEEDS | MT_CQE_RESPONDER | MT_CQE_HAS_LENGTH | MT_CQE_HAS_HEADERS | MT_CQE_MAYBE_IB | \
 	 MT_CQE_MAYBE_ETHERNET | MT_CQE_MAYBE_RDMA | MT_CQE_HAS_APP)
 #define MINI_BYTES 8
-#define APP_TAG_MATCHING 1
 #define TAG_UNTAGGED 4
 #define TAG_APPEND 5
 #define TAG_NOOP 7
@@ -51,7 +50,7 @@ static uint32_t traits_of(const uint8_t *cqe, enum mt_cqe_opcode opcode)
 		traits &= ~MT_CQE_HAS_HEADERS;
 	if (traits & MT_CQE_HAS_HEADERS && cqe[29] & 1)
 		traits |= MT_CQE_HAS_VLAN;
-	if (traits & MT_CQE_HAS_APP && cqe[40] == APP_TAG_MATCHING)
+	if (traits & MT_CQE_HAS_APP && mt_cqe_matches_tags(cqe))
 		traits = (traits | tag_traits(cqe)) & ~MT_CQE_MAYBE_ETHERNET;
 	return traits;
 }

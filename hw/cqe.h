@@ -83,6 +83,33 @@ static inline bool mt_cqe_is_error(const uint8_t *cqe)
 	return mt_cqe_opcode(cqe) >= MT_CQE_SIG_ERR && mt_cqe_opcode(cqe) <= MT_CQE_RESP_ERR;
 }
 
+/* The opcode as it stands, even in a compressed entry. */
+static inline enum mt_cqe_opcode mt_cqe_raw_opcode(const uint8_t *cqe)
+{
+	return (enum mt_cqe_opcode)(cqe[63] >> 4);
+}
+
+static inline bool mt_cqe_owner(const uint8_t *cqe)
+{
+	return cqe[63] & 1;
+}
+
+/* These two are valid only in an error CQE. */
+static inline uint8_t mt_cqe_syndrome(const uint8_t *cqe)
+{
+	return cqe[55];
+}
+
+static inline uint8_t mt_cqe_vendor_syndrome(const uint8_t *cqe)
+{
+	return cqe[54];
+}
+
+static inline bool mt_cqe_matches_tags(const uint8_t *cqe)
+{
+	return cqe[40] == 1;
+}
+
 static inline uint32_t mt_cqe_qpn(const uint8_t *cqe)
 {
 	return mt_be32(cqe + 56) & 0xffffff;

@@ -43,36 +43,6 @@ struct cqe128 {
 	};
 };
 
-static uint64_t slot_address(const struct sim_cq_context *cq, uint32_t index)
-{
-	return cq->ring + (uint64_t)(index & (cq->size - 1)) * cq->cqe_bytes;
-}
-
-static uint8_t owner_bit(const struct sim_cq_context *cq, uint32_t index)
-{
-	return (index & cq->size) != 0;
-}
-
-void sim_cq_recover(struct sim_node *node)
-{
-	struct sim_journal *journal = &node->journal;
-	struct sim_cq_context *cq = &sim_fabric->cqs[journal->cq];
-	uint32_t index = journal->produced;
-	uint8_t op_own;
-
-	if (cq->produced == index &&
-	    sim_peek(node, slot_address(cq, index) + cq->cqe_bytes - 1, &op_own, 1)) {
-		if (op_own >> 4 != MLX5_CQE_INVALID &&
-		    (op_own & MLX5_CQE_OWNER_MASK) == owner_bit(cq, index)) {
-			cq->produced = index + 1;
-		} else {
-			sim_fabric->rqs[journal->rq].consumed = journal->consumed;
-			sim_fabric->rqs[journal->rq].next = journal->next;
-		}
-	}
-	journal->open = false;
-}
-
 static uint32_t unpolled(const struct sim_cq_context *cq)
 {
 	return (cq->produced - cq->consumed) & SIM_CQE_INDEX_MASK;
@@ -103,11 +73,11 @@ static bool append(struct sim_node *node, struct sim_cq_context *cq, struct cqe1
 	const uint8_t *bytes = (const uint8_t *)(cqe + 1) - cq->cqe_bytes;
 	uint32_t index = cq->produced;
 
-	cqe->good.op_own |= owner_bit(cq, index);
+	cqe->good.op_own |= sim_cq_owner_bit(cq, index);
 	cqe->good.signature = signature(cqe, index);
 	sim_witness(node, "cqe", SIM_FIRST_CQN + (uint32_t)(cq - sim_fabric->cqs), index, bytes,
 		    cq->cqe_bytes);
-	if (!sim_poke(node, slot_address(cq, index), bytes, cq->cqe_bytes))
+	if (!sim_poke(node, sim_cq_slot_address(cq, index), bytes, cq->cqe_bytes))
 		return false;
 	/* Pairs with the owner's load when it decides on a completion event. */
 	atomic_store_explicit(&cq->produced, index + 1, memory_order_release);

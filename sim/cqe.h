@@ -39,4 +39,14 @@ void sim_cq_recover(struct sim_node *node);
 /* Ends our CQ's ring with the marker that libmlx5 looks for, and moves on to another. */
 int sim_cq_switch_ring(struct sim_cq_context *cq, uint64_t ring, uint32_t size);
 
+static inline uint64_t sim_cq_slot_address(const struct sim_cq_context *cq, uint32_t index)
+{
+	return cq->ring + (uint64_t)(index & (cq->size - 1)) * cq->cqe_bytes;
+}
+
+static inline uint8_t sim_cq_owner_bit(const struct sim_cq_context *cq, uint32_t index)
+{
+	return (index & cq->size) != 0;
+}
+
 #endif

@@ -27,6 +27,7 @@ enum {
 };
 
 struct sim_fabric *sim_fabric;
+struct sim_node *sim_self;
 
 void sim_shared_mutex_init(pthread_mutex_t *mutex)
 {

@@ -31,7 +31,6 @@ static const struct {
 	{ offsetof(struct sim_fabric, mkeys), sizeof(struct sim_mkey_context), SIM_MKEYS },
 };
 
-struct sim_node *sim_self;
 static struct sim_node *held;
 
 /* A robust mutex starts with its holder's thread id, which the kernel clears when that ends. */

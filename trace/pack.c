@@ -186,7 +186,7 @@ static uint32_t likeness(const struct mt_record *record)
 	if (record->kind == MT_CQE) {
 		const uint8_t *cqe = mt_cqe_half(record->data, record->size);
 
-		return mt_cqe_qpn(cqe) << 1 | (cqe[63] >> 4 == MT_CQE_REQ);
+		return mt_cqe_qpn(cqe) << 1 | (mt_cqe_raw_opcode(cqe) == MT_CQE_REQ);
 	}
 	if (record->kind == MT_SEND_WQE)
 		return mt_wqe_op(record->data);
@@ -232,7 +232,7 @@ static void transform_cqe(const struct mt_packer *packer, struct block_origin *o
 		origin->fold = fold;
 		head->transforms |= MT_SIGNATURE_IS_FOLDED;
 	}
-	if (cqe[63] >> 4 > MT_CQE_RESP_SEND_INV)
+	if (mt_cqe_raw_opcode(cqe) > MT_CQE_RESP_SEND_INV)
 		return;
 	if (mt_unlikely(!origin->stamped))
 		origin->first_timestamp = origin->timestamp = timestamp;

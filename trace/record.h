@@ -83,6 +83,38 @@ static inline bool mt_kind_is_entry(uint8_t kind)
 	return kind < MT_FIRST_OBJECT;
 }
 
+#define MT_KIND_BIT(kind) (UINT64_C(1) << (kind))
+
+static inline bool mt_kind_among(uint8_t kind, uint64_t kind_bits)
+{
+	return kind < 64 && kind_bits >> kind & 1;
+}
+
+static inline bool mt_kind_has_device_bytes(uint8_t kind)
+{
+	return mt_kind_among(kind, MT_KIND_BIT(MT_CQE) | MT_KIND_BIT(MT_SEND_WQE) |
+					   MT_KIND_BIT(MT_RECV_WQE) | MT_KIND_BIT(MT_SRQ_WQE));
+}
+
+static inline bool mt_kind_is_verbs_call(uint8_t kind)
+{
+	return mt_kind_among(kind, MT_KIND_BIT(MT_VERBS_SEND) | MT_KIND_BIT(MT_VERBS_RECV) |
+					   MT_KIND_BIT(MT_VERBS_SRQ_RECV) |
+					   MT_KIND_BIT(MT_VERBS_WC));
+}
+
+static inline bool mt_kind_is_wire(uint8_t kind)
+{
+	return kind == MT_WIRE_MESSAGE || kind == MT_WIRE_EVENT;
+}
+
+/* A queue or a memory region. Its data starts with a struct mt_site. */
+static inline bool mt_kind_has_site(uint8_t kind)
+{
+	return mt_kind_among(kind, MT_KIND_BIT(MT_CQ) | MT_KIND_BIT(MT_QP) | MT_KIND_BIT(MT_SRQ) |
+					   MT_KIND_BIT(MT_MR));
+}
+
 /* Points a record at one of the structures of trace/data.h, less its trailing zeros. */
 static inline void mt_record_set(struct mt_record *record, const void *data, size_t size)
 {

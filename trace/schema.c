@@ -296,7 +296,7 @@ void mt_record_get(const struct mt_record *record, void *data, size_t size)
 		memcpy(bytes, record->data, held);
 	memset(bytes + held, 0, size - held);
 	/* The kinds that come by the million hold no text. */
-	if (!schema || record->kind < MT_ERROR_LINE)
+	if (!schema || mt_kind_is_verbs_call(record->kind) || mt_kind_is_wire(record->kind))
 		return;
 	for (const struct mt_member *member = schema->members; member->name; member++)
 		if (member->style == MT_TEXT && (size_t)member->at + member->bytes <= size)

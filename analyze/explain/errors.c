@@ -334,7 +334,7 @@ static void attach(struct mt_recent_error *recent, const struct mt_request *requ
 			history->refs[receive][nth % MT_EARLIER_MAX];
 	if (!posting)
 		return;
-	if (posting->kind <= MT_SRQ_WQE) {
+	if (mt_kind_has_device_bytes(posting->kind)) {
 		keep(&context->wqe, posting,
 		     request->work.traits & MT_WQE_TYPE_GUESSED ? MT_QP_UNKNOWN :
 								  request->work.qp_type);

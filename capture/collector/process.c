@@ -207,7 +207,7 @@ static void take_object(struct mt_traced_process *traced, const struct mt_ring_m
 		take_process(traced, message, record);
 		return;
 	}
-	if (record->kind >= MT_CQ && record->kind <= MT_MR) {
+	if (mt_kind_has_site(record->kind)) {
 		if (!mt_objects_follow(traced, message, record))
 			fail_memory(traced);
 	} else if (record->kind == MT_LOSS || record->kind == MT_ASYNC_EVENT) {

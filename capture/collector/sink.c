@@ -162,7 +162,7 @@ static void count_object(struct mt_record_summary *summary, const struct mt_reco
 	struct mt_loss_data loss;
 
 	summary->simulated |= (record->origin->flags & MT_SIMULATED) != 0;
-	if (record->kind >= MT_CQ && record->kind <= MT_MR)
+	if (mt_kind_has_site(record->kind))
 		summary->resources += mt_le32(record->data) == MT_CREATE;
 	if (record->kind != MT_LOSS)
 		return;
@@ -187,8 +187,7 @@ void mt_sink_add(struct mt_sink *sink, const struct mt_record *record)
 		return;
 	}
 	sink->summary->seen_entries++;
-	sink->summary->verbs_entries +=
-		record->kind >= MT_VERBS_SEND && record->kind <= MT_VERBS_WC;
+	sink->summary->verbs_entries += mt_kind_is_verbs_call(record->kind);
 	if (mt_unlikely(ns < sink->opens_ns || ns >= sink->closes_ns))
 		leave_out(sink, record, ns);
 	else if (sink->flight)

@@ -35,7 +35,7 @@ static bool is_bare_cqe(const uint8_t *cqe)
 		return false;
 	if (!mt_is_error_row(cqe + 48))
 		return is_good_cqe(cqe);
-	return mt_status_from_syndrome(cqe[55]) != MT_STATUS_GENERAL &&
+	return mt_status_from_syndrome(mt_cqe_syndrome(cqe)) != MT_STATUS_GENERAL &&
 	       (mt_cqe_qpn(cqe) || mt_cqe_opcode(cqe) == MT_CQE_RESP_ERR);
 }
 

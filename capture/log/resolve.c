@@ -147,8 +147,8 @@ static bool is_echo(struct mt_resolver *resolver, const struct mt_candidate *can
 		if (!echo->awaited || echo->debug == words ||
 		    echo->writer_key != candidate->writer_key)
 			continue;
-		if (words ? echo->cqe[55] == line.syndrome &&
-				    echo->cqe[54] == line.vendor_syndrome :
+		if (words ? mt_cqe_syndrome(echo->cqe) == line.syndrome &&
+				    mt_cqe_vendor_syndrome(echo->cqe) == line.vendor_syndrome :
 			    !memcmp(echo->cqe, candidate->bytes, MT_CQE_BYTES)) {
 			echo->awaited = false;
 			return true;

@@ -93,7 +93,7 @@ static bool can_start_process(const struct mt_log_sequence *sequence, const uint
 	const struct mt_sequence_queue *queue;
 	size_t cursor = 0;
 
-	if (cqe[63] & 1)
+	if (mt_cqe_owner(cqe))
 		return false;
 	for (size_t looked = 0; user_index && looked < MT_LOOKAHEAD; looked++) {
 		queue = mt_map_next(&sequence->queues, &cursor);

@@ -1,6 +1,6 @@
 #include "capture/shim/debug_log.h"
 
-#include "capture/shim/emit.h"
+#include "capture/shim/session.h"
 
 #define PIECE_BYTES 4096
 

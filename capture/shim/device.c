@@ -110,12 +110,8 @@ static struct shim_context *unused_context(void)
 	return context;
 }
 
-struct shim_context *shim_context_open(int fd, const char *path)
+struct shim_context *shim_context_open(int fd, const char *node)
 {
-	const char *node = strrchr(path, '/');
-
-	if (!node || strncmp(node + 1, "uverbs", 6) != 0 || !shim_attach())
-		return NULL;
 	if (!shim_self.producer.ring)
 		shim_thread_start();
 	shim_sites_prepare();
@@ -126,7 +122,7 @@ struct shim_context *shim_context_open(int fd, const char *path)
 	if (context)
 		shim_context_close(context);
 
-	const uint8_t device = device_of_node(node + 1);
+	const uint8_t device = device_of_node(node);
 
 	context = device ? unused_context() : NULL;
 	if (context) {
@@ -346,7 +342,9 @@ static void take_libraries(struct shim_context *context, const struct libraries 
 	tell_library(setting, found->provider.path);
 }
 
-bool shim_context_adopt(struct shim_context *context, struct ibv_context *verbs)
+bool shim_context_adopt(struct shim_context *context, struct ibv_context *verbs,
+			void (*wrap)(const struct shim_context *context,
+				     struct ibv_context_ops *ops))
 {
 	/* The provider's queries below take much of a small stack. */
 	struct libraries *found = calloc(1, sizeof(*found));
@@ -363,7 +361,7 @@ bool shim_context_adopt(struct shim_context *context, struct ibv_context *verbs)
 		atomic_store(&context->verbs, verbs);
 		shim_context_use_port(context, 1);
 		shim_context_sample_clock(context);
-		shim_wrap_context(context, &verbs->ops);
+		wrap(context, &verbs->ops);
 	}
 	shim_leave();
 	free(found);

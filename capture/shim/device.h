@@ -33,14 +33,16 @@ struct shim_context *shim_context_of_fd(int fd);
 struct shim_context *shim_context_of_async_fd(int fd);
 struct shim_context *shim_context_of_verbs(const struct ibv_context *verbs);
 
-/* path is that of the character device. NULL if it is none, or the process is not recorded. */
-struct shim_context *shim_context_open(int fd, const char *path);
+/* node is the name of the character device, as "uverbs0". NULL if there is no room for it. */
+struct shim_context *shim_context_open(int fd, const char *node);
 void shim_context_close(struct shim_context *context);
 /*
  * Learns the library's side of a context, describes its device, and wraps its data path. False if
  * there is no memory.
  */
-bool shim_context_adopt(struct shim_context *context, struct ibv_context *verbs);
+bool shim_context_adopt(struct shim_context *context, struct ibv_context *verbs,
+			void (*wrap)(const struct shim_context *context,
+				     struct ibv_context_ops *ops));
 
 /* Describes a port, the first time. Returns its LID. */
 uint16_t shim_context_use_port(struct shim_context *context, uint32_t port);

@@ -8,8 +8,6 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "capture/shim/lock.h"
-
 /* For when more threads start at once than there are rings on offer. */
 #define CLAIM_NAPS 2000
 #define WARM_CHUNKS 16
@@ -125,7 +123,7 @@ static void claim_ring_late(struct mt_shm_header *session)
 	shim_self.awaits_ring = false;
 	claim_ring(session);
 	if (shim_self.producer.links)
-		shim_process_announce();
+		shim_process.announce();
 	shim_leave();
 	errno = saved;
 }
@@ -154,7 +152,7 @@ SHIM_COLD void shim_thread_start(void)
 	if (has_thread_key)
 		pthread_setspecific(thread_key, &shim_self);
 	if (shim_self.producer.links)
-		shim_process_announce();
+		shim_process.announce();
 	shim_leave();
 	errno = saved;
 }

@@ -15,8 +15,9 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "capture/shim/change.h"
 #include "capture/shim/debug_log.h"
-#include "capture/shim/object.h"
+#include "capture/shim/session.h"
 
 int __open_2(const char *path, int flags);
 int __open64_2(const char *path, int flags);
@@ -76,7 +77,7 @@ static int opened(int fd, const char *path)
 	if (fd >= 0 && strncmp(path, "/dev/infiniband/", 16) == 0) {
 		const struct visit visit = visit_begin();
 
-		shim_context_open(fd, path);
+		shim_session_open_device(fd, path);
 		visit_end(visit);
 	}
 	return fd;
@@ -181,7 +182,8 @@ static struct shim_context *context_of_unknown_fd(int fd)
 	char link[32], path[256] = "";
 
 	snprintf(link, sizeof(link), "/proc/self/fd/%d", fd);
-	return readlink(link, path, sizeof(path) - 1) > 0 ? shim_context_open(fd, path) : NULL;
+	return readlink(link, path, sizeof(path) - 1) > 0 ? shim_session_open_device(fd, path) :
+							    NULL;
 }
 
 SHIM_COLD static int ioctl_command(int fd, struct ib_uverbs_ioctl_hdr *header)

@@ -25,15 +25,6 @@ void shim_fence_heavy(void)
 	errno = saved;
 }
 
-void shim_nap(void)
-{
-	const struct timespec moment = { .tv_nsec = 100 * MT_NS_PER_US };
-	const int saved = errno;
-
-	syscall(SYS_nanosleep, &moment, NULL);
-	errno = saved;
-}
-
 /* One turn of waiting. True once it has gone on for so long that something is wrong. */
 static bool wait_turn(uint32_t turn)
 {

@@ -18,8 +18,6 @@ struct shim_lock {
 };
 
 bool shim_fence_register(void);
-/* Sleeps for a moment. It is no cancellation point, and keeps errno. */
-void shim_nap(void);
 
 /* A store before one of these and a load after it keep their order against the other's. */
 void shim_fence_heavy(void);

@@ -1,4 +1,4 @@
-/* The queues and regions that the program has, and the commands that make and change them. */
+/* The queues and regions that the program has. */
 #ifndef MT_CAPTURE_SHIM_OBJECT_H
 #define MT_CAPTURE_SHIM_OBJECT_H
 
@@ -47,12 +47,9 @@ struct shim_class {
 
 extern const struct shim_class shim_cq_class, shim_qp_class, shim_srq_class, shim_mr_class;
 
-void shim_change_begin(struct shim_change *change);
-void shim_change_end(struct shim_change *change, bool succeeded);
 /* Sends an object's record as it stands. */
 void shim_change_emit(struct shim_change *change, enum mt_event event);
 void shim_async_event(struct shim_context *context, const void *description);
-void shim_wrap_context(const struct shim_context *context, struct ibv_context_ops *ops);
 /* Reports a queue that the program drives itself, the first time. */
 void shim_tell_unseen(struct shim_object *object, uint64_t ticks);
 void shim_tell_fallback(struct shim_object *object, uint64_t ticks, uint64_t lost, const char *why);

@@ -21,26 +21,28 @@ SHIM_INLINE const uint8_t *fields_at(const struct shim_cq *cq, uint32_t position
 /* False before the device has written the slot, and again once it has gone round the ring. */
 SHIM_INLINE bool is_current(const struct shim_cq *cq, uint32_t position, const uint8_t *cqe)
 {
-	return (cqe[63] & 1) == !!(position & (cq->ring.mask + 1)) &&
-	       cqe[63] >> 4 != MT_CQE_INVALID;
+	return mt_cqe_owner(cqe) == !!(position & (cq->ring.mask + 1)) &&
+	       mt_cqe_raw_opcode(cqe) != MT_CQE_INVALID;
 }
 
 /* The library deals with these itself, and hands out no completion for them. */
 static bool is_internal(const uint8_t *cqe)
 {
-	return cqe[63] >> 4 == MT_CQE_SIG_ERR ||
-	       (cqe[63] >> 4 == MT_CQE_RESP_ERR && cqe[55] == SYNDROME_ABORTED &&
-		cqe[54] == VENDOR_SYNDROME_PAGE_FAULT);
+	return mt_cqe_raw_opcode(cqe) == MT_CQE_SIG_ERR ||
+	       (mt_cqe_raw_opcode(cqe) == MT_CQE_RESP_ERR &&
+		mt_cqe_syndrome(cqe) == SYNDROME_ABORTED &&
+		mt_cqe_vendor_syndrome(cqe) == VENDOR_SYNDROME_PAGE_FAULT);
 }
 
 SHIM_INLINE bool status_agrees(const uint8_t *cqe, enum ibv_wc_status status)
 {
-	const bool failed = cqe[63] >> 4 == MT_CQE_REQ_ERR || cqe[63] >> 4 == MT_CQE_RESP_ERR;
+	const bool failed = mt_cqe_raw_opcode(cqe) == MT_CQE_REQ_ERR ||
+			    mt_cqe_raw_opcode(cqe) == MT_CQE_RESP_ERR;
 
 	if (mt_likely(status == IBV_WC_SUCCESS))
 		return !failed;
 	/* The library can fail a good one: as it copies scattered payload, or matches a tag. */
-	return failed || mt_cqe_format(cqe) != MT_CQE_PLAIN || cqe[40] == 1;
+	return failed || mt_cqe_format(cqe) != MT_CQE_PLAIN || mt_cqe_matches_tags(cqe);
 }
 
 SHIM_INLINE bool agrees(const uint8_t *cqe, const struct ibv_wc *wc)
@@ -49,7 +51,7 @@ SHIM_INLINE bool agrees(const uint8_t *cqe, const struct ibv_wc *wc)
 		return false;
 	if (wc->status != IBV_WC_SUCCESS || wc->opcode > IBV_WC_RECV_RDMA_WITH_IMM)
 		return true;
-	return (cqe[63] >> 4 == MT_CQE_REQ) == (wc->opcode < IBV_WC_RECV);
+	return (mt_cqe_raw_opcode(cqe) == MT_CQE_REQ) == (wc->opcode < IBV_WC_RECV);
 }
 
 SHIM_INLINE struct mt_ring_msg *send_cqe(const struct shim_cq *cq, const uint8_t *entry,
@@ -198,7 +200,8 @@ SHIM_INLINE int copy_polled(struct shim_cq *cq, uint32_t position, const struct 
 
 		/* The slots are released, so a device that is about to overrun may be in them. */
 		if (mt_unlikely(!is_current(cq, position, cqe) || !agrees(cqe, &wc[i]))) {
-			if (is_current(cq, position, cqe) || cqe[63] >> 4 == MT_CQE_INVALID)
+			if (is_current(cq, position, cqe) ||
+			    mt_cqe_raw_opcode(cqe) == MT_CQE_INVALID)
 				fall_back(cq, ticks);
 			return i;
 		}

@@ -1,25 +1,19 @@
 #include "capture/shim/process.h"
 
 #include <errno.h>
-#include <inttypes.h>
+#include <fcntl.h>
 #include <sys/shm.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
+#include <unistd.h>
 
-#include "capture/abi/sysfs.h"
-#include "capture/shim/device.h"
-#include "capture/shim/lock.h"
-#include "capture/shim/object.h"
-#include "capture/shim/site.h"
 #include "trace/origin.h"
 
 struct shim_process shim_process;
 
 static pthread_mutex_t control = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
-static char session_env[64];
-static bool tried, announced;
+
 static uint32_t serial;
-static struct mt_process_data description; /* too large for a small stack */
 
 void shim_enter(void)
 {
@@ -41,41 +35,11 @@ bool shim_is_owner(void)
 	return getpid() == shim_process.pid;
 }
 
-/* Early, because some programs clear their environment. */
-__attribute__((constructor)) static void read_session_env(void)
-{
-	const char *text = getenv(MT_SESSION_VARIABLE);
-
-	if (text && !session_env[0])
-		mt_copy_text(session_env, sizeof(session_env), text);
-}
-
 void *shim_attach_segment(int id)
 {
 	void *memory = id < 0 ? NULL : shmat(id, NULL, 0);
 
 	return (intptr_t)memory == -1 ? NULL : memory;
-}
-
-static struct mt_shm_header *find_session(void)
-{
-	char *end;
-	const int id = (int)strtol(session_env, &end, 10);
-	struct shmid_ds segment;
-
-	/* Once the launcher has ended, the id may be somebody else's. */
-	if (*end != ':' || shmctl(id, IPC_STAT, &segment) ||
-	    segment.shm_segsz != sizeof(struct mt_shm_header))
-		return NULL;
-
-	struct mt_shm_header *session = shim_attach_segment(id);
-
-	if (!session)
-		return NULL;
-	if (session->nonce == strtoull(end + 1, NULL, 16) && session->version == MT_SESSION_VERSION)
-		return session;
-	shmdt(session);
-	return NULL;
 }
 
 bool shim_collector_alive(void)
@@ -95,52 +59,6 @@ bool shim_collector_alive(void)
 	return false;
 }
 
-static void after_fork_in_child(void)
-{
-	control = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
-	shim_process.pid = getpid();
-	shim_process.first_ring = NULL;
-	serial = 0;
-	announced = false;
-	shim_threads_forget();
-	shim_sites_forget();
-	shim_objects_after_fork();
-}
-
-static void at_exit(int status, void *unused)
-{
-	(void)unused;
-	if (!announced || !shim_is_owner())
-		return;
-	shim_objects_check(NULL);
-	shim_enter();
-	description.event = MT_DESTROY;
-	description.ending = MT_EXITED;
-	description.code = (uint32_t)status & 0xff;
-	shim_emit(MT_PROCESS, shim_about_device(0), 0, 0, &description,
-		  offsetof(struct mt_process_data, command));
-	shim_leave();
-}
-
-bool shim_attach(void)
-{
-	shim_enter();
-	if (!tried) {
-		tried = true;
-		read_session_env();
-		shim_process.session = find_session();
-		if (shim_process.session) {
-			shim_process.pid = getpid();
-			shim_process.monotonic_ticks = shim_process.session->monotonic_ticks;
-			shim_process.has_membarrier = shim_fence_register();
-			pthread_atfork(shim_enter, shim_leave, after_fork_in_child);
-			on_exit(at_exit, NULL);
-		}
-	}
-	shim_leave();
-	return shim_process.session && shim_collector_alive();
-}
-
 void shim_process_sign(struct mt_ring *ring)
 {
 	const char *replayed = getenv("MLX5TRACE_REPLAYED");
@@ -154,71 +72,6 @@ void shim_process_sign(struct mt_ring *ring)
 	ring->rank = mt_job_rank();
 	ring->origin_flags = replayed && strcmp(replayed, "1") == 0 ? MT_REPLAYED : 0;
 	atomic_store(&ring->process, serial);
-}
-
-/* Those that change how the traffic runs. Addresses, paths and secrets stay out. */
-static bool is_wanted(const char *name)
-{
-	static const char *const prefixes[] = {
-		"MLX5_",
-		"RDMAV_",
-		"IBV_",
-		"NCCL_",
-		"UCX_",
-		"NVSHMEM_",
-		"FI_",
-		"OMPI_MCA_btl",
-		"OMPI_MCA_pml",
-		"CUDA_VISIBLE_DEVICES",
-		"HUGE_",
-		"MLX5TRACE_SIM_GBPS",
-		"MLX5TRACE_SIM_LATENCY_NS",
-	};
-	static const char *const private[] = { "_KEY", "TOKEN", "SECRET", "PASS",
-					       "AUTH", "_FILE", "COMM_ID" };
-	bool wanted = false;
-
-	for (size_t i = 0; i < MT_COUNT(prefixes); i++)
-		wanted |= strncmp(name, prefixes[i], strlen(prefixes[i])) == 0;
-	for (size_t i = 0; i < MT_COUNT(private); i++)
-		wanted &= !strstr(name, private[i]);
-	return wanted;
-}
-
-static void announce_variables(void)
-{
-	for (char **variable = environ; variable && *variable; variable++) {
-		const size_t length = strcspn(*variable, "=");
-		char name[76];
-
-		if (length >= sizeof(name) || !(*variable)[length])
-			continue;
-		memcpy(name, *variable, length);
-		name[length] = '\0';
-		if (is_wanted(name))
-			shim_emit_info(0, MT_INFO_VARIABLE, name, *variable + length + 1);
-	}
-}
-
-void shim_process_announce(void)
-{
-	if (announced)
-		return;
-	announced = true;
-	memset(&description, 0, sizeof(description));
-	description.event = MT_CREATE;
-	description.parent_pid = (uint32_t)getppid();
-
-	char *command = description.command;
-	const size_t length =
-		mt_read_small(command, sizeof(description.command), "/proc/self/cmdline");
-
-	for (size_t i = 0; i + 1 < length; i++)
-		if (!command[i])
-			command[i] = ' ';
-	shim_emit(MT_PROCESS, shim_about_device(0), 0, 0, &description, sizeof(description));
-	announce_variables();
-	shim_devices_announce();
 }
 
 /*
@@ -239,4 +92,21 @@ bool shim_peek(void *to, const volatile void *from, size_t size)
 	syscall(SYS_close, ends[0]);
 	syscall(SYS_close, ends[1]);
 	return copied;
+}
+
+void shim_process_forked(void)
+{
+	control = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+	shim_process.pid = getpid();
+	shim_process.first_ring = NULL;
+	serial = 0;
+}
+
+void shim_nap(void)
+{
+	const struct timespec moment = { .tv_nsec = 100 * MT_NS_PER_US };
+	const int saved = errno;
+
+	syscall(SYS_nanosleep, &moment, NULL);
+	errno = saved;
 }

@@ -1,4 +1,4 @@
-/* The recorded process: its link to the collector, its start, its forks and its end. */
+/* The recorded process: its link to the collector, and what all parts of the shim share. */
 #ifndef MT_CAPTURE_SHIM_PROCESS_H
 #define MT_CAPTURE_SHIM_PROCESS_H
 
@@ -11,6 +11,8 @@
 struct shim_process {
 	struct mt_shm_header *session; /* NULL until a device is opened */
 	struct mt_ring *first_ring;
+	/* Called when a thread gets a ring. The first call describes the process. */
+	void (*announce)(void);
 	pid_t pid;
 	bool monotonic_ticks;
 	bool has_membarrier;
@@ -18,8 +20,6 @@ struct shim_process {
 
 extern struct shim_process shim_process __attribute__((visibility("hidden")));
 
-/* Joins the session. False if this process is not being recorded. */
-bool shim_attach(void);
 bool shim_collector_alive(void);
 void *shim_attach_segment(int id);
 /* Whether the caller is not a child of vfork(), which shares our memory but not our descriptors. */
@@ -32,8 +32,11 @@ void shim_leave(void);
 
 /* Marks a ring as this process's. */
 void shim_process_sign(struct mt_ring *ring);
-/* Describes the process to the collector, the first time. */
-void shim_process_announce(void);
+/* Resets the above in the child of a fork. */
+void shim_process_forked(void);
+
+/* Sleeps for a moment. It is no cancellation point, and keeps errno. */
+void shim_nap(void);
 
 /* Copies memory that may be unmapped, or be a device's. False if it cannot be read. */
 bool shim_peek(void *to, const volatile void *from, size_t size);

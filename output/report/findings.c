@@ -51,7 +51,7 @@ static void put_entry(struct list *list, const char *title, const struct mt_kept
 {
 	uint8_t shown[sizeof(kept->bytes)];
 
-	if (!kept->record.size || kept->record.kind > MT_SRQ_WQE ||
+	if (!kept->record.size || !mt_kind_has_device_bytes(kept->record.kind) ||
 	    !mt_budget_left(list->out, list->budget))
 		return;
 	/* The page leaves the machine, and a log or --keep-payload still has the payload. */

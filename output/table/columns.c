@@ -32,7 +32,7 @@ static bool posts_with(const struct mt_table_row *row, uint32_t traits)
 
 static bool has_device_bytes(const struct mt_table_row *row)
 {
-	return row->record->kind <= MT_SRQ_WQE;
+	return mt_kind_has_device_bytes(row->record->kind);
 }
 
 /* Only a send that the host posted has flags of its own. */
@@ -45,9 +45,9 @@ static const char *source_of(const struct mt_table_row *row)
 {
 	const uint8_t kind = row->record->kind;
 
-	if (kind == MT_WIRE_MESSAGE || kind == MT_WIRE_EVENT)
+	if (mt_kind_is_wire(kind))
 		return "wire";
-	return has_device_bytes(row) ? "device" : kind <= MT_VERBS_WC ? "verbs" : "other";
+	return has_device_bytes(row) ? "device" : mt_kind_is_verbs_call(kind) ? "verbs" : "other";
 }
 
 /* clang-format off */

@@ -1,9 +1,6 @@
 /* --verify: the sources hold the pattern, and what arrives must match it. */
-#include "base/arch.h"
-#include "replay/run/worker.h"
 
-/* A UC write completes when it is sent, so it may still be on its way. */
-#define IN_FLIGHT_NS MT_NS_PER_S
+#include "replay/run/worker.h"
 
 static const uint8_t *pattern_at(const struct mt_worker_pool *pool, uint64_t position)
 {
@@ -89,7 +86,7 @@ int mt_verify_receive(struct mt_worker *worker, uint32_t index, uint32_t buffer,
 	return check_stretch(worker, &stretch);
 }
 
-static int check_counter(struct mt_worker *worker, uint32_t side, uint32_t additions)
+int mt_verify_counter(struct mt_worker *worker, uint32_t side, uint32_t additions)
 {
 	const struct mt_arena *arena = worker->endpoint->arena_of[side];
 	const uint64_t offset = worker->endpoint->layout->params.counter_offset[side];
@@ -106,69 +103,12 @@ static int check_counter(struct mt_worker *worker, uint32_t side, uint32_t addit
 	return mt_arena_zero(arena, offset, sizeof(word), &worker->grade.why);
 }
 
-static int check_side(struct mt_worker *worker, const struct mt_step *check, uint32_t side,
-		      bool unreliable)
+int mt_verify_sink(struct mt_worker *worker, const struct mt_step *check, uint32_t side)
 {
 	const struct mt_endpoint *endpoint = worker->endpoint;
 	const struct stretch stretch = { endpoint->arena_of[side],
 					 endpoint->layout->params.sink_offset[side],
 					 check->sink_bytes[side], 0, "the writes and reads" };
-	const uint64_t deadline_ns = mt_clock_ns(CLOCK_MONOTONIC) + (unreliable ? IN_FLIGHT_NS : 0);
-	int ret;
 
-	while ((ret = check_stretch(worker, &stretch)) == -EREMOTEIO &&
-	       mt_clock_ns(CLOCK_MONOTONIC) < deadline_ns) {
-		ret = mt_worker_wait(worker);
-		if (ret)
-			return ret;
-	}
-	return ret ? ret : check_counter(worker, side, check->additions[side]);
-}
-
-static int drain(struct mt_worker *worker, uint32_t end)
-{
-	struct mt_live_qp *qp = &worker->endpoint->qps[end];
-	int ret = 0;
-
-	while (!ret && qp->unsignaled && !mt_qp_has_room(qp, 1))
-		ret = mt_worker_wait(worker);
-	if (!ret && qp->unsignaled)
-		ret = mt_post_drain(worker, end);
-	while (!ret && qp->completed != qp->posted)
-		ret = mt_worker_wait(worker);
-	return ret;
-}
-
-static int meet_peer(struct mt_worker *worker)
-{
-	struct mt_worker_pool *pool = worker->pool;
-	const uint64_t phase = ++pool->phase;
-	int ret = 0;
-
-	mt_worker_progress(worker);
-	while (!ret && pool->endpoint->side != MT_BOTH_SIDES && pool->peer_phase < phase)
-		ret = mt_worker_wait(worker);
-	return ret;
-}
-
-int mt_verify_sinks(struct mt_worker *worker, const struct mt_step *check)
-{
-	const struct mt_endpoint *endpoint = worker->endpoint;
-	bool unreliable = false;
-	int ret = 0;
-
-	for (uint32_t i = 0; i < endpoint->layout->ends.count && !ret; i++) {
-		const struct mt_replay_qp *end = &endpoint->layout->ends.items[i];
-
-		unreliable |= end->type == MT_QP_UC;
-		if (endpoint->qps[i].qp && end->type != MT_QP_UD)
-			ret = drain(worker, i);
-	}
-	if (!ret)
-		ret = meet_peer(worker);
-	for (uint32_t side = 0; side < MT_SIDES && !ret; side++) {
-		if (mt_endpoint_has(endpoint, side))
-			ret = check_side(worker, check, side, unreliable);
-	}
-	return ret ? ret : meet_peer(worker);
+	return check_stretch(worker, &stretch);
 }

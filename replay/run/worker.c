@@ -173,7 +173,7 @@ static int post_when_due(struct mt_worker *worker, const struct outlook *outlook
 /* Under verify there is one thread, so all the lanes of this host are at the check. */
 static int pass_check(struct mt_worker *worker, const struct mt_step *check)
 {
-	int ret = mt_verify_sinks(worker, check);
+	int ret = mt_checkpoint(worker, check);
 
 	for (size_t i = 0; i < worker->cursors.count && !ret; i++) {
 		if (worker->cursors.items[i].step)

@@ -112,6 +112,10 @@ int mt_worker_wait(struct mt_worker *worker);
 /* verify.c */
 int mt_verify_fill(const struct mt_worker_pool *pool, struct mt_error *err);
 int mt_verify_receive(struct mt_worker *worker, uint32_t end, uint32_t buffer, uint32_t bytes);
-int mt_verify_sinks(struct mt_worker *worker, const struct mt_step *check);
+int mt_verify_sink(struct mt_worker *worker, const struct mt_step *check, uint32_t side);
+int mt_verify_counter(struct mt_worker *worker, uint32_t side, uint32_t additions);
+
+/* checkpoint.c */
+int mt_checkpoint(struct mt_worker *worker, const struct mt_step *check);
 
 #endif
