@@ -35,4 +35,7 @@ void mt_inputs_free(struct mt_inputs *inputs);
 int mt_input_open(struct mt_stream *stream, const struct mt_source_context *context,
 		  struct mt_source **source, struct mt_error *err);
 
+/* One file or directory, with nothing said about it. The source has origins of its own. */
+int mt_input_open_path(const char *path, struct mt_source **source, struct mt_error *err);
+
 #endif

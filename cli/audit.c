@@ -4,13 +4,6 @@
 #include "cli/output.h"
 #include "cli/reading.h"
 
-/* It has an audit or a history. */
-struct reading {
-	struct mt_audit *audit;
-	struct mt_whatis *whatis;
-	struct mt_join *join;
-};
-
 static uint64_t subject;
 
 static const struct cli_option options[] = {
@@ -22,41 +15,17 @@ static const struct cli_option options[] = {
 	{ NULL },
 };
 
-static int on_entry(void *arg, const struct mt_entry *entry, struct mt_error *err)
-{
-	const struct reading *reading = arg;
-
-	if (reading->whatis)
-		return mt_whatis_entry(reading->whatis, entry, err);
-	return mt_audit_entry(reading->audit, reading->join, entry, err);
-}
-
-static int on_retired(void *arg, struct mt_request *request, struct mt_error *err)
-{
-	const struct reading *reading = arg;
-
-	if (!reading->whatis)
-		return mt_audit_retired(reading->audit, reading->join, request, err);
-	mt_whatis_retired(reading->whatis, reading->join, request);
-	return 0;
-}
-
 /* Returns the exit status. */
-static int print_result(const struct reading *reading)
+static int print_result(const struct mt_analysis *analysis)
 {
 	const struct mt_audit_result *result;
-	struct mt_error err;
 
-	cli_join_warnings(mt_join_notes(reading->join));
-	if (reading->whatis) {
-		mt_whatis_finish(reading->whatis, reading->join);
-		(cli_output.json ? mt_whatis_print_json : mt_whatis_print)(cli_stdout(),
-									   reading->whatis);
+	if (analysis->ops == &mt_whatis_analysis) {
+		(cli_output.json ? mt_whatis_print_json :
+				   mt_whatis_print)(cli_stdout(), mt_whatis_result(analysis));
 		return CLI_DONE;
 	}
-	if (mt_audit_finish(reading->audit, reading->join, &err))
-		return cli_report(&err);
-	result = mt_audit_result(reading->audit);
+	result = mt_audit_result(analysis);
 	(cli_output.json ? mt_audit_print_json : mt_audit_print)(cli_stdout(), result);
 	if (result->faults)
 		return CLI_FINDING;
@@ -65,28 +34,20 @@ static int print_result(const struct reading *reading)
 
 static int run(int count, char **operands)
 {
-	struct reading reading = { 0 };
-	const struct mt_join_hooks hooks = { .entry = on_entry,
-					     .retired = on_retired,
-					     .arg = &reading };
+	const struct mt_analysis_ops *ops =
+		cli_given("whatis") ? &mt_whatis_analysis : &mt_audit_analysis;
 	struct mt_inputs *inputs = NULL;
+	struct mt_pass *pass = NULL;
+	struct mt_analysis *analysis;
 	struct mt_error err;
-	int status, ret;
+	int status;
 
-	if (cli_given("whatis"))
-		ret = mt_whatis_new(subject, &reading.whatis, &err);
+	if (cli_inputs_new(operands, count, false, &inputs, &err) ||
+	    cli_analyze(inputs, ops, &subject, &pass, &analysis, &err))
+		status = cli_report(&err);
 	else
-		ret = mt_audit_new(cli_join_options()->filter, &reading.audit, &err);
-	if (!ret)
-		ret = cli_inputs_new(operands, count, false, &inputs, &err);
-	if (!ret)
-		ret = mt_join_new(cli_join_options(), &hooks, &reading.join, &err);
-	if (!ret)
-		ret = cli_inputs_join(inputs, reading.join, &err);
-	status = ret ? cli_report(&err) : print_result(&reading);
-	mt_join_free(reading.join);
-	mt_whatis_free(reading.whatis);
-	mt_audit_free(reading.audit);
+		status = print_result(analysis);
+	mt_pass_free(pass);
 	mt_inputs_free(inputs);
 	return cli_reading_status(status);
 }

@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-#include "analyze/edit/cut.h"
+#include "analyze/edit/copy.h"
 #include "base/arch.h"
 #include "base/units.h"
 #include "cli/reading.h"
@@ -15,7 +15,6 @@ struct copying {
 	struct cli_copy how;
 	struct mt_inputs *inputs;
 	struct cli_trace_out out;
-	struct mt_cut *cut;
 	bool filtered, following;
 	uint64_t flushed_ns;
 	uint64_t entries_read, records_written;
@@ -40,84 +39,41 @@ static int flush_if_due(void *arg, struct mt_error *err)
 	return ret ? ret : mt_outfile_publish(&copying->out.file, err);
 }
 
-static int copy_record(struct copying *copying, const struct mt_record *record,
-		       struct mt_error *err)
+static int write_record(void *arg, const struct mt_record *record, struct mt_error *err)
 {
-	int ret = 0;
+	struct copying *copying = arg;
+	const int ret = cli_trace_out_add(&copying->out, record, err);
 
-	copying->entries_read += mt_kind_is_entry(record->kind);
-	if (copying->cut)
-		ret = mt_cut_take(copying->cut, record, &record, err);
-	if (!ret && record && copying->how.scrubber)
-		ret = mt_scrub(copying->how.scrubber, record, &record, err);
-	if (ret || !record)
-		return ret;
 	copying->records_written += record->kind != MT_LOSS;
 	copying->runs = MT_MAX(copying->runs, record->origin->run);
-	ret = cli_trace_out_add(&copying->out, record, err);
 	return !ret && copying->following ? flush_if_due(copying, err) : ret;
 }
 
-static int copy_records(struct copying *copying, struct mt_error *err)
+static int check_input(void *arg, const struct mt_join_notes *notes, struct mt_error *err)
 {
-	const struct mt_record *record;
-	struct mt_source *source;
-	int ret = mt_inputs_open(copying->inputs, &source, err);
+	const struct copying *copying = arg;
+	const int ret = cli_check_input(copying->inputs, notes, err);
 
-	if (ret)
-		return ret;
-	while (!ret && (ret = source->next(source, &record, err)) != 0) {
-		if (ret == 1)
-			ret = copy_record(copying, record, err);
-		else if (ret == -EAGAIN)
-			ret = flush_if_due(copying, err);
-	}
-	source->close(source);
-	return ret;
-}
-
-static int copy_cut(struct copying *copying, struct mt_error *err)
-{
-	int ret = mt_cut_new(cli_join_options(), &copying->cut, err);
-
-	if (!ret)
-		ret = cli_inputs_join(copying->inputs, mt_cut_scan(copying->cut), err);
-	if (ret)
-		return ret;
-	cli_join_warnings(mt_join_notes(mt_cut_scan(copying->cut)));
-	return copy_records(copying, err);
-}
-
-static int copy_entry(void *arg, const struct mt_entry *entry, struct mt_error *err)
-{
-	return copy_record(arg, entry->record, err);
-}
-
-/* A growing input cannot be read twice, so each entry is judged by itself. */
-static int copy_selected(struct copying *copying, struct mt_error *err)
-{
-	const struct mt_join_hooks hooks = { .entry = copy_entry,
-					     .idle = flush_if_due,
-					     .arg = copying };
-	struct mt_join *join;
-	int ret = mt_join_new(cli_join_options(), &hooks, &join, err);
-
-	if (ret)
-		return ret;
-	ret = cli_inputs_join(copying->inputs, join, err);
-	copying->entries_read = mt_join_notes(join)->entries;
-	mt_join_free(join);
+	if (!ret && !copying->following)
+		cli_join_warnings(notes);
 	return ret;
 }
 
 static int write_trace(struct copying *copying, struct mt_error *err)
 {
-	int ret;
+	const struct mt_source_factory input = mt_inputs_factory(copying->inputs);
+	struct mt_copy copy = {
+		.options = cli_join_options(),
+		.scrubber = copying->how.scrubber,
+		.followed = copying->following,
+		.put = write_record,
+		.idle = flush_if_due,
+		.joined = check_input,
+		.arg = copying,
+	};
+	const int ret = mt_copy_run(&copy, &input, err);
 
-	if (!copying->filtered)
-		ret = copy_records(copying, err);
-	else
-		ret = copying->following ? copy_selected(copying, err) : copy_cut(copying, err);
+	copying->entries_read = copy.entries_read;
 	if (ret)
 		return ret;
 	if (copying->filtered && !entries_written(copying))
@@ -177,7 +133,6 @@ int cli_copy(const struct cli_copy *how, int count, char **operands)
 		status = conclude(&copying, status);
 		cli_trace_out_free(&copying.out);
 	}
-	mt_cut_free(copying.cut);
 	mt_inputs_free(copying.inputs);
 	return status;
 }

@@ -111,7 +111,7 @@ static int on_entry(void *arg, const struct mt_entry *entry, struct mt_error *er
 	return print_row(decoding, err);
 }
 
-static int on_retired(void *arg, struct mt_request *request, struct mt_error *err)
+static int on_retired(void *arg, const struct mt_request *request, struct mt_error *err)
 {
 	struct decoding *decoding = arg;
 	struct mt_entry entry;
@@ -166,17 +166,37 @@ static void explain_result(const struct decoding *decoding, const struct mt_join
 						     "object");
 }
 
+static bool needs_peers(const struct mt_columns *columns)
+{
+	for (size_t i = 0; i < columns->count; i++)
+		if (mt_column_needs_peers(&columns->items[i]))
+			return !cli_following();
+	return false;
+}
+
+/* A peer's records can come after the request, or be inferred only at the end. */
+static int settle_peers(struct decoding *decoding, struct mt_inputs *inputs, struct mt_pass **pass,
+			struct mt_error *err)
+{
+	int ret = mt_pass_new(cli_join_options(), pass, err);
+
+	if (!ret)
+		ret = cli_read(inputs, *pass, err);
+	if (!ret)
+		decoding->row.peers = mt_pass_join(*pass);
+	return ret;
+}
+
 static int decode(struct decoding *decoding, struct mt_inputs *inputs, struct mt_error *err)
 {
-	const struct mt_join_hooks hooks = {
+	const struct mt_analysis_ops ops = {
 		.entry = on_entry,
 		.retired =
 			table == MT_TABLE_REQUEST || decoding->failed_postings ? on_retired : NULL,
 		.idle = on_idle,
-		.arg = decoding,
 	};
 	struct mt_join_options join_options = *cli_join_options();
-	struct mt_join *join = NULL;
+	struct mt_pass *pass = NULL, *first_pass = NULL;
 	int ret = cli_out_open(inputs, &decoding->out, err);
 
 	if (ret)
@@ -184,17 +204,23 @@ static int decode(struct decoding *decoding, struct mt_inputs *inputs, struct mt
 	/* No default column of a CQE depends on the WQEs. */
 	join_options.completions_only =
 		table == MT_TABLE_CQE && !decoding->all_entries && !column_list;
-	ret = mt_join_new(&join_options, &hooks, &join, err);
+	if (needs_peers(&decoding->columns))
+		ret = settle_peers(decoding, inputs, &first_pass, err);
 	if (!ret)
-		ret = cli_inputs_join(inputs, join, err);
+		ret = mt_pass_new(&join_options, &pass, err);
+	if (!ret)
+		ret = mt_pass_add(pass, &ops, decoding, NULL, err);
+	if (!ret)
+		ret = cli_read(inputs, pass, err);
 	if (!ret)
 		ret = start(decoding, err);
 	if (!ret && cli_output.path && !cli_following())
 		ret = cli_check_whole(err);
 	ret = cli_out_close(ret, err);
 	if (!ret)
-		explain_result(decoding, mt_join_notes(join));
-	mt_join_free(join);
+		explain_result(decoding, mt_join_notes(mt_pass_join(pass)));
+	mt_pass_free(pass);
+	mt_pass_free(first_pass);
 	return ret;
 }
 
@@ -236,7 +262,8 @@ static int run(int count, char **operands)
 				   mt_filter_needs_outcome(cli_join_options()->filter);
 	ret = mt_columns_choose(&decoding.columns, table, column_list, &err);
 	if (!ret)
-		ret = cli_inputs_new(operands, count, false, &inputs, &err);
+		ret = cli_inputs_new(operands, count, needs_peers(&decoding.columns), &inputs,
+				     &err);
 	if (!ret)
 		ret = format == FORMAT_PERFETTO ? cli_write_perfetto(inputs, &err) :
 						  decode(&decoding, inputs, &err);

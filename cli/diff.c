@@ -1,6 +1,6 @@
 #include "cli/commands.h"
 #include "cli/output.h"
-#include "cli/summing.h"
+#include "cli/side.h"
 #include "output/stats/print.h"
 
 static bool all;
@@ -40,8 +40,7 @@ static int run(int count, char **operands)
 	(void)count;
 	if (!strcmp(operands[0], "-") && !strcmp(operands[1], "-"))
 		return cli_fail("only one side can come from standard input");
-	if (cli_side_read(operands[0], NULL, &base, &err) ||
-	    cli_side_read(operands[1], NULL, &next, &err))
+	if (cli_side_read(operands[0], &base, &err) || cli_side_read(operands[1], &next, &err))
 		status = cli_report(&err);
 	else
 		status = compare(&base, &next);

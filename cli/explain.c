@@ -11,11 +11,6 @@
 #include "cli/reading.h"
 #include "output/explain/print.h"
 
-struct reading {
-	struct mt_diagnosis *diagnosis;
-	struct mt_join *join;
-};
-
 /* The error that the options describe. */
 static struct mt_error_line_data given;
 
@@ -87,57 +82,35 @@ static const struct cli_option options[] = {
 	{ NULL },
 };
 
-static int on_entry(void *arg, const struct mt_entry *entry, struct mt_error *err)
-{
-	const struct reading *reading = arg;
-
-	return mt_diagnosis_entry(reading->diagnosis, reading->join, entry, err);
-}
-
-static int on_retired(void *arg, struct mt_request *request, struct mt_error *err)
-{
-	const struct reading *reading = arg;
-
-	return mt_diagnosis_retired(reading->diagnosis, reading->join, request, err);
-}
-
-static int join_given(struct mt_join *join, struct mt_error *err)
+static int explain_given(struct mt_pass **pass, struct mt_analysis **analysis, struct mt_error *err)
 {
 	static const struct mt_origin nowhere = { .run = 1, .rank = MT_NO_RANK };
 	struct mt_record record = { .origin = &nowhere,
 				    .kind = MT_ERROR_LINE,
 				    .number = MT_NO_NUMBER };
-	int ret;
+	int ret = mt_pass_new(NULL, pass, err);
 
 	mt_record_set(&record, &given, sizeof(given));
-	ret = mt_join_push(join, &record, err);
-	return ret ? ret : mt_join_finish(join, err);
+	if (!ret)
+		ret = mt_pass_add(*pass, &mt_explain_analysis, NULL, analysis, err);
+	if (!ret)
+		ret = mt_pass_push(*pass, &record, 1, err);
+	return ret ? ret : mt_pass_finish(*pass, err);
 }
 
 /* inputs is NULL for the error that the options describe. */
 static int explain(struct mt_inputs *inputs, struct mt_error *err)
 {
-	struct reading reading = { 0 };
-	const struct mt_join_hooks hooks = { .entry = on_entry,
-					     .retired = on_retired,
-					     .arg = &reading };
-	const struct mt_join_options *join_options = inputs ? cli_join_options() : NULL;
-	int ret = mt_diagnosis_new(inputs ? join_options->filter : NULL, &reading.diagnosis, err);
+	struct mt_analysis *analysis = NULL;
+	struct mt_pass *pass = NULL;
+	const int ret =
+		inputs ? cli_analyze(inputs, &mt_explain_analysis, NULL, &pass, &analysis, err) :
+			 explain_given(&pass, &analysis, err);
 
 	if (!ret)
-		ret = mt_join_new(join_options, &hooks, &reading.join, err);
-	if (!ret)
-		ret = inputs ? cli_inputs_join(inputs, reading.join, err) :
-			       join_given(reading.join, err);
-	if (!ret)
-		ret = mt_diagnosis_finish(reading.diagnosis, reading.join, err);
-	if (!ret) {
-		cli_join_warnings(mt_join_notes(reading.join));
-		(cli_output.json ? mt_diagnosis_print_json : mt_diagnosis_print)(
-			cli_stdout(), mt_diagnosis_result(reading.diagnosis));
-	}
-	mt_join_free(reading.join);
-	mt_diagnosis_free(reading.diagnosis);
+		(cli_output.json ? mt_diagnosis_print_json :
+				   mt_diagnosis_print)(cli_stdout(), mt_diagnosis_result(analysis));
+	mt_pass_free(pass);
 	return ret;
 }
 

@@ -35,41 +35,26 @@ static void explain_result(const struct mt_perfetto_notes *drawn, const struct m
 			mt_show_bytes((double)drawn->bytes).text);
 }
 
-static int draw(struct mt_inputs *inputs, struct mt_perfetto *perfetto, struct mt_error *err)
-{
-	const struct mt_join_hooks hooks = mt_perfetto_hooks(perfetto);
-	struct mt_join_options options = *cli_join_options();
-	struct mt_perfetto_notes drawn;
-	struct mt_join *join;
-	int ret;
-
-	/* A window in ticks would silently be another than the one asked for. */
-	if (!options.filter->has_from && !options.filter->has_to)
-		options.fallback_khz = MT_PERFETTO_FALLBACK_KHZ;
-	ret = mt_join_new(&options, &hooks, &join, err);
-	if (ret)
-		return ret;
-	mt_perfetto_start(perfetto, join);
-	ret = cli_inputs_join(inputs, join, err);
-	if (!ret)
-		ret = mt_perfetto_finish(perfetto, &drawn, err);
-	if (!ret)
-		explain_result(&drawn, mt_join_notes(join));
-	mt_join_free(join);
-	return ret;
-}
-
 int cli_write_perfetto(struct mt_inputs *inputs, struct mt_error *err)
 {
-	struct mt_perfetto *perfetto = NULL;
+	struct mt_join_options options = *cli_join_options();
+	struct mt_pass *pass = NULL;
+	struct mt_analysis *writer;
 	struct mt_out *out;
 	int ret = cli_out_open(inputs, &out, err);
 
 	if (ret)
 		return ret;
-	ret = mt_perfetto_new(out, cli_join_options()->filter, &perfetto, err);
+	/* A window in ticks would silently be another than the one asked for. */
+	if (!options.filter->has_from && !options.filter->has_to)
+		options.fallback_khz = MT_PERFETTO_FALLBACK_KHZ;
+	ret = mt_pass_new(&options, &pass, err);
 	if (!ret)
-		ret = draw(inputs, perfetto, err);
-	mt_perfetto_free(perfetto);
+		ret = mt_pass_add(pass, &mt_perfetto_writer, out, &writer, err);
+	if (!ret)
+		ret = cli_read(inputs, pass, err);
+	if (!ret)
+		explain_result(mt_perfetto_notes(writer), mt_join_notes(mt_pass_join(pass)));
+	mt_pass_free(pass);
 	return cli_out_close(ret, err);
 }

@@ -30,6 +30,21 @@ static int parse_opcodes(const struct cli_option *option, const char *text, stru
 	return mt_filter_add_opcodes(option->target, text, err);
 }
 
+static int parse_ranks(const struct cli_option *option, const char *text, struct mt_error *err)
+{
+	return mt_filter_add_ranks(option->target, text, err);
+}
+
+static int parse_hosts(const struct cli_option *option, const char *text, struct mt_error *err)
+{
+	return mt_filter_add_hosts(option->target, text, err);
+}
+
+static int parse_nics(const struct cli_option *option, const char *text, struct mt_error *err)
+{
+	return mt_filter_add_nics(option->target, text, err);
+}
+
 static int parse_bound(const struct cli_option *option, const char *text, struct mt_error *err)
 {
 	const int ret = cli_time(option, text, err);
@@ -63,6 +78,21 @@ const struct cli_option cli_reading_options[] = {
 	  .target = &filter.run,
 	  .min = 1,
 	  .help = "only this run, from 1, of a log that holds several" },
+	{ .name = "rank",
+	  .value = "N,...",
+	  .parse = parse_ranks,
+	  .target = &filter,
+	  .help = "only these ranks of a job, as 3 or 0-7,12" },
+	{ .name = "host",
+	  .value = "NAME,...",
+	  .parse = parse_hosts,
+	  .target = &filter,
+	  .help = "only these hosts; * and ? match as in a shell" },
+	{ .name = "nic",
+	  .value = "NAME,...",
+	  .parse = parse_nics,
+	  .target = &filter,
+	  .help = "only these RDMA devices, as mlx5_0" },
 	{ .name = "from",
 	  .value = "TIME",
 	  .parse = parse_bound,
@@ -205,18 +235,31 @@ int cli_inputs_new(char *const *paths, int count, bool reopen, struct mt_inputs 
 	return mt_inputs_new((const char *const *)paths, (size_t)count, &options, inputs, err);
 }
 
-int cli_inputs_join(struct mt_inputs *inputs, struct mt_join *join, struct mt_error *err)
+int cli_read(struct mt_inputs *inputs, struct mt_pass *pass, struct mt_error *err)
 {
-	const struct mt_join_notes *notes = mt_join_notes(join);
-	struct mt_source *source;
-	int ret = mt_inputs_open(inputs, &source, err);
+	const struct mt_source_factory input = mt_inputs_factory(inputs);
+	const int ret = mt_pass_read(pass, &input, NULL, err);
 
-	if (ret)
-		return ret;
-	ret = mt_join_run(join, source, err);
-	source->close(source);
-	if (ret)
-		return ret;
+	return ret ? ret : cli_check_input(inputs, mt_join_notes(mt_pass_join(pass)), err);
+}
+
+int cli_analyze(struct mt_inputs *inputs, const struct mt_analysis_ops *ops, void *arg,
+		struct mt_pass **pass, struct mt_analysis **analysis, struct mt_error *err)
+{
+	int ret = mt_pass_new(&join_options, pass, err);
+
+	if (!ret)
+		ret = mt_pass_add(*pass, ops, arg, analysis, err);
+	if (!ret)
+		ret = cli_read(inputs, *pass, err);
+	if (!ret)
+		cli_join_warnings(mt_join_notes(mt_pass_join(*pass)));
+	return ret;
+}
+
+int cli_check_input(const struct mt_inputs *inputs, const struct mt_join_notes *notes,
+		    struct mt_error *err)
+{
 	if (!notes->entries && !notes->objects && !follow)
 		return mt_fail(err, ENODATA, "%s holds no whole record",
 			       mt_inputs_count(inputs) == 1 ? mt_inputs_path(inputs, 0) :
@@ -229,6 +272,10 @@ int cli_check_selection(const struct mt_join_notes *notes, struct mt_error *err)
 	if (filter.run > MT_MAX(notes->runs, 1) && !follow)
 		return mt_fail(err, EINVAL, "there is no run %u: the input has %u", filter.run,
 			       MT_MAX(notes->runs, 1));
+	if (notes->no_origin_selected && !follow)
+		return mt_fail(
+			err, EINVAL,
+			"nothing in the input is of that --rank, --host or --nic; 'mlx5trace decode --columns rank,host,device' shows what it has");
 	if (notes->untimed)
 		return mt_fail(
 			err, EINVAL, "--from and --to need times, and the input has none%s",
@@ -253,6 +300,9 @@ void cli_join_warnings(const struct mt_join_notes *notes)
 			 "%s were not joined to their completions",
 			 mt_show_bytes(MT_PENDING_BYTES_MAX).text,
 			 mt_show_count(notes->evicted_requests).text);
+	if (notes->connections_cut)
+		cli_warn(
+			"the input has too many connections, so the peers of the later ones are unknown; --max-queues raises that limit");
 	if (notes->unmatched_flows)
 		cli_warn(
 			"the capture has packets of %s recorded QP%s from outside that QP's life. If both "

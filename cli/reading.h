@@ -4,7 +4,7 @@
 
 #include "capture/input.h"
 #include "cli/cli.h"
-#include "decode/join/join.h"
+#include "decode/pass.h"
 
 /* The filters, --clock-khz, --timestamp-format, the limits and --strict. */
 extern const struct cli_option cli_reading_options[];
@@ -29,9 +29,17 @@ void cli_mute_note(const char *start);
 /* Notes and losses are printed as they are read. Free the result with mt_inputs_free(). */
 int cli_inputs_new(char *const *paths, int count, bool reopen, struct mt_inputs **inputs,
 		   struct mt_error *err);
-/* Runs the inputs through a join. Fails if they hold nothing, or not what the filter needs. */
-int cli_inputs_join(struct mt_inputs *inputs, struct mt_join *join, struct mt_error *err);
-/* The second part of that, for a command that runs the join itself. */
+/* Reads the inputs into a pass. Fails if they hold nothing, or not what the filter needs. */
+int cli_read(struct mt_inputs *inputs, struct mt_pass *pass, struct mt_error *err);
+/*
+ * The same with a new pass of one analysis, followed by cli_join_warnings(). Free the pass even
+ * after a failure; it starts NULL.
+ */
+int cli_analyze(struct mt_inputs *inputs, const struct mt_analysis_ops *ops, void *arg,
+		struct mt_pass **pass, struct mt_analysis **analysis, struct mt_error *err);
+/* The checks of cli_read(), and those of them that are about the filter. */
+int cli_check_input(const struct mt_inputs *inputs, const struct mt_join_notes *notes,
+		    struct mt_error *err);
 int cli_check_selection(const struct mt_join_notes *notes, struct mt_error *err);
 /* Fails if --strict was given and what has been read was damaged. */
 int cli_check_whole(struct mt_error *err);

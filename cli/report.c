@@ -2,7 +2,7 @@
 
 #include "cli/commands.h"
 #include "cli/output.h"
-#include "cli/summing.h"
+#include "cli/side.h"
 #include "output/report/report.h"
 
 static char *baseline_path;
@@ -16,104 +16,30 @@ static const struct cli_option options[] = {
 	{ 0 },
 };
 
-/* All that is gathered of one run. A baseline has no diagnosis. */
-struct reading {
-	struct cli_side side;
-	struct mt_report_data data;
-	struct mt_diagnosis *diagnosis;
-	const struct mt_join *join;
-	uint64_t start_ns;
+/* A baseline has no diagnosis. */
+enum {
+	CHARTS,
+	DIAGNOSIS
 };
 
-static int on_begin(void *arg, const struct mt_join *join, struct mt_error *err)
-{
-	struct reading *reading = arg;
-
-	(void)err;
-	reading->join = join;
-	reading->data.as_original = baseline_path;
-	return 0;
-}
-
-static int on_entry(void *arg, const struct mt_entry *entry, struct mt_error *err)
-{
-	struct reading *reading = arg;
-	const int ret = mt_report_data_entry(&reading->data, entry, err);
-
-	if (ret || !reading->diagnosis)
-		return ret;
-	return mt_diagnosis_entry(reading->diagnosis, reading->join, entry, err);
-}
-
-static int on_retired(void *arg, struct mt_request *request, struct mt_error *err)
-{
-	struct reading *reading = arg;
-	const int ret = mt_report_data_retired(&reading->data, request, err);
-
-	if (ret || !reading->diagnosis)
-		return ret;
-	return mt_diagnosis_retired(reading->diagnosis, reading->join, request, err);
-}
-
-static int on_end(void *arg, const struct mt_join *join, struct mt_error *err)
-{
-	struct reading *reading = arg;
-
-	mt_report_data_finish(&reading->data);
-	reading->start_ns = mt_join_start_ns(join);
-	return reading->diagnosis ? mt_diagnosis_finish(reading->diagnosis, join, err) : 0;
-}
-
-static struct cli_guest guest_of(struct reading *reading)
-{
-	return (struct cli_guest){
-		.hooks = { .entry = on_entry, .retired = on_retired, .arg = reading },
-		.begin = on_begin,
-		.end = on_end,
-	};
-}
-
-static void reading_free(struct reading *reading)
-{
-	mt_report_data_free(&reading->data);
-	if (reading->diagnosis)
-		mt_diagnosis_free(reading->diagnosis);
-	cli_side_free(&reading->side);
-}
-
-/* Against a baseline, a lone folder may hold repeated runs, as it may for diff. */
-static int read_run(struct reading *run, struct mt_inputs *inputs, char *lone_path,
-		    struct mt_error *err)
-{
-	const struct mt_filter *filter = cli_join_options()->filter;
-	const struct cli_guest guest = guest_of(run);
-	int ret = mt_diagnosis_new(filter, &run->diagnosis, err);
-
-	if (ret)
-		return ret;
-	if (baseline_path && lone_path)
-		return cli_side_read(lone_path, &guest, &run->side, err);
-	ret = cli_summarize(inputs, baseline_path, &guest, &run->side.summary, err);
-	if (!ret && baseline_path)
-		ret = mt_side_add(&run->side.side, run->side.summary, err);
-	return ret;
-}
+static const struct mt_analysis_ops *const of_run[] = { &mt_report_analysis, &mt_explain_analysis,
+							NULL };
+static const struct mt_analysis_ops *const of_baseline[] = { &mt_report_analysis, NULL };
 
 static const char *name_of(const char *path)
 {
 	return strcmp(path, "-") != 0 ? path : "standard input";
 }
 
-static int write_page(struct mt_out *out, const char *name, const struct reading *run,
+static int write_page(struct mt_out *out, const char *name, const struct cli_side *run,
 		      struct mt_error *err)
 {
-	struct reading baseline = { 0 };
-	const struct cli_guest guest = guest_of(&baseline);
+	struct cli_side baseline = { .analyses = of_baseline };
 	struct mt_comparison comparison;
 	struct mt_report report = {
-		.run = { name, run->side.summary, &run->data },
-		.diagnosis = mt_diagnosis_result(run->diagnosis),
-		.start_ns = run->start_ns,
+		.run = { name, run->summary, mt_report_data_result(run->added[CHARTS]) },
+		.diagnosis = mt_diagnosis_result(run->added[DIAGNOSIS]),
+		.start_ns = run->summary->start_ns,
 		.filtered = !mt_filter_is_empty(cli_join_options()->filter),
 	};
 	int ret;
@@ -122,25 +48,25 @@ static int write_page(struct mt_out *out, const char *name, const struct reading
 		mt_report_write(out, &report);
 		return 0;
 	}
-	ret = cli_side_read(baseline_path, &guest, &baseline.side, err);
+	ret = cli_side_read(baseline_path, &baseline, err);
 	if (!ret)
-		ret = mt_compare(&baseline.side.side, &run->side.side, &cli_comparing, &comparison,
-				 err);
+		ret = mt_compare(&baseline.side, &run->side, &cli_comparing, &comparison, err);
 	if (!ret) {
-		report.baseline = (struct mt_report_run){ name_of(baseline_path),
-							  baseline.side.summary, &baseline.data };
+		report.baseline =
+			(struct mt_report_run){ name_of(baseline_path), baseline.summary,
+						mt_report_data_result(baseline.added[CHARTS]) };
 		report.comparison = &comparison;
 		mt_report_write(out, &report);
 		cli_note("%s", mt_comparison_headline(&comparison).text);
 		mt_comparison_free(&comparison);
 	}
-	reading_free(&baseline);
+	cli_side_free(&baseline);
 	return ret;
 }
 
 static int make_report(struct mt_inputs *inputs, int count, char **paths, struct mt_error *err)
 {
-	struct reading run = { 0 };
+	struct cli_side run = { .to_compare = baseline_path, .analyses = of_run };
 	struct mt_out *out;
 	char name[512];
 	int ret = cli_out_open(inputs, &out, err);
@@ -152,14 +78,16 @@ static int make_report(struct mt_inputs *inputs, int count, char **paths, struct
 	else
 		snprintf(name, sizeof(name), "%.250s%s%.250s", name_of(paths[0]),
 			 count > 1 ? " and " : "", count > 1 ? name_of(paths[1]) : "");
-	ret = read_run(&run, inputs, count == 1 ? paths[0] : NULL, err);
-	if (!ret && run.side.summary->notes.unknown_rate)
+	/* Against a baseline, a lone folder may hold repeated runs, as it may for diff. */
+	ret = baseline_path && count == 1 ? cli_side_read(paths[0], &run, err) :
+					    cli_side_add_run(&run, paths, (size_t)count, err);
+	if (!ret && run.summary->notes.unknown_rate)
 		cli_note(
 			"charts need the NIC's clock rate: give it with --clock-khz (hca_core_clock in "
 			"ibv_devinfo -v)");
 	if (!ret)
 		ret = write_page(out, name, &run, err);
-	reading_free(&run);
+	cli_side_free(&run);
 	return cli_out_close(ret, err);
 }
 

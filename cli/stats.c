@@ -1,6 +1,7 @@
+#include "analyze/stats/analysis.h"
 #include "cli/commands.h"
 #include "cli/output.h"
-#include "cli/summing.h"
+#include "cli/reading.h"
 #include "output/stats/print.h"
 
 static bool all;
@@ -15,23 +16,22 @@ static const struct cli_option options[] = {
 
 static int run(int count, char **operands)
 {
-	struct mt_summary *summary;
-	struct mt_inputs *inputs;
+	struct mt_inputs *inputs = NULL;
+	struct mt_pass *pass = NULL;
+	struct mt_analysis *stats;
 	struct mt_error err;
-	int ret;
+	int ret = cli_inputs_new(operands, count, false, &inputs, &err);
 
-	if (cli_inputs_new(operands, count, false, &inputs, &err))
-		return cli_report(&err);
-	ret = cli_summarize(inputs, false, NULL, &summary, &err);
+	cli_time_receives_by_completion();
+	if (!ret)
+		ret = cli_analyze(inputs, &mt_stats_analysis, NULL, &pass, &stats, &err);
+	if (!ret && cli_output.json)
+		mt_print_summary_json(cli_stdout(), mt_stats_result(stats));
+	else if (!ret)
+		mt_print_summary(cli_stdout(), mt_stats_result(stats), all);
+	mt_pass_free(pass);
 	mt_inputs_free(inputs);
-	if (ret)
-		return cli_report(&err);
-	if (cli_output.json)
-		mt_print_summary_json(cli_stdout(), summary);
-	else
-		mt_print_summary(cli_stdout(), summary, all);
-	mt_summary_free(summary);
-	return cli_reading_status(CLI_DONE);
+	return ret ? cli_report(&err) : cli_reading_status(CLI_DONE);
 }
 
 const struct cli_command cli_stats_command = {

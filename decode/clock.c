@@ -92,3 +92,10 @@ int64_t mt_clock_from_realtime(struct mt_clock *clock, uint64_t stamp, int64_t n
 		return MT_NO_TIME;
 	return mt_time_clamp(clock->realtime.ns + mt_time_clamp(distance_ns));
 }
+
+bool mt_same_clock(const struct mt_origin *a, const struct mt_origin *b)
+{
+	if (a->process == b->process)
+		return true;
+	return a->host[0] && !strcmp(a->host, b->host) && !((a->flags ^ b->flags) & MT_UPTIME);
+}

@@ -2,7 +2,11 @@
 #ifndef MT_DECODE_CLOCK_H
 #define MT_DECODE_CLOCK_H
 
-#include "decode/request.h"
+#include "trace/data.h"
+#include "trace/origin.h"
+
+/* Times in decode/ and above are signed, and count from the start of the trace. */
+#define MT_NO_TIME INT64_MIN
 
 /* Times stay within this, so that the sum or difference of two cannot overflow. */
 #define MT_TIME_LIMIT_NS (INT64_C(1) << 61)
@@ -29,6 +33,22 @@ static inline int64_t mt_time_clamp(int64_t ns)
 {
 	return MT_MAX(-MT_TIME_LIMIT_NS, MT_MIN(ns, MT_TIME_LIMIT_NS));
 }
+
+static inline int64_t mt_time_shift(int64_t ns, int64_t later_ns)
+{
+	return ns == MT_NO_TIME ? ns : mt_time_clamp(mt_time_clamp(ns) + later_ns);
+}
+
+/* later less earlier, or MT_NO_TIME if either is. */
+static inline int64_t mt_elapsed_ns(int64_t earlier, int64_t later)
+{
+	if (earlier == MT_NO_TIME || later == MT_NO_TIME)
+		return MT_NO_TIME;
+	return (int64_t)((uint64_t)later - (uint64_t)earlier);
+}
+
+/* Whether the host times of two origins are known to be from one clock. */
+bool mt_same_clock(const struct mt_origin *a, const struct mt_origin *b);
 
 void mt_clock_sample(struct mt_clock *clock, const struct mt_clock_data *sample, int64_t host_ns);
 /* Whether a timestamp can only be a date: no cycle counter runs long enough to get there. */

@@ -1,18 +1,6 @@
 #include "decode/entry.h"
 
-/* From <infiniband/verbs.h>, which reading a trace does not need. */
-enum {
-	SEND_FENCE = 1,
-	SEND_SIGNALED = 2,
-	SEND_SOLICITED = 4,
-	SEND_INLINE = 8
-};
-enum {
-	WC_RECV = 128,
-	WC_RECV_RDMA_WITH_IMM = 129,
-	WC_WITH_IMM = 2,
-	WC_WITH_INV = 8
-};
+#include <infiniband/verbs.h>
 
 static uint32_t traits_of_op(enum mt_op op)
 {
@@ -42,10 +30,10 @@ static void decode_verbs_post(struct mt_work *work, const struct mt_record *reco
 		.sge_count = (uint16_t)MT_MIN(wr.sge_count, MT_WR_SGE_MAX),
 	};
 	work->traits = traits_of_op(work->op) |
-		       (!send || wr.send_flags & SEND_SIGNALED ? MT_WQE_SIGNALED : 0) |
-		       (wr.send_flags & SEND_FENCE ? MT_WQE_FENCE : 0) |
-		       (wr.send_flags & SEND_SOLICITED ? MT_WQE_SOLICITED : 0) |
-		       (wr.send_flags & SEND_INLINE ? MT_WQE_INLINE : 0) |
+		       (!send || wr.send_flags & IBV_SEND_SIGNALED ? MT_WQE_SIGNALED : 0) |
+		       (wr.send_flags & IBV_SEND_FENCE ? MT_WQE_FENCE : 0) |
+		       (wr.send_flags & IBV_SEND_SOLICITED ? MT_WQE_SOLICITED : 0) |
+		       (wr.send_flags & IBV_SEND_INLINE ? MT_WQE_INLINE : 0) |
 		       (send && type == MT_QP_UD ? MT_WQE_HAS_DESTINATION | MT_WQE_DATAGRAM : 0);
 }
 
@@ -75,11 +63,11 @@ static void decode_good_receive(struct mt_completion *completion, const struct m
 	completion->op = MT_OP_RECV;
 	completion->imm = wc->imm;
 	completion->traits |= MT_CQE_RESPONDER | MT_CQE_HAS_LENGTH;
-	if (wc->opcode == WC_RECV_RDMA_WITH_IMM || wc->wc_flags & WC_WITH_IMM) {
-		completion->opcode = wc->opcode == WC_RECV_RDMA_WITH_IMM ? MT_CQE_RESP_WR_IMM :
-									   MT_CQE_RESP_SEND_IMM;
+	if (wc->opcode == IBV_WC_RECV_RDMA_WITH_IMM || wc->wc_flags & IBV_WC_WITH_IMM) {
+		completion->opcode = wc->opcode == IBV_WC_RECV_RDMA_WITH_IMM ? MT_CQE_RESP_WR_IMM :
+									       MT_CQE_RESP_SEND_IMM;
 		completion->traits |= MT_CQE_HAS_IMM | MT_CQE_HAS_IMM_OR_KEY;
-	} else if (wc->wc_flags & WC_WITH_INV) {
+	} else if (wc->wc_flags & IBV_WC_WITH_INV) {
 		completion->opcode = MT_CQE_RESP_SEND_INV;
 		completion->traits |= MT_CQE_HAS_INVALIDATED | MT_CQE_HAS_IMM_OR_KEY;
 	} else {
@@ -113,7 +101,7 @@ static void decode_verbs_completion(struct mt_completion *completion,
 	completion->traits |= MT_CQE_GOOD | (wc.timestamp ? MT_CQE_HAS_TIMESTAMP : 0);
 	completion->timestamp = wc.timestamp;
 	completion->byte_cnt = wc.byte_len;
-	if (wc.opcode & WC_RECV) {
+	if (wc.opcode & IBV_WC_RECV) {
 		decode_good_receive(completion, &wc);
 		return;
 	}

@@ -1,12 +1,27 @@
-/* --qpn, --opcode, --errors, --run, --from and --to. */
+/* --qpn, --opcode, --errors, --run, --rank, --host, --nic, --from and --to. */
 #ifndef MT_DECODE_FILTER_H
 #define MT_DECODE_FILTER_H
 
 #include "base/error.h"
 #include "decode/entry.h"
 
+struct mt_rank_range {
+	int32_t first, last;
+};
+
+struct mt_name_pattern {
+	char text[128];
+};
+
+struct mt_name_patterns {
+	struct mt_name_pattern *items;
+	size_t count, capacity;
+};
+
 /* All zero selects everything. */
 struct mt_filter {
+	MT_VEC(struct mt_rank_range) ranks;
+	struct mt_name_patterns hosts, nics;
 	MT_VEC(uint32_t) qpns;
 	bool ops[MT_OP_COUNT];
 	uint32_t cqe_opcodes; /* a bit for each */
@@ -23,10 +38,19 @@ struct mt_filter {
 int mt_filter_add_qpns(struct mt_filter *filter, const char *list, struct mt_error *err);
 int mt_filter_add_opcodes(struct mt_filter *filter, const char *list, struct mt_error *err);
 
+int mt_filter_add_ranks(struct mt_filter *filter, const char *list, struct mt_error *err);
+int mt_filter_add_hosts(struct mt_filter *filter, const char *list, struct mt_error *err);
+int mt_filter_add_nics(struct mt_filter *filter, const char *list, struct mt_error *err);
+
 bool mt_filter_is_empty(const struct mt_filter *filter);
+/* Whether it has ranks, hosts or NICs; and whether those name this origin. */
+bool mt_filter_names_origins(const struct mt_filter *filter);
+bool mt_filter_names(const struct mt_filter *filter, const struct mt_origin *origin);
+/* The same, and by its run. */
+bool mt_filter_origin(const struct mt_filter *filter, const struct mt_origin *origin);
 /* Whether a request can be judged only once it has retired. */
 bool mt_filter_needs_outcome(const struct mt_filter *filter);
-/* Objects are judged by their run alone, and losses always pass. */
+/* Objects are selected by their origin alone. A loss passes unless it is known to be another's. */
 bool mt_filter_entry(const struct mt_filter *filter, const struct mt_entry *entry);
 bool mt_filter_request(const struct mt_filter *filter, const struct mt_request *request);
 

@@ -26,3 +26,17 @@ const char *mt_clock_kind_name(enum mt_clock_kind clock)
 
 	return names[clock];
 }
+
+int64_t mt_request_service_ns(const struct mt_request *request)
+{
+	const struct mt_covered_run *run = request->covered;
+
+	if (!run || run->service_ns == MT_NO_TIME || run->posting_ns > run->service_ns / 2)
+		return MT_NO_TIME;
+	if (!run->bytes)
+		return run->service_ns / run->requests;
+	if (mt_request_bytes(request) == run->bytes)
+		return run->service_ns;
+	return (int64_t)((double)run->service_ns * (double)mt_request_bytes(request) /
+			 (double)run->bytes);
+}

@@ -95,10 +95,3 @@ void mt_append_time(struct mt_text *sentence, int64_t ns)
 	if (ns != MT_NO_TIME)
 		mt_text_append(sentence, " at %.6f s", (double)ns / MT_NS_PER_S);
 }
-
-bool mt_same_clock(const struct mt_origin *a, const struct mt_origin *b)
-{
-	if (a->process == b->process)
-		return true;
-	return a->host[0] && !strcmp(a->host, b->host) && !((a->flags ^ b->flags) & MT_UPTIME);
-}

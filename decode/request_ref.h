@@ -1,4 +1,4 @@
-/* What is kept of a request to speak of it later. */
+/* A copy of the main fields of a request, for messages that name it after it has retired. */
 #ifndef MT_DECODE_REQUEST_REF_H
 #define MT_DECODE_REQUEST_REF_H
 
@@ -31,16 +31,5 @@ void mt_append_request_fully(struct mt_text *sentence, const struct mt_request_r
 void mt_append_origin(struct mt_text *sentence, const struct mt_origin *origin);
 /* " at 1.250113 s", or nothing for MT_NO_TIME. */
 void mt_append_time(struct mt_text *sentence, int64_t ns);
-
-/* later less earlier, or MT_NO_TIME if either is. */
-static inline int64_t mt_elapsed_ns(int64_t earlier, int64_t later)
-{
-	if (earlier == MT_NO_TIME || later == MT_NO_TIME)
-		return MT_NO_TIME;
-	return (int64_t)((uint64_t)later - (uint64_t)earlier);
-}
-
-/* Whether the host times of two origins are known to be from one clock. */
-bool mt_same_clock(const struct mt_origin *a, const struct mt_origin *b);
 
 #endif

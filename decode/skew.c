@@ -22,7 +22,6 @@ struct samples {
 	struct sample kept[SAMPLES];
 	uint64_t messages;
 	uint32_t stride_bits;
-	uint32_t peer_qpn;
 	bool ended; /* the count can no longer be trusted */
 };
 
@@ -43,7 +42,8 @@ struct edge {
 };
 
 struct mt_skew {
-	MT_VEC(struct end *) ends; /* by queue */
+	struct mt_analysis analysis;
+	MT_VEC(struct end *) ends; /* by connection */
 	MT_VEC(bool) seen; /* by origin */
 	MT_VEC(struct host) hosts;
 	MT_VEC(struct edge) edges;
@@ -53,19 +53,20 @@ struct mt_skew {
 	struct mt_skew_summary summary;
 };
 
-int mt_skew_new(const struct mt_filter *filter, struct mt_skew **skew, struct mt_error *err)
+static int start(void *self, struct mt_error *err)
 {
-	*skew = calloc(1, sizeof(**skew));
-	if (!*skew)
-		return mt_fail_memory(err);
-	(*skew)->filtered = filter && (filter->by_opcode || filter->errors || filter->has_from);
+	struct mt_skew *skew = self;
+	const struct mt_filter *filter = skew->analysis.filter;
+
+	(void)err;
+	skew->filtered = filter && (filter->by_opcode || filter->errors || filter->has_from);
 	return 0;
 }
 
-void mt_skew_free(struct mt_skew *skew)
+static void release(void *self)
 {
-	if (!skew)
-		return;
+	struct mt_skew *skew = self;
+
 	for (size_t i = 0; i < skew->ends.capacity; i++)
 		free(skew->ends.items[i]);
 	free(skew->ends.items);
@@ -73,7 +74,6 @@ void mt_skew_free(struct mt_skew *skew)
 	free(skew->hosts.items);
 	free(skew->edges.items);
 	free(skew->distances);
-	free(skew);
 }
 
 static const struct host *find_host(const struct mt_skew *skew, const struct mt_origin *origin)
@@ -124,9 +124,10 @@ static bool is_countable(const struct mt_queue *queue)
 	       queue->origin->host[0];
 }
 
-int mt_skew_retired(struct mt_skew *skew, const struct mt_join *join,
-		    const struct mt_request *request, struct mt_error *err)
+static int on_retired(void *self, const struct mt_request *request, struct mt_error *err)
 {
+	struct mt_skew *skew = self;
+	const struct mt_connection *connection = request->connection;
 	const struct mt_queue *queue = request->queue;
 	const bool receive = request->work.op == MT_OP_RECV;
 	const int64_t at_ns = receive ? request->poll_ns : request->post_ns;
@@ -135,22 +136,20 @@ int mt_skew_retired(struct mt_skew *skew, const struct mt_join *join,
 
 	if (!note_host(skew, queue->origin))
 		return mt_fail_memory(err);
-	if (skew->filtered || !is_countable(queue) ||
+	if (skew->filtered || !connection || !is_countable(queue) ||
 	    !(receive || mt_op_traits(request->work.op) & MT_OP_TAKES_RECV))
 		return 0;
-	if (!mt_vec_reserve(&skew->ends, (size_t)queue->index + 1))
+	if (!mt_vec_reserve(&skew->ends, (size_t)connection->index + 1))
 		return mt_fail_memory(err);
-	end = &skew->ends.items[queue->index];
+	end = &skew->ends.items[connection->index];
 	if (!*end)
 		*end = calloc(1, sizeof(**end));
 	if (!*end)
 		return mt_fail_memory(err);
 
 	samples = receive ? &(*end)->received : &(*end)->sent;
-	if (!samples->messages)
-		samples->peer_qpn = queue->attr->peer_qpn;
-	samples->ended |= mt_join_gaps(join) || request->status != MT_STATUS_SUCCESS ||
-			  samples->peer_qpn != queue->attr->peer_qpn || at_ns < -TIME_MAX_NS ||
+	samples->ended |= mt_join_gaps(skew->analysis.join) ||
+			  request->status != MT_STATUS_SUCCESS || at_ns < -TIME_MAX_NS ||
 			  at_ns > TIME_MAX_NS;
 	if (!samples->ended)
 		add_sample(samples, at_ns, request->work.length);
@@ -190,31 +189,32 @@ static bool add_edge(struct mt_skew *skew, struct mt_map *by_pair, struct edge e
 	return mt_map_put(by_pair, edge.from, edge.to, known);
 }
 
-static const struct end *end_of(const struct mt_skew *skew, const struct mt_queue *queue)
+static const struct end *end_of(const struct mt_skew *skew, const struct mt_connection *connection)
 {
-	return queue && queue->index < skew->ends.capacity ? skew->ends.items[queue->index] : NULL;
+	return connection->index < skew->ends.capacity ? skew->ends.items[connection->index] : NULL;
 }
 
-static bool match_queues(struct mt_skew *skew, const struct mt_join *join)
+static bool match_connections(struct mt_skew *skew, const struct mt_join *join)
 {
 	struct mt_map by_pair = { 0 };
 	/* Reserved at once, since the map points into it. */
-	bool ok = mt_vec_reserve(&skew->edges, mt_join_queue_count(join));
+	bool ok = mt_vec_reserve(&skew->edges, mt_join_connection_count(join));
 
-	for (size_t i = 0; ok && i < mt_join_queue_count(join); i++) {
-		const struct mt_queue *queue = mt_join_queue(join, i);
-		const struct end *near = end_of(skew, queue);
-		const struct mt_queue *peer = near ? mt_join_peer(join, queue) : NULL;
-		const struct end *far = end_of(skew, peer);
+	for (size_t i = 0; ok && i < mt_join_connection_count(join); i++) {
+		const struct mt_connection *connection = mt_join_connection(join, i);
+		const struct mt_queue *peer = mt_recorded_peer(connection);
+		const struct end *near = end_of(skew, connection), *far;
 		const struct host *from, *to;
 		int64_t limit_ns;
 
-		if (!far || near->sent.peer_qpn != peer->number ||
-		    far->received.peer_qpn != queue->number)
+		/* Counts agree only between two ends that started together. */
+		if (!near || !peer || !connection->reverse ||
+		    connection->reverse->reverse != connection)
 			continue;
-		from = find_host(skew, queue->origin);
+		far = end_of(skew, connection->reverse);
+		from = find_host(skew, connection->queue->origin);
 		to = find_host(skew, peer->origin);
-		if (!from || !to || from == to)
+		if (!far || !from || !to || from == to)
 			continue;
 		limit_ns = least_transit(&near->sent, &far->received, &skew->matches);
 		if (limit_ns != UNBOUNDED)
@@ -229,13 +229,13 @@ static bool match_queues(struct mt_skew *skew, const struct mt_join *join)
  * Bellman-Ford: leaves in distances the tightest bound on each clock less that of start, or with
  * reverse on start's less each. False if no constant offsets satisfy all the bounds.
  */
-static bool search(const struct mt_skew *skew, uint32_t start, bool reverse)
+static bool search(const struct mt_skew *skew, uint32_t first, bool reverse)
 {
 	int64_t *const distances = skew->distances;
 	bool changed = true;
 
 	for (size_t i = 0; i < skew->hosts.count; i++)
-		distances[i] = i == start ? 0 : UNBOUNDED;
+		distances[i] = i == first ? 0 : UNBOUNDED;
 	for (size_t round = 0; changed && round < skew->hosts.count; round++) {
 		changed = false;
 		for (size_t i = 0; i < skew->edges.count; i++) {
@@ -316,32 +316,46 @@ static void describe(struct mt_skew *skew, const struct mt_join *join)
 			 mt_show_count(skew->matches).text);
 }
 
-int mt_skew_finish(struct mt_skew *skew, const struct mt_join *join, struct mt_error *err)
+static int update(void *self, struct mt_error *err)
 {
+	struct mt_skew *skew = self;
+	const struct mt_join *join = skew->analysis.join;
+
 	/* A host that only answered writes and reads has queues but no request. */
 	for (size_t i = 0; i < mt_join_queue_count(join); i++) {
 		if (!note_host(skew, mt_join_queue(join, i)->origin))
 			return mt_fail_memory(err);
 	}
-	skew->summary.hosts = (uint32_t)skew->hosts.count;
+	skew->summary = (struct mt_skew_summary){ .hosts = (uint32_t)skew->hosts.count };
+	skew->edges.count = skew->matches = 0;
 	if (skew->hosts.count < 2)
 		return 0;
+	free(skew->distances);
 	skew->distances = calloc(skew->hosts.count, sizeof(*skew->distances));
-	if (!skew->distances || !match_queues(skew, join))
+	if (!skew->distances || !match_connections(skew, join))
 		return mt_fail_memory(err);
 	bound_hosts(skew);
 	describe(skew, join);
 	return 0;
 }
 
-const struct mt_skew_summary *mt_skew_summary(const struct mt_skew *skew)
+const struct mt_analysis_ops mt_skew_analysis = {
+	.state_bytes = sizeof(struct mt_skew),
+	.start = start,
+	.retired = on_retired,
+	.update = update,
+	.release = release,
+};
+
+const struct mt_skew_summary *mt_skew_summary(const struct mt_analysis *analysis)
 {
-	return &skew->summary;
+	return &((const struct mt_skew *)analysis)->summary;
 }
 
-bool mt_skew_offset(const struct mt_skew *skew, const struct mt_origin *from,
+bool mt_skew_offset(const struct mt_analysis *analysis, const struct mt_origin *from,
 		    const struct mt_origin *to, struct mt_offset *offset)
 {
+	const struct mt_skew *skew = (const struct mt_skew *)analysis;
 	const struct host *near = find_host(skew, from);
 	const struct host *far = find_host(skew, to);
 	int64_t high_ns;
@@ -351,8 +365,8 @@ bool mt_skew_offset(const struct mt_skew *skew, const struct mt_origin *from,
 		/* A kernel log counts from boot, and a trace of the same host from 1970. */
 		return !((from->flags ^ to->flags) & MT_UPTIME);
 	}
-	if (!near || !far || !skew->distances || (from->flags | to->flags) & MT_UPTIME ||
-	    !search(skew, near->index, false))
+	if (!near || !far || !skew->distances || skew->hosts.count != skew->summary.hosts ||
+	    (from->flags | to->flags) & MT_UPTIME || !search(skew, near->index, false))
 		return false;
 	high_ns = skew->distances[far->index];
 	if (high_ns == UNBOUNDED || !search(skew, near->index, true) ||

@@ -115,6 +115,17 @@ static inline uint32_t mt_cqe_qpn(const uint8_t *cqe)
 	return mt_be32(cqe + 56) & 0xffffff;
 }
 
+/* These two are the sender of a datagram, in a CQE that has MT_CQE_HAS_HEADERS. */
+static inline uint32_t mt_cqe_source_qpn(const uint8_t *cqe)
+{
+	return mt_be24(cqe + 25);
+}
+
+static inline uint16_t mt_cqe_source_lid(const uint8_t *cqe)
+{
+	return mt_be16(cqe + 22);
+}
+
 static inline uint16_t mt_cqe_wqe_counter(const uint8_t *cqe)
 {
 	return mt_be16(cqe + 60);

@@ -91,6 +91,18 @@ static inline bool mt_wqe_signaled(const uint8_t *wqe)
 	return wqe[11] & 0x08;
 }
 
+/* Of an address vector. On RoCE these bytes hold the UDP source port. */
+static inline uint16_t mt_av_lid(const uint8_t *av)
+{
+	return mt_be16(av + 14);
+}
+
+/* Only in an address vector that has its global part. */
+static inline const uint8_t *mt_av_gid(const uint8_t *av)
+{
+	return av + 32;
+}
+
 /* How far the index moves past this WQE. */
 static inline uint16_t mt_wqe_blocks(const uint8_t *wqe)
 {

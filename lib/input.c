@@ -1,7 +1,7 @@
 /* Opening inputs, and walking their rows. */
 #include "capture/input.h"
 
-#include "decode/join/join.h"
+#include "decode/pass.h"
 #include "lib/row.h"
 
 struct mlx5trace_input {
@@ -17,6 +17,8 @@ struct walk {
 	mlx5trace_visitor *visit;
 	void *arg;
 	int stopped_with; /* what the visitor returned */
+	struct mlx5trace_input *input;
+	struct mt_pass *first_pass; /* once the visitor has asked for a peer */
 };
 
 static void count_skipped(void *arg, const char *reason, bool from_directory)
@@ -77,7 +79,7 @@ static int on_entry(void *arg, const struct mt_entry *entry, struct mt_error *er
 	return visit_row(walk, err);
 }
 
-static int on_retired(void *arg, struct mt_request *request, struct mt_error *err)
+static int on_retired(void *arg, const struct mt_request *request, struct mt_error *err)
 {
 	struct walk *walk = arg;
 
@@ -87,25 +89,48 @@ static int on_retired(void *arg, struct mt_request *request, struct mt_error *er
 	return visit_row(walk, err);
 }
 
+static int read_all(struct mlx5trace_input *input, struct mt_pass *pass, struct mt_error *err)
+{
+	const struct mt_source_factory factory = mt_inputs_factory(input->inputs);
+
+	return mt_pass_read(pass, &factory, NULL, err);
+}
+
+/* Only a walk that asks for peers pays for a second reading. */
+static int settle_peers(const struct mlx5trace_row *row)
+{
+	struct walk *walk = MT_CONTAINER(row, struct walk, row);
+	struct mt_error err;
+	int ret;
+
+	if (walk->cells.peers)
+		return 0;
+	mt_pass_free(walk->first_pass);
+	walk->first_pass = NULL;
+	ret = mt_pass_new(&walk->input->options, &walk->first_pass, &err);
+	if (!ret)
+		ret = read_all(walk->input, walk->first_pass, &err);
+	if (!ret)
+		walk->cells.peers = mt_pass_join(walk->first_pass);
+	return ret;
+}
+
 static int run(struct mlx5trace_input *input, struct walk *walk, struct mt_error *err)
 {
 	const bool requests = walk->row.table == MT_TABLE_REQUEST;
-	const struct mt_join_hooks hooks = { .entry = requests ? NULL : on_entry,
-					     .retired = requests ? on_retired : NULL,
-					     .arg = walk };
-	struct mt_source *source;
-	struct mt_join *join;
-	int ret = mt_join_new(&input->options, &hooks, &join, err);
+	const struct mt_analysis_ops ops = { .entry = requests ? NULL : on_entry,
+					     .retired = requests ? on_retired : NULL };
+	struct mt_pass *pass;
+	int ret = mt_pass_new(&input->options, &pass, err);
 
 	if (ret)
 		return ret;
-	ret = mt_inputs_open(input->inputs, &source, err);
-	if (!ret) {
-		ret = mt_join_run(join, source, err);
-		source->close(source);
-	}
-	input->notes = *mt_join_notes(join);
-	mt_join_free(join);
+	ret = mt_pass_add(pass, &ops, walk, NULL, err);
+	if (!ret)
+		ret = read_all(input, pass, err);
+	input->notes = *mt_join_notes(mt_pass_join(pass));
+	mt_pass_free(pass);
+	mt_pass_free(walk->first_pass);
 	if (!ret && !input->notes.entries && !input->notes.objects)
 		return mt_fail(err, ENODATA, "the input holds no whole record");
 	return ret;
@@ -114,7 +139,11 @@ static int run(struct mlx5trace_input *input, struct walk *walk, struct mt_error
 int mlx5trace_for_each(struct mlx5trace_input *input, enum mlx5trace_records records,
 		       mlx5trace_visitor *visit, void *arg, struct mlx5trace_error *error)
 {
-	struct walk walk = { .row.cells = &walk.cells, .visit = visit, .arg = arg };
+	struct walk walk = { .row.cells = &walk.cells,
+			     .row.settle_peers = settle_peers,
+			     .input = input,
+			     .visit = visit,
+			     .arg = arg };
 	struct mt_error err;
 	int ret;
 

@@ -63,8 +63,13 @@ static int get_value(const struct mlx5trace_row *row, const char *name, struct m
 	const struct mt_columns *columns = columns_of(row->table);
 
 	for (size_t i = 0; i < columns->count; i++) {
+		int ret;
+
 		if (strcmp(columns->items[i].name, name) != 0)
 			continue;
+		ret = mt_column_needs_peers(&columns->items[i]) ? row->settle_peers(row) : 0;
+		if (ret)
+			return ret;
 		*value = mt_column_get(&columns->items[i], row->cells);
 		return value->type == MT_VALUE_EMPTY ? -ENODATA : 0;
 	}
@@ -161,5 +166,5 @@ int mlx5trace_decode_cqe(const void *bytes, size_t size, mlx5trace_visitor *visi
 	entry.record = &record;
 	mt_entry_decode(&entry, &record, MT_QP_UNKNOWN);
 	mt_row_of_entry(&cells, &entry);
-	return visit(&(struct mlx5trace_row){ MT_TABLE_CQE, &cells }, arg);
+	return visit(&(struct mlx5trace_row){ MT_TABLE_CQE, &cells, NULL }, arg);
 }

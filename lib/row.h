@@ -8,6 +8,8 @@
 struct mlx5trace_row {
 	enum mt_table table;
 	struct mt_table_row *cells;
+	int (*settle_peers)(
+		const struct mlx5trace_row *row); /* sets those of the cells; for requests */
 };
 
 /* False if records is none of its enum. */

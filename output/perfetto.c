@@ -25,6 +25,7 @@ struct track {
 	size_t oldest; /* the first of them that has not been drawn */
 	int64_t now_ns;
 	size_t depth, drawn_depth; /* depth is that at now_ns, and may still change */
+	bool named;
 };
 
 struct device {
@@ -33,10 +34,8 @@ struct device {
 };
 
 struct mt_perfetto {
+	struct mt_analysis analysis; /* it uses the clocks' skew */
 	struct mt_out *out;
-	const struct mt_join *join;
-	struct mt_skew *skew;
-	MT_VEC(struct track *) tracks;
 	MT_VEC(const struct mt_origin *) processes; /* an origin of each, or NULL */
 	struct device *devices[BANDWIDTH_ORIGINS_MAX];
 	int64_t last_ns;
@@ -199,7 +198,7 @@ static int on_entry(void *arg, const struct mt_entry *entry, struct mt_error *er
 
 static void draw_depth(struct mt_perfetto *perfetto, const struct mt_queue *queue)
 {
-	struct track *track = queue->user;
+	struct track *track = mt_queue_data(&perfetto->analysis, queue);
 
 	if (track->depth != track->drawn_depth)
 		put_counter(perfetto, queue->origin, track_name(queue, "queue depth").text,
@@ -210,7 +209,7 @@ static void draw_depth(struct mt_perfetto *perfetto, const struct mt_queue *queu
 /* Changes at one time make one point. */
 static void move_to(struct mt_perfetto *perfetto, const struct mt_queue *queue, int64_t at_ns)
 {
-	struct track *track = queue->user;
+	struct track *track = mt_queue_data(&perfetto->analysis, queue);
 
 	if (at_ns <= track->now_ns)
 		return;
@@ -221,7 +220,7 @@ static void move_to(struct mt_perfetto *perfetto, const struct mt_queue *queue, 
 static void end_sends_until(struct mt_perfetto *perfetto, const struct mt_queue *queue,
 			    int64_t at_ns)
 {
-	struct track *track = queue->user;
+	struct track *track = mt_queue_data(&perfetto->analysis, queue);
 	int64_t *const ends_ns = track->ends_ns.items;
 
 	for (; track->oldest < track->ends_ns.count && ends_ns[track->oldest] <= at_ns;
@@ -236,19 +235,16 @@ static void end_sends_until(struct mt_perfetto *perfetto, const struct mt_queue 
 	}
 }
 
-static bool add_track(struct mt_perfetto *perfetto, struct mt_queue *queue)
+static bool name_track(struct mt_perfetto *perfetto, const struct mt_queue *queue)
 {
-	struct track *track;
+	struct track *track = mt_queue_data(&perfetto->analysis, queue);
 	struct mt_json json;
 
-	if (!note_process(perfetto, queue->origin) ||
-	    !mt_vec_reserve(&perfetto->tracks, perfetto->tracks.count + 1))
+	if (track->named)
+		return true;
+	if (!note_process(perfetto, queue->origin))
 		return false;
-	track = calloc(1, sizeof(*track));
-	if (!track)
-		return false;
-	perfetto->tracks.items[perfetto->tracks.count++] = track;
-	queue->user = track;
+	track->named = true;
 	begin_queue_event(perfetto, 'M', queue, "thread_name", 0);
 	json = begin_arguments(perfetto);
 	mt_json_string(&json, "name", track_name(queue, "").text);
@@ -259,7 +255,7 @@ static bool add_track(struct mt_perfetto *perfetto, struct mt_queue *queue)
 static bool count_send(struct mt_perfetto *perfetto, struct mt_queue *queue, int64_t post_ns,
 		       int64_t end_ns)
 {
-	struct track *track = queue->user;
+	struct track *track = mt_queue_data(&perfetto->analysis, queue);
 
 	end_sends_until(perfetto, queue, post_ns);
 	move_to(perfetto, queue, post_ns);
@@ -340,7 +336,7 @@ static int64_t end_of(const struct mt_perfetto *perfetto, const struct mt_reques
 	return perfetto->last_ns;
 }
 
-static int on_retired(void *arg, struct mt_request *request, struct mt_error *err)
+static int on_retired(void *arg, const struct mt_request *request, struct mt_error *err)
 {
 	struct mt_perfetto *perfetto = arg;
 	const int64_t end_ns = end_of(perfetto, request);
@@ -349,14 +345,11 @@ static int on_retired(void *arg, struct mt_request *request, struct mt_error *er
 
 	if (request->outcome == MT_ABORTED)
 		return 0;
-	ret = mt_skew_retired(perfetto->skew, perfetto->join, request, err);
-	if (ret)
-		return ret;
 	if (!posted && !mt_time_is_usable(end_ns)) {
 		perfetto->notes.untimed_requests++;
 		return 0;
 	}
-	if (!request->queue->user && !add_track(perfetto, request->queue))
+	if (!name_track(perfetto, request->queue))
 		return mt_fail_memory(err);
 	put_request(perfetto, request, end_ns);
 	if (posted && mt_time_is_usable(end_ns) && request->work.op != MT_OP_RECV &&
@@ -366,30 +359,14 @@ static int on_retired(void *arg, struct mt_request *request, struct mt_error *er
 	return ret ? ret : mt_out_check(perfetto->out, err);
 }
 
-int mt_perfetto_new(struct mt_out *out, const struct mt_filter *filter,
-		    struct mt_perfetto **perfetto, struct mt_error *err)
+static int start(void *self, struct mt_error *err)
 {
-	struct mt_perfetto *made = calloc(1, sizeof(*made));
-	const int ret = made ? mt_skew_new(filter, &made->skew, err) : mt_fail_memory(err);
+	struct mt_perfetto *perfetto = self;
 
-	if (ret) {
-		free(made);
-		return ret;
-	}
-	made->out = out;
-	*perfetto = made;
-	return 0;
-}
-
-struct mt_join_hooks mt_perfetto_hooks(struct mt_perfetto *perfetto)
-{
-	return (struct mt_join_hooks){ .entry = on_entry, .retired = on_retired, .arg = perfetto };
-}
-
-void mt_perfetto_start(struct mt_perfetto *perfetto, const struct mt_join *join)
-{
-	perfetto->join = join;
+	(void)err;
+	perfetto->out = perfetto->analysis.arg;
 	mt_out_str(perfetto->out, "{\"displayTimeUnit\":\"ns\",\"traceEvents\":[");
+	return 0;
 }
 
 static void put_bandwidth(struct mt_perfetto *perfetto, struct device *device,
@@ -414,7 +391,7 @@ static void put_bandwidth(struct mt_perfetto *perfetto, struct device *device,
 static void put_process_name(struct mt_perfetto *perfetto, const struct mt_origin *origin)
 {
 	const bool ticks =
-		mt_join_notes(perfetto->join)->unknown_rate && origin->method == MT_BY_LOG;
+		mt_join_notes(perfetto->analysis.join)->unknown_rate && origin->method == MT_BY_LOG;
 	struct mt_origin process = *origin;
 	struct mt_origin_label label;
 	struct mt_json json;
@@ -436,7 +413,7 @@ static void put_process_name(struct mt_perfetto *perfetto, const struct mt_origi
 /* The clocks get a mark too, since few will open the metadata. */
 static void put_ending(struct mt_perfetto *perfetto, const struct mt_origin *any)
 {
-	const char *clocks = mt_skew_summary(perfetto->skew)->text;
+	const char *clocks = mt_skew_summary(perfetto->analysis.used)->text;
 	struct mt_json json = {
 		.out = perfetto->out, .compact = true, .depth = 1, .has_items = true
 	};
@@ -448,26 +425,24 @@ static void put_ending(struct mt_perfetto *perfetto, const struct mt_origin *any
 	mt_out_str(perfetto->out, "\n]");
 	mt_json_object(&json, "metadata");
 	mt_json_string(&json, "generator", "mlx5trace " MT_VERSION);
-	mt_json_bool(&json, "simulated", mt_join_notes(perfetto->join)->simulated);
+	mt_json_bool(&json, "simulated", mt_join_notes(perfetto->analysis.join)->simulated);
 	if (*clocks)
 		mt_json_string(&json, "clocks", clocks);
 	mt_json_end(&json);
 	mt_json_end(&json);
 }
 
-int mt_perfetto_finish(struct mt_perfetto *perfetto, struct mt_perfetto_notes *notes,
-		       struct mt_error *err)
+static int update(void *self, struct mt_error *err)
 {
-	const int ret = mt_skew_finish(perfetto->skew, perfetto->join, err);
+	struct mt_perfetto *perfetto = self;
+	struct mt_perfetto_notes *notes = &perfetto->notes;
 	const struct mt_origin *any = NULL;
 
-	if (ret)
-		return ret;
-	for (size_t i = 0; i < mt_join_queue_count(perfetto->join); i++) {
-		const struct mt_queue *queue = mt_join_queue(perfetto->join, i);
+	if (!mt_join_notes(perfetto->analysis.join)->finished)
+		return 0;
+	for (size_t i = 0; i < mt_join_queue_count(perfetto->analysis.join); i++) {
+		const struct mt_queue *queue = mt_join_queue(perfetto->analysis.join, i);
 
-		if (!queue->user)
-			continue;
 		end_sends_until(perfetto, queue, INT64_MAX);
 		draw_depth(perfetto, queue);
 	}
@@ -482,19 +457,21 @@ int mt_perfetto_finish(struct mt_perfetto *perfetto, struct mt_perfetto_notes *n
 		put_process_name(perfetto, any);
 	}
 	put_ending(perfetto, any);
-	*notes = perfetto->notes;
 	notes->bytes = perfetto->out->drained_bytes + perfetto->out->used;
-	notes->skew = mt_skew_summary(perfetto->skew);
+	notes->skew = mt_skew_summary(perfetto->analysis.used);
 	return mt_out_check(perfetto->out, err);
 }
 
-void mt_perfetto_free(struct mt_perfetto *perfetto)
+static void release(void *self)
 {
-	if (!perfetto)
-		return;
-	for (size_t i = 0; i < perfetto->tracks.count; i++) {
-		free(perfetto->tracks.items[i]->ends_ns.items);
-		free(perfetto->tracks.items[i]);
+	struct mt_perfetto *perfetto = self;
+	const struct mt_join *join = perfetto->analysis.join;
+
+	for (size_t i = 0; i < mt_join_queue_count(join); i++) {
+		const struct track *track =
+			mt_queue_data(&perfetto->analysis, mt_join_queue(join, i));
+
+		free(track->ends_ns.items);
 	}
 	for (size_t i = 0; i < BANDWIDTH_ORIGINS_MAX; i++) {
 		for (size_t direction = 0; perfetto->devices[i] && direction < MT_DIRECTION_COUNT;
@@ -502,8 +479,21 @@ void mt_perfetto_free(struct mt_perfetto *perfetto)
 			mt_timeseries_free(&perfetto->devices[i]->traffic[direction]);
 		free(perfetto->devices[i]);
 	}
-	free(perfetto->tracks.items);
 	free(perfetto->processes.items);
-	mt_skew_free(perfetto->skew);
-	free(perfetto);
+}
+
+const struct mt_analysis_ops mt_perfetto_writer = {
+	.state_bytes = sizeof(struct mt_perfetto),
+	.queue_bytes = sizeof(struct track),
+	.uses = &mt_skew_analysis,
+	.start = start,
+	.entry = on_entry,
+	.retired = on_retired,
+	.update = update,
+	.release = release,
+};
+
+const struct mt_perfetto_notes *mt_perfetto_notes(const struct mt_analysis *writer)
+{
+	return &((const struct mt_perfetto *)writer)->notes;
 }

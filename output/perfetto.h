@@ -19,17 +19,10 @@ struct mt_perfetto_notes {
 	const struct mt_skew_summary *skew;
 };
 
-struct mt_perfetto;
+/* It writes as it goes, to the struct mt_out that is its arg, and ends the file at the finish. */
+extern const struct mt_analysis_ops mt_perfetto_writer;
 
-/* filter is that of the join, or NULL. */
-int mt_perfetto_new(struct mt_out *out, const struct mt_filter *filter,
-		    struct mt_perfetto **perfetto, struct mt_error *err);
-/* Give these to mt_join_new(), and that join to mt_perfetto_start(). They use queue->user. */
-struct mt_join_hooks mt_perfetto_hooks(struct mt_perfetto *perfetto);
-void mt_perfetto_start(struct mt_perfetto *perfetto, const struct mt_join *join);
-/* After the join has finished. notes are valid until mt_perfetto_free(). */
-int mt_perfetto_finish(struct mt_perfetto *perfetto, struct mt_perfetto_notes *notes,
-		       struct mt_error *err);
-void mt_perfetto_free(struct mt_perfetto *perfetto);
+/* After the finish. */
+const struct mt_perfetto_notes *mt_perfetto_notes(const struct mt_analysis *writer);
 
 #endif

@@ -61,4 +61,12 @@ struct mt_origin_label {
 /* As "node3 rank 2 pid 4711 mlx5_0", with what is known; may be empty. It is input text. */
 struct mt_origin_label mt_origin_label(const struct mt_origin *origin);
 
+/* Of packets: the address that they go to, which their origin has in place of a device; or "". */
+static inline const char *mt_origin_destination(const struct mt_origin *origin)
+{
+	return origin->method == MT_BY_PCAP && !strncmp(origin->device, "to ", 3) ?
+		       origin->device + 3 :
+		       "";
+}
+
 #endif

@@ -1,79 +1,69 @@
 #include "analyze/audit/internal.h"
 #include "base/units.h"
 
-int mt_audit_new(const struct mt_filter *filter, struct mt_audit **audit, struct mt_error *err)
+static int start(void *self, struct mt_error *err)
 {
-	struct mt_audit *made = calloc(1, sizeof(*made));
-	int ret;
+	struct mt_audit *audit = self;
 
-	if (!made)
-		return mt_fail_memory(err);
-	made->now_ns = MT_NO_TIME;
-	made->filtered = filter && !mt_filter_is_empty(filter);
-	made->stacks = mt_stacks_new();
-	ret = made->stacks ? mt_skew_new(filter, &made->skew, err) : mt_fail_memory(err);
-	if (ret) {
-		mt_audit_free(made);
-		return ret;
+	audit->now_ns = MT_NO_TIME;
+	audit->stacks = mt_stacks_new();
+	return audit->stacks ? 0 : mt_fail_memory(err);
+}
+
+static void drop_conclusion(struct mt_audit *audit)
+{
+	if (audit->concluded) {
+		free(audit->concluded->result.findings);
+		mt_findings_free(&audit->concluded->findings);
 	}
-	*audit = made;
-	return 0;
+	free(audit->concluded);
+	audit->concluded = NULL;
 }
 
-static void free_queue(void *value)
+static void release(void *self)
 {
-	struct mt_audit_queue *state = value;
+	struct mt_audit *audit = self;
+	const struct mt_join *join = audit->analysis.join;
 
-	free(state->heard_ns.items);
-	free(state);
-}
-
-void mt_audit_free(struct mt_audit *audit)
-{
-	if (!audit)
-		return;
-	mt_map_free(&audit->queues, free_queue);
+	drop_conclusion(audit);
+	for (size_t i = 0; i < mt_join_queue_count(join); i++)
+		free(mt_audit_queue(audit, mt_join_queue(join, i))->heard_ns.items);
 	free(audit->refusals.items);
-	free(audit->result.findings);
-	mt_map_free(&audit->datagram_qps, NULL);
-	mt_map_free(&audit->live, free);
-	mt_map_free(&audit->killed, NULL);
 	mt_findings_free(&audit->findings);
 	mt_stacks_free(audit->stacks);
-	mt_skew_free(audit->skew);
-	free(audit);
 }
 
-int mt_audit_entry(struct mt_audit *audit, const struct mt_join *join, const struct mt_entry *entry,
-		   struct mt_error *err)
+static int on_entry(void *self, const struct mt_entry *entry, struct mt_error *err)
 {
-	int ret = 0;
+	struct mt_audit *audit = self;
+	const uint8_t kind = entry->record->kind;
 
 	audit->entry_ns = entry->host_ns;
 	audit->now_ns = MT_MAX(audit->now_ns, entry->host_ns);
-	if (entry->record->kind == MT_MODULE)
+	if (kind == MT_MODULE)
 		return mt_stacks_add_module(audit->stacks, entry->record, err);
-	if (!mt_kind_is_entry(entry->record->kind))
-		ret = mt_watch_lifetime(audit, entry, err);
-	else if (entry->role == MT_POSTS && entry->work.op == MT_OP_UMR)
-		audit->other_keys = true;
-	return ret || !entry->queue ? ret : mt_watch_queue(audit, join, entry, err);
+	if (entry->event == MT_CREATE) {
+		audit->regions += kind == MT_MR;
+		audit->qps += kind == MT_QP;
+		audit->cqs += kind == MT_CQ;
+	}
+	audit->other_keys |= entry->role == MT_POSTS && entry->work.op == MT_OP_UMR;
+	return entry->queue ? mt_watch_queue(audit, entry, err) : 0;
 }
 
-int mt_audit_retired(struct mt_audit *audit, const struct mt_join *join,
-		     const struct mt_request *request, struct mt_error *err)
+static int on_retired(void *self, const struct mt_request *request, struct mt_error *err)
 {
+	struct mt_audit *audit = self;
 	struct mt_audit_queue *state = mt_audit_queue(audit, request->queue);
-	int ret = state ? mt_skew_retired(audit->skew, join, request, err) : mt_fail_memory(err);
 	int by_keys, by_flow;
 
-	if (ret || request->outcome == MT_ABORTED)
-		return ret;
-	audit->result.requests++;
-	by_keys = mt_check_keys(audit, join, request, state, err);
+	if (request->outcome == MT_ABORTED)
+		return 0;
+	audit->requests++;
+	by_keys = mt_check_keys(audit, audit->analysis.join, request, state, err);
 	if (by_keys < 0)
 		return by_keys;
-	by_flow = mt_check_flow(audit, join, request, state, err);
+	by_flow = mt_check_flow(audit, request, state, err);
 	if (by_flow < 0)
 		return by_flow;
 	if (mt_request_failed(request) && request->status != MT_STATUS_FLUSH)
@@ -99,7 +89,7 @@ static void tell_limits(struct mt_audit *audit, const struct mt_join *join)
 			&result->limits,
 			"The trace has gaps, so a fault that a missing record could excuse is not "
 			"reported, nor are leaks.");
-	else if (audit->filtered)
+	else if (audit->analysis.filter)
 		mt_text_list_add(
 			&result->limits,
 			"With a filter, a missing receive or an early deregistration is reported only if "
@@ -115,10 +105,10 @@ static void tell_limits(struct mt_audit *audit, const struct mt_join *join)
 			&result->limits,
 			"%s request%s failed for no reason that the audit can see: run 'mlx5trace explain'.",
 			mt_show_count(audit->unexplained).text, mt_plural(audit->unexplained));
-	if (audit->untracked)
+	if (mt_join_notes(join)->untracked_objects)
 		mt_text_list_add(&result->limits,
 				 "%s objects were past the limit, and not checked for leaks.",
-				 mt_show_count(audit->untracked).text);
+				 mt_show_count(mt_join_notes(join)->untracked_objects).text);
 	mt_stacks_tell_unnamed(audit->stacks, &result->limits);
 }
 
@@ -153,19 +143,22 @@ static void tell_headline(struct mt_audit_result *result)
 	mt_text_append(text, ".");
 }
 
-int mt_audit_finish(struct mt_audit *audit, const struct mt_join *join, struct mt_error *err)
+static int conclude(struct mt_audit *audit, const struct mt_join *join, struct mt_error *err)
 {
 	struct mt_audit_result *result = &audit->result;
-	enum mt_evidence accepted = audit->filtered ? MT_IF_NO_GAPS : MT_IF_ALL_SEEN;
-	int ret = mt_skew_finish(audit->skew, join, err);
+	enum mt_evidence accepted = audit->analysis.filter ? MT_IF_NO_GAPS : MT_IF_ALL_SEEN;
+	int ret;
 
 	if (has_gaps(join))
 		accepted = MT_SEEN;
-	if (!ret)
-		ret = mt_check_refusals(audit, join, err);
+	*result = (struct mt_audit_result){ .requests = audit->requests,
+					    .regions = audit->regions,
+					    .qps = audit->qps,
+					    .cqs = audit->cqs };
+	ret = mt_check_refusals(audit, join, err);
 	if (!ret)
 		ret = mt_check_queues(audit, join, err);
-	if (!ret && accepted != MT_SEEN)
+	if (!ret && accepted != MT_SEEN && mt_join_notes(join)->finished)
 		ret = mt_check_leaks(audit, err);
 	if (!ret)
 		ret = mt_findings_finish(&audit->findings, accepted, result, err);
@@ -177,22 +170,43 @@ int mt_audit_finish(struct mt_audit *audit, const struct mt_join *join, struct m
 	return 0;
 }
 
-const struct mt_audit_result *mt_audit_result(const struct mt_audit *audit)
+static int update(void *self, struct mt_error *err)
 {
-	return &audit->result;
+	struct mt_audit *audit = self, *copy;
+
+	drop_conclusion(audit);
+	copy = malloc(sizeof(*copy));
+	if (!copy)
+		return mt_fail_memory(err);
+	*copy = *audit;
+	audit->concluded = copy;
+	if (!mt_findings_copy(&copy->findings, &audit->findings))
+		return mt_fail_memory(err);
+	return conclude(copy, audit->analysis.join, err);
 }
 
-const struct mt_finding *mt_audit_cause(const struct mt_audit *audit, uint64_t sequence)
+const struct mt_analysis_ops mt_audit_analysis = {
+	.state_bytes = sizeof(struct mt_audit),
+	.queue_bytes = sizeof(struct mt_audit_queue),
+	.uses = &mt_skew_analysis,
+	.start = start,
+	.entry = on_entry,
+	.retired = on_retired,
+	.update = update,
+	.release = release,
+};
+
+const struct mt_audit_result *mt_audit_result(const struct mt_analysis *audit)
 {
-	return mt_findings_cause(&audit->findings, sequence);
+	return &((const struct mt_audit *)audit)->concluded->result;
 }
 
-const struct mt_skew *mt_audit_skew(const struct mt_audit *audit)
+const struct mt_finding *mt_audit_cause(const struct mt_analysis *audit, uint64_t sequence)
 {
-	return audit->skew;
+	return mt_findings_cause(&((const struct mt_audit *)audit)->concluded->findings, sequence);
 }
 
-struct mt_stacks *mt_audit_stacks(const struct mt_audit *audit)
+struct mt_stacks *mt_audit_stacks(const struct mt_analysis *audit)
 {
-	return audit->stacks;
+	return ((const struct mt_audit *)audit)->stacks;
 }

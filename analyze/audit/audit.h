@@ -47,27 +47,13 @@ struct mt_audit_result {
 	struct mt_text_list limits; /* what could not be checked */
 };
 
-struct mt_audit;
+extern const struct mt_analysis_ops mt_audit_analysis;
 
-/*
- * Call mt_audit_entry() and mt_audit_retired() from the join's hooks of those names, and
- * mt_audit_finish() after mt_join_finish(). The user members of queues and requests are not used.
- * filter is the join's, or NULL.
- */
-int mt_audit_new(const struct mt_filter *filter, struct mt_audit **audit, struct mt_error *err);
-int mt_audit_entry(struct mt_audit *audit, const struct mt_join *join, const struct mt_entry *entry,
-		   struct mt_error *err);
-int mt_audit_retired(struct mt_audit *audit, const struct mt_join *join,
-		     const struct mt_request *request, struct mt_error *err);
-int mt_audit_finish(struct mt_audit *audit, const struct mt_join *join, struct mt_error *err);
-/* Valid while the audit and the origins are. */
-const struct mt_audit_result *mt_audit_result(const struct mt_audit *audit);
-void mt_audit_free(struct mt_audit *audit);
-
-/* After the finish: why the request of that sequence number failed or hung, or NULL. */
-const struct mt_finding *mt_audit_cause(const struct mt_audit *audit, uint64_t sequence);
-const struct mt_skew *mt_audit_skew(const struct mt_audit *audit);
-struct mt_stacks *mt_audit_stacks(const struct mt_audit *audit);
+/* These are as of its last update, and valid while the pass and the origins are. */
+const struct mt_audit_result *mt_audit_result(const struct mt_analysis *audit);
+/* Why the request of that sequence number failed or hung, or NULL. */
+const struct mt_finding *mt_audit_cause(const struct mt_analysis *audit, uint64_t sequence);
+struct mt_stacks *mt_audit_stacks(const struct mt_analysis *audit);
 
 const char *mt_finding_kind_name(enum mt_finding_kind kind); /* "out_of_bounds" */
 const char *mt_finding_kind_title(enum mt_finding_kind kind); /* "range outside its MR" */

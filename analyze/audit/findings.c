@@ -2,6 +2,7 @@
 
 struct mt_folded {
 	struct mt_finding finding;
+	uint64_t key[2]; /* in its map */
 	enum mt_evidence evidence; /* of the case that the finding describes */
 	uint64_t counts[MT_EVIDENCE_COUNT];
 };
@@ -94,6 +95,8 @@ static struct mt_folded *put_new(struct mt_map *map, uint64_t a, uint64_t b,
 		free(folded);
 		return NULL;
 	}
+	folded->key[0] = a;
+	folded->key[1] = b;
 	describe(found, folded);
 	return folded;
 }
@@ -177,6 +180,40 @@ const struct mt_finding *mt_findings_cause(const struct mt_findings *findings, u
 	const struct mt_folded *folded = mt_map_get(&findings->causes, sequence, 0);
 
 	return folded && folded->evidence <= findings->accepted ? &folded->finding : NULL;
+}
+
+static struct mt_folded *put_copy(struct mt_map *map, const struct mt_folded *folded)
+{
+	struct mt_folded *copy = malloc(sizeof(*copy));
+
+	if (!copy || !mt_map_put(map, folded->key[0], folded->key[1], copy)) {
+		free(copy);
+		return NULL;
+	}
+	*copy = *folded;
+	return copy;
+}
+
+bool mt_findings_copy(struct mt_findings *to, const struct mt_findings *from)
+{
+	const struct mt_folded *cause;
+
+	*to = (struct mt_findings){ 0 };
+	memcpy(to->listed, from->listed, sizeof(to->listed));
+	memcpy(to->unlisted, from->unlisted, sizeof(to->unlisted));
+	for (size_t i = 0; i < from->folded.count; i++) {
+		struct mt_folded **slot = mt_vec_push(&to->folded);
+
+		if (!slot)
+			return false;
+		*slot = put_copy(&to->by_likeness, from->folded.items[i]);
+		if (!*slot)
+			return false;
+	}
+	for (size_t cursor = 0; (cause = mt_map_next(&from->causes, &cursor));)
+		if (!put_copy(&to->causes, cause))
+			return false;
+	return true;
 }
 
 void mt_findings_free(struct mt_findings *findings)

@@ -43,6 +43,8 @@ int mt_findings_add(struct mt_findings *findings, const struct mt_case *found,
 int mt_findings_finish(struct mt_findings *findings, enum mt_evidence accepted,
 		       struct mt_audit_result *result, struct mt_error *err);
 const struct mt_finding *mt_findings_cause(const struct mt_findings *findings, uint64_t sequence);
+/* Overwrites to. False when out of memory; free the copy either way. */
+bool mt_findings_copy(struct mt_findings *to, const struct mt_findings *from);
 void mt_findings_free(struct mt_findings *findings);
 
 /* Equal for objects that one process made by the same calls; or else, for the same fallback. */

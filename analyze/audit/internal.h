@@ -4,7 +4,7 @@
 
 #include "analyze/audit/findings.h"
 
-/* A row of requests of which only the first is kept. */
+/* Several requests, of which only the first is kept. */
 struct mt_request_run {
 	struct mt_request_ref first;
 	uint64_t count;
@@ -12,15 +12,12 @@ struct mt_request_run {
 };
 
 struct mt_audit_queue {
-	int64_t dead_ns; /* since when the program has known it to be in error, or MT_NO_TIME */
 	int64_t ended_ns; /* when its last request was given up */
 	/* When the first receive was polled after each send that is still pending. */
 	MT_VEC(int64_t) heard_ns;
 	size_t heard_first;
 	bool sent_since_heard;
 	bool failed; /* by an error other than a flush */
-	int64_t destroyed_ns; /* or MT_NO_TIME */
-	bool reset; /* so its messages may have had several peers */
 
 	uint64_t overrun_likeness; /* of the last range that the device refused */
 
@@ -38,33 +35,31 @@ struct mt_audit_queue {
 /* A remote access that was refused, until the peer's records have all been read. */
 struct mt_refusal {
 	struct mt_request_ref request;
-	const struct mt_queue *queue;
+	const struct mt_connection *connection;
 	struct mt_audit_queue *state;
 	int64_t polled_ns;
 };
 
 struct mt_audit {
-	struct mt_audit_result result;
+	struct mt_analysis analysis; /* it uses the clocks' skew */
 	struct mt_findings findings;
 	struct mt_stacks *stacks;
-	struct mt_skew *skew;
-	struct mt_map queues; /* by index */
 	MT_VEC(struct mt_refusal) refusals;
-	struct mt_map datagram_qps; /* by number and address */
-	struct mt_map live; /* MRs, QPs and CQs */
-	struct mt_map killed; /* processes, by their index */
 	int64_t now_ns, entry_ns; /* the latest time seen, and that of the latest record */
-	uint64_t unchecked_remote, unexplained, untracked;
-	bool filtered;
+	uint64_t requests, regions, qps, cqs;
+	uint64_t unchecked_remote, unexplained;
 	bool other_keys; /* a UMR was posted, so there are keys that are not an MR's */
+
+	/* Some checks need the end of the input. An update runs them on a copy of the above. */
+	struct mt_audit *concluded;
+	struct mt_audit_result result; /* of that copy */
 };
 
-/* NULL when out of memory. */
-struct mt_audit_queue *mt_audit_queue(struct mt_audit *audit, const struct mt_queue *queue);
-
-/* Whether no message could come for the queue's receives any more at that time. */
-bool mt_is_cut_off(const struct mt_audit *audit, const struct mt_join *join,
-		   const struct mt_queue *queue, int64_t at_ns);
+static inline struct mt_audit_queue *mt_audit_queue(const struct mt_audit *audit,
+						    const struct mt_queue *queue)
+{
+	return mt_queue_data(&audit->analysis, queue);
+}
 
 /* keys.c. It returns 1 if it found why the request failed. */
 int mt_check_keys(struct mt_audit *audit, const struct mt_join *join,
@@ -73,18 +68,15 @@ int mt_check_keys(struct mt_audit *audit, const struct mt_join *join,
 int mt_check_refusals(struct mt_audit *audit, const struct mt_join *join, struct mt_error *err);
 
 /* queues.c */
-int mt_watch_queue(struct mt_audit *audit, const struct mt_join *join, const struct mt_entry *entry,
-		   struct mt_error *err);
+int mt_watch_queue(struct mt_audit *audit, const struct mt_entry *entry, struct mt_error *err);
 /* When the first receive was polled after a send was posted, or MT_NO_TIME. Call it in order. */
 int64_t mt_first_heard_ns(struct mt_audit_queue *state, int64_t post_ns);
 /* It returns 1 if it found why the request failed. */
-int mt_check_flow(struct mt_audit *audit, const struct mt_join *join,
-		  const struct mt_request *request, struct mt_audit_queue *state,
-		  struct mt_error *err);
+int mt_check_flow(struct mt_audit *audit, const struct mt_request *request,
+		  struct mt_audit_queue *state, struct mt_error *err);
 int mt_check_queues(struct mt_audit *audit, const struct mt_join *join, struct mt_error *err);
 
 /* leaks.c */
-int mt_watch_lifetime(struct mt_audit *audit, const struct mt_entry *entry, struct mt_error *err);
 int mt_check_leaks(struct mt_audit *audit, struct mt_error *err);
 
 #endif

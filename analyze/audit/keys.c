@@ -19,6 +19,7 @@ struct use {
 	struct mt_audit *audit;
 	struct mt_audit_queue *state; /* of the request's queue */
 	struct mt_request_ref request;
+	const struct mt_connection *connection; /* the request's, or NULL */
 	const struct mt_queue *owner; /* the queue at the end that the memory is at */
 	const struct mt_region *region; /* NULL if the key is unknown */
 	uint64_t addr, length;
@@ -169,12 +170,6 @@ static int report(const struct use *use, enum mt_finding_kind kind, enum mt_evid
 	return ret ? ret : 1;
 }
 
-static bool freed_by(const struct mt_region *region, int64_t ns)
-{
-	return region->freed && region->freed_ns != MT_NO_TIME && ns != MT_NO_TIME &&
-	       region->freed_ns <= ns;
-}
-
 /* NULL too if the key has been given to a later MR, which says nothing about this request. */
 static const struct mt_region *find_region(const struct mt_join *join, const struct use *use,
 					   bool *reused)
@@ -183,8 +178,7 @@ static const struct mt_region *find_region(const struct mt_join *join, const str
 
 	if (!region || use->key != (use->remote ? region->attr.rkey : region->attr.lkey))
 		return NULL;
-	*reused = region->registered_ns > use->request.post_ns &&
-		  mt_same_clock(use->request.origin, region->origin);
+	*reused = mt_region_made_after(region, use->request.origin, use->request.post_ns);
 	return *reused ? NULL : region;
 }
 
@@ -199,8 +193,7 @@ static int check_region(const struct use *use, struct mt_error *err)
 	/* After ibv_rereg_mr() the records no longer say what the MR was when it was used. */
 	if (!use->refused && mr->site.event == MT_MODIFY)
 		return 0;
-	if (mt_same_clock(use->request.origin, use->region->origin) &&
-	    freed_by(use->region, use->request.post_ns)) {
+	if (mt_region_freed_by(use->region, use->request.origin, use->request.post_ns)) {
 		if (!use->refused && use->remote && use->audit->other_keys)
 			return 0;
 		return report(use, MT_USE_AFTER_DEREG, evidence, err);
@@ -244,11 +237,24 @@ static int64_t polled_ns(const struct mt_join *join, const struct mt_request *re
 
 /* What the program can have known of a request when it deregistered an MR. */
 struct knowledge {
-	int64_t polled_ns, heard_ns, dead_ns;
+	int64_t polled_ns, heard_ns, error_ns;
 };
 
-static int check_in_flight(struct use *use, const struct mt_join *join,
-			   const struct knowledge *known, struct mt_error *err)
+/* Whether no message could come for the receive any more at that time. */
+static bool is_cut_off(const struct use *use, int64_t at_ns)
+{
+	const struct mt_queue *queue = use->owner, *peer = mt_recorded_peer(use->connection);
+
+	/* The QPs of an SRQ may all be gone. */
+	if (!queue->attr || queue->srq)
+		return true;
+	if (queue->type == MT_QP_UD)
+		return false;
+	return queue->attr->peer_qpn == MT_NO_NUMBER ||
+	       (peer && peer->destroyed_ns != MT_NO_TIME && peer->destroyed_ns <= at_ns);
+}
+
+static int check_in_flight(struct use *use, const struct knowledge *known, struct mt_error *err)
 {
 	const struct mt_request_ref *request = &use->request;
 	const int64_t freed_ns = use->region->freed_ns;
@@ -256,12 +262,12 @@ static int check_in_flight(struct use *use, const struct mt_join *join,
 	if (!use->region->freed || use->region->freed_site.event != MT_DESTROY ||
 	    freed_ns == MT_NO_TIME || freed_ns <= request->post_ns || request->outcome == MT_LOST ||
 	    (known->polled_ns != MT_NO_TIME && known->polled_ns <= freed_ns) ||
-	    (known->dead_ns != MT_NO_TIME && known->dead_ns <= freed_ns))
+	    (known->error_ns != MT_NO_TIME && known->error_ns <= freed_ns))
 		return 0;
 	if (use->refused)
 		return report(use, MT_DEREG_IN_FLIGHT, MT_SEEN, err);
 	if (request->work.op == MT_OP_RECV && request->status != MT_STATUS_SUCCESS) {
-		use->fault = !mt_is_cut_off(use->audit, join, use->owner, freed_ns);
+		use->fault = !is_cut_off(use, freed_ns);
 		use->caveat = "No message came for it; one would have failed.";
 	} else if (!use->needs && known->heard_ns != MT_NO_TIME && known->heard_ns <= freed_ns) {
 		use->fault = false;
@@ -316,7 +322,7 @@ static int check_local(struct use *use, const struct mt_join *join,
 		if (use->region && !accepted)
 			ret = check_region(use, err);
 		if (use->region && !ret)
-			ret = check_in_flight(use, join, known, err);
+			ret = check_in_flight(use, known, err);
 	}
 	if (ret || !unknown)
 		return ret;
@@ -324,8 +330,7 @@ static int check_local(struct use *use, const struct mt_join *join,
 	return check_unknown_key(use, err);
 }
 
-static struct use remote_use(struct mt_audit *audit, const struct mt_join *join,
-			     const struct mt_refusal *about)
+static struct use remote_use(struct mt_audit *audit, const struct mt_refusal *about)
 {
 	const struct mt_request_ref *request = &about->request;
 	const enum mt_op op = request->work.op;
@@ -335,7 +340,7 @@ static struct use remote_use(struct mt_audit *audit, const struct mt_join *join,
 		.audit = audit,
 		.state = about->state,
 		.request = *request,
-		.owner = mt_join_peer(join, about->queue),
+		.owner = mt_recorded_peer(about->connection),
 		.addr = request->work.remote_addr,
 		.length = request->work.length,
 		.key = request->work.rkey,
@@ -365,9 +370,9 @@ static int check_remote(const struct use *local, const struct mt_join *join,
 	/* Nothing comes back on a UC QP, so there a success says nothing about the peer. */
 	if (request->status == MT_STATUS_SUCCESS && request->queue->type != MT_QP_UC)
 		return 0;
-	about = (struct mt_refusal){ local->request, request->queue, local->state,
+	about = (struct mt_refusal){ local->request, request->connection, local->state,
 				     polled_ns(join, request) };
-	use = remote_use(audit, join, &about);
+	use = remote_use(audit, &about);
 	if (use.owner)
 		use.region = find_region(join, &use, &reused);
 	if (use.region)
@@ -389,8 +394,12 @@ int mt_check_keys(struct mt_audit *audit, const struct mt_join *join,
 		  const struct mt_request *request, struct mt_audit_queue *state,
 		  struct mt_error *err)
 {
-	struct knowledge known = { polled_ns(join, request), MT_NO_TIME, state->dead_ns };
-	struct use use = { .audit = audit, .state = state, .owner = request->queue, .fault = true };
+	struct knowledge known = { polled_ns(join, request), MT_NO_TIME, request->queue->error_ns };
+	struct use use = { .audit = audit,
+			   .state = state,
+			   .connection = request->connection,
+			   .owner = request->queue,
+			   .fault = true };
 	int local, remote;
 
 	if (!request->posting || request->queue->is_wire || request->post_ns == MT_NO_TIME ||
@@ -419,8 +428,8 @@ static int check_freed_at_peer(struct use *use, int64_t polled, struct mt_error 
 	if (!use->region->freed || use->region->freed_site.event != MT_DESTROY ||
 	    freed_after_ns == MT_NO_TIME || use->request.status != IBV_WC_REM_ACCESS_ERR)
 		return 0;
-	if (!one_clock &&
-	    !mt_skew_offset(use->audit->skew, use->request.origin, use->region->origin, &offset))
+	if (!one_clock && !mt_skew_offset(use->audit->analysis.used, use->request.origin,
+					  use->region->origin, &offset))
 		use->caveat =
 			"That order is by the clocks of two hosts, which are not known to agree.";
 	if (freed_after_ns > offset.high_ns)
@@ -436,7 +445,7 @@ static int check_freed_at_peer(struct use *use, int64_t polled, struct mt_error 
 static int check_refusal(struct mt_audit *audit, const struct mt_join *join,
 			 const struct mt_refusal *refusal, struct mt_error *err)
 {
-	struct use use = remote_use(audit, join, refusal);
+	struct use use = remote_use(audit, refusal);
 	bool reused = false;
 	int ret;
 

@@ -22,49 +22,12 @@ struct flow {
 	bool in_time; /* receives counts only those that came soon enough */
 };
 
-struct mt_audit_queue *mt_audit_queue(struct mt_audit *audit, const struct mt_queue *queue)
-{
-	struct mt_audit_queue *state = mt_map_get(&audit->queues, queue->index, 0);
-
-	if (mt_likely(state))
-		return state;
-	state = calloc(1, sizeof(*state));
-	if (!state || !mt_map_put(&audit->queues, queue->index, 0, state)) {
-		free(state);
-		return NULL;
-	}
-	state->dead_ns = state->ended_ns = state->destroyed_ns = MT_NO_TIME;
-	return state;
-}
-
-/* NULL if nothing was seen of the queue. */
-static const struct mt_audit_queue *seen_of(const struct mt_audit *audit,
-					    const struct mt_queue *queue)
-{
-	return queue ? mt_map_get(&audit->queues, queue->index, 0) : NULL;
-}
-
-bool mt_is_cut_off(const struct mt_audit *audit, const struct mt_join *join,
-		   const struct mt_queue *queue, int64_t at_ns)
-{
-	const struct mt_audit_queue *peer = seen_of(audit, mt_join_peer(join, queue));
-
-	/* The QPs of an SRQ may all be gone. */
-	if (!queue->attr || queue->srq)
-		return true;
-	if (queue->type != MT_QP_UD && queue->attr->peer_qpn == MT_NO_NUMBER)
-		return true;
-	return peer && peer->destroyed_ns != MT_NO_TIME && peer->destroyed_ns <= at_ns;
-}
-
 static int hear(struct mt_audit *audit, const struct mt_queue *queue, int64_t at_ns,
 		struct mt_error *err)
 {
 	struct mt_audit_queue *state = mt_audit_queue(audit, queue);
 	int64_t *heard;
 
-	if (!state)
-		return mt_fail_memory(err);
 	if (!state->sent_since_heard || !queue->sends_pending ||
 	    state->heard_ns.count - state->heard_first > queue->sends_pending + 1)
 		return 0;
@@ -88,32 +51,6 @@ int64_t mt_first_heard_ns(struct mt_audit_queue *state, int64_t post_ns)
 		state->heard_first = 0;
 	}
 	return state->heard_first < state->heard_ns.count ? heard[state->heard_first] : MT_NO_TIME;
-}
-
-/* A port is known by its GID on RoCE, and by its LID otherwise. */
-static uint64_t port_address(const uint8_t *gid, uint32_t lid)
-{
-	return lid ? lid : mt_hash(gid, 16, 0);
-}
-
-static int watch_state(struct mt_audit *audit, const struct mt_entry *entry,
-		       struct mt_audit_queue *state, struct mt_error *err)
-{
-	struct mt_qp_data qp;
-
-	mt_record_get(entry->record, &qp, sizeof(qp));
-	if (qp.state == IBV_QPS_ERR && state->dead_ns == MT_NO_TIME)
-		state->dead_ns = entry->at_ns;
-	else if (qp.state == IBV_QPS_INIT && qp.site.event == MT_MODIFY)
-		state->dead_ns = MT_NO_TIME;
-	if (qp.site.event == MT_DESTROY)
-		state->destroyed_ns = entry->at_ns;
-	state->reset |= qp.state == IBV_QPS_RESET && qp.site.event == MT_MODIFY;
-	if (qp.type == MT_QP_UD && (qp.lid || !mt_all_zero(qp.gid, sizeof(qp.gid))) &&
-	    !mt_map_put(&audit->datagram_qps, entry->queue->number, port_address(qp.gid, qp.lid),
-			entry->queue))
-		return mt_fail_memory(err);
-	return 0;
 }
 
 static void describe_rnr_nak(const void *arg, struct mt_finding *finding)
@@ -145,17 +82,12 @@ static int watch_wire(struct mt_audit *audit, const struct mt_entry *entry, stru
 	return event.event == MT_WIRE_RNR ? mt_findings_add(&audit->findings, &found, err) : 0;
 }
 
-int mt_watch_queue(struct mt_audit *audit, const struct mt_join *join, const struct mt_entry *entry,
-		   struct mt_error *err)
+int mt_watch_queue(struct mt_audit *audit, const struct mt_entry *entry, struct mt_error *err)
 {
 	struct mt_audit_queue *state = mt_audit_queue(audit, entry->queue);
 	const struct mt_queue *peer;
 	int ret;
 
-	if (!state)
-		return mt_fail_memory(err);
-	if (entry->record->kind == MT_QP)
-		return watch_state(audit, entry, state, err);
 	if (entry->record->kind == MT_WIRE_EVENT)
 		return watch_wire(audit, entry, err);
 	if (entry->role == MT_POSTS && entry->work.op != MT_OP_RECV)
@@ -164,15 +96,11 @@ int mt_watch_queue(struct mt_audit *audit, const struct mt_join *join, const str
 		state->receives_so_far++;
 	if (entry->role != MT_COMPLETES || entry->host_ns == MT_NO_TIME)
 		return 0;
-	if (entry->completion.traits & MT_CQE_ERROR) {
-		if (state->dead_ns == MT_NO_TIME)
-			state->dead_ns = entry->host_ns;
-		return 0;
-	}
-	if (!(entry->completion.traits & MT_CQE_RESPONDER))
+	if (entry->completion.traits & MT_CQE_ERROR ||
+	    !(entry->completion.traits & MT_CQE_RESPONDER))
 		return 0;
 	ret = hear(audit, entry->queue, entry->host_ns, err);
-	peer = mt_join_peer(join, entry->queue);
+	peer = mt_recorded_peer(entry->queue->connection);
 	if (!ret && peer && peer->origin->process == entry->queue->origin->process)
 		ret = hear(audit, peer, entry->host_ns, err);
 	return ret;
@@ -184,26 +112,6 @@ static void add_to_run(struct mt_request_run *run, const struct mt_request *requ
 		return;
 	mt_request_ref_take(&run->first, request);
 	run->gaps = request->gaps;
-}
-
-static const struct mt_queue *datagram_target(const struct mt_audit *audit,
-					      const struct mt_request *request)
-{
-	const struct mt_record *wqe = request->posting;
-	struct mt_wqe_layout layout;
-	struct mt_work work;
-	const uint8_t *av;
-	void *target;
-
-	if (!wqe || wqe->kind != MT_SEND_WQE)
-		return NULL;
-	mt_send_wqe_decode(wqe->data, wqe->size, MT_QP_UD, &work, &layout);
-	if (layout.at[MT_SEG_AV_GLOBAL] == MT_NO_SEGMENT)
-		return NULL;
-	av = wqe->data + layout.at[MT_SEG_AV];
-	target = mt_map_get(&audit->datagram_qps, work.remote_qpn, port_address(av + 32, 0));
-	return target ? target :
-			mt_map_get(&audit->datagram_qps, work.remote_qpn, mt_be16(av + 14));
 }
 
 static void describe_rnr_error(const void *arg, struct mt_finding *finding)
@@ -252,31 +160,28 @@ static int report_rnr_error(struct mt_audit *audit, const struct mt_request *req
 }
 
 /* A UC or UD send succeeds whether or not it finds a receive. */
-static int count_unanswered(struct mt_audit *audit, const struct mt_join *join,
-			    const struct mt_request *request, struct mt_error *err)
+static void count_unanswered(const struct mt_audit *audit, const struct mt_request *request)
 {
 	const struct mt_queue *queue = request->queue;
-	const struct mt_queue *target = queue->type == MT_QP_UC ? mt_join_peer(join, queue) :
-								  datagram_target(audit, request);
-	struct mt_audit_queue *state = target ? mt_audit_queue(audit, target) : NULL;
+	const struct mt_queue *target = mt_recorded_peer(request->connection);
+	struct mt_audit_queue *state;
 
-	if (!state)
-		return target ? mt_fail_memory(err) : 0;
+	if (!target)
+		return;
+	state = mt_audit_queue(audit, target);
 	add_to_run(&state->unanswered, request);
 	if (!target->srq && mt_same_clock(queue->origin, target->origin) &&
 	    state->unanswered.count - state->early.count > state->receives_so_far)
 		add_to_run(&state->early, request);
-	return 0;
 }
 
-int mt_check_flow(struct mt_audit *audit, const struct mt_join *join,
-		  const struct mt_request *request, struct mt_audit_queue *state,
-		  struct mt_error *err)
+int mt_check_flow(struct mt_audit *audit, const struct mt_request *request,
+		  struct mt_audit_queue *state, struct mt_error *err)
 {
 	const bool flushed = request->status == MT_STATUS_FLUSH;
 	/* What is posted to a QP in error is flushed at once, and never takes up room. */
 	const bool unfinished = request->outcome == MT_OUTSTANDING ||
-				(flushed && request->post_ns < state->dead_ns);
+				(flushed && request->post_ns < request->queue->error_ns);
 
 	state->failed |= mt_request_failed(request) && !flushed;
 	if (request->work.op == MT_OP_RECV) {
@@ -287,7 +192,7 @@ int mt_check_flow(struct mt_audit *audit, const struct mt_join *join,
 	if (request->status == IBV_WC_RNR_RETRY_EXC_ERR)
 		return report_rnr_error(audit, request, err);
 	if (unfinished)
-		state->ended_ns = flushed ? state->dead_ns : audit->now_ns;
+		state->ended_ns = flushed ? request->queue->error_ns : audit->now_ns;
 	if (unfinished && request->posting && !(request->work.traits & MT_WQE_SIGNALED))
 		add_to_run(&state->unsignaled, request);
 	else if (unfinished || !flushed)
@@ -299,8 +204,9 @@ int mt_check_flow(struct mt_audit *audit, const struct mt_join *join,
 	if (request->status != MT_STATUS_SUCCESS)
 		return 0;
 	if (request->queue->type == MT_QP_UC || request->queue->type == MT_QP_UD)
-		return count_unanswered(audit, join, request, err);
-	state->delivered++;
+		count_unanswered(audit, request);
+	else
+		state->delivered++;
 	return 0;
 }
 
@@ -353,12 +259,13 @@ static void describe_shortage(const void *arg, struct mt_finding *finding)
 static int check_receives(struct flow *flow, struct mt_error *err)
 {
 	const struct mt_queue *peer = flow->peer;
-	const struct mt_audit_queue *own = seen_of(flow->audit, peer);
-	const struct mt_audit_queue *shared = peer ? seen_of(flow->audit, peer->srq) : NULL;
+	const struct mt_audit_queue *own = peer ? mt_audit_queue(flow->audit, peer) : NULL;
+	const struct mt_audit_queue *shared =
+		peer && peer->srq ? mt_audit_queue(flow->audit, peer->srq) : NULL;
 	struct mt_case found;
 
 	/* The other methods see no receive until it completes. */
-	if (!flow->run->count || !own || own->failed || own->reset ||
+	if (!flow->run->count || !own || own->failed || peer->was_reset ||
 	    peer->origin->method != MT_BY_RINGS)
 		return 0;
 	flow->receives = own->receives + (shared ? shared->receives : 0);
@@ -379,10 +286,10 @@ static int check_receives(struct flow *flow, struct mt_error *err)
 static int check_queue(struct mt_audit *audit, const struct mt_join *join,
 		       const struct mt_queue *queue, struct mt_error *err)
 {
-	const struct mt_audit_queue *state = seen_of(audit, queue);
+	const struct mt_audit_queue *state = mt_audit_queue(audit, queue);
 	struct flow flow = { .audit = audit, .queue = queue };
 
-	if (!state || !queue->attr || state->failed)
+	if (!queue->attr || state->failed)
 		return 0;
 	if (queue->attr->max_send_wr && state->unsignaled.count >= queue->attr->max_send_wr) {
 		struct mt_case found;
@@ -400,12 +307,13 @@ static int check_queue(struct mt_audit *audit, const struct mt_join *join,
 		if (ret)
 			return ret;
 	}
-	if (state->reset)
+	/* Its messages may have had several peers. */
+	if (queue->was_reset)
 		return 0;
-	flow.peer = queue->type == MT_QP_RC ? mt_join_peer(join, queue) : queue;
+	flow.peer = queue->type == MT_QP_RC ? mt_recorded_peer(queue->connection) : queue;
 	flow.run = queue->type == MT_QP_RC ? &state->waiting : &state->unanswered;
 	flow.sends = state->delivered + flow.run->count;
-	flow.hung = state->waiting.count && state->destroyed_ns == MT_NO_TIME &&
+	flow.hung = state->waiting.count && queue->destroyed_ns == MT_NO_TIME &&
 		    mt_elapsed_ns(state->waiting.first.post_ns, state->ended_ns) >= STUCK_NS;
 	return check_receives(&flow, err);
 }

@@ -5,40 +5,41 @@
 #include "analyze/audit/region.h"
 #include "base/units.h"
 
-int mt_whatis_new(uint64_t subject, struct mt_whatis **whatis, struct mt_error *err)
-{
-	struct mt_whatis *made = calloc(1, sizeof(*made));
+struct state {
+	struct mt_analysis analysis;
+	struct mt_whatis gathered, result;
+};
 
-	if (made)
-		made->stacks = mt_stacks_new();
-	if (!made || !made->stacks) {
-		free(made);
-		return mt_fail_memory(err);
-	}
-	made->subject = subject;
-	*whatis = made;
-	return 0;
+static int start(void *self, struct mt_error *err)
+{
+	struct state *state = self;
+
+	state->gathered.subject = *(const uint64_t *)state->analysis.arg;
+	state->gathered.stacks = mt_stacks_new();
+	return state->gathered.stacks ? 0 : mt_fail_memory(err);
 }
 
-void mt_whatis_free(struct mt_whatis *whatis)
+static void release(void *self)
 {
-	if (whatis)
-		mt_stacks_free(whatis->stacks);
-	free(whatis);
+	mt_stacks_free(((struct state *)self)->gathered.stacks);
 }
 
-/* The latest MR with that key that had been registered by then, or NULL. */
-static struct mt_whatis_life *find_life(struct mt_whatis *whatis, const struct mt_origin *origin,
-					uint32_t key, int64_t by_ns)
+/* NULL unless the region, which may be NULL, is among those that are kept. */
+static struct mt_whatis_life *find_life(struct mt_whatis *whatis, const struct mt_region *region)
 {
-	for (uint32_t i = whatis->life_count; i--;) {
-		const struct mt_region *region = &whatis->lives[i].region;
-
-		if (region->origin == origin && region->registered_ns <= by_ns &&
-		    (region->attr.lkey == key || region->attr.rkey == key))
+	for (uint32_t i = 0; region && i < whatis->life_count; i++)
+		if (whatis->lives[i].region.serial == region->serial)
 			return &whatis->lives[i];
-	}
 	return NULL;
+}
+
+/* The MR that a key in the request stood for, at the end that owns the memory. */
+static struct mt_whatis_life *life_of_key(struct state *state, const struct mt_request *request,
+					  const struct mt_queue *owner, uint32_t key)
+{
+	return find_life(&state->gathered,
+			 mt_join_region_at(state->analysis.join, owner->origin, key,
+					   request->queue->origin, request->post_ns));
 }
 
 static struct mt_whatis_life *add_life(struct mt_whatis *whatis)
@@ -55,52 +56,33 @@ static struct mt_whatis_life *add_life(struct mt_whatis *whatis)
 	return life;
 }
 
-int mt_whatis_entry(struct mt_whatis *whatis, const struct mt_entry *entry, struct mt_error *err)
+static int on_entry(void *self, const struct mt_entry *entry, struct mt_error *err)
 {
-	const struct mt_record *record = entry->record;
-	struct mt_whatis_life *life;
+	struct mt_whatis *whatis = &((struct state *)self)->gathered;
+	struct mt_whatis_life *life = find_life(whatis, entry->freed_region);
+	const struct mt_region *region = entry->region;
 	struct mt_overrun overrun;
-	struct mt_mr_data mr;
 	bool by_key;
 
-	if (record->kind == MT_MODULE)
-		return mt_stacks_add_module(whatis->stacks, record, err);
-	if (record->kind != MT_MR)
+	if (entry->record->kind == MT_MODULE)
+		return mt_stacks_add_module(whatis->stacks, entry->record, err);
+	if (life && entry->event == MT_DESTROY)
+		life->region = *entry->freed_region;
+	if (!region)
 		return 0;
-	mt_record_get(record, &mr, sizeof(mr));
-	life = find_life(whatis, record->origin, record->number, INT64_MAX);
-	if (life && !life->region.freed) {
-		if (mr.site.event == MT_DESTROY) {
-			life->region.freed = true;
-			life->region.freed_site = mr.site;
-			life->region.freed_ns = entry->at_ns;
-			life->region.freed_tid = record->tid;
-		}
-		if (mr.site.event != MT_MODIFY)
-			return 0;
-	}
-	overrun = mt_region_overrun(&mr, whatis->subject, 1);
-	by_key = whatis->subject == mr.lkey || whatis->subject == mr.rkey;
-	if (mr.site.event == MT_DESTROY ||
-	    (!by_key && (overrun.before_bytes || overrun.past_bytes)))
+	overrun = mt_region_overrun(&region->attr, whatis->subject, 1);
+	by_key = whatis->subject == region->attr.lkey || whatis->subject == region->attr.rkey;
+	if (!by_key && (overrun.before_bytes || overrun.past_bytes))
 		return 0;
 	life = add_life(whatis);
 	life->by_key = by_key;
-	life->region = (struct mt_region){
-		.origin = record->origin,
-		.attr = mr,
-		.registered_ns = entry->at_ns,
-		.freed_ns = MT_NO_TIME,
-		.registered_tid = record->tid,
-	};
+	life->region = *region;
 	return 0;
 }
 
 bool mt_whatis_after_free(const struct mt_whatis_life *life, const struct mt_request_ref *request)
 {
-	return life && life->region.freed && life->region.freed_ns != MT_NO_TIME &&
-	       life->region.freed_ns <= request->post_ns &&
-	       mt_same_clock(life->region.origin, request->origin);
+	return life && mt_region_freed_by(&life->region, request->origin, request->post_ns);
 }
 
 static void add_use(struct mt_whatis *whatis, struct mt_whatis_life *life,
@@ -131,37 +113,36 @@ static bool names_subject(const struct mt_whatis *whatis, uint64_t addr, uint64_
 	return whatis->subject == key || whatis->subject - addr < length;
 }
 
-void mt_whatis_retired(struct mt_whatis *whatis, const struct mt_join *join,
-		       const struct mt_request *request)
+static int on_retired(void *self, const struct mt_request *request, struct mt_error *err)
 {
+	struct mt_whatis *whatis = &((struct state *)self)->gathered;
 	const struct mt_work *work = &request->work;
-	const int64_t by_ns = request->post_ns == MT_NO_TIME ? INT64_MAX : request->post_ns;
 	struct mt_whatis_life *local = NULL, *remote = NULL;
 	struct mt_sge sges[MT_SGE_MAX];
 	const struct mt_queue *peer;
 	bool used = false;
 	uint32_t count;
 
+	(void)err;
 	if (!request->posting || request->outcome == MT_ABORTED)
-		return;
+		return 0;
 	count = mt_request_sges(request, sges);
 	for (uint32_t i = 0; i < count && !used; i++) {
 		used = names_subject(whatis, sges[i].addr, sges[i].length, sges[i].lkey);
 		if (used) {
-			local = find_life(whatis, request->queue->origin, sges[i].lkey, by_ns);
+			local = life_of_key(self, request, request->queue, sges[i].lkey);
 			add_use(whatis, local, request);
 		}
 	}
 	if (!(work->traits & MT_WQE_HAS_REMOTE) ||
 	    !names_subject(whatis, work->remote_addr, work->length, work->rkey))
-		return;
-	peer = mt_join_peer(join, request->queue);
+		return 0;
+	peer = mt_recorded_peer(request->connection);
 	if (peer)
-		remote = find_life(whatis, peer->origin, work->rkey,
-				   mt_same_clock(peer->origin, request->queue->origin) ? by_ns :
-											 INT64_MAX);
+		remote = life_of_key(self, request, peer, work->rkey);
 	if (!used || remote != local)
 		add_use(whatis, remote, request);
+	return 0;
 }
 
 static int by_sequence(const void *a, const void *b)
@@ -206,8 +187,13 @@ static void tell_headline(struct mt_whatis *whatis)
 	mt_text_append(text, ".");
 }
 
-void mt_whatis_finish(struct mt_whatis *whatis, const struct mt_join *join)
+static int update(void *self, struct mt_error *err)
 {
+	struct state *state = self;
+	struct mt_whatis *whatis = &state->result;
+
+	(void)err;
+	*whatis = state->gathered;
 	for (uint32_t i = 0; i < whatis->life_count; i++) {
 		struct mt_whatis_life *life = &whatis->lives[i];
 		const struct mt_region *region = &life->region;
@@ -222,8 +208,23 @@ void mt_whatis_finish(struct mt_whatis *whatis, const struct mt_join *join)
 	if (whatis->all_lives > whatis->life_count)
 		mt_text_list_add(&whatis->limits, "Only the first and the last %u MRs are shown.",
 				 MT_WHATIS_LIVES_MAX / 2);
-	if (mt_join_gaps(join))
+	if (mt_join_gaps(state->analysis.join))
 		mt_text_list_add(&whatis->limits,
 				 "The input has gaps, so part of the story may be missing.");
 	mt_stacks_tell_unnamed(whatis->stacks, &whatis->limits);
+	return 0;
+}
+
+const struct mt_analysis_ops mt_whatis_analysis = {
+	.state_bytes = sizeof(struct state),
+	.start = start,
+	.entry = on_entry,
+	.retired = on_retired,
+	.update = update,
+	.release = release,
+};
+
+const struct mt_whatis *mt_whatis_result(const struct mt_analysis *analysis)
+{
+	return &((const struct state *)analysis)->result;
 }

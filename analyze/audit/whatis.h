@@ -3,7 +3,7 @@
 #define MT_ANALYZE_AUDIT_WHATIS_H
 
 #include "analyze/audit/stack.h"
-#include "decode/join/join.h"
+#include "decode/pass.h"
 #include "decode/request_ref.h"
 
 /* Past these, the MRs in the middle and the requests in the middle are counted. */
@@ -40,13 +40,11 @@ struct mt_whatis {
 	struct mt_stacks *stacks;
 };
 
-/* Call the next two from the join's hooks of the same names, and the finish after the join's. */
-int mt_whatis_new(uint64_t subject, struct mt_whatis **whatis, struct mt_error *err);
-int mt_whatis_entry(struct mt_whatis *whatis, const struct mt_entry *entry, struct mt_error *err);
-void mt_whatis_retired(struct mt_whatis *whatis, const struct mt_join *join,
-		       const struct mt_request *request);
-void mt_whatis_finish(struct mt_whatis *whatis, const struct mt_join *join);
-void mt_whatis_free(struct mt_whatis *whatis);
+/* Its arg points to the address or key, a uint64_t. */
+extern const struct mt_analysis_ops mt_whatis_analysis;
+
+/* As of its last update. */
+const struct mt_whatis *mt_whatis_result(const struct mt_analysis *analysis);
 
 /* Whether the request was posted after the MR, which may be NULL, was deregistered. */
 bool mt_whatis_after_free(const struct mt_whatis_life *life, const struct mt_request_ref *request);

@@ -16,8 +16,8 @@ struct mt_run_file {
 };
 
 /* Reads all of the source. */
-int mt_run_file_scan(struct mt_run_file *part, struct mt_source *source, struct mt_error *err);
-/* Sorts the parts by run, and returns the number of runs. */
-size_t mt_run_files_group(struct mt_run_file *parts, size_t count);
+int mt_run_file_scan(struct mt_run_file *file, struct mt_source *source, struct mt_error *err);
+/* Sorts the files by run, and returns the number of runs. */
+size_t mt_run_files_group(struct mt_run_file *files, size_t count);
 
 #endif

@@ -10,7 +10,7 @@ struct bits {
 
 struct mt_cut {
 	struct mt_join_options options;
-	struct mt_join *scan, *join;
+	struct mt_pass *scan, *second_pass;
 	struct bits requests, queues; /* those that stay, by sequence and by index */
 	struct bits origins; /* those that have had their loss */
 	struct mt_map keys;
@@ -40,7 +40,7 @@ static bool need_key(struct mt_cut *cut, uint32_t key)
 	return cut->keys.count == KEYS_MAX || mt_map_put(&cut->keys, key, 0, cut);
 }
 
-static int scan_request(void *arg, struct mt_request *request, struct mt_error *err)
+static int scan_request(void *arg, const struct mt_request *request, struct mt_error *err)
 {
 	struct mt_cut *cut = arg;
 	struct mt_sge sges[MT_SGE_MAX];
@@ -75,23 +75,23 @@ static int scan_entry(void *arg, const struct mt_entry *entry, struct mt_error *
 int mt_cut_new(const struct mt_join_options *options, struct mt_cut **result, struct mt_error *err)
 {
 	struct mt_cut *cut = calloc(1, sizeof(*cut));
-	const struct mt_join_hooks hooks = { .entry = scan_entry,
-					     .retired = scan_request,
-					     .arg = cut };
+	static const struct mt_analysis_ops ops = { .entry = scan_entry, .retired = scan_request };
 	int ret;
 
 	if (!cut)
 		return mt_fail_memory(err);
 	cut->options = *options;
-	ret = mt_join_new(options, &hooks, &cut->scan, err);
+	ret = mt_pass_new(options, &cut->scan, err);
+	if (!ret)
+		ret = mt_pass_add(cut->scan, &ops, cut, NULL, err);
 	if (ret)
-		free(cut);
+		mt_cut_free(cut);
 	else
 		*result = cut;
 	return ret;
 }
 
-struct mt_join *mt_cut_scan(const struct mt_cut *cut)
+struct mt_pass *mt_cut_scan(const struct mt_cut *cut)
 {
 	return cut->scan;
 }
@@ -135,7 +135,7 @@ static int judge_entry(void *arg, const struct mt_entry *entry, struct mt_error 
 	return 0;
 }
 
-static int judge_posting(void *arg, struct mt_request *request, struct mt_error *err)
+static int judge_posting(void *arg, const struct mt_request *request, struct mt_error *err)
 {
 	struct mt_cut *cut = arg;
 
@@ -144,7 +144,7 @@ static int judge_posting(void *arg, struct mt_request *request, struct mt_error 
 	return 0;
 }
 
-static int judge_completion(void *arg, struct mt_request *request, struct mt_error *err)
+static int judge_completion(void *arg, const struct mt_request *request, struct mt_error *err)
 {
 	if (request->outcome != MT_COMPLETED ||
 	    request->completing != ((struct mt_cut *)arg)->record)
@@ -152,38 +152,44 @@ static int judge_completion(void *arg, struct mt_request *request, struct mt_err
 	return judge_posting(arg, request, err);
 }
 
-/* A queue needs its SRQ, and its peer for the check of remote keys. */
-static bool need_companions(struct mt_cut *cut)
+/* A queue needs its SRQ, and its peers for the check of remote keys. */
+static bool need_related_queues(struct mt_cut *cut)
 {
+	const struct mt_join *join = mt_pass_join(cut->scan);
 	bool ok = true;
 
-	for (size_t i = 0; i < mt_join_queue_count(cut->scan) && ok; i++) {
-		const struct mt_queue *queue = mt_join_queue(cut->scan, i);
-		const struct mt_queue *peer = mt_join_peer(cut->scan, queue);
+	for (size_t i = 0; i < mt_join_connection_count(join) && ok; i++) {
+		const struct mt_connection *connection = mt_join_connection(join, i);
+		const struct mt_queue *peer =
+			connection->datagram ? NULL : mt_recorded_peer(connection);
 
-		if (!has_bit(&cut->queues, i))
-			continue;
-		ok = (!queue->srq || set_bit(&cut->queues, queue->srq->index)) &&
-		     (!peer || set_bit(&cut->queues, peer->index)) &&
-		     (!peer || !peer->srq || set_bit(&cut->queues, peer->srq->index));
+		if (peer && has_bit(&cut->queues, connection->queue->index))
+			ok = set_bit(&cut->queues, peer->index);
+	}
+	for (size_t i = 0; i < mt_join_queue_count(join) && ok; i++) {
+		const struct mt_queue *queue = mt_join_queue(join, i);
+
+		if (queue->srq && has_bit(&cut->queues, i))
+			ok = set_bit(&cut->queues, queue->srq->index);
 	}
 	return ok;
 }
 
 static int begin_second_pass(struct mt_cut *cut, struct mt_error *err)
 {
-	const struct mt_join_hooks hooks = { .entry = judge_entry,
-					     .posted = judge_posting,
-					     .retired = judge_completion,
-					     .arg = cut };
+	static const struct mt_analysis_ops ops = { .entry = judge_entry,
+						    .posted = judge_posting,
+						    .retired = judge_completion };
 	struct mt_join_options unfiltered = cut->options;
+	int ret;
 
-	if (!need_companions(cut))
+	if (!need_related_queues(cut))
 		return mt_fail_memory(err);
-	mt_join_free(cut->scan);
+	mt_pass_free(cut->scan);
 	cut->scan = NULL;
 	unfiltered.filter = NULL;
-	return mt_join_new(&unfiltered, &hooks, &cut->join, err);
+	ret = mt_pass_new(&unfiltered, &cut->second_pass, err);
+	return ret ? ret : mt_pass_add(cut->second_pass, &ops, cut, NULL, err);
 }
 
 static const struct mt_record *make_loss(struct mt_cut *cut, const struct mt_record *first)
@@ -200,20 +206,20 @@ int mt_cut_take(struct mt_cut *cut, const struct mt_record *record, const struct
 		struct mt_error *err)
 {
 	const struct mt_origin *origin = record->origin;
-	const uint32_t run = cut->options.filter->run;
-	int ret = cut->join ? 0 : begin_second_pass(cut, err);
+	int ret = cut->second_pass ? 0 : begin_second_pass(cut, err);
 
 	cut->record = record;
 	if (!ret)
-		ret = mt_join_push(cut->join, record, err);
+		ret = mt_pass_push(cut->second_pass, record, 1, err);
 	if (ret)
 		return ret;
 	*kept = cut->keep ? record : NULL;
 	if (!mt_kind_is_entry(record->kind))
 		return 0;
 	cut->kept_last_entry = cut->keep;
-	/* Another run is left out whole, which makes no gap in this one. */
-	if (cut->keep || (run && run != origin->run) || has_bit(&cut->origins, origin->index))
+	/* Another run or rank is left out whole, which makes no gap in this one. */
+	if (cut->keep || !mt_filter_origin(cut->options.filter, origin) ||
+	    has_bit(&cut->origins, origin->index))
 		return 0;
 	*kept = make_loss(cut, record);
 	return set_bit(&cut->origins, origin->index) ? 0 : mt_fail_memory(err);
@@ -223,8 +229,8 @@ void mt_cut_free(struct mt_cut *cut)
 {
 	if (!cut)
 		return;
-	mt_join_free(cut->scan);
-	mt_join_free(cut->join);
+	mt_pass_free(cut->scan);
+	mt_pass_free(cut->second_pass);
 	free(cut->requests.items);
 	free(cut->queues.items);
 	free(cut->origins.items);

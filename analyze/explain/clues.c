@@ -112,10 +112,32 @@ static bool tell_of_room(struct mt_failure *failure, const struct mt_failure *th
 	return sender;
 }
 
+bool mt_tell_peer_gone(const struct mt_diagnosis *diagnosis, const struct mt_queue *queue,
+		       const struct mt_queue *peer, int64_t at_ns, struct mt_text *text)
+{
+	const int64_t before_ns = mt_elapsed_ns(mt_queue_end_ns(peer), at_ns);
+	struct mt_offset offset;
+
+	if (before_ns == MT_NO_TIME ||
+	    !mt_skew_offset(mt_skew_of(diagnosis), peer->origin, queue->origin, &offset) ||
+	    before_ns <= offset.high_ns)
+		return false;
+	if (peer->destroyed_ns != MT_NO_TIME)
+		mt_text_append(text, "The peer had destroyed its QP");
+	else if (peer->process->ending == MT_SIGNALED)
+		mt_text_append(text, "Signal %u had ended the peer's process", peer->process->code);
+	else
+		mt_text_append(text, "The peer's process had ended");
+	mt_text_append(text, " %s%s earlier.", offset.high_ns == offset.low_ns ? "" : "at least ",
+		       mt_show_ns((double)(before_ns - offset.high_ns)).text);
+	return true;
+}
+
 static bool tell_of_silence(const struct mt_diagnosis *diagnosis, struct mt_failure *failure,
 			    const struct mt_queue *peer)
 {
 	const struct mt_queue *queue = failure->first.queue;
+	const struct mt_connection *connection = failure->first.connection;
 	const struct mt_qp_data *qp = queue->attr;
 	struct mt_text gone = { "" };
 
@@ -135,11 +157,8 @@ static bool tell_of_silence(const struct mt_diagnosis *diagnosis, struct mt_fail
 				 "Find out why the peer went, or have it wait for this end.");
 		return true;
 	}
-	if (peer->attr->peer_qpn == MT_NO_NUMBER) {
-		mt_text_list_add(&failure->facts, "The peer's QP was never connected.");
-		return true;
-	}
-	if ((qp->send_psn ^ peer->attr->recv_psn) & PSN_MASK) {
+	if (mt_connection_is_current(connection) && mt_connection_is_current(connection->reverse) &&
+	    (qp->send_psn ^ peer->attr->recv_psn) & PSN_MASK) {
 		mt_text_list_add(&failure->facts,
 				 "This QP's sq_psn is 0x%x, but the peer's rq_psn is 0x%x.",
 				 qp->send_psn & PSN_MASK, peer->attr->recv_psn & PSN_MASK);
@@ -148,12 +167,11 @@ static bool tell_of_silence(const struct mt_diagnosis *diagnosis, struct mt_fail
 	return false;
 }
 
-static bool tell_of_peer(const struct mt_diagnosis *diagnosis, const struct mt_join *join,
-			 struct mt_failure *failure)
+static bool tell_of_peer(const struct mt_diagnosis *diagnosis, struct mt_failure *failure)
 {
 	const struct mt_queue *queue = failure->first.queue;
-	const struct mt_queue *peer = queue ? mt_join_peer(join, queue) : NULL;
-	const struct mt_failure *theirs = mt_notes_of(diagnosis, peer)->failure;
+	const struct mt_queue *peer = mt_recorded_peer(failure->first.connection);
+	const struct mt_failure *theirs = mt_failure_of(diagnosis, peer);
 	bool found = tell_of_room(failure, theirs && theirs->first.queue == peer ? theirs : NULL);
 
 	if (theirs && theirs->first.error.status != MT_STATUS_FLUSH)
@@ -181,13 +199,12 @@ static void tell_of_wire(const struct mt_diagnosis *diagnosis, struct mt_failure
 	}
 }
 
-bool mt_tell_clues(const struct mt_diagnosis *diagnosis, const struct mt_join *join,
-		   struct mt_failure *failure)
+bool mt_tell_clues(const struct mt_diagnosis *diagnosis, struct mt_failure *failure)
 {
 	bool found = tell_of_wqe(failure);
 
 	found |= tell_of_alignment(failure);
-	found |= tell_of_peer(diagnosis, join, failure);
+	found |= tell_of_peer(diagnosis, failure);
 	tell_of_wire(diagnosis, failure);
 	return found;
 }

@@ -3,149 +3,61 @@
 #include "analyze/explain/internal.h"
 #include "base/units.h"
 
-static const struct mt_queue_notes no_notes = {
-	.last_completion_ns = MT_NO_TIME,
-	.destroyed_ns = MT_NO_TIME,
-};
-
-int mt_diagnosis_new(const struct mt_filter *filter, struct mt_diagnosis **diagnosis,
-		     struct mt_error *err)
+static int start(void *self, struct mt_error *err)
 {
-	struct mt_diagnosis *made = calloc(1, sizeof(*made));
-	const int ret = made ? mt_audit_new(filter, &made->audit, err) : mt_fail_memory(err);
+	struct mt_diagnosis *diagnosis = self;
 
-	if (ret) {
-		free(made);
-		return ret;
-	}
-	made->now_ns = made->result.clock_bound_ns = MT_NO_TIME;
-	made->result.audit = mt_audit_result(made->audit);
-	made->filtered = filter && !mt_filter_is_empty(filter);
-	*diagnosis = made;
+	(void)err;
+	diagnosis->now_ns = diagnosis->result.clock_bound_ns = MT_NO_TIME;
 	return 0;
 }
 
-void mt_diagnosis_free(struct mt_diagnosis *diagnosis)
+static void release(void *self)
 {
-	if (!diagnosis)
-		return;
-	for (size_t i = 0; i < diagnosis->queues.count; i++) {
-		free(diagnosis->queues.items[i].history);
-		free(diagnosis->queues.items[i].outstanding);
+	struct mt_diagnosis *diagnosis = self;
+	const struct mt_join *join = diagnosis->analysis.join;
+
+	for (size_t i = 0; i < mt_join_queue_count(join); i++) {
+		const struct mt_queue_notes *notes = mt_notes_of(diagnosis, mt_join_queue(join, i));
+
+		free(notes->history);
+		free(notes->outstanding);
 	}
-	free(diagnosis->queues.items);
 	free(diagnosis->lone_wqes.items);
-	mt_map_free(&diagnosis->endings, free);
 	mt_map_free(&diagnosis->open_delays, free);
-	mt_audit_free(diagnosis->audit);
-	free(diagnosis);
+	free(diagnosis->concluded);
 }
 
-struct mt_queue_notes *mt_queue_notes(struct mt_diagnosis *diagnosis, const struct mt_queue *queue)
+static void on_queue_record(struct mt_diagnosis *diagnosis, const struct mt_entry *entry)
 {
-	if (!mt_vec_reserve(&diagnosis->queues, (size_t)queue->index + 1))
-		return NULL;
-	while (diagnosis->queues.count <= queue->index)
-		diagnosis->queues.items[diagnosis->queues.count++] = no_notes;
-	return &diagnosis->queues.items[queue->index];
-}
+	const struct mt_queue *queue = entry->queue;
+	struct mt_queue_notes *notes = mt_notes_of(diagnosis, queue);
 
-const struct mt_queue_notes *mt_notes_of(const struct mt_diagnosis *diagnosis,
-					 const struct mt_queue *queue)
-{
-	if (!queue || queue->index >= diagnosis->queues.count)
-		return &no_notes;
-	return &diagnosis->queues.items[queue->index];
-}
-
-bool mt_tell_peer_gone(const struct mt_diagnosis *diagnosis, const struct mt_queue *queue,
-		       const struct mt_queue *peer, int64_t at_ns, struct mt_text *text)
-{
-	const struct mt_ending_seen *ending =
-		mt_map_get(&diagnosis->endings, peer->origin->process, 0);
-	const int64_t destroyed_ns = mt_notes_of(diagnosis, peer)->destroyed_ns;
-	const int64_t gone_ns = destroyed_ns == MT_NO_TIME && ending ? ending->at_ns : destroyed_ns;
-	const int64_t before_ns = mt_elapsed_ns(gone_ns, at_ns);
-	struct mt_offset offset;
-
-	if (before_ns == MT_NO_TIME ||
-	    !mt_skew_offset(mt_audit_skew(diagnosis->audit), peer->origin, queue->origin,
-			    &offset) ||
-	    before_ns <= offset.high_ns)
-		return false;
-	if (destroyed_ns != MT_NO_TIME)
-		mt_text_append(text, "The peer had destroyed its QP");
-	else if (ending->ending == MT_SIGNALED)
-		mt_text_append(text, "Signal %u had ended the peer's process", ending->code);
-	else
-		mt_text_append(text, "The peer's process had ended");
-	mt_text_append(text, " %s%s earlier.", offset.high_ns == offset.low_ns ? "" : "at least ",
-		       mt_show_ns((double)(before_ns - offset.high_ns)).text);
-	return true;
-}
-
-static int watch_process(struct mt_diagnosis *diagnosis, const struct mt_entry *entry,
-			 struct mt_error *err)
-{
-	const uint32_t process = entry->record->origin->process;
-	struct mt_ending_seen *seen;
-	struct mt_process_data data;
-
-	mt_record_get(entry->record, &data, sizeof(data));
-	if (data.event != MT_DESTROY || mt_map_get(&diagnosis->endings, process, 0))
-		return 0;
-	seen = malloc(sizeof(*seen));
-	if (!seen || !mt_map_put(&diagnosis->endings, process, 0, seen)) {
-		free(seen);
-		return mt_fail_memory(err);
-	}
-	*seen = (struct mt_ending_seen){ data.ending, data.code, entry->at_ns };
-	return 0;
-}
-
-static int watch_queue(struct mt_diagnosis *diagnosis, const struct mt_entry *entry,
-		       struct mt_error *err)
-{
-	struct mt_queue_notes *notes = mt_queue_notes(diagnosis, entry->queue);
-	struct mt_qp_data qp;
-
-	if (!notes)
-		return mt_fail_memory(err);
-	/* An SRQ's record starts with its site too. */
-	mt_record_get(entry->record, &qp, sizeof(qp));
-	if (qp.site.event == MT_DESTROY) {
-		notes->destroyed_ns = entry->at_ns;
+	if (entry->event == MT_DESTROY) {
 		diagnosis->histories -= notes->history != NULL;
 		free(notes->history);
 		notes->history = NULL;
-	} else if (entry->record->kind == MT_QP && qp.state == IBV_QPS_ERR && !notes->broken) {
-		notes->stopped_ns = notes->stopped ? notes->stopped_ns : entry->at_ns;
-		notes->stopped = true;
-		if (!diagnosis->stop_stack.depth)
-			mt_stacks_name(mt_audit_stacks(diagnosis->audit), entry->record->origin,
-				       &qp.site, &diagnosis->stop_stack);
+	} else if (queue->stopped_ns == entry->at_ns && queue->attr &&
+		   !diagnosis->stop_stack.depth) {
+		mt_stacks_name(mt_audit_stacks(diagnosis->analysis.used), queue->origin,
+			       &queue->attr->site, &diagnosis->stop_stack);
 	}
-	return 0;
 }
 
-int mt_diagnosis_entry(struct mt_diagnosis *diagnosis, const struct mt_join *join,
-		       const struct mt_entry *entry, struct mt_error *err)
+static int on_entry(void *self, const struct mt_entry *entry, struct mt_error *err)
 {
-	const int ret = mt_audit_entry(diagnosis->audit, join, entry, err);
+	struct mt_diagnosis *diagnosis = self;
 
-	if (ret)
-		return ret;
 	diagnosis->now_ns = MT_MAX(diagnosis->now_ns, entry->host_ns);
 	diagnosis->postings += entry->role == MT_POSTS;
 	diagnosis->result.completions += entry->role == MT_COMPLETES;
 	if (entry->record->kind == MT_CQE && entry->completion.opcode == MT_CQE_SIG_ERR)
 		diagnosis->signature_errors++;
 	switch (entry->record->kind) {
-	case MT_PROCESS:
-		return watch_process(diagnosis, entry, err);
 	case MT_QP:
 	case MT_SRQ:
-		return entry->queue ? watch_queue(diagnosis, entry, err) : 0;
+		on_queue_record(diagnosis, entry);
+		return 0;
 	case MT_WIRE_EVENT:
 		return mt_delays_entry(diagnosis, entry, err);
 	case MT_ASYNC_EVENT:
@@ -156,16 +68,15 @@ int mt_diagnosis_entry(struct mt_diagnosis *diagnosis, const struct mt_join *joi
 	}
 }
 
-int mt_diagnosis_retired(struct mt_diagnosis *diagnosis, const struct mt_join *join,
-			 const struct mt_request *request, struct mt_error *err)
+static int on_retired(void *self, const struct mt_request *request, struct mt_error *err)
 {
-	int ret = mt_audit_retired(diagnosis->audit, join, request, err);
+	struct mt_diagnosis *diagnosis = self;
+	int ret;
 
 	diagnosis->result.completions +=
 		request->queue->is_wire && request->outcome == MT_COMPLETED;
 	mt_delays_retired(diagnosis, request);
-	if (!ret)
-		ret = mt_errors_retired(diagnosis, request, err);
+	ret = mt_errors_retired(diagnosis, request, err);
 	return ret ? ret : mt_stalls_retired(diagnosis, request, err);
 }
 
@@ -194,7 +105,7 @@ static void tell_flushes(struct mt_diagnosis *diagnosis)
 
 static void tell_context(struct mt_diagnosis *diagnosis, const struct mt_join *join)
 {
-	const struct mt_skew_summary *skew = mt_skew_summary(mt_audit_skew(diagnosis->audit));
+	const struct mt_skew_summary *skew = mt_skew_summary(mt_skew_of(diagnosis));
 	struct mt_diagnosis_result *result = &diagnosis->result;
 
 	tell_flushes(diagnosis);
@@ -208,7 +119,7 @@ static void tell_context(struct mt_diagnosis *diagnosis, const struct mt_join *j
 		mt_text_list_add(&result->facts,
 				 "The input has gaps, so %s may be missing from it.",
 				 result->errors ? "an earlier error" : "an error or a completion");
-	if (diagnosis->filtered)
+	if (diagnosis->analysis.filter)
 		mt_text_list_add(&result->facts, "Only what the filters select was looked at.");
 	if (mt_join_notes(join)->simulated)
 		mt_text_list_add(&result->facts,
@@ -265,17 +176,24 @@ static void conclude(struct mt_diagnosis *diagnosis, const struct mt_join *join)
 	}
 }
 
-int mt_diagnosis_finish(struct mt_diagnosis *diagnosis, const struct mt_join *join,
-			struct mt_error *err)
+static int update(void *self, struct mt_error *err)
 {
-	struct mt_diagnosis_result *result = &diagnosis->result;
-	const int ret = mt_audit_finish(diagnosis->audit, join, err);
+	struct mt_diagnosis *gathered = self;
+	const struct mt_join *join = gathered->analysis.join;
+	struct mt_diagnosis_result *result;
+	struct mt_diagnosis *diagnosis;
 	const char *label;
 
-	if (ret)
-		return ret;
+	if (!gathered->concluded)
+		gathered->concluded = malloc(sizeof(*gathered));
+	diagnosis = gathered->concluded;
+	if (!diagnosis)
+		return mt_fail_memory(err);
+	*diagnosis = *gathered;
+	result = &diagnosis->result;
+	result->audit = mt_audit_result(diagnosis->analysis.used);
 	mt_errors_finish(diagnosis);
-	label = result->errors ? mt_order_failures(diagnosis, join) : "First flush";
+	label = result->errors ? mt_order_failures(diagnosis) : "First flush";
 	for (uint32_t i = 0; i < result->failure_count; i++)
 		mt_word_failure(diagnosis, join, i ? "Also" : label, result->failures[i]);
 	mt_events_finish(diagnosis);
@@ -286,9 +204,20 @@ int mt_diagnosis_finish(struct mt_diagnosis *diagnosis, const struct mt_join *jo
 	return 0;
 }
 
-const struct mt_diagnosis_result *mt_diagnosis_result(const struct mt_diagnosis *diagnosis)
+const struct mt_analysis_ops mt_explain_analysis = {
+	.state_bytes = sizeof(struct mt_diagnosis),
+	.queue_bytes = sizeof(struct mt_queue_notes),
+	.uses = &mt_audit_analysis,
+	.start = start,
+	.entry = on_entry,
+	.retired = on_retired,
+	.update = update,
+	.release = release,
+};
+
+const struct mt_diagnosis_result *mt_diagnosis_result(const struct mt_analysis *explain)
 {
-	return &diagnosis->result;
+	return &((const struct mt_diagnosis *)explain)->concluded->result;
 }
 
 const char *mt_health_name(enum mt_health verdict)

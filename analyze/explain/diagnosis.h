@@ -32,6 +32,7 @@ enum mt_suspect_end {
 struct mt_error_report {
 	const struct mt_origin *origin;
 	const struct mt_queue *queue; /* may be NULL; valid while the join is */
+	const struct mt_connection *connection; /* that the QP had then, or NULL */
 	struct mt_error_line_data error; /* its flags say what is known, whatever the source */
 	uint32_t qpn, cqn; /* MT_NO_NUMBER if unknown */
 	uint8_t kind; /* of its record */
@@ -127,24 +128,10 @@ struct mt_diagnosis_result {
 	const struct mt_skew_summary *skew;
 };
 
-struct mt_diagnosis;
+extern const struct mt_analysis_ops mt_explain_analysis;
 
-/*
- * Call these from the join's hooks of the same names, and mt_diagnosis_finish() after
- * mt_join_finish(). A diagnosis feeds an audit of its own. The user members of queues and requests
- * are not used. filter is the join's, or NULL.
- */
-int mt_diagnosis_new(const struct mt_filter *filter, struct mt_diagnosis **diagnosis,
-		     struct mt_error *err);
-int mt_diagnosis_entry(struct mt_diagnosis *diagnosis, const struct mt_join *join,
-		       const struct mt_entry *entry, struct mt_error *err);
-int mt_diagnosis_retired(struct mt_diagnosis *diagnosis, const struct mt_join *join,
-			 const struct mt_request *request, struct mt_error *err);
-int mt_diagnosis_finish(struct mt_diagnosis *diagnosis, const struct mt_join *join,
-			struct mt_error *err);
-/* Valid while the diagnosis and the origins are. */
-const struct mt_diagnosis_result *mt_diagnosis_result(const struct mt_diagnosis *diagnosis);
-void mt_diagnosis_free(struct mt_diagnosis *diagnosis);
+/* As of its last update, and valid while the pass and the origins are. */
+const struct mt_diagnosis_result *mt_diagnosis_result(const struct mt_analysis *explain);
 
 /* ", QP 0x1a, index 5, on node3", with what is known. */
 void mt_append_report(struct mt_text *text, const struct mt_error_report *report);

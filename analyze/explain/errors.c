@@ -48,6 +48,17 @@ static bool same_peer(const char *a, const char *b)
 	return a[0] && mt_peer_length(a) == mt_peer_length(b) && !strncmp(a, b, mt_peer_length(a));
 }
 
+static void note_failure(struct mt_diagnosis *diagnosis, const struct mt_queue *queue,
+			 const struct mt_failure *failure)
+{
+	struct mt_queue_notes *notes = mt_notes_of(diagnosis, queue);
+	uint8_t *place =
+		diagnosis == diagnosis->concluded ? &notes->concluded_failure : &notes->failure;
+
+	if (!*place)
+		*place = (uint8_t)(failure - diagnosis->failures + 1);
+}
+
 static void commit(struct mt_diagnosis *diagnosis, const struct mt_recent_error *recent)
 {
 	struct mt_diagnosis_result *result = &diagnosis->result;
@@ -66,16 +77,14 @@ static void commit(struct mt_diagnosis *diagnosis, const struct mt_recent_error 
 		result->failures[result->failure_count++] = failure;
 		failure->first = *report;
 		failure->context = recent->context;
-		failure->context.cqe.record.data = failure->context.cqe.bytes;
-		failure->context.wqe.record.data = failure->context.wqe.bytes;
 	} else if (failure->alike_count < MT_ALIKE_MAX) {
 		failure->alike[failure->alike_count++] = *report;
 	}
 	failure->one_peer = (!failure->count || failure->one_peer) &&
 			    same_peer(failure->first.error.peer, report->error.peer);
 	failure->count++;
-	if (report->queue && !diagnosis->queues.items[report->queue->index].failure)
-		diagnosis->queues.items[report->queue->index].failure = failure;
+	if (report->queue)
+		note_failure(diagnosis, report->queue, failure);
 }
 
 /* The nth error before the latest, or NULL. */
@@ -135,25 +144,20 @@ static void fold_echoes(struct mt_diagnosis *diagnosis, struct mt_recent_error *
 }
 
 /* Sets diagnosis->awaiting to where it was kept, or to NULL if it was only counted. */
-static int add_error(struct mt_diagnosis *diagnosis, const struct mt_error_report *report,
-		     struct mt_error *err)
+static void add_error(struct mt_diagnosis *diagnosis, const struct mt_error_report *report)
 {
-	struct mt_queue_notes *notes = NULL;
+	const struct mt_queue *queue = report->queue;
+	const bool stopped = queue && queue->stopped_ns != MT_NO_TIME;
 	struct mt_recent_error *slot = &diagnosis->first_flush;
 
 	diagnosis->awaiting = NULL;
-	if (report->queue && !(notes = mt_queue_notes(diagnosis, report->queue)))
-		return mt_fail_memory(err);
-	if (notes)
-		notes->broken = true;
 	if (report->error.status == MT_STATUS_FLUSH) {
 		diagnosis->result.flushes++;
-		if (notes)
-			notes->flushes++;
-		if (notes && notes->stopped)
-			diagnosis->ordered_flushes++;
-		if (slot->report.origin || (notes && notes->stopped))
-			return 0;
+		if (queue)
+			mt_notes_of(diagnosis, queue)->flushes++;
+		diagnosis->ordered_flushes += stopped;
+		if (slot->report.origin || stopped)
+			return;
 	} else {
 		slot = &diagnosis->recent[diagnosis->recent_count % MT_RECENT_ERRORS];
 		if (diagnosis->recent_count++ >= MT_RECENT_ERRORS)
@@ -164,7 +168,6 @@ static int add_error(struct mt_diagnosis *diagnosis, const struct mt_error_repor
 	if (slot != &diagnosis->first_flush)
 		fold_echoes(diagnosis, slot);
 	diagnosis->awaiting = slot;
-	return 0;
 }
 
 static void sight_completion(const struct mt_entry *entry, struct mt_error_report *report)
@@ -284,7 +287,6 @@ int mt_errors_entry(struct mt_diagnosis *diagnosis, const struct mt_entry *entry
 	const struct mt_record *record = entry->record;
 	struct mt_recent_error *before = diagnosis->last_dump;
 	struct mt_error_report report;
-	int ret;
 
 	diagnosis->awaiting = NULL;
 	if (entry->role != MT_OTHER)
@@ -298,6 +300,7 @@ int mt_errors_entry(struct mt_diagnosis *diagnosis, const struct mt_entry *entry
 	report = (struct mt_error_report){
 		.origin = record->origin,
 		.queue = entry->queue,
+		.connection = entry->queue ? entry->queue->connection : NULL,
 		.cqn = MT_NO_NUMBER,
 		.kind = record->kind,
 		.host_ns = entry->host_ns,
@@ -307,9 +310,9 @@ int mt_errors_entry(struct mt_diagnosis *diagnosis, const struct mt_entry *entry
 		sight_completion(entry, &report);
 	else if (!sight_line(record, &report))
 		return 0;
-	ret = add_error(diagnosis, &report, err);
-	if (ret || !diagnosis->awaiting)
-		return ret;
+	add_error(diagnosis, &report);
+	if (!diagnosis->awaiting)
+		return 0;
 	if (record->kind == MT_CQE) {
 		keep(&diagnosis->awaiting->context.cqe, record,
 		     entry->queue && !entry->queue->type_guessed ? entry->queue->type :
@@ -347,8 +350,7 @@ static void attach(struct mt_recent_error *recent, const struct mt_request *requ
 }
 
 /* A message that was answered with a NAK has no completion entry. */
-static int add_nak(struct mt_diagnosis *diagnosis, const struct mt_request *request,
-		   struct mt_error *err)
+static void add_nak(struct mt_diagnosis *diagnosis, const struct mt_request *request)
 {
 	const struct mt_error_report report = {
 		.origin = request->queue->origin,
@@ -361,22 +363,19 @@ static int add_nak(struct mt_diagnosis *diagnosis, const struct mt_request *requ
 		.line = request->posting->line,
 	};
 
-	return add_error(diagnosis, &report, err);
+	add_error(diagnosis, &report);
 }
 
 int mt_errors_retired(struct mt_diagnosis *diagnosis, const struct mt_request *request,
 		      struct mt_error *err)
 {
 	const bool receive = request->work.op == MT_OP_RECV;
-	struct mt_queue_notes *notes = mt_queue_notes(diagnosis, request->queue);
+	struct mt_queue_notes *notes = mt_notes_of(diagnosis, request->queue);
 	struct mt_history *history;
 
-	if (!notes)
-		return mt_fail_memory(err);
 	if (mt_request_failed(request) && request->outcome == MT_COMPLETED) {
-		if (request->posting && request->posting->kind == MT_WIRE_MESSAGE &&
-		    add_nak(diagnosis, request, err))
-			return -ENOMEM;
+		if (request->posting && request->posting->kind == MT_WIRE_MESSAGE)
+			add_nak(diagnosis, request);
 		if (diagnosis->awaiting)
 			attach(diagnosis->awaiting, request, notes->history);
 		diagnosis->awaiting = NULL;
@@ -398,25 +397,43 @@ int mt_errors_retired(struct mt_diagnosis *diagnosis, const struct mt_request *r
 	return 0;
 }
 
+static uint64_t flushes_of(const struct mt_diagnosis *diagnosis, const struct mt_queue *queue)
+{
+	return queue ? mt_notes_of(diagnosis, queue)->flushes : 0;
+}
+
+static void finish_failure(const struct mt_diagnosis *diagnosis, struct mt_failure *failure)
+{
+	failure->context.cqe.record.data = failure->context.cqe.bytes;
+	failure->context.wqe.record.data = failure->context.wqe.bytes;
+	failure->first.flushes = flushes_of(diagnosis, failure->first.queue);
+	for (uint32_t i = 0; i < failure->alike_count; i++)
+		failure->alike[i].flushes = flushes_of(diagnosis, failure->alike[i].queue);
+}
+
 void mt_errors_finish(struct mt_diagnosis *diagnosis)
 {
+	const struct mt_join *join = diagnosis->analysis.join;
 	struct mt_diagnosis_result *result = &diagnosis->result;
 	const uint64_t count = diagnosis->recent_count;
 
+	for (uint32_t i = 0; i < result->failure_count; i++)
+		result->failures[i] = &diagnosis->failures[i];
+	for (size_t i = 0; i < mt_join_queue_count(join); i++) {
+		struct mt_queue_notes *notes = mt_notes_of(diagnosis, mt_join_queue(join, i));
+
+		notes->concluded_failure = notes->failure;
+	}
 	for (uint64_t nth = count - MT_MIN(count, MT_RECENT_ERRORS); nth < count; nth++)
 		commit(diagnosis, &diagnosis->recent[nth % MT_RECENT_ERRORS]);
 	if (!result->errors && diagnosis->first_flush.report.origin)
 		commit(diagnosis, &diagnosis->first_flush);
-	for (size_t i = 0; i < diagnosis->queues.count; i++)
-		if (diagnosis->queues.items[i].failure)
-			diagnosis->queues.items[i].failure->flushes +=
-				diagnosis->queues.items[i].flushes;
-	for (uint32_t i = 0; i < result->failure_count; i++) {
-		struct mt_failure *failure = result->failures[i];
+	for (size_t i = 0; i < mt_join_queue_count(join); i++) {
+		const struct mt_queue_notes *notes = mt_notes_of(diagnosis, mt_join_queue(join, i));
 
-		failure->first.flushes = mt_notes_of(diagnosis, failure->first.queue)->flushes;
-		for (uint32_t j = 0; j < failure->alike_count; j++)
-			failure->alike[j].flushes =
-				mt_notes_of(diagnosis, failure->alike[j].queue)->flushes;
+		if (notes->concluded_failure)
+			diagnosis->failures[notes->concluded_failure - 1].flushes += notes->flushes;
 	}
+	for (uint32_t i = 0; i < result->failure_count; i++)
+		finish_failure(diagnosis, result->failures[i]);
 }

@@ -17,19 +17,20 @@ struct mt_history {
 
 struct mt_queue_notes {
 	struct mt_history *history; /* may be NULL */
-	struct mt_failure *failure; /* that its first error is counted in, or NULL */
 	struct mt_outstanding *outstanding; /* NULL if nothing was outstanding */
 	uint64_t flushes;
-	int64_t last_completion_ns, destroyed_ns;
-	bool broken; /* it has had an error or a flush */
-	bool stopped; /* before that, the program moved it to the error state */
-	int64_t stopped_ns;
+	int64_t last_completion_ns; /* valid if has_completion */
+	bool has_completion;
+	/* 1 + the place of the failure that its first error is counted in, or 0. */
+	uint8_t failure, concluded_failure;
 };
 
 struct mt_outstanding {
 	struct mt_request_ref oldest;
 	uint64_t sends, signaled_sends, receives;
+	const struct mt_connection *connection; /* of the oldest, or NULL */
 	int64_t ended_ns;
+	bool stopped; /* the program had moved the QP to the error state */
 };
 
 struct mt_recent_error {
@@ -40,17 +41,11 @@ struct mt_recent_error {
 	bool echo; /* a line about an error that was dumped too */
 };
 
-struct mt_ending_seen {
-	enum mt_ending ending;
-	uint32_t code;
-	int64_t at_ns;
-};
-
 struct mt_diagnosis {
+	struct mt_analysis analysis; /* it uses the audit */
+	/* An update draws the conclusions in a copy of this, which shares what this points to. */
+	struct mt_diagnosis *concluded;
 	struct mt_diagnosis_result result;
-	struct mt_audit *audit;
-	MT_VEC(struct mt_queue_notes) queues; /* by index */
-	struct mt_map endings; /* by process */
 	uint32_t histories;
 	int64_t now_ns; /* the latest time seen */
 	uint64_t postings, signature_errors;
@@ -74,15 +69,29 @@ struct mt_diagnosis {
 	struct mt_delay stray_nak;
 
 	struct mt_stack stop_stack; /* of the first call that moved a QP to the error state */
-	bool filtered;
 };
 
-/* NULL when out of memory. It moves at the next call. */
-struct mt_queue_notes *mt_queue_notes(struct mt_diagnosis *diagnosis, const struct mt_queue *queue);
-/* Never NULL; queue may be. */
-const struct mt_queue_notes *mt_notes_of(const struct mt_diagnosis *diagnosis,
-					 const struct mt_queue *queue);
-/* Tells of a peer that was gone before at_ns on the queue's clock. False if it was not. */
+static inline struct mt_queue_notes *mt_notes_of(const struct mt_diagnosis *diagnosis,
+						 const struct mt_queue *queue)
+{
+	return mt_queue_data(&diagnosis->analysis, queue);
+}
+
+static inline const struct mt_analysis *mt_skew_of(const struct mt_diagnosis *diagnosis)
+{
+	return diagnosis->analysis.used->used;
+}
+
+/* While concluding: the failure that the queue's first error is counted in. Both may be NULL. */
+static inline const struct mt_failure *mt_failure_of(const struct mt_diagnosis *diagnosis,
+						     const struct mt_queue *queue)
+{
+	const uint8_t place = queue ? mt_notes_of(diagnosis, queue)->concluded_failure : 0;
+
+	return place ? &diagnosis->failures[place - 1] : NULL;
+}
+
+/* clues.c. Tells of a peer that was gone before at_ns on the queue's clock. False if it was not. */
 bool mt_tell_peer_gone(const struct mt_diagnosis *diagnosis, const struct mt_queue *queue,
 		       const struct mt_queue *peer, int64_t at_ns, struct mt_text *text);
 
@@ -100,15 +109,14 @@ int mt_errors_retired(struct mt_diagnosis *diagnosis, const struct mt_request *r
 void mt_errors_finish(struct mt_diagnosis *diagnosis);
 
 /* order.c. Puts the likely origin first, and returns what to call it. */
-const char *mt_order_failures(struct mt_diagnosis *diagnosis, const struct mt_join *join);
+const char *mt_order_failures(struct mt_diagnosis *diagnosis);
 
 /* wording.c */
 void mt_word_failure(const struct mt_diagnosis *diagnosis, const struct mt_join *join,
 		     const char *label, struct mt_failure *failure);
 
 /* clues.c. True if one of them is the cause. */
-bool mt_tell_clues(const struct mt_diagnosis *diagnosis, const struct mt_join *join,
-		   struct mt_failure *failure);
+bool mt_tell_clues(const struct mt_diagnosis *diagnosis, struct mt_failure *failure);
 
 /* stalls.c */
 int mt_stalls_retired(struct mt_diagnosis *diagnosis, const struct mt_request *request,

@@ -6,8 +6,7 @@
 
 struct order {
 	const struct mt_diagnosis *diagnosis;
-	const struct mt_join *join;
-	const struct mt_skew *skew;
+	const struct mt_analysis *skew;
 };
 
 static enum mt_depth depth_of(const struct mt_failure *failure)
@@ -29,10 +28,7 @@ static bool on_other_hosts(const struct mt_origin *a, const struct mt_origin *b)
 static bool is_at_peer_of(const struct order *order, const struct mt_failure *a,
 			  const struct mt_failure *b)
 {
-	const struct mt_queue *queue = b->first.queue;
-
-	return queue &&
-	       mt_notes_of(order->diagnosis, mt_join_peer(order->join, queue))->failure == a;
+	return mt_failure_of(order->diagnosis, mt_recorded_peer(b->first.connection)) == a;
 }
 
 static bool surely_earlier(const struct order *order, const struct mt_error_report *a,
@@ -134,10 +130,10 @@ static void weigh(const struct order *order, const struct mt_error_report *first
 		mt_advice_for(&first->error)->depth < mt_advice_for(&other->error)->depth;
 }
 
-const char *mt_order_failures(struct mt_diagnosis *diagnosis, const struct mt_join *join)
+const char *mt_order_failures(struct mt_diagnosis *diagnosis)
 {
 	struct mt_diagnosis_result *result = &diagnosis->result;
-	const struct order order = { diagnosis, join, mt_audit_skew(diagnosis->audit) };
+	const struct order order = { diagnosis, mt_skew_of(diagnosis) };
 	struct standing standing = { .all_bounded = true, .first_by_time = true };
 	const struct mt_failure *first_read = result->failures[0];
 

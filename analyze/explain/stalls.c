@@ -27,17 +27,18 @@ int mt_stalls_retired(struct mt_diagnosis *diagnosis, const struct mt_request *r
 {
 	const struct mt_queue *queue = request->queue;
 	const bool receive = request->work.op == MT_OP_RECV;
-	struct mt_queue_notes *notes = mt_queue_notes(diagnosis, queue);
+	struct mt_queue_notes *notes = mt_notes_of(diagnosis, queue);
 	struct mt_outstanding *outstanding;
+	const bool stopped = queue->stopped_ns != MT_NO_TIME;
 	bool given_up;
 
-	if (!notes)
-		return mt_fail_memory(err);
 	/* A program that gives up on a hung send may flush it on its way out. */
-	given_up = notes->stopped && !receive && request->status == MT_STATUS_FLUSH &&
-		   request->post_ns <= notes->stopped_ns;
-	if (request->status == MT_STATUS_SUCCESS && request->outcome == MT_COMPLETED)
+	given_up = stopped && !receive && request->status == MT_STATUS_FLUSH &&
+		   request->post_ns <= queue->stopped_ns;
+	if (request->status == MT_STATUS_SUCCESS && request->outcome == MT_COMPLETED) {
 		notes->last_completion_ns = MT_MAX(request->poll_ns, request->complete_ns);
+		notes->has_completion = true;
+	}
 	if ((request->outcome != MT_OUTSTANDING && !given_up) || !request->posting ||
 	    is_lone_dump(diagnosis, request))
 		return 0;
@@ -47,9 +48,12 @@ int mt_stalls_retired(struct mt_diagnosis *diagnosis, const struct mt_request *r
 	if (!notes->outstanding && !(notes->outstanding = calloc(1, sizeof(*notes->outstanding))))
 		return mt_fail_memory(err);
 	outstanding = notes->outstanding;
-	if (!outstanding->sends && (!receive || !outstanding->receives))
+	if (!outstanding->sends && (!receive || !outstanding->receives)) {
 		mt_request_ref_take(&outstanding->oldest, request);
-	outstanding->ended_ns = notes->stopped ? notes->stopped_ns : diagnosis->now_ns;
+		outstanding->connection = request->connection;
+	}
+	outstanding->stopped = stopped;
+	outstanding->ended_ns = stopped ? queue->stopped_ns : diagnosis->now_ns;
 	outstanding->receives += receive;
 	outstanding->sends += !receive;
 	outstanding->signaled_sends +=
@@ -70,26 +74,27 @@ static bool more_telling(const struct mt_stall *a, const struct mt_stall *b)
 static void say_ending(const struct mt_diagnosis *diagnosis, const struct mt_queue *queue,
 		       struct mt_text *text)
 {
-	const struct mt_ending_seen *ending =
-		mt_map_get(&diagnosis->endings, queue->origin->process, 0);
+	const struct mt_process *process = queue->process;
 
-	if (mt_notes_of(diagnosis, queue)->stopped)
+	if (mt_notes_of(diagnosis, queue)->outstanding->stopped)
 		mt_text_append(text, "when the program moved it to the error state");
-	else if (mt_notes_of(diagnosis, queue)->destroyed_ns != MT_NO_TIME)
+	else if (queue->destroyed_ns != MT_NO_TIME)
 		mt_text_append(text, "when it was destroyed");
-	else if (ending && ending->ending == MT_SIGNALED)
-		mt_text_append(text, "when signal %u ended the process", ending->code);
+	else if (process->ending == MT_SIGNALED)
+		mt_text_append(text, "when signal %u ended the process", process->code);
 	else
-		mt_text_append(text, "when the %s ended", ending ? "process" : "input");
+		mt_text_append(text, "when the %s ended", process->ended ? "process" : "input");
 }
 
-static void word_stall(const struct mt_diagnosis *diagnosis, const struct mt_join *join,
-		       const struct mt_queue *queue, struct mt_stall *stall)
+static void word_stall(const struct mt_diagnosis *diagnosis, const struct mt_queue *queue,
+		       struct mt_stall *stall)
 {
 	const struct mt_queue_notes *notes = mt_notes_of(diagnosis, queue);
 	const int64_t quiet_ns =
-		mt_elapsed_ns(notes->last_completion_ns, notes->outstanding->ended_ns);
-	const struct mt_queue *peer = mt_join_peer(join, queue);
+		notes->has_completion ?
+			mt_elapsed_ns(notes->last_completion_ns, notes->outstanding->ended_ns) :
+			MT_NO_TIME;
+	const struct mt_queue *peer = mt_recorded_peer(notes->outstanding->connection);
 	struct mt_text *text = &stall->text;
 	struct mt_text gone = { "" };
 
@@ -128,8 +133,9 @@ void mt_stalls_finish(struct mt_diagnosis *diagnosis, const struct mt_join *join
 	struct mt_diagnosis_result *result = &diagnosis->result;
 	const struct mt_queue *queues[MT_STALLS_MAX] = { NULL };
 
-	for (size_t i = 0; i < diagnosis->queues.count; i++) {
-		const struct mt_outstanding *outstanding = diagnosis->queues.items[i].outstanding;
+	for (size_t i = 0; i < mt_join_queue_count(join); i++) {
+		const struct mt_outstanding *outstanding =
+			mt_notes_of(diagnosis, mt_join_queue(join, i))->outstanding;
 		struct mt_stall stall;
 		uint32_t at;
 
@@ -162,7 +168,7 @@ void mt_stalls_finish(struct mt_diagnosis *diagnosis, const struct mt_join *join
 		queues[at] = mt_join_queue(join, i);
 	}
 	for (uint32_t i = 0; i < result->stall_count; i++)
-		word_stall(diagnosis, join, queues[i], &result->stalls[i]);
+		word_stall(diagnosis, queues[i], &result->stalls[i]);
 	diagnosis->stalled = queues[0];
 }
 
@@ -175,7 +181,7 @@ static void say_oldest(struct mt_text *text, const struct mt_stall *stall, uint6
 	mt_text_append(text, ".");
 }
 
-static void conclude_sends(struct mt_diagnosis *diagnosis, const struct mt_join *join)
+static void conclude_sends(struct mt_diagnosis *diagnosis)
 {
 	struct mt_diagnosis_result *result = &diagnosis->result;
 	const struct mt_stall *stall = &result->stalls[0];
@@ -201,7 +207,7 @@ static void conclude_sends(struct mt_diagnosis *diagnosis, const struct mt_join 
 		mt_text_list_add(&result->causes, "The %s stops before their completions.",
 				 method == MT_BY_LOG ? "log, whose last lines are lost in a kill," :
 						       "capture");
-	else if (mt_notes_of(diagnosis, queue)->destroyed_ns != MT_NO_TIME)
+	else if (queue->destroyed_ns != MT_NO_TIME)
 		mt_text_list_add(
 			&result->causes,
 			"The program ended without waiting for them, as a timed run does.");
@@ -217,7 +223,7 @@ static void conclude_sends(struct mt_diagnosis *diagnosis, const struct mt_join 
 		mt_text_list_add(
 			&result->causes,
 			"The peer does not answer, and the QP's timeout is 0 or very long.");
-	if (mt_join_peer(join, queue))
+	if (mt_recorded_peer(mt_notes_of(diagnosis, queue)->outstanding->connection))
 		return;
 	if (mt_op_traits(stall->oldest.work.op) & MT_OP_TAKES_RECV &&
 	    (!queue->attr || queue->attr->rnr_retry == 7))
@@ -232,14 +238,13 @@ static void conclude_sends(struct mt_diagnosis *diagnosis, const struct mt_join 
 /* Whether some queue was left with receives, and not taken down in order. */
 static bool was_left_waiting(const struct mt_diagnosis *diagnosis, const struct mt_join *join)
 {
-	for (size_t i = 0; i < diagnosis->queues.count; i++) {
-		const struct mt_queue_notes *notes = &diagnosis->queues.items[i];
-		const struct mt_ending_seen *ending =
-			mt_map_get(&diagnosis->endings, mt_join_queue(join, i)->origin->process, 0);
+	for (size_t i = 0; i < mt_join_queue_count(join); i++) {
+		const struct mt_queue *queue = mt_join_queue(join, i);
+		const struct mt_outstanding *outstanding =
+			mt_notes_of(diagnosis, queue)->outstanding;
 
-		if (notes->outstanding && notes->outstanding->receives &&
-		    notes->destroyed_ns == MT_NO_TIME &&
-		    (!ending || ending->ending != MT_EXITED || ending->code))
+		if (outstanding && outstanding->receives && queue->destroyed_ns == MT_NO_TIME &&
+		    (queue->process->ending != MT_EXITED || queue->process->code))
 			return true;
 	}
 	return false;
@@ -274,7 +279,7 @@ void mt_stalls_conclude(struct mt_diagnosis *diagnosis, const struct mt_join *jo
 	} else if (result->stall_count &&
 		   (stall->signaled_sends || has_full_queue(result->audit))) {
 		result->verdict = MT_UNFINISHED;
-		conclude_sends(diagnosis, join);
+		conclude_sends(diagnosis);
 	} else if (was_left_waiting(diagnosis, join)) {
 		result->verdict = MT_UNFINISHED;
 		while (!stall->receives && stall + 1 < result->stalls + result->stall_count)
@@ -291,7 +296,7 @@ void mt_stalls_conclude(struct mt_diagnosis *diagnosis, const struct mt_join *jo
 				 "Look at the peers of these QPs, and give their traces too.");
 	} else if (!result->audit->requests) {
 		mt_text_append(&result->headline, "No error, and no request either%s.",
-			       diagnosis->filtered ? " in what the filters select" : "");
+			       diagnosis->analysis.filter ? " in what the filters select" : "");
 	} else {
 		mt_text_append(&result->headline, "No error in %s request%s, and %s.",
 			       mt_show_count(result->audit->requests).text,

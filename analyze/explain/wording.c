@@ -56,23 +56,24 @@ static void say_headline(const char *label, struct mt_failure *failure)
 	mt_text_append(text, ".");
 }
 
-static void say_peer(const struct mt_join *join, const struct mt_error_report *first,
-		     struct mt_text *text)
+static void say_peer(const struct mt_error_report *first, struct mt_text *text)
 {
-	const struct mt_queue *peer = first->queue ? mt_join_peer(join, first->queue) : NULL;
-	const struct mt_qp_data *qp = first->queue ? first->queue->attr : NULL;
+	const struct mt_queue *peer = mt_recorded_peer(first->connection);
+	const struct mt_qp_data *qp =
+		mt_connection_is_current(first->connection) ? first->queue->attr : NULL;
 	char address[INET6_ADDRSTRLEN];
 
 	mt_text_append(text, "the peer");
-	if (first->kind == MT_WIRE_MESSAGE && !strncmp(first->origin->device, "to ", 3)) {
-		mt_text_append(text, " (QP 0x%x at %s)", first->qpn, first->origin->device + 3);
+	if (first->kind == MT_WIRE_MESSAGE && *mt_origin_destination(first->origin)) {
+		mt_text_append(text, " (QP 0x%x at %s)", first->qpn,
+			       mt_origin_destination(first->origin));
 	} else if (peer) {
 		mt_text_append(text, " (QP 0x%x", peer->number);
 		mt_append_origin(text, peer->origin);
 		mt_text_append(text, ")");
 	} else if (first->error.peer[0]) {
 		mt_text_append(text, " (%s)", first->error.peer);
-	} else if (qp && qp->peer_qpn != MT_NO_NUMBER && qp->peer_qpn) {
+	} else if (qp && qp->peer_qpn) {
 		if (!mt_all_zero(qp->peer_gid, sizeof(qp->peer_gid)) &&
 		    inet_ntop(AF_INET6, qp->peer_gid, address, sizeof(address)))
 			mt_text_append(text, " (QP 0x%x at GID %s)", qp->peer_qpn, address);
@@ -81,8 +82,7 @@ static void say_peer(const struct mt_join *join, const struct mt_error_report *f
 	}
 }
 
-static void say_look(const struct mt_join *join, const struct mt_advice *advice,
-		     struct mt_failure *failure)
+static void say_look(const struct mt_advice *advice, struct mt_failure *failure)
 {
 	const struct mt_origin *origin = failure->first.origin;
 	const char *host = origin->host[0] || !origin->file ? origin->host : origin->file;
@@ -97,7 +97,7 @@ static void say_look(const struct mt_join *join, const struct mt_advice *advice,
 	if (advice->end == MT_END_LOCAL)
 		mt_text_append(text, host[0] ? "this end (%s)" : "this end%s", host);
 	else
-		say_peer(join, &failure->first, text);
+		say_peer(&failure->first, text);
 	mt_text_append(text, "%s: %s.", advice->end == MT_END_PATH ? ", then at the network" : "",
 		       advice->why);
 }
@@ -222,7 +222,7 @@ static void tell_source(struct mt_failure *failure)
 				 (int)mt_peer_length(error->peer), error->peer);
 }
 
-static void tell_how_to_see_more(const struct mt_join *join, struct mt_failure *failure)
+static void tell_how_to_see_more(struct mt_failure *failure)
 {
 	const struct mt_error_report *first = &failure->first;
 	const uint8_t status = first->error.status;
@@ -237,7 +237,7 @@ static void tell_how_to_see_more(const struct mt_join *join, struct mt_failure *
 				 "To see the request and its MRs, run both ends under "
 				 "'mlx5trace record -o DIR -- COMMAND', and explain DIR.");
 	} else if (first->queue && first->queue->attr && failure->end != MT_END_LOCAL &&
-		   !mt_join_peer(join, first->queue)) {
+		   !mt_recorded_peer(first->connection)) {
 		mt_text_list_add(&failure->steps, "Record the peer too, and give both traces.");
 	}
 }
@@ -251,13 +251,13 @@ void mt_word_failure(const struct mt_diagnosis *diagnosis, const struct mt_join 
 	bool found;
 
 	if (request->origin && first->queue && first->queue->attr)
-		failure->finding = mt_audit_cause(diagnosis->audit, request->sequence);
+		failure->finding = mt_audit_cause(diagnosis->analysis.used, request->sequence);
 	say_headline(label, failure);
-	say_look(join, advice, failure);
+	say_look(advice, failure);
 	if (failure->finding)
 		mt_text_list_add(failure->finding->fault ? &failure->facts : &failure->causes, "%s",
 				 failure->finding->text.text);
-	found = (!failure->follows && mt_tell_clues(diagnosis, join, failure)) || failure->finding;
+	found = (!failure->follows && mt_tell_clues(diagnosis, failure)) || failure->finding;
 	tell_numbers(failure);
 	if (failure->follows)
 		mt_text_list_add(&failure->causes, "It is a consequence of the error given first.");
@@ -273,5 +273,5 @@ void mt_word_failure(const struct mt_diagnosis *diagnosis, const struct mt_join 
 		mt_text_list_add(&failure->steps, "%s",
 				 failure->finding ? failure->finding->advice : advice->step);
 	if (!found)
-		tell_how_to_see_more(join, failure);
+		tell_how_to_see_more(failure);
 }

@@ -5,9 +5,29 @@
 #define STRIP_SLOTS_MIN 20
 #define STRIP_SLOTS_MAX 96
 
-int mt_report_data_entry(struct mt_report_data *data, const struct mt_entry *entry,
-			 struct mt_error *err)
+struct state {
+	struct mt_analysis analysis;
+	struct mt_report_data gathered;
+	struct mt_report_data *result;
+};
+
+struct queue_state {
+	struct mt_strip *strips[MT_DIRECTION_COUNT]; /* NULL until it has one */
+};
+
+static int start(void *self, struct mt_error *err)
 {
+	struct state *state = self;
+	const bool *as_original = state->analysis.arg;
+
+	(void)err;
+	state->gathered.as_original = as_original && *as_original;
+	return 0;
+}
+
+static int on_entry(void *self, const struct mt_entry *entry, struct mt_error *err)
+{
+	struct mt_report_data *data = &((struct state *)self)->gathered;
 	struct mt_mark mark;
 
 	data->last_record_ns = MT_MAX(data->last_record_ns, entry->at_ns);
@@ -33,33 +53,31 @@ static void rank(struct mt_slowest *slowest, const struct mt_request *request)
 	mt_request_ref_take(&slowest->items[at], request);
 }
 
-static int add_to_strip(struct mt_strips *strips, const struct mt_request *request,
-			struct mt_error *err)
+static int add_to_strip(struct mt_strips *strips, struct mt_strip **strip,
+			const struct mt_request *request, struct mt_error *err)
 {
 	const struct mt_queue *queue = request->queue;
-	struct mt_strip *strip;
 
 	if (strips->overflowed ||
 	    (request->work.op == MT_OP_RECV && request->status != MT_STATUS_SUCCESS))
 		return 0;
-	strip = mt_map_get(&strips->by_queue, queue->index, 0);
-	if (!strip) {
+	if (!*strip) {
 		strips->overflowed = strips->count == MT_STRIPS_MAX;
 		if (strips->overflowed)
 			return 0;
-		strip = &strips->items[strips->count++];
-		*strip = (struct mt_strip){ .origin = queue->origin,
-					    .queue_index = queue->index,
-					    .qpn = queue->number };
-		if (!mt_map_put(&strips->by_queue, queue->index, 0, strip))
-			return mt_fail_memory(err);
+		*strip = &strips->items[strips->count++];
+		**strip = (struct mt_strip){ .origin = queue->origin,
+					     .queue_index = queue->index,
+					     .qpn = queue->number };
 	}
-	return mt_timeseries_add(&strip->timeseries, request, MT_NO_TIME, err);
+	return mt_timeseries_add(&(*strip)->timeseries, request, MT_NO_TIME, err);
 }
 
-int mt_report_data_retired(struct mt_report_data *data, const struct mt_request *request,
-			   struct mt_error *err)
+static int on_retired(void *self, const struct mt_request *request, struct mt_error *err)
 {
+	struct state *state = self;
+	struct mt_report_data *data = &state->gathered;
+	struct queue_state *queue = mt_queue_data(&state->analysis, request->queue);
 	const enum mt_direction direction = mt_request_direction(request);
 	/* A good run may end in unsignaled sends, and its teardown is no stall. */
 	const int64_t now_ns =
@@ -72,7 +90,9 @@ int mt_report_data_retired(struct mt_report_data *data, const struct mt_request 
 		rank(&data->slowest[direction], request);
 	data->traffic[direction].keep_latencies = true;
 	ret = mt_timeseries_add(&data->traffic[direction], request, now_ns, err);
-	return ret ? ret : add_to_strip(&data->strips[direction], request, err);
+	return ret ? ret :
+		     add_to_strip(&data->strips[direction], &queue->strips[direction], request,
+				  err);
 }
 
 static int compare_strips(const void *a, const void *b)
@@ -104,28 +124,78 @@ static int64_t strip_width_ns(const struct mt_timeseries *whole)
 
 static void finish_strips(struct mt_strips *strips, int64_t width_ns)
 {
-	mt_map_free(&strips->by_queue, NULL);
 	qsort(strips->items, strips->count, sizeof(strips->items[0]), compare_strips);
 	for (size_t i = 0; i < strips->count; i++)
 		mt_timeseries_widen(&strips->items[i].timeseries, width_ns);
 }
 
-void mt_report_data_finish(struct mt_report_data *data)
+/* Goes through every series, whatever visit returns. True if each call was. */
+static bool for_each_series(struct mt_report_data *data,
+			    bool (*visit)(struct mt_timeseries *series))
 {
+	bool ok = true;
+
+	for (size_t i = 0; i < MT_DIRECTION_COUNT; i++) {
+		ok &= visit(&data->traffic[i]);
+		for (size_t strip = 0; strip < data->strips[i].count; strip++)
+			ok &= visit(&data->strips[i].items[strip].timeseries);
+	}
+	for (size_t i = 0; i < MT_MARK_KINDS; i++)
+		ok &= visit(&data->marks[i]);
+	return ok;
+}
+
+static bool free_series(struct mt_timeseries *series)
+{
+	mt_timeseries_free(series);
+	return true;
+}
+
+static void free_data(struct mt_report_data *data)
+{
+	if (data)
+		for_each_series(data, free_series);
+	free(data);
+}
+
+static int update(void *self, struct mt_error *err)
+{
+	struct state *state = self;
+	struct mt_report_data *data = malloc(sizeof(*data));
+
+	if (!data)
+		return mt_fail_memory(err);
+	*data = state->gathered;
+	free_data(state->result);
+	state->result = data;
+	if (!for_each_series(data, mt_timeseries_unshare))
+		return mt_fail_memory(err);
 	for (size_t i = 0; i < MT_DIRECTION_COUNT; i++) {
 		mt_timeseries_finish(&data->traffic[i]);
 		finish_strips(&data->strips[i], strip_width_ns(&data->traffic[i]));
 	}
+	return 0;
 }
 
-void mt_report_data_free(struct mt_report_data *data)
+static void release(void *self)
 {
-	for (size_t i = 0; i < MT_DIRECTION_COUNT; i++) {
-		mt_timeseries_free(&data->traffic[i]);
-		for (size_t strip = 0; strip < data->strips[i].count; strip++)
-			mt_timeseries_free(&data->strips[i].items[strip].timeseries);
-		mt_map_free(&data->strips[i].by_queue, NULL);
-	}
-	for (size_t i = 0; i < MT_MARK_KINDS; i++)
-		mt_timeseries_free(&data->marks[i]);
+	struct state *state = self;
+
+	for_each_series(&state->gathered, free_series);
+	free_data(state->result);
+}
+
+const struct mt_analysis_ops mt_report_analysis = {
+	.state_bytes = sizeof(struct state),
+	.queue_bytes = sizeof(struct queue_state),
+	.start = start,
+	.entry = on_entry,
+	.retired = on_retired,
+	.update = update,
+	.release = release,
+};
+
+const struct mt_report_data *mt_report_data_result(const struct mt_analysis *analysis)
+{
+	return ((const struct state *)analysis)->result;
 }

@@ -4,6 +4,7 @@
 
 #include "analyze/report/timeseries.h"
 #include "decode/mark.h"
+#include "decode/pass.h"
 #include "decode/request_ref.h"
 
 #define MT_SLOWEST_MAX 15
@@ -18,10 +19,9 @@ struct mt_strips {
 	} items[MT_STRIPS_MAX]; /* once finished, in the order in which the QPs appeared */
 	size_t count;
 	bool overflowed;
-	struct mt_map by_queue;
 };
 
-/* All zero is empty. It points to the origins of the records. */
+/* It points to the origins of the records. */
 struct mt_report_data {
 	struct mt_timeseries traffic[MT_DIRECTION_COUNT];
 	struct mt_strips strips[MT_DIRECTION_COUNT];
@@ -35,12 +35,10 @@ struct mt_report_data {
 	int64_t last_record_ns, last_entry_ns;
 };
 
-/* Call these from the join's hooks of the same names. */
-int mt_report_data_entry(struct mt_report_data *data, const struct mt_entry *entry,
-			 struct mt_error *err);
-int mt_report_data_retired(struct mt_report_data *data, const struct mt_request *request,
-			   struct mt_error *err);
-void mt_report_data_finish(struct mt_report_data *data);
-void mt_report_data_free(struct mt_report_data *data);
+/* Its arg, which may be NULL, points to the bool for as_original. */
+extern const struct mt_analysis_ops mt_report_analysis;
+
+/* As of its last update. */
+const struct mt_report_data *mt_report_data_result(const struct mt_analysis *analysis);
 
 #endif

@@ -210,6 +210,29 @@ void mt_timeseries_finish(struct mt_timeseries *timeseries)
 	}
 }
 
+bool mt_timeseries_unshare(struct mt_timeseries *timeseries)
+{
+	const struct mt_slot *shared = timeseries->slots.items;
+	const size_t count = timeseries->slots.count,
+		     row_bytes = MT_LATENCY_ROWS * sizeof(uint32_t);
+
+	memset(&timeseries->slots, 0, sizeof(timeseries->slots));
+	for (size_t i = 0; i < count; i++) {
+		struct mt_slot *slot = mt_vec_push(&timeseries->slots);
+
+		if (!slot)
+			return false;
+		*slot = shared[i];
+		if (!shared[i].latencies)
+			continue;
+		slot->latencies = malloc(row_bytes);
+		if (!slot->latencies)
+			return false;
+		memcpy(slot->latencies, shared[i].latencies, row_bytes);
+	}
+	return true;
+}
+
 void mt_timeseries_free(struct mt_timeseries *timeseries)
 {
 	for (size_t i = 0; i < timeseries->slots.count; i++)

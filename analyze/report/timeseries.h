@@ -44,6 +44,8 @@ int mt_timeseries_mark(struct mt_timeseries *timeseries, int64_t at_ns, struct m
 void mt_timeseries_widen(struct mt_timeseries *timeseries, int64_t width_ns);
 /* Widens the slots until they hold enough completions for a rate, and sets their depths. */
 void mt_timeseries_finish(struct mt_timeseries *timeseries);
+/* Gives a copy that was made by assignment memory of its own. False when out of memory. */
+bool mt_timeseries_unshare(struct mt_timeseries *timeseries);
 void mt_timeseries_free(struct mt_timeseries *timeseries);
 
 static inline int64_t mt_timeseries_width_ns(const struct mt_timeseries *timeseries)

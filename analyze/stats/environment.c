@@ -8,7 +8,7 @@
 /* One counter of one port, over all the processes that read it. */
 struct reading {
 	uint64_t before, after;
-	size_t counter; /* its place in the list, until that is sorted */
+	size_t counter; /* its place among the names */
 	bool has_before, has_after;
 };
 
@@ -31,13 +31,20 @@ static bool add_value(struct mt_fact *fact, const char *value)
 	return asprintf(&fact->values[at], "%s", value) >= 0;
 }
 
-static bool add_fact(struct mt_environment *environment, const char *name, const char *value)
+static struct mt_fact *find_fact(const struct mt_environment *environment, const char *name)
 {
-	struct mt_fact *fact;
-
 	for (size_t i = 0; i < environment->facts.count; i++)
 		if (!strcmp(environment->facts.items[i].name, name))
-			return add_value(&environment->facts.items[i], value);
+			return &environment->facts.items[i];
+	return NULL;
+}
+
+static bool add_fact(struct mt_environment *environment, const char *name, const char *value)
+{
+	struct mt_fact *fact = find_fact(environment, name);
+
+	if (fact)
+		return add_value(fact, value);
 	if (environment->facts.count == MT_FACTS_MAX)
 		return true;
 	fact = mt_vec_push(&environment->facts);
@@ -117,25 +124,22 @@ static bool add_process(struct mt_environment *environment, const struct mt_reco
 }
 
 /* Leaves *reading NULL past the limits. */
-static bool find_reading(struct mt_environment *environment, const struct mt_record *record,
-			 const char *name, struct reading **reading)
+static bool find_reading(struct mt_environment *environment, uint64_t port, const char *name,
+			 struct reading **reading)
 {
-	const struct mt_origin *origin = record->origin;
-	const uint64_t host = mt_hash(origin->host, strlen(origin->host), record->number);
-	const uint64_t port = mt_hash(origin->device, strlen(origin->device), host);
 	const uint64_t key = mt_hash(name, strlen(name), 0);
 	size_t at = 0;
 
 	*reading = mt_map_get(&environment->readings, port, key);
 	if (*reading || environment->readings.count == MT_COUNTER_READINGS_MAX)
 		return true;
-	while (at < environment->counters.count &&
-	       strcmp(environment->counters.items[at].name, name) != 0)
+	while (at < environment->names.count &&
+	       strcmp(environment->names.items[at].name, name) != 0)
 		at++;
 	if (at == MT_COUNTERS_MAX)
 		return true;
-	if (at == environment->counters.count) {
-		struct mt_counter *counter = mt_vec_push(&environment->counters);
+	if (at == environment->names.count) {
+		struct mt_counter *counter = mt_vec_push(&environment->names);
 
 		if (!counter)
 			return false;
@@ -150,26 +154,36 @@ static bool find_reading(struct mt_environment *environment, const struct mt_rec
 	return true;
 }
 
-static bool add_reading(struct mt_environment *environment, const struct mt_record *record,
-			const struct mt_info_data *info)
+static bool merge_reading(struct mt_environment *environment, uint64_t port, const char *name,
+			  const struct reading *from)
 {
 	struct reading *reading;
-	uint64_t value;
 
-	if (!mt_parse_u64(info->value, &value))
-		return true;
-	if (!find_reading(environment, record, info->name, &reading))
+	if (!find_reading(environment, port, name, &reading))
 		return false;
 	if (!reading)
 		return true;
-	if (info->topic == MT_INFO_COUNTER_BEFORE) {
-		reading->before = reading->has_before ? MT_MIN(reading->before, value) : value;
-		reading->has_before = true;
-	} else {
-		reading->after = MT_MAX(reading->after, value);
-		reading->has_after = true;
-	}
+	if (from->has_before)
+		reading->before =
+			reading->has_before ? MT_MIN(reading->before, from->before) : from->before;
+	if (from->has_after)
+		reading->after = MT_MAX(reading->after, from->after);
+	reading->has_before |= from->has_before;
+	reading->has_after |= from->has_after;
 	return true;
+}
+
+static bool add_reading(struct mt_environment *environment, const struct mt_record *record,
+			const struct mt_info_data *info)
+{
+	const struct mt_origin *origin = record->origin;
+	const uint64_t host = mt_hash(origin->host, strlen(origin->host), record->number);
+	struct reading reading = { .has_before = info->topic == MT_INFO_COUNTER_BEFORE,
+				   .has_after = info->topic == MT_INFO_COUNTER_AFTER };
+
+	return !mt_parse_u64(info->value, reading.has_before ? &reading.before : &reading.after) ||
+	       merge_reading(environment, mt_hash(origin->device, strlen(origin->device), host),
+			     info->name, &reading);
 }
 
 static bool add_info(struct mt_environment *environment, const struct mt_record *record)
@@ -208,6 +222,30 @@ bool mt_environment_add(struct mt_environment *environment, const struct mt_reco
 	}
 }
 
+bool mt_environment_merge(struct mt_environment *into, const struct mt_environment *from)
+{
+	bool ok = true;
+
+	for (size_t i = 0; ok && i < from->facts.count; i++) {
+		const struct mt_fact *fact = &from->facts.items[i];
+		struct mt_fact *merged;
+
+		for (uint32_t j = 0; ok && j < fact->count; j++)
+			ok = add_fact(into, fact->name, fact->values[j]);
+		merged = find_fact(into, fact->name);
+		if (merged)
+			merged->more |= fact->more;
+	}
+	for (size_t i = 0; ok && i < from->readings.capacity; i++) {
+		const struct mt_map_slot *slot = &from->readings.slots[i];
+		const struct reading *reading = slot->value;
+
+		ok = !reading || merge_reading(into, slot->a,
+					       from->names.items[reading->counter].name, reading);
+	}
+	return ok;
+}
+
 static bool join_values(struct mt_fact *fact)
 {
 	size_t size = sizeof(", ...");
@@ -215,6 +253,7 @@ static bool join_values(struct mt_fact *fact)
 
 	for (uint32_t i = 0; i < fact->count; i++)
 		size += strlen(fact->values[i]) + 2;
+	free(fact->value);
 	fact->value = calloc(1, size);
 	if (!fact->value)
 		return false;
@@ -231,12 +270,16 @@ static int by_name(const void *a, const void *b)
 	return strcmp(a, b);
 }
 
-static void sum_readings(struct mt_environment *environment)
+static bool sum_readings(struct mt_environment *environment)
 {
 	bool whole[MT_COUNTERS_MAX] = { false };
 	const struct reading *reading;
 	size_t cursor = 0, kept = 0;
 
+	if (!mt_vec_reserve(&environment->counters, environment->names.count))
+		return false;
+	for (size_t i = 0; i < environment->names.count; i++)
+		environment->counters.items[i] = environment->names.items[i];
 	while ((reading = mt_map_next(&environment->readings, &cursor))) {
 		/* One that went down was reset, and its increase is not known. */
 		if (!reading->has_before || !reading->has_after || reading->after < reading->before)
@@ -245,16 +288,17 @@ static void sum_readings(struct mt_environment *environment)
 			reading->after - reading->before;
 		whole[reading->counter] = true;
 	}
-	for (size_t i = 0; i < environment->counters.count; i++)
+	for (size_t i = 0; i < environment->names.count; i++)
 		if (whole[i])
 			environment->counters.items[kept++] = environment->counters.items[i];
 	environment->counters.count = kept;
-	mt_map_free(&environment->readings, free);
+	return true;
 }
 
 bool mt_environment_finish(struct mt_environment *environment)
 {
-	sum_readings(environment);
+	if (!sum_readings(environment))
+		return false;
 	if (environment->counters.count)
 		qsort(environment->counters.items, environment->counters.count,
 		      sizeof(struct mt_counter), by_name);
@@ -269,10 +313,9 @@ bool mt_environment_finish(struct mt_environment *environment)
 
 const char *mt_environment_value(const struct mt_environment *environment, const char *name)
 {
-	for (size_t i = 0; i < environment->facts.count; i++)
-		if (!strcmp(environment->facts.items[i].name, name))
-			return environment->facts.items[i].value;
-	return "";
+	const struct mt_fact *fact = find_fact(environment, name);
+
+	return fact ? fact->value : "";
 }
 
 void mt_environment_free(struct mt_environment *environment)
@@ -286,6 +329,7 @@ void mt_environment_free(struct mt_environment *environment)
 	}
 	free(environment->facts.items);
 	free(environment->counters.items);
+	free(environment->names.items);
 	mt_map_free(&environment->readings, free);
 	*environment = (struct mt_environment){ 0 };
 }

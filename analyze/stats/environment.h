@@ -27,11 +27,15 @@ struct mt_counter {
 struct mt_environment {
 	MT_VEC(struct mt_fact) facts;
 	MT_VEC(struct mt_counter) counters;
+	MT_VEC(struct mt_counter)
+	names; /* of all counters that were read, in order of appearance */
 	struct mt_map readings;
 };
 
-/* These two return false when out of memory. Records that say nothing of it are passed over. */
+/* These three return false when out of memory. Records that say nothing of it are passed over. */
 bool mt_environment_add(struct mt_environment *environment, const struct mt_record *record);
+bool mt_environment_merge(struct mt_environment *into, const struct mt_environment *from);
+/* More may be added afterwards, and then it is finished again. */
 bool mt_environment_finish(struct mt_environment *environment);
 /* Once finished. Empty if there is no such fact. */
 const char *mt_environment_value(const struct mt_environment *environment, const char *name);

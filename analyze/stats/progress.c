@@ -42,6 +42,54 @@ void mt_progress_add(struct mt_progress *progress, const struct mt_sample *sampl
 	progress->points[progress->count++] = progress->last;
 }
 
+void mt_progress_shift(struct mt_progress *progress, int64_t later_ns)
+{
+	progress->last.ns = mt_time_shift(progress->last.ns, later_ns);
+	for (uint32_t i = 0; i < progress->count; i++)
+		progress->points[i].ns = mt_time_shift(progress->points[i].ns, later_ns);
+}
+
+/* The sum of two curves, with a point at every second one of theirs if all would be too many. */
+static void add_curves(struct mt_progress *sum, const struct mt_progress *const parts[2])
+{
+	const uint32_t total = parts[0]->count + parts[1]->count;
+	const uint32_t stride = total > MT_PROGRESS_POINTS ? 2 : 1;
+	struct mt_progress_point reached[2] = { 0 };
+	uint32_t taken[2] = { 0 };
+
+	sum->count = 0;
+	for (uint32_t i = 0; i < total; i++) {
+		const bool side = taken[0] == parts[0]->count ||
+				  (taken[1] < parts[1]->count &&
+				   parts[1]->points[taken[1]].ns < parts[0]->points[taken[0]].ns);
+
+		reached[side] = parts[side]->points[taken[side]++];
+		if (i % stride == 0)
+			sum->points[sum->count++] = (struct mt_progress_point){
+				reached[0].requests + reached[1].requests,
+				reached[0].bytes + reached[1].bytes, reached[side].ns
+			};
+	}
+	sum->shift = MT_MAX(parts[0]->shift, parts[1]->shift) + stride - 1;
+}
+
+void mt_progress_merge(struct mt_progress *into, const struct mt_progress *from, int64_t later_ns)
+{
+	const struct mt_progress own = *into;
+	struct mt_progress other = *from;
+
+	mt_progress_shift(&other, later_ns);
+	add_curves(into, (const struct mt_progress *const[]){ &own, &other });
+	if (other.completions)
+		into->last.ns =
+			own.completions ? MT_MAX(own.last.ns, other.last.ns) : other.last.ns;
+	into->last.requests += other.last.requests;
+	into->last.bytes += other.last.bytes;
+	into->requests += other.requests;
+	into->bytes += other.bytes;
+	into->completions += other.completions;
+}
+
 static double requests_spanned(const struct mt_progress *progress)
 {
 	return (double)(progress->last.requests - progress->points[0].requests);

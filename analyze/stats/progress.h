@@ -38,4 +38,8 @@ struct mt_pace {
 bool mt_progress_compare(const struct mt_progress *base, const struct mt_progress *next,
 			 bool same_work, struct mt_pace *pace);
 
+void mt_progress_shift(struct mt_progress *progress, int64_t later_ns);
+/* For work that went on at the same time. The times of from are later_ns later in into. */
+void mt_progress_merge(struct mt_progress *into, const struct mt_progress *from, int64_t later_ns);
+
 #endif

@@ -5,6 +5,8 @@
 
 #include "base/units.h"
 
+/* A signaled request is covering if one of its run is this many times as large. */
+#define COVERING_RATIO 16
 #define TIMEBASE_HOST 0
 #define TIMEBASE_MIXED UINT32_MAX
 
@@ -87,7 +89,11 @@ void mt_sample_take(struct mt_sample *sample, const struct mt_request *request)
 		/* A receive waits for the peer, so the time since its post is no latency. */
 		.post_ns = direction == MT_RECEIVED ? MT_NO_TIME : request->post_ns,
 		.done_ns = MT_NO_TIME,
+		.tail_ns = MT_NO_TIME,
+		.service_ns = mt_request_service_ns(request),
 	};
+	sample->covering = request->covered && request->outcome == MT_COMPLETED &&
+			   request->covered->largest_bytes / COVERING_RATIO > sample->bytes;
 	if (direction == MT_RECEIVED)
 		sample->op = request->completion ?
 				     mt_cqe_opcode_cause(request->completion->opcode) :
@@ -98,13 +104,34 @@ void mt_sample_take(struct mt_sample *sample, const struct mt_request *request)
 		take_times(sample, request);
 }
 
+static void add_tail(struct mt_period *period, uint64_t requests, uint64_t bytes, int64_t end_ns)
+{
+	if (!requests)
+		return;
+	period->tail_end_ns = period->tail_requests ? MT_MAX(period->tail_end_ns, end_ns) : end_ns;
+	period->tail_requests += requests;
+	period->tail_bytes += bytes;
+}
+
+void mt_period_move(struct mt_period *period, int64_t later_ns, uint32_t timebase_offset)
+{
+	period->first_post_ns = mt_time_shift(period->first_post_ns, later_ns);
+	period->first_done_ns = mt_time_shift(period->first_done_ns, later_ns);
+	period->last_done_ns = mt_time_shift(period->last_done_ns, later_ns);
+	period->tail_end_ns = mt_time_shift(period->tail_end_ns, later_ns);
+	if (period->timebase != TIMEBASE_HOST && period->timebase != TIMEBASE_MIXED)
+		period->timebase += timebase_offset;
+}
+
 static void merge_period(struct mt_period *into, const struct mt_period *from)
 {
 	if (!from->requests)
 		return;
 	if (!into->requests) {
-		*into = *from;
-		return;
+		into->timebase = from->timebase;
+		into->first_post_ns = from->first_post_ns;
+		into->first_done_ns = from->first_done_ns;
+		into->last_done_ns = from->last_done_ns;
 	}
 	if (into->timebase != from->timebase)
 		into->timebase = TIMEBASE_MIXED;
@@ -175,6 +202,13 @@ bool mt_row_add(struct mt_stats_row *row, const struct mt_sample *sample)
 	row->sges += sample->flagged ? request->work.sge_count : 0;
 	row->batched += sample->batched;
 	row->doorbells += sample->ends_batch;
+	row->covering += sample->covering;
+	if (sample->service_ns != MT_NO_TIME) {
+		row->serviced++;
+		row->serviced_bytes += sample->bytes;
+		row->service_ns += (uint64_t)sample->service_ns;
+	}
+	add_tail(&row->period, sample->tail_ns != MT_NO_TIME, sample->bytes, sample->tail_ns);
 	if (sample->done_ns != MT_NO_TIME)
 		add_period(&row->period, sample);
 	for (size_t i = 0; i < MT_INTERVAL_COUNT; i++)
@@ -205,7 +239,13 @@ bool mt_row_merge(struct mt_stats_row *into, const struct mt_stats_row *from)
 	into->depth_samples += from->depth_samples;
 	into->depth_sum += from->depth_sum;
 	into->depth_max = MT_MAX(into->depth_max, from->depth_max);
+	into->serviced += from->serviced;
+	into->serviced_bytes += from->serviced_bytes;
+	into->service_ns += from->service_ns;
+	into->covering += from->covering;
 	merge_period(&into->period, &from->period);
+	add_tail(&into->period, from->period.tail_requests, from->period.tail_bytes,
+		 from->period.tail_end_ns);
 	for (size_t i = 0; i < MT_INTERVAL_COUNT; i++)
 		if (!mt_hist_merge(&into->intervals[i], &from->intervals[i]))
 			return false;
@@ -218,20 +258,33 @@ void mt_row_free(struct mt_stats_row *row)
 		mt_hist_free(&row->intervals[i]);
 }
 
+bool mt_row_counts_tail(const struct mt_stats_row *row)
+{
+	const struct mt_period *period = &row->period;
+
+	return period->tail_requests && period->requests && !period->unposted &&
+	       (double)period->tail_end_ns - (double)period->last_done_ns >
+		       (double)period->last_done_ns - (double)period->first_post_ns;
+}
+
+static int64_t end_of(const struct mt_stats_row *row)
+{
+	return mt_row_counts_tail(row) ? row->period.tail_end_ns : row->period.last_done_ns;
+}
+
 double mt_row_duration_ns(const struct mt_stats_row *row)
 {
 	const struct mt_period *period = &row->period;
 	const int64_t start_ns = period->unposted ? period->first_done_ns : period->first_post_ns;
 
-	if (!period->requests || period->timebase == TIMEBASE_MIXED ||
-	    period->last_done_ns <= start_ns)
+	if (!period->requests || period->timebase == TIMEBASE_MIXED || end_of(row) <= start_ns)
 		return NAN;
-	return (double)((uint64_t)period->last_done_ns - (uint64_t)start_ns);
+	return (double)((uint64_t)end_of(row) - (uint64_t)start_ns);
 }
 
 double mt_row_start_ns(const struct mt_stats_row *row)
 {
-	return (double)row->period.last_done_ns - mt_row_duration_ns(row);
+	return (double)end_of(row) - mt_row_duration_ns(row);
 }
 
 double mt_row_gbps(const struct mt_stats_row *row)
@@ -241,7 +294,9 @@ double mt_row_gbps(const struct mt_stats_row *row)
 	/* A log or a capture may begin in mid-request, which costs the rate little. */
 	if (period->unsized > period->requests / 100)
 		return NAN;
-	return 8 * (double)(period->bytes - (period->unposted ? period->lead_bytes : 0)) /
+	return 8 *
+	       (double)(period->bytes + (mt_row_counts_tail(row) ? period->tail_bytes : 0) -
+			(period->unposted ? period->lead_bytes : 0)) /
 	       mt_row_duration_ns(row);
 }
 
@@ -249,13 +304,34 @@ double mt_row_requests_per_s(const struct mt_stats_row *row)
 {
 	const struct mt_period *period = &row->period;
 
-	return 1e9 * (double)(period->requests - (period->unposted ? period->lead_requests : 0)) /
+	return 1e9 *
+	       (double)(period->requests + (mt_row_counts_tail(row) ? period->tail_requests : 0) -
+			(period->unposted ? period->lead_requests : 0)) /
 	       mt_row_duration_ns(row);
 }
 
 double mt_row_mean_depth(const struct mt_stats_row *row)
 {
 	return row->depth_samples ? (double)row->depth_sum / (double)row->depth_samples : NAN;
+}
+
+double mt_row_mean_service_ns(const struct mt_stats_row *row)
+{
+	return row->serviced ? (double)row->service_ns / (double)row->serviced : NAN;
+}
+
+double mt_row_busy_gbps(const struct mt_stats_row *row)
+{
+	return row->service_ns ? 8 * (double)row->serviced_bytes / (double)row->service_ns : NAN;
+}
+
+bool mt_row_is_covering(const struct mt_stats_row *row)
+{
+	const enum mt_interval latency = mt_row_latency(row);
+
+	/* A QP's or a total's latencies are of its runs as a whole, and so are its own. */
+	return row->op != MT_OP_COUNT && latency != MT_INTERVAL_COUNT &&
+	       row->covering > row->intervals[latency].count / 2;
 }
 
 enum mt_interval mt_row_latency(const struct mt_stats_row *row)

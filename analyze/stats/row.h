@@ -36,7 +36,14 @@ struct mt_period {
 	uint64_t lead_requests, lead_bytes; /* those done at first_done_ns */
 	int64_t first_post_ns, first_done_ns, last_done_ns;
 	uint32_t timebase; /* equal for times that can be compared */
+	/* Unsignaled requests after the last completion of their QP, and the earliest they can end.
+	 */
+	uint64_t tail_requests, tail_bytes;
+	int64_t tail_end_ns;
 };
+
+/* Makes its times later, and moves a timebase of its own past those of another summary. */
+void mt_period_move(struct mt_period *period, int64_t later_ns, uint32_t timebase_offset);
 
 struct mt_stats_row {
 	/* What it is about. origin is NULL unless that is one QP; op is MT_OP_COUNT for any. */
@@ -57,6 +64,12 @@ struct mt_stats_row {
 	uint64_t batched, doorbells; /* the requests whose batch is known, and their batches */
 	/* Sends posted and not yet known to be done on the request's QP, as each was posted. */
 	uint64_t depth_samples, depth_sum, depth_max;
+	/* Requests that have a share of a service time, with their bytes and the sum of the shares.
+	 */
+	uint64_t serviced, serviced_bytes, service_ns;
+	/* Signaled requests whose latency is mostly that of far larger unsignaled ones before them.
+	 */
+	uint64_t covering;
 	struct mt_period period;
 	struct mt_hist intervals[MT_INTERVAL_COUNT]; /* in ns */
 };
@@ -79,6 +92,9 @@ struct mt_sample {
 	bool skewed; /* an interval came out below 0, and was taken as 0 */
 	bool orphan; /* a recording has its completion, but began after its post or lost that */
 	bool own_time; /* done_ns is not just a later request's */
+	bool covering;
+	int64_t service_ns;
+	int64_t tail_ns; /* MT_NO_TIME unless it is in an unsignaled tail; left for the caller */
 	int64_t post_ns;
 	int64_t start_ns, done_ns; /* for rates; done_ns is MT_NO_TIME unless it went well */
 	int64_t intervals[MT_INTERVAL_COUNT];
@@ -93,13 +109,19 @@ void mt_row_free(struct mt_stats_row *row);
 
 /*
  * These are NAN where the input cannot tell. Rates count good requests from the first post to the
- * last completion; without post times, those after the first completion.
+ * last completion; without post times, those after the first completion. Where an unsignaled tail
+ * lasts longer than that, they count it too, to its end.
  */
+bool mt_row_counts_tail(const struct mt_stats_row *row);
 double mt_row_start_ns(const struct mt_stats_row *row);
 double mt_row_duration_ns(const struct mt_stats_row *row);
 double mt_row_gbps(const struct mt_stats_row *row);
 double mt_row_requests_per_s(const struct mt_stats_row *row);
 double mt_row_mean_depth(const struct mt_stats_row *row);
+double mt_row_mean_service_ns(const struct mt_stats_row *row);
+double mt_row_busy_gbps(const struct mt_stats_row *row);
+/* Whether its latencies are those of the larger unsignaled requests that its own complete. */
+bool mt_row_is_covering(const struct mt_stats_row *row);
 /* The interval that best stands for the row's latency, or MT_INTERVAL_COUNT if it has none. */
 enum mt_interval mt_row_latency(const struct mt_stats_row *row);
 

@@ -3,15 +3,6 @@
 #define GRH_BYTES 40
 #define FLAG_TRAITS (MT_WQE_SIGNALED | MT_WQE_INLINE | MT_WQE_FENCE)
 
-struct mt_queue_shape {
-	struct mt_shape_flow sent;
-	uint64_t received[MT_FACET_SIZES + 1];
-	uint64_t delivered; /* the sizes of those sends that take a receive */
-	uint64_t open_batch; /* requests since the last doorbell */
-	struct mt_queue_shape *next_alike;
-	bool sends, receives;
-};
-
 static uint64_t hash_pair(uint64_t a, uint64_t b)
 {
 	return mt_mix64(mt_mix64(a + 1) + b);
@@ -31,15 +22,13 @@ static uint64_t hash_flags(const struct mt_sample *sample, uint64_t message)
 static void add_send(struct mt_queue_shape *queue, const struct mt_sample *sample)
 {
 	const uint64_t message = hash_pair(sample->op, sample->bytes);
-	uint64_t *hashes = queue->sent.hashes;
+	uint64_t *hashes = queue->sent;
 
 	queue->sends = true;
 	hashes[MT_FACET_OPCODES] += hash_pair(sample->op, 0);
 	hashes[MT_FACET_SIZES] += message;
 	hashes[MT_FACET_FLAGS] += hash_flags(sample, message);
 	hashes[MT_FACET_ORDER] = hash_pair(hashes[MT_FACET_ORDER], message);
-	if (mt_op_traits(sample->op) & MT_OP_TAKES_RECV)
-		queue->delivered += message;
 	queue->open_batch++;
 	if (sample->ends_batch) {
 		hashes[MT_FACET_BATCHES] += hash_pair(queue->open_batch, 0);
@@ -69,126 +58,58 @@ static void count_lacking(struct mt_shape_of_work *shape, const struct mt_sample
 	lacking[MT_FACET_TYPES] += queue->type == MT_QP_UNKNOWN || queue->type_guessed;
 }
 
-static bool note_destination(struct mt_shape_of_work *shape, const struct mt_request *request)
+void mt_shape_add(struct mt_shape_of_work *shape, struct mt_queue_shape *queue,
+		  const struct mt_sample *sample)
 {
-	const uint32_t qpn = request->work.remote_qpn;
-
-	/* Two senders are kept, since the receiver itself may be one. */
-	for (uint64_t nth = 0; nth < 2 && shape->destinations.count < MT_QUEUES_MAX; nth++) {
-		const struct mt_queue *sender = mt_map_get(&shape->destinations, qpn, nth);
-
-		if (!sender)
-			return mt_map_put(&shape->destinations, qpn, nth, request->queue);
-		if (sender == request->queue)
-			break;
-	}
-	return true;
-}
-
-bool mt_shape_add(struct mt_shape_of_work *shape, const struct mt_sample *sample)
-{
-	const struct mt_request *request = sample->request;
-	const size_t index = request->queue->index;
-
 	if (sample->orphan)
-		return true;
-	if (!mt_vec_reserve(&shape->queues, index + 1))
-		return false;
-	shape->queues.count = MT_MAX(shape->queues.count, index + 1);
+		return;
 	shape->has_host_traffic |= sample->direction != MT_ON_WIRE;
-	if (sample->direction == MT_RECEIVED) {
-		if (request->status == MT_STATUS_SUCCESS)
-			add_receive(&shape->queues.items[index], sample);
-		return true;
+	if (sample->direction != MT_RECEIVED) {
+		add_send(queue, sample);
+		count_lacking(shape, sample);
+	} else if (sample->request->status == MT_STATUS_SUCCESS) {
+		add_receive(queue, sample);
 	}
-	add_send(&shape->queues.items[index], sample);
-	count_lacking(shape, sample);
-	if (sample->direction == MT_ON_WIRE || !(request->work.traits & MT_WQE_HAS_DESTINATION))
-		return true;
-	return note_destination(shape, request);
 }
 
-/* The queue that the records themselves name as the sender of a queue's receives, or NULL. */
-static struct mt_queue_shape *named_sender(const struct mt_shape_of_work *shape,
-					   const struct mt_join *join, const struct mt_queue *queue)
+/* Whether the other end of a queue's messages is in the input too. */
+struct other_ends {
+	bool has_sender, has_receiver;
+};
+
+static void find_other_ends(const struct mt_analysis *analysis, struct other_ends *ends)
 {
-	const struct mt_queue *sender = mt_join_peer(join, queue);
+	for (size_t i = 0; i < mt_join_connection_count(analysis->join); i++) {
+		const struct mt_connection *connection = mt_join_connection(analysis->join, i);
+		const struct mt_queue *peer = mt_connection_peer(connection, MT_PEER_AMBIGUOUS);
+		const struct mt_queue_shape *sender = mt_queue_data(analysis, connection->queue);
+		const struct mt_queue_shape *receiver = peer ? mt_queue_data(analysis, peer) : NULL;
 
-	for (uint64_t nth = 0; nth < 2 && !sender && queue->type != MT_QP_RC; nth++) {
-		sender = mt_map_get(&shape->destinations, queue->number, nth);
-		if (sender == queue)
-			sender = NULL;
-	}
-	if (!sender || sender->index >= shape->queues.count)
-		return NULL;
-	return shape->queues.items[sender->index].sends ? &shape->queues.items[sender->index] :
-							  NULL;
-}
-
-/* A log names no peers. There, another QP that sent just these messages is taken for the sender. */
-static struct mt_queue_shape *take_likely_sender(const struct mt_map *senders,
-						 const struct mt_queue_shape *receiver)
-{
-	struct mt_queue_shape *first = mt_map_get(senders, receiver->received[MT_FACET_SIZES], 0);
-
-	for (struct mt_queue_shape *at = first; at; at = at->next_alike) {
-		/* Those that were taken are unlinked, or many QPs would take quadratic time. */
-		while (at->next_alike && at->next_alike->sent.both_ends)
-			at->next_alike = at->next_alike->next_alike;
-		if (at != receiver && !at->sent.both_ends)
-			return at;
-	}
-	return NULL;
-}
-
-/* Drops the receives whose sends are in the input, so that each message is in one flow. */
-static bool drop_second_ends(struct mt_shape_of_work *shape, const struct mt_join *join)
-{
-	struct mt_map senders = { 0 };
-	bool ok = true;
-
-	for (size_t i = 0; i < shape->queues.count && ok; i++) {
-		struct mt_queue_shape *queue = &shape->queues.items[i];
-
-		if (!queue->delivered || mt_join_queue(join, i)->is_wire)
-			continue;
-		queue->next_alike = mt_map_get(&senders, queue->delivered, 0);
-		ok = mt_map_put(&senders, queue->delivered, 0, queue);
-	}
-	for (size_t i = 0; i < shape->queues.count && ok; i++) {
-		struct mt_queue_shape *receiver = &shape->queues.items[i], *sender;
-		const struct mt_queue *queue = mt_join_queue(join, i);
-
-		if (!receiver->receives)
-			continue;
-		sender = named_sender(shape, join, queue);
-		if (!sender && !queue->attr)
-			sender = take_likely_sender(&senders, receiver);
-		if (sender) {
-			sender->sent.both_ends = true;
-			receiver->receives = false;
+		if (receiver && sender->sends && receiver->receives) {
+			ends[connection->queue->index].has_receiver = true;
+			ends[peer->index].has_sender = true;
 		}
 	}
-	mt_map_free(&senders, NULL);
-	return ok;
 }
 
-static bool add_flows(struct mt_shape_of_work *shape, const struct mt_queue *queue)
+/* Receives whose sends are in the input make no flow, so that each message is in one. */
+static bool add_flows(struct mt_shape_of_work *shape, const struct mt_queue *queue,
+		      const struct mt_queue_shape *from, struct other_ends ends)
 {
-	const struct mt_queue_shape *from = &shape->queues.items[queue->index];
 	struct mt_shape_flow *flow;
 
 	if (!mt_vec_reserve(&shape->flows, shape->flows.count + 2))
 		return false;
 	if (from->sends) {
 		flow = &shape->flows.items[shape->flows.count++];
-		*flow = from->sent;
-		flow->queue_index = queue->index;
+		*flow = (struct mt_shape_flow){ .queue_index = queue->index,
+						.both_ends = ends.has_receiver };
+		memcpy(flow->hashes, from->sent, sizeof(from->sent));
 		flow->hashes[MT_FACET_TYPES] = queue->type;
 		if (from->open_batch)
 			flow->hashes[MT_FACET_BATCHES] += hash_pair(from->open_batch, 0);
 	}
-	if (from->receives) {
+	if (from->receives && !ends.has_sender) {
 		flow = &shape->flows.items[shape->flows.count++];
 		*flow = (struct mt_shape_flow){ .queue_index = queue->index, .received = true };
 		memcpy(flow->hashes, from->received, sizeof(from->received));
@@ -196,30 +117,58 @@ static bool add_flows(struct mt_shape_of_work *shape, const struct mt_queue *que
 	return true;
 }
 
-static void free_gathering(struct mt_shape_of_work *shape)
-{
-	free(shape->queues.items);
-	memset(&shape->queues, 0, sizeof(shape->queues));
-	mt_map_free(&shape->destinations, NULL);
-}
-
-bool mt_shape_finish(struct mt_shape_of_work *shape, const struct mt_join *join)
+static void find_unknown_facets(struct mt_shape_of_work *shape)
 {
 	const enum mt_direction direction = shape->has_host_traffic ? MT_SENT : MT_ON_WIRE;
-	bool ok = drop_second_ends(shape, join);
 
+	shape->unknown = 0;
 	for (size_t facet = 0; facet < MT_FACET_COUNT; facet++)
 		if (shape->lacking[direction][facet] > shape->sends[direction] / 2)
 			shape->unknown |= 1U << facet;
-	for (size_t i = 0; i < shape->queues.count && ok; i++) {
-		const struct mt_queue *queue = mt_join_queue(join, i);
+}
+
+bool mt_shape_finish(struct mt_shape_of_work *shape, const struct mt_analysis *analysis)
+{
+	const size_t count = mt_join_queue_count(analysis->join);
+	struct other_ends *ends = calloc(count + 1, sizeof(*ends));
+	bool ok = ends;
+
+	if (ok)
+		find_other_ends(analysis, ends);
+	find_unknown_facets(shape);
+	for (size_t i = 0; i < count && ok; i++) {
+		const struct mt_queue *queue = mt_join_queue(analysis->join, i);
 
 		/* Packets beside a trace are the same messages again. */
 		if (queue->is_wire != shape->has_host_traffic)
-			ok = add_flows(shape, queue);
+			ok = add_flows(shape, queue, mt_queue_data(analysis, queue), ends[i]);
 	}
-	free_gathering(shape);
+	free(ends);
 	return ok;
+}
+
+bool mt_shape_merge(struct mt_shape_of_work *into, const struct mt_shape_of_work *from,
+		    uint32_t queue_offset)
+{
+	if (from->has_host_traffic && !into->has_host_traffic)
+		into->flows.count = 0;
+	into->has_host_traffic |= from->has_host_traffic;
+	for (size_t direction = 0; direction < MT_DIRECTION_COUNT; direction++) {
+		into->sends[direction] += from->sends[direction];
+		for (size_t facet = 0; facet < MT_FACET_COUNT; facet++)
+			into->lacking[direction][facet] += from->lacking[direction][facet];
+	}
+	find_unknown_facets(into);
+	for (size_t i = 0;
+	     i < from->flows.count && from->has_host_traffic == into->has_host_traffic; i++) {
+		struct mt_shape_flow *flow = mt_vec_push(&into->flows);
+
+		if (!flow)
+			return false;
+		*flow = from->flows.items[i];
+		flow->queue_index += queue_offset;
+	}
+	return true;
 }
 
 /* A flow as one round of matching sees it. */
@@ -344,7 +293,6 @@ bool mt_shape_compare(const struct mt_shape_of_work *a, const struct mt_shape_of
 
 void mt_shape_free(struct mt_shape_of_work *shape)
 {
-	free_gathering(shape);
 	free(shape->flows.items);
 	*shape = (struct mt_shape_of_work){ 0 };
 }

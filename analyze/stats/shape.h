@@ -6,7 +6,7 @@
 #define MT_ANALYZE_STATS_SHAPE_H
 
 #include "analyze/stats/row.h"
-#include "decode/join/join.h"
+#include "decode/pass.h"
 
 /* Not every input shows all of these. */
 enum mt_facet {
@@ -27,22 +27,30 @@ struct mt_shape_flow {
 	bool both_ends; /* it was sent, and its receiver is in the input too */
 };
 
-struct mt_queue_shape;
+/* All zero is empty. */
+struct mt_queue_shape {
+	uint64_t sent[MT_FACET_COUNT], received[MT_FACET_SIZES + 1];
+	uint64_t open_batch; /* requests since the last doorbell */
+	bool sends, receives;
+};
 
 /* All zero is empty. */
 struct mt_shape_of_work {
 	MT_VEC(struct mt_shape_flow) flows; /* once finished */
 	uint32_t unknown; /* a bit for each facet that most requests do not show */
-	/* Until finished: the sends by direction, and those of them that lack each facet. */
+	/* The sends by direction, and those of them that lack each facet. */
 	uint64_t sends[MT_DIRECTION_COUNT], lacking[MT_DIRECTION_COUNT][MT_FACET_COUNT];
 	bool has_host_traffic;
-	MT_VEC(struct mt_queue_shape) queues; /* until finished, by index */
-	struct mt_map destinations; /* of datagrams, to the queue that sent one */
 };
 
-/* These three return false when out of memory. */
-bool mt_shape_add(struct mt_shape_of_work *shape, const struct mt_sample *sample);
-bool mt_shape_finish(struct mt_shape_of_work *shape, const struct mt_join *join);
+void mt_shape_add(struct mt_shape_of_work *shape, struct mt_queue_shape *queue,
+		  const struct mt_sample *sample);
+/* These three return false when out of memory. The analysis's data of a queue starts with its
+ * shape. */
+bool mt_shape_finish(struct mt_shape_of_work *shape, const struct mt_analysis *analysis);
+/* The queues of from are numbered after those of into. */
+bool mt_shape_merge(struct mt_shape_of_work *into, const struct mt_shape_of_work *from,
+		    uint32_t queue_offset);
 
 /* Each member has a bit for each facet. */
 struct mt_shape_match {

@@ -3,65 +3,33 @@
 #include "analyze/stats/progress.h"
 #include "analyze/stats/shape.h"
 #include "analyze/stats/tables.h"
-#include "decode/mark.h"
-#include "decode/replay_mark.h"
 
-struct queue_state {
-	int64_t last_post_ns, last_done_ns;
-	uint32_t since_done; /* requests */
-	bool has_posted, has_done;
-	bool in_batch;
-	bool counted[MT_DIRECTION_COUNT];
-};
-
-struct mt_gathering {
-	struct mt_tables tables;
-	MT_VEC(struct queue_state) queues;
-	struct mt_hist clock_errors;
-	bool knows_depth;
-	bool own_wr_ids[MT_ORIGINS_MAX]; /* by origin: it posted one that is not a replay's */
-};
-
-int mt_summary_new(const struct mt_join_options *options, struct mt_summary **result,
-		   struct mt_error *err)
+struct mt_summary *mt_summary_new(bool to_compare)
 {
 	struct mt_summary *summary = calloc(1, sizeof(*summary));
 
 	if (!summary)
-		return mt_fail_memory(err);
+		return NULL;
+	summary->to_compare = to_compare;
 	summary->progress = calloc(MT_DIRECTION_COUNT, sizeof(*summary->progress));
 	summary->shape = calloc(1, sizeof(*summary->shape));
-	summary->gathering = calloc(1, sizeof(*summary->gathering));
-	if (!summary->progress || !summary->shape || !summary->gathering) {
-		mt_summary_free(summary);
-		return mt_fail_memory(err);
-	}
-	for (size_t i = 0; i < MT_DIRECTION_COUNT; i++)
-		summary->totals[i] = (struct mt_stats_row){ .direction = (enum mt_direction)i,
-							    .op = MT_OP_COUNT };
-	summary->gathering->tables.summary = summary;
-	/* With such a filter a request is shown only as it retires, when the queue has moved on. */
-	summary->gathering->knows_depth =
-		!options->filter || !mt_filter_needs_outcome(options->filter);
-	*result = summary;
-	return 0;
+	if (summary->progress && summary->shape)
+		return summary;
+	mt_summary_free(summary);
+	return NULL;
 }
 
-static int tally_error(struct mt_summary *summary, const struct mt_entry *entry,
-		       struct mt_error_tally like, struct mt_error *err)
+int mt_summary_add_errors(struct mt_summary *summary, const struct mt_error_tally *like,
+			  struct mt_error *err)
 {
 	struct mt_error_tally *tally;
 
-	if (like.status == MT_STATUS_FLUSH)
-		summary->flush_count++;
-	else
-		summary->error_count++;
 	for (size_t i = 0; i < summary->errors.count; i++) {
 		tally = &summary->errors.items[i];
-		if (tally->status == like.status &&
-		    tally->vendor_syndrome == like.vendor_syndrome &&
-		    tally->has_vendor_syndrome == like.has_vendor_syndrome) {
-			tally->count++;
+		if (tally->status == like->status &&
+		    tally->vendor_syndrome == like->vendor_syndrome &&
+		    tally->has_vendor_syndrome == like->has_vendor_syndrome) {
+			tally->count += like->count;
 			return 0;
 		}
 	}
@@ -70,257 +38,92 @@ static int tally_error(struct mt_summary *summary, const struct mt_entry *entry,
 	tally = mt_vec_push(&summary->errors);
 	if (!tally)
 		return mt_fail_memory(err);
-	*tally = like;
-	tally->count = 1;
-	tally->at_ns = entry->at_ns;
-	return mt_origins_intern(&summary->origins, entry->record->origin, &tally->origin, err);
+	*tally = *like;
+	return mt_origins_intern(&summary->origins, like->origin, &tally->origin, err);
 }
 
-static int on_completion(struct mt_summary *summary, const struct mt_entry *entry,
-			 struct mt_error *err)
+/* Makes its times count from an earlier start. */
+static void move_start(struct mt_summary *summary, uint64_t start_ns)
 {
-	const struct mt_completion *completion = &entry->completion;
-	const struct mt_error_tally like = {
-		.status = completion->status,
-		.has_vendor_syndrome = completion->traits & MT_CQE_ERROR,
-		.vendor_syndrome = completion->vendor_syndrome,
-		.qpn = completion->traits & MT_CQE_HAS_QUEUE ? completion->qpn : MT_NO_NUMBER,
-	};
+	const int64_t later_ns =
+		summary->start_ns ? mt_time_clamp((int64_t)(summary->start_ns - start_ns)) : 0;
 
-	if (!(completion->traits & (MT_CQE_ERROR | MT_CQE_SIGNATURE)))
-		return 0;
-	return tally_error(summary, entry, like, err);
+	summary->start_ns = start_ns;
+	mt_tables_shift(summary, later_ns);
+	for (size_t i = 0; i < MT_DIRECTION_COUNT; i++)
+		mt_progress_shift(&summary->progress[i], later_ns);
+	for (size_t i = 0; i < summary->errors.count; i++)
+		summary->errors.items[i].at_ns =
+			mt_time_shift(summary->errors.items[i].at_ns, later_ns);
 }
 
-static int on_error_line(struct mt_summary *summary, const struct mt_entry *entry,
-			 struct mt_error *err)
+static int merge_errors(struct mt_summary *into, const struct mt_summary *from, int64_t later_ns,
+			struct mt_error *err)
 {
-	struct mt_error_tally like = { .status = MT_STATUS_NONE, .qpn = entry->record->number };
-	struct mt_error_line_data line;
+	int ret = 0;
 
-	mt_record_get(entry->record, &line, sizeof(line));
-	if (line.flags & MT_LINE_HAS_STATUS)
-		like.status = line.status;
-	else if (line.flags & MT_LINE_HAS_SYNDROME)
-		like.status = mt_status_from_syndrome(line.syndrome);
-	like.has_vendor_syndrome = line.flags & MT_LINE_HAS_VENDOR;
-	like.vendor_syndrome = line.vendor_syndrome;
-	return tally_error(summary, entry, like, err);
-}
+	into->error_count += from->error_count;
+	into->flush_count += from->flush_count;
+	for (size_t i = 0; i < from->errors.count && !ret; i++) {
+		struct mt_error_tally tally = from->errors.items[i];
 
-/* A request from packets has no completion to carry its status. */
-static int on_wire_message(struct mt_summary *summary, const struct mt_entry *entry,
-			   struct mt_error *err)
-{
-	struct mt_error_tally like = { .qpn = entry->record->number };
-	struct mt_entry ended = *entry;
-
-	if (!mt_wire_failure(entry, &like.status, &ended.at_ns))
-		return 0;
-	return tally_error(summary, &ended, like, err);
-}
-
-static void on_loss(struct mt_summary *summary, const struct mt_record *record)
-{
-	struct mt_loss_tally *tally;
-	struct mt_loss_data loss;
-
-	mt_record_get(record, &loss, sizeof(loss));
-	tally = &summary->losses[loss.cause < MT_LOSS_COUNT ? loss.cause : 0];
-	if (!tally->records++)
-		mt_copy_text(tally->text, sizeof(tally->text), loss.text);
-	tally->entries += loss.entries;
-}
-
-static void on_wire_event(struct mt_summary *summary, const struct mt_record *record)
-{
-	struct mt_wire_event_data event;
-
-	mt_record_get(record, &event, sizeof(event));
-	if (event.event && event.event < MT_WIRE_EVENT_COUNT) {
-		summary->wire_events[event.event].count++;
-		summary->wire_events[event.event].wait_ns += event.wait_ns;
+		tally.at_ns = mt_time_shift(tally.at_ns, later_ns);
+		ret = mt_summary_add_errors(into, &tally, err);
 	}
+	return ret;
 }
 
-static int on_object(struct mt_summary *summary, const struct mt_record *record,
-		     struct mt_error *err)
+static void merge_events(struct mt_summary *into, const struct mt_summary *from)
 {
-	struct mt_async_data async;
-	struct mt_clock_data clock;
-	bool ok = true;
-
-	if (record->kind == MT_LOSS) {
-		on_loss(summary, record);
-	} else if (record->kind == MT_ASYNC_EVENT) {
-		mt_record_get(record, &async, sizeof(async));
-		summary->async_events[MT_MIN(async.type, MT_ASYNC_TYPES - 1)]++;
-	} else if (record->kind == MT_CLOCK) {
-		mt_record_get(record, &clock, sizeof(clock));
-		ok = mt_hist_add(&summary->gathering->clock_errors,
-				 MT_MIN(clock.error_ns, (uint64_t)MT_NS_PER_S));
-	} else {
-		ok = mt_environment_add(&summary->environment, record);
+	for (size_t i = 0; i < MT_LOSS_COUNT; i++) {
+		if (!into->losses[i].records)
+			mt_copy_text(into->losses[i].text, sizeof(into->losses[i].text),
+				     from->losses[i].text);
+		into->losses[i].records += from->losses[i].records;
+		into->losses[i].entries += from->losses[i].entries;
 	}
-	return ok ? 0 : mt_fail_memory(err);
-}
-
-static int on_entry(void *arg, const struct mt_entry *entry, struct mt_error *err)
-{
-	const struct mt_record *record = entry->record;
-
-	if (!mt_kind_is_entry(record->kind))
-		return on_object(arg, record, err);
-	if (record->kind == MT_ERROR_LINE)
-		return on_error_line(arg, entry, err);
-	if (record->kind == MT_WIRE_MESSAGE)
-		return on_wire_message(arg, entry, err);
-	if (record->kind == MT_WIRE_EVENT)
-		on_wire_event(arg, record);
-	return entry->role == MT_COMPLETES ? on_completion(arg, entry, err) : 0;
-}
-
-/* A program's own wr_id may look like a mark by chance, but a replay's all have its tag. */
-static bool is_marked(const struct mt_summary *summary, const struct mt_request *request,
-		      enum mt_replay_mark mark)
-{
-	return summary->to_compare &&
-	       !summary->gathering->own_wr_ids[request->queue->origin->index] &&
-	       mt_replay_marks(request->posting) & mark;
-}
-
-static int on_posted(void *arg, struct mt_request *request, struct mt_error *err)
-{
-	const struct mt_summary *summary = arg;
-
-	if (request->posting && !mt_is_replay_wr_id(request->posting->wr_id))
-		summary->gathering->own_wr_ids[request->queue->origin->index] = true;
-	if (!summary->gathering->knows_depth || !request->posting ||
-	    mt_request_direction(request) != MT_SENT ||
-	    is_marked(summary, request, MT_MARK_STAND_IN))
-		return 0;
-	if (!mt_tables_add_depth(&summary->gathering->tables, request,
-				 MT_MAX(request->queue->sends_pending, 1)))
-		return mt_fail_memory(err);
-	return 0;
-}
-
-/* A QP's sends retire in the order of their posts, so gaps can be taken as they do. */
-static void take_gap(struct queue_state *state, struct mt_sample *sample)
-{
-	if (sample->direction == MT_RECEIVED || sample->post_ns == MT_NO_TIME)
-		return;
-	if (!state->in_batch) {
-		if (state->has_posted && sample->post_ns >= state->last_post_ns)
-			sample->intervals[MT_POST_TO_POST] =
-				(int64_t)(((uint64_t)sample->post_ns -
-					   (uint64_t)state->last_post_ns) &
-					  INT64_MAX);
-		state->last_post_ns = sample->post_ns;
-		state->has_posted = true;
+	for (size_t i = 0; i < MT_WIRE_EVENT_COUNT; i++) {
+		into->wire_events[i].count += from->wire_events[i].count;
+		into->wire_events[i].wait_ns += from->wire_events[i].wait_ns;
 	}
-	state->in_batch = sample->batched && !sample->ends_batch;
+	for (size_t i = 0; i < MT_ASYNC_TYPES; i++)
+		into->async_events[i] += from->async_events[i];
 }
 
-static bool take_turn(struct mt_summary *summary, struct queue_state *state,
-		      const struct mt_sample *sample)
+int mt_summary_merge(struct mt_summary *into, const struct mt_summary *from, struct mt_error *err)
 {
-	int64_t turn_ns;
+	int64_t later_ns;
+	bool ok;
 
-	if (sample->done_ns == MT_NO_TIME || sample->start_ns == MT_NO_TIME)
-		return true;
-	state->since_done += state->since_done < UINT32_MAX;
-	if (!sample->own_time)
-		return true;
-	turn_ns = sample->done_ns - sample->start_ns;
-	if (state->has_done)
-		turn_ns = MT_MIN(turn_ns,
-				 (sample->done_ns - state->last_done_ns) / state->since_done);
-	state->last_done_ns = sample->done_ns;
-	state->since_done = 0;
-	state->has_done = true;
-	return mt_hist_add(&summary->turns[sample->direction], (uint64_t)MT_MAX(turn_ns, 0));
-}
-
-static int on_retired(void *arg, struct mt_request *request, struct mt_error *err)
-{
-	struct mt_summary *summary = arg;
-	struct mt_gathering *gathering = summary->gathering;
-	struct queue_state *state;
-	struct mt_sample sample;
-
-	if (request->outcome == MT_ABORTED || is_marked(summary, request, MT_MARK_STAND_IN))
-		return 0;
-	if (mt_request_direction(request) == MT_RECEIVED &&
-	    (request->outcome != MT_COMPLETED || request->status == MT_STATUS_FLUSH)) {
-		summary->unused_receives += request->outcome != MT_LOST;
-		return 0;
+	if (from->start_ns && (!into->start_ns || from->start_ns < into->start_ns))
+		move_start(into, from->start_ns);
+	later_ns = from->start_ns ? mt_time_clamp((int64_t)(from->start_ns - into->start_ns)) : 0;
+	ok = mt_tables_merge(into, from, later_ns) &&
+	     mt_shape_merge(into->shape, from->shape, into->queue_count) &&
+	     mt_environment_merge(&into->environment, &from->environment) &&
+	     mt_environment_finish(&into->environment) &&
+	     mt_hist_merge(&into->clock_errors, &from->clock_errors);
+	for (size_t i = 0; i < MT_DIRECTION_COUNT; i++) {
+		into->qp_count[i] += from->qp_count[i];
+		mt_progress_merge(&into->progress[i], &from->progress[i], later_ns);
+		ok = ok && mt_hist_merge(&into->turns[i], &from->turns[i]);
 	}
-	if (!mt_vec_reserve(&gathering->queues, (size_t)request->queue->index + 1))
-		return mt_fail_memory(err);
-	state = &gathering->queues.items[request->queue->index];
-	mt_sample_take(&sample, request);
-	if (is_marked(summary, request, MT_MARK_SIGNAL_ADDED))
-		sample.traits &= ~(uint32_t)MT_WQE_SIGNALED;
-	take_gap(state, &sample);
-	summary->qp_count[sample.direction] += !state->counted[sample.direction];
-	state->counted[sample.direction] = true;
-	summary->skewed += sample.skewed;
-	mt_progress_add(&summary->progress[sample.direction], &sample);
-	if (!take_turn(summary, state, &sample) || !mt_tables_add(&gathering->tables, &sample) ||
-	    !mt_shape_add(summary->shape, &sample))
-		return mt_fail_memory(err);
-	return 0;
-}
-
-struct mt_join_hooks mt_summary_hooks(struct mt_summary *summary)
-{
-	return (struct mt_join_hooks){
-		.entry = on_entry, .posted = on_posted, .retired = on_retired, .arg = summary
-	};
-}
-
-static void take_types(const struct mt_stats_rows *rows, const struct mt_join *join)
-{
-	for (size_t i = 0; i < rows->count; i++) {
-		const struct mt_queue *queue = mt_join_queue(join, rows->items[i]->queue_index);
-
-		rows->items[i]->qp_type = queue->type;
-		rows->items[i]->qp_type_guessed = queue->type_guessed;
-	}
-}
-
-static void free_gathering(struct mt_summary *summary)
-{
-	struct mt_gathering *gathering = summary->gathering;
-
-	if (!gathering)
-		return;
-	mt_tables_free(&gathering->tables);
-	mt_hist_free(&gathering->clock_errors);
-	free(gathering->queues.items);
-	free(gathering);
-	summary->gathering = NULL;
-}
-
-int mt_summary_finish(struct mt_summary *summary, const struct mt_join *join, struct mt_error *err)
-{
-	if (!mt_tables_finish(&summary->gathering->tables) ||
-	    !mt_shape_finish(summary->shape, join) || !mt_environment_finish(&summary->environment))
-		return mt_fail_memory(err);
-	take_types(&summary->qps, join);
-	take_types(&summary->groups, join);
-	summary->notes = *mt_join_notes(join);
-	summary->clock_error_ns = mt_hist_percentile(&summary->gathering->clock_errors, 50);
-	free_gathering(summary);
-	return 0;
+	into->clock_error_ns = mt_hist_percentile(&into->clock_errors, 50);
+	into->unused_receives += from->unused_receives;
+	into->skewed += from->skewed;
+	into->concluded |= from->concluded;
+	into->queue_count += from->queue_count;
+	into->timebase_count += from->timebase_count;
+	mt_join_notes_merge(&into->notes, &from->notes);
+	merge_events(into, from);
+	return ok ? merge_errors(into, from, later_ns, err) : mt_fail_memory(err);
 }
 
 void mt_summary_free(struct mt_summary *summary)
 {
 	if (!summary)
 		return;
-	free_gathering(summary);
+	mt_hist_free(&summary->clock_errors);
 	for (size_t i = 0; i < MT_DIRECTION_COUNT; i++) {
 		mt_row_free(&summary->totals[i]);
 		mt_hist_free(&summary->turns[i]);

@@ -1,4 +1,4 @@
-/* All that `stats` says of one run, gathered from a join's hooks in bounded memory. */
+/* All that `stats` says of one run, in bounded memory. */
 #ifndef MT_ANALYZE_STATS_SUMMARY_H
 #define MT_ANALYZE_STATS_SUMMARY_H
 
@@ -39,17 +39,17 @@ struct mt_stats_rows {
 	size_t count, capacity;
 };
 
-struct mt_gathering;
 struct mt_progress;
 struct mt_shape_of_work;
 
-/* Read it after mt_summary_finish(). It then needs neither the join nor the inputs. */
+/* It needs neither the pass that made it nor the inputs. */
 struct mt_summary {
 	/*
-	 * Set it before the first record, for one side of a comparison. What a replay added to its
+	 * It is for one side of a comparison. What a replay added to its
 	 * original is then left out, and so that two summaries fit in memory there are no groups.
 	 */
 	bool to_compare;
+	bool concluded; /* false only inside the analysis, while it is being gathered */
 
 	struct mt_stats_row totals[MT_DIRECTION_COUNT];
 	/* Each is sorted by direction first. */
@@ -65,7 +65,8 @@ struct mt_summary {
 	uint64_t skewed; /* requests with an interval below 0, which clock error explains */
 	/* Each latency, or if that is less the time per request since its QP's last completion. */
 	struct mt_hist turns[MT_DIRECTION_COUNT];
-	uint64_t clock_error_ns; /* the median of what the clock samples state */
+	struct mt_hist clock_errors; /* as the clock samples state them */
+	uint64_t clock_error_ns; /* their median */
 	MT_VEC(struct mt_error_tally) errors; /* in order of appearance; flushes too */
 	uint64_t error_count, flush_count; /* error_count leaves out the flushes */
 	struct mt_loss_tally losses[MT_LOSS_COUNT];
@@ -77,19 +78,20 @@ struct mt_summary {
 
 	struct mt_progress *progress; /* one for each direction */
 	struct mt_shape_of_work *shape;
-	struct mt_gathering *gathering;
+	uint64_t start_ns; /* the host time that is time 0, or 0 */
+	uint32_t queue_count, timebase_count; /* keep those of a merged summary apart */
 };
 
-/* options are those of the join that will feed it. */
-int mt_summary_new(const struct mt_join_options *options, struct mt_summary **summary,
-		   struct mt_error *err);
+/* NULL when out of memory. */
+struct mt_summary *mt_summary_new(bool to_compare);
+/* The count, the time and the origin of like are those of the errors to add. */
+int mt_summary_add_errors(struct mt_summary *summary, const struct mt_error_tally *like,
+			  struct mt_error *err);
 /*
- * Give these to mt_join_new(), or call all three from hooks of your own, with their arg. They
- * leave the user members of queues and requests alone.
+ * Adds a summary of other ranks. The result is that of reading them together, except that the
+ * shape cannot tell that a message was sent in one and received in the other.
  */
-struct mt_join_hooks mt_summary_hooks(struct mt_summary *summary);
-/* After the join has finished, and before it is freed. */
-int mt_summary_finish(struct mt_summary *summary, const struct mt_join *join, struct mt_error *err);
+int mt_summary_merge(struct mt_summary *into, const struct mt_summary *from, struct mt_error *err);
 void mt_summary_free(struct mt_summary *summary);
 
 /* The direction that stands for the run: sent, else on the wire, else received. */

@@ -232,6 +232,12 @@ static bool sum_sizes(struct mt_summary *summary)
 {
 	struct mt_stats_row *opcode = NULL;
 
+	mt_rows_free(&summary->opcodes);
+	for (enum mt_direction i = 0; i < MT_DIRECTION_COUNT; i++) {
+		mt_row_free(&summary->totals[i]);
+		summary->totals[i] = (struct mt_stats_row){ .direction = i, .op = MT_OP_COUNT };
+	}
+
 	for (size_t i = 0; i < summary->sizes.count; i++) {
 		const struct mt_stats_row *size = summary->sizes.items[i];
 
@@ -246,17 +252,113 @@ static bool sum_sizes(struct mt_summary *summary)
 	return true;
 }
 
-bool mt_tables_finish(struct mt_tables *tables)
+static bool sort_and_sum(const struct mt_tables *tables)
 {
 	struct mt_summary *summary = tables->summary;
 
-	if (!sum_groups(tables, false))
-		return false;
 	tidy(&summary->sizes);
 	tidy(&summary->qps);
 	tidy(&summary->groups);
 	summary->qp_percentile_error = (double)(1U << tables->coarse) / 256;
 	return sum_sizes(summary);
+}
+
+bool mt_tables_finish(struct mt_tables *tables)
+{
+	return sum_groups(tables, false) && sort_and_sum(tables);
+}
+
+static void measure_rows(struct mt_tables *tables, const struct mt_stats_rows *rows)
+{
+	for (size_t i = 0; i < rows->count; i++) {
+		tables->bucket_count += buckets_of(rows->items[i]);
+		for (size_t j = 0; j < MT_INTERVAL_COUNT; j++)
+			tables->coarse =
+				MT_MAX(tables->coarse, rows->items[i]->intervals[j].coarse);
+	}
+}
+
+static bool index_rows(struct mt_map *map, const struct mt_stats_rows *rows)
+{
+	for (size_t i = 0; i < rows->count; i++) {
+		struct mt_stats_row *row = rows->items[i];
+
+		if (!mt_map_put(map, row->queue_index,
+				key_of(row->direction, row->op, row->size_class), row))
+			return false;
+	}
+	return true;
+}
+
+bool mt_tables_index(struct mt_tables *tables)
+{
+	measure_rows(tables, &tables->summary->qps);
+	measure_rows(tables, &tables->summary->groups);
+	return index_rows(&tables->qps, &tables->summary->qps);
+}
+
+/* Adds a row of another summary to its like in the map, or as a new one. */
+static bool merge_row(struct mt_summary *into, const struct mt_map *map, struct mt_stats_rows *rows,
+		      const struct mt_stats_row *from, int64_t later_ns)
+{
+	struct mt_stats_row *row =
+		mt_map_get(map, 0, key_of(from->direction, from->op, from->size_class));
+	struct mt_stats_row moved = *from;
+	struct mt_error ignored;
+
+	mt_period_move(&moved.period, later_ns, into->timebase_count);
+	if (!row)
+		row = push_row(
+			rows,
+			&(struct mt_stats_row){
+				.queue_index =
+					from->origin ? from->queue_index + into->queue_count : 0,
+				.qpn = from->qpn,
+				.generation = from->generation,
+				.qp_type = from->qp_type,
+				.qp_type_guessed = from->qp_type_guessed,
+				.direction = from->direction,
+				.op = from->op,
+				.size_class = from->size_class,
+			});
+	return row && mt_row_merge(row, &moved) &&
+	       (!from->origin ||
+		!mt_origins_intern(&into->origins, from->origin, &row->origin, &ignored));
+}
+
+bool mt_tables_merge(struct mt_summary *into, const struct mt_summary *from, int64_t later_ns)
+{
+	const struct mt_map none = { 0 };
+	struct mt_tables tables = { .summary = into };
+	bool ok = index_rows(&tables.sizes, &into->sizes);
+
+	for (size_t i = 0; ok && i < from->sizes.count; i++)
+		ok = merge_row(into, &tables.sizes, &into->sizes, from->sizes.items[i], later_ns);
+	into->qps_cut |= from->qps_cut || into->qps.count + from->qps.count > MT_QP_ROWS_MAX;
+	for (size_t i = 0; ok && i < from->qps.count && into->qps.count < MT_QP_ROWS_MAX; i++)
+		ok = merge_row(into, &none, &into->qps, from->qps.items[i], later_ns);
+	into->groups_cut |=
+		from->groups_cut || into->groups.count + from->groups.count > MT_GROUP_ROWS_MAX;
+	if (into->groups_cut)
+		mt_rows_free(&into->groups);
+	for (size_t i = 0; ok && !into->groups_cut && i < from->groups.count; i++)
+		ok = merge_row(into, &none, &into->groups, from->groups.items[i], later_ns);
+	measure_rows(&tables, &into->qps);
+	measure_rows(&tables, &into->groups);
+	/* The copy of a summary that is still being gathered is summed by its analysis. */
+	ok = ok && keep_to_budget(&tables) && (!from->concluded || sort_and_sum(&tables));
+	mt_tables_free(&tables);
+	return ok;
+}
+
+void mt_tables_shift(struct mt_summary *summary, int64_t later_ns)
+{
+	const struct mt_stats_rows *const tables[] = { &summary->sizes, &summary->qps,
+						       &summary->groups };
+
+	for (size_t table = 0; table < MT_COUNT(tables); table++)
+		for (size_t i = 0; i < tables[table]->count; i++)
+			mt_period_move(&tables[table]->items[i]->period, later_ns, 0);
 }
 
 void mt_tables_free(struct mt_tables *tables)

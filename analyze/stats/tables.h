@@ -23,4 +23,10 @@ void mt_tables_free(struct mt_tables *tables);
 
 void mt_rows_free(struct mt_stats_rows *rows);
 
+/* For a summary whose rows were merged in: makes the tables of its QPs. */
+bool mt_tables_index(struct mt_tables *tables);
+/* The times of from are later_ns later on the scale of into. False when out of memory. */
+bool mt_tables_merge(struct mt_summary *into, const struct mt_summary *from, int64_t later_ns);
+void mt_tables_shift(struct mt_summary *summary, int64_t later_ns);
+
 #endif

@@ -6,6 +6,12 @@
 #include "decode/clock.h"
 #include "decode/join/join.h"
 
+/* How many QPs or connections that have the same numbers are looked at. */
+#define MT_CANDIDATES_MAX 8192
+#define MT_PSN_MASK 0xffffffU
+/* How far the clocks of two hosts, or of a capture and a trace, are trusted to agree. */
+#define MT_TRUSTED_SKEW_NS MT_NS_PER_S
+
 /* A request with the copy of its posting. */
 struct mt_pending {
 	struct mt_request request;
@@ -14,13 +20,15 @@ struct mt_pending {
 	uint32_t first_psn, psn_count; /* of a send; a recorded one's count from its QP's first */
 	bool announced; /* the posted hook has seen it */
 	struct mt_record record;
-	uint8_t data[];
+	_Alignas(uint64_t) uint8_t data[]; /* the room of the analyses, then the posting's bytes */
 };
 
 /* The pending requests of a send or a receive queue, oldest first. */
 struct mt_pending_list {
 	struct mt_pending *first, *last;
 	uint64_t gaps, long_gaps; /* the join's, when it was last posted to */
+	int64_t last_done_ns; /* its latest completion */
+	uint64_t done_gaps; /* the join's, at that time */
 	uint16_t next_index;
 	bool indexed; /* next_index is known */
 	bool halted; /* a send has failed, so none after it was carried out */
@@ -45,6 +53,45 @@ struct mt_sender {
 	bool listed;
 };
 
+/* A port. Each part is 0 if it is unknown. */
+struct mt_port_id {
+	uint64_t gid_hash;
+	uint32_t lid;
+};
+
+#define MT_SKETCH_ROWS 3
+#define MT_SKETCH_COLUMNS 16
+
+/* The messages that took a receive, in one direction of a connection. */
+struct mt_message_stream {
+	uint64_t count;
+	uint64_t digest; /* of every opcode and length, in order */
+	/* Counts by hashed opcode and length, to match streams that each lack a few; or NULL. */
+	uint32_t (*sketch)[MT_SKETCH_COLUMNS];
+};
+
+struct mt_connection_state {
+	struct mt_connection connection;
+	struct mt_connection_state *next_alike; /* with the same own and peer QP numbers */
+	const struct mt_queue
+		*newest_candidate; /* for datagrams: when the peer was last looked for */
+	struct mt_port_id own, remote;
+	struct mt_message_stream sent,
+		received; /* only counted if it is paired, or for datagrams */
+	int64_t end_ns;
+	uint32_t send_psn; /* MT_NO_NUMBER until RTS */
+	bool ended;
+	bool paired; /* no later connection can take the place of its reverse */
+};
+
+struct mt_connections {
+	MT_VEC(struct mt_connection_state *) all; /* by index */
+	struct mt_map by_numbers, by_destination;
+	struct mt_map datagram_qps; /* by number, the newest first */
+	struct mt_map queue_by_gid;
+	uint32_t sketches;
+};
+
 struct mt_queue_state {
 	struct mt_queue queue;
 	struct mt_pending_list sends, recvs;
@@ -52,12 +99,16 @@ struct mt_queue_state {
 	struct mt_sender sender;
 	uint64_t wire_key; /* of a flow: the latest of its messages' keys in on_wire */
 	struct mt_queue_state *next_of_process;
-	struct mt_queue_state *next_of_ends; /* with the same own and peer QP numbers */
-	bool connected; /* it is on such a chain */
+	struct mt_queue_state *next_datagram_qp; /* of the same number */
+	uint64_t receives; /* that took a message */
+	bool is_datagram_qp; /* it is on such a chain */
+	bool has_sent;
+	bool had_error; /* since it was last made ready */
 	bool failed; /* its last completion was an error */
 };
 
 struct mt_origin_state {
+	struct mt_process *process; /* NULL until the origin has had a record */
 	struct mt_clock clock;
 	struct mt_device_data device;
 	bool has_device;
@@ -70,7 +121,7 @@ struct mt_origin_state {
 struct mt_regions {
 	struct mt_map by_key, by_serial;
 	struct mt_region **freed; /* a ring of MT_FREED_REGIONS_MAX */
-	uint64_t freed_count, serial;
+	uint64_t made_count, freed_count;
 	uint32_t most; /* at once */
 };
 
@@ -85,7 +136,11 @@ struct mt_join {
 	MT_VEC(struct mt_origin_state) origins; /* by index */
 
 	MT_VEC(struct mt_queue_state *) queues; /* by index */
-	struct mt_map queue_by_number, queues_by_process, queues_by_ends;
+	struct mt_map queue_by_number, queues_by_process;
+	size_t queue_room_bytes, request_room_bytes; /* for the analyses */
+	struct mt_connections connections;
+	struct mt_map processes, live_queues;
+	uint64_t objects_made;
 	struct mt_regions regions;
 
 	uint64_t sequence;
@@ -93,6 +148,7 @@ struct mt_join {
 	uint64_t long_gaps; /* those that could hide half a wrap of an index */
 	size_t pending_bytes;
 	struct mt_pending *spare;
+	const struct mt_covered_run *covering; /* while the requests of that run retire */
 	struct mt_map pending_by_slot; /* of SRQs */
 	struct mt_heap on_wire; /* messages, by when they complete */
 	struct mt_map senders; /* recorded QPs, by what their packets say */
@@ -103,7 +159,43 @@ static inline struct mt_queue_state *mt_queue_state_of(const struct mt_queue *qu
 	return (struct mt_queue_state *)queue;
 }
 
-/* join_queue.c: the table of queues. */
+static inline struct mt_connection_state *
+mt_connection_state_of(const struct mt_connection *connection)
+{
+	return (struct mt_connection_state *)connection;
+}
+
+/* lifetime.c: when processes and queues begin, fail and end. */
+/* NULL when out of memory. */
+struct mt_process *mt_process_get(struct mt_join *join, const struct mt_origin *origin);
+/* For an MT_PROCESS, MT_CQ, MT_QP or MT_SRQ record, once the entry has its queue. Sets its event.
+ */
+int mt_lifetime_apply(struct mt_join *join, struct mt_entry *entry, struct mt_error *err);
+/* For a failed completion, or a line that reports one. polled_ns may be MT_NO_TIME. */
+void mt_lifetime_note_error(struct mt_queue *queue, int64_t polled_ns);
+void mt_lifetimes_free(struct mt_join *join);
+
+/* connection.c: connections, and their peers as far as records name them. */
+/* For each record of a QP. */
+int mt_connection_describe(struct mt_join *join, struct mt_queue_state *state,
+			   const struct mt_entry *entry, struct mt_error *err);
+void mt_connection_end(const struct mt_queue *queue, int64_t at_ns);
+/* Sets the connection of a request from the entry that posts or completes it, which may be NULL. */
+int mt_connection_assign(struct mt_join *join, struct mt_request *request,
+			 const struct mt_entry *entry, struct mt_error *err);
+/* Whether a QP can be the other end of datagrams; with surely, whether its address proves it. */
+bool mt_datagram_peer_fits(const struct mt_join *join, const struct mt_connection_state *state,
+			   const struct mt_queue *peer, bool surely);
+void mt_connection_find_datagram_peer(const struct mt_join *join,
+				      struct mt_connection_state *state);
+void mt_connections_free(struct mt_connections *connections);
+
+/* inference.c: the peers that no record names. */
+/* For each request as it retires. */
+int mt_inference_note(struct mt_join *join, const struct mt_request *request, struct mt_error *err);
+int mt_infer_peers(struct mt_join *join, struct mt_error *err);
+
+/* queue.c: the table of queues. */
 struct mt_queue_state *mt_queue_find(const struct mt_join *join, const struct mt_origin *origin,
 				     enum mt_queue_class class, uint32_t number);
 /* The latest queue of that number; a new one if there is none, or if the generation is later. */
@@ -115,7 +207,7 @@ int mt_queue_describe(struct mt_join *join, struct mt_entry *entry, struct mt_er
 int mt_queue_apply_event(struct mt_join *join, const struct mt_entry *entry, struct mt_error *err);
 void mt_queues_free(struct mt_join *join);
 
-/* join_pending.c: the life of a request. */
+/* pending.c: the life of a request. */
 struct mt_pending *mt_pending_new(struct mt_join *join, const struct mt_entry *entry);
 /* list may be NULL. */
 int mt_pending_post(struct mt_join *join, struct mt_pending *pending, struct mt_pending_list *list,
@@ -126,24 +218,26 @@ int mt_pending_retire(struct mt_join *join, struct mt_pending *pending, enum mt_
 /* Retires the whole list with no completion, and forgets its index. */
 int mt_pending_abandon(struct mt_join *join, struct mt_pending_list *list, enum mt_outcome outcome,
 		       struct mt_error *err);
+/* When the request that was posted then was done, by the best clock; or MT_NO_TIME. */
+int64_t mt_pending_done_ns(const struct mt_join *join, int64_t post_ns, const struct mt_entry *by);
 /* The request that a completion implies, when its posting is not in the trace. */
 int mt_pending_imply(struct mt_join *join, const struct mt_entry *by, struct mt_error *err);
 void mt_pending_free(struct mt_join *join, struct mt_pending *pending);
 
-/* join_match.c: which request a completion belongs to. */
+/* match.c: which request a completion belongs to. */
 int mt_match_prepare_post(struct mt_join *join, struct mt_entry *entry, struct mt_error *err);
 int mt_match_post(struct mt_join *join, const struct mt_entry *entry, struct mt_error *err);
 int mt_match_prepare_completion(struct mt_join *join, struct mt_entry *entry, struct mt_error *err);
 int mt_match_completion(struct mt_join *join, const struct mt_entry *entry, struct mt_error *err);
 
-/* join_wire.c: messages and events from packets. */
+/* wire.c: messages and events from packets. */
 int mt_wire_prepare(struct mt_join *join, struct mt_entry *entry, struct mt_error *err);
 int mt_wire_post(struct mt_join *join, const struct mt_entry *entry, struct mt_error *err);
 /* Retires the messages that have completed by then. */
 int mt_wire_advance(struct mt_join *join, int64_t now_ns, struct mt_error *err);
 void mt_wire_free(struct mt_join *join);
 
-/* join_sender.c: which recorded QP sent a packet. */
+/* sender.c: which recorded QP sent a packet. */
 /* For each record of a QP, and each of its sends. */
 int mt_sender_describe(struct mt_join *join, struct mt_queue_state *state, int64_t now_ns,
 		       struct mt_error *err);
@@ -160,9 +254,8 @@ struct mt_queue_state *mt_sender_of_datagram(struct mt_join *join,
 void mt_sender_missed(struct mt_queue_state *flow, const struct mt_wire_message_data *message);
 uint64_t mt_senders_count_missed(const struct mt_join *join);
 
-/* join_region.c: memory regions. */
-int mt_regions_apply(struct mt_regions *regions, const struct mt_entry *entry,
-		     struct mt_error *err);
+/* region.c: memory regions. */
+int mt_regions_apply(struct mt_join *join, struct mt_entry *entry, struct mt_error *err);
 void mt_regions_free(struct mt_regions *regions);
 
 #endif

@@ -20,6 +20,7 @@ int mt_join_new(const struct mt_join_options *options, const struct mt_join_hook
 		join->hooks = *hooks;
 	if (mt_filter_is_empty(join->options.filter))
 		join->options.filter = NULL;
+	join->notes.no_origin_selected = mt_filter_names_origins(join->options.filter);
 	join->defer_posted = mt_filter_needs_outcome(join->options.filter);
 	*result = join;
 	return 0;
@@ -31,6 +32,8 @@ void mt_join_free(struct mt_join *join)
 		return;
 	mt_wire_free(join);
 	mt_queues_free(join);
+	mt_connections_free(&join->connections);
+	mt_lifetimes_free(join);
 	mt_regions_free(&join->regions);
 	mt_map_free(&join->pending_by_slot, NULL);
 	while (join->spare) {
@@ -43,15 +46,45 @@ void mt_join_free(struct mt_join *join)
 	free(join);
 }
 
+static size_t extend(size_t *room_bytes, size_t bytes)
+{
+	const size_t at = *room_bytes;
+
+	*room_bytes += MT_ROUND_UP(bytes, sizeof(uint64_t));
+	return at;
+}
+
+size_t mt_join_extend_queues(struct mt_join *join, size_t bytes)
+{
+	return sizeof(struct mt_queue_state) + extend(&join->queue_room_bytes, bytes);
+}
+
+size_t mt_join_extend_requests(struct mt_join *join, size_t bytes)
+{
+	return offsetof(struct mt_pending, data) + extend(&join->request_room_bytes, bytes);
+}
+
+static struct mt_origin_state *add_origin(struct mt_join *join, const struct mt_origin *origin)
+{
+	struct mt_origin_state *state;
+
+	if (!mt_vec_reserve(&join->origins, (size_t)origin->index + 1))
+		return NULL;
+	join->origins.count = MT_MAX(join->origins.count, (size_t)origin->index + 1);
+	state = &join->origins.items[origin->index];
+	state->last_ns = MT_NO_TIME;
+	state->process = mt_process_get(join, origin);
+	if (join->options.filter && mt_filter_names(join->options.filter, origin))
+		join->notes.no_origin_selected = false;
+	return state->process ? state : NULL;
+}
+
 static struct mt_origin_state *origin_state(struct mt_join *join, const struct mt_origin *origin)
 {
-	if (mt_unlikely(origin->index >= join->origins.count)) {
-		if (!mt_vec_reserve(&join->origins, (size_t)origin->index + 1))
-			return NULL;
-		while (join->origins.count <= origin->index)
-			join->origins.items[join->origins.count++].last_ns = MT_NO_TIME;
-	}
-	return &join->origins.items[origin->index];
+	if (mt_likely(origin->index < join->origins.count &&
+		      join->origins.items[origin->index].process))
+		return &join->origins.items[origin->index];
+	return add_origin(join, origin);
 }
 
 /* Times since boot and times since 1970 each count from the first of their kind. */
@@ -139,8 +172,11 @@ static int prepare_other(struct mt_join *join, struct mt_origin_state *state,
 	case MT_QP:
 	case MT_SRQ:
 		return mt_queue_describe(join, entry, err);
+	case MT_PROCESS:
+	case MT_CQ:
+		return mt_lifetime_apply(join, entry, err);
 	case MT_MR:
-		return mt_regions_apply(&join->regions, entry, err);
+		return mt_regions_apply(join, entry, err);
 	case MT_DEVICE:
 		note_device(state, record);
 		return 0;
@@ -157,6 +193,8 @@ static int prepare_other(struct mt_join *join, struct mt_origin_state *state,
 		return 0;
 	case MT_ERROR_LINE:
 		name_subject(join, entry, MT_OF_QP);
+		if (entry->queue)
+			mt_lifetime_note_error(entry->queue, MT_NO_TIME);
 		return 0;
 	default:
 		return 0;
@@ -233,6 +271,8 @@ int mt_join_push(struct mt_join *join, const struct mt_record *record, struct mt
 	entry.record = record;
 	entry.queue = NULL;
 	entry.request = NULL;
+	entry.event = 0;
+	entry.region = entry.freed_region = NULL;
 	entry.host_ns = host_time(join, record);
 	entry.nic_ns = MT_NO_TIME;
 	entry.at_ns = entry.host_ns != MT_NO_TIME ? entry.host_ns : state->last_ns;
@@ -246,7 +286,6 @@ int mt_join_push(struct mt_join *join, const struct mt_record *record, struct mt
 	join->notes.timed |= is_entry && entry.at_ns != MT_NO_TIME;
 	if (join->hooks.entry &&
 	    (!join->options.filter || mt_filter_entry(join->options.filter, &entry))) {
-		join->notes.selected_entries += is_entry;
 		ret = join->hooks.entry(join->hooks.arg, &entry, err);
 	}
 	return ret ? ret : apply(join, &entry, err);
@@ -266,24 +305,8 @@ int mt_join_finish(struct mt_join *join, struct mt_error *err)
 	join->notes.unmatched_flows = mt_senders_count_missed(join);
 	join->notes.untimed = filter && (filter->has_from || filter->has_to) &&
 			      join->notes.entries && !join->notes.timed;
-	return ret;
-}
-
-int mt_join_run(struct mt_join *join, struct mt_source *source, struct mt_error *err)
-{
-	for (;;) {
-		const struct mt_record *record;
-		int ret = source->next(source, &record, err);
-
-		if (mt_likely(ret == 1))
-			ret = mt_join_push(join, record, err);
-		else if (ret == -EAGAIN)
-			ret = join->hooks.idle ? join->hooks.idle(join->hooks.arg, err) : 0;
-		else if (!ret)
-			return mt_join_finish(join, err);
-		if (ret)
-			return ret;
-	}
+	join->notes.finished = true;
+	return ret ? ret : mt_infer_peers(join, err);
 }
 
 const struct mt_join_notes *mt_join_notes(const struct mt_join *join)
@@ -307,4 +330,25 @@ const struct mt_device_data *mt_join_device(const struct mt_join *join,
 	if (origin->index >= join->origins.count || !join->origins.items[origin->index].has_device)
 		return NULL;
 	return &join->origins.items[origin->index].device;
+}
+
+void mt_join_notes_merge(struct mt_join_notes *into, const struct mt_join_notes *from)
+{
+	into->entries += from->entries;
+	into->objects += from->objects;
+	into->lost_entries += from->lost_entries;
+	into->losses += from->losses;
+	into->compressed_cqes += from->compressed_cqes;
+	into->aborted_wqes += from->aborted_wqes;
+	into->evicted_requests += from->evicted_requests;
+	into->unmatched_flows += from->unmatched_flows;
+	into->untracked_objects += from->untracked_objects;
+	into->runs = MT_MAX(into->runs, from->runs);
+	into->no_origin_selected &= from->no_origin_selected;
+	into->connections_cut |= from->connections_cut;
+	into->simulated |= from->simulated;
+	into->unknown_rate |= from->unknown_rate;
+	into->guessed_realtime |= from->guessed_realtime;
+	into->timed |= from->timed;
+	into->untimed = (into->untimed || from->untimed) && !into->timed;
 }

@@ -13,6 +13,10 @@
  * receive is not kept: it becomes a request when it completes.
  */
 #define MT_PENDING_BYTES_MAX (128 << 20)
+/* For each queue that is allowed. Past that, requests have no connection. */
+#define MT_CONNECTIONS_PER_QUEUE 2
+/* Past this many QPs, SRQs and CQs at once, further ones are not listed as live. */
+#define MT_LIVE_QUEUES_MAX 250000
 /* How many regions are remembered after they were freed. */
 #define MT_FREED_REGIONS_MAX 65536
 
@@ -41,9 +45,8 @@ struct mt_join_options {
  */
 struct mt_join_hooks {
 	int (*entry)(void *arg, const struct mt_entry *entry, struct mt_error *err);
-	int (*posted)(void *arg, struct mt_request *request, struct mt_error *err);
-	int (*retired)(void *arg, struct mt_request *request, struct mt_error *err);
-	int (*idle)(void *arg, struct mt_error *err); /* a followed input has nothing new */
+	int (*posted)(void *arg, const struct mt_request *request, struct mt_error *err);
+	int (*retired)(void *arg, const struct mt_request *request, struct mt_error *err);
 	void *arg;
 };
 
@@ -51,14 +54,18 @@ struct mt_join_hooks {
 struct mt_join_notes {
 	uint64_t entries; /* before the filter */
 	uint64_t objects; /* other than losses */
-	uint64_t selected_entries; /* counted only if there is an entry hook */
 	uint64_t lost_entries; /* as far as they were counted */
 	uint64_t losses; /* records of loss, except MT_LOSS_WINDOW and MT_LOSS_FALLBACK */
 	uint64_t compressed_cqes; /* each stands for completions that cannot be joined */
 	uint64_t aborted_wqes;
 	uint64_t evicted_requests; /* past MT_PENDING_BYTES_MAX */
 	uint64_t unmatched_flows; /* captured flows of a recorded QP, but outside its life */
+	uint64_t untracked_objects; /* past MT_LIVE_QUEUES_MAX */
 	uint32_t runs; /* the highest run seen */
+	bool connections_cut; /* their limit was met */
+	bool no_origin_selected; /* the filter names ranks, hosts or NICs, and no record is of those
+				  */
+	bool finished;
 	bool simulated; /* some entry is the software device's */
 	bool unknown_rate; /* some timestamp was not converted, or only by fallback_khz */
 	bool guessed_realtime; /* some timestamp was taken for real time from its value */
@@ -66,15 +73,22 @@ struct mt_join_notes {
 	bool untimed; /* none has, though the filter asks for one; set at the finish */
 };
 
+/* For the notes of two joins over different ranks. */
+void mt_join_notes_merge(struct mt_join_notes *into, const struct mt_join_notes *from);
+
 struct mt_join;
 
 int mt_join_new(const struct mt_join_options *options, const struct mt_join_hooks *hooks,
 		struct mt_join **join, struct mt_error *err);
+/*
+ * Before the first record: each adds zeroed room behind every queue, or every request, and returns
+ * its offset from that structure.
+ */
+size_t mt_join_extend_queues(struct mt_join *join, size_t bytes);
+size_t mt_join_extend_requests(struct mt_join *join, size_t bytes);
 int mt_join_push(struct mt_join *join, const struct mt_record *record, struct mt_error *err);
-/* Retires all that is pending as MT_OUTSTANDING. */
+/* Retires all that is pending as MT_OUTSTANDING, and infers the peers that no record names. */
 int mt_join_finish(struct mt_join *join, struct mt_error *err);
-/* Pushes all of a source, and finishes. */
-int mt_join_run(struct mt_join *join, struct mt_source *source, struct mt_error *err);
 /* The origins must still be there. */
 void mt_join_free(struct mt_join *join);
 
@@ -85,12 +99,19 @@ uint64_t mt_join_start_ns(const struct mt_join *join);
 /* Grows whenever entries may be missing: at a loss, or at a jump in a queue's indices. */
 uint64_t mt_join_gaps(const struct mt_join *join);
 size_t mt_join_queue_count(const struct mt_join *join);
-struct mt_queue *mt_join_queue(const struct mt_join *join, size_t index);
-/* The QP at the other end of a connected one, if its records are in the trace too; or NULL. */
-struct mt_queue *mt_join_peer(const struct mt_join *join, const struct mt_queue *queue);
+const struct mt_queue *mt_join_queue(const struct mt_join *join, size_t index);
+size_t mt_join_connection_count(const struct mt_join *join);
+const struct mt_connection *mt_join_connection(const struct mt_join *join, size_t index);
+/* In order of creation. The caller frees the array, which is valid until the next push. */
+int mt_join_live_objects(const struct mt_join *join, struct mt_live_object **objects, size_t *count,
+			 struct mt_error *err);
 /* The latest region, live or freed, with that lkey or rkey; or NULL. Valid until the next push. */
 const struct mt_region *mt_join_region(const struct mt_join *join, const struct mt_origin *origin,
 				       uint32_t key);
+/* The same, but not one that was registered only after at_ns on the clock of user. */
+const struct mt_region *mt_join_region_at(const struct mt_join *join,
+					  const struct mt_origin *origin, uint32_t key,
+					  const struct mt_origin *user, int64_t at_ns);
 /* The latest device record of an origin, or NULL. Valid until the next push. */
 const struct mt_device_data *mt_join_device(const struct mt_join *join,
 					    const struct mt_origin *origin);

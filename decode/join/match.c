@@ -1,3 +1,4 @@
+/* Which request a completion belongs to, and which others it covers. */
 #include "decode/join/internal.h"
 
 /* No ring is longer than half the 16-bit index, so a signed distance tells ahead from behind. */
@@ -179,8 +180,14 @@ int mt_match_post(struct mt_join *join, const struct mt_entry *entry, struct mt_
 	pending = mt_pending_new(join, entry);
 	if (!pending)
 		return mt_fail_memory(err);
-	if (!receive)
+	if (!receive) {
 		mt_sender_post(state, pending);
+		ret = mt_connection_assign(join, &pending->request, entry, err);
+	}
+	if (ret) {
+		mt_pending_free(join, pending);
+		return ret;
+	}
 	ret = mt_pending_post(join, pending, list, err);
 	if (entry->record->kind == MT_SRQ_WQE &&
 	    !mt_map_put(&join->pending_by_slot, entry->queue->index, entry->work.index, pending))
@@ -281,7 +288,8 @@ static void note_compression(struct mt_join *join, struct mt_entry *entry)
 int mt_match_prepare_completion(struct mt_join *join, struct mt_entry *entry, struct mt_error *err)
 {
 	const struct mt_record *record = entry->record;
-	const struct mt_device_data *device = mt_join_device(join, record->origin);
+	/* All zero until the device has had a record. */
+	const struct mt_device_data *device = &join->origins.items[record->origin->index].device;
 	struct mt_completion *completion = &entry->completion;
 	struct mt_queue_state *state;
 	struct mt_pending *pending;
@@ -308,10 +316,12 @@ int mt_match_prepare_completion(struct mt_join *join, struct mt_entry *entry, st
 	else if (completion->traits & MT_CQE_HAS_HEADERS)
 		completion->traits = mt_cqe_narrow(
 			completion->traits, queue->type_guessed ? MT_QP_UNKNOWN : queue->type,
-			device ? (enum mt_link_layer)device->link_layer : MT_LINK_UNKNOWN);
+			(enum mt_link_layer)device->link_layer);
 	if (!queue->attr && record->number != MT_NO_NUMBER)
 		*(completion->traits & MT_CQE_RESPONDER ? &queue->recv_cqn : &queue->send_cqn) =
 			record->number;
+	if (completion->traits & MT_CQE_ERROR)
+		mt_lifetime_note_error(queue, entry->host_ns);
 	pending = find(join, entry);
 	entry->request = (struct mt_request *)pending;
 	if (pending && !(completion->traits & MT_CQE_WHOLE))
@@ -326,29 +336,71 @@ static bool is_passed(const struct mt_pending *pending, const struct mt_completi
 	       distance(index_of(pending), completion->wqe_counter) > 0;
 }
 
+/* The first of the unsignaled requests that lie directly before this one, or itself. */
+static struct mt_pending *measure_run(struct mt_pending *last, struct mt_covered_run *run)
+{
+	struct mt_pending *first = last;
+
+	for (;; first = first->previous) {
+		const uint64_t bytes = mt_request_bytes(&first->request);
+
+		run->requests++;
+		run->bytes += bytes;
+		run->largest_bytes = MT_MAX(run->largest_bytes, bytes);
+		if (!first->previous || first->previous->request.work.traits & MT_WQE_SIGNALED)
+			return first;
+	}
+}
+
+static void time_run(const struct mt_join *join, const struct mt_pending_list *list,
+		     const struct mt_pending *first, const struct mt_pending *last, int64_t done_ns,
+		     struct mt_covered_run *run)
+{
+	run->start_ns = run->service_ns = run->posting_ns = MT_NO_TIME;
+	/* Where entries are missing, the completion before this one may be among them. */
+	if (first != list->first || list->done_gaps != join->gaps || done_ns == MT_NO_TIME ||
+	    first->request.post_ns == MT_NO_TIME || last->request.post_ns == MT_NO_TIME)
+		return;
+	run->start_ns = MT_MIN(MT_MAX(first->request.post_ns, list->last_done_ns), done_ns);
+	run->service_ns = done_ns - run->start_ns;
+	run->posting_ns = MT_MAX(last->request.post_ns - run->start_ns, 0);
+}
+
 static int complete_send(struct mt_join *join, struct mt_pending_list *list,
 			 const struct mt_entry *entry, struct mt_error *err)
 {
 	struct mt_pending *match = (struct mt_pending *)entry->request;
 	const bool failed = entry->completion.traits & MT_CQE_ERROR;
-	/* A flush vouches for nothing that lies between it and the error. */
-	const bool vouches = !(failed && list->halted);
+	/* A flush does not show that the requests between the error and itself were carried out. */
+	const bool shows_done = !(failed && list->halted);
+	const int64_t done_ns =
+		mt_pending_done_ns(join, match ? match->request.post_ns : MT_NO_TIME, entry);
+	struct mt_covered_run run = { 0 };
+	const struct mt_pending *first = match && !failed ? measure_run(match, &run) : NULL;
 	int ret = 0;
 
+	if (first)
+		time_run(join, list, first, match, done_ns, &run);
 	list->halted = failed;
+	list->last_done_ns = done_ns;
+	list->done_gaps = join->gaps;
 	while (!ret && list->first && list->first != match &&
 	       (match || is_passed(list->first, &entry->completion))) {
 		const bool covered =
-			vouches && !(list->first->request.work.traits & MT_WQE_SIGNALED);
+			shows_done && !(list->first->request.work.traits & MT_WQE_SIGNALED);
 
+		if (list->first == first)
+			join->covering = &run;
 		ret = mt_pending_retire(join, list->first, covered ? MT_COVERED : MT_LOST, entry,
 					err);
 	}
-	if (ret)
-		return ret;
-	if (match)
-		return mt_pending_retire(join, match, MT_COMPLETED, entry, err);
-	return list->evicted ? 0 : mt_pending_imply(join, entry, err);
+	join->covering = first ? &run : NULL;
+	if (!ret && match)
+		ret = mt_pending_retire(join, match, MT_COMPLETED, entry, err);
+	else if (!ret && !list->evicted)
+		ret = mt_pending_imply(join, entry, err);
+	join->covering = NULL;
+	return ret;
 }
 
 /* Receives may complete out of order, so one that is passed over is lost only after a gap. */

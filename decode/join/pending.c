@@ -1,3 +1,4 @@
+/* The life of a request, from its post until it retires. */
 #include "decode/join/internal.h"
 
 /* Most postings fit in this, and their memory is used again. */
@@ -5,9 +6,10 @@
 /* How far past its samples' own error a NIC's time may lie outside the post and the poll. */
 #define CLOCK_SLACK_NS 5000
 
-static size_t footprint(size_t data_bytes)
+static size_t footprint(const struct mt_join *join, size_t data_bytes)
 {
-	return sizeof(struct mt_pending) + MT_MAX(data_bytes, USUAL_DATA_BYTES);
+	return sizeof(struct mt_pending) + join->request_room_bytes +
+	       MT_MAX(data_bytes, USUAL_DATA_BYTES);
 }
 
 static void start_request(struct mt_join *join, struct mt_request *request,
@@ -19,7 +21,9 @@ static void start_request(struct mt_join *join, struct mt_request *request,
 	request->gaps = join->gaps;
 	request->post_ns = MT_NO_TIME;
 	request->at_ns = entry->at_ns;
-	request->user = 0;
+	request->connection = NULL;
+	request->covered = NULL;
+	request->unsignaled_tail = false;
 	request->outcome = MT_PENDING;
 	request->status = MT_STATUS_NONE;
 	request->completing = NULL;
@@ -36,13 +40,15 @@ static struct mt_pending *allocate(struct mt_join *join, uint32_t data_bytes)
 	if (pending)
 		join->spare = pending->next;
 	else
-		pending = malloc(footprint(data_bytes));
+		pending = malloc(footprint(join, data_bytes));
 	if (!pending)
 		return NULL;
+	if (join->request_room_bytes)
+		memset(pending->data, 0, join->request_room_bytes);
 	pending->list = NULL;
 	pending->announced = false;
 	pending->record.size = data_bytes;
-	join->pending_bytes += footprint(data_bytes);
+	join->pending_bytes += footprint(join, data_bytes);
 	return pending;
 }
 
@@ -55,9 +61,9 @@ struct mt_pending *mt_pending_new(struct mt_join *join, const struct mt_entry *e
 		return NULL;
 	start_request(join, &pending->request, entry);
 	pending->record = *record;
-	pending->record.data = pending->data;
+	pending->record.data = pending->data + join->request_room_bytes;
 	if (record->size)
-		memcpy(pending->data, record->data, record->size);
+		memcpy(pending->data + join->request_room_bytes, record->data, record->size);
 	pending->request.posting = &pending->record;
 	pending->request.work = entry->work;
 	/* The time on a log's line is when it was printed, which for a dump is after the fact. */
@@ -92,7 +98,7 @@ static void unlink_pending(struct mt_join *join, struct mt_pending *pending)
 void mt_pending_free(struct mt_join *join, struct mt_pending *pending)
 {
 	unlink_pending(join, pending);
-	join->pending_bytes -= footprint(pending->record.size);
+	join->pending_bytes -= footprint(join, pending->record.size);
 	if (pending->record.size > USUAL_DATA_BYTES) {
 		free(pending);
 		return;
@@ -147,6 +153,13 @@ static int64_t comparable_nic_time(const struct mt_join *join, int64_t post_ns,
 	return MT_MIN(MT_MAX(by->nic_ns, least_ns), by->host_ns);
 }
 
+int64_t mt_pending_done_ns(const struct mt_join *join, int64_t post_ns, const struct mt_entry *by)
+{
+	const int64_t nic_ns = comparable_nic_time(join, post_ns, by);
+
+	return nic_ns != MT_NO_TIME ? nic_ns : by->host_ns;
+}
+
 static void complete(const struct mt_join *join, struct mt_request *request,
 		     const struct mt_entry *by)
 {
@@ -156,6 +169,7 @@ static void complete(const struct mt_join *join, struct mt_request *request,
 	request->completing = by->record;
 	request->completion = completion;
 	request->done_by_ns = nic_ns != MT_NO_TIME ? nic_ns : by->host_ns;
+	request->covered = join->covering;
 	if (request->outcome == MT_COVERED)
 		request->status = MT_STATUS_SUCCESS;
 	if (request->outcome != MT_COMPLETED)
@@ -189,7 +203,11 @@ int mt_pending_retire(struct mt_join *join, struct mt_pending *pending, enum mt_
 	request->outcome = outcome;
 	if (by)
 		complete(join, request, by);
-	if (judge_now && !pending->announced)
+	if (!request->posting || request->work.op == MT_OP_RECV)
+		ret = mt_connection_assign(join, request, by, err);
+	if (!ret)
+		ret = mt_inference_note(join, request, err);
+	if (!ret && judge_now && !pending->announced)
 		ret = announce(join, pending, err);
 	if (!ret && pending->announced && join->hooks.retired)
 		ret = join->hooks.retired(join->hooks.arg, request, err);
@@ -197,13 +215,26 @@ int mt_pending_retire(struct mt_join *join, struct mt_pending *pending, enum mt_
 	return ret;
 }
 
+static bool is_all_unsignaled(const struct mt_pending_list *list)
+{
+	for (const struct mt_pending *pending = list->first; pending; pending = pending->next)
+		if (pending->request.work.traits & MT_WQE_SIGNALED ||
+		    pending->request.work.op == MT_OP_RECV)
+			return false;
+	return true;
+}
+
 int mt_pending_abandon(struct mt_join *join, struct mt_pending_list *list, enum mt_outcome outcome,
 		       struct mt_error *err)
 {
+	const bool unsignaled_tail =
+		outcome == MT_OUTSTANDING && !list->halted && is_all_unsignaled(list);
 	int ret = 0;
 
-	while (!ret && list->first)
+	while (!ret && list->first) {
+		list->first->request.unsignaled_tail = unsignaled_tail;
 		ret = mt_pending_retire(join, list->first, outcome, NULL, err);
+	}
 	list->indexed = list->halted = false;
 	return ret;
 }

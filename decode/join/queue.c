@@ -1,6 +1,7 @@
-#include "decode/join/internal.h"
+/* The table of QPs, SRQs and flows of packets. */
+#include <infiniband/verbs.h>
 
-#define QP_STATE_RESET 0
+#include "decode/join/internal.h"
 
 static uint64_t table_of(const struct mt_origin *origin, enum mt_queue_class class)
 {
@@ -23,6 +24,7 @@ static int empty_queue(struct mt_join *join, struct mt_queue_state *state, struc
 static int close_queue(struct mt_join *join, struct mt_queue_state *state, struct mt_error *err)
 {
 	state->queue.closed = true;
+	mt_connection_end(&state->queue, join->origins.items[state->queue.origin->index].last_ns);
 	/* A message on the wire retires at its own time. */
 	return state->queue.is_wire ? 0 : empty_queue(join, state, err);
 }
@@ -40,10 +42,11 @@ static int add_queue(struct mt_join *join, const struct mt_queue *like, enum mt_
 			join->options.max_queues);
 	if (!mt_vec_reserve(&join->queues, join->queues.count + 1))
 		return mt_fail_memory(err);
-	state = calloc(1, sizeof(*state));
+	state = calloc(1, sizeof(*state) + join->queue_room_bytes);
 	if (!state)
 		return mt_fail_memory(err);
 	state->queue = *like;
+	state->sends.last_done_ns = MT_NO_TIME;
 	state->queue.index = (uint32_t)join->queues.count;
 	state->next_of_process = mt_map_get(&join->queues_by_process, origin->process, 0);
 	join->queues.items[join->queues.count++] = state;
@@ -71,6 +74,11 @@ int mt_queue_get(struct mt_join *join, const struct mt_origin *origin, enum mt_q
 	return add_queue(join,
 			 &(struct mt_queue){
 				 .origin = origin,
+				 .process = join->origins.items[origin->index].process,
+				 .created_ns = MT_NO_TIME,
+				 .destroyed_ns = MT_NO_TIME,
+				 .error_ns = MT_NO_TIME,
+				 .stopped_ns = MT_NO_TIME,
 				 .number = number,
 				 .generation = generation,
 				 .send_cqn = MT_NO_NUMBER,
@@ -100,26 +108,11 @@ static int describe_qp(struct mt_join *join, struct mt_queue_state *state,
 			attr->type < MT_QP_TYPE_COUNT ? (enum mt_qp_type)attr->type : MT_QP_OTHER;
 		queue->type_guessed = false;
 	}
-	if (attr->peer_qpn != MT_NO_NUMBER && !state->connected) {
-		state->connected = true;
-		state->next_of_ends =
-			mt_map_get(&join->queues_by_ends, queue->number, attr->peer_qpn);
-		if (!mt_map_put(&join->queues_by_ends, queue->number, attr->peer_qpn, state))
-			return mt_fail_memory(err);
-	}
 	if (attr->srqn == MT_NO_NUMBER || queue->srq)
 		return 0;
 	ret = mt_queue_get(join, record->origin, MT_CLASS_SRQ, attr->srqn, 0, &srq, err);
 	queue->srq = (struct mt_queue *)srq;
 	return ret;
-}
-
-static uint32_t event_of(const struct mt_record *record)
-{
-	uint32_t event;
-
-	mt_record_get(record, &event, sizeof(event));
-	return event;
 }
 
 int mt_queue_describe(struct mt_join *join, struct mt_entry *entry, struct mt_error *err)
@@ -134,8 +127,12 @@ int mt_queue_describe(struct mt_join *join, struct mt_entry *entry, struct mt_er
 		return ret;
 	entry->queue = &state->queue;
 	if (class != MT_CLASS_QP)
-		return 0;
+		return mt_lifetime_apply(join, entry, err);
 	ret = describe_qp(join, state, record, err);
+	if (!ret)
+		ret = mt_lifetime_apply(join, entry, err);
+	if (!ret)
+		ret = mt_connection_describe(join, state, entry, err);
 	return ret ? ret : mt_sender_describe(join, state, entry->at_ns, err);
 }
 
@@ -160,13 +157,14 @@ static int end_process(struct mt_join *join, const struct mt_origin *origin, str
 int mt_queue_apply_event(struct mt_join *join, const struct mt_entry *entry, struct mt_error *err)
 {
 	struct mt_queue_state *state = mt_queue_state_of(entry->queue);
-	const uint32_t event = event_of(entry->record);
+	const enum mt_event event = entry->event;
 
 	if (!state)
 		return event == MT_DESTROY ? end_process(join, entry->record->origin, err) : 0;
 	if (event == MT_DESTROY)
 		return close_queue(join, state, err);
-	if (event == MT_MODIFY && state->attr && state->attr->state == QP_STATE_RESET)
+	if (state->attr && state->attr->site.event == MT_MODIFY &&
+	    state->attr->state == IBV_QPS_RESET)
 		return empty_queue(join, state, err);
 	return 0;
 }
@@ -188,7 +186,6 @@ void mt_queues_free(struct mt_join *join)
 	free(join->queues.items);
 	mt_map_free(&join->queue_by_number, NULL);
 	mt_map_free(&join->queues_by_process, NULL);
-	mt_map_free(&join->queues_by_ends, NULL);
 }
 
 size_t mt_join_queue_count(const struct mt_join *join)
@@ -196,36 +193,7 @@ size_t mt_join_queue_count(const struct mt_join *join)
 	return join->queues.count;
 }
 
-struct mt_queue *mt_join_queue(const struct mt_join *join, size_t index)
+const struct mt_queue *mt_join_queue(const struct mt_join *join, size_t index)
 {
 	return &join->queues.items[index]->queue;
-}
-
-/* An address that either side did not record rules nothing out. */
-static bool aims_at(const struct mt_qp_data *from, const struct mt_qp_data *to)
-{
-	if (!mt_all_zero(from->peer_gid, sizeof(from->peer_gid)) &&
-	    !mt_all_zero(to->gid, sizeof(to->gid)))
-		return !memcmp(from->peer_gid, to->gid, sizeof(to->gid));
-	return !from->peer_lid || !to->lid || from->peer_lid == to->lid;
-}
-
-struct mt_queue *mt_join_peer(const struct mt_join *join, const struct mt_queue *queue)
-{
-	const struct mt_qp_data *attr = queue->attr;
-	struct mt_queue_state *other =
-		attr ? mt_map_get(&join->queues_by_ends, attr->peer_qpn, queue->number) : NULL;
-	struct mt_queue *itself = NULL;
-
-	/* Two hosts often have the same numbers, so a QP is its own peer only if no other is. */
-	for (; other; other = other->next_of_ends) {
-		if (other->attr->peer_qpn != queue->number || !aims_at(attr, other->attr) ||
-		    !aims_at(other->attr, attr))
-			continue;
-		if (&other->queue != queue)
-			return &other->queue;
-		if (attr->lid || !mt_all_zero(attr->gid, sizeof(attr->gid)))
-			itself = &other->queue;
-	}
-	return itself;
 }

@@ -1,3 +1,4 @@
+/* The lifetimes of memory regions. */
 #include "decode/join/internal.h"
 
 static void forget(struct mt_regions *regions, struct mt_region *region)
@@ -32,13 +33,14 @@ static int mark_freed(struct mt_regions *regions, struct mt_region *region,
 	return 0;
 }
 
-static int add(struct mt_regions *regions, const struct mt_mr_data *attr,
-	       const struct mt_entry *entry, struct mt_error *err)
+static int add(struct mt_join *join, const struct mt_mr_data *attr, uint64_t earlier_serial,
+	       struct mt_entry *entry, struct mt_error *err)
 {
+	struct mt_regions *regions = &join->regions;
 	const struct mt_origin *origin = entry->record->origin;
 	struct mt_region *region;
 
-	if (regions->serial - regions->freed_count >= regions->most)
+	if (regions->made_count - regions->freed_count >= regions->most)
 		return mt_fail(
 			err, E2BIG,
 			"the input has more than %u memory regions at once; --max-regions raises that limit, at up to 1 KiB of memory each",
@@ -52,12 +54,15 @@ static int add(struct mt_regions *regions, const struct mt_mr_data *attr,
 		.registered_ns = entry->host_ns,
 		.freed_ns = MT_NO_TIME,
 		.registered_tid = entry->record->tid,
-		.serial = regions->serial++,
+		.serial = ++join->objects_made,
+		.earlier_serial = earlier_serial,
 	};
+	regions->made_count++;
 	if (!mt_map_put(&regions->by_serial, region->serial, 0, region)) {
 		free(region);
 		return mt_fail_memory(err);
 	}
+	entry->region = region;
 	if (!mt_map_put(&regions->by_key, origin->index, attr->lkey, region) ||
 	    (attr->rkey && !mt_map_put(&regions->by_key, origin->index, attr->rkey, region)))
 		return mt_fail_memory(err);
@@ -65,17 +70,27 @@ static int add(struct mt_regions *regions, const struct mt_mr_data *attr,
 }
 
 /* A registration that is changed counts as freed and made again. */
-int mt_regions_apply(struct mt_regions *regions, const struct mt_entry *entry, struct mt_error *err)
+int mt_regions_apply(struct mt_join *join, struct mt_entry *entry, struct mt_error *err)
 {
 	const struct mt_record *record = entry->record;
-	struct mt_region *old = mt_map_get(&regions->by_key, record->origin->index, record->number);
+	struct mt_region *old =
+		mt_map_get(&join->regions.by_key, record->origin->index, record->number);
+	const bool is_live = old && !old->freed && old->attr.lkey == record->number;
+	const uint64_t old_serial = old ? old->serial : 0;
 	struct mt_mr_data attr;
 	int ret = 0;
 
 	mt_record_get(record, &attr, sizeof(attr));
-	if (old && !old->freed && old->attr.lkey == record->number)
-		ret = mark_freed(regions, old, &attr.site, entry, err);
-	return ret || attr.site.event == MT_DESTROY ? ret : add(regions, &attr, entry, err);
+	entry->event = is_live && attr.site.event == MT_CREATE ? MT_MODIFY :
+								 (enum mt_event)attr.site.event;
+	if (is_live && attr.site.event == MT_CREATE && !memcmp(&attr, &old->attr, sizeof(attr)))
+		return 0;
+	if (is_live) {
+		ret = mark_freed(&join->regions, old, &attr.site, entry, err);
+		entry->freed_region = old;
+	}
+	return ret || attr.site.event == MT_DESTROY ? ret :
+						      add(join, &attr, old_serial, entry, err);
 }
 
 void mt_regions_free(struct mt_regions *regions)
@@ -89,4 +104,15 @@ const struct mt_region *mt_join_region(const struct mt_join *join, const struct 
 				       uint32_t key)
 {
 	return mt_map_get(&join->regions.by_key, origin->index, key);
+}
+
+const struct mt_region *mt_join_region_at(const struct mt_join *join,
+					  const struct mt_origin *origin, uint32_t key,
+					  const struct mt_origin *user, int64_t at_ns)
+{
+	const struct mt_region *region = mt_join_region(join, origin, key);
+
+	while (region && mt_region_made_after(region, user, at_ns))
+		region = mt_map_get(&join->regions.by_serial, region->earlier_serial, 0);
+	return region && (region->attr.lkey == key || region->attr.rkey == key) ? region : NULL;
 }

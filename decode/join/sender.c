@@ -1,9 +1,8 @@
 /* Which recorded QP sent a packet, and which PSNs its requests took. */
+#include <infiniband/verbs.h>
+
 #include "decode/join/internal.h"
 
-#define QP_STATE_RTR 2
-/* How far the clocks of a capture and of a trace are trusted to agree. */
-#define SKEW_NS MT_NS_PER_S
 #define DATAGRAM_KEY (UINT64_C(1) << 32)
 
 static uint64_t address_key(const uint8_t address[16])
@@ -39,7 +38,7 @@ int mt_sender_describe(struct mt_join *join, struct mt_queue_state *state, int64
 
 	state->sender.active_ns = now_ns;
 	/* Until it can send, a QP's PSNs start anew. */
-	if (attr->state <= QP_STATE_RTR) {
+	if (attr->state <= IBV_QPS_RTR) {
 		state->sender.psns_used = 0;
 		state->sender.gaps = join->gaps;
 		state->sender.counted = true;
@@ -81,7 +80,7 @@ bool mt_sender_knows_psns(const struct mt_join *join, const struct mt_queue_stat
 
 static bool was_active_by(const struct mt_queue_state *state, int64_t now_ns)
 {
-	return mt_time_clamp(now_ns) <= mt_time_clamp(state->sender.active_ns) + SKEW_NS;
+	return mt_time_clamp(now_ns) <= mt_time_clamp(state->sender.active_ns) + MT_TRUSTED_SKEW_NS;
 }
 
 struct mt_queue_state *mt_sender_of_flow(const struct mt_join *join, const uint8_t destination[16],

@@ -1,7 +1,6 @@
 /* Messages and events from packets: as requests of their own, or beside a recorded QP's. */
 #include "decode/join/internal.h"
 
-#define PSN_MASK 0xffffffu
 /* How far from either end of a queue an event's request is looked for. */
 #define SEARCH_MAX 4096
 
@@ -13,7 +12,7 @@ static uint64_t heap_key(int64_t ns)
 
 static bool holds(const struct mt_pending *pending, uint32_t psn)
 {
-	return ((psn - pending->first_psn) & PSN_MASK) < pending->psn_count;
+	return ((psn - pending->first_psn) & MT_PSN_MASK) < pending->psn_count;
 }
 
 /* A NAK is about one of the oldest requests, an ECN mark about one of the newest. */

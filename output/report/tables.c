@@ -12,9 +12,12 @@
 
 static void put_latencies(struct mt_out *out, const struct mt_stats_row *row)
 {
-	mt_html_number(out, mt_html_ns(mt_report_percentile(row, mt_row_latency(row), 50)));
-	mt_html_number(out, mt_html_ns(mt_report_percentile(row, mt_row_latency(row), 99)));
-	mt_html_number(out, mt_html_ns(mt_report_percentile(row, mt_row_latency(row), 100)));
+	const enum mt_interval latency =
+		mt_row_is_covering(row) ? MT_INTERVAL_COUNT : mt_row_latency(row);
+
+	mt_html_number(out, mt_html_ns(mt_report_percentile(row, latency, 50)));
+	mt_html_number(out, mt_html_ns(mt_report_percentile(row, latency, 99)));
+	mt_html_number(out, mt_html_ns(mt_report_percentile(row, latency, 100)));
 }
 
 static const char *style_of(const struct mt_stats_row *row)

@@ -104,6 +104,10 @@ void mt_print_row_json(struct mt_json *json, const char *key, const struct mt_st
 	put_known(json, "max_depth", row->depth_samples, row->depth_max);
 	for (enum mt_interval i = 0; i < MT_INTERVAL_COUNT; i++)
 		put_interval(json, mt_interval_name(i), &row->intervals[i], histograms);
+	mt_json_u64(json, "serviced", row->serviced);
+	mt_json_double(json, "mean_service_ns", mt_row_mean_service_ns(row));
+	mt_json_double(json, "busy_gbps", mt_row_busy_gbps(row));
+	mt_json_u64(json, "covering", row->covering);
 	mt_json_end(json);
 }
 

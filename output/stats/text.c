@@ -56,14 +56,14 @@ static void print_total(struct mt_out *out, const struct mt_stats_row *row, uint
 			mt_out_printf(out, "%.4g", rate);
 		else
 			mt_out_str(out, mt_show_count((uint64_t)fmin(rate + 0.5, 1e18)).text);
-		mt_out_printf(
-			out,
-			" requests/s over %s, from the first %s (at %s) to the last completion\n",
-			mt_show_ns(mt_row_duration_ns(row)).text,
-			row->period.unposted	     ? "completion" :
-			row->direction == MT_ON_WIRE ? "packet" :
-						       "post",
-			mt_show_ns(mt_row_start_ns(row)).text);
+		mt_out_printf(out,
+			      " requests/s over %s, from the first %s (at %s) to the last %s\n",
+			      mt_show_ns(mt_row_duration_ns(row)).text,
+			      row->period.unposted	   ? "completion" :
+			      row->direction == MT_ON_WIRE ? "packet" :
+							     "post",
+			      mt_show_ns(mt_row_start_ns(row)).text,
+			      mt_row_counts_tail(row) ? "unsignaled post" : "completion");
 	}
 	if (row->flagged) {
 		print_part(out, &separator, row->signaled, "signaled");
@@ -132,17 +132,18 @@ static void print_histogram(struct mt_out *out, const struct mt_stats_row *row)
 }
 
 /* Columns that no row fills are not printed, so the latencies that an input lacks take no room. */
-static const char *const row_headings[] = { "<",	   "<QP",	 "<opcode",    "<size",
-					    "requests",	   "bytes",	 "failed",     "Gb/s",
-					    "req/s",	   "depth",	 "NIC p50",    "NIC p99",
-					    "to poll p50", "polled p50", "polled p99", "ack p50",
-					    "ack p99",	   NULL };
+static const char *const row_headings[] = { "<",	"<QP",	       "<opcode",    "<size",
+					    "requests", "bytes",       "failed",     "Gb/s",
+					    "req/s",	"depth",       "service",    "NIC p50",
+					    "NIC p99",	"to poll p50", "polled p50", "polled p99",
+					    "ack p50",	"ack p99",     NULL };
 
-static void add_row(struct mt_grid *grid, const struct mt_stats_row *row, bool where)
+static void add_row(struct mt_grid *grid, const struct mt_stats_row *row, bool where, bool service)
 {
-	const struct mt_hist *intervals = row->intervals, none = { 0 };
+	static const struct mt_hist none[MT_INTERVAL_COUNT];
+	const struct mt_hist *intervals = mt_row_is_covering(row) ? none : row->intervals;
 	const struct mt_hist *polled =
-		intervals[MT_POST_TO_NIC].count ? &none : &intervals[MT_POST_TO_POLL];
+		intervals[MT_POST_TO_NIC].count ? none : &intervals[MT_POST_TO_POLL];
 	const bool typed = row->op != MT_OP_COUNT;
 
 	mt_grid_cell(grid, "%s", mt_direction_name(row->direction));
@@ -156,9 +157,10 @@ static void add_row(struct mt_grid *grid, const struct mt_stats_row *row, bool w
 	mt_grid_number(grid, mt_row_gbps(row));
 	mt_grid_number(grid, mt_row_requests_per_s(row));
 	mt_grid_number(grid, mt_row_mean_depth(row));
+	mt_grid_ns(grid, service && !mt_row_is_covering(row) ? mt_row_mean_service_ns(row) : NAN);
 	mt_grid_ns(grid, mt_percentile_ns(&intervals[MT_POST_TO_NIC], 50));
 	mt_grid_ns(grid, mt_percentile_ns(&intervals[MT_POST_TO_NIC], 99));
-	mt_grid_ns(grid, mt_percentile_ns(&intervals[MT_NIC_TO_POLL], 50));
+	mt_grid_ns(grid, mt_percentile_ns(&row->intervals[MT_NIC_TO_POLL], 50));
 	mt_grid_ns(grid, mt_percentile_ns(polled, 50));
 	mt_grid_ns(grid, mt_percentile_ns(polled, 99));
 	mt_grid_ns(grid, mt_percentile_ns(&intervals[MT_WIRE_TO_ACK], 50));
@@ -183,15 +185,24 @@ static bool is_shown(const struct mt_stats_rows *rows, size_t at)
 	return ahead < ROWS_SHOWN;
 }
 
-static void print_rows(struct mt_out *out, const char *title, const struct mt_stats_rows *rows,
-		       bool all)
+/* Then latencies alone would put the time on the wrong requests. */
+static bool has_covering_rows(const struct mt_summary *summary)
 {
-	const bool where = mt_rows_span_origins(rows);
+	for (size_t i = 0; i < summary->sizes.count; i++)
+		if (mt_row_is_covering(summary->sizes.items[i]))
+			return true;
+	return false;
+}
+
+static void print_rows(struct mt_out *out, const struct mt_summary *summary, const char *title,
+		       const struct mt_stats_rows *rows, bool all)
+{
+	const bool where = mt_rows_span_origins(rows), service = has_covering_rows(summary);
 	struct mt_grid grid = { .headings = row_headings };
 
 	for (size_t i = 0; i < rows->count; i++)
 		if (all || is_shown(rows, i))
-			add_row(&grid, rows->items[i], where);
+			add_row(&grid, rows->items[i], where, service);
 	mt_grid_print(&grid, out, title);
 	if (!all && rows->count > ROWS_SHOWN)
 		mt_out_printf(out, "  and %s more with fewer bytes; --all shows them\n",
@@ -297,6 +308,10 @@ static void note_times(struct mt_grid *grid, const struct mt_summary *summary)
 		mt_grid_cell(
 			grid,
 			"Unsignaled requests have no latency of their own, and are in none above.");
+	if (has_covering_rows(summary))
+		mt_grid_cell(
+			grid,
+			"Where a small signaled request completes larger unsignaled ones, the time is theirs: see service, a request's mean share of it by bytes.");
 	if (latency == MT_POST_TO_NIC && summary->clock_error_ns)
 		mt_grid_cell(grid, "The NIC's clock is tied to the host's within %s.",
 			     mt_show_ns((double)summary->clock_error_ns).text);
@@ -356,11 +371,11 @@ void mt_print_summary(struct mt_out *out, const struct mt_summary *summary, bool
 	print_intervals(out, summary);
 	print_histogram(out, total);
 	if (summary->opcodes.count < summary->sizes.count)
-		print_rows(out, "By opcode", &summary->opcodes, true);
-	print_rows(out, "By opcode and size", &summary->sizes, all);
-	print_rows(out, "By QP", &summary->qps, all);
+		print_rows(out, summary, "By opcode", &summary->opcodes, true);
+	print_rows(out, summary, "By opcode and size", &summary->sizes, all);
+	print_rows(out, summary, "By QP", &summary->qps, all);
 	if (all)
-		print_rows(out, "By QP, opcode and size", &summary->groups, true);
+		print_rows(out, summary, "By QP, opcode and size", &summary->groups, true);
 	print_errors(out, summary);
 	print_events(out, summary);
 	print_environment(out, &summary->environment);

@@ -289,6 +289,73 @@ const struct mt_column mt_request_columns[] = {
 	{ NULL },
 };
 
+static const struct mt_connection *connection_of(const struct mt_table_row *row)
+{
+	const struct mt_connection *connection = row->request->connection, *settled;
+
+	if (!connection || !row->peers || connection->index >= mt_join_connection_count(row->peers))
+		return connection;
+	/* An input that grew between the two passes may number its connections differently. */
+	settled = mt_join_connection(row->peers, connection->index);
+	return settled->queue->origin == row->queue->origin && settled->queue->number == row->queue->number &&
+	       settled->peer_qpn == connection->peer_qpn ? settled : connection;
+}
+
+static const struct mt_queue *peer_of(const struct mt_table_row *row)
+{
+	return mt_connection_peer(connection_of(row), MT_PEER_INFERRED);
+}
+
+static uint32_t peer_qpn_of(const struct mt_table_row *row)
+{
+	if (row->work->traits & MT_WQE_HAS_DESTINATION)
+		return row->work->remote_qpn;
+	if (peer_of(row))
+		return peer_of(row)->number;
+	return row->request->connection ? row->request->connection->peer_qpn : MT_NO_NUMBER;
+}
+
+static const char *peer_host_of(const struct mt_table_row *row)
+{
+	if (row->queue->is_wire)
+		return mt_origin_destination(row->queue->origin);
+	return peer_of(row) ? peer_of(row)->origin->host : "";
+}
+
+#define PEER (peer_of(row))
+GETTER(peer_qpn, QUEUE(peer_qpn_of(row)))
+GETTER(peer_rank, NUMBER(PEER && PEER->origin->rank >= 0, (uint64_t)PEER->origin->rank))
+GETTER(peer_host, TEXT(peer_host_of(row)))
+GETTER(peer_device, TEXT(PEER ? PEER->origin->device : ""))
+GETTER(peer_pid, NUMBER(PEER && PEER->origin->pid, PEER->origin->pid))
+GETTER(peer_generation, NUMBER(PEER, PEER->generation))
+GETTER(peer_inferred, FLAG(PEER, connection_of(row)->basis != MT_PEER_RECORDED))
+
+const struct mt_column mt_peer_columns[] = {
+	{ "peer_qpn", get_peer_qpn, "the QP at the other end, when this request ran", NULL },
+	{ "peer_rank", get_peer_rank, "that QP's rank, if the input holds it too", NULL },
+	{ "peer_host", get_peer_host, "its machine; for packets, the receiver's address", NULL },
+	{ "peer_device", get_peer_device, "its RDMA device", NULL },
+	{ "peer_pid", get_peer_pid, "its process", NULL },
+	{ "peer_generation", get_peer_generation, "which use of its number it is, as generation", NULL },
+	{ "peer_inferred", get_peer_inferred, "1 if no record names it, and it was found by its number or its messages", NULL },
+	{ NULL },
+};
+
+#define COVERED (row->request->covered)
+GETTER(covered_requests, NUMBER(COVERED, COVERED->requests))
+GETTER(covered_bytes, NUMBER(COVERED, COVERED->bytes))
+GETTER(covered_service_ns, TIME(COVERED ? COVERED->service_ns : MT_NO_TIME))
+GETTER(service_ns, TIME(mt_request_service_ns(row->request)))
+
+const struct mt_column mt_covered_columns[] = {
+	{ "covered_requests", get_covered_requests, "how many sends the completion ended that ended this one", NULL },
+	{ "covered_bytes", get_covered_bytes, "their bytes", NULL },
+	{ "covered_service_ns", get_covered_service_ns, "from when the first of them could start, to that completion", NULL },
+	{ "service_ns", get_service_ns, "this request's share of that, by bytes; empty if the QP may have been idle", NULL },
+	{ NULL },
+};
+
 static struct mt_wire_event_data event_of(const struct mt_table_row *row)
 {
 	struct mt_wire_event_data event;

@@ -8,6 +8,7 @@
 extern const struct mt_column mt_cqe_columns[];
 extern const struct mt_column mt_wqe_columns[];
 extern const struct mt_column mt_request_columns[];
+extern const struct mt_column mt_peer_columns[], mt_covered_columns[]; /* of requests */
 extern const struct mt_column mt_object_columns[];
 extern const struct mt_column mt_event_columns[];
 extern const struct mt_column mt_work_columns[]; /* of WQEs and requests */

@@ -7,7 +7,7 @@
 static const struct {
 	const char *name;
 	const char *defaults;
-	const struct mt_column *computed[4];
+	const struct mt_column *computed[6];
 	const struct mt_field *fields;
 } tables[] = {
 	[MT_TABLE_CQE] = {
@@ -31,8 +31,8 @@ static const struct {
 		"request",
 		"qpn,opcode,length,post_ns,complete_ns,latency_ns,status,outcome,complete_clock,"
 		"wqe_index,signaled,inline,qp_type,qp_type_guessed,wr_id," WHERE,
-		{ mt_request_columns, mt_work_columns, mt_completion_columns, mt_origin_columns },
-		NULL,
+		{ mt_request_columns, mt_work_columns, mt_completion_columns, mt_origin_columns, mt_peer_columns, mt_covered_columns },
+NULL,
 	},
 	[MT_TABLE_OBJECT] = {
 		"object",
@@ -143,6 +143,14 @@ int mt_columns_choose(struct mt_columns *columns, enum mt_table table, const cha
 			break;
 	}
 	return ret;
+}
+
+bool mt_column_needs_peers(const struct mt_column *column)
+{
+	for (const struct mt_column *peer = mt_peer_columns; peer->name; peer++)
+		if (peer->get == column->get)
+			return true;
+	return false;
 }
 
 void mt_row_of_entry(struct mt_table_row *row, const struct mt_entry *entry)

@@ -3,7 +3,7 @@
 #define MT_OUTPUT_TABLE_TABLE_H
 
 #include "base/error.h"
-#include "decode/entry.h"
+#include "decode/join/join.h"
 
 #define MT_COLUMNS_MAX 128
 
@@ -43,6 +43,9 @@ struct mt_table_row {
 	const struct mt_queue *queue; /* may be NULL */
 	const struct mt_work *work; /* NULL unless something is posted */
 	const struct mt_completion *completion; /* NULL unless something completes */
+	/* A finished join of the same input, in which all peers are settled; or NULL. Set it once.
+	 */
+	const struct mt_join *peers;
 	char scratch[4096];
 };
 
@@ -65,6 +68,8 @@ const char *mt_table_name(enum mt_table table);
  * "default". */
 int mt_columns_choose(struct mt_columns *columns, enum mt_table table, const char *list,
 		      struct mt_error *err);
+/* Whether its values can be better with the peers of a row. */
+bool mt_column_needs_peers(const struct mt_column *column);
 /* Whether an entry is a row of that table. */
 bool mt_table_has(enum mt_table table, const struct mt_entry *entry);
 

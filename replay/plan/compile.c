@@ -26,6 +26,7 @@ struct end_state {
 };
 
 struct compiler {
+	struct mt_analysis *analysis;
 	struct mt_scan *scan;
 	struct mt_plan *plan;
 	struct mt_schedule *schedule;
@@ -42,11 +43,15 @@ static int fail_changed(struct mt_error *err)
 }
 
 static struct mt_queue_usage *usage_of(const struct compiler *compiler,
-				       const struct mt_queue *queue)
+				       const struct mt_request *request)
 {
-	const struct mt_scan *scan = compiler->scan;
+	return mt_scan_usage(compiler->scan, request->queue, request->connection);
+}
 
-	return queue->index < scan->usages.count ? scan->usages.items[queue->index] : NULL;
+/* Its serial in the schedule, or NOT_REPLAYED. */
+static uint64_t *serial_of(const struct compiler *compiler, const struct mt_request *request)
+{
+	return mt_request_data(compiler->analysis, request);
 }
 
 static const struct mt_replay_qp *end_at(const struct compiler *compiler, uint32_t index)
@@ -158,10 +163,10 @@ static struct mt_cue timing_of(const struct compiler *compiler, const struct mt_
 }
 
 static int add_send(struct compiler *compiler, const struct mt_queue_usage *usage,
-		    struct mt_request *request, const struct mt_replay_op *replayed_op,
+		    const struct mt_request *request, const struct mt_replay_op *replayed_op,
 		    struct mt_cue cue, struct mt_error *err)
 {
-	struct queue_state *state = &compiler->queues[request->queue->index];
+	struct queue_state *state = &compiler->queues[usage->index];
 	const struct mt_datagram_route *route = mt_scan_route(compiler->scan, request);
 	struct mt_draft draft;
 
@@ -178,13 +183,13 @@ static int add_send(struct compiler *compiler, const struct mt_queue_usage *usag
 	draft.sges = mt_local_accesses(request, replayed_op, draft.local);
 	draft.remote = mt_remote_access(request, replayed_op);
 	compiler->plan->changes[replayed_op->change]++;
-	return add_request(compiler, &draft, &cue, &request->user, err);
+	return add_request(compiler, &draft, &cue, serial_of(compiler, request), err);
 }
 
-static int on_posted(void *arg, struct mt_request *request, struct mt_error *err)
+static int on_posted(void *arg, const struct mt_request *request, struct mt_error *err)
 {
 	struct compiler *compiler = arg;
-	const struct mt_queue_usage *usage = usage_of(compiler, request->queue);
+	const struct mt_queue_usage *usage = usage_of(compiler, request);
 	struct queue_state *state;
 	struct mt_replay_op replayed_op;
 	bool replayed;
@@ -194,10 +199,10 @@ static int on_posted(void *arg, struct mt_request *request, struct mt_error *err
 		return 0;
 	if (!usage)
 		return fail_changed(err);
-	state = &compiler->queues[request->queue->index];
+	state = &compiler->queues[usage->index];
 	replayed_op = mt_translate_send(request, compiler->scan->options->limits);
 	replayed = !is_dropped(usage, state) && !mt_change_skips(replayed_op.change);
-	request->user = replayed ? 0 : NOT_REPLAYED;
+	*serial_of(compiler, request) = replayed ? 0 : NOT_REPLAYED;
 	if (!request->posting)
 		return 0;
 	if (replayed) {
@@ -282,7 +287,7 @@ static struct mt_cue timing_before(const struct compiler *compiler,
 static int complete_send(struct compiler *compiler, const struct mt_queue_usage *usage,
 			 const struct mt_request *request, struct mt_error *err)
 {
-	struct queue_state *state = &compiler->queues[request->queue->index];
+	struct queue_state *state = &compiler->queues[usage->index];
 	const struct mt_step sends = { .kind = MT_STEP_AWAIT_SENDS,
 				       .end = usage->end,
 				       .count = state->done };
@@ -294,7 +299,8 @@ static int complete_send(struct compiler *compiler, const struct mt_queue_usage 
 	state->covered_bytes = 0;
 	if (ret || !request->posting)
 		return ret;
-	mt_schedule_complete(compiler->schedule, request->user, mt_finished_ns(request));
+	mt_schedule_complete(compiler->schedule, *serial_of(compiler, request),
+			     mt_finished_ns(request));
 	ret = add_waits(compiler, request, sends, err);
 	/* A stand-in answers only once it has what had been sent to it by then. */
 	if (!ret && usage->type != MT_QP_UD && !usage->peer)
@@ -304,9 +310,9 @@ static int complete_send(struct compiler *compiler, const struct mt_queue_usage 
 }
 
 static int retire_send(struct compiler *compiler, const struct mt_queue_usage *usage,
-		       struct mt_request *request, struct mt_error *err)
+		       const struct mt_request *request, struct mt_error *err)
 {
-	struct queue_state *state = &compiler->queues[request->queue->index];
+	struct queue_state *state = &compiler->queues[usage->index];
 	const struct mt_replay_op replayed_op =
 		mt_translate_send(request, compiler->scan->options->limits);
 	int ret = 0;
@@ -365,7 +371,7 @@ static int retire_receive(struct compiler *compiler, const struct mt_queue_usage
 	if (!usage || usage->end == MT_NONE)
 		return fail_changed(err);
 	wait.end = usage->end;
-	wait.count = ++compiler->queues[request->queue->index].received;
+	wait.count = ++compiler->queues[usage->index].received;
 	if (wait.count > usage->explained)
 		ret = add_inferred_send(compiler, usage, request, &replayed_op, err);
 	if (!ret)
@@ -376,16 +382,18 @@ static int retire_receive(struct compiler *compiler, const struct mt_queue_usage
 	return add_waits(compiler, request, wait, err);
 }
 
-static int on_retired(void *arg, struct mt_request *request, struct mt_error *err)
+static int on_retired(void *arg, const struct mt_request *request, struct mt_error *err)
 {
 	struct compiler *compiler = arg;
-	const struct mt_queue_usage *usage = usage_of(compiler, request->queue);
+	const struct mt_queue_usage *usage = usage_of(compiler, request);
 
 	if (request->work.op == MT_OP_RECV)
 		return retire_receive(compiler, usage, request, err);
 	if (!usage)
 		return fail_changed(err);
-	return request->user == NOT_REPLAYED ? 0 : retire_send(compiler, usage, request, err);
+	return *serial_of(compiler, request) == NOT_REPLAYED ?
+		       0 :
+		       retire_send(compiler, usage, request, err);
 }
 
 static int finish(struct compiler *compiler, struct mt_error *err)
@@ -414,20 +422,23 @@ int mt_compile(struct mt_scan *scan, const struct mt_source_factory *input, stru
 		.poll_lag_ns = (int64_t)MT_MIN(mt_hist_percentile(&scan->poll_lag_ns, 50),
 					       POLL_LAG_NS_MAX),
 	};
-	const struct mt_join_hooks hooks = { .posted = on_posted,
-					     .retired = on_retired,
-					     .arg = &compiler };
-	struct mt_join *join = NULL;
+	static const struct mt_analysis_ops ops = { .request_bytes = sizeof(uint64_t),
+						    .posted = on_posted,
+						    .retired = on_retired };
+	struct mt_pass *pass = NULL;
 	int ret = compiler.queues && compiler.ends ? 0 : mt_fail_memory(err);
 
 	if (!ret)
 		ret = mt_schedule_new(scan->options, scan->plan, &compiler.schedule, err);
 	if (!ret)
-		ret = mt_plan_read(input, scan->options, &hooks, &join, err);
+		ret = mt_plan_pass(scan->options, &pass, err);
+	if (!ret)
+		ret = mt_pass_add(pass, &ops, &compiler, &compiler.analysis, err);
+	if (!ret)
+		ret = mt_plan_read(pass, input, scan->options, err);
 	if (!ret)
 		ret = finish(&compiler, err);
-	if (join)
-		mt_join_free(join);
+	mt_pass_free(pass);
 	mt_schedule_free(compiler.schedule);
 	free(compiler.ends);
 	free(compiler.queues);

@@ -44,15 +44,15 @@ static int lay_out(struct mt_scan *scan, struct mt_error *err)
 {
 	const struct mt_plan_options *options = scan->options;
 	struct mt_plan *plan = scan->plan;
-	int ret = mt_pair(scan, err);
+	int ret;
 
 	plan->layout.params = (struct mt_replay_params){ .speed = options->speed,
 							 .mode = options->mode,
 							 .loops = options->loops,
 							 .verify = options->verify,
 							 .batch = MT_MAX(scan->longest_batch, 1) };
-	if (!ret)
-		ret = mt_arrange(scan, err);
+	mt_pair(scan);
+	ret = mt_arrange(scan, err);
 	if (ret)
 		return ret;
 	if (!plan->layout.ends.count)
@@ -71,9 +71,8 @@ int mt_plan_make(const struct mt_source_factory *input, const struct mt_plan_opt
 	ret = mt_scan_run(&scan, input, err);
 	if (!ret)
 		ret = lay_out(&scan, err);
-	if (scan.join)
-		mt_join_free(scan.join);
-	scan.join = NULL;
+	mt_pass_free(scan.pass);
+	scan.pass = NULL;
 	if (!ret)
 		ret = mt_scripts_new(&plan->scripts, plan->layout.lanes.count, err);
 	if (!ret)

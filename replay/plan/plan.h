@@ -4,7 +4,7 @@
 
 #include <signal.h>
 
-#include "decode/join/join.h"
+#include "decode/pass.h"
 #include "replay/script/script.h"
 
 #define MT_MEMORY_DEFAULT (UINT64_C(1) << 30)

@@ -43,22 +43,45 @@ struct mt_posting_thread *mt_scan_find_poster(const struct mt_scan *scan,
 	return poster || !or_any ? poster : mt_map_get(&scan->first_posters, process, 0);
 }
 
-static struct mt_queue_usage *usage_of(struct mt_scan *scan, struct mt_queue *queue)
+static uint32_t ordinal_of(const struct mt_connection *connection)
 {
-	struct mt_queue_usage *usage = queue->user;
+	return connection ? connection->ordinal : 0;
+}
 
-	if (usage)
-		return usage;
-	if (!mt_vec_reserve(&scan->usages, (size_t)queue->index + 1))
-		return NULL;
-	usage = calloc(1, sizeof(*usage));
-	if (!usage)
-		return NULL;
-	usage->queue = queue;
-	usage->end = usage->sender = MT_NONE;
-	scan->usages.count = MT_MAX(scan->usages.count, (size_t)queue->index + 1);
-	scan->usages.items[queue->index] = queue->user = usage;
+struct mt_queue_usage *mt_scan_usage(const struct mt_scan *scan, const struct mt_queue *queue,
+				     const struct mt_connection *connection)
+{
+	return mt_map_get(&scan->usage_by_key, queue->index, ordinal_of(connection));
+}
+
+/* NULL when out of memory. */
+static struct mt_queue_usage *usage_of(struct mt_scan *scan, const struct mt_request *request)
+{
+	const struct mt_connection *connection = request->connection;
+	struct mt_queue_usage *usage = mt_scan_usage(scan, request->queue, connection);
+
+	if (!usage) {
+		if (!mt_vec_reserve(&scan->usages, scan->usages.count + 1))
+			return NULL;
+		usage = calloc(1, sizeof(*usage));
+		if (!usage)
+			return NULL;
+		usage->queue = request->queue;
+		usage->end = usage->sender = MT_NONE;
+		scan->usages.items[scan->usages.count++] = usage;
+		if (!mt_map_put(&scan->usage_by_key, request->queue->index, ordinal_of(connection),
+				usage))
+			return NULL;
+	}
+	if (connection && !connection->datagram)
+		usage->connection = connection;
 	return usage;
+}
+
+/* Its place among the sends of its usage. */
+static uint64_t *ordinal_in_usage(const struct mt_scan *scan, const struct mt_request *request)
+{
+	return mt_request_data(scan->analysis, request);
 }
 
 uint32_t mt_local_accesses(const struct mt_request *request, const struct mt_replay_op *replayed_op,
@@ -96,10 +119,11 @@ struct mt_access mt_remote_access(const struct mt_request *request,
 				   work->rkey, true };
 }
 
-/* owner is the queue whose process registered the memory, or NULL. */
 static bool note_access(struct mt_scan *scan, const struct mt_access *access,
-			const struct mt_queue *owner)
+			const struct mt_request *request)
 {
+	const struct mt_queue *owner =
+		access->remote ? mt_recorded_peer(request->connection) : request->queue;
 	const size_t known = scan->footprint.spans.count;
 	const struct mt_region *region;
 	struct mt_address_span *span;
@@ -111,9 +135,7 @@ static bool note_access(struct mt_scan *scan, const struct mt_access *access,
 	span = mt_footprint_note(&scan->footprint, access);
 	if (!span || scan->footprint.spans.count == known)
 		return span;
-	if (access->remote)
-		owner = mt_join_peer(scan->join, owner);
-	region = owner ? mt_join_region(scan->join, owner->origin, access->key) : NULL;
+	region = owner ? mt_join_region(scan->analysis->join, owner->origin, access->key) : NULL;
 	if (region && access->addr - region->attr.addr < region->attr.length)
 		span->registered = region->attr.addr;
 	return true;
@@ -131,32 +153,34 @@ static bool note_memory(struct mt_scan *scan, struct mt_queue_usage *usage,
 	if (count > sges_max || scan->options->verify)
 		mt_footprint_note_spare(&scan->footprint, replayed_op->bytes);
 	for (uint32_t i = 0; i < count; i++) {
-		if (!note_access(scan, &accesses[i], request->queue))
+		if (!note_access(scan, &accesses[i], request))
 			return false;
 	}
 	if (!(mt_op_traits(replayed_op->op) & MT_OP_HAS_REMOTE))
 		return true;
 	accesses[0] = mt_remote_access(request, replayed_op);
-	return note_access(scan, &accesses[0], request->queue);
+	return note_access(scan, &accesses[0], request);
 }
 
 static void note_message(struct mt_stream_of_messages *stream,
 			 const struct mt_replay_op *replayed_op)
 {
-	const uint64_t hash = mt_mix64((uint64_t)replayed_op->op << 32 | replayed_op->bytes);
-
 	stream->count++;
-	stream->digest = mt_mix64(stream->digest + hash);
 	if (mt_replay_op_is_send(replayed_op))
 		stream->largest_send_bytes = MT_MAX(stream->largest_send_bytes, replayed_op->bytes);
-	for (uint32_t row = 0; row < MT_SKETCH_ROWS; row++)
-		stream->sketch[row][(hash >> row * 8) % MT_SKETCH_COLUMNS]++;
+}
+
+/* Past the limit on connections, only the QP number tells destinations apart. */
+static uint64_t destination_of(const struct mt_request *request)
+{
+	return request->connection ? UINT64_C(1) << 32 | request->connection->index :
+				     request->work.remote_qpn;
 }
 
 struct mt_datagram_route *mt_scan_route(const struct mt_scan *scan,
 					const struct mt_request *request)
 {
-	return mt_map_get(&scan->route_by_key, request->queue->index, request->work.remote_qpn);
+	return mt_map_get(&scan->route_by_key, request->queue->index, destination_of(request));
 }
 
 static int note_datagram(struct mt_scan *scan, struct mt_queue_usage *usage,
@@ -178,8 +202,10 @@ static int note_datagram(struct mt_scan *scan, struct mt_queue_usage *usage,
 			return mt_fail_memory(err);
 		scan->routes.items[scan->routes.count++] = route;
 		*route = (struct mt_datagram_route){ .from = usage,
+						     .connection = request->connection,
 						     .qpn = request->work.remote_qpn };
-		if (!mt_map_put(&scan->route_by_key, request->queue->index, route->qpn, route))
+		if (!mt_map_put(&scan->route_by_key, request->queue->index, destination_of(request),
+				route))
 			return mt_fail_memory(err);
 	}
 	usage->datagrams++;
@@ -265,7 +291,8 @@ static int retire_send(struct mt_scan *scan, struct mt_queue_usage *usage,
 			scan->plan->changes[failed ? MT_SKIP_FAILED : replayed_op.change]++;
 	}
 	if (failed || request->outcome == MT_ABORTED)
-		return note_dropped(usage, request->user) ? 0 : mt_fail_memory(err);
+		return note_dropped(usage, *ordinal_in_usage(scan, request)) ? 0 :
+									       mt_fail_memory(err);
 	if (mt_change_skips(replayed_op.change))
 		return 0;
 	note_shape(scan, usage, request, &replayed_op);
@@ -277,7 +304,8 @@ static int retire_send(struct mt_scan *scan, struct mt_queue_usage *usage,
 		       0;
 }
 
-static int retire_receive(struct mt_scan *scan, struct mt_request *request, struct mt_error *err)
+static int retire_receive(struct mt_scan *scan, const struct mt_request *request,
+			  struct mt_error *err)
 {
 	struct mt_queue_usage *usage;
 	struct mt_replay_op replayed_op;
@@ -289,7 +317,7 @@ static int retire_receive(struct mt_scan *scan, struct mt_request *request, stru
 		scan->plan->changes[replayed_op.change]++;
 		return 0;
 	}
-	usage = usage_of(scan, request->queue);
+	usage = usage_of(scan, request);
 	if (!usage)
 		return mt_fail_memory(err);
 	note_message(&usage->received, &replayed_op);
@@ -298,24 +326,24 @@ static int retire_receive(struct mt_scan *scan, struct mt_request *request, stru
 	return 0;
 }
 
-static int on_posted(void *arg, struct mt_request *request, struct mt_error *err)
+static int on_posted(void *arg, const struct mt_request *request, struct mt_error *err)
 {
 	struct mt_queue_usage *usage;
 
 	if (request->work.op == MT_OP_RECV)
 		return 0;
-	usage = usage_of(arg, request->queue);
+	usage = usage_of(arg, request);
 	if (!usage)
 		return mt_fail_memory(err);
-	request->user = usage->posted++;
+	*ordinal_in_usage(arg, request) = usage->posted++;
 	usage->depth = MT_MAX(usage->depth, usage->posted - usage->retired);
 	return 0;
 }
 
-static int on_retired(void *arg, struct mt_request *request, struct mt_error *err)
+static int on_retired(void *arg, const struct mt_request *request, struct mt_error *err)
 {
 	struct mt_scan *scan = arg;
-	struct mt_queue_usage *usage = request->queue->user;
+	struct mt_queue_usage *usage;
 
 	if (request->complete_clock == MT_CLOCK_NIC && request->post_ns != MT_NO_TIME &&
 	    request->poll_ns != MT_NO_TIME &&
@@ -324,43 +352,25 @@ static int on_retired(void *arg, struct mt_request *request, struct mt_error *er
 		return mt_fail_memory(err);
 	if (request->work.op == MT_OP_RECV)
 		return retire_receive(scan, request, err);
+	usage = mt_scan_usage(scan, request->queue, request->connection);
 	usage->retired++;
 	return retire_send(scan, usage, request, err);
 }
 
-static int push_all(struct mt_source *source, const volatile sig_atomic_t *stop,
-		    struct mt_join *join, struct mt_error *err)
-{
-	const struct mt_record *record;
-	int ret;
-
-	while ((ret = source->next(source, &record, err)) > 0) {
-		if (stop && *stop)
-			return mt_fail(err, EINTR,
-				       "interrupted while reading; nothing was replayed");
-		ret = mt_join_push(join, record, err);
-		if (ret)
-			return ret;
-	}
-	return ret ? ret : mt_join_finish(join, err);
-}
-
-int mt_plan_read(const struct mt_source_factory *input, const struct mt_plan_options *options,
-		 const struct mt_join_hooks *hooks, struct mt_join **join, struct mt_error *err)
+int mt_plan_pass(const struct mt_plan_options *options, struct mt_pass **pass, struct mt_error *err)
 {
 	struct mt_join_options join_options = options->join;
-	struct mt_source *source;
-	int ret;
 
 	join_options.fallback_khz = MT_ASSUMED_KHZ;
-	ret = mt_join_new(&join_options, hooks, join, err);
-	if (!ret)
-		ret = input->open(input->arg, &source, err);
-	if (ret)
-		return ret;
-	ret = push_all(source, options->stop, *join, err);
-	source->close(source);
-	return ret;
+	return mt_pass_new(&join_options, pass, err);
+}
+
+int mt_plan_read(struct mt_pass *pass, const struct mt_source_factory *input,
+		 const struct mt_plan_options *options, struct mt_error *err)
+{
+	const int ret = mt_pass_read(pass, input, options->stop, err);
+
+	return ret == -EINTR ? mt_fail(err, EINTR, "%s; nothing was replayed", err->text) : ret;
 }
 
 static int compare_ranges(const void *a, const void *b)
@@ -370,38 +380,63 @@ static int compare_ranges(const void *a, const void *b)
 	return (left->first > right->first) - (left->first < right->first);
 }
 
-int mt_scan_run(struct mt_scan *scan, const struct mt_source_factory *input, struct mt_error *err)
+static int compare_usages(const void *a, const void *b)
 {
-	const struct mt_join_hooks hooks = { .posted = on_posted,
-					     .retired = on_retired,
-					     .arg = scan };
-	const int ret = mt_plan_read(input, scan->options, &hooks, &scan->join, err);
+	const struct mt_queue_usage *left = *(struct mt_queue_usage *const *)a;
+	const struct mt_queue_usage *right = *(struct mt_queue_usage *const *)b;
 
-	if (ret)
-		return ret;
-	scan->plan->notes = *mt_join_notes(scan->join);
+	if (left->queue != right->queue)
+		return left->queue->index < right->queue->index ? -1 : 1;
+	return ordinal_of(left->connection) < ordinal_of(right->connection) ? -1 : 1;
+}
+
+static int update(void *arg, struct mt_error *err)
+{
+	struct mt_scan *scan = arg;
+
+	(void)err;
+	scan->plan->notes = *mt_join_notes(scan->analysis->join);
+	if (scan->usages.count)
+		qsort(scan->usages.items, scan->usages.count, sizeof(struct mt_queue_usage *),
+		      compare_usages);
 	for (size_t i = 0; i < scan->usages.count; i++) {
 		struct mt_queue_usage *usage = scan->usages.items[i];
 
+		usage->index = (uint32_t)i;
 		/* Aborted sends retire before those that were posted ahead of them. */
-		if (usage && usage->dropped.count)
+		if (usage->dropped.count)
 			qsort(usage->dropped.items, usage->dropped.count, sizeof(struct mt_range),
 			      compare_ranges);
 	}
 	return 0;
 }
 
+int mt_scan_run(struct mt_scan *scan, const struct mt_source_factory *input, struct mt_error *err)
+{
+	static const struct mt_analysis_ops ops = {
+		.request_bytes = sizeof(uint64_t),
+		.posted = on_posted,
+		.retired = on_retired,
+		.update = update,
+	};
+	int ret = mt_plan_pass(scan->options, &scan->pass, err);
+
+	if (!ret)
+		ret = mt_pass_add(scan->pass, &ops, scan, &scan->analysis, err);
+	return ret ? ret : mt_plan_read(scan->pass, input, scan->options, err);
+}
+
 void mt_scan_free(struct mt_scan *scan)
 {
 	for (size_t i = 0; i < scan->usages.count; i++) {
-		if (scan->usages.items[i])
-			free(scan->usages.items[i]->dropped.items);
+		free(scan->usages.items[i]->dropped.items);
 		free(scan->usages.items[i]);
 	}
 	for (size_t i = 0; i < scan->routes.count; i++)
 		free(scan->routes.items[i]);
 	free(scan->usages.items);
 	free(scan->routes.items);
+	mt_map_free(&scan->usage_by_key, NULL);
 	mt_map_free(&scan->route_by_key, NULL);
 	mt_map_free(&scan->posters, free);
 	mt_map_free(&scan->first_posters, NULL);

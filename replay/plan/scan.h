@@ -6,16 +6,10 @@
 #include "replay/plan/footprint.h"
 #include "replay/plan/translate.h"
 
-#define MT_SKETCH_ROWS 3
-#define MT_SKETCH_COLUMNS 16
-
 /* Messages that take a receive. */
 struct mt_stream_of_messages {
 	uint64_t count;
-	uint64_t digest; /* of every opcode and length, in order */
 	uint32_t largest_send_bytes;
-	/* Counts by hashed opcode and length, to match streams that each lack a few. */
-	uint32_t sketch[MT_SKETCH_ROWS][MT_SKETCH_COLUMNS];
 };
 
 /* Sends of one queue, numbered from 0 in order of posting. */
@@ -29,8 +23,12 @@ struct mt_posting_thread {
 	uint32_t lanes[MT_SIDES][2]; /* by side, then by whether it stands in; or MT_NONE */
 };
 
+/* What a QP did on one of its connections, or with datagrams. Each is a QP of the replay. */
 struct mt_queue_usage {
-	const struct mt_queue *queue; /* valid while the scan's join is */
+	/* Both are valid while the scan's pass is. connection is NULL for datagrams. */
+	const struct mt_queue *queue;
+	const struct mt_connection *connection;
+	uint32_t index; /* among the usages, once the scan is done */
 	struct mt_posting_thread *poster; /* the first thread to post to it */
 	MT_VEC(struct mt_range) dropped; /* failed or aborted; in order once the scan is done */
 	struct mt_stream_of_messages sent, received;
@@ -45,7 +43,6 @@ struct mt_queue_usage {
 
 	/* Set by mt_pair() and mt_arrange(). */
 	struct mt_queue_usage *peer;
-	struct mt_queue_usage *next_alike; /* for the lists of mt_pair() */
 	bool peer_inferred;
 	enum mt_qp_type type;
 	uint64_t explained; /* how many of its receives the trace's own sends account for */
@@ -57,9 +54,10 @@ static inline bool mt_usage_works(const struct mt_queue_usage *usage)
 	return usage && (usage->sends || usage->received.count);
 }
 
-/* The datagrams of one queue to one QP number. */
+/* The datagrams of one queue to one destination. */
 struct mt_datagram_route {
 	struct mt_queue_usage *from, *to; /* to is NULL if the trace does not hold it */
+	const struct mt_connection *connection; /* may be NULL; valid while the scan's pass is */
 	uint64_t count;
 	uint32_t qpn, largest_bytes;
 	uint32_t end;
@@ -68,10 +66,12 @@ struct mt_datagram_route {
 struct mt_scan {
 	const struct mt_plan_options *options;
 	struct mt_plan *plan;
-	struct mt_join *join; /* for the caller to free */
-	MT_VEC(struct mt_queue_usage *) usages; /* by queue index; NULL for a queue with no work */
+	struct mt_pass *pass; /* for the caller to free */
+	struct mt_analysis *analysis;
+	MT_VEC(struct mt_queue_usage *)
+	usages; /* in the order of their queues, once the scan is done */
 	MT_VEC(struct mt_datagram_route *) routes;
-	struct mt_map route_by_key, posters, first_posters;
+	struct mt_map usage_by_key, route_by_key, posters, first_posters;
 	struct mt_footprint footprint;
 	struct mt_hist poll_lag_ns; /* from a completion to its poll */
 	uint64_t inferred_bytes; /* at most this much is sent because of receives */
@@ -82,9 +82,15 @@ struct mt_scan {
 int mt_scan_run(struct mt_scan *scan, const struct mt_source_factory *input, struct mt_error *err);
 void mt_scan_free(struct mt_scan *scan);
 
-/* Runs the input through a new join, which the caller frees even on failure. */
-int mt_plan_read(const struct mt_source_factory *input, const struct mt_plan_options *options,
-		 const struct mt_join_hooks *hooks, struct mt_join **join, struct mt_error *err);
+/* A new pass for a reading of the input. */
+int mt_plan_pass(const struct mt_plan_options *options, struct mt_pass **pass,
+		 struct mt_error *err);
+int mt_plan_read(struct mt_pass *pass, const struct mt_source_factory *input,
+		 const struct mt_plan_options *options, struct mt_error *err);
+
+/* NULL if it had no work. connection may be NULL. It finds the same in any pass over the input. */
+struct mt_queue_usage *mt_scan_usage(const struct mt_scan *scan, const struct mt_queue *queue,
+				     const struct mt_connection *connection);
 
 /* NULL when out of memory. */
 struct mt_posting_thread *mt_scan_poster(struct mt_scan *scan, const struct mt_origin *origin,

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 
 #include "analyze/edit/scrub.h"
+#include "analyze/stats/analysis.h"
 #include "output/entry_text.h"
 #include "output/explain/print.h"
 #include "output/perfetto.h"
@@ -28,12 +29,9 @@ static struct mt_columns columns[MT_TABLE_OBJECT + 1];
 static struct mt_error err;
 
 struct readers {
-	struct mt_join *join;
-	struct mt_summary *summary;
-	struct mt_diagnosis *diagnosis;
-	struct mt_perfetto *perfetto;
+	struct mt_pass *pass;
+	struct mt_analysis *stats, *explain;
 	struct mt_scrubber scrubber;
-	struct mt_join_hooks others[2];
 	uint32_t records;
 	bool prints;
 };
@@ -50,42 +48,25 @@ static int on_entry(void *arg, const struct mt_entry *entry, struct mt_error *er
 	struct readers *readers = arg;
 	struct mt_table_row row;
 
+	(void)error;
 	mt_row_of_entry(&row, entry);
 	for (enum mt_table table = MT_TABLE_CQE; table <= MT_TABLE_OBJECT; table++)
 		if (readers->prints && mt_table_has(table, entry))
 			mt_jsonl_row(&out, &columns[table], &row);
 	if (readers->prints)
 		mt_entry_print(&out, entry, 0);
-	for (size_t i = 0; i < MT_COUNT(readers->others); i++)
-		if (readers->others[i].entry)
-			must(readers->others[i].entry(readers->others[i].arg, entry, error));
-	/* A module's record would have this machine's files opened, to name stacks. */
-	if (entry->record->kind == MT_MODULE)
-		return 0;
-	return mt_diagnosis_entry(readers->diagnosis, readers->join, entry, error);
-}
-
-static int on_posted(void *arg, struct mt_request *request, struct mt_error *error)
-{
-	struct readers *readers = arg;
-
-	for (size_t i = 0; i < MT_COUNT(readers->others); i++)
-		if (readers->others[i].posted)
-			must(readers->others[i].posted(readers->others[i].arg, request, error));
 	return 0;
 }
 
-static int on_retired(void *arg, struct mt_request *request, struct mt_error *error)
+static int on_retired(void *arg, const struct mt_request *request, struct mt_error *error)
 {
-	struct readers *readers = arg;
 	struct mt_table_row row;
 
+	(void)arg, (void)error;
+	row.peers = NULL;
 	mt_row_of_request(&row, request);
 	mt_csv_row(&out, &columns[MT_TABLE_REQUEST], &row, &(struct mt_csv_tail){ 0 });
-	for (size_t i = 0; i < MT_COUNT(readers->others); i++)
-		if (readers->others[i].retired)
-			must(readers->others[i].retired(readers->others[i].arg, request, error));
-	return mt_diagnosis_retired(readers->diagnosis, readers->join, request, error);
+	return 0;
 }
 
 /* False once there have been enough. */
@@ -94,7 +75,11 @@ static bool take(struct readers *readers, const struct mt_record *record)
 	const struct mt_record *scrubbed;
 
 	if (mt_schema_of(record->kind)) {
-		must(mt_join_push(readers->join, record, &err));
+		/* A module's record would have this machine's files opened, to name stacks. */
+		if (record->kind != MT_MODULE)
+			must(mt_pass_push(readers->pass, record, 1, &err));
+		if (readers->prints && readers->records == RECORDS_MAX / 10)
+			must(mt_pass_update(readers->pass, &err));
 		must(mt_scrub(&readers->scrubber, record, &scrubbed, &err));
 	}
 	return ++readers->records < RECORDS_MAX;
@@ -167,42 +152,32 @@ static void read_records(struct readers *readers, const uint8_t *bytes, size_t s
 static void start(struct readers *readers)
 {
 	static const struct mt_join_options options = { .fallback_khz = MT_PERFETTO_FALLBACK_KHZ };
-	const struct mt_join_hooks hooks = { on_entry, on_posted, on_retired, NULL, readers };
+	static const struct mt_analysis_ops rows = { .entry = on_entry, .retired = on_retired };
 
 	if (!out.name) {
 		mt_out_init(&out, open("/dev/null", O_WRONLY), "nowhere");
 		for (enum mt_table table = MT_TABLE_CQE; table <= MT_TABLE_OBJECT; table++)
 			must(mt_columns_choose(&columns[table], table, "all", &err));
 	}
-	must(mt_join_new(&options, &hooks, &readers->join, &err));
-	must(mt_summary_new(&options, &readers->summary, &err));
-	must(mt_diagnosis_new(NULL, &readers->diagnosis, &err));
-	must(mt_perfetto_new(&out, NULL, &readers->perfetto, &err));
+	must(mt_pass_new(&options, &readers->pass, &err));
+	must(mt_pass_add(readers->pass, &rows, readers, NULL, &err));
+	must(mt_pass_add(readers->pass, &mt_stats_analysis, NULL, &readers->stats, &err));
+	must(mt_pass_add(readers->pass, &mt_explain_analysis, NULL, &readers->explain, &err));
+	must(mt_pass_add(readers->pass, &mt_perfetto_writer, &out, NULL, &err));
 	mt_scrubber_init(&readers->scrubber, (uint8_t[MT_SECRET_BYTES]){ 0 });
-	readers->others[0] = mt_summary_hooks(readers->summary);
-	readers->others[1] = mt_perfetto_hooks(readers->perfetto);
-	mt_perfetto_start(readers->perfetto, readers->join);
 }
 
 static void finish(struct readers *readers)
 {
-	struct mt_perfetto_notes notes;
-
-	must(mt_join_finish(readers->join, &err));
-	must(mt_summary_finish(readers->summary, readers->join, &err));
-	must(mt_diagnosis_finish(readers->diagnosis, readers->join, &err));
-	mt_perfetto_finish(readers->perfetto, &notes, &err);
+	must(mt_pass_finish(readers->pass, &err));
 	if (readers->prints) {
-		mt_print_summary(&out, readers->summary, true);
-		mt_print_summary_json(&out, readers->summary);
-		mt_diagnosis_print(&out, mt_diagnosis_result(readers->diagnosis));
-		mt_diagnosis_print_json(&out, mt_diagnosis_result(readers->diagnosis));
+		mt_print_summary(&out, mt_stats_result(readers->stats), true);
+		mt_print_summary_json(&out, mt_stats_result(readers->stats));
+		mt_diagnosis_print(&out, mt_diagnosis_result(readers->explain));
+		mt_diagnosis_print_json(&out, mt_diagnosis_result(readers->explain));
 	}
 	mt_scrubber_free(&readers->scrubber);
-	mt_perfetto_free(readers->perfetto);
-	mt_diagnosis_free(readers->diagnosis);
-	mt_summary_free(readers->summary);
-	mt_join_free(readers->join);
+	mt_pass_free(readers->pass);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)

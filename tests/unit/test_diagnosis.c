@@ -33,24 +33,10 @@ struct stage {
 	int64_t ahead_ns[HOSTS]; /* of the true time */
 	uint64_t now_ns;
 	uint32_t qpn;
-	struct mt_diagnosis *diagnosis;
-	struct mt_join *join;
+	struct mt_analysis *diagnosis;
+	struct mt_pass *pass;
 	struct mt_error err;
 };
-
-static int on_entry(void *arg, const struct mt_entry *entry, struct mt_error *err)
-{
-	const struct stage *stage = arg;
-
-	return mt_diagnosis_entry(stage->diagnosis, stage->join, entry, err);
-}
-
-static int on_retired(void *arg, struct mt_request *request, struct mt_error *err)
-{
-	const struct stage *stage = arg;
-
-	return mt_diagnosis_retired(stage->diagnosis, stage->join, request, err);
-}
 
 /* Each record comes a microsecond after the last. */
 static void push(struct stage *stage, int host, enum mt_kind kind, uint32_t number,
@@ -65,7 +51,7 @@ static void push(struct stage *stage, int host, enum mt_kind kind, uint32_t numb
 	};
 
 	mt_record_set(&record, data, size);
-	assert_int_equal(mt_join_push(stage->join, &record, &stage->err), 0);
+	assert_int_equal(mt_pass_push(stage->pass, &record, 1, &stage->err), 0);
 }
 
 static void connect_qps(struct stage *stage, uint32_t qpn)
@@ -93,9 +79,6 @@ static void connect_qps(struct stage *stage, uint32_t qpn)
 static int set_up(void **state)
 {
 	struct stage *stage = calloc(1, sizeof(*stage));
-	const struct mt_join_hooks hooks = { .entry = on_entry,
-					     .retired = on_retired,
-					     .arg = stage };
 
 	assert_non_null(stage);
 	for (int host = A; host < HOSTS; host++) {
@@ -108,8 +91,10 @@ static int set_up(void **state)
 			mt_origins_intern(&stage->origins, &like, &stage->hosts[host], &stage->err),
 			0);
 	}
-	assert_int_equal(mt_diagnosis_new(NULL, &stage->diagnosis, &stage->err), 0);
-	assert_int_equal(mt_join_new(NULL, &hooks, &stage->join, &stage->err), 0);
+	assert_int_equal(mt_pass_new(NULL, &stage->pass, &stage->err), 0);
+	assert_int_equal(mt_pass_add(stage->pass, &mt_explain_analysis, NULL, &stage->diagnosis,
+				     &stage->err),
+			 0);
 	stage->now_ns = 1000 * MT_NS_PER_S;
 	connect_qps(stage, 0x10);
 	*state = stage;
@@ -120,8 +105,7 @@ static int tear_down(void **state)
 {
 	struct stage *stage = *state;
 
-	mt_join_free(stage->join);
-	mt_diagnosis_free(stage->diagnosis);
+	mt_pass_free(stage->pass);
 	mt_origins_free(&stage->origins);
 	free(stage);
 	return 0;
@@ -225,8 +209,7 @@ static void fail_new_qp(struct stage *stage, int host, enum ibv_wc_status status
 
 static const struct mt_diagnosis_result *finish(struct stage *stage)
 {
-	assert_int_equal(mt_join_finish(stage->join, &stage->err), 0);
-	assert_int_equal(mt_diagnosis_finish(stage->diagnosis, stage->join, &stage->err), 0);
+	assert_int_equal(mt_pass_finish(stage->pass, &stage->err), 0);
 	return mt_diagnosis_result(stage->diagnosis);
 }
 

@@ -19,20 +19,28 @@ static struct scene {
 	uint32_t generation;
 	size_t posted;
 	MT_VEC(struct mt_request) retired;
+	MT_VEC(uint64_t) retired_wr_ids;
+	size_t wr_id_at; /* in the room behind each request */
 } scene;
 
-static int on_posted(void *arg, struct mt_request *request, struct mt_error *err)
+static uint64_t *wr_id_of(const struct mt_request *request)
+{
+	return (uint64_t *)((char *)request + scene.wr_id_at);
+}
+
+static int on_posted(void *arg, const struct mt_request *request, struct mt_error *err)
 {
 	(void)arg, (void)err;
-	request->user = request->posting ? request->posting->wr_id : UINT64_MAX;
+	*wr_id_of(request) = request->posting ? request->posting->wr_id : UINT64_MAX;
 	scene.posted++;
 	return 0;
 }
 
-static int on_retired(void *arg, struct mt_request *request, struct mt_error *err)
+static int on_retired(void *arg, const struct mt_request *request, struct mt_error *err)
 {
 	(void)arg, (void)err;
 	*mt_vec_push(&scene.retired) = *request;
+	*mt_vec_push(&scene.retired_wr_ids) = *wr_id_of(request);
 	return 0;
 }
 
@@ -43,7 +51,10 @@ static int set_up(void **state)
 
 	(void)state;
 	scene = (struct scene){ .origin = { .method = MT_BY_RINGS, .run = 1 } };
-	return mt_join_new(NULL, &hooks, &scene.join, &err);
+	if (mt_join_new(NULL, &hooks, &scene.join, &err))
+		return -1;
+	scene.wr_id_at = mt_join_extend_requests(scene.join, sizeof(uint64_t));
+	return 0;
 }
 
 static int tear_down(void **state)
@@ -55,6 +66,7 @@ static int tear_down(void **state)
 	assert_int_equal(scene.posted, scene.retired.count);
 	mt_join_free(scene.join);
 	free(scene.retired.items);
+	free(scene.retired_wr_ids.items);
 	return 0;
 }
 
@@ -137,7 +149,7 @@ static void lose(uint64_t entries)
 static const struct mt_request *expect(size_t nth, uint64_t wr_id, enum mt_outcome outcome)
 {
 	assert_true(nth < scene.retired.count);
-	assert_int_equal(scene.retired.items[nth].user, wr_id);
+	assert_int_equal(scene.retired_wr_ids.items[nth], wr_id);
 	assert_int_equal(scene.retired.items[nth].outcome, outcome);
 	return &scene.retired.items[nth];
 }

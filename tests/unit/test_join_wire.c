@@ -37,7 +37,7 @@ static int on_entry(void *arg, const struct mt_entry *entry, struct mt_error *er
 	return 0;
 }
 
-static int on_retired(void *arg, struct mt_request *request, struct mt_error *err)
+static int on_retired(void *arg, const struct mt_request *request, struct mt_error *err)
 {
 	(void)arg, (void)err;
 	assert_true(scene.retired_count < MT_COUNT(scene.retired));

@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "analyze/stats/analysis.h"
 #include "base/outfile.h"
 #include "output/report/report.h"
 #include "tests/unit/lib/cluster.h"
@@ -15,38 +16,10 @@
 
 struct run {
 	struct mt_origins origins;
-	struct mt_join *join;
-	struct mt_summary *summary;
-	struct mt_join_hooks summing;
-	struct mt_diagnosis *diagnosis;
-	struct mt_report_data data;
+	struct mt_pass *pass;
+	struct mt_analysis *stats, *explain, *charts;
 	struct mt_side side;
 };
-
-static int on_entry(void *arg, const struct mt_entry *entry, struct mt_error *err)
-{
-	struct run *run = arg;
-
-	return run->summing.entry(run->summing.arg, entry, err) ||
-	       mt_report_data_entry(&run->data, entry, err) ||
-	       mt_diagnosis_entry(run->diagnosis, run->join, entry, err);
-}
-
-static int on_posted(void *arg, struct mt_request *request, struct mt_error *err)
-{
-	const struct run *run = arg;
-
-	return run->summing.posted(run->summing.arg, request, err);
-}
-
-static int on_retired(void *arg, struct mt_request *request, struct mt_error *err)
-{
-	struct run *run = arg;
-
-	return run->summing.retired(run->summing.arg, request, err) ||
-	       mt_report_data_retired(&run->data, request, err) ||
-	       mt_diagnosis_retired(run->diagnosis, run->join, request, err);
-}
 
 /* Markup, and then quotes, each of which takes six bytes in the page. */
 static void fill(char *text, size_t size, uint64_t number)
@@ -84,7 +57,7 @@ static void push_all(struct run *run, uint32_t qps, uint64_t seed)
 
 	for (uint32_t i = 0; i < HOSTS; i++) {
 		fill(host, sizeof(host), i);
-		nodes[i] = node_new(run->join, &run->origins, host, 0);
+		nodes[i] = node_new(run->pass, &run->origins, host, 0);
 	}
 	for (uint32_t i = 0; i < 1100; i++)
 		push_words(&nodes[0], i, seed);
@@ -103,29 +76,22 @@ static void push_all(struct run *run, uint32_t qps, uint64_t seed)
 
 static void gather(struct run *run, uint32_t qps, uint64_t seed)
 {
-	const struct mt_join_hooks hooks = { on_entry, on_posted, on_retired, NULL, run };
-	const struct mt_join_options options = { 0 };
 	struct mt_error err;
 
-	assert_int_equal(mt_summary_new(&options, &run->summary, &err), 0);
-	run->summing = mt_summary_hooks(run->summary);
-	assert_int_equal(mt_diagnosis_new(NULL, &run->diagnosis, &err), 0);
-	assert_int_equal(mt_join_new(&options, &hooks, &run->join, &err), 0);
+	assert_int_equal(mt_pass_new(NULL, &run->pass, &err), 0);
+	assert_int_equal(mt_pass_add(run->pass, &mt_stats_analysis, NULL, &run->stats, &err), 0);
+	assert_int_equal(mt_pass_add(run->pass, &mt_explain_analysis, NULL, &run->explain, &err),
+			 0);
+	assert_int_equal(mt_pass_add(run->pass, &mt_report_analysis, NULL, &run->charts, &err), 0);
 	push_all(run, qps, seed);
-	assert_int_equal(mt_join_finish(run->join, &err), 0);
-	assert_int_equal(mt_summary_finish(run->summary, run->join, &err), 0);
-	assert_int_equal(mt_diagnosis_finish(run->diagnosis, run->join, &err), 0);
-	assert_int_equal(mt_side_add(&run->side, run->summary, &err), 0);
-	mt_report_data_finish(&run->data);
+	assert_int_equal(mt_pass_finish(run->pass, &err), 0);
+	assert_int_equal(mt_side_add(&run->side, mt_stats_result(run->stats), &err), 0);
 }
 
 static void release(struct run *run)
 {
 	mt_side_free(&run->side);
-	mt_report_data_free(&run->data);
-	mt_diagnosis_free(run->diagnosis);
-	mt_summary_free(run->summary);
-	mt_join_free(run->join);
+	mt_pass_free(run->pass);
 	mt_origins_free(&run->origins);
 }
 
@@ -164,9 +130,11 @@ static void check_worst(uint32_t qps, const char *expected)
 	gather(&base, qps, 1);
 	gather(&next, qps, 1000003);
 	assert_int_equal(mt_compare(&base.side, &next.side, &options, &comparison, &err), 0);
-	check_page(&(struct mt_report){ .run = { name, next.summary, &next.data },
-					.diagnosis = mt_diagnosis_result(next.diagnosis),
-					.baseline = { name, base.summary, &base.data },
+	check_page(&(struct mt_report){ .run = { name, mt_stats_result(next.stats),
+						 mt_report_data_result(next.charts) },
+					.diagnosis = mt_diagnosis_result(next.explain),
+					.baseline = { name, mt_stats_result(base.stats),
+						      mt_report_data_result(base.charts) },
 					.comparison = &comparison },
 		   expected);
 	mt_comparison_free(&comparison);

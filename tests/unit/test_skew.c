@@ -8,17 +8,11 @@
 
 static struct world {
 	struct mt_origins origins;
-	struct mt_join *join;
-	struct mt_skew *skew;
+	struct mt_pass *pass;
+	struct mt_analysis *skew;
 	struct node a, b;
 	int64_t now_ns;
 } world;
-
-static int on_retired(void *arg, struct mt_request *request, struct mt_error *err)
-{
-	(void)arg;
-	return mt_skew_retired(world.skew, world.join, request, err);
-}
 
 static int set_up(void **state)
 {
@@ -26,11 +20,11 @@ static int set_up(void **state)
 
 	(void)state;
 	world = (struct world){ .now_ns = 1000 };
-	if (mt_skew_new(NULL, &world.skew, &err) ||
-	    mt_join_new(NULL, &(struct mt_join_hooks){ .retired = on_retired }, &world.join, &err))
+	if (mt_pass_new(NULL, &world.pass, &err) ||
+	    mt_pass_add(world.pass, &mt_skew_analysis, NULL, &world.skew, &err))
 		return -1;
-	world.a = node_new(world.join, &world.origins, "a", 0);
-	world.b = node_new(world.join, &world.origins, "b", B_AHEAD_NS);
+	world.a = node_new(world.pass, &world.origins, "a", 0);
+	world.b = node_new(world.pass, &world.origins, "b", B_AHEAD_NS);
 	node_connect(&world.a, &world.b, 0x10);
 	return 0;
 }
@@ -38,8 +32,7 @@ static int set_up(void **state)
 static int tear_down(void **state)
 {
 	(void)state;
-	mt_join_free(world.join);
-	mt_skew_free(world.skew);
+	mt_pass_free(world.pass);
 	mt_origins_free(&world.origins);
 	return 0;
 }
@@ -56,8 +49,7 @@ static const struct mt_skew_summary *finish(void)
 {
 	struct mt_error err;
 
-	assert_int_equal(mt_join_finish(world.join, &err), 0);
-	assert_int_equal(mt_skew_finish(world.skew, world.join, &err), 0);
+	assert_int_equal(mt_pass_finish(world.pass, &err), 0);
 	return mt_skew_summary(world.skew);
 }
 
@@ -97,7 +89,7 @@ static void both_directions_bound_the_offset(void **state)
 
 static void a_ring_bounds_through_other_hosts(void **state)
 {
-	const struct node c = node_new(world.join, &world.origins, "c", C_AHEAD_NS);
+	const struct node c = node_new(world.pass, &world.origins, "c", C_AHEAD_NS);
 
 	(void)state;
 	node_connect(&world.b, &c, 0x11);

@@ -6,13 +6,13 @@
 
 #define EPOCH_NS (1700000000 * MT_NS_PER_S)
 
-struct node node_new(struct mt_join *join, struct mt_origins *origins, const char *host,
+struct node node_new(struct mt_pass *pass, struct mt_origins *origins, const char *host,
 		     int64_t offset_ns)
 {
 	struct mt_origin like = {
 		.device = "mlx5_0", .pid = 7, .run = 1, .rank = MT_NO_RANK, .method = MT_BY_RINGS
 	};
-	struct node node = { .join = join, .offset_ns = offset_ns };
+	struct node node = { .pass = pass, .offset_ns = offset_ns };
 	struct mt_error err;
 
 	mt_copy_text(like.host, sizeof(like.host), host);
@@ -35,7 +35,7 @@ void node_push(const struct node *node, uint8_t kind, uint32_t number, int64_t a
 	};
 	struct mt_error err;
 
-	assert_int_equal(mt_join_push(node->join, &record, &err), 0);
+	assert_int_equal(mt_pass_push(node->pass, &record, 1, &err), 0);
 }
 
 static void create_qp(const struct node *node, const struct node *peer, uint32_t qpn)

@@ -2,16 +2,16 @@
 #ifndef TESTS_UNIT_CLUSTER_H
 #define TESTS_UNIT_CLUSTER_H
 
-#include "decode/join/join.h"
+#include "decode/pass.h"
 
 struct node {
-	struct mt_join *join;
+	struct mt_pass *pass;
 	const struct mt_origin *origin;
 	int64_t offset_ns; /* what its clock is ahead by */
 	uint32_t lid;
 };
 
-struct node node_new(struct mt_join *join, struct mt_origins *origins, const char *host,
+struct node node_new(struct mt_pass *pass, struct mt_origins *origins, const char *host,
 		     int64_t offset_ns);
 /* Times are true ones. Each fails the test if the join does. */
 void node_push(const struct node *node, uint8_t kind, uint32_t number, int64_t at_ns,

@@ -3,13 +3,15 @@
 #include <infiniband/verbs.h>
 #include <stdio.h>
 
+#include "analyze/stats/analysis.h"
+
 #define START_NS UINT64_C(1700000000000000000)
 #define START_TICKS 1000000
 #define PEER_OFFSET 0x100000
 
 struct player {
 	struct model_run run;
-	struct mt_join *join;
+	struct mt_pass *pass;
 	const struct mt_origin *origin;
 	uint64_t now_ns;
 };
@@ -31,7 +33,7 @@ static void push(const struct player *player, struct mt_record record, const voi
 	record.host_ns += START_NS + player->now_ns;
 	record.flags |= MT_HAS_HOST_TIME | MT_HAS_WR_ID;
 	mt_record_set(&record, data, size);
-	check(mt_join_push(player->join, &record, &err), &err);
+	check(mt_pass_push(player->pass, &record, 1, &err), &err);
 }
 
 static void push_counter(const struct player *player, enum mt_topic topic, uint64_t value)
@@ -175,21 +177,19 @@ struct mt_summary *model_summary(struct model_run run)
 					  .flags = run.simulated ? MT_SIMULATED : 0,
 					  .method = MT_BY_RINGS };
 	struct player player = { .run = with_defaults(run), .origin = &origin };
-	const struct mt_join_options options = { 0 };
 	struct mt_summary *summary;
-	struct mt_join_hooks hooks;
+	struct mt_analysis *stats;
+	bool to_compare = true;
 	struct mt_error err;
 
-	check(mt_summary_new(&options, &summary, &err), &err);
-	summary->to_compare = true;
-	hooks = mt_summary_hooks(summary);
-	check(mt_join_new(&options, &hooks, &player.join, &err), &err);
+	check(mt_pass_new(NULL, &player.pass, &err), &err);
+	check(mt_pass_add(player.pass, &mt_stats_analysis, &to_compare, &stats, &err), &err);
 	push_objects(&player);
 	for (uint32_t nth = 0; nth < player.run.requests; nth++)
 		play_request(&player, nth);
 	push_counter(&player, MT_INFO_COUNTER_AFTER, 70 + run.discards);
-	check(mt_join_finish(player.join, &err), &err);
-	check(mt_summary_finish(summary, player.join, &err), &err);
-	mt_join_free(player.join);
+	check(mt_pass_finish(player.pass, &err), &err);
+	summary = mt_stats_take(stats);
+	mt_pass_free(player.pass);
 	return summary;
 }

@@ -1,0 +1,362 @@
+#include "analyze/stats/analysis.h"
+
+#include "analyze/stats/progress.h"
+#include "analyze/stats/shape.h"
+#include "analyze/stats/tables.h"
+#include "decode/mark.h"
+#include "decode/replay_mark.h"
+
+#define FASTEST_LINK_MBPS 800000
+
+struct queue_state {
+	struct mt_queue_shape shape; /* first, for mt_shape_finish() */
+	int64_t tail_ns; /* the earliest at which its unsignaled tail so far can have been sent */
+	int64_t last_post_ns, last_done_ns;
+	uint32_t since_done; /* requests */
+	bool has_posted, has_done;
+	bool in_batch;
+	bool counted[MT_DIRECTION_COUNT];
+};
+
+struct stats {
+	struct mt_analysis analysis;
+	struct mt_summary
+		*summary; /* of the records so far, with its wider rows yet to be summed */
+	struct mt_summary *result;
+	struct mt_tables tables;
+	bool knows_depth;
+	bool own_wr_ids[MT_ORIGINS_MAX]; /* by origin: it posted one that is not a replay's */
+};
+
+static int start(void *self, struct mt_error *err)
+{
+	struct stats *stats = self;
+	const bool *to_compare = stats->analysis.arg;
+
+	stats->tables.summary = stats->summary = mt_summary_new(to_compare && *to_compare);
+	/* With such a filter a request is shown only as it retires, when the queue has moved on. */
+	stats->knows_depth = !mt_filter_needs_outcome(stats->analysis.filter);
+	return stats->summary ? 0 : mt_fail_memory(err);
+}
+
+static int tally_error(struct mt_summary *summary, const struct mt_entry *entry,
+		       struct mt_error_tally like, struct mt_error *err)
+{
+	if (like.status == MT_STATUS_FLUSH)
+		summary->flush_count++;
+	else
+		summary->error_count++;
+	like.count = 1;
+	like.origin = entry->record->origin;
+	like.at_ns = entry->at_ns;
+	return mt_summary_add_errors(summary, &like, err);
+}
+
+static int on_completion(struct mt_summary *summary, const struct mt_entry *entry,
+			 struct mt_error *err)
+{
+	const struct mt_completion *completion = &entry->completion;
+	const struct mt_error_tally like = {
+		.status = completion->status,
+		.has_vendor_syndrome = completion->traits & MT_CQE_ERROR,
+		.vendor_syndrome = completion->vendor_syndrome,
+		.qpn = completion->traits & MT_CQE_HAS_QUEUE ? completion->qpn : MT_NO_NUMBER,
+	};
+
+	if (!(completion->traits & (MT_CQE_ERROR | MT_CQE_SIGNATURE)))
+		return 0;
+	return tally_error(summary, entry, like, err);
+}
+
+static int on_error_line(struct mt_summary *summary, const struct mt_entry *entry,
+			 struct mt_error *err)
+{
+	struct mt_error_tally like = { .status = MT_STATUS_NONE, .qpn = entry->record->number };
+	struct mt_error_line_data line;
+
+	mt_record_get(entry->record, &line, sizeof(line));
+	if (line.flags & MT_LINE_HAS_STATUS)
+		like.status = line.status;
+	else if (line.flags & MT_LINE_HAS_SYNDROME)
+		like.status = mt_status_from_syndrome(line.syndrome);
+	like.has_vendor_syndrome = line.flags & MT_LINE_HAS_VENDOR;
+	like.vendor_syndrome = line.vendor_syndrome;
+	return tally_error(summary, entry, like, err);
+}
+
+/* A request from packets has no completion to carry its status. */
+static int on_wire_message(struct mt_summary *summary, const struct mt_entry *entry,
+			   struct mt_error *err)
+{
+	struct mt_error_tally like = { .qpn = entry->record->number };
+	struct mt_entry ended = *entry;
+
+	if (!mt_wire_failure(entry, &like.status, &ended.at_ns))
+		return 0;
+	return tally_error(summary, &ended, like, err);
+}
+
+static void on_loss(struct mt_summary *summary, const struct mt_record *record)
+{
+	struct mt_loss_tally *tally;
+	struct mt_loss_data loss;
+
+	mt_record_get(record, &loss, sizeof(loss));
+	tally = &summary->losses[loss.cause < MT_LOSS_COUNT ? loss.cause : 0];
+	if (!tally->records++)
+		mt_copy_text(tally->text, sizeof(tally->text), loss.text);
+	tally->entries += loss.entries;
+}
+
+static void on_wire_event(struct mt_summary *summary, const struct mt_record *record)
+{
+	struct mt_wire_event_data event;
+
+	mt_record_get(record, &event, sizeof(event));
+	if (event.event && event.event < MT_WIRE_EVENT_COUNT) {
+		summary->wire_events[event.event].count++;
+		summary->wire_events[event.event].wait_ns += event.wait_ns;
+	}
+}
+
+static int on_object(struct mt_summary *summary, const struct mt_record *record,
+		     struct mt_error *err)
+{
+	struct mt_async_data async;
+	struct mt_clock_data clock;
+	bool ok = true;
+
+	if (record->kind == MT_LOSS) {
+		on_loss(summary, record);
+	} else if (record->kind == MT_ASYNC_EVENT) {
+		mt_record_get(record, &async, sizeof(async));
+		summary->async_events[MT_MIN(async.type, MT_ASYNC_TYPES - 1)]++;
+	} else if (record->kind == MT_CLOCK) {
+		mt_record_get(record, &clock, sizeof(clock));
+		ok = mt_hist_add(&summary->clock_errors,
+				 MT_MIN(clock.error_ns, (uint64_t)MT_NS_PER_S));
+	} else {
+		ok = mt_environment_add(&summary->environment, record);
+	}
+	return ok ? 0 : mt_fail_memory(err);
+}
+
+static int on_entry(void *self, const struct mt_entry *entry, struct mt_error *err)
+{
+	struct mt_summary *summary = ((struct stats *)self)->summary;
+	const struct mt_record *record = entry->record;
+
+	if (!mt_kind_is_entry(record->kind))
+		return on_object(summary, record, err);
+	if (record->kind == MT_ERROR_LINE)
+		return on_error_line(summary, entry, err);
+	if (record->kind == MT_WIRE_MESSAGE)
+		return on_wire_message(summary, entry, err);
+	if (record->kind == MT_WIRE_EVENT)
+		on_wire_event(summary, record);
+	return entry->role == MT_COMPLETES ? on_completion(summary, entry, err) : 0;
+}
+
+/* A program's own wr_id may look like a mark by chance, but a replay's all have its tag. */
+static bool is_marked(const struct stats *stats, const struct mt_request *request,
+		      enum mt_replay_mark mark)
+{
+	return stats->summary->to_compare && !stats->own_wr_ids[request->queue->origin->index] &&
+	       mt_replay_marks(request->posting) & mark;
+}
+
+static int on_posted(void *self, const struct mt_request *request, struct mt_error *err)
+{
+	struct stats *stats = self;
+
+	if (request->posting && !mt_is_replay_wr_id(request->posting->wr_id))
+		stats->own_wr_ids[request->queue->origin->index] = true;
+	if (!stats->knows_depth || !request->posting || mt_request_direction(request) != MT_SENT ||
+	    is_marked(stats, request, MT_MARK_STAND_IN))
+		return 0;
+	if (!mt_tables_add_depth(&stats->tables, request, MT_MAX(request->queue->sends_pending, 1)))
+		return mt_fail_memory(err);
+	return 0;
+}
+
+/* A QP's sends retire in the order of their posts, so gaps can be taken as they do. */
+static void take_gap(struct queue_state *state, struct mt_sample *sample)
+{
+	if (sample->direction == MT_RECEIVED || sample->post_ns == MT_NO_TIME)
+		return;
+	if (!state->in_batch) {
+		if (state->has_posted && sample->post_ns >= state->last_post_ns)
+			sample->intervals[MT_POST_TO_POST] =
+				(int64_t)(((uint64_t)sample->post_ns -
+					   (uint64_t)state->last_post_ns) &
+					  INT64_MAX);
+		state->last_post_ns = sample->post_ns;
+		state->has_posted = true;
+	}
+	state->in_batch = sample->batched && !sample->ends_batch;
+}
+
+static bool take_turn(struct mt_summary *summary, struct queue_state *state,
+		      const struct mt_sample *sample)
+{
+	int64_t turn_ns;
+
+	if (sample->done_ns == MT_NO_TIME || sample->start_ns == MT_NO_TIME)
+		return true;
+	state->since_done += state->since_done < UINT32_MAX;
+	if (!sample->own_time)
+		return true;
+	turn_ns = sample->done_ns - sample->start_ns;
+	if (state->has_done)
+		turn_ns = MT_MIN(turn_ns,
+				 (sample->done_ns - state->last_done_ns) / state->since_done);
+	state->last_done_ns = sample->done_ns;
+	state->since_done = 0;
+	state->has_done = true;
+	return mt_hist_add(&summary->turns[sample->direction], (uint64_t)MT_MAX(turn_ns, 0));
+}
+
+/* Nothing shows when such a request finished, but it cannot have left faster than the link. */
+static void take_tail(const struct stats *stats, struct queue_state *state,
+		      struct mt_sample *sample)
+{
+	const struct mt_device_data *device =
+		mt_join_device(stats->analysis.join, sample->request->queue->origin);
+	const uint64_t link_mbps =
+		device && device->link_mbps ? device->link_mbps : FASTEST_LINK_MBPS;
+
+	if (sample->post_ns == MT_NO_TIME)
+		return;
+	state->tail_ns =
+		mt_time_shift(MT_MAX(state->tail_ns, sample->post_ns),
+			      (int64_t)((uint32_t)sample->bytes * UINT64_C(8000) / link_mbps));
+	sample->tail_ns = state->tail_ns;
+}
+
+static int on_retired(void *self, const struct mt_request *request, struct mt_error *err)
+{
+	struct stats *stats = self;
+	struct mt_summary *summary = stats->summary;
+	struct queue_state *state = mt_queue_data(&stats->analysis, request->queue);
+	struct mt_sample sample;
+
+	if (request->outcome == MT_ABORTED || is_marked(stats, request, MT_MARK_STAND_IN))
+		return 0;
+	if (mt_request_direction(request) == MT_RECEIVED &&
+	    (request->outcome != MT_COMPLETED || request->status == MT_STATUS_FLUSH)) {
+		summary->unused_receives += request->outcome != MT_LOST;
+		return 0;
+	}
+	mt_sample_take(&sample, request);
+	if (is_marked(stats, request, MT_MARK_SIGNAL_ADDED))
+		sample.traits &= ~(uint32_t)MT_WQE_SIGNALED;
+	take_gap(state, &sample);
+	if (request->unsignaled_tail)
+		take_tail(stats, state, &sample);
+	mt_shape_add(summary->shape, &state->shape, &sample);
+	summary->qp_count[sample.direction] += !state->counted[sample.direction];
+	state->counted[sample.direction] = true;
+	summary->skewed += sample.skewed;
+	mt_progress_add(&summary->progress[sample.direction], &sample);
+	if (!take_turn(summary, state, &sample) || !mt_tables_add(&stats->tables, &sample))
+		return mt_fail_memory(err);
+	return 0;
+}
+
+static void take_types(const struct mt_stats_rows *rows, const struct mt_join *join)
+{
+	for (size_t i = 0; i < rows->count; i++) {
+		const struct mt_queue *queue = mt_join_queue(join, rows->items[i]->queue_index);
+
+		rows->items[i]->qp_type = queue->type;
+		rows->items[i]->qp_type_guessed = queue->type_guessed;
+	}
+}
+
+/* tables are those of the summary, which takes no more requests after this. */
+static bool conclude(const struct stats *stats, struct mt_tables *tables)
+{
+	const struct mt_join *join = stats->analysis.join;
+	struct mt_summary *summary = tables->summary;
+
+	if (!mt_tables_finish(tables) || !mt_shape_finish(summary->shape, &stats->analysis) ||
+	    !mt_environment_finish(&summary->environment))
+		return false;
+	summary->concluded = true;
+	take_types(&summary->qps, join);
+	take_types(&summary->groups, join);
+	summary->notes = *mt_join_notes(join);
+	summary->start_ns = mt_join_start_ns(join);
+	summary->queue_count = (uint32_t)mt_join_queue_count(join);
+	summary->timebase_count = MT_ORIGINS_MAX;
+	summary->clock_error_ns = mt_hist_percentile(&summary->clock_errors, 50);
+	return true;
+}
+
+static int update(void *self, struct mt_error *err)
+{
+	struct stats *stats = self;
+	struct mt_tables tables = stats->tables;
+	int ret = 0;
+
+	if (!stats->summary)
+		return 0;
+	mt_summary_free(stats->result);
+	/* At the end there is no need for a copy, which would double the memory. */
+	if (mt_join_notes(stats->analysis.join)->finished) {
+		stats->result = stats->summary;
+		stats->summary = NULL;
+		stats->tables = (struct mt_tables){ 0 };
+	} else {
+		stats->result = mt_summary_new(stats->summary->to_compare);
+		tables = (struct mt_tables){ .summary = stats->result };
+		ret = stats->result ? mt_summary_merge(stats->result, stats->summary, err) :
+				      mt_fail_memory(err);
+		if (!ret && !mt_tables_index(&tables))
+			ret = mt_fail_memory(err);
+	}
+	if (!ret && !conclude(stats, &tables))
+		ret = mt_fail_memory(err);
+	mt_tables_free(&tables);
+	return ret;
+}
+
+static int merge(void *self, const void *other, struct mt_error *err)
+{
+	return mt_summary_merge(((struct stats *)self)->result, mt_stats_result(other), err);
+}
+
+static void release(void *self)
+{
+	struct stats *stats = self;
+
+	mt_tables_free(&stats->tables);
+	mt_summary_free(stats->summary);
+	mt_summary_free(stats->result);
+}
+
+const struct mt_analysis_ops mt_stats_analysis = {
+	.state_bytes = sizeof(struct stats),
+	.queue_bytes = sizeof(struct queue_state),
+	.start = start,
+	.entry = on_entry,
+	.posted = on_posted,
+	.retired = on_retired,
+	.update = update,
+	.merge = merge,
+	.release = release,
+};
+
+const struct mt_summary *mt_stats_result(const struct mt_analysis *analysis)
+{
+	return ((const struct stats *)analysis)->result;
+}
+
+struct mt_summary *mt_stats_take(struct mt_analysis *analysis)
+{
+	struct stats *stats = (struct stats *)analysis;
+	struct mt_summary *summary = stats->result;
+
+	stats->result = NULL;
+	return summary;
+}

@@ -1,0 +1,16 @@
+/* The analysis behind `stats`, `diff` and `report`. Its result is a summary. */
+#ifndef MT_ANALYZE_STATS_ANALYSIS_H
+#define MT_ANALYZE_STATS_ANALYSIS_H
+
+#include "analyze/stats/summary.h"
+#include "decode/pass.h"
+
+/* Its arg, which may be NULL, points to the bool for the summary's to_compare. */
+extern const struct mt_analysis_ops mt_stats_analysis;
+
+/* As of its last update. */
+const struct mt_summary *mt_stats_result(const struct mt_analysis *analysis);
+/* The same, which the caller now has to free. For after the finish. */
+struct mt_summary *mt_stats_take(struct mt_analysis *analysis);
+
+#endif

@@ -1,0 +1,94 @@
+#include "cli/side.h"
+
+#include "analyze/diff/folder.h"
+#include "analyze/stats/analysis.h"
+
+static enum mt_folder_kind folder;
+struct mt_compare_options cli_comparing = { .threshold_percent = MT_DEFAULT_THRESHOLD_PERCENT };
+
+static int parse_percent(const struct cli_option *option, const char *text, struct mt_error *err)
+{
+	const size_t length = strlen(text);
+	char number[32];
+
+	if (!length || length > sizeof(number) || text[length - 1] != '%')
+		return cli_double(option, text, err);
+	mt_copy_text(number, length, text);
+	return cli_double(option, number, err);
+}
+
+const struct cli_option cli_comparing_options[] = {
+	{ .name = "threshold",
+	  .value = "PERCENT",
+	  .parse = parse_percent,
+	  .target = &cli_comparing.threshold_percent,
+	  .help = "how much more time is a regression [5]" },
+	{ .name = "folder",
+	  .parse = cli_choice,
+	  .target = &folder,
+	  .choices = (const char *const[]){ "auto", "runs", "job", NULL },
+	  .help = "whether a folder holds repeated runs or the parts of one job [auto]" },
+	{ 0 },
+};
+
+int cli_side_add_run(void *arg, char *const *paths, size_t count, struct mt_error *err)
+{
+	struct cli_side *side = arg;
+	const bool keep = !side->summary && side->analyses;
+	struct mt_inputs *inputs = NULL;
+	struct mt_pass *pass = NULL;
+	struct mt_analysis *stats;
+	int ret = cli_inputs_new(paths, (int)count, false, &inputs, err);
+
+	cli_time_receives_by_completion();
+	if (!ret)
+		ret = mt_pass_new(cli_join_options(), &pass, err);
+	if (!ret)
+		ret = mt_pass_add(pass, &mt_stats_analysis, &side->to_compare, &stats, err);
+	for (size_t i = 0; keep && !ret && side->analyses[i]; i++)
+		ret = mt_pass_add(pass, side->analyses[i], &side->to_compare, &side->added[i], err);
+	if (!ret)
+		ret = cli_read(inputs, pass, err);
+	if (!ret) {
+		cli_join_warnings(mt_join_notes(mt_pass_join(pass)));
+		ret = mt_side_add(&side->side, mt_stats_result(stats), err);
+		side->summary = side->summary ? side->summary : mt_stats_take(stats);
+	}
+	if (keep) {
+		side->inputs = inputs;
+		side->pass = pass;
+		return ret;
+	}
+	mt_pass_free(pass);
+	mt_inputs_free(inputs);
+	return ret;
+}
+
+static void warn_skipped(const char *reason)
+{
+	cli_warn("%s; it is no part of any run", reason);
+}
+
+int cli_side_read(char *path, struct cli_side *side, struct mt_error *err)
+{
+	const struct mt_run_visitor visitor = { mt_input_open_path, warn_skipped, cli_side_add_run,
+						side };
+
+	side->to_compare = true;
+	return mt_for_each_run(path, folder, &visitor, err);
+}
+
+void cli_side_free(struct cli_side *side)
+{
+	mt_side_free(&side->side);
+	mt_summary_free(side->summary);
+	mt_pass_free(side->pass);
+	mt_inputs_free(side->inputs);
+}
+
+int cli_verdict_status(enum mt_verdict verdict)
+{
+	if (verdict == MT_VERDICT_INCONCLUSIVE)
+		return CLI_INCONCLUSIVE;
+	return verdict == MT_VERDICT_PASS ? CLI_DONE : CLI_FINDING;
+}

@@ -1,0 +1,196 @@
+#include "decode/pass.h"
+
+struct member {
+	const struct mt_analysis_ops *ops;
+	void *self;
+	struct mt_analysis *analysis;
+};
+
+struct mt_pass {
+	struct mt_join *join;
+	const struct mt_filter *filter;
+	MT_VEC(struct member) members; /* each after the one that it uses */
+};
+
+/* Returns from the caller, with 0 or with the first failure. */
+#define CALL_EACH(pass, function, ...) \
+	do { \
+		for (size_t i = 0; i < (pass)->members.count; i++) { \
+			const struct member *member = &(pass)->members.items[i]; \
+			const int status = \
+				member->ops->function ? \
+					member->ops->function(member->self, __VA_ARGS__) : \
+					0; \
+\
+			if (mt_unlikely(status)) \
+				return status; \
+		} \
+		return 0; \
+	} while (0)
+
+static int on_entry(void *arg, const struct mt_entry *entry, struct mt_error *err)
+{
+	CALL_EACH((const struct mt_pass *)arg, entry, entry, err);
+}
+
+static int on_posted(void *arg, const struct mt_request *request, struct mt_error *err)
+{
+	CALL_EACH((const struct mt_pass *)arg, posted, request, err);
+}
+
+static int on_retired(void *arg, const struct mt_request *request, struct mt_error *err)
+{
+	CALL_EACH((const struct mt_pass *)arg, retired, request, err);
+}
+
+static int on_idle(const struct mt_pass *pass, struct mt_error *err)
+{
+	CALL_EACH(pass, idle, err);
+}
+
+int mt_pass_update(struct mt_pass *pass, struct mt_error *err)
+{
+	CALL_EACH(pass, update, err);
+}
+
+int mt_pass_new(const struct mt_join_options *options, struct mt_pass **result,
+		struct mt_error *err)
+{
+	struct mt_pass *pass = calloc(1, sizeof(*pass));
+	const struct mt_join_hooks hooks = { on_entry, on_posted, on_retired, pass };
+	const int ret = pass ? mt_join_new(options, &hooks, &pass->join, err) : mt_fail_memory(err);
+
+	if (ret) {
+		free(pass);
+		return ret;
+	}
+	if (options && !mt_filter_is_empty(options->filter))
+		pass->filter = options->filter;
+	*result = pass;
+	return 0;
+}
+
+static struct mt_analysis *find(const struct mt_pass *pass, const struct mt_analysis_ops *ops)
+{
+	for (size_t i = 0; i < pass->members.count; i++)
+		if (pass->members.items[i].ops == ops)
+			return pass->members.items[i].analysis;
+	return NULL;
+}
+
+int mt_pass_add(struct mt_pass *pass, const struct mt_analysis_ops *ops, void *arg,
+		struct mt_analysis **result, struct mt_error *err)
+{
+	struct mt_analysis *used = find(pass, ops->uses), *analysis;
+	int ret = ops->uses && !used ? mt_pass_add(pass, ops->uses, NULL, &used, err) : 0;
+	void *self;
+
+	if (ret)
+		return ret;
+	if (!mt_vec_reserve(&pass->members, pass->members.count + 1))
+		return mt_fail_memory(err);
+	analysis = calloc(1, MT_MAX(ops->state_bytes, sizeof(*analysis)));
+	if (!analysis)
+		return mt_fail_memory(err);
+	*analysis = (struct mt_analysis){
+		.ops = ops,
+		.join = pass->join,
+		.filter = pass->filter,
+		.used = used,
+		.arg = arg,
+		.queue_at = mt_join_extend_queues(pass->join, ops->queue_bytes),
+		.request_at = mt_join_extend_requests(pass->join, ops->request_bytes),
+	};
+	self = ops->state_bytes ? analysis : arg;
+	pass->members.items[pass->members.count++] = (struct member){ ops, self, analysis };
+	ret = ops->start ? ops->start(self, err) : 0;
+	if (!ret && result)
+		*result = analysis;
+	return ret;
+}
+
+int mt_pass_push(struct mt_pass *pass, const struct mt_record *records, size_t count,
+		 struct mt_error *err)
+{
+	int ret = 0;
+
+	for (size_t i = 0; i < count && !ret; i++)
+		ret = mt_join_push(pass->join, &records[i], err);
+	return ret;
+}
+
+int mt_pass_finish(struct mt_pass *pass, struct mt_error *err)
+{
+	const int ret = mt_join_finish(pass->join, err);
+
+	return ret ? ret : mt_pass_update(pass, err);
+}
+
+static int push_all(struct mt_pass *pass, struct mt_source *source,
+		    const volatile sig_atomic_t *stop, struct mt_error *err)
+{
+	for (;;) {
+		const struct mt_record *record;
+		int ret = source->next(source, &record, err);
+
+		if (mt_unlikely(stop && *stop) && ret > 0)
+			return mt_fail(err, EINTR, "interrupted while reading");
+		if (mt_likely(ret == 1))
+			ret = mt_pass_push(pass, record, 1, err);
+		else if (ret == -EAGAIN)
+			ret = on_idle(pass, err);
+		else if (!ret)
+			return 0;
+		if (ret)
+			return ret;
+	}
+}
+
+int mt_pass_read(struct mt_pass *pass, const struct mt_source_factory *input,
+		 const volatile sig_atomic_t *stop, struct mt_error *err)
+{
+	struct mt_source *source;
+	int ret = input->open(input->arg, &source, err);
+
+	if (ret)
+		return ret;
+	ret = push_all(pass, source, stop, err);
+	source->close(source);
+	return ret ? ret : mt_pass_finish(pass, err);
+}
+
+int mt_pass_merge(struct mt_pass *pass, const struct mt_pass *other, struct mt_error *err)
+{
+	const struct member *members = pass->members.items;
+	bool possible = pass->members.count == other->members.count;
+	int ret = 0;
+
+	for (size_t i = 0; possible && i < pass->members.count; i++)
+		possible = members[i].ops == other->members.items[i].ops && members[i].ops->merge;
+	if (!possible)
+		return mt_fail(err, ENOTSUP, "this analysis has to read all ranks together");
+	for (size_t i = 0; i < pass->members.count && !ret; i++)
+		ret = members[i].ops->merge(members[i].self, other->members.items[i].self, err);
+	return ret;
+}
+
+const struct mt_join *mt_pass_join(const struct mt_pass *pass)
+{
+	return pass->join;
+}
+
+void mt_pass_free(struct mt_pass *pass)
+{
+	if (!pass)
+		return;
+	for (size_t i = pass->members.count; i--;) {
+		const struct member *member = &pass->members.items[i];
+
+		if (member->ops->release)
+			member->ops->release(member->self);
+		free(member->analysis);
+	}
+	free(pass->members.items);
+	mt_join_free(pass->join);
+	free(pass);
+}
