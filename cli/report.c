@@ -80,7 +80,7 @@ static int make_report(struct mt_inputs *inputs, int count, char **paths, struct
 			 count > 1 ? " and " : "", count > 1 ? name_of(paths[1]) : "");
 	/* Against a baseline, a lone folder may hold repeated runs, as it may for diff. */
 	ret = baseline_path && count == 1 ? cli_side_read(paths[0], &run, err) :
-					    cli_side_add_run(&run, paths, (size_t)count, err);
+					    cli_side_add(&run, inputs, err);
 	if (!ret && run.summary->notes.unknown_rate)
 		cli_note(
 			"charts need the NIC's clock rate: give it with --clock-khz (hca_core_clock in "

@@ -31,20 +31,18 @@ const struct cli_option cli_comparing_options[] = {
 	{ 0 },
 };
 
-int cli_side_add_run(void *arg, char *const *paths, size_t count, struct mt_error *err)
+int cli_side_add(struct cli_side *side, struct mt_inputs *inputs, struct mt_error *err)
 {
-	struct cli_side *side = arg;
 	const bool keep = !side->summary && side->analyses;
-	struct mt_inputs *inputs = NULL;
-	struct mt_pass *pass = NULL;
 	struct mt_analysis *stats;
-	int ret = cli_inputs_new(paths, (int)count, false, &inputs, err);
+	struct mt_pass *pass;
+	int ret;
 
 	cli_time_receives_by_completion();
-	if (!ret)
-		ret = mt_pass_new(cli_join_options(), &pass, err);
-	if (!ret)
-		ret = mt_pass_add(pass, &mt_stats_analysis, &side->to_compare, &stats, err);
+	ret = mt_pass_new(cli_join_options(), &pass, err);
+	if (ret)
+		return ret;
+	ret = mt_pass_add(pass, &mt_stats_analysis, &side->to_compare, &stats, err);
 	for (size_t i = 0; keep && !ret && side->analyses[i]; i++)
 		ret = mt_pass_add(pass, side->analyses[i], &side->to_compare, &side->added[i], err);
 	if (!ret)
@@ -54,13 +52,26 @@ int cli_side_add_run(void *arg, char *const *paths, size_t count, struct mt_erro
 		ret = mt_side_add(&side->side, mt_stats_result(stats), err);
 		side->summary = side->summary ? side->summary : mt_stats_take(stats);
 	}
-	if (keep) {
-		side->inputs = inputs;
+	if (keep)
 		side->pass = pass;
+	else
+		mt_pass_free(pass);
+	return ret;
+}
+
+static int add_run(void *arg, char *const *paths, size_t count, struct mt_error *err)
+{
+	struct cli_side *side = arg;
+	struct mt_inputs *inputs;
+	int ret = cli_inputs_new(paths, (int)count, false, &inputs, err);
+
+	if (ret)
 		return ret;
-	}
-	mt_pass_free(pass);
-	mt_inputs_free(inputs);
+	ret = cli_side_add(side, inputs, err);
+	if (side->inputs)
+		mt_inputs_free(inputs);
+	else
+		side->inputs = inputs;
 	return ret;
 }
 
@@ -71,8 +82,7 @@ static void warn_skipped(const char *reason)
 
 int cli_side_read(char *path, struct cli_side *side, struct mt_error *err)
 {
-	const struct mt_run_visitor visitor = { mt_input_open_path, warn_skipped, cli_side_add_run,
-						side };
+	const struct mt_run_visitor visitor = { mt_input_open_path, warn_skipped, add_run, side };
 
 	side->to_compare = true;
 	return mt_for_each_run(path, folder, &visitor, err);

@@ -17,15 +17,15 @@ struct cli_side {
 	const struct mt_analysis_ops *const *analyses;
 
 	struct mt_side side;
-	/* Of the first run. The last three are kept only for those analyses. */
+	/* Of the first run. The pass is kept only for those analyses. */
 	struct mt_summary *summary;
 	struct mt_analysis *added[2];
 	struct mt_pass *pass;
 	struct mt_inputs *inputs;
 };
 
-/* Reads paths as one run. arg is the side. */
-int cli_side_add_run(void *arg, char *const *paths, size_t count, struct mt_error *err);
+/* Reads the inputs as one run. They must outlive the side. */
+int cli_side_add(struct cli_side *side, struct mt_inputs *inputs, struct mt_error *err);
 /* Reads a file, or a folder of one job or of repeated runs, to compare it. */
 int cli_side_read(char *path, struct cli_side *side, struct mt_error *err);
 void cli_side_free(struct cli_side *side);

@@ -4,6 +4,8 @@
 
 #include "base/util.h"
 
+#define MT_PSN_MASK 0xffffffU
+
 /* Values below 0x100 are the opcodes of a send WQE, whether named here or not. */
 enum mt_op {
 	MT_OP_NOP = 0x00,

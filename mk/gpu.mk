@@ -2,4 +2,4 @@
 
 .PHONY: test-gpu
 test-gpu: all $(BUILD)/tests/programs/replay_mix
-	@$(RUN_TESTS) gpu $(addprefix -k ,$(T))
+	@$(RUN_TESTS) tests/gpu $(SELECTED)

@@ -3,7 +3,7 @@
 .PHONY: test-hw test-hw-sim
 test-hw: all $(PROGRAMS)
 	@MLX5TRACE_TEST_DEVICE=$(DEVICE) MLX5TRACE_TEST_GID_INDEX=$(GID_INDEX) \
-		$(RUN_TESTS) hw $(addprefix -k ,$(T))
+		$(RUN_TESTS) tests/hw $(SELECTED)
 
 # The same tests on the software device, which stands where the NIC would, with each link layer.
 test-hw-sim: all $(PROGRAMS)

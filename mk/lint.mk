@@ -11,13 +11,18 @@ LINT_PYTHON := $(filter %.py,$(FILES))
 LINT_SHELL := $(filter %.sh .ci/run,$(FILES))
 LINT_FORMAT := $(filter %.c %.h,$(FILES))
 
-.PHONY: lint lint-style format
-lint: lint-style $(LINT_C:%=tidy/%) $(LINT_SOURCE:%=analyzer/%)
+.PHONY: lint lint-style lint-structure format
+lint: lint-style lint-structure $(LINT_C:%=tidy/%) $(LINT_SOURCE:%=analyzer/%)
 
 lint-style:
 	@$(if $(LINT_FORMAT),clang-format --dry-run --Werror $(LINT_FORMAT))
 	@$(if $(LINT_PYTHON),flake8 $(LINT_PYTHON))
 	@$(if $(LINT_SHELL),shellcheck -x $(LINT_SHELL))
+
+lint-structure:
+	@$(PYTHON) scripts/check-structure.py includes $(LINT_FORMAT)
+	@$(PYTHON) scripts/check-structure.py headers $(shell find $(CODE_DIRS) -name '*.h') | \
+		gcc $(MT_CPPFLAGS) -std=c11 $(WARNINGS) -Werror -fsyntax-only -xc -
 
 tidy/%: FORCE
 	@clang-tidy --quiet $* -- $(MT_CPPFLAGS) -std=c11 -fno-caret-diagnostics

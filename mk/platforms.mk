@@ -8,15 +8,15 @@ ARM_EMULATOR := qemu-aarch64 -L /usr/aarch64-linux-gnu
 
 .PHONY: test-browser test-install test-clang test-arm
 test-browser: test-build
-	@$(RUN_TESTS) browser $(addprefix -k ,$(T))
+	@$(RUN_TESTS) tests/browser $(SELECTED)
 
 test-install:
-	@$(RUN_TESTS) install $(addprefix -k ,$(T))
+	@$(RUN_TESTS) tests/install $(SELECTED)
 
 test-clang:
 	@$(MAKE) -s BUILD=$(BUILD)/clang CC=clang CFLAGS="-O1 -Werror" all \
 		$(UNIT_TESTS:$(BUILD)/%=$(BUILD)/clang/%)
-	@MLX5TRACE_BUILD=$(abspath $(BUILD))/clang $(PYTHON) tests/run.py unit
+	@MLX5TRACE_BUILD=$(abspath $(BUILD))/clang $(PYTEST) tests/unit
 
 $(ARM_ROOT)/done: scripts/arm-sysroot.sh
 	@rm -rf $(@D); scripts/arm-sysroot.sh $(@D); test -e $(ARM_LIBS)/libzstd.so && touch $@
@@ -30,4 +30,4 @@ test-arm: $(ARM_ROOT)/done
 		WITH_PCAP=0 WITH_DW=0 EMULATOR="$(ARM_EMULATOR)" \
 		all $(UNIT_TESTS:$(BUILD)/%=$(ARM_BUILD)/%)
 	@MLX5TRACE_BUILD=$(abspath $(ARM_BUILD)) MLX5TRACE_EMULATOR="$(ARM_EMULATOR)" \
-		$(PYTHON) tests/run.py unit $(addprefix -k ,$(T))
+		$(PYTEST) tests/unit $(SELECTED)

@@ -2,7 +2,7 @@
 
 FUZZERS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/fuzz/fuzz_*.c))
 FUZZ_SECONDS ?= 0
-THREADED_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*ring*.c))
+THREADED_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*ring*.c tests/unit/test_pass.c))
 
 # Every process that a test starts writes its reports here, whatever becomes of its exit status.
 REPORTS := $(abspath $(BUILD))/reports
@@ -10,7 +10,7 @@ REPORTS := $(abspath $(BUILD))/reports
 LEAK_OPTIONS := $(abspath $(BUILD))/leak-options
 SANITIZER_OPTIONS := exitcode=99:log_path=$(REPORTS)/report
 
-# Runs tests/run.py with these arguments, and fails on any report.
+# Runs pytest with these arguments, and fails on any report.
 run_sanitized = rm -rf $(REPORTS); mkdir -p $(REPORTS); \
 	MLX5TRACE_SANITIZED=1 UBSAN_OPTIONS=$(SANITIZER_OPTIONS):print_stacktrace=1 \
 	ASAN_OPTIONS=$(SANITIZER_OPTIONS):detect_leaks=0:include_if_exists=$(LEAK_OPTIONS)/%b \
@@ -22,14 +22,14 @@ run_sanitized = rm -rf $(REPORTS); mkdir -p $(REPORTS); \
 asan-tests: test-build
 	@mkdir -p $(LEAK_OPTIONS); for name in $(notdir $(COMMAND) $(UNIT_TESTS)); do \
 		echo detect_leaks=1 >$(LEAK_OPTIONS)/$$name; done
-	@$(call run_sanitized,unit e2e --jobs $(TEST_JOBS) $(addprefix -k ,$(T)))
+	@$(call run_sanitized,tests/unit tests/e2e -n $(TEST_JOBS) $(SELECTED))
 
 test-asan:
 	@$(MAKE) -s BUILD=$(BUILD)/asan SANITIZE=address,undefined CFLAGS="-O1 -g1" asan-tests
 
 tsan-tests: $(COMMAND) $(SHIM) $(SIM) $(THREADED_TESTS) \
 		$(addprefix $(BUILD)/tests/programs/,record_hazards replay_mix)
-	@$(call run_sanitized,unit tsan -k test_threads $(addprefix -k ,$(notdir $(THREADED_TESTS))))
+	@$(call run_sanitized,tests/tsan $(THREADED_TESTS:$(BUILD)/%=%.c) $(SELECTED))
 
 test-tsan:
 	@$(MAKE) -s BUILD=$(BUILD)/tsan SANITIZE=thread CFLAGS="-O1 -g1" tsan-tests
@@ -43,4 +43,4 @@ test-fuzz:
 	@$(MAKE) -s BUILD=$(BUILD)/fuzz CC=clang SANITIZE=address,undefined \
 		CFLAGS="-O1 -g1 -fsanitize=fuzzer-no-link" fuzzers
 	@FUZZ_SECONDS=$(FUZZ_SECONDS) FUZZ_ONLY=$(T) MLX5TRACE_BUILD=$(abspath $(BUILD))/fuzz \
-		$(PYTHON) tests/run.py fuzz
+		$(PYTEST) -s tests/fuzz

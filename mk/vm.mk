@@ -2,4 +2,4 @@
 
 .PHONY: test-vm
 test-vm: all $(PROGRAMS)
-	@$(RUN_TESTS) vm $(addprefix -k ,$(T))
+	@$(RUN_TESTS) tests/vm $(SELECTED)

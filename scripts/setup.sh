@@ -19,8 +19,11 @@ for goal in "$@"; do
 	test-fuzz) more="python3 zstd clang libclang-rt-dev" ;;
 	deb) more="dpkg-dev" ;;
 	dist) more="git" ;;
-	lint) more="clang-format clang-tidy flake8 shellcheck libcmocka-dev" ;;
+	lint) more="clang-format clang-tidy flake8 shellcheck libcmocka-dev python3" ;;
 	*) more="" ;;
+	esac
+	case $goal in
+	test*) more="$more python3-pytest python3-pytest-xdist" ;;
 	esac
 	packages="$packages $more"
 done

@@ -6,7 +6,6 @@
 #include "base/units.h"
 
 #define ACK_TIMEOUT_UNIT_NS 4096
-#define PSN_MASK 0xffffff
 
 /* True if the WQE is not the one that the CQE speaks of. */
 static bool tell_mismatch(struct mt_failure *failure)
@@ -158,10 +157,10 @@ static bool tell_of_silence(const struct mt_diagnosis *diagnosis, struct mt_fail
 		return true;
 	}
 	if (mt_connection_is_current(connection) && mt_connection_is_current(connection->reverse) &&
-	    (qp->send_psn ^ peer->attr->recv_psn) & PSN_MASK) {
+	    (qp->send_psn ^ peer->attr->recv_psn) & MT_PSN_MASK) {
 		mt_text_list_add(&failure->facts,
 				 "This QP's sq_psn is 0x%x, but the peer's rq_psn is 0x%x.",
-				 qp->send_psn & PSN_MASK, peer->attr->recv_psn & PSN_MASK);
+				 qp->send_psn & MT_PSN_MASK, peer->attr->recv_psn & MT_PSN_MASK);
 		return true;
 	}
 	return false;

@@ -4,8 +4,6 @@
 
 #include "hw/opcode.h"
 
-#define MT_PSN_MASK 0xffffffu
-
 enum mt_framing {
 	MT_FRAMING_ETHERNET,
 	MT_FRAMING_COOKED,

@@ -8,7 +8,6 @@
 
 /* How many QPs or connections that have the same numbers are looked at. */
 #define MT_CANDIDATES_MAX 8192
-#define MT_PSN_MASK 0xffffffU
 /* How far the clocks of two hosts, or of a capture and a trace, are trusted to agree. */
 #define MT_TRUSTED_SKEW_NS MT_NS_PER_S
 

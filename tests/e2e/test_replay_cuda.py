@@ -1,5 +1,7 @@
 """GPU buffers, against the stand-in driver. tests/gpu has the tests for a real one."""
 
+import sys
+
 import unittest
 
 import debug_log as log
@@ -18,7 +20,7 @@ class Cuda(ReplayCase):
         return self.mt("replay", self.source, *args, status=2, env=env).stderr
 
     def test_the_tests_for_a_real_gpu_pass_on_the_stand_in(self):
-        done = self.finish(self.spawn("python3", ROOT / "tests/run.py", "gpu",
+        done = self.finish(self.spawn(sys.executable, "-m", "pytest", ROOT / "tests/gpu",
                                       env={"MLX5TRACE_TALLY": str(self.tmp / "tally")}))
         self.assertRegex(done.stdout, r"[1-9]\d* passed, 0 failed, 0 skipped")
 

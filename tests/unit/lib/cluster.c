@@ -30,6 +30,7 @@ void node_push(const struct node *node, uint8_t kind, uint32_t number, int64_t a
 		.size = (uint32_t)size,
 		.host_ns = (uint64_t)(EPOCH_NS + at_ns + node->offset_ns),
 		.number = number,
+		.generation = node->generation,
 		.flags = MT_HAS_HOST_TIME | MT_HAS_WR_ID,
 		.kind = kind,
 	};

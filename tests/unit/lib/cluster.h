@@ -9,6 +9,7 @@ struct node {
 	const struct mt_origin *origin;
 	int64_t offset_ns; /* what its clock is ahead by */
 	uint32_t lid;
+	uint32_t generation; /* of the queues in its records */
 };
 
 struct node node_new(struct mt_pass *pass, struct mt_origins *origins, const char *host,
