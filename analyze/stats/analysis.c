@@ -225,7 +225,8 @@ static void take_tail(const struct stats *stats, struct queue_state *state,
 	const uint64_t link_mbps =
 		device && device->link_mbps ? device->link_mbps : FASTEST_LINK_MBPS;
 
-	if (sample->post_ns == MT_NO_TIME)
+	/* One that was in flight at the last completion may still be queued. */
+	if (!state->has_done || sample->post_ns < state->last_done_ns)
 		return;
 	state->tail_ns =
 		mt_time_shift(MT_MAX(state->tail_ns, sample->post_ns),

@@ -258,18 +258,20 @@ void mt_row_free(struct mt_stats_row *row)
 		mt_hist_free(&row->intervals[i]);
 }
 
-bool mt_row_counts_tail(const struct mt_stats_row *row)
+/* Without a completion there is nothing to show that the QP was sending at all. */
+static bool counts_tail(const struct mt_period *period)
 {
-	const struct mt_period *period = &row->period;
+	return period->tail_requests && period->requests && !period->unposted;
+}
 
-	return period->tail_requests && period->requests && !period->unposted &&
-	       (double)period->tail_end_ns - (double)period->last_done_ns >
-		       (double)period->last_done_ns - (double)period->first_post_ns;
+bool mt_row_ends_in_tail(const struct mt_stats_row *row)
+{
+	return counts_tail(&row->period) && row->period.tail_end_ns > row->period.last_done_ns;
 }
 
 static int64_t end_of(const struct mt_stats_row *row)
 {
-	return mt_row_counts_tail(row) ? row->period.tail_end_ns : row->period.last_done_ns;
+	return mt_row_ends_in_tail(row) ? row->period.tail_end_ns : row->period.last_done_ns;
 }
 
 double mt_row_duration_ns(const struct mt_stats_row *row)
@@ -295,7 +297,7 @@ double mt_row_gbps(const struct mt_stats_row *row)
 	if (period->unsized > period->requests / 100)
 		return NAN;
 	return 8 *
-	       (double)(period->bytes + (mt_row_counts_tail(row) ? period->tail_bytes : 0) -
+	       (double)(period->bytes + (counts_tail(period) ? period->tail_bytes : 0) -
 			(period->unposted ? period->lead_bytes : 0)) /
 	       mt_row_duration_ns(row);
 }
@@ -305,7 +307,7 @@ double mt_row_requests_per_s(const struct mt_stats_row *row)
 	const struct mt_period *period = &row->period;
 
 	return 1e9 *
-	       (double)(period->requests + (mt_row_counts_tail(row) ? period->tail_requests : 0) -
+	       (double)(period->requests + (counts_tail(period) ? period->tail_requests : 0) -
 			(period->unposted ? period->lead_requests : 0)) /
 	       mt_row_duration_ns(row);
 }

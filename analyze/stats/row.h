@@ -36,7 +36,8 @@ struct mt_period {
 	uint64_t lead_requests, lead_bytes; /* those done at first_done_ns */
 	int64_t first_post_ns, first_done_ns, last_done_ns;
 	uint32_t timebase; /* equal for times that can be compared */
-	/* Unsignaled requests after the last completion of their QP, and the earliest they can end.
+	/*
+	 * Unsignaled requests after the last completion of their QP, and the earliest they can end.
 	 */
 	uint64_t tail_requests, tail_bytes;
 	int64_t tail_end_ns;
@@ -64,10 +65,12 @@ struct mt_stats_row {
 	uint64_t batched, doorbells; /* the requests whose batch is known, and their batches */
 	/* Sends posted and not yet known to be done on the request's QP, as each was posted. */
 	uint64_t depth_samples, depth_sum, depth_max;
-	/* Requests that have a share of a service time, with their bytes and the sum of the shares.
+	/*
+	 * Requests that have a share of a service time, with their bytes and the sum of the shares.
 	 */
 	uint64_t serviced, serviced_bytes, service_ns;
-	/* Signaled requests whose latency is mostly that of far larger unsignaled ones before them.
+	/*
+	 * Signaled requests whose latency is mostly that of far larger unsignaled ones before them.
 	 */
 	uint64_t covering;
 	struct mt_period period;
@@ -109,10 +112,10 @@ void mt_row_free(struct mt_stats_row *row);
 
 /*
  * These are NAN where the input cannot tell. Rates count good requests from the first post to the
- * last completion; without post times, those after the first completion. Where an unsignaled tail
- * lasts longer than that, they count it too, to its end.
+ * last completion; without post times, those after the first completion. They count unsignaled
+ * tails too, so they may end at the last post of one.
  */
-bool mt_row_counts_tail(const struct mt_stats_row *row);
+bool mt_row_ends_in_tail(const struct mt_stats_row *row);
 double mt_row_start_ns(const struct mt_stats_row *row);
 double mt_row_duration_ns(const struct mt_stats_row *row);
 double mt_row_gbps(const struct mt_stats_row *row);

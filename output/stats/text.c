@@ -63,7 +63,7 @@ static void print_total(struct mt_out *out, const struct mt_stats_row *row, uint
 			      row->direction == MT_ON_WIRE ? "packet" :
 							     "post",
 			      mt_show_ns(mt_row_start_ns(row)).text,
-			      mt_row_counts_tail(row) ? "unsignaled post" : "completion");
+			      mt_row_ends_in_tail(row) ? "unsignaled post" : "completion");
 	}
 	if (row->flagged) {
 		print_part(out, &separator, row->signaled, "signaled");
