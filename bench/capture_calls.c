@@ -1,7 +1,7 @@
 /*
  * What a verbs call costs, in nanoseconds: the median over many batches, on the software device,
- * whose own work is kept out of the timed parts.
- * With a file as its argument, it also prints each entry there as MLX5_DEBUG would.
+ * whose own work is kept out of the timed parts. With a file as its argument, it also prints each
+ * entry there as MLX5_DEBUG would.
  */
 #include <dlfcn.h>
 #include <pthread.h>

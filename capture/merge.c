@@ -115,7 +115,7 @@ static int lane_next(struct lane *lane, struct mt_error *err)
 	return 1;
 }
 
-/* Files a lane under what lane_next() came to. */
+/* Puts a lane in the ready heap or the idle list, by the result of lane_next(). */
 static int lane_file(struct lane *lane, int next, struct mt_error *err)
 {
 	struct merge *merge = lane->merge;

@@ -45,7 +45,7 @@ int cli_write_perfetto(struct mt_inputs *inputs, struct mt_error *err)
 
 	if (ret)
 		return ret;
-	/* A window in ticks would silently be another than the one asked for. */
+	/* With a guessed clock rate, --from and --to would silently select the wrong window. */
 	if (!options.filter->has_from && !options.filter->has_to)
 		options.fallback_khz = MT_PERFETTO_FALLBACK_KHZ;
 	ret = mt_pass_new(&options, &pass, err);

@@ -102,7 +102,7 @@ static int serve(void)
 		report.layout = &layout;
 		ret = mt_session_serve(session, &listener, served == cli_replay.peers, &layout,
 				       &grade, &err);
-		/* That is how a listener with no limit ends. */
+		/* A listener with no limit on peers is ended by a signal, which is no failure. */
 		if (ret != -EINTR || cli_replay.peers) {
 			ret = conclude(ret, &grade, &err);
 			status = status ? status : ret;

@@ -25,8 +25,8 @@ struct mt_clock {
 	uint64_t khz;
 	double measured_ns_per_tick; /* in the host's nanoseconds; 0 until samples show it */
 	struct mt_clock_point cycles, realtime;
-	struct mt_clock_point older,
-		oldest; /* samples of cycles, from which the rate is measured */
+	/* Samples of cycles, from which the rate is measured. */
+	struct mt_clock_point older, oldest;
 };
 
 static inline int64_t mt_time_clamp(int64_t ns)

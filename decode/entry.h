@@ -21,7 +21,8 @@ struct mt_entry {
 	struct mt_wqe_layout layout; /* every segment is absent unless the record is a WQE */
 	struct mt_completion completion;
 	const struct mt_request *request; /* the pending one that it completes or delays, or NULL */
-	/* For the record of an object: what it does to its life. A repeated creation is MT_MODIFY.
+	/*
+	 * For the record of an object: what it does to its life. A repeated creation is MT_MODIFY.
 	 */
 	enum mt_event event;
 	const struct mt_region *region,

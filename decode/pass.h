@@ -16,8 +16,10 @@ struct mt_analysis;
  * is the analysis's state, or the arg of mt_pass_add() if it has none.
  */
 struct mt_analysis_ops {
-	/* Of its state, which starts with a struct mt_analysis. The pass allocates all three,
-	 * zeroed. */
+	/*
+	 * Of its state, which starts with a struct mt_analysis. The pass allocates all three,
+	 * zeroed.
+	 */
 	size_t state_bytes;
 	size_t queue_bytes, request_bytes; /* see mt_queue_data() and mt_request_data() */
 	/* It sees everything before this one does. A pass runs it once, however many use it. */

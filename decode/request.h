@@ -11,8 +11,11 @@
 enum mt_outcome {
 	MT_PENDING,
 	MT_COMPLETED, /* by a completion of its own, good or bad */
-	MT_COVERED, /* unsignaled; a later CQE on this QP shows that it finished. Also UC or UD
-		       packets, which nothing acknowledges */
+	/*
+	 * Unsignaled; a later CQE on this QP shows that it finished. Also UC or UD packets, which
+	 * nothing acknowledges.
+	 */
+	MT_COVERED,
 	MT_OUTSTANDING, /* no completion by the end of its queue or of the trace */
 	MT_LOST, /* its completion is missing from the trace */
 	MT_ABORTED, /* printed in a log but never posted: not a request after all */
@@ -60,8 +63,10 @@ struct mt_request {
 	/* The rest is set when it retires. */
 	enum mt_outcome outcome;
 	uint8_t status; /* MT_STATUS_NONE unless completed or covered */
-	/* Outstanding, but no completion was due: it and all that are pending with it are
-	 * unsignaled. */
+	/*
+	 * Outstanding, but no completion was due: it and all that are pending with it are
+	 * unsignaled.
+	 */
 	bool unsignaled_tail;
 	/* The completion that retired it: its own, or the one that covers it. NULL if none. */
 	const struct mt_record *completing;

@@ -62,7 +62,7 @@ static int hear(struct watch *watch, struct mt_error *err)
 	return 0;
 }
 
-/* Sleeps until there is news, or for a tick. */
+/* Sleeps until the peer sends or the threads end, at most for one tick. */
 static int listen_a_while(struct watch *watch, struct mt_error *err)
 {
 	const bool hearing = watch->channel && !watch->peer_done;
@@ -207,7 +207,7 @@ void mt_watch(struct mt_worker_pool *pool, struct mt_endpoint *endpoint, struct 
 	}
 	if (ret >= 0 && channel)
 		ret = part(&watch, &err);
-	/* Requests fail when the peer is gone, but that it is gone says more. */
+	/* If the peer is gone, report that and not the requests that failed because of it. */
 	if (ret < 0 && grade->finish != MT_INTERRUPTED) {
 		grade->finish = ret == -EINTR ? MT_INTERRUPTED : MT_BROKEN;
 		grade->why = err;

@@ -21,7 +21,7 @@ static void release_cq(struct sim_object *object)
 	sim_events_unwatch((struct sim_cq *)object);
 }
 
-/* A CQ's user handle is the first thing to lead the device to the library's context. */
+/* A CQ's user handle is the first pointer from which the device can find the library's context. */
 static void watch_clock(struct sim_context *context, uint64_t user_handle)
 {
 	const struct ibv_cq *cq = (const struct ibv_cq *)user_handle;

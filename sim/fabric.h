@@ -29,7 +29,7 @@ enum {
 	SIM_FIRST_MKEY = 0x1000,
 };
 
-/* How things stood before a receive was completed, in case the requester is killed half-way. */
+/* The state before a receive was completed, in case the requester is killed half-way. */
 struct sim_journal {
 	_Atomic bool open;
 	uint32_t rq;

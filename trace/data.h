@@ -75,10 +75,10 @@ struct mt_wire_event_data {
 	uint32_t code; /* the AETH syndrome, the BTH opcode, or the priorities paused */
 	uint32_t psn;
 	uint32_t destination_qpn; /* of those messages */
-	uint8_t source[16],
-		destination[16]; /* of those messages; a pause has only its sender's MAC */
-	uint32_t pause_quanta; /* in units of 512 bit times: a capture does not know the link's
-				  speed */
+	/* Of those messages; a pause has only its sender's MAC. */
+	uint8_t source[16], destination[16];
+	/* In units of 512 bit times: a capture does not know the link's speed. */
+	uint32_t pause_quanta;
 	uint32_t reserved;
 };
 

@@ -23,12 +23,12 @@ struct mt_audit_queue {
 
 	uint64_t receives, filled; /* that retired, and those of them that took a message */
 	uint64_t receives_so_far; /* that were posted */
-	struct mt_request_run
-		early; /* UC and UD sends that came here while all of those were taken */
+	/* UC and UD sends that came here while all of those were taken. */
+	struct mt_request_run early;
 	uint64_t delivered; /* requests that take a receive and were not left waiting */
 	struct mt_request_run waiting; /* those that were */
-	struct mt_request_run
-		unsignaled; /* the last requests, if they are unsignaled and unfinished */
+	/* The last requests, if they are unsignaled and unfinished. */
+	struct mt_request_run unsignaled;
 	struct mt_request_run unanswered; /* the UC and UD sends that came here */
 };
 

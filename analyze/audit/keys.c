@@ -1,5 +1,5 @@
 /*
- * Checks each key against its MR, when the request retires. The device has judged it by then: what
+ * Checks each key against its MR, when the request retires. The device has checked it by then: what
  * the device accepted is no fault, whatever the records say, since there are keys that they do not
  * describe, such as a memory window's.
  */

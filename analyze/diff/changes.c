@@ -34,7 +34,7 @@ static bool change_facts(struct mt_comparison *comparison)
 	const struct mt_environment *next = &comparison->next->environment;
 	size_t i = 0, j = 0;
 
-	/* A log says nothing of its machine, which is not the same as saying something else. */
+	/* A log holds no environment, and that does not count as a difference. */
 	if (!base->facts.count || !next->facts.count)
 		return true;
 	while (i < base->facts.count || j < next->facts.count) {

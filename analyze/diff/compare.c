@@ -199,8 +199,8 @@ static double median_growth_ns(const struct judging *judging, enum mt_interval i
 }
 
 /*
- * Behind a deep queue, a slower NIC shows in each request's turn more surely than in latency. A
- * slower program may lengthen turns too, but only by letting that queue run dry.
+ * With a deep queue, a slower NIC shows more surely in the time between completions than in
+ * latency. A slower program lengthens that time too, but only if the queue empties.
  */
 static bool is_lost_after_post(const struct judging *judging, double added_ns)
 {
@@ -302,7 +302,7 @@ static bool tell_measures_with(struct mt_comparison *comparison, enum mt_verdict
 	return comparison->reasons.count > before;
 }
 
-/* A figure that is past the threshold and passes all the same needs a word. */
+/* Explains why a figure passes although it is past the threshold. */
 static void note_excuses(struct mt_comparison *comparison)
 {
 	struct mt_reasons *notes = &comparison->notes;

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-/* A class with fewer latencies than this has no median worth the name. */
+/* A class with fewer latencies than this has no reliable median. */
 #define CLASS_SAMPLES_MIN 5
 /*
  * The software device does its work on the program's CPU. So from run to run its latencies differ
@@ -154,7 +154,10 @@ static struct mt_measure measure_of(double base_ns, double ratio)
 				    .high_percent = NAN };
 }
 
-/* A regression must be both large enough and real. Between the two, the interval must choose. */
+/*
+ * A regression must be both large enough and real. If it is large but its confidence interval
+ * includes no change, the verdict is inconclusive.
+ */
 static enum mt_verdict judge(const struct mt_measure *measure, double threshold_percent)
 {
 	if (measure->low_percent <= 0 && measure->high_percent > threshold_percent)
@@ -169,7 +172,10 @@ static double latency_threshold_percent(const struct criteria *criteria, double 
 		    100 * criteria->latency_floor_ns / fmax(base_ns, 1));
 }
 
-/* In one run, time lost in a few stalls may be anyone's. It counts if the NIC was waited for. */
+/*
+ * In one run, a few stalls may be the scheduler's. They count only if the time was spent waiting
+ * for the NIC.
+ */
 static enum mt_verdict judge_stalls(const struct criteria *criteria, const struct mt_run *run,
 				    const struct mt_measure *duration)
 {
@@ -324,7 +330,7 @@ static void measure_many_runs(const struct criteria *criteria, const struct mt_s
 		measure->verdict = judge(measure, threshold_percent);
 		if (i == MT_MEASURE_LATENCY && is_only_queueing(criteria, measure))
 			measure->verdict = MT_VERDICT_PASS;
-		/* Stalls that come and go widen this interval. Pace has looked past them. */
+		/* Stalls that come and go widen this interval. The pace leaves them out. */
 		if (i == MT_MEASURE_DURATION && measure->verdict == MT_VERDICT_INCONCLUSIVE)
 			measure->verdict = MT_VERDICT_PASS;
 	}
@@ -400,7 +406,7 @@ void mt_measure_sides(const struct mt_side *base, const struct mt_side *next, bo
 	measure_all(&criteria, base, next, same_messages, comparison->measures);
 	if (comparison->measures[MT_MEASURE_LATENCY].verdict == MT_VERDICT_REGRESSION)
 		return;
-	/* A slower link hardly shows in small messages, and they are most of many a mix. */
+	/* A slower link hardly shows in small messages, which are often most of the requests. */
 	criteria.by_bytes = true;
 	measure_all(&criteria, base, next, same_messages, by_bytes);
 	if (by_bytes[MT_MEASURE_LATENCY].verdict == MT_VERDICT_REGRESSION)

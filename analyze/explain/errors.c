@@ -183,8 +183,10 @@ static void sight_completion(const struct mt_entry *entry, struct mt_error_repor
 	error->status = completion->status;
 	error->vendor_syndrome = completion->vendor_syndrome;
 	if (record->kind == MT_VERBS_WC) {
-		/* The operation and the side are undefined in a failed ibv_wc; its request has
-		 * them. */
+		/*
+		 * The operation and the side are undefined in a failed ibv_wc; its request has
+		 * them.
+		 */
 		mt_record_get(record, &wc, sizeof(wc));
 		error->flags &= wc.vendor_err ? ~0U : ~(uint32_t)MT_LINE_HAS_VENDOR;
 		return;

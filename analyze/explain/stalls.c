@@ -61,7 +61,7 @@ int mt_stalls_retired(struct mt_diagnosis *diagnosis, const struct mt_request *r
 	return 0;
 }
 
-/* A signaled send is owed a completion; a posted receive may just be idle. */
+/* A signaled send must complete; a posted receive may just be idle. */
 static bool more_telling(const struct mt_stall *a, const struct mt_stall *b)
 {
 	if (!a->signaled_sends != !b->signaled_sends)

@@ -1,5 +1,7 @@
-/* Requests of one direction, or events, over time, in a fixed number of slots that widen as the
- * trace grows. */
+/*
+ * Requests of one direction, or events, over time, in a fixed number of slots that widen as the
+ * trace grows.
+ */
 #ifndef MT_ANALYZE_REPORT_TIMESERIES_H
 #define MT_ANALYZE_REPORT_TIMESERIES_H
 
@@ -11,15 +13,17 @@
 #define MT_LATENCY_ROWS 160
 
 struct mt_slot {
-	/* Of the requests that succeeded, counted when they are known to be done; and of unanswered
-	 * messages, when they were seen. */
+	/*
+	 * Of the requests that succeeded, counted when they are known to be done; and of unanswered
+	 * messages, when they were seen.
+	 */
 	uint64_t bytes, count;
 	/* Sends that began less those that ended, and the same sum of their times into the slot. */
 	int64_t depth_change;
 	double depth_moment_ns;
 	double depth; /* the mean number of sends in flight; set by mt_timeseries_finish() */
-	uint32_t *
-		latencies; /* of signaled sends that ended here, by row; NULL if none or not kept */
+	/* Of signaled sends that ended here, by row; NULL if none or not kept. */
+	uint32_t *latencies;
 };
 
 /* All zero is empty. */

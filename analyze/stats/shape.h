@@ -45,8 +45,10 @@ struct mt_shape_of_work {
 
 void mt_shape_add(struct mt_shape_of_work *shape, struct mt_queue_shape *queue,
 		  const struct mt_sample *sample);
-/* These three return false when out of memory. The analysis's data of a queue starts with its
- * shape. */
+/*
+ * These three return false when out of memory. The analysis's data of a queue starts with its
+ * shape.
+ */
 bool mt_shape_finish(struct mt_shape_of_work *shape, const struct mt_analysis *analysis);
 /* The queues of from are numbered after those of into. */
 bool mt_shape_merge(struct mt_shape_of_work *into, const struct mt_shape_of_work *from,

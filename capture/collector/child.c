@@ -114,7 +114,7 @@ void mt_child_free(struct mt_child *child)
 		if (child->pid > 0)
 			waitpid(child->pid, NULL, 0);
 	}
-	/* These were meant for the command, and must not cut our last words short. */
+	/* These signals were meant for the command, and must not interrupt our final messages. */
 	while (sigtimedwait(&child->caught, NULL, &at_once) > 0)
 		;
 	restore_signals(child);

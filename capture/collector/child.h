@@ -9,7 +9,7 @@
 
 struct mt_child {
 	pid_t pid;
-	int gate; /* a socket that lets it go, and brings back why it could not execute */
+	int gate; /* a socket that tells it to execute, and returns the errno if it cannot */
 	sigset_t caught, old_mask;
 	struct sigaction old_sigchld;
 	bool ended;

@@ -10,7 +10,10 @@
 #define ROUND_MESSAGES 65536
 /* Messages this young are left, for stores that are still on their way between cores. */
 #define MARGIN_NS (200 * MT_NS_PER_US)
-/* A thread that stays in one call for this long, as under a debugger, holds up nobody further. */
+/*
+ * After this long in one call, as under a debugger, a thread no longer delays the records of
+ * others.
+ */
 #define HOLD_LIMIT_NS (2 * MT_NS_PER_S)
 #define ROLL_CALL_NS (10 * MT_NS_PER_MS)
 #define PROBE_NS (100 * MT_NS_PER_MS)
@@ -71,7 +74,7 @@ static void fail_memory(struct mt_collector *collector)
 	mt_sink_fail(collector->recording->sink, &err);
 }
 
-/* 0 until the thread has signed its ring. */
+/* 0 until the thread has written its process into the ring's header. */
 static uint32_t serial_of(const struct stream *stream)
 {
 	return atomic_load(&stream->segment.ring->process);
@@ -414,7 +417,10 @@ void mt_collector_finish(struct mt_collector *collector)
 {
 	collector->recording->summary->left_running = mt_collector_running(collector);
 
-	/* Ticks are made to differ by adding to them, so some lie a little ahead of the clock. */
+	/*
+	 * The shim adds 1 to equal timestamps to keep them in order, so some are slightly in the
+	 * future.
+	 */
 	const uint64_t now_ticks = mt_host_clock_ticks(&collector->recording->host_clock);
 	const uint64_t horizon = collector->recording->summary->left_running ?
 					 find_horizon(collector, now_ticks) :

@@ -194,7 +194,7 @@ static int retire_oldest(struct mt_flight *flight, struct mt_error *err)
 						       row->origin, row->entries, row->first_ns);
 	}
 
-	/* The news of a gap is there before the gap is. */
+	/* Write the loss record before the segment is deleted. */
 	const int ret = counted ? write_gaps(flight, err) : mt_fail_memory(err);
 
 	if (ret)

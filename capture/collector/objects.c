@@ -14,7 +14,7 @@ struct tracked_object {
 	uint32_t counter; /* see session.h */
 	uint8_t kind, device, qp_type;
 	bool is_live;
-	bool accounted; /* by an entry, or by word that it was not seen */
+	bool accounted; /* it has had an entry, or a loss that says it was not seen */
 	bool told_unseen, has_sent;
 	struct mt_cq_data cq[]; /* a CQ has one: its latest record */
 };
@@ -120,7 +120,9 @@ static void tell_unseen(struct mt_traced_process *traced, struct tracked_object 
 	mt_traced_add(traced, record, &loss, sizeof(loss));
 }
 
-/* With no doorbell record to watch, only its completions give away a QP whose posts get past us. */
+/*
+ * Without a doorbell record, a QP that bypasses the shim shows only as completions with no posts.
+ */
 void mt_objects_watch_verbs(struct mt_traced_process *traced, const struct mt_ring_msg *message,
 			    const struct mt_record *record)
 {

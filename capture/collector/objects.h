@@ -64,7 +64,7 @@ void mt_objects_recall(struct mt_traced_process *traced, struct mt_recent_queue 
 /* For the record of a queue or region. Sets its generation. False when out of memory. */
 bool mt_objects_follow(struct mt_traced_process *traced, const struct mt_ring_msg *message,
 		       struct mt_record *record);
-/* The same for a loss or an event. False if it has been told already. */
+/* The same for a loss or an event. False if that loss has been recorded already. */
 bool mt_objects_place(struct mt_traced_process *traced, const struct mt_ring_msg *message,
 		      struct mt_record *record);
 /* For each verbs-level send and completion. */

@@ -190,7 +190,7 @@ static void take_process(struct mt_traced_process *traced, const struct mt_ring_
 		mt_sink_add(traced->recording->sink, record);
 		add_settings(traced, message->ticks);
 	} else if (record->size >= offsetof(struct mt_process_data, parent_pid)) {
-		/* Its end waits, as destructors may still run. */
+		/* Its end is recorded later, since destructors may still post. */
 		traced->reported_exit = true;
 		traced->process.ending = MT_EXITED;
 		traced->process.code =

@@ -27,13 +27,15 @@ void mt_traced_take(struct mt_traced_process *traced, const struct mt_ring_msg *
 void mt_traced_loss(struct mt_traced_process *traced, uint8_t device, uint64_t ticks,
 		    enum mt_loss cause, uint64_t entries, const char *text);
 /*
- * Looks for QPs whose doorbell rings with no entry to show for it, since a process that is killed
- * cannot say what we missed. All its messages up to settled_ticks have been taken.
+ * Looks for QPs whose doorbell record moved without a recorded post. A killed process cannot report
+ * those itself. All its messages up to settled_ticks have been taken.
  */
 void mt_traced_probe(struct mt_traced_process *traced, uint64_t settled_ticks);
 /* Whether the process itself said that it was exiting. */
 bool mt_traced_reported_exit(const struct mt_traced_process *traced);
-/* Records its end, and frees it. With MT_ENDING_UNKNOWN, its own word is taken. */
+/*
+ * Records its end, and frees it. With MT_ENDING_UNKNOWN, the exit that the shim reported is used.
+ */
 void mt_traced_end(struct mt_traced_process *traced, uint64_t ticks, enum mt_ending ending,
 		   uint32_t code);
 /* The same for one that runs on. */

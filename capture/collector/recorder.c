@@ -117,7 +117,7 @@ static void watch(struct recorder *recorder)
 {
 	struct mt_recording *recording = &recorder->recording;
 	struct mt_child *child = &recorder->child;
-	/* A small buffer cannot wait out a long nap. */
+	/* A small buffer would overflow during a long sleep. */
 	const int64_t longest_nap_ns =
 		recording->options->buffer_bytes < MT_BUFFER_BYTES_DEFAULT / 8 ? BUSY_NAP_NS :
 										 IDLE_NAP_NS;

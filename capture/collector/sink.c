@@ -117,7 +117,8 @@ static void leave_out(struct mt_sink *sink, const struct mt_record *record, uint
 		mt_sink_fail(sink, &err);
 	} else if (is_late && omitted->items[record->origin->index].entries == 1) {
 		/*
-		 * It must stand here, ahead of the queues' ends, when the count is not yet known.
+		 * The loss must be written now, before the queues are destroyed, though its count
+		 * is not yet known.
 		 */
 		store(sink,
 		      mt_omitted_loss(&loss, &(struct mt_omitted_count){ .origin = record->origin },
@@ -152,7 +153,10 @@ static void store_watching(struct mt_sink *sink, const struct mt_record *record)
 	store(sink, record);
 	if (is_first) {
 		flush(sink);
-		/* Its flushed followers come at once, and the scheduler's kill may too. */
+		/*
+		 * Write now: the flushes behind the error come at once, and the job may be killed
+		 * for it.
+		 */
 		sink->flush_due_ns = 0;
 	}
 }

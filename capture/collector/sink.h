@@ -17,7 +17,7 @@ void mt_sink_add(struct mt_sink *sink, const struct mt_record *record);
 void mt_sink_fail(struct mt_sink *sink, const struct mt_error *err);
 /* Call it often. It gets records onto the disk in time. */
 void mt_sink_tick(struct mt_sink *sink, uint64_t now_ns);
-/* Keeps what led up to now from rotation. */
+/* Protects the segments written so far from rotation. */
 void mt_sink_mark(struct mt_sink *sink, uint64_t now_ns);
 /* Completes the summary, and frees the sink. Without keep, it leaves no file. */
 void mt_sink_close(struct mt_sink *sink, bool keep);

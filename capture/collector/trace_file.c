@@ -48,7 +48,7 @@ int mt_live_file_flush(struct mt_live_file *live, struct mt_error *err)
 	if (ret || !live->writer)
 		return ret;
 	note_written(live);
-	/* An earlier trace gives way only to one that has traffic in it, or is finished. */
+	/* An earlier trace is replaced only once this one has entries, or is finished. */
 	return live->entries ? mt_outfile_publish(&live->file, err) : 0;
 }
 

@@ -26,7 +26,7 @@ enum mt_candidate_flag {
 	MT_CANDIDATE_HEADLESS = 1 << 3, /* damaged, but a whole CQE except for its heading */
 	MT_CANDIDATE_SEAM = 1 << 4, /* it spans a place where stdio may have flushed */
 	MT_CANDIDATE_ECHO =
-		1 << 5, /* its printer says the same twice, and this is the second form */
+		1 << 5, /* the program reports each error twice, and this is the second report */
 };
 
 struct mt_candidate {

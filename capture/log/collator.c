@@ -235,7 +235,8 @@ static void note_row(struct mt_collator *collator, struct mt_dump *dump,
 	dump->heard_line = dump->candidate->last_line = collator->line;
 }
 
-/* Rows for a dump that is full. They are its own only if it is one of a group of interleaved dumps.
+/*
+ * Rows for a dump that is full. They are its own only if it is one of a group of interleaved dumps.
  */
 static bool overruns(struct mt_dump *dump, const struct mt_hexrun *run)
 {

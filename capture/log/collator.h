@@ -34,8 +34,8 @@ struct mt_collator {
 	} mixing;
 
 	uint32_t foreign_notes;
-	char passed_over[200]; /* the first thing that was not decoded, for an input with no record
-				*/
+	/* The first thing that was not decoded, for an input with no record. */
+	char passed_over[200];
 };
 
 void mt_collator_free(struct mt_collator *collator);
@@ -45,7 +45,7 @@ void mt_collator_statement(struct mt_collator *collator, const struct mt_stateme
 			   struct mt_substring wide_prefix, uint64_t first_line);
 /* A quick test that spares most numbers in ordinary text a look at their prefix. */
 bool mt_collator_may_want(const struct mt_collator *collator, const struct mt_hexrun *run);
-/* Whether some dump would know a run with this prefix for its own. */
+/* Whether some open dump has this prefix. */
 bool mt_collator_knows(const struct mt_collator *collator, const struct mt_hexrun *run,
 		       const struct mt_prefix *prefix);
 /* False if the run is no row, and so just more text. */

@@ -24,7 +24,7 @@ static bool is_good_cqe(const uint8_t *cqe)
 	return !cqe[56] && mt_all_zero(cqe, 12) && !(cqe[44] & 0x80);
 }
 
-/* With no heading to vouch for them, the bytes must. */
+/* Rows with no heading count only if the bytes look like a CQE. */
 static bool is_bare_cqe(const uint8_t *cqe)
 {
 	uint32_t zeros = 0;
@@ -165,7 +165,7 @@ void mt_dump_interleave(struct mt_dump *later, struct mt_dump *earlier)
 		memcpy(later->pool, earlier->candidate->bytes, earlier->size);
 		later->pooled = earlier->size;
 	}
-	/* Should no row turn up elsewhere, one that looked whole was. */
+	/* If no stray row is found elsewhere, the dump that looked whole is kept. */
 	if (mt_dump_full(earlier) && mt_is_error_row(earlier->candidate->bytes + 48))
 		earlier->candidate->record.size = MT_CQE_BYTES;
 	later->candidate->marks |= earlier->candidate->marks & MT_CANDIDATE_OVERRUN;
@@ -174,7 +174,7 @@ void mt_dump_interleave(struct mt_dump *later, struct mt_dump *earlier)
 }
 
 /*
- * Each CQE ends in a row that looks it. The rows before such a row are certain if there are just
+ * The last row of a CQE can be recognised. The rows before such a row are certain if there are just
  * three, or if all that could be meant are zeros.
  */
 static bool deal_rows(const struct mt_dump *dump, uint8_t (*cqes)[MT_CQE_BYTES])

@@ -21,7 +21,7 @@ struct mt_dump {
 	uint64_t counter; /* of its latest prefix */
 	uint64_t heard_line; /* its latest */
 	uint32_t size, wanted; /* in bytes; wanted is 0 until a WQE's first row says */
-	uint32_t foreign_row_at; /* a row that may be someone else's, or MT_NO_FOREIGN_ROW */
+	uint32_t foreign_row_at; /* a row that may be of another dump, or MT_NO_FOREIGN_ROW */
 	bool has_rows;
 	bool words; /* its rows have words, not bytes */
 	bool has_offsets;

@@ -71,7 +71,7 @@ static void add_side_and_op(struct mt_error_line_data *data, const struct mt_sta
 	const uint64_t opcode = mt_captured_or(&statement->match, "opcode", ABSENT);
 	const uint32_t flags = statement->form->flags;
 
-	/* NCCL's "Recv" settles nothing, since a receiver writes to its peer too. */
+	/* NCCL's "Recv" does not give the operation, since a receiver writes to its peer too. */
 	if (flags & MT_LINE_FORMAT_REQUESTER || opcode == MT_CQE_REQ_ERR ||
 	    is_word(side, "Requestor") || is_word(side, "Send"))
 		data->flags |= MT_LINE_REQUESTER;

@@ -42,8 +42,8 @@ void mt_log_parser_end(struct mt_log_parser *parser);
 void mt_log_parser_restart(struct mt_log_parser *parser);
 
 struct mt_log_totals {
-	uint64_t dumps,
-		error_lines; /* given so far; a log with no dump has 0, others may have more */
+	/* Given so far; a log with no dump has 0, others may have more. */
+	uint64_t dumps, error_lines;
 	uint64_t line_bytes; /* of the line that is being read */
 	uint64_t held; /* dumps that wait to be judged */
 	const char *first_loss; /* each is empty if there is none */

@@ -75,7 +75,7 @@ static int need_origin(struct mt_resolver *resolver, struct mt_log_writer *write
 	return mt_source_origin(&resolver->context, &writer->like, &writer->origin, err);
 }
 
-/* A loss may be anyone's, so it goes to the run at hand. */
+/* The writer of damaged text is unknown, so the loss goes to the current run. */
 static int loss_origin(struct mt_resolver *resolver, const struct mt_origin **origin,
 		       struct mt_error *err)
 {
@@ -200,7 +200,10 @@ static int place_alone(struct mt_resolver *resolver, struct mt_candidate *candid
 	struct mt_log_writer *writer = find_writer(resolver, candidate);
 	struct mt_origin like = writer ? writer->like : candidate->writer;
 
-	/* With only WQEs in the mask, this is the one print of the error, and it must meet them. */
+	/*
+	 * With only WQEs in the mask, this dump is the only print of the error, so it gets the
+	 * origin of those WQEs.
+	 */
 	if (record->kind == MT_CQE && candidate->marks & MT_CANDIDATE_ECHO && writer &&
 	    writer->origin && mt_sequence_find(&writer->sequence, mt_cqe_qpn(record->data))) {
 		record->origin = writer->origin;

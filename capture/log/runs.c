@@ -2,7 +2,7 @@
 
 /* A QP that starts over at the same address after a shorter pause than this was only reset. */
 #define LONG_PAUSE_TICKS (10 * MT_PAUSE_TICKS)
-/* Enough to part two runs whose addresses differ too. */
+/* A pause this long separates two runs if their addresses differ too. */
 #define SHORT_PAUSE_TICKS (MT_PAUSE_TICKS / 20)
 /* How many entries make a QP one that only sends, or only receives. */
 #define ONE_WAY_MIN 16
@@ -221,7 +221,10 @@ static bool role_changes(const struct mt_log_sequence *sequence,
 		return sequence->first_ticks - outlook->last_ticks > MT_PAUSE_TICKS;
 	if (ring_moved(queue, outlook->wqe))
 		return paused(sequence, outlook, MT_PAUSE_TICKS);
-	/* Long one way, then a long pause, and then only the other way, on another CQ. */
+	/*
+	 * A QP that only sent, or only received, does the opposite on another CQ after a long
+	 * pause.
+	 */
 	return paused(sequence, outlook, LONG_PAUSE_TICKS) && old->index >= ONE_WAY_MIN &&
 	       outlook->cqn != old->cqn && !outlook->goes_on;
 }

@@ -199,8 +199,10 @@ static void scan_statement(struct scan *scan, struct mt_statement *statement, co
 	mt_statement_complete(statement, text);
 	if (statement->form->flags & MT_LINE_FORMAT_LIBMLX5)
 		check_torn(scan, statement->prefix, true, false);
-	/* Rows that follow a WQE's address on its line are the next line's, if a tear put them
-	 * there. */
+	/*
+	 * Rows that follow a WQE's address on its line are the next line's, if a tear put them
+	 * there.
+	 */
 	if (statement->form->rows == MT_ROWS_DEBUG_WQE && scan->scanner->collator.debug_seen &&
 	    mt_substring_size((struct mt_substring){ span.end, text_end }) < MT_ROW_CHARS &&
 	    span.end < text_end && mt_skip(span.end, text_end, is_debug_char) == text_end) {
@@ -239,7 +241,7 @@ static bool scan_statements(struct scan *scan)
 	return matched == MT_MATCH_SO_FAR;
 }
 
-/* One word at its end, such as "error", starts many a form and settles nothing. */
+/* A single word at its end, such as "error", starts many line formats and identifies none. */
 static bool may_start_statement(const struct mt_line_format_index *index, struct mt_substring line)
 {
 	const struct mt_substring but_last_word = { line.at,
@@ -259,7 +261,9 @@ static bool spans_seam(const struct mt_scanner *scanner, struct mt_substring joi
 	const enum mt_matched matched = mt_statement_find(scanner->index, joined, &statement);
 	struct mt_hexrun run;
 
-	/* An error in words that was cut short must not borrow its end from the next statement. */
+	/*
+	 * An error line that was cut short must not be completed with text of the next statement.
+	 */
 	if (matched == MT_MATCH)
 		return statement.match.span.at < seam &&
 		       (!own || own->flags & MT_LINE_FORMAT_TAIL ||

@@ -197,8 +197,9 @@ static bool stands_out(const struct suspect *suspect)
 }
 
 /*
- * Only a WQE's first row names its queue, so the others are held against its neighbours'.
- * One with rows to spare needs a neighbour to agree. Any other falls if they agree against it.
+ * Only a WQE's first row names its queue, so the others are held against its neighbours'. A WQE
+ * with extra rows needs a neighbour that agrees. Any other is dropped only if its neighbours agree
+ * with each other and not with it.
  */
 static bool wqe_rows_differ(const struct suspect *suspect, bool interleaved)
 {
@@ -270,7 +271,7 @@ static bool has_no_meaning(const uint8_t *cqe)
 	       (mt_cqe_opcode(cqe) == MT_CQE_REQ && !mt_cqe_qpn(cqe));
 }
 
-/* A splice leaves the text with the other writer, whose QP is another. */
+/* After a splice the text continues with the other writer, so the next record is of another QP. */
 static bool writer_may_change(const struct mt_log_backlog *backlog, uint32_t qpn)
 {
 	return backlog->count > 1 && mt_backlog_related(backlog, 1) &&

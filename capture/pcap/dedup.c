@@ -44,8 +44,8 @@ static const struct mt_packet_sender *note_sender(struct mt_dedup *copies,
 }
 
 /*
- * Where IP IDs count up, a retransmission has a new one. Elsewhere a mirror shows by repeating
- * one packet after another, too quickly for a time-out. Pauses and CNPs do that anyway.
+ * Where IP IDs count up, a retransmission has a new one. Otherwise a mirror port is recognised by
+ * repeating consecutive packets faster than any time-out. Pauses and CNPs do that anyway.
  */
 static bool is_mirrored(const struct mt_dedup *copies, const struct mt_packet_sender *sender,
 			const struct mt_packet *packet)

@@ -257,7 +257,10 @@ void mt_flow_reset(struct mt_flow *flow)
 	while (!TAILQ_EMPTY(&flow->messages))
 		mt_wire_message_close(TAILQ_FIRST(&flow->messages));
 	flow->counts->late_starts += !!flow->sequence.late_psn;
-	/* Where there are responses, a hole that none has passed is a loss on the wire. */
+	/*
+	 * If responses were captured and none acknowledges the missing PSNs, they were lost on the
+	 * wire.
+	 */
 	if (!flow->sequence.answered)
 		give_up_holes(flow, UINT64_MAX);
 	free(flow->holes.items);
@@ -376,7 +379,7 @@ static bool advance(struct mt_flow *flow, const struct mt_packet *packet, uint64
 	const uint64_t expected_psn = MT_MAX(sequence->next_psn, sequence->read_end_psn);
 
 	if (psn < sequence->next_psn) {
-		/* What comes late without having been asked for may only have been overtaken. */
+		/* A late packet that no NAK asked for may only have been reordered. */
 		return !fill_hole(flow, psn, psn + reach) || sequence->refused ||
 		       sequence->going_back;
 	}

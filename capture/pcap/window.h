@@ -14,7 +14,7 @@ struct mt_held {
 	struct mt_record record;
 	uint64_t due_ns; /* when it may go; MT_HELD_OPEN while it is incomplete */
 	/*
-	 * Whether an open one may hope to be completed. If so it is set aside when room runs out.
+	 * Whether an open record can still be completed. If so it is set aside when room runs out.
 	 */
 	bool (*hopeful)(const struct mt_held *held);
 };

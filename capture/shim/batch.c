@@ -343,7 +343,10 @@ static void wr_start(struct ibv_qp_ex *verbs)
 			__atomic_exchange_n(&verbs->wr_complete, wr_complete, __ATOMIC_SEQ_CST);
 	if (mt_unlikely(describing != batch->describing))
 		set_describing(qp, verbs, describing);
-	/* The last batch ended past us, and still has the lock in the other way. */
+	/*
+	 * The last batch ended without our wr_complete, so the lock is still held in the other
+	 * mode.
+	 */
 	if (mt_unlikely(batch->is_open) && batch->as_owner != as_owner)
 		shim_unlock(&qp->send.lock, batch->as_owner);
 	batch->as_owner = as_owner;

@@ -38,7 +38,8 @@ struct write_form {
 	enum mt_event event;
 	uint8_t kind;
 	uint8_t in_bytes, out_bytes; /* without the provider's part; an extended one says its own */
-	uint8_t skip; /* a plain creation is its extended twin behind the address of its answer */
+	uint8_t skip; /* a plain create command is the extended one, after the address of its
+			 response */
 	uint8_t handle_at;
 };
 

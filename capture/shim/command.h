@@ -9,7 +9,7 @@
 #include "trace/data.h"
 #include "trace/record.h"
 
-/* Things of which the trace can only say that they exist. */
+/* Objects whose traffic is not recorded. The trace only says that they exist. */
 enum {
 	SHIM_WORK_QUEUE = MT_KIND_COUNT,
 	SHIM_DEVX_OBJECT

@@ -94,8 +94,9 @@ static void prepare_cq(struct shim_object *object, const struct shim_command *co
 		return;
 	}
 	/*
-	 * A resize frees the old ring. The library holds its lock, for which a poller may be
-	 * waiting with ours in hand, so we wait only for one that is past the library and copying.
+	 * A resize frees the old ring. The library holds its lock, and a poller that holds our lock
+	 * may be waiting for that. So we wait only for a poller that has left the library and is
+	 * copying CQEs.
 	 */
 	atomic_store(&cq->moves_unseen, true);
 	atomic_fetch_add(&cq->resizes, 1);

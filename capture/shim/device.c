@@ -42,7 +42,7 @@ struct shim_context *shim_context_of_async_fd(int fd)
 
 	while (context && atomic_load_explicit(&context->async_fd, memory_order_acquire) != fd)
 		context = context->next;
-	/* close_range() and dup2() close a descriptor without a word to us. */
+	/* close_range() and dup2() close a descriptor without calling our close(). */
 	return context && inode_of(fd) == context->async_inode ? context : NULL;
 }
 
@@ -314,7 +314,7 @@ struct libraries {
 
 static void find_libraries(const struct ibv_context *verbs, struct libraries *found)
 {
-	/* The program may have wrapped the data path itself, but hardly this. */
+	/* A program may wrap the data path itself, but is unlikely to replace req_notify_cq. */
 	shim_module_of((uintptr_t)verbs->ops.req_notify_cq, &found->provider);
 	shim_module_of((uintptr_t)verbs->ops._compat_query_port, &found->core);
 	/* Soft-RoCE and others leave arming a CQ to libibverbs. */

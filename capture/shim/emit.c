@@ -75,7 +75,7 @@ static int claim_segment(struct mt_shm_header *session)
 	return -1;
 }
 
-/* Under a limit on its address space, the program needs that more than we do. */
+/* Under RLIMIT_AS, the rings take only a small share of the address space. */
 static bool can_afford(size_t bytes)
 {
 	struct rlimit limit;
@@ -102,7 +102,7 @@ static void claim_ring(struct mt_shm_header *session)
 	/* The collector tells that a process has ended by the number of attachments. */
 	madvise(ring, bytes, MADV_DONTFORK);
 	madvise(ring, bytes, MADV_DONTDUMP);
-	/* A later mlockall() would fault in all of it again, but passes over what is closed. */
+	/* A later mlockall() would fault in all of it again, but skips PROT_NONE pages. */
 	mprotect((uint8_t *)ring + OPENING_CHUNKS * MT_CHUNK_BYTES,
 		 bytes - OPENING_CHUNKS * MT_CHUNK_BYTES, PROT_NONE);
 	/* Page faults belong here, not among the first posts. */
@@ -112,7 +112,7 @@ static void claim_ring(struct mt_shm_header *session)
 	shim_process_sign(ring);
 }
 
-/* The caller may be what a resize, which holds the lock, is waiting for. */
+/* Only tries the lock: a CQ resize may hold it and be waiting for this thread. */
 static void claim_ring_late(struct mt_shm_header *session)
 {
 	if (atomic_load(&session->claimed) == atomic_load(&session->offered) || !shim_try_enter())
@@ -234,7 +234,7 @@ SHIM_COLD bool shim_make_room(size_t bytes, uint8_t kind, uint8_t device, uint64
 	    (size_t)(end - producer->at) >= bytes + sizeof(struct mt_ring_msg)) {
 		producer->end = end;
 	} else if (!take_chunk(producer, is_traffic(kind) ? chunks : mt_ring_chunks(chunks))) {
-		/* A smaller entry must not slip in ahead of the news of this one. */
+		/* A smaller entry must not be written before the message that reports this drop. */
 		producer->end = producer->at;
 		atomic_store_explicit(&ring->dropped_device, device, memory_order_relaxed);
 		atomic_store_explicit(&ring->dropped,

@@ -87,7 +87,7 @@ SHIM_INLINE struct mt_ring_msg *shim_open(uint8_t kind, struct shim_subject subj
 
 SHIM_INLINE void shim_send(struct mt_ring_msg *message, size_t size, uint64_t value, uint8_t flags)
 {
-	/* The collector's core had these lines last. */
+	/* Prefetch: these cache lines were last read on the collector's core. */
 	mt_prefetch_for_write((uint8_t *)message + SHIM_AHEAD_BYTES);
 	mt_prefetch_for_write((uint8_t *)message + SHIM_AHEAD_BYTES + MT_LINE_BYTES);
 	message->value = value;

@@ -39,7 +39,7 @@ struct shim_class {
 	/* Before the kernel changes or destroys it. */
 	void (*prepare)(struct shim_object *object, const struct shim_command *command);
 	void (*modify)(struct shim_object *object, struct shim_change *change);
-	/* Looks for traffic that went past us. */
+	/* Looks for posts and polls that bypassed the shim. */
 	void (*check)(struct shim_object *object);
 	void (*release)(struct shim_object *object);
 	void (*after_fork)(struct shim_object *object);

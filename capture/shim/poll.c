@@ -198,7 +198,10 @@ SHIM_INLINE int copy_polled(struct shim_cq *cq, uint32_t position, const struct 
 	for (int i = 0; i < count; i++, position++) {
 		const uint8_t *cqe = fields_at(cq, position);
 
-		/* The slots are released, so a device that is about to overrun may be in them. */
+		/*
+		 * The library has released these slots, so a NIC that is about to overrun the CQ
+		 * may be writing them.
+		 */
 		if (mt_unlikely(!is_current(cq, position, cqe) || !agrees(cqe, &wc[i]))) {
 			if (is_current(cq, position, cqe) ||
 			    mt_cqe_raw_opcode(cqe) == MT_CQE_INVALID)
@@ -323,8 +326,8 @@ SHIM_INLINE void record_current(struct shim_cq *cq, struct ibv_cq_ex *verbs, boo
 	if (mt_unlikely(!cq->ring.entries))
 		message = describe_current(cq, verbs, ticks);
 	/*
-	 * Each entry is sent at once as the last of its poll, so that a kill loses none. The claim
-	 * is taken back, before the collector gets there, unless the chunk may have been reused.
+	 * Each entry is sent at once as the last of its poll, so that a kill loses none. The flag
+	 * is cleared again if another CQE follows, unless the chunk may have been reused.
 	 */
 	if (!is_first && cq->last_message && shim_self.producer.taken - cq->last_chunk_count < 2)
 		atomic_store_explicit(
@@ -340,7 +343,10 @@ SHIM_INLINE void record_current(struct shim_cq *cq, struct ibv_cq_ex *verbs, boo
 static int start_poll(struct ibv_cq_ex *verbs, struct ibv_poll_cq_attr *attr)
 {
 	struct shim_cq *cq = shim_find(verbs);
-	/* Or this could overtake an ibv_poll_cq() that is past the library, but not yet stamped. */
+	/*
+	 * Otherwise this could be recorded before an ibv_poll_cq() that has left the library but
+	 * has no timestamp yet.
+	 */
 	const bool as_owner = shim_lock(&cq->lock, NULL);
 	const int ret = cq->start_poll(verbs, attr);
 

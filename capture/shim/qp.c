@@ -132,7 +132,10 @@ static void create_qp(struct shim_object *object, struct shim_change *change)
 	shim_wrap_extended_qp(qp, (struct ibv_qp_ex *)(uintptr_t)in->user_handle);
 }
 
-/* Another thread may be posting, so only a difference that outlasts a free lock counts. */
+/*
+ * Another thread may be posting, so a doorbell record that differs counts only if it still does
+ * while the lock is free.
+ */
 static bool moved_unseen(struct shim_wq *wq)
 {
 	uint32_t before, after;

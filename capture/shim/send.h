@@ -28,7 +28,7 @@ SHIM_INLINE uint16_t shim_send_position(struct shim_qp *qp, uint64_t ticks)
 	return position;
 }
 
-/* The self-check: whether a WQE of this QP starts at this index, and knows it. */
+/* The self-check: whether a WQE of this QP starts at this index, and holds that index. */
 SHIM_INLINE bool shim_wqe_is_sound(const struct shim_qp *qp, const uint8_t *wqe, uint16_t index)
 {
 	return mt_wqe_index(wqe) == index && mt_wqe_qpn(wqe) == qp->object.subject.number &&

@@ -63,7 +63,7 @@ struct shim_object *shim_object_new(const struct shim_class *class)
 		atomic_init(&object->verbs, NULL);
 		atomic_init(&object->next, NULL);
 	}
-	/* The two members before this may be under a search. */
+	/* A search without the lock may be reading the first two members. */
 	memset(&object->next_by_handle, 0,
 	       class->bytes - offsetof(struct shim_object, next_by_handle));
 	object->class = class;
@@ -127,7 +127,7 @@ static void check(struct shim_object *object)
 
 static void after_fork(struct shim_object *object)
 {
-	/* What its doorbell does from now on is the parent's doing. */
+	/* From now on, only the parent moves its doorbell record. */
 	object->unseen_told = true;
 	if (object->class->after_fork)
 		object->class->after_fork(object);

@@ -75,8 +75,8 @@ struct mt_connection_state {
 	const struct mt_queue
 		*newest_candidate; /* for datagrams: when the peer was last looked for */
 	struct mt_port_id own, remote;
-	struct mt_message_stream sent,
-		received; /* only counted if it is paired, or for datagrams */
+	/* Once it is paired, and for datagrams, these have only their counts. */
+	struct mt_message_stream sent, received;
 	int64_t end_ns;
 	uint32_t send_psn; /* MT_NO_NUMBER until RTS */
 	bool ended;
@@ -167,7 +167,8 @@ mt_connection_state_of(const struct mt_connection *connection)
 /* lifetime.c: when processes and queues begin, fail and end. */
 /* NULL when out of memory. */
 struct mt_process *mt_process_get(struct mt_join *join, const struct mt_origin *origin);
-/* For an MT_PROCESS, MT_CQ, MT_QP or MT_SRQ record, once the entry has its queue. Sets its event.
+/*
+ * For an MT_PROCESS, MT_CQ, MT_QP or MT_SRQ record, once the entry has its queue. Sets its event.
  */
 int mt_lifetime_apply(struct mt_join *join, struct mt_entry *entry, struct mt_error *err);
 /* For a failed completion, or a line that reports one. polled_ns may be MT_NO_TIME. */

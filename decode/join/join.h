@@ -63,8 +63,8 @@ struct mt_join_notes {
 	uint64_t untracked_objects; /* past MT_LIVE_QUEUES_MAX */
 	uint32_t runs; /* the highest run seen */
 	bool connections_cut; /* their limit was met */
-	bool no_origin_selected; /* the filter names ranks, hosts or NICs, and no record is of those
-				  */
+	/* The filter names ranks, hosts or NICs, and no record is of those. */
+	bool no_origin_selected;
 	bool finished;
 	bool simulated; /* some entry is the software device's */
 	bool unknown_rate; /* some timestamp was not converted, or only by fallback_khz */

@@ -151,7 +151,7 @@ static void print_stalls(struct mt_out *out, const struct mt_diagnosis_result *r
 {
 	uint32_t shown = 0;
 
-	/* Beside an error, what a broken queue leaves behind is no news. */
+	/* After an error, outstanding requests on the failed queue are expected. */
 	if (result->failure_count || !result->stall_count)
 		return;
 	mt_out_str(out, "\nOutstanding\n");

@@ -43,7 +43,8 @@ struct mt_table_row {
 	const struct mt_queue *queue; /* may be NULL */
 	const struct mt_work *work; /* NULL unless something is posted */
 	const struct mt_completion *completion; /* NULL unless something completes */
-	/* A finished join of the same input, in which all peers are settled; or NULL. Set it once.
+	/*
+	 * A finished join of the same input, in which all peers are settled; or NULL. Set it once.
 	 */
 	const struct mt_join *peers;
 	char scratch[4096];
@@ -64,8 +65,10 @@ struct mt_columns {
 };
 
 const char *mt_table_name(enum mt_table table);
-/* list is names with commas between. Among them "default" and "all" stand for many; NULL is
- * "default". */
+/*
+ * list is names with commas between. Among them "default" and "all" stand for many; NULL is
+ * "default".
+ */
 int mt_columns_choose(struct mt_columns *columns, enum mt_table table, const char *list,
 		      struct mt_error *err);
 /* Whether its values can be better with the peers of a row. */

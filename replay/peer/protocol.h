@@ -48,14 +48,16 @@ struct mt_status {
 	uint64_t busy; /* 1 unless the sender has been without progress for too long */
 };
 
-/* Which receives the peer has been told of. All zero but for told, which has one for each receive
- * queue. */
+/*
+ * Which receives the peer has been told of. All zero but for told, which has one for each receive
+ * queue.
+ */
 struct mt_credits {
 	uint64_t *told;
 	uint32_t next;
 };
 
-/* With it goes the news of receives that have been posted, as much as fits. */
+/* It also carries the counts of posted receives, as many as fit. */
 int mt_protocol_send_status(struct mt_channel *channel, const struct mt_status *status,
 			    const struct mt_endpoint *endpoint, struct mt_credits *credits,
 			    struct mt_error *err);

@@ -7,7 +7,10 @@
 
 struct clock {
 	int64_t completed_ns; /* the latest completion added */
-	/* In the backward pass: the aims that the next completion and the next post give. */
+	/*
+	 * In the backward pass: the target times that follow from the next completion and the next
+	 * post.
+	 */
 	int64_t next_completion_ns, next_post_ns;
 	int64_t shift_ns; /* from this clock to the replay's */
 	int64_t posted_ns; /* the latest post written, or MT_NO_TIME */
@@ -175,7 +178,7 @@ static void aim_post(struct held *held)
 	}
 	aim_ns = MT_MIN(aim_ns, clock->next_post_ns);
 	held->aim_ns = MT_MAX(aim_ns, held->after_ns);
-	/* One with nothing to aim at says nothing of the posts before it. */
+	/* A post with no later time to go by puts no bound on the posts before it. */
 	if (aim_ns != MT_NO_TIME)
 		clock->next_post_ns = held->aim_ns;
 }

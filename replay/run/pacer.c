@@ -87,7 +87,7 @@ bool mt_pacer_reach(struct mt_pacer *pacer, uint64_t due, bool may_sleep)
 	}
 	while (pacer->now < due)
 		mt_pacer_read(pacer);
-	/* Or one slow chore would keep all others out from between close deadlines. */
+	/* Otherwise, after one slow poll, none would ever be started between close deadlines. */
 	pacer->guard_ticks -= (pacer->guard_ticks - pacer->guard_min_ticks) >> GUARD_DECAY_SHIFT;
 	return true;
 }

@@ -7,7 +7,7 @@
 
 #include "replay/run/worker.h"
 
-/* From the word to start until the first deadline: time for the caller to go to sleep. */
+/* From the start signal until the first deadline: time for the caller to go to sleep. */
 #define START_LEAD_NS 500000
 
 static uint32_t count_cores(void)

@@ -37,7 +37,7 @@ static void block(const struct mt_worker *worker, struct mt_cursor *cursor)
 		cursor->blocked_sweep = worker->sweep;
 }
 
-/* Whether it truly waited, or only had not yet polled for what was already there. */
+/* Whether the completion came late, or was already in the CQ and only not yet polled. */
 static bool unblock(const struct mt_worker *worker, struct mt_cursor *cursor)
 {
 	const bool waited = cursor->blocked_sweep && worker->sweep > cursor->blocked_sweep + 1;

@@ -2,7 +2,10 @@
 
 #include "base/units.h"
 
-/* A device limits a send queue in bytes, so a deep one with large WQEs may have to give way. */
+/*
+ * A device limits a send queue in bytes, so a deep one with large WQEs may have to be made
+ * shallower.
+ */
 #define DEPTH_WORTH_KEEPING 1024U
 
 static int fail_create(const struct mt_endpoint *endpoint, const char *what, uint64_t entries,

@@ -11,8 +11,10 @@
 #define MT_BOTH_SIDES MT_SIDES
 #define MT_REPLAY_QKEY 0x11235813
 
-/* Below the tag and marks, a wr_id has a receive bit, an end or receive queue, and a count that
- * wraps. */
+/*
+ * Below the tag and marks, a wr_id has a receive bit, an end or receive queue, and a count that
+ * wraps.
+ */
 #define MT_WR_RECEIVE (UINT64_C(1) << 47)
 #define MT_WR_COUNT_BITS 28
 #define MT_WR_COUNT_MASK ((UINT32_C(1) << MT_WR_COUNT_BITS) - 1)

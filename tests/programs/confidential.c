@@ -1,8 +1,7 @@
 /*
- * Two ranks with something to hide: confidential writer|target MARKER
- * Each one's standard output must lead to the other's input. The marker, of 8 to 31 characters,
- * goes into payloads, wr_ids, immediates and atomic operands. The writer ends with a write 64 bytes
- * past the target's MR.
+ * Two ranks with something to hide: confidential writer|target MARKER Each one's standard output
+ * must lead to the other's input. The marker, of 8 to 31 characters, goes into payloads, wr_ids,
+ * immediates and atomic operands. The writer ends with a write 64 bytes past the target's MR.
  */
 #include <string.h>
 #include <unistd.h>

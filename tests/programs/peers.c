@@ -1,4 +1,5 @@
-/* QPs that change their peers, and sends that are mostly unsignaled. Each send's wr_id is its step.
+/*
+ * QPs that change their peers, and sends that are mostly unsignaled. Each send's wr_id is its step.
  */
 #include <stdio.h>
 #include <unistd.h>
@@ -78,7 +79,8 @@ static void bulk_then_empty(struct fx_device *device)
 	fx_pair_free(&a, &b);
 }
 
-/* As NCCL grants its buffers: 50 small writes over some time, of which only the first is signaled.
+/*
+ * As NCCL grants its buffers: 50 small writes over some time, of which only the first is signaled.
  */
 static void one_signal(struct fx_device *device)
 {

@@ -1,7 +1,7 @@
 /*
- * Traffic for the pictures: streams QPS ROUNDS [overrun]
- * In each round every QP posts three writes of 64 KiB, of which the first is unsignaled, and a
- * signaled one of 4 KiB. "overrun" ends with a write 64 bytes past the peer's MR.
+ * Traffic for the pictures: streams QPS ROUNDS [overrun] In each round every QP posts three writes
+ * of 64 KiB, of which the first is unsignaled, and a signaled one of 4 KiB. "overrun" ends with a
+ * write 64 bytes past the peer's MR.
  */
 #include <stdlib.h>
 #include <string.h>

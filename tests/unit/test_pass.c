@@ -1,4 +1,5 @@
-/* What every analysis promises: a result so far, and for stats a merge of passes on other threads.
+/*
+ * What every analysis promises: a result so far, and for stats a merge of passes on other threads.
  */
 #include <infiniband/verbs.h>
 #include <pthread.h>
