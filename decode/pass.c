@@ -1,5 +1,7 @@
 #include "decode/pass.h"
 
+#define ANALYSES_MAX 16
+
 struct member {
 	const struct mt_analysis_ops *ops;
 	void *self;
@@ -9,14 +11,15 @@ struct member {
 struct mt_pass {
 	struct mt_join *join;
 	const struct mt_filter *filter;
-	MT_VEC(struct member) members; /* each after the one that it uses */
+	size_t count;
+	struct member members[ANALYSES_MAX]; /* each after the one that it uses */
 };
 
 /* Returns from the caller, with 0 or with the first failure. */
 #define CALL_EACH(pass, function, ...) \
 	do { \
-		for (size_t i = 0; i < (pass)->members.count; i++) { \
-			const struct member *member = &(pass)->members.items[i]; \
+		for (size_t i = 0; i < (pass)->count; i++) { \
+			const struct member *member = &(pass)->members[i]; \
 			const int status = \
 				member->ops->function ? \
 					member->ops->function(member->self, __VA_ARGS__) : \
@@ -72,9 +75,9 @@ int mt_pass_new(const struct mt_join_options *options, struct mt_pass **result,
 
 static struct mt_analysis *find(const struct mt_pass *pass, const struct mt_analysis_ops *ops)
 {
-	for (size_t i = 0; i < pass->members.count; i++)
-		if (pass->members.items[i].ops == ops)
-			return pass->members.items[i].analysis;
+	for (size_t i = 0; i < pass->count; i++)
+		if (pass->members[i].ops == ops)
+			return pass->members[i].analysis;
 	return NULL;
 }
 
@@ -87,8 +90,8 @@ int mt_pass_add(struct mt_pass *pass, const struct mt_analysis_ops *ops, void *a
 
 	if (ret)
 		return ret;
-	if (!mt_vec_reserve(&pass->members, pass->members.count + 1))
-		return mt_fail_memory(err);
+	if (pass->count == ANALYSES_MAX)
+		return mt_fail(err, E2BIG, "a pass runs at most %d analyses", ANALYSES_MAX);
 	analysis = calloc(1, MT_MAX(ops->state_bytes, sizeof(*analysis)));
 	if (!analysis)
 		return mt_fail_memory(err);
@@ -102,7 +105,7 @@ int mt_pass_add(struct mt_pass *pass, const struct mt_analysis_ops *ops, void *a
 		.request_at = mt_join_extend_requests(pass->join, ops->request_bytes),
 	};
 	self = ops->state_bytes ? analysis : arg;
-	pass->members.items[pass->members.count++] = (struct member){ ops, self, analysis };
+	pass->members[pass->count++] = (struct member){ ops, self, analysis };
 	ret = ops->start ? ops->start(self, err) : 0;
 	if (!ret && result)
 		*result = analysis;
@@ -161,16 +164,16 @@ int mt_pass_read(struct mt_pass *pass, const struct mt_source_factory *input,
 
 int mt_pass_merge(struct mt_pass *pass, const struct mt_pass *other, struct mt_error *err)
 {
-	const struct member *members = pass->members.items;
-	bool possible = pass->members.count == other->members.count;
+	const struct member *members = pass->members;
+	bool possible = pass->count == other->count;
 	int ret = 0;
 
-	for (size_t i = 0; possible && i < pass->members.count; i++)
-		possible = members[i].ops == other->members.items[i].ops && members[i].ops->merge;
+	for (size_t i = 0; possible && i < pass->count; i++)
+		possible = members[i].ops == other->members[i].ops && members[i].ops->merge;
 	if (!possible)
 		return mt_fail(err, ENOTSUP, "this analysis has to read all ranks together");
-	for (size_t i = 0; i < pass->members.count && !ret; i++)
-		ret = members[i].ops->merge(members[i].self, other->members.items[i].self, err);
+	for (size_t i = 0; i < pass->count && !ret; i++)
+		ret = members[i].ops->merge(members[i].self, other->members[i].self, err);
 	return ret;
 }
 
@@ -183,14 +186,13 @@ void mt_pass_free(struct mt_pass *pass)
 {
 	if (!pass)
 		return;
-	for (size_t i = pass->members.count; i--;) {
-		const struct member *member = &pass->members.items[i];
+	for (size_t i = pass->count; i--;) {
+		const struct member *member = &pass->members[i];
 
 		if (member->ops->release)
 			member->ops->release(member->self);
 		free(member->analysis);
 	}
-	free(pass->members.items);
 	mt_join_free(pass->join);
 	free(pass);
 }

@@ -202,8 +202,8 @@ static bool match_connections(struct mt_skew *skew, const struct mt_join *join)
 
 	for (size_t i = 0; ok && i < mt_join_connection_count(join); i++) {
 		const struct mt_connection *connection = mt_join_connection(join, i);
-		const struct mt_queue *peer = mt_recorded_peer(connection);
 		const struct end *near = end_of(skew, connection), *far;
+		const struct mt_queue *peer = mt_recorded_peer(connection);
 		const struct host *from, *to;
 		int64_t limit_ns;
 

@@ -210,27 +210,31 @@ void mt_timeseries_finish(struct mt_timeseries *timeseries)
 	}
 }
 
+static bool unshare_slot(struct mt_slot *slot)
+{
+	const uint32_t *shared = slot->latencies;
+
+	slot->latencies = shared ? malloc(MT_LATENCY_ROWS * sizeof(*shared)) : NULL;
+	if (slot->latencies)
+		memcpy(slot->latencies, shared, MT_LATENCY_ROWS * sizeof(*shared));
+	return slot->latencies || !shared;
+}
+
 bool mt_timeseries_unshare(struct mt_timeseries *timeseries)
 {
 	const struct mt_slot *shared = timeseries->slots.items;
-	const size_t count = timeseries->slots.count,
-		     row_bytes = MT_LATENCY_ROWS * sizeof(uint32_t);
+	const size_t count = timeseries->slots.count;
+	bool ok = true;
 
 	memset(&timeseries->slots, 0, sizeof(timeseries->slots));
+	if (!mt_vec_reserve(&timeseries->slots, count))
+		return false;
+	timeseries->slots.count = count;
 	for (size_t i = 0; i < count; i++) {
-		struct mt_slot *slot = mt_vec_push(&timeseries->slots);
-
-		if (!slot)
-			return false;
-		*slot = shared[i];
-		if (!shared[i].latencies)
-			continue;
-		slot->latencies = malloc(row_bytes);
-		if (!slot->latencies)
-			return false;
-		memcpy(slot->latencies, shared[i].latencies, row_bytes);
+		timeseries->slots.items[i] = shared[i];
+		ok &= unshare_slot(&timeseries->slots.items[i]);
 	}
-	return true;
+	return ok;
 }
 
 void mt_timeseries_free(struct mt_timeseries *timeseries)

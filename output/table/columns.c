@@ -297,39 +297,40 @@ static const struct mt_connection *connection_of(const struct mt_table_row *row)
 		return connection;
 	/* An input that grew between the two passes may number its connections differently. */
 	settled = mt_join_connection(row->peers, connection->index);
-	return settled->queue->origin == row->queue->origin && settled->queue->number == row->queue->number &&
+	return settled->queue->origin == row->queue->origin &&
+	       settled->queue->number == row->queue->number &&
 	       settled->peer_qpn == connection->peer_qpn ? settled : connection;
 }
 
+/* One of which nothing is known stands for a peer that is not in the input. */
+static const struct mt_origin no_origin = { .rank = MT_NO_RANK };
+static const struct mt_queue no_peer = { .origin = &no_origin, .number = MT_NO_NUMBER };
+
 static const struct mt_queue *peer_of(const struct mt_table_row *row)
 {
-	return mt_connection_peer(connection_of(row), MT_PEER_INFERRED);
+	const struct mt_queue *peer = mt_connection_peer(connection_of(row), MT_PEER_INFERRED);
+
+	return peer ? peer : &no_peer;
 }
 
 static uint32_t peer_qpn_of(const struct mt_table_row *row)
 {
+	const struct mt_connection *connection = row->request->connection;
+
 	if (row->work->traits & MT_WQE_HAS_DESTINATION)
 		return row->work->remote_qpn;
-	if (peer_of(row))
-		return peer_of(row)->number;
-	return row->request->connection ? row->request->connection->peer_qpn : MT_NO_NUMBER;
-}
-
-static const char *peer_host_of(const struct mt_table_row *row)
-{
-	if (row->queue->is_wire)
-		return mt_origin_destination(row->queue->origin);
-	return peer_of(row) ? peer_of(row)->origin->host : "";
+	return connection && connection->peer_qpn != MT_NO_NUMBER ? connection->peer_qpn :
+								    peer_of(row)->number;
 }
 
 #define PEER (peer_of(row))
 GETTER(peer_qpn, QUEUE(peer_qpn_of(row)))
-GETTER(peer_rank, NUMBER(PEER && PEER->origin->rank >= 0, (uint64_t)PEER->origin->rank))
-GETTER(peer_host, TEXT(peer_host_of(row)))
-GETTER(peer_device, TEXT(PEER ? PEER->origin->device : ""))
-GETTER(peer_pid, NUMBER(PEER && PEER->origin->pid, PEER->origin->pid))
-GETTER(peer_generation, NUMBER(PEER, PEER->generation))
-GETTER(peer_inferred, FLAG(PEER, connection_of(row)->basis != MT_PEER_RECORDED))
+GETTER(peer_rank, NUMBER(PEER->origin->rank >= 0, (uint64_t)PEER->origin->rank))
+GETTER(peer_host, TEXT(row->queue->is_wire ? mt_origin_destination(row->queue->origin) : PEER->origin->host))
+GETTER(peer_device, TEXT(PEER->origin->device))
+GETTER(peer_pid, NUMBER(PEER->origin->pid, PEER->origin->pid))
+GETTER(peer_generation, NUMBER(PEER != &no_peer, PEER->generation))
+GETTER(peer_inferred, FLAG(PEER != &no_peer, !mt_recorded_peer(connection_of(row))))
 
 const struct mt_column mt_peer_columns[] = {
 	{ "peer_qpn", get_peer_qpn, "the QP at the other end, when this request ran", NULL },

@@ -352,7 +352,9 @@ static int on_retired(void *arg, const struct mt_request *request, struct mt_err
 		return mt_fail_memory(err);
 	if (request->work.op == MT_OP_RECV)
 		return retire_receive(scan, request, err);
-	usage = mt_scan_usage(scan, request->queue, request->connection);
+	usage = usage_of(scan, request);
+	if (!usage)
+		return mt_fail_memory(err);
 	usage->retired++;
 	return retire_send(scan, usage, request, err);
 }
