@@ -27,8 +27,10 @@ def reserve_port(case: Case) -> int:
     return holder.getsockname()[1]
 
 
-def is_listening(port: int) -> bool:
-    tables = [path for path in (Path("/proc/net/tcp"), Path("/proc/net/tcp6")) if path.exists()]
+def is_listening(port: int, pid: Any = "self") -> bool:
+    """In the network namespace of that process."""
+    tables = [path for name in ("tcp", "tcp6")
+              if (path := Path(f"/proc/{pid}/net/{name}")).exists()]
     rows = (line.split() for table in tables for line in table.read_text().splitlines()[1:])
     return any(row[1].endswith(f":{port:04X}") and row[3] == LISTENING for row in rows)
 
@@ -36,7 +38,7 @@ def is_listening(port: int) -> bool:
 def await_listener(case: Case, server: subprocess.Popen, port: int) -> None:
     """Wait without connecting, since these servers take the first connection for their client."""
     deadline = time.monotonic() + TIMEOUT_S
-    while not is_listening(port):
+    while not is_listening(port, server.pid):
         case.assertLess(time.monotonic(), deadline, f"{server.args} never listened")
         try:
             server.wait(timeout=0.005)
