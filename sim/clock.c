@@ -1,11 +1,9 @@
 #include "sim/clock.h"
 
 #include <endian.h>
-#include <errno.h>
-#include <rdma/mlx5-abi.h>
 #include <stdatomic.h>
-#include <sys/mman.h>
-#include <unistd.h>
+
+#include "sim/registers.h"
 
 enum {
 	INFO_SHIFT = 23,
@@ -13,20 +11,13 @@ enum {
 };
 #define INFO_REFRESH_NS (10 * SIM_NS_PER_S)
 
-static char *pages;
-static int pages_fd = -1;
 static uint64_t info_due_ns;
 static int (*library_query)(struct ibv_context *context, struct ibv_values_ex *values);
-
-static size_t page_bytes(void)
-{
-	return (size_t)sysconf(_SC_PAGESIZE);
-}
 
 /* Several threads may store, and the register must never run backwards. */
 static void set_register(uint64_t now_ns)
 {
-	_Atomic uint64_t *reg = (_Atomic uint64_t *)pages;
+	_Atomic uint64_t *reg = sim_registers_page(MLX5_IB_MMAP_CORE_CLOCK);
 	uint64_t old = atomic_load(reg);
 
 	while (be64toh(old) < sim_ticks(now_ns) &&
@@ -56,8 +47,7 @@ static void read_both_clocks(uint64_t *model_ns, uint64_t *wall_ns)
 
 static void set_info(void)
 {
-	struct mlx5_ib_clock_info *info =
-		(struct mlx5_ib_clock_info *)(pages + SIM_CLOCK_INFO_PAGE * page_bytes());
+	struct mlx5_ib_clock_info *info = sim_registers_page(MLX5_IB_MMAP_CLOCK_INFO);
 	uint64_t model_ns = 0;
 	uint64_t wall_ns = 0;
 
@@ -83,23 +73,10 @@ void sim_clock_tick(uint64_t now_ns)
 
 int sim_clock_start(void)
 {
-	size_t bytes = SIM_CLOCK_PAGES * page_bytes();
-	void *mapped = MAP_FAILED;
-	int ret;
+	int ret = sim_registers_create();
 
-	if (!pages) {
-		pages_fd = memfd_create("mlx5trace-sim-clock", MFD_CLOEXEC);
-		if (pages_fd < 0)
-			return -errno;
-		if (!ftruncate(pages_fd, (off_t)bytes))
-			mapped = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, pages_fd, 0);
-		if (mapped == MAP_FAILED) {
-			ret = -errno;
-			close(pages_fd);
-			return ret;
-		}
-		pages = mapped;
-	}
+	if (ret)
+		return ret;
 	/* No context is open, and libmlx5 may have been unloaded since one was. */
 	library_query = NULL;
 	set_info();
@@ -107,22 +84,9 @@ int sim_clock_start(void)
 	return 0;
 }
 
-void *sim_clock_map(enum sim_clock_page page)
-{
-	return mmap(NULL, page_bytes(), PROT_READ, MAP_SHARED, pages_fd,
-		    (off_t)(page * page_bytes()));
-}
-
-void sim_clock_forget(void)
-{
-	if (pages)
-		close(pages_fd);
-	pages = NULL;
-}
-
 static int query_fresh(struct ibv_context *context, struct ibv_values_ex *values)
 {
-	if (pages)
+	if (sim_registers_page(MLX5_IB_MMAP_CORE_CLOCK))
 		set_register(sim_now_ns());
 	return library_query(context, values);
 }

@@ -31,18 +31,8 @@ static inline uint64_t sim_later(uint64_t a_ns, uint64_t b_ns)
 	return a_ns > b_ns ? a_ns : b_ns;
 }
 
-enum sim_clock_page {
-	SIM_CLOCK_REGISTER_PAGE,
-	SIM_CLOCK_INFO_PAGE,
-	SIM_CLOCK_PAGES,
-};
-
 int sim_clock_start(void);
 void sim_clock_tick(uint64_t now_ns);
-void *sim_clock_map(enum sim_clock_page page);
-
-/* In a child of fork: the pages stay the parent's. */
-void sim_clock_forget(void);
 
 /* Memory cannot tick as it is read, so bring the register up to date in each query of a context. */
 void sim_clock_watch_queries(struct ibv_context *context);

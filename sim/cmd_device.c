@@ -6,6 +6,7 @@
 #include "sim/clock.h"
 #include "sim/command.h"
 #include "sim/events.h"
+#include "sim/registers.h"
 #include "sim/settings.h"
 
 enum {
@@ -24,12 +25,17 @@ int sim_open_context(struct sim_call *call)
 	const struct mlx5_ib_alloc_ucontext_req_v2 *request = &call->driver_in.get_context;
 	uint32_t uars_per_page = (uint32_t)sysconf(_SC_PAGESIZE) >> UAR_BYTES_LOG;
 	uint32_t bfregs_per_page = uars_per_page * BFREGS_PER_UAR;
+	int ret;
 
 	if (call->context->ready)
 		return -EINVAL;
 	/* libmlx5 asks for DEVX first, and does without unless the program asked too. */
 	if (request->flags & MLX5_IB_ALLOC_UCTX_DEVX)
 		return -EOPNOTSUPP;
+	/* Until now libibverbs has had to see a character device. */
+	ret = sim_registers_attach(call->context->fd);
+	if (ret)
+		return ret;
 	call->context->ready = true;
 	call->out.open.comp_vectors = SIM_COMPLETION_VECTORS;
 	call->out.open.core_support = IB_UVERBS_CORE_SUPPORT_OPTIONAL_MR_ACCESS;
@@ -53,7 +59,7 @@ int sim_open_context(struct sim_call *call)
 		.clock_info_versions = 1 << MLX5_IB_CLOCK_INFO_V1,
 		.log_uar_size = UAR_BYTES_LOG,
 		.num_uars_per_page = uars_per_page,
-		.num_dyn_bfregs = 1024,
+		.num_dyn_bfregs = SIM_PAGES_PER_COMMAND * bfregs_per_page,
 	};
 	return 0;
 }

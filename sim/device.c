@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include "sim/clock.h"
@@ -11,6 +10,7 @@
 #include "sim/descriptors.h"
 #include "sim/engine.h"
 #include "sim/events.h"
+#include "sim/registers.h"
 #include "sim/settings.h"
 #include "sim/witness.h"
 
@@ -51,7 +51,7 @@ static void after_fork_in_child(void)
 	sim_engine_forget();
 	sim_events_forget();
 	sim_objects_forget();
-	sim_clock_forget();
+	sim_registers_forget();
 	sim_unlock();
 }
 
@@ -133,26 +133,6 @@ int sim_device_ioctl(int fd, unsigned long request, void *argument)
 	ret = context ? sim_command_ioctl(context, argument) : -EBADF;
 	leave(cancel_state);
 	return ret;
-}
-
-void *sim_device_map(size_t bytes, off_t offset)
-{
-	switch (offset / sysconf(_SC_PAGESIZE) >> 8 & 0xff) {
-	case MLX5_IB_MMAP_REGULAR_PAGE:
-	case MLX5_IB_MMAP_WC_PAGE:
-	case MLX5_IB_MMAP_NC_PAGE:
-	case MLX5_IB_MMAP_ALLOC_WC:
-		/* Doorbell registers. The device watches the doorbell records instead. */
-		return mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1,
-			    0);
-	case MLX5_IB_MMAP_CORE_CLOCK:
-		return sim_clock_map(SIM_CLOCK_REGISTER_PAGE);
-	case MLX5_IB_MMAP_CLOCK_INFO:
-		return sim_clock_map(SIM_CLOCK_INFO_PAGE);
-	default:
-		errno = EINVAL;
-		return MAP_FAILED;
-	}
 }
 
 static void close_context(struct sim_context **link)

@@ -1,4 +1,4 @@
-/* The device file: what opening, mapping, commanding and closing it do. */
+/* The device file: what opening, commanding and closing it do. */
 #ifndef SIM_DEVICE_H
 #define SIM_DEVICE_H
 
@@ -9,9 +9,6 @@
 int sim_device_open(void);
 ssize_t sim_device_write(int fd, const void *data, size_t bytes);
 int sim_device_ioctl(int fd, unsigned long request, void *argument);
-
-/* MAP_FAILED with errno, as mmap. */
-void *sim_device_map(size_t bytes, off_t offset);
 
 /* The device's own descriptor, or a channel's, is about to be closed. */
 void sim_device_closing(int fd);

@@ -19,6 +19,8 @@
 enum {
 	/* A pass in the program's call looks at this many QPs, beside the one that was called. */
 	WINDOW_QPS = 4,
+	/* One in UCX's progress call knows of no QP, so it looks at more. */
+	PROGRESS_SCAN_QPS = 64,
 	/* A command looks at every QP, unless that would make setting up many of them slow. */
 	COMMAND_SCAN_QPS = 256,
 	/* A pass returns after this much work, so that the program can keep the link busy. */
@@ -29,6 +31,8 @@ enum {
 	MIN_NAP_NS = 20000,
 	IDLE_NAP_NS = 1000000,
 	ATTENDED_NAP_NS = 8000000,
+	/* A post by UCX reaches the device only in the next progress call, which may be far off. */
+	PROGRESS_NAP_NS = 200000,
 	/* Looking at every QP of an idle program should take a small part of a core. */
 	IDLE_NAP_NS_PER_QP = 250,
 };
@@ -42,6 +46,7 @@ static struct {
 	_Atomic uintptr_t missed_locks[64];
 	_Atomic uint64_t missed;
 	_Atomic uint32_t calls;
+	_Atomic bool has_progress_calls;
 	_Atomic uint64_t due_ns;
 	uintptr_t library_start; /* libmlx5's code */
 	uintptr_t library_bytes;
@@ -206,11 +211,11 @@ static void scan_missed(void)
 		scan_owner(engine.missed_locks[__builtin_ctzll(places)]);
 }
 
-static void scan_near(uintptr_t spin_lock)
+static void scan_near(uintptr_t spin_lock, int others)
 {
 	scan_owner(spin_lock);
 	scan_missed();
-	for (int i = 0; i < WINDOW_QPS; i++) {
+	for (int i = 0; i < others; i++) {
 		engine.window = engine.window + 1 < engine.qp_count ? engine.window + 1 : 0;
 		scan(qps[engine.window]);
 	}
@@ -286,32 +291,45 @@ static bool should_yield(bool worked)
 	       engine.idle_calls % IDLE_CALLS_BEFORE_YIELD == 0;
 }
 
-void sim_engine_poke(const void *caller, const volatile void *spin_lock)
+/* A pass in one of the program's calls. The spin lock, if there is one, hints at the QP. */
+static void attend(uintptr_t spin_lock)
 {
 	bool yield = false;
 	int saved_errno;
 
-	/* Another library's lock may be nested in one that the device needs, such as CUDA's. */
-	if (!atomic_load_explicit(&engine.running, memory_order_acquire) ||
-	    (uintptr_t)caller - engine.library_start >= engine.library_bytes)
-		return;
 	if (!try_lock()) {
-		note_missed((uintptr_t)spin_lock);
+		note_missed(spin_lock);
 		return;
 	}
 	saved_errno = errno;
 	if (engine.running) {
 		atomic_store_explicit(&engine.calls, engine.calls + 1, memory_order_relaxed);
-		if (engine.qp_count <= WINDOW_QPS)
+		if (engine.qp_count <= (spin_lock ? WINDOW_QPS : PROGRESS_SCAN_QPS))
 			scan_all();
 		else
-			scan_near((uintptr_t)spin_lock);
+			scan_near(spin_lock, spin_lock ? WINDOW_QPS : PROGRESS_SCAN_QPS);
 		yield = should_yield(finish_pass(PASS_BYTES));
 	}
 	sim_unlock();
 	if (yield)
 		sched_yield();
 	errno = saved_errno;
+}
+
+void sim_engine_poke(const void *caller, const volatile void *spin_lock)
+{
+	/* Another library's lock may be nested in one that the device needs, such as CUDA's. */
+	if (atomic_load_explicit(&engine.running, memory_order_acquire) &&
+	    (uintptr_t)caller - engine.library_start < engine.library_bytes)
+		attend((uintptr_t)spin_lock);
+}
+
+void sim_engine_progress(void)
+{
+	if (!atomic_load_explicit(&engine.running, memory_order_acquire))
+		return;
+	atomic_store_explicit(&engine.has_progress_calls, true, memory_order_relaxed);
+	attend(0);
 }
 
 /* A NIC would have sent what a program posted just before it left. */
@@ -337,6 +355,15 @@ static bool thread_pass(void)
 	return worked;
 }
 
+static uint64_t longest_nap_ns(bool attended)
+{
+	uint64_t scan_ns = (uint64_t)engine.qp_count * IDLE_NAP_NS_PER_QP;
+
+	if (engine.has_progress_calls)
+		return PROGRESS_NAP_NS + scan_ns;
+	return attended ? ATTENDED_NAP_NS : IDLE_NAP_NS + scan_ns;
+}
+
 /*
  * Each waking may take a core from the program for some microseconds. So naps grow while there is
  * no work, grow further while the program's calls do it all, and are short once they leave some.
@@ -350,8 +377,7 @@ static void run_until_stopped(void)
 		uint64_t now_ns = sim_now_ns();
 		bool attended = engine.calls != seen_calls;
 		bool alerted = atomic_load(&sim_self->attention);
-		uint64_t limit_ns = attended ? ATTENDED_NAP_NS :
-					       IDLE_NAP_NS + engine.qp_count * IDLE_NAP_NS_PER_QP;
+		uint64_t limit_ns = longest_nap_ns(attended);
 		uint64_t due_ns;
 
 		seen_calls = engine.calls;

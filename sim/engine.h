@@ -32,4 +32,7 @@ void sim_engine_expect_peers(void);
 /* Without the lock: the code at `caller` has just given up this spin lock. */
 void sim_engine_poke(const void *caller, const volatile void *spin_lock);
 
+/* Without the lock: a program that writes its own WQEs is about to poll. */
+void sim_engine_progress(void);
+
 #endif

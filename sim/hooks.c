@@ -11,7 +11,6 @@
 #include <stdarg.h>
 #include <string.h>
 #include <sys/ioctl.h>
-#include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -34,7 +33,7 @@ int __xstat64(int version, const char *path, struct stat64 *status);
 /* clang-format off */
 #define HOOKS(X) \
 	X(open) X(open64) X(__open_2) X(__open64_2) X(stat) X(stat64) X(__xstat) X(__xstat64) \
-	X(socket) X(write) X(ioctl) X(close) X(pthread_spin_unlock)
+	X(access) X(socket) X(write) X(ioctl) X(close) X(pthread_spin_unlock)
 #define HOOK_ID(name) NEXT_##name,
 #define HOOK_NAME(name) #name,
 enum hook { HOOKS(HOOK_ID) HOOK_COUNT };
@@ -93,6 +92,8 @@ static int open_with(int (*next)(const char *, int, ...), const char *path, int 
 
 	if (is_device(path))
 		return (int)with_errno(sim_device_open());
+	if (!has_mode && sim_sysfs_is_ours(path))
+		return sim_sysfs_open(path, flags);
 	return next(path, flags, has_mode ? va_arg(args, mode_t) : 0);
 }
 
@@ -118,14 +119,21 @@ EXPORT int open64(const char *path, int flags, ...)
 	return fd;
 }
 
+static int open_checked(int (*next)(const char *, int), const char *path, int flags)
+{
+	if (is_device(path))
+		return (int)with_errno(sim_device_open());
+	return sim_sysfs_is_ours(path) ? sim_sysfs_open(path, flags) : next(path, flags);
+}
+
 EXPORT int __open_2(const char *path, int flags)
 {
-	return is_device(path) ? (int)with_errno(sim_device_open()) : NEXT(__open_2)(path, flags);
+	return open_checked(NEXT(__open_2), path, flags);
 }
 
 EXPORT int __open64_2(const char *path, int flags)
 {
-	return is_device(path) ? (int)with_errno(sim_device_open()) : NEXT(__open64_2)(path, flags);
+	return open_checked(NEXT(__open64_2), path, flags);
 }
 
 /* A C library has either stat or __xstat to pass a call on to, and both end in this system call. */
@@ -154,6 +162,11 @@ EXPORT int __xstat64(int version, const char *path, struct stat64 *status)
 {
 	return NEXT(__xstat64) ? NEXT(__xstat64)(version, stand_in(path), status) :
 				 stat_directly(path, status);
+}
+
+EXPORT int access(const char *path, int mode)
+{
+	return NEXT(access)(stand_in(path), mode);
 }
 
 /* Where the kernel answers on netlink, even with no device, libibverbs never looks at sysfs. */
@@ -185,18 +198,6 @@ EXPORT int ioctl(int fd, unsigned long request, ...)
 		return (int)with_errno(sim_device_ioctl(fd, request, argument));
 	return NEXT(ioctl)(fd, request, argument);
 }
-
-/* Allocators call this while they start, when dlsym would call them back. */
-EXPORT void *mmap(void *address, size_t bytes, int protection, int flags, int fd, off_t offset)
-{
-	if (!(flags & MAP_ANONYMOUS) && sim_descriptor_kind(fd) == SIM_FD_DEVICE)
-		return sim_device_map(bytes, offset);
-	return (void *)syscall(SYS_mmap, address, bytes, (long)protection, (long)flags, (long)fd,
-			       offset);
-}
-
-EXPORT void *mmap64(void *address, size_t bytes, int protection, int flags, int fd, off64_t offset)
-	__attribute__((alias("mmap")));
 
 EXPORT int close(int fd)
 {

@@ -36,9 +36,7 @@ enum sim_fault sim_buffer_add(struct sim_buffer *buffer, const struct sim_access
 	if (offset > mkey->length || length > mkey->length - offset ||
 	    (mkey->access & access->rights) != access->rights)
 		return SIM_KEY_RANGE;
-	buffer->spans[buffer->count++] =
-		(struct sim_span){ mkey->address + offset, length, mkey->gpu };
-	buffer->length += length;
+	sim_buffer_append(buffer, (struct sim_span){ mkey->address + offset, length, mkey->gpu });
 	return SIM_OK;
 }
 

@@ -52,6 +52,12 @@ static inline void sim_buffer_wrap(struct sim_buffer *buffer, const void *data, 
 	buffer->spans[0] = (struct sim_span){ (uintptr_t)data, length, NULL };
 }
 
+static inline void sim_buffer_append(struct sim_buffer *buffer, struct sim_span span)
+{
+	buffer->spans[buffer->count++] = span;
+	buffer->length += span.length;
+}
+
 /* Appends a range, if its key allows the access. */
 enum sim_fault sim_buffer_add(struct sim_buffer *buffer, const struct sim_access *access,
 			      uint32_t key, uint64_t iova, uint64_t length);

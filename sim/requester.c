@@ -64,13 +64,15 @@ static enum sim_fault local_buffer(const struct sim_qp *qp, const struct sim_wqe
 	enum sim_fault fault = SIM_OK;
 
 	sim_buffer_clear(buffer);
-	if (wqe->inline_data)
-		sim_buffer_wrap(buffer, wqe->inline_data, wqe->length);
-	for (uint32_t i = 0; !fault && i < wqe->segment_count; i++) {
-		const struct mlx5_wqe_data_seg *segment = &wqe->segments[i];
+	for (uint32_t offset = wqe->payload_offset; !fault && offset < wqe->bytes;) {
+		struct sim_segment segment = sim_wqe_segment(wqe, &offset);
 
-		fault = sim_buffer_add(buffer, &access, be32toh(segment->lkey),
-				       be64toh(segment->addr), sim_segment_length(segment));
+		if (segment.is_inline)
+			sim_buffer_append(
+				buffer, (struct sim_span){ segment.address, segment.length, NULL });
+		else
+			fault = sim_buffer_add(buffer, &access, segment.lkey, segment.address,
+					       segment.length);
 	}
 	return fault;
 }

@@ -12,7 +12,10 @@
 #include "sim/settings.h"
 
 #define VERBS "class/infiniband_verbs/"
-#define DEVICE "class/infiniband/" SIM_DEVICE_NAME "/"
+#define CLASS_LINK "class/infiniband/" SIM_DEVICE_NAME
+/* A PCI address that no machine has. */
+#define PCI "devices/pciffff:00/ffff:00:00.0/"
+#define DEVICE PCI "infiniband/" SIM_DEVICE_NAME "/"
 #define PORT DEVICE "ports/1/"
 
 enum {
@@ -27,6 +30,9 @@ static const struct {
 	{ VERBS "uverbs0/abi_version", "1" },
 	/* The numbers of /dev/null, which is what opening the device really opens. */
 	{ VERBS "uverbs0/dev", "1:3" },
+	/* UCX picks its transports by these, which it finds by following the class's link. */
+	{ PCI "vendor", "0x15b3" },
+	{ PCI "device", "0x1017" },
 	{ DEVICE "device/modalias", "pci:v000015B3d00001017sv000015B3sd00000000bc02sc07i00" },
 	{ DEVICE "node_type", "1: CA" },
 	{ DEVICE "node_guid", "0253:494d:0000:0001" },
@@ -38,6 +44,7 @@ static const struct {
 };
 
 static char home[PATH_BYTES / 4];
+static char tree[PATH_BYTES];
 static int home_error = -ENOENT;
 
 static void make_parents(char *path)
@@ -73,6 +80,15 @@ static int put_file(const char *root, const char *name, const char *text)
 	return ret;
 }
 
+static int put_class_link(const char *root)
+{
+	char path[2 * PATH_BYTES];
+
+	snprintf(path, sizeof(path), "%s/" CLASS_LINK, root);
+	make_parents(path);
+	return symlink("../../" DEVICE, path) && errno != EEXIST ? -errno : 0;
+}
+
 static int put_gid(const char *root, uint32_t index, const struct sim_gid *gid)
 {
 	char name[PATH_BYTES];
@@ -100,6 +116,8 @@ static int put_tree(const char *root, bool roce)
 		ret = put_file(root, fixed_files[i].path, fixed_files[i].text);
 	for (uint32_t i = 0; !ret && i < SIM_GID_TABLE_LENGTH; i++)
 		ret = put_gid(root, i, sim_port_gid(roce, i));
+	if (!ret)
+		ret = put_class_link(root);
 	return ret ? ret : put_file(root, VERBS "uverbs0/ibdev", SIM_DEVICE_NAME);
 }
 
@@ -119,7 +137,6 @@ static int make_home(const char *parent)
 void sim_sysfs_publish(void)
 {
 	bool roce = sim_settings_want_roce();
-	char root[PATH_BYTES];
 
 	home_error = make_home("/dev/shm");
 	if (home_error)
@@ -129,9 +146,28 @@ void sim_sysfs_publish(void)
 		setenv("SYSFS_PATH", "/dev/null", 1);
 		return;
 	}
-	snprintf(root, sizeof(root), "%s/sys-%s", home, roce ? "roce" : "ib");
-	home_error = put_tree(root, roce);
-	setenv("SYSFS_PATH", root, 1);
+	/* Files are never replaced, so the name changes with the layout. */
+	snprintf(tree, sizeof(tree), "%s/sys2-%s", home, roce ? "roce" : "ib");
+	home_error = put_tree(tree, roce);
+	setenv("SYSFS_PATH", tree, 1);
+}
+
+/* The volatile keeps the test for NULL, which the C library's declarations would let go. */
+bool sim_sysfs_is_ours(const char *volatile path)
+{
+	static const char prefix[] = "/sys/" CLASS_LINK "/";
+
+	return path && tree[0] && !strncmp(path, prefix, sizeof(prefix) - 1);
+}
+
+int sim_sysfs_open(const char *path, int flags)
+{
+	char ours[2 * PATH_BYTES];
+
+	if (snprintf(ours, sizeof(ours), "%s%s", tree, path + strlen("/sys")) < (int)sizeof(ours))
+		return openat(AT_FDCWD, ours, flags);
+	errno = ENAMETOOLONG;
+	return -1;
 }
 
 const char *sim_home(void)

@@ -50,21 +50,31 @@ static const uint8_t *locate(const struct sim_send_ring *ring, uint16_t index, s
 	return wqe->unwrapped;
 }
 
-static enum sim_fault parse_payload(const uint8_t *at, uint32_t bytes, struct sim_wqe *wqe)
+struct sim_segment sim_wqe_segment(const struct sim_wqe *wqe, uint32_t *offset)
 {
-	const struct mlx5_wqe_data_seg *segments = (const void *)at;
-	uint32_t first = bytes ? be32toh(segments->byte_count) : 0;
+	const struct mlx5_wqe_data_seg *at =
+		(const void *)((const uint8_t *)wqe->control + *offset);
+	uint32_t count = be32toh(at->byte_count);
 
-	if (first & MLX5_INLINE_SEG) {
-		wqe->inline_data = at + sizeof(first);
-		wqe->length = first & ~(uint32_t)MLX5_INLINE_SEG;
-		return wqe->awaits_data || wqe->length + sizeof(first) > bytes ? SIM_BAD_WQE :
-										 SIM_OK;
+	if (!(count & MLX5_INLINE_SEG)) {
+		*offset += UNIT_BYTES;
+		return (struct sim_segment){ be64toh(at->addr), sim_segment_length(at),
+					     be32toh(at->lkey), false };
 	}
-	wqe->segments = segments;
-	wqe->segment_count = bytes / UNIT_BYTES;
-	for (uint32_t i = 0; i < wqe->segment_count; i++)
-		wqe->length += sim_segment_length(&segments[i]);
+	count &= ~(uint32_t)MLX5_INLINE_SEG;
+	*offset += (count + (uint32_t)sizeof(count) + UNIT_BYTES - 1) / UNIT_BYTES * UNIT_BYTES;
+	return (struct sim_segment){ (uintptr_t)at + sizeof(count), count, 0, true };
+}
+
+static enum sim_fault measure_payload(struct sim_wqe *wqe)
+{
+	for (uint32_t offset = wqe->payload_offset; offset < wqe->bytes;) {
+		struct sim_segment segment = sim_wqe_segment(wqe, &offset);
+
+		if (offset > wqe->bytes || (segment.is_inline && wqe->awaits_data))
+			return SIM_BAD_WQE;
+		wqe->length += segment.length;
+	}
 	return SIM_OK;
 }
 
@@ -93,6 +103,7 @@ enum sim_fault sim_wqe_parse(const struct sim_send_ring *ring, uint16_t index, s
 	operation = &operations[wqe->opcode];
 	if (!wqe->bytes || !(operation->qp_types & 1 << ring->qp_type))
 		return SIM_BAD_WQE;
+	wqe->payload_offset = wqe->bytes;
 	if (wqe->opcode == MLX5_OPCODE_NOP)
 		return SIM_OK;
 	wqe->awaits_data = operation->awaits_data;
@@ -101,7 +112,8 @@ enum sim_fault sim_wqe_parse(const struct sim_send_ring *ring, uint16_t index, s
 	wqe->atomic = take(operation->atomic, sizeof(*wqe->atomic), start, &offset);
 	if (offset > wqe->bytes)
 		return SIM_BAD_WQE;
-	fault = parse_payload(start + offset, wqe->bytes - offset, wqe);
+	wqe->payload_offset = offset;
+	fault = measure_payload(wqe);
 	if (fault)
 		return fault;
 	if (wqe->length > (datagram ? SIM_MTU_BYTES : SIM_MAX_MESSAGE_BYTES) ||

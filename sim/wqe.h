@@ -21,9 +21,7 @@ struct sim_wqe {
 	const struct mlx5_wqe_av *address;
 	const struct mlx5_wqe_raddr_seg *remote;
 	const struct mlx5_wqe_atomic_seg *atomic;
-	const struct mlx5_wqe_data_seg *segments;
-	const uint8_t *inline_data;
-	uint32_t segment_count;
+	uint32_t payload_offset; /* of the first data segment */
 	uint32_t bytes; /* of the WQE itself */
 	uint64_t length; /* of its payload */
 	uint8_t opcode;
@@ -31,7 +29,18 @@ struct sim_wqe {
 	_Alignas(16) uint8_t unwrapped[SIM_MAX_SEND_WQE_BYTES];
 };
 
+/* Inline and pointer segments may follow each other in any order. */
+struct sim_segment {
+	uint64_t address;
+	uint64_t length;
+	uint32_t lkey;
+	bool is_inline; /* the address is that of the bytes in the WQE */
+};
+
 /* Even after a fault, `control`, `bytes` and `opcode` are set. */
 enum sim_fault sim_wqe_parse(const struct sim_send_ring *ring, uint16_t index, struct sim_wqe *wqe);
+
+/* The data segment at *offset, which is moved on to the next. */
+struct sim_segment sim_wqe_segment(const struct sim_wqe *wqe, uint32_t *offset);
 
 #endif
