@@ -155,6 +155,10 @@ struct mt_cq_data {
 	uint64_t empty_polls; /* so far */
 };
 
+enum mt_queue_flag {
+	MT_HAS_USER_INDEX = 1 << 0,
+};
+
 /* Every record of a QP holds all that is known of it by then. */
 struct mt_qp_data {
 	struct mt_site site;
@@ -173,11 +177,17 @@ struct mt_qp_data {
 	uint8_t max_rd_atomic, max_dest_rd_atomic, service_level, traffic_class;
 	uint32_t gid_index;
 	uint8_t gid[16], peer_gid[16];
+	uint32_t flags; /* enum mt_queue_flag */
+	uint32_t user_index; /* the srqn_uidx of its CQEs. Each verbs context counts from 0 */
 };
 
 struct mt_srq_data {
 	struct mt_site site;
 	uint32_t pd, max_wr, max_sge, limit;
+	uint32_t flags; /* enum mt_queue_flag */
+	/* An XRC or tag-matching SRQ has a user index and a CQ of its own. */
+	uint32_t user_index, cqn;
+	uint32_t reserved;
 };
 
 struct mt_mr_data {
@@ -244,6 +254,21 @@ struct mt_info_data {
 	uint32_t topic; /* enum mt_topic */
 	char name[76];
 	char value[1024];
+};
+
+/* A call that was to make, change or destroy an object, and was refused. */
+struct mt_failed_call_data {
+	struct mt_site site;
+	uint32_t error; /* Linux's errno */
+	uint32_t by_library; /* the provider refused it without asking the kernel */
+	uint64_t addr, length; /* of memory that was to be registered */
+	uint64_t memlock_bytes; /* RLIMIT_MEMLOCK; UINT64_MAX if there is no limit */
+	uint32_t state, new_state; /* of a QP that was to be modified; enum ibv_qp_state */
+	uint32_t peer_lid; /* these two are the address that was given, if any */
+	uint32_t reserved;
+	uint8_t peer_gid[16];
+	char call[32]; /* "ibv_create_qp" */
+	char arguments[256]; /* as "qp_type=RC max_send_wr=64", without addresses or keys */
 };
 
 /* A binary that is mapped into the process. It comes before the first frame that lies in it. */

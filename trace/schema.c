@@ -1,5 +1,7 @@
 #include "trace/schema.h"
 
+#include <errno.h>
+
 #include "hw/cqe.h"
 
 #define NAME_IN(value, ...) \
@@ -29,6 +31,17 @@ const char *mt_async_event_name(uint32_t type)
 const char *mt_qp_state_name(uint32_t state)
 {
 	NAME_IN(state, "RESET", "INIT", "RTR", "RTS", "SQD", "SQE", "ERR");
+}
+
+const char *mt_errno_name(uint32_t error)
+{
+#define E(name) [E##name] = "E" #name
+	NAME_IN(error, E(PERM), E(NOENT), E(INTR), E(IO), E(NXIO), E(2BIG), E(BADF), E(AGAIN),
+		E(NOMEM), E(ACCES), E(FAULT), E(BUSY), E(EXIST), E(NODEV), E(INVAL), E(NFILE),
+		E(MFILE), E(NOTTY), E(NOSPC), E(RANGE), E(NOSYS), E(NODATA), E(OVERFLOW),
+		E(PROTONOSUPPORT), E(OPNOTSUPP), E(ADDRINUSE), E(ADDRNOTAVAIL), E(NETDOWN),
+		E(NETUNREACH), E(TIMEDOUT), E(CONNREFUSED), E(HOSTUNREACH), E(REMOTEIO));
+#undef E
 }
 
 static const char *event_name(uint32_t event)
@@ -170,7 +183,8 @@ static const struct mt_member qp_members[] = {
 	NUMBER(recv_psn), NUMBER(timeout), NUMBER(retry_count), NUMBER(rnr_retry),
 	NUMBER(min_rnr_timer), NUMBER(max_rd_atomic), NUMBER(max_dest_rd_atomic),
 	NUMBER(service_level), NUMBER(traffic_class), NUMBER(gid_index), BYTES(gid, IDENTITY),
-	BYTES(peer_gid, IDENTITY),
+	BYTES(peer_gid, IDENTITY), IF(MT_HAS_USER_INDEX, flags, DECIMAL, NULL),
+	IF(MT_HAS_USER_INDEX, user_index, HEX, NULL),
 	END
 };
 #undef DATA
@@ -178,6 +192,8 @@ static const struct mt_member qp_members[] = {
 #define DATA struct mt_srq_data
 static const struct mt_member srq_members[] = {
 	SITE, NUMBER(pd), NUMBER(max_wr), NUMBER(max_sge), NUMBER(limit),
+	IF(MT_HAS_USER_INDEX, flags, DECIMAL, NULL), IF(MT_HAS_USER_INDEX, user_index, HEX, NULL),
+	IF(MT_HAS_USER_INDEX, cqn, HEX, NULL),
 	END
 };
 #undef DATA
@@ -214,6 +230,16 @@ static const struct mt_member loss_members[] = {
 #define DATA struct mt_info_data
 static const struct mt_member info_members[] = {
 	NAMED(topic, topic_name), TEXT(name, SECRET), TEXT(value, SECRET),
+	END
+};
+#undef DATA
+
+#define DATA struct mt_failed_call_data
+static const struct mt_member failed_call_members[] = {
+	SITE, NAMED(error, mt_errno_name), NUMBER(by_library), HEX(addr, ADDRESS), NUMBER(length),
+	NUMBER(memlock_bytes), NAMED(state, mt_qp_state_name), NAMED(new_state, mt_qp_state_name),
+	PRIVATE(peer_lid, IDENTITY), BYTES(peer_gid, IDENTITY), TEXT(call, PUBLIC),
+	TEXT(arguments, PUBLIC),
 	END
 };
 #undef DATA
@@ -257,6 +283,7 @@ static const struct mt_schema schemas[MT_KIND_COUNT] = {
 	[MT_LOSS] = SCHEMA("loss", loss),
 	[MT_INFO] = SCHEMA("info", info),
 	[MT_MODULE] = SCHEMA("module", module),
+	[MT_FAILED_CALL] = SCHEMA("failed_call", failed_call),
 };
 
 const struct mt_schema *mt_schema_of(uint32_t kind)
