@@ -16,3 +16,10 @@ bool mt_grow(void *items, size_t *capacity, size_t wanted, size_t item_size)
 	*capacity = grown;
 	return true;
 }
+
+void *mt_memdup(const void *bytes, size_t size)
+{
+	void *copy = malloc(size);
+
+	return copy ? memcpy(copy, bytes, size) : NULL;
+}

@@ -27,4 +27,7 @@ bool mt_grow(void *items, size_t *capacity, size_t wanted, size_t item_size);
 #define mt_vec_push(vec) \
 	(mt_vec_reserve(vec, (vec)->count + 1) ? &(vec)->items[(vec)->count++] : NULL)
 
+/* A copy to free(), or NULL when out of memory. */
+void *mt_memdup(const void *bytes, size_t size);
+
 #endif

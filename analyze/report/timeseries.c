@@ -214,9 +214,7 @@ static bool unshare_slot(struct mt_slot *slot)
 {
 	const uint32_t *shared = slot->latencies;
 
-	slot->latencies = shared ? malloc(MT_LATENCY_ROWS * sizeof(*shared)) : NULL;
-	if (slot->latencies)
-		memcpy(slot->latencies, shared, MT_LATENCY_ROWS * sizeof(*shared));
+	slot->latencies = shared ? mt_memdup(shared, MT_LATENCY_ROWS * sizeof(*shared)) : NULL;
 	return slot->latencies || !shared;
 }
 
