@@ -67,20 +67,20 @@ GETTER(line, NUMBER(row->record->line, row->record->line))
 GETTER(host_clock_ns, NUMBER(row->record->flags & MT_HAS_HOST_TIME, row->record->host_ns))
 
 const struct mt_column mt_origin_columns[] = {
-	{ "wr_id", get_wr_id, "the program's own identifier of the request", NULL },
-	{ "host", get_host, "the machine; for packets, the sender's address", NULL },
-	{ "device", get_device, "the RDMA device; for packets, the receiver's address", NULL },
-	{ "pid", get_pid, "the process", NULL },
-	{ "tid", get_tid, "the thread", NULL },
-	{ "rank", get_rank, "the rank in a job", NULL },
-	{ "run", get_run, "which run of a log that holds several", NULL },
-	{ "generation", get_generation, "grows each time a queue's number is used again", NULL },
-	{ "source", get_source, "device for a NIC's own bytes, verbs for a call's arguments, wire for packets", NULL },
-	{ "method", get_method, "how it was captured: rings, debug-log, log or pcap", NULL },
-	{ "simulated", get_simulated, "1 if the software device made it", NULL },
-	{ "unreliable", get_unreliable, "1 if it is from a log in which writers interleaved", NULL },
-	{ "line", get_line, "its line in a text input, or its packet in a capture", NULL },
-	{ "host_clock_ns", get_host_clock_ns, "the host's time since 1970; since boot in a kernel log", NULL },
+	{ "wr_id", get_wr_id, MT_COLUMN_U64, "the program's own identifier of the request", NULL },
+	{ "host", get_host, MT_COLUMN_TEXT, "the machine; for packets, the sender's address", NULL },
+	{ "device", get_device, MT_COLUMN_TEXT, "the RDMA device; for packets, the receiver's address", NULL },
+	{ "pid", get_pid, MT_COLUMN_INT, "the process", NULL },
+	{ "tid", get_tid, MT_COLUMN_INT, "the thread", NULL },
+	{ "rank", get_rank, MT_COLUMN_INT, "the rank in a job", NULL },
+	{ "run", get_run, MT_COLUMN_INT, "which run of a log that holds several", NULL },
+	{ "generation", get_generation, MT_COLUMN_INT, "grows each time a queue's number is used again", NULL },
+	{ "source", get_source, MT_COLUMN_TEXT, "device for a NIC's own bytes, verbs for a call's arguments, wire for packets", NULL },
+	{ "method", get_method, MT_COLUMN_TEXT, "how it was captured: rings, debug-log, log or pcap", NULL },
+	{ "simulated", get_simulated, MT_COLUMN_INT, "1 if the software device made it", NULL },
+	{ "unreliable", get_unreliable, MT_COLUMN_INT, "1 if it is from a log in which writers interleaved", NULL },
+	{ "line", get_line, MT_COLUMN_INT, "its line in a text input, or its packet in a capture", NULL },
+	{ "host_clock_ns", get_host_clock_ns, MT_COLUMN_U64, "the host's time since 1970; since boot in a kernel log", NULL },
 	{ NULL },
 };
 
@@ -90,10 +90,10 @@ GETTER(hw_syndrome, HEX(completes_with(row, MT_CQE_ERROR | MT_CQE_WHOLE), row->c
 GETTER(timestamp, NUMBER(completes_with(row, MT_CQE_HAS_TIMESTAMP), row->completion->timestamp))
 
 const struct mt_column mt_completion_columns[] = {
-	{ "syndrome", get_syndrome, "the error as the NIC gives it, from which status follows", NULL },
-	{ "vendor_syndrome", get_vendor_syndrome, "ibv_wc's vendor_err", NULL },
-	{ "hw_syndrome", get_hw_syndrome, "the hardware's own error code", NULL },
-	{ "timestamp", get_timestamp, "the NIC's clock, raw", NULL },
+	{ "syndrome", get_syndrome, MT_COLUMN_INT, "the error as the NIC gives it, from which status follows", NULL },
+	{ "vendor_syndrome", get_vendor_syndrome, MT_COLUMN_INT, "ibv_wc's vendor_err", NULL },
+	{ "hw_syndrome", get_hw_syndrome, MT_COLUMN_INT, "the hardware's own error code", NULL },
+	{ "timestamp", get_timestamp, MT_COLUMN_U64, "the NIC's clock, raw", NULL },
 	{ NULL },
 };
 
@@ -174,23 +174,23 @@ static struct mt_value get_fields(struct mt_table_row *row)
 }
 
 /* clang-format off */
-#define HOST_NS(when) { "host_ns", get_host_ns, "when it was " when ", by the host's clock", NULL }
-#define RAW(what) { "raw", get_raw, "the entry's bytes in hex: " what, NULL }
-#define PAYLOAD_ZEROED { "payload_zeroed", get_payload_zeroed, "1 if payload in it was zeroed as the trace was written", NULL }
+#define HOST_NS(when) { "host_ns", get_host_ns, MT_COLUMN_INT, "when it was " when ", by the host's clock", NULL }
+#define RAW(what) { "raw", get_raw, MT_COLUMN_BYTES, "the entry's bytes in hex: " what, NULL }
+#define PAYLOAD_ZEROED { "payload_zeroed", get_payload_zeroed, MT_COLUMN_INT, "1 if payload in it was zeroed as the trace was written", NULL }
 
 const struct mt_column mt_cqe_columns[] = {
-	{ "cqn", get_number, "the CQ", NULL },
-	{ "qpn", get_cqe_qpn, "the QP", NULL },
-	{ "opcode", get_cqe_opcode, "what kind of entry this is; COMPRESSED for one that holds several", NULL },
-	{ "wqe_opcode", get_wqe_opcode, "the operation that a requester completed", NULL },
-	{ "byte_cnt", get_byte_cnt, "bytes received or read; with UD, 40 more", NULL },
-	{ "time_ns", get_time_ns, "timestamp converted; empty while the clock's rate is unknown", NULL },
+	{ "cqn", get_number, MT_COLUMN_INT, "the CQ", NULL },
+	{ "qpn", get_cqe_qpn, MT_COLUMN_INT, "the QP", NULL },
+	{ "opcode", get_cqe_opcode, MT_COLUMN_TEXT, "what kind of entry this is; COMPRESSED for one that holds several", NULL },
+	{ "wqe_opcode", get_wqe_opcode, MT_COLUMN_TEXT, "the operation that a requester completed", NULL },
+	{ "byte_cnt", get_byte_cnt, MT_COLUMN_INT, "bytes received or read; with UD, 40 more", NULL },
+	{ "time_ns", get_time_ns, MT_COLUMN_INT, "timestamp converted; empty while the clock's rate is unknown", NULL },
 	HOST_NS("polled"),
-	{ "status", get_cqe_status, "as in enum ibv_wc_status", NULL },
-	{ "imm", get_cqe_imm, "the immediate, read big-endian", NULL },
-	{ "invalidated_rkey", get_invalidated_rkey, "the key that the send invalidated", NULL },
-	{ "format", get_format, "plain, scatter32, scatter64 (payload in the entry) or compressed", NULL },
-	{ "batch_end", get_batch_end, "1 on the last CQE of a poll", NULL },
+	{ "status", get_cqe_status, MT_COLUMN_TEXT, "as in enum ibv_wc_status", NULL },
+	{ "imm", get_cqe_imm, MT_COLUMN_INT, "the immediate, read big-endian", NULL },
+	{ "invalidated_rkey", get_invalidated_rkey, MT_COLUMN_INT, "the key that the send invalidated", NULL },
+	{ "format", get_format, MT_COLUMN_TEXT, "plain, scatter32, scatter64 (payload in the entry) or compressed", NULL },
+	{ "batch_end", get_batch_end, MT_COLUMN_INT, "1 on the last CQE of a poll", NULL },
 	PAYLOAD_ZEROED,
 	RAW("64, or 128"),
 	{ NULL },
@@ -219,35 +219,35 @@ GETTER(qp_type_guessed, FLAG(row->work->qp_type != MT_QP_UNKNOWN, row->work->tra
 GETTER(malformed, FLAG(has_device_bytes(row), row->work->traits & MT_WQE_MALFORMED))
 
 const struct mt_column mt_work_columns[] = {
-	{ "qpn", get_qpn, "the QP; for packets, the destination QP", NULL },
-	{ "srqn", get_srqn, "the SRQ of a receive", NULL },
-	{ "queue", get_queue, "send or recv", NULL },
-	{ "wqe_index", get_wqe_index, "a send's place in 64-byte blocks; a receive's in entries", NULL },
-	{ "opcode", get_opcode, "the operation; RECV for a receive", NULL },
-	{ "length", get_length, "bytes to move; for a receive's WQE the room, for its request what came", NULL },
-	{ "signaled", get_signaled, "1 if it asks for a completion", NULL },
-	{ "inline", get_inline, "1 if the data is in the WQE", NULL },
-	{ "fence", get_fence, "1 if it waits for earlier reads and atomics", NULL },
-	{ "solicited", get_solicited, "1 if it asks for an event at the receiver", NULL },
-	{ "num_sge", get_num_sge, "how many pointers it has", NULL },
-	{ "lkey", get_lkey, "the first pointer's key", NULL },
-	{ "addr", get_addr, "the first pointer's address", NULL },
-	{ "sges", get_sges, "every pointer as lkey:addr:length, with spaces between", NULL },
-	{ "rkey", get_rkey, "the key of the peer's memory", NULL },
-	{ "remote_addr", get_remote_addr, "the address at the peer", NULL },
-	{ "remote_qpn", get_remote_qpn, "UD, DC and packets: the destination QP", NULL },
-	{ "imm", get_imm, "the immediate, read big-endian", NULL },
-	{ "mkey", get_mkey, "the key to invalidate or change", NULL },
-	{ "qp_type", get_qp_type, "RC, UC, UD, XRC, DC, RAW_PACKET, UD_UNDERLAY or OTHER", NULL },
-	{ "qp_type_guessed", get_qp_type_guessed, "1 if that is a guess from the bytes, in which UC looks like RC", NULL },
-	{ "batch_end", get_batch_end, "1 on the last WQE before a doorbell", NULL },
+	{ "qpn", get_qpn, MT_COLUMN_INT, "the QP; for packets, the destination QP", NULL },
+	{ "srqn", get_srqn, MT_COLUMN_INT, "the SRQ of a receive", NULL },
+	{ "queue", get_queue, MT_COLUMN_TEXT, "send or recv", NULL },
+	{ "wqe_index", get_wqe_index, MT_COLUMN_INT, "a send's place in 64-byte blocks; a receive's in entries", NULL },
+	{ "opcode", get_opcode, MT_COLUMN_TEXT, "the operation; RECV for a receive", NULL },
+	{ "length", get_length, MT_COLUMN_INT, "bytes to move; for a receive's WQE the room, for its request what came", NULL },
+	{ "signaled", get_signaled, MT_COLUMN_INT, "1 if it asks for a completion", NULL },
+	{ "inline", get_inline, MT_COLUMN_INT, "1 if the data is in the WQE", NULL },
+	{ "fence", get_fence, MT_COLUMN_INT, "1 if it waits for earlier reads and atomics", NULL },
+	{ "solicited", get_solicited, MT_COLUMN_INT, "1 if it asks for an event at the receiver", NULL },
+	{ "num_sge", get_num_sge, MT_COLUMN_INT, "how many pointers it has", NULL },
+	{ "lkey", get_lkey, MT_COLUMN_INT, "the first pointer's key", NULL },
+	{ "addr", get_addr, MT_COLUMN_U64, "the first pointer's address", NULL },
+	{ "sges", get_sges, MT_COLUMN_TEXT, "every pointer as lkey:addr:length, with spaces between", NULL },
+	{ "rkey", get_rkey, MT_COLUMN_INT, "the key of the peer's memory", NULL },
+	{ "remote_addr", get_remote_addr, MT_COLUMN_U64, "the address at the peer", NULL },
+	{ "remote_qpn", get_remote_qpn, MT_COLUMN_INT, "UD, DC and packets: the destination QP", NULL },
+	{ "imm", get_imm, MT_COLUMN_INT, "the immediate, read big-endian", NULL },
+	{ "mkey", get_mkey, MT_COLUMN_INT, "the key to invalidate or change", NULL },
+	{ "qp_type", get_qp_type, MT_COLUMN_TEXT, "RC, UC, UD, XRC, DC, RAW_PACKET, UD_UNDERLAY or OTHER", NULL },
+	{ "qp_type_guessed", get_qp_type_guessed, MT_COLUMN_INT, "1 if that is a guess from the bytes, in which UC looks like RC", NULL },
+	{ "batch_end", get_batch_end, MT_COLUMN_INT, "1 on the last WQE before a doorbell", NULL },
 	{ NULL },
 };
 
 const struct mt_column mt_wqe_columns[] = {
 	HOST_NS("posted"),
-	{ "malformed", get_malformed, "1 if its segments do not fit its size", NULL },
-	{ "inline_data", get_inline_data, "the payload in hex, where it was kept", NULL },
+	{ "malformed", get_malformed, MT_COLUMN_INT, "1 if its segments do not fit its size", NULL },
+	{ "inline_data", get_inline_data, MT_COLUMN_BYTES, "the payload in hex, where it was kept", NULL },
 	PAYLOAD_ZEROED,
 	RAW("ds * 16 for a send"),
 	{ NULL },
@@ -273,19 +273,19 @@ GETTER(cqn, QUEUE(row->completion ? row->request->completing->number : MT_NO_NUM
 GETTER(sequence, NUMBER(true, row->request->sequence))
 
 const struct mt_column mt_request_columns[] = {
-	{ "length", get_request_length, "bytes to move; for a receive, the bytes that came", NULL },
-	{ "post_ns", get_post_ns, "when it was posted; a text log does not say", NULL },
-	{ "complete_ns", get_complete_ns, "when it completed; empty unless it has a completion of its own", NULL },
-	{ "latency_ns", get_latency_ns, "complete_ns less post_ns", NULL },
-	{ "status", get_status, "as in enum ibv_wc_status; empty if the trace does not show it", NULL },
-	{ "outcome", get_outcome, "completed; covered by a later completion; outstanding at the end; or lost", NULL },
-	{ "complete_clock", get_complete_clock, "where complete_ns is from: nic, poll or wire", NULL },
-	{ "nic_ns", get_nic_ns, "the NIC's time of its completion", NULL },
-	{ "poll_ns", get_poll_ns, "when the program polled its completion", NULL },
-	{ "done_by_ns", get_done_by_ns, "an upper bound: when the completion came that retired it", NULL },
-	{ "cqn", get_cqn, "the CQ of its completion", NULL },
-	{ "cqe_opcode", get_cqe_opcode, "the opcode of its completion", NULL },
-	{ "sequence", get_sequence, "its place in the order of posting", NULL },
+	{ "length", get_request_length, MT_COLUMN_INT, "bytes to move; for a receive, the bytes that came", NULL },
+	{ "post_ns", get_post_ns, MT_COLUMN_INT, "when it was posted; a text log does not say", NULL },
+	{ "complete_ns", get_complete_ns, MT_COLUMN_INT, "when it completed; empty unless it has a completion of its own", NULL },
+	{ "latency_ns", get_latency_ns, MT_COLUMN_INT, "complete_ns less post_ns", NULL },
+	{ "status", get_status, MT_COLUMN_TEXT, "as in enum ibv_wc_status; empty if the trace does not show it", NULL },
+	{ "outcome", get_outcome, MT_COLUMN_TEXT, "completed; covered by a later completion; outstanding at the end; or lost", NULL },
+	{ "complete_clock", get_complete_clock, MT_COLUMN_TEXT, "where complete_ns is from: nic, poll or wire", NULL },
+	{ "nic_ns", get_nic_ns, MT_COLUMN_INT, "the NIC's time of its completion", NULL },
+	{ "poll_ns", get_poll_ns, MT_COLUMN_INT, "when the program polled its completion", NULL },
+	{ "done_by_ns", get_done_by_ns, MT_COLUMN_INT, "an upper bound: when the completion came that retired it", NULL },
+	{ "cqn", get_cqn, MT_COLUMN_INT, "the CQ of its completion", NULL },
+	{ "cqe_opcode", get_cqe_opcode, MT_COLUMN_TEXT, "the opcode of its completion", NULL },
+	{ "sequence", get_sequence, MT_COLUMN_INT, "its place in the order of posting", NULL },
 	{ NULL },
 };
 
@@ -333,13 +333,13 @@ GETTER(peer_generation, NUMBER(PEER != &no_peer, PEER->generation))
 GETTER(peer_inferred, FLAG(PEER != &no_peer, !mt_recorded_peer(connection_of(row))))
 
 const struct mt_column mt_peer_columns[] = {
-	{ "peer_qpn", get_peer_qpn, "the QP at the other end, when this request ran", NULL },
-	{ "peer_rank", get_peer_rank, "that QP's rank, if the input holds it too", NULL },
-	{ "peer_host", get_peer_host, "its machine; for packets, the receiver's address", NULL },
-	{ "peer_device", get_peer_device, "its RDMA device", NULL },
-	{ "peer_pid", get_peer_pid, "its process", NULL },
-	{ "peer_generation", get_peer_generation, "which use of its number it is, as generation", NULL },
-	{ "peer_inferred", get_peer_inferred, "1 if no record names it, and it was found by its number or its messages", NULL },
+	{ "peer_qpn", get_peer_qpn, MT_COLUMN_INT, "the QP at the other end, when this request ran", NULL },
+	{ "peer_rank", get_peer_rank, MT_COLUMN_INT, "that QP's rank, if the input holds it too", NULL },
+	{ "peer_host", get_peer_host, MT_COLUMN_TEXT, "its machine; for packets, the receiver's address", NULL },
+	{ "peer_device", get_peer_device, MT_COLUMN_TEXT, "its RDMA device", NULL },
+	{ "peer_pid", get_peer_pid, MT_COLUMN_INT, "its process", NULL },
+	{ "peer_generation", get_peer_generation, MT_COLUMN_INT, "which use of its number it is, as generation", NULL },
+	{ "peer_inferred", get_peer_inferred, MT_COLUMN_INT, "1 if no record names it, and it was found by its number or its messages", NULL },
 	{ NULL },
 };
 
@@ -350,10 +350,10 @@ GETTER(covered_service_ns, TIME(COVERED ? COVERED->service_ns : MT_NO_TIME))
 GETTER(service_ns, TIME(mt_request_service_ns(row->request)))
 
 const struct mt_column mt_covered_columns[] = {
-	{ "covered_requests", get_covered_requests, "how many sends the completion ended that ended this one", NULL },
-	{ "covered_bytes", get_covered_bytes, "their bytes", NULL },
-	{ "covered_service_ns", get_covered_service_ns, "from when the first of them could start, to that completion", NULL },
-	{ "service_ns", get_service_ns, "this request's share of that, by bytes; empty if the QP may have been idle", NULL },
+	{ "covered_requests", get_covered_requests, MT_COLUMN_INT, "how many sends the completion ended that ended this one", NULL },
+	{ "covered_bytes", get_covered_bytes, MT_COLUMN_INT, "their bytes", NULL },
+	{ "covered_service_ns", get_covered_service_ns, MT_COLUMN_INT, "from when the first of them could start, to that completion", NULL },
+	{ "service_ns", get_service_ns, MT_COLUMN_INT, "this request's share of that, by bytes; empty if the QP may have been idle", NULL },
 	{ NULL },
 };
 
@@ -379,28 +379,28 @@ GETTER(delayed_sequence, NUMBER(DELAYED, DELAYED->sequence))
 GETTER(delayed_wr_id, NUMBER(DELAYED && DELAYED->posting->flags & MT_HAS_WR_ID, DELAYED->posting->wr_id))
 
 const struct mt_column mt_event_columns[] = {
-	{ "event", get_event, "NAK, RNR, RETRANSMISSION, CNP, ECN, PFC or UNKNOWN_OPCODE", NULL },
-	{ "qpn", get_event_qpn, "the QP that it delayed, as --records request names it", NULL },
+	{ "event", get_event, MT_COLUMN_TEXT, "NAK, RNR, RETRANSMISSION, CNP, ECN, PFC or UNKNOWN_OPCODE", NULL },
+	{ "qpn", get_event_qpn, MT_COLUMN_INT, "the QP that it delayed, as --records request names it", NULL },
 	HOST_NS("captured"),
-	{ "code", get_code, "a NAK's syndrome, the priorities paused, or else the packet's opcode", NULL },
-	{ "psn", get_psn, "the packet's sequence number", NULL },
-	{ "wait_ns", get_wait_ns, "how long an RNR NAK asks the sender to wait", NULL },
-	{ "pause_quanta", get_pause_quanta, "how long a pause is, in units of 512 bit times", NULL },
-	{ "opcode", get_delayed_opcode, "of the request that it delayed", NULL },
-	{ "length", get_delayed_length, "of that request", NULL },
-	{ "post_ns", get_delayed_post_ns, "of that request", NULL },
-	{ "sequence", get_delayed_sequence, "of that request", NULL },
-	{ "wr_id", get_delayed_wr_id, "of that request", NULL },
+	{ "code", get_code, MT_COLUMN_INT, "a NAK's syndrome, the priorities paused, or else the packet's opcode", NULL },
+	{ "psn", get_psn, MT_COLUMN_INT, "the packet's sequence number", NULL },
+	{ "wait_ns", get_wait_ns, MT_COLUMN_INT, "how long an RNR NAK asks the sender to wait", NULL },
+	{ "pause_quanta", get_pause_quanta, MT_COLUMN_INT, "how long a pause is, in units of 512 bit times", NULL },
+	{ "opcode", get_delayed_opcode, MT_COLUMN_TEXT, "of the request that it delayed", NULL },
+	{ "length", get_delayed_length, MT_COLUMN_INT, "of that request", NULL },
+	{ "post_ns", get_delayed_post_ns, MT_COLUMN_INT, "of that request", NULL },
+	{ "sequence", get_delayed_sequence, MT_COLUMN_INT, "of that request", NULL },
+	{ "wr_id", get_delayed_wr_id, MT_COLUMN_U64, "of that request", NULL },
 	{ NULL },
 };
 
 GETTER(kind, NAME(true, mt_schema_of(row->record->kind)->name))
 
 const struct mt_column mt_object_columns[] = {
-	{ "kind", get_kind, "process, device, cq, qp, srq, mr, clock, async_event, loss, info, module, wire_event or error_line", NULL },
-	{ "number", get_number, "the queue's number, the region's lkey, or the port", NULL },
+	{ "kind", get_kind, MT_COLUMN_TEXT, "process, device, cq, qp, srq, mr, clock, async_event, loss, info, module, wire_event or error_line", NULL },
+	{ "number", get_number, MT_COLUMN_INT, "the queue's number, the region's lkey, or the port", NULL },
 	HOST_NS("recorded"),
-	{ "fields", get_fields, "all else, as name=value; in JSON each is a key of its own", NULL },
+	{ "fields", get_fields, MT_COLUMN_TEXT, "all else, as name=value; in JSON each is a key of its own", NULL },
 	{ NULL },
 };
 /* clang-format on */

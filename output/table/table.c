@@ -31,8 +31,9 @@ static const struct {
 		"request",
 		"qpn,opcode,length,post_ns,complete_ns,latency_ns,status,outcome,complete_clock,"
 		"wqe_index,signaled,inline,qp_type,qp_type_guessed,wr_id," WHERE,
-		{ mt_request_columns, mt_work_columns, mt_completion_columns, mt_origin_columns, mt_peer_columns, mt_covered_columns },
-NULL,
+		{ mt_request_columns, mt_work_columns, mt_completion_columns, mt_origin_columns,
+		  mt_peer_columns, mt_covered_columns },
+		NULL,
 	},
 	[MT_TABLE_OBJECT] = {
 		"object",
@@ -89,6 +90,13 @@ static void add(struct mt_columns *columns, const struct mt_column *column)
 		columns->items[columns->count++] = *column;
 }
 
+static enum mt_column_type type_of(const struct mt_field *field)
+{
+	if (field->style == MT_BYTES)
+		return MT_COLUMN_BYTES;
+	return field->bytes == sizeof(uint64_t) && !field->bits ? MT_COLUMN_U64 : MT_COLUMN_INT;
+}
+
 static void list_all(struct mt_columns *all, enum mt_table table)
 {
 	all->count = 0;
@@ -97,7 +105,8 @@ static void list_all(struct mt_columns *all, enum mt_table table)
 		     column && column->name; column++)
 			add(all, column);
 	for (const struct mt_field *field = tables[table].fields; field && field->name; field++)
-		add(all, &(struct mt_column){ field->name, NULL, field->help, field });
+		add(all,
+		    &(struct mt_column){ field->name, NULL, type_of(field), field->help, field });
 }
 
 static int add_list(struct mt_columns *columns, const struct mt_columns *all, enum mt_table table,

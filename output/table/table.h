@@ -20,7 +20,7 @@ enum mt_value_type {
 	MT_VALUE_UNSIGNED,
 	MT_VALUE_SIGNED, /* number is an int64_t */
 	MT_VALUE_HEX,
-	MT_VALUE_NAME, /* text of our own, under 32 bytes, that needs no quoting */
+	MT_VALUE_NAME, /* constant text of our own, under 32 bytes, that needs no quoting */
 	MT_VALUE_TEXT, /* text from the input */
 	MT_VALUE_BYTES,
 };
@@ -50,10 +50,19 @@ struct mt_table_row {
 	char scratch[4096];
 };
 
+/* What holds every value of a column, for formats that have types. */
+enum mt_column_type {
+	MT_COLUMN_INT, /* an int64_t */
+	MT_COLUMN_U64, /* a uint64_t, whose top bit may be set */
+	MT_COLUMN_TEXT,
+	MT_COLUMN_BYTES,
+};
+
 struct mt_column {
 	const char *name;
 	/* NULL if the value is field's, as it stands in the device's bytes. */
 	struct mt_value (*get)(struct mt_table_row *row);
+	enum mt_column_type type;
 	const char *help;
 	const struct mt_field *field;
 };
