@@ -5,7 +5,8 @@ APP_BUILD := $(BUILD)/tests/apps
 APP_CFLAGS := -std=c11 -D_GNU_SOURCE -pthread -O2 -g $(WARNINGS)
 app_programs = $(if $(filter 1,$(call have,$(2))),\
 	$(patsubst tests/apps/programs/%.c,$(APP_BUILD)/%,$(wildcard tests/apps/programs/$(1)_*.c)))
-APP_PROGRAMS = $(call app_programs,mpi,ompi-c) $(call app_programs,ucx,ucx)
+APP_PROGRAMS = $(call app_programs,mpi,ompi-c) $(call app_programs,ucx,ucx) \
+	$(call app_programs,cm,librdmacm)
 
 $(APP_BUILD)/mpi_%: tests/apps/programs/mpi_%.c
 	$(call show,CC) $(CC) $(APP_CFLAGS) $< $$($(PKG_CONFIG) --cflags --libs ompi-c) -o $@
@@ -13,6 +14,9 @@ $(APP_BUILD)/mpi_%: tests/apps/programs/mpi_%.c
 # With a RUNPATH or none, LD_LIBRARY_PATH can give them another UCX.
 $(APP_BUILD)/ucx_%: tests/apps/programs/ucx_%.c
 	$(call show,CC) $(CC) $(APP_CFLAGS) $< $$($(PKG_CONFIG) --cflags --libs ucx) -o $@
+
+$(APP_BUILD)/cm_%: tests/apps/programs/cm_%.c
+	$(call show,CC) $(CC) $(APP_CFLAGS) $< -lrdmacm -libverbs -o $@
 
 .PHONY: test-apps apps-build
 apps-build: all $(PROGRAMS) $(APP_PROGRAMS)

@@ -11,7 +11,7 @@ for goal in "$@"; do
 	test | test-asan | test-tsan | test-gpu | test-hw | test-hw-sim | bench)
 		more="perftest ibverbs-utils libcmocka-dev python3 zstd openmpi-bin" ;;
 	test-apps) more="perftest rdmacm-utils python3 iproute2 ucx-utils libucx-dev openmpi-bin
-		libopenmpi-dev g++ libgloo-dev libfabric-bin fio" ;;
+		libopenmpi-dev g++ libgloo-dev libfabric-bin fio librdmacm-dev" ;;
 	test-vm) more="perftest ibverbs-utils rdmacm-utils python3 qemu-system-x86 busybox-static
 		iproute2 tcpdump tshark" ;;
 	test-browser) more="libcmocka-dev python3 chromium fonts-dejavu-core" ;;

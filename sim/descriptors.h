@@ -6,6 +6,7 @@ enum sim_descriptor {
 	SIM_FD_OTHER,
 	SIM_FD_DEVICE,
 	SIM_FD_CHANNEL,
+	SIM_FD_CM,
 };
 
 enum sim_descriptor sim_descriptor_kind(int fd);

@@ -28,6 +28,7 @@ enum {
 
 struct sim_fabric *sim_fabric;
 struct sim_node *sim_self;
+uint64_t sim_fabric_id;
 
 void sim_shared_mutex_init(pthread_mutex_t *mutex)
 {
@@ -129,8 +130,11 @@ int sim_fabric_attach(void)
 		close(low);
 	}
 	why = fd < 0 ? strerror(errno) : map_file(fd);
-	if (!why)
+	if (!why) {
+		fstat(fd, &status);
+		sim_fabric_id = (uint64_t)status.st_dev << 40 ^ status.st_ino;
 		return 0;
+	}
 	sim_log("cannot use %s as the fabric: %s. Name another file with MLX5TRACE_SIM_FABRIC",
 		path, why);
 	if (fd >= 0)

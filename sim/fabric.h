@@ -140,6 +140,8 @@ struct sim_fabric {
 
 extern struct sim_fabric *sim_fabric;
 extern struct sim_node *sim_self;
+/* Tells this fabric from the others on the machine. */
+extern uint64_t sim_fabric_id;
 
 /* Maps the fabric's file, unless that is done already. */
 int sim_fabric_attach(void);

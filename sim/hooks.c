@@ -16,6 +16,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "sim/cm_file.h"
 #include "sim/descriptors.h"
 #include "sim/device.h"
 #include "sim/engine.h"
@@ -29,10 +30,12 @@ int __open_2(const char *path, int flags);
 int __open64_2(const char *path, int flags);
 int __xstat(int version, const char *path, struct stat *status);
 int __xstat64(int version, const char *path, struct stat64 *status);
+int __fxstat(int version, int fd, struct stat *status);
 
 /* clang-format off */
 #define HOOKS(X) \
 	X(open) X(open64) X(__open_2) X(__open64_2) X(stat) X(stat64) X(__xstat) X(__xstat64) \
+	X(fstat) X(__fxstat) \
 	X(access) X(socket) X(write) X(ioctl) X(close) X(pthread_spin_unlock)
 #define HOOK_ID(name) NEXT_##name,
 #define HOOK_NAME(name) #name,
@@ -78,7 +81,12 @@ static long with_errno(long ret)
 /* The volatile keeps the test for NULL, which the C library's declarations would let go. */
 static bool is_device(const char *volatile path)
 {
-	return path && !strcmp(path, SIM_DEVICE_FILE);
+	return path && (!strcmp(path, SIM_DEVICE_FILE) || !strcmp(path, SIM_CM_FILE));
+}
+
+static int open_device(const char *path)
+{
+	return (int)with_errno(strcmp(path, SIM_CM_FILE) ? sim_device_open() : sim_cm_file_open());
 }
 
 static const char *stand_in(const char *path)
@@ -91,7 +99,7 @@ static int open_with(int (*next)(const char *, int, ...), const char *path, int 
 	bool has_mode = flags & O_CREAT || (flags & O_TMPFILE) == O_TMPFILE;
 
 	if (is_device(path))
-		return (int)with_errno(sim_device_open());
+		return open_device(path);
 	if (!has_mode && sim_sysfs_is_ours(path))
 		return sim_sysfs_open(path, flags);
 	return next(path, flags, has_mode ? va_arg(args, mode_t) : 0);
@@ -122,7 +130,7 @@ EXPORT int open64(const char *path, int flags, ...)
 static int open_checked(int (*next)(const char *, int), const char *path, int flags)
 {
 	if (is_device(path))
-		return (int)with_errno(sim_device_open());
+		return open_device(path);
 	return sim_sysfs_is_ours(path) ? sim_sysfs_open(path, flags) : next(path, flags);
 }
 
@@ -164,6 +172,22 @@ EXPORT int __xstat64(int version, const char *path, struct stat64 *status)
 				 stat_directly(path, status);
 }
 
+/* librdmacm checks that it has opened a character device. */
+EXPORT int fstat(int fd, struct stat *status)
+{
+	if (sim_descriptor_kind(fd) == SIM_FD_CM)
+		return stat_directly(SIM_CM_FILE, status);
+	return NEXT(fstat) ? NEXT(fstat)(fd, status) : (int)syscall(SYS_fstat, fd, status);
+}
+
+EXPORT int __fxstat(int version, int fd, struct stat *status)
+{
+	if (sim_descriptor_kind(fd) == SIM_FD_CM)
+		return stat_directly(SIM_CM_FILE, status);
+	return NEXT(__fxstat) ? NEXT(__fxstat)(version, fd, status) :
+				(int)syscall(SYS_fstat, fd, status);
+}
+
 EXPORT int access(const char *path, int mode)
 {
 	return NEXT(access)(stand_in(path), mode);
@@ -181,8 +205,12 @@ EXPORT int socket(int domain, int type, int protocol)
 
 EXPORT ssize_t write(int fd, const void *data, size_t bytes)
 {
-	if (sim_descriptor_kind(fd) == SIM_FD_DEVICE)
+	enum sim_descriptor kind = sim_descriptor_kind(fd);
+
+	if (kind == SIM_FD_DEVICE)
 		return with_errno(sim_device_write(fd, data, bytes));
+	if (kind == SIM_FD_CM)
+		return with_errno(sim_cm_file_write(fd, data, bytes));
 	return NEXT(write)(fd, data, bytes);
 }
 
@@ -201,7 +229,11 @@ EXPORT int ioctl(int fd, unsigned long request, ...)
 
 EXPORT int close(int fd)
 {
-	if (sim_descriptor_kind(fd) != SIM_FD_OTHER)
+	enum sim_descriptor kind = sim_descriptor_kind(fd);
+
+	if (kind == SIM_FD_CM)
+		sim_cm_file_closing(fd);
+	else if (kind != SIM_FD_OTHER)
 		sim_device_closing(fd);
 	return NEXT(close)(fd);
 }

@@ -26,6 +26,7 @@ static const struct {
 	const char *path;
 	const char *text;
 } fixed_files[] = {
+	{ "class/misc/rdma_cm/abi_version", "4" },
 	{ VERBS "abi_version", "6" },
 	{ VERBS "uverbs0/abi_version", "1" },
 	/* The numbers of /dev/null, which is what opening the device really opens. */
