@@ -47,6 +47,8 @@ struct mt_ring {
 	_Alignas(MT_LINE_BYTES) _Atomic uint64_t head; /* the offset after the last message */
 	/* While not 0, a message with these ticks is on its way, and later ones wait for it. */
 	_Atomic uint64_t hold;
+	/* If hold equals this, it is for a command, and ends when another ring begins to fill. */
+	_Atomic uint64_t command_hold;
 	_Atomic uint64_t dropped;
 	_Atomic uint32_t dropped_device;
 

@@ -124,7 +124,7 @@ void shim_change_begin(struct shim_change *change)
 	 * Stamped beforehand, it precedes what it causes on other threads: flushed completions, or
 	 * a new object with the same number.
 	 */
-	change->ticks = shim_begin(0);
+	change->ticks = shim_begin_command();
 }
 
 static void changed(struct shim_change *change)

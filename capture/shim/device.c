@@ -15,6 +15,9 @@
 #define CLOCK_DOUBLINGS 6
 #define CLOCK_TRIES 3
 
+/* In place of a context's descriptor. With -1, the structure is free for another. */
+#define FD_CLOSED_WITH_QUEUES (-2)
+
 static _Atomic(struct shim_context *) contexts;
 static uint32_t context_count;
 static struct mt_device_name *devices[MT_DEVICES_MAX + 1];
@@ -137,14 +140,27 @@ struct shim_context *shim_context_open(int fd, const char *node)
 	return context;
 }
 
+static void release_context(struct shim_context *context)
+{
+	shim_objects_forget(context);
+	atomic_store(&context->verbs, NULL);
+	atomic_store(&context->fd, -1);
+}
+
+/*
+ * Posting and polling need no descriptor, so a program can go on using its queues, as a forked
+ * child that closes what it inherited does. They stay until the ibv_context's address is reused.
+ */
 void shim_context_close(struct shim_context *context)
 {
 	shim_enter();
 	shim_objects_check(context);
-	shim_objects_forget(context);
-	atomic_store(&context->verbs, NULL);
 	atomic_store(&context->async_fd, -1);
-	atomic_store(&context->fd, -1);
+	atomic_store(&context->fd, FD_CLOSED_WITH_QUEUES);
+	if (shim_objects_keep_queues(context))
+		atomic_store(&context->clock_due_ticks, UINT64_MAX);
+	else
+		release_context(context);
 	shim_leave();
 }
 
@@ -354,6 +370,10 @@ bool shim_context_adopt(struct shim_context *context, struct ibv_context *verbs,
 	find_libraries(verbs, found);
 	shim_enter();
 	if (!atomic_load(&context->verbs)) {
+		struct shim_context *freed = shim_context_of_verbs(verbs);
+
+		if (freed)
+			release_context(freed);
 		take_libraries(context, found);
 		context->ops = verbs->ops;
 		context->async_inode = inode_of(verbs->async_fd);

@@ -56,6 +56,15 @@ SHIM_INLINE uint64_t shim_begin(uint64_t after)
 	return ticks;
 }
 
+/* The same before a command to the kernel, which can take seconds. See command_hold. */
+static inline uint64_t shim_begin_command(void)
+{
+	const uint64_t ticks = shim_begin(0);
+
+	atomic_store(&shim_self.producer.ring->command_hold, ticks);
+	return ticks;
+}
+
 SHIM_INLINE void shim_end(void)
 {
 	/* Pairs with the collector's acquire of hold, which it reads before head. */

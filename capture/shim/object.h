@@ -65,6 +65,8 @@ struct shim_object *shim_find_handle(const struct shim_context *context, uint8_t
 /* A NULL context is all of them. */
 void shim_objects_check(const struct shim_context *context);
 void shim_objects_forget(const struct shim_context *context);
+/* Forgets a closed context's regions, and stops checking its queues. False if it has no queue. */
+bool shim_objects_keep_queues(const struct shim_context *context);
 void shim_objects_after_fork(void);
 
 extern _Atomic(struct shim_object *) shim_buckets[1 << SHIM_BUCKET_BITS]

@@ -25,6 +25,20 @@ SHIM_INLINE bool is_current(const struct shim_cq *cq, uint32_t position, const u
 	       mt_cqe_raw_opcode(cqe) != MT_CQE_INVALID;
 }
 
+/*
+ * Copies an entry whose slot the library has released. False if the copy may be torn: the device
+ * writes in order, so it may be writing this slot again once it has filled the one before.
+ */
+SHIM_INLINE bool read_released(const struct shim_cq *cq, uint32_t position, uint8_t *copy,
+			       size_t size)
+{
+	const uint32_t lap_end = position + cq->ring.mask;
+
+	memcpy(copy, entry_at(cq, position), size);
+	atomic_thread_fence(memory_order_acquire);
+	return !is_current(cq, lap_end, fields_at(cq, lap_end));
+}
+
 /* The library deals with these itself, and hands out no completion for them. */
 static bool is_internal(const uint8_t *cqe)
 {
@@ -173,6 +187,27 @@ SHIM_COLD static int copy_with_internal(struct shim_cq *cq, uint32_t position, u
 	return copied;
 }
 
+/* For a poll that took one slot for each completion. Returns how many were copied. */
+SHIM_INLINE int copy_released(struct shim_cq *cq, uint32_t position, const struct ibv_wc *wc,
+			      int count, uint64_t ticks, size_t size)
+{
+	for (int i = 0; i < count; i++, position++) {
+		uint8_t entry[128];
+		const uint8_t *cqe = mt_cqe_half(entry, size);
+
+		if (mt_unlikely(!read_released(cq, position, entry, size)))
+			return i;
+		if (mt_unlikely(!is_current(cq, position, cqe) || !agrees(cqe, &wc[i]))) {
+			if (is_current(cq, position, cqe) ||
+			    mt_cqe_raw_opcode(cqe) == MT_CQE_INVALID)
+				fall_back(cq, ticks);
+			return i;
+		}
+		send_cqe(cq, entry, size, ticks, wc[i].wr_id, shim_entry_flags(i + 1 == count));
+	}
+	return count;
+}
+
 /* Returns how many were copied. The rest get verbs-level records. */
 SHIM_INLINE int copy_polled(struct shim_cq *cq, uint32_t position, const struct ibv_wc *wc,
 			    int count, uint64_t ticks)
@@ -195,22 +230,9 @@ SHIM_INLINE int copy_polled(struct shim_cq *cq, uint32_t position, const struct 
 		fall_back(cq, ticks);
 		return 0;
 	}
-	for (int i = 0; i < count; i++, position++) {
-		const uint8_t *cqe = fields_at(cq, position);
-
-		/*
-		 * The library has released these slots, so a NIC that is about to overrun the CQ
-		 * may be writing them.
-		 */
-		if (mt_unlikely(!is_current(cq, position, cqe) || !agrees(cqe, &wc[i]))) {
-			if (is_current(cq, position, cqe) ||
-			    mt_cqe_raw_opcode(cqe) == MT_CQE_INVALID)
-				fall_back(cq, ticks);
-			return i;
-		}
-		copy_cqe(cq, position, ticks, wc[i].wr_id, shim_entry_flags(i + 1 == count));
-	}
-	return count;
+	if (mt_likely(cq->entry_shift == 6))
+		return copy_released(cq, position, wc, count, ticks, 64);
+	return copy_released(cq, position, wc, count, ticks, 128);
 }
 
 __attribute__((noinline)) static void record_poll(struct shim_cq *cq, uint32_t doorbell,

@@ -143,6 +143,24 @@ void shim_objects_forget(const struct shim_context *context)
 	each_object(context, shim_object_remove);
 }
 
+static size_t kept_count;
+
+static void keep_queue(struct shim_object *object)
+{
+	object->unseen_told = true;
+	if (atomic_load(&object->verbs))
+		kept_count++;
+	else
+		shim_object_remove(object);
+}
+
+bool shim_objects_keep_queues(const struct shim_context *context)
+{
+	kept_count = 0;
+	each_object(context, keep_queue);
+	return kept_count;
+}
+
 void shim_objects_after_fork(void)
 {
 	each_object(NULL, after_fork);

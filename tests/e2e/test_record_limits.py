@@ -23,6 +23,15 @@ class Limits(RecordCase):
         self.record(LIMITS, "small_stack")
         self.assert_complete(WRITES)
 
+    def test_a_forked_child_that_closes_the_descriptor_can_still_poll(self) -> None:
+        self.record(LIMITS, "closed_descriptor")
+        self.assert_complete(WRITES)
+
+    def test_a_slot_that_the_device_may_be_writing_again_is_not_copied(self) -> None:
+        self.record(LIMITS, "nearly_overrun")
+        self.assertEqual([row["wqe_counter"] for row in self.rows(TRACE)], ["", *"1234567"])
+        self.assert_complete(8)
+
     def test_a_program_with_no_descriptor_to_spare(self) -> None:
         self.record(LIMITS, "no_descriptor")
         self.assert_complete(WRITES)

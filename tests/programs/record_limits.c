@@ -1,5 +1,7 @@
 /* Programs that leave a recorder little room: in stack, descriptors and memory. */
+#include <errno.h>
 #include <fcntl.h>
+#include <infiniband/mlx5dv.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -36,8 +38,6 @@ static void small_stack(struct fx_device *device)
 	pthread_attr_t attr;
 	pthread_t thread;
 
-	/* The first queue takes a query of the device, for which the software one needs more. */
-	CHECK(!ibv_destroy_cq(ibv_create_cq(device->context, 1, NULL, NULL, 0)));
 	CHECK(!pthread_attr_init(&attr) && !pthread_attr_setstacksize(&attr, STACK_BYTES));
 	CHECK(!pthread_create(&thread, &attr, whole_life, device));
 	pthread_join(thread, NULL);
@@ -81,6 +81,68 @@ static void reused_descriptor(struct fx_device *device)
 	CHECK(wait(&status) > 0 && !status);
 }
 
+static bool polls_nothing(struct ibv_cq_ex *cq)
+{
+	struct ibv_wc wc;
+
+	return ibv_poll_cq(ibv_cq_ex_to_cq(cq), 1, &wc) == 0 &&
+	       ibv_start_poll(cq, &(struct ibv_poll_cq_attr){ 0 }) == ENOENT;
+}
+
+/* A child closes the descriptor that it inherited, and polls its parent's CQ. */
+static void closed_descriptor(struct fx_device *device)
+{
+	struct ibv_cq_ex *cq =
+		ibv_create_cq_ex(device->context, &(struct ibv_cq_init_attr_ex){ .cqe = 8 });
+	int status;
+
+	CHECK(cq);
+	if (!fork())
+		_exit(close(device->context->cmd_fd) || !polls_nothing(cq));
+	CHECK(wait(&status) > 0 && !status);
+	CHECK(!ibv_destroy_cq(ibv_cq_ex_to_cq(cq)));
+	whole_life(device);
+}
+
+static int (*library_poll)(struct ibv_cq *cq, int count, struct ibv_wc *wc);
+
+/* Before the first poll returns, the CQ fills and the device starts on the slot just released. */
+static int poll_and_refill(struct ibv_cq *cq, int count, struct ibv_wc *wc)
+{
+	const int found = library_poll(cq, count, wc);
+	struct mlx5dv_cq ring = { 0 };
+
+	if (found <= 0 || wc->wr_id)
+		return found;
+	CHECK(!mlx5dv_init_obj(&(struct mlx5dv_obj){ .cq = { cq, &ring } }, MLX5DV_OBJ_CQ));
+
+	struct mlx5_cqe64 *slots = ring.buf;
+
+	for (uint32_t i = 1; i < ring.cqe_cnt; i++)
+		fx_send(&a, IBV_WR_RDMA_WRITE, 8, i);
+	while (__atomic_load_n(&slots[ring.cqe_cnt - 1].op_own, __ATOMIC_ACQUIRE) >> 4 ==
+	       MLX5_CQE_INVALID)
+		usleep(100);
+	slots[0].wqe_counter = htobe16((uint16_t)ring.cqe_cnt);
+	return found;
+}
+
+static void nearly_overrun(struct fx_device *device)
+{
+	library_poll = device->context->ops.poll_cq;
+	device->context->ops.poll_cq = poll_and_refill;
+
+	struct ibv_cq *cq = ibv_create_cq(device->context, 7, NULL, NULL, 0);
+
+	CHECK(cq && cq->cqe == 7);
+	fx_pair(device, &(struct fx_options){ .cq = cq }, &a, &b);
+	fx_send(&a, IBV_WR_RDMA_WRITE, 8, 0);
+	for (uint64_t i = 0; i < 8; i++)
+		CHECK_EQ(fx_expect(cq, IBV_WC_SUCCESS).wr_id, i);
+	fx_pair_free(&a, &b);
+	CHECK(!ibv_destroy_cq(cq));
+}
+
 static pthread_barrier_t everyone;
 static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
 
@@ -120,8 +182,10 @@ static void rush(struct fx_device *device)
 int main(int argc, char **argv)
 {
 	static const struct fx_case cases[] = {
-		FX_CASE(small_stack),	    FX_CASE(no_descriptor), FX_CASE(locked),
-		FX_CASE(reused_descriptor), FX_CASE(rush),	    { 0 },
+		FX_CASE(small_stack),	 FX_CASE(no_descriptor),
+		FX_CASE(locked),	 FX_CASE(reused_descriptor),
+		FX_CASE(rush),		 FX_CASE(closed_descriptor),
+		FX_CASE(nearly_overrun), { 0 },
 	};
 
 	return fx_main(cases, argc, argv);
