@@ -91,6 +91,19 @@ enum mt_error_line_flag {
 	MT_LINE_HAS_INDEX = 1 << 5,
 	MT_LINE_REQUESTER = 1 << 6,
 	MT_LINE_RESPONDER = 1 << 7,
+	/* The number was read as decimal, but its printer may have meant hex. */
+	MT_LINE_STATUS_MAY_BE_HEX = 1 << 8,
+	MT_LINE_VENDOR_MAY_BE_HEX = 1 << 9,
+	MT_LINE_QPN_MAY_BE_HEX = 1 << 10,
+	MT_LINE_VENDOR_MAY_BE_DECIMAL = 1 << 11, /* and the reverse */
+	MT_LINE_HAS_PEER_RANK = 1 << 12,
+	MT_LINE_OF_QP = 1 << 13, /* the kernel read it from the QP; there may be no completion */
+	MT_LINE_LAST_ERROR = 1 << 14, /* an exception quotes it as NCCL's last error */
+	/* What it or an earlier line says of the NIC and its link. */
+	MT_LINE_OTHER_VENDOR = 1 << 15,
+	MT_LINE_ROCE = 1 << 16,
+	MT_LINE_INFINIBAND = 1 << 17,
+	MT_LINE_LINK_LOCAL = 1 << 18, /* in words that replace a GID */
 };
 
 /* A failed completion that a program described in words. */
@@ -103,6 +116,26 @@ struct mt_error_line_data {
 	char reporter[16]; /* "NCCL" */
 	char peer[96];
 	char text[384];
+	uint8_t gid[16], peer_gid[16];
+	uint32_t peer_qpn, peer_lid, peer_rank;
+	uint32_t lkey, rkey;
+	uint32_t reserved_2;
+	uint64_t length; /* of the request; never wc.byte_len, which is undefined after an error */
+};
+
+enum mt_clue {
+	MT_CLUE_IOMMU_FAULT = 1,
+	MT_CLUE_LINK_DOWN,
+	MT_CLUE_MEMLOCK, /* a warning about the limit on locked memory */
+	MT_CLUE_PROCESS_DIED,
+	MT_CLUE_DEVICE_HEALTH,
+	MT_CLUE_COUNT,
+};
+
+/* A line of a log that is no RDMA error, but may be the cause of one. */
+struct mt_clue_line_data {
+	uint32_t clue; /* enum mt_clue */
+	char text[252];
 };
 
 enum mt_event {
@@ -220,6 +253,10 @@ enum mt_element {
 struct mt_async_data {
 	uint32_t type; /* enum ibv_event_type */
 	uint32_t element; /* enum mt_element */
+	/* The rest comes only from logs. */
+	uint32_t flags; /* enum mt_error_line_flag */
+	uint32_t cq_syndrome; /* of the kernel's "CQ error on CQN" */
+	char reporter[16];
 };
 
 enum mt_loss {
@@ -269,6 +306,13 @@ struct mt_failed_call_data {
 	uint8_t peer_gid[16];
 	char call[32]; /* "ibv_create_qp" */
 	char arguments[256]; /* as "qp_type=RC max_send_wr=64", without addresses or keys */
+	/* The rest comes only from logs, where call may be a firmware command: "CREATE_MKEY". */
+	uint32_t flags; /* enum mt_error_line_flag */
+	uint32_t firmware_status, firmware_syndrome;
+	uint32_t reserved_2;
+	uint8_t gid[16];
+	char reporter[16];
+	char text[384];
 };
 
 /* A binary that is mapped into the process. It comes before the first frame that lies in it. */

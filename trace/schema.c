@@ -69,6 +69,11 @@ static const char *topic_name(uint32_t topic)
 	NAME_IN(topic, NULL, "setting", "variable", "counter_before", "counter_after", "note");
 }
 
+static const char *clue_name(uint32_t clue)
+{
+	NAME_IN(clue, NULL, "iommu_fault", "link_down", "memlock", "process_died", "device_health");
+}
+
 static const char *op_name(uint32_t op)
 {
 	return mt_op_name((enum mt_op)op);
@@ -143,7 +148,16 @@ static const struct mt_member error_line_members[] = {
 	IF(MT_LINE_HAS_SYNDROME, syndrome, HEX, NULL), IF(MT_LINE_HAS_VENDOR, vendor_syndrome, HEX, NULL),
 	IF(MT_LINE_HAS_HW, hw_syndrome, HEX, NULL), IF(MT_LINE_HAS_INDEX, wqe_counter, DECIMAL, NULL),
 	IF(MT_LINE_HAS_HW, hw_syndrome_type, HEX, NULL), TEXT(reporter, PUBLIC), TEXT(peer, IDENTITY),
-	TEXT(text, SECRET),
+	TEXT(text, SECRET), BYTES(gid, IDENTITY), BYTES(peer_gid, IDENTITY), HEX(peer_qpn, PUBLIC),
+	PRIVATE(peer_lid, IDENTITY), IF(MT_LINE_HAS_PEER_RANK, peer_rank, DECIMAL, NULL),
+	HEX(lkey, KEY), HEX(rkey, KEY), NUMBER(length),
+	END
+};
+#undef DATA
+
+#define DATA struct mt_clue_line_data
+static const struct mt_member clue_line_members[] = {
+	NAMED(clue, clue_name), TEXT(text, SECRET),
 	END
 };
 #undef DATA
@@ -215,7 +229,8 @@ static const struct mt_member clock_members[] = {
 
 #define DATA struct mt_async_data
 static const struct mt_member async_members[] = {
-	NAMED(type, mt_async_event_name), NAMED(element, element_name),
+	NAMED(type, mt_async_event_name), NAMED(element, element_name), NUMBER(flags),
+	HEX(cq_syndrome, PUBLIC), TEXT(reporter, PUBLIC),
 	END
 };
 #undef DATA
@@ -239,7 +254,9 @@ static const struct mt_member failed_call_members[] = {
 	SITE, NAMED(error, mt_errno_name), NUMBER(by_library), HEX(addr, ADDRESS), NUMBER(length),
 	NUMBER(memlock_bytes), NAMED(state, mt_qp_state_name), NAMED(new_state, mt_qp_state_name),
 	PRIVATE(peer_lid, IDENTITY), BYTES(peer_gid, IDENTITY), TEXT(call, PUBLIC),
-	TEXT(arguments, PUBLIC),
+	TEXT(arguments, PUBLIC), NUMBER(flags), HEX(firmware_status, PUBLIC),
+	HEX(firmware_syndrome, PUBLIC), BYTES(gid, IDENTITY), TEXT(reporter, PUBLIC),
+	TEXT(text, SECRET),
 	END
 };
 #undef DATA
@@ -284,6 +301,7 @@ static const struct mt_schema schemas[MT_KIND_COUNT] = {
 	[MT_INFO] = SCHEMA("info", info),
 	[MT_MODULE] = SCHEMA("module", module),
 	[MT_FAILED_CALL] = SCHEMA("failed_call", failed_call),
+	[MT_CLUE_LINE] = SCHEMA("clue_line", clue_line),
 };
 
 const struct mt_schema *mt_schema_of(uint32_t kind)

@@ -151,7 +151,7 @@ static void remarks(uint32_t nth)
 	struct mt_info_data info = { .topic = MT_INFO_SETTING + nth % (MT_TOPIC_COUNT - 1) };
 	struct mt_module_data module = { .start = (uint64_t)nth << 12 };
 	struct mt_loss_data loss = { .cause = MT_LOSS_NOT_SEEN };
-	const struct mt_async_data event = { IBV_EVENT_PORT_ERR, MT_OF_PORT };
+	const struct mt_async_data event = { .type = IBV_EVENT_PORT_ERR, .element = MT_OF_PORT };
 
 	snprintf(info.name, sizeof(info.name), "name%u", nth);
 	snprintf(info.value, sizeof(info.value), "%u", nth);
