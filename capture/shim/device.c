@@ -8,6 +8,7 @@
 #include "capture/abi/sysfs.h"
 #include "capture/shim/object.h"
 #include "capture/shim/site.h"
+#include "capture/shim/stack.h"
 #include "hw/cqe.h"
 
 /* Samples come quickly at first, so that short runs have several, and then about once a second. */
@@ -249,14 +250,26 @@ SHIM_APART static void tell_counters(struct shim_context *context, uint32_t port
 	counters_told[context->device][port] = true;
 }
 
+struct context_port {
+	struct shim_context *context;
+	uint32_t port;
+};
+
+/* The queries are commands of their own, nested in the one that the program is making. */
+static void tell_port(void *arg)
+{
+	const struct context_port *used = arg;
+
+	describe_port(used->context, used->port);
+	tell_counters(used->context, used->port);
+}
+
 uint16_t shim_context_use_port(struct shim_context *context, uint32_t port)
 {
 	if (port >= MT_COUNT(context->lids))
 		return 0;
-	if (!(context->ports_told >> port & 1)) {
-		describe_port(context, port);
-		tell_counters(context, port);
-	}
+	if (!(context->ports_told >> port & 1))
+		shim_call_with_stack(tell_port, &(struct context_port){ context, port });
 	context->ports_told |= UINT64_C(1) << port;
 	return context->lids[port];
 }

@@ -33,13 +33,23 @@ static void *whole_life(void *device)
 	return NULL;
 }
 
+/* The program has used some of the stack itself. */
+static void *whole_life_deeper(void *device)
+{
+	volatile uint8_t used[2048] = { 0 };
+
+	whole_life(device);
+	CHECK(!used[sizeof(used) - 1]);
+	return NULL;
+}
+
 static void small_stack(struct fx_device *device)
 {
 	pthread_attr_t attr;
 	pthread_t thread;
 
 	CHECK(!pthread_attr_init(&attr) && !pthread_attr_setstacksize(&attr, STACK_BYTES));
-	CHECK(!pthread_create(&thread, &attr, whole_life, device));
+	CHECK(!pthread_create(&thread, &attr, whole_life_deeper, device));
 	pthread_join(thread, NULL);
 }
 
