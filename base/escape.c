@@ -1,5 +1,7 @@
 #include "base/escape.h"
 
+#include <stdio.h>
+
 #define NOT_UTF8 UINT32_MAX
 
 /* Decodes one character and returns its length. A byte that starts none is NOT_UTF8. */
@@ -35,6 +37,30 @@ static bool is_printable(uint32_t code)
 	       code != NOT_UTF8;
 }
 
+static char *escape_character(char *at, const char *text, size_t length, uint32_t code)
+{
+	if (is_printable(code))
+		return mempcpy(at, text, length);
+	for (size_t i = 0; i < length; i++)
+		at += snprintf(at, MT_ESCAPED_BYTES + 1, "\\x%02x", (uint8_t)text[i]);
+	return at;
+}
+
+size_t mt_escape_text(char *to, const char *text)
+{
+	char *at = to;
+
+	while (*text) {
+		uint32_t code;
+		const size_t length = next_character(text, &code);
+
+		at = escape_character(at, text, length, code);
+		text += length;
+	}
+	*at = '\0';
+	return (size_t)(at - to);
+}
+
 /* replace returns what stands for a character in this output, or NULL for the usual treatment. */
 static void put_escaped(struct mt_out *out, const char *text, const char *(*replace)(uint32_t code))
 {
@@ -45,11 +71,10 @@ static void put_escaped(struct mt_out *out, const char *text, const char *(*repl
 
 		if (replacement)
 			mt_out_str(out, replacement);
-		else if (is_printable(code))
-			mt_out_bytes(out, text, length);
 		else
-			for (size_t i = 0; i < length; i++)
-				mt_out_printf(out, "\\x%02x", (uint8_t)text[i]);
+			mt_out_to(out,
+				  escape_character(mt_out_room(out, length * MT_ESCAPED_BYTES + 1),
+						   text, length, code));
 		text += length;
 	}
 }

@@ -7,9 +7,15 @@
 
 #include "base/out.h"
 
+/* The most that one byte becomes in a terminal's text. */
+#define MT_ESCAPED_BYTES 4
+
 /* For a terminal: what cannot pass is shown as \xNN. */
 void mt_out_text(struct mt_out *out, const char *text);
-/* The same, but line ends pass. */
+/* The same into memory, which has MT_ESCAPED_BYTES for each byte and one more. Returns its length.
+ */
+size_t mt_escape_text(char *to, const char *text);
+/* As mt_out_text(), but line ends pass. */
 void mt_out_lines(struct mt_out *out, const char *text);
 /* One RFC 4180 cell. One that a spreadsheet would run as a formula gets a leading apostrophe. */
 void mt_out_csv_cell(struct mt_out *out, const char *text);

@@ -1,3 +1,5 @@
+#include <unistd.h>
+
 #include "base/units.h"
 #include "cli/commands.h"
 #include "cli/output.h"
@@ -5,6 +7,7 @@
 #include "cli/reading.h"
 #include "output/dump.h"
 #include "output/entry_text.h"
+#include "output/parquet/parquet.h"
 #include "output/table/rows.h"
 
 enum format {
@@ -12,11 +15,14 @@ enum format {
 	FORMAT_JSONL,
 	FORMAT_TEXT,
 	FORMAT_DUMP,
-	FORMAT_PERFETTO
+	FORMAT_PERFETTO,
+	FORMAT_PARQUET
 };
 
 static const char *const tables[] = { "cqe", "wqe", "request", "object", "event", NULL };
-static const char *const formats[] = { "csv", "jsonl", "text", "dump", "perfetto", NULL };
+static const char *const formats[] = {
+	"csv", "jsonl", "text", "dump", "perfetto", "parquet", NULL
+};
 
 static enum mt_table table;
 static enum format format;
@@ -34,13 +40,13 @@ static const struct cli_option options[] = {
 	  .parse = cli_choice,
 	  .target = &format,
 	  .choices = formats,
-	  .help = "text is for people; dump is MLX5_DEBUG's own text; perfetto is a timeline of requests for ui.perfetto.dev [csv]" },
+	  .help = "text is for people; dump is MLX5_DEBUG's own text; perfetto is a timeline of requests for ui.perfetto.dev; parquet is for DuckDB, pandas and the like [csv]" },
 	{ .name = "columns",
 	  .letter = 'c',
 	  .value = "A,B,...",
 	  .parse = cli_string,
 	  .target = &column_list,
-	  .help = "the columns of csv and jsonl; default and all stand for many" },
+	  .help = "the columns of csv, jsonl and parquet; default and all stand for many" },
 	{ .name = "list-columns",
 	  .parse = cli_flag,
 	  .target = &list_columns,
@@ -53,6 +59,7 @@ struct decoding {
 	struct mt_columns columns;
 	struct mt_table_row row;
 	struct mt_csv_tail tail;
+	struct mt_parquet *parquet;
 	bool all_entries;
 	bool failed_postings; /* which WQEs the filter selects shows only when they retire */
 	bool started;
@@ -67,19 +74,22 @@ static int start(struct decoding *decoding, struct mt_error *err)
 	decoding->started = true;
 	if (format == FORMAT_CSV)
 		mt_csv_header(decoding->out, &decoding->columns);
-	return cli_following() ? cli_out_publish(err) : 0;
+	/* A Parquet file cannot be read before its end is written. */
+	return cli_following() && format != FORMAT_PARQUET ? cli_out_publish(err) : 0;
 }
 
 static int print_row(struct decoding *decoding, struct mt_error *err)
 {
 	struct mt_table_row *row = &decoding->row;
 	struct mt_out *out = decoding->out;
-	const int ret = start(decoding, err);
+	int ret = start(decoding, err);
 
 	if (ret)
 		return ret;
 	if (format == FORMAT_CSV) {
 		mt_csv_row(out, &decoding->columns, row, &decoding->tail);
+	} else if (format == FORMAT_PARQUET) {
+		ret = mt_parquet_row(decoding->parquet, row, err);
 	} else if (format == FORMAT_JSONL) {
 		mt_jsonl_row(out, &decoding->columns, row);
 	} else if (format == FORMAT_DUMP) {
@@ -92,7 +102,7 @@ static int print_row(struct decoding *decoding, struct mt_error *err)
 			mt_request_print(out, row->request);
 	}
 	decoding->rows++;
-	return mt_unlikely(out->error) ? mt_out_check(out, err) : 0;
+	return mt_unlikely(out->error) ? mt_out_check(out, err) : ret;
 }
 
 static int on_entry(void *arg, const struct mt_entry *entry, struct mt_error *err)
@@ -137,7 +147,8 @@ static int on_idle(void *arg, struct mt_error *err)
 
 static void explain_result(const struct decoding *decoding, const struct mt_join_notes *notes)
 {
-	const bool timed_table = format == FORMAT_CSV && !column_list &&
+	const bool timed_table = (format == FORMAT_CSV || format == FORMAT_PARQUET) &&
+				 !column_list &&
 				 (table == MT_TABLE_CQE || table == MT_TABLE_REQUEST);
 
 	cli_join_warnings(notes);
@@ -187,6 +198,13 @@ static int settle_peers(struct decoding *decoding, struct mt_inputs *inputs, str
 	return ret;
 }
 
+static int new_parquet(struct decoding *decoding, struct mt_error *err)
+{
+	if (isatty(decoding->out->fd))
+		return mt_fail(err, EINVAL, "Parquet is not for a terminal; give -o FILE");
+	return mt_parquet_new(decoding->out, &decoding->columns, &decoding->parquet, err);
+}
+
 static int decode(struct decoding *decoding, struct mt_inputs *inputs, struct mt_error *err)
 {
 	const struct mt_analysis_ops ops = {
@@ -204,7 +222,9 @@ static int decode(struct decoding *decoding, struct mt_inputs *inputs, struct mt
 	/* No default column of a CQE depends on the WQEs. */
 	join_options.completions_only =
 		table == MT_TABLE_CQE && !decoding->all_entries && !column_list;
-	if (needs_peers(&decoding->columns))
+	if (format == FORMAT_PARQUET)
+		ret = new_parquet(decoding, err);
+	if (!ret && needs_peers(&decoding->columns))
 		ret = settle_peers(decoding, inputs, &first_pass, err);
 	if (!ret)
 		ret = mt_pass_new(&join_options, &pass, err);
@@ -216,9 +236,12 @@ static int decode(struct decoding *decoding, struct mt_inputs *inputs, struct mt
 		ret = start(decoding, err);
 	if (!ret && cli_output.path && !cli_following())
 		ret = cli_check_whole(err);
+	if (!ret && decoding->parquet)
+		ret = mt_parquet_finish(decoding->parquet, err);
 	ret = cli_out_close(ret, err);
 	if (!ret)
 		explain_result(decoding, mt_join_notes(mt_pass_join(pass)));
+	mt_parquet_free(decoding->parquet);
 	mt_pass_free(pass);
 	mt_pass_free(first_pass);
 	return ret;
@@ -242,7 +265,8 @@ static int describe_columns(void)
 static int run(int count, char **operands)
 {
 	static struct decoding decoding;
-	const bool tabular = format == FORMAT_CSV || format == FORMAT_JSONL;
+	const bool tabular =
+		format == FORMAT_CSV || format == FORMAT_JSONL || format == FORMAT_PARQUET;
 	struct mt_inputs *inputs = NULL;
 	struct mt_error err;
 	int ret;
@@ -253,7 +277,7 @@ static int run(int count, char **operands)
 		return cli_fail(
 			"no input; give a trace, a log or a packet capture, or - for standard input");
 	if (column_list && !tabular)
-		return cli_fail("--columns is for --format csv and jsonl");
+		return cli_fail("--columns is for --format csv, jsonl and parquet");
 	if (format == FORMAT_DUMP && table > MT_TABLE_WQE)
 		return cli_fail("--format dump has only CQEs and WQEs, not --records %s",
 				mt_table_name(table));
@@ -274,7 +298,7 @@ static int run(int count, char **operands)
 const struct cli_command cli_decode_command = {
 	.name = "decode",
 	.operands = "INPUT...",
-	.summary = "print CQEs, WQEs or requests as CSV, JSON Lines or text",
+	.summary = "print CQEs, WQEs or requests as CSV, JSON Lines, Parquet or text",
 	.description =
 		"Decode the entries of traces, logs and packet captures. A request is a WQE joined to "
 		"its completion; an object is anything else in a trace, such as a queue or a memory region. "
@@ -284,6 +308,7 @@ const struct cli_command cli_decode_command = {
 	.examples =
 		"mlx5trace decode /tmp/mlx5.txt --clock-khz 1000000 > cqes.csv\n"
 		"mlx5trace decode run.mlx5t --records request --columns qpn,opcode,length,latency_ns\n"
+		"mlx5trace decode run/ --records request --format parquet -o requests.parquet\n"
 		"mlx5trace decode run.mlx5t --format perfetto --from 2s --to 2.1s -o run.json\n"
 		"dmesg | mlx5trace decode - --format text",
 	.options = { options, cli_output_options, cli_follow_options, cli_reading_options },

@@ -16,7 +16,7 @@ enum mt_table {
 };
 
 enum mt_value_type {
-	MT_VALUE_EMPTY,
+	MT_VALUE_EMPTY, /* number is 0 */
 	MT_VALUE_UNSIGNED,
 	MT_VALUE_SIGNED, /* number is an int64_t */
 	MT_VALUE_HEX,
