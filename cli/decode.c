@@ -1,3 +1,4 @@
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/units.h"
@@ -62,6 +63,7 @@ struct decoding {
 	struct mt_parquet *parquet;
 	bool all_entries;
 	bool failed_postings; /* which WQEs the filter selects shows only when they retire */
+	bool reads_twice;
 	bool started;
 	uint64_t rows, cqes, wqes, events, undumped;
 };
@@ -177,12 +179,30 @@ static void explain_result(const struct decoding *decoding, const struct mt_join
 						     "object");
 }
 
-static bool needs_peers(const struct mt_columns *columns)
+static bool is_stream(const char *path)
 {
-	for (size_t i = 0; i < columns->count; i++)
-		if (mt_column_needs_peers(&columns->items[i]))
+	struct stat status;
+
+	return !strcmp(path, "-") ||
+	       (!stat(path, &status) && !S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode));
+}
+
+/* A stream may never end, so it is kept and read twice only if a peer column is named. */
+static bool reads_twice(const struct mt_columns *columns, char **operands, int count)
+{
+	bool has_peers = false, has_stream = false;
+
+	for (size_t i = 0; i < columns->count; i++) {
+		const struct mt_column *column = &columns->items[i];
+
+		if (mt_column_needs_peers(column) && column_list &&
+		    strstr(column_list, column->name))
 			return !cli_following();
-	return false;
+		has_peers |= mt_column_needs_peers(column);
+	}
+	for (int i = 0; has_peers && i < count; i++)
+		has_stream |= is_stream(operands[i]);
+	return has_peers && !has_stream && !cli_following();
 }
 
 /* A peer's records can come after the request, or be inferred only at the end. */
@@ -224,7 +244,7 @@ static int decode(struct decoding *decoding, struct mt_inputs *inputs, struct mt
 		table == MT_TABLE_CQE && !decoding->all_entries && !column_list;
 	if (format == FORMAT_PARQUET)
 		ret = new_parquet(decoding, err);
-	if (!ret && needs_peers(&decoding->columns))
+	if (!ret && decoding->reads_twice)
 		ret = settle_peers(decoding, inputs, &first_pass, err);
 	if (!ret)
 		ret = mt_pass_new(&join_options, &pass, err);
@@ -285,9 +305,9 @@ static int run(int count, char **operands)
 	decoding.failed_postings = (decoding.all_entries || table == MT_TABLE_WQE) &&
 				   mt_filter_needs_outcome(cli_join_options()->filter);
 	ret = mt_columns_choose(&decoding.columns, table, column_list, &err);
+	decoding.reads_twice = !ret && reads_twice(&decoding.columns, operands, count);
 	if (!ret)
-		ret = cli_inputs_new(operands, count, needs_peers(&decoding.columns), &inputs,
-				     &err);
+		ret = cli_inputs_new(operands, count, decoding.reads_twice, &inputs, &err);
 	if (!ret)
 		ret = format == FORMAT_PERFETTO ? cli_write_perfetto(inputs, &err) :
 						  decode(&decoding, inputs, &err);

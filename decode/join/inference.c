@@ -34,6 +34,8 @@ int mt_inference_note(struct mt_join *join, const struct mt_request *request, st
 	if (mt_request_failed(request) || request->outcome == MT_ABORTED ||
 	    (receive && request->outcome != MT_COMPLETED))
 		return 0;
+	if (state && state->first_done_ns == MT_NO_TIME)
+		state->first_done_ns = request->done_by_ns;
 	queue->receives += receive;
 	queue->has_sent |= !receive;
 	if (receive)
@@ -144,9 +146,13 @@ static bool may_pair(const struct mt_connection *a, const struct mt_connection *
 	       names(b, a);
 }
 
+/* Ranks do alike, so what one process sends on one QP it often receives on another. */
 static void connect_pair(struct mt_connection_state *a, struct mt_connection_state *b,
-			 bool ambiguous)
+			 bool others_fit)
 {
+	const bool ambiguous =
+		others_fit || a->connection.queue->origin == b->connection.queue->origin;
+
 	a->connection.peer = b->connection.queue;
 	b->connection.peer = a->connection.queue;
 	a->connection.reverse = &b->connection;

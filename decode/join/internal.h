@@ -78,16 +78,19 @@ struct mt_connection_state {
 	/* Once it is paired, and for datagrams, these have only their counts. */
 	struct mt_message_stream sent, received;
 	int64_t end_ns;
+	int64_t first_done_ns; /* of a request that succeeded, or MT_NO_TIME */
 	uint32_t send_psn; /* MT_NO_NUMBER until RTS */
 	bool ended;
 	bool paired; /* no later connection can take the place of its reverse */
+	bool provisional; /* its reverse, on another clock, seemed to have ended before it began */
 };
 
 struct mt_connections {
 	MT_VEC(struct mt_connection_state *) all; /* by index */
 	struct mt_map by_numbers, by_destination;
-	struct mt_map datagram_qps; /* by number, the newest first */
-	struct mt_map queue_by_gid;
+	struct mt_map datagram_qps; /* by number, and by number and host; the newest first */
+	struct mt_map queue_by_port; /* by GID, and by LID */
+	size_t datagram_count; /* of all */
 	uint32_t sketches;
 };
 
@@ -98,7 +101,7 @@ struct mt_queue_state {
 	struct mt_sender sender;
 	uint64_t wire_key; /* of a flow: the latest of its messages' keys in on_wire */
 	struct mt_queue_state *next_of_process;
-	struct mt_queue_state *next_datagram_qp; /* of the same number */
+	struct mt_queue_state *next_datagram_qp[2]; /* of the same number; also on the same host */
 	uint64_t receives; /* that took a message */
 	bool is_datagram_qp; /* it is on such a chain */
 	bool has_sent;

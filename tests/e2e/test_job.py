@@ -37,12 +37,21 @@ class Peers(RecordCase):
                         for qpn, sent in sizes.items() for i, size in enumerate(sent))
         receives = "".join(log.cqe(qpn + 0x100, i, log.RESP_SEND, byte_cnt=size, cqn=0x41)
                            for qpn, sent in sizes.items() for i, size in enumerate(sent))
-        with self.write("both.log", sends + receives).open() as pipe:
-            text = self.mt("decode", "-", "-r", "request", "-c", "qpn,peer_qpn,peer_inferred",
-                           stdin=pipe).stdout
+        with self.write("sends.log", sends).open() as pipe:
+            text = self.mt("decode", "-", self.write("receives.log", receives), "-r", "request",
+                           "-c", "qpn,peer_qpn,peer_inferred", stdin=pipe).stdout
         self.assertEqual({tuple(row.values()) for row in parse_csv(text)},
                          {("0x101", "0x201", "1"), ("0x201", "0x101", "1"),
                           ("0x102", "0x202", "1"), ("0x202", "0x102", "1")})
+        # One rank of a ring logs the same: it receives on one QP what it sends on another.
+        one_rank = self.write("one.log", sends + receives)
+        self.assertEqual({row["peer_qpn"] for row in self.requests(one_rank, "qpn,peer_qpn")}, {""})
+
+    def test_all_columns_of_a_pipe_need_no_scratch_file(self):
+        with self.write("writes.log", log.writes(3)).open() as pipe:
+            text = self.mt("decode", "-", "-r", "request", "-c", "all", stdin=pipe,
+                           env={"TMPDIR": "/nonexistent"}).stdout
+        self.assertEqual(len(parse_csv(text)), 3)
 
     def test_qps_with_equal_traffic_are_not_named_as_each_others_peers(self):
         text = "".join(log.wqe(qpn, 0, log.SEND, log.pointer(64)) + log.cqe(qpn, 0, 0, log.SEND) +

@@ -144,6 +144,61 @@ static void psns_tell_which_life_the_other_end_is_missing(void **state)
 	expect_peer(1, &world.b, 0, MT_PEER_RECORDED);
 }
 
+static void set_state(const struct node *node, int64_t at_ns, enum ibv_qp_state state,
+		      const struct node *peer)
+{
+	push_qp(node, (struct qp_record){
+			      .at_ns = at_ns, .event = MT_MODIFY, .state = state, .peer = peer });
+}
+
+static void retry(int64_t reset_ns, int64_t other_end_ns)
+{
+	set_state(&world.a, 0, IBV_QPS_RTS, &world.b);
+	set_state(&world.a, reset_ns, IBV_QPS_RESET, NULL);
+	if (other_end_ns < 200 * MS)
+		set_state(&world.b, other_end_ns, IBV_QPS_RTS, &world.a);
+	set_state(&world.a, 200 * MS, IBV_QPS_RTS, &world.b);
+	if (other_end_ns >= 200 * MS)
+		set_state(&world.b, other_end_ns, IBV_QPS_RTS, &world.a);
+	node_send(&world.a, QPN, 64, 300 * MS, 301 * MS, 0);
+	node_send(&world.b, QPN, 64, 302 * MS, 303 * MS, 0);
+	finish();
+	expect_peer(0, &world.b, 0, MT_PEER_RECORDED);
+	assert_ptr_equal(world.connections[1]->reverse, world.connections[0]);
+}
+
+static void an_attempt_that_was_given_up_is_nobodys_other_end(void **state)
+{
+	static const int64_t times_ms[][2] = { { 100, 201 }, { 100, 150 }, { 199, 201 } };
+
+	for (size_t i = 0; i < MT_COUNT(times_ms); i++) {
+		tear_down(state);
+		assert_int_equal(set_up(state), 0);
+		retry(times_ms[i][0] * MS, times_ms[i][1] * MS);
+	}
+}
+
+static void time_tells_which_life_the_other_end_is_missing(void **state)
+{
+	static const int64_t periods_ns[] = { 100 * MS, 100 * MT_NS_PER_S };
+
+	for (size_t i = 0; i < MT_COUNT(periods_ns); i++) {
+		tear_down(state);
+		assert_int_equal(set_up(state), 0);
+		live(&world.a, &world.b, 0, 0, 0);
+		for (uint32_t life = 1; life < 4; life++) {
+			live(&world.b, &world.a, life, life * periods_ns[i], 0);
+			live(&world.a, &world.b, life, life * periods_ns[i] + MS, 0);
+		}
+		finish();
+		assert_null(world.connections[0]->peer);
+		for (uint32_t life = 1; life < 4; life++) {
+			expect_peer(2 * life - 1, &world.a, life, MT_PEER_RECORDED);
+			expect_peer(2 * life, &world.b, life, MT_PEER_RECORDED);
+		}
+	}
+}
+
 static void a_qp_that_is_reset_is_found_by_its_new_peer(void **state)
 {
 	(void)state;
@@ -244,6 +299,10 @@ int main(void)
 		cmocka_unit_test_setup_teardown(lives_pair_in_order_when_the_clocks_are_far_apart,
 						set_up, tear_down),
 		cmocka_unit_test_setup_teardown(psns_tell_which_life_the_other_end_is_missing,
+						set_up, tear_down),
+		cmocka_unit_test_setup_teardown(an_attempt_that_was_given_up_is_nobodys_other_end,
+						set_up, tear_down),
+		cmocka_unit_test_setup_teardown(time_tells_which_life_the_other_end_is_missing,
 						set_up, tear_down),
 		cmocka_unit_test_setup_teardown(a_qp_that_is_reset_is_found_by_its_new_peer, set_up,
 						tear_down),
