@@ -9,17 +9,30 @@
 
 struct mt_outfile {
 	int fd;
-	bool created; /* a regular file that we made, under path or temporary */
+	int replaced_fd; /* holds the lock on the file that a claim will replace, or -1 */
+	bool replace;
+	bool is_pending; /* it does not have its name yet */
+	bool created; /* a regular file that we made */
 	char path[PATH_MAX];
-	char temporary[PATH_MAX + 16]; /* empty unless path is being replaced */
+	/* The hidden name of a pending file, on a file system that has no O_TMPFILE; or empty. */
+	char temporary[PATH_MAX + 48];
 };
 
 /*
- * "-" is standard output; devices and pipes are written as they are. An existing file is refused
- * unless replace is set, and then it stays until mt_outfile_publish() or mt_outfile_commit().
+ * "-" is standard output; devices and pipes are written as they are. A regular file gets its name
+ * only in mt_outfile_publish() or mt_outfile_commit(), so an interruption leaves none. An existing
+ * file is refused with -EEXIST unless replace is set, and with -EBUSY while it is being recorded.
  */
 int mt_outfile_open(struct mt_outfile *file, const char *path, mode_t mode, bool replace,
 		    struct mt_error *err);
+/* The same for a recording: it holds the name from now until it is closed. */
+int mt_outfile_claim(struct mt_outfile *file, const char *path, mode_t mode, bool replace,
+		     struct mt_error *err);
+/*
+ * Takes the lock of base/writer_lock.h on a file, which O_CREAT in flags makes if need be. Returns
+ * the descriptor that holds it, or a negative errno: -EBUSY if another has it.
+ */
+int mt_lock_path(const char *path, int flags);
 /* Gives the file its name now, for output that is read while it grows. It stays open. */
 int mt_outfile_publish(struct mt_outfile *file, struct mt_error *err);
 /* Closes the file and gives it its name. On failure it is discarded. */

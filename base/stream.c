@@ -2,10 +2,12 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <zstd.h>
 #include <zstd_errors.h>
 
 #include "base/rawfile.h"
+#include "base/writer_lock.h"
 
 #define MAGIC_BYTES 4
 /* What zstd -19 and --long make. Larger windows would break the bound on a reader's memory. */
@@ -101,6 +103,17 @@ const char *mt_stream_name(const struct mt_stream *stream)
 bool mt_stream_is_followed(const struct mt_stream *stream)
 {
 	return stream->file.follow_until;
+}
+
+bool mt_stream_is_growing(const struct mt_stream *stream)
+{
+	const struct mt_rawfile *file = &stream->file;
+	struct stat info;
+
+	/* In this order, since the recorder may write its last block and end at any moment. */
+	return file->fd >= 0 && (mt_writer_lock_is_held(file->fd) ||
+				 (file->seekable && !stream->damage[0] && !fstat(file->fd, &info) &&
+				  (uint64_t)info.st_size > file->offset));
 }
 
 const char *mt_stream_damage(const struct mt_stream *stream)

@@ -26,6 +26,8 @@ void mt_stream_close(struct mt_stream *stream);
 
 const char *mt_stream_name(const struct mt_stream *stream);
 bool mt_stream_is_followed(const struct mt_stream *stream);
+/* After the end: whether a recorder is still writing the file, or it has grown since. */
+bool mt_stream_is_growing(const struct mt_stream *stream);
 
 /*
  * Returns how many bytes were read, 0 at the end, or a negative errno. A followed stream also

@@ -15,7 +15,7 @@ int mt_input_open(struct mt_stream *stream, const struct mt_source_context *cont
 	if (!size && mt_stream_damage(stream))
 		return mt_fail(err, EBADMSG, "%s: %s", mt_stream_name(stream),
 			       mt_stream_damage(stream));
-	if (mt_trace_sniff(head, (size_t)size))
+	if (mt_trace_sniff(head, (size_t)size) || (!size && mt_stream_is_growing(stream)))
 		return mt_trace_open(stream, context, source, err);
 	if (mt_pcap_probe(head, (size_t)size))
 		return mt_pcap_open(stream, context, source, err);

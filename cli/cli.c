@@ -1,5 +1,7 @@
 #include "cli/cli.h"
 
+#include <limits.h>
+#include <poll.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -8,7 +10,8 @@
 
 char **cli_argv;
 
-static volatile sig_atomic_t stop_signal;
+static volatile sig_atomic_t stop_signal, pipe_is_closed;
+static char doomed_path[2 * PATH_MAX];
 
 static void say(const char *label, const char *format, va_list args) MT_PRINTF(2, 0);
 
@@ -19,6 +22,8 @@ static void say(const char *label, const char *format, va_list args)
 	struct mt_out out;
 	char text[8192];
 
+	if (pipe_is_closed)
+		return;
 	vsnprintf(text, sizeof(text), format, args);
 	mt_out_init(&out, STDERR_FILENO, "standard error");
 	mt_out_printf(&out, "mlx5trace: %s", label);
@@ -58,4 +63,61 @@ const volatile sig_atomic_t *cli_catch_stop(void)
 	if (!sigaction(SIGHUP, NULL, &hangup) && hangup.sa_handler != SIG_IGN)
 		sigaction(SIGHUP, &action, NULL);
 	return &stop_signal;
+}
+
+void cli_end_by_signal(int number)
+{
+	sigset_t only;
+
+	sigemptyset(&only);
+	sigaddset(&only, number);
+	signal(number, SIG_DFL);
+	sigprocmask(SIG_UNBLOCK, &only, NULL);
+	raise(number);
+}
+
+static void remove_and_end(int number)
+{
+	unlink(doomed_path);
+	cli_end_by_signal(number);
+}
+
+void cli_remove_on_signal(const char *path)
+{
+	static const int fatal[] = { SIGHUP,  SIGINT,  SIGQUIT, SIGTERM,
+				     SIGALRM, SIGUSR1, SIGUSR2, SIGXCPU };
+	struct sigaction action;
+
+	mt_copy_text(doomed_path, sizeof(doomed_path), path);
+	for (size_t i = 0; i < MT_COUNT(fatal); i++)
+		if (!sigaction(fatal[i], NULL, &action) && action.sa_handler == SIG_DFL)
+			sigaction(fatal[i], &(struct sigaction){ .sa_handler = remove_and_end },
+				  NULL);
+}
+
+static bool has_no_reader(int fd)
+{
+	struct pollfd end = { .fd = fd };
+
+	return poll(&end, 1, 0) > 0 && end.revents & (POLLERR | POLLHUP);
+}
+
+static void note_closed_pipe(int number)
+{
+	const int saved_errno = errno;
+
+	(void)number;
+	if (has_no_reader(STDOUT_FILENO) || !has_no_reader(STDERR_FILENO))
+		pipe_is_closed = true;
+	errno = saved_errno;
+}
+
+void cli_watch_pipe(void)
+{
+	sigaction(SIGPIPE, &(struct sigaction){ .sa_handler = note_closed_pipe }, NULL);
+}
+
+bool cli_pipe_is_closed(void)
+{
+	return pipe_is_closed;
 }

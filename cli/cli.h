@@ -31,5 +31,13 @@ static inline int cli_report(const struct mt_error *err)
 
 /* From now on SIGINT, SIGTERM and SIGHUP set the returned flag to their number. A second kills. */
 const volatile sig_atomic_t *cli_catch_stop(void);
+/* Removes a file if a signal ends this process. There is one at a time. */
+void cli_remove_on_signal(const char *path);
+/* Ends this process by a signal's default action, so that its parent sees which. */
+void cli_end_by_signal(int number);
+
+/* From now on, all messages are left out once the reader of our output has closed its pipe. */
+void cli_watch_pipe(void);
+bool cli_pipe_is_closed(void);
 
 #endif

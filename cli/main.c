@@ -14,7 +14,7 @@ static void do_nothing(int number)
 }
 
 /*
- * A closed pipe or a file size limit then shows as a failed write, with a message. A handler,
+ * A closed pipe or a file size limit then shows as a failed write. A handler,
  * unlike SIG_IGN, is not inherited by a program that we run.
  */
 static void survive(int number)
@@ -40,6 +40,9 @@ static int run(int argc, char **argv)
 	const char *name = help ? argv[1] : argv[0];
 	const struct cli_command *command;
 
+	command = name ? find_command(name) : NULL;
+	if (help || !command || !command->runs_program)
+		cli_watch_pipe();
 	if (!name) {
 		cli_help_overview(cli_stdout());
 		return CLI_DONE;
@@ -48,7 +51,6 @@ static int run(int argc, char **argv)
 		mt_out_str(cli_stdout(), "mlx5trace " MT_VERSION "\n");
 		return CLI_DONE;
 	}
-	command = find_command(name);
 	if (!command)
 		return cli_fail("unknown command '%s'; see 'mlx5trace --help'", name);
 	return help ? cli_help_command(command) :
@@ -73,6 +75,9 @@ int main(int argc, char **argv)
 	}
 	status = run(argc - 1, argv + 1);
 	if (mt_out_flush(cli_stdout(), &err) && status != CLI_FAILED)
-		return cli_report(&err);
+		status = cli_report(&err);
+	/* As any filter does under '| head'. */
+	if (status == CLI_FAILED && cli_pipe_is_closed())
+		cli_end_by_signal(SIGPIPE);
 	return status;
 }

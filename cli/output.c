@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include "cli/cli.h"
+
 struct cli_output_settings cli_output;
 
 const struct cli_option cli_output_options[] = {
@@ -37,7 +39,12 @@ int cli_outfile_open(struct mt_outfile *file, mode_t mode, const struct mt_input
 	if (inputs && mt_inputs_include(inputs, path))
 		return mt_fail(err, EINVAL, "%s is an input; give -o another file",
 			       strcmp(path, "-") ? path : "standard output");
-	return mt_outfile_open(file, path, mode, cli_output.force, err);
+
+	const int ret = mt_outfile_open(file, path, mode, cli_output.force, err);
+
+	if (!ret && file->temporary[0])
+		cli_remove_on_signal(file->temporary);
+	return ret;
 }
 
 int cli_out_open(const struct mt_inputs *inputs, struct mt_out **out, struct mt_error *err)

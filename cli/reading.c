@@ -260,7 +260,7 @@ int cli_analyze(struct mt_inputs *inputs, const struct mt_analysis_ops *ops, voi
 int cli_check_input(const struct mt_inputs *inputs, const struct mt_join_notes *notes,
 		    struct mt_error *err)
 {
-	if (!notes->entries && !notes->objects && !follow)
+	if (!notes->entries && !notes->objects && !follow && !notes->read_live_ns)
 		return mt_fail(err, ENODATA, "%s holds no whole record",
 			       mt_inputs_count(inputs) == 1 ? mt_inputs_path(inputs, 0) :
 							      "the input");
@@ -285,6 +285,8 @@ int cli_check_selection(const struct mt_join_notes *notes, struct mt_error *err)
 
 void cli_join_warnings(const struct mt_join_notes *notes)
 {
+	if (notes->read_live_ns && !follow)
+		cli_note("the recording is still running; this is what it holds so far");
 	if (notes->runs > 1 && !filter.run)
 		cli_note("the input holds %u runs; --run N chooses one", notes->runs);
 	if (notes->compressed_cqes)

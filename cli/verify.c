@@ -12,7 +12,7 @@ struct check {
 	uint64_t entries, objects;
 	uint64_t places; /* where the file is damaged */
 	uint64_t recorded_losses; /* that it was written with: they are no fault of the file */
-	bool simulated;
+	bool simulated, growing;
 };
 
 static void print_note(void *arg, const char *text)
@@ -30,7 +30,9 @@ static void count_record(struct check *check, const char *name, const struct mt_
 		return;
 	}
 	mt_record_get(record, &loss, sizeof(loss));
-	if (!(record->flags & MT_FOUND_NOW))
+	if (record->flags & MT_STILL_WRITTEN)
+		check->growing = true;
+	else if (!(record->flags & MT_FOUND_NOW))
 		check->recorded_losses +=
 			loss.cause != MT_LOSS_WINDOW && loss.cause != MT_LOSS_FALLBACK;
 	else if (check->places++ < PLACES_SHOWN)
@@ -56,9 +58,9 @@ static int check_stream(struct check *check, struct mt_stream *stream, struct mt
 		return (int)size;
 	if (!size && mt_stream_damage(stream))
 		return mt_fail(err, EBADMSG, "%s: %s", name, mt_stream_damage(stream));
-	if (!size)
+	if (!size && !mt_stream_is_growing(stream))
 		return mt_fail(err, ENODATA, "%s is empty", name);
-	if (!mt_trace_sniff(head, (size_t)size))
+	if (size && !mt_trace_sniff(head, (size_t)size))
 		return mt_fail(
 			err, EBADMSG,
 			"%s is not a trace; 'mlx5trace import' makes one of a log or a packet capture",
@@ -88,7 +90,7 @@ static void print_text(struct mt_out *out, const char *path, const struct check 
 		mt_out_printf(out, "; it notes %s gap%s in what was captured",
 			      mt_show_count(check->recorded_losses).text,
 			      mt_plural(check->recorded_losses));
-	mt_out_char(out, '\n');
+	mt_out_str(out, check->growing ? "; it is still being recorded\n" : "\n");
 }
 
 static void print_json(struct mt_json *json, const char *path, const struct check *check,
@@ -103,6 +105,7 @@ static void print_json(struct mt_json *json, const char *path, const struct chec
 	mt_json_u64(json, "damaged_places", check->places);
 	mt_json_u64(json, "recorded_losses", check->recorded_losses);
 	mt_json_bool(json, "simulated", check->simulated);
+	mt_json_bool(json, "still_recording", check->growing);
 	mt_json_end(json);
 }
 
@@ -113,6 +116,9 @@ static int verify_file(const char *path, struct mt_json *json)
 	struct mt_error err;
 	int ret = mt_stream_open(path, NULL, &stream, &err);
 
+	/* A flight recorder has rotated it away since its folder was listed. */
+	if (ret == -ENOENT)
+		return CLI_DONE;
 	if (!ret)
 		ret = check_stream(&check, stream, &err);
 	mt_stream_close(stream);

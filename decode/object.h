@@ -9,6 +9,10 @@ struct mt_connection;
 
 struct mt_process {
 	int64_t start_ns, end_ns; /* MT_NO_TIME unless recorded */
+	/* Where its own records stop, if its trace is cut short; or MT_NO_TIME. */
+	int64_t cut_ns;
+	/* A request posted within these times may have had its completion in a gap. */
+	int64_t unsure_from_ns, unsure_to_ns;
 	enum mt_ending ending;
 	uint32_t code; /* the exit status or the signal */
 	bool ended;

@@ -8,6 +8,9 @@
 
 #include "trace/record.h"
 
+/* A request this young when its recording stops may well have been on its way. */
+#define MT_IN_FLIGHT_NS ((int64_t)MT_NS_PER_S)
+
 enum mt_outcome {
 	MT_PENDING,
 	MT_COMPLETED, /* by a completion of its own, good or bad */

@@ -271,6 +271,10 @@ enum mt_loss {
 	MT_LOSS_COUNT,
 };
 
+/* As the position of an MT_LOSS_WINDOW: requests were left out whole, with their completions. */
+#define MT_WHOLE_REQUESTS 1
+
+/* The position of an MT_LOSS_DROPPED is for how many ns from its time entries may be missing. */
 struct mt_loss_data {
 	uint64_t entries; /* how many; 0 if unknown */
 	uint32_t cause; /* enum mt_loss */

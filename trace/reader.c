@@ -167,9 +167,18 @@ static int report_cut(struct reader *reader, struct mt_error *err)
 	else
 		snprintf(text, sizeof(text),
 			 "the trace is cut short at byte %" PRIu64
-			 ": its writer was killed, or is still running",
+			 ": its writer was killed, or it was copied while it grew",
 			 reader->offset);
 	return report(reader, MT_LOSS_CUT, 0, text, err);
+}
+
+/* The last block may be half written, which is no damage. */
+static int report_growing(struct reader *reader, struct mt_error *err)
+{
+	const int ret = report(reader, MT_LOSS_WINDOW, 0, "the recording was still running", err);
+
+	reader->loss.record.flags |= MT_STILL_WRITTEN;
+	return ret;
 }
 
 static int end_of_input(struct reader *reader, struct mt_error *err)
@@ -184,7 +193,8 @@ static int end_of_input(struct reader *reader, struct mt_error *err)
 			       mt_plural(reader->unknown_records));
 	if (reader->whole && !reader->damaged && !mt_stream_damage(reader->stream))
 		return STEP_END;
-	return report_cut(reader, err);
+	return mt_stream_is_growing(reader->stream) ? report_growing(reader, err) :
+						      report_cut(reader, err);
 }
 
 static int too_new(const struct reader *reader, uint32_t version, struct mt_error *err)

@@ -58,6 +58,8 @@ enum mt_record_flag {
 	MT_STORED_FLAGS = 0xffff,
 
 	MT_FOUND_NOW = 1 << 16, /* a loss that this reading found, not one stored in the input */
+	/* On the MT_LOSS_WINDOW that ends a trace whose recorder is still running. It is no gap. */
+	MT_STILL_WRITTEN = 1 << 17,
 };
 
 struct mt_record {
@@ -67,7 +69,8 @@ struct mt_record {
 	uint64_t wr_id;
 	/*
 	 * A send WQE from a log: the address that was printed. A receive WQE: its counter. An SRQ
-	 * WQE: its slot. A CQE from a log: 1 + the QP that its heading names, or 0.
+	 * WQE: its slot. A CQE from a log: 1 + the QP that its heading names, or 0. A loss: see
+	 * struct mt_loss_data.
 	 */
 	uint64_t position;
 	uint64_t line; /* in a text input, from 1; or the packet's number. Not stored */

@@ -199,6 +199,7 @@ static const struct mt_record *make_loss(struct mt_cut *cut, const struct mt_rec
 
 	loss->flags = first->flags & MT_HAS_HOST_TIME;
 	loss->host_ns = first->host_ns;
+	loss->position = MT_WHOLE_REQUESTS;
 	return loss;
 }
 

@@ -22,6 +22,36 @@ static bool is_lone_dump(const struct mt_diagnosis *diagnosis, const struct mt_r
 	return false;
 }
 
+/* When a running recording was read, if this queue may still be in use there; or MT_NO_TIME. */
+static int64_t read_live_ns(const struct mt_diagnosis *diagnosis, const struct mt_queue *queue)
+{
+	const struct mt_join *join = diagnosis->analysis.join;
+	const uint64_t read_ns = mt_join_notes(join)->read_live_ns;
+
+	if (!read_ns || queue->closed || queue->process->cut_ns != MT_NO_TIME)
+		return MT_NO_TIME;
+	return mt_time_clamp((int64_t)(read_ns - mt_join_start_ns(join)));
+}
+
+/* A running job always has receives posted, and sends on their way. */
+static bool is_in_flight(const struct mt_diagnosis *diagnosis, const struct mt_request *request)
+{
+	const int64_t read_ns = read_live_ns(diagnosis, request->queue);
+
+	return read_ns != MT_NO_TIME && request->post_ns != MT_NO_TIME &&
+	       (request->work.op == MT_OP_RECV || read_ns - request->post_ns < MT_IN_FLIGHT_NS);
+}
+
+/* Until when its requests are known to have been outstanding. */
+static int64_t watched_until_ns(const struct mt_diagnosis *diagnosis, const struct mt_queue *queue)
+{
+	if (queue->stopped_ns != MT_NO_TIME)
+		return queue->stopped_ns;
+	if (!queue->closed && queue->process->cut_ns != MT_NO_TIME)
+		return queue->process->cut_ns;
+	return MT_MAX(diagnosis->now_ns, read_live_ns(diagnosis, queue));
+}
+
 int mt_stalls_retired(struct mt_diagnosis *diagnosis, const struct mt_request *request,
 		      struct mt_error *err)
 {
@@ -40,7 +70,7 @@ int mt_stalls_retired(struct mt_diagnosis *diagnosis, const struct mt_request *r
 		notes->has_completion = true;
 	}
 	if ((request->outcome != MT_OUTSTANDING && !given_up) || !request->posting ||
-	    is_lone_dump(diagnosis, request))
+	    is_lone_dump(diagnosis, request) || is_in_flight(diagnosis, request))
 		return 0;
 	/* Nothing on the wire answers an unreliable message. */
 	if (queue->is_wire && (queue->type == MT_QP_UC || queue->type == MT_QP_UD))
@@ -53,7 +83,7 @@ int mt_stalls_retired(struct mt_diagnosis *diagnosis, const struct mt_request *r
 		outstanding->connection = request->connection;
 	}
 	outstanding->stopped = stopped;
-	outstanding->ended_ns = stopped ? queue->stopped_ns : diagnosis->now_ns;
+	outstanding->ended_ns = watched_until_ns(diagnosis, queue);
 	outstanding->receives += receive;
 	outstanding->sends += !receive;
 	outstanding->signaled_sends +=
@@ -82,6 +112,8 @@ static void say_ending(const struct mt_diagnosis *diagnosis, const struct mt_que
 		mt_text_append(text, "when it was destroyed");
 	else if (process->ending == MT_SIGNALED)
 		mt_text_append(text, "when signal %u ended the process", process->code);
+	else if (read_live_ns(diagnosis, queue) != MT_NO_TIME)
+		mt_text_append(text, "when the running recording was read");
 	else
 		mt_text_append(text, "when the %s ended", process->ended ? "process" : "input");
 }
@@ -297,6 +329,11 @@ void mt_stalls_conclude(struct mt_diagnosis *diagnosis, const struct mt_join *jo
 	} else if (!result->audit->requests) {
 		mt_text_append(&result->headline, "No error, and no request either%s.",
 			       diagnosis->analysis.filter ? " in what the filters select" : "");
+	} else if (mt_join_notes(join)->read_live_ns) {
+		mt_text_append(&result->headline,
+			       "No error in %s request%s so far; the recording is still running.",
+			       mt_show_count(result->audit->requests).text,
+			       mt_plural(result->audit->requests));
 	} else {
 		mt_text_append(&result->headline, "No error in %s request%s, and %s.",
 			       mt_show_count(result->audit->requests).text,

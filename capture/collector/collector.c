@@ -227,7 +227,9 @@ static uint64_t find_horizon(struct mt_collector *collector, uint64_t now_ticks)
 	return horizon;
 }
 
-static void tell_dropped(struct mt_collector *collector, struct stream *stream, uint64_t dropped)
+/* The last of them was dropped before end_ticks. */
+static void tell_dropped(struct mt_collector *collector, struct stream *stream, uint64_t dropped,
+			 uint64_t end_ticks)
 {
 	const uint64_t count = dropped - stream->dropped_told;
 	const bool is_text = collector->recording->options->source == MT_FROM_DEBUG_LOG;
@@ -236,6 +238,11 @@ static void tell_dropped(struct mt_collector *collector, struct stream *stream, 
 	if (dropped <= stream->dropped_told)
 		return;
 	stream->dropped_told = dropped;
+
+	const double lasted_ns =
+		(double)(MT_MAX(end_ticks, stream->last_ticks) - stream->last_ticks) *
+		mt_host_clock_ns_per_tick(&collector->recording->host_clock);
+
 	snprintf(text, sizeof(text), "%s %s dropped because the collector fell behind",
 		 mt_show_count(count).text,
 		 is_text    ? "lines of text were" :
@@ -243,7 +250,8 @@ static void tell_dropped(struct mt_collector *collector, struct stream *stream, 
 			      "entries were");
 	mt_traced_loss(stream->process->traced,
 		       (uint8_t)atomic_load(&stream->segment.ring->dropped_device),
-		       stream->last_ticks, MT_LOSS_DROPPED, is_text ? 0 : count, text);
+		       stream->last_ticks, (uint64_t)lasted_ns, MT_LOSS_DROPPED,
+		       is_text ? 0 : count, text);
 }
 
 /*
@@ -256,16 +264,18 @@ static inline const struct mt_ring_msg *peek(struct mt_collector *collector, str
 
 	while ((message = mt_consumer_peek(&stream->consumer)) &&
 	       mt_unlikely(message->kind == MT_MESSAGE_DROPPED)) {
-		tell_dropped(collector, stream, message->value);
+		tell_dropped(collector, stream, message->value, message->ticks);
 		mt_consumer_pop(&stream->consumer, message);
 	}
 	if (mt_likely(message))
 		return message;
-	tell_dropped(collector, stream, stream->dropped);
+	if (stream->dropped > stream->dropped_told)
+		tell_dropped(collector, stream, stream->dropped,
+			     mt_host_clock_ticks(&collector->recording->host_clock));
 	if (stream->consumer.broken && !stream->broken_told) {
 		stream->broken_told = true;
 		mt_traced_loss(
-			stream->process->traced, 0, stream->last_ticks, MT_LOSS_CUT, 0,
+			stream->process->traced, 0, stream->last_ticks, 0, MT_LOSS_CUT, 0,
 			"the program wrote over a thread's buffer; the rest of that thread is lost");
 	}
 	return NULL;

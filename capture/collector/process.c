@@ -257,16 +257,17 @@ void mt_traced_take(struct mt_traced_process *traced, const struct mt_ring_msg *
 }
 
 void mt_traced_loss(struct mt_traced_process *traced, uint8_t device, uint64_t ticks,
-		    enum mt_loss cause, uint64_t entries, const char *text)
+		    uint64_t lasted_ns, enum mt_loss cause, uint64_t entries, const char *text)
 {
 	struct mt_loss_data loss = { .entries = entries, .cause = cause };
+	struct mt_record record = mt_traced_record(traced, MT_LOSS, device, MT_NO_NUMBER, ticks);
 
 	traced->lost_entries = true;
 	/* Rows from either side of a gap must not be read as one entry. */
 	end_texts(traced, ticks);
 	mt_copy_text(loss.text, sizeof(loss.text), text);
-	mt_traced_add(traced, mt_traced_record(traced, MT_LOSS, device, MT_NO_NUMBER, ticks), &loss,
-		      sizeof(loss));
+	record.position = lasted_ns;
+	mt_traced_add(traced, record, &loss, sizeof(loss));
 }
 
 bool mt_traced_reported_exit(const struct mt_traced_process *traced)
@@ -332,7 +333,7 @@ void mt_traced_end(struct mt_traced_process *traced, uint64_t ticks, enum mt_end
 void mt_traced_leave(struct mt_traced_process *traced, uint64_t ticks)
 {
 	add_last_facts(traced, ticks);
-	mt_traced_loss(traced, 0, ticks, MT_LOSS_WINDOW, 0,
+	mt_traced_loss(traced, 0, ticks, 0, MT_LOSS_WINDOW, 0,
 		       "the process was still running when the recording ended");
 	free_traced(traced);
 }

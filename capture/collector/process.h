@@ -25,7 +25,7 @@ struct mt_traced_process *mt_traced_new(struct mt_recording *recording, const st
 					pid_t pid);
 void mt_traced_take(struct mt_traced_process *traced, const struct mt_ring_msg *message);
 void mt_traced_loss(struct mt_traced_process *traced, uint8_t device, uint64_t ticks,
-		    enum mt_loss cause, uint64_t entries, const char *text);
+		    uint64_t lasted_ns, enum mt_loss cause, uint64_t entries, const char *text);
 /*
  * Looks for QPs whose doorbell record moved without a recorded post. A killed process cannot report
  * those itself. All its messages up to settled_ticks have been taken.

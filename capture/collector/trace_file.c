@@ -9,7 +9,7 @@ int mt_live_file_open(struct mt_live_file *live, const char *path, bool replace,
 {
 	*live = (struct mt_live_file){ .keep_payload = keep_payload };
 
-	const int ret = mt_outfile_open(&live->file, path, TRACE_MODE, replace, err);
+	const int ret = mt_outfile_claim(&live->file, path, TRACE_MODE, replace, err);
 
 	live->is_open = !ret;
 	return ret;
@@ -68,7 +68,7 @@ int mt_live_file_close(struct mt_live_file *live, struct mt_error *err)
 
 	if (!ret && live->writer)
 		note_written(live);
-	if (!live->bytes || (ret && !live->entries && live->file.temporary[0])) {
+	if (!live->bytes || (ret && !live->entries && live->file.is_pending)) {
 		mt_live_file_discard(live);
 		return ret;
 	}

@@ -134,6 +134,7 @@ struct mt_join {
 	bool defer_posted;
 
 	uint64_t start_ns, uptime_start_ns;
+	int64_t latest_ns; /* of the last record that had a host time */
 	bool started, uptime_started;
 	MT_VEC(struct mt_origin_state) origins; /* by index */
 
@@ -260,5 +261,10 @@ uint64_t mt_senders_count_missed(const struct mt_join *join);
 /* region.c: memory regions. */
 int mt_regions_apply(struct mt_join *join, struct mt_entry *entry, struct mt_error *err);
 void mt_regions_free(struct mt_regions *regions);
+
+/* gap.c */
+void mt_gap_note(struct mt_join *join, const struct mt_entry *entry,
+		 const struct mt_loss_data *loss);
+bool mt_gap_may_hide(const struct mt_request *request);
 
 #endif

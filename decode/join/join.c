@@ -1,3 +1,4 @@
+#include "base/arch.h"
 #include "decode/join/internal.h"
 
 /* A loss of this many entries could carry a 16-bit index half way round. */
@@ -10,6 +11,7 @@ int mt_join_new(const struct mt_join_options *options, const struct mt_join_hook
 
 	if (!join)
 		return mt_fail_memory(err);
+	join->latest_ns = MT_NO_TIME;
 	if (options)
 		join->options = *options;
 	if (!join->options.max_queues)
@@ -126,13 +128,17 @@ static int64_t nic_time(struct mt_join *join, struct mt_clock *clock, const stru
 		       MT_NO_TIME;
 }
 
-static void note_loss(struct mt_join *join, const struct mt_record *record)
+static void note_loss(struct mt_join *join, const struct mt_entry *entry)
 {
+	const struct mt_record *record = entry->record;
 	struct mt_loss_data loss;
 
 	mt_record_get(record, &loss, offsetof(struct mt_loss_data, text));
-	if (loss.cause == MT_LOSS_FALLBACK)
+	if (record->flags & MT_STILL_WRITTEN && !join->notes.read_live_ns)
+		join->notes.read_live_ns = mt_clock_ns(CLOCK_REALTIME);
+	if (loss.cause == MT_LOSS_FALLBACK || record->flags & MT_STILL_WRITTEN)
 		return;
+	mt_gap_note(join, entry, &loss);
 	join->gaps++;
 	join->long_gaps +=
 		loss.entries >= LONG_GAP_ENTRIES || (loss.cause == MT_LOSS_BLOCK && !loss.entries);
@@ -185,7 +191,7 @@ static int prepare_other(struct mt_join *join, struct mt_origin_state *state,
 		mt_clock_sample(&state->clock, &sample, entry->host_ns);
 		return 0;
 	case MT_LOSS:
-		note_loss(join, record);
+		note_loss(join, entry);
 		return 0;
 	case MT_ASYNC_EVENT:
 		mt_record_get(record, &event, sizeof(event));
@@ -283,6 +289,8 @@ int mt_join_push(struct mt_join *join, const struct mt_record *record, struct mt
 	if (ret)
 		return ret;
 	state->last_ns = entry.at_ns;
+	if (entry.host_ns != MT_NO_TIME)
+		join->latest_ns = entry.host_ns;
 	join->notes.timed |= is_entry && entry.at_ns != MT_NO_TIME;
 	if (join->hooks.entry &&
 	    (!join->options.filter || mt_filter_entry(join->options.filter, &entry))) {
@@ -343,6 +351,7 @@ void mt_join_notes_merge(struct mt_join_notes *into, const struct mt_join_notes 
 	into->evicted_requests += from->evicted_requests;
 	into->unmatched_flows += from->unmatched_flows;
 	into->untracked_objects += from->untracked_objects;
+	into->read_live_ns = into->read_live_ns ? into->read_live_ns : from->read_live_ns;
 	into->runs = MT_MAX(into->runs, from->runs);
 	into->no_origin_selected &= from->no_origin_selected;
 	into->connections_cut |= from->connections_cut;

@@ -232,8 +232,11 @@ int mt_pending_abandon(struct mt_join *join, struct mt_pending_list *list, enum 
 	int ret = 0;
 
 	while (!ret && list->first) {
+		const bool lost = outcome == MT_OUTSTANDING && !unsignaled_tail &&
+				  mt_gap_may_hide(&list->first->request);
+
 		list->first->request.unsignaled_tail = unsignaled_tail;
-		ret = mt_pending_retire(join, list->first, outcome, NULL, err);
+		ret = mt_pending_retire(join, list->first, lost ? MT_LOST : outcome, NULL, err);
 	}
 	list->indexed = list->halted = false;
 	return ret;

@@ -3,6 +3,7 @@
 import os
 import re
 import resource
+import signal
 
 from debug_log import writes
 from harness import MLX5TRACE, Case
@@ -92,4 +93,4 @@ class Outputs(Case):
         os.close(reader)
         process = self.spawn(MLX5TRACE, "decode", "log", stdout=writer)
         os.close(writer)
-        self.assertIn("Broken pipe", self.finish(process, 2).stderr)
+        self.assertEqual(self.finish(process, -signal.SIGPIPE).stderr, "")
