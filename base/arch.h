@@ -31,6 +31,16 @@ static inline uint64_t mt_ticks(void)
 #endif
 }
 
+/* Keeps mt_ticks() from being read on the other side of the loads before or after this. */
+static inline void mt_order_ticks(void)
+{
+#if defined(__x86_64__)
+	__builtin_ia32_lfence();
+#elif defined(__aarch64__)
+	__asm__ volatile("dsb ld; isb" ::: "memory");
+#endif
+}
+
 /* One turn of a spin loop. */
 static inline void mt_relax(void)
 {

@@ -294,6 +294,10 @@ void cli_join_warnings(const struct mt_join_notes *notes)
 			"%s compressed CQE%s could not be expanded: the completions inside are missing",
 			mt_show_count(notes->compressed_cqes).text,
 			mt_plural(notes->compressed_cqes));
+	if (notes->page_faults)
+		cli_note(
+			"%s receive%s met a page fault (on-demand paging), which is no error: the peer sends again",
+			mt_show_count(notes->page_faults).text, mt_plural(notes->page_faults));
 	if (notes->aborted_wqes)
 		cli_note("%s WQE%s of the log had been aborted, and so never sent",
 			 mt_show_count(notes->aborted_wqes).text, mt_plural(notes->aborted_wqes));

@@ -14,6 +14,7 @@
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "cli/preload.h"
+#include "decode/failed_call.h"
 
 #define DEFAULT_OUTPUT "mlx5trace.mlx5t"
 #define DEFAULT_RANK_OUTPUT "mlx5trace-%h-%r.mlx5t"
@@ -205,9 +206,29 @@ static bool is_empty(const struct mt_record_summary *summary, const char *name,
 	return true;
 }
 
+/* Libraries probe for features, so in a run that went well a failed call is only a note. */
+static void tell_failed_calls(const struct mt_record_summary *summary)
+{
+	const bool went_well = summary->entries && !summary->wait_status;
+	char others[80] = "";
+
+	if (!summary->failed_calls || (went_well && (quiet || own_command)))
+		return;
+	if (summary->failed_calls > 1)
+		snprintf(others, sizeof(others), ", the last of %s verbs calls that failed",
+			 mt_show_count(summary->failed_calls).text);
+	(went_well ? cli_note : cli_warn)("%s%s; 'mlx5trace explain' says more",
+					  mt_failed_call_text(&summary->last_failed_call).text,
+					  others);
+}
+
 static void tell_result(const struct mt_record_summary *summary)
 {
-	if (!summary->entries)
+	tell_failed_calls(summary);
+	if (!summary->entries && summary->failed_calls)
+		cli_warn("the program posted and polled nothing; %s has its set-up only",
+			 summary->path);
+	else if (!summary->entries)
 		cli_warn(
 			"the program posted and polled nothing, like the passive side of a read or write test; %s has its queues and regions only",
 			summary->path);

@@ -17,16 +17,39 @@ struct mt_clock_point {
 	int64_t ns;
 	int64_t error_ns;
 	bool set;
-	bool sampled; /* measured against the host, not assumed from the first completion */
+};
+
+/* What ties one of a NIC's counters to the host's clock. */
+struct mt_nic_counter {
+	/* From samples. The rate is measured from the oldest, which the older then replaces. */
+	struct mt_clock_point latest, previous, older, oldest;
+	double ns_per_tick; /* 0 until they show it */
+	double rate_error; /* as a fraction */
+	/* Without samples: the post and the poll that have bounded its readings most closely. */
+	struct mt_clock_point after, before;
+	/* Without host times either: its first reading, at the time that is assumed for it. */
+	struct mt_clock_point assumed;
 };
 
 /* All zero is a clock of which nothing is known. */
 struct mt_clock {
 	uint64_t khz;
-	double measured_ns_per_tick; /* in the host's nanoseconds; 0 until samples show it */
-	struct mt_clock_point cycles, realtime;
-	/* Samples of cycles, from which the rate is measured. */
-	struct mt_clock_point older, oldest;
+	struct mt_nic_counter cycles, realtime;
+};
+
+/* A completion's timestamp, and what is known of when it was taken. */
+struct mt_stamp {
+	uint64_t value;
+	uint64_t khz; /* 0 to use the clock's own */
+	int64_t post_ns, poll_ns; /* it lies between these. Each may be MT_NO_TIME */
+	int64_t assumed_ns; /* for a counter's first stamp, if nothing ties it to the host */
+	bool is_realtime;
+};
+
+struct mt_nic_time {
+	int64_t ns;
+	int64_t error_ns; /* the most that it is off by; MT_NO_TIME if it is not tied to host times
+			   */
 };
 
 static inline int64_t mt_time_clamp(int64_t ns)
@@ -53,8 +76,7 @@ bool mt_same_clock(const struct mt_origin *a, const struct mt_origin *b);
 void mt_clock_sample(struct mt_clock *clock, const struct mt_clock_data *sample, int64_t host_ns);
 /* Whether a timestamp can only be a date: no cycle counter runs long enough to get there. */
 bool mt_stamp_looks_realtime(uint64_t stamp);
-/* Without samples, the first stamp is taken to be at now_ns. khz is 0 to use the clock's own. */
-int64_t mt_clock_from_cycles(struct mt_clock *clock, uint64_t stamp, uint64_t khz, int64_t now_ns);
-int64_t mt_clock_from_realtime(struct mt_clock *clock, uint64_t stamp, int64_t now_ns);
+/* Also learns from the stamp's post and poll. */
+struct mt_nic_time mt_clock_convert(struct mt_clock *clock, const struct mt_stamp *stamp);
 
 #endif

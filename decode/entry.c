@@ -92,7 +92,7 @@ static void decode_verbs_completion(struct mt_completion *completion,
 		.status = wc.status < MT_STATUS_NONE ? (uint8_t)wc.status : MT_STATUS_GENERAL,
 	};
 	if (wc.status != MT_STATUS_SUCCESS) {
-		completion->traits |= MT_CQE_ERROR;
+		completion->traits |= MT_CQE_ERROR | MT_CQE_HAS_SYNDROME;
 		completion->opcode = MT_CQE_REQ_ERR;
 		completion->syndrome = mt_syndrome_from_status(wc.status);
 		completion->vendor_syndrome = wc.vendor_err;
@@ -138,6 +138,11 @@ void mt_entry_decode(struct mt_entry *entry, const struct mt_record *record, enu
 	case MT_CQE:
 		entry->role = MT_COMPLETES;
 		mt_cqe_decode(mt_cqe_half(record->data, record->size), &entry->completion);
+		if (mt_unlikely(entry->completion.traits & MT_CQE_ERROR) &&
+		    mt_record_is_page_fault(record)) {
+			entry->completion.traits ^= MT_CQE_ERROR | MT_CQE_PAGE_FAULT;
+			entry->completion.status = MT_STATUS_NONE;
+		}
 		break;
 	case MT_VERBS_WC:
 		entry->role = MT_COMPLETES;
@@ -170,6 +175,7 @@ void mt_entry_of_request(struct mt_entry *entry, const struct mt_request *reques
 		.queue = request->queue,
 		.host_ns = request->post_ns,
 		.nic_ns = MT_NO_TIME,
+		.nic_error_ns = MT_NO_TIME,
 		.at_ns = request->at_ns,
 	};
 	mt_entry_decode(entry, request->posting, request->work.qp_type);

@@ -16,6 +16,8 @@ struct mt_entry {
 	struct mt_queue *queue; /* the QP or SRQ that it is about, or NULL */
 	int64_t host_ns;
 	int64_t nic_ns; /* a completion's timestamp; MT_NO_TIME while the clock's rate is unknown */
+	int64_t nic_error_ns; /* the most that it is off by; MT_NO_TIME if it is not tied to host_ns
+			       */
 	int64_t at_ns; /* host_ns, else nic_ns, else the last time seen in its origin, if any */
 	struct mt_work work;
 	struct mt_wqe_layout layout; /* every segment is absent unless the record is a WQE */

@@ -77,6 +77,7 @@ struct mt_request {
 	const struct mt_covered_run *covered; /* NULL unless it is a posted send that succeeded */
 	/* MT_NO_TIME unless MT_COMPLETED: an unsignaled request has no times of its own. */
 	int64_t nic_ns, poll_ns;
+	int64_t nic_error_ns; /* the most that nic_ns is off by; MT_NO_TIME in a log */
 	int64_t complete_ns; /* nic_ns, unless that cannot be compared with post_ns; then poll_ns */
 	enum mt_clock_kind complete_clock;
 	int64_t done_by_ns; /* complete_ns of whatever retired it: an upper bound */

@@ -133,7 +133,7 @@ static void check_clock(struct mt_checkup *checkup, struct ibv_context *context,
 	if (!readable)
 		mt_advise(
 			check, MT_CHECK_WARNING,
-			"Its clock cannot be read, so a latency cannot be split at the NIC's completion.");
+			"Its clock cannot be read: Linux offers that only with pages of 4 KiB. NIC times are then bounded by posts and polls, and are less exact.");
 }
 
 /* The kernel's driver names the provider, whatever the device has been renamed to. */

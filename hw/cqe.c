@@ -20,8 +20,8 @@ static const uint32_t opcode_traits[MT_CQE_OPCODE_COUNT] = {
 	[MT_CQE_RESIZE_CQ] = MT_CQE_WHOLE,
 	[MT_CQE_NO_PACKET] = MT_CQE_WHOLE | MT_CQE_HAS_APP,
 	[MT_CQE_SIG_ERR] = MT_CQE_WHOLE | MT_CQE_SIGNATURE,
-	[MT_CQE_REQ_ERR] = COMPLETES | MT_CQE_ERROR | MT_CQE_REQUESTER,
-	[MT_CQE_RESP_ERR] = COMPLETES | MT_CQE_ERROR | MT_CQE_RESPONDER,
+	[MT_CQE_REQ_ERR] = COMPLETES | MT_CQE_ERROR | MT_CQE_HAS_SYNDROME | MT_CQE_REQUESTER,
+	[MT_CQE_RESP_ERR] = COMPLETES | MT_CQE_ERROR | MT_CQE_HAS_SYNDROME | MT_CQE_RESPONDER,
 };
 
 const char *mt_cqe_format_name(enum mt_cqe_format format)
@@ -69,6 +69,7 @@ void mt_cqe_decode(const uint8_t *cqe, struct mt_completion *completion)
 	if (!(traits & MT_CQE_HAS_QUEUE))
 		return;
 	completion->qpn = mt_cqe_qpn(cqe);
+	completion->user_index = mt_be24(cqe + 33);
 	completion->wqe_counter = mt_cqe_wqe_counter(cqe);
 	completion->op = traits & MT_CQE_REQUESTER ? (enum mt_op)cqe[56] : MT_OP_RECV;
 	if (traits & MT_CQE_ERROR) {

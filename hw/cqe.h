@@ -37,6 +37,8 @@ enum mt_cqe_trait {
 	MT_CQE_HAS_IMM_OR_KEY = 1 << 19,
 	MT_CQE_TAG_LIST = 1 << 20, /* answers an operation on the list of tags */
 	MT_CQE_TAG_HEADER = 1 << 21,
+	MT_CQE_HAS_SYNDROME = 1 << 22,
+	MT_CQE_PAGE_FAULT = 1 << 23, /* see mt_cqe_is_page_fault(); the program never saw it */
 };
 
 enum mt_link_layer {
@@ -49,7 +51,8 @@ enum mt_link_layer {
 struct mt_completion {
 	uint64_t timestamp;
 	uint32_t traits; /* say which of the other members are valid */
-	uint32_t qpn;
+	uint32_t qpn; /* on raw Ethernet, a receive has its flow tag here */
+	uint32_t user_index; /* with MT_CQE_WHOLE */
 	uint32_t byte_cnt;
 	uint32_t imm; /* or the key that was invalidated */
 	enum mt_cqe_opcode opcode;
@@ -103,6 +106,16 @@ static inline uint8_t mt_cqe_syndrome(const uint8_t *cqe)
 static inline uint8_t mt_cqe_vendor_syndrome(const uint8_t *cqe)
 {
 	return cqe[54];
+}
+
+/*
+ * A receive from an SRQ met a page that on-demand paging had not mapped yet. libmlx5 posts the WQE
+ * again and hands out no completion, and the peer sends again.
+ */
+static inline bool mt_cqe_is_page_fault(const uint8_t *cqe)
+{
+	return mt_cqe_raw_opcode(cqe) == MT_CQE_RESP_ERR && mt_cqe_syndrome(cqe) == 0x22 &&
+	       mt_cqe_vendor_syndrome(cqe) == 0x93;
 }
 
 static inline bool mt_cqe_matches_tags(const uint8_t *cqe)

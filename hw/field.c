@@ -55,10 +55,10 @@ const struct mt_field mt_cqe_fields[] = {
 	CQE("sig_mkey", 36, 4, 0, 0, MT_CQE_SIGNATURE, HEX, KEY, "signature error: the memory key"),
 	CQE("sig_offset", 40, 8, 0, 0, MT_CQE_SIGNATURE, DECIMAL, PUBLIC, "signature error: where in the transfer"),
 
-	CQE("hw_syndrome", 52, 1, 0, 0, MT_CQE_ERROR, HEX, PUBLIC, "the hardware's own error code"),
-	CQE("hw_syndrome_type", 53, 1, 4, 4, MT_CQE_ERROR, HEX, PUBLIC, "which unit that code is from"),
-	CQE("vendor_syndrome", 54, 1, 0, 0, MT_CQE_ERROR, HEX, PUBLIC, "ibv_wc's vendor_err"),
-	CQE("syndrome", 55, 1, 0, 0, MT_CQE_ERROR, HEX, PUBLIC, "the error, from which status follows"),
+	CQE("hw_syndrome", 52, 1, 0, 0, MT_CQE_HAS_SYNDROME, HEX, PUBLIC, "the hardware's own error code"),
+	CQE("hw_syndrome_type", 53, 1, 4, 4, MT_CQE_HAS_SYNDROME, HEX, PUBLIC, "which unit that code is from"),
+	CQE("vendor_syndrome", 54, 1, 0, 0, MT_CQE_HAS_SYNDROME, HEX, PUBLIC, "ibv_wc's vendor_err"),
+	CQE("syndrome", 55, 1, 0, 0, MT_CQE_HAS_SYNDROME, HEX, PUBLIC, "the error, from which status follows"),
 
 	CQE_WHOLE("sop_drop_qpn", 56, 4, MT_CQE_HAS_QUEUE, HEX, PUBLIC, "wqe_opcode and qpn together"),
 	CQE("wqe_opcode", 56, 1, 0, 0, MT_CQE_REQUESTER, DECIMAL, PUBLIC, "the operation that a requester completed"),

@@ -155,6 +155,7 @@ int mlx5trace_decode_cqe(const void *bytes, size_t size, mlx5trace_visitor *visi
 					  .kind = MT_CQE };
 	struct mt_entry entry = { .host_ns = MT_NO_TIME,
 				  .nic_ns = MT_NO_TIME,
+				  .nic_error_ns = MT_NO_TIME,
 				  .at_ns = MT_NO_TIME };
 	struct mt_table_row cells;
 	struct mt_error err;

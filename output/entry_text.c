@@ -181,6 +181,8 @@ static void describe_completion(struct mt_out *out, const struct mt_record *reco
 		mt_out_printf(out, " for %s", mt_op_name(completion->op));
 	if (completion->traits & MT_CQE_HAS_LENGTH)
 		mt_out_printf(out, " of %u bytes", completion->byte_cnt);
+	if (completion->traits & MT_CQE_PAGE_FAULT)
+		mt_out_str(out, " for a page fault, which is no error,");
 	if (completion->traits & MT_CQE_HAS_QUEUE)
 		mt_out_printf(out, " on QP 0x%x", completion->qpn);
 	if (record->number != MT_NO_NUMBER)

@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 
 #include "sim/registers.h"
+#include "sim/settings.h"
 
 enum {
 	INFO_SHIFT = 23,
@@ -12,7 +13,24 @@ enum {
 #define INFO_REFRESH_NS (10 * SIM_NS_PER_S)
 
 static uint64_t info_due_ns;
+static uint64_t wall_offset_ns; /* of the real-time clock, which is set once */
 static int (*library_query)(struct ibv_context *context, struct ibv_values_ex *values);
+
+/* A NIC's counter has an origin of its own, so a tool that takes it for host time is found out. */
+static uint64_t sim_ticks(uint64_t time_ns)
+{
+	return time_ns + (UINT64_C(1) << 44) +
+	       (uint64_t)(int64_t)((double)time_ns * sim_settings.clock_ppm / 1e6);
+}
+
+uint64_t sim_clock_stamp(uint64_t time_ns)
+{
+	const uint64_t wall_ns = sim_ticks(time_ns) + wall_offset_ns;
+
+	if (sim_settings.clock != SIM_CLOCK_REALTIME)
+		return sim_ticks(time_ns);
+	return wall_ns / SIM_NS_PER_S << 32 | wall_ns % SIM_NS_PER_S;
+}
 
 /* Several threads may store, and the register must never run backwards. */
 static void set_register(uint64_t now_ns)
@@ -56,11 +74,13 @@ static void set_info(void)
 	__atomic_add_fetch(&info->sign, 1, __ATOMIC_SEQ_CST);
 	info->nsec = wall_ns;
 	info->cycles = sim_ticks(model_ns);
-	info->mult = 1U << INFO_SHIFT;
+	info->mult = (uint32_t)((1U << INFO_SHIFT) / (1 + sim_settings.clock_ppm / 1e6));
 	info->shift = INFO_SHIFT;
 	info->mask = (UINT64_C(1) << INFO_MASK_BITS) - 1;
 	info->overflow_period = info->mask / 4;
 	__atomic_add_fetch(&info->sign, 1, __ATOMIC_SEQ_CST);
+	if (!wall_offset_ns)
+		wall_offset_ns = wall_ns - sim_ticks(model_ns);
 	info_due_ns = model_ns + INFO_REFRESH_NS;
 }
 
@@ -84,11 +104,32 @@ int sim_clock_start(void)
 	return 0;
 }
 
+static uint64_t spin_until(uint64_t time_ns)
+{
+	uint64_t now_ns;
+
+	while ((now_ns = sim_now_ns()) < time_ns)
+		;
+	return now_ns;
+}
+
+/* libmlx5 reads a NIC's register three times over PCIe, and the middle one gives the value. */
 static int query_fresh(struct ibv_context *context, struct ibv_values_ex *values)
 {
-	if (sim_registers_page(MLX5_IB_MMAP_CORE_CLOCK))
-		set_register(sim_now_ns());
-	return library_query(context, values);
+	const uint64_t half_ns = sim_settings.clock_read_ns / 2;
+	uint64_t now_ns = sim_now_ns();
+	int ret;
+
+	if (!sim_registers_page(MLX5_IB_MMAP_CORE_CLOCK) ||
+	    sim_settings.clock == SIM_CLOCK_UNREADABLE)
+		return library_query(context, values);
+	if (half_ns)
+		now_ns = spin_until(now_ns + half_ns);
+	set_register(now_ns);
+	ret = library_query(context, values);
+	if (half_ns)
+		spin_until(now_ns + half_ns);
+	return ret;
 }
 
 void sim_clock_watch_queries(struct ibv_context *context)

@@ -20,11 +20,8 @@ static inline uint64_t sim_now_ns(void)
 	return (uint64_t)now.tv_sec * SIM_NS_PER_S + (uint64_t)now.tv_nsec;
 }
 
-/* A NIC's counter has an origin of its own, so a tool that takes it for host time is found out. */
-static inline uint64_t sim_ticks(uint64_t time_ns)
-{
-	return time_ns + (UINT64_C(1) << 44);
-}
+/* What a CQE that is written at that time has as its timestamp. */
+uint64_t sim_clock_stamp(uint64_t time_ns);
 
 static inline uint64_t sim_later(uint64_t a_ns, uint64_t b_ns)
 {

@@ -16,8 +16,9 @@ enum {
 	UAR_BYTES_LOG = 12,
 	BFREGS_PER_UAR = 2,
 	PHYS_STATE_LINK_UP = 5,
-	WIDTH_4X = 2,
-	SPEED_EDR = 32,
+	SPEED_NDR = 128,
+	/* In the answer to a query of the port. Older headers call these bytes reserved. */
+	SPEED_EX_AT = offsetof(struct ib_uverbs_query_port_resp_ex, port_cap_flags2) + 4,
 };
 
 int sim_open_context(struct sim_call *call)
@@ -61,6 +62,10 @@ int sim_open_context(struct sim_call *call)
 		.num_uars_per_page = uars_per_page,
 		.num_dyn_bfregs = SIM_PAGES_PER_COMMAND * bfregs_per_page,
 	};
+	/* As Linux does where pages are larger than 4 KiB. */
+	if (sim_settings.clock == SIM_CLOCK_UNREADABLE)
+		call->driver_out.get_context.comp_mask &=
+			~MLX5_IB_ALLOC_UCONTEXT_RESP_MASK_CORE_CLOCK_OFFSET;
 	return 0;
 }
 
@@ -129,6 +134,7 @@ int sim_query_device(struct sim_call *call)
 
 int sim_query_port(struct sim_call *call)
 {
+	const struct sim_rate rate = sim_port_rate(sim_settings.gbps);
 	bool roce = sim_settings.roce;
 
 	if (call->in.query_port.port_num != SIM_PORT)
@@ -144,12 +150,13 @@ int sim_query_port(struct sim_call *call)
 		.max_mtu = IBV_MTU_4096,
 		.active_mtu = IBV_MTU_4096,
 		.max_vl_num = 1,
-		.active_width = WIDTH_4X,
-		.active_speed = SPEED_EDR,
+		.active_width = rate.width,
+		.active_speed = rate.speed < SPEED_NDR ? rate.speed : SPEED_NDR,
 		.phys_state = PHYS_STATE_LINK_UP,
 		.link_layer = roce ? IBV_LINK_LAYER_ETHERNET : IBV_LINK_LAYER_INFINIBAND,
 		.flags = roce ? IB_UVERBS_QPF_GRH_REQUIRED : 0,
 	};
+	memcpy((char *)&call->out.query_port + SPEED_EX_AT, &rate.speed, sizeof(rate.speed));
 	return 0;
 }
 

@@ -101,7 +101,7 @@ static void fill_success(struct cqe128 *cqe, const struct sim_completion *comple
 	cqe->good.flags_rqpn = htobe32(completion->flags_and_source);
 	cqe->good.imm_inval_pkey = completion->immediate_be;
 	cqe->good.byte_cnt = htobe32(completion->byte_count);
-	cqe->good.timestamp = htobe64(sim_ticks(time_ns));
+	cqe->good.timestamp = htobe64(sim_clock_stamp(time_ns));
 	cqe->good.op_own = completion->opcode << 4 | (completion->solicited ? SOLICITED_BIT : 0);
 	if (!completion->scatter)
 		return;

@@ -19,6 +19,36 @@ static const struct sim_gid roce_gids[] = {
 	{ MAPPED_IPV4, IBV_GID_TYPE_ROCE_V2 },
 };
 
+struct sim_rate sim_port_rate(double gbps)
+{
+	/* Of two links with one rate, the first is the usual one. */
+	static const struct {
+		uint8_t bit, lanes;
+	} widths[] = { { 2, 4 }, { 16, 2 }, { 1, 1 }, { 4, 8 } };
+	static const struct {
+		uint32_t bit;
+		double lane_gbps;
+		const char *name;
+	} speeds[] = { { 1, 2.5, "SDR" },   { 2, 5, "DDR" },	{ 4, 10, "QDR" },
+		       { 16, 14, "FDR" },   { 32, 25, "EDR" },	{ 64, 50, "HDR" },
+		       { 128, 100, "NDR" }, { 256, 200, "XDR" } };
+	struct sim_rate best = { 1, 1, 1, "SDR" };
+	double best_gbps = 0;
+
+	for (size_t w = 0; w < sizeof(widths) / sizeof(widths[0]); w++) {
+		for (size_t s = 0; s < sizeof(speeds) / sizeof(speeds[0]); s++) {
+			const double link_gbps = widths[w].lanes * speeds[s].lane_gbps;
+
+			if (link_gbps > gbps || link_gbps <= best_gbps)
+				continue;
+			best = (struct sim_rate){ widths[w].bit, speeds[s].bit, widths[w].lanes,
+						  speeds[s].name };
+			best_gbps = link_gbps;
+		}
+	}
+	return best;
+}
+
 const struct sim_gid *sim_port_gid(bool roce, uint32_t index)
 {
 	if (!roce)

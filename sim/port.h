@@ -30,6 +30,17 @@ struct sim_gid {
 	enum ibv_gid_type type;
 };
 
+/* A link's width and speed, as in struct ibv_port_attr. */
+struct sim_rate {
+	uint8_t width;
+	uint32_t speed;
+	uint32_t lanes;
+	const char *name;
+};
+
+/* The fastest that a standard has up to that rate; or, below them all, the slowest. */
+struct sim_rate sim_port_rate(double gbps);
+
 /* NULL for an empty entry, or one beyond the table. */
 const struct sim_gid *sim_port_gid(bool roce, uint32_t index);
 

@@ -9,6 +9,10 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#define GBPS_DEFAULT 100
+#define GBPS_MIN 0.001
+#define GBPS_MAX 1e6
+
 struct sim_settings sim_settings;
 
 void sim_log(const char *format, ...)
@@ -80,6 +84,15 @@ bool sim_settings_want_roce(void)
 	return link && !strcmp(link, "roce");
 }
 
+double sim_settings_want_gbps(void)
+{
+	const char *text = variable("MLX5TRACE_SIM_GBPS");
+	const double gbps = text ? strtod(text, NULL) : 0;
+
+	/* A wrong value is reported when the device is opened. */
+	return gbps >= GBPS_MIN && gbps <= GBPS_MAX ? gbps : GBPS_DEFAULT;
+}
+
 int sim_settings_load(void)
 {
 	enum {
@@ -90,16 +103,22 @@ int sim_settings_load(void)
 	int gpudirect = load_choice("MLX5TRACE_SIM_GPUDIRECT", "both|dmabuf|peermem|none");
 	int abi = load_choice("MLX5TRACE_SIM_ABI", "ioctl|write");
 	int link = load_choice("MLX5TRACE_SIM_LINK", "ib|roce");
-	double latency_ns = 1000;
-	double gbps = 100;
+	int clock = load_choice("MLX5TRACE_SIM_CLOCK", "cycles|realtime|none");
+	double latency_ns = 1000, clock_read_ns = 0, clock_ppm = 0;
+	double gbps = GBPS_DEFAULT;
 
-	if (gpudirect < 0 || abi < 0 || link < 0 ||
-	    load_number("MLX5TRACE_SIM_GBPS", 0.001, 1e6, &gbps) ||
+	if (gpudirect < 0 || abi < 0 || link < 0 || clock < 0 ||
+	    load_number("MLX5TRACE_SIM_GBPS", GBPS_MIN, GBPS_MAX, &gbps) ||
+	    load_number("MLX5TRACE_SIM_CLOCK_READ_NS", 0, 1e6, &clock_read_ns) ||
+	    load_number("MLX5TRACE_SIM_CLOCK_PPM", -1000, 1000, &clock_ppm) ||
 	    load_number("MLX5TRACE_SIM_LATENCY_NS", 0, 6e10, &latency_ns))
 		return -EINVAL;
 	sim_settings = (struct sim_settings){
 		.gbps = gbps,
 		.latency_ns = (uint64_t)latency_ns,
+		.clock = (enum sim_clock_kind)clock,
+		.clock_read_ns = (uint64_t)clock_read_ns,
+		.clock_ppm = clock_ppm,
 		.write_abi = abi == 1,
 		.roce = link == 1,
 		.dmabuf = gpudirect == BOTH || gpudirect == DMABUF,

@@ -5,9 +5,18 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+enum sim_clock_kind {
+	SIM_CLOCK_CYCLES,
+	SIM_CLOCK_REALTIME, /* CQEs have the time of day */
+	SIM_CLOCK_UNREADABLE, /* CQEs have cycles, but the register is not offered */
+};
+
 struct sim_settings {
 	double gbps;
 	uint64_t latency_ns; /* one way */
+	enum sim_clock_kind clock;
+	uint64_t clock_read_ns; /* how long a query of the clock takes */
+	double clock_ppm; /* how much faster than its stated rate it runs */
 	bool write_abi; /* refuse ioctl, as kernels before 4.20 do */
 	bool roce;
 	bool dmabuf;
@@ -21,8 +30,9 @@ extern struct sim_settings sim_settings;
 /* Returns -EINVAL, after saying which variable is wrong. */
 int sim_settings_load(void);
 
-/* The port's kind is needed before any device is opened. */
+/* The port's kind and rate are needed before any device is opened. */
 bool sim_settings_want_roce(void);
+double sim_settings_want_gbps(void);
 
 /* A command can only return an errno, so what a driver would put in dmesg goes to stderr. */
 void sim_log(const char *format, ...) __attribute__((format(printf, 1, 2)));

@@ -109,10 +109,21 @@ static int put_gid(const char *root, uint32_t index, const struct sim_gid *gid)
 			gid && gid->type == IBV_GID_TYPE_ROCE_V2 ? "RoCE v2" : "IB/RoCE v1");
 }
 
-static int put_tree(const char *root, bool roce)
+static int put_rate(const char *root, double gbps)
+{
+	const struct sim_rate rate = sim_port_rate(gbps);
+	char text[64];
+
+	snprintf(text, sizeof(text), "%.10g Gb/sec (%uX %s)", gbps, rate.lanes, rate.name);
+	return put_file(root, PORT "rate", text);
+}
+
+static int put_tree(const char *root, bool roce, double gbps)
 {
 	int ret = put_file(root, PORT "link_layer", roce ? "Ethernet" : "InfiniBand");
 
+	if (!ret)
+		ret = put_rate(root, gbps);
 	for (size_t i = 0; !ret && i < sizeof(fixed_files) / sizeof(fixed_files[0]); i++)
 		ret = put_file(root, fixed_files[i].path, fixed_files[i].text);
 	for (uint32_t i = 0; !ret && i < SIM_GID_TABLE_LENGTH; i++)
@@ -138,6 +149,7 @@ static int make_home(const char *parent)
 void sim_sysfs_publish(void)
 {
 	bool roce = sim_settings_want_roce();
+	double gbps = sim_settings_want_gbps();
 
 	home_error = make_home("/dev/shm");
 	if (home_error)
@@ -147,9 +159,9 @@ void sim_sysfs_publish(void)
 		setenv("SYSFS_PATH", "/dev/null", 1);
 		return;
 	}
-	/* Files are never replaced, so the name changes with the layout. */
-	snprintf(tree, sizeof(tree), "%s/sys2-%s", home, roce ? "roce" : "ib");
-	home_error = put_tree(tree, roce);
+	/* Files are never replaced, so the name changes with the layout and the link. */
+	snprintf(tree, sizeof(tree), "%s/sys2-%s-%.10g", home, roce ? "roce" : "ib", gbps);
+	home_error = put_tree(tree, roce, gbps);
 	setenv("SYSFS_PATH", tree, 1);
 }
 

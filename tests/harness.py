@@ -20,6 +20,8 @@ SAMPLES = ROOT / "samples"
 # Other people's logs and captures, which are not ours to ship.
 REFERENCE = Path(os.environ.get("MLX5TRACE_REFERENCE", ROOT.parent / "shared/data"))
 TIMEOUT_S = 120
+# Reading a NIC's clock takes three PCIe reads, and its crystal is not the host's.
+NIC_LIKE_CLOCK = {"MLX5TRACE_SIM_CLOCK_READ_NS": "2000", "MLX5TRACE_SIM_CLOCK_PPM": "50"}
 
 needs_reference = unittest.skipUnless(REFERENCE.is_dir(), "no reference data (MLX5TRACE_REFERENCE)")
 # Whether this is the build of `make test-asan` or `make test-tsan`.
@@ -58,7 +60,8 @@ class Case(unittest.TestCase):
         scratch = tempfile.TemporaryDirectory(prefix="mlx5trace-test-")
         self.addCleanup(scratch.cleanup)
         self.tmp = Path(scratch.name)
-        self.env = {**os.environ, "MLX5TRACE_SIM_FABRIC": str(self.tmp / "fabric")}
+        self.env = {**NIC_LIKE_CLOCK, **os.environ,
+                    "MLX5TRACE_SIM_FABRIC": str(self.tmp / "fabric")}
 
     def spawn(self, *argv: Any, env: Optional[dict[str, str]] = None,
               **options: Any) -> subprocess.Popen:

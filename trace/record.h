@@ -2,7 +2,7 @@
 #ifndef MT_TRACE_RECORD_H
 #define MT_TRACE_RECORD_H
 
-#include "base/util.h"
+#include "hw/cqe.h"
 
 #define MT_RECORD_BYTES_MAX 8192
 #define MT_NO_NUMBER UINT32_MAX
@@ -118,6 +118,14 @@ static inline bool mt_kind_has_site(uint8_t kind)
 {
 	return mt_kind_among(kind, MT_KIND_BIT(MT_CQ) | MT_KIND_BIT(MT_QP) | MT_KIND_BIT(MT_SRQ) |
 					   MT_KIND_BIT(MT_MR));
+}
+
+/* A page-fault CQE that libmlx5 kept to itself: it gave no wr_id for it, and dumped no error. */
+static inline bool mt_record_is_page_fault(const struct mt_record *record)
+{
+	return record->kind == MT_CQE &&
+	       !(record->flags & (MT_HAS_WR_ID | MT_ERROR_DUMP | MT_PRINTED_TWICE)) &&
+	       mt_cqe_is_page_fault(mt_cqe_half(record->data, record->size));
 }
 
 /* Points a record at one of the structures of trace/data.h, less its trailing zeros. */

@@ -96,7 +96,7 @@ int mt_watch_queue(struct mt_audit *audit, const struct mt_entry *entry, struct 
 		state->receives_so_far++;
 	if (entry->role != MT_COMPLETES || entry->host_ns == MT_NO_TIME)
 		return 0;
-	if (entry->completion.traits & MT_CQE_ERROR ||
+	if (!(entry->completion.traits & MT_CQE_GOOD) ||
 	    !(entry->completion.traits & MT_CQE_RESPONDER))
 		return 0;
 	ret = hear(audit, entry->queue, entry->host_ns, err);

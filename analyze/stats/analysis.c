@@ -123,7 +123,6 @@ static int on_object(struct mt_summary *summary, const struct mt_record *record,
 		     struct mt_error *err)
 {
 	struct mt_async_data async;
-	struct mt_clock_data clock;
 	bool ok = true;
 
 	if (record->kind == MT_LOSS) {
@@ -131,10 +130,6 @@ static int on_object(struct mt_summary *summary, const struct mt_record *record,
 	} else if (record->kind == MT_ASYNC_EVENT) {
 		mt_record_get(record, &async, sizeof(async));
 		summary->async_events[MT_MIN(async.type, MT_ASYNC_TYPES - 1)]++;
-	} else if (record->kind == MT_CLOCK) {
-		mt_record_get(record, &clock, sizeof(clock));
-		ok = mt_hist_add(&summary->clock_errors,
-				 MT_MIN(clock.error_ns, (uint64_t)MT_NS_PER_S));
 	} else {
 		ok = mt_environment_add(&summary->environment, record);
 	}
@@ -248,6 +243,9 @@ static int on_retired(void *self, const struct mt_request *request, struct mt_er
 		summary->unused_receives += request->outcome != MT_LOST;
 		return 0;
 	}
+	if (request->nic_error_ns != MT_NO_TIME &&
+	    !mt_hist_add(&summary->clock_errors, (uint64_t)request->nic_error_ns))
+		return mt_fail_memory(err);
 	mt_sample_take(&sample, request);
 	if (is_marked(stats, request, MT_MARK_SIGNAL_ADDED))
 		sample.traits &= ~(uint32_t)MT_WQE_SIGNALED;

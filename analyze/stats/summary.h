@@ -65,7 +65,7 @@ struct mt_summary {
 	uint64_t skewed; /* requests with an interval below 0, which clock error explains */
 	/* Each latency, or if that is less the time per request since its QP's last completion. */
 	struct mt_hist turns[MT_DIRECTION_COUNT];
-	struct mt_hist clock_errors; /* as the clock samples state them */
+	struct mt_hist clock_errors; /* of the requests' NIC times */
 	uint64_t clock_error_ns; /* their median */
 	MT_VEC(struct mt_error_tally) errors; /* in order of appearance; flushes too */
 	uint64_t error_count, flush_count; /* error_count leaves out the flushes */

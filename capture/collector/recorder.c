@@ -152,7 +152,7 @@ static bool is_worth_keeping(const struct mt_recording *recording)
 {
 	const struct mt_record_summary *summary = recording->summary;
 
-	if (summary->seen_entries || summary->losses[MT_LOSS_DROPPED])
+	if (summary->seen_entries || summary->failed_calls || summary->losses[MT_LOSS_DROPPED])
 		return true;
 	/* The passive side of a test has only objects, which an audit of the other side needs. */
 	if (recording->options->source == MT_FROM_DEBUG_LOG)

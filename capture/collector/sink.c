@@ -130,7 +130,8 @@ static uint32_t status_of(const struct mt_record *record)
 {
 	if (record->kind == MT_VERBS_WC)
 		return mt_le32(record->data);
-	if (record->kind != MT_CQE || !mt_cqe_is_error(mt_cqe_half(record->data, record->size)))
+	if (record->kind != MT_CQE || !mt_cqe_is_error(mt_cqe_half(record->data, record->size)) ||
+	    mt_record_is_page_fault(record))
 		return MT_STATUS_SUCCESS;
 
 	struct mt_completion completion;
@@ -168,6 +169,11 @@ static void count_object(struct mt_record_summary *summary, const struct mt_reco
 	summary->simulated |= (record->origin->flags & MT_SIMULATED) != 0;
 	if (mt_kind_has_site(record->kind))
 		summary->resources += mt_le32(record->data) == MT_CREATE;
+	if (record->kind == MT_FAILED_CALL) {
+		summary->failed_calls++;
+		mt_record_get(record, &summary->last_failed_call,
+			      sizeof(summary->last_failed_call));
+	}
 	if (record->kind != MT_LOSS)
 		return;
 	mt_record_get(record, &loss, sizeof(loss));

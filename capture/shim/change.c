@@ -1,5 +1,8 @@
 #include "capture/shim/change.h"
 
+#include <errno.h>
+
+#include "capture/shim/failure.h"
 #include "capture/shim/queue.h"
 #include "capture/shim/site.h"
 
@@ -12,10 +15,13 @@ static const struct shim_class *class_of(uint8_t kind)
 	return kind == MT_SRQ ? &shim_srq_class : &shim_mr_class;
 }
 
-static void wrap_context(const struct shim_context *context, struct ibv_context_ops *ops)
+static void wrap_context(struct shim_context *context, struct ibv_context *verbs)
 {
+	struct ibv_context_ops *ops = &verbs->ops;
+
 	if (!shim_wraps_calls())
 		return;
+	shim_watch_refusals(context, verbs);
 	ops->poll_cq = shim_poll_cq;
 	ops->post_send = shim_post_send;
 	ops->post_recv = shim_post_recv;
@@ -145,6 +151,8 @@ void shim_change_end(struct shim_change *change, bool succeeded)
 {
 	const struct shim_command *command = &change->command;
 
+	if (!succeeded)
+		shim_tell_failure(change, errno);
 	if (command->event != MT_CREATE) {
 		if (succeeded && change->object)
 			changed(change);
@@ -154,7 +162,7 @@ void shim_change_end(struct shim_change *change, bool succeeded)
 	} else if (succeeded && command->kind == SHIM_WORK_QUEUE) {
 		tell_unrecordable(change,
 				  "receives posted to a work queue (ibv_wq) are not recorded");
-	} else if (succeeded) {
+	} else if (succeeded && mt_kind_has_site(command->kind)) {
 		create(change, class_of(command->kind));
 	}
 }

@@ -5,6 +5,7 @@
 #include "capture/shim/object.h"
 
 void shim_change_begin(struct shim_change *change);
+/* After a failure, errno must still be the command's. */
 void shim_change_end(struct shim_change *change, bool succeeded);
 
 #endif

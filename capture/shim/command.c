@@ -67,6 +67,14 @@ static const struct write_form write_forms[] = {
 	{ PLAIN(REREG_MR), MT_MODIFY, MT_MR, BYTES(rereg_mr), BYTES(rereg_mr_resp), 0, 8 },
 	{ PLAIN(DEREG_MR), MT_DESTROY, MT_MR, BYTES(dereg_mr), 0, 0, 0 },
 	{ EXTENDED(CREATE_WQ), MT_CREATE, SHIM_WORK_QUEUE, 0, 0, 0, NO_HANDLE },
+	{ PLAIN(CREATE_AH), MT_CREATE, SHIM_ADDRESS_HANDLE, BYTES(create_ah), 0, 0, NO_HANDLE },
+	{ PLAIN(ALLOC_PD), MT_CREATE, SHIM_PD, 0, 0, 0, NO_HANDLE },
+	{ PLAIN(DEALLOC_PD), MT_DESTROY, SHIM_PD, 0, 0, 0, NO_HANDLE },
+	{ PLAIN(CREATE_COMP_CHANNEL), MT_CREATE, SHIM_CHANNEL, 0, 0, 0, NO_HANDLE },
+	{ PLAIN(ALLOC_MW), MT_CREATE, SHIM_WINDOW, 0, 0, 0, NO_HANDLE },
+	{ PLAIN(OPEN_XRCD), MT_CREATE, SHIM_XRC_DOMAIN, 0, 0, 0, NO_HANDLE },
+	{ EXTENDED(CREATE_FLOW), MT_CREATE, SHIM_FLOW, 0, 0, 0, NO_HANDLE },
+	{ PLAIN(ATTACH_MCAST), MT_CREATE, SHIM_MULTICAST, 0, 0, 0, NO_HANDLE },
 };
 
 static const struct write_form *find_write_form(uint64_t command)
@@ -86,9 +94,11 @@ static void take(void *to, size_t room, struct span from, size_t skip)
 static void take_driver(struct shim_command *command, const struct pieces *pieces, bool answered)
 {
 	take(&command->driver_in, sizeof(command->driver_in), pieces->driver_in, 0);
-	if (answered)
-		take(&command->driver_number, sizeof(command->driver_number), pieces->driver_out,
-		     0);
+	if (!answered)
+		return;
+	take(&command->driver_number, sizeof(command->driver_number), pieces->driver_out, 0);
+	take(&command->dct_number, sizeof(command->dct_number), pieces->driver_out,
+	     offsetof(struct mlx5_ib_modify_qp_resp, dctn));
 }
 
 static bool from_pieces(struct shim_command *command, const struct write_form *form,
@@ -230,6 +240,7 @@ static const struct method_form method_forms[] = {
 	{ UVERBS_OBJECT_CQ, UVERBS_METHOD_CQ_CREATE, MT_CREATE, MT_CQ, {
 		IN(UVERBS_ATTR_CREATE_CQ_USER_HANDLE, in.create_cq.user_handle),
 		IN(UVERBS_ATTR_CREATE_CQ_CQE, in.create_cq.cqe),
+		IN(UVERBS_ATTR_CREATE_CQ_COMP_VECTOR, in.create_cq.comp_vector),
 		IN(UVERBS_ATTR_CREATE_CQ_COMP_CHANNEL, in.create_cq.comp_channel),
 		IN(UVERBS_ATTR_CREATE_CQ_FLAGS, in.create_cq.flags),
 		OUT(UVERBS_ATTR_CREATE_CQ_RESP_CQE, out.create_cq.cqe) } },
@@ -275,6 +286,7 @@ static const struct method_form method_forms[] = {
 		OUT(UVERBS_ATTR_REG_DM_MR_RESP_LKEY, out.reg_mr.lkey),
 		OUT(UVERBS_ATTR_REG_DM_MR_RESP_RKEY, out.reg_mr.rkey) } },
 	{ UVERBS_OBJECT_WQ, UVERBS_METHOD_WQ_CREATE, MT_CREATE, SHIM_WORK_QUEUE, { { END, 0, 0, 0 } } },
+	{ UVERBS_OBJECT_PD, UVERBS_METHOD_PD_DESTROY, MT_DESTROY, SHIM_PD, { { END, 0, 0, 0 } } },
 	{ UVERBS_OBJECT_CQ, UVERBS_METHOD_CQ_DESTROY, MT_DESTROY, MT_CQ, { { END, 0, 0, 0 } } },
 	{ UVERBS_OBJECT_QP, UVERBS_METHOD_QP_DESTROY, MT_DESTROY, MT_QP, { { END, 0, 0, 0 } } },
 	{ UVERBS_OBJECT_SRQ, UVERBS_METHOD_SRQ_DESTROY, MT_DESTROY, MT_SRQ, { { END, 0, 0, 0 } } },

@@ -12,7 +12,15 @@
 /* Objects whose traffic is not recorded. The trace only says that they exist. */
 enum {
 	SHIM_WORK_QUEUE = MT_KIND_COUNT,
-	SHIM_DEVX_OBJECT
+	SHIM_DEVX_OBJECT,
+	/* Of these, only a command that fails is recorded. */
+	SHIM_ADDRESS_HANDLE,
+	SHIM_PD,
+	SHIM_CHANNEL,
+	SHIM_WINDOW,
+	SHIM_XRC_DOMAIN,
+	SHIM_FLOW,
+	SHIM_MULTICAST,
 };
 
 struct shim_command {
@@ -30,6 +38,8 @@ struct shim_command {
 		struct ib_uverbs_rereg_mr rereg_mr;
 		struct ib_uverbs_modify_qp modify_qp;
 		struct ib_uverbs_modify_srq modify_srq;
+		struct ib_uverbs_resize_cq resize_cq;
+		struct ib_uverbs_create_ah create_ah;
 		uint8_t bytes[sizeof(struct ib_uverbs_modify_qp)];
 	} in;
 	union {
@@ -46,8 +56,10 @@ struct shim_command {
 		struct mlx5_ib_create_cq create_cq;
 		struct mlx5_ib_resize_cq resize_cq;
 		struct mlx5_ib_create_qp create_qp;
+		struct mlx5_ib_create_srq create_srq;
 	} driver_in;
 	uint32_t driver_number; /* a CQ's or an SRQ's */
+	uint32_t dct_number; /* in the answer to a DCT's move to RTR */
 };
 
 /* Both return false for a command that is not about anything that is recorded. */

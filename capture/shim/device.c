@@ -11,10 +11,7 @@
 #include "capture/shim/stack.h"
 #include "hw/cqe.h"
 
-/* Samples come quickly at first, so that short runs have several, and then about once a second. */
-#define CLOCK_FIRST_PERIOD_TICKS (UINT64_C(1) << 24)
-#define CLOCK_DOUBLINGS 6
-#define CLOCK_TRIES 3
+#define SPEED_XDR 256
 
 /* In place of a context's descriptor. With -1, the structure is free for another. */
 #define FD_CLOSED_WITH_QUEUES (-2)
@@ -133,7 +130,7 @@ struct shim_context *shim_context_open(int fd, const char *node)
 		context->serial = context_count++;
 		context->device = shim_self.opened_device = device;
 		context->is_mlx5 = false;
-		context->clock_samples = 0;
+		shim_clock_open(&context->clock);
 		context->ports_told = 0;
 		atomic_store(&context->fd, fd);
 	}
@@ -159,7 +156,7 @@ void shim_context_close(struct shim_context *context)
 	atomic_store(&context->async_fd, -1);
 	atomic_store(&context->fd, FD_CLOSED_WITH_QUEUES);
 	if (shim_objects_keep_queues(context))
-		atomic_store(&context->clock_due_ticks, UINT64_MAX);
+		atomic_store(&context->clock.due_ticks, UINT64_MAX);
 	else
 		release_context(context);
 	shim_leave();
@@ -177,19 +174,47 @@ static void query_device(struct ibv_context *verbs, struct ibv_device_attr_ex *a
 		verbs->ops._compat_query_device(verbs, &attr->orig_attr);
 }
 
-static uint32_t link_mbps(const struct ibv_port_attr *port)
+/* struct ibv_port_attr, with a member that is newer than the headers of some distributions. */
+union port_attr {
+	struct ibv_port_attr attr;
+	struct {
+		uint8_t older[offsetof(struct ibv_port_attr, port_cap_flags2) + sizeof(uint16_t)];
+		uint32_t active_speed_ex;
+	};
+};
+
+/* From "800 Gb/sec (4X XDR)" or "2.5 Gb/sec (1X SDR)"; 0 if there is no such file. */
+static uint32_t sysfs_mbps(const char *sysfs, uint32_t port)
+{
+	char text[64], *at;
+	uint64_t mbps;
+
+	if (!mt_read_small(text, sizeof(text), "%s/ports/%u/rate", sysfs, port))
+		return 0;
+	mbps = strtoull(text, &at, 10) * 1000;
+	for (uint64_t unit = 100, i = 1; *at == '.' && unit && at[i] >= '0' && at[i] <= '9';
+	     unit /= 10, i++)
+		mbps += (uint64_t)(at[i] - '0') * unit;
+	return (uint32_t)MT_MIN(mbps, UINT32_MAX);
+}
+
+/* active_speed stops at NDR, and an older libibverbs drops active_speed_ex. sysfs has every rate.
+ */
+static uint32_t link_mbps(const union port_attr *port, uint32_t sysfs_mbps)
 {
 	/* Both fields have a bit for each value. */
 	static const uint32_t lanes[] = { 1, 4, 8, 12, 2 };
-	static const uint32_t lane_mbps[] = {
-		2500, 5000, 10000, 10000, 14000, 25000, 50000, 100000
-	};
+	static const uint32_t lane_mbps[] = { 2500,  5000,  10000,  10000, 14000,
+					      25000, 50000, 100000, 200000 };
+	const uint32_t width = port->attr.active_width;
+	const uint32_t speed =
+		port->active_speed_ex ? port->active_speed_ex : port->attr.active_speed;
 
-	if (!port->active_width || !port->active_speed ||
-	    (size_t)__builtin_ctz(port->active_width) >= MT_COUNT(lanes))
-		return 0;
-	return lanes[__builtin_ctz(port->active_width)] *
-	       lane_mbps[__builtin_ctz(port->active_speed)];
+	if (!width || !speed || (size_t)__builtin_ctz(width) >= MT_COUNT(lanes) ||
+	    (size_t)__builtin_ctz(speed) >= MT_COUNT(lane_mbps) ||
+	    (sysfs_mbps && speed < SPEED_XDR))
+		return sysfs_mbps;
+	return MT_MAX(sysfs_mbps, lanes[__builtin_ctz(width)] * lane_mbps[__builtin_ctz(speed)]);
 }
 
 static void tell_counter(void *arg, uint32_t port, struct mt_info_data *info)
@@ -216,29 +241,31 @@ SHIM_APART static void describe_port(struct shim_context *context, uint32_t port
 	const struct verbs_context *extended = EXTENDED(verbs, query_port);
 	const struct mt_device_name *name = devices[context->device];
 	struct ibv_device_attr_ex attr;
-	struct ibv_port_attr link = { 0 };
+	union port_attr answer;
+	const struct ibv_port_attr *link = &answer.attr;
 
+	memset(&answer, 0, sizeof(answer));
 	query_device(verbs, &attr);
 	if (extended)
-		extended->query_port(verbs, (uint8_t)port, &link, sizeof(link));
+		extended->query_port(verbs, (uint8_t)port, &answer.attr, sizeof(answer));
 
 	struct mt_device_data data = {
 		.clock_khz = attr.hca_core_clock,
 		.node_guid = be64toh(attr.orig_attr.node_guid),
 		.vendor_id = attr.orig_attr.vendor_id,
 		.part_id = attr.orig_attr.vendor_part_id,
-		.link_layer = link.link_layer == IBV_LINK_LAYER_ETHERNET   ? MT_LINK_ETHERNET :
-			      link.link_layer == IBV_LINK_LAYER_INFINIBAND ? MT_LINK_INFINIBAND :
-									     MT_LINK_UNKNOWN,
-		.link_mbps = link_mbps(&link),
-		.mtu_bytes = shim_mtu_bytes(link.active_mtu),
-		.lid = link.lid,
+		.link_layer = link->link_layer == IBV_LINK_LAYER_ETHERNET   ? MT_LINK_ETHERNET :
+			      link->link_layer == IBV_LINK_LAYER_INFINIBAND ? MT_LINK_INFINIBAND :
+									      MT_LINK_UNKNOWN,
+		.link_mbps = link_mbps(&answer, sysfs_mbps(name->sysfs, port)),
+		.mtu_bytes = shim_mtu_bytes(link->active_mtu),
+		.lid = link->lid,
 	};
 
 	mt_copy_text(data.firmware, sizeof(data.firmware), attr.orig_attr.fw_ver);
 	name_provider(name->library, data.provider, sizeof(data.provider));
-	context->clock_khz = attr.hca_core_clock;
-	context->lids[port] = link.lid;
+	context->clock.khz = attr.hca_core_clock;
+	context->lids[port] = link->lid;
 	shim_emit(MT_DEVICE, (struct shim_subject){ .number = port, .device = context->device }, 0,
 		  0, &data, sizeof(data));
 }
@@ -285,38 +312,9 @@ void shim_context_gid(const struct shim_context *context, uint32_t port, uint32_
 		memset(gid, 0, 16);
 }
 
-SHIM_COLD void shim_context_sample_clock(struct shim_context *context)
+void shim_context_sample_clock(struct shim_context *context)
 {
-	struct ibv_context *verbs = atomic_load(&context->verbs);
-	const struct verbs_context *extended = EXTENDED(verbs, query_rt_values);
-	const uint32_t earlier_samples = atomic_fetch_add(&context->clock_samples, 1);
-	const uint32_t doublings = MT_MIN(earlier_samples / 2, CLOCK_DOUBLINGS);
-	struct mt_clock_data best = { .khz = context->clock_khz, .error_ns = UINT64_MAX };
-	uint64_t best_ticks = 0;
-	const int saved = errno;
-
-	atomic_store(&context->clock_due_ticks,
-		     shim_begin(0) + (CLOCK_FIRST_PERIOD_TICKS << doublings));
-	for (int i = 0; extended && i < CLOCK_TRIES; i++) {
-		struct ibv_values_ex values = { .comp_mask = IBV_VALUES_MASK_RAW_CLOCK };
-		const uint64_t before = shim_ticks();
-		const int ret = extended->query_rt_values(verbs, &values);
-		const uint64_t half = (shim_ticks() - before) / 2;
-
-		if (ret || !(values.comp_mask & IBV_VALUES_MASK_RAW_CLOCK) || half >= best.error_ns)
-			continue;
-		/* A card that has fallen off the bus reads as all ones. */
-		if (values.raw_clock.tv_nsec == -1)
-			continue;
-		best.ticks = (uint64_t)values.raw_clock.tv_nsec;
-		best.error_ns = half; /* in ticks until the collector converts it */
-		best_ticks = before + half;
-	}
-	if (best.ticks)
-		shim_emit(MT_CLOCK, shim_about_device(context->device), best_ticks, 0, &best,
-			  sizeof(best));
-	shim_end();
-	errno = saved;
+	shim_clock_sample(&context->clock, atomic_load(&context->verbs), context->device);
 }
 
 static void tell_library(const char *name, const char *path)
@@ -372,8 +370,7 @@ static void take_libraries(struct shim_context *context, const struct libraries 
 }
 
 bool shim_context_adopt(struct shim_context *context, struct ibv_context *verbs,
-			void (*wrap)(const struct shim_context *context,
-				     struct ibv_context_ops *ops))
+			void (*wrap)(struct shim_context *context, struct ibv_context *verbs))
 {
 	/* The provider's queries below take much of a small stack. */
 	struct libraries *found = calloc(1, sizeof(*found));
@@ -394,7 +391,7 @@ bool shim_context_adopt(struct shim_context *context, struct ibv_context *verbs,
 		atomic_store(&context->verbs, verbs);
 		shim_context_use_port(context, 1);
 		shim_context_sample_clock(context);
-		wrap(context, &verbs->ops);
+		wrap(context, verbs);
 	}
 	shim_leave();
 	free(found);

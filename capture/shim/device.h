@@ -4,7 +4,7 @@
 
 #include <infiniband/verbs.h>
 
-#include "capture/shim/emit.h"
+#include "capture/shim/clock.h"
 
 struct mlx5dv_obj;
 
@@ -21,9 +21,8 @@ struct shim_context {
 	struct ibv_context_ops ops; /* the provider's */
 	uint64_t provider_start, provider_end; /* where its code lies */
 	int (*mlx5dv_init_obj)(struct mlx5dv_obj *object, uint64_t type);
-	uint64_t clock_khz;
-	_Atomic uint32_t clock_samples;
-	_Atomic uint64_t clock_due_ticks;
+	struct ibv_qp *(*create_qp_ex)(struct ibv_context *verbs, struct ibv_qp_init_attr_ex *attr);
+	struct shim_clock clock;
 	uint64_t ports_told;
 	uint16_t lids[64];
 };
@@ -41,8 +40,7 @@ void shim_context_close(struct shim_context *context);
  * there is no memory.
  */
 bool shim_context_adopt(struct shim_context *context, struct ibv_context *verbs,
-			void (*wrap)(const struct shim_context *context,
-				     struct ibv_context_ops *ops));
+			void (*wrap)(struct shim_context *context, struct ibv_context *verbs));
 
 /* Describes a port, the first time. Returns its LID. */
 uint16_t shim_context_use_port(struct shim_context *context, uint32_t port);

@@ -16,9 +16,14 @@ void shim_change_emit(struct shim_change *change, enum mt_event event)
 {
 	const struct shim_object *object = change->object;
 	uint8_t *data = (uint8_t *)change->object + object->class->data_at;
+	/* A DCT is recorded from when it has a number. Until then it keeps its creation's site. */
+	const bool numbered = object->subject.number != MT_NO_NUMBER;
 
 	change->site.event = event;
-	memcpy(data, &change->site, sizeof(change->site));
+	if (numbered || event == MT_CREATE)
+		memcpy(data, &change->site, sizeof(change->site));
+	if (!numbered)
+		return;
 	shim_emit(object->class->kind, object->subject, change->ticks, change->value, data,
 		  object->class->data_bytes);
 }

@@ -106,6 +106,9 @@ static inline uint32_t shim_pd_number(const struct shim_context *context, uint32
 	return (context->serial << 22) + handle + 1;
 }
 
+/* What libmlx5 gives the kernel as the user index where the firmware has none. */
+#define SHIM_NO_USER_INDEX 0xffffff
+
 static inline uint32_t shim_mtu_bytes(uint32_t mtu)
 {
 	return mtu >= IBV_MTU_256 && mtu <= IBV_MTU_4096 ? 128U << mtu : 0;

@@ -5,8 +5,6 @@
 #include "hw/cqe.h"
 
 #define POSITION_MASK 0xffffffU
-#define SYNDROME_ABORTED 0x22
-#define VENDOR_SYNDROME_PAGE_FAULT 0x93
 
 SHIM_INLINE const uint8_t *entry_at(const struct shim_cq *cq, uint32_t position)
 {
@@ -42,10 +40,7 @@ SHIM_INLINE bool read_released(const struct shim_cq *cq, uint32_t position, uint
 /* The library deals with these itself, and hands out no completion for them. */
 static bool is_internal(const uint8_t *cqe)
 {
-	return mt_cqe_raw_opcode(cqe) == MT_CQE_SIG_ERR ||
-	       (mt_cqe_raw_opcode(cqe) == MT_CQE_RESP_ERR &&
-		mt_cqe_syndrome(cqe) == SYNDROME_ABORTED &&
-		mt_cqe_vendor_syndrome(cqe) == VENDOR_SYNDROME_PAGE_FAULT);
+	return mt_cqe_raw_opcode(cqe) == MT_CQE_SIG_ERR || mt_cqe_is_page_fault(cqe);
 }
 
 SHIM_INLINE bool status_agrees(const uint8_t *cqe, enum ibv_wc_status status)
@@ -132,7 +127,7 @@ SHIM_INLINE uint64_t begin_entries(struct shim_cq *cq)
 	uint64_t ticks = shim_begin(cq->last_ticks);
 
 	if (mt_unlikely(ticks >
-			atomic_load_explicit(&context->clock_due_ticks, memory_order_relaxed))) {
+			atomic_load_explicit(&context->clock.due_ticks, memory_order_relaxed))) {
 		shim_context_sample_clock(context);
 		ticks = shim_begin(ticks);
 	}

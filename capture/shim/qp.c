@@ -92,6 +92,23 @@ static uint32_t number_of(const void *object)
 	return object ? ((const struct shim_object *)object)->subject.number : MT_NO_NUMBER;
 }
 
+static void take_identity(struct shim_qp *qp, const struct shim_command *command)
+{
+	const struct mlx5_ib_create_qp *in = &command->driver_in.create_qp;
+
+	/* A QP that spreads receives has another command, and an XRC target uses its SRQ's index.
+	 */
+	if (command->in.create_qp.comp_mask & IB_UVERBS_CREATE_QP_MASK_IND_TABLE ||
+	    command->in.create_qp.qp_type == IBV_QPT_XRC_RECV)
+		return;
+	if (in->flags & MLX5_QP_FLAG_TYPE_DCT)
+		qp->object.subject.number = MT_NO_NUMBER;
+	if (in->uidx < SHIM_NO_USER_INDEX) {
+		qp->data.flags |= MT_HAS_USER_INDEX;
+		qp->data.user_index = in->uidx;
+	}
+}
+
 static void create_qp(struct shim_object *object, struct shim_change *change)
 {
 	struct shim_qp *qp = (struct shim_qp *)object;
@@ -125,6 +142,7 @@ static void create_qp(struct shim_object *object, struct shim_change *change)
 	qp->post_recv = context->ops.post_recv;
 	qp->send.doorbell = qp->recv.doorbell = shim_no_doorbell;
 	if (context->is_mlx5) {
+		take_identity(qp, &change->command);
 		find_rings(qp, &change->command);
 		if (qp->send.entries || qp->recv.entries)
 			change->value = change->command.driver_in.create_qp.db_addr;
@@ -201,12 +219,26 @@ static void take_path(struct shim_qp *qp, const struct ib_uverbs_qp_dest *path)
 	shim_context_gid(qp->object.context, data->port, data->gid_index, data->gid);
 }
 
+/* The kernel makes a DCT in the NIC only as it moves to RTR, and gives its number then. */
+static void number_dct(struct shim_qp *qp, const struct shim_change *change)
+{
+	struct shim_change creation = { .object = &qp->object,
+					.site = qp->data.site,
+					.ticks = change->ticks };
+
+	qp->object.subject.number = change->command.dct_number;
+	shim_change_emit(&creation, MT_CREATE);
+}
+
 static void modify_qp(struct shim_object *object, struct shim_change *change)
 {
 	struct shim_qp *qp = (struct shim_qp *)object;
 	struct mt_qp_data *data = &qp->data;
 	const struct ib_uverbs_modify_qp *in = &change->command.in.modify_qp;
 
+	if (object->subject.number == MT_NO_NUMBER && in->attr_mask & IBV_QP_STATE &&
+	    in->qp_state == IBV_QPS_RTR)
+		number_dct(qp, change);
 	if (resets(&change->command)) {
 		atomic_store(&qp->send.position, 0);
 		atomic_store(&qp->recv.position, 0);

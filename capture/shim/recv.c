@@ -200,6 +200,18 @@ int shim_post_srq_recv(struct ibv_srq *verbs, struct ibv_recv_wr *wr, struct ibv
 	return ret;
 }
 
+static void take_own_cq(struct shim_srq *srq, const struct shim_command *command)
+{
+	const struct shim_context *context = srq->object.context;
+	const struct shim_cq *cq = shim_cq_use(context, command->in.create_srq.cq_handle);
+
+	if (!cq || !context->is_mlx5 || command->driver_in.create_srq.uidx >= SHIM_NO_USER_INDEX)
+		return;
+	srq->data.flags |= MT_HAS_USER_INDEX;
+	srq->data.user_index = command->driver_in.create_srq.uidx;
+	srq->data.cqn = cq->object.subject.number;
+}
+
 static void create_srq(struct shim_object *object, struct shim_change *change)
 {
 	static uint32_t unnumbered;
@@ -216,7 +228,7 @@ static void create_srq(struct shim_object *object, struct shim_change *change)
 		.limit = in->srq_limit,
 	};
 	if (in->srq_type != IBV_SRQT_BASIC)
-		shim_cq_use(object->context, in->cq_handle);
+		take_own_cq(srq, &change->command);
 	object->subject.number =
 		object->context->is_mlx5 ? change->command.driver_number : ++unnumbered;
 	if (!verbs->context || !ask_library(srq, verbs, &ring))

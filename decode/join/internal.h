@@ -18,6 +18,7 @@ struct mt_pending {
 	struct mt_pending_list *list; /* that it is on, if any */
 	uint32_t first_psn, psn_count; /* of a send; a recorded one's count from its QP's first */
 	bool announced; /* the posted hook has seen it */
+	bool reposted; /* by libmlx5 after a page fault, to a slot of the SRQ that is not known */
 	struct mt_record record;
 	_Alignas(uint64_t) uint8_t data[]; /* the room of the analyses, then the posting's bytes */
 };
@@ -28,6 +29,7 @@ struct mt_pending_list {
 	uint64_t gaps, long_gaps; /* the join's, when it was last posted to */
 	int64_t last_done_ns; /* its latest completion */
 	uint64_t done_gaps; /* the join's, at that time */
+	uint32_t reposted; /* how many of its requests are */
 	uint16_t next_index;
 	bool indexed; /* next_index is known */
 	bool halted; /* a send has failed, so none after it was carried out */
@@ -102,6 +104,11 @@ struct mt_queue_state {
 	uint64_t wire_key; /* of a flow: the latest of its messages' keys in on_wire */
 	struct mt_queue_state *next_of_process;
 	struct mt_queue_state *next_datagram_qp[2]; /* of the same number; also on the same host */
+	/* See receiver.c. */
+	struct mt_queue_state *next_unnamed;
+	uint32_t user_index; /* MT_NO_NUMBER until a record or a CQE shows it */
+	bool is_unnamed; /* it is on its origin's chain of those */
+	bool serves_qps, serves_dct; /* of an SRQ */
 	uint64_t receives; /* that took a message */
 	bool is_datagram_qp; /* it is on such a chain */
 	bool has_sent;
@@ -114,6 +121,7 @@ struct mt_origin_state {
 	struct mt_clock clock;
 	struct mt_device_data device;
 	bool has_device;
+	struct mt_queue_state *unnamed; /* SRQs and raw Ethernet QPs, which no QPN leads to */
 	int64_t last_ns;
 	uint8_t title[MT_CQE_BYTES]; /* a compressed CQE, while it is its CQ's latest */
 	uint32_t title_cqn;
@@ -153,6 +161,7 @@ struct mt_join {
 	struct mt_pending *spare;
 	const struct mt_covered_run *covering; /* while the requests of that run retire */
 	struct mt_map pending_by_slot; /* of SRQs */
+	struct mt_map receiver_by_index; /* QPs and SRQs, by their CQ and user index */
 	struct mt_heap on_wire; /* messages, by when they complete */
 	struct mt_map senders; /* recorded QPs, by what their packets say */
 };
@@ -222,11 +231,23 @@ int mt_pending_retire(struct mt_join *join, struct mt_pending *pending, enum mt_
 /* Retires the whole list with no completion, and forgets its index. */
 int mt_pending_abandon(struct mt_join *join, struct mt_pending_list *list, enum mt_outcome outcome,
 		       struct mt_error *err);
-/* When the request that was posted then was done, by the best clock; or MT_NO_TIME. */
-int64_t mt_pending_done_ns(const struct mt_join *join, int64_t post_ns, const struct mt_entry *by);
+/* When what a completion ends was done, by the best clock; or MT_NO_TIME. */
+int64_t mt_pending_done_ns(const struct mt_entry *by);
 /* The request that a completion implies, when its posting is not in the trace. */
 int mt_pending_imply(struct mt_join *join, const struct mt_entry *by, struct mt_error *err);
 void mt_pending_free(struct mt_join *join, struct mt_pending *pending);
+
+/* receiver.c: the QP and the receive queue that a receive's completion is of. */
+struct mt_receiver {
+	struct mt_queue_state *qp; /* NULL if it is the one that the completion's QPN names */
+	struct mt_queue_state *srq; /* NULL if the receive is from that QP's own queue or SRQ */
+};
+
+/* For each record of a QP or an SRQ. */
+int mt_receiver_describe(struct mt_join *join, struct mt_queue_state *state,
+			 const struct mt_record *record, struct mt_error *err);
+int mt_receiver_find(struct mt_join *join, const struct mt_entry *entry,
+		     struct mt_receiver *receiver, struct mt_error *err);
 
 /* match.c: which request a completion belongs to. */
 int mt_match_prepare_post(struct mt_join *join, struct mt_entry *entry, struct mt_error *err);

@@ -38,6 +38,7 @@ void mt_join_free(struct mt_join *join)
 	mt_lifetimes_free(join);
 	mt_regions_free(&join->regions);
 	mt_map_free(&join->pending_by_slot, NULL);
+	mt_map_free(&join->receiver_by_index, NULL);
 	while (join->spare) {
 		struct mt_pending *next = join->spare->next;
 
@@ -104,28 +105,36 @@ static int64_t host_time(struct mt_join *join, const struct mt_record *record)
 	return mt_time_clamp((int64_t)(record->host_ns - *start_ns));
 }
 
-static int64_t nic_time(struct mt_join *join, struct mt_clock *clock, const struct mt_entry *entry)
+static struct mt_nic_time nic_time(struct mt_join *join, struct mt_clock *clock,
+				   const struct mt_entry *entry)
 {
+	static const struct mt_nic_time none = { MT_NO_TIME, MT_NO_TIME };
 	const struct mt_join_options *options = &join->options;
-	const uint64_t stamp = entry->completion.timestamp;
-	const int64_t now_ns = entry->host_ns == MT_NO_TIME ? 0 : entry->host_ns;
 	const bool automatic = options->stamp_format == MT_STAMP_AUTO;
+	struct mt_stamp stamp = {
+		.value = entry->completion.timestamp,
+		.khz = options->clock_khz,
+		.post_ns = entry->request ? entry->request->post_ns : MT_NO_TIME,
+		/* The time on a log's line is coarse, and is when it was printed. */
+		.poll_ns = entry->record->origin->method == MT_BY_LOG ? MT_NO_TIME : entry->host_ns,
+		.assumed_ns = entry->host_ns == MT_NO_TIME ? 0 : entry->host_ns,
+		.is_realtime = options->stamp_format == MT_STAMP_REALTIME ||
+			       (automatic && entry->record->flags & MT_REALTIME_STAMP),
+	};
 
-	if (!stamp)
-		return MT_NO_TIME;
-	if (options->stamp_format == MT_STAMP_REALTIME ||
-	    (automatic && entry->record->flags & MT_REALTIME_STAMP))
-		return mt_clock_from_realtime(clock, stamp, now_ns);
-	if (automatic && mt_stamp_looks_realtime(stamp)) {
-		join->notes.guessed_realtime = true;
-		return mt_clock_from_realtime(clock, stamp, now_ns);
+	if (!stamp.value)
+		return none;
+	if (automatic && !stamp.is_realtime && mt_stamp_looks_realtime(stamp.value))
+		join->notes.guessed_realtime = stamp.is_realtime = true;
+	if (!stamp.is_realtime && !stamp.khz && !clock->khz) {
+		join->notes.unknown_rate = true;
+		if (!options->fallback_khz)
+			return none;
+		/* No error can be stated for a guess. */
+		stamp.khz = options->fallback_khz;
+		stamp.poll_ns = MT_NO_TIME;
 	}
-	if (options->clock_khz || clock->khz)
-		return mt_clock_from_cycles(clock, stamp, options->clock_khz, now_ns);
-	join->notes.unknown_rate = true;
-	return options->fallback_khz ?
-		       mt_clock_from_cycles(clock, stamp, options->fallback_khz, now_ns) :
-		       MT_NO_TIME;
+	return mt_clock_convert(clock, &stamp);
 }
 
 static void note_loss(struct mt_join *join, const struct mt_entry *entry)
@@ -211,13 +220,16 @@ static int prepare_other(struct mt_join *join, struct mt_origin_state *state,
 static int prepare(struct mt_join *join, struct mt_origin_state *state, struct mt_entry *entry,
 		   struct mt_error *err)
 {
+	struct mt_nic_time time;
 	int ret;
 
 	switch (entry->record->kind) {
 	case MT_CQE:
 	case MT_VERBS_WC:
 		ret = mt_match_prepare_completion(join, entry, err);
-		entry->nic_ns = nic_time(join, &state->clock, entry);
+		time = nic_time(join, &state->clock, entry);
+		entry->nic_ns = time.ns;
+		entry->nic_error_ns = time.error_ns;
 		if (entry->host_ns == MT_NO_TIME && entry->nic_ns != MT_NO_TIME)
 			entry->at_ns = entry->nic_ns;
 		return ret;
@@ -280,7 +292,7 @@ int mt_join_push(struct mt_join *join, const struct mt_record *record, struct mt
 	entry.event = 0;
 	entry.region = entry.freed_region = NULL;
 	entry.host_ns = host_time(join, record);
-	entry.nic_ns = MT_NO_TIME;
+	entry.nic_ns = entry.nic_error_ns = MT_NO_TIME;
 	entry.at_ns = entry.host_ns != MT_NO_TIME ? entry.host_ns : state->last_ns;
 	if (join->on_wire.count && entry.host_ns != MT_NO_TIME)
 		ret = mt_wire_advance(join, entry.host_ns, err);
@@ -347,6 +359,7 @@ void mt_join_notes_merge(struct mt_join_notes *into, const struct mt_join_notes 
 	into->lost_entries += from->lost_entries;
 	into->losses += from->losses;
 	into->compressed_cqes += from->compressed_cqes;
+	into->page_faults += from->page_faults;
 	into->aborted_wqes += from->aborted_wqes;
 	into->evicted_requests += from->evicted_requests;
 	into->unmatched_flows += from->unmatched_flows;

@@ -57,6 +57,7 @@ struct mt_join_notes {
 	uint64_t lost_entries; /* as far as they were counted */
 	uint64_t losses; /* records of loss, except MT_LOSS_WINDOW and MT_LOSS_FALLBACK */
 	uint64_t compressed_cqes; /* each stands for completions that cannot be joined */
+	uint64_t page_faults; /* receives that met a page fault, and were posted again */
 	uint64_t aborted_wqes;
 	uint64_t evicted_requests; /* past MT_PENDING_BYTES_MAX */
 	uint64_t unmatched_flows; /* captured flows of a recorded QP, but outside its life */

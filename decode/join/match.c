@@ -224,21 +224,35 @@ static struct mt_pending_list *receives_of(struct mt_queue *queue)
 	return &mt_queue_state_of(queue->srq ? queue->srq : queue)->recvs;
 }
 
-static struct mt_pending *find(const struct mt_join *join, const struct mt_entry *entry)
+static struct mt_pending *find_reposted(const struct mt_pending_list *list,
+					const struct mt_record *record)
+{
+	if (!list->reposted || !(record->flags & MT_HAS_WR_ID))
+		return NULL;
+	for (struct mt_pending *pending = list->first; pending; pending = pending->next)
+		if (pending->reposted && pending->record.wr_id == record->wr_id)
+			return pending;
+	return NULL;
+}
+
+/* srq is NULL unless the completion is of a receive from one. */
+static struct mt_pending *find(const struct mt_join *join, const struct mt_entry *entry,
+			       const struct mt_queue *srq)
 {
 	const struct mt_completion *completion = &entry->completion;
-	const bool receive = completion->traits & MT_CQE_RESPONDER;
+	const struct mt_queue_state *state = mt_queue_state_of(srq ? srq : entry->queue);
 	const struct mt_pending_list *list =
-		receive ? receives_of(entry->queue) : &mt_queue_state_of(entry->queue)->sends;
+		completion->traits & MT_CQE_RESPONDER ? &state->recvs : &state->sends;
+	struct mt_pending *pending;
 
 	if (!list->first)
 		return NULL;
 	if (!(completion->traits & MT_CQE_WHOLE) || !has_index(list->first))
 		return find_by_wr_id(list, entry);
-	if (receive && entry->queue->srq)
-		return mt_map_get(&join->pending_by_slot, entry->queue->srq->index,
-				  completion->wqe_counter);
-	return find_by_index(list, completion->wqe_counter);
+	if (!srq)
+		return find_by_index(list, completion->wqe_counter);
+	pending = mt_map_get(&join->pending_by_slot, srq->index, completion->wqe_counter);
+	return pending ? pending : find_reposted(list, entry->record);
 }
 
 /* A failed ibv_wc belongs to whichever queue uses its CQ and has its wr_id pending. */
@@ -285,16 +299,35 @@ static void note_compression(struct mt_join *join, struct mt_entry *entry)
 	state->has_title = true;
 }
 
+static int find_queues(struct mt_join *join, struct mt_entry *entry, struct mt_receiver *receiver,
+		       struct mt_error *err)
+{
+	const struct mt_record *record = entry->record;
+	const struct mt_completion *completion = &entry->completion;
+	/* An Ethernet receive's error has no QP number; the line above the dump has. */
+	const uint32_t qpn = !completion->qpn && record->position ?
+				     (uint32_t)(record->position - 1) :
+				     completion->qpn;
+	int ret = 0;
+
+	*receiver = (struct mt_receiver){ 0 };
+	if (completion->traits & MT_CQE_RESPONDER && record->origin->method != MT_BY_LOG)
+		ret = mt_receiver_find(join, entry, receiver, err);
+	if (!ret && !receiver->qp)
+		ret = mt_queue_get(join, record->origin, MT_CLASS_QP, qpn, 0, &receiver->qp, err);
+	entry->queue = (struct mt_queue *)receiver->qp;
+	return ret;
+}
+
 int mt_match_prepare_completion(struct mt_join *join, struct mt_entry *entry, struct mt_error *err)
 {
 	const struct mt_record *record = entry->record;
 	/* All zero until the device has had a record. */
 	const struct mt_device_data *device = &join->origins.items[record->origin->index].device;
 	struct mt_completion *completion = &entry->completion;
-	struct mt_queue_state *state;
+	struct mt_receiver receiver;
 	struct mt_pending *pending;
 	struct mt_queue *queue;
-	uint32_t qpn;
 	int ret;
 
 	mt_entry_decode(entry, record, MT_QP_UNKNOWN);
@@ -302,13 +335,10 @@ int mt_match_prepare_completion(struct mt_join *join, struct mt_entry *entry, st
 		note_compression(join, entry);
 	if (!(completion->traits & MT_CQE_HAS_QUEUE))
 		return 0;
-	/* An Ethernet receive's error has no QP number; the line above the dump has. */
-	qpn = !completion->qpn && record->position ? (uint32_t)(record->position - 1) :
-						     completion->qpn;
-	ret = mt_queue_get(join, record->origin, MT_CLASS_QP, qpn, 0, &state, err);
+	ret = find_queues(join, entry, &receiver, err);
 	if (ret)
 		return ret;
-	queue = entry->queue = &state->queue;
+	queue = entry->queue;
 	if (record->qp_type != MT_QP_UNKNOWN && queue->type == MT_QP_UNKNOWN)
 		queue->type = (enum mt_qp_type)record->qp_type;
 	if (!(completion->traits & (MT_CQE_REQUESTER | MT_CQE_RESPONDER)))
@@ -322,7 +352,9 @@ int mt_match_prepare_completion(struct mt_join *join, struct mt_entry *entry, st
 			record->number;
 	if (completion->traits & MT_CQE_ERROR)
 		mt_lifetime_note_error(queue, entry->host_ns);
-	pending = find(join, entry);
+	if (!receiver.srq && completion->traits & MT_CQE_RESPONDER)
+		receiver.srq = mt_queue_state_of(queue->srq);
+	pending = find(join, entry, (struct mt_queue *)receiver.srq);
 	entry->request = (struct mt_request *)pending;
 	if (pending && !(completion->traits & MT_CQE_WHOLE))
 		completion->op = pending->request.work.op;
@@ -373,8 +405,7 @@ static int complete_send(struct mt_join *join, struct mt_pending_list *list,
 	const bool failed = entry->completion.traits & MT_CQE_ERROR;
 	/* A flush does not show that the requests between the error and itself were carried out. */
 	const bool shows_done = !(failed && list->halted);
-	const int64_t done_ns =
-		mt_pending_done_ns(join, match ? match->request.post_ns : MT_NO_TIME, entry);
+	const int64_t done_ns = mt_pending_done_ns(entry);
 	struct mt_covered_run run = { 0 };
 	const struct mt_pending *first = match && !failed ? measure_run(match, &run) : NULL;
 	int ret = 0;
@@ -420,12 +451,35 @@ static int complete_receive(struct mt_join *join, struct mt_pending_list *list,
 		       mt_pending_imply(join, entry, err);
 }
 
+/*
+ * libmlx5 copies the receive to another slot, where only its wr_id tells it. A program that drives
+ * the SRQ itself gives the slot up, and posts a receive of its own.
+ */
+static int note_page_fault(struct mt_join *join, const struct mt_entry *entry, struct mt_error *err)
+{
+	struct mt_pending *pending = (struct mt_pending *)entry->request;
+
+	join->notes.page_faults++;
+	if (!pending || pending->reposted || !pending->request.queue->is_srq)
+		return 0;
+	if (!(pending->record.flags & MT_HAS_WR_ID))
+		return mt_pending_retire(join, pending, MT_ABORTED, NULL, err);
+	if (has_index(pending))
+		mt_map_remove(&join->pending_by_slot, pending->request.queue->index,
+			      index_of(pending));
+	pending->reposted = true;
+	pending->list->reposted++;
+	return 0;
+}
+
 int mt_match_completion(struct mt_join *join, const struct mt_entry *entry, struct mt_error *err)
 {
 	struct mt_queue_state *state = mt_queue_state_of(entry->queue);
 
 	if (!state)
 		return 0;
+	if (mt_unlikely(entry->completion.traits & MT_CQE_PAGE_FAULT))
+		return note_page_fault(join, entry, err);
 	state->failed = entry->completion.traits & MT_CQE_ERROR;
 	if (entry->completion.traits & MT_CQE_RESPONDER)
 		return complete_receive(join, &state->recvs, entry, err);

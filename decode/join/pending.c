@@ -3,8 +3,6 @@
 
 /* Most postings fit in this, and their memory is used again. */
 #define USUAL_DATA_BYTES 64
-/* How far past its samples' own error a NIC's time may lie outside the post and the poll. */
-#define CLOCK_SLACK_NS 5000
 
 static size_t footprint(const struct mt_join *join, size_t data_bytes)
 {
@@ -30,6 +28,7 @@ static void start_request(struct mt_join *join, struct mt_request *request,
 	request->completion = NULL;
 	request->nic_ns = request->poll_ns = request->complete_ns = request->done_by_ns =
 		MT_NO_TIME;
+	request->nic_error_ns = MT_NO_TIME;
 	request->complete_clock = MT_CLOCK_NONE;
 }
 
@@ -46,7 +45,7 @@ static struct mt_pending *allocate(struct mt_join *join, uint32_t data_bytes)
 	if (join->request_room_bytes)
 		memset(pending->data, 0, join->request_room_bytes);
 	pending->list = NULL;
-	pending->announced = false;
+	pending->announced = pending->reposted = false;
 	pending->record.size = data_bytes;
 	join->pending_bytes += footprint(join, data_bytes);
 	return pending;
@@ -91,7 +90,9 @@ static void unlink_pending(struct mt_join *join, struct mt_pending *pending)
 	*(pending->next ? &pending->next->previous : &list->last) = pending->previous;
 	pending->list = NULL;
 	--*depth_of(pending);
-	if (request->queue->is_srq && request->work.traits & MT_WQE_HAS_INDEX)
+	if (pending->reposted)
+		list->reposted--;
+	else if (request->queue->is_srq && request->work.traits & MT_WQE_HAS_INDEX)
 		mt_map_remove(&join->pending_by_slot, request->queue->index, request->work.index);
 }
 
@@ -129,33 +130,18 @@ int mt_pending_post(struct mt_join *join, struct mt_pending *pending, struct mt_
 	return join->defer_posted ? 0 : announce(join, pending, err);
 }
 
-/*
- * A NIC's time is used with host times only if samples tie the two, and if it lies between the
- * post and the poll. What error the samples leave is taken up by moving it there.
- */
-static int64_t comparable_nic_time(const struct mt_join *join, int64_t post_ns,
-				   const struct mt_entry *by)
+/* A NIC's time is used among host times only if it is tied to them. */
+static int64_t comparable_nic_time(const struct mt_entry *by)
 {
-	const struct mt_clock *clock = &join->origins.items[by->record->origin->index].clock;
-	const struct mt_clock_point *point =
-		clock->cycles.sampled ? &clock->cycles : &clock->realtime;
-	const bool is_realtime = by->record->flags & MT_REALTIME_STAMP ||
-				 mt_stamp_looks_realtime(by->completion.timestamp);
-	const int64_t slack_ns = 2 * point->error_ns + CLOCK_SLACK_NS;
-	const int64_t least_ns = post_ns == MT_NO_TIME ? by->nic_ns : post_ns;
-
-	if (by->nic_ns == MT_NO_TIME || by->host_ns == MT_NO_TIME ||
+	if (by->nic_error_ns != MT_NO_TIME || by->host_ns == MT_NO_TIME ||
 	    by->record->origin->method == MT_BY_LOG)
 		return by->nic_ns;
-	if (!(is_realtime ? clock->realtime.sampled : clock->cycles.sampled) ||
-	    by->nic_ns < least_ns - slack_ns || by->nic_ns > by->host_ns + slack_ns)
-		return MT_NO_TIME;
-	return MT_MIN(MT_MAX(by->nic_ns, least_ns), by->host_ns);
+	return MT_NO_TIME;
 }
 
-int64_t mt_pending_done_ns(const struct mt_join *join, int64_t post_ns, const struct mt_entry *by)
+int64_t mt_pending_done_ns(const struct mt_entry *by)
 {
-	const int64_t nic_ns = comparable_nic_time(join, post_ns, by);
+	const int64_t nic_ns = comparable_nic_time(by);
 
 	return nic_ns != MT_NO_TIME ? nic_ns : by->host_ns;
 }
@@ -164,11 +150,11 @@ static void complete(const struct mt_join *join, struct mt_request *request,
 		     const struct mt_entry *by)
 {
 	const struct mt_completion *completion = &by->completion;
-	const int64_t nic_ns = comparable_nic_time(join, request->post_ns, by);
+	const int64_t nic_ns = comparable_nic_time(by);
 
 	request->completing = by->record;
 	request->completion = completion;
-	request->done_by_ns = nic_ns != MT_NO_TIME ? nic_ns : by->host_ns;
+	request->done_by_ns = mt_pending_done_ns(by);
 	request->covered = join->covering;
 	if (request->outcome == MT_COVERED)
 		request->status = MT_STATUS_SUCCESS;
@@ -176,6 +162,7 @@ static void complete(const struct mt_join *join, struct mt_request *request,
 		return;
 	request->status = completion->status;
 	request->nic_ns = nic_ns;
+	request->nic_error_ns = by->nic_error_ns;
 	request->poll_ns = by->host_ns;
 	request->complete_ns = request->done_by_ns;
 	if (request->complete_ns != MT_NO_TIME)

@@ -47,6 +47,7 @@ static int add_queue(struct mt_join *join, const struct mt_queue *like, enum mt_
 		return mt_fail_memory(err);
 	state->queue = *like;
 	state->sends.last_done_ns = MT_NO_TIME;
+	state->user_index = MT_NO_NUMBER;
 	state->queue.index = (uint32_t)join->queues.count;
 	state->next_of_process = mt_map_get(&join->queues_by_process, origin->process, 0);
 	join->queues.items[join->queues.count++] = state;
@@ -126,13 +127,15 @@ int mt_queue_describe(struct mt_join *join, struct mt_entry *entry, struct mt_er
 	if (ret)
 		return ret;
 	entry->queue = &state->queue;
-	if (class != MT_CLASS_QP)
-		return mt_lifetime_apply(join, entry, err);
-	ret = describe_qp(join, state, record, err);
+	if (class == MT_CLASS_QP)
+		ret = describe_qp(join, state, record, err);
+	if (!ret)
+		ret = mt_receiver_describe(join, state, record, err);
 	if (!ret)
 		ret = mt_lifetime_apply(join, entry, err);
-	if (!ret)
-		ret = mt_connection_describe(join, state, entry, err);
+	if (ret || class != MT_CLASS_QP)
+		return ret;
+	ret = mt_connection_describe(join, state, entry, err);
 	return ret ? ret : mt_sender_describe(join, state, entry->at_ns, err);
 }
 

@@ -227,6 +227,7 @@ void mt_print_summary_json(struct mt_out *out, const struct mt_summary *summary)
 	mt_json_bool(&json, "all_qps_listed", !summary->qps_cut);
 	mt_json_bool(&json, "all_groups_listed", !summary->groups_cut && !summary->qps_cut);
 	mt_json_double(&json, "qp_percentile_error", summary->qp_percentile_error);
+	put_known(&json, "page_faults", true, summary->notes.page_faults);
 	put_known(&json, "clock_error_ns", summary->clock_error_ns, summary->clock_error_ns);
 	put_errors(&json, summary);
 	put_losses(&json, summary);

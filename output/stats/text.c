@@ -313,8 +313,10 @@ static void note_times(struct mt_grid *grid, const struct mt_summary *summary)
 			grid,
 			"Where a small signaled request completes larger unsignaled ones, the time is theirs: see service, a request's mean share of it by bytes.");
 	if (latency == MT_POST_TO_NIC && summary->clock_error_ns)
-		mt_grid_cell(grid, "The NIC's clock is tied to the host's within %s.",
-			     mt_show_ns((double)summary->clock_error_ns).text);
+		mt_grid_cell(
+			grid,
+			"The NIC's clock is tied to the host's within %s at the median; the column nic_error_ns has each request's bound.",
+			mt_show_ns((double)summary->clock_error_ns).text);
 	if (summary->skewed)
 		mt_grid_cell(
 			grid,

@@ -84,9 +84,9 @@ const struct mt_column mt_origin_columns[] = {
 	{ NULL },
 };
 
-GETTER(syndrome, HEX(completes_with(row, MT_CQE_ERROR | MT_CQE_WHOLE), row->completion->syndrome))
-GETTER(vendor_syndrome, HEX(completes_with(row, MT_CQE_ERROR), row->completion->vendor_syndrome))
-GETTER(hw_syndrome, HEX(completes_with(row, MT_CQE_ERROR | MT_CQE_WHOLE), row->completion->hw_syndrome))
+GETTER(syndrome, HEX(completes_with(row, MT_CQE_HAS_SYNDROME | MT_CQE_WHOLE), row->completion->syndrome))
+GETTER(vendor_syndrome, HEX(completes_with(row, MT_CQE_HAS_SYNDROME), row->completion->vendor_syndrome))
+GETTER(hw_syndrome, HEX(completes_with(row, MT_CQE_HAS_SYNDROME | MT_CQE_WHOLE), row->completion->hw_syndrome))
 GETTER(timestamp, NUMBER(completes_with(row, MT_CQE_HAS_TIMESTAMP), row->completion->timestamp))
 
 const struct mt_column mt_completion_columns[] = {
@@ -109,6 +109,7 @@ GETTER(byte_cnt, NUMBER(completes_with(row, MT_CQE_HAS_LENGTH), row->completion-
 GETTER(cqe_imm, NUMBER(completes_with(row, MT_CQE_HAS_IMM), row->completion->imm))
 GETTER(invalidated_rkey, HEX(completes_with(row, MT_CQE_HAS_INVALIDATED), row->completion->imm))
 GETTER(time_ns, TIME(row->entry->nic_ns))
+GETTER(time_error_ns, TIME(row->entry->nic_error_ns))
 GETTER(cqe_status, NAME(row->completion->status != MT_STATUS_NONE, mt_status_name(row->completion->status)))
 /* clang-format on */
 
@@ -193,6 +194,7 @@ const struct mt_column mt_cqe_columns[] = {
 	{ "batch_end", get_batch_end, MT_COLUMN_INT, "1 on the last CQE of a poll", NULL },
 	PAYLOAD_ZEROED,
 	RAW("64, or 128"),
+	{ "time_error_ns", get_time_error_ns, MT_COLUMN_INT, "the most by which time_ns can be off; empty unless it is tied to host times", NULL },
 	{ NULL },
 };
 
@@ -264,6 +266,7 @@ GETTER(post_ns, TIME(row->request->post_ns))
 GETTER(complete_ns, TIME(row->request->complete_ns))
 GETTER(latency_ns, TIME(mt_request_latency_ns(row->request)))
 GETTER(nic_ns, TIME(row->request->nic_ns))
+GETTER(nic_error_ns, TIME(row->request->nic_error_ns))
 GETTER(poll_ns, TIME(row->request->poll_ns))
 GETTER(done_by_ns, TIME(row->request->done_by_ns))
 GETTER(status, NAME(row->request->status != MT_STATUS_NONE, mt_status_name(row->request->status)))
@@ -286,6 +289,7 @@ const struct mt_column mt_request_columns[] = {
 	{ "cqn", get_cqn, MT_COLUMN_INT, "the CQ of its completion", NULL },
 	{ "cqe_opcode", get_cqe_opcode, MT_COLUMN_TEXT, "the opcode of its completion", NULL },
 	{ "sequence", get_sequence, MT_COLUMN_INT, "its place in the order of posting", NULL },
+	{ "nic_error_ns", get_nic_error_ns, MT_COLUMN_INT, "the most by which nic_ns can be off", NULL },
 	{ NULL },
 };
 

@@ -3,6 +3,7 @@
  * bound on the host's time, so a busy machine cannot fail one.
  */
 #include <infiniband/mlx5dv.h>
+#include <stdlib.h>
 #include <time.h>
 
 #include "tests/programs/lib/fixture.h"
@@ -92,12 +93,19 @@ static void time_batch(struct fx_device *device, enum ibv_wr_opcode opcode, unsi
 static void check_spacing(struct fx_device *device, enum ibv_wr_opcode opcode, unsigned int flags,
 			  uint64_t spacing_ns)
 {
+	const char *ppm = getenv("MLX5TRACE_SIM_CLOCK_PPM");
+	const double expected_ticks =
+		(double)spacing_ns * (1 + (ppm ? strtod(ppm, NULL) : 0) / 1e6);
 	uint64_t after_ns[BATCH];
 
 	time_batch(device, opcode, flags, after_ns);
 	CHECK(after_ns[0] >= WIRE_NS + 2 * LATENCY_NS);
-	for (int i = 1; i < BATCH; i++)
-		CHECK_EQ(after_ns[i] - after_ns[i - 1], spacing_ns);
+	/* The ticks are rounded down, each by itself. */
+	for (int i = 1; i < BATCH; i++) {
+		const double ticks = (double)(after_ns[i] - after_ns[i - 1]);
+
+		CHECK(ticks >= expected_ticks - 1.01 && ticks <= expected_ticks + 1.01);
+	}
 }
 
 static void link_rate(struct fx_device *device)

@@ -60,7 +60,6 @@ static void push_qp(const struct player *player, uint32_t qpn, uint32_t peer_qpn
 static void push_objects(const struct player *player)
 {
 	const struct model_run *run = &player->run;
-	const struct mt_clock_data clock = { .ticks = START_TICKS, .khz = 1000000, .error_ns = 20 };
 	const struct mt_loss_data loss = { .entries = run->dropped, .cause = MT_LOSS_DROPPED };
 	struct mt_device_data device = { .clock_khz = 1000000 };
 
@@ -73,8 +72,6 @@ static void push_objects(const struct player *player)
 		mt_copy_text(info.value, sizeof(info.value), run->replay_mode);
 		push(player, (struct mt_record){ .kind = MT_INFO }, &info, sizeof(info));
 	}
-	if (!run->no_clock)
-		push(player, (struct mt_record){ .kind = MT_CLOCK }, &clock, sizeof(clock));
 	if (run->dropped)
 		push(player, (struct mt_record){ .kind = MT_LOSS }, &loss, sizeof(loss));
 	push_counter(player, MT_INFO_COUNTER_BEFORE, 70);
@@ -93,7 +90,8 @@ static void push_completion(const struct player *player, struct mt_wc_data wc, u
 					  .wr_id = player->run.marks | nth,
 					  .host_ns = nic_ns + player->run.poll_ns };
 
-	wc.timestamp = START_TICKS + player->now_ns + nic_ns;
+	if (!player->run.no_clock)
+		wc.timestamp = START_TICKS + player->now_ns + nic_ns;
 	push(player, record, &wc, sizeof(wc));
 }
 
@@ -127,6 +125,19 @@ static void push_send(const struct player *player, uint32_t nth, uint32_t bytes,
 		push_completion(player, wc, nth, nic_ns);
 }
 
+static void push_sample(const struct player *player)
+{
+	const struct model_run *run = &player->run;
+	const struct mt_clock_data clock = {
+		.ticks = START_TICKS + player->now_ns - (uint64_t)run->clock_bias_ns,
+		.khz = 1000000,
+		.error_ns = run->clock_error_ns ? run->clock_error_ns : 20,
+	};
+
+	if (!run->no_clock && !run->no_samples)
+		push(player, (struct mt_record){ .kind = MT_CLOCK }, &clock, sizeof(clock));
+}
+
 static void play_request(struct player *player, uint32_t nth)
 {
 	const struct model_run *run = &player->run;
@@ -146,6 +157,8 @@ static void play_request(struct player *player, uint32_t nth)
 					    .byte_len = bytes,
 					    .qpn = run->first_qpn + nth % run->qps + PEER_OFFSET };
 
+	if (nth % 100 == 0)
+		push_sample(player);
 	if (run->sent || !run->received)
 		push_send(player, nth, bytes, nic_ns);
 	if (run->received)

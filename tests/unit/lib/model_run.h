@@ -18,6 +18,8 @@ struct model_run {
 	uint64_t nic_spread_ns; /* up to this much more, at random */
 	uint64_t large_every, large_ns; /* such a request is 100 times the size, and takes this */
 	uint64_t poll_ns; /* from there to the poll [300] */
+	uint64_t clock_error_ns; /* as each sample of the clock states it [20] */
+	int64_t clock_bias_ns; /* how much too late the samples make NIC times */
 	uint32_t backlog; /* this many more requests are posted at the start, and stay ahead */
 	uint32_t stall_every; /* one in this many requests is followed by a stall */
 	uint32_t stall_more; /* and so are this many after it */
@@ -31,7 +33,9 @@ struct model_run {
 	bool stall_in_nic; /* the request takes that much longer, instead */
 	bool read, inlined, reversed; /* reversed: the sizes come in the opposite order */
 	bool sent, received; /* which ends are recorded, with SEND as the opcode [RDMA_WRITE] */
-	bool simulated, no_clock;
+	bool no_clock; /* completions have no timestamp */
+	bool no_samples; /* they have, but the clock cannot be read */
+	bool simulated;
 };
 
 /* Free it with mt_summary_free(). */
