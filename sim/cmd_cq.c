@@ -5,6 +5,7 @@
 #include "sim/command.h"
 #include "sim/events.h"
 #include "sim/memory.h"
+#include "sim/queues.h"
 
 int sim_create_channel(struct sim_call *call)
 {
@@ -14,11 +15,6 @@ int sim_create_channel(struct sim_call *call)
 	if (!ret)
 		call->out.word = (uint32_t)channel->program_fd;
 	return ret;
-}
-
-static void release_cq(struct sim_object *object)
-{
-	sim_events_unwatch((struct sim_cq *)object);
 }
 
 /* A CQ's user handle is the first pointer from which the device can find the library's context. */
@@ -34,20 +30,6 @@ static void watch_clock(struct sim_context *context, uint64_t user_handle)
 	context->clock_watched = true;
 }
 
-static int check_cq(const struct ib_uverbs_ex_create_cq *request,
-		    const struct mlx5_ib_create_cq *driver, uint32_t size)
-{
-	if (driver->cqe_comp_en || driver->flags & ~MLX5_IB_CREATE_CQ_FLAGS_UAR_PAGE_INDEX)
-		return -EOPNOTSUPP;
-	if (request->cqe > SIM_MAX_CQES || request->comp_vector >= SIM_COMPLETION_VECTORS ||
-	    (driver->cqe_size != 64 && driver->cqe_size != 128))
-		return -EINVAL;
-	if (!sim_memory_usable(driver->buf_addr, (uint64_t)size * driver->cqe_size, true) ||
-	    !sim_memory_usable(driver->db_addr, 2 * sizeof(uint32_t), true))
-		return -EFAULT;
-	return 0;
-}
-
 int sim_create_cq(struct sim_call *call)
 {
 	const struct ib_uverbs_ex_create_cq *request = &call->in.create_cq;
@@ -55,41 +37,35 @@ int sim_create_cq(struct sim_call *call)
 	/* No channel is -1 in a write and absent in an ioctl. The device itself would take fd 0. */
 	bool has_channel = request->comp_channel > 0;
 	struct sim_channel *channel = has_channel ? sim_channel_find(request->comp_channel) : NULL;
-	uint32_t size = sim_round_up_power_of_2((request->cqe & SIM_MAX_CQES) + 1);
-	int index = check_cq(request, driver, size);
+	struct sim_cq_spec spec = {
+		.at = { .ring = driver->buf_addr, .doorbell = driver->db_addr },
+		.size = sim_round_up_power_of_2((request->cqe & SIM_MAX_CQES) + 1),
+		.cqe_bytes = driver->cqe_size,
+		.ignore_overrun = request->flags & IB_UVERBS_CQ_FLAGS_IGNORE_OVERRUN,
+	};
 	struct sim_cq *cq;
+	int ret;
 
-	if (index < 0)
-		return index;
+	if (driver->cqe_comp_en || driver->flags & ~MLX5_IB_CREATE_CQ_FLAGS_UAR_PAGE_INDEX)
+		return -EOPNOTSUPP;
+	if (request->cqe > SIM_MAX_CQES || request->comp_vector >= SIM_COMPLETION_VECTORS)
+		return -EINVAL;
 	if (has_channel && (!channel || channel->object.context != call->context))
 		return -EBADF;
-	cq = sim_object_new(call->context, SIM_CQ, sizeof(*cq));
-	if (!cq)
-		return -ENOMEM;
-	index = sim_object_claim(&cq->object, SIM_TABLE_CQ);
-	if (index < 0) {
-		sim_object_free(&cq->object);
-		return index;
-	}
+	ret = sim_cq_new(call->context, &spec, &cq);
+	if (ret)
+		return ret;
 	cq->object.user_handle = request->user_handle;
-	cq->shared = &sim_fabric->cqs[index];
-	cq->shared->ring = driver->buf_addr;
-	cq->shared->doorbell = driver->db_addr;
-	cq->shared->size = size;
-	cq->shared->cqe_bytes = (uint8_t)driver->cqe_size;
-	cq->shared->ignore_overrun = request->flags & IB_UVERBS_CQ_FLAGS_IGNORE_OVERRUN;
-	cq->shared->has_channel = has_channel;
 	if (channel) {
 		cq->channel = channel;
-		cq->object.release = release_cq;
 		sim_object_use(&cq->object, &channel->object);
 		sim_events_watch(cq);
 	}
 	watch_clock(call->context, request->user_handle);
 	call->out.create_cq.base.cq_handle = cq->object.handle;
-	call->out.create_cq.base.cqe = size - 1;
+	call->out.create_cq.base.cqe = spec.size - 1;
 	call->out.create_cq.response_length = sizeof(call->out.create_cq);
-	call->driver_out.number = SIM_FIRST_CQN + (uint32_t)index;
+	call->driver_out.number = sim_number(&cq->object);
 	return 0;
 }
 

@@ -31,7 +31,8 @@ int sim_open_context(struct sim_call *call)
 	if (call->context->ready)
 		return -EINVAL;
 	/* libmlx5 asks for DEVX first, and does without unless the program asked too. */
-	if (request->flags & MLX5_IB_ALLOC_UCTX_DEVX)
+	call->context->devx = request->flags & MLX5_IB_ALLOC_UCTX_DEVX;
+	if (call->context->devx && sim_settings.write_abi)
 		return -EOPNOTSUPP;
 	/* Until now libibverbs has had to see a character device. */
 	ret = sim_registers_attach(call->context->fd);

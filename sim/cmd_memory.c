@@ -5,6 +5,7 @@
 
 #include "sim/command.h"
 #include "sim/gpu.h"
+#include "sim/keys.h"
 #include "sim/memory.h"
 #include "sim/settings.h"
 
@@ -47,36 +48,14 @@ static int check_region(const struct sim_mkey_context *region, uint64_t offset)
 
 static int add_region(struct sim_call *call, const struct sim_mkey_context *region)
 {
-	struct sim_object *pd = sim_object_find(call->context, SIM_PD, region->pd);
-	struct sim_mkey_context *mkey;
-	struct sim_object *mr;
-	uint32_t claims;
-	int index;
+	struct sim_mr *mr;
+	int ret = sim_key_new(call->context, region, &mr);
 
-	if (!pd)
-		return -EINVAL;
-	mr = sim_object_new(call->context, SIM_MR, sizeof(*mr));
-	if (!mr)
-		return -ENOMEM;
-	index = sim_object_claim(mr, SIM_TABLE_MKEY);
-	if (index < 0) {
-		sim_object_free(mr);
-		return index;
-	}
-	sim_object_use(mr, pd);
-	mkey = &sim_fabric->mkeys[index];
-	/* The low byte differs from that of the entry's last key. */
-	claims = sim_fabric->claims[SIM_TABLE_MKEY];
-	mkey->key = (uint32_t)(SIM_FIRST_MKEY + index) << 8 | (uint8_t)(claims / SIM_MKEYS + index);
-	mkey->pd = region->pd;
-	mkey->access = region->access;
-	mkey->iova = region->iova;
-	mkey->length = region->length;
-	mkey->address = region->address;
-	mkey->gpu = region->gpu;
-	call->out.reg_mr.mr_handle = mr->handle;
-	call->out.reg_mr.lkey = mkey->key;
-	call->out.reg_mr.rkey = mkey->key;
+	if (ret)
+		return ret;
+	call->out.reg_mr.mr_handle = mr->object.handle;
+	call->out.reg_mr.lkey = mr->shared->key;
+	call->out.reg_mr.rkey = mr->shared->key;
 	return 0;
 }
 

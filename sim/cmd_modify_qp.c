@@ -17,30 +17,37 @@ enum {
 	LIVE_RC = LIVE | IBV_QP_MIN_RNR_TIMER,
 	LIVE_UD = IBV_QP_CUR_STATE | IBV_QP_QKEY,
 	READY = ACCESS | IBV_QP_ALT_PATH | IBV_QP_PKEY_INDEX,
+	TARGET = IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_MIN_RNR_TIMER,
+	NEVER = IBV_QP_STATE, /* which is taken out of every mask */
+	TYPES = SIM_QPT_DCT - IBV_QPT_RC + 1,
 	PSN_MASK = 0xffffff,
 };
 
-/* The InfiniBand specification's transitions. Masks are for RC, UC and UD, in that order. */
+/* The InfiniBand specification's transitions, and Linux's for DC. */
 static const struct transition {
 	enum ibv_qp_state from;
 	enum ibv_qp_state to;
-	uint32_t required[3];
-	uint32_t optional[3];
+	uint32_t required[TYPES]; /* for RC, UC, UD, DCI and DCT, in that order */
+	uint32_t optional[TYPES];
 } transitions[] = {
 	{ IBV_QPS_RESET,
 	  IBV_QPS_INIT,
-	  { PORT | ACCESS, PORT | ACCESS, PORT | IBV_QP_QKEY },
+	  { PORT | ACCESS, PORT | ACCESS, PORT | IBV_QP_QKEY, PORT, PORT | ACCESS },
 	  { 0 } },
-	{ IBV_QPS_INIT, IBV_QPS_INIT, { 0 }, { PORT | ACCESS, PORT | ACCESS, PORT | IBV_QP_QKEY } },
+	{ IBV_QPS_INIT,
+	  IBV_QPS_INIT,
+	  { 0, 0, 0, 0, NEVER },
+	  { PORT | ACCESS, PORT | ACCESS, PORT | IBV_QP_QKEY, PORT } },
 	{ IBV_QPS_INIT,
 	  IBV_QPS_RTR,
-	  { PATH | RESPONDER, PATH, 0 },
-	  { READY, READY, IBV_QP_PKEY_INDEX | IBV_QP_QKEY } },
+	  { PATH | RESPONDER, PATH, 0, IBV_QP_PATH_MTU, TARGET },
+	  { READY, READY, IBV_QP_PKEY_INDEX | IBV_QP_QKEY, IBV_QP_PKEY_INDEX | IBV_QP_AV } },
 	{ IBV_QPS_RTR,
 	  IBV_QPS_RTS,
-	  { IBV_QP_SQ_PSN | REQUESTER, IBV_QP_SQ_PSN, IBV_QP_SQ_PSN },
-	  { LIVE_RC, LIVE, LIVE_UD } },
-	{ IBV_QPS_RTS, IBV_QPS_RTS, { 0 }, { LIVE_RC, LIVE, LIVE_UD } },
+	  { IBV_QP_SQ_PSN | REQUESTER, IBV_QP_SQ_PSN, IBV_QP_SQ_PSN, IBV_QP_SQ_PSN | REQUESTER,
+	    NEVER },
+	  { LIVE_RC, LIVE, LIVE_UD, IBV_QP_MIN_RNR_TIMER } },
+	{ IBV_QPS_RTS, IBV_QPS_RTS, { 0 }, { LIVE_RC, LIVE, LIVE_UD, IBV_QP_MIN_RNR_TIMER } },
 	{ IBV_QPS_SQE, IBV_QPS_RTS, { 0 }, { 0, IBV_QP_CUR_STATE | ACCESS, LIVE_UD } },
 };
 
@@ -74,7 +81,8 @@ static bool is_allowed(uint32_t type, uint32_t from, uint32_t to, uint32_t mask)
 {
 	mask &= ~(uint32_t)IBV_QP_STATE;
 	if (to == IBV_QPS_RESET || to == IBV_QPS_ERR)
-		return !mask && (to == IBV_QPS_RESET || from != IBV_QPS_RESET);
+		return type != SIM_QPT_DCT && !mask &&
+		       (to == IBV_QPS_RESET || from != IBV_QPS_RESET);
 	for (size_t i = 0; i < sizeof(transitions) / sizeof(transitions[0]); i++) {
 		uint32_t required = transitions[i].required[type - IBV_QPT_RC];
 		uint32_t optional = transitions[i].optional[type - IBV_QPT_RC];
@@ -132,7 +140,9 @@ static void set_attributes(struct sim_qp *qp, const struct ib_uverbs_modify_qp *
 	qp->shared->qkey = attr->qkey;
 	qp->shared->access = attr->qp_access_flags;
 	qp->shared->min_rnr_timer = attr->min_rnr_timer;
-	qp->shared->read_depth = attr->max_dest_rd_atomic;
+	qp->shared->path_mtu = attr->path_mtu;
+	qp->shared->read_depth =
+		qp->shared->type == SIM_QPT_DCT ? SIM_MAX_READ_DEPTH : attr->max_dest_rd_atomic;
 	qp->flow.read_depth = attr->max_rd_atomic;
 	qp->routable =
 		sim_port_reached(attr->dest.dlid, attr->dest.is_global ? attr->dest.dgid : NULL);
@@ -156,28 +166,39 @@ static bool may_hear_other_processes(const struct sim_qp *qp)
 	return !peer || !sim_entry_is_of(&peer->entry, sim_self);
 }
 
+int sim_qp_change(struct sim_qp *qp, const struct ib_uverbs_modify_qp *request)
+{
+	if (!has_valid_values(request))
+		return -EINVAL;
+	if (request->qp_state == IBV_QPS_RESET)
+		reset(qp);
+	set_attributes(qp, request);
+	if (request->qp_state == IBV_QPS_RTR && may_hear_other_processes(qp))
+		sim_engine_expect_peers();
+	qp->shared->state = request->qp_state;
+	sim_engine_review(qp);
+	return 0;
+}
+
 int sim_modify_qp(struct sim_call *call)
 {
-	const struct ib_uverbs_modify_qp *request = &call->in.modify_qp.base;
+	struct ib_uverbs_modify_qp *request = &call->in.modify_qp.base;
 	struct sim_qp *qp = sim_object_find(call->context, SIM_QP, request->qp_handle);
 	uint32_t from;
-	uint32_t to;
 
 	if (!qp)
 		return -EINVAL;
 	from = qp->shared->state;
-	to = request->attr_mask & IBV_QP_STATE ? request->qp_state : from;
-	if (to == IBV_QPS_SQD || request->attr_mask & IBV_QP_RATE_LIMIT)
+	if (!(request->attr_mask & IBV_QP_STATE))
+		request->qp_state = (uint8_t)from;
+	if (request->qp_state == IBV_QPS_SQD || request->attr_mask & IBV_QP_RATE_LIMIT)
 		return -EOPNOTSUPP;
-	if (!is_allowed(qp->shared->type, from, to, request->attr_mask) ||
-	    !has_valid_values(request))
+	if (!is_allowed(qp->shared->type, from, request->qp_state, request->attr_mask))
 		return -EINVAL;
-	if (to == IBV_QPS_RESET)
-		reset(qp);
-	set_attributes(qp, request);
-	if (to == IBV_QPS_RTR && may_hear_other_processes(qp))
-		sim_engine_expect_peers();
-	qp->shared->state = to;
-	sim_engine_review(qp);
-	return 0;
+	if (qp->shared->type == SIM_QPT_DCT && request->qp_state == IBV_QPS_RTR)
+		call->driver_out.modify_qp = (struct mlx5_ib_modify_qp_resp){
+			.response_length = sizeof(struct mlx5_ib_modify_qp_resp),
+			.dctn = sim_qpn(qp->shared),
+		};
+	return sim_qp_change(qp, request);
 }

@@ -2,7 +2,7 @@
 #include <errno.h>
 
 #include "sim/command.h"
-#include "sim/memory.h"
+#include "sim/queues.h"
 
 enum {
 	LINK_BYTES = sizeof(struct mlx5_wqe_srq_next_seg),
@@ -26,46 +26,32 @@ int sim_create_xsrq(struct sim_call *call)
 {
 	const struct ib_uverbs_create_xsrq *request = &call->in.create_xsrq;
 	const struct mlx5_ib_create_srq *driver = &call->driver_in.create_srq;
-	struct sim_object *pd = sim_object_find(call->context, SIM_PD, request->pd_handle);
 	struct ib_uverbs_create_srq_resp *response = &call->out.create_srq;
-	struct sim_rq_context *rq;
+	struct sim_srq_spec spec = {
+		.at = { .ring = driver->buf_addr, .doorbell = driver->db_addr },
+		.pd = sim_object_find(call->context, SIM_PD, request->pd_handle),
+		.header_bytes = LINK_BYTES,
+		.linked = true,
+	};
 	struct sim_object *srq;
-	uint32_t stride;
-	uint32_t size;
-	int index;
+	int ret;
 
 	if (request->srq_type != IB_UVERBS_SRQT_BASIC)
 		return -EOPNOTSUPP;
-	if (!pd || request->max_wr >= SIM_MAX_QUEUE_DEPTH ||
+	if (request->max_wr >= SIM_MAX_QUEUE_DEPTH ||
 	    request->max_sge >= SIM_MAX_RECV_WQE_BYTES / 16)
 		return -EINVAL;
-	size = sim_round_up_power_of_2(request->max_wr + 1);
-	stride = request->max_sge ? sim_round_up_power_of_2(LINK_BYTES + request->max_sge * 16) :
-				    MIN_STRIDE;
-	if (!sim_memory_usable(driver->buf_addr, (uint64_t)size * stride, true) ||
-	    !sim_memory_usable(driver->db_addr, sizeof(uint32_t), true))
-		return -EFAULT;
-	srq = sim_object_new(call->context, SIM_SRQ, sizeof(*srq));
-	if (!srq)
-		return -ENOMEM;
-	index = sim_object_claim(srq, SIM_TABLE_RQ);
-	if (index < 0) {
-		sim_object_free(srq);
-		return index;
-	}
-	sim_object_use(srq, pd);
+	spec.size = sim_round_up_power_of_2(request->max_wr + 1);
+	spec.stride = request->max_sge ?
+			      sim_round_up_power_of_2(LINK_BYTES + request->max_sge * 16) :
+			      MIN_STRIDE;
+	ret = sim_srq_new(call->context, &spec, &srq);
+	if (ret)
+		return ret;
 	srq->user_handle = request->user_handle;
-	rq = &sim_fabric->rqs[index];
-	rq->ring = driver->buf_addr;
-	rq->doorbell = driver->db_addr;
-	rq->size = size;
-	rq->stride = stride;
-	rq->header_bytes = LINK_BYTES;
-	rq->pd = pd->handle;
-	rq->shared = true;
-	describe(rq, &response->max_wr, &response->max_sge);
+	describe((struct sim_rq_context *)srq->entry, &response->max_wr, &response->max_sge);
 	response->srq_handle = srq->handle;
-	response->srqn = SIM_FIRST_SRQN + (uint32_t)index;
+	response->srqn = sim_number(srq);
 	call->driver_out.number = response->srqn;
 	return 0;
 }

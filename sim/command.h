@@ -19,6 +19,12 @@
 #pragma clang diagnostic ignored "-Wgnu-variable-sized-type-not-at-end"
 #endif
 
+/* The caller's memory. */
+struct sim_bytes {
+	void *data;
+	size_t length;
+};
+
 struct sim_call {
 	struct sim_context *context;
 	/* A plain command starts with its response's address, which the extended form lacks. */
@@ -50,6 +56,24 @@ struct sim_call {
 			uint32_t flags;
 			uint32_t entry_bytes;
 		} query_gid;
+		struct {
+			uint32_t handle;
+			struct sim_bytes command;
+			struct sim_bytes answer;
+		} devx;
+		struct {
+			uint64_t address;
+			uint64_t length;
+			uint32_t access;
+		} reg_umem;
+		struct {
+			uint32_t handle;
+			int32_t channel_fd;
+			struct sim_bytes types;
+			struct sim_bytes eventfd;
+			uint64_t cookie;
+		} subscribe;
+		uint32_t word; /* flags, or an index */
 	} in;
 	union {
 		struct ib_uverbs_get_context_resp get_context;
@@ -84,15 +108,10 @@ struct sim_call {
 		struct mlx5_ib_alloc_ucontext_resp get_context;
 		struct mlx5_ib_query_device_resp query_device;
 		struct mlx5_ib_create_ah_resp create_ah;
+		struct mlx5_ib_modify_qp_resp modify_qp;
 		uint32_t number; /* of a new PD, CQ or SRQ */
 	} driver_out;
 	size_t out_room; /* how much of `out` the caller has room for */
-};
-
-/* The caller's memory. */
-struct sim_bytes {
-	void *data;
-	size_t length;
 };
 
 /* One of the write ABI's commands, taken apart. */
@@ -149,12 +168,28 @@ int sim_destroy_qp(struct sim_call *call);
 /* cmd_modify_qp.c */
 int sim_modify_qp(struct sim_call *call);
 
+/* Sets the attributes and goes to request->qp_state. The caller has checked the transition. */
+int sim_qp_change(struct sim_qp *qp, const struct ib_uverbs_modify_qp *request);
+
 /* cmd_srq.c */
 int sim_create_srq(struct sim_call *call);
 int sim_create_xsrq(struct sim_call *call);
 int sim_modify_srq(struct sim_call *call);
 int sim_query_srq(struct sim_call *call);
 int sim_destroy_srq(struct sim_call *call);
+
+/* devx/methods.c */
+int sim_devx_other(struct sim_call *call);
+int sim_devx_create(struct sim_call *call);
+int sim_devx_modify(struct sim_call *call);
+int sim_devx_query(struct sim_call *call);
+int sim_devx_destroy(struct sim_call *call);
+int sim_devx_reg_umem(struct sim_call *call);
+int sim_devx_dereg_umem(struct sim_call *call);
+int sim_devx_query_uar(struct sim_call *call);
+int sim_devx_query_eqn(struct sim_call *call);
+int sim_devx_open_channel(struct sim_call *call);
+int sim_devx_subscribe(struct sim_call *call);
 
 static inline uint32_t sim_round_up_power_of_2(uint32_t value)
 {

@@ -90,8 +90,10 @@ static void write_header(const struct mlx5_wqe_av *av, const struct sim_gid *sou
 bool sim_datagram_address(const struct mlx5_wqe_av *av, uint32_t own_qkey,
 			  uint8_t grh[SIM_GRH_BYTES], struct sim_message *message)
 {
-	uint32_t route = be32toh(av->grh_gid_fl);
-	bool global = sim_settings.roce || route & AV_GLOBAL;
+	/* A compact vector ends after the LID. */
+	bool extended = be32toh(av->dqp_dct) & MLX5_EXTENDED_UD_AV;
+	uint32_t route = extended ? be32toh(av->grh_gid_fl) : 0;
+	bool global = extended && (sim_settings.roce || route & AV_GLOBAL);
 	uint8_t gid_index = (uint8_t)(route >> 20);
 	const struct sim_gid *source = sim_port_gid(sim_settings.roce, gid_index);
 	uint32_t qkey = be32toh(av->key.qkey.qkey);
@@ -99,10 +101,14 @@ bool sim_datagram_address(const struct mlx5_wqe_av *av, uint32_t own_qkey,
 	if (!source || !sim_port_reached(be16toh(av->rlid), global ? av->rgid : NULL))
 		return false;
 	message->target_qpn = be32toh(av->dqp_dct) & 0xffffff;
+	message->route_flags = sim_route_flags(global, gid_index, av->stat_rate_sl);
+	if (message->qp_type == SIM_QPT_DCI) {
+		message->dc_key = be64toh(av->key.dc_key);
+		return true;
+	}
 	/* A key with its top bit set stands for the QP's own. */
 	message->qkey = qkey >> 31 ? own_qkey : qkey;
 	message->packets = 1;
-	message->route_flags = sim_route_flags(global, gid_index, av->stat_rate_sl);
 	if (global) {
 		write_header(av, source, message, grh);
 		message->grh = grh;

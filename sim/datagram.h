@@ -1,4 +1,4 @@
-/* Addressing: where a datagram goes, and what its receiver is told of the route. */
+/* Addressing: where a UD or DC message goes, and what its receiver is told of the route. */
 #ifndef SIM_DATAGRAM_H
 #define SIM_DATAGRAM_H
 

@@ -87,6 +87,47 @@ static bool post(const struct sim_channel *channel, const void *event, size_t by
 		       NULL, 0) == (long)bytes;
 }
 
+/* What a DEVX channel gives: the cookie, then the entry of the firmware's event queue. */
+struct devx_event {
+	uint64_t cookie;
+	uint8_t reserved;
+	uint8_t type;
+	uint8_t unused[30];
+	uint32_t words_be[8];
+};
+
+static bool tell(const struct sim_subscription *subscription, struct devx_event *event)
+{
+	const struct sim_channel *channel = (struct sim_channel *)subscription->object.parents[0];
+	const uint64_t one = 1;
+
+	if (channel->program_fd < 0)
+		return true;
+	if (subscription->eventfd >= 0) {
+		syscall(SYS_write, subscription->eventfd, &one, sizeof(one));
+		return true;
+	}
+	event->cookie = subscription->cookie;
+	return post(channel, event,
+		    channel->omits_data || event->type == SIM_EVENT_COMPLETION ?
+			    sizeof(event->cookie) :
+			    sizeof(*event));
+}
+
+/* Returns false if a channel is full. Trying again then repeats the event on the others. */
+static bool tell_subscribers(const struct sim_object *object, uint8_t type)
+{
+	struct devx_event event = { .type = type };
+	bool told = true;
+
+	event.words_be[type == SIM_EVENT_CQ_ERROR ? 0 : 6] = htobe32(sim_number(object));
+	for (const struct sim_subscription *each = object->subscriptions; each; each = each->next) {
+		if (each->types >> type & 1)
+			told &= tell(each, &event);
+	}
+	return told;
+}
+
 static _Atomic uint32_t *arm_record(const struct sim_cq *cq)
 {
 	return (_Atomic uint32_t *)cq->shared->doorbell + 1;
@@ -94,6 +135,7 @@ static _Atomic uint32_t *arm_record(const struct sim_cq *cq)
 
 void sim_events_watch(struct sim_cq *cq)
 {
+	cq->shared->has_channel = true;
 	atomic_store(arm_record(cq), NOT_ARMED);
 	cq->next_notifying = notifying;
 	notifying = cq;
@@ -139,7 +181,8 @@ static bool notify(struct sim_cq *cq)
 	if (!is_beyond(cq, newest, known) ||
 	    !atomic_compare_exchange_strong(arm_record(cq), &record, NOT_ARMED))
 		return false;
-	if (!post(cq->channel, &event, sizeof(event))) {
+	if (cq->channel ? !post(cq->channel, &event, sizeof(event)) :
+			  !tell_subscribers(&cq->object, SIM_EVENT_COMPLETION)) {
 		uint32_t unarmed = NOT_ARMED;
 
 		atomic_compare_exchange_strong(arm_record(cq), &unarmed, record);
@@ -160,24 +203,41 @@ bool sim_events_notify(void)
 	return sent;
 }
 
+static bool post_async(struct sim_object *object, unsigned int type)
+{
+	static const uint8_t firmware_types[32] = {
+		[IBV_EVENT_CQ_ERR] = SIM_EVENT_CQ_ERROR,
+		[IBV_EVENT_QP_FATAL] = SIM_EVENT_QP_FATAL,
+		[IBV_EVENT_QP_REQ_ERR] = SIM_EVENT_INVALID_REQUEST,
+		[IBV_EVENT_QP_ACCESS_ERR] = SIM_EVENT_ACCESS_ERROR,
+		[IBV_EVENT_QP_LAST_WQE_REACHED] = SIM_EVENT_LAST_WQE,
+		[IBV_EVENT_SRQ_LIMIT_REACHED] = SIM_EVENT_SRQ_LIMIT,
+	};
+	struct ib_uverbs_async_event_desc event = { .element = object->user_handle,
+						    .event_type = type };
+
+	if (object->devx)
+		return tell_subscribers(object, firmware_types[type]);
+	if (!post(object->context->async, &event, sizeof(event)))
+		return false;
+	object->async_events++;
+	return true;
+}
+
 static bool deliver(struct sim_object *object)
 {
-	const struct sim_channel *channel = object->context->async;
 	bool sent = false;
 	uint32_t pending;
 
-	while (channel && (pending = atomic_load(&object->entry->events))) {
-		struct ib_uverbs_async_event_desc event = {
-			.element = object->user_handle,
-			.event_type = (uint32_t)__builtin_ctz(pending),
-		};
+	while ((object->devx || object->context->async) &&
+	       (pending = atomic_load(&object->entry->events))) {
+		unsigned int type = (unsigned int)__builtin_ctz(pending);
 
-		if (!post(channel, &event, sizeof(event))) {
+		if (!post_async(object, type)) {
 			backlog = true;
 			break;
 		}
-		atomic_fetch_and(&object->entry->events, ~(1U << event.event_type));
-		object->async_events++;
+		atomic_fetch_and(&object->entry->events, ~(1U << type));
 		sent = true;
 	}
 	return sent;
@@ -226,6 +286,6 @@ void sim_events_withdraw(struct sim_object *object)
 
 	if (object->async_events && object->context->async)
 		object->async_events -= withdraw(object->context->async, object->user_handle);
-	if (object->kind == SIM_CQ && cq->completion_events)
+	if (object->kind == SIM_CQ && cq->channel && cq->completion_events)
 		cq->completion_events -= withdraw(cq->channel, object->user_handle);
 }

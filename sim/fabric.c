@@ -18,7 +18,7 @@
 
 /* What follows the prefix changes with the layout. */
 #define MAGIC_PREFIX "mlx5trace fabric "
-static const char magic[sizeof(sim_fabric->magic)] = MAGIC_PREFIX "2";
+static const char magic[sizeof(sim_fabric->magic)] = MAGIC_PREFIX "3";
 
 /* Each byte of the file can be locked on its own. */
 enum {

@@ -8,6 +8,7 @@
 #ifndef SIM_FABRIC_H
 #define SIM_FABRIC_H
 
+#include <infiniband/verbs.h>
 #include <pthread.h>
 #include <stdalign.h>
 #include <stdatomic.h>
@@ -27,6 +28,12 @@ enum {
 	SIM_FIRST_CQN = 0x400,
 	SIM_FIRST_SRQN = 0x800,
 	SIM_FIRST_MKEY = 0x1000,
+};
+
+/* Verbs has one type for both ends of DC. These follow on from IBV_QPT_UD. */
+enum {
+	SIM_QPT_DCI = 5,
+	SIM_QPT_DCT,
 };
 
 /* The state before a receive was completed, in case the requester is killed half-way. */
@@ -55,12 +62,13 @@ struct sim_node {
 struct sim_entry {
 	_Atomic uint32_t owner; /* a node's id; the entry is free once that node is gone */
 	_Atomic uint32_t events; /* bits by enum ibv_event_type, not yet given to the program */
+	uint32_t handle; /* of the owner's object, where the entry is one */
 };
 
 struct sim_qp_context {
 	alignas(64) struct sim_entry entry;
 	_Atomic uint32_t state; /* enum ibv_qp_state */
-	uint32_t type; /* enum ibv_qp_type */
+	uint32_t type; /* enum ibv_qp_type, or SIM_QPT_* */
 	uint32_t pd;
 	uint32_t user_index;
 	uint32_t rq;
@@ -71,6 +79,8 @@ struct sim_qp_context {
 	uint8_t min_rnr_timer;
 	uint8_t read_depth;
 	uint8_t scatter_bytes; /* the longest message that is delivered inside its CQE */
+	uint8_t path_mtu; /* enum ibv_mtu */
+	uint64_t dc_key;
 	alignas(64) uint32_t expected_psn;
 };
 
@@ -84,13 +94,14 @@ struct sim_rq_context {
 	uint32_t header_bytes; /* before the scatter list: an SRQ's link, or a signature */
 	uint32_t pd;
 	bool shared;
+	bool linked; /* an SRQ whose WQEs name the next; others are used in turn */
 	/* The doorbell in the low 16 bits, and above them the time at which its owner saw that. */
 	alignas(64) _Atomic uint64_t noted;
 	alignas(64) uint64_t posted_ns; /* every WQE up to `posted` was there by then */
 	uint32_t limit;
 	uint16_t posted;
 	uint16_t consumed;
-	uint16_t next; /* an SRQ's next slot */
+	uint16_t next; /* a linked SRQ's next slot */
 };
 
 struct sim_cq_context {
@@ -115,8 +126,13 @@ struct sim_mkey_context {
 	uint32_t access;
 	uint64_t iova;
 	uint64_t length;
-	uint64_t address;
+	uint64_t address; /* of the memory, or of an indirect key's extents */
 	void *gpu; /* the owner's CUDA context, or NULL for host memory */
+	uint32_t extent_count;
+	bool indirect;
+	bool is_free; /* it exists, but allows nothing until a UMR fills it */
+	bool takes_umr;
+	bool takes_remote_invalidate;
 };
 
 enum sim_table {
@@ -171,6 +187,7 @@ void sim_node_nap(uint64_t duration_ns);
 
 /* Holding our own node: a zeroed entry's index, or -ENOMEM. */
 int sim_entry_claim(enum sim_table table);
+/* NULL beyond the table. */
 struct sim_entry *sim_entry_at(enum sim_table table, uint32_t index);
 void sim_entry_free(struct sim_entry *entry);
 void sim_entry_raise(struct sim_node *node, struct sim_entry *entry, unsigned int event);
@@ -178,6 +195,11 @@ void sim_entry_raise(struct sim_node *node, struct sim_entry *entry, unsigned in
 static inline bool sim_entry_is_of(const struct sim_entry *entry, const struct sim_node *node)
 {
 	return atomic_load(&entry->owner) == atomic_load(&node->id);
+}
+
+static inline bool sim_is_reliable(uint32_t qp_type)
+{
+	return qp_type == IBV_QPT_RC || qp_type == SIM_QPT_DCI;
 }
 
 static inline uint32_t sim_qpn(const struct sim_qp_context *qp)

@@ -11,6 +11,7 @@ enum sim_fault {
 	SIM_KEY_OTHER_PD,
 	SIM_KEY_RANGE, /* outside the region, or without the right to this access */
 	SIM_DMA_FAILED,
+	SIM_BAD_UMR,
 	SIM_REMOTE_INVALID,
 	SIM_REMOTE_ACCESS,
 	SIM_REMOTE_FAILED,

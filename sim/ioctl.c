@@ -1,6 +1,7 @@
 /* The ioctl ABI: each method's attributes, as places in a struct sim_call. */
 #include <errno.h>
 #include <rdma/ib_user_ioctl_cmds.h>
+#include <rdma/mlx5_user_ioctl_cmds.h>
 #include <string.h>
 
 #include "sim/command.h"
@@ -11,6 +12,8 @@ enum passing {
 	BYTES_OUT,
 	WORD_IN, /* a handle or a descriptor, in the attribute itself */
 	WORD_OUT,
+	IN_PLACE_IN, /* of any length, as a struct sim_bytes */
+	IN_PLACE_OUT, /* the handler writes it, even when it fails */
 	IGNORED,
 };
 
@@ -28,6 +31,14 @@ struct attribute {
 #define SKIP(id) { IGNORED, UVERBS_ATTR_##id, 0, 0 }
 #define DRIVER AT(BYTES_IN, UHW_IN, driver_in), AT(BYTES_OUT, UHW_OUT, driver_out)
 #define METHOD(object, method, handler) UVERBS_OBJECT_##object, UVERBS_METHOD_##method, handler
+#define DEVX(passing, id, member) \
+	{ passing, MLX5_IB_ATTR_DEVX_##id, offsetof(struct sim_call, member), \
+	  sizeof(((struct sim_call *)0)->member) }
+#define DEVX_COMMAND(method) \
+	DEVX(IN_PLACE_IN, method##_CMD_IN, in.devx.command), \
+	DEVX(IN_PLACE_OUT, method##_CMD_OUT, in.devx.answer)
+#define DEVX_METHOD(object, method, handler) \
+	MLX5_IB_OBJECT_##object, MLX5_IB_METHOD_DEVX_##method, handler
 
 static const struct method {
 	uint16_t object;
@@ -115,6 +126,42 @@ static const struct method {
 	{ METHOD(SRQ, SRQ_DESTROY, sim_destroy_srq), {
 		AT(WORD_IN, DESTROY_SRQ_HANDLE, in.handle),
 		AT(BYTES_OUT, DESTROY_SRQ_RESP, out.word) } },
+	{ DEVX_METHOD(DEVX, OTHER, sim_devx_other), { DEVX_COMMAND(OTHER) } },
+	{ DEVX_METHOD(DEVX, QUERY_UAR, sim_devx_query_uar), {
+		DEVX(BYTES_IN, QUERY_UAR_USER_IDX, in.word),
+		DEVX(BYTES_OUT, QUERY_UAR_DEV_IDX, out.word) } },
+	{ DEVX_METHOD(DEVX, QUERY_EQN, sim_devx_query_eqn), {
+		DEVX(BYTES_IN, QUERY_EQN_USER_VEC, in.word),
+		DEVX(BYTES_OUT, QUERY_EQN_DEV_EQN, out.word) } },
+	{ DEVX_METHOD(DEVX, SUBSCRIBE_EVENT, sim_devx_subscribe), {
+		DEVX(WORD_IN, SUBSCRIBE_EVENT_FD_HANDLE, in.subscribe.channel_fd),
+		DEVX(WORD_IN, SUBSCRIBE_EVENT_OBJ_HANDLE, in.subscribe.handle),
+		DEVX(IN_PLACE_IN, SUBSCRIBE_EVENT_TYPE_NUM_LIST, in.subscribe.types),
+		DEVX(IN_PLACE_IN, SUBSCRIBE_EVENT_FD_NUM, in.subscribe.eventfd),
+		DEVX(BYTES_IN, SUBSCRIBE_EVENT_COOKIE, in.subscribe.cookie) } },
+	{ DEVX_METHOD(DEVX_ASYNC_EVENT_FD, ASYNC_EVENT_FD_ALLOC, sim_devx_open_channel), {
+		DEVX(WORD_OUT, ASYNC_EVENT_FD_ALLOC_HANDLE, out.word),
+		DEVX(BYTES_IN, ASYNC_EVENT_FD_ALLOC_FLAGS, in.word) } },
+	{ DEVX_METHOD(DEVX_OBJ, OBJ_CREATE, sim_devx_create), {
+		DEVX(WORD_OUT, OBJ_CREATE_HANDLE, out.word),
+		DEVX_COMMAND(OBJ_CREATE) } },
+	{ DEVX_METHOD(DEVX_OBJ, OBJ_MODIFY, sim_devx_modify), {
+		DEVX(WORD_IN, OBJ_MODIFY_HANDLE, in.devx.handle),
+		DEVX_COMMAND(OBJ_MODIFY) } },
+	{ DEVX_METHOD(DEVX_OBJ, OBJ_QUERY, sim_devx_query), {
+		DEVX(WORD_IN, OBJ_QUERY_HANDLE, in.devx.handle),
+		DEVX_COMMAND(OBJ_QUERY) } },
+	{ DEVX_METHOD(DEVX_OBJ, OBJ_DESTROY, sim_devx_destroy), {
+		DEVX(WORD_IN, OBJ_DESTROY_HANDLE, in.handle) } },
+	{ DEVX_METHOD(DEVX_UMEM, UMEM_REG, sim_devx_reg_umem), {
+		DEVX(WORD_OUT, UMEM_REG_HANDLE, out.word),
+		DEVX(BYTES_IN, UMEM_REG_ADDR, in.reg_umem.address),
+		DEVX(BYTES_IN, UMEM_REG_LEN, in.reg_umem.length),
+		DEVX(BYTES_IN, UMEM_REG_ACCESS, in.reg_umem.access),
+		{ IGNORED, MLX5_IB_ATTR_DEVX_UMEM_REG_PGSZ_BITMAP, 0, 0 },
+		DEVX(BYTES_OUT, UMEM_REG_OUT_ID, driver_out.number) } },
+	{ DEVX_METHOD(DEVX_UMEM, UMEM_DEREG, sim_devx_dereg_umem), {
+		DEVX(WORD_IN, UMEM_DEREG_HANDLE, in.handle) } },
 };
 /* clang-format on */
 
@@ -174,6 +221,10 @@ static int read_attribute(const struct attribute *attribute, struct ib_uverbs_at
 		sim_copy_padded(place, attribute->bytes, input_of(given).data, given->len);
 	else if (attribute->passing == WORD_IN)
 		memcpy(place, &word, sizeof(word));
+	else if (attribute->passing == IN_PLACE_IN)
+		*(struct sim_bytes *)place = input_of(given);
+	else if (attribute->passing == IN_PLACE_OUT)
+		*(struct sim_bytes *)place = output_of(given);
 	else if (attribute->passing == BYTES_OUT && place == (char *)&call->out)
 		call->out_room = given->len;
 	else if (attribute->passing == END && given->flags & UVERBS_ATTR_F_MANDATORY)
@@ -201,6 +252,9 @@ static int call_method(struct sim_context *context, const struct method *method,
 	struct sim_call call;
 	int ret = 0;
 
+	/* The driver's own objects that the device has are all DEVX's. */
+	if (method->object >= MLX5_IB_OBJECT_DEVX && !context->devx)
+		return -EINVAL;
 	memset(&call, 0, sizeof(call));
 	call.context = context;
 	for (uint16_t i = 0; !ret && i < header->num_attrs; i++)

@@ -18,17 +18,33 @@
 #endif
 
 enum {
-	BOUNCE_BYTES = 1 << 20
+	BOUNCE_BYTES = 1 << 20,
+	MAX_INDIRECTION = 4,
 };
 
-enum sim_fault sim_buffer_add(struct sim_buffer *buffer, const struct sim_access *access,
-			      uint32_t key, uint64_t iova, uint64_t length)
+static struct sim_mkey_context *key_in_use(uint32_t key)
 {
 	uint32_t index = (key >> 8) - SIM_FIRST_MKEY;
-	const struct sim_mkey_context *mkey = &sim_fabric->mkeys[index % SIM_MKEYS];
+	struct sim_mkey_context *mkey = &sim_fabric->mkeys[index % SIM_MKEYS];
+
+	return index < SIM_MKEYS && atomic_load(&mkey->entry.owner) && mkey->key == key ? mkey :
+											  NULL;
+}
+
+struct sim_mkey_context *sim_key_find(const struct sim_node *node, uint32_t key)
+{
+	struct sim_mkey_context *mkey = key_in_use(key);
+
+	return mkey && sim_entry_is_of(&mkey->entry, node) ? mkey : NULL;
+}
+
+static enum sim_fault translate(const struct sim_access *access, uint32_t key, uint64_t iova,
+				uint64_t length, struct sim_span *span)
+{
+	const struct sim_mkey_context *mkey = key_in_use(key);
 	uint64_t offset;
 
-	if (index >= SIM_MKEYS || !atomic_load(&mkey->entry.owner) || mkey->key != key)
+	if (!mkey || mkey->is_free)
 		return SIM_KEY_FREE;
 	if (!sim_entry_is_of(&mkey->entry, access->node) || mkey->pd != access->pd)
 		return SIM_KEY_OTHER_PD;
@@ -36,8 +52,101 @@ enum sim_fault sim_buffer_add(struct sim_buffer *buffer, const struct sim_access
 	if (offset > mkey->length || length > mkey->length - offset ||
 	    (mkey->access & access->rights) != access->rights)
 		return SIM_KEY_RANGE;
-	sim_buffer_append(buffer, (struct sim_span){ mkey->address + offset, length, mkey->gpu });
+	*span = mkey->indirect ?
+			(struct sim_span){ offset, length, NULL, mkey } :
+			(struct sim_span){ mkey->address + offset, length, mkey->gpu, NULL };
 	return SIM_OK;
+}
+
+static bool read_extent(const struct sim_node *node, const struct sim_mkey_context *mkey,
+			uint32_t index, struct sim_extent *extent)
+{
+	return sim_peek(node, mkey->address + index * sizeof(*extent), extent, sizeof(*extent));
+}
+
+/* The part of an extent from this offset in the key onwards. */
+static bool find_extent(const struct sim_node *node, const struct sim_mkey_context *mkey,
+			uint64_t offset, struct sim_extent *extent)
+{
+	uint32_t high = mkey->extent_count;
+	uint32_t low = 0;
+	uint64_t period;
+	uint64_t within;
+
+	if (!high || !read_extent(node, mkey, high - 1, extent))
+		return false;
+	period = extent->start + extent->length;
+	if (!period)
+		return false;
+	within = offset % period;
+	while (within - extent->start >= extent->length) {
+		uint32_t middle = low + (high - low) / 2;
+
+		if (low == high || !read_extent(node, mkey, middle, extent))
+			return false;
+		if (extent->start > within)
+			high = middle;
+		else
+			low = middle + 1;
+	}
+	extent->iova += offset / period * extent->stride + within - extent->start;
+	extent->length -= within - extent->start;
+	return true;
+}
+
+/* Narrows a span to the memory that its first bytes are in. */
+static enum sim_fault resolve(const struct sim_node *node, uint32_t rights, struct sim_span *span)
+{
+	for (int depth = 0; span->indirect; depth++) {
+		struct sim_access access = { node, span->indirect->pd, rights };
+		struct sim_extent extent;
+		enum sim_fault fault;
+
+		if (depth == MAX_INDIRECTION ||
+		    !find_extent(node, span->indirect, span->address, &extent))
+			return SIM_KEY_RANGE;
+		fault = translate(&access, extent.key, extent.iova,
+				  span->length < extent.length ? span->length : extent.length,
+				  span);
+		if (fault)
+			return fault;
+	}
+	return SIM_OK;
+}
+
+static void advance(struct sim_span *span, uint64_t bytes)
+{
+	span->address += bytes;
+	span->length -= bytes;
+}
+
+/* The indirect key decides on remote access. The keys behind it only have to be writable. */
+static enum sim_fault check_extents(const struct sim_access *access, struct sim_span rest)
+{
+	uint32_t rights =
+		access->rights & ~(uint32_t)IBV_ACCESS_REMOTE_READ ? IBV_ACCESS_LOCAL_WRITE : 0;
+	enum sim_fault fault = SIM_OK;
+
+	while (!fault && rest.length) {
+		struct sim_span part = rest;
+
+		fault = resolve(access->node, rights, &part);
+		advance(&rest, part.length);
+	}
+	return fault;
+}
+
+enum sim_fault sim_buffer_add(struct sim_buffer *buffer, const struct sim_access *access,
+			      uint32_t key, uint64_t iova, uint64_t length)
+{
+	struct sim_span span;
+	enum sim_fault fault = translate(access, key, iova, length, &span);
+
+	if (!fault && span.indirect)
+		fault = check_extents(access, span);
+	if (!fault)
+		sim_buffer_append(buffer, span);
+	return fault;
 }
 
 void sim_buffer_skip(struct sim_buffer *buffer, uint64_t bytes)
@@ -46,8 +155,7 @@ void sim_buffer_skip(struct sim_buffer *buffer, uint64_t bytes)
 		struct sim_span *span = &buffer->spans[i];
 		uint64_t step = bytes < span->length ? bytes : span->length;
 
-		span->address += step;
-		span->length -= step;
+		advance(span, step);
 		buffer->length -= step;
 		bytes -= step;
 	}
@@ -140,15 +248,16 @@ bool sim_transfer(const struct sim_node *node, const struct sim_buffer *ours,
 
 			while (!there.length && next < theirs->count)
 				there = theirs->spans[next++];
-			if (there.length < here.length)
-				our_part.length = there.length;
-			their_part = (struct sim_span){ there.address, our_part.length, there.gpu };
+			their_part = there;
+			if (resolve(sim_self, 0, &our_part) || resolve(node, 0, &their_part))
+				return false;
+			if (their_part.length < our_part.length)
+				our_part.length = their_part.length;
+			their_part.length = our_part.length;
 			if (!our_part.length || !move_span(node, &our_part, &their_part, direction))
 				return false;
-			here.address += our_part.length;
-			here.length -= our_part.length;
-			there.address += our_part.length;
-			there.length -= our_part.length;
+			advance(&here, our_part.length);
+			advance(&there, our_part.length);
 		}
 	}
 	return true;

@@ -18,6 +18,19 @@ struct sim_span {
 	uint64_t address;
 	uint64_t length;
 	void *gpu;
+	const struct sim_mkey_context *indirect; /* if set, the address is an offset in this key */
+};
+
+/*
+ * An indirect key is a list of ranges of other keys, which its owner keeps. The list repeats if
+ * the key is longer, each range moved on by its stride.
+ */
+struct sim_extent {
+	uint64_t start; /* the sum of the lengths before it */
+	uint64_t length;
+	uint64_t iova;
+	uint32_t key;
+	uint32_t stride;
 };
 
 /* A scatter or gather list in one process. */
@@ -49,7 +62,7 @@ static inline void sim_buffer_wrap(struct sim_buffer *buffer, const void *data, 
 {
 	buffer->count = 1;
 	buffer->length = length;
-	buffer->spans[0] = (struct sim_span){ (uintptr_t)data, length, NULL };
+	buffer->spans[0] = (struct sim_span){ .address = (uintptr_t)data, .length = length };
 }
 
 static inline void sim_buffer_append(struct sim_buffer *buffer, struct sim_span span)
@@ -57,6 +70,9 @@ static inline void sim_buffer_append(struct sim_buffer *buffer, struct sim_span 
 	buffer->spans[buffer->count++] = span;
 	buffer->length += span.length;
 }
+
+/* The node's key of this number, or NULL. */
+struct sim_mkey_context *sim_key_find(const struct sim_node *node, uint32_t key);
 
 /* Appends a range, if its key allows the access. */
 enum sim_fault sim_buffer_add(struct sim_buffer *buffer, const struct sim_access *access,

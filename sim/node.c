@@ -207,6 +207,8 @@ void sim_node_nap(uint64_t duration_ns)
 
 struct sim_entry *sim_entry_at(enum sim_table table, uint32_t index)
 {
+	if (index >= tables[table].entries)
+		return NULL;
 	return (struct sim_entry *)((char *)sim_fabric + tables[table].offset +
 				    index * tables[table].entry_bytes);
 }
@@ -226,6 +228,7 @@ int sim_entry_claim(enum sim_table table)
 		    !atomic_compare_exchange_strong(&entry->owner, &owner, sim_self->id))
 			continue;
 		atomic_store(&entry->events, 0);
+		entry->handle = 0;
 		memset((char *)entry + sizeof(*entry), 0, bytes - sizeof(*entry));
 		return (int)index;
 	}

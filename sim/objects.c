@@ -39,11 +39,27 @@ void *sim_object_new(struct sim_context *context, enum sim_kind kind, size_t byt
 	return object;
 }
 
-void *sim_object_find(const struct sim_context *context, enum sim_kind kind, uint32_t handle)
+struct sim_object *sim_object_find_any(const struct sim_context *context, uint32_t handle)
 {
 	struct sim_object *object = handle - 1 < capacity ? table[handle - 1] : NULL;
 
-	return object && object->context == context && object->kind == kind ? object : NULL;
+	return object && object->context == context ? object : NULL;
+}
+
+void *sim_object_find(const struct sim_context *context, enum sim_kind kind, uint32_t handle)
+{
+	struct sim_object *object = sim_object_find_any(context, handle);
+
+	return object && object->kind == kind ? object : NULL;
+}
+
+void *sim_object_at(const struct sim_context *context, enum sim_table from, uint32_t index)
+{
+	const struct sim_entry *entry = sim_entry_at(from, index);
+
+	return entry && sim_entry_is_of(entry, sim_self) ?
+		       sim_object_find_any(context, entry->handle) :
+		       NULL;
 }
 
 struct sim_object *sim_object_next(uint32_t *handle)
@@ -55,9 +71,29 @@ struct sim_object *sim_object_next(uint32_t *handle)
 	return NULL;
 }
 
+uint32_t sim_number(const struct sim_object *object)
+{
+	const void *entry = object->entry;
+
+	switch (object->kind) {
+	case SIM_QP:
+		return sim_qpn(entry);
+	case SIM_SRQ:
+		return SIM_FIRST_SRQN +
+		       (uint32_t)((const struct sim_rq_context *)entry - sim_fabric->rqs);
+	case SIM_CQ:
+		return SIM_FIRST_CQN +
+		       (uint32_t)((const struct sim_cq_context *)entry - sim_fabric->cqs);
+	case SIM_MR:
+		return ((const struct sim_mkey_context *)entry)->key >> 8;
+	default:
+		return object->handle;
+	}
+}
+
 void sim_object_use(struct sim_object *object, struct sim_object *parent)
 {
-	for (int i = 0; i < SIM_MAX_PARENTS; i++) {
+	for (int i = 0; parent && i < SIM_MAX_PARENTS; i++) {
 		if (!object->parents[i]) {
 			object->parents[i] = parent;
 			parent->users++;
@@ -70,12 +106,14 @@ int sim_object_claim(struct sim_object *object, enum sim_table from)
 {
 	int index = sim_entry_claim(from);
 
-	if (index >= 0)
-		object->entry = sim_entry_at(from, (uint32_t)index);
+	if (index < 0)
+		return index;
+	object->entry = sim_entry_at(from, (uint32_t)index);
+	object->entry->handle = object->handle;
 	return index;
 }
 
-void sim_object_free(struct sim_object *object)
+static void free_one(struct sim_object *object)
 {
 	if (object->release)
 		object->release(object);
@@ -87,6 +125,15 @@ void sim_object_free(struct sim_object *object)
 	if (object->handle <= first_free)
 		first_free = object->handle - 1;
 	free(object);
+}
+
+void sim_object_free(struct sim_object *object)
+{
+	for (struct sim_subscription *next; object->subscriptions; object->subscriptions = next) {
+		next = object->subscriptions->next;
+		free_one(&object->subscriptions->object);
+	}
+	free_one(object);
 }
 
 void sim_objects_free_all(const struct sim_context *context)

@@ -18,23 +18,27 @@ enum sim_kind {
 	SIM_MR,
 	SIM_AH,
 	SIM_CQ,
+	SIM_UMEM,
 	SIM_PD,
+	SIM_SUBSCRIPTION,
 	SIM_CHANNEL,
 	SIM_KINDS,
 };
 
 struct sim_channel;
+struct sim_subscription;
 
 struct sim_context {
 	struct sim_context *next;
 	struct sim_channel *async;
 	int fd;
 	bool ready; /* GET_CONTEXT has been called */
+	bool devx; /* and asked for DEVX */
 	bool clock_watched;
 };
 
 enum {
-	SIM_MAX_PARENTS = 4
+	SIM_MAX_PARENTS = 6
 };
 
 struct sim_object {
@@ -42,19 +46,43 @@ struct sim_object {
 	struct sim_object *parents[SIM_MAX_PARENTS];
 	struct sim_entry *entry; /* in the fabric, for the kinds that have one */
 	void (*release)(struct sim_object *object);
+	struct sim_subscription *subscriptions; /* to the events of a DEVX object */
 	uint64_t user_handle;
 	uint32_t handle;
 	uint32_t users;
 	uint32_t async_events; /* sent to the program */
 	enum sim_kind kind;
+	bool devx; /* made by a firmware command, so libibverbs does not know it */
 };
 
-/* A completion channel, or a context's asynchronous events. */
+/* A completion channel, a DEVX event channel, or a context's asynchronous events. */
 struct sim_channel {
 	struct sim_object object;
 	int program_fd; /* -1 once the program has closed it */
 	int read_fd; /* our own copy of the program's end */
 	int write_fd;
+	bool omits_data; /* a DEVX event is its cookie alone */
+};
+
+struct sim_subscription {
+	struct sim_object object; /* its parent is the channel */
+	struct sim_subscription *next;
+	uint64_t types; /* bits by the firmware's event number */
+	uint64_t cookie;
+	int eventfd; /* signalled in place of the channel, or -1 */
+};
+
+/* Memory that DEVX commands can place rings and doorbell records in. */
+struct sim_umem {
+	struct sim_object object;
+	uint64_t address;
+	uint64_t length;
+};
+
+struct sim_mr {
+	struct sim_object object;
+	struct sim_mkey_context *shared;
+	uint32_t max_extents; /* of an indirect key */
 };
 
 struct sim_cq {
@@ -73,6 +101,7 @@ struct sim_request {
 	uint16_t index;
 	uint8_t opcode;
 	uint8_t fault; /* enum sim_fault */
+	bool awaits_data;
 	bool signaled;
 	bool scattered;
 };
@@ -111,10 +140,17 @@ struct sim_qp {
 void *sim_object_new(struct sim_context *context, enum sim_kind kind, size_t bytes);
 void *sim_object_find(const struct sim_context *context, enum sim_kind kind, uint32_t handle);
 
+/* The same for a handle of any kind, and for the object that has an entry of the fabric. */
+struct sim_object *sim_object_find_any(const struct sim_context *context, uint32_t handle);
+void *sim_object_at(const struct sim_context *context, enum sim_table table, uint32_t index);
+
 /* The first object with a handle above *handle, which then names it; NULL after the last. */
 struct sim_object *sim_object_next(uint32_t *handle);
 
-/* A parent cannot be destroyed while the object exists. */
+/* The number by which the firmware, and a CQE, name the object. For a key, its index. */
+uint32_t sim_number(const struct sim_object *object);
+
+/* A parent cannot be destroyed while the object exists. NULL is no parent. */
 void sim_object_use(struct sim_object *object, struct sim_object *parent);
 
 /* Gives the object an entry in the fabric. Returns its index, or -ENOMEM. */

@@ -2,6 +2,7 @@
 
 #include "sim/clock.h"
 #include "sim/datagram.h"
+#include "sim/keys.h"
 #include "sim/responder.h"
 #include "sim/settings.h"
 #include "sim/witness.h"
@@ -40,6 +41,7 @@ static void fetch_one(struct sim_qp *qp, uint64_t now_ns)
 		.length = length,
 		.index = qp->next_index,
 		.opcode = wqe.opcode,
+		.awaits_data = wqe.awaits_data,
 		.signaled = flags & MLX5_WQE_CTRL_CQ_UPDATE,
 	};
 	qp->next_index += wqe.bytes ? (wqe.bytes + MLX5_SEND_WQE_BB - 1) / MLX5_SEND_WQE_BB : 1;
@@ -68,8 +70,8 @@ static enum sim_fault local_buffer(const struct sim_qp *qp, const struct sim_wqe
 		struct sim_segment segment = sim_wqe_segment(wqe, &offset);
 
 		if (segment.is_inline)
-			sim_buffer_append(
-				buffer, (struct sim_span){ segment.address, segment.length, NULL });
+			sim_buffer_append(buffer, (struct sim_span){ .address = segment.address,
+								     .length = segment.length });
 		else
 			fault = sim_buffer_add(buffer, &access, segment.lkey, segment.address,
 					       segment.length);
@@ -88,8 +90,7 @@ static struct sim_answer transmit(struct sim_qp *qp, const struct sim_request *r
 		.arrival_ns = request->arrival_ns,
 		.remote_address = wqe->remote ? be64toh(wqe->remote->raddr) : 0,
 		.rkey = wqe->remote ? be32toh(wqe->remote->rkey) : 0,
-		.swap_or_add = wqe->atomic ? be64toh(wqe->atomic->swap_add) : 0,
-		.compare = wqe->atomic ? be64toh(wqe->atomic->compare) : 0,
+		.operands = wqe->operands,
 		.immediate_be = wqe->control->imm,
 		.qp_type = qp->ring.qp_type,
 		.source_qpn = sim_qpn(qp->shared),
@@ -100,6 +101,7 @@ static struct sim_answer transmit(struct sim_qp *qp, const struct sim_request *r
 				   ((request->length - 1) >> (qp->attr.path_mtu + 7)) + 1 :
 				   1,
 		.opcode = wqe->opcode,
+		.path_mtu = qp->attr.path_mtu,
 		.route_flags = sim_route_flags(path->is_global, path->sgid_index, path->sl),
 		.solicited = wqe->control->fm_ce_se & MLX5_WQE_CTRL_SOLICITED,
 	};
@@ -163,10 +165,21 @@ static uint64_t unreliable_retry_ns(struct sim_qp *qp, const struct sim_answer *
 	return now_ns - qp->stalled_since_ns < PATIENCE_NS ? PATIENT_RETRY_NS : 0;
 }
 
-/* Returns false when the request is to be tried again. */
+/* Both return false when the request is to be tried again. */
+static bool attempt_umr(struct sim_qp *qp, struct sim_request *request, const struct sim_wqe *wqe,
+			uint64_t now_ns)
+{
+	if (!sim_node_hold(sim_self)) {
+		postpone(qp, now_ns + UNTIMED_RETRY_NS);
+		return false;
+	}
+	request->fault = sim_key_umr(qp, wqe);
+	return true;
+}
+
 static bool attempt(struct sim_qp *qp, struct sim_request *request, uint64_t now_ns)
 {
-	bool reliable = qp->ring.qp_type == IBV_QPT_RC;
+	bool reliable = sim_is_reliable(qp->ring.qp_type);
 	struct sim_answer answer;
 	struct sim_buffer data;
 	struct sim_wqe wqe;
@@ -177,6 +190,8 @@ static bool attempt(struct sim_qp *qp, struct sim_request *request, uint64_t now
 		request->fault = local_buffer(qp, &wqe, &data);
 	if (request->fault || wqe.opcode == MLX5_OPCODE_NOP)
 		return true;
+	if (wqe.opcode == MLX5_OPCODE_UMR)
+		return attempt_umr(qp, request, &wqe, now_ns);
 	request->scattered = wqe.awaits_data && request->signaled && wqe.length &&
 			     wqe.length <= qp->scatter_bytes;
 	if (request->scattered)
@@ -202,9 +217,6 @@ static bool attempt(struct sim_qp *qp, struct sim_request *request, uint64_t now
 static void retire(struct sim_qp *qp)
 {
 	const struct sim_request *request = request_at(qp, qp->retired++);
-	bool has_count = request->opcode == MLX5_OPCODE_RDMA_READ ||
-			 request->opcode == MLX5_OPCODE_ATOMIC_CS ||
-			 request->opcode == MLX5_OPCODE_ATOMIC_FA;
 	struct sim_completion completion;
 
 	if (!request->signaled && !request->fault)
@@ -214,14 +226,14 @@ static void retire(struct sim_qp *qp)
 		.time_ns = request->done_ns,
 		.scatter = request->scattered ? qp->responses[request - qp->requests] : NULL,
 		.fault = request->fault,
-		.byte_count = has_count ? request->length : 0,
+		.byte_count = request->awaits_data ? request->length : 0,
 		.wqe_counter = request->index,
 		.opcode = MLX5_CQE_REQ,
 		.wqe_opcode = request->opcode,
 	};
 	/* The program may ask for the state as soon as it sees the CQE. */
 	if (request->fault && qp->shared->state == IBV_QPS_RTS)
-		qp->shared->state = qp->ring.qp_type == IBV_QPT_RC ? IBV_QPS_ERR : IBV_QPS_SQE;
+		qp->shared->state = sim_is_reliable(qp->ring.qp_type) ? IBV_QPS_ERR : IBV_QPS_SQE;
 	sim_cq_complete(sim_self, qp->send_cq, &completion);
 }
 
@@ -296,5 +308,5 @@ void sim_requester_reset(struct sim_qp *qp)
 	qp->halted = false;
 	qp->error_flushed = false;
 	qp->stalled_since_ns = 0;
-	qp->flow = (struct sim_flow){ .acknowledged = qp->ring.qp_type == IBV_QPT_RC };
+	qp->flow = (struct sim_flow){ .acknowledged = sim_is_reliable(qp->ring.qp_type) };
 }

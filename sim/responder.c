@@ -1,5 +1,6 @@
 #include "sim/responder.h"
 
+#include "sim/atomic.h"
 #include "sim/clock.h"
 #include "sim/cqe.h"
 #include "sim/settings.h"
@@ -35,7 +36,7 @@ bool sim_rq_read_doorbell(const struct sim_node *node, struct sim_rq_context *rq
 static enum sim_fault read_receive(struct responder *responder)
 {
 	struct sim_rq_context *rq = responder->rq;
-	uint32_t slot = (rq->shared ? rq->next : rq->consumed) & (rq->size - 1);
+	uint32_t slot = (rq->linked ? rq->next : rq->consumed) & (rq->size - 1);
 
 	if (!rq->size)
 		return SIM_NO_RECEIVE;
@@ -80,7 +81,7 @@ static bool complete_receive(struct responder *responder, struct sim_completion 
 		open_journal(responder);
 	completion->qp = responder->qp;
 	completion->time_ns = sim_later(completion->time_ns, rq->posted_ns);
-	completion->wqe_counter = rq->shared ? rq->next : rq->consumed;
+	completion->wqe_counter = rq->linked ? rq->next : rq->consumed;
 	sim_witness(responder->node, rq->shared ? "srq" : "recv",
 		    rq->shared ? SIM_FIRST_SRQN + responder->qp->rq : sim_qpn(responder->qp),
 		    completion->wqe_counter, &responder->wqe, rq->stride);
@@ -134,7 +135,18 @@ static struct sim_completion receive_completion(const struct sim_message *messag
 	};
 }
 
-/* A fault with no receive to report it. An unreliable connection just drops the message. */
+/* Only RC stops. An unreliable connection drops the message, and a DC target serves others. */
+static enum sim_fault stop(struct responder *responder, enum sim_fault fault,
+			   enum ibv_event_type event)
+{
+	if (responder->qp->type == IBV_QPT_RC) {
+		responder->qp->state = IBV_QPS_ERR;
+		sim_entry_raise(responder->node, &responder->qp->entry, event);
+	}
+	return fault;
+}
+
+/* A fault with no receive to report it. */
 static enum sim_fault refuse(struct responder *responder, enum sim_fault fault)
 {
 	static const enum ibv_event_type events[SIM_FAULTS] = {
@@ -143,11 +155,16 @@ static enum sim_fault refuse(struct responder *responder, enum sim_fault fault)
 		[SIM_REMOTE_FAILED] = IBV_EVENT_QP_FATAL,
 	};
 
-	if (responder->qp->type == IBV_QPT_RC) {
-		responder->qp->state = IBV_QPS_ERR;
-		sim_entry_raise(responder->node, &responder->qp->entry, events[fault]);
-	}
-	return fault;
+	return stop(responder, fault, events[fault]);
+}
+
+/* Every packet but the last must be exactly as long as the MTU of the QP that receives it. */
+static bool mtus_clash(const struct sim_qp_context *qp, const struct sim_message *message)
+{
+	uint8_t smaller = qp->path_mtu < message->path_mtu ? qp->path_mtu : message->path_mtu;
+
+	return qp->type != IBV_QPT_UD && qp->path_mtu != message->path_mtu &&
+	       message->data->length > 128U << smaller;
 }
 
 static bool place_payload(const struct responder *responder, const struct sim_message *message,
@@ -165,11 +182,10 @@ static bool place_payload(const struct responder *responder, const struct sim_me
 	return sim_transfer(responder->node, message->data, target, SIM_TO_NODE);
 }
 
-static enum sim_fault respond_send(struct responder *responder, const struct sim_message *message)
+static enum sim_fault respond_send(struct responder *responder, const struct sim_message *message,
+				   uint8_t cqe_opcode)
 {
-	struct sim_completion completion = receive_completion(
-		message, message->opcode == MLX5_OPCODE_SEND_IMM ? MLX5_CQE_RESP_SEND_IMM :
-								   MLX5_CQE_RESP_SEND);
+	struct sim_completion completion = receive_completion(message, cqe_opcode);
 	enum sim_fault fault = read_receive(responder);
 	uint8_t scatter[SIM_MAX_SCATTER_BYTES];
 	struct sim_buffer target;
@@ -178,7 +194,9 @@ static enum sim_fault respond_send(struct responder *responder, const struct sim
 		return fault;
 	if (message->qp_type == IBV_QPT_UD)
 		completion.byte_count += SIM_GRH_BYTES;
-	fault = receive_buffer(responder, completion.byte_count, &target);
+	fault = mtus_clash(responder->qp, message) ?
+			SIM_BAD_LENGTH :
+			receive_buffer(responder, completion.byte_count, &target);
 	if (!fault && completion.byte_count &&
 	    completion.byte_count <= responder->qp->scatter_bytes) {
 		completion.scatter = scatter;
@@ -189,7 +207,7 @@ static enum sim_fault respond_send(struct responder *responder, const struct sim
 		fault = SIM_DMA_FAILED;
 	}
 	completion.fault = fault;
-	if (fault) {
+	if (fault && responder->qp->type != SIM_QPT_DCT) {
 		responder->qp->state = IBV_QPS_ERR;
 		sim_node_alert(responder->node);
 	}
@@ -198,6 +216,21 @@ static enum sim_fault respond_send(struct responder *responder, const struct sim
 	if (fault)
 		return fault == SIM_BAD_LENGTH ? SIM_REMOTE_INVALID : SIM_REMOTE_FAILED;
 	return SIM_OK;
+}
+
+static enum sim_fault respond_invalidate(struct responder *responder,
+					 const struct sim_message *message)
+{
+	struct sim_mkey_context *mkey =
+		sim_key_find(responder->node, be32toh(message->immediate_be));
+	enum sim_fault fault;
+
+	if (!mkey || !mkey->takes_remote_invalidate || mkey->pd != responder->qp->pd)
+		return refuse(responder, SIM_REMOTE_ACCESS);
+	fault = respond_send(responder, message, MLX5_CQE_RESP_SEND_INV);
+	if (!fault)
+		mkey->is_free = true;
+	return fault;
 }
 
 /* The range that an RDMA or atomic request names, if both the QP and the key allow it. */
@@ -225,6 +258,10 @@ static enum sim_fault respond_rdma(struct responder *responder, const struct sim
 	struct sim_buffer range;
 	enum sim_fault fault;
 
+	/* A write's responder has been seen to report an access error. A read's sees nothing. */
+	if (mtus_clash(responder->qp, message))
+		return read ? SIM_BAD_LENGTH :
+			      stop(responder, SIM_REMOTE_INVALID, IBV_EVENT_QP_ACCESS_ERR);
 	fault = remote_buffer(responder, message,
 			      read ? IBV_ACCESS_REMOTE_READ : IBV_ACCESS_REMOTE_WRITE, &range);
 	if (!fault && immediate)
@@ -240,61 +277,72 @@ static enum sim_fault respond_rdma(struct responder *responder, const struct sim
 	return complete_receive(responder, &completion) ? SIM_OK : SIM_REMOTE_FAILED;
 }
 
+/* The low bytes of a value. */
+static void wrap_word(struct sim_buffer *buffer, const uint64_t *value, uint8_t bytes)
+{
+	size_t offset = __BYTE_ORDER == __BIG_ENDIAN ? sizeof(*value) - bytes : 0;
+
+	sim_buffer_wrap(buffer, (const uint8_t *)value + offset, bytes);
+}
+
 /* The node's lock makes this atomic among QPs, which is what IBV_ATOMIC_HCA promises. */
 static enum sim_fault respond_atomic(struct responder *responder, const struct sim_message *message)
 {
-	bool add = message->opcode == MLX5_OPCODE_ATOMIC_FA;
-	struct sim_buffer operand;
+	uint8_t bytes = (uint8_t)message->data->length;
+	struct sim_buffer word;
 	struct sim_buffer range;
 	enum sim_fault fault;
 	uint64_t old_value = 0;
 	uint64_t new_value;
 
-	if (message->remote_address % sizeof(old_value))
+	if (message->remote_address % bytes)
 		return refuse(responder, SIM_REMOTE_INVALID);
 	fault = remote_buffer(responder, message, IBV_ACCESS_REMOTE_ATOMIC, &range);
 	if (fault)
 		return fault;
-	sim_buffer_wrap(&operand, &old_value, sizeof(old_value));
-	if (!sim_transfer(responder->node, &operand, &range, SIM_FROM_NODE))
+	wrap_word(&word, &old_value, bytes);
+	if (!sim_transfer(responder->node, &word, &range, SIM_FROM_NODE))
 		return refuse(responder, SIM_REMOTE_FAILED);
-	new_value = add ? old_value + message->swap_or_add : message->swap_or_add;
-	sim_buffer_wrap(&operand, &new_value, sizeof(new_value));
-	if ((add || old_value == message->compare) &&
-	    !sim_transfer(responder->node, &operand, &range, SIM_TO_NODE))
+	new_value = sim_atomic_result(message->opcode, message->operands, bytes, old_value);
+	wrap_word(&word, &new_value, bytes);
+	if (new_value != old_value && !sim_transfer(responder->node, &word, &range, SIM_TO_NODE))
 		return refuse(responder, SIM_REMOTE_FAILED);
-	sim_buffer_wrap(&operand, &old_value, sizeof(old_value));
-	return sim_transfer(sim_self, &operand, message->data, SIM_TO_NODE) ? SIM_OK :
-									      SIM_DMA_FAILED;
+	/* A NIC answers in the host's byte order only for 8 bytes. */
+	if (bytes == sizeof(uint32_t))
+		old_value = htobe32((uint32_t)old_value);
+	wrap_word(&word, &old_value, bytes);
+	return sim_transfer(sim_self, &word, message->data, SIM_TO_NODE) ? SIM_OK : SIM_DMA_FAILED;
 }
 
 static bool accepts(const struct sim_qp_context *qp, const struct sim_message *message)
 {
 	uint32_t state = qp->state;
 
-	if (qp->type != message->qp_type || state < IBV_QPS_RTR || state == IBV_QPS_ERR)
+	if (qp->type != (message->qp_type == SIM_QPT_DCI ? SIM_QPT_DCT : message->qp_type) ||
+	    state < IBV_QPS_RTR || state == IBV_QPS_ERR)
 		return false;
 	if (qp->type == IBV_QPT_UD)
 		return qp->qkey == message->qkey;
+	if (qp->type == SIM_QPT_DCT)
+		return qp->dc_key == message->dc_key;
+	if (qp->type == IBV_QPT_UC)
+		return !mtus_clash(qp, message);
 	/* A reliable QP would send its acknowledgement elsewhere, or ask for another packet. */
-	return qp->type == IBV_QPT_UC ||
-	       (qp->peer_qpn == message->source_qpn && qp->expected_psn == message->psn);
+	return qp->peer_qpn == message->source_qpn && qp->expected_psn == message->psn;
 }
 
 static enum sim_fault dispatch(struct responder *responder, const struct sim_message *message)
 {
 	switch (message->opcode) {
 	case MLX5_OPCODE_SEND:
+		return respond_send(responder, message, MLX5_CQE_RESP_SEND);
 	case MLX5_OPCODE_SEND_IMM:
-		return respond_send(responder, message);
-	case MLX5_OPCODE_ATOMIC_CS:
-	case MLX5_OPCODE_ATOMIC_FA:
-		return respond_atomic(responder, message);
+		return respond_send(responder, message, MLX5_CQE_RESP_SEND_IMM);
 	case MLX5_OPCODE_SEND_INVAL:
-		/* Only windows and indirect keys can be invalidated, and the device has neither. */
-		return refuse(responder, SIM_REMOTE_ACCESS);
+		return respond_invalidate(responder, message);
 	default:
-		return respond_rdma(responder, message);
+		return message->operands ? respond_atomic(responder, message) :
+					   respond_rdma(responder, message);
 	}
 }
 

@@ -17,10 +17,10 @@ enum {
 struct sim_message {
 	const struct sim_buffer *data; /* the requester's memory: the source, or where to answer */
 	const uint8_t *grh; /* of a datagram that has one */
+	const uint8_t *operands; /* of an atomic, each as long as its data */
 	uint64_t arrival_ns;
 	uint64_t remote_address;
-	uint64_t swap_or_add;
-	uint64_t compare;
+	uint64_t dc_key;
 	uint32_t rkey;
 	uint32_t immediate_be;
 	uint32_t qp_type;
@@ -30,6 +30,7 @@ struct sim_message {
 	uint32_t psn;
 	uint32_t packets;
 	uint8_t opcode; /* MLX5_OPCODE_* */
+	uint8_t path_mtu; /* enum ibv_mtu */
 	uint8_t route_flags; /* the top byte of the receiver's flags_rqpn */
 	bool solicited;
 };

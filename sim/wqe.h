@@ -18,13 +18,14 @@ struct sim_send_ring {
 /* The pointers lead into the ring, or into `unwrapped`. Those that do not apply are NULL. */
 struct sim_wqe {
 	const struct mlx5_wqe_ctrl_seg *control;
-	const struct mlx5_wqe_av *address;
+	const struct mlx5_wqe_av *address; /* only its first 16 bytes, if it is compact */
 	const struct mlx5_wqe_raddr_seg *remote;
-	const struct mlx5_wqe_atomic_seg *atomic;
+	const uint8_t *operands; /* of an atomic */
 	uint32_t payload_offset; /* of the first data segment */
 	uint32_t bytes; /* of the WQE itself */
 	uint64_t length; /* of its payload */
 	uint8_t opcode;
+	uint8_t atomic_bytes; /* the size of its operands */
 	bool awaits_data; /* a read or an atomic */
 	_Alignas(16) uint8_t unwrapped[SIM_MAX_SEND_WQE_BYTES];
 };

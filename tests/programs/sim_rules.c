@@ -71,13 +71,9 @@ static void registration(struct fx_device *device)
 
 static void missing_features(struct fx_device *device)
 {
-	struct mlx5dv_context_attr devx = { .flags = MLX5DV_CONTEXT_FLAGS_DEVX };
 	struct ibv_xrcd_init_attr xrcd = {
 		.comp_mask = IBV_XRCD_INIT_ATTR_FD | IBV_XRCD_INIT_ATTR_OFLAGS, .fd = -1
 	};
-	struct mlx5dv_qp_init_attr dc = { .comp_mask = MLX5DV_QP_INIT_ATTR_MASK_DC,
-					  .dc_init_attr.dc_type = MLX5DV_DCTYPE_DCI };
-	struct mlx5dv_mkey_init_attr mkey = { device->pd, MLX5DV_MKEY_INIT_ATTR_FLAGS_INDIRECT, 4 };
 	struct ibv_cq *cq = ibv_create_cq(device->context, 4, NULL, NULL, 0);
 	struct ibv_qp_init_attr_ex qp = { .send_cq = cq,
 					  .recv_cq = cq,
@@ -86,13 +82,9 @@ static void missing_features(struct fx_device *device)
 					  .comp_mask = IBV_QP_INIT_ATTR_PD,
 					  .pd = device->pd };
 
-	CHECK(!mlx5dv_open_device(device->context->device, &devx) && errno == EOPNOTSUPP);
 	CHECK(!ibv_open_xrcd(device->context, &xrcd) && errno == EOPNOTSUPP);
 	CHECK(!ibv_alloc_mw(device->pd, IBV_MW_TYPE_1) && errno == EOPNOTSUPP);
 	CHECK(!ibv_create_qp_ex(device->context, &qp) && errno == EOPNOTSUPP);
-	qp.qp_type = IBV_QPT_DRIVER;
-	CHECK(!mlx5dv_create_qp(device->context, &qp, &dc) && errno == EOPNOTSUPP);
-	CHECK(!mlx5dv_create_mkey(&mkey));
 	CHECK_EQ(ibv_destroy_cq(cq), 0);
 }
 
