@@ -264,25 +264,87 @@ static void flush_and_reuse(struct fx_device *device)
 	fx_pair_free(&a, &b);
 }
 
-/* libmlx5 writes this as a UMR, which the device does not have. */
-static void unknown_operation(struct fx_device *device)
+/* Only an indirect key can be invalidated. */
+static void invalidated_region(struct fx_device *device)
 {
 	struct fx_end a, b;
 
 	fx_pair(device, &(struct fx_options){ .inline_bytes = 256 }, &a, &b);
-	expect_failure(&a, (struct ibv_send_wr){ .opcode = IBV_WR_LOCAL_INV }, IBV_WC_LOC_QP_OP_ERR,
-		       0x68);
+	expect_failure(
+		&a,
+		(struct ibv_send_wr){ .opcode = IBV_WR_LOCAL_INV, .invalidate_rkey = a.mr->rkey },
+		IBV_WC_MW_BIND_ERR, 0x78);
 	fx_pair_free(&a, &b);
+}
+
+static void pair_with_mtus(const struct fx_device *device, enum ibv_mtu of_a, enum ibv_mtu of_b,
+			   struct fx_end *a, struct fx_end *b)
+{
+	struct fx_device port = *device;
+
+	*a = fx_end(device, NULL);
+	*b = fx_end(device, NULL);
+	port.mtu = of_a;
+	fx_connect(&port, a, fx_describe(b));
+	port.mtu = of_b;
+	fx_connect(&port, b, fx_describe(a));
+}
+
+/* What fits one packet at both ends gets through, and a byte more does not. */
+static void exceed_smaller_mtu(struct fx_device *device, enum ibv_mtu of_a, enum ibv_mtu of_b,
+			       enum ibv_wr_opcode opcode)
+{
+	bool read = opcode == IBV_WR_RDMA_READ;
+	struct fx_end a, b;
+
+	pair_with_mtus(device, of_a, of_b, &a, &b);
+	fx_recv(&b, 4096, 0);
+	fx_send(&a, opcode, 1024, 0);
+	fx_expect(a.cq, IBV_WC_SUCCESS);
+	if (opcode == IBV_WR_SEND) {
+		fx_expect(b.cq, IBV_WC_SUCCESS);
+		fx_recv(&b, 4096, 0);
+	}
+	fx_send(&a, opcode, 1025, 0);
+	CHECK_EQ(fx_expect(a.cq, read ? IBV_WC_LOC_LEN_ERR : IBV_WC_REM_INV_REQ_ERR).vendor_err,
+		 read ? 0x68 : 0x8a);
+	if (opcode == IBV_WR_SEND)
+		fx_expect(b.cq, IBV_WC_LOC_LEN_ERR);
+	if (opcode == IBV_WR_RDMA_WRITE) {
+		CHECK_EQ(fx_async_event(device->context).event_type, IBV_EVENT_QP_ACCESS_ERR);
+		fx_expect(b.cq, IBV_WC_WR_FLUSH_ERR);
+	}
+	CHECK_EQ(fx_state(b.qp), read ? IBV_QPS_RTS : IBV_QPS_ERR);
+	fx_pair_free(&a, &b);
+}
+
+/* As in the public reports charmplusplus/charm 2532, NVIDIA/nccl 1524 and kvcache-ai/Mooncake 3868.
+ */
+static void different_mtus(struct fx_device *device)
+{
+	static const enum ibv_wr_opcode opcodes[] = { IBV_WR_SEND, IBV_WR_RDMA_WRITE,
+						      IBV_WR_RDMA_READ };
+
+	for (size_t i = 0; i < sizeof(opcodes) / sizeof(opcodes[0]); i++) {
+		exceed_smaller_mtu(device, IBV_MTU_4096, IBV_MTU_1024, opcodes[i]);
+		exceed_smaller_mtu(device, IBV_MTU_1024, IBV_MTU_4096, opcodes[i]);
+	}
 }
 
 int main(int argc, char **argv)
 {
 	static const struct fx_case cases[] = {
-		FX_CASE(local_keys),	    FX_CASE(remote_keys),
-		FX_CASE(bad_receives),	    FX_CASE(no_receive),
-		FX_CASE(silent_drops),	    FX_CASE(datagram_too_long),
-		FX_CASE(unreachable_peers), FX_CASE(flush_and_reuse),
-		FX_CASE(unknown_operation), { 0 },
+		FX_CASE(local_keys),
+		FX_CASE(remote_keys),
+		FX_CASE(bad_receives),
+		FX_CASE(no_receive),
+		FX_CASE(silent_drops),
+		FX_CASE(datagram_too_long),
+		FX_CASE(unreachable_peers),
+		FX_CASE(flush_and_reuse),
+		FX_CASE(invalidated_region),
+		FX_CASE(different_mtus),
+		{ 0 },
 	};
 
 	return fx_main(cases, argc, argv);
