@@ -14,7 +14,7 @@ static void explain_result(const struct mt_perfetto_notes *drawn, const struct m
 		cli_warn(
 			"the NIC's clock rate is unknown, so a tick is drawn as 1 ns; give it with "
 			"--clock-khz (hca_core_clock in ibv_devinfo -v)");
-	if (drawn->instants && !drawn->slices)
+	if (drawn->instants > drawn->unsignaled && !drawn->slices)
 		cli_note(
 			"no request has both a post time and a completion time, so each is an instant");
 	if (drawn->untimed_requests)

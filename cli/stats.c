@@ -37,14 +37,16 @@ static int run(int count, char **operands)
 const struct cli_command cli_stats_command = {
 	.name = "stats",
 	.operands = "INPUT...",
-	.summary = "counts, bandwidth, queue depth and latency, by QP, opcode and size",
+	.summary = "counts, bandwidth, queue depth and latency, by rank, QP, opcode and size",
 	.description =
 		"Sums up traces, logs or packet captures. Latency is split into post to NIC completion "
 		"and NIC completion to poll where the clocks allow. An unsignaled request has no latency "
 		"of its own, and a text log has no post times.\n\n"
+		"A job has a table by rank, with the ranks that stand out first. Busy Gb/s leaves out the "
+		"time when nothing was being sent, and includes unsignaled data.\n\n"
 		"What was sent, what was received and what was seen on the wire are given apart, since "
-		"one message may be in all three. For uniform traffic it ends with the nearest perftest "
-		"command.",
+		"one message may be in all three. Where a perftest command gives the same traffic, it "
+		"ends with that.",
 	.examples = "mlx5trace stats run.mlx5t\n"
 		    "mlx5trace stats run/ --qpn 0x1a2 --from 2s --to 3s\n"
 		    "mlx5trace stats /tmp/mlx5.txt --clock-khz 1000000 --json",

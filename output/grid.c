@@ -38,6 +38,19 @@ void mt_grid_number(struct mt_grid *grid, double value)
 		mt_grid_cell(grid, "%.3g", value);
 }
 
+void mt_grid_bytes(struct mt_grid *grid, double bytes)
+{
+	mt_grid_cell(grid, "%s", isnan(bytes) ? "" : mt_show_bytes(bytes).text);
+}
+
+void mt_grid_percent(struct mt_grid *grid, double fraction)
+{
+	if (isnan(fraction))
+		mt_grid_cell(grid, "%s", "");
+	else
+		mt_grid_cell(grid, "%.0f%%", 100 * fraction);
+}
+
 void mt_grid_count(struct mt_grid *grid, uint64_t count)
 {
 	mt_grid_cell(grid, "%s", mt_show_count(count).text);

@@ -22,6 +22,8 @@ void mt_grid_cell(struct mt_grid *grid, const char *format, ...) MT_PRINTF(2, 3)
 /* Each of these gives an empty cell for NAN. */
 void mt_grid_ns(struct mt_grid *grid, double ns);
 void mt_grid_number(struct mt_grid *grid, double value);
+void mt_grid_bytes(struct mt_grid *grid, double bytes);
+void mt_grid_percent(struct mt_grid *grid, double fraction);
 void mt_grid_count(struct mt_grid *grid, uint64_t count);
 /* Prints the title and all columns that are not empty, unless there are no rows; and frees it. */
 void mt_grid_print(struct mt_grid *grid, struct mt_out *out, const char *title);

@@ -266,6 +266,34 @@ static bool count_send(struct mt_perfetto *perfetto, struct mt_queue *queue, int
 	return true;
 }
 
+static bool is_unsignaled(const struct mt_request *request)
+{
+	return request->posting && request->work.op != MT_OP_RECV && !request->queue->is_wire &&
+	       request->outcome != MT_COMPLETED && !(request->work.traits & MT_WQE_SIGNALED);
+}
+
+/*
+ * The next completion on its QP may come long after an unsignaled request has finished. That time
+ * is the request's own only if it is most of the data of a run that kept the QP busy.
+ */
+static bool has_duration(const struct mt_request *request)
+{
+	return !is_unsignaled(request) || (mt_request_service_ns(request) != MT_NO_TIME &&
+					   mt_request_bytes(request) > request->covered->bytes / 2);
+}
+
+static void put_run(struct mt_json *json, const struct mt_request *request)
+{
+	const struct mt_covered_run *run = request->covered;
+
+	if (request->outcome == MT_COVERED && mt_time_is_usable(request->done_by_ns))
+		mt_json_i64(json, "done_by_ns", request->done_by_ns);
+	if (request->outcome == MT_COMPLETED && run && run->requests > 1) {
+		mt_json_u64(json, "covered_requests", run->requests);
+		mt_json_u64(json, "covered_bytes", run->bytes);
+	}
+}
+
 static const char *end_meaning(const struct mt_request *request)
 {
 	static const char *const clocks[] = { "completion", "NIC completion", "poll",
@@ -275,18 +303,20 @@ static const char *end_meaning(const struct mt_request *request)
 		return clocks[request->complete_clock];
 	if (mt_request_unanswered(request))
 		return "no acknowledgement seen";
+	if (request->outcome == MT_OUTSTANDING && is_unsignaled(request))
+		return "unsignaled: no completion was due";
 	if (request->outcome == MT_COVERED)
 		return "unsignaled: done by then at the latest";
 	return request->outcome == MT_LOST ? "unknown: the completion is missing" :
 					     "no completion seen";
 }
 
-/* An instant if only one of its ends is known. */
+/* An instant unless both of its ends are known. */
 static void put_request(struct mt_perfetto *perfetto, const struct mt_request *request,
 			int64_t end_ns)
 {
 	const bool posted = mt_time_is_usable(request->post_ns);
-	const bool slice = posted && mt_time_is_usable(end_ns);
+	const bool slice = posted && mt_time_is_usable(end_ns) && has_duration(request);
 	const struct name name = track_name(request->queue, mt_op_name(request->work.op));
 	struct mt_json json;
 
@@ -299,6 +329,7 @@ static void put_request(struct mt_perfetto *perfetto, const struct mt_request *r
 	if (!posted)
 		mt_json_string(&json, "start", "unknown");
 	mt_json_string(&json, "end", end_meaning(request));
+	put_run(&json, request);
 	end_arguments(&json);
 	if (slice) {
 		begin_request_event(perfetto, 'e', request, name.text,
@@ -307,6 +338,7 @@ static void put_request(struct mt_perfetto *perfetto, const struct mt_request *r
 	}
 	perfetto->notes.slices += slice;
 	perfetto->notes.instants += !slice;
+	perfetto->notes.unsignaled += !slice && posted && is_unsignaled(request);
 }
 
 static int count_bandwidth(struct mt_perfetto *perfetto, const struct mt_request *request,
@@ -414,6 +446,7 @@ static void put_process_name(struct mt_perfetto *perfetto, const struct mt_origi
 static void put_ending(struct mt_perfetto *perfetto, const struct mt_origin *any)
 {
 	const char *clocks = mt_skew_summary(perfetto->analysis.used)->text;
+	const uint64_t start_ns = mt_join_start_ns(perfetto->analysis.join);
 	struct mt_json json = {
 		.out = perfetto->out, .compact = true, .depth = 1, .has_items = true
 	};
@@ -423,6 +456,9 @@ static void put_ending(struct mt_perfetto *perfetto, const struct mt_origin *any
 		mt_out_str(perfetto->out, ",\"cat\":\"clocks\",\"s\":\"g\"}");
 	}
 	mt_out_str(perfetto->out, "\n]");
+	/* As in a PyTorch profile: the wall clock's time at which ts is 0. */
+	if (mt_host_time_is_date(start_ns))
+		mt_json_u64(&json, "baseTimeNanoseconds", start_ns);
 	mt_json_object(&json, "metadata");
 	mt_json_string(&json, "generator", "mlx5trace " MT_VERSION);
 	mt_json_bool(&json, "simulated", mt_join_notes(perfetto->analysis.join)->simulated);

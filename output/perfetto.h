@@ -13,6 +13,7 @@
 struct mt_perfetto_notes {
 	uint64_t bytes; /* written */
 	uint64_t slices, instants, marks;
+	uint64_t unsignaled; /* of the instants, those that have a post time but no completion */
 	uint64_t untimed_requests; /* left out */
 	uint64_t untimed_marks; /* put at time 0 */
 	bool ticks; /* some times are ticks of a clock whose rate is unknown */

@@ -1,14 +1,28 @@
 #include "analyze/report/report_data.h"
 
+#include "analyze/stats/busy.h"
+#include "analyze/stats/ranks.h"
 #include "decode/replay_mark.h"
 
 #define STRIP_SLOTS_MIN 20
 #define STRIP_SLOTS_MAX 96
+/* The first so many ranks get that many slots, and the rest a quarter of it. */
+#define FINE_RANKS 1024
+#define RANK_SLOTS 256
+
+struct rank_state {
+	struct mt_busy busy;
+	size_t series; /* its place in the ranks */
+};
 
 struct state {
 	struct mt_analysis analysis;
 	struct mt_report_data gathered;
 	struct mt_report_data *result;
+	struct mt_map ranks; /* by origin */
+	/* The largest request of the covered run that is retiring, if it is among the slowest. */
+	struct mt_slow_request bulk;
+	bool has_bulk;
 };
 
 struct queue_state {
@@ -38,19 +52,60 @@ static int on_entry(void *self, const struct mt_entry *entry, struct mt_error *e
 	return mt_timeseries_mark(&data->marks[mark.kind], mark.at_ns, err);
 }
 
-static void rank(struct mt_slowest *slowest, const struct mt_request *request)
+static bool is_among(const struct mt_slowest *slowest, int64_t latency_ns)
 {
-	const int64_t latency_ns = mt_request_latency_ns(request);
+	return slowest->count < MT_SLOWEST_MAX ||
+	       latency_ns > slowest->items[MT_SLOWEST_MAX - 1].ref.latency_ns;
+}
+
+static void insert(struct mt_slowest *slowest, const struct mt_slow_request *slow)
+{
 	uint32_t at = slowest->count;
 
-	while (at && slowest->items[at - 1].latency_ns < latency_ns)
+	while (at && slowest->items[at - 1].ref.latency_ns < slow->ref.latency_ns)
 		at--;
 	if (at == MT_SLOWEST_MAX)
 		return;
 	slowest->count += slowest->count < MT_SLOWEST_MAX;
 	memmove(&slowest->items[at + 1], &slowest->items[at],
 		(slowest->count - at - 1) * sizeof(slowest->items[0]));
-	mt_request_ref_take(&slowest->items[at], request);
+	slowest->items[at] = *slow;
+}
+
+static struct mt_slow_request slow_of(const struct mt_request *request)
+{
+	struct mt_slow_request slow = { .connection = request->connection };
+
+	mt_request_ref_take(&slow.ref, request);
+	slow.ref.latency_ns = request->done_by_ns - request->post_ns;
+	return slow;
+}
+
+/* The requests of a covered run retire one after the other, the signaled one last. */
+static void consider_slowest(struct state *state, struct mt_slowest *slowest,
+			     const struct mt_request *request)
+{
+	const bool serviced = mt_request_service_ns(request) != MT_NO_TIME;
+
+	if (request->outcome == MT_COVERED) {
+		if (!state->has_bulk && serviced &&
+		    mt_request_bytes(request) == request->covered->largest_bytes &&
+		    is_among(slowest, request->done_by_ns - request->post_ns)) {
+			state->bulk = slow_of(request);
+			state->has_bulk = true;
+		}
+		return;
+	}
+	if (serviced && mt_request_is_covering(request)) {
+		if (state->has_bulk)
+			insert(slowest, &state->bulk);
+	} else if (mt_request_has_latency(request) && request->status != MT_STATUS_FLUSH &&
+		   is_among(slowest, mt_request_latency_ns(request))) {
+		const struct mt_slow_request slow = slow_of(request);
+
+		insert(slowest, &slow);
+	}
+	state->has_bulk = false;
 }
 
 static int add_to_strip(struct mt_strips *strips, struct mt_strip **strip,
@@ -66,11 +121,43 @@ static int add_to_strip(struct mt_strips *strips, struct mt_strip **strip,
 		if (strips->overflowed)
 			return 0;
 		*strip = &strips->items[strips->count++];
-		**strip = (struct mt_strip){ .origin = queue->origin,
-					     .queue_index = queue->index,
-					     .qpn = queue->number };
+		**strip = (struct mt_strip){ .queue = queue };
 	}
 	return mt_timeseries_add(&(*strip)->timeseries, request, MT_NO_TIME, err);
+}
+
+static bool add_rank(struct state *state, const struct mt_origin *origin)
+{
+	const size_t count = state->gathered.ranks.count;
+	struct rank_state *rank = calloc(1, sizeof(*rank));
+
+	if (!rank || !mt_vec_reserve(&state->gathered.ranks, count + 1) ||
+	    !mt_map_put(&state->ranks, origin->index, 0, rank)) {
+		free(rank);
+		return false;
+	}
+	rank->series = state->gathered.ranks.count++;
+	state->gathered.ranks.items[count] = (struct mt_rank_series){
+		.origin = origin,
+		.timeseries.slots_max = count < FINE_RANKS ? RANK_SLOTS : RANK_SLOTS / 4,
+	};
+	return true;
+}
+
+static int add_to_rank(struct state *state, const struct mt_request *request, struct mt_error *err)
+{
+	const struct mt_origin *origin = request->queue->origin;
+	struct rank_state *rank = mt_map_get(&state->ranks, origin->index, 0);
+
+	if (!rank && state->gathered.ranks.count < MT_RANK_SERIES_MAX) {
+		if (!add_rank(state, origin))
+			return mt_fail_memory(err);
+		rank = mt_map_get(&state->ranks, origin->index, 0);
+	}
+	if (!rank)
+		return 0;
+	return mt_timeseries_add_busy(&state->gathered.ranks.items[rank->series].timeseries,
+				      request, mt_busy_add(&rank->busy, request), err);
 }
 
 static int on_retired(void *self, const struct mt_request *request, struct mt_error *err)
@@ -86,10 +173,11 @@ static int on_retired(void *self, const struct mt_request *request, struct mt_er
 
 	if (data->as_original && mt_replay_marks(request->posting) & MT_MARK_STAND_IN)
 		return 0;
-	if (mt_request_has_latency(request) && request->status != MT_STATUS_FLUSH)
-		rank(&data->slowest[direction], request);
+	consider_slowest(state, &data->slowest[direction], request);
 	data->traffic[direction].keep_latencies = true;
 	ret = mt_timeseries_add(&data->traffic[direction], request, now_ns, err);
+	if (!ret && direction != MT_RECEIVED)
+		ret = add_to_rank(state, request, err);
 	return ret ? ret :
 		     add_to_strip(&data->strips[direction], &queue->strips[direction], request,
 				  err);
@@ -97,10 +185,18 @@ static int on_retired(void *self, const struct mt_request *request, struct mt_er
 
 static int compare_strips(const void *a, const void *b)
 {
-	const uint32_t first = ((const struct mt_strip *)a)->queue_index;
-	const uint32_t second = ((const struct mt_strip *)b)->queue_index;
+	const struct mt_queue *first = ((const struct mt_strip *)a)->queue;
+	const struct mt_queue *second = ((const struct mt_strip *)b)->queue;
 
-	return (first > second) - (first < second);
+	if (first->origin->rank != second->origin->rank)
+		return mt_order_origins(first->origin, second->origin);
+	return (first->index > second->index) - (first->index < second->index);
+}
+
+static int compare_ranks(const void *a, const void *b)
+{
+	return mt_order_origins(((const struct mt_rank_series *)a)->origin,
+				((const struct mt_rank_series *)b)->origin);
 }
 
 /*
@@ -140,6 +236,8 @@ static bool for_each_series(struct mt_report_data *data,
 		for (size_t strip = 0; strip < data->strips[i].count; strip++)
 			ok &= visit(&data->strips[i].items[strip].timeseries);
 	}
+	for (size_t i = 0; i < data->ranks.count; i++)
+		ok &= visit(&data->ranks.items[i].timeseries);
 	for (size_t i = 0; i < MT_MARK_KINDS; i++)
 		ok &= visit(&data->marks[i]);
 	return ok;
@@ -153,20 +251,31 @@ static bool free_series(struct mt_timeseries *series)
 
 static void free_data(struct mt_report_data *data)
 {
-	if (data)
-		for_each_series(data, free_series);
-	free(data);
+	if (!data)
+		return;
+	for_each_series(data, free_series);
+	free(data->ranks.items);
 }
 
 static int update(void *self, struct mt_error *err)
 {
 	struct state *state = self;
 	struct mt_report_data *data = malloc(sizeof(*data));
+	const size_t rank_count = state->gathered.ranks.count;
+	struct mt_rank_series *ranks = calloc(rank_count + 1, sizeof(*ranks));
 
-	if (!data)
+	if (!data || !ranks) {
+		free(data);
+		free(ranks);
 		return mt_fail_memory(err);
+	}
 	*data = state->gathered;
+	for (size_t i = 0; i < rank_count; i++)
+		ranks[i] = data->ranks.items[i];
+	data->ranks.items = ranks;
+	data->ranks.capacity = rank_count;
 	free_data(state->result);
+	free(state->result);
 	state->result = data;
 	if (!for_each_series(data, mt_timeseries_unshare))
 		return mt_fail_memory(err);
@@ -174,6 +283,9 @@ static int update(void *self, struct mt_error *err)
 		mt_timeseries_finish(&data->traffic[i]);
 		finish_strips(&data->strips[i], strip_width_ns(&data->traffic[i]));
 	}
+	qsort(ranks, rank_count, sizeof(*ranks), compare_ranks);
+	for (size_t i = 0; i < rank_count; i++)
+		mt_timeseries_set_depths(&ranks[i].timeseries);
 	return 0;
 }
 
@@ -181,8 +293,10 @@ static void release(void *self)
 {
 	struct state *state = self;
 
-	for_each_series(&state->gathered, free_series);
+	free_data(&state->gathered);
 	free_data(state->result);
+	free(state->result);
+	mt_map_free(&state->ranks, free);
 }
 
 const struct mt_analysis_ops mt_report_analysis = {

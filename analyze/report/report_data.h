@@ -9,26 +9,39 @@
 
 #define MT_SLOWEST_MAX 15
 #define MT_STRIPS_MAX 128
+#define MT_RANK_SERIES_MAX 8192
 
 /* The traffic of each QP in one direction, unless there are too many. */
 struct mt_strips {
 	struct mt_strip {
-		const struct mt_origin *origin;
-		uint32_t queue_index, qpn;
+		const struct mt_queue *queue;
 		struct mt_timeseries timeseries;
-	} items[MT_STRIPS_MAX]; /* once finished, in the order in which the QPs appeared */
+	} items[MT_STRIPS_MAX]; /* once finished, by rank, and then in order of appearance */
 	size_t count;
 	bool overflowed;
 };
 
-/* It points to the origins of the records. */
+/* What one NIC of one process sent. Its depth is the share of time that a send was in service. */
+struct mt_rank_series {
+	const struct mt_origin *origin;
+	struct mt_timeseries timeseries;
+};
+
+/* In place of a covering request stands the data that it completed, with the time up to then. */
+struct mt_slow_request {
+	struct mt_request_ref ref;
+	const struct mt_connection *connection; /* may be NULL */
+};
+
+/* It points to the origins of the records, and into the join. */
 struct mt_report_data {
 	struct mt_timeseries traffic[MT_DIRECTION_COUNT];
 	struct mt_strips strips[MT_DIRECTION_COUNT];
+	MT_VEC(struct mt_rank_series) ranks; /* once finished, in order of rank */
 	struct mt_timeseries marks[MT_MARK_KINDS];
 	/* The slowest comes first. */
 	struct mt_slowest {
-		struct mt_request_ref items[MT_SLOWEST_MAX];
+		struct mt_slow_request items[MT_SLOWEST_MAX];
 		uint32_t count;
 	} slowest[MT_DIRECTION_COUNT];
 	bool as_original; /* leave out what a replay added, as a comparison does */

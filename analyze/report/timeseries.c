@@ -52,6 +52,11 @@ static void widen(struct mt_timeseries *timeseries)
 	timeseries->width_bits++;
 }
 
+static uint32_t slots_max(const struct mt_timeseries *timeseries)
+{
+	return timeseries->slots_max ? timeseries->slots_max : MT_SLOTS_MAX;
+}
+
 /* Requests retire out of order across queues, so the time series also grows backwards. */
 static bool extend_back(struct mt_timeseries *timeseries, int64_t at_ns)
 {
@@ -60,7 +65,7 @@ static bool extend_back(struct mt_timeseries *timeseries, int64_t at_ns)
 	for (;; widen(timeseries)) {
 		added = (size_t)MT_DIV_UP(timeseries->start_ns - at_ns,
 					  mt_timeseries_width_ns(timeseries));
-		if (added + timeseries->slots.count <= MT_SLOTS_MAX)
+		if (added + timeseries->slots.count <= slots_max(timeseries))
 			break;
 	}
 	if (!mt_vec_reserve(&timeseries->slots, timeseries->slots.count + added))
@@ -83,7 +88,7 @@ static struct mt_slot *slot_at(struct mt_timeseries *timeseries, int64_t at_ns)
 	timeseries->end_ns = MT_MAX(timeseries->end_ns, at_ns + 1);
 	if (at_ns < timeseries->start_ns && !extend_back(timeseries, at_ns))
 		return NULL;
-	while ((at_ns - timeseries->start_ns) >> timeseries->width_bits >= MT_SLOTS_MAX)
+	while ((at_ns - timeseries->start_ns) >> timeseries->width_bits >= slots_max(timeseries))
 		widen(timeseries);
 	index = (size_t)((at_ns - timeseries->start_ns) >> timeseries->width_bits);
 	if (!mt_vec_reserve(&timeseries->slots, index + 1))
@@ -160,6 +165,23 @@ int mt_timeseries_add(struct mt_timeseries *timeseries, const struct mt_request 
 	return 0;
 }
 
+int mt_timeseries_add_busy(struct mt_timeseries *timeseries, const struct mt_request *request,
+			   int64_t busy_ns, struct mt_error *err)
+{
+	const bool unanswered = mt_request_unanswered(request);
+	const int64_t end_ns = unanswered ? request->post_ns : request->done_by_ns;
+
+	if (request->status != MT_STATUS_SUCCESS && !unanswered)
+		return 0;
+	/* What a run adds to the busy time is mostly its end, since the others retired before it.
+	 */
+	if (busy_ns && mt_time_is_usable(end_ns) && mt_time_is_usable(end_ns - busy_ns) &&
+	    !(change_depth(timeseries, end_ns - busy_ns, 1) &&
+	      change_depth(timeseries, end_ns, -1)))
+		return mt_fail_memory(err);
+	return count_done(timeseries, request, end_ns) ? 0 : mt_fail_memory(err);
+}
+
 int mt_timeseries_mark(struct mt_timeseries *timeseries, int64_t at_ns, struct mt_error *err)
 {
 	struct mt_slot *slot;
@@ -194,11 +216,16 @@ static void fold_last_slot(struct mt_timeseries *timeseries)
 
 void mt_timeseries_finish(struct mt_timeseries *timeseries)
 {
-	int64_t depth = 0;
-
 	while (timeseries->slots.count > 2 * SLOTS_WANTED &&
 	       timeseries->slots.count * COMPLETIONS_WANTED > timeseries->completions)
 		widen(timeseries);
+	mt_timeseries_set_depths(timeseries);
+}
+
+void mt_timeseries_set_depths(struct mt_timeseries *timeseries)
+{
+	int64_t depth = 0;
+
 	fold_last_slot(timeseries);
 	for (size_t i = 0; i < timeseries->slots.count; i++) {
 		struct mt_slot *slot = &timeseries->slots.items[i];

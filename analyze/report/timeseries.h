@@ -32,6 +32,7 @@ struct mt_timeseries {
 	int64_t start_ns; /* of the first slot */
 	int64_t end_ns; /* of the last, which is cut or stretched to end with the traffic */
 	uint32_t width_bits;
+	uint32_t slots_max; /* 0 for MT_SLOTS_MAX; set it before the first request */
 	uint64_t completions; /* of the requests counted, those with a time of their own */
 	uint64_t untimed; /* requests that succeeded at no known time, and are left out */
 	uint32_t latency_clocks; /* a bit for each enum mt_clock_kind that ended a latency */
@@ -42,12 +43,20 @@ struct mt_timeseries {
 /* For each retired request. A send that never completed is in flight until now_ns. */
 int mt_timeseries_add(struct mt_timeseries *timeseries, const struct mt_request *request,
 		      int64_t now_ns, struct mt_error *err);
+/*
+ * The same, but depth is the share of time in service. busy_ns is what mt_busy_add() gave for the
+ * request.
+ */
+int mt_timeseries_add_busy(struct mt_timeseries *timeseries, const struct mt_request *request,
+			   int64_t busy_ns, struct mt_error *err);
 /* Counts an event, unless its time is unknown. */
 int mt_timeseries_mark(struct mt_timeseries *timeseries, int64_t at_ns, struct mt_error *err);
 /* Makes the slots at least that wide. */
 void mt_timeseries_widen(struct mt_timeseries *timeseries, int64_t width_ns);
 /* Widens the slots until they hold enough completions for a rate, and sets their depths. */
 void mt_timeseries_finish(struct mt_timeseries *timeseries);
+/* Only sets the depths. */
+void mt_timeseries_set_depths(struct mt_timeseries *timeseries);
 /* Gives a copy that was made by assignment memory of its own. False when out of memory. */
 bool mt_timeseries_unshare(struct mt_timeseries *timeseries);
 void mt_timeseries_free(struct mt_timeseries *timeseries);
@@ -80,6 +89,12 @@ static inline double mt_timeseries_gbps(const struct mt_timeseries *timeseries, 
 static inline bool mt_time_is_usable(int64_t ns)
 {
 	return ns > -(INT64_C(1) << 60) && ns < INT64_C(1) << 60;
+}
+
+/* A kernel log counts from boot, and a syslog line has no year: both land long before 2000. */
+static inline bool mt_host_time_is_date(uint64_t host_ns)
+{
+	return host_ns / MT_NS_PER_S >= 946684800;
 }
 
 /* A message seen on the wire with no acknowledgement: unreliable, or captured one way only. */

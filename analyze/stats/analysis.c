@@ -1,5 +1,6 @@
 #include "analyze/stats/analysis.h"
 
+#include "analyze/stats/busy.h"
 #include "analyze/stats/progress.h"
 #include "analyze/stats/shape.h"
 #include "analyze/stats/tables.h"
@@ -8,13 +9,21 @@
 
 #define FASTEST_LINK_MBPS 800000
 
+struct rank_state {
+	struct mt_rank_row *row; /* NULL past the limit */
+	struct mt_busy busy;
+};
+
 struct queue_state {
 	struct mt_queue_shape shape; /* first, for mt_shape_finish() */
-	int64_t tail_ns; /* the earliest at which its unsignaled tail so far can have been sent */
+	struct rank_state *rank; /* NULL until a request retires */
+	struct mt_link unconnected; /* what it sent with no known connection */
+	int64_t tail_ns; /* the earliest at which its tail so far can have been sent */
 	int64_t last_post_ns, last_done_ns;
 	uint32_t since_done; /* requests */
 	bool has_posted, has_done;
 	bool in_batch;
+	bool stuck; /* a signaled send of its tail never completed */
 	bool counted[MT_DIRECTION_COUNT];
 };
 
@@ -24,6 +33,9 @@ struct stats {
 		*summary; /* of the records so far, with its wider rows yet to be summed */
 	struct mt_summary *result;
 	struct mt_tables tables;
+	struct mt_map ranks; /* by origin */
+	struct rank_state no_rank; /* of all that are past the limit */
+	MT_VEC(struct mt_link) links; /* by connection, and without their ends */
 	bool knows_depth;
 	bool own_wr_ids[MT_ORIGINS_MAX]; /* by origin: it posted one that is not a replay's */
 };
@@ -220,13 +232,57 @@ static void take_tail(const struct stats *stats, struct queue_state *state,
 	const uint64_t link_mbps =
 		device && device->link_mbps ? device->link_mbps : FASTEST_LINK_MBPS;
 
+	state->stuck |= sample->traits & MT_WQE_SIGNALED && !sample->request->unsignaled_tail;
 	/* One that was in flight at the last completion may still be queued. */
 	if (!state->has_done || sample->post_ns < state->last_done_ns)
 		return;
-	state->tail_ns =
-		mt_time_shift(MT_MAX(state->tail_ns, sample->post_ns),
-			      (int64_t)((uint32_t)sample->bytes * UINT64_C(8000) / link_mbps));
+	sample->tail_sent = !state->stuck;
+	state->tail_ns = mt_time_shift(
+		MT_MAX(state->tail_ns, sample->post_ns),
+		state->stuck ? 0 : (int64_t)((uint32_t)sample->bytes * UINT64_C(8000) / link_mbps));
 	sample->tail_ns = state->tail_ns;
+}
+
+static bool find_rank(struct stats *stats, struct queue_state *state,
+		      const struct mt_origin *origin)
+{
+	struct mt_rank_row *row;
+
+	state->rank = mt_map_get(&stats->ranks, origin->index, 0);
+	if (state->rank)
+		return true;
+	state->rank = &stats->no_rank;
+	if (!mt_ranks_find(stats->summary, origin, &row))
+		return false;
+	if (!row)
+		return true;
+	state->rank = calloc(1, sizeof(*state->rank));
+	if (state->rank && mt_map_put(&stats->ranks, origin->index, 0, state->rank)) {
+		state->rank->row = row;
+		return true;
+	}
+	free(state->rank);
+	state->rank = NULL;
+	return false;
+}
+
+static bool take_send(struct stats *stats, struct queue_state *state,
+		      const struct mt_sample *sample)
+{
+	const struct mt_connection *connection = sample->request->connection;
+	struct mt_rank_row *row = state->rank->row;
+
+	if (connection && !mt_vec_reserve(&stats->links, (size_t)connection->index + 1))
+		return false;
+	mt_link_add(connection ? &stats->links.items[connection->index] : &state->unconnected,
+		    sample);
+	if (!row || sample->service_ns == MT_NO_TIME)
+		return true;
+	row->busy_ns += (uint64_t)mt_busy_add(&state->rank->busy, sample->request);
+	return mt_rank_add_service(
+		row, &(struct mt_rank_class){ sample->op,
+					      sample->size_class,
+					      { 1, sample->bytes, (uint64_t)sample->service_ns } });
 }
 
 static int on_retired(void *self, const struct mt_request *request, struct mt_error *err)
@@ -250,26 +306,72 @@ static int on_retired(void *self, const struct mt_request *request, struct mt_er
 	if (is_marked(stats, request, MT_MARK_SIGNAL_ADDED))
 		sample.traits &= ~(uint32_t)MT_WQE_SIGNALED;
 	take_gap(state, &sample);
-	if (request->unsignaled_tail)
+	if (request->outcome == MT_OUTSTANDING && sample.direction == MT_SENT)
 		take_tail(stats, state, &sample);
 	mt_shape_add(summary->shape, &state->shape, &sample);
 	summary->qp_count[sample.direction] += !state->counted[sample.direction];
 	state->counted[sample.direction] = true;
 	summary->skewed += sample.skewed;
 	mt_progress_add(&summary->progress[sample.direction], &sample);
-	if (!take_turn(summary, state, &sample) || !mt_tables_add(&stats->tables, &sample))
+	if (!take_turn(summary, state, &sample) ||
+	    (!state->rank && !find_rank(stats, state, request->queue->origin)) ||
+	    (sample.direction != MT_RECEIVED && !take_send(stats, state, &sample)) ||
+	    !mt_tables_add(&stats->tables, &sample, state->rank->row))
 		return mt_fail_memory(err);
 	return 0;
 }
 
-static void take_types(const struct mt_stats_rows *rows, const struct mt_join *join)
+static bool describe_qps(struct mt_summary *summary, const struct mt_stats_rows *rows,
+			 const struct mt_join *join)
 {
 	for (size_t i = 0; i < rows->count; i++) {
-		const struct mt_queue *queue = mt_join_queue(join, rows->items[i]->queue_index);
+		struct mt_stats_row *row = rows->items[i];
+		const struct mt_queue *queue = mt_join_queue(join, row->queue_index);
+		const struct mt_queue *peer =
+			mt_connection_peer(queue->connection, MT_PEER_INFERRED);
+		struct mt_error ignored;
 
-		rows->items[i]->qp_type = queue->type;
-		rows->items[i]->qp_type_guessed = queue->type_guessed;
+		row->qp_type = queue->type;
+		row->qp_type_guessed = queue->type_guessed;
+		row->peer_qpn = queue->connection ? queue->connection->peer_qpn : MT_NO_NUMBER;
+		if (!peer)
+			continue;
+		row->peer_qpn = peer->number;
+		row->peer_queue_index = peer->index;
+		if (mt_origins_intern(&summary->origins, peer->origin, &row->peer, &ignored))
+			return false;
 	}
+	return true;
+}
+
+static bool take_link(struct mt_summary *summary, struct mt_link link, const struct mt_queue *from,
+		      const struct mt_queue *to)
+{
+	link.from = from->origin;
+	link.to = to ? to->origin : NULL;
+	return !link.requests || mt_ranks_add_link(summary, &link);
+}
+
+/* Only now are the peers known. */
+static bool take_links(const struct stats *stats, struct mt_summary *summary)
+{
+	const struct mt_join *join = stats->analysis.join;
+	const size_t count = MT_MIN(mt_join_connection_count(join), stats->links.capacity);
+	bool ok = true;
+
+	for (size_t i = 0; ok && i < count; i++) {
+		const struct mt_connection *connection = mt_join_connection(join, i);
+
+		ok = take_link(summary, stats->links.items[i], connection->queue,
+			       mt_connection_peer(connection, MT_PEER_INFERRED));
+	}
+	for (size_t i = 0; ok && i < mt_join_queue_count(join); i++) {
+		const struct mt_queue *queue = mt_join_queue(join, i);
+		const struct queue_state *state = mt_queue_data(&stats->analysis, queue);
+
+		ok = take_link(summary, state->unconnected, queue, NULL);
+	}
+	return ok;
 }
 
 /* tables are those of the summary, which takes no more requests after this. */
@@ -281,9 +383,11 @@ static bool conclude(const struct stats *stats, struct mt_tables *tables)
 	if (!mt_tables_finish(tables) || !mt_shape_finish(summary->shape, &stats->analysis) ||
 	    !mt_environment_finish(&summary->environment))
 		return false;
+	if (!describe_qps(summary, &summary->qps, join) ||
+	    !describe_qps(summary, &summary->groups, join) || !take_links(stats, summary) ||
+	    !mt_ranks_finish(summary))
+		return false;
 	summary->concluded = true;
-	take_types(&summary->qps, join);
-	take_types(&summary->groups, join);
 	summary->notes = *mt_join_notes(join);
 	summary->start_ns = mt_join_start_ns(join);
 	summary->queue_count = (uint32_t)mt_join_queue_count(join);
@@ -330,6 +434,8 @@ static void release(void *self)
 	struct stats *stats = self;
 
 	mt_tables_free(&stats->tables);
+	mt_map_free(&stats->ranks, free);
+	free(stats->links.items);
 	mt_summary_free(stats->summary);
 	mt_summary_free(stats->result);
 }

@@ -25,6 +25,12 @@ enum mt_direction mt_request_direction(const struct mt_request *request)
 	return request->work.op == MT_OP_RECV ? MT_RECEIVED : MT_SENT;
 }
 
+bool mt_request_is_covering(const struct mt_request *request)
+{
+	return request->covered && request->outcome == MT_COMPLETED &&
+	       request->covered->largest_bytes / COVERING_RATIO > mt_request_bytes(request);
+}
+
 static void take_interval(struct mt_sample *sample, enum mt_interval interval, int64_t from_ns,
 			  int64_t to_ns)
 {
@@ -92,8 +98,7 @@ void mt_sample_take(struct mt_sample *sample, const struct mt_request *request)
 		.tail_ns = MT_NO_TIME,
 		.service_ns = mt_request_service_ns(request),
 	};
-	sample->covering = request->covered && request->outcome == MT_COMPLETED &&
-			   request->covered->largest_bytes / COVERING_RATIO > sample->bytes;
+	sample->covering = mt_request_is_covering(request);
 	if (direction == MT_RECEIVED)
 		sample->op = request->completion ?
 				     mt_cqe_opcode_cause(request->completion->opcode) :
@@ -104,13 +109,23 @@ void mt_sample_take(struct mt_sample *sample, const struct mt_request *request)
 		take_times(sample, request);
 }
 
-static void add_tail(struct mt_period *period, uint64_t requests, uint64_t bytes, int64_t end_ns)
+static void merge_tail(struct mt_period *into, const struct mt_period *from)
 {
-	if (!requests)
+	if (!from->tail_posts)
 		return;
-	period->tail_end_ns = period->tail_requests ? MT_MAX(period->tail_end_ns, end_ns) : end_ns;
-	period->tail_requests += requests;
-	period->tail_bytes += bytes;
+	into->tail_end_ns =
+		into->tail_posts ? MT_MAX(into->tail_end_ns, from->tail_end_ns) : from->tail_end_ns;
+	into->tail_posts += from->tail_posts;
+	into->tail_requests += from->tail_requests;
+	into->tail_bytes += from->tail_bytes;
+}
+
+static void add_tail(struct mt_period *period, const struct mt_sample *sample)
+{
+	merge_tail(period, &(struct mt_period){ .tail_posts = 1,
+						.tail_requests = sample->tail_sent,
+						.tail_bytes = sample->tail_sent ? sample->bytes : 0,
+						.tail_end_ns = sample->tail_ns });
 }
 
 void mt_period_move(struct mt_period *period, int64_t later_ns, uint32_t timebase_offset)
@@ -208,7 +223,8 @@ bool mt_row_add(struct mt_stats_row *row, const struct mt_sample *sample)
 		row->serviced_bytes += sample->bytes;
 		row->service_ns += (uint64_t)sample->service_ns;
 	}
-	add_tail(&row->period, sample->tail_ns != MT_NO_TIME, sample->bytes, sample->tail_ns);
+	if (sample->tail_ns != MT_NO_TIME)
+		add_tail(&row->period, sample);
 	if (sample->done_ns != MT_NO_TIME)
 		add_period(&row->period, sample);
 	for (size_t i = 0; i < MT_INTERVAL_COUNT; i++)
@@ -244,8 +260,7 @@ bool mt_row_merge(struct mt_stats_row *into, const struct mt_stats_row *from)
 	into->service_ns += from->service_ns;
 	into->covering += from->covering;
 	merge_period(&into->period, &from->period);
-	add_tail(&into->period, from->period.tail_requests, from->period.tail_bytes,
-		 from->period.tail_end_ns);
+	merge_tail(&into->period, &from->period);
 	for (size_t i = 0; i < MT_INTERVAL_COUNT; i++)
 		if (!mt_hist_merge(&into->intervals[i], &from->intervals[i]))
 			return false;
@@ -261,7 +276,7 @@ void mt_row_free(struct mt_stats_row *row)
 /* Without a completion there is nothing to show that the QP was sending at all. */
 static bool counts_tail(const struct mt_period *period)
 {
-	return period->tail_requests && period->requests && !period->unposted;
+	return period->tail_posts && period->requests && !period->unposted;
 }
 
 bool mt_row_ends_in_tail(const struct mt_stats_row *row)
@@ -336,6 +351,11 @@ bool mt_row_is_covering(const struct mt_stats_row *row)
 	       row->covering > row->intervals[latency].count / 2;
 }
 
+double mt_row_own_service_ns(const struct mt_stats_row *row)
+{
+	return mt_row_is_covering(row) ? NAN : mt_row_mean_service_ns(row);
+}
+
 enum mt_interval mt_row_latency(const struct mt_stats_row *row)
 {
 	for (size_t i = 0; i < MT_LATENCY_KINDS; i++)
@@ -395,6 +415,36 @@ struct mt_row_label mt_row_size_label(const struct mt_stats_row *row)
 			 mt_show_bytes((double)row->min_bytes).text,
 			 mt_show_bytes((double)row->max_bytes).text);
 	return label;
+}
+
+static struct mt_row_label peer_label(const struct mt_origin *own, const struct mt_origin *peer,
+				      uint32_t qpn)
+{
+	struct mt_row_label label = { "" };
+
+	if (peer && peer->rank != MT_NO_RANK)
+		snprintf(label.text, sizeof(label.text), "rank %d QP 0x%x", peer->rank, qpn);
+	else if (peer && peer != own)
+		snprintf(label.text, sizeof(label.text), "%s QP 0x%x", mt_origin_label(peer).text,
+			 qpn);
+	else if (own && own->method != MT_BY_PCAP && qpn != MT_NO_NUMBER)
+		snprintf(label.text, sizeof(label.text), "QP 0x%x", qpn);
+	return label;
+}
+
+struct mt_row_label mt_row_peer_label(const struct mt_stats_row *row)
+{
+	return peer_label(row->origin, row->peer, row->peer_qpn);
+}
+
+struct mt_row_label mt_connection_label(const struct mt_connection *connection)
+{
+	const struct mt_queue *peer = mt_connection_peer(connection, MT_PEER_INFERRED);
+
+	if (!connection)
+		return peer_label(NULL, NULL, MT_NO_NUMBER);
+	return peer_label(connection->queue->origin, peer ? peer->origin : NULL,
+			  peer ? peer->number : connection->peer_qpn);
 }
 
 struct mt_row_label mt_row_label(const struct mt_stats_row *row, bool where)

@@ -37,9 +37,10 @@ struct mt_period {
 	int64_t first_post_ns, first_done_ns, last_done_ns;
 	uint32_t timebase; /* equal for times that can be compared */
 	/*
-	 * Unsignaled requests after the last completion of their QP, and the earliest they can end.
+	 * The sends that were posted after the last completion of their QP; those of them that are
+	 * taken to have been sent, as nothing would report them; and the earliest that all can end.
 	 */
-	uint64_t tail_requests, tail_bytes;
+	uint64_t tail_posts, tail_requests, tail_bytes;
 	int64_t tail_end_ns;
 };
 
@@ -52,6 +53,9 @@ struct mt_stats_row {
 	uint32_t queue_index, qpn, generation;
 	enum mt_qp_type qp_type;
 	bool qp_type_guessed;
+	/* The other end of its latest connection. peer is NULL unless the input holds that QP. */
+	const struct mt_origin *peer;
+	uint32_t peer_queue_index, peer_qpn; /* peer_qpn may be MT_NO_NUMBER */
 	enum mt_direction direction;
 	enum mt_op op; /* for receives, what the sender must have posted */
 	uint32_t size_class; /* see mt_size_class() */
@@ -82,6 +86,8 @@ struct mt_stats_row {
 uint32_t mt_size_class(uint64_t bytes);
 
 enum mt_direction mt_request_direction(const struct mt_request *request);
+/* Whether its completion ends a far larger unsignaled request, whose time its latency then is. */
+bool mt_request_is_covering(const struct mt_request *request);
 
 /* What one request adds to every row that it belongs to. */
 struct mt_sample {
@@ -97,7 +103,9 @@ struct mt_sample {
 	bool own_time; /* done_ns is not just a later request's */
 	bool covering;
 	int64_t service_ns;
-	int64_t tail_ns; /* MT_NO_TIME unless it is in an unsignaled tail; left for the caller */
+	/* These two are left for the caller. */
+	int64_t tail_ns; /* MT_NO_TIME unless it is in its QP's tail */
+	bool tail_sent;
 	int64_t post_ns;
 	int64_t start_ns, done_ns; /* for rates; done_ns is MT_NO_TIME unless it went well */
 	int64_t intervals[MT_INTERVAL_COUNT];
@@ -113,7 +121,7 @@ void mt_row_free(struct mt_stats_row *row);
 /*
  * These are NAN where the input cannot tell. Rates count good requests from the first post to the
  * last completion; without post times, those after the first completion. They count unsignaled
- * tails too, so they may end at the last post of one.
+ * tails too, and reach at least to the last post that did not complete.
  */
 bool mt_row_ends_in_tail(const struct mt_stats_row *row);
 double mt_row_start_ns(const struct mt_stats_row *row);
@@ -125,6 +133,8 @@ double mt_row_mean_service_ns(const struct mt_stats_row *row);
 double mt_row_busy_gbps(const struct mt_stats_row *row);
 /* Whether its latencies are those of the larger unsignaled requests that its own complete. */
 bool mt_row_is_covering(const struct mt_stats_row *row);
+/* The mean service time, unless the row is covering and so has next to none. */
+double mt_row_own_service_ns(const struct mt_stats_row *row);
 /* The interval that best stands for the row's latency, or MT_INTERVAL_COUNT if it has none. */
 enum mt_interval mt_row_latency(const struct mt_stats_row *row);
 
@@ -138,6 +148,10 @@ struct mt_row_label {
 
 /* "64 KiB", "33 B to 64 B" or "unknown". */
 struct mt_row_label mt_row_size_label(const struct mt_stats_row *row);
+/* Of a QP's peer, as "rank 6 QP 0x102"; empty if nothing is known. It is input text. */
+struct mt_row_label mt_row_peer_label(const struct mt_stats_row *row);
+/* The same for a connection, which may be NULL. */
+struct mt_row_label mt_connection_label(const struct mt_connection *connection);
 /* As "QP 0x101" or "RDMA_WRITE 64 KiB". With where, a QP's origin too, which is input text. */
 struct mt_row_label mt_row_label(const struct mt_stats_row *row, bool where);
 

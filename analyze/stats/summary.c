@@ -50,6 +50,7 @@ static void move_start(struct mt_summary *summary, uint64_t start_ns)
 
 	summary->start_ns = start_ns;
 	mt_tables_shift(summary, later_ns);
+	mt_ranks_shift(&summary->ranks, later_ns);
 	for (size_t i = 0; i < MT_DIRECTION_COUNT; i++)
 		mt_progress_shift(&summary->progress[i], later_ns);
 	for (size_t i = 0; i < summary->errors.count; i++)
@@ -98,7 +99,7 @@ int mt_summary_merge(struct mt_summary *into, const struct mt_summary *from, str
 	if (from->start_ns && (!into->start_ns || from->start_ns < into->start_ns))
 		move_start(into, from->start_ns);
 	later_ns = from->start_ns ? mt_time_clamp((int64_t)(from->start_ns - into->start_ns)) : 0;
-	ok = mt_tables_merge(into, from, later_ns) &&
+	ok = mt_tables_merge(into, from, later_ns) && mt_ranks_merge(into, from, later_ns) &&
 	     mt_shape_merge(into->shape, from->shape, into->queue_count) &&
 	     mt_environment_merge(&into->environment, &from->environment) &&
 	     mt_environment_finish(&into->environment) &&
@@ -132,6 +133,7 @@ void mt_summary_free(struct mt_summary *summary)
 	mt_rows_free(&summary->sizes);
 	mt_rows_free(&summary->qps);
 	mt_rows_free(&summary->groups);
+	mt_ranks_free(&summary->ranks);
 	free(summary->errors.items);
 	mt_environment_free(&summary->environment);
 	mt_origins_free(&summary->origins);
@@ -155,4 +157,12 @@ bool mt_summary_incomplete(const struct mt_summary *summary)
 {
 	return summary->notes.losses || summary->notes.compressed_cqes ||
 	       summary->notes.evicted_requests;
+}
+
+bool mt_summary_has_covering(const struct mt_summary *summary)
+{
+	for (size_t i = 0; i < summary->sizes.count; i++)
+		if (mt_row_is_covering(summary->sizes.items[i]))
+			return true;
+	return false;
 }

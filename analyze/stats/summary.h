@@ -3,7 +3,7 @@
 #define MT_ANALYZE_STATS_SUMMARY_H
 
 #include "analyze/stats/environment.h"
-#include "analyze/stats/row.h"
+#include "analyze/stats/ranks.h"
 #include "decode/join/join.h"
 
 /* Past these, requests still count in the wider rows. */
@@ -57,6 +57,7 @@ struct mt_summary {
 	struct mt_stats_rows sizes; /* by opcode and size class */
 	struct mt_stats_rows qps; /* in order of appearance */
 	struct mt_stats_rows groups; /* by QP, opcode and size class */
+	struct mt_ranks ranks;
 	uint64_t qp_count[MT_DIRECTION_COUNT]; /* with those that have no row */
 	bool qps_cut, groups_cut; /* a limit above was met */
 	double qp_percentile_error; /* a fraction: histograms of QPs get coarser to save memory */
@@ -96,6 +97,8 @@ void mt_summary_free(struct mt_summary *summary);
 
 /* The direction that stands for the run: sent, else on the wire, else received. */
 enum mt_direction mt_summary_direction(const struct mt_summary *summary);
+/* Whether some size's row is covering, so that latencies alone put time on the wrong requests. */
+bool mt_summary_has_covering(const struct mt_summary *summary);
 /* Whether entries are missing that nobody meant to leave out. */
 bool mt_summary_incomplete(const struct mt_summary *summary);
 

@@ -163,7 +163,8 @@ static bool find_rows(struct mt_tables *tables, const struct key *key, struct mt
 	return rows[0] && find_narrow_row(tables, key, &rows[1]);
 }
 
-bool mt_tables_add(struct mt_tables *tables, const struct mt_sample *sample)
+bool mt_tables_add(struct mt_tables *tables, const struct mt_sample *sample,
+		   struct mt_rank_row *rank)
 {
 	const struct key key = { sample->request->queue, sample->direction, sample->op,
 				 sample->size_class };
@@ -172,7 +173,7 @@ bool mt_tables_add(struct mt_tables *tables, const struct mt_sample *sample)
 	if (!find_rows(tables, &key, rows) || !mt_row_add(rows[0], sample))
 		return false;
 	if (!rows[1])
-		return true;
+		return !rank || mt_row_add(mt_rank_direction(rank, sample->direction), sample);
 	tables->bucket_count -= buckets_of(rows[1]);
 	if (!mt_row_add(rows[1], sample))
 		return false;
@@ -317,11 +318,15 @@ static bool merge_row(struct mt_summary *into, const struct mt_map *map, struct 
 				.generation = from->generation,
 				.qp_type = from->qp_type,
 				.qp_type_guessed = from->qp_type_guessed,
+				.peer_queue_index = from->peer_queue_index + into->queue_count,
+				.peer_qpn = from->peer_qpn,
 				.direction = from->direction,
 				.op = from->op,
 				.size_class = from->size_class,
 			});
 	return row && mt_row_merge(row, &moved) &&
+	       (!from->peer ||
+		!mt_origins_intern(&into->origins, from->peer, &row->peer, &ignored)) &&
 	       (!from->origin ||
 		!mt_origins_intern(&into->origins, from->origin, &row->origin, &ignored));
 }

@@ -12,8 +12,10 @@ struct mt_tables {
 	uint32_t coarse;
 };
 
-/* Each returns false when out of memory. */
-bool mt_tables_add(struct mt_tables *tables, const struct mt_sample *sample);
+/* Each returns false when out of memory. rank, which may be NULL, takes what the QP has no row for.
+ */
+bool mt_tables_add(struct mt_tables *tables, const struct mt_sample *sample,
+		   struct mt_rank_row *rank);
 /* For a send that is being posted. */
 bool mt_tables_add_depth(struct mt_tables *tables, const struct mt_request *request,
 			 uint64_t depth);

@@ -4,8 +4,8 @@
 #include <stdio.h>
 
 #define WIDTH 1000
-#define LEFT 76
-#define RIGHT 976
+#define MARGIN_LEFT 76
+#define MARGIN_RIGHT 24
 #define TOP 12
 #define BELOW 44
 
@@ -92,9 +92,19 @@ static double fraction(const struct mt_axis *axis, double value)
 	return (value - axis->low) / (axis->high - axis->low);
 }
 
+static int left_of(const struct mt_chart *chart)
+{
+	return MARGIN_LEFT + chart->indent;
+}
+
+static int right_of(const struct mt_chart *chart)
+{
+	return (chart->width ? chart->width : WIDTH) - MARGIN_RIGHT;
+}
+
 double mt_chart_x(const struct mt_chart *chart, double value)
 {
-	return LEFT + fraction(&chart->x, value) * (RIGHT - LEFT);
+	return left_of(chart) + fraction(&chart->x, value) * (right_of(chart) - left_of(chart));
 }
 
 double mt_chart_y(const struct mt_chart *chart, double value)
@@ -138,15 +148,15 @@ void mt_chart_frame(const struct mt_chart *chart)
 
 	mt_out_printf(out,
 		      "</figcaption>\n<svg viewBox=\"0 0 %d %d\" role=\"img\" aria-label=\"%s\">\n",
-		      WIDTH, bottom + BELOW, chart->title);
+		      right_of(chart) + MARGIN_RIGHT, bottom + BELOW, chart->title);
 	for (uint32_t i = 0; i < chart->y.tick_count; i++) {
 		const double y = mt_chart_y(chart, chart->y.ticks[i].value);
 
 		if (!chart->y.no_grid)
-			mt_out_printf(out, "<path class=\"grid\" d=\"M%d %.1fH%d\"/>", LEFT, y,
-				      RIGHT);
-		mt_out_printf(out, "<text class=\"y\" x=\"%d\" y=\"%.1f\">%s</text>\n", LEFT - 8, y,
-			      chart->y.ticks[i].label.text);
+			mt_out_printf(out, "<path class=\"grid\" d=\"M%d %.1fH%d\"/>",
+				      left_of(chart), y, right_of(chart));
+		mt_out_printf(out, "<text class=\"y\" x=\"%d\" y=\"%.1f\">%s</text>\n",
+			      left_of(chart) - 8, y, chart->y.ticks[i].label.text);
 	}
 	for (uint32_t i = 0; i < chart->x.tick_count; i++) {
 		const double x = mt_chart_x(chart, chart->x.ticks[i].value);
@@ -155,9 +165,10 @@ void mt_chart_frame(const struct mt_chart *chart)
 		mt_out_printf(out, "<text class=\"x\" x=\"%.1f\" y=\"%d\">%s</text>\n", x,
 			      bottom + 19, chart->x.ticks[i].label.text);
 	}
-	mt_out_printf(out, "<path class=\"axis\" d=\"M%d %dH%d\"/>\n", LEFT, bottom, RIGHT);
-	mt_out_printf(out, "<text class=\"unit\" x=\"%d\" y=\"%d\">%s</text>\n", (LEFT + RIGHT) / 2,
-		      bottom + BELOW - 6, chart->x.title);
+	mt_out_printf(out, "<path class=\"axis\" d=\"M%d %dH%d\"/>\n", left_of(chart), bottom,
+		      right_of(chart));
+	mt_out_printf(out, "<text class=\"unit\" x=\"%d\" y=\"%d\">%s</text>\n",
+		      (left_of(chart) + right_of(chart)) / 2, bottom + BELOW - 6, chart->x.title);
 	mt_out_printf(out,
 		      "<text class=\"unit\" transform=\"translate(12 %d) rotate(-90)\">%s</text>\n",
 		      TOP + chart->height / 2, chart->y.title);

@@ -5,7 +5,7 @@
 #include "base/out.h"
 #include "base/units.h"
 
-#define MT_TICKS_MAX 16
+#define MT_TICKS_MAX 24
 #define MT_SHADES 6 /* the classes h0 to h5 */
 
 struct mt_axis {
@@ -30,7 +30,9 @@ struct mt_chart {
 	const char *id;
 	const char *title, *caveat; /* markup */
 	struct mt_axis x, y;
-	int height; /* of the plot, in a drawing that is 1000 wide */
+	int height; /* of the plot */
+	int width; /* of the drawing; 0 for 1000, which fills the page */
+	int indent; /* more room for the labels of y */
 };
 
 /* In this order: begin, any keys, frame, the drawing, end. style is a class of the style sheet. */

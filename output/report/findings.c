@@ -1,8 +1,10 @@
-/* What the diagnosis found, which the page begins with. */
+/* What blame and the diagnosis found, which the page begins with. */
 #include "output/report/sections.h"
 
 #define BUDGET_KIB 120
+#define BLAME_BUDGET_KIB 32
 #define FAILURES_SHOWN 8
+#define STALLS_UNFOLDED 3
 
 struct list {
 	struct mt_out *out;
@@ -108,6 +110,23 @@ static void put_further_failures(struct list *list, const struct mt_diagnosis_re
 			   "</p>\n");
 }
 
+/* A good job leaves unsignaled sends on every rank, and those would push all else down the page. */
+static void put_outstanding(struct list *list, const struct mt_diagnosis_result *result)
+{
+	const bool folded = result->stall_count > STALLS_UNFOLDED;
+
+	if (result->failure_count)
+		return;
+	start_list(list, "Still outstanding");
+	if (folded)
+		mt_out_str(list->out, "<details><summary>Queues with requests left</summary>\n");
+	for (uint32_t i = 0; i < result->stall_count; i++)
+		put_item(list, result->stalls[i].text.text);
+	start_list(list, NULL);
+	if (folded)
+		mt_out_str(list->out, "</details>\n");
+}
+
 static void put_observations(struct list *list, const struct mt_diagnosis_result *result)
 {
 	const struct mt_audit_result *audit = result->audit;
@@ -119,9 +138,7 @@ static void put_observations(struct list *list, const struct mt_diagnosis_result
 		if (strcmp(result->facts.items[i].text, result->skew->text) != 0)
 			put_item(list, result->facts.items[i].text);
 	}
-	start_list(list, "Still outstanding");
-	for (uint32_t i = 0; !result->failure_count && i < result->stall_count; i++)
-		put_item(list, result->stalls[i].text.text);
+	put_outstanding(list, result);
 	start_list(list, "Delayed on the wire");
 	for (uint32_t i = 0; i < result->delay_count; i++)
 		put_item(list, result->delays[i].text.text);
@@ -166,26 +183,53 @@ static void put_caveats(struct mt_out *out, const struct mt_report *report)
 			report->diagnosis->skew->text);
 }
 
+static void put_blame(struct mt_out *out, const struct mt_blame_result *blame)
+{
+	struct list list = { .out = out, .budget = mt_budget_of(out, BLAME_BUDGET_KIB) };
+
+	mt_out_printf(out, "<div id=\"blame\" class=\"card %s\">\n",
+		      blame->finding_count ? "bad" : "");
+	mt_html_element(out, "h3", NULL, blame->headline.text);
+	if (blame->finding_count)
+		put_sentences(&list, "In detail", &blame->findings[0]->details);
+	start_list(&list, "Further findings");
+	for (uint32_t i = 1; i < blame->finding_count; i++)
+		put_item(&list, blame->findings[i]->text.text);
+	put_sentences(&list, "Notes", &blame->notes);
+	start_list(&list, NULL);
+	if (blame->unlisted_findings || !mt_budget_left(out, list.budget))
+		mt_out_str(
+			out,
+			"<p class=\"note\">There is more; see <code>mlx5trace blame</code>.</p>\n");
+	mt_out_str(out, "</div>\n");
+}
+
 void mt_report_findings(struct mt_out *out, const struct mt_report *report)
 {
 	const struct mt_diagnosis_result *result = report->diagnosis;
 	const bool failed = result->errors || result->failure_count || result->verdict == MT_FAILED;
 	const bool doubtful = result->verdict != MT_NO_ERROR || result->delay_count ||
 			      (result->audit->conclusive && result->audit->faults);
-	struct list list = { .out = out, .budget = mt_budget_of(out, BUDGET_KIB) };
+	const bool blamed = report->blame && report->blame->finding_count;
+	struct list list = { .out = out };
 
 	if (report->comparison)
 		mt_report_verdict(out, report->comparison);
+	if (blamed)
+		put_blame(out, report->blame);
+	list.budget = mt_budget_of(out, BUDGET_KIB);
 	mt_out_printf(out, "<div id=\"diagnosis\" class=\"card %s\">\n",
-		      failed		 ? "bad" :
-		      doubtful		 ? "warn" :
-		      report->comparison ? "" :
-					   "good");
+		      failed			   ? "bad" :
+		      doubtful			   ? "warn" :
+		      report->comparison || blamed ? "" :
+						     "good");
 	mt_html_element(out, "h3", NULL, result->headline.text);
 	if (result->failure_count)
 		put_failure(&list, result->failures[0]);
 	put_observations(&list, result);
 	mt_out_str(out, "</div>\n");
 	put_further_failures(&list, result);
+	if (report->blame && !blamed && report->blame->rank_count > 1)
+		put_blame(out, report->blame);
 	put_caveats(out, report);
 }

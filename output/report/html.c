@@ -138,6 +138,27 @@ struct mt_shown mt_html_decimal(double value)
 	return scaled(value, units);
 }
 
+struct mt_shown mt_html_percent(double fraction)
+{
+	struct mt_shown shown;
+
+	snprintf(shown.text, sizeof(shown.text), "%.0f%%", 100 * fraction);
+	return shown;
+}
+
+struct mt_shown mt_html_rank(const struct mt_origin *origin, size_t nth)
+{
+	struct mt_shown shown;
+
+	if (origin->rank != MT_NO_RANK)
+		snprintf(shown.text, sizeof(shown.text), "%d", origin->rank);
+	else if (origin->pid)
+		snprintf(shown.text, sizeof(shown.text), "pid %u", origin->pid);
+	else
+		snprintf(shown.text, sizeof(shown.text), "#%zu", nth + 1);
+	return shown;
+}
+
 struct mt_shown mt_html_change(double percent)
 {
 	struct mt_shown shown = dash;

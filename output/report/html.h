@@ -4,6 +4,7 @@
 
 #include "base/out.h"
 #include "base/units.h"
+#include "trace/origin.h"
 
 /* Escapes a text of any length, and shortens it past about a thousand bytes. */
 void mt_html_text(struct mt_out *out, const char *text);
@@ -39,9 +40,12 @@ struct mt_shown mt_html_gbps(double gbps);
 struct mt_shown mt_html_rate(double per_s);
 struct mt_shown mt_html_decimal(double value);
 
+struct mt_shown mt_html_percent(double fraction);
 struct mt_shown mt_html_change(double percent);
 /* A time since the start of the trace, to the microsecond; a dash for MT_NO_TIME. */
 struct mt_shown mt_html_time(int64_t ns);
+/* A label for an axis: the rank; without one the pid, or its place among the others. */
+struct mt_shown mt_html_rank(const struct mt_origin *origin, size_t nth);
 /* A dash for MT_NO_NUMBER. */
 struct mt_shown mt_html_hex(uint32_t number);
 

@@ -80,23 +80,40 @@ static void put_totals(struct mt_out *out, const struct mt_report *report)
 	mt_out_str(out, "</p>\n");
 }
 
+static bool has_baseline(const struct mt_report *report)
+{
+	return report->comparison;
+}
+
+static bool has_ranks(const struct mt_report *report)
+{
+	return report->run.summary->ranks.rows.count > 1;
+}
+
 static const struct section {
 	const char *id, *title;
 	void (*put)(struct mt_out *out, const struct mt_report *report);
-	bool timed, needs_baseline;
+	bool timed;
+	bool (*applies)(const struct mt_report *report); /* NULL if it always does */
 } sections[] = {
-	{ "findings", "Findings", mt_report_findings, false, false },
-	{ "totals", "Totals", put_totals, true, false },
-	{ "traffic", "Over time", mt_report_traffic, false, false },
-	{ "latency", "Latency", mt_report_latency, true, false },
-	{ "changes", "What changed", mt_report_changes, false, true },
-	{ "sizes", "Sizes", mt_report_sizes, true, false },
-	{ "qps", "QPs", mt_report_qps, true, false },
-	{ "slowest", "Slowest requests", mt_report_slowest, true, false },
-	{ "errors", "Errors", mt_report_errors, false, false },
-	{ "losses", "Losses", mt_report_losses, false, false },
-	{ "environment", "Environment", mt_report_environment, false, false },
+	{ "findings", "Findings", mt_report_findings, false, NULL },
+	{ "ranks", "Ranks", mt_report_ranks, true, has_ranks },
+	{ "totals", "Totals", put_totals, true, NULL },
+	{ "traffic", "Over time", mt_report_traffic, false, NULL },
+	{ "latency", "Latency", mt_report_latency, true, NULL },
+	{ "changes", "What changed", mt_report_changes, false, has_baseline },
+	{ "sizes", "Sizes", mt_report_sizes, true, NULL },
+	{ "qps", "QPs", mt_report_qps, true, NULL },
+	{ "slowest", "Slowest requests", mt_report_slowest, true, NULL },
+	{ "errors", "Errors", mt_report_errors, false, NULL },
+	{ "losses", "Losses", mt_report_losses, false, NULL },
+	{ "environment", "Environment", mt_report_environment, false, NULL },
 };
+
+static bool is_shown(const struct section *section, const struct mt_report *report)
+{
+	return !section->applies || section->applies(report);
+}
 
 static void put_head(struct mt_out *out, const struct mt_report *report)
 {
@@ -117,8 +134,7 @@ static void put_start_time(struct mt_out *out, uint64_t start_ns)
 	struct tm parts;
 	char text[64];
 
-	/* A kernel log counts from boot, and a syslog line has no year: both land in the 1970s. */
-	if (gmtime_r(&start_s, &parts) && parts.tm_year >= 100 &&
+	if (mt_host_time_is_date(start_ns) && gmtime_r(&start_s, &parts) &&
 	    strftime(text, sizeof(text), "%Y-%m-%d %H:%M:%S UTC", &parts))
 		mt_out_printf(out, " &middot; trace of %s", text);
 }
@@ -138,7 +154,7 @@ static void put_header(struct mt_out *out, const struct mt_report *report)
 	}
 	mt_out_str(out, "</h1>\n<nav>");
 	for (size_t i = 0; i < MT_COUNT(sections); i++) {
-		if (!sections[i].needs_baseline || report->comparison)
+		if (is_shown(&sections[i], report))
 			mt_out_printf(out, "<a href=\"#%s\">%s</a>\n", sections[i].id,
 				      sections[i].title);
 	}
@@ -162,7 +178,7 @@ void mt_report_write(struct mt_out *out, const struct mt_report *report)
 	mt_out_str(out, "<main>\n");
 	for (const struct section *section = sections; section < sections + MT_COUNT(sections);
 	     section++) {
-		if (section->needs_baseline && !report->comparison)
+		if (!is_shown(section, report))
 			continue;
 		mt_out_printf(out, "<section id=\"%s\"><h2>%s%s</h2>\n", section->id,
 			      section->title, section->timed ? mt_report_caveat(report) : "");

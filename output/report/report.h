@@ -2,6 +2,7 @@
 #ifndef MT_OUTPUT_REPORT_REPORT_H
 #define MT_OUTPUT_REPORT_REPORT_H
 
+#include "analyze/blame/blame.h"
 #include "analyze/diff/compare.h"
 #include "analyze/explain/diagnosis.h"
 #include "analyze/report/report_data.h"
@@ -16,6 +17,7 @@ struct mt_report_run {
 struct mt_report {
 	struct mt_report_run run;
 	const struct mt_diagnosis_result *diagnosis;
+	const struct mt_blame_result *blame; /* may be NULL */
 	uint64_t start_ns; /* the host time of time 0; 0 if unknown */
 	bool filtered;
 	/* baseline is valid unless comparison is NULL. */

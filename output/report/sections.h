@@ -15,6 +15,12 @@ void mt_report_findings(struct mt_out *out, const struct mt_report *report);
 /* comparison.c */
 void mt_report_verdict(struct mt_out *out, const struct mt_comparison *comparison);
 void mt_report_changes(struct mt_out *out, const struct mt_report *report);
+/* ranks.c */
+void mt_report_ranks(struct mt_out *out, const struct mt_report *report);
+/* rank_strip.c */
+void mt_report_rank_strip(struct mt_out *out, const struct mt_report *report);
+/* rank_maps.c */
+void mt_report_rank_maps(struct mt_out *out, const struct mt_report *report);
 /* traffic.c */
 void mt_report_traffic(struct mt_out *out, const struct mt_report *report);
 /* strips.c */

@@ -1,6 +1,11 @@
 /* A strip of bandwidth over time for each QP, where a stall of one shows among the rest. */
+#include <stdio.h>
+
 #include "output/report/scale.h"
 #include "output/report/sections.h"
+
+#define LABELS_MAX 16
+#define LABEL_INDENT 120
 
 /* Over a whole slot, even the last: a QP's traffic may end long before the others'. */
 static double gbps_of(const struct mt_timeseries *timeseries, size_t slot)
@@ -35,27 +40,47 @@ static void draw_strip(const struct mt_chart *chart, const struct mt_timeseries 
 	}
 }
 
+/* As "rank 2 0x100 to 3". It has no input text. */
+static struct mt_shown label_of(const struct mt_queue *queue)
+{
+	const struct mt_queue *peer = mt_connection_peer(queue->connection, MT_PEER_INFERRED);
+	struct mt_shown label = mt_html_hex(queue->number);
+
+	if (queue->origin->rank != MT_NO_RANK && peer && peer->origin->rank != MT_NO_RANK)
+		snprintf(label.text, sizeof(label.text), "rank %d 0x%x to %d", queue->origin->rank,
+			 queue->number, peer->origin->rank);
+	else if (queue->origin->rank != MT_NO_RANK)
+		snprintf(label.text, sizeof(label.text), "rank %d 0x%x", queue->origin->rank,
+			 queue->number);
+	return label;
+}
+
 /* The first QP is at the top. */
 static struct mt_axis axis_of(const struct mt_strips *strips)
 {
-	const size_t step = MT_DIV_UP(strips->count, MT_TICKS_MAX);
+	const size_t step = MT_DIV_UP(strips->count, LABELS_MAX);
 	struct mt_axis axis = { .high = (double)strips->count, .title = "QP", .no_grid = true };
 
 	for (size_t row = 0; row < strips->count; row += step)
 		axis.ticks[axis.tick_count++] =
 			(struct mt_tick){ axis.high - (double)row - 0.5,
-					  mt_html_hex(strips->items[row].qpn) };
+					  label_of(strips->items[row].queue) };
 	return axis;
 }
 
 /* Under the pointer, a strip names its QP. */
 static void put_name(const struct mt_chart *chart, const struct mt_strip *strip, size_t row)
 {
+	const struct mt_row_label peer = mt_connection_label(strip->queue->connection);
+
 	mt_out_str(chart->out, "<path class=\"hover\" d=\"");
 	mt_chart_cell(chart, chart->x.low, chart->x.high, chart->y.high - (double)row - 1,
 		      chart->y.high - (double)row);
-	mt_out_printf(chart->out, "\"><title>QP 0x%x ", strip->qpn);
-	mt_html_text(chart->out, mt_origin_label(strip->origin).text);
+	mt_out_printf(chart->out, "\"><title>QP 0x%x ", strip->queue->number);
+	mt_html_text(chart->out, mt_origin_label(strip->queue->origin).text);
+	if (*peer.text)
+		mt_out_str(chart->out, ", to ");
+	mt_html_text(chart->out, peer.text);
 	mt_out_str(chart->out, "</title></path>\n");
 }
 
@@ -83,6 +108,7 @@ void mt_report_strips(struct mt_out *out, const struct mt_report *report)
 	if (most_gbps <= 0)
 		return;
 	chart.y = axis_of(strips);
+	chart.indent = strips->items[0].queue->origin->rank != MT_NO_RANK ? LABEL_INDENT : 0;
 	chart.height = (int)strips->count * (strips->count <= 16 ? 16 :
 					     strips->count <= 32 ? 10 :
 								   5);

@@ -75,6 +75,8 @@ static const char tables[] =
 
 static const char charts[] =
 	"figure { margin: 0 0 10px; break-inside: avoid; }\n"
+	".maps { display: grid; grid-template-columns: 1fr 1fr; gap: 0 24px; align-items: end; }\n"
+	"@media (max-width: 640px) { .maps { grid-template-columns: 1fr; } }\n"
 	"figcaption { display: flex; flex-wrap: wrap; gap: 0 16px; align-items: baseline; }\n"
 	"figcaption b { margin-right: auto; }\n"
 	".key { color: var(--soft); font-size: 12px; }\n"

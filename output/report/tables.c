@@ -9,6 +9,8 @@
 #define QPS_SHOWN 256
 #define QPS_BUDGET_KIB 160
 #define BUDGET_KIB 48
+#define SIZE_HEADINGS "Direction|Opcode|>Size|>Requests| |>Bytes|>Median latency|>99%|>Most"
+#define SLOWEST_HEADINGS ">Latency|>Posted at|QP|Where|Peer|Opcode|>Size|>wr_id|Status"
 
 static void put_latencies(struct mt_out *out, const struct mt_stats_row *row)
 {
@@ -38,14 +40,14 @@ void mt_report_sizes(struct mt_out *out, const struct mt_report *report)
 {
 	const struct mt_stats_rows *rows = &report->run.summary->sizes;
 	const size_t shown = MT_MIN(rows->count, SIZES_SHOWN);
+	const bool service = mt_summary_has_covering(report->run.summary);
 	uint64_t most = 1;
 
 	if (!has_rows(out, rows->count, "The input holds no request."))
 		return;
 	for (size_t i = 0; i < shown; i++)
 		most = MT_MAX(most, rows->items[i]->requests);
-	mt_html_table(out, "size-table",
-		      "Direction|Opcode|>Size|>Requests| |>Bytes|>Median latency|>99%|>Most");
+	mt_html_table(out, "size-table", service ? SIZE_HEADINGS "|>Service time" : SIZE_HEADINGS);
 	for (size_t i = 0; i < shown; i++) {
 		const struct mt_stats_row *row = rows->items[i];
 
@@ -58,8 +60,15 @@ void mt_report_sizes(struct mt_out *out, const struct mt_report *report)
 		mt_html_bar(out, (double)row->requests / (double)most, style_of(row));
 		mt_html_number(out, mt_report_bytes(row));
 		put_latencies(out, row);
+		if (service)
+			mt_html_number(out, mt_html_ns(mt_row_own_service_ns(row)));
 	}
 	mt_html_table_end(out, rows->count - shown, "stats --json");
+	if (service)
+		mt_out_str(out,
+			   "<p class=\"note\">Where a small signaled request completes larger "
+			   "unsignaled ones, the time is theirs. Service time is a request's mean "
+			   "share of it, by bytes.</p>\n");
 }
 
 /* When not all QPs fit, those in trouble come first, and then the busiest. */
@@ -92,11 +101,21 @@ static size_t choose_qps(const struct mt_stats_rows *rows,
 	return count;
 }
 
+/* Without ranks the labels are long, and may wrap. */
+static void put_ends(struct mt_out *out, const struct mt_origin *origin, const char *peer)
+{
+	void (*const put)(struct mt_out * out, const char *text) =
+		origin->rank == MT_NO_RANK ? mt_html_cell : mt_html_name;
+
+	put(out, mt_rank_label(origin).text);
+	put(out, peer);
+}
+
 static void put_qp(struct mt_out *out, const struct mt_stats_row *row, double most_gbps)
 {
 	mt_html_row(out, row->failed);
 	mt_html_name(out, mt_html_hex(row->qpn).text);
-	mt_html_cell(out, mt_origin_label(row->origin).text);
+	put_ends(out, row->origin, mt_row_peer_label(row).text);
 	mt_out_printf(out, "<td class=\"name\">%s%s %s",
 		      row->qp_type == MT_QP_UNKNOWN ? "" : mt_qp_type_name(row->qp_type),
 		      row->qp_type != MT_QP_UNKNOWN && row->qp_type_guessed ? " (guessed)" : "",
@@ -135,7 +154,7 @@ void mt_report_qps(struct mt_out *out, const struct mt_report *report)
 			"then the busiest.</p>\n");
 	mt_html_table(
 		out, "qp-table",
-		"QP|Where|Traffic|>Requests|>Bytes|>Bandwidth|>Depth|>Median latency|>99%|>Most|"
+		"QP|Where|Peer|Traffic|>Requests|>Bytes|>Bandwidth|>Depth|>Median latency|>99%|>Most|"
 		">Failed");
 	for (; shown < count && mt_budget_left(out, budget); shown++)
 		put_qp(out, chosen[shown], most_gbps);
@@ -157,8 +176,9 @@ static void put_wire_events(struct mt_out *out, const struct mt_diagnosis_result
 	mt_html_text(out, events.text);
 }
 
-static void put_request(struct mt_out *out, const struct mt_request_ref *request)
+static void put_request(struct mt_out *out, const struct mt_slow_request *slow)
 {
+	const struct mt_request_ref *request = &slow->ref;
 	struct mt_shown wr_id = mt_html_decimal(NAN);
 
 	if (request->has_wr_id)
@@ -167,13 +187,14 @@ static void put_request(struct mt_out *out, const struct mt_request_ref *request
 	mt_html_number(out, mt_show_ns((double)request->latency_ns));
 	mt_html_number(out, mt_html_time(request->post_ns));
 	mt_html_name(out, mt_html_hex(request->number).text);
-	mt_html_cell(out, mt_origin_label(request->origin).text);
+	put_ends(out, request->origin, mt_connection_label(slow->connection).text);
 	mt_html_name(out, mt_op_name(request->work.op));
 	mt_html_number(out, request->work.traits & MT_WQE_HAS_LENGTH ?
 				    mt_show_bytes((double)request->work.length) :
 				    mt_html_decimal(NAN));
 	mt_html_number(out, wr_id);
-	mt_html_name(out, mt_status_name(request->status));
+	mt_html_name(out, request->outcome == MT_COVERED ? "unsignaled" :
+							   mt_status_name(request->status));
 }
 
 void mt_report_slowest(struct mt_out *out, const struct mt_report *report)
@@ -185,14 +206,12 @@ void mt_report_slowest(struct mt_out *out, const struct mt_report *report)
 	if (!has_rows(out, slowest->count,
 		      "No request has both a post time and a completion time."))
 		return;
-	mt_html_table(
-		out, "slowest-table",
-		delays ? ">Latency|>Posted at|QP|Where|Opcode|>Size|>wr_id|Status|On the wire" :
-			 ">Latency|>Posted at|QP|Where|Opcode|>Size|>wr_id|Status");
+	mt_html_table(out, "slowest-table",
+		      delays ? SLOWEST_HEADINGS "|On the wire" : SLOWEST_HEADINGS);
 	for (uint32_t i = 0; i < slowest->count; i++) {
 		put_request(out, &slowest->items[i]);
 		if (delays)
-			put_wire_events(out, report->diagnosis, &slowest->items[i]);
+			put_wire_events(out, report->diagnosis, &slowest->items[i].ref);
 	}
 	mt_html_table_end(out, 0, NULL);
 }

@@ -1,16 +1,10 @@
 #include <math.h>
 
+#include "analyze/stats/outliers.h"
 #include "analyze/stats/perftest.h"
+#include "output/prose.h"
 #include "output/stats/print.h"
 #include "trace/schema.h"
-
-static void put_known(struct mt_json *json, const char *key, bool known, uint64_t value)
-{
-	if (known)
-		mt_json_u64(json, key, value);
-	else
-		mt_json_null(json, key);
-}
 
 static void put_histogram(struct mt_json *json, const struct mt_hist *hist)
 {
@@ -55,9 +49,17 @@ static void put_origin(struct mt_json *json, const struct mt_origin *origin)
 {
 	mt_json_string(json, "host", *origin->host ? origin->host : NULL);
 	mt_json_string(json, "device", *origin->device ? origin->device : NULL);
-	put_known(json, "pid", origin->pid, origin->pid);
-	put_known(json, "rank", origin->rank >= 0, (uint64_t)origin->rank);
+	mt_json_known_u64(json, "pid", origin->pid, origin->pid);
+	mt_json_known_u64(json, "rank", origin->rank >= 0, (uint64_t)origin->rank);
 	mt_json_u64(json, "run", origin->run);
+}
+
+static void put_peer(struct mt_json *json, const struct mt_origin *peer)
+{
+	mt_json_known_u64(json, "peer_rank", peer && peer->rank >= 0,
+			  peer ? (uint64_t)peer->rank : 0);
+	mt_json_string(json, "peer_host", peer && *peer->host ? peer->host : NULL);
+	mt_json_string(json, "peer_device", peer && *peer->device ? peer->device : NULL);
 }
 
 static void put_counts(struct mt_json *json, const struct mt_stats_row *row)
@@ -65,18 +67,18 @@ static void put_counts(struct mt_json *json, const struct mt_stats_row *row)
 	const bool sized = row->unsized < row->requests;
 
 	mt_json_u64(json, "requests", row->requests);
-	put_known(json, "bytes", sized || !row->requests, row->bytes);
-	put_known(json, "min_bytes", sized, row->min_bytes);
-	put_known(json, "max_bytes", sized, row->max_bytes);
+	mt_json_known_u64(json, "bytes", sized || !row->requests, row->bytes);
+	mt_json_known_u64(json, "min_bytes", sized, row->min_bytes);
+	mt_json_known_u64(json, "max_bytes", sized, row->max_bytes);
 	mt_json_u64(json, "unknown_length", row->unsized);
 	mt_json_u64(json, "failed", row->failed);
 	mt_json_u64(json, "flushed", row->flushed);
 	mt_json_u64(json, "outstanding", row->outstanding);
 	mt_json_u64(json, "lost", row->lost);
-	put_known(json, "signaled", row->flagged, row->signaled);
-	put_known(json, "inline", row->flagged, row->inlined);
-	put_known(json, "fenced", row->flagged, row->fenced);
-	put_known(json, "doorbells", row->batched, row->doorbells);
+	mt_json_known_u64(json, "signaled", row->flagged, row->signaled);
+	mt_json_known_u64(json, "inline", row->flagged, row->inlined);
+	mt_json_known_u64(json, "fenced", row->flagged, row->fenced);
+	mt_json_known_u64(json, "doorbells", row->batched, row->doorbells);
 }
 
 void mt_print_row_json(struct mt_json *json, const char *key, const struct mt_stats_row *row,
@@ -91,6 +93,8 @@ void mt_print_row_json(struct mt_json *json, const char *key, const struct mt_st
 		mt_json_string(json, "qp_type",
 			       row->qp_type ? mt_qp_type_name(row->qp_type) : NULL);
 		mt_json_bool(json, "qp_type_guessed", row->qp_type_guessed);
+		mt_json_known_hex(json, "peer_qpn", row->peer_qpn != MT_NO_NUMBER, row->peer_qpn);
+		put_peer(json, row->peer);
 	}
 	if (row->op != MT_OP_COUNT)
 		mt_json_string(json, "opcode",
@@ -101,7 +105,7 @@ void mt_print_row_json(struct mt_json *json, const char *key, const struct mt_st
 	mt_json_double(json, "gbps", mt_row_gbps(row));
 	mt_json_double(json, "requests_per_s", mt_row_requests_per_s(row));
 	mt_json_double(json, "mean_depth", mt_row_mean_depth(row));
-	put_known(json, "max_depth", row->depth_samples, row->depth_max);
+	mt_json_known_u64(json, "max_depth", row->depth_samples, row->depth_max);
 	for (enum mt_interval i = 0; i < MT_INTERVAL_COUNT; i++)
 		put_interval(json, mt_interval_name(i), &row->intervals[i], histograms);
 	mt_json_u64(json, "serviced", row->serviced);
@@ -116,6 +120,42 @@ static void put_rows(struct mt_json *json, const char *key, const struct mt_stat
 	mt_json_array(json, key);
 	for (size_t i = 0; i < rows->count; i++)
 		mt_print_row_json(json, NULL, rows->items[i], true);
+	mt_json_end(json);
+}
+
+void mt_print_rank_json(struct mt_json *json, const char *key, const struct mt_rank_row *row)
+{
+	mt_json_object(json, key);
+	put_origin(json, row->origin);
+	mt_json_string(json, "outlier", mt_outlier_name(row->outlier));
+	mt_json_known_u64(json, "busy_ns", row->busy_ns, row->busy_ns);
+	mt_json_double(json, "busy_share", mt_rank_busy_share(row));
+	mt_json_double(json, "busy_gbps", mt_rank_busy_gbps(row));
+	mt_print_row_json(json, "sent", &row->sent, false);
+	mt_print_row_json(json, "received", &row->received, false);
+	mt_json_end(json);
+}
+
+static void put_ranks(struct mt_json *json, const struct mt_ranks *ranks)
+{
+	mt_json_double(json, "busy_gbps", mt_ranks_busy_gbps(ranks));
+	mt_json_array(json, "ranks");
+	for (size_t i = 0; i < ranks->rows.count; i++)
+		mt_print_rank_json(json, NULL, ranks->rows.items[i]);
+	mt_json_end(json);
+	mt_json_bool(json, "all_ranks_listed", !ranks->cut);
+	mt_json_array(json, "links");
+	for (size_t i = 0; i < ranks->links.count; i++) {
+		const struct mt_link *link = &ranks->links.items[i];
+
+		mt_json_object(json, NULL);
+		put_origin(json, link->from);
+		put_peer(json, link->to);
+		mt_json_u64(json, "requests", link->requests);
+		mt_json_u64(json, "bytes", link->bytes);
+		mt_json_double(json, "busy_gbps", mt_link_busy_gbps(link));
+		mt_json_end(json);
+	}
 	mt_json_end(json);
 }
 
@@ -159,7 +199,7 @@ static void put_losses(struct mt_json *json, const struct mt_summary *summary)
 		mt_json_object(json, NULL);
 		mt_json_string(json, "cause", mt_loss_name(i));
 		mt_json_u64(json, "count", loss->records);
-		put_known(json, "entries", loss->entries, loss->entries);
+		mt_json_known_u64(json, "entries", loss->entries, loss->entries);
 		mt_json_string(json, "first", loss->text);
 		mt_json_end(json);
 	}
@@ -227,8 +267,10 @@ void mt_print_summary_json(struct mt_out *out, const struct mt_summary *summary)
 	mt_json_bool(&json, "all_qps_listed", !summary->qps_cut);
 	mt_json_bool(&json, "all_groups_listed", !summary->groups_cut && !summary->qps_cut);
 	mt_json_double(&json, "qp_percentile_error", summary->qp_percentile_error);
-	put_known(&json, "page_faults", true, summary->notes.page_faults);
-	put_known(&json, "clock_error_ns", summary->clock_error_ns, summary->clock_error_ns);
+	mt_json_u64(&json, "page_faults", summary->notes.page_faults);
+	mt_json_known_u64(&json, "clock_error_ns", summary->clock_error_ns,
+			  summary->clock_error_ns);
+	put_ranks(&json, &summary->ranks);
 	put_errors(&json, summary);
 	put_losses(&json, summary);
 	put_events(&json, summary);

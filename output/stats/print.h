@@ -12,6 +12,9 @@ void mt_print_comparison(struct mt_out *out, const struct mt_comparison *compari
 void mt_print_comparison_json(struct mt_out *out, const struct mt_comparison *comparison);
 
 /* For the four above. */
+void mt_print_ranks(struct mt_out *out, const struct mt_summary *summary, bool all);
+/* As an item of an array, or under a key. */
+void mt_print_rank_json(struct mt_json *json, const char *key, const struct mt_rank_row *row);
 void mt_print_row_json(struct mt_json *json, const char *key, const struct mt_stats_row *row,
 		       bool histograms);
 /* NAN for an empty histogram. */

@@ -38,8 +38,25 @@ static void print_outcomes(struct mt_out *out, const struct mt_stats_row *row)
 		mt_out_char(out, '\n');
 }
 
-static void print_total(struct mt_out *out, const struct mt_stats_row *row, uint64_t qps)
+static void print_busy(struct mt_out *out, const struct mt_summary *summary)
 {
+	const struct mt_stats_row *sent = &summary->totals[MT_SENT];
+	const double gbps = mt_ranks_busy_gbps(&summary->ranks);
+
+	if (isnan(gbps) || !sent->serviced_bytes)
+		return;
+	mt_out_printf(out, "  %.4g Gb/s while busy%s", gbps,
+		      summary->ranks.rows.count > 1 ? ", for one rank" : "");
+	if ((double)sent->serviced_bytes < 0.95 * (double)sent->period.bytes)
+		mt_out_printf(out, ", from the %.0f%% of the bytes that have a service time",
+			      100 * (double)sent->serviced_bytes / (double)sent->period.bytes);
+	mt_out_char(out, '\n');
+}
+
+static void print_total(struct mt_out *out, const struct mt_summary *summary,
+			const struct mt_stats_row *row)
+{
+	const uint64_t qps = summary->qp_count[row->direction];
 	const double rate = mt_row_requests_per_s(row), gbps = mt_row_gbps(row);
 	const char *separator = "  ";
 
@@ -63,8 +80,10 @@ static void print_total(struct mt_out *out, const struct mt_stats_row *row, uint
 			      row->direction == MT_ON_WIRE ? "packet" :
 							     "post",
 			      mt_show_ns(mt_row_start_ns(row)).text,
-			      mt_row_ends_in_tail(row) ? "unsignaled post" : "completion");
+			      mt_row_ends_in_tail(row) ? "post" : "completion");
 	}
+	if (row->direction == MT_SENT)
+		print_busy(out, summary);
 	if (row->flagged) {
 		print_part(out, &separator, row->signaled, "signaled");
 		print_part(out, &separator, row->inlined, "inline");
@@ -132,11 +151,11 @@ static void print_histogram(struct mt_out *out, const struct mt_stats_row *row)
 }
 
 /* Columns that no row fills are not printed, so the latencies that an input lacks take no room. */
-static const char *const row_headings[] = { "<",	"<QP",	       "<opcode",    "<size",
-					    "requests", "bytes",       "failed",     "Gb/s",
-					    "req/s",	"depth",       "service",    "NIC p50",
-					    "NIC p99",	"to poll p50", "polled p50", "polled p99",
-					    "ack p50",	"ack p99",     NULL };
+static const char *const row_headings[] = {
+	"<",	   "<QP",	  "<peer",	"<opcode",    "<size",	 "requests", "bytes",
+	"failed",  "Gb/s",	  "busy Gb/s",	"req/s",      "depth",	 "service",  "NIC p50",
+	"NIC p99", "to poll p50", "polled p50", "polled p99", "ack p50", "ack p99",  NULL
+};
 
 static void add_row(struct mt_grid *grid, const struct mt_stats_row *row, bool where, bool service)
 {
@@ -148,16 +167,19 @@ static void add_row(struct mt_grid *grid, const struct mt_stats_row *row, bool w
 
 	mt_grid_cell(grid, "%s", mt_direction_name(row->direction));
 	mt_grid_cell(grid, "%s", row->origin ? mt_row_label(row, where).text : "");
+	mt_grid_cell(grid, "%s", mt_row_peer_label(row).text);
 	mt_grid_cell(grid, "%s", typed ? mt_op_name(row->op) : "");
 	mt_grid_cell(grid, "%s", typed ? mt_row_size_label(row).text : "");
 	mt_grid_count(grid, row->requests);
-	mt_grid_cell(grid, "%s",
-		     row->unsized < row->requests ? mt_show_bytes((double)row->bytes).text : "");
+	mt_grid_bytes(grid, row->unsized < row->requests ? (double)row->bytes : NAN);
 	mt_grid_number(grid, row->failed ? (double)row->failed : NAN);
 	mt_grid_number(grid, mt_row_gbps(row));
+	mt_grid_number(grid, row->serviced_bytes && (row->origin || service) ?
+				     mt_row_busy_gbps(row) :
+				     NAN);
 	mt_grid_number(grid, mt_row_requests_per_s(row));
 	mt_grid_number(grid, mt_row_mean_depth(row));
-	mt_grid_ns(grid, service && !mt_row_is_covering(row) ? mt_row_mean_service_ns(row) : NAN);
+	mt_grid_ns(grid, service ? mt_row_own_service_ns(row) : NAN);
 	mt_grid_ns(grid, mt_percentile_ns(&intervals[MT_POST_TO_NIC], 50));
 	mt_grid_ns(grid, mt_percentile_ns(&intervals[MT_POST_TO_NIC], 99));
 	mt_grid_ns(grid, mt_percentile_ns(&row->intervals[MT_NIC_TO_POLL], 50));
@@ -185,19 +207,10 @@ static bool is_shown(const struct mt_stats_rows *rows, size_t at)
 	return ahead < ROWS_SHOWN;
 }
 
-/* Then latencies alone would put the time on the wrong requests. */
-static bool has_covering_rows(const struct mt_summary *summary)
-{
-	for (size_t i = 0; i < summary->sizes.count; i++)
-		if (mt_row_is_covering(summary->sizes.items[i]))
-			return true;
-	return false;
-}
-
 static void print_rows(struct mt_out *out, const struct mt_summary *summary, const char *title,
 		       const struct mt_stats_rows *rows, bool all)
 {
-	const bool where = mt_rows_span_origins(rows), service = has_covering_rows(summary);
+	const bool where = mt_rows_span_origins(rows), service = mt_summary_has_covering(summary);
 	struct mt_grid grid = { .headings = row_headings };
 
 	for (size_t i = 0; i < rows->count; i++)
@@ -308,7 +321,11 @@ static void note_times(struct mt_grid *grid, const struct mt_summary *summary)
 		mt_grid_cell(
 			grid,
 			"Unsignaled requests have no latency of their own, and are in none above.");
-	if (has_covering_rows(summary))
+	if (sent->serviced_bytes && summary->qp_count[MT_SENT] > 1)
+		mt_grid_cell(
+			grid,
+			"Busy Gb/s is the rate while a send was in service: for a rank on any of its QPs, and elsewhere on one QP, which may share the link.");
+	if (mt_summary_has_covering(summary))
 		mt_grid_cell(
 			grid,
 			"Where a small signaled request completes larger unsignaled ones, the time is theirs: see service, a request's mean share of it by bytes.");
@@ -342,6 +359,9 @@ static void print_notes(struct mt_out *out, const struct mt_summary *summary)
 	if (summary->qps_cut)
 		mt_grid_cell(&grid, "Only the first %d QPs have rows. All are in the totals.",
 			     MT_QP_ROWS_MAX);
+	if (summary->ranks.cut)
+		mt_grid_cell(&grid, "Only the first %d ranks have rows. All are in the totals.",
+			     MT_RANK_ROWS_MAX);
 	if (summary->groups_cut)
 		mt_grid_cell(
 			&grid,
@@ -369,7 +389,8 @@ void mt_print_summary(struct mt_out *out, const struct mt_summary *summary, bool
 		mt_out_str(out, "No requests.\n");
 	for (size_t i = 0; i < MT_DIRECTION_COUNT; i++)
 		if (summary->totals[i].requests)
-			print_total(out, &summary->totals[i], summary->qp_count[i]);
+			print_total(out, summary, &summary->totals[i]);
+	mt_print_ranks(out, summary, all);
 	print_intervals(out, summary);
 	print_histogram(out, total);
 	if (summary->opcodes.count < summary->sizes.count)

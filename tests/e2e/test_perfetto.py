@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from harness import MLX5TRACE, PROGRAMS, Case
 from packets import SEND_ONLY, UD, WRITE_ONLY, Packet, ack, deth, framed, pcap, reth
+from rings import ring
 
 
 class Slice(NamedTuple):
@@ -136,16 +137,26 @@ class Perfetto(Case):
     def test_a_recording_has_a_track_for_each_qp_and_a_mark_for_its_error(self) -> None:
         self.mt("record", "--sim", "-o", "a.mlx5t", "--", PROGRAMS / "streams", 3, 5, "overrun")
         drawn = self.draw("a.mlx5t")
-        self.assertEqual((len(drawn.slices), len({each.track for each in drawn.slices})), (61, 3))
-        self.assertEqual(sum("unsignaled" in each.args["end"] for each in drawn.slices), 15)
+        self.assertEqual((len(drawn.slices), len({each.track for each in drawn.slices})), (46, 3))
+        self.assertEqual([each["args"]["end"] for each in drawn.instants],
+                         ["unsignaled: done by then at the latest"] * 15)
         signaled = [row for row in self.rows("a.mlx5t", "-r", "request") if row["latency_ns"]]
         self.assertEqual(sorted((round(each.start_us * 1000), round(each.end_us * 1000))
-                                for each in drawn.slices if "unsignaled" not in each.args["end"]),
+                                for each in drawn.slices),
                          sorted((int(row["post_ns"]), int(row["complete_ns"])) for row in signaled))
         self.assertEqual([mark["name"].split(" on ")[0] for mark in drawn.marks
                           if mark["cat"] == "error"], ["error: REM_ACCESS_ERR"])
         self.assertIn("(simulated)", *drawn.processes.values())
         self.assertEqual(len(self.draw("a.mlx5t", "--errors").slices), 1)
+
+    def test_unsignaled_data_keeps_its_time_and_the_start_is_a_date(self) -> None:
+        drawn = self.draw(ring(self, "ring", ranks=2, steps=1), "--rank", 0, "--qpn", "0x100")
+        self.assertEqual([(each.start_us, each.end_us, each.args["length"],
+                           each.args.get("covered_bytes")) for each in drawn.slices],
+                         [(20, 60, 500000, None), (20, 60, 0, 500000)])
+        self.assertEqual(drawn.document["baseTimeNanoseconds"], 1700000000 * 10**9)
+        self.assertNotIn("baseTimeNanoseconds",
+                         self.draw(self.write("a.log", log_of_sends([1, 2]))).document)
 
     def test_a_result_too_large_for_a_browser_gets_advice(self) -> None:
         log = log_of_sends(list(range(1, 65537)))

@@ -7,6 +7,7 @@ from typing import Any
 import packets
 from harness import MLX5TRACE, PROGRAMS, REFERENCE, Case, needs_reference, read_tsv
 from perftest import run_pair
+from rings import ring
 
 NAK_SEQUENCE = 0x60
 
@@ -59,6 +60,38 @@ class Stats(StatsCase):
         self.assertIsNone(result["received"]["post_to_poll"])
         self.assertEqual([row["requests"] for row in result["groups"]], [400] * 4)
         self.assertRegex(self.mt("stats", run).stdout, "^Simulated: .* not a NIC's")
+
+    def test_the_perftest_command_gives_the_same_traffic_or_there_is_none(self) -> None:
+        for nth, command in enumerate((
+                "ib_write_bw -s 512 -n 40 -b -t 8 -Q 4",
+                "ib_send_bw -s 512 -n 40 -b -q 2 -t 8 -Q 4",
+                "ib_write_bw -s 512 -n 40 -q 2 -t 1 -Q 1",
+                "ib_write_bw -s 512 -n 40 -t 1 -Q 1",
+                "ib_write_lat -s 512 -n 40 -I 0")):
+            run = self.perftest(f"run{nth}", *command.split(), "-m", 1024)
+            self.assertEqual(self.json("stats", run)["perftest"], f"{command} -m 1024")
+        self.assertIn(" -b -q 2 ", self.json("stats", "run1/client")["perftest"])
+        # Two tests at once have four ends, and perftest has no ring.
+        self.assertIsNone(self.json("stats", "run0", "run3")["perftest"])
+        self.assertIsNone(
+            self.json("stats", ring(self, "ring"), "--opcode", "RDMA_WRITE")["perftest"])
+
+    def test_a_slow_rank_comes_first_with_the_rate_of_its_unsignaled_data(self) -> None:
+        job = ring(self, "job", ranks=30, steps=20, qps=2, slow=23, slow_mbps=80000)
+        result = self.json("stats", job)
+        self.assertEqual([(row["rank"], row["outlier"], row["busy_gbps"])
+                          for row in result["ranks"]],
+                         [(23, "busy_rate", 80)]
+                         + [(rank, None, 100) for rank in range(30) if rank != 23])
+        self.assertEqual({row["sent"]["bytes"] for row in result["ranks"]}, {40 * 500000})
+        self.assertEqual([(link["rank"], link["peer_rank"], link["bytes"])
+                          for link in result["links"]],
+                         [(rank, (rank + 1) % 30, 40 * 500000) for rank in range(30)])
+        self.assertEqual({(row["peer_rank"] - row["rank"]) % 30 for row in result["qps"]
+                          if row["direction"] == "sent"}, {1})
+        self.assertRegex(self.mt("stats", job).stdout,
+                         r"outliers first\n.*\n  rank 23 \(node2 mlx5_7\) .* 80 .*20% below(.*\n){20}"
+                         r"  and 10 more that do not stand out")
 
     def test_input_text_stays_text(self) -> None:
         self.mt("record", "--sim", "-o", "run", "--", PROGRAMS / "streams", 1, 1, "\x1b[2J")

@@ -1,7 +1,10 @@
+#include <infiniband/verbs.h>
 #include <math.h>
 
 #include "analyze/diff/run_grouping.h"
+#include "analyze/stats/analysis.h"
 #include "analyze/stats/perftest.h"
+#include "tests/unit/lib/cluster.h"
 #include "tests/unit/lib/model_run.h"
 #include "tests/unit/lib/unit.h"
 
@@ -45,6 +48,32 @@ static void an_unsignaled_request_has_no_latency(void **state)
 	assert_string_equal(mt_nearest_perftest(summary).text,
 			    "ib_write_bw -s 4096 -n 1000 -t 10 -Q 10 -l 5");
 	mt_summary_free(summary);
+}
+
+/* As when the job is killed before it polls for its last. */
+static void a_rate_reaches_to_the_last_post(void **state)
+{
+	struct mt_origins origins = { 0 };
+	struct mt_analysis *stats;
+	struct mt_pass *pass;
+	struct mt_error err;
+	struct node node;
+
+	(void)state;
+	assert_int_equal(mt_pass_new(NULL, &pass, &err), 0);
+	assert_int_equal(mt_pass_add(pass, &mt_stats_analysis, NULL, &stats, &err), 0);
+	node = node_new(pass, &origins, "a", 0);
+	node_send(&node, 0x10, 0, 0, 5000, 0);
+	for (int64_t i = 1; i <= 10; i++) {
+		const struct mt_wr_data wr = { .opcode = IBV_WR_SEND,
+					       .send_flags = i == 10 ? IBV_SEND_SIGNALED : 0 };
+
+		node_push(&node, MT_VERBS_SEND, 0x10, i * MT_NS_PER_MS, &wr, sizeof(wr));
+	}
+	assert_int_equal(mt_pass_finish(pass, &err), 0);
+	assert_near(mt_row_requests_per_s(&mt_stats_result(stats)->totals[MT_SENT]), 1000, 1e-9);
+	mt_pass_free(pass);
+	mt_origins_free(&origins);
 }
 
 static void poll_time_is_not_the_nics(void **state)
@@ -171,6 +200,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(rates_and_latencies_are_the_models),
 		cmocka_unit_test(an_unsignaled_request_has_no_latency),
+		cmocka_unit_test(a_rate_reaches_to_the_last_post),
 		cmocka_unit_test(poll_time_is_not_the_nics),
 		cmocka_unit_test(both_ends_count_a_message_once),
 		cmocka_unit_test(a_failed_request_moves_no_bytes),

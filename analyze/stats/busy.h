@@ -1,0 +1,24 @@
+/* For how long a NIC had a send in service on any of its QPs: the union of their service times. */
+#ifndef MT_ANALYZE_STATS_BUSY_H
+#define MT_ANALYZE_STATS_BUSY_H
+
+#include "decode/request.h"
+
+#define MT_BUSY_SPANS 16
+
+/* All zero is empty. */
+struct mt_busy {
+	/* In order, and apart. The older ones are joined to make room, and then hold idle time. */
+	struct mt_busy_span {
+		int64_t from_ns, to_ns, idle_ns;
+	} spans[MT_BUSY_SPANS];
+	uint32_t count;
+};
+
+/*
+ * For each retired request. Returns the time that its covered run adds to the union, which is 0
+ * except for the run's last request.
+ */
+int64_t mt_busy_add(struct mt_busy *busy, const struct mt_request *request);
+
+#endif
