@@ -1,8 +1,9 @@
 #!/usr/bin/env python3
 """How often `diff` is wrong, on the software device.
 
-Each round records a program at 20 Gb/s, replays that in dependent mode at 20 and at 10 Gb/s, and
-compares the recording with each replay. Run it after `make test-build`.
+Each round records a program at 20 Gb/s with a NIC-like clock. It compares that with a second
+recording and with a dependent replay, each on the same link and on a slower one: half the rate or,
+for small messages, 3.5 us there and back in place of 2. Run it after `make test-build`.
 """
 
 import argparse
@@ -19,38 +20,43 @@ WORKLOADS = {
     "write": ["ib_write_bw", "-s", 65536, "-n", 5000],
     "read-4qp": ["ib_read_bw", "-s", 16384, "-n", 2000, "-q", 4],
     "send-lat": ["ib_send_lat", "-s", 65536, "-n", 1000],
+    "small-lat": ["ib_read_lat", "-s", 64, "-n", 5000],
     "streams": [PROGRAMS / "streams", 4, 300],
     "random-mix": [PROGRAMS / "replay_mix", 1, 3000],
 }
-EXPECTED = {"shape": 0, "same link": 0, "half the link": 1}
+LINK = ["--gbps", 20]
+SLOWER_LINKS = collections.defaultdict(lambda: ["--gbps", 10],
+                                       {"small-lat": [*LINK, "--latency-ns", 1750]})
+EXPECTED = {"shape": 0, "replay": 0, "slower replay": 1, "rerun": 0, "slower rerun": 1}
 
 
-def record(case: Case, command: list[Any]) -> None:
-    link = ["--gbps", 20, "--"]
-    recorder = [MLX5TRACE, "record", "--sim", "-o", "base", *link]
+def record(case: Case, command: list[Any], link: list[Any], output: str) -> None:
+    recorder = [MLX5TRACE, "record", "--sim", "-o", output, *link, "--"]
     if isinstance(command[0], Path):
         case.finish(case.spawn(*recorder, *command))
     else:
-        run_pair(case, *command, server=[MLX5TRACE, "sim", *link], client=recorder)
+        run_pair(case, *command, server=[MLX5TRACE, "sim", *link, "--"], client=recorder)
 
 
-def one_round(case: Case, command: list[Any]) -> Iterator[tuple[str, Any]]:
+def one_round(case: Case, workload: str) -> Iterator[tuple[str, Any]]:
     """Each check's name, and what diff did."""
-    record(case, command)
-    for name, gbps in (("same link", 20), ("half the link", 10)):
-        case.mt("replay", "base", "--sim", "--gbps", gbps, "--mode", "dependent", "-o", gbps)
-        yield name, case.mt("diff", "base", gbps, status=None)
-    yield "shape", case.mt("diff", "--shape", "base", 20, status=None)
+    record(case, WORKLOADS[workload], LINK, "base")
+    for prefix, link in (("", LINK), ("slower ", SLOWER_LINKS[workload])):
+        record(case, WORKLOADS[workload], link, prefix + "rerun")
+        case.mt("replay", "base", "--sim", *link, "--mode", "dependent", "-o", prefix + "replay")
+        for name in (prefix + "rerun", prefix + "replay"):
+            yield name, case.mt("diff", "base", name, status=None)
+    yield "shape", case.mt("diff", "--shape", "base", "replay", status=None)
 
 
-def measure(command: list[Any], runs: int, verbose: bool) -> collections.Counter:
+def measure(workload: str, runs: int, verbose: bool) -> collections.Counter:
     """How often each check gave each exit status."""
     statuses: collections.Counter = collections.Counter()
     for _ in range(runs):
         case = Case()
         case.setUp()
         try:
-            for name, done in one_round(case, command):
+            for name, done in one_round(case, workload):
                 statuses[name, done.returncode] += 1
                 if verbose and done.returncode != EXPECTED[name]:
                     print(f"--- {name}\n{done.stdout}{done.stderr}", file=sys.stderr)
@@ -67,7 +73,7 @@ def main() -> None:
     args = parser.parse_args()
     print("| Workload | Check | Right | Wrong | Cannot tell |\n|---|---|---|---|---|")
     for workload in args.workload or WORKLOADS:
-        statuses = measure(WORKLOADS[workload], args.runs, args.verbose)
+        statuses = measure(workload, args.runs, args.verbose)
         for name, expected in EXPECTED.items():
             right, unsure = statuses[name, expected], statuses[name, 3]
             print(f"| {workload} | {name} | {right} | {args.runs - right - unsure} | {unsure} |",
