@@ -94,9 +94,16 @@ static inline uint64_t mt_request_bytes(const struct mt_request *request)
 	return request->work.traits & MT_WQE_HAS_LENGTH ? request->work.length : 0;
 }
 
+/* Whether post_ns is only when its WQE was found in the ring, which may be after it completed. */
+static inline bool mt_request_first_seen(const struct mt_request *request)
+{
+	return request->posting && request->posting->flags & MT_FIRST_SEEN;
+}
+
 static inline int64_t mt_request_latency_ns(const struct mt_request *request)
 {
-	if (request->post_ns == MT_NO_TIME || request->complete_ns == MT_NO_TIME)
+	if (request->post_ns == MT_NO_TIME || request->complete_ns == MT_NO_TIME ||
+	    mt_request_first_seen(request))
 		return MT_NO_TIME;
 	return request->complete_ns - request->post_ns;
 }

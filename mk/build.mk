@@ -60,7 +60,7 @@ $(COMMAND): $(call objects,$(CLI_SOURCES)) $(CORE)
 
 # Both are loaded into other people's programs, so they link to libc alone. Binding a symbol at its
 # first call would put every vector register on a stack that may be small.
-$(SHIM): $(call objects,$(SHIM_SOURCES))
+$(SHIM): $(call objects,$(SHIM_SOURCES) base/map.c)
 $(SIM): $(call objects,$(SIM_SOURCES))
 $(SHIM) $(SIM): $(BUILD)/flags
 	$(call show,LD) $(CC) -shared $(MT_LDFLAGS) -Wl,-z,nodelete,-z,now $(filter %.o,$^) -ldl -lc -o $@

@@ -231,6 +231,11 @@ struct mt_mr_data {
 	uint32_t access; /* enum ibv_access_flags */
 	uint32_t pd;
 	uint32_t dmabuf;
+	uint32_t indirect; /* a key that maps other keys' memory, or that UMR WQEs may change */
+	/* If it is an alias of one other key: that key, and the address there that addr stands for.
+	 */
+	uint64_t target_addr;
+	uint32_t target_key;
 	uint32_t reserved;
 };
 

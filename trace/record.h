@@ -55,6 +55,7 @@ enum mt_record_flag {
 	MT_ERROR_DUMP = 1 << 6, /* printed because of an error, apart from its neighbours */
 	MT_UNRELIABLE = 1 << 7, /* from text in which writers interleaved */
 	MT_PRINTED_TWICE = 1 << 8, /* an error CQE that libmlx5's error dump repeats */
+	MT_FIRST_SEEN = 1 << 9, /* its time is when it was found in its ring, not that of a call */
 	MT_STORED_FLAGS = 0xffff,
 
 	MT_FOUND_NOW = 1 << 16, /* a loss that this reading found, not one stored in the input */
@@ -69,8 +70,8 @@ struct mt_record {
 	uint64_t wr_id;
 	/*
 	 * A send WQE from a log: the address that was printed. A receive WQE: its counter. An SRQ
-	 * WQE: its slot. A CQE from a log: 1 + the QP that its heading names, or 0. A loss: see
-	 * struct mt_loss_data.
+	 * WQE: its slot, or its counter if the SRQ is cyclic. A CQE from a log: 1 + the QP that its
+	 * heading names, or 0. A loss: see struct mt_loss_data.
 	 */
 	uint64_t position;
 	uint64_t line; /* in a text input, from 1; or the packet's number. Not stored */

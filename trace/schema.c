@@ -215,7 +215,7 @@ static const struct mt_member srq_members[] = {
 #define DATA struct mt_mr_data
 static const struct mt_member mr_members[] = {
 	SITE, HEX(addr, ADDRESS), NUMBER(length), HEX(lkey, KEY), HEX(rkey, KEY), NUMBER(access),
-	NUMBER(pd), NUMBER(dmabuf),
+	NUMBER(pd), NUMBER(dmabuf), NUMBER(indirect), HEX(target_addr, ADDRESS), HEX(target_key, KEY),
 	END
 };
 #undef DATA

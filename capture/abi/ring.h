@@ -24,6 +24,10 @@ enum mt_ring_msg_kind {
 	MT_MESSAGE_TEXT, /* what libmlx5 printed to its debug file */
 };
 
+/* In a message's flags, it stands for MT_FIRST_SEEN. Every message has a time, so the bit is free.
+ */
+#define MT_MESSAGE_FIRST_SEEN MT_HAS_HOST_TIME
+
 /* Its data follows, padded to 16 bytes. */
 struct mt_ring_msg {
 	uint16_t size; /* of the data */

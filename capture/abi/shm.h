@@ -18,7 +18,7 @@
 #define MT_DEVICES_MAX 255
 #define MT_SIM_PREFIX "mlx5_sim"
 #define MT_UNSEEN_FORMAT \
-	"%s 0x%x was not seen: the program drives it directly, as UCX and DPDK do, not through verbs"
+	"%s 0x%x was not seen as it ran: the program drives it directly, as DPDK and SPDK do, so at most its last entries are recorded"
 #define MT_DEBUG_FILE_STEM "/mlx5trace-debug-"
 
 enum mt_capture_source {

@@ -227,6 +227,7 @@ static void take_object(struct mt_traced_process *traced, const struct mt_ring_m
 
 void mt_traced_take(struct mt_traced_process *traced, const struct mt_ring_msg *message)
 {
+	const uint32_t flags = atomic_load_explicit(&message->flags, memory_order_relaxed);
 	struct mt_record record = {
 		.origin = traced->devices[message->device].origin,
 		.data = (const uint8_t *)(message + 1),
@@ -235,8 +236,8 @@ void mt_traced_take(struct mt_traced_process *traced, const struct mt_ring_msg *
 		.size = message->size,
 		.number = message->number,
 		.tid = message->tid,
-		.flags = MT_HAS_HOST_TIME |
-			 atomic_load_explicit(&message->flags, memory_order_relaxed),
+		.flags = MT_HAS_HOST_TIME | flags |
+			 (flags & MT_MESSAGE_FIRST_SEEN ? MT_FIRST_SEEN : 0),
 		.kind = message->kind,
 		.qp_type = message->qp_type,
 	};

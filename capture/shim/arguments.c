@@ -143,7 +143,7 @@ static void describe_arguments(const struct shim_change *change, struct mt_faile
 	else if (command->kind == MT_SRQ)
 		add(call, "attr_mask=0x%x max_wr=%u srq_limit=%u", command->in.modify_srq.attr_mask,
 		    command->in.modify_srq.max_wr, command->in.modify_srq.srq_limit);
-	else if (command->kind == MT_MR)
+	else if (command->kind == MT_MR || command->kind == SHIM_UMEM)
 		describe_region(command, call);
 	else if (command->kind == SHIM_ADDRESS_HANDLE)
 		describe_address(&command->in.create_ah.attr, call);
@@ -168,15 +168,17 @@ static const char *call_name(const struct shim_command *command)
 		{ SHIM_XRC_DOMAIN, { "ibv_open_xrcd" } },
 		{ SHIM_FLOW, { "ibv_create_flow" } },
 		{ SHIM_MULTICAST, { "ibv_attach_mcast" } },
+		{ SHIM_UMEM, { "mlx5dv_devx_umem_reg", NULL, "mlx5dv_devx_umem_dereg" } },
 		{ SHIM_DEVX_OBJECT,
 		  { "mlx5dv_devx_obj_create", "mlx5dv_devx_obj_modify",
 		    "mlx5dv_devx_obj_destroy" } },
 	};
+	const uint8_t kind = command->is_devx ? SHIM_DEVX_OBJECT : command->kind;
 
-	if (command->dmabuf)
+	if (command->dmabuf && kind == MT_MR)
 		return "ibv_reg_dmabuf_mr";
 	for (size_t i = 0; i < MT_COUNT(calls); i++)
-		if (calls[i].kind == command->kind && calls[i].names[command->event - MT_CREATE])
+		if (calls[i].kind == kind && calls[i].names[command->event - MT_CREATE])
 			return calls[i].names[command->event - MT_CREATE];
 	return "a verbs call";
 }
@@ -196,7 +198,7 @@ void shim_describe_call(const struct shim_change *change, struct mt_failed_call_
 	if (command->event == MT_DESTROY)
 		return;
 	if (command->kind == SHIM_DEVX_OBJECT)
-		add(call, "opcode=0x%x", mt_be16(command->in.bytes));
+		add(call, "opcode=0x%x", (uint32_t)mt_devx_get(command->devx, MT_DEVX_OPCODE));
 	else
 		describe_arguments(change, call);
 }

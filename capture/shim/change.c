@@ -2,9 +2,13 @@
 
 #include <errno.h>
 
+#include "capture/shim/devx.h"
 #include "capture/shim/failure.h"
 #include "capture/shim/queue.h"
 #include "capture/shim/site.h"
+#include "capture/shim/sweeper.h"
+#include "capture/shim/tail.h"
+#include "capture/shim/umem.h"
 
 static const struct shim_class *class_of(uint8_t kind)
 {
@@ -55,35 +59,6 @@ static bool find_context(struct shim_context *context, struct ibv_context *const
 	return shim_context_adopt(context, verbs, wrap_context);
 }
 
-static void tell_devx(const struct shim_change *change)
-{
-	/* The firmware commands that make a queue. Each answer has its number in the same place. */
-	static const struct {
-		uint16_t opcode;
-		enum mt_element element;
-		const char *name;
-	} queues[] = {
-		{ 0x400, MT_OF_CQ, "CQ" },	{ 0x500, MT_OF_QP, "QP" },
-		{ 0x700, MT_OF_SRQ, "SRQ" },	{ 0x705, MT_OF_SRQ, "XRC SRQ" },
-		{ 0x710, MT_OF_QP, "DCT" },	{ 0x717, MT_OF_SRQ, "XRQ" },
-		{ 0x904, MT_OF_DEVICE, "SQ" },	{ 0x908, MT_OF_DEVICE, "RQ" },
-		{ 0x90c, MT_OF_DEVICE, "RMP" },
-	};
-	const uint32_t number = mt_be24(change->command.out.bytes + 9);
-	struct shim_subject subject = shim_about_device(change->context->device);
-
-	for (size_t i = 0; i < MT_COUNT(queues); i++) {
-		if (queues[i].opcode != mt_be16(change->command.in.bytes))
-			continue;
-		if (queues[i].element != MT_OF_DEVICE)
-			subject.number = number;
-		shim_emit_loss(
-			subject, 0, MT_LOSS_NOT_SEEN, queues[i].element, 0,
-			"%s 0x%x was not seen: the program made it through DEVX and drives it directly",
-			queues[i].name, number);
-	}
-}
-
 static void tell_unrecordable(const struct shim_change *change, const char *what)
 {
 	shim_emit_loss(shim_about_device(change->context->device), 0, MT_LOSS_NOT_SEEN,
@@ -94,7 +69,8 @@ static void create(struct shim_change *change, const struct shim_class *class)
 {
 	struct ibv_context *const *queue = user_handle(&change->command);
 
-	if (class->kind != MT_MR && !find_context(change->context, queue)) {
+	if (class->kind != MT_MR && !change->command.is_devx &&
+	    !find_context(change->context, queue)) {
 		tell_unrecordable(change, "it was not made by a libibverbs that is known");
 		return;
 	}
@@ -106,12 +82,26 @@ static void create(struct shim_change *change, const struct shim_class *class)
 		change->object->handle = change->command.handle;
 		change->object->subject.device = change->context->device;
 		class->create(change->object, change);
+		if (change->command.is_devx)
+			shim_devx_complete(change->object, &change->command);
 		shim_object_insert(change->object, queue);
+		shim_sweeper_adopt(change->object, change);
 		shim_change_emit(change, MT_CREATE);
+		if (change->command.is_devx)
+			shim_devx_tell_unreadable(change->object, &change->command);
 	} else {
 		tell_unrecordable(change, "the program is out of memory");
 	}
 	shim_leave();
+}
+
+static void prepare(struct shim_object *object, const struct shim_command *command)
+{
+	shim_sweeper_flush(object);
+	if (object->class->prepare)
+		object->class->prepare(object, command);
+	if (command->event == MT_DESTROY || shim_command_resets(command))
+		shim_tail_record(object);
 }
 
 void shim_change_begin(struct shim_change *change)
@@ -120,11 +110,13 @@ void shim_change_begin(struct shim_change *change)
 
 	if (command->event == MT_CREATE)
 		return;
+	if (command->is_devx)
+		shim_devx_as_change(change->context, &change->command);
 	shim_site(&change->site, command->event);
 	shim_enter();
 	change->object = shim_find_handle(change->context, command->kind, command->handle);
-	if (change->object && change->object->class->prepare)
-		change->object->class->prepare(change->object, command);
+	if (change->object)
+		prepare(change->object, command);
 	shim_leave();
 	/*
 	 * Stamped beforehand, it precedes what it causes on other threads: flushed completions, or
@@ -137,9 +129,14 @@ static void changed(struct shim_change *change)
 {
 	struct shim_object *object = change->object;
 
+	/* Reading the answer has undone the rewriting. */
+	if (change->command.is_devx)
+		shim_devx_as_change(change->context, &change->command);
 	shim_enter();
+	shim_sweeper_changed(object, change);
 	if (change->command.event == MT_DESTROY) {
 		shim_change_emit(change, MT_DESTROY);
+		shim_sweeper_forget(object);
 		shim_object_remove(object);
 	} else {
 		object->class->modify(object, change);
@@ -153,12 +150,15 @@ void shim_change_end(struct shim_change *change, bool succeeded)
 
 	if (!succeeded)
 		shim_tell_failure(change, errno);
+	else if (command->kind == SHIM_UMEM ||
+		 (command->kind == SHIM_PD && command->event == MT_CREATE))
+		shim_umem_note(change->context, command);
+	else if (command->is_devx && command->event == MT_CREATE)
+		shim_devx_as_creation(change->context, &change->command);
 	if (command->event != MT_CREATE) {
 		if (succeeded && change->object)
 			changed(change);
 		shim_end();
-	} else if (succeeded && command->kind == SHIM_DEVX_OBJECT) {
-		tell_devx(change);
 	} else if (succeeded && command->kind == SHIM_WORK_QUEUE) {
 		tell_unrecordable(change,
 				  "receives posted to a work queue (ibv_wq) are not recorded");

@@ -11,7 +11,8 @@
 
 /* Newer than the headers of some distributions. */
 enum {
-	METHOD_REG_MR = 5
+	METHOD_REG_MR = 5,
+	UMEM_REG_DMABUF_FD = MLX5_IB_ATTR_DEVX_UMEM_REG_OUT_ID + 2,
 };
 enum {
 	REG_MR_HANDLE,
@@ -68,7 +69,8 @@ static const struct write_form write_forms[] = {
 	{ PLAIN(DEREG_MR), MT_DESTROY, MT_MR, BYTES(dereg_mr), 0, 0, 0 },
 	{ EXTENDED(CREATE_WQ), MT_CREATE, SHIM_WORK_QUEUE, 0, 0, 0, NO_HANDLE },
 	{ PLAIN(CREATE_AH), MT_CREATE, SHIM_ADDRESS_HANDLE, BYTES(create_ah), 0, 0, NO_HANDLE },
-	{ PLAIN(ALLOC_PD), MT_CREATE, SHIM_PD, 0, 0, 0, NO_HANDLE },
+	{ PLAIN(ALLOC_PD), MT_CREATE, SHIM_PD, BYTES(alloc_pd), BYTES(alloc_pd_resp), 0,
+	  NO_HANDLE },
 	{ PLAIN(DEALLOC_PD), MT_DESTROY, SHIM_PD, 0, 0, 0, NO_HANDLE },
 	{ PLAIN(CREATE_COMP_CHANNEL), MT_CREATE, SHIM_CHANNEL, 0, 0, 0, NO_HANDLE },
 	{ PLAIN(ALLOC_MW), MT_CREATE, SHIM_WINDOW, 0, 0, 0, NO_HANDLE },
@@ -320,6 +322,54 @@ static void from_method(struct shim_command *command, const struct method_form *
 			   (form->method == METHOD_REG_MR && find_attr(header, REG_MR_FD)));
 }
 
+/* These methods have their handle, their command and its answer under the same three ids. */
+static bool from_devx_object(struct shim_command *command, const struct ib_uverbs_ioctl_hdr *header,
+			     bool answered)
+{
+	const struct span in = attr_in(header, MLX5_IB_ATTR_DEVX_OBJ_CREATE_CMD_IN);
+	const struct span out = attr_out(header, MLX5_IB_ATTR_DEVX_OBJ_CREATE_CMD_OUT);
+
+	*command = (struct shim_command){ .kind = SHIM_DEVX_OBJECT,
+					  .is_devx = true,
+					  .devx = { in.bytes, in.size } };
+	if (header->method_id == MLX5_IB_METHOD_DEVX_OBJ_CREATE)
+		command->event = MT_CREATE;
+	else if (header->method_id == MLX5_IB_METHOD_DEVX_OBJ_MODIFY)
+		command->event = MT_MODIFY;
+	else if (header->method_id == MLX5_IB_METHOD_DEVX_OBJ_DESTROY)
+		command->event = MT_DESTROY;
+	else
+		return false;
+	take(&command->handle, sizeof(command->handle),
+	     attr_in(header, MLX5_IB_ATTR_DEVX_OBJ_CREATE_HANDLE), 0);
+	if (answered)
+		command->driver_number = (uint32_t)mt_devx_get(
+			(struct mt_devx_bytes){ out.bytes, out.size }, MT_DEVX_NUMBER);
+	return true;
+}
+
+static bool from_umem(struct shim_command *command, const struct ib_uverbs_ioctl_hdr *header,
+		      bool answered)
+{
+	struct ib_uverbs_reg_mr *in = &command->in.reg_mr;
+
+	*command = (struct shim_command){
+		.event = header->method_id == MLX5_IB_METHOD_DEVX_UMEM_REG ? MT_CREATE : MT_DESTROY,
+		.kind = SHIM_UMEM,
+		.dmabuf = find_attr(header, UMEM_REG_DMABUF_FD) != NULL,
+	};
+	take(&command->handle, sizeof(command->handle),
+	     attr_in(header, MLX5_IB_ATTR_DEVX_UMEM_REG_HANDLE), 0);
+	take(&in->hca_va, sizeof(in->hca_va), attr_in(header, MLX5_IB_ATTR_DEVX_UMEM_REG_ADDR), 0);
+	take(&in->access_flags, sizeof(in->access_flags),
+	     attr_in(header, MLX5_IB_ATTR_DEVX_UMEM_REG_ACCESS), 0);
+	take(&in->length, sizeof(in->length), attr_in(header, MLX5_IB_ATTR_DEVX_UMEM_REG_LEN), 0);
+	if (answered)
+		take(&command->driver_number, sizeof(command->driver_number),
+		     attr_out(header, MLX5_IB_ATTR_DEVX_UMEM_REG_OUT_ID), 0);
+	return true;
+}
+
 bool shim_command_from_ioctl(struct shim_command *command, const struct ib_uverbs_ioctl_hdr *header,
 			     bool answered)
 {
@@ -337,15 +387,10 @@ bool shim_command_from_ioctl(struct shim_command *command, const struct ib_uverb
 		pieces.out = attr_out(header, UVERBS_ATTR_CORE_OUT);
 		return form && from_pieces(command, form, &pieces, answered);
 	}
-	if (header->driver_id == RDMA_DRIVER_MLX5 && header->object_id == MLX5_IB_OBJECT_DEVX_OBJ &&
-	    header->method_id == MLX5_IB_METHOD_DEVX_OBJ_CREATE) {
-		static const struct write_form devx = { .event = MT_CREATE,
-							.kind = SHIM_DEVX_OBJECT };
-
-		pieces.in = attr_in(header, MLX5_IB_ATTR_DEVX_OBJ_CREATE_CMD_IN);
-		pieces.out = attr_out(header, MLX5_IB_ATTR_DEVX_OBJ_CREATE_CMD_OUT);
-		return from_pieces(command, &devx, &pieces, answered);
-	}
+	if (header->driver_id == RDMA_DRIVER_MLX5 && header->object_id == MLX5_IB_OBJECT_DEVX_OBJ)
+		return from_devx_object(command, header, answered);
+	if (header->driver_id == RDMA_DRIVER_MLX5 && header->object_id == MLX5_IB_OBJECT_DEVX_UMEM)
+		return from_umem(command, header, answered);
 	for (size_t i = 0; i < MT_COUNT(method_forms); i++) {
 		if (method_forms[i].object != header->object_id ||
 		    method_forms[i].method != header->method_id)

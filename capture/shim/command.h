@@ -2,18 +2,20 @@
 #ifndef MT_CAPTURE_SHIM_COMMAND_H
 #define MT_CAPTURE_SHIM_COMMAND_H
 
+#include <infiniband/verbs.h>
 #include <rdma/ib_user_verbs.h>
 #include <rdma/mlx5-abi.h>
 #include <rdma/rdma_user_ioctl_cmds.h>
 
+#include "hw/devx.h"
 #include "trace/data.h"
 #include "trace/record.h"
 
-/* Objects whose traffic is not recorded. The trace only says that they exist. */
 enum {
-	SHIM_WORK_QUEUE = MT_KIND_COUNT,
-	SHIM_DEVX_OBJECT,
+	SHIM_WORK_QUEUE = MT_KIND_COUNT, /* the trace only says that it exists */
+	SHIM_DEVX_OBJECT, /* until its command is rewritten; see devx.h */
 	/* Of these, only a command that fails is recorded. */
+	SHIM_UMEM,
 	SHIM_ADDRESS_HANDLE,
 	SHIM_PD,
 	SHIM_CHANNEL,
@@ -27,7 +29,8 @@ struct shim_command {
 	enum mt_event event;
 	uint8_t kind; /* MT_CQ, MT_QP, MT_SRQ, MT_MR or one of the above */
 	uint32_t handle; /* of what is changed or destroyed, or once answered, of what was made */
-	bool dmabuf, underlay;
+	bool dmabuf, underlay, is_devx;
+	struct mt_devx_bytes devx; /* the firmware's command, in the caller's memory */
 
 	/* What a command lacks is zero. The answers are there only once it has returned. */
 	union {
@@ -58,9 +61,16 @@ struct shim_command {
 		struct mlx5_ib_create_qp create_qp;
 		struct mlx5_ib_create_srq create_srq;
 	} driver_in;
-	uint32_t driver_number; /* a CQ's or an SRQ's */
+	uint32_t driver_number; /* of a CQ, an SRQ, a PD, a umem or a DEVX object */
 	uint32_t dct_number; /* in the answer to a DCT's move to RTR */
 };
+
+static inline bool shim_command_resets(const struct shim_command *command)
+{
+	return command->kind == MT_QP && command->event == MT_MODIFY &&
+	       command->in.modify_qp.attr_mask & IBV_QP_STATE &&
+	       command->in.modify_qp.qp_state == IBV_QPS_RESET;
+}
 
 /* Both return false for a command that is not about anything that is recorded. */
 bool shim_command_from_write(struct shim_command *command, const void *bytes, size_t size,

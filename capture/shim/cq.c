@@ -59,7 +59,8 @@ static void create_cq(struct shim_object *object, struct shim_change *change)
 		object->subject.number = ++unnumbered;
 	place_counter(cq);
 	change->value = cq->counter;
-	shim_wrap_extended_cq(cq, (struct ibv_cq_ex *)(uintptr_t)in->user_handle);
+	if (in->user_handle)
+		shim_wrap_extended_cq(cq, (struct ibv_cq_ex *)(uintptr_t)in->user_handle);
 }
 
 struct shim_cq *shim_cq_use(const struct shim_context *context, uint32_t handle)

@@ -291,10 +291,22 @@ static void tell_port(void *arg)
 	tell_counters(used->context, used->port);
 }
 
+static uint16_t sysfs_lid(const char *sysfs, uint32_t port)
+{
+	char text[16];
+
+	return mt_read_small(text, sizeof(text), "%s/ports/%u/lid", sysfs, port) ?
+		       (uint16_t)strtoul(text, NULL, 0) :
+		       0;
+}
+
 uint16_t shim_context_use_port(struct shim_context *context, uint32_t port)
 {
 	if (port >= MT_COUNT(context->lids))
 		return 0;
+	/* A program that makes all its queues through DEVX never shows its ibv_context. */
+	if (!atomic_load(&context->verbs))
+		return sysfs_lid(devices[context->device]->sysfs, port);
 	if (!(context->ports_told >> port & 1))
 		shim_call_with_stack(tell_port, &(struct context_port){ context, port });
 	context->ports_told |= UINT64_C(1) << port;
@@ -314,7 +326,10 @@ void shim_context_gid(const struct shim_context *context, uint32_t port, uint32_
 
 void shim_context_sample_clock(struct shim_context *context)
 {
-	shim_clock_sample(&context->clock, atomic_load(&context->verbs), context->device);
+	struct ibv_context *verbs = atomic_load(&context->verbs);
+
+	if (verbs)
+		shim_clock_sample(&context->clock, verbs, context->device);
 }
 
 static void tell_library(const char *name, const char *path)

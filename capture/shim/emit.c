@@ -131,7 +131,7 @@ static void claim_ring_late(struct mt_shm_header *session)
 SHIM_COLD void shim_thread_start(void)
 {
 	const int saved = errno;
-	const uint8_t opened_device = shim_self.opened_device;
+	const uint8_t opened_device = shim_self.opened_device, in_ucx = shim_self.in_ucx;
 
 	shim_enter();
 
@@ -147,6 +147,7 @@ SHIM_COLD void shim_thread_start(void)
 	}
 	shim_self.tid = (uint32_t)syscall(SYS_gettid);
 	shim_self.opened_device = opened_device;
+	shim_self.in_ucx = in_ucx;
 	if (!has_thread_key)
 		has_thread_key = pthread_key_create(&thread_key, thread_ends) == 0;
 	if (has_thread_key)

@@ -16,6 +16,7 @@ struct shim_thread {
 	uint64_t dropped_told;
 	uint32_t tid;
 	uint8_t opened_device; /* the last that it opened */
+	uint8_t in_ucx; /* in how many calls that make queues for a UCX interface that is swept */
 	bool awaits_ring; /* none was on offer when it started */
 };
 

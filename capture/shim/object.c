@@ -54,11 +54,19 @@ void shim_async_event(struct shim_context *context, const void *description)
 
 SHIM_COLD void shim_tell_unseen(struct shim_object *object, uint64_t ticks)
 {
-	if (object->unseen_told)
+	if (object->unseen_told || object->sweeper)
 		return;
 	object->unseen_told = true;
 	shim_emit_loss(object->subject, ticks, MT_LOSS_NOT_SEEN, element_of(object), 0,
 		       MT_UNSEEN_FORMAT, element_name(element_of(object)), object->subject.number);
+}
+
+SHIM_COLD void shim_give_up(struct shim_object *object, uint64_t ticks, const char *why)
+{
+	object->unseen_told = object->tail_recorded = true;
+	shim_emit_loss(object->subject, ticks, MT_LOSS_NOT_SEEN, element_of(object), 0,
+		       "%s 0x%x was not seen: %s", element_name(element_of(object)),
+		       object->subject.number, why);
 }
 
 SHIM_COLD void shim_tell_fallback(struct shim_object *object, uint64_t ticks, uint64_t lost,

@@ -8,6 +8,8 @@
 
 #define SHIM_BUCKET_BITS 14
 
+struct shim_sweeper;
+
 /* The start of each kind's structure. Its memory is reused for the same kind, and never freed. */
 struct shim_object {
 	_Atomic(const void *) verbs; /* the library's ibv_cq, ibv_qp or ibv_srq */
@@ -17,7 +19,8 @@ struct shim_object {
 	const struct shim_class *class;
 	struct shim_subject subject;
 	uint32_t handle;
-	bool unseen_told;
+	bool unseen_told, tail_recorded, is_devx;
+	_Atomic(struct shim_sweeper *) sweeper; /* what follows its rings, or NULL */
 };
 
 /* One command, from before the kernel sees it until after. */
@@ -52,6 +55,8 @@ void shim_change_emit(struct shim_change *change, enum mt_event event);
 void shim_async_event(struct shim_context *context, const void *description);
 /* Reports a queue that the program drives itself, the first time. */
 void shim_tell_unseen(struct shim_object *object, uint64_t ticks);
+/* The same for a queue whose rings will not be read at all any more. */
+void shim_give_up(struct shim_object *object, uint64_t ticks, const char *why);
 void shim_tell_fallback(struct shim_object *object, uint64_t ticks, uint64_t lost, const char *why);
 /* Whether these three function pointers, which may not be there at all, are the provider's. */
 bool shim_are_provider_functions(const struct shim_context *context, const void *pointers);
@@ -62,7 +67,13 @@ void shim_object_insert(struct shim_object *object, const void *verbs);
 void shim_object_remove(struct shim_object *object);
 struct shim_object *shim_find_handle(const struct shim_context *context, uint8_t kind,
 				     uint32_t handle);
+/* Only for a CQ or an SRQ. */
+struct shim_object *shim_find_number(const struct shim_context *context, uint8_t kind,
+				     uint32_t number);
 /* A NULL context is all of them. */
+void shim_objects_each(const struct shim_context *context, void (*visit)(struct shim_object *));
+
+/* All the objects of a context, or with NULL of the process. */
 void shim_objects_check(const struct shim_context *context);
 void shim_objects_forget(const struct shim_context *context);
 /* Forgets a closed context's regions, and stops checking its queues. False if it has no queue. */

@@ -147,7 +147,8 @@ static void create_qp(struct shim_object *object, struct shim_change *change)
 		if (qp->send.entries || qp->recv.entries)
 			change->value = change->command.driver_in.create_qp.db_addr;
 	}
-	shim_wrap_extended_qp(qp, (struct ibv_qp_ex *)(uintptr_t)in->user_handle);
+	if (in->user_handle)
+		shim_wrap_extended_qp(qp, (struct ibv_qp_ex *)(uintptr_t)in->user_handle);
 }
 
 /*
@@ -172,12 +173,6 @@ static void check_qp(struct shim_object *object)
 		shim_tell_unseen(object, 0);
 }
 
-static bool resets(const struct shim_command *command)
-{
-	return command->event == MT_MODIFY && command->in.modify_qp.attr_mask & IBV_QP_STATE &&
-	       command->in.modify_qp.qp_state == IBV_QPS_RESET;
-}
-
 /* The library is about to purge the QP's entries, which moves the CQ's doorbell record. */
 static void before_purge(struct shim_cq *cq)
 {
@@ -191,7 +186,7 @@ static void prepare_qp(struct shim_object *object, const struct shim_command *co
 {
 	struct shim_qp *qp = (struct shim_qp *)object;
 
-	if (command->event == MT_DESTROY || resets(command)) {
+	if (command->event == MT_DESTROY || shim_command_resets(command)) {
 		check_qp(object);
 		before_purge(qp->send_cq);
 		before_purge(qp->recv_cq);
@@ -239,7 +234,7 @@ static void modify_qp(struct shim_object *object, struct shim_change *change)
 	if (object->subject.number == MT_NO_NUMBER && in->attr_mask & IBV_QP_STATE &&
 	    in->qp_state == IBV_QPS_RTR)
 		number_dct(qp, change);
-	if (resets(&change->command)) {
+	if (shim_command_resets(&change->command)) {
 		atomic_store(&qp->send.position, 0);
 		atomic_store(&qp->recv.position, 0);
 		data->peer_qpn = MT_NO_NUMBER;

@@ -49,6 +49,10 @@ struct shim_wq {
 	uint32_t mask;
 	_Atomic uint16_t position; /* where the doorbell record should be */
 	uint8_t entry_shift, skip_bytes; /* of a receive */
+	/* These four are for a ring that the program fills itself. */
+	bool is_linked; /* each slot names the next */
+	bool was_reset; /* and its doorbell record may still be at stale_doorbell */
+	uint16_t next_slot, stale_doorbell;
 	uint64_t last_ticks;
 };
 
@@ -77,6 +81,7 @@ struct shim_qp {
 	_Alignas(MT_LINE_BYTES) struct shim_wq recv;
 	int (*post_recv)(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad);
 	struct shim_cq *send_cq, *recv_cq;
+	const void *endpoint; /* the UCX endpoint that it serves, or NULL */
 	struct mt_qp_data data;
 };
 
@@ -86,7 +91,7 @@ struct shim_srq {
 	uint64_t last_ticks;
 	uint16_t *slots; /* room for two lists of slots; NULL for verbs-level records */
 	uint32_t slot_count;
-	const volatile uint32_t *doorbell;
+	struct shim_wq ring; /* for when the program fills it itself */
 	struct mt_srq_data data;
 };
 

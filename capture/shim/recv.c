@@ -231,13 +231,17 @@ static void create_srq(struct shim_object *object, struct shim_change *change)
 		take_own_cq(srq, &change->command);
 	object->subject.number =
 		object->context->is_mlx5 ? change->command.driver_number : ++unnumbered;
-	if (!verbs->context || !ask_library(srq, verbs, &ring))
+	if (!verbs || !verbs->context || !ask_library(srq, verbs, &ring))
 		return;
 	/* The kernel is told of spare slots too, which the program cannot fill. */
 	srq->data.max_wr = ring.tail;
 	srq->slot_count = in->max_wr + 1;
 	if (shim_copies_bytes(object->context)) {
-		srq->doorbell = ring.dbrec;
+		srq->ring.entries = ring.buf;
+		srq->ring.doorbell = ring.dbrec;
+		srq->ring.mask = srq->slot_count - 1;
+		srq->ring.entry_shift = (uint8_t)__builtin_ctz(ring.stride);
+		srq->ring.is_linked = true;
 		srq->slots = calloc(2 * ((size_t)srq->slot_count + 1), sizeof(*srq->slots));
 	}
 }
@@ -247,8 +251,8 @@ static void check_srq(struct shim_object *object)
 	struct shim_srq *srq = (struct shim_srq *)object;
 	uint32_t doorbell;
 
-	if (srq->doorbell && shim_peek(&doorbell, srq->doorbell, sizeof(doorbell)) && doorbell &&
-	    !srq->last_ticks)
+	if (srq->ring.doorbell && shim_peek(&doorbell, srq->ring.doorbell, sizeof(doorbell)) &&
+	    doorbell && !srq->last_ticks)
 		shim_tell_unseen(object, 0);
 }
 

@@ -54,14 +54,13 @@ SHIM_INLINE bool shim_wqe_does(const uint8_t *wqe, uint32_t wr_opcode)
 	return wr_opcode >= MT_COUNT(ops) || mt_wqe_op(wqe) == ops[wr_opcode];
 }
 
-/* Returns the index after the WQE. end is where its doorbell stopped. */
-SHIM_INLINE uint16_t shim_copy_wqe(const struct shim_qp *qp, uint16_t index, uint16_t end,
-				   uint64_t ticks, const uint64_t *wr_id)
+/* Returns the index after the WQE. */
+SHIM_INLINE uint16_t shim_copy_wqe_as(const struct shim_qp *qp, uint16_t index, uint64_t ticks,
+				      uint64_t wr_id, uint8_t flags)
 {
 	const uint8_t *wqe = shim_wqe_at(&qp->send, index);
 	const size_t size = (size_t)mt_wqe_ds(wqe) * MT_WQE_UNIT_BYTES;
 	const uint16_t next = index + mt_wqe_blocks(wqe);
-	const uint8_t flags = shim_entry_flags(next == end);
 	/* Whole blocks are quicker to copy, so the message needs room for them at first. */
 	struct mt_ring_msg *message = shim_open(MT_SEND_WQE, qp->object.subject, ticks,
 						MT_ROUND_UP(size, MT_WQE_BLOCK_BYTES));
@@ -75,8 +74,19 @@ SHIM_INLINE uint16_t shim_copy_wqe(const struct shim_qp *qp, uint16_t index, uin
 	while (++index != next)
 		memcpy(to += MT_WQE_BLOCK_BYTES, shim_wqe_at(&qp->send, index), MT_WQE_BLOCK_BYTES);
 	message->size = (uint16_t)size;
-	shim_send(message, size, wr_id ? *wr_id : 0, wr_id ? flags : flags & ~MT_HAS_WR_ID);
+	shim_send(message, size, wr_id, flags);
 	return next;
+}
+
+/* The same for a WQE of the library's. end is where its doorbell stopped. */
+SHIM_INLINE uint16_t shim_copy_wqe(const struct shim_qp *qp, uint16_t index, uint16_t end,
+				   uint64_t ticks, const uint64_t *wr_id)
+{
+	const uint16_t next = index + mt_wqe_blocks(shim_wqe_at(&qp->send, index));
+	const uint8_t flags = shim_entry_flags(next == end);
+
+	return shim_copy_wqe_as(qp, index, ticks, wr_id ? *wr_id : 0,
+				wr_id ? flags : flags & ~MT_HAS_WR_ID);
 }
 
 #endif

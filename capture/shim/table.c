@@ -1,4 +1,5 @@
 /* Objects by the library's pointer, for the data path, and by the kernel's handle. */
+#include "base/map.h"
 #include "capture/shim/object.h"
 
 #define HANDLE_BUCKETS 8192
@@ -9,6 +10,7 @@ _Atomic(struct shim_object *) shim_buckets[1 << SHIM_BUCKET_BITS];
 
 static struct shim_object *by_handle[HANDLE_BUCKETS];
 static struct shim_object *unused[MT_KIND_COUNT];
+static struct mt_map by_number; /* DEVX commands name CQs and SRQs so */
 static size_t live_count;
 
 static struct shim_object **handle_bucket(const struct shim_context *context, uint32_t handle)
@@ -49,6 +51,22 @@ struct shim_object *shim_find_handle(const struct shim_context *context, uint8_t
 	return object;
 }
 
+static uint64_t number_space(const struct shim_context *context, uint8_t kind)
+{
+	return (uint64_t)context->serial << 8 | kind;
+}
+
+static bool is_found_by_number(const struct shim_object *object)
+{
+	return object->class->kind == MT_CQ || object->class->kind == MT_SRQ;
+}
+
+struct shim_object *shim_find_number(const struct shim_context *context, uint8_t kind,
+				     uint32_t number)
+{
+	return mt_map_get(&by_number, number_space(context, kind), number);
+}
+
 struct shim_object *shim_object_new(const struct shim_class *class)
 {
 	struct shim_object *object = unused[class->kind];
@@ -77,6 +95,9 @@ void shim_object_insert(struct shim_object *object, const void *verbs)
 	object->next_by_handle = *bucket;
 	*bucket = object;
 	live_count++;
+	if (is_found_by_number(object))
+		mt_map_put(&by_number, number_space(object->context, object->class->kind),
+			   object->subject.number, object);
 	if (!verbs)
 		return;
 	atomic_store(&object->next, atomic_load(shim_bucket(verbs)));
@@ -100,13 +121,17 @@ void shim_object_remove(struct shim_object *object)
 		link = &(*link)->next_by_handle;
 	*link = object->next_by_handle;
 	live_count--;
+	if (shim_find_number(object->context, object->class->kind, object->subject.number) ==
+	    object)
+		mt_map_remove(&by_number, number_space(object->context, object->class->kind),
+			      object->subject.number);
 	if (object->class->release)
 		object->class->release(object);
 	object->next_by_handle = unused[object->class->kind];
 	unused[object->class->kind] = object;
 }
 
-static void each_object(const struct shim_context *context, void (*visit)(struct shim_object *))
+void shim_objects_each(const struct shim_context *context, void (*visit)(struct shim_object *))
 {
 	shim_enter();
 	for (size_t i = 0; live_count && i < HANDLE_BUCKETS; i++) {
@@ -117,51 +142,4 @@ static void each_object(const struct shim_context *context, void (*visit)(struct
 		}
 	}
 	shim_leave();
-}
-
-static void check(struct shim_object *object)
-{
-	if (object->class->check)
-		object->class->check(object);
-}
-
-static void after_fork(struct shim_object *object)
-{
-	/* From now on, only the parent moves its doorbell record. */
-	object->unseen_told = true;
-	if (object->class->after_fork)
-		object->class->after_fork(object);
-}
-
-void shim_objects_check(const struct shim_context *context)
-{
-	each_object(context, check);
-}
-
-void shim_objects_forget(const struct shim_context *context)
-{
-	each_object(context, shim_object_remove);
-}
-
-static size_t kept_count;
-
-static void keep_queue(struct shim_object *object)
-{
-	object->unseen_told = true;
-	if (atomic_load(&object->verbs))
-		kept_count++;
-	else
-		shim_object_remove(object);
-}
-
-bool shim_objects_keep_queues(const struct shim_context *context)
-{
-	kept_count = 0;
-	each_object(context, keep_queue);
-	return kept_count;
-}
-
-void shim_objects_after_fork(void)
-{
-	each_object(NULL, after_fork);
 }

@@ -391,7 +391,8 @@ static void time_run(const struct mt_join *join, const struct mt_pending_list *l
 	run->start_ns = run->service_ns = run->posting_ns = MT_NO_TIME;
 	/* Where entries are missing, the completion before this one may be among them. */
 	if (first != list->first || list->done_gaps != join->gaps || done_ns == MT_NO_TIME ||
-	    first->request.post_ns == MT_NO_TIME || last->request.post_ns == MT_NO_TIME)
+	    first->request.post_ns == MT_NO_TIME || last->request.post_ns == MT_NO_TIME ||
+	    mt_request_first_seen(&first->request))
 		return;
 	run->start_ns = MT_MIN(MT_MAX(first->request.post_ns, list->last_done_ns), done_ns);
 	run->service_ns = done_ns - run->start_ns;

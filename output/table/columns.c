@@ -61,6 +61,7 @@ GETTER(method, NAME(true, mt_method_name(row->record->origin->method)))
 GETTER(source, NAME(true, source_of(row)))
 GETTER(simulated, FLAG(true, row->record->origin->flags & MT_SIMULATED))
 GETTER(unreliable, FLAG(true, row->record->flags & MT_UNRELIABLE))
+GETTER(first_seen, FLAG(row->record->flags & MT_HAS_HOST_TIME, row->record->flags & MT_FIRST_SEEN))
 GETTER(wr_id, NUMBER(row->record->flags & MT_HAS_WR_ID, row->record->wr_id))
 GETTER(generation, NUMBER(true, row->queue ? row->queue->generation : row->record->generation))
 GETTER(line, NUMBER(row->record->line, row->record->line))
@@ -81,6 +82,7 @@ const struct mt_column mt_origin_columns[] = {
 	{ "unreliable", get_unreliable, MT_COLUMN_INT, "1 if it is from a log in which writers interleaved", NULL },
 	{ "line", get_line, MT_COLUMN_INT, "its line in a text input, or its packet in a capture", NULL },
 	{ "host_clock_ns", get_host_clock_ns, MT_COLUMN_U64, "the host's time since 1970; since boot in a kernel log", NULL },
+	{ "first_seen", get_first_seen, MT_COLUMN_INT, "1 if the host's time is when it was found in its ring, not when it was posted or polled", NULL },
 	{ NULL },
 };
 
