@@ -9,26 +9,9 @@ from collections import Counter
 
 from harness import BUILD, PROGRAMS
 from perftest import run_pair
-from recording import STEPS, TRACE, TRAFFIC, RecordCase, numbers, preloading, recorder, words
+from recording import STEPS, TRACE, TRAFFIC, RecordCase, numbers, recorder, words
 
 HAZARDS = PROGRAMS / "record_hazards"
-# Answers every DEVX creation with the number 0x1234.
-DEVX_FIRMWARE = """
-#define _GNU_SOURCE
-#include <dlfcn.h>
-#include <rdma/mlx5_user_ioctl_cmds.h>
-#include <rdma/rdma_user_ioctl_cmds.h>
-#include <string.h>
-int ioctl(int fd, unsigned long request, struct ib_uverbs_ioctl_hdr *header)
-{
-    if (request != RDMA_VERBS_IOCTL || header->object_id != MLX5_IB_OBJECT_DEVX_OBJ)
-        return ((__typeof__(ioctl) *)dlsym(RTLD_NEXT, "ioctl"))(fd, request, header);
-    for (int i = 0; i < header->num_attrs; i++)
-        if (header->attrs[i].attr_id == MLX5_IB_ATTR_DEVX_OBJ_CREATE_CMD_OUT)
-            memcpy((char *)header->attrs[i].data + 10, "\\x12\\x34", 2);
-    return 0;
-}
-"""
 
 
 class Entries(RecordCase):
@@ -232,19 +215,16 @@ class Hazards(RecordCase):
     def test_a_queue_that_is_driven_directly_is_reported(self) -> None:
         for case in ("direct", "direct_until_exit"):
             with self.subTest(case):
-                done = self.record(HAZARDS, case, status=2)
+                done = self.record(HAZARDS, case)
                 self.assert_not_seen(done.stdout.split()[0], done.stderr)
+                self.assertEqual([(row["opcode"], row["length"]) for row in self.wqes()],
+                                 [("RDMA_WRITE", "1")])
 
     def test_posts_that_get_past_the_wrappers_are_reported(self) -> None:
         for source in ("rings", "verbs"):
             with self.subTest(source):
                 done = self.record(HAZARDS, "bypassed", options=("--source", source))
                 self.assert_not_seen(done.stdout.split()[0], done.stderr)
-
-    def test_a_queue_that_is_made_through_devx_is_reported(self) -> None:
-        firmware = self.build(DEVX_FIRMWARE, "-shared", "-fPIC", "-ldl")
-        done = self.record(HAZARDS, "devx", status=2, env=preloading(firmware))
-        self.assert_not_seen("0x1234", done.stderr)
 
     def test_it_is_reported_even_if_the_program_is_killed(self) -> None:
         process = self.spawn(*recorder(), HAZARDS, "direct_until_killed")

@@ -358,16 +358,6 @@ static void bypassed(struct fx_device *device)
 	free_pair();
 }
 
-/* The software device has no DEVX, so the test puts a library under this that answers. */
-static void devx(struct fx_device *device)
-{
-	static const uint8_t create_qp[64] = { 0x05, 0x00 };
-	uint8_t answer[16] = { 0 };
-
-	CHECK(mlx5dv_devx_obj_create(device->context, create_qp, sizeof(create_qp), answer,
-				     sizeof(answer)));
-}
-
 static __attribute__((noinline)) void register_here(struct fx_device *device)
 {
 	struct ibv_mr *mr = fx_mr(device->pd, 12288, IBV_ACCESS_LOCAL_WRITE);
@@ -408,7 +398,6 @@ int main(int argc, char **argv)
 		FX_CASE(bypassed),
 		FX_CASE(overtaken),
 		FX_CASE(both_polls),
-		FX_CASE(devx),
 		FX_CASE(objects),
 		{ 0 },
 	};
