@@ -55,3 +55,15 @@ const struct mt_syndrome_note *mt_syndrome_find(const struct mt_syndrome_note *f
 			return from;
 	return NULL;
 }
+
+bool mt_syndromes_seen(uint8_t syndrome, uint8_t vendor_syndrome)
+{
+	static const uint16_t pairs[] = { 0x0168, 0x018e, 0x0268, 0x0430, 0x0432, 0x0451, 0x0452,
+					  0x0453, 0x0456, 0x05f4, 0x05f5, 0x05f9, 0x0678, 0x11c2,
+					  0x128a, 0x1388, 0x1489, 0x1581, 0x1687, 0x2293, 0x2299 };
+
+	for (size_t i = 0; i < MT_COUNT(pairs); i++)
+		if (pairs[i] == (syndrome << 8 | vendor_syndrome))
+			return true;
+	return false;
+}

@@ -25,4 +25,17 @@ const struct mt_syndrome_note *mt_syndrome_find(const struct mt_syndrome_note *f
 						uint8_t syndrome, uint8_t vendor_syndrome,
 						int hw_syndrome);
 
+/* Whether public logs show this vendor syndrome with this syndrome. */
+bool mt_syndromes_seen(uint8_t syndrome, uint8_t vendor_syndrome);
+
+/* What a number's decimal digits are worth as hex: 0x81 for 81. */
+static inline uint64_t mt_digits_as_hex(uint64_t number)
+{
+	uint64_t hex = 0;
+
+	for (unsigned int shift = 0; number && shift < 64; number /= 10, shift += 4)
+		hex |= number % 10 << shift;
+	return hex;
+}
+
 #endif

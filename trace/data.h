@@ -65,6 +65,7 @@ enum mt_wire_event {
 	MT_WIRE_ECN,
 	MT_WIRE_PFC,
 	MT_WIRE_UNKNOWN_OPCODE,
+	MT_WIRE_PSN_REUSED, /* by a new request, which the responder takes for a duplicate */
 	MT_WIRE_EVENT_COUNT,
 };
 

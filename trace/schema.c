@@ -17,7 +17,8 @@ const char *mt_loss_name(uint32_t cause)
 
 const char *mt_wire_event_name(uint32_t event)
 {
-	NAME_IN(event, NULL, "NAK", "RNR", "RETRANSMISSION", "CNP", "ECN", "PFC", "UNKNOWN_OPCODE");
+	NAME_IN(event, NULL, "NAK", "RNR", "RETRANSMISSION", "CNP", "ECN", "PFC", "UNKNOWN_OPCODE",
+		"PSN_REUSED");
 }
 
 const char *mt_async_event_name(uint32_t type)

@@ -23,6 +23,7 @@ void mt_append_wire_events(struct mt_text *text, const uint64_t events[MT_WIRE_E
 		[MT_WIRE_ECN] = "ECN mark",
 		[MT_WIRE_PFC] = "PFC pause",
 		[MT_WIRE_UNKNOWN_OPCODE] = "unknown opcode",
+		[MT_WIRE_PSN_REUSED] = "reused PSN",
 	};
 	const char *separator = "";
 
@@ -44,7 +45,8 @@ void mt_append_delay_events(struct mt_text *text, const struct mt_delay *delay)
 	mt_append_wire_events(text, delay->events);
 	mt_text_append(text, " (first");
 	mt_append_time(text, delay->first_ns);
-	if (delay->first.event <= MT_WIRE_RETRANSMISSION)
+	if (delay->first.event <= MT_WIRE_RETRANSMISSION ||
+	    delay->first.event == MT_WIRE_PSN_REUSED)
 		mt_text_append(text, ", PSN %u", delay->first.psn);
 	if (delay->first.event == MT_WIRE_NAK && code < MT_COUNT(naks))
 		mt_text_append(text, ", %s", naks[code]);
@@ -114,7 +116,7 @@ int mt_delays_entry(struct mt_diagnosis *diagnosis, const struct mt_entry *entry
 static bool sent_again(const struct mt_delay *delay)
 {
 	return delay->events[MT_WIRE_NAK] || delay->events[MT_WIRE_RNR] ||
-	       delay->events[MT_WIRE_RETRANSMISSION];
+	       delay->events[MT_WIRE_RETRANSMISSION] || delay->events[MT_WIRE_PSN_REUSED];
 }
 
 /* One that never finished is the slowest of all. */
@@ -190,6 +192,17 @@ static void tell_causes(struct mt_diagnosis_result *result)
 {
 	const uint64_t *events = result->wire_events;
 
+	if (events[MT_WIRE_PSN_REUSED]) {
+		mt_text_list_add(
+			&result->causes,
+			"The requester gave a new request a PSN that it had used, so the "
+			"responder takes it for a duplicate and does not carry it out. It "
+			"advanced its PSN too little, as after a READ, which takes one for "
+			"each packet of its response; or its QP was connected again.");
+		mt_text_list_add(&result->steps,
+				 "Check how the requester counts PSNs, and that both ends have the "
+				 "same path MTU: a READ of N bytes takes N / MTU, rounded up.");
+	}
 	if (result->errors)
 		return;
 	if (events[MT_WIRE_RNR])

@@ -111,6 +111,41 @@ static bool are_near(const struct mt_error_report *dumped, const struct mt_error
 	return MT_MAX(dumped->line, told->line) - MT_MIN(dumped->line, told->line) <= ECHO_LINES;
 }
 
+/* It has the status and no more, as when a library passes an error up. */
+static bool is_bare(const struct mt_error_report *report)
+{
+	return report->kind == MT_ERROR_LINE && report->qpn == MT_NO_NUMBER &&
+	       !(report->error.flags & SYNDROME_FLAGS) && !report->error.peer[0];
+}
+
+/* Whether the first can be the fuller account of a completion that the second mentions. */
+static bool says_more(const struct mt_error_report *first, const struct mt_error_report *second)
+{
+	if (first->kind != MT_ERROR_LINE)
+		return true;
+	return !is_bare(first) && is_bare(second) &&
+	       !strcmp(second->error.reporter, "the program") &&
+	       (!first->origin->pid || !second->origin->pid ||
+		first->origin->pid == second->origin->pid) &&
+	       (first->origin->rank == second->origin->rank || first->origin->rank == MT_NO_RANK ||
+		second->origin->rank == MT_NO_RANK);
+}
+
+static void add_what_line_says(struct mt_error_line_data *error,
+			       const struct mt_error_line_data *line)
+{
+	const size_t from = offsetof(struct mt_error_line_data, gid);
+
+	if (!error->peer[0])
+		memcpy(error->peer, line->peer, sizeof(line->peer));
+	if (mt_all_zero((const uint8_t *)error + from, sizeof(*error) - from)) {
+		memcpy((uint8_t *)error + from, (const uint8_t *)line + from,
+		       sizeof(*error) - from);
+		error->flags |= line->flags & MT_LINE_HAS_PEER_RANK;
+	}
+	error->flags |= line->flags & (MT_LINE_ROCE | MT_LINE_INFINIBAND | MT_LINE_LINK_LOCAL);
+}
+
 /* Folds the line into the dumped error if it is about the same completion. */
 static bool absorb(struct mt_recent_error *dump, struct mt_recent_error *line)
 {
@@ -118,18 +153,17 @@ static bool absorb(struct mt_recent_error *dump, struct mt_recent_error *line)
 	const struct mt_error_report *told = &line->report;
 	const uint64_t reporter = mt_hash(told->error.reporter, strlen(told->error.reporter), 0);
 
-	if (dumped->kind == MT_ERROR_LINE || told->kind != MT_ERROR_LINE || line->echo ||
+	if (!says_more(dumped, told) || told->kind != MT_ERROR_LINE || line->echo ||
 	    dump->reporter_count == MT_ECHOES_MAX || !alike(&dumped->error, &told->error) ||
 	    !maybe_one_host(dumped->origin->host, told->origin->host))
 		return false;
 	if (told->qpn != MT_NO_NUMBER ? told->qpn != dumped->qpn : !are_near(dumped, told))
 		return false;
 	for (uint32_t i = 0; i < dump->reporter_count; i++)
-		if (dump->reporters[i] == reporter)
+		if (dump->reporters[i] == reporter && !is_bare(told))
 			return false;
 	dump->reporters[dump->reporter_count++] = reporter;
-	if (!dumped->error.peer[0])
-		memcpy(dumped->error.peer, told->error.peer, sizeof(told->error.peer));
+	add_what_line_says(&dumped->error, &told->error);
 	line->echo = true;
 	return true;
 }

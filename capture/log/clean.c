@@ -10,6 +10,7 @@
 #define REPEATED_CHARS_MAX 40
 #define ESCAPE '\033'
 #define FIELD_CHARS_MAX 72
+#define LINK_CHARS_MAX 200
 
 /* How other programs spell the escape character. */
 static const char *const escapes[] = {
@@ -22,14 +23,15 @@ static const struct {
 	char to; /* 0 for nothing */
 } spellings[] = {
 	/* Line ends within a line leave its rows side by side, which reads just as well. */
-	{ "\\n", ' ' },	    { "\\r", ' ' },	   { "\\t", ' ' },	    { "#012", ' ' },
-	{ "#011", ' ' },    { "#015", ' ' },	   { "^M", ' ' },	    { "<br>", ' ' },
-	{ "<br/>", ' ' },   { "<br />", ' ' },	   { "&nbsp;", ' ' },	    { "&#160;", ' ' },
-	{ "&gt;", '>' },    { "&lt;", '<' },	   { "&quot;", '"' },	    { "&amp;", '&' },
-	{ "\\u003c", '<' }, { "\\u003e", '>' },	   { "\\u00a0", ' ' },	    { "\\_", '_' },
-	{ "\\[", '[' },	    { "\\]", ']' },	   { "\\/", '/' },	    { "=C2=A0", ' ' },
-	{ "=3D", '=' },	    { "\xc2\xa0", ' ' },   { "\xc2\x85", ' ' },	    { "\xef\xbb\xbf", 0 },
-	{ "\xc2\xad", 0 },  { "\xe2\x81\xa0", 0 }, { "\xe3\x80\x80", ' ' },
+	{ "\\n", ' ' },		 { "\\r", ' ' },	{ "\\t", ' ' },	    { "#012", ' ' },
+	{ "#011", ' ' },	 { "#015", ' ' },	{ "^M", ' ' },	    { "<br>", ' ' },
+	{ "<br/>", ' ' },	 { "<br />", ' ' },	{ "&nbsp;", ' ' },  { "&#160;", ' ' },
+	{ "&gt;", '>' },	 { "&lt;", '<' },	{ "&quot;", '"' },  { "&amp;", '&' },
+	{ "\\u003c", '<' },	 { "\\u003e", '>' },	{ "\\u00a0", ' ' }, { "\\_", '_' },
+	{ "\\<", '<' },		 { "\\>", '>' },	{ "\\[", '[' },	    { "\\]", ']' },
+	{ "\\/", '/' },		 { "=C2=A0", ' ' },	{ "=3D", '=' },	    { "\xc2\xa0", ' ' },
+	{ "\xc2\x85", ' ' },	 { "\xef\xbb\xbf", 0 }, { "\xc2\xad", 0 },  { "\xe2\x81\xa0", 0 },
+	{ "\xe3\x80\x80", ' ' },
 };
 
 static bool is_parameter(char c)
@@ -76,12 +78,30 @@ static const char *skip_bare_colour(struct mt_substring text)
 	return text.end - at > 1 && at[1] == ']' ? NULL : at + 1;
 }
 
+/* Browsers make "[name](https://name/)" of what looks like a host. Returns its end, or NULL. */
+static const char *take_link(struct mt_substring text, char **to)
+{
+	const char *const limit = text.at + MT_MIN(mt_substring_size(text), LINK_CHARS_MAX);
+	const char *const close = memchr(text.at, ']', (size_t)(limit - text.at));
+	const char *end;
+
+	if (!close || !mt_substring_starts((struct mt_substring){ close, limit }, "](http") ||
+	    memchr(text.at + 1, '[', (size_t)(close - text.at - 1)))
+		return NULL;
+	end = memchr(close, ')', (size_t)(limit - close));
+	if (end)
+		*to = mempcpy(*to, text.at + 1, (size_t)(close - text.at - 1));
+	return end ? end + 1 : NULL;
+}
+
 /* Takes one character or sequence that is not plain, and returns its end. */
 static const char *clean_special(struct mt_substring text, char **to)
 {
 	const uint8_t *bytes = (const uint8_t *)text.at;
 	const char *end = *text.at == '[' ? skip_bare_colour(text) : skip_sequence(text);
 
+	if (!end && *text.at == '[')
+		end = take_link(text, to);
 	if (end)
 		return end;
 	for (size_t i = 0; i < MT_COUNT(spellings); i++) {

@@ -1,13 +1,12 @@
 #include "capture/log/collator.h"
 
+#include "capture/log/attribute.h"
 #include "capture/log/finish.h"
 #include "capture/log/route.h"
 #include "hw/cqe.h"
 
 /* How many lines a dump is kept for that needs no more rows, or that has no heading. */
 #define LINGER_LINES 32
-/* How many lines the second half of an error in words may come after the first. */
-#define WORDS_GAP_LINES 256
 
 static void remove_dump(struct mt_collator *collator, size_t nth)
 {
@@ -53,7 +52,6 @@ static struct mt_dump *open_dump(struct mt_collator *collator, enum mt_dump_rows
 		.wanted = MT_CQE_BYTES,
 		.foreign_row_at = MT_NO_FOREIGN_ROW,
 		.rejected = rows == MT_ROWS_FOREIGN,
-		.words_of_heading.qpn = MT_NO_NUMBER,
 	};
 	memset(candidate->host, 0, sizeof(candidate->host));
 	memset(candidate->device, 0, sizeof(candidate->device));
@@ -100,6 +98,7 @@ static void describe(struct mt_collator *collator, struct mt_dump *dump,
 	const struct mt_match *match = &statement->match;
 	struct mt_candidate *candidate = dump->candidate;
 	const uint64_t cqn = mt_captured_or(match, "cqn", MT_NO_NUMBER);
+	const uint64_t qpn = mt_captured_or(match, "qpn", MT_NO_NUMBER);
 
 	dump->form = statement->form;
 	dump->heard_line = candidate->last_line = collator->line;
@@ -110,19 +109,16 @@ static void describe(struct mt_collator *collator, struct mt_dump *dump,
 	candidate->record.number = cqn <= 0xffffff ? (uint32_t)cqn : MT_NO_NUMBER;
 	candidate->marks |= (mt_dump_is_debug(dump) ? MT_CANDIDATE_DEBUG : 0) |
 			    (dump->form->flags & MT_LINE_FORMAT_ECHO ? MT_CANDIDATE_ECHO : 0);
-	if (dump->form->reporter && dump->rows != MT_ROWS_FOREIGN)
-		mt_error_line_add(&dump->words_of_heading, statement);
 	if (dump->rows == MT_ROWS_DEBUG_WQE || dump->rows == MT_ROWS_WQE ||
 	    dump->rows == MT_ROWS_ETHERNET_WQE)
 		describe_wqe(collator, dump, match);
 	else if (mt_captured_or(match, "bytes", 0) == 2 * MT_CQE_BYTES)
 		dump->wanted = 2 * MT_CQE_BYTES;
-	if (dump->form->flags & MT_LINE_FORMAT_NETDEV_LEAD &&
-	    dump->words_of_heading.qpn != MT_NO_NUMBER) {
-		candidate->record.position = dump->words_of_heading.qpn + UINT64_C(1);
+	if (dump->form->flags & MT_LINE_FORMAT_NETDEV_LEAD && qpn <= 0xffffff) {
+		candidate->record.position = qpn + 1;
 		candidate->record.qp_type = MT_QP_RAW;
 		memcpy(collator->netdev.device, candidate->device, sizeof(candidate->device));
-		collator->netdev.qn = dump->words_of_heading.qpn;
+		collator->netdev.qn = (uint32_t)qpn;
 		collator->netdev.line = collator->line;
 	}
 }
@@ -142,17 +138,14 @@ static bool carries_on(const struct mt_dump *dump, const struct mt_statement *st
 {
 	const struct mt_line_format *form = statement->form;
 
-	if (!dump->form || !dump->form->reporter || dump->has_rows ||
+	if (!dump->form || !(dump->form->flags & MT_LINE_FORMAT_WORDS) || dump->has_rows ||
 	    other_device(dump, statement) || mt_prefix_conflict(&dump->prefix, prefix))
 		return false;
-	if (form->flags & MT_LINE_FORMAT_CONTINUES)
-		return dump->form->flags & MT_LINE_FORMAT_OPENS &&
-		       !strcmp(form->reporter, dump->form->reporter);
 	/* The kernel's "WC error", and then its "dump error cqe". */
 	return dump->rows == MT_ROWS_ERROR_CQE &&
 	       !(dump->form->flags & MT_LINE_FORMAT_NETDEV_LEAD) &&
-	       form->rows == MT_ROWS_ERROR_CQE && !form->reporter &&
-	       !(form->flags & MT_LINE_FORMAT_LIBMLX5);
+	       form->rows == MT_ROWS_ERROR_CQE &&
+	       !(form->flags & (MT_LINE_FORMAT_LIBMLX5 | MT_LINE_FORMAT_WORDS));
 }
 
 static bool can_interleave(const struct mt_dump *earlier, const struct mt_dump *later)
@@ -164,7 +157,7 @@ static bool can_interleave(const struct mt_dump *earlier, const struct mt_dump *
 	       !mt_dump_mid_row(earlier) && !later->interleaved_count &&
 	       earlier->interleaved_count < MT_INTERLEAVED_MAX &&
 	       earlier->pooled < (earlier->interleaved_count + 1) * MT_CQE_BYTES &&
-	       (earlier->has_rows || !mt_error_line_name_error(&earlier->words_of_heading));
+	       (earlier->has_rows || !mt_dump_has_words(earlier));
 }
 
 /* A writer that begins a dump is done with its last, unless two share the prefix. */
@@ -173,7 +166,7 @@ static void close_earlier(struct mt_collator *collator, struct mt_dump *later)
 	for (size_t i = collator->open.count - 1; i--;) {
 		struct mt_dump *earlier = collator->open.items[i];
 
-		if (earlier->rows == MT_ROWS_NONE || !mt_route_same_writer(earlier, &later->prefix))
+		if (!mt_route_same_writer(earlier, &later->prefix))
 			continue;
 		if (can_interleave(earlier, later)) {
 			mt_dump_interleave(later, earlier);
@@ -185,7 +178,8 @@ static void close_earlier(struct mt_collator *collator, struct mt_dump *later)
 }
 
 void mt_collator_statement(struct mt_collator *collator, const struct mt_statement *statement,
-			   struct mt_substring wide_prefix, uint64_t first_line)
+			   const struct mt_error_line *words, struct mt_substring wide_prefix,
+			   uint64_t first_line)
 {
 	const struct mt_line_format *form = statement->form;
 	size_t nth = collator->open.count;
@@ -200,19 +194,19 @@ void mt_collator_statement(struct mt_collator *collator, const struct mt_stateme
 	if (!dump)
 		return;
 	describe(collator, dump, statement);
-	if (form->rows != MT_ROWS_NONE && !mt_prefix_identifies(&prefix)) {
+	if (words)
+		dump->words_of_heading = *words;
+	if (!mt_prefix_identifies(&prefix)) {
 		struct mt_prefix wide;
 
 		mt_prefix_parse(wide_prefix, &wide);
 		dump->wide_label = wide.label;
 	}
-	if (form->rows == MT_ROWS_NONE && !(form->flags & MT_LINE_FORMAT_OPENS)) {
-		close_dump(collator, (nth ? nth : collator->open.count) - 1, false);
-	} else if (nth) {
+	if (nth) {
 		dump->prefix.label = prefix.label;
 		dump->prefix.shape = prefix.shape;
 		dump->counter = prefix.counter;
-	} else if (form->rows != MT_ROWS_NONE) {
+	} else {
 		close_earlier(collator, dump);
 	}
 }
@@ -359,8 +353,6 @@ static bool is_stale(const struct mt_dump *dump, uint64_t line, bool is_text)
 {
 	const uint64_t silence = line - dump->heard_line;
 
-	if (dump->rows == MT_ROWS_NONE)
-		return silence > WORDS_GAP_LINES;
 	if (mt_dump_full(dump) || (dump->rejected && dump->has_rows))
 		return silence > LINGER_LINES || (is_text && !dump->interleaved_count);
 	return silence > (dump->form && !dump->rejected ? MT_ROW_GAP_LINES_MAX : LINGER_LINES);
@@ -398,7 +390,7 @@ void mt_collator_flush(struct mt_collator *collator, bool end)
 	for (size_t i = collator->open.count; i--;) {
 		const struct mt_dump *dump = collator->open.items[i];
 
-		if (end || mt_dump_full(dump) || dump->rows == MT_ROWS_NONE)
+		if (end || mt_dump_full(dump))
 			close_dump(collator, i, end && collator->line - dump->heard_line <= 2);
 	}
 }

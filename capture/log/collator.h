@@ -42,7 +42,8 @@ void mt_collator_free(struct mt_collator *collator);
 
 /* The parts of the current line, in order. Failure to allocate sets out_of_memory. */
 void mt_collator_statement(struct mt_collator *collator, const struct mt_statement *statement,
-			   struct mt_substring wide_prefix, uint64_t first_line);
+			   const struct mt_error_line *words, struct mt_substring wide_prefix,
+			   uint64_t first_line);
 /* A quick test that spares most numbers in ordinary text a look at their prefix. */
 bool mt_collator_may_want(const struct mt_collator *collator, const struct mt_hexrun *run);
 /* Whether some open dump has this prefix. */

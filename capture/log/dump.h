@@ -5,6 +5,7 @@
 #include "capture/log/backlog.h"
 #include "capture/log/error_line.h"
 #include "capture/log/hexrun.h"
+#include "capture/log/line_formats.h"
 #include "capture/log/prefix.h"
 
 /* How many dumps with the same prefix can be separated. */
@@ -42,6 +43,12 @@ struct mt_dump {
 static inline bool mt_dump_full(const struct mt_dump *dump)
 {
 	return dump->wanted && dump->size == dump->wanted;
+}
+
+/* Whether its heading describes the error, and so is worth keeping if the rows are lost. */
+static inline bool mt_dump_has_words(const struct mt_dump *dump)
+{
+	return dump->words_of_heading.message.kind == MT_MESSAGE_COMPLETION;
 }
 
 static inline bool mt_dump_mid_row(const struct mt_dump *dump)

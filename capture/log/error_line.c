@@ -1,61 +1,102 @@
 #include "capture/log/error_line.h"
 
+#include <arpa/inet.h>
+#include <infiniband/verbs.h>
+#include <stdio.h>
 #include <strings.h>
 
-#include "trace/record.h"
+#include "hw/cqe.h"
+#include "hw/syndrome.h"
 
-#define STATUS_MAX 23 /* IBV_WC_TM_RNDV_INCOMPLETE */
-#define ABSENT UINT64_MAX
+#define VALUE(field) mt_message_value(message, MT_FIELD_##field)
+#define HAS(field) mt_message_has(message, MT_FIELD_##field)
+#define TEXT(field) mt_message_text(message, MT_FIELD_##field)
 
-/* As UCX and the kernel's protocols name them. mlx5 registers and invalidates with a UMR. */
-static const struct {
-	const char *name;
-	enum mt_op op;
-} ops[] = {
-	{ "NOP", MT_OP_NOP },
-	{ "SEND", MT_OP_SEND },
-	{ "SEND_IMM", MT_OP_SEND_IMM },
-	{ "RDMA_WRITE", MT_OP_RDMA_WRITE },
-	{ "WRITE", MT_OP_RDMA_WRITE },
-	{ "RDMA_WRITE_IMM", MT_OP_RDMA_WRITE_IMM },
-	{ "RDMA_READ", MT_OP_RDMA_READ },
-	{ "READ", MT_OP_RDMA_READ },
-	{ "CSWAP", MT_OP_ATOMIC_CS },
-	{ "FETCH_ADD", MT_OP_ATOMIC_FA },
-	{ "MASKED_CSWAP", MT_OP_ATOMIC_MASKED_CS },
-	{ "MASKED_FETCH_ADD", MT_OP_ATOMIC_MASKED_FA },
-	{ "MMO", MT_OP_MMO },
-	{ "UMR", MT_OP_UMR },
-	{ "MEMREG", MT_OP_UMR },
-	{ "FAST", MT_OP_UMR },
-	{ "FASTREG", MT_OP_UMR },
-	{ "LOCALINV", MT_OP_UMR },
-	{ "LOCAL_INV", MT_OP_UMR },
-	{ "INV", MT_OP_UMR },
-	{ "RECV", MT_OP_RECV },
-};
+/* A line that a second one follows leaves it this much of the quote. */
+#define AWAITED_CHARS 260
 
-static bool is_word(const struct mt_capture *capture, const char *word)
+static bool is_ornament(char c)
 {
-	return capture && mt_substring_size(capture->text) == strlen(word) &&
-	       !strncasecmp(capture->text.at, word, strlen(word));
+	return mt_is_quoting(c) || c == '-' || c == '`';
 }
 
-static uint64_t status_in_words(struct mt_substring text)
+void mt_error_line_quote(char *quote, size_t size, struct mt_substring text,
+			 const struct mt_message *message)
 {
-	uint64_t status = ABSENT;
-	struct mt_match match = { 0 };
-	size_t longest = 0;
+	const size_t wanted =
+		message->end - message->start + (message->cues & MT_CUE_AWAITS ? AWAITED_CHARS : 0);
+	size_t used = strlen(quote);
 
-	for (uint32_t i = 1; i <= STATUS_MAX; i++) {
-		const char *words = mt_status_text(i);
+	text.end = text.at + message->end;
+	text.at += used || wanted >= size ? message->first_term : message->start;
+	text.at = mt_skip(text.at, text.end, is_ornament);
+	text.end = mt_skip_back(text.at, text.end, mt_is_space);
+	if (used && used + 2 < size)
+		quote[used++] = ' ';
+	mt_substring_copy(quote + used, size - used, text);
+}
 
-		if (strlen(words) > longest && mt_pattern_search(words, text, &match)) {
-			longest = strlen(words);
-			status = i;
-		}
+/* Returns what a GID that was hidden before the line was pasted still shows. */
+static uint32_t put_gid(uint8_t gid[16], const char *text)
+{
+	if (inet_pton(AF_INET, text, gid + 12) == 1)
+		gid[10] = gid[11] = 0xff;
+	else if (*text && inet_pton(AF_INET6, text, gid) != 1)
+		return *text == ':' ? MT_LINE_ROCE : MT_LINE_LINK_LOCAL;
+	return gid[10] == 0xff && gid[11] == 0xff && mt_all_zero(gid, 10) ? MT_LINE_ROCE : 0;
+}
+
+static uint32_t flags_of(const struct mt_message *message)
+{
+	static const uint32_t flags[][2] = {
+		{ MT_CUE_OTHER_VENDOR, MT_LINE_OTHER_VENDOR }, { MT_CUE_ROCE, MT_LINE_ROCE },
+		{ MT_CUE_INFINIBAND, MT_LINE_INFINIBAND },     { MT_CUE_OF_QP, MT_LINE_OF_QP },
+		{ MT_CUE_LAST_ERROR, MT_LINE_LAST_ERROR },
+	};
+	uint32_t result = 0;
+
+	for (size_t i = 0; i < MT_COUNT(flags); i++)
+		result |= message->cues & flags[i][0] ? flags[i][1] : 0;
+	return result;
+}
+
+static bool base_is_unknown(const struct mt_message *message, enum mt_term_field field)
+{
+	return mt_message_doubts(message, field) && !(message->cues & MT_CUE_DECIMAL);
+}
+
+static void put_status(struct mt_error_line_data *data, const struct mt_message *message)
+{
+	data->status = mt_message_status(message);
+	data->flags |= data->status ? MT_LINE_HAS_STATUS : 0;
+	if (message->means == MT_BY_NUMBER && base_is_unknown(message, MT_FIELD_STATUS) &&
+	    mt_digits_as_hex(data->status) <= IBV_WC_TM_RNDV_INCOMPLETE)
+		data->flags |= MT_LINE_STATUS_MAY_BE_HEX;
+	/* The kernel's line about a QP gives the syndrome in the words of the status so numbered.
+	 */
+	data->syndrome = (uint8_t)(message->cues & MT_CUE_OF_QP	   ? VALUE(NAMED) :
+				   message->means & MT_BY_SYNDROME ? VALUE(SYNDROME) :
+								     0);
+	data->flags |= data->syndrome ? MT_LINE_HAS_SYNDROME : 0;
+}
+
+/* Of two readings, the one that has been seen with this status goes first. */
+static void put_vendor_syndrome(struct mt_error_line_data *data, const struct mt_message *message)
+{
+	const uint8_t syndrome = mt_syndrome_from_status(data->status);
+	const uint64_t hex = mt_digits_as_hex(VALUE(VENDOR));
+
+	data->vendor_syndrome = (uint8_t)VALUE(VENDOR);
+	data->flags |= HAS(VENDOR) ? MT_LINE_HAS_VENDOR : 0;
+	if (!base_is_unknown(message, MT_FIELD_VENDOR) || hex > UINT8_MAX)
+		return;
+	if (!(message->cues & MT_CUE_OTHER_VENDOR) && mt_syndromes_seen(syndrome, (uint8_t)hex) &&
+	    !mt_syndromes_seen(syndrome, data->vendor_syndrome)) {
+		data->vendor_syndrome = (uint8_t)hex;
+		data->flags |= MT_LINE_VENDOR_MAY_BE_DECIMAL;
+	} else {
+		data->flags |= MT_LINE_VENDOR_MAY_BE_HEX;
 	}
-	return status;
 }
 
 static void set_op(struct mt_error_line_data *data, enum mt_op op)
@@ -64,113 +105,175 @@ static void set_op(struct mt_error_line_data *data, enum mt_op op)
 	data->flags |= MT_LINE_HAS_OP | (op == MT_OP_RECV ? MT_LINE_RESPONDER : MT_LINE_REQUESTER);
 }
 
-static void add_side_and_op(struct mt_error_line_data *data, const struct mt_statement *statement)
-{
-	const struct mt_capture *side = mt_captured(&statement->match, "side");
-	const struct mt_capture *op = mt_captured(&statement->match, "op");
-	const uint64_t opcode = mt_captured_or(&statement->match, "opcode", ABSENT);
-	const uint32_t flags = statement->form->flags;
-
-	/* NCCL's "Recv" does not give the operation, since a receiver writes to its peer too. */
-	if (flags & MT_LINE_FORMAT_REQUESTER || opcode == MT_CQE_REQ_ERR ||
-	    is_word(side, "Requestor") || is_word(side, "Send"))
-		data->flags |= MT_LINE_REQUESTER;
-	if (flags & MT_LINE_FORMAT_RESPONDER || opcode == MT_CQE_RESP_ERR ||
-	    is_word(side, "Responder"))
-		data->flags |= MT_LINE_RESPONDER;
-	for (size_t i = 0; i < MT_COUNT(ops); i++) {
-		if (is_word(op, ops[i].name))
-			set_op(data, ops[i].op);
-	}
-}
-
 /* The word holds an opcode and a QP. Only the byte order that gives an opcode can be right. */
-static void add_unswapped(struct mt_error_line *words, const struct mt_match *match)
+static void put_unswapped(struct mt_error_line_data *data, const struct mt_message *message,
+			  uint32_t *qpn)
 {
-	uint32_t word = (uint32_t)mt_captured_or(match, "raw_qpn", 0);
-	uint16_t index = (uint16_t)mt_captured_or(match, "raw_index", 0);
+	uint32_t word = (uint32_t)VALUE(RAW_QPN);
+	const uint16_t index = (uint16_t)VALUE(RAW_INDEX);
 	const bool as_is = mt_op_traits((enum mt_op)(word >> 24));
 	const bool swapped = mt_op_traits((enum mt_op)(word & 0xff));
 
+	/* The type is the high half of a byte that these lines print whole. */
+	data->hw_syndrome_type >>= 4;
 	if (as_is == swapped)
 		return;
-	if (swapped) {
-		word = __builtin_bswap32(word);
-		index = __builtin_bswap16(index);
-	}
-	words->qpn = word & 0xffffff;
-	words->data.wqe_counter = index;
-	words->data.flags |= MT_LINE_HAS_INDEX;
-	set_op(&words->data, (enum mt_op)(word >> 24));
+	word = swapped ? __builtin_bswap32(word) : word;
+	*qpn = word & 0xffffff;
+	data->wqe_counter = swapped ? __builtin_bswap16(index) : index;
+	data->flags |= HAS(RAW_INDEX) ? MT_LINE_HAS_INDEX : 0;
+	set_op(data, (enum mt_op)(word >> 24));
 }
 
-static bool is_ornament(char c)
+static void put_request(struct mt_error_line_data *data, const struct mt_message *message)
 {
-	return mt_is_quoting(c) || c == '-' || c == '`';
+	if (HAS(OP))
+		set_op(data, (enum mt_op)VALUE(OP));
+	else if (message->cues & MT_CUE_RESPONDER || VALUE(OPCODE) == MT_CQE_RESP_ERR)
+		data->flags |= MT_LINE_RESPONDER;
+	else if (message->cues & MT_CUE_REQUESTER || VALUE(OPCODE) == MT_CQE_REQ_ERR)
+		data->flags |= MT_LINE_REQUESTER;
+	data->wqe_counter = (uint16_t)VALUE(INDEX);
+	data->flags |= HAS(INDEX) ? MT_LINE_HAS_INDEX : 0;
+	data->length = VALUE(LENGTH);
+	data->lkey = (uint32_t)VALUE(LKEY);
+	data->rkey = (uint32_t)VALUE(RKEY);
 }
 
-static void add_text(struct mt_error_line_data *data, struct mt_substring text)
+static void put_peer(struct mt_error_line_data *data, const struct mt_message *message)
 {
-	size_t used = strlen(data->text);
-
-	text.at = mt_skip(text.at, text.end, is_ornament);
-	text.end = mt_skip_back(text.at, text.end, mt_is_space);
-	if (used && used + 2 < sizeof(data->text))
-		data->text[used++] = ' ';
-	mt_substring_copy(data->text + used, sizeof(data->text) - used, text);
+	mt_copy_text(data->peer, sizeof(data->peer), TEXT(PEER));
+	data->peer_qpn = (uint32_t)VALUE(PEER_QPN);
+	data->peer_lid = (uint32_t)VALUE(PEER_LID);
+	data->peer_rank = (uint32_t)VALUE(PEER_RANK);
+	data->flags |= (HAS(PEER_RANK) ? MT_LINE_HAS_PEER_RANK : 0) |
+		       put_gid(data->gid, TEXT(GID)) | put_gid(data->peer_gid, TEXT(PEER_GID));
 }
 
-static void add_byte(uint8_t *field, uint32_t *flags, uint32_t flag, uint64_t value)
+static void put_data(struct mt_candidate *candidate, enum mt_kind kind, const void *data,
+		     size_t size)
 {
-	if (value > UINT8_MAX)
-		return;
-	*field = (uint8_t)value;
-	*flags |= flag;
+	memcpy(candidate->bytes, data, size);
+	mt_record_set(&candidate->record, candidate->bytes, size);
+	candidate->record.kind = kind;
 }
 
-bool mt_error_line_add(struct mt_error_line *words, const struct mt_statement *statement)
+static const char *reporter_of(const struct mt_message *message)
 {
-	const struct mt_match *match = &statement->match;
-	const uint64_t syndrome = mt_captured_or(match, "syndrome", ABSENT);
-	const uint64_t index = mt_captured_or(match, "index", ABSENT);
-	const uint64_t qpn = mt_captured_or(match, "qpn", ABSENT);
-	uint64_t status = mt_captured_or(match, "status", ABSENT);
-	struct mt_error_line_data *data = &words->data;
+	return message->reporter ? message->reporter : "the program";
+}
 
-	if (statement->form->flags & MT_LINE_FORMAT_WORDS) {
-		const uint64_t named = status_in_words(match->span);
+static void put_completion(const struct mt_error_line *line, struct mt_candidate *candidate)
+{
+	const struct mt_message *message = &line->message;
+	struct mt_error_line_data data = {
+		.flags = flags_of(message) | (HAS(HW) ? MT_LINE_HAS_HW : 0),
+		.hw_syndrome = (uint8_t)VALUE(HW),
+		.hw_syndrome_type = (uint8_t)VALUE(HW_TYPE),
+	};
 
-		if (named == ABSENT || (status != ABSENT && status != named))
-			return false;
-		status = named;
+	_Static_assert(sizeof(data) <= sizeof(candidate->bytes), "an error line fits");
+	put_status(&data, message);
+	put_vendor_syndrome(&data, message);
+	put_request(&data, message);
+	put_peer(&data, message);
+	if (HAS(RAW_QPN))
+		put_unswapped(&data, message, &candidate->record.number);
+	if (base_is_unknown(message, MT_FIELD_QPN) && mt_digits_as_hex(VALUE(QPN)) <= 0xffffff)
+		data.flags |= MT_LINE_QPN_MAY_BE_HEX;
+	mt_copy_text(data.reporter, sizeof(data.reporter), reporter_of(message));
+	memcpy(data.text, line->text, sizeof(data.text));
+	put_data(candidate, MT_ERROR_LINE, &data, sizeof(data));
+}
+
+static enum mt_element element_of(uint32_t type)
+{
+	if (type == IBV_EVENT_CQ_ERR)
+		return MT_OF_CQ;
+	if (type <= IBV_EVENT_PATH_MIG_ERR || type == IBV_EVENT_QP_LAST_WQE_REACHED)
+		return MT_OF_QP;
+	if (type == IBV_EVENT_SRQ_ERR || type == IBV_EVENT_SRQ_LIMIT_REACHED)
+		return MT_OF_SRQ;
+	return type == IBV_EVENT_DEVICE_FATAL || type == IBV_EVENT_WQ_FATAL ? MT_OF_DEVICE :
+									      MT_OF_PORT;
+}
+
+static void put_event(const struct mt_message *message, struct mt_candidate *candidate)
+{
+	struct mt_async_data data = {
+		.type = (uint32_t)(HAS(EVENT) ? VALUE(EVENT) : VALUE(EVENT_NUMBER)),
+		.flags = flags_of(message),
+		.cq_syndrome = HAS(CQN) ? (uint32_t)VALUE(SYNDROME) : 0,
+	};
+
+	data.element = element_of(data.type);
+	if (!HAS(EVENT) && base_is_unknown(message, MT_FIELD_EVENT_NUMBER) &&
+	    mt_digits_as_hex(data.type) <= IBV_EVENT_WQ_FATAL)
+		data.flags |= MT_LINE_STATUS_MAY_BE_HEX;
+	if (data.element == MT_OF_CQ && HAS(CQN))
+		candidate->record.number = (uint32_t)VALUE(CQN);
+	else if (data.element == MT_OF_PORT && HAS(PORT))
+		candidate->record.number = (uint32_t)VALUE(PORT);
+	else if (data.element != MT_OF_QP)
+		candidate->record.number = MT_NO_NUMBER;
+	mt_copy_text(data.reporter, sizeof(data.reporter), reporter_of(message));
+	put_data(candidate, MT_ASYNC_EVENT, &data, sizeof(data));
+}
+
+static void put_call(const struct mt_error_line *line, struct mt_candidate *candidate)
+{
+	const struct mt_message *message = &line->message;
+	struct mt_failed_call_data data = {
+		.site.cpu = -1,
+		.error = (uint32_t)(HAS(ERRNO) ? VALUE(ERRNO) : VALUE(CODE)),
+		.length = VALUE(LENGTH),
+		.peer_lid = (uint32_t)VALUE(PEER_LID),
+		.firmware_status = (uint32_t)VALUE(FIRMWARE_STATUS),
+		.firmware_syndrome = (uint32_t)VALUE(FIRMWARE_SYNDROME),
+	};
+
+	_Static_assert(sizeof(data) <= sizeof(candidate->bytes), "a failed call fits");
+	data.flags = flags_of(message) | put_gid(data.gid, TEXT(GID)) |
+		     put_gid(data.peer_gid, TEXT(PEER_GID));
+	mt_copy_text(data.call, sizeof(data.call), TEXT(CALL));
+	if (!strcmp(data.call, "ibv_modify_qp") && HAS(NEW_STATE)) {
+		data.new_state = (uint32_t)VALUE(NEW_STATE);
+		data.state = data.new_state - 1;
 	}
-	if (!status || (status != ABSENT && status > STATUS_MAX) ||
-	    (syndrome != ABSENT && syndrome > UINT8_MAX))
-		return false;
-	if (status == ABSENT && syndrome != ABSENT)
-		status = mt_status_from_syndrome((uint8_t)syndrome);
-	add_byte(&data->status, &data->flags, MT_LINE_HAS_STATUS, status);
-	add_byte(&data->syndrome, &data->flags, MT_LINE_HAS_SYNDROME, syndrome);
-	add_byte(&data->vendor_syndrome, &data->flags, MT_LINE_HAS_VENDOR,
-		 mt_captured_or(match, "vendor", ABSENT));
-	add_byte(&data->hw_syndrome, &data->flags, MT_LINE_HAS_HW,
-		 mt_captured_or(match, "hw", ABSENT));
-	add_byte(&data->hw_syndrome_type, &data->flags, 0,
-		 mt_captured_or(match, "hw_type", ABSENT));
-	if (index <= UINT16_MAX) {
-		data->wqe_counter = (uint16_t)index;
-		data->flags |= MT_LINE_HAS_INDEX;
-	}
-	if (qpn <= 0xffffff)
-		words->qpn = (uint32_t)qpn;
-	if (statement->form->flags & MT_LINE_FORMAT_UNSWAPPED) {
-		/* The type is the high half of a byte that it prints whole. */
-		data->hw_syndrome_type >>= 4;
-		add_unswapped(words, match);
-	}
-	add_side_and_op(data, statement);
-	mt_copy_text(data->reporter, sizeof(data->reporter), statement->form->reporter);
-	mt_captured_text(match, "peer", data->peer, sizeof(data->peer));
-	add_text(data, statement->text);
-	return true;
+	if (HAS(GID_INDEX))
+		snprintf(data.arguments, sizeof(data.arguments), "sgid_index=%u",
+			 (unsigned int)VALUE(GID_INDEX));
+	mt_copy_text(data.reporter, sizeof(data.reporter), reporter_of(message));
+	memcpy(data.text, line->text, sizeof(data.text));
+	put_data(candidate, MT_FAILED_CALL, &data, sizeof(data));
+}
+
+static void put_clue(const struct mt_error_line *line, struct mt_candidate *candidate)
+{
+	struct mt_clue_line_data data = { .clue = (uint32_t)line->message.values[MT_FIELD_CLUE] };
+
+	mt_copy_text(data.text, sizeof(data.text), line->text);
+	candidate->record.number = MT_NO_NUMBER;
+	put_data(candidate, MT_CLUE_LINE, &data, sizeof(data));
+}
+
+void mt_error_line_put(const struct mt_error_line *line, struct mt_candidate *candidate)
+{
+	const struct mt_message *message = &line->message;
+
+	candidate->record.number = HAS(QPN) ? (uint32_t)VALUE(QPN) : MT_NO_NUMBER;
+	candidate->record.position = 0;
+	candidate->record.qp_type = MT_QP_UNKNOWN;
+	candidate->record.flags &= MT_HAS_HOST_TIME;
+	candidate->state = MT_CANDIDATE_WHOLE;
+	if (message->kind == MT_MESSAGE_COMPLETION)
+		put_completion(line, candidate);
+	else if (message->kind == MT_MESSAGE_EVENT)
+		put_event(message, candidate);
+	else if (message->kind == MT_MESSAGE_CALL)
+		put_call(line, candidate);
+	else if (message->kind == MT_MESSAGE_CLUE)
+		put_clue(line, candidate);
+	else
+		candidate->state = MT_CANDIDATE_VOID;
 }

@@ -1,22 +1,20 @@
-/* A failed completion that a line describes in words. */
+/* The record of an error, an event or a failed call that a log describes in words. */
 #ifndef MT_CAPTURE_LOG_ERROR_LINE_H
 #define MT_CAPTURE_LOG_ERROR_LINE_H
 
-#include "capture/log/line_formats.h"
-#include "trace/data.h"
+#include "capture/log/backlog.h"
+#include "capture/log/message.h"
 
-/* Start with the QP as MT_NO_NUMBER and the rest zero. */
+/* A message with its text, to quote. */
 struct mt_error_line {
-	struct mt_error_line_data data;
-	uint32_t qpn;
+	struct mt_message message;
+	char text[384];
 };
 
-/* Adds what a statement says. False, with nothing changed, if its numbers cannot be an error's. */
-bool mt_error_line_add(struct mt_error_line *words, const struct mt_statement *statement);
-
-static inline bool mt_error_line_name_error(const struct mt_error_line *words)
-{
-	return words->data.flags & (MT_LINE_HAS_STATUS | MT_LINE_HAS_SYNDROME);
-}
+/* Adds a message's part of the text to the quote, less its prefix where room is short. */
+void mt_error_line_quote(char *quote, size_t size, struct mt_substring text,
+			 const struct mt_message *message);
+/* Makes the candidate's record, or makes it void if the message is neither an error nor a clue. */
+void mt_error_line_put(const struct mt_error_line *line, struct mt_candidate *candidate);
 
 #endif

@@ -3,29 +3,10 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "capture/log/attribute.h"
 #include "hw/cqe.h"
 
 #define FOREIGN_NOTES_MAX 5
-
-void mt_candidate_attribute(struct mt_candidate *candidate, const struct mt_prefix *prefix,
-			    uint64_t instance)
-{
-	struct mt_origin *writer = &candidate->writer;
-
-	memset(writer, 0, sizeof(*writer));
-	memcpy(writer->host, prefix->host, sizeof(writer->host));
-	writer->instance = instance;
-	writer->pid = prefix->pid;
-	writer->rank = prefix->rank;
-	writer->method = MT_BY_LOG;
-	writer->flags = prefix->time.clock == MT_LOG_UPTIME ? MT_UPTIME : 0;
-	candidate->writer_key = 0;
-	if (mt_prefix_identifies(prefix) || instance || writer->flags)
-		candidate->writer_key = mt_hash(writer, sizeof(*writer), 0) | 1;
-	candidate->record.host_ns = prefix->time.ns;
-	if (prefix->time.clock != MT_LOG_UNTIMED)
-		candidate->record.flags |= MT_HAS_HOST_TIME;
-}
 
 static void pass_over(struct mt_collator *collator, struct mt_dump *dump, const char *what)
 {
@@ -37,24 +18,10 @@ static void pass_over(struct mt_collator *collator, struct mt_dump *dump, const 
 
 static void finish_foreign(struct mt_collator *collator, struct mt_dump *dump)
 {
-	pass_over(collator, dump, dump->form->reporter);
+	pass_over(collator, dump, dump->form->foreign);
 	if (collator->foreign_notes++ < FOREIGN_NOTES_MAX)
 		mt_source_note(collator->context, "line %" PRIu64 ": not decoded, as it is %s",
-			       dump->candidate->record.line, dump->form->reporter);
-}
-
-static void put_words(struct mt_candidate *candidate, const struct mt_error_line *words)
-{
-	_Static_assert(sizeof(words->data) <= sizeof(candidate->bytes), "an error line fits");
-
-	memcpy(candidate->bytes, &words->data, sizeof(words->data));
-	mt_record_set(&candidate->record, candidate->bytes, sizeof(words->data));
-	candidate->record.kind = MT_ERROR_LINE;
-	candidate->record.number = words->qpn;
-	candidate->record.position = 0;
-	candidate->record.qp_type = MT_QP_UNKNOWN;
-	candidate->record.flags &= MT_HAS_HOST_TIME;
-	candidate->state = mt_error_line_name_error(words) ? MT_CANDIDATE_WHOLE : MT_CANDIDATE_VOID;
+			       dump->candidate->record.line, dump->form->foreign);
 }
 
 /* The rows are lost, but what the heading said is not. */
@@ -67,7 +34,7 @@ static void salvage_words(struct mt_collator *collator, const struct mt_dump *du
 		return;
 	}
 	*copy = *dump->candidate;
-	put_words(copy, &dump->words_of_heading);
+	mt_error_line_put(&dump->words_of_heading, copy);
 }
 
 static void look_for_threads(struct mt_collator *collator)
@@ -125,7 +92,7 @@ static void finish_damaged(struct mt_collator *collator, struct mt_dump *dump, b
 		dump->candidate->damage.cause = MT_LOSS_CUT;
 	mt_backlog_damage(collator->backlog, dump->candidate,
 			  dump->broken ? dump->broken : why_short(dump, cut));
-	if (mt_error_line_name_error(&dump->words_of_heading))
+	if (mt_dump_has_words(dump))
 		salvage_words(collator, dump);
 }
 
@@ -195,9 +162,8 @@ void mt_dump_finish(struct mt_collator *collator, struct mt_dump *dump, bool cut
 		finish_bare(collator, dump);
 	else if (whole)
 		finish_whole(collator, dump);
-	else if (dump->rows == MT_ROWS_NONE ||
-		 (!dump->has_rows && mt_error_line_name_error(&dump->words_of_heading)))
-		put_words(dump->candidate, &dump->words_of_heading);
+	else if (!dump->has_rows && mt_dump_has_words(dump))
+		mt_error_line_put(&dump->words_of_heading, dump->candidate);
 	else
 		finish_damaged(collator, dump, cut);
 }

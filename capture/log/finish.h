@@ -4,9 +4,6 @@
 
 #include "capture/log/collator.h"
 
-/* Fills in what a line's prefix says of its candidate. */
-void mt_candidate_attribute(struct mt_candidate *candidate, const struct mt_prefix *prefix,
-			    uint64_t instance);
 /* cut: the text ends here. */
 void mt_dump_finish(struct mt_collator *collator, struct mt_dump *dump, bool cut);
 

@@ -5,14 +5,10 @@
 /* How much of a form must be there for a line to count as wrapped within it. */
 #define WRAPPED_CHARS_MIN 2
 
+#define WORDS MT_LINE_FORMAT_WORDS
 #define KERNEL (MT_LINE_FORMAT_FUNCTION_LEAD | MT_LINE_FORMAT_IB_LEAD)
 
-/*
- * The base of each number is the printer's. Mind that NCCL and Open MPI give the vendor syndrome
- * in decimal, that iSER and krping give it in hex with no 0x, and that what UCX's verbs transports
- * and perftest call a syndrome is the vendor's. Of two forms that start at the same place the
- * first wins.
- */
+/* Of two forms that start at the same place the first wins. */
 /* clang-format off */
 static const struct mt_line_format forms[] = {
 	/* libmlx5 */
@@ -24,117 +20,38 @@ static const struct mt_line_format forms[] = {
 	  .rows = MT_ROWS_ERROR_CQE, .flags = MT_LINE_FORMAT_LIBMLX5 | MT_LINE_FORMAT_ECHO },
 	{ .pattern = "mlx5:*: got completion with error",
 	  .rows = MT_ROWS_ERROR_CQE, .flags = MT_LINE_FORMAT_LIBMLX5 | MT_LINE_FORMAT_ECHO,
-	  .hints = { "mlx5: {host:s}: got" } },
+	  .hint = "mlx5: {host:s}: got" },
 
 	/* Linux: mlx5_ib */
 	{ .pattern = "(pid {tid}): dump error cqe", .rows = MT_ROWS_ERROR_CQE, .flags = KERNEL },
 	{ .pattern = "dump error cqe", .rows = MT_ROWS_ERROR_CQE },
 	{ .pattern = "(pid {tid}): WC error: {status},",
-	  .reporter = "mlx5_ib", .rows = MT_ROWS_ERROR_CQE, .flags = KERNEL },
-	{ .pattern = "WC error: {status}, message", .reporter = "mlx5_ib", .rows = MT_ROWS_ERROR_CQE },
-	{ .pattern = "(pid {tid}): {side:w} error cqe on cqn {:x}:",
-	  .reporter = "mlx5_ib", .flags = KERNEL | MT_LINE_FORMAT_OPENS },
-	{ .pattern = "(pid {tid}): syndrome {syndrome:x}, vendor syndrome {vendor:x}",
-	  .reporter = "mlx5_ib", .flags = KERNEL | MT_LINE_FORMAT_CONTINUES | MT_LINE_FORMAT_ECHO },
+	  .rows = MT_ROWS_ERROR_CQE, .flags = KERNEL | WORDS },
+	{ .pattern = "WC error: {status}, message", .rows = MT_ROWS_ERROR_CQE, .flags = WORDS },
 	{ .pattern = "dump wqe at {address:p}", .rows = MT_ROWS_WQE },
 	{ .pattern = "dump WQE index {}:", .rows = MT_ROWS_WQE },
 
 	/* Linux: mlx5e */
 	{ .pattern = "Error cqe on cqn {cqn:x}, ci {:x},*n {qpn:x},*syndrome {syndrome:x}, "
 		     "vendor syndrome {vendor:x}",
-	  .reporter = "mlx5e", .rows = MT_ROWS_ERROR_CQE, .flags = MT_LINE_FORMAT_NETDEV_LEAD,
-	  .hints = { "opcode {opcode:x}" } },
+	  .rows = MT_ROWS_ERROR_CQE, .flags = MT_LINE_FORMAT_NETDEV_LEAD | WORDS },
 	{ .pattern = "WQE DUMP: WQ size {}*len: {bytes}", .rows = MT_ROWS_ETHERNET_WQE },
 
 	/* DPDK */
 	{ .pattern = "MLX5 Error CQE: at [{:s}], len={bytes}", .rows = MT_ROWS_ERROR_CQE },
 	{ .pattern = "MLX5 CQE: at [{:s}], len={bytes}", .rows = MT_ROWS_ANY_CQE },
 	{ .pattern = "MLX5 Error {:w}: at [{:s}], len={}",
-	  .reporter = "DPDK's dump of a whole ring", .rows = MT_ROWS_FOREIGN },
+	  .foreign = "DPDK's dump of a whole ring", .rows = MT_ROWS_FOREIGN },
 	{ .pattern = "MLX5 TXQ: at [{:s}], len={}",
-	  .reporter = "DPDK's dump of its own state", .rows = MT_ROWS_FOREIGN },
-	{ .pattern = "Unexpected CQE error syndrome {syndrome:x} CQN = {} SQN = {qpn} "
-		     "wqe_counter = {index}",
-	  .reporter = "DPDK", .flags = MT_LINE_FORMAT_REQUESTER },
-	{ .pattern = "Unexpected CQE error syndrome {syndrome:x} CQN = {} RQN = {qpn} "
-		     "wqe_counter = {index}",
-	  .reporter = "DPDK", .flags = MT_LINE_FORMAT_RESPONDER },
+	  .foreign = "DPDK's dump of its own state", .rows = MT_ROWS_FOREIGN },
 
 	/* Other drivers */
 	{ .pattern = ": got completion with error:",
-	  .reporter = "another driver's dump: its heading lacks \"mlx5:\"", .rows = MT_ROWS_FOREIGN },
+	  .foreign = "another driver's dump: its heading lacks \"mlx5:\"", .rows = MT_ROWS_FOREIGN },
 	{ .pattern = "local QP operation err (QPN {:x},",
-	  .reporter = "the dump of an mlx4 or mthca driver", .rows = MT_ROWS_FOREIGN },
+	  .foreign = "the dump of an mlx4 or mthca driver", .rows = MT_ROWS_FOREIGN },
 	{ .pattern = "CQE contents {:x}",
-	  .reporter = "the dump of an mlx4 or mthca driver", .rows = MT_ROWS_FOREIGN },
-
-	/* UCX */
-	{ .pattern = "Error on {device:w}:{:s} QP {qpn:x} wqe[{index}]:*"
-		     "(synd {syndrome:x} vend {vendor:x}",
-	  .reporter = "UCX", .hints = { "opcode {op:w}", "hw_synd {hw_type}/{hw}" } },
-	{ .pattern = "Error on QP {qpn:x} wqe[{index}]:*(synd {syndrome:x} vend {vendor:x}",
-	  .reporter = "UCX or SPDK", .hints = { "opcode {op:w}", " hw {hw:x})" } },
-	{ .pattern = "(synd {syndrome:x} vend {vendor:x}",
-	  .reporter = "UCX", .flags = MT_LINE_FORMAT_OPENS,
-	  .hints = { "hw_synd {hw_type}/{hw}", " on {device:w}:{}" } },
-	{ .pattern = "QP {qpn:x} wqe[{index}]:",
-	  .reporter = "UCX", .flags = MT_LINE_FORMAT_CONTINUES, .hints = { "]: {op:w} " } },
-	{ .pattern = "send completion with error on qp {qpn:x}:*syndrome {vendor:x}",
-	  .reporter = "UCX", .flags = MT_LINE_FORMAT_WORDS | MT_LINE_FORMAT_REQUESTER },
-	{ .pattern = "send completion with error:*qpn {qpn:x}*vendor_err {vendor:x}",
-	  .reporter = "UCX", .flags = MT_LINE_FORMAT_WORDS | MT_LINE_FORMAT_REQUESTER },
-	{ .pattern = "receive completion[{}] with error on {device:w}*vendor_err {vendor:x}",
-	  .reporter = "UCX", .flags = MT_LINE_FORMAT_WORDS | MT_LINE_FORMAT_RESPONDER },
-
-	/* NCCL */
-	{ .pattern = "Got completion from peer {peer:s} with status={status}*vendor err {vendor}",
-	  .reporter = "NCCL", .hints = { " hca {device:w}", "({side:w})" } },
-	{ .pattern = "Got completion from peer {peer:s} with status={:w}({status})*vendor_err={vendor}",
-	  .reporter = "NCCL", .hints = { " hca {device:w}", "req_type={side:w}", "qp_num={qpn}" } },
-	{ .pattern = "Got completion from peer {peer:s} with error {status},*vendor err {vendor}",
-	  .reporter = "NCCL", .hints = { " hca {device:w}", "({side:w})" } },
-	{ .pattern = "Got completion with error {status},*vendor err {vendor}", .reporter = "NCCL" },
-	/* People quote the ends of these lines, and NCCL's plugins word their starts otherwise. */
-	{ .pattern = "error {status}, opcode {}, len*vendor err {vendor:n}",
-	  .reporter = "NCCL", .flags = MT_LINE_FORMAT_TAIL },
-	{ .pattern = "status={status} opcode={} len=*vendor err {vendor:n}",
-	  .reporter = "NCCL", .flags = MT_LINE_FORMAT_TAIL },
-	{ .pattern = "status=IBV_WC_{:w}({status})*vendor_err={vendor:n}",
-	  .reporter = "NCCL", .flags = MT_LINE_FORMAT_TAIL },
-
-	/* Other programs and libraries */
-	{ .pattern = "got completion with err: syndrome={syndrome:x}, vendor_err_synd={vendor:x}",
-	  .reporter = "DOCA or NVSHMEM", .flags = MT_LINE_FORMAT_UNSWAPPED,
-	  .hints = { "hw_err_synd={hw:x}, hw_synd_type={hw_type:x}",
-		     "wqe_counter=0x{raw_index:x},*qpn={raw_qpn:x}",
-		     "wqe_counter={raw_index}*qpn={raw_qpn:x}" } },
-	{ .pattern = "error polling*status number {status} for wr_id*vendor error {vendor}",
-	  .reporter = "Open MPI", .hints = { "from {host:w} to: {peer:w}" } },
-	{ .pattern = "Failed status {status}: wr_id*syndrom {vendor:x}", .reporter = "perftest" },
-	{ .pattern = "Failed status-*({status}): wr_id*syndrom {vendor:x}", .reporter = "perftest" },
-	{ .pattern = "Failed status*({status}) for wr_id", .reporter = "ibv_pingpong" },
-	{ .pattern = "got bad completion with status: {status:x}, vendor syndrome: {vendor:x}",
-	  .reporter = "the program" },
-	{ .pattern = "CQ error on {:w}*({status}):", .reporter = "SPDK" },
-	{ .pattern = "Error on CQ {:x},*status: ({status})", .reporter = "SPDK" },
-	{ .pattern = "WC error, qid {},*status: ({status})", .reporter = "SPDK" },
-	{ .pattern = "prov_err:*({status})", .reporter = "libfabric", .flags = MT_LINE_FORMAT_WORDS },
-
-	/* Linux: the protocols above the driver */
-	{ .pattern = "for CQE {:s} failed with status*({status})",
-	  .reporter = "NVMe-oF", .hints = { "{op:w} for CQE" } },
-	{ .pattern = "ib_srp: failed {op:w}*status*({status})", .reporter = "SRP" },
-	{ .pattern = "ib_srpt receiving failed for*status {status}",
-	  .reporter = "SRP target", .flags = MT_LINE_FORMAT_RESPONDER },
-	{ .pattern = "({status}) vend_err {vendor:x}", .reporter = "iSER",
-	  .hints = { " {op:w} failure:" } },
-	{ .pattern = "status {status} vend_err {vendor:x}", .reporter = "iSER" },
-	{ .pattern = "(status={status}, wrid={:s} vend_err {vendor:x})", .reporter = "IPoIB" },
-	{ .pattern = "status {status} opcode {:s} vender_err {vendor:x}", .reporter = "krping" },
-	{ .pattern = "rpcrdma: {op:w}:*({status}/{vendor:x})", .reporter = "NFS" },
-	{ .pattern = "svcrdma: {op:w}*({status}/{vendor:x})", .reporter = "NFS server" },
-	{ .pattern = "had status {status} (*vendor err {vendor:x}", .reporter = "RDS" },
-	{ .pattern = "reg umr failed ({status})", .reporter = "mlx5_ib", .hints = { "reg {op:w}" } },
+	  .foreign = "the dump of an mlx4 or mthca driver", .rows = MT_ROWS_FOREIGN },
 };
 /* clang-format on */
 
@@ -182,9 +99,7 @@ enum mt_matched mt_statement_find(const struct mt_line_format_index *index,
 				give_back_heading(&statement->match.span, text.end);
 				return matched;
 			}
-			/* What may begin a tail is more likely the middle of its longer form. */
-			if (!(form->flags & MT_LINE_FORMAT_TAIL))
-				best = MT_MAX(best, matched);
+			best = MT_MAX(best, matched);
 		}
 	}
 	return best;
@@ -255,7 +170,6 @@ static void pop_netdev_lead(struct mt_statement *statement)
 void mt_statement_complete(struct mt_statement *statement, struct mt_substring text)
 {
 	const struct mt_line_format *form = statement->form;
-	const struct mt_capture *device;
 
 	statement->text = text;
 	statement->prefix = (struct mt_substring){ text.at, statement->match.span.at };
@@ -264,14 +178,10 @@ void mt_statement_complete(struct mt_statement *statement, struct mt_substring t
 		pop_function_lead(statement);
 	if (form->flags & MT_LINE_FORMAT_NETDEV_LEAD)
 		pop_netdev_lead(statement);
-	for (size_t i = 0; i < MT_COUNT(form->hints) && form->hints[i]; i++) {
-		/* What follows the form is likelier to be about it than what is before. */
-		if (!mt_pattern_search(form->hints[i],
-				       (struct mt_substring){ statement->match.span.at, text.end },
-				       &statement->match))
-			mt_pattern_search(form->hints[i], text, &statement->match);
-	}
-	device = mt_captured(&statement->match, "device");
-	if (device)
-		statement->device = device->text;
+	/* What follows the form is likelier to be about it than what is before. */
+	if (form->hint &&
+	    !mt_pattern_search(form->hint,
+			       (struct mt_substring){ statement->match.span.at, text.end },
+			       &statement->match))
+		mt_pattern_search(form->hint, text, &statement->match);
 }

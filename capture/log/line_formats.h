@@ -1,4 +1,4 @@
-/* The wording of every heading and error line that is known, as a table. */
+/* The wording of every known heading of a dump, as a table. Errors in words are in terms.h. */
 #ifndef MT_CAPTURE_LOG_LINE_FORMATS_H
 #define MT_CAPTURE_LOG_LINE_FORMATS_H
 
@@ -6,7 +6,6 @@
 
 /* What rows follow a form. */
 enum mt_dump_rows {
-	MT_ROWS_NONE,
 	MT_ROWS_DEBUG_CQE,
 	MT_ROWS_DEBUG_WQE,
 	MT_ROWS_ERROR_CQE,
@@ -23,22 +22,15 @@ enum mt_line_format_flag {
 	MT_LINE_FORMAT_NETDEV_LEAD = 1 << 2, /* mlx5_core PCI INTERFACE: stands before it */
 	MT_LINE_FORMAT_LIBMLX5 = 1 << 3,
 	MT_LINE_FORMAT_ECHO = 1 << 4, /* its printer may have dumped the same CQE just before */
-	MT_LINE_FORMAT_OPENS = 1 << 5, /* the rest of its error is in the next line */
-	MT_LINE_FORMAT_CONTINUES = 1 << 6,
-	MT_LINE_FORMAT_REQUESTER = 1 << 7,
-	MT_LINE_FORMAT_RESPONDER = 1 << 8,
-	MT_LINE_FORMAT_WORDS = 1 << 9, /* it has the status as ibv_wc_status_str() gives it */
-	MT_LINE_FORMAT_UNSWAPPED = 1 << 10, /* it may print big-endian fields as they are */
-	MT_LINE_FORMAT_TAIL = 1 << 11, /* it is the end of a longer form */
+	MT_LINE_FORMAT_WORDS = 1 << 5, /* it describes the error in words too */
 };
 
 struct mt_line_format {
 	const char *pattern;
-	/* Who prints it, if it describes an error. For foreign rows, what they are. */
-	const char *reporter;
+	const char *foreign; /* what its rows are, if they are foreign */
 	enum mt_dump_rows rows;
 	uint32_t flags;
-	const char *hints[5]; /* patterns that may stand anywhere in its line */
+	const char *hint; /* a pattern that may stand anywhere in its line */
 };
 
 /* A bit for each form that can start with a character, and that can have it second. */

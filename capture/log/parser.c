@@ -46,6 +46,7 @@ static int parser_new(const struct mt_source_context *context, const struct mt_o
 	parser->exact.vector = mt_use_avx2();
 	mt_resolver_init(&parser->resolver, context, origin);
 	parser->scanner.collator.backlog = &parser->backlog;
+	parser->scanner.messages.neighbours.backlog = &parser->backlog;
 	parser->scanner.collator.context = &parser->resolver.context;
 	*result = parser;
 	return 0;
@@ -137,6 +138,8 @@ struct mt_log_totals mt_log_parser_totals(const struct mt_log_parser *parser)
 		.line_bytes = parser->line_bytes,
 		.first_loss = parser->resolver.losses.first,
 		.passed_over = parser->scanner.collator.passed_over,
+		.clue = parser->scanner.messages.clue,
+		.subject = parser->scanner.messages.subject,
 	};
 }
 

@@ -4,6 +4,7 @@
 #ifndef MT_CAPTURE_LOG_PARSER_H
 #define MT_CAPTURE_LOG_PARSER_H
 
+#include "capture/log/terms.h"
 #include "trace/source.h"
 
 /* A longer line is read in pieces of this size. */
@@ -48,6 +49,8 @@ struct mt_log_totals {
 	uint64_t held; /* dumps that wait to be judged */
 	const char *first_loss; /* each is empty if there is none */
 	const char *passed_over;
+	const char *clue;
+	enum mt_log_subject subject;
 };
 
 struct mt_log_totals mt_log_parser_totals(const struct mt_log_parser *parser);

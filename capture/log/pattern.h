@@ -2,10 +2,14 @@
  * Matches the wording of a log line. Letters match in either case. In a pattern:
  *
  *   a space     is any number of spaces, or none
+ *   ~           is what may part a name from its value: spaces and _ = : # ( [ " ' . ->, or none
+ *   %           is the rest of a word, or none
  *   *           skips to the nearest place where all up to the next * matches
  *   {name}      is a decimal number; the name may be empty
  *   {name:x}    is a hex number, with or without 0x
  *   {name:n}    is a decimal number, or a hex one with 0x
+ *   {name:u}    is a whole word that is a number: hex if it has 0x or a letter, else decimal
+ *   {name:a}    is an address, after the spaces, = or : that part it from its name
  *   {name:p}    is a pointer as the kernel prints it: sixteen hex digits
  *   {name:w}    is the name of a host, a device or the like
  *   {name:s}    is anything up to a space or the pattern's next character
@@ -23,6 +27,7 @@ struct mt_capture {
 	const char *name; /* in the pattern, up to a ':' or '}' */
 	struct mt_substring text;
 	uint64_t value;
+	char type; /* the letter after the colon, or 'd' */
 };
 
 struct mt_match {
@@ -43,6 +48,7 @@ enum mt_matched mt_pattern_match(const char *pattern, struct mt_substring text,
 /* Anywhere in the text. Adds its captures to those that match has, and leaves the span. */
 bool mt_pattern_search(const char *pattern, struct mt_substring text, struct mt_match *match);
 
+bool mt_capture_is(const struct mt_capture *capture, const char *name);
 /* The first capture of that name, or NULL. */
 const struct mt_capture *mt_captured(const struct mt_match *match, const char *name);
 uint64_t mt_captured_or(const struct mt_match *match, const char *name, uint64_t otherwise);

@@ -26,9 +26,16 @@ static const struct {
 	{ "[pod/{host:w}/", AT_BRACKET }, /* kubectl logs --prefix */
 	{ "[{host:w}:{pid} :", AT_BRACKET }, /* UCX */
 	{ "[{host:w}:{pid}]", AT_BRACKET }, /* Open MPI */
+	{ "[{rank}:{host:w}][", AT_BRACKET }, /* Intel MPI */
+	{ "[WARN {host:w} {pid} {tid} ", AT_BRACKET }, /* UCCL */
+	{ "[ERROR {host:w} {pid} {tid} ", AT_BRACKET },
 	{ "[{rank}]", AT_BRACKET | FIRST }, /* mpiexec -l */
 	{ "{rank}:", AT_WORD | FIRST }, /* srun --label */
 	{ "{host:w}:{pid}:{tid} [{}]", AT_WORD }, /* NCCL */
+	{ "{node:w}:{:w} [{}]", AT_WORD }, /* the same, with its numbers hidden */
+	{ "{host:w}:UCM:{pid:x}:{:x}", AT_WORD }, /* DAPL */
+	{ "{host:w}:SCM:{pid:x}:{:x}", AT_WORD },
+	{ "{host:w}:CMA:{pid:x}:{:x}", AT_WORD },
 	{ "pid={pid}, ip={host:w})", AT_WORD }, /* Ray */
 	{ "pid={pid})", AT_WORD },
 	{ "{host:w} kernel - ", AT_WORD | AFTER_DATE }, /* RFC 5424 */
@@ -182,6 +189,36 @@ void mt_prefix_parse(struct mt_substring text, struct mt_prefix *prefix)
 			position = 0;
 		}
 	}
+}
+
+static bool begins_at(struct mt_substring text, const char *at, uint32_t position)
+{
+	const struct mt_substring rest = { at, text.end };
+	struct mt_prefix prefix;
+	struct mt_log_time time;
+
+	if (*at == '[' ? brackets_time(text, mt_skip(at + 1, text.end, mt_is_space) - 1) :
+			 mt_log_time_parse(text, at, &time) && time.clock != MT_LOG_UNTIMED)
+		return true;
+	prefix.host[0] = '\0';
+	prefix.pid = prefix.tid = 0;
+	prefix.rank = MT_NO_RANK;
+	take_identity(rest, position | (*at == '[' ? AT_BRACKET : AT_WORD), &prefix);
+	return mt_prefix_identifies(&prefix);
+}
+
+bool mt_prefix_begins(struct mt_substring text, bool starts_line)
+{
+	const char *at = text.at;
+
+	/* glog has a letter and a date before the time, and Ray an actor's name before the pid. */
+	for (int words = starts_line ? 3 : 1; words-- && at < text.end;) {
+		if (begins_at(text, at, starts_line && at == text.at ? FIRST : 0))
+			return true;
+		at = memchr(at, ' ', (size_t)(text.end - at));
+		at = at ? mt_skip(at, text.end, mt_is_space) : text.end;
+	}
+	return false;
 }
 
 bool mt_prefix_identifies(const struct mt_prefix *prefix)

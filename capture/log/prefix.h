@@ -24,6 +24,8 @@ struct mt_prefix {
 };
 
 void mt_prefix_parse(struct mt_substring text, struct mt_prefix *prefix);
+/* Whether the text starts with a time, a host, a process or a rank. */
+bool mt_prefix_begins(struct mt_substring text, bool starts_line);
 /* Whether it names a host, a process or a rank. */
 bool mt_prefix_identifies(const struct mt_prefix *prefix);
 /* Whether the two name different ones. */

@@ -5,6 +5,7 @@
 #include "base/units.h"
 #include "capture/log/encoding.h"
 #include "capture/log/parser.h"
+#include "capture/log/refusal.h"
 
 /* Small enough to stay in the processor's cache between the read and the parse. */
 #define READ_BYTES 131072
@@ -107,9 +108,9 @@ static int explain_nothing(const struct reader *reader, struct mt_error *err)
 			       "is binary data, not a log, an mlx5trace trace or a packet capture");
 	if (totals.passed_over[0])
 		return mt_fail(err, ENODATA, "holds no mlx5 CQE or WQE: %s", totals.passed_over);
-	return mt_fail(err, ENODATA,
-		       "holds no mlx5 CQE, WQE or completion error. To get a dump of "
-		       "an error, run the program with MLX5_DEBUG_FILE set to a file");
+	return mt_fail(err, ENODATA, "holds no mlx5 CQE, WQE or completion error. %s%s%s",
+		       mt_log_refusal(totals.subject), totals.clue[0] ? ". See also " : "",
+		       totals.clue);
 }
 
 static int check_hope(const struct reader *reader, struct mt_error *err)

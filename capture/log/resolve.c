@@ -184,8 +184,10 @@ static int give(struct mt_resolver *resolver, struct mt_log_backlog *backlog,
 	if (resolver->told_interleaved && candidate->marks & MT_CANDIDATE_DEBUG)
 		candidate->record.flags |= MT_UNRELIABLE;
 	await_echo(resolver, candidate);
-	resolver->error_lines += candidate->record.kind == MT_ERROR_LINE;
-	resolver->dumps += candidate->record.kind != MT_ERROR_LINE;
+	if (mt_kind_has_device_bytes(candidate->record.kind))
+		resolver->dumps++;
+	else
+		resolver->error_lines += candidate->record.kind != MT_CLUE_LINE;
 	resolver->after_damage = false;
 	*record = &candidate->record;
 	mt_backlog_pop(backlog);

@@ -11,7 +11,7 @@ static bool is_whole_row(const struct mt_hexrun *run)
 /* Whether the run has the shape of what the dump needs next. */
 static bool fits(const struct mt_dump *dump, const struct mt_hexrun *run)
 {
-	if (dump->rows == MT_ROWS_NONE || (dump->has_rows && dump->words != run->words))
+	if (dump->has_rows && dump->words != run->words)
 		return false;
 	if (run->offset != MT_NO_OFFSET)
 		return true;

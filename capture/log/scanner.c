@@ -13,6 +13,8 @@ struct scan {
 	struct mt_scanner *scanner;
 	struct mt_substring line;
 	const char *loose; /* where the text starts that belongs to nothing so far */
+	const char
+		*unread; /* where the text starts that has not been searched for errors in words */
 	uint64_t first_line;
 	struct mt_prefix prefix; /* of the latest run */
 	bool has_run, has_statement;
@@ -177,26 +179,49 @@ static void scan_runs(struct scan *scan, const char *end)
 	}
 }
 
-/* Where the next statement's own text starts: launchers glue a bracketed prefix to a line. */
-static const char *start_of_next(const struct mt_statement *statement,
-				 const struct mt_statement *next)
+static void scan_words(struct scan *scan, const char *end)
 {
-	const char *const from = statement->match.span.end;
-	const char *bracket = memrchr(from, '[', (size_t)(next->match.span.at - from));
+	if (scan->unread < end)
+		mt_message_reader_add(&scan->scanner->messages,
+				      (struct mt_substring){ scan->unread, end },
+				      scan->scanner->collator.line);
+	scan->unread = MT_MAX(scan->unread, end);
+}
 
-	return bracket && statement->form->rows == MT_ROWS_NONE ? bracket : from;
+/* Reads the words before a heading. Returns words if the heading describes its error, or NULL. */
+static const struct mt_error_line *
+scan_heading(struct scan *scan, const struct mt_statement *statement, struct mt_error_line *words)
+{
+	struct mt_message_reader *messages = &scan->scanner->messages;
+	const struct mt_substring span = statement->match.span;
+	const bool wrapped = span.at < scan->unread;
+	struct mt_substring text = statement->text;
+
+	scan_words(scan, statement->prefix.end);
+	scan->unread = MT_MAX(scan->unread, span.end);
+	if (!(statement->form->flags & MT_LINE_FORMAT_WORDS)) {
+		mt_message_reader_break(messages);
+		return NULL;
+	}
+	text.at = statement->prefix.end;
+	mt_message_reader_heading(messages, text, scan->scanner->collator.line, wrapped, words);
+	scan->unread = MT_MAX(scan->unread, text.at + words->message.end);
+	return words;
 }
 
 static void scan_statement(struct scan *scan, struct mt_statement *statement, const char *text_end)
 {
 	const struct mt_substring span = statement->match.span;
 	char room[WIDE_CHARS_MAX];
+	const struct mt_error_line *own_words;
+	struct mt_error_line words;
 	struct mt_substring text;
 
 	scan_runs(scan, span.at);
 	text.at = span.at - MT_MIN(span.at - scan->loose, AROUND_CHARS_MAX);
 	text.end = span.end + MT_MIN(text_end - span.end, AROUND_CHARS_MAX);
 	mt_statement_complete(statement, text);
+	own_words = scan_heading(scan, statement, &words);
 	if (statement->form->flags & MT_LINE_FORMAT_LIBMLX5)
 		check_torn(scan, statement->prefix, true, false);
 	/*
@@ -209,9 +234,9 @@ static void scan_statement(struct scan *scan, struct mt_statement *statement, co
 		mt_collator_tear(&scan->scanner->collator, false);
 		scan->loose = text_end;
 	} else {
-		mt_collator_statement(&scan->scanner->collator, statement,
+		mt_collator_statement(&scan->scanner->collator, statement, own_words,
 				      widen(scan, statement->prefix.end, room), scan->first_line);
-		scan->loose = text_end < scan->line.end ? text_end : span.end;
+		scan->loose = span.end;
 	}
 	scan->has_statement = true;
 	scan->has_run = false;
@@ -232,11 +257,11 @@ static bool scan_statements(struct scan *scan)
 			index, (struct mt_substring){ statement->match.span.end, scan->line.end },
 			next);
 		scan_statement(scan, statement,
-			       matched == MT_MATCH ? start_of_next(statement, next) :
-						     scan->line.end);
+			       matched == MT_MATCH ? next->match.span.at : scan->line.end);
 		statement = next;
 		next = done;
 	}
+	scan_words(scan, scan->line.end);
 	scan_runs(scan, scan->line.end);
 	return matched == MT_MATCH_SO_FAR;
 }
@@ -261,13 +286,8 @@ static bool spans_seam(const struct mt_scanner *scanner, struct mt_substring joi
 	const enum mt_matched matched = mt_statement_find(scanner->index, joined, &statement);
 	struct mt_hexrun run;
 
-	/*
-	 * An error line that was cut short must not be completed with text of the next statement.
-	 */
 	if (matched == MT_MATCH)
-		return statement.match.span.at < seam &&
-		       (!own || own->flags & MT_LINE_FORMAT_TAIL ||
-			(own->rows != MT_ROWS_NONE && statement.form->rows != MT_ROWS_NONE));
+		return statement.match.span.at < seam;
 	return matched == MT_MATCH_SO_FAR && scanner->carry_lines < CARRY_LINES_MAX && !own &&
 	       !may_start_statement(scanner->index, second) &&
 	       !(mt_hexrun_find(second, &run) && run.size >= 8);
@@ -297,6 +317,7 @@ static void join_carry(struct scan *scan, char *line)
 		memset(seam - space, ' ', space);
 		if (spans_seam(scanner, joined, seam, own.form)) {
 			scan->line = joined;
+			scan->unread = seam;
 			scan->joined = true;
 			scan->first_line -= scanner->carry_lines;
 			return;
@@ -327,6 +348,7 @@ static bool scan_line(struct mt_scanner *scanner, struct mt_substring raw, bool 
 		return false;
 	line = scanner->clean.items + before;
 	scan.line = (struct mt_substring){ line, mt_clean_line(raw, line) };
+	scan.unread = line;
 	if (scanner->carry_chars && scanner->carry_lines)
 		join_carry(&scan, line);
 	scan.loose = scan.line.at;
@@ -340,6 +362,7 @@ static bool scan_line(struct mt_scanner *scanner, struct mt_substring raw, bool 
 	mt_collator_end_line(&scanner->collator, !scan.has_run && !scan.has_statement && !torn &&
 							 mt_skip(scan.line.at, scan.line.end,
 								 mt_is_quoting) < scan.line.end);
+	scanner->collator.out_of_memory |= scanner->messages.out_of_memory;
 	return !scanner->collator.out_of_memory;
 }
 
@@ -406,6 +429,8 @@ bool mt_scanner_line(struct mt_scanner *scanner, struct mt_substring line, uint6
 			return false;
 		mt_line_format_index_init(scanner->index);
 	}
+	if (!scanner->messages.index && !mt_message_reader_start(&scanner->messages))
+		return false;
 	if (scanner->held.count && scanner->held_digits && !completes_digits(scanner, line) &&
 	    !scan_held(scanner, true))
 		return false;
@@ -429,6 +454,8 @@ void mt_scanner_interrupt(struct mt_scanner *scanner, uint64_t line)
 {
 	if (scanner->held.count && !scan_held(scanner, true))
 		scanner->collator.out_of_memory = true;
+	mt_message_reader_flush(&scanner->messages);
+	scanner->collator.out_of_memory |= scanner->messages.out_of_memory;
 	scanner->carry_chars = 0;
 	if (line == 2 && scanner->starts_torn && !scanner->collator.open.count)
 		mt_collator_tear(&scanner->collator, false);
@@ -445,13 +472,15 @@ bool mt_scanner_flush(struct mt_scanner *scanner, bool end)
 		return false;
 	if (end)
 		scanner->carry_chars = 0;
+	mt_message_reader_flush(&scanner->messages);
 	mt_collator_flush(&scanner->collator, end);
-	return !scanner->collator.out_of_memory;
+	return !scanner->collator.out_of_memory && !scanner->messages.out_of_memory;
 }
 
 void mt_scanner_free(struct mt_scanner *scanner)
 {
 	mt_collator_free(&scanner->collator);
+	mt_message_reader_free(&scanner->messages);
 	free(scanner->index);
 	free(scanner->clean.items);
 	free(scanner->held.items);

@@ -5,11 +5,13 @@
 #define MT_CAPTURE_LOG_SCANNER_H
 
 #include "capture/log/collator.h"
+#include "capture/log/wrapping.h"
 
 #define MT_CARRY_CHARS_MAX 1024
 
 struct mt_scanner {
 	struct mt_collator collator;
+	struct mt_message_reader messages;
 	struct mt_line_format_index *index; /* made at the first line */
 	MT_VEC(char) clean;
 	MT_VEC(char) held; /* a line that the next may carry on within a word */

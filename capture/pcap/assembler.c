@@ -18,6 +18,7 @@ _Static_assert(!offsetof(struct event, held) && !offsetof(struct mt_wire_message
 struct packet_counts {
 	uint64_t all, rdma, unreadable, held, unknown, copies, dropped, rejections;
 	uint16_t rejection_reason;
+	const char *tunnel; /* the first that was seen, or NULL */
 };
 
 struct mt_assembler {
@@ -127,7 +128,7 @@ static int add_event(struct mt_assembler *assembler, enum mt_wire_event kind, st
 
 static int add_to_flow(struct mt_assembler *assembler, struct mt_path *path,
 		       const struct mt_packet *packet, struct mt_request_effect *effect,
-		       struct mt_error *err)
+		       uint32_t *generation, struct mt_error *err)
 {
 	struct mt_path_flow *route;
 	const int ret =
@@ -136,6 +137,7 @@ static int add_to_flow(struct mt_assembler *assembler, struct mt_path *path,
 	if (ret)
 		return ret;
 	mt_route_prepare(route, packet);
+	*generation = route->generation;
 	return mt_flow_request(&route->flow, packet, effect) ? 0 : mt_fail_memory(err);
 }
 
@@ -144,6 +146,7 @@ static int on_request(struct mt_assembler *assembler, struct mt_path *path,
 {
 	const uint32_t qpn = packet->destination_qpn;
 	struct mt_request_effect effect = { 0 };
+	uint32_t generation = 0;
 	int ret = name_path(assembler, path, packet, err);
 
 	if (ret)
@@ -152,10 +155,14 @@ static int on_request(struct mt_assembler *assembler, struct mt_path *path,
 		effect.started = mt_wire_message_new(packet);
 		ret = effect.started ? 0 : mt_fail_memory(err);
 	} else {
-		ret = add_to_flow(assembler, path, packet, &effect, err);
+		ret = add_to_flow(assembler, path, packet, &effect, &generation, err);
 	}
-	if (effect.started)
+	if (effect.started) {
 		hold(assembler, &effect.started->held, MT_WIRE_MESSAGE, path, qpn, packet);
+		effect.started->held.record.generation = generation;
+	}
+	if (!ret && effect.reused_psn)
+		ret = add_event(assembler, MT_WIRE_PSN_REUSED, path, qpn, packet, err);
 	if (!ret && effect.went_back && packet->qp_type != MT_QP_UC)
 		ret = add_event(assembler, MT_WIRE_RETRANSMISSION, path, qpn, packet, err);
 	if (!ret && packet->congested)
@@ -194,6 +201,8 @@ static int on_management(struct mt_assembler *assembler, const struct mt_packet 
 {
 	if (packet->cm.step == MT_CM_REQUEST || packet->cm.step == MT_CM_REPLY)
 		return mt_paths_connect(&assembler->paths, packet, err);
+	if (packet->cm.step == MT_CM_DISCONNECT)
+		return mt_paths_disconnect(&assembler->paths, packet, err);
 	if (packet->cm.step == MT_CM_REJECT) {
 		assembler->counts.rejections++;
 		assembler->counts.rejection_reason = packet->cm.reason;
@@ -246,6 +255,8 @@ int mt_assembler_push(struct mt_assembler *assembler, const struct mt_captured_f
 
 	mt_packet_parse(frame, &packet);
 	counts->all++;
+	if (!counts->tunnel)
+		counts->tunnel = packet.tunnel;
 	counts->dropped += packet.dropped_before;
 	assembler->window.now_ns = MT_MIN(packet.time_ns, MT_HELD_OPEN - 1);
 	if (packet.kind == MT_PACKET_OTHER)
@@ -324,8 +335,8 @@ static void add_losses(struct mt_assembler *assembler, const struct mt_origin *o
 	if (counts->unreadable)
 		mt_loss_make(loss++, origin, MT_LOSS_DROPPED, 0,
 			     "RDMA packets whose headers are cut off or damaged: %" PRIu64
-			     "; a snap length of 128 or more keeps all headers",
-			     counts->unreadable);
+			     "; a snap length of %d or more keeps all headers",
+			     counts->unreadable, counts->tunnel ? 256 : 128);
 	if (cut)
 		mt_loss_make(loss++, origin, MT_LOSS_CUT, 0,
 			     "the capture is cut or damaged after packet %" PRIu64 ": %s",
@@ -349,7 +360,34 @@ static int sum_up(struct mt_assembler *assembler, const char *cut, struct mt_err
 	return 0;
 }
 
-int mt_assembler_finish(struct mt_assembler *assembler, const char *cut, struct mt_error *err)
+static int refuse(const struct packet_counts *counts, enum mt_framing framing, struct mt_error *err)
+{
+	const bool by_sniffer = framing == MT_FRAMING_ERF || framing == MT_FRAMING_INFINIBAND;
+
+	if (!counts->all && by_sniffer)
+		return mt_fail(
+			err, ENODATA,
+			"no RoCE or InfiniBand among its 0 packets. It seems to be ibdump's file, with only a header: check that the device and port (-d, -i) are those of the traffic, and that the traffic ran before ibdump was stopped");
+	if (!counts->all)
+		return mt_fail(
+			err, ENODATA,
+			"no RoCE or InfiniBand among its 0 packets. The capture has only a header: check its interface and filter. A NIC's RDMA traffic shows only on the RDMA device or a switch's mirror (see docs/packets.md)");
+	if (counts->tunnel)
+		return mt_fail(
+			err, ENODATA,
+			"no RoCE or InfiniBand among its %" PRIu64
+			" packets, nor inside their %s tunnel. Check that the mirror covers the RDMA ports, and that the snap length is 256 or more",
+			counts->all, counts->tunnel);
+	return mt_fail(
+		err, ENODATA, "no RoCE or InfiniBand among its %" PRIu64 " packets. %s",
+		counts->all,
+		by_sniffer ?
+			"It seems to be a sniffer's file of other traffic: check that the device and port are those of the RDMA traffic" :
+			"A NIC's RDMA traffic bypasses the ordinary interface: capture with ibdump, or on the RDMA device (see docs/packets.md)");
+}
+
+int mt_assembler_finish(struct mt_assembler *assembler, enum mt_framing framing, const char *cut,
+			struct mt_error *err)
 {
 	const struct packet_counts *counts = &assembler->counts;
 
@@ -360,17 +398,14 @@ int mt_assembler_finish(struct mt_assembler *assembler, const char *cut, struct 
 	if (counts->unreadable)
 		return mt_fail(
 			err, ENODATA,
-			"the headers of all its RDMA packets are cut off or damaged; capture again with a snap length of 128 or more");
+			"the headers of all its RDMA packets are cut off or damaged; capture again with a snap length of %d or more",
+			counts->tunnel ? 256 : 128);
 	if (cut)
 		return mt_fail(err, ENODATA,
 			       "the capture is cut or damaged after packet %" PRIu64
 			       ", before any RDMA packet: %s",
 			       counts->all, cut);
-	return mt_fail(
-		err, ENODATA,
-		"no RoCE or InfiniBand among its %" PRIu64
-		" packets. A NIC's RDMA traffic bypasses the ordinary interface: capture with ibdump, or on the RDMA device (see docs/packets.md)",
-		counts->all);
+	return refuse(counts, framing, err);
 }
 
 const struct mt_record *mt_assembler_take(struct mt_assembler *assembler)

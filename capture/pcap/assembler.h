@@ -16,7 +16,8 @@ int mt_assembler_push(struct mt_assembler *assembler, const struct mt_captured_f
  * Makes all the rest ready, and tells the user what was left out. cut says why the capture ends
  * early, or is NULL. A capture without any RDMA packet is an error.
  */
-int mt_assembler_finish(struct mt_assembler *assembler, const char *cut, struct mt_error *err);
+int mt_assembler_finish(struct mt_assembler *assembler, enum mt_framing framing, const char *cut,
+			struct mt_error *err);
 /* The next record that is ready, valid until the next call; or NULL. */
 const struct mt_record *mt_assembler_take(struct mt_assembler *assembler);
 void mt_assembler_free(struct mt_assembler *assembler);

@@ -338,6 +338,8 @@ static struct mt_wire_message *start_message(struct mt_flow *flow, const struct 
 		flow->sequence.late_psn = 0;
 	message->flow = flow;
 	message->held.due_ns = MT_HELD_OPEN;
+	message->fingerprint = mt_request_fingerprint(packet);
+	mt_past_requests_add(&flow->past, packet);
 	message->first_psn = psn;
 	message->sure_psn = psn;
 	message->last_psn = span ? psn + span - 1 : 0;
@@ -406,19 +408,53 @@ static void close_unanswered(struct mt_flow *flow, struct mt_wire_message *messa
 		mt_wire_message_close(message);
 }
 
+static bool reuses_psn(struct mt_flow *flow, const struct mt_packet *packet)
+{
+	const uint64_t psn = unwrap(flow, packet->psn);
+	const struct mt_wire_message *holder;
+
+	if (!packet->first || psn >= flow->sequence.next_psn)
+		return false;
+	holder = find_holding(flow, psn);
+	if (!holder)
+		return psn + BEHIND_MAX > flow->sequence.next_psn &&
+		       mt_past_requests_differ(&flow->past, packet);
+	if (holder->first_psn == psn)
+		return holder->fingerprint != mt_request_fingerprint(packet);
+	return is_whole(holder) && !resumes(holder, packet, psn);
+}
+
+/* The sequence starts again from the next request. The connection is the same. */
+static void rewind_flow(struct mt_flow *flow)
+{
+	const struct mt_psn_state kept = { .mtu_bytes = flow->sequence.mtu_bytes,
+					   .answered = flow->sequence.answered };
+	const uint32_t source_qpn = flow->source_qpn;
+
+	mt_flow_reset(flow);
+	flow->sequence = kept;
+	flow->source_qpn = source_qpn;
+}
+
 bool mt_flow_request(struct mt_flow *flow, const struct mt_packet *packet,
 		     struct mt_request_effect *effect)
 {
 	struct mt_psn_state *sequence = &flow->sequence;
-	const uint64_t psn = unwrap(flow, packet->psn);
-	struct mt_wire_message *message = owner_of(flow, packet, psn);
+	const bool reused = reuses_psn(flow, packet);
+	struct mt_wire_message *message;
+	uint64_t psn;
 	bool again;
 
+	if (reused)
+		rewind_flow(flow);
+	psn = unwrap(flow, packet->psn);
+	message = owner_of(flow, packet, psn);
 	if (!packet->last && packet->payload_bytes)
 		sequence->mtu_bytes = packet->payload_bytes;
 	again = advance(flow, packet, psn, message && is_read(message));
 	*effect = (struct mt_request_effect){
 		.went_back = again && (!sequence->going_back || psn <= sequence->previous_psn),
+		.reused_psn = reused,
 	};
 	sequence->going_back = again;
 	sequence->refused &= !again;

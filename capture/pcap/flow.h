@@ -6,6 +6,7 @@
 
 #include "base/vec.h"
 #include "capture/pcap/packet.h"
+#include "capture/pcap/reuse.h"
 #include "capture/pcap/window.h"
 #include "trace/data.h"
 
@@ -20,6 +21,7 @@ struct mt_wire_message {
 	uint64_t last_psn; /* 0 while unknown */
 	uint64_t sure_psn; /* every PSN up to this one is known to be its own */
 	uint32_t last_bytes; /* in its last packet */
+	uint32_t fingerprint; /* mt_request_fingerprint() */
 	bool sized; /* a header gave its length */
 	bool asked_again; /* a READ that awaits another response */
 };
@@ -58,6 +60,7 @@ struct mt_flow {
 	struct mt_wire_message *unacked; /* the first that no response has passed */
 	struct mt_wire_message *recent; /* where searches start */
 	MT_VEC(struct mt_hole) holes;
+	struct mt_past_requests past;
 	uint32_t source_qpn; /* MT_NO_NUMBER while unknown */
 };
 
@@ -72,6 +75,7 @@ struct mt_request_effect {
 	struct mt_wire_message
 		*started; /* the caller's, to be passed to mt_wire_message_close() and freed */
 	bool went_back; /* the packet starts a run of retransmissions */
+	bool reused_psn; /* it starts a new request on a PSN that an earlier one had */
 };
 
 void mt_flow_init(struct mt_flow *flow, struct mt_flow_counts *counts);

@@ -1,7 +1,9 @@
-/* The headers in front of the transport: link layers, VLAN tags, IP and UDP, LRH and GRH. */
+/* The headers in front of the transport: link layers, VLAN tags, tunnels, IP and UDP, LRH and GRH.
+ */
 #include <net/ethernet.h>
 #include <netinet/in.h>
 
+#include "base/map.h"
 #include "capture/pcap/packet.h"
 
 enum {
@@ -9,7 +11,14 @@ enum {
 	ETHERTYPE_QINQ_OLD = 0x9100,
 	ETHERTYPE_FLOW_CONTROL = 0x8808,
 	ETHERTYPE_ROCE_V1 = 0x8915,
+	ETHERTYPE_BRIDGED = 0x6558,
+	ETHERTYPE_ERSPAN_1_OR_2 = 0x88be,
+	ETHERTYPE_ERSPAN_3 = 0x22eb,
+	ETHERTYPE_SPECTRUM_MIRROR = 0x8949,
 	ROCE_V2_PORT = 4791,
+	VXLAN_PORT = 4789,
+	VXLAN_LINUX_PORT = 8472,
+	TUNNELS_MAX = 4,
 	NEXT_HEADER_BTH = 0x1b,
 	GLOBAL_HEADER_BYTES = 40, /* a GRH has the layout of an IPv6 header */
 	LRH_BYTES = 8,
@@ -19,6 +28,9 @@ enum {
 struct cursor {
 	const uint8_t *at;
 	size_t left;
+	/* A tunnel's parser leaves the cursor at what is inside, and says what that is. */
+	enum mt_framing inner;
+	bool has_inner;
 };
 
 /* NULL if the capture ends first. */
@@ -38,14 +50,86 @@ static void add_vantage(struct mt_packet *packet, uint64_t value)
 	packet->vantage = (uint32_t)mt_mix64(mt_mix64(value) + packet->vantage);
 }
 
+static void enter_tunnel(struct cursor *cursor, enum mt_framing inner)
+{
+	cursor->inner = inner;
+	cursor->has_inner = true;
+}
+
+static void name_tunnel(struct mt_packet *packet, const char *name)
+{
+	if (!packet->tunnel)
+		packet->tunnel = name;
+}
+
+/* Type I has no header, and is told from type II by GRE's sequence number. */
+static void parse_erspan(struct cursor *cursor, size_t header_bytes, struct mt_packet *packet)
+{
+	enum {
+		TYPE_3_BYTES = 12,
+		FRAME_IS_IP = 2
+	};
+	const uint8_t *header = take(cursor, header_bytes);
+	const bool type_3 = header_bytes == TYPE_3_BYTES;
+
+	name_tunnel(packet, "ERSPAN");
+	if (!header || (type_3 && header[11] & 1 && !take(cursor, 8)))
+		return;
+	/* The session, and the port or direction in which the switch saw the frame. */
+	if (header_bytes)
+		add_vantage(packet,
+			    (uint64_t)(mt_be16(header + 2) & 0x3ff) << 32 |
+				    (type_3 ? mt_be16(header + 10) & 0x3f8 : mt_be32(header + 4)));
+	enter_tunnel(cursor, type_3 && (header[10] >> 2 & 31) == FRAME_IS_IP ? MT_FRAMING_IP :
+									       MT_FRAMING_ETHERNET);
+}
+
+static void parse_gre(struct cursor *cursor, struct mt_packet *packet)
+{
+	enum {
+		CHECKSUM = 0x80,
+		KEY = 0x20,
+		SEQUENCE = 0x10
+	};
+	const uint8_t *gre = take(cursor, 4);
+	uint16_t type;
+
+	if (!gre || gre[1] & 7 ||
+	    !take(cursor, 4 * (size_t)__builtin_popcount(gre[0] & (CHECKSUM | KEY | SEQUENCE))))
+		return;
+	type = mt_be16(gre + 2);
+	if (type == ETHERTYPE_ERSPAN_1_OR_2)
+		parse_erspan(cursor, gre[0] & SEQUENCE ? 8 : 0, packet);
+	else if (type == ETHERTYPE_ERSPAN_3)
+		parse_erspan(cursor, 12, packet);
+	else if (type == ETHERTYPE_BRIDGED || type == ETHERTYPE_SPECTRUM_MIRROR)
+		enter_tunnel(cursor, MT_FRAMING_ETHERNET);
+	else if (type == ETHERTYPE_IP || type == ETHERTYPE_IPV6)
+		enter_tunnel(cursor, MT_FRAMING_IP);
+	name_tunnel(packet, "GRE");
+}
+
 static void parse_udp(struct cursor *cursor, struct mt_packet *packet)
 {
-	const uint8_t *udp = take(cursor, 8);
+	const uint8_t *udp = take(cursor, 8), *vxlan;
+	const uint16_t port = udp && mt_be16(udp + 4) >= 8 ? mt_be16(udp + 2) : 0;
 
-	if (!udp || mt_be16(udp + 2) != ROCE_V2_PORT || mt_be16(udp + 4) < 8)
-		return;
-	packet->udp_source_port = mt_be16(udp);
-	mt_transport_parse(cursor->at, cursor->left, mt_be16(udp + 4) - 8u, packet);
+	if (port == ROCE_V2_PORT) {
+		packet->udp_source_port = mt_be16(udp);
+		mt_transport_parse(cursor->at, cursor->left, mt_be16(udp + 4) - 8u, packet);
+	} else if ((port == VXLAN_PORT || port == VXLAN_LINUX_PORT) && (vxlan = take(cursor, 8))) {
+		name_tunnel(packet, "VXLAN");
+		add_vantage(packet, mt_be24(vxlan + 4));
+		enter_tunnel(cursor, MT_FRAMING_ETHERNET);
+	}
+}
+
+static void parse_protocol(struct cursor *cursor, uint8_t protocol, struct mt_packet *packet)
+{
+	if (protocol == IPPROTO_UDP)
+		parse_udp(cursor, packet);
+	else if (protocol == IPPROTO_GRE)
+		parse_gre(cursor, packet);
 }
 
 static void map_ipv4(uint8_t gid[16], const uint8_t *address)
@@ -58,7 +142,7 @@ static void parse_ipv4(struct cursor *cursor, struct mt_packet *packet)
 {
 	const uint8_t *ip = take(cursor, 20);
 
-	if (!ip || ip[0] >> 4 != 4 || (ip[0] & 15) < 5 || ip[9] != IPPROTO_UDP)
+	if (!ip || ip[0] >> 4 != 4 || (ip[0] & 15) < 5)
 		return;
 	/* A later fragment has no UDP header. */
 	if ((mt_be16(ip + 6) & 0x1fff) || !take(cursor, (ip[0] & 15) * 4u - 20))
@@ -68,7 +152,7 @@ static void parse_ipv4(struct cursor *cursor, struct mt_packet *packet)
 	packet->congested = (ip[1] & 3) == ECN_CONGESTED;
 	packet->ip_id = mt_be16(ip + 4);
 	add_vantage(packet, ip[8]);
-	parse_udp(cursor, packet);
+	parse_protocol(cursor, ip[9], packet);
 }
 
 static const uint8_t *take_global_header(struct cursor *cursor, struct mt_packet *packet)
@@ -99,8 +183,7 @@ static void parse_ipv6(struct cursor *cursor, struct mt_packet *packet)
 			return;
 		next = extension[0];
 	}
-	if (next == IPPROTO_UDP)
-		parse_udp(cursor, packet);
+	parse_protocol(cursor, next, packet);
 }
 
 static void parse_grh(struct cursor *cursor, struct mt_packet *packet)
@@ -270,8 +353,21 @@ void mt_packet_parse(const struct mt_captured_frame *frame, struct mt_packet *pa
 		[MT_FRAMING_IP] = parse_ip,
 		[MT_FRAMING_INFINIBAND] = parse_lrh,
 	};
-	struct cursor cursor = { frame->bytes, frame->size };
+	struct cursor cursor = { .at = frame->bytes, .left = frame->size };
 
 	*packet = (struct mt_packet){ .time_ns = frame->time_ns, .number = frame->number };
 	parsers[frame->framing](&cursor, packet);
+	while (cursor.has_inner && packet->tunnels++ < TUNNELS_MAX) {
+		/* Switches mark congestion on the outer header only. */
+		const bool congested = packet->congested;
+
+		add_vantage(packet, mt_hash(packet->source, sizeof(packet->source), 0));
+		memset(packet->source, 0, sizeof(packet->source));
+		memset(packet->destination, 0, sizeof(packet->destination));
+		packet->ip_id = 0;
+		cursor.has_inner = false;
+		parsers[cursor.inner](&cursor, packet);
+		/* A mirror's own path is not that of the traffic. */
+		packet->congested |= congested && !strcmp(packet->tunnel, "VXLAN");
+	}
 }

@@ -39,13 +39,14 @@ enum mt_cm_step {
 	MT_CM_NONE,
 	MT_CM_REQUEST,
 	MT_CM_REPLY,
-	MT_CM_REJECT
+	MT_CM_REJECT,
+	MT_CM_DISCONNECT,
 };
 
 struct mt_cm_message {
 	enum mt_cm_step step;
 	uint32_t exchange; /* the communication ID of the side that asked */
-	uint32_t qpn; /* the sender's */
+	uint32_t qpn; /* the sender's; in a disconnection, the receiver's */
 	uint32_t mtu_bytes; /* in a request */
 	uint16_t reason; /* of a rejection */
 };
@@ -61,6 +62,8 @@ struct mt_packet {
 	uint32_t vantage; /* differs between the interfaces and hops at which it can be seen */
 	uint32_t dropped_before; /* frames that the capture says it missed */
 	uint16_t ip_id, udp_source_port;
+	uint8_t tunnels; /* how many it came in */
+	const char *tunnel; /* the outermost, or NULL; set even if it could not be opened */
 	bool cooked;
 	bool congested; /* ECN's "congestion experienced", or InfiniBand's FECN */
 	bool slow_down; /* BECN */

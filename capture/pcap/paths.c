@@ -51,6 +51,8 @@ static void add_proofs(struct mt_path_flow *route, uint32_t proofs)
 
 static void restart(struct mt_path_flow *route)
 {
+	route->generation += route->flow.sequence.next_psn != 0;
+	route->disconnected = false;
 	mt_flow_reset(&route->flow);
 	unpair(route);
 	set_loose(route, false);
@@ -134,9 +136,16 @@ int mt_paths_route(struct mt_paths *paths, struct mt_path *path, uint32_t qpn,
 	return 0;
 }
 
+/* What was under way at the disconnection may still come, or come again. */
+static bool follows_disconnection(const struct mt_path_flow *route, const struct mt_packet *request)
+{
+	return route->disconnected && request->first && !route->flow.unacked &&
+	       request->psn != (route->flow.sequence.next_psn & MT_PSN_MASK);
+}
+
 void mt_route_prepare(struct mt_path_flow *route, const struct mt_packet *request)
 {
-	if (mt_flow_is_foreign(&route->flow, request))
+	if (mt_flow_is_foreign(&route->flow, request) || follows_disconnection(route, request))
 		restart(route);
 	route->udp_source_port = request->udp_source_port;
 	set_loose(route, route->proofs < PROOFS_ENOUGH);
@@ -257,5 +266,22 @@ int mt_paths_connect(struct mt_paths *paths, const struct mt_packet *packet, str
 	add_proofs(to_asker, PROOFS_ENOUGH);
 	to_asker->flow.sequence.mtu_bytes = request->message.mtu_bytes;
 	to_replier->flow.sequence.mtu_bytes = request->message.mtu_bytes;
+	return 0;
+}
+
+int mt_paths_disconnect(struct mt_paths *paths, const struct mt_packet *packet,
+			struct mt_error *err)
+{
+	struct mt_path_flow *route;
+	struct mt_path *path;
+	const int ret = mt_paths_get(paths, packet->source, packet->destination, &path, err);
+
+	if (ret)
+		return ret;
+	route = mt_map_get(&paths->routes, (uintptr_t)path, packet->cm.qpn);
+	if (route)
+		route->disconnected = true;
+	if (route && route->peer)
+		route->peer->disconnected = true;
 	return 0;
 }

@@ -28,7 +28,9 @@ struct mt_path_flow {
 	TAILQ_ENTRY(mt_path_flow) by_use, by_path;
 	uint32_t qpn;
 	uint32_t proofs; /* of the pairing */
+	uint32_t generation; /* how many connections the QP number had before */
 	uint16_t udp_source_port;
+	bool disconnected;
 	bool is_loose;
 };
 
@@ -64,5 +66,8 @@ struct mt_path_flow *mt_paths_answered(struct mt_paths *paths, struct mt_path_fl
 				       struct mt_path *opposite, const struct mt_packet *packet);
 /* Learns a pair from the connection manager's exchange. */
 int mt_paths_connect(struct mt_paths *paths, const struct mt_packet *packet, struct mt_error *err);
+/* For the connection manager's request to disconnect. */
+int mt_paths_disconnect(struct mt_paths *paths, const struct mt_packet *packet,
+			struct mt_error *err);
 
 #endif

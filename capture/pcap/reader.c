@@ -97,7 +97,9 @@ static int finish(struct reader *reader, bool damaged, struct mt_error *err)
 			err, ENOTSUP,
 			"%s: libpcap cannot read this pcapng file: %s; capture one interface at a time, or give the files that were merged into it",
 			mt_stream_name(reader->stream), cut);
-	return name_input(reader, mt_assembler_finish(reader->assembler, cut, err), err);
+	return name_input(reader,
+			  mt_assembler_finish(reader->assembler, reader->frame.framing, cut, err),
+			  err);
 }
 
 static int read_frame(struct reader *reader, struct mt_error *err)

@@ -86,7 +86,8 @@ static void parse_cm(const uint8_t *mad, size_t size, struct mt_cm_message *cm)
 		CLASS_CM = 7,
 		REQ = 0x10,
 		REJ = 0x12,
-		REP = 0x13
+		REP = 0x13,
+		DREQ = 0x15
 	};
 	const uint8_t *body;
 
@@ -107,6 +108,9 @@ static void parse_cm(const uint8_t *mad, size_t size, struct mt_cm_message *cm)
 	} else if (mt_be16(mad + 16) == REJ) {
 		cm->step = MT_CM_REJECT;
 		cm->reason = mt_be16(body + 10);
+	} else if (mt_be16(mad + 16) == DREQ) {
+		cm->step = MT_CM_DISCONNECT;
+		cm->qpn = mt_be24(body + 8);
 	}
 }
 

@@ -120,7 +120,7 @@ class Words(LogCase):
     def test_a_cut_line_takes_nothing_from_the_next(self) -> None:
         found = self.error_lines(lines([NCCL + "with error 12, opcode 0", LINES[0][0]]))
         self.assertEqual([(row["status"], row["vendor_syndrome"]) for row in found],
-                         [("LOC_PROT_ERR", "0x51")])
+                         [("RETRY_EXC_ERR", None), ("LOC_PROT_ERR", "0x51")])
 
     def test_a_cut_line_leaves_the_next_heading_its_dump(self) -> None:
         log = [UCX + "Send completion with error on qp 0x6183: remote acces", MLX5E,

@@ -42,7 +42,7 @@ static void push_frames(const uint8_t *bytes, size_t size, const struct mt_sourc
 		free(copy);
 		drain(assembler);
 	}
-	if (!mt_assembler_finish(assembler, NULL, &err))
+	if (!mt_assembler_finish(assembler, MT_FRAMING_ETHERNET, NULL, &err))
 		drain(assembler);
 	mt_assembler_free(assembler);
 }

@@ -102,7 +102,7 @@ static void finish(struct bench *bench)
 {
 	struct mt_error err;
 
-	assert_int_equal(mt_assembler_finish(bench->assembler, NULL, &err), 0);
+	assert_int_equal(mt_assembler_finish(bench->assembler, MT_FRAMING_ETHERNET, NULL, &err), 0);
 	drain(bench);
 }
 
