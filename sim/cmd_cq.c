@@ -56,6 +56,7 @@ int sim_create_cq(struct sim_call *call)
 	if (ret)
 		return ret;
 	cq->object.user_handle = request->user_handle;
+	sim_events_direct(&cq->object, call->event_fd);
 	if (channel) {
 		cq->channel = channel;
 		sim_object_use(&cq->object, &channel->object);

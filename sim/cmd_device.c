@@ -21,31 +21,18 @@ enum {
 	SPEED_EX_AT = offsetof(struct ib_uverbs_query_port_resp_ex, port_cap_flags2) + 4,
 };
 
-int sim_open_context(struct sim_call *call)
+/* A context with no doorbell registers of its own allocates their pages as it needs them. */
+static void describe_context(struct sim_call *call, uint32_t bfregs)
 {
-	const struct mlx5_ib_alloc_ucontext_req_v2 *request = &call->driver_in.get_context;
 	uint32_t uars_per_page = (uint32_t)sysconf(_SC_PAGESIZE) >> UAR_BYTES_LOG;
 	uint32_t bfregs_per_page = uars_per_page * BFREGS_PER_UAR;
-	int ret;
 
-	if (call->context->ready)
-		return -EINVAL;
-	/* libmlx5 asks for DEVX first, and does without unless the program asked too. */
-	call->context->devx = request->flags & MLX5_IB_ALLOC_UCTX_DEVX;
-	if (call->context->devx && sim_settings.write_abi)
-		return -EOPNOTSUPP;
-	/* Until now libibverbs has had to see a character device. */
-	ret = sim_registers_attach(call->context->fd);
-	if (ret)
-		return ret;
-	call->context->ready = true;
 	call->out.open.comp_vectors = SIM_COMPLETION_VECTORS;
 	call->out.open.core_support = IB_UVERBS_CORE_SUPPORT_OPTIONAL_MR_ACCESS;
 	call->driver_out.get_context = (struct mlx5_ib_alloc_ucontext_resp){
 		.qp_tab_size = 1 << 18,
 		.bf_reg_size = 512,
-		.tot_bfregs = (request->total_num_bfregs + bfregs_per_page - 1) / bfregs_per_page *
-			      bfregs_per_page,
+		.tot_bfregs = (bfregs + bfregs_per_page - 1) / bfregs_per_page * bfregs_per_page,
 		.cache_line_size = 64,
 		.max_sq_desc_sz = SIM_MAX_SEND_WQE_BYTES,
 		.max_rq_desc_sz = SIM_MAX_RECV_WQE_BYTES,
@@ -61,23 +48,71 @@ int sim_open_context(struct sim_call *call)
 		.clock_info_versions = 1 << MLX5_IB_CLOCK_INFO_V1,
 		.log_uar_size = UAR_BYTES_LOG,
 		.num_uars_per_page = uars_per_page,
-		.num_dyn_bfregs = SIM_PAGES_PER_COMMAND * bfregs_per_page,
+		.num_dyn_bfregs = !bfregs ? 0 : SIM_PAGES_PER_COMMAND * bfregs_per_page,
 	};
 	/* As Linux does where pages are larger than 4 KiB. */
 	if (sim_settings.clock == SIM_CLOCK_UNREADABLE)
 		call->driver_out.get_context.comp_mask &=
 			~MLX5_IB_ALLOC_UCONTEXT_RESP_MASK_CORE_CLOCK_OFFSET;
+}
+
+int sim_open_context(struct sim_call *call)
+{
+	const struct mlx5_ib_alloc_ucontext_req_v2 *request = &call->driver_in.get_context;
+	struct sim_context *context = call->context;
+	int ret;
+
+	if (context->ready)
+		return -EINVAL;
+	/* libmlx5 asks for DEVX first, and does without unless the program asked too. */
+	context->devx = request->flags & MLX5_IB_ALLOC_UCTX_DEVX;
+	if (context->devx && sim_settings.write_abi)
+		return -EOPNOTSUPP;
+	ret = sim_registers_attach(context->fd, &context->position);
+	if (ret)
+		return ret;
+	context->ready = true;
+	context->dynamic_uars = request->lib_caps & MLX5_LIB_CAP_DYN_UAR && !sim_settings.write_abi;
+	describe_context(call, context->dynamic_uars ? 0 : request->total_num_bfregs);
 	return 0;
+}
+
+/* For ibv_import_device(). */
+int sim_query_context(struct sim_call *call)
+{
+	describe_context(call, 0);
+	return call->context->dynamic_uars ? 0 : -EOPNOTSUPP;
+}
+
+/* Nothing reads doorbell registers, so all are the same page. */
+int sim_alloc_uar(struct sim_call *call)
+{
+	struct sim_object *uar = sim_object_new(call->context, SIM_UAR, sizeof(*uar));
+
+	if (!uar)
+		return -ENOMEM;
+	call->out.uar.handle = uar->handle;
+	call->out.uar.page_id = uar->handle;
+	call->out.uar.mmap_bytes = (uint32_t)sysconf(_SC_PAGESIZE);
+	return 0;
+}
+
+int sim_free_uar(struct sim_call *call)
+{
+	return sim_destroy(call, SIM_UAR);
 }
 
 int sim_open_async(struct sim_call *call)
 {
-	struct sim_context *context = call->context;
-	int ret = context->async ? -EINVAL : sim_channel_open(context, &context->async);
+	struct sim_channel *channel;
+	int ret = sim_channel_open(call->context, &channel);
 
-	if (!ret)
-		call->out.word = (uint32_t)context->async->program_fd;
-	return ret;
+	if (ret)
+		return ret;
+	if (!call->context->async)
+		call->context->async = channel;
+	call->out.word = (uint32_t)channel->program_fd;
+	return 0;
 }
 
 /* The write ABI does both at once. */

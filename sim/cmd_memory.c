@@ -32,6 +32,24 @@ int sim_dealloc_pd(struct sim_call *call)
 	return sim_destroy(call, SIM_PD);
 }
 
+int sim_query_pd(struct sim_call *call)
+{
+	call->out.word = call->in.handle;
+	return sim_object_find(call->context, SIM_PD, call->in.handle) ? 0 : -EINVAL;
+}
+
+int sim_query_mr(struct sim_call *call)
+{
+	const struct sim_mr *mr = sim_object_find(call->context, SIM_MR, call->in.handle);
+
+	if (!mr)
+		return -EINVAL;
+	call->out.query_mr.key = mr->shared->key;
+	call->out.query_mr.length = mr->shared->length;
+	call->out.query_mr.iova = mr->shared->iova;
+	return 0;
+}
+
 /* `offset` is where the region starts in what backs it: the address space, or a dma-buf. */
 static int check_region(const struct sim_mkey_context *region, uint64_t offset)
 {

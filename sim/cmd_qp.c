@@ -2,12 +2,14 @@
 #include <errno.h>
 
 #include "sim/command.h"
+#include "sim/events.h"
 #include "sim/queues.h"
 
 enum {
 	DC_FLAGS = MLX5_QP_FLAG_TYPE_DCI | MLX5_QP_FLAG_TYPE_DCT,
 	KNOWN_DRIVER_FLAGS = MLX5_QP_FLAG_SIGNATURE | MLX5_QP_FLAG_SCATTER_CQE |
-			     MLX5_QP_FLAG_ALLOW_SCATTER_CQE | MLX5_QP_FLAG_BFREG_INDEX | DC_FLAGS,
+			     MLX5_QP_FLAG_ALLOW_SCATTER_CQE | MLX5_QP_FLAG_BFREG_INDEX |
+			     MLX5_QP_FLAG_UAR_PAGE_INDEX | DC_FLAGS,
 	KNOWN_CREATE_FLAGS =
 		IB_UVERBS_QP_CREATE_SQ_SIG_ALL | IB_UVERBS_QP_CREATE_BLOCK_MULTICAST_LOOPBACK,
 };
@@ -68,6 +70,7 @@ int sim_create_qp(struct sim_call *call)
 	if (ret)
 		return ret;
 	qp->signal_all = signal_all;
+	sim_events_direct(&qp->object, call->event_fd);
 	qp->created = (struct ib_uverbs_create_qp_resp){
 		.qp_handle = qp->object.handle,
 		/* Linux makes a DC target, and tells its number, only on the change to RTR. */
@@ -93,9 +96,12 @@ int sim_query_qp(struct sim_call *call)
 	call->out.query_qp = (struct ib_uverbs_query_qp_resp){
 		.dest = qp->attr.dest,
 		.max_send_wr = qp->created.max_send_wr,
-		.max_recv_wr = qp->created.max_recv_wr,
+		/* libmlx5 rounds a receive queue up, and relies on the driver to report that. */
+		.max_recv_wr = qp->rq->shared ? 0 : qp->rq->size,
 		.max_send_sge = qp->created.max_send_sge,
-		.max_recv_sge = qp->created.max_recv_sge,
+		.max_recv_sge = qp->rq->shared || !qp->rq->size ?
+					0 :
+					(qp->rq->stride - qp->rq->header_bytes) / 16,
 		.max_inline_data = qp->created.max_inline_data,
 		.qkey = qp->attr.qkey,
 		.rq_psn = qp->shared->expected_psn,

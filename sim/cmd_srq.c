@@ -2,6 +2,7 @@
 #include <errno.h>
 
 #include "sim/command.h"
+#include "sim/events.h"
 #include "sim/queues.h"
 
 enum {
@@ -49,6 +50,7 @@ int sim_create_xsrq(struct sim_call *call)
 	if (ret)
 		return ret;
 	srq->user_handle = request->user_handle;
+	sim_events_direct(srq, call->event_fd);
 	describe((struct sim_rq_context *)srq->entry, &response->max_wr, &response->max_sge);
 	response->srq_handle = srq->handle;
 	response->srqn = sim_number(srq);

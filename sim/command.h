@@ -93,6 +93,17 @@ struct sim_call {
 			uint64_t core_support;
 		} open;
 		struct {
+			uint32_t handle;
+			uint32_t page_id;
+			uint32_t mmap_bytes;
+			uint64_t mmap_offset;
+		} uar;
+		struct {
+			uint32_t key;
+			uint64_t length;
+			uint64_t iova;
+		} query_mr;
+		struct {
 			struct ib_uverbs_gid_entry entries[SIM_GID_TABLE_LENGTH];
 			uint64_t count;
 		} gids;
@@ -111,6 +122,7 @@ struct sim_call {
 		struct mlx5_ib_modify_qp_resp modify_qp;
 		uint32_t number; /* of a new PD, CQ or SRQ */
 	} driver_out;
+	int32_t event_fd; /* for a new queue's asynchronous events, or 0 */
 	size_t out_room; /* how much of `out` the caller has room for */
 };
 
@@ -140,6 +152,9 @@ int sim_destroy(struct sim_call *call, enum sim_kind kind);
 int sim_open_context(struct sim_call *call);
 int sim_open_async(struct sim_call *call);
 int sim_get_context(struct sim_call *call);
+int sim_query_context(struct sim_call *call);
+int sim_alloc_uar(struct sim_call *call);
+int sim_free_uar(struct sim_call *call);
 int sim_query_device(struct sim_call *call);
 int sim_query_port(struct sim_call *call);
 int sim_query_gid(struct sim_call *call);
@@ -150,6 +165,8 @@ int sim_destroy_ah(struct sim_call *call);
 /* cmd_memory.c */
 int sim_alloc_pd(struct sim_call *call);
 int sim_dealloc_pd(struct sim_call *call);
+int sim_query_pd(struct sim_call *call);
+int sim_query_mr(struct sim_call *call);
 int sim_reg_mr(struct sim_call *call);
 int sim_reg_dmabuf_mr(struct sim_call *call);
 int sim_dereg_mr(struct sim_call *call);

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "sim/clock.h"
@@ -14,7 +15,14 @@
 #include "sim/settings.h"
 #include "sim/witness.h"
 
-static struct sim_context *contexts;
+/* A descriptor that leads to a context. */
+struct file {
+	struct file *next;
+	struct sim_context *context;
+	int fd;
+};
+
+static struct file *files;
 
 /* A system call is not abandoned half-way, and nor is a command. */
 static int enter(void)
@@ -32,9 +40,9 @@ static void leave(int cancel_state)
 	pthread_setcancelstate(cancel_state, NULL);
 }
 
-static struct sim_context **find_context(int fd)
+static struct file **find_file(int fd)
 {
-	struct sim_context **link = &contexts;
+	struct file **link = &files;
 
 	while (*link && (*link)->fd != fd)
 		link = &(*link)->next;
@@ -44,9 +52,11 @@ static struct sim_context **find_context(int fd)
 /* The child has no device open, but may open one as a process of its own. */
 static void after_fork_in_child(void)
 {
-	for (struct sim_context *next; contexts; contexts = next) {
-		next = contexts->next;
-		free(contexts);
+	for (struct file *next; files; files = next) {
+		next = files->next;
+		if (!--files->context->descriptors)
+			free(files->context);
+		free(files);
 	}
 	sim_engine_forget();
 	sim_events_forget();
@@ -73,22 +83,34 @@ static int power_on(void)
 	return ret ? ret : sim_engine_start();
 }
 
-static int add_context(int fd)
+static int add_file(int fd, struct sim_context *context)
 {
-	struct sim_context *context = calloc(1, sizeof(*context));
-	int ret = context ? sim_descriptor_mark(fd, SIM_FD_DEVICE) : -ENOMEM;
+	struct file *file = malloc(sizeof(*file));
+	int ret = file ? sim_descriptor_mark(fd, SIM_FD_DEVICE) : -ENOMEM;
 
-	if (!ret && !contexts)
+	if (!ret && !files)
 		ret = power_on();
 	if (ret) {
 		sim_descriptor_mark(fd, SIM_FD_OTHER);
-		free(context);
+		free(file);
 		return ret;
 	}
-	context->fd = fd;
-	context->next = contexts;
-	contexts = context;
+	*file = (struct file){ files, context, fd };
+	files = file;
+	context->descriptors++;
 	return 0;
+}
+
+static int add_context(int fd)
+{
+	struct sim_context *context = calloc(1, sizeof(*context));
+	int ret = context ? add_file(fd, context) : -ENOMEM;
+
+	if (ret)
+		free(context);
+	else
+		context->fd = fd;
+	return ret;
 }
 
 int sim_device_open(void)
@@ -110,11 +132,30 @@ int sim_device_open(void)
 	return ret ? ret : fd;
 }
 
+bool sim_device_adopt(int fd)
+{
+	struct file *original;
+	struct stat status;
+	int cancel_state;
+	off_t position;
+	bool adopted;
+
+	if (syscall(SYS_fstat, fd, &status) || !sim_registers_is_file(&status))
+		return false;
+	position = lseek(fd, 0, SEEK_CUR);
+	cancel_state = enter();
+	for (original = files; original && original->context->position != position;)
+		original = original->next;
+	adopted = original && (*find_file(fd) || !add_file(fd, original->context));
+	leave(cancel_state);
+	return adopted;
+}
+
 ssize_t sim_device_write(int fd, const void *data, size_t bytes)
 {
 	int cancel_state = enter();
-	struct sim_context *context = *find_context(fd);
-	int ret = context ? sim_command_write(context, data, bytes) : -EBADF;
+	const struct file *file = *find_file(fd);
+	int ret = file ? sim_command_write(file->context, data, bytes) : -EBADF;
 
 	leave(cancel_state);
 	return ret ? ret : (ssize_t)bytes;
@@ -123,41 +164,45 @@ ssize_t sim_device_write(int fd, const void *data, size_t bytes)
 int sim_device_ioctl(int fd, unsigned long request, void *argument)
 {
 	int cancel_state;
-	struct sim_context *context;
+	const struct file *file;
 	int ret;
 
 	if (request != RDMA_VERBS_IOCTL || sim_settings.write_abi)
 		return -ENOTTY;
 	cancel_state = enter();
-	context = *find_context(fd);
-	ret = context ? sim_command_ioctl(context, argument) : -EBADF;
+	file = *find_file(fd);
+	ret = file ? sim_command_ioctl(file->context, argument) : -EBADF;
 	leave(cancel_state);
 	return ret;
 }
 
-static void close_context(struct sim_context **link)
+static void close_file(struct file **link)
 {
-	struct sim_context *context = *link;
+	struct file *file = *link;
+	struct sim_context *context = file->context;
 
+	sim_descriptor_mark(file->fd, SIM_FD_OTHER);
+	*link = file->next;
+	free(file);
+	if (--context->descriptors)
+		return;
 	sim_engine_catch_up();
 	/* This can go ahead without the lock: libmlx5 frees no ring when it closes a device. */
 	sim_node_hold_own();
 	sim_objects_free_all(context);
-	sim_descriptor_mark(context->fd, SIM_FD_OTHER);
-	*link = context->next;
 	free(context);
-	if (!contexts)
+	if (!files)
 		sim_engine_stop();
 }
 
 void sim_device_closing(int fd)
 {
 	int cancel_state = enter();
-	struct sim_context **link = find_context(fd);
+	struct file **link = find_file(fd);
 	struct sim_channel *channel = sim_channel_find(fd);
 
 	if (*link)
-		close_context(link);
+		close_file(link);
 	else if (channel)
 		sim_channel_abandon(channel);
 	leave(cancel_state);

@@ -80,6 +80,22 @@ void sim_channel_abandon(struct sim_channel *channel)
 		sim_object_free(&channel->object);
 }
 
+void sim_events_direct(struct sim_object *object, int fd)
+{
+	const struct sim_channel *first = object->context->async;
+
+	if (fd <= 0 || (first && first->program_fd == fd))
+		return;
+	object->async = sim_channel_find(fd);
+	if (object->async)
+		sim_object_use(object, &object->async->object);
+}
+
+static struct sim_channel *async_channel(const struct sim_object *object)
+{
+	return object->async ? object->async : object->context->async;
+}
+
 static bool post(const struct sim_channel *channel, const void *event, size_t bytes)
 {
 	/* Unlike send(), a bare system call cannot cancel a thread that holds the device's lock. */
@@ -218,7 +234,7 @@ static bool post_async(struct sim_object *object, unsigned int type)
 
 	if (object->devx)
 		return tell_subscribers(object, firmware_types[type]);
-	if (!post(object->context->async, &event, sizeof(event)))
+	if (!post(async_channel(object), &event, sizeof(event)))
 		return false;
 	object->async_events++;
 	return true;
@@ -229,7 +245,7 @@ static bool deliver(struct sim_object *object)
 	bool sent = false;
 	uint32_t pending;
 
-	while ((object->devx || object->context->async) &&
+	while ((object->devx || async_channel(object)) &&
 	       (pending = atomic_load(&object->entry->events))) {
 		unsigned int type = (unsigned int)__builtin_ctz(pending);
 
@@ -284,8 +300,8 @@ void sim_events_withdraw(struct sim_object *object)
 {
 	struct sim_cq *cq = (struct sim_cq *)object;
 
-	if (object->async_events && object->context->async)
-		object->async_events -= withdraw(object->context->async, object->user_handle);
+	if (object->async_events && async_channel(object))
+		object->async_events -= withdraw(async_channel(object), object->user_handle);
 	if (object->kind == SIM_CQ && cq->channel && cq->completion_events)
 		cq->completion_events -= withdraw(cq->channel, object->user_handle);
 }

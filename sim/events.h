@@ -26,6 +26,9 @@ struct sim_channel *sim_channel_find(int fd);
 /* The program is closing its descriptor. */
 void sim_channel_abandon(struct sim_channel *channel);
 
+/* An imported context has a descriptor of its own for its objects' asynchronous events. */
+void sim_events_direct(struct sim_object *object, int fd);
+
 /* Starts and stops watching a CQ that has a channel, or is DEVX's, for requests to be notified. */
 void sim_events_watch(struct sim_cq *cq);
 void sim_events_unwatch(struct sim_cq *cq);

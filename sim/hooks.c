@@ -8,6 +8,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/netlink.h>
+#include <rdma/rdma_user_ioctl_cmds.h>
 #include <stdarg.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -21,6 +22,7 @@
 #include "sim/device.h"
 #include "sim/engine.h"
 #include "sim/port.h"
+#include "sim/registers.h"
 #include "sim/sysfs.h"
 
 #define EXPORT __attribute__((visibility("default")))
@@ -172,20 +174,27 @@ EXPORT int __xstat64(int version, const char *path, struct stat64 *status)
 				 stat_directly(path, status);
 }
 
-/* librdmacm checks that it has opened a character device. */
+/* librdmacm, and libibverbs when it imports a context, check that they have a character device. */
+static int as_device(int ret, int fd, struct stat *status)
+{
+	if (ret || (sim_descriptor_kind(fd) != SIM_FD_CM && !sim_registers_is_file(status)))
+		return ret;
+	return stat_directly(SIM_DEVICE_FILE, status);
+}
+
 EXPORT int fstat(int fd, struct stat *status)
 {
-	if (sim_descriptor_kind(fd) == SIM_FD_CM)
-		return stat_directly(SIM_CM_FILE, status);
-	return NEXT(fstat) ? NEXT(fstat)(fd, status) : (int)syscall(SYS_fstat, fd, status);
+	int ret = NEXT(fstat) ? NEXT(fstat)(fd, status) : (int)syscall(SYS_fstat, fd, status);
+
+	return as_device(ret, fd, status);
 }
 
 EXPORT int __fxstat(int version, int fd, struct stat *status)
 {
-	if (sim_descriptor_kind(fd) == SIM_FD_CM)
-		return stat_directly(SIM_CM_FILE, status);
-	return NEXT(__fxstat) ? NEXT(__fxstat)(version, fd, status) :
-				(int)syscall(SYS_fstat, fd, status);
+	int ret = NEXT(__fxstat) ? NEXT(__fxstat)(version, fd, status) :
+				   (int)syscall(SYS_fstat, fd, status);
+
+	return as_device(ret, fd, status);
 }
 
 EXPORT int access(const char *path, int mode)
@@ -222,7 +231,8 @@ EXPORT int ioctl(int fd, unsigned long request, ...)
 	va_start(args, request);
 	argument = va_arg(args, void *);
 	va_end(args);
-	if (sim_descriptor_kind(fd) == SIM_FD_DEVICE)
+	if (sim_descriptor_kind(fd) == SIM_FD_DEVICE ||
+	    (request == RDMA_VERBS_IOCTL && sim_device_adopt(fd)))
 		return (int)with_errno(sim_device_ioctl(fd, request, argument));
 	return NEXT(ioctl)(fd, request, argument);
 }

@@ -28,12 +28,12 @@ struct attribute {
 #define SPAN(passing, id, member, bytes) \
 	{ passing, UVERBS_ATTR_##id, offsetof(struct sim_call, member), bytes }
 #define AT(passing, id, member) SPAN(passing, id, member, sizeof(((struct sim_call *)0)->member))
-#define SKIP(id) { IGNORED, UVERBS_ATTR_##id, 0, 0 }
 #define DRIVER AT(BYTES_IN, UHW_IN, driver_in), AT(BYTES_OUT, UHW_OUT, driver_out)
 #define METHOD(object, method, handler) UVERBS_OBJECT_##object, UVERBS_METHOD_##method, handler
-#define DEVX(passing, id, member) \
-	{ passing, MLX5_IB_ATTR_DEVX_##id, offsetof(struct sim_call, member), \
+#define MLX5(passing, id, member) \
+	{ passing, MLX5_IB_ATTR_##id, offsetof(struct sim_call, member), \
 	  sizeof(((struct sim_call *)0)->member) }
+#define DEVX(passing, id, member) MLX5(passing, DEVX_##id, member)
 #define DEVX_COMMAND(method) \
 	DEVX(IN_PLACE_IN, method##_CMD_IN, in.devx.command), \
 	DEVX(IN_PLACE_OUT, method##_CMD_OUT, in.devx.answer)
@@ -50,6 +50,27 @@ static const struct method {
 		AT(BYTES_OUT, GET_CONTEXT_NUM_COMP_VECTORS, out.open.comp_vectors),
 		AT(BYTES_OUT, GET_CONTEXT_CORE_SUPPORT, out.open.core_support),
 		DRIVER } },
+	{ METHOD(DEVICE, QUERY_CONTEXT, sim_query_context), {
+		AT(BYTES_OUT, QUERY_CONTEXT_NUM_COMP_VECTORS, out.open.comp_vectors),
+		AT(BYTES_OUT, QUERY_CONTEXT_CORE_SUPPORT, out.open.core_support),
+		MLX5(BYTES_OUT, QUERY_CONTEXT_RESP_UCTX, driver_out.get_context) } },
+	{ MLX5_IB_OBJECT_UAR, MLX5_IB_METHOD_UAR_OBJ_ALLOC, sim_alloc_uar, {
+		MLX5(WORD_OUT, UAR_OBJ_ALLOC_HANDLE, out.uar.handle),
+		{ IGNORED, MLX5_IB_ATTR_UAR_OBJ_ALLOC_TYPE, 0, 0 },
+		MLX5(BYTES_OUT, UAR_OBJ_ALLOC_MMAP_OFFSET, out.uar.mmap_offset),
+		MLX5(BYTES_OUT, UAR_OBJ_ALLOC_MMAP_LENGTH, out.uar.mmap_bytes),
+		MLX5(BYTES_OUT, UAR_OBJ_ALLOC_PAGE_ID, out.uar.page_id) } },
+	{ MLX5_IB_OBJECT_UAR, MLX5_IB_METHOD_UAR_OBJ_DESTROY, sim_free_uar, {
+		MLX5(WORD_IN, UAR_OBJ_DESTROY_HANDLE, in.handle) } },
+	{ UVERBS_OBJECT_PD, MLX5_IB_METHOD_PD_QUERY, sim_query_pd, {
+		MLX5(WORD_IN, QUERY_PD_HANDLE, in.handle),
+		MLX5(BYTES_OUT, QUERY_PD_RESP_PDN, out.word) } },
+	{ METHOD(MR, QUERY_MR, sim_query_mr), {
+		AT(WORD_IN, QUERY_MR_HANDLE, in.handle),
+		AT(BYTES_OUT, QUERY_MR_RESP_LKEY, out.query_mr.key),
+		AT(BYTES_OUT, QUERY_MR_RESP_RKEY, out.query_mr.key),
+		AT(BYTES_OUT, QUERY_MR_RESP_LENGTH, out.query_mr.length),
+		AT(BYTES_OUT, QUERY_MR_RESP_IOVA, out.query_mr.iova) } },
 	{ METHOD(ASYNC_EVENT, ASYNC_EVENT_ALLOC, sim_open_async), {
 		AT(WORD_OUT, ASYNC_EVENT_ALLOC_FD_HANDLE, out.word) } },
 	{ METHOD(DEVICE, QUERY_PORT, sim_query_port), {
@@ -86,7 +107,7 @@ static const struct method {
 		AT(BYTES_IN, CREATE_CQ_COMP_VECTOR, in.create_cq.comp_vector),
 		AT(BYTES_IN, CREATE_CQ_FLAGS, in.create_cq.flags),
 		AT(BYTES_OUT, CREATE_CQ_RESP_CQE, out.create_cq.base.cqe),
-		SKIP(CREATE_CQ_EVENT_FD),
+		AT(WORD_IN, CREATE_CQ_EVENT_FD, event_fd),
 		DRIVER } },
 	{ METHOD(CQ, CQ_DESTROY, sim_destroy_cq), {
 		AT(WORD_IN, DESTROY_CQ_HANDLE, in.handle),
@@ -105,7 +126,7 @@ static const struct method {
 		SPAN(BYTES_OUT, CREATE_QP_RESP_CAP, out.create_qp.base.max_send_wr,
 		     sizeof(struct ib_uverbs_qp_cap)),
 		AT(BYTES_OUT, CREATE_QP_RESP_QP_NUM, out.create_qp.base.qpn),
-		SKIP(CREATE_QP_EVENT_FD),
+		AT(WORD_IN, CREATE_QP_EVENT_FD, event_fd),
 		DRIVER } },
 	{ METHOD(QP, QP_DESTROY, sim_destroy_qp), {
 		AT(WORD_IN, DESTROY_QP_HANDLE, in.handle),
@@ -121,7 +142,7 @@ static const struct method {
 		AT(BYTES_OUT, CREATE_SRQ_RESP_MAX_WR, out.create_srq.max_wr),
 		AT(BYTES_OUT, CREATE_SRQ_RESP_MAX_SGE, out.create_srq.max_sge),
 		AT(BYTES_OUT, CREATE_SRQ_RESP_SRQ_NUM, out.create_srq.srqn),
-		SKIP(CREATE_SRQ_EVENT_FD),
+		AT(WORD_IN, CREATE_SRQ_EVENT_FD, event_fd),
 		DRIVER } },
 	{ METHOD(SRQ, SRQ_DESTROY, sim_destroy_srq), {
 		AT(WORD_IN, DESTROY_SRQ_HANDLE, in.handle),
@@ -252,8 +273,8 @@ static int call_method(struct sim_context *context, const struct method *method,
 	struct sim_call call;
 	int ret = 0;
 
-	/* The driver's own objects that the device has are all DEVX's. */
-	if (method->object >= MLX5_IB_OBJECT_DEVX && !context->devx)
+	if (method->object >= MLX5_IB_OBJECT_DEVX && method->object != MLX5_IB_OBJECT_UAR &&
+	    !context->devx)
 		return -EINVAL;
 	memset(&call, 0, sizeof(call));
 	call.context = context;

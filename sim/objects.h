@@ -17,6 +17,7 @@ enum sim_kind {
 	SIM_SRQ,
 	SIM_MR,
 	SIM_AH,
+	SIM_UAR,
 	SIM_CQ,
 	SIM_UMEM,
 	SIM_PD,
@@ -29,11 +30,13 @@ struct sim_channel;
 struct sim_subscription;
 
 struct sim_context {
-	struct sim_context *next;
 	struct sim_channel *async;
-	int fd;
+	int fd; /* the one that was opened */
+	uint32_t descriptors; /* that and its copies, while they are open */
+	off_t position; /* of the file behind them, which tells contexts apart */
 	bool ready; /* GET_CONTEXT has been called */
 	bool devx; /* and asked for DEVX */
+	bool dynamic_uars;
 	bool clock_watched;
 };
 
@@ -47,6 +50,7 @@ struct sim_object {
 	struct sim_entry *entry; /* in the fabric, for the kinds that have one */
 	void (*release)(struct sim_object *object);
 	struct sim_subscription *subscriptions; /* to the events of a DEVX object */
+	struct sim_channel *async; /* where it is not the context's first */
 	uint64_t user_handle;
 	uint32_t handle;
 	uint32_t users;

@@ -3,12 +3,14 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stddef.h>
+#include <stdio.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
 static char *pages;
 static int pages_fd = -1;
+static struct stat file;
 
 static size_t offset_of(unsigned int command)
 {
@@ -26,7 +28,7 @@ static int map_file(int fd)
 		return -EFBIG;
 	/* At the end of a file that cannot grow, write() fails. */
 	if (ftruncate(fd, (off_t)bytes) || lseek(fd, 0, SEEK_END) < 0 ||
-	    fcntl(fd, F_ADD_SEALS, F_SEAL_GROW | F_SEAL_SHRINK))
+	    fcntl(fd, F_ADD_SEALS, F_SEAL_GROW | F_SEAL_SHRINK) || fstat(fd, &file))
 		return -errno;
 	mapped = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 	if (mapped == MAP_FAILED)
@@ -57,9 +59,27 @@ void *sim_registers_page(enum mlx5_ib_mmap_cmd command)
 	return pages ? pages + offset_of(command) : NULL;
 }
 
-int sim_registers_attach(int fd)
+int sim_registers_attach(int fd, off_t *position)
 {
-	return dup3(pages_fd, fd, O_CLOEXEC) < 0 ? -errno : 0;
+	static off_t attached;
+	char path[32];
+	int ret = 0;
+	int own;
+
+	snprintf(path, sizeof(path), "/proc/self/fd/%d", pages_fd);
+	own = open(path, O_RDWR | O_CLOEXEC);
+	/* Without /proc, contexts share one position and cannot be imported. */
+	*position = own < 0 ? -1 : lseek(own, ++attached, SEEK_END);
+	if (dup3(*position < 0 ? pages_fd : own, fd, O_CLOEXEC) < 0)
+		ret = -errno;
+	if (own >= 0)
+		close(own);
+	return ret;
+}
+
+bool sim_registers_is_file(const struct stat *status)
+{
+	return pages && status->st_ino == file.st_ino && status->st_dev == file.st_dev;
 }
 
 void sim_registers_forget(void)

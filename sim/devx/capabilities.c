@@ -1,6 +1,4 @@
-/* QUERY_HCA_CAP. A program uses what is claimed here, so only what the device has is set. */
-#include <errno.h>
-
+/* QUERY_HCA_CAP. A program uses what is claimed here, so all that the device lacks is zero. */
 #include "sim/clock.h"
 #include "sim/devx/firmware.h"
 #include "sim/keys.h"
@@ -56,8 +54,6 @@ int sim_firmware_query_capabilities(struct sim_firmware_call *call)
 	uint64_t page = sim_get(call->in, CMD_OP_MOD) >> 1;
 	uint8_t *out = call->out + CMD_HEADER_BYTES;
 
-	if (page != PAGE_GENERAL && page != PAGE_ATOMIC)
-		return -EINVAL;
 	for (size_t i = 0; i < sizeof(capabilities) / sizeof(capabilities[0]); i++) {
 		if (capabilities[i].page == page)
 			sim_set(out, capabilities[i].field, capabilities[i].value);
