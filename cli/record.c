@@ -46,6 +46,7 @@ static char *lib_dir;
 static bool quiet;
 static bool own_command; /* it says itself why it failed */
 static struct mt_record_options settings = {
+	.grace_ns = MT_GRACE_NS_DEFAULT,
 	.cpu = MT_ANY_CPU,
 	.warn = warn,
 };
@@ -82,6 +83,11 @@ static const struct cli_option options[] = {
 	  .target = &settings.duration_ns,
 	  .help = "keep entries for TIME only; the command runs on",
 	  .min = 1 },
+	{ .name = "grace",
+	  .value = "TIME",
+	  .parse = parse_seconds,
+	  .target = &settings.grace_ns,
+	  .help = "go on recording what the command left running for at most TIME [2s]" },
 	{ .name = "lossless",
 	  .parse = cli_flag,
 	  .target = &settings.lossless,
@@ -153,8 +159,13 @@ static void warn_of_gaps(const struct mt_record_summary *summary)
 	if (!summary->dropped_entries)
 		warn_of_queues(summary, MT_LOSS_DROPPED);
 	if (summary->left_running)
-		cli_warn("the command left %u recorded process%s running; the trace ends here",
-			 summary->left_running, summary->left_running == 1 ? "" : "es");
+		cli_warn(
+			"the command left %u recorded process%s running; the trace ends here, unless you give a longer --grace",
+			summary->left_running, summary->left_running == 1 ? "" : "es");
+	else if (summary->left_behind[0] && summary->processes)
+		cli_warn(
+			"the command left %s running, which is not recorded from here on; --grace waits longer",
+			summary->left_behind);
 	if (settings.source == MT_FROM_DEBUG_LOG && summary->entries && summary->provider[0] &&
 	    !lib_dir && !mt_is_debug_library(summary->provider))
 		cli_warn(
@@ -181,6 +192,11 @@ static bool is_empty(const struct mt_record_summary *summary, const char *name,
 		mt_error_set(why, "every entry was dropped");
 	else if (summary->kept)
 		return false;
+	else if (!summary->resources && summary->left_behind[0])
+		mt_error_set(
+			why,
+			"the command ended, and left %s running, which made no queue within the grace time of %s. Put 'mlx5trace record' directly before that program, or give a longer --grace",
+			summary->left_behind, mt_show_ns((double)settings.grace_ns).text);
 	else if (!summary->processes && obstacle)
 		mt_error_set(why, "%s %s, so it does not load the recorder's library", name,
 			     obstacle);
@@ -261,6 +277,8 @@ static int report(const struct mt_record_summary *summary, const char *name)
 	const int status = WIFSIGNALED(ended) ? 128 + WTERMSIG(ended) : WEXITSTATUS(ended);
 	struct mt_error why;
 
+	if (own_command && status == 128 + SIGPIPE)
+		return status;
 	if (WIFSIGNALED(ended))
 		tell_signal(name, "was ended by", WTERMSIG(ended));
 	else if (summary->vanished && status > 128 && status < 128 + NSIG)
@@ -306,16 +324,26 @@ static int record(char *const *argv)
 		return cli_report(&err);
 	if (obstacle && settings.source != MT_FROM_DEBUG_LOG)
 		cli_warn("%s %s, so its own queues cannot be recorded", argv[0], obstacle);
-	if (!mt_record_command(&settings, argv, &summary, &err))
-		return report(&summary, argv[0]);
-	cli_report(&err);
-	return summary.wait_status ? WEXITSTATUS(summary.wait_status) : CLI_FAILED;
+	if (mt_record_command(&settings, argv, &summary, &err)) {
+		cli_report(&err);
+		return summary.wait_status ? WEXITSTATUS(summary.wait_status) : CLI_FAILED;
+	}
+
+	const int status = report(&summary, argv[0]);
+
+	/* A shell leaves a loop only if the signal itself ended what it was waiting for. */
+	if (summary.interrupted && status == 128 + SIGINT)
+		cli_end_by_signal(SIGINT);
+	if (own_command && status == 128 + SIGPIPE)
+		cli_end_by_signal(SIGPIPE);
+	return status;
 }
 
 int cli_record_losslessly(char *const *argv, const char *replay_mode)
 {
 	settings.replay_mode = replay_mode;
 	settings.lossless = true;
+	settings.ends_with_recorder = true;
 	own_command = true;
 	return record(argv);
 }
@@ -338,7 +366,7 @@ const struct cli_command cli_record_command = {
 		"Runs COMMAND, unmodified and on the libraries that are installed, and copies every WQE that it posts and every CQE that it polls into a trace. Its threads and child processes are recorded too. On a provider other than mlx5, the records are made from the verbs calls.\n\n"
 		"OUT is " DEFAULT_OUTPUT
 		" unless it is given. It may hold %h (the host), %p (the command's pid) and %r (the rank), or be a directory, so that each rank of a job gets a file of its own.\n\n"
-		"With --last, the entries that led up to the first error CQE are kept from rotation, as are those before a SIGUSR1 to mlx5trace. Other signals are passed on to the command.\n\n"
+		"With --last, the entries that led up to the first error CQE are kept from rotation, as are those before a SIGUSR1 to mlx5trace. Other signals reach the command once, whether they are sent to mlx5trace, to its process group or to every process.\n\n"
 		"The exit status is the command's, or 128 plus the signal that ended it. It is 2 if the command succeeded and nothing was captured, except in a rank of a job.",
 	.examples = "mlx5trace record -o bw.mlx5t -- ib_write_bw server\n"
 		    "mlx5trace record --sim -o server.mlx5t -- ibv_rc_pingpong\n"

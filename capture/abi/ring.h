@@ -1,7 +1,8 @@
 /*
  * Messages from one thread of a program to the collector, in shared memory. A ring is a chain of
  * chunks. The producer always takes the chunk that came back last, so it touches little memory
- * while the collector keeps up, and the rest only to ride out a stall.
+ * while the collector keeps up, and the rest only to ride out a stall. The collector gives the
+ * pages of that rest, the cold chunks, back to the system once they are no longer used.
  */
 #ifndef MT_CAPTURE_ABI_RING_H
 #define MT_CAPTURE_ABI_RING_H
@@ -13,6 +14,10 @@
 #define MT_CHUNK_BYTES 32768
 /* Chunks that entries may not use, so that objects still get through when entries are dropped. */
 #define MT_RESERVE_CHUNKS 128
+/* Chunks from this number on are cold. */
+#define MT_FIRST_COLD_CHUNK 128
+/* They are given back this many at a time, which is a whole number of pages of any size. */
+#define MT_TRIM_CHUNKS 64
 #define MT_LINE_BYTES 64
 #define MT_POLL_COUNTERS 256
 
@@ -55,9 +60,11 @@ struct mt_ring {
 	_Atomic uint64_t command_hold;
 	_Atomic uint64_t dropped;
 	_Atomic uint32_t dropped_device;
+	_Atomic uint32_t jumps, cold_jumps; /* how many chunks, and cold ones, followed the first */
 
 	_Alignas(
 		MT_LINE_BYTES) _Atomic uint32_t released; /* how many chunks were read to the end */
+	_Atomic uint32_t trimming; /* the first of the chunks that are being given back, or 0 */
 
 	_Alignas(MT_LINE_BYTES) _Atomic uint32_t process; /* from 1; set after those below */
 	uint32_t pid;
@@ -95,8 +102,9 @@ struct mt_producer {
 	struct mt_ring *ring;
 	uint8_t *at, *end; /* the room in the current chunk, less a jump's */
 	uint32_t *links; /* for each chunk, the next in the chain or among the free ones */
-	uint32_t oldest, current, free, fresh;
-	uint32_t taken, reclaimed; /* counts of chunks */
+	uint32_t oldest, current, fresh;
+	uint32_t free, free_cold; /* the heads of two lists, or 0 */
+	uint32_t taken, reclaimed, cold_jumps; /* counts of chunks */
 };
 
 static inline void mt_producer_enter(struct mt_producer *producer, uint32_t chunk)
@@ -139,23 +147,49 @@ static inline uint32_t mt_producer_reclaim(struct mt_producer *producer)
 
 	while (producer->reclaimed != released && producer->oldest != producer->current) {
 		const uint32_t chunk = producer->oldest;
+		uint32_t *list =
+			chunk < MT_FIRST_COLD_CHUNK ? &producer->free : &producer->free_cold;
 
 		producer->oldest = producer->links[chunk];
-		producer->links[chunk] = producer->free;
-		producer->free = chunk;
+		producer->links[chunk] = *list;
+		*list = chunk;
 		producer->reclaimed++;
 	}
 	return producer->taken - producer->reclaimed;
 }
 
-/* Goes on in another chunk. Fewer than mt_ring_chunks() must be in use. */
-static inline void mt_producer_jump(struct mt_producer *producer)
+/* Takes a chunk that was used before, or returns 0 if the next fresh one is needed. */
+static inline uint32_t mt_producer_reuse(struct mt_producer *producer)
+{
+	uint32_t *link = &producer->free;
+
+	if (!*link && producer->fresh >= MT_FIRST_COLD_CHUNK) {
+		struct mt_ring *ring = producer->ring;
+
+		/* Pairs with mt_consumer_begin_trim(): one side sees what the other stored. */
+		atomic_store(&ring->cold_jumps, producer->cold_jumps + 1);
+
+		const uint32_t trimming = atomic_load(&ring->trimming);
+
+		link = &producer->free_cold;
+		while (*link && trimming && *link - trimming < MT_TRIM_CHUNKS)
+			link = &producer->links[*link];
+	}
+
+	const uint32_t chunk = *link;
+
+	if (chunk)
+		*link = producer->links[chunk];
+	return chunk;
+}
+
+/* Goes on in another chunk. */
+static inline void mt_producer_jump(struct mt_producer *producer, uint32_t chunk)
 {
 	struct mt_ring_msg *jump = (struct mt_ring_msg *)producer->at;
-	const uint32_t chunk = producer->free ? producer->free : producer->fresh++;
 
-	if (producer->free)
-		producer->free = producer->links[chunk];
+	producer->cold_jumps += chunk >= MT_FIRST_COLD_CHUNK;
+	atomic_store_explicit(&producer->ring->jumps, producer->taken, memory_order_relaxed);
 	producer->links[producer->current] = chunk;
 	jump->kind = MT_MESSAGE_JUMP;
 	jump->number = chunk;
@@ -167,6 +201,7 @@ struct mt_consumer {
 	struct mt_ring *ring;
 	uint64_t tail, head;
 	uint32_t chunks;
+	uint32_t cold_jumps, highest_chunk; /* of those that it has come to */
 	bool broken; /* the program wrote over the ring */
 };
 
@@ -204,6 +239,8 @@ static inline const struct mt_ring_msg *mt_consumer_peek(struct mt_consumer *con
 			consumer->broken = true;
 		} else {
 			consumer->tail = (uint64_t)message->number * MT_CHUNK_BYTES;
+			consumer->cold_jumps += message->number >= MT_FIRST_COLD_CHUNK;
+			consumer->highest_chunk = MT_MAX(consumer->highest_chunk, message->number);
 			atomic_fetch_add_explicit(&consumer->ring->released, 1,
 						  memory_order_release);
 		}
@@ -217,6 +254,31 @@ static inline void mt_consumer_pop(struct mt_consumer *consumer, const struct mt
 	/* The lines are in another core's cache. */
 	__builtin_prefetch((const uint8_t *)message + 12 * MT_LINE_BYTES);
 	__builtin_prefetch((const uint8_t *)message + 13 * MT_LINE_BYTES);
+}
+
+/* How many chunks the producer is ahead. */
+static inline uint32_t mt_consumer_backlog(const struct mt_consumer *consumer)
+{
+	const uint32_t released =
+		atomic_load_explicit(&consumer->ring->released, memory_order_relaxed);
+
+	return atomic_load_explicit(&consumer->ring->jumps, memory_order_relaxed) - released;
+}
+
+/*
+ * Keeps the producer out of the MT_TRIM_CHUNKS cold chunks from first on, which all lie below
+ * highest_chunk, until mt_consumer_end_trim(). False if they may hold unread messages.
+ */
+static inline bool mt_consumer_begin_trim(struct mt_consumer *consumer, uint32_t first)
+{
+	atomic_store(&consumer->ring->trimming, first);
+	return atomic_load(&consumer->ring->cold_jumps) == consumer->cold_jumps &&
+	       consumer->tail / MT_CHUNK_BYTES - first >= MT_TRIM_CHUNKS;
+}
+
+static inline void mt_consumer_end_trim(struct mt_consumer *consumer)
+{
+	atomic_store(&consumer->ring->trimming, 0);
 }
 
 #endif

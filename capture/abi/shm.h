@@ -13,7 +13,7 @@
 
 /* The segment's id and the nonce, as "ID:HEX". */
 #define MT_SESSION_VARIABLE "MLX5TRACE_SESSION"
-#define MT_SESSION_VERSION 1
+#define MT_SESSION_VERSION 2
 #define MT_OFFERS_MAX 32
 #define MT_DEVICES_MAX 255
 #define MT_SIM_PREFIX "mlx5_sim"

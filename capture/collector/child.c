@@ -5,28 +5,27 @@
 #include <link.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <sys/xattr.h>
 #include <unistd.h>
 
+#include "capture/abi/sysfs.h"
+
 #define STATUS_NOT_RUN 127
 
-static void restore_signals(const struct mt_child *child)
-{
-	sigaction(SIGCHLD, &child->old_sigchld, NULL);
-	sigprocmask(SIG_SETMASK, &child->old_mask, NULL);
-}
-
 static _Noreturn void become_command(const struct mt_child *child, int gate, char *const *argv,
-				     bool stdout_is_taken)
+				     struct mt_child_options options)
 {
 	char go;
 
+	if (options.ends_with_parent)
+		prctl(PR_SET_PDEATHSIG, SIGKILL);
 	if (read(gate, &go, 1) == 1) {
-		restore_signals(child);
-		if (stdout_is_taken)
+		sigaction(SIGCHLD, &child->old_sigchld, NULL);
+		if (options.stdout_is_taken)
 			dup2(STDERR_FILENO, STDOUT_FILENO);
 		execvp(argv[0], argv);
 
@@ -37,25 +36,40 @@ static _Noreturn void become_command(const struct mt_child *child, int gate, cha
 	_exit(STATUS_NOT_RUN);
 }
 
-int mt_child_fork(struct mt_child *child, char *const *argv, bool stdout_is_taken,
+struct mt_children mt_child_list_new(const struct mt_child *child)
+{
+	struct mt_children children = { 0 };
+	char text[MT_CHILDREN_MAX * 8], *at = text;
+	pid_t pid;
+
+	mt_read_small(text, sizeof(text), "/proc/self/task/%d/children", (int)getpid());
+	while (children.count < MT_CHILDREN_MAX && (pid = (pid_t)strtol(at, &at, 10)) > 0) {
+		bool is_new = true;
+
+		for (size_t i = 0; i < child->earlier.count; i++)
+			is_new &= pid != child->earlier.pids[i];
+		if (is_new)
+			children.pids[children.count++] = pid;
+	}
+	return children;
+}
+
+int mt_child_fork(struct mt_child *child, char *const *argv, struct mt_child_options options,
 		  struct mt_error *err)
 {
-	static const int caught[] = { SIGCHLD, SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2 };
 	int ends[2];
 
 	*child = (struct mt_child){ .gate = -1 };
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
 		return mt_fail_errno(err, "cannot start %s", argv[0]);
-	sigemptyset(&child->caught);
-	for (size_t i = 0; i < MT_COUNT(caught); i++)
-		sigaddset(&child->caught, caught[i]);
+	child->earlier = mt_child_list_new(child);
+	prctl(PR_SET_CHILD_SUBREAPER, 1);
 	/* If it were ignored, the command's status would be thrown away. */
 	sigaction(SIGCHLD, &(struct sigaction){ .sa_handler = SIG_DFL }, &child->old_sigchld);
-	sigprocmask(SIG_BLOCK, &child->caught, &child->old_mask);
 	child->pid = fork();
 	if (!child->pid) {
 		close(ends[0]);
-		become_command(child, ends[1], argv, stdout_is_taken);
+		become_command(child, ends[1], argv, options);
 	}
 
 	const int ret = child->pid < 0 ? mt_fail_errno(err, "cannot start %s", argv[0]) : 0;
@@ -79,45 +93,14 @@ int mt_child_release(struct mt_child *child, const char *name, struct mt_error *
 	return 0;
 }
 
-/* What the terminal sends to the whole process group has reached the command already. */
-static bool came_to_both(const struct mt_child *child, const siginfo_t *info)
-{
-	return info->si_code == SI_KERNEL && getpgid(child->pid) == getpgrp() &&
-	       (info->si_signo != SIGHUP || getsid(0) != getpid());
-}
-
-enum mt_wake mt_child_wait(struct mt_child *child, int64_t timeout_ns, bool takes_marks)
-{
-	const struct timespec timeout = { timeout_ns / MT_NS_PER_S, timeout_ns % MT_NS_PER_S };
-	siginfo_t info;
-	const int number = sigtimedwait(&child->caught, &info, &timeout);
-
-	if (number == SIGCHLD && !child->ended)
-		child->ended = waitpid(child->pid, &child->wait_status, WNOHANG) == child->pid;
-	if (number < 0 || number == SIGCHLD)
-		return MT_WAKE_NONE;
-	if (number == SIGUSR1 && takes_marks)
-		return MT_WAKE_MARK;
-	if (child->ended)
-		return MT_WAKE_STOP;
-	if (!came_to_both(child, &info))
-		kill(child->pid, number);
-	return MT_WAKE_NONE;
-}
-
 void mt_child_free(struct mt_child *child)
 {
-	static const struct timespec at_once;
-
 	if (child->gate >= 0) {
 		close(child->gate);
 		if (child->pid > 0)
 			waitpid(child->pid, NULL, 0);
 	}
-	/* These signals were meant for the command, and must not interrupt our final messages. */
-	while (sigtimedwait(&child->caught, NULL, &at_once) > 0)
-		;
-	restore_signals(child);
+	sigaction(SIGCHLD, &child->old_sigchld, NULL);
 }
 
 static bool find_program(const char *name, char path[PATH_MAX])

@@ -1,4 +1,4 @@
-/* The command that is recorded: starting it, passing signals on, and waiting for it. */
+/* The command that is recorded: starting it, and finding what it leaves running. */
 #ifndef MT_CAPTURE_COLLECTOR_CHILD_H
 #define MT_CAPTURE_COLLECTOR_CHILD_H
 
@@ -7,29 +7,36 @@
 
 #include "base/error.h"
 
+#define MT_CHILDREN_MAX 64
+
+struct mt_children {
+	pid_t pids[MT_CHILDREN_MAX];
+	size_t count;
+};
+
 struct mt_child {
 	pid_t pid;
 	int gate; /* a socket that tells it to execute, and returns the errno if it cannot */
-	sigset_t caught, old_mask;
 	struct sigaction old_sigchld;
-	bool ended;
-	int wait_status;
+	struct mt_children earlier; /* of a shell that executed us; they are not the command's */
 };
 
-enum mt_wake {
-	MT_WAKE_NONE,
-	MT_WAKE_MARK, /* SIGUSR1, if it was asked for */
-	MT_WAKE_STOP, /* a signal that came when there was no command left to pass it to */
+struct mt_child_options {
+	bool stdout_is_taken;
+	bool ends_with_parent;
 };
 
-/* Forks, so that the pid is known. The command waits for mt_child_release(). */
-int mt_child_fork(struct mt_child *child, char *const *argv, bool stdout_is_taken,
+/*
+ * Forks, so that the pid is known. The command waits for mt_child_release(). Its orphans become
+ * our children.
+ */
+int mt_child_fork(struct mt_child *child, char *const *argv, struct mt_child_options options,
 		  struct mt_error *err);
 /* Fails with the errno of execvp(). */
 int mt_child_release(struct mt_child *child, const char *name, struct mt_error *err);
-/* Sleeps until a signal comes, at most for timeout_ns. */
-enum mt_wake mt_child_wait(struct mt_child *child, int64_t timeout_ns, bool takes_marks);
-/* Ends a child that was never released, and puts the signals back as they were. */
+/* The children that we have got since before the fork. */
+struct mt_children mt_child_list_new(const struct mt_child *child);
+/* Ends a child that was never released. */
 void mt_child_free(struct mt_child *child);
 
 /* Why a program would ignore LD_PRELOAD, as "is statically linked"; or NULL. */

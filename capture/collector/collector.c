@@ -5,6 +5,7 @@
 #include "base/heap.h"
 #include "base/units.h"
 #include "capture/abi/sysfs.h"
+#include "capture/collector/trim.h"
 #include "trace/source.h"
 
 #define ROUND_MESSAGES 65536
@@ -15,6 +16,8 @@
  * others.
  */
 #define HOLD_LIMIT_NS (2 * MT_NS_PER_S)
+/* A command to the kernel delays them only until a ring is a quarter full, or holds this much. */
+#define COMMAND_BACKLOG_CHUNKS 512
 #define ROLL_CALL_NS (10 * MT_NS_PER_MS)
 #define PROBE_NS (100 * MT_NS_PER_MS)
 #define KERNEL_FLAG_EXITING 0x4
@@ -36,6 +39,8 @@ struct stream {
 	struct process *process; /* NULL until its thread has signed it */
 	uint64_t dropped, dropped_told;
 	uint64_t last_ticks;
+	uint64_t ignored_hold; /* that of a command which took too long */
+	struct mt_trim trim;
 	bool broken_told;
 };
 
@@ -199,6 +204,8 @@ static void keep_house(struct mt_collector *collector)
 	if (now_ns >= collector->roll_call_due_ns) {
 		collector->roll_call_due_ns = now_ns + ROLL_CALL_NS;
 		call_roll(collector);
+		for (struct stream *stream = collector->streams; stream; stream = stream->next)
+			mt_trim_step(&stream->trim, &stream->consumer, now_ns);
 	}
 	if (now_ns < collector->probe_due_ns)
 		return;
@@ -209,6 +216,17 @@ static void keep_house(struct mt_collector *collector)
 			mt_traced_probe(process->traced, collector->settled_ticks);
 }
 
+static bool is_any_ring_filling(const struct mt_collector *collector)
+{
+	const uint32_t limit =
+		MT_MIN(collector->shm->session->entry_chunks / 4, COMMAND_BACKLOG_CHUNKS);
+
+	for (const struct stream *stream = collector->streams; stream; stream = stream->next)
+		if (mt_consumer_backlog(&stream->consumer) > limit)
+			return true;
+	return false;
+}
+
 /* The time up to which every message has been published. */
 static uint64_t find_horizon(struct mt_collector *collector, uint64_t now_ticks)
 {
@@ -216,12 +234,16 @@ static uint64_t find_horizon(struct mt_collector *collector, uint64_t now_ticks)
 	const uint64_t patience = (uint64_t)((double)HOLD_LIMIT_NS / ns_per_tick);
 	uint64_t horizon = now_ticks - (uint64_t)((double)MARGIN_NS / ns_per_tick);
 
-	for (const struct stream *stream = collector->streams; stream; stream = stream->next) {
-		const uint64_t hold =
-			atomic_load_explicit(&stream->segment.ring->hold, memory_order_acquire);
+	for (struct stream *stream = collector->streams; stream; stream = stream->next) {
+		struct mt_ring *ring = stream->segment.ring;
+		const uint64_t hold = atomic_load_explicit(&ring->hold, memory_order_acquire);
 
-		if (hold && hold < horizon && now_ticks - hold < patience && stream->process &&
-		    !stream->process->gone_ticks)
+		if (!hold || hold >= horizon || now_ticks - hold >= patience || !stream->process ||
+		    stream->process->gone_ticks || hold == stream->ignored_hold)
+			continue;
+		if (hold == atomic_load(&ring->command_hold) && is_any_ring_filling(collector))
+			stream->ignored_hold = hold;
+		else
 			horizon = hold;
 	}
 	return horizon;

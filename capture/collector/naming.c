@@ -72,3 +72,20 @@ int mt_output_name(const char *pattern, const struct mt_origin *who, bool is_fol
 			     err);
 	return ret || (!is_inside && !strchr(pattern, '%')) ? ret : make_parents(path, err);
 }
+
+int mt_name_beside(const char *held, const struct mt_origin *who, enum mt_beside how,
+		   char path[PATH_MAX], struct mt_error *err)
+{
+	static const char *const additions[] = { "-rank%r", "-pid%p", "-%h-pid%p" };
+	const char *slash = strrchr(held, '/'), *name = slash ? slash + 1 : held;
+	const char *dot = strrchr(name, '.');
+	const char *extension = dot && dot != name ? dot : name + strlen(name);
+
+	snprintf(path, PATH_MAX, "%.*s", (int)(extension - held), held);
+
+	const int ret = expand(additions[how], who, path, err);
+	const size_t used = strlen(path);
+
+	mt_copy_text(path + used, PATH_MAX - used, extension);
+	return ret;
+}

@@ -14,4 +14,16 @@
 int mt_output_name(const char *pattern, const struct mt_origin *who, bool is_folder,
 		   char path[PATH_MAX], struct mt_error *err);
 
+/* What is added to a name that another recorder holds, in the order in which they are tried. */
+enum mt_beside {
+	MT_BESIDE_BY_RANK,
+	MT_BESIDE_BY_PID,
+	MT_BESIDE_BY_HOST_AND_PID,
+	MT_BESIDE_COUNT,
+};
+
+/* "run.mlx5t" gives "run-rank3.mlx5t". */
+int mt_name_beside(const char *held, const struct mt_origin *who, enum mt_beside how,
+		   char path[PATH_MAX], struct mt_error *err);
+
 #endif

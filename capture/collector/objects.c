@@ -9,6 +9,7 @@
 /* The latest queue or region of one number. */
 struct tracked_object {
 	uint64_t doorbell; /* of a QP, in the process */
+	uint64_t created_ticks;
 	uint64_t rang_ticks; /* when we found that it had rung */
 	uint32_t number, generation;
 	uint32_t counter; /* see session.h */
@@ -56,6 +57,7 @@ static struct tracked_object *begin_life(struct mt_traced_process *traced,
 	}
 	*object = (struct tracked_object){
 		.doorbell = message->kind == MT_QP ? message->value : 0,
+		.created_ticks = message->ticks,
 		.number = message->number,
 		.generation = generation,
 		.counter = message->kind == MT_CQ ? (uint32_t)message->value : 0,
@@ -65,6 +67,16 @@ static struct tracked_object *begin_life(struct mt_traced_process *traced,
 		.is_live = true,
 	};
 	return object;
+}
+
+bool mt_objects_is_overtaken(const struct mt_traced_process *traced,
+			     const struct mt_ring_msg *message)
+{
+	const struct tracked_object *object =
+		find_object(traced, message->kind, message->device, message->number);
+
+	return object && message->ticks < object->created_ticks &&
+	       mt_le32((const uint8_t *)(message + 1)) != MT_CREATE;
 }
 
 bool mt_objects_follow(struct mt_traced_process *traced, const struct mt_ring_msg *message,

@@ -61,6 +61,12 @@ static inline void mt_traced_add(struct mt_traced_process *traced, struct mt_rec
 
 /* Completes a queue's generation and type, and notes that it has had an entry. */
 void mt_objects_recall(struct mt_traced_process *traced, struct mt_recent_queue *queue);
+/*
+ * Whether a change comes after the creation of the next object with its number, because its command
+ * was slow. Readers take that creation for the end of the earlier object.
+ */
+bool mt_objects_is_overtaken(const struct mt_traced_process *traced,
+			     const struct mt_ring_msg *message);
 /* For the record of a queue or region. Sets its generation. False when out of memory. */
 bool mt_objects_follow(struct mt_traced_process *traced, const struct mt_ring_msg *message,
 		       struct mt_record *record);

@@ -16,6 +16,7 @@
 #define MT_BUFFER_BYTES_MAX (UINT64_C(16) << 30)
 #define MT_LAST_BYTES_MIN (UINT64_C(16) << 10)
 #define MT_ANY_CPU UINT32_MAX
+#define MT_GRACE_NS_DEFAULT (2 * MT_NS_PER_S)
 
 /* The buffers of many threads must fit in a small part of what 'ulimit -v' allows. */
 static inline uint64_t mt_default_buffer_bytes(void)
@@ -40,8 +41,11 @@ struct mt_record_options {
 	uint64_t buffer_bytes; /* for each thread */
 	uint64_t last_bytes; /* 0 keeps everything */
 	int64_t delay_ns, duration_ns; /* a duration of 0 has no end */
+	/* For what the command left running, such as a server that ends just after its client. */
+	int64_t grace_ns;
 	uint32_t cpu; /* for the collector */
 	bool lossless, keep_payload, replace;
+	bool ends_with_recorder; /* the command is killed if the recorder is */
 	/* For what the user should hear while the command runs. */
 	void (*warn)(const char *text);
 };
@@ -64,6 +68,9 @@ struct mt_record_summary {
 	char first_loss[MT_LOSS_COUNT][sizeof(((struct mt_loss_data *)0)->text)];
 	uint32_t processes; /* that opened a device, or the debug file */
 	uint32_t left_running;
+	char left_behind[48]; /* a descendant that outlived the recording, as "job (pid 7)"; or ""
+			       */
+	bool interrupted; /* the recorder got SIGINT */
 	uint32_t vanished; /* ended with no exit(), and were not the command itself */
 	bool simulated;
 	char provider[512]; /* the path of the last one that was seen */

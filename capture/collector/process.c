@@ -208,6 +208,8 @@ static void take_object(struct mt_traced_process *traced, const struct mt_ring_m
 		return;
 	}
 	if (mt_kind_has_site(record->kind)) {
+		if (mt_objects_is_overtaken(traced, message))
+			return;
 		if (!mt_objects_follow(traced, message, record))
 			fail_memory(traced);
 	} else if (record->kind == MT_LOSS || record->kind == MT_ASYNC_EVENT) {

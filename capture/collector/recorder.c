@@ -8,17 +8,17 @@
 #include "capture/collector/child.h"
 #include "capture/collector/debug_file.h"
 #include "capture/collector/naming.h"
+#include "capture/collector/relay.h"
 
 #define BUSY_NAP_NS MT_NS_PER_MS
 #define IDLE_NAP_NS (8 * MT_NS_PER_MS)
-/* For what the command left running, such as a server that ends just after its client. */
-#define GRACE_NS (2 * MT_NS_PER_S)
 #define DEBUG_MASK 0x14 /* send WQEs and CQEs */
 
 struct recorder {
 	struct mt_recording recording;
 	struct mt_shm shm;
 	struct mt_child child;
+	struct mt_relay *relay;
 	struct mt_collector *collector;
 	struct mt_debug_file *debug_file;
 };
@@ -80,6 +80,36 @@ static int pin(uint32_t cpu, struct mt_error *err)
 		       cpu);
 }
 
+static int open_sink(struct mt_recording *recording, struct mt_error *err)
+{
+	return mt_sink_open(recording->options, recording->summary,
+			    mt_host_clock_now_ns(&recording->host_clock), &recording->sink, err);
+}
+
+/* Another recorder that is running holds the name, as when all ranks are given the same -o. */
+static int open_beside(struct mt_recording *recording, struct mt_origin who, struct mt_error *err)
+{
+	char *path = recording->summary->path, held[PATH_MAX];
+	struct mt_error warning;
+	int ret = -EBUSY;
+
+	mt_copy_text(held, sizeof(held), path);
+	for (enum mt_beside how = who.rank == MT_NO_RANK ? MT_BESIDE_BY_PID : MT_BESIDE_BY_RANK;
+	     how < MT_BESIDE_COUNT && (ret == -EBUSY || ret == -EEXIST); how++) {
+		ret = mt_name_beside(held, &who, how, path, err);
+		if (!ret)
+			ret = open_sink(recording, err);
+	}
+	if (ret)
+		return ret;
+	mt_error_set(&warning,
+		     "another recorder is writing %s, so this one writes %s; "
+		     "%%r or %%p in -o gives each a name of its own",
+		     held, path);
+	recording->options->warn(warning.text);
+	return 0;
+}
+
 static int open_output(struct recorder *recorder, struct mt_error *err)
 {
 	struct mt_recording *recording = &recorder->recording;
@@ -87,14 +117,12 @@ static int open_output(struct recorder *recorder, struct mt_error *err)
 
 	who.pid = (uint32_t)recorder->child.pid;
 
-	const int ret =
-		mt_output_name(recording->options->output, &who, recording->options->last_bytes,
-			       recording->summary->path, err);
+	int ret = mt_output_name(recording->options->output, &who, recording->options->last_bytes,
+				 recording->summary->path, err);
 
-	return ret ? ret :
-		     mt_sink_open(recording->options, recording->summary,
-				  mt_host_clock_now_ns(&recording->host_clock), &recording->sink,
-				  err);
+	if (!ret)
+		ret = open_sink(recording, err);
+	return ret == -EBUSY ? open_beside(recording, who, err) : ret;
 }
 
 static enum mt_round collect(struct recorder *recorder)
@@ -113,15 +141,57 @@ static enum mt_round collect(struct recorder *recorder)
 	return round;
 }
 
-static void watch(struct recorder *recorder)
+/* A process that the command started and that is still running, or 0. */
+static pid_t find_descendant(const struct recorder *recorder)
+{
+	const struct mt_children children = mt_child_list_new(&recorder->child);
+
+	for (size_t i = 0; i < children.count; i++)
+		if (!mt_relay_owns(recorder->relay, children.pids[i]))
+			return children.pids[i];
+	return 0;
+}
+
+static void name_descendant(struct recorder *recorder)
+{
+	struct mt_record_summary *summary = recorder->recording.summary;
+	const pid_t pid = find_descendant(recorder);
+	char name[20];
+
+	if (pid && mt_read_small(name, sizeof(name), "/proc/%d/comm", (int)pid))
+		snprintf(summary->left_behind, sizeof(summary->left_behind), "%s (pid %d)", name,
+			 (int)pid);
+}
+
+/* The time after the command's end. A process that opens a device in it gets that long again. */
+struct grace {
+	uint64_t start_ns, end_ns;
+	uint32_t processes;
+};
+
+static bool is_over(struct recorder *recorder, struct grace *grace, uint64_t now_ns)
+{
+	const uint64_t grace_ns = (uint64_t)recorder->recording.options->grace_ns;
+	/* In this order, since a descendant may open a device and end at any moment. */
+	const bool any = find_descendant(recorder) || mt_collector_running(recorder->collector);
+	const uint32_t processes = recorder->recording.summary->processes;
+
+	if (!grace->start_ns)
+		*grace = (struct grace){ now_ns, now_ns + grace_ns, processes };
+	if (processes != grace->processes && now_ns - grace->start_ns < grace_ns)
+		grace->end_ns = now_ns + grace_ns;
+	grace->processes = processes;
+	return !any || now_ns >= grace->end_ns;
+}
+
+static struct mt_relay_news watch(struct recorder *recorder)
 {
 	struct mt_recording *recording = &recorder->recording;
-	struct mt_child *child = &recorder->child;
 	/* A small buffer would overflow during a long sleep. */
 	const int64_t longest_nap_ns =
 		recording->options->buffer_bytes < MT_BUFFER_BYTES_DEFAULT / 8 ? BUSY_NAP_NS :
 										 IDLE_NAP_NS;
-	uint64_t deadline_ns = UINT64_MAX;
+	struct grace grace = { 0 };
 	int64_t nap_ns = 0;
 
 	for (;;) {
@@ -132,19 +202,16 @@ static void watch(struct recorder *recorder)
 		else
 			nap_ns = round == MT_ROUND_BUSY ? BUSY_NAP_NS : 0;
 
-		const enum mt_wake wake =
-			mt_child_wait(child, nap_ns, recording->options->last_bytes);
+		const struct mt_relay_news news = mt_relay_wait(recorder->relay, nap_ns);
 		const uint64_t now_ns = mt_host_clock_now_ns(&recording->host_clock);
 
-		if (wake == MT_WAKE_MARK)
+		if (news.mark)
 			mt_sink_mark(recording->sink, now_ns);
-		if (!child->ended)
+		if (!news.command_ended)
 			continue;
-		mt_collector_command_ended(recorder->collector, child->wait_status);
-		deadline_ns = MT_MIN(deadline_ns, now_ns + GRACE_NS);
-		if (wake == MT_WAKE_STOP || now_ns >= deadline_ns ||
-		    !mt_collector_running(recorder->collector))
-			return;
+		mt_collector_command_ended(recorder->collector, news.wait_status);
+		if (news.stop || is_over(recorder, &grace, now_ns))
+			return news;
 	}
 }
 
@@ -160,29 +227,55 @@ static bool is_worth_keeping(const struct mt_recording *recording)
 	return summary->resources || summary->losses[MT_LOSS_NOT_SEEN];
 }
 
-static int run(struct recorder *recorder, const char *name, struct mt_error *err)
+static int run_command(struct recorder *recorder, const char *name, struct mt_error *err)
+{
+	struct mt_record_summary *summary = recorder->recording.summary;
+	const int ret = mt_child_release(&recorder->child, name, err);
+
+	if (ret) {
+		/* As a shell has it. */
+		summary->wait_status = W_EXITCODE(ret == -ENOENT ? 127 : 126, 0);
+	} else {
+		const struct mt_relay_news news = watch(recorder);
+
+		summary->wait_status = news.wait_status;
+		summary->interrupted = news.interrupted;
+		name_descendant(recorder);
+	}
+	if (recorder->debug_file)
+		mt_debug_file_finish(recorder->debug_file);
+	mt_collector_finish(recorder->collector);
+	return ret;
+}
+
+static int run(struct recorder *recorder, char *const *argv, struct mt_error *err)
 {
 	struct mt_recording *recording = &recorder->recording;
 	int ret = pin(recording->options->cpu, err);
 
+	/* Opening a FIFO waits for its reader, so until it is open signals still end us. */
 	if (!ret)
 		ret = open_output(recorder, err);
 	if (ret)
 		return ret;
-	ret = mt_collector_new(recording, &recorder->shm, recorder->child.pid, &recorder->collector,
-			       err);
-	if (!ret) {
-		ret = mt_child_release(&recorder->child, name, err);
-		if (!ret)
-			watch(recorder);
-		/* As a shell has it. */
-		recording->summary->wait_status = ret ? W_EXITCODE(ret == -ENOENT ? 127 : 126, 0) :
-							recorder->child.wait_status;
-		if (recorder->debug_file)
-			mt_debug_file_finish(recorder->debug_file);
-		mt_collector_finish(recorder->collector);
-	}
+
+	const struct mt_relay_options relaying = {
+		.command = recorder->child.pid,
+		.argv = argv,
+		.takes_marks = recording->options->last_bytes,
+		.output_fd = mt_sink_fd(recording->sink),
+		.warn = recording->options->warn,
+	};
+
+	ret = mt_relay_start(&relaying, &recorder->relay, err);
+	if (!ret)
+		ret = mt_collector_new(recording, &recorder->shm, recorder->child.pid,
+				       &recorder->collector, err);
+	if (!ret)
+		ret = run_command(recorder, argv[0], err);
 	mt_sink_close(recording->sink, is_worth_keeping(recording));
+	if (recorder->relay)
+		mt_relay_stop(recorder->relay);
 	return ret;
 }
 
@@ -190,17 +283,20 @@ int mt_record_command(const struct mt_record_options *options, char *const *argv
 		      struct mt_record_summary *summary, struct mt_error *err)
 {
 	struct recorder recorder = { .recording = { .options = options, .summary = summary } };
-	const bool takes_stdout =
-		!strcmp(options->output, "-") || !strcmp(options->output, "/dev/stdout");
+	const struct mt_child_options forking = {
+		.stdout_is_taken =
+			!strcmp(options->output, "-") || !strcmp(options->output, "/dev/stdout"),
+		.ends_with_parent = options->ends_with_recorder,
+	};
 
 	*summary = (struct mt_record_summary){ 0 };
 
 	int ret = prepare(&recorder, err);
 
 	if (!ret)
-		ret = mt_child_fork(&recorder.child, argv, takes_stdout, err);
+		ret = mt_child_fork(&recorder.child, argv, forking, err);
 	if (!ret) {
-		ret = run(&recorder, argv[0], err);
+		ret = run(&recorder, argv, err);
 		mt_child_free(&recorder.child);
 	}
 	mt_debug_file_free(recorder.debug_file);

@@ -48,6 +48,11 @@ int mt_sink_open(const struct mt_record_options *options, struct mt_record_summa
 	return 0;
 }
 
+int mt_sink_fd(const struct mt_sink *sink)
+{
+	return sink->flight ? -1 : sink->live.file.fd;
+}
+
 void mt_sink_fail(struct mt_sink *sink, const struct mt_error *err)
 {
 	struct mt_error text;

@@ -10,6 +10,8 @@ struct mt_sink;
 /* Claims summary->path, which stays as it was until the first record. Both are kept. */
 int mt_sink_open(const struct mt_record_options *options, struct mt_record_summary *summary,
 		 uint64_t start_ns, struct mt_sink **sink, struct mt_error *err);
+/* The descriptor of a single output, or -1. */
+int mt_sink_fd(const struct mt_sink *sink);
 /*
  * These do not fail: the first failure is a warning and summary->write_failed, and ends the trace.
  */

@@ -189,10 +189,17 @@ static bool take_chunk(struct mt_producer *producer, uint32_t limit)
 			return false;
 		shim_nap();
 	}
+
+	const uint32_t used_before = mt_producer_reuse(producer);
+
 	/* With nobody left to read it, the ring must not grow. */
-	if (!producer->free && !(shim_collector_alive() && open_fresh(producer)))
+	if (!used_before &&
+	    !(producer->fresh <= mt_ring_chunks(shim_process.session->entry_chunks) &&
+	      shim_collector_alive() && open_fresh(producer))) {
+		atomic_store(&producer->ring->cold_jumps, producer->cold_jumps);
 		return false;
-	mt_producer_jump(producer);
+	}
+	mt_producer_jump(producer, used_before ? used_before : producer->fresh++);
 	return true;
 }
 

@@ -45,13 +45,14 @@ class Program(RecordCase):
         self.assert_complete(2, "outer")
 
     def test_signals_are_passed_on_and_the_trace_is_finished(self) -> None:
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        for number, status in ((signal.SIGINT, -signal.SIGINT), (signal.SIGTERM, 143),
+                               (signal.SIGHUP, 129)):
             with self.subTest(number):
                 process = self.start("write", 5, "wait", options=("--force",),
                                      preexec_fn=lambda: signal.signal(number, signal.SIG_DFL))
                 process.send_signal(number)
                 process.wait()
-                self.assertIn(number.name, self.finish(process, 128 + number).stderr)
+                self.assertIn(number.name, self.finish(process, status).stderr)
                 self.assert_complete(5)
 
     def test_ctrl_c_at_a_terminal_reaches_the_command_once(self) -> None:

@@ -51,7 +51,10 @@ static bool push(struct mt_producer *producer, uint64_t number)
 	if (!mt_producer_fits(producer, bytes)) {
 		if (mt_producer_reclaim(producer) >= ENTRY_CHUNKS)
 			return false;
-		mt_producer_jump(producer);
+
+		const uint32_t chunk = mt_producer_reuse(producer);
+
+		mt_producer_jump(producer, chunk ? chunk : producer->fresh++);
 	}
 
 	struct mt_ring_msg *message = (struct mt_ring_msg *)producer->at;
