@@ -151,7 +151,9 @@ static bool absorb(struct mt_recent_error *dump, struct mt_recent_error *line)
 {
 	struct mt_error_report *dumped = &dump->report;
 	const struct mt_error_report *told = &line->report;
-	const uint64_t reporter = mt_hash(told->error.reporter, strlen(told->error.reporter), 0);
+	/* A program gives one full account of each completion, and may mention it besides. */
+	const uint64_t reporter =
+		is_bare(told) ? 0 : mt_hash(told->error.reporter, strlen(told->error.reporter), 0);
 
 	if (!says_more(dumped, told) || told->kind != MT_ERROR_LINE || line->echo ||
 	    dump->reporter_count == MT_ECHOES_MAX || !alike(&dumped->error, &told->error) ||
@@ -160,7 +162,7 @@ static bool absorb(struct mt_recent_error *dump, struct mt_recent_error *line)
 	if (told->qpn != MT_NO_NUMBER ? told->qpn != dumped->qpn : !are_near(dumped, told))
 		return false;
 	for (uint32_t i = 0; i < dump->reporter_count; i++)
-		if (dump->reporters[i] == reporter && !is_bare(told))
+		if (reporter && dump->reporters[i] == reporter)
 			return false;
 	dump->reporters[dump->reporter_count++] = reporter;
 	add_what_line_says(&dumped->error, &told->error);
