@@ -139,6 +139,11 @@ ssize_t mt_rawfile_read(struct mt_rawfile *file, void *buffer, size_t size, stru
 		file->offset += size;
 		return (ssize_t)size;
 	}
+	if (file->tails) {
+		const ssize_t got = read_once(file, buffer, size, err);
+
+		return got ? got : -EAGAIN;
+	}
 	return file->follow_until ? follow(file, buffer, size, err) :
 				    read_once(file, buffer, size, err);
 }

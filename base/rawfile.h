@@ -14,6 +14,7 @@ struct mt_rawfile {
 	size_t memory_size;
 	int fd; /* -1 while a followed file does not exist */
 	bool owns_fd, seekable;
+	bool tails; /* see mt_stream_tail() */
 	uint64_t offset;
 
 	bool stopping;

@@ -95,6 +95,11 @@ void mt_stream_close(struct mt_stream *stream)
 	free(stream);
 }
 
+void mt_stream_tail(struct mt_stream *stream)
+{
+	stream->file.tails = true;
+}
+
 const char *mt_stream_name(const struct mt_stream *stream)
 {
 	return stream->name;

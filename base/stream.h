@@ -24,6 +24,9 @@ int mt_stream_from_memory(const void *bytes, size_t size, const char *name,
 			  struct mt_stream **stream, struct mt_error *err);
 void mt_stream_close(struct mt_stream *stream);
 
+/* From now on, a read at the end of the file gives -EAGAIN at once. */
+void mt_stream_tail(struct mt_stream *stream);
+
 const char *mt_stream_name(const struct mt_stream *stream);
 bool mt_stream_is_followed(const struct mt_stream *stream);
 /* After the end: whether a recorder is still writing the file, or it has grown since. */

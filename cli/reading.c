@@ -220,18 +220,23 @@ static void allow_many_files(void)
 	}
 }
 
-int cli_inputs_new(char *const *paths, int count, bool reopen, struct mt_inputs **inputs,
-		   struct mt_error *err)
+struct mt_input_options cli_input_options(void)
 {
-	const struct mt_input_options options = {
+	allow_many_files();
+	return (struct mt_input_options){
 		.follow_until = follow ? cli_catch_stop() : NULL,
-		.reopen = reopen,
 		.note = print_note,
 		.loss = print_loss,
 		.skipped = print_skipped,
 	};
+}
 
-	allow_many_files();
+int cli_inputs_new(char *const *paths, int count, bool reopen, struct mt_inputs **inputs,
+		   struct mt_error *err)
+{
+	struct mt_input_options options = cli_input_options();
+
+	options.reopen = reopen;
 	return mt_inputs_new((const char *const *)paths, (size_t)count, &options, inputs, err);
 }
 

@@ -26,6 +26,8 @@ struct cli_loss_text cli_loss_text(const struct mt_loss_data *loss);
 
 /* Notes that start so are not printed. */
 void cli_mute_note(const char *start);
+/* Those of cli_inputs_new(), for a reader of its own. */
+struct mt_input_options cli_input_options(void);
 /* Notes and losses are printed as they are read. Free the result with mt_inputs_free(). */
 int cli_inputs_new(char *const *paths, int count, bool reopen, struct mt_inputs **inputs,
 		   struct mt_error *err);

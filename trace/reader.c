@@ -325,6 +325,13 @@ static int reader_next(struct mt_source *source, const struct mt_record **result
 	}
 }
 
+bool mt_trace_has_ended(const struct mt_source *source)
+{
+	const struct reader *reader = MT_CONTAINER(source, struct reader, source);
+
+	return reader->whole && !held(reader);
+}
+
 static void reader_free(struct reader *reader)
 {
 	ZSTD_freeDCtx(reader->zstd);

@@ -11,5 +11,7 @@ bool mt_trace_sniff(const uint8_t *bytes, size_t size);
 /* The caller keeps the stream, and closes it after the source. */
 int mt_trace_open(struct mt_stream *stream, const struct mt_source_context *context,
 		  struct mt_source **source, struct mt_error *err);
+/* After -EAGAIN from such a source: whether its writer has finished the file. */
+bool mt_trace_has_ended(const struct mt_source *source);
 
 #endif
