@@ -2,6 +2,7 @@
 
 #include "analyze/diff/folder.h"
 #include "analyze/stats/analysis.h"
+#include "capture/collector/flight_folder.h"
 
 static enum mt_folder_kind folder;
 struct mt_compare_options cli_comparing = { .threshold_percent = MT_DEFAULT_THRESHOLD_PERCENT };
@@ -85,7 +86,7 @@ int cli_side_read(char *path, struct cli_side *side, struct mt_error *err)
 	const struct mt_run_visitor visitor = { mt_input_open_path, warn_skipped, add_run, side };
 
 	side->to_compare = true;
-	return mt_for_each_run(path, folder, &visitor, err);
+	return mt_for_each_run(path, mt_flight_is_at(path) ? MT_FOLDER_JOB : folder, &visitor, err);
 }
 
 void cli_side_free(struct cli_side *side)

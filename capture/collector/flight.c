@@ -1,23 +1,22 @@
 #include "capture/collector/flight.h"
 
-#include <dirent.h>
-#include <fnmatch.h>
 #include <stdio.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/heap.h"
+#include "capture/collector/carry.h"
+#include "capture/collector/flight_folder.h"
 #include "capture/collector/omitted.h"
 #include "capture/collector/trace_file.h"
 
 #define SEGMENTS 8 /* of full size, within the limit */
 #define SEGMENTS_MAX (2 * SEGMENTS)
-/* Readers break a tie of times by name, so these come before the entries. */
-#define OBJECTS_NAME "0-objects.mlx5t"
-#define ROTATED_NAME "0-rotated.mlx5t"
-#define SEGMENT_FORMAT "entries-%08u.mlx5t"
-/* A segment's size is known only after a flush, so one comes this often, in bytes an entry. */
+/* Past this many, segments with no entry go first: a hung job must keep its last entries. */
+#define IDLE_SEGMENTS_MAX 1
+/* A segment's size is known only after a flush, so one comes this often, in bytes a record. */
 #define FLUSH_DIVISOR 16
+/* For each this many bytes of the limit, one deregistered MR is kept for longer. */
+#define BYTES_PER_FREED_REGION 1024
 
 struct segment {
 	struct mt_omitted omitted;
@@ -25,92 +24,50 @@ struct segment {
 	uint32_t number;
 };
 
-struct flight_path {
-	char text[PATH_MAX + 272];
-};
-
 struct mt_flight {
 	const struct mt_record_options *options;
-	char folder[PATH_MAX];
-	bool made_folder, started;
-	struct mt_live_file objects, live;
+	struct mt_flight_folder folder;
+	struct mt_live_file live; /* always open, which shows readers that the recording runs */
 	struct segment current;
-	uint64_t unflushed;
-	bool current_is_kept;
+	uint64_t unflushed, last_ns;
+	bool current_has_records, current_is_kept;
 	uint64_t keep_until_ns;
 	struct segment rotating[SEGMENTS_MAX]; /* oldest first */
 	size_t rotating_count;
-	uint64_t kept_bytes, kept_entries;
+	uint64_t kept_bytes, kept_entries, carried_bytes;
+	struct mt_segment_set on_disk;
+	struct mt_carry *carry;
 	MT_VEC(struct mt_omitted)
 	gaps; /* what was rotated out between one kept stretch and the next */
 	bool gap_is_open;
 };
 
-static struct flight_path path_of(const struct mt_flight *flight, const char *name)
+static int open_segment(struct mt_flight *flight, struct mt_error *err)
 {
-	struct flight_path path;
+	const struct mt_flight_folder *folder = &flight->folder;
+	struct mt_flight_path path = mt_flight_segment_path(folder, ++flight->current.number);
 
-	snprintf(path.text, sizeof(path.text), "%s/%s", flight->folder, name);
-	return path;
+	if (!mt_vec_reserve(&flight->on_disk, flight->on_disk.count + 1))
+		return mt_fail_memory(err);
+	flight->on_disk.items[flight->on_disk.count++] = flight->current.number;
+	flight->current_has_records = flight->current_is_kept = false;
+	/* This only says where it is made. It gets its name in replace_earlier(). */
+	if (folder->is_file)
+		snprintf(path.text, sizeof(path.text), "%s.new", folder->path);
+	return mt_live_file_begin(&flight->live, path.text, folder->holds_earlier,
+				  flight->options->keep_payload, err);
 }
 
-static struct flight_path segment_path(const struct mt_flight *flight, uint32_t number)
+static void flight_free(struct mt_flight *flight)
 {
-	char name[32];
-
-	snprintf(name, sizeof(name), SEGMENT_FORMAT, number);
-	return path_of(flight, name);
-}
-
-/*
- * Counts the files in the folder that are not a flight recorder's, and may remove those that are.
- */
-static size_t sweep(const struct mt_flight *flight, bool remove)
-{
-	DIR *folder = opendir(flight->folder);
-	const struct dirent *file;
-	size_t foreign = 0;
-
-	while (folder && (file = readdir(folder))) {
-		const char *name = file->d_name;
-
-		if (fnmatch("entries-*.mlx5t", name, 0) && fnmatch(ROTATED_NAME "*", name, 0) &&
-		    strcmp(name, OBJECTS_NAME) != 0)
-			foreign += strcmp(name, ".") != 0 && strcmp(name, "..") != 0;
-		else if (remove)
-			unlink(path_of(flight, name).text);
-	}
-	if (folder)
-		closedir(folder);
-	return foreign;
-}
-
-bool mt_flight_is_at(const char *folder)
-{
-	struct flight_path path;
-
-	snprintf(path.text, sizeof(path.text), "%s/" OBJECTS_NAME, folder);
-	return access(path.text, F_OK) == 0;
-}
-
-static int claim_folder(struct mt_flight *flight, struct mt_error *err)
-{
-	struct stat info;
-
-	if (!strcmp(flight->folder, "-"))
-		return mt_fail(err, EINVAL, "--last writes a directory; give -o a path");
-	flight->made_folder = mkdir(flight->folder, 0700) == 0;
-	if (flight->made_folder)
-		return 0;
-	if (errno != EEXIST || stat(flight->folder, &info))
-		return mt_fail_errno(err, "cannot create %s", flight->folder);
-	if (!flight->options->replace)
-		return mt_fail(err, EEXIST, "%s exists; give --force to replace it",
-			       flight->folder);
-	if (!S_ISREG(info.st_mode) && (!S_ISDIR(info.st_mode) || sweep(flight, false)))
-		return mt_fail(err, EEXIST, "%s is not a trace, so it is not replaced",
-			       flight->folder);
-	return 0;
+	mt_flight_folder_release(&flight->folder);
+	mt_carry_free(flight->carry);
+	for (size_t i = 0; i < flight->gaps.count; i++)
+		free(flight->gaps.items[i].items);
+	free(flight->gaps.items);
+	free(flight->on_disk.items);
+	free(flight->current.omitted.items);
+	free(flight);
 }
 
 int mt_flight_open(const char *folder, const struct mt_record_options *options,
@@ -121,29 +78,65 @@ int mt_flight_open(const char *folder, const struct mt_record_options *options,
 	if (!flight)
 		return mt_fail_memory(err);
 	flight->options = options;
-	mt_copy_text(flight->folder, sizeof(flight->folder), folder);
+	flight->carry =
+		mt_carry_new(&flight->on_disk, options->last_bytes / BYTES_PER_FREED_REGION);
 
-	const int ret = claim_folder(flight, err);
+	int ret = mt_flight_folder_claim(&flight->folder, folder, options->replace, err);
 
-	if (ret) {
-		free(flight);
-		return ret;
-	}
-	*result = flight;
-	return 0;
+	if (!ret)
+		ret = flight->carry ? open_segment(flight, err) : mt_fail_memory(err);
+	if (ret)
+		flight_free(flight);
+	else
+		*result = flight;
+	return ret;
 }
 
-static int start(struct mt_flight *flight, struct mt_error *err)
+bool mt_flight_holds_earlier(const struct mt_flight *flight)
 {
-	struct stat info;
+	return flight->folder.holds_earlier;
+}
 
-	flight->started = true;
-	if (!stat(flight->folder, &info) && S_ISREG(info.st_mode) &&
-	    (unlink(flight->folder) || mkdir(flight->folder, 0700)))
-		return mt_fail_errno(err, "cannot replace %s", flight->folder);
-	sweep(flight, true);
-	return mt_live_file_open(&flight->objects, path_of(flight, OBJECTS_NAME).text, false, false,
-				 err);
+/* Call it once the first segment has something on disk. */
+static int replace_earlier(struct mt_flight *flight, struct mt_error *err)
+{
+	const int ret = mt_flight_folder_clear(&flight->folder, err);
+
+	return ret ? ret :
+		     mt_live_file_show(&flight->live,
+				       mt_flight_segment_path(&flight->folder, 1).text, err);
+}
+
+/* Gives one of the two files that are rewritten its new content, unless ret is a failure. */
+static int end_rewrite(struct mt_live_file *live, const char *path, int ret, struct mt_error *err)
+{
+	if (!ret)
+		ret = mt_live_file_finish(live, err);
+	if (!ret)
+		ret = mt_live_file_show(live, path, err);
+	if (!ret)
+		return mt_live_file_close(live, err);
+	mt_live_file_discard(live);
+	return ret;
+}
+
+static int write_carried(struct mt_flight *flight, struct mt_error *err)
+{
+	const struct mt_flight_path path = mt_flight_path(&flight->folder, MT_FLIGHT_OBJECTS);
+	bool changed = false;
+	const struct mt_carried *carried = mt_carry_list(flight->carry, &changed);
+	struct mt_live_file live;
+
+	if (!changed)
+		return carried ? 0 : mt_fail_memory(err);
+
+	int ret = mt_live_file_begin(&live, path.text, true, false, err);
+
+	for (size_t i = 0; !ret && i < carried->count; i++)
+		ret = mt_live_file_add(&live, carried->items[i], err);
+	ret = end_rewrite(&live, path.text, ret, err);
+	flight->carried_bytes = live.bytes;
+	return ret;
 }
 
 static int write_gap(struct mt_live_file *live, const struct mt_omitted *gap, struct mt_error *err)
@@ -168,40 +161,53 @@ static int write_gap(struct mt_live_file *live, const struct mt_omitted *gap, st
 
 static int write_gaps(const struct mt_flight *flight, struct mt_error *err)
 {
+	const struct mt_flight_path path = mt_flight_path(&flight->folder, MT_FLIGHT_ROTATED);
 	struct mt_live_file live;
-	int ret = mt_live_file_open(&live, path_of(flight, ROTATED_NAME).text, true, false, err);
+	int ret = mt_live_file_begin(&live, path.text, true, false, err);
 
 	for (size_t i = 0; !ret && i < flight->gaps.count; i++)
 		ret = write_gap(&live, &flight->gaps.items[i], err);
-	if (!ret)
-		return mt_live_file_close(&live, err);
-	mt_live_file_discard(&live);
-	return ret;
+	return end_rewrite(&live, path.text, ret, err);
 }
 
-static int retire_oldest(struct mt_flight *flight, struct mt_error *err)
+static int add_gap(struct mt_flight *flight, const struct mt_omitted *omitted, struct mt_error *err)
 {
-	const struct segment oldest = flight->rotating[0];
 	bool counted = mt_vec_reserve(&flight->gaps, flight->gaps.count + 1);
 
 	flight->gaps.count += counted && !flight->gap_is_open;
 	flight->gap_is_open = counted;
-	for (size_t i = 0; counted && i < oldest.omitted.capacity; i++) {
-		const struct mt_omitted_count *row = &oldest.omitted.items[i];
+	for (size_t i = 0; counted && i < omitted->capacity; i++) {
+		const struct mt_omitted_count *row = &omitted->items[i];
 
 		counted =
 			!row->origin || mt_omitted_add(&flight->gaps.items[flight->gaps.count - 1],
 						       row->origin, row->entries, row->first_ns);
 	}
+	return counted ? write_gaps(flight, err) : mt_fail_memory(err);
+}
 
-	/* Write the loss record before the segment is deleted. */
-	const int ret = counted ? write_gaps(flight, err) : mt_fail_memory(err);
+/* What replaces a segment is written before the segment is deleted. */
+static int retire(struct mt_flight *flight, size_t nth, struct mt_error *err)
+{
+	const struct segment segment = flight->rotating[nth];
+	struct mt_segment_set *on_disk = &flight->on_disk;
+	size_t kept = 0;
 
+	for (size_t i = 0; i < on_disk->count; i++)
+		if (on_disk->items[i] != segment.number)
+			on_disk->items[kept++] = on_disk->items[i];
+	on_disk->count = kept;
+
+	int ret = write_carried(flight, err);
+
+	if (!ret && segment.entries)
+		ret = add_gap(flight, &segment.omitted, err);
 	if (ret)
 		return ret;
-	unlink(segment_path(flight, oldest.number).text);
-	free(oldest.omitted.items);
-	memmove(flight->rotating, flight->rotating + 1, --flight->rotating_count * sizeof(oldest));
+	unlink(mt_flight_segment_path(&flight->folder, segment.number).text);
+	free(segment.omitted.items);
+	memmove(flight->rotating + nth, flight->rotating + nth + 1,
+		(--flight->rotating_count - nth) * sizeof(segment));
 	return 0;
 }
 
@@ -218,25 +224,23 @@ void mt_flight_keep(struct mt_flight *flight, uint64_t until_ns)
 	for (size_t i = 0; i < flight->rotating_count; i++)
 		keep_segment(flight, &flight->rotating[i]);
 	flight->rotating_count = 0;
-	flight->current_is_kept = flight->live.is_open;
+	flight->current_is_kept = flight->current_has_records;
 	flight->keep_until_ns = MT_MAX(flight->keep_until_ns, until_ns);
 }
 
-static int close_segment(struct mt_flight *flight, struct mt_error *err)
+/* Takes the account of a segment that has been closed. */
+static void file_segment(struct mt_flight *flight, const struct mt_live_file *live)
 {
-	const int ret = mt_live_file_close(&flight->live, err);
-
-	flight->current.bytes = flight->live.bytes;
-	flight->current.entries = flight->live.entries;
+	flight->current.bytes = live->bytes;
+	flight->current.entries = live->entries;
 	if (flight->current_is_kept)
 		keep_segment(flight, &flight->current);
 	else
 		flight->rotating[flight->rotating_count++] = flight->current;
 	flight->current = (struct segment){ .number = flight->current.number };
-	return ret;
 }
 
-/* Makes room for one more segment, but never by giving up the newest. */
+/* Makes room for the current segment, but never by giving up the newest of the others. */
 static int make_room(struct mt_flight *flight, struct mt_error *err)
 {
 	const uint64_t limit = flight->options->last_bytes;
@@ -244,78 +248,104 @@ static int make_room(struct mt_flight *flight, struct mt_error *err)
 
 	while (!ret && flight->rotating_count > 1) {
 		uint64_t bytes = limit / SEGMENTS;
+		size_t idle_count = 0, oldest_idle = 0;
 
-		for (size_t i = 0; i < flight->rotating_count; i++)
+		for (size_t i = flight->rotating_count; i--;) {
 			bytes += flight->rotating[i].bytes;
+			idle_count += !flight->rotating[i].entries;
+			oldest_idle = flight->rotating[i].entries ? oldest_idle : i;
+		}
 		if (bytes <= limit && flight->rotating_count < SEGMENTS_MAX)
 			break;
-		ret = retire_oldest(flight, err);
+		ret = retire(flight, idle_count > IDLE_SEGMENTS_MAX ? oldest_idle : 0, err);
 	}
 	return ret;
 }
 
-int mt_flight_flush(struct mt_flight *flight, struct mt_error *err)
+static int next_segment(struct mt_flight *flight, struct mt_error *err)
 {
-	/* Objects first: no entry is on disk without its queue. */
-	int ret = flight->objects.is_open ? mt_live_file_flush(&flight->objects, err) : 0;
+	int ret = mt_live_file_close(&flight->live, err);
 
-	flight->unflushed = 0;
-	if (ret || !flight->live.is_open)
-		return ret;
-	ret = mt_live_file_flush(&flight->live, err);
-	if (!ret && flight->live.bytes >= flight->options->last_bytes / SEGMENTS)
-		ret = close_segment(flight, err);
-	return ret;
+	file_segment(flight, &flight->live);
+	if (!ret)
+		ret = open_segment(flight, err);
+	return ret ? ret : make_room(flight, err);
 }
 
-static int open_segment(struct mt_flight *flight, uint64_t ns, struct mt_error *err)
+int mt_flight_flush(struct mt_flight *flight, struct mt_error *err)
 {
-	const int ret = make_room(flight, err);
+	/* Objects first: no entry is on disk without its MR. */
+	int ret = mt_carry_is_stale(flight->carry) ? write_carried(flight, err) : 0;
 
-	if (ret)
-		return ret;
-	flight->current_is_kept = ns && ns <= flight->keep_until_ns;
-	return mt_live_file_open(&flight->live, segment_path(flight, ++flight->current.number).text,
-				 false, flight->options->keep_payload, err);
+	flight->unflushed = 0;
+	if (!ret)
+		ret = mt_live_file_flush(&flight->live, err);
+
+	const bool is_full = flight->live.bytes >= flight->options->last_bytes / SEGMENTS;
+
+	if (!ret && flight->folder.holds_earlier && flight->live.entries)
+		ret = replace_earlier(flight, err);
+	/* A job that only makes objects for a long time is bounded by the limit all the same. */
+	if (!ret && flight->folder.holds_earlier &&
+	    flight->live.bytes >= flight->options->last_bytes)
+		ret = replace_earlier(flight, err);
+	return !ret && is_full && !flight->folder.holds_earlier ? next_segment(flight, err) : ret;
 }
 
 int mt_flight_add(struct mt_flight *flight, const struct mt_record *record, struct mt_error *err)
 {
-	int ret = mt_likely(flight->started) ? 0 : start(flight, err);
+	/* The entries of one call have one time, and stay in one segment. */
+	if (++flight->unflushed > flight->options->last_bytes / SEGMENTS / FLUSH_DIVISOR &&
+	    record->host_ns != flight->last_ns) {
+		const int ret = mt_flight_flush(flight, err);
 
-	if (ret || !mt_kind_is_entry(record->kind))
-		return ret ? ret : mt_live_file_add(&flight->objects, record, err);
+		if (ret)
+			return ret;
+	}
+	flight->last_ns = record->host_ns;
+	if (mt_unlikely(!flight->current_has_records)) {
+		flight->current_has_records = true;
+		flight->current_is_kept =
+			record->host_ns && record->host_ns <= flight->keep_until_ns;
+	}
+	if (!mt_carry_add(flight->carry, record) ||
+	    (mt_kind_is_entry(record->kind) &&
+	     !mt_omitted_add(&flight->current.omitted, record->origin, 1, record->host_ns)))
+		return mt_fail_memory(err);
+	return mt_live_file_add(&flight->live, record, err);
+}
+
+static int finish(struct mt_flight *flight, struct mt_error *err)
+{
+	struct mt_error later;
+	int ret = mt_carry_is_stale(flight->carry) ? write_carried(flight, err) : 0;
+
 	if (!flight->live.is_open)
-		ret = open_segment(flight, record->host_ns, err);
-	if (!ret && !mt_omitted_add(&flight->current.omitted, record->origin, 1, record->host_ns))
-		ret = mt_fail_memory(err);
+		return ret;
 	if (!ret)
-		ret = mt_live_file_add(&flight->live, record, err);
-	if (!ret && ++flight->unflushed > flight->options->last_bytes / SEGMENTS / FLUSH_DIVISOR)
-		ret = mt_flight_flush(flight, err);
-	return ret;
+		ret = mt_live_file_flush(&flight->live, err);
+	if (!ret && flight->folder.holds_earlier && flight->live.bytes)
+		ret = replace_earlier(flight, err);
+	if (flight->folder.holds_earlier)
+		return ret;
+
+	const int closed = mt_live_file_close(&flight->live, ret ? &later : err);
+
+	file_segment(flight, &flight->live);
+	return ret ? ret : closed;
 }
 
 int mt_flight_close(struct mt_flight *flight, bool keep, struct mt_record_summary *summary,
 		    struct mt_error *err)
 {
-	int ret = flight->objects.is_open ? mt_live_file_close(&flight->objects, err) : 0;
+	int ret = keep ? finish(flight, err) : 0;
 
-	if (flight->live.is_open) {
-		const int closed = close_segment(flight, err);
-
-		ret = closed ? closed : ret;
-	}
+	mt_live_file_discard(&flight->live);
 	mt_flight_keep(flight, 0);
-	summary->bytes = keep ? flight->kept_bytes + flight->objects.bytes : 0;
+	summary->bytes = keep ? flight->kept_bytes + flight->carried_bytes : 0;
 	summary->entries = keep ? flight->kept_entries : 0;
-	if (!summary->bytes && flight->started)
-		sweep(flight, true);
-	if (!summary->bytes && (flight->made_folder || flight->started))
-		rmdir(flight->folder);
-	for (size_t i = 0; i < flight->gaps.count; i++)
-		free(flight->gaps.items[i].items);
-	free(flight->gaps.items);
-	free(flight);
+	if (!ret && !summary->bytes && !flight->folder.holds_earlier)
+		ret = mt_flight_folder_clear(&flight->folder, err);
+	flight_free(flight);
 	return ret;
 }

@@ -4,7 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "capture/collector/flight.h"
+#include "capture/collector/flight_folder.h"
 
 static int expand(const char *pattern, const struct mt_origin *who, char path[PATH_MAX],
 		  struct mt_error *err)

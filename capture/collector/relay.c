@@ -50,7 +50,7 @@ struct mt_relay {
 	struct sighting held[HELD_MAX]; /* oldest first */
 	size_t held_count;
 	struct sighting reports[SENTINELS][NSIG];
-	int stop_signal; /* the one of job control that we have not yet obeyed, or 0 */
+	bool is_asked_to_stop; /* by job control */
 	bool command_is_stopped;
 	int end_signal; /* the last request to end, or 0 */
 	uint64_t writable_ns;
@@ -93,7 +93,6 @@ static void obey(int number)
 	sigaddset(&only, number);
 	raise(number);
 	pthread_sigmask(SIG_UNBLOCK, &only, NULL);
-	pthread_sigmask(SIG_BLOCK, &only, NULL);
 }
 
 static void reap(struct mt_relay *relay)
@@ -151,10 +150,10 @@ static void cancel(struct mt_relay *relay, int number)
 static void follow_job_control(struct mt_relay *relay, int number)
 {
 	if (stops_jobs(number)) {
-		relay->stop_signal = number;
+		relay->is_asked_to_stop = true;
 		cancel(relay, SIGCONT);
 	} else if (number == SIGCONT) {
-		relay->stop_signal = 0;
+		relay->is_asked_to_stop = false;
 		cancel(relay, SIGTSTP);
 		cancel(relay, SIGTTIN);
 		cancel(relay, SIGTTOU);
@@ -244,9 +243,25 @@ static void decide_oldest(struct mt_relay *relay)
 		drop_held(relay, held.signal.number, held.signal.sender);
 	else
 		memmove(relay->held, relay->held + 1, --relay->held_count * sizeof(held));
-	if (!to_all &&
-	    !(to_group && (relay->command_ended || getpgid(relay->options.command) == getpgrp())))
+	reap(relay);
+
+	const bool has_arrived =
+		to_all || (to_group &&
+			   (relay->command_ended || getpgid(relay->options.command) == getpgrp()));
+
+	if (!has_arrived || (held.signal.number == SIGCONT && relay->command_is_stopped))
 		pass_on(relay, &held);
+}
+
+/* A shell waits for us to stop, which we do only if the command does. */
+static void stop_with_command(struct mt_relay *relay)
+{
+	reap(relay);
+	if (!relay->command_is_stopped)
+		return;
+	relay->is_asked_to_stop = false;
+	/* SIGTSTP would have to be unblocked, and the next one could then get past us. */
+	raise(SIGSTOP);
 }
 
 static void watch_output(struct mt_relay *relay)
@@ -282,13 +297,8 @@ static bool relay_once(struct mt_relay *relay)
 		if (relay->held_count && relay->held[0].at_ns == due_at_ns)
 			decide_oldest(relay);
 	}
-	/* A shell waits for us to stop, which we do only if the command does. */
-	if (relay->stop_signal && (relay->command_is_stopped || relay->command_ended)) {
-		const int number = relay->stop_signal;
-
-		relay->stop_signal = 0;
-		obey(number);
-	}
+	if (relay->is_asked_to_stop && !relay->held_count)
+		stop_with_command(relay);
 	if (is_ending)
 		watch_output(relay);
 	return !fds[0].revents;

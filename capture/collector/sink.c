@@ -13,10 +13,11 @@ struct mt_sink {
 	const struct mt_record_options *options;
 	struct mt_record_summary *summary;
 	struct mt_live_file live;
-	struct mt_flight *flight; /* instead of the part */
+	struct mt_flight *flight; /* instead of live */
 	uint64_t now_ns, flush_due_ns;
 	uint64_t opens_ns, closes_ns; /* the window */
 	struct mt_omitted early, late;
+	uint64_t left_out_entries;
 	bool saw_flush, saw_error;
 };
 
@@ -117,6 +118,7 @@ static void leave_out(struct mt_sink *sink, const struct mt_record *record, uint
 	struct mt_loss_record loss;
 	struct mt_error err;
 
+	sink->left_out_entries++;
 	if (!mt_omitted_add(omitted, record->origin, 1, ns)) {
 		mt_error_set(&err, "out of memory");
 		mt_sink_fail(sink, &err);
@@ -211,6 +213,16 @@ void mt_sink_add(struct mt_sink *sink, const struct mt_record *record)
 		store(sink, record);
 }
 
+/* There was traffic, but all of it was missed. That is not worth an earlier recording. */
+static bool has_only_losses(const struct mt_sink *sink)
+{
+	const struct mt_record_summary *summary = sink->summary;
+
+	return summary->seen_entries == sink->left_out_entries &&
+	       (summary->seen_entries || summary->losses[MT_LOSS_NOT_SEEN] ||
+		summary->losses[MT_LOSS_DROPPED]);
+}
+
 void mt_sink_close(struct mt_sink *sink, bool keep)
 {
 	struct mt_record_summary *summary = sink->summary;
@@ -218,6 +230,9 @@ void mt_sink_close(struct mt_sink *sink, bool keep)
 	int ret = 0;
 
 	tell_early(sink, sink->now_ns);
+	if (keep && has_only_losses(sink) &&
+	    (sink->flight ? mt_flight_holds_earlier(sink->flight) : sink->live.file.is_pending))
+		keep = false;
 	if (sink->flight) {
 		ret = mt_flight_close(sink->flight, keep, summary, &err);
 	} else if (keep) {

@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include "base/writer_lock.h"
+
 #define TRACE_MODE 0600
 
 int mt_live_file_open(struct mt_live_file *live, const char *path, bool replace, bool keep_payload,
@@ -13,6 +15,32 @@ int mt_live_file_open(struct mt_live_file *live, const char *path, bool replace,
 
 	live->is_open = !ret;
 	return ret;
+}
+
+int mt_live_file_begin(struct mt_live_file *live, const char *path, bool is_hidden,
+		       bool keep_payload, struct mt_error *err)
+{
+	*live = (struct mt_live_file){ .keep_payload = keep_payload, .is_hidden = is_hidden };
+
+	int ret = mt_outfile_open(&live->file, path, TRACE_MODE, true, err);
+
+	if (ret)
+		return ret;
+	live->is_open = true;
+	mt_writer_lock_take(live->file.fd);
+	ret = mt_writer_open(live->file.fd, live->file.path, keep_payload, &live->writer, err);
+	if (!ret && !is_hidden)
+		ret = mt_outfile_publish(&live->file, err);
+	if (ret)
+		mt_live_file_discard(live);
+	return ret;
+}
+
+int mt_live_file_show(struct mt_live_file *live, const char *path, struct mt_error *err)
+{
+	mt_copy_text(live->file.path, sizeof(live->file.path), path);
+	live->is_hidden = false;
+	return mt_outfile_publish(&live->file, err);
 }
 
 /* Notes what has reached the disk, after a write that succeeded. */
@@ -49,7 +77,20 @@ int mt_live_file_flush(struct mt_live_file *live, struct mt_error *err)
 		return ret;
 	note_written(live);
 	/* An earlier trace is replaced only once this one has entries, or is finished. */
-	return live->entries ? mt_outfile_publish(&live->file, err) : 0;
+	return live->entries && !live->is_hidden ? mt_outfile_publish(&live->file, err) : 0;
+}
+
+int mt_live_file_finish(struct mt_live_file *live, struct mt_error *err)
+{
+	if (!live->writer || live->is_finished)
+		return 0;
+	live->is_finished = true;
+
+	const int ret = mt_writer_finish(live->writer, err);
+
+	if (!ret)
+		note_written(live);
+	return ret;
 }
 
 void mt_live_file_discard(struct mt_live_file *live)
@@ -64,10 +105,8 @@ void mt_live_file_discard(struct mt_live_file *live)
 int mt_live_file_close(struct mt_live_file *live, struct mt_error *err)
 {
 	struct mt_error later;
-	int ret = live->writer ? mt_writer_finish(live->writer, err) : 0;
+	const int ret = mt_live_file_finish(live, err);
 
-	if (!ret && live->writer)
-		note_written(live);
 	if (!live->bytes || (ret && !live->entries && live->file.is_pending)) {
 		mt_live_file_discard(live);
 		return ret;

@@ -9,15 +9,24 @@ struct mt_live_file {
 	struct mt_outfile file;
 	struct mt_writer *writer;
 	bool keep_payload;
-	bool is_open;
+	bool is_open, is_hidden, is_finished;
 	uint64_t bytes, entries; /* on disk */
 };
 
 int mt_live_file_open(struct mt_live_file *live, const char *path, bool replace, bool keep_payload,
 		      struct mt_error *err);
+/*
+ * The same for a file of a flight recorder, whose header is written at once. A hidden one has no
+ * name, and replaces nothing, until mt_live_file_show() gives it one in the same file system.
+ */
+int mt_live_file_begin(struct mt_live_file *live, const char *path, bool is_hidden,
+		       bool keep_payload, struct mt_error *err);
+int mt_live_file_show(struct mt_live_file *live, const char *path, struct mt_error *err);
 int mt_live_file_add(struct mt_live_file *live, const struct mt_record *record,
 		     struct mt_error *err);
 int mt_live_file_flush(struct mt_live_file *live, struct mt_error *err);
+/* Marks it as whole. mt_live_file_close() does that if it has not been done. */
+int mt_live_file_finish(struct mt_live_file *live, struct mt_error *err);
 /* Whatever fails, what is on disk stays, unless that is no record at all. */
 int mt_live_file_close(struct mt_live_file *live, struct mt_error *err);
 void mt_live_file_discard(struct mt_live_file *live);

@@ -19,7 +19,7 @@ class Flight(RecordCase):
     def entry_bytes(self) -> int:
         return sum(path.stat().st_size for path in (self.tmp / TRACE).glob("entries-*"))
 
-    def test_only_the_newest_entries_are_kept_but_all_objects(self) -> None:
+    def test_only_the_newest_entries_are_kept_but_all_live_objects(self) -> None:
         self.record(STEPS, "burst", MANY, options=LAST)
         kept = self.wr_ids()
         self.assertEqual(kept, list(range(MANY - len(kept), MANY)))
@@ -64,6 +64,41 @@ class Flight(RecordCase):
         (self.tmp / TRACE / "notes.txt").touch()
         self.finish(self.spawn(*recorder(*LAST, "--force"), STEPS, "write", 1), 2)
         self.assert_complete(3, self.tmp / TRACE)
+
+    def test_regions_that_come_and_go_rotate_and_do_not_push_out_the_entries(self) -> None:
+        self.record(STEPS, "write", 10, "churn", 20000, options=LAST)
+        self.assertLess(sum(path.stat().st_size for path in (self.tmp / TRACE).iterdir()), 48 << 10)
+        self.assert_complete(10)
+        events = [mr["event"] for mr in self.kinds("mr")]
+        self.assertEqual(events.count("create") - events.count("destroy"), 2)
+        self.assertLess(len(events), 20000)
+        self.mt("audit", TRACE)
+
+    def test_a_region_that_a_kept_request_names_is_kept(self) -> None:
+        self.record(STEPS, "free", "churn", 200, "burst", MANY, "stale", options=LAST)
+        self.assertGreater(self.wr_ids()[0], 0)
+        freed = [mr for mr in self.kinds("mr") if mr["length"] == 4096]
+        self.assertEqual([mr["event"] for mr in freed], ["create", "destroy"])
+        self.assertEqual(self.wqes()[-1]["lkey"], freed[0]["lkey"])
+
+    def test_a_request_whose_completion_was_rotated_away_is_no_hang(self) -> None:
+        process = self.start("post", 3, "wait", "fork", "burst", MANY, "join", "reap", 3,
+                             "fork", "burst", MANY, "join", options=LAST)
+        self.eventually(lambda: self.wr_ids() == [0, 1, 2])
+        process.send_signal(signal.SIGUSR1)
+        self.resume(process, until="done")
+        self.finish(process)
+        outcomes = self.rows(TRACE, "--records", "request", "--columns", "pid,outcome")
+        self.assertNotIn("outstanding", {row["outcome"] for row in outcomes})
+        self.assertNotIn("still outstanding", self.mt("explain", TRACE).stdout)
+
+    def test_it_can_be_read_while_it_rotates(self) -> None:
+        process = self.start("write", 1, "wait", "burst", 5 * MANY, "wait", options=LAST)
+        process.stdin.write("\n")
+        process.stdin.flush()
+        for command in 5 * ["stats", "explain", "verify"]:
+            options = () if command == "verify" else ("--strict",)
+            self.assertNotIn("warning", self.mt(command, TRACE, *options).stderr)
 
 
 class Window(RecordCase):

@@ -7,6 +7,8 @@
  *   idle N    N empty polls                        nap MS   sleep
  *   wait      print "ready" and read a line        raise N  send itself signal N
  *   crash     a segmentation fault                 exit N
+ *   churn N   register and deregister N MRs        free     register a buffer, and free it
+ *   stale     a write from the buffer that was freed  reap N   poll N completions
  *   fork      a child does the steps up to "join" on QPs of its own
  *   exec      become this program, with the steps that follow
  */
@@ -54,6 +56,31 @@ static void fail_a_write(void)
 	fx_pair(&device, NULL, &a, &b);
 }
 
+static struct ibv_sge freed_sge;
+
+static void free_buffer(void)
+{
+	struct ibv_mr *mr = fx_mr(device.pd, 4096, IBV_ACCESS_LOCAL_WRITE);
+
+	freed_sge = (struct ibv_sge){ (uintptr_t)mr->addr, 8, mr->lkey };
+	fx_mr_free(mr);
+}
+
+static void write_freed_buffer(void)
+{
+	struct ibv_send_wr wr = fx_wr(&a, IBV_WR_RDMA_WRITE, &freed_sge);
+
+	wr.wr_id = posted++;
+	fx_post(&a, &wr);
+	fx_expect(a.cq, IBV_WC_LOC_PROT_ERR);
+}
+
+static void churn(long count)
+{
+	while (count--)
+		CHECK(!ibv_dereg_mr(ibv_reg_mr(device.pd, a.buffer, 1 + (size_t)count % 4096, 0)));
+}
+
 static void crash(void)
 {
 	volatile char *page = mmap(NULL, 4096, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -92,6 +119,11 @@ static void step_with_number(const char *step, long number)
 	} else if (!strcmp(step, "idle")) {
 		while (number--)
 			CHECK_EQ(ibv_poll_cq(b.cq, 1, &wc), 0);
+	} else if (!strcmp(step, "reap")) {
+		while (number--)
+			fx_expect(a.cq, IBV_WC_SUCCESS);
+	} else if (!strcmp(step, "churn")) {
+		churn(number);
 	} else if (!strcmp(step, "nap")) {
 		usleep((useconds_t)number * 1000);
 	} else if (!strcmp(step, "raise")) {
@@ -118,6 +150,10 @@ int main(int argc, char **argv)
 		} else if (!strcmp(*step, "wait")) {
 			CHECK(puts("ready") >= 0 && !fflush(stdout));
 			CHECK(fgets(line, sizeof(line), stdin));
+		} else if (!strcmp(*step, "free")) {
+			free_buffer();
+		} else if (!strcmp(*step, "stale")) {
+			write_freed_buffer();
 		} else if (!strcmp(*step, "crash")) {
 			crash();
 		} else if (!strcmp(*step, "fork")) {
