@@ -11,6 +11,7 @@
 	X(completion) \
 	/* capture */ \
 	X(record) \
+	X(snapshot) \
 	/* read */ \
 	X(import) \
 	X(decode) \

@@ -292,6 +292,8 @@ void cli_join_warnings(const struct mt_join_notes *notes)
 {
 	if (notes->read_live_ns && !follow)
 		cli_note("the recording is still running; this is what it holds so far");
+	if (notes->snapshot)
+		cli_note("this is a snapshot: only the last entries of each ring, with no times");
 	if (notes->runs > 1 && !filter.run)
 		cli_note("the input holds %u runs; --run N chooses one", notes->runs);
 	if (notes->compressed_cqes)

@@ -177,7 +177,8 @@ int sim_cm_connect(struct sim_cm_id *id, const struct rdma_ucm_connect *request)
 		return -EINVAL;
 	ret = sim_cm_port_call(id->socket, id->port_space, id->destination.v4.sin_port);
 	if (ret == -ECONNREFUSED) {
-		message = (struct message){ .kind = REJ, .reason = no_listener_reason(id->qp_type) };
+		message =
+			(struct message){ .kind = REJ, .reason = no_listener_reason(id->qp_type) };
 		on_rejected(id, &message);
 		return 0;
 	}

@@ -22,6 +22,7 @@ enum mt_origin_flag {
 	MT_SIMULATED = 1 << 0, /* the software device: its timings are not a NIC's */
 	MT_UPTIME = 1 << 1, /* host times count from the host's boot, as in dmesg */
 	MT_REPLAYED = 1 << 2, /* the traffic is a replay's */
+	MT_SNAPSHOT = 1 << 3, /* only what its rings held at one moment, with no times */
 };
 
 struct mt_origin {

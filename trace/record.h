@@ -56,6 +56,8 @@ enum mt_record_flag {
 	MT_UNRELIABLE = 1 << 7, /* from text in which writers interleaved */
 	MT_PRINTED_TWICE = 1 << 8, /* an error CQE that libmlx5's error dump repeats */
 	MT_FIRST_SEEN = 1 << 9, /* its time is when it was found in its ring, not that of a call */
+	/* A WQE in a snapshot, whose completion may have been overwritten or have come since. */
+	MT_MAY_HAVE_COMPLETED = 1 << 11,
 	MT_STORED_FLAGS = 0xffff,
 
 	MT_FOUND_NOW = 1 << 16, /* a loss that this reading found, not one stored in the input */

@@ -25,6 +25,7 @@ static void release(void *self)
 	}
 	free(diagnosis->lone_wqes.items);
 	mt_map_free(&diagnosis->open_delays, free);
+	mt_snapshot_view_free(diagnosis->result.snapshot);
 	free(diagnosis->concluded);
 }
 
@@ -77,6 +78,8 @@ static int on_retired(void *self, const struct mt_request *request, struct mt_er
 		request->queue->is_wire && request->outcome == MT_COMPLETED;
 	mt_delays_retired(diagnosis, request);
 	ret = mt_errors_retired(diagnosis, request, err);
+	if (!ret)
+		ret = mt_snapshot_retired(&diagnosis->result.snapshot, request, err);
 	return ret ? ret : mt_stalls_retired(diagnosis, request, err);
 }
 
@@ -115,7 +118,7 @@ static void tell_context(struct mt_diagnosis *diagnosis, const struct mt_join *j
 	result->skew = skew;
 	if (skew->text[0] && result->audit->conclusive)
 		mt_text_list_add(&result->facts, "%s", skew->text);
-	if (mt_join_gaps(join))
+	if (mt_join_gaps(join) && !result->snapshot)
 		mt_text_list_add(&result->facts,
 				 "The input has gaps, so %s may be missing from it.",
 				 result->errors ? "an earlier error" : "an error or a completion");
@@ -163,7 +166,8 @@ static void conclude(struct mt_diagnosis *diagnosis, const struct mt_join *join)
 			"input.",
 			mt_show_count(flushes).text, flushes == 1 ? " was" : "s were");
 	} else {
-		mt_stalls_conclude(diagnosis, join);
+		if (!mt_snapshot_conclude(result))
+			mt_stalls_conclude(diagnosis, join);
 		if (result->audit->faults)
 			mt_text_append(&result->headline, " The audit found %s fault%s.",
 				       mt_show_count(result->audit->faults).text,
@@ -199,6 +203,7 @@ static int update(void *self, struct mt_error *err)
 	mt_events_finish(diagnosis);
 	mt_delays_finish(diagnosis);
 	mt_stalls_finish(diagnosis, join);
+	mt_snapshot_finish(result);
 	conclude(diagnosis, join);
 	tell_context(diagnosis, join);
 	return 0;

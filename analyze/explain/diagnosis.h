@@ -3,6 +3,7 @@
 #define MT_ANALYZE_EXPLAIN_DIAGNOSIS_H
 
 #include "analyze/audit/audit.h"
+#include "analyze/explain/snapshot.h"
 #include "decode/request_ref.h"
 #include "decode/skew.h"
 
@@ -124,6 +125,7 @@ struct mt_diagnosis_result {
 	struct mt_async asyncs[MT_ASYNC_MAX];
 	uint32_t failure_count, stall_count, delay_count, async_count;
 
+	struct mt_snapshot_view *snapshot; /* NULL unless the input has one */
 	const struct mt_audit_result *audit;
 	const struct mt_skew_summary *skew;
 };

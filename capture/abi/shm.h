@@ -63,8 +63,9 @@ static inline uint64_t mt_session_ticks(bool monotonic)
 	return mt_unlikely(monotonic) ? mt_clock_ns(CLOCK_MONOTONIC) : mt_ticks();
 }
 
-/* The rank that a cluster's launcher gave this process, or -1. */
-static inline int32_t mt_job_rank(void)
+/* The rank that a cluster's launcher put in an environment, or -1. */
+static inline int32_t mt_job_rank_in(const char *(*variable)(const void *arg, const char *name),
+				     const void *arg)
 {
 	/*
 	 * The inner launcher's word counts. torchrun sets LOCAL_RANK too; a pod may set RANK alone.
@@ -73,8 +74,8 @@ static inline int32_t mt_job_rank(void)
 					     "PMIX_RANK",   "MV2_COMM_WORLD_RANK",  "RANK",
 					     "SLURM_PROCID" };
 
-	for (size_t i = !getenv("LOCAL_RANK"); i < MT_COUNT(names); i++) {
-		const char *text = getenv(names[i]);
+	for (size_t i = !variable(arg, "LOCAL_RANK"); i < MT_COUNT(names); i++) {
+		const char *text = variable(arg, names[i]);
 		char *end;
 		const long rank = text ? strtol(text, &end, 10) : -1;
 
@@ -82,6 +83,17 @@ static inline int32_t mt_job_rank(void)
 			return (int32_t)rank;
 	}
 	return -1;
+}
+
+static inline const char *mt_own_variable(const void *unused, const char *name)
+{
+	(void)unused;
+	return getenv(name);
+}
+
+static inline int32_t mt_job_rank(void)
+{
+	return mt_job_rank_in(mt_own_variable, NULL);
 }
 
 #endif

@@ -50,6 +50,8 @@ bool mt_gap_may_hide(const struct mt_request *request)
 {
 	const struct mt_process *process = request->queue->process;
 
+	if (request->posting && request->posting->flags & MT_MAY_HAVE_COMPLETED)
+		return true;
 	return request->post_ns != MT_NO_TIME && request->post_ns >= process->unsure_from_ns &&
 	       request->post_ns <= process->unsure_to_ns;
 }

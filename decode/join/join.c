@@ -122,7 +122,9 @@ static struct mt_nic_time nic_time(struct mt_join *join, struct mt_clock *clock,
 			       (automatic && entry->record->flags & MT_REALTIME_STAMP),
 	};
 
-	if (!stamp.value)
+	/* A snapshot's CQEs are leftovers of unknown age, in no order between one CQ and the next.
+	 */
+	if (!stamp.value || entry->record->origin->flags & MT_SNAPSHOT)
 		return none;
 	if (automatic && !stamp.is_realtime && mt_stamp_looks_realtime(stamp.value))
 		join->notes.guessed_realtime = stamp.is_realtime = true;
@@ -270,6 +272,7 @@ static void note_record(struct mt_join_notes *notes, const struct mt_record *rec
 	}
 	notes->entries++;
 	notes->runs = MT_MAX(notes->runs, record->origin->run);
+	notes->snapshot |= record->origin->flags & MT_SNAPSHOT;
 	notes->simulated |= record->origin->flags & MT_SIMULATED;
 }
 
@@ -368,6 +371,7 @@ void mt_join_notes_merge(struct mt_join_notes *into, const struct mt_join_notes 
 	into->runs = MT_MAX(into->runs, from->runs);
 	into->no_origin_selected &= from->no_origin_selected;
 	into->connections_cut |= from->connections_cut;
+	into->snapshot |= from->snapshot;
 	into->simulated |= from->simulated;
 	into->unknown_rate |= from->unknown_rate;
 	into->guessed_realtime |= from->guessed_realtime;

@@ -69,6 +69,7 @@ struct mt_join_notes {
 	/* The filter names ranks, hosts or NICs, and no record is of those. */
 	bool no_origin_selected;
 	bool finished;
+	bool snapshot; /* some entry is from one */
 	bool simulated; /* some entry is the software device's */
 	bool unknown_rate; /* some timestamp was not converted, or only by fallback_khz */
 	bool guessed_realtime; /* some timestamp was taken for real time from its value */

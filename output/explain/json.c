@@ -1,6 +1,7 @@
 #include "base/digits.h"
 #include "output/audit.h"
 #include "output/explain/print.h"
+#include "output/explain/snapshot.h"
 #include "output/prose.h"
 #include "trace/schema.h"
 
@@ -187,6 +188,7 @@ void mt_diagnosis_print_json(struct mt_out *out, const struct mt_diagnosis_resul
 	mt_json_sentences(&json, "next", &result->steps);
 	mt_json_known_ns(&json, "clock_bound_ns", result->clock_bound_ns);
 	json_outstanding(&json, result);
+	mt_json_snapshot_view(&json, result->snapshot);
 	json_asyncs(&json, result);
 	json_wire(&json, result);
 	mt_json_array(&json, "faults");

@@ -1,6 +1,7 @@
 #include "base/units.h"
 #include "output/entry_text.h"
 #include "output/explain/print.h"
+#include "output/explain/snapshot.h"
 #include "output/prose.h"
 
 /* The JSON has more of each. */
@@ -152,7 +153,8 @@ static void print_stalls(struct mt_out *out, const struct mt_diagnosis_result *r
 	uint32_t shown = 0;
 
 	/* After an error, outstanding requests on the failed queue are expected. */
-	if (result->failure_count || !result->stall_count)
+	if (result->failure_count || !result->stall_count ||
+	    result->stalls[0].oldest.origin->flags & MT_SNAPSHOT)
 		return;
 	mt_out_str(out, "\nOutstanding\n");
 	for (; shown < MT_MIN(result->stall_count, STALLS_SHOWN); shown++)
@@ -204,6 +206,7 @@ void mt_diagnosis_print(struct mt_out *out, const struct mt_diagnosis_result *re
 		print_failure(out, result->failures[0], result);
 	print_later_failures(out, result);
 	print_stalls(out, result);
+	mt_snapshot_view_print(out, result->snapshot);
 	print_faults(out, result);
 	print_events(out, result);
 	if (result->failure_count)

@@ -154,14 +154,19 @@ static void parameters(void)
 	struct rdma_cm_id *listener = listen_on("0.0.0.0", RDMA_PS_TCP);
 	struct rdma_cm_id *client = route_to("127.0.0.1", RDMA_PS_TCP);
 	char data[200] = "hello";
-	struct rdma_conn_param param = { data, 57, .responder_resources = 2, .initiator_depth = 3,
-					 .retry_count = 5, .rnr_retry_count = 6 };
+	struct rdma_conn_param param = { data,
+					 57,
+					 .responder_resources = 2,
+					 .initiator_depth = 3,
+					 .retry_count = 5,
+					 .rnr_retry_count = 6 };
 	const struct rdma_cm_event *event;
 	struct ibv_qp_attr active;
 	struct ibv_qp_attr passive;
 	struct rdma_cm_id *server;
 
-	CHECK(!rdma_set_option(client, RDMA_OPTION_ID, RDMA_OPTION_ID_ACK_TIMEOUT, &(uint8_t){ 9 }, 1));
+	CHECK(!rdma_set_option(client, RDMA_OPTION_ID, RDMA_OPTION_ID_ACK_TIMEOUT, &(uint8_t){ 9 },
+			       1));
 	FAILS(rdma_connect(client, &param), EINVAL);
 	param.private_data_len = 5;
 	CHECK(!rdma_connect(client, &param));
@@ -214,8 +219,8 @@ static void reuse(void)
 	struct rdma_cm_id *ids[2] = { new_id(RDMA_PS_TCP), new_id(RDMA_PS_TCP) };
 
 	for (int i = 0; i < 2; i++) {
-		CHECK(!rdma_set_option(ids[i], RDMA_OPTION_ID, RDMA_OPTION_ID_REUSEADDR, &(int){ 1 },
-				       sizeof(int)));
+		CHECK(!rdma_set_option(ids[i], RDMA_OPTION_ID, RDMA_OPTION_ID_REUSEADDR,
+				       &(int){ 1 }, sizeof(int)));
 		CHECK(!rdma_bind_addr(ids[i], address("127.0.0.1", "7000")));
 	}
 	CHECK(!rdma_listen(ids[0], 1));
@@ -329,7 +334,8 @@ static void datagrams(void)
 	client = call("127.0.0.1", RDMA_PS_UDP);
 	server = answer(listener);
 	event = expect(client, RDMA_CM_EVENT_ESTABLISHED, 0);
-	CHECK(event->param.ud.qp_num == server->qp->qp_num && event->param.ud.qkey == RDMA_UDP_QKEY);
+	CHECK(event->param.ud.qp_num == server->qp->qp_num &&
+	      event->param.ud.qkey == RDMA_UDP_QKEY);
 }
 
 int main(int argc, char **argv)
