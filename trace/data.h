@@ -193,6 +193,17 @@ enum mt_queue_flag {
 	MT_HAS_USER_INDEX = 1 << 0,
 };
 
+/*
+ * About ten times a second while a process has a CQ: one for each CQ that was polled in vain since
+ * the last, or else one for the process.
+ */
+struct mt_polling_data {
+	uint64_t empty_polls; /* in the interval */
+	uint64_t interval_ns; /* since the process's previous note */
+	uint32_t uncounted_cqs; /* live ones whose polls the recorder cannot see */
+	uint32_t reserved;
+};
+
 /* Every record of a QP holds all that is known of it by then. */
 struct mt_qp_data {
 	struct mt_site site;

@@ -40,6 +40,7 @@ enum mt_kind {
 	MT_INFO = 41, /* what it is about, or none; mt_info_data */
 	MT_MODULE = 42, /* none; mt_module_data */
 	MT_FAILED_CALL = 43, /* the object that it was to change, or none; mt_failed_call_data */
+	MT_POLLING = 44, /* the CQ, or none if no CQ was polled in vain; mt_polling_data */
 	MT_CLUE_LINE = 45, /* none; mt_clue_line_data */
 	MT_KIND_COUNT,
 };

@@ -188,6 +188,13 @@ static const struct mt_member cq_members[] = {
 };
 #undef DATA
 
+#define DATA struct mt_polling_data
+static const struct mt_member polling_members[] = {
+	NUMBER(empty_polls), NUMBER(interval_ns), NUMBER(uncounted_cqs),
+	END
+};
+#undef DATA
+
 #define DATA struct mt_qp_data
 static const struct mt_member qp_members[] = {
 	SITE, NAMED(type, qp_type_name), NAMED(state, mt_qp_state_name), NUMBER(pd),
@@ -302,6 +309,7 @@ static const struct mt_schema schemas[MT_KIND_COUNT] = {
 	[MT_INFO] = SCHEMA("info", info),
 	[MT_MODULE] = SCHEMA("module", module),
 	[MT_FAILED_CALL] = SCHEMA("failed_call", failed_call),
+	[MT_POLLING] = SCHEMA("polling", polling),
 	[MT_CLUE_LINE] = SCHEMA("clue_line", clue_line),
 };
 

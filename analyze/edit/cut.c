@@ -113,6 +113,9 @@ static bool is_object_needed(const struct mt_cut *cut, const struct mt_entry *en
 
 	if (record->kind == MT_MR)
 		return is_region_needed(cut, record);
+	if (record->kind == MT_POLLING)
+		return (!filter->has_from || entry->host_ns >= filter->from_ns) &&
+		       (!filter->has_to || entry->host_ns < filter->to_ns);
 	if (record->kind != MT_LOSS)
 		return !entry->queue || has_bit(&cut->queues, entry->queue->index);
 	/* Entries that were dropped before the window are not missing from it. */

@@ -5,6 +5,7 @@
 #include "base/heap.h"
 #include "base/units.h"
 #include "capture/abi/sysfs.h"
+#include "capture/collector/polling.h"
 #include "capture/collector/trim.h"
 #include "trace/source.h"
 
@@ -211,9 +212,12 @@ static void keep_house(struct mt_collector *collector)
 		return;
 	collector->probe_due_ns = now_ns + PROBE_NS;
 	tell_unplaced(collector, collector->settled_ticks);
-	for (struct process *process = collector->processes; process; process = process->next)
-		if (!process->gone_ticks)
-			mt_traced_probe(process->traced, collector->settled_ticks);
+	for (struct process *process = collector->processes; process; process = process->next) {
+		if (process->gone_ticks)
+			continue;
+		mt_traced_probe(process->traced, collector->settled_ticks);
+		mt_polling_note(process->traced, collector->settled_ticks);
+	}
 }
 
 static bool is_any_ring_filling(const struct mt_collector *collector)

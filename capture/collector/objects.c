@@ -92,8 +92,10 @@ bool mt_objects_follow(struct mt_traced_process *traced, const struct mt_ring_ms
 		return event != MT_CREATE;
 	record->generation = object->generation;
 	object->is_live = event != MT_DESTROY;
-	if (object->kind == MT_CQ)
+	if (object->kind == MT_CQ) {
 		mt_record_get(record, object->cq, sizeof(*object->cq));
+		mt_polling_follow(&traced->polling, record, object->device, object->counter);
+	}
 	return true;
 }
 

@@ -2,6 +2,7 @@
 #ifndef MT_CAPTURE_COLLECTOR_OBJECTS_H
 #define MT_CAPTURE_COLLECTOR_OBJECTS_H
 
+#include "capture/collector/polling.h"
 #include "capture/collector/process.h"
 
 #define MT_RECENT_QUEUES 4096
@@ -27,6 +28,7 @@ struct mt_traced_process {
 	struct mt_map objects;
 	struct mt_recent_queue recent[MT_RECENT_QUEUES];
 	size_t probe_cursor;
+	struct mt_polling_watch polling;
 	struct mt_map parsers; /* of debug text, by thread and device */
 	struct mt_process_data process;
 	bool reported_exit, lost_entries;

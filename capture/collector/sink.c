@@ -199,6 +199,8 @@ void mt_sink_add(struct mt_sink *sink, const struct mt_record *record)
 	if (mt_unlikely(sink->early.items) && ns >= sink->opens_ns)
 		tell_early(sink, sink->opens_ns);
 	if (mt_unlikely(!mt_kind_is_entry(record->kind))) {
+		if (record->kind == MT_POLLING && (ns < sink->opens_ns || ns >= sink->closes_ns))
+			return;
 		count_object(sink->summary, record);
 		store(sink, record);
 		return;
