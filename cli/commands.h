@@ -19,6 +19,7 @@
 	X(stats) \
 	X(diff) \
 	X(report) \
+	X(blame) \
 	X(explain) \
 	X(audit) \
 	/* replay */ \

@@ -1,0 +1,196 @@
+#include "analyze/blame/figures.h"
+
+#include "analyze/waits/waits.h"
+
+static struct mt_rank_figures *rank_of(struct mt_figures *figures, const struct mt_origin *origin)
+{
+	struct mt_rank_figures *rank = mt_figures_of(figures, origin);
+
+	if (mt_likely(rank))
+		return rank;
+	if (!mt_vec_reserve(&figures->ranks, (size_t)origin->process + 1))
+		return NULL;
+	rank = figures->ranks.items[origin->process] = calloc(1, sizeof(*rank));
+	if (!rank)
+		return NULL;
+	rank->origin = origin;
+	rank->activity = (struct mt_activity){
+		.first_ns = MT_NO_TIME,
+		.last_ns = MT_NO_TIME,
+		.last_send_ns = MT_NO_TIME,
+		.seen_until_ns = MT_NO_TIME,
+		.noted_until_ns = MT_NO_TIME,
+		.polled_until_ns = MT_NO_TIME,
+		.hole_from_ns = MT_NO_TIME,
+		.closed_ns = MT_NO_TIME,
+	};
+	return rank;
+}
+
+static void note_object(struct mt_activity *activity, const struct mt_entry *entry)
+{
+	const struct mt_record *record = entry->record;
+	struct mt_polling_data polling;
+	struct mt_loss_data loss;
+	struct mt_cq_data cq;
+
+	switch (record->kind) {
+	case MT_POLLING:
+		mt_record_get(record, &polling, sizeof(polling));
+		activity->noted_until_ns = entry->host_ns;
+		activity->may_block |= polling.uncounted_cqs > 0;
+		if (polling.empty_polls)
+			activity->polled_until_ns = entry->host_ns;
+		break;
+	case MT_CQ:
+		mt_record_get(record, &cq, sizeof(cq));
+		activity->may_block |= cq.has_channel;
+		break;
+	case MT_QP:
+		activity->live_qps += entry->event == MT_CREATE;
+		activity->live_qps -= entry->event == MT_DESTROY && activity->live_qps;
+		activity->closed_ns = activity->live_qps ? MT_NO_TIME : entry->host_ns;
+		break;
+	case MT_LOSS:
+		mt_record_get(record, &loss, offsetof(struct mt_loss_data, text));
+		if (loss.cause != MT_LOSS_FALLBACK && activity->hole_from_ns == MT_NO_TIME)
+			activity->hole_from_ns = activity->seen_until_ns;
+		break;
+	default:
+		break;
+	}
+}
+
+bool mt_figures_entry(struct mt_figures *figures, const struct mt_entry *entry)
+{
+	struct mt_rank_figures *rank = rank_of(figures, entry->record->origin);
+
+	if (!rank)
+		return false;
+	rank->activity.seen_until_ns = MT_MAX(rank->activity.seen_until_ns, entry->host_ns);
+	if (mt_unlikely(!mt_kind_is_entry(entry->record->kind)))
+		note_object(&rank->activity, entry);
+	return true;
+}
+
+static void note_action(struct mt_rank_figures *rank, const struct mt_queue *queue, int64_t at_ns)
+{
+	struct mt_activity *activity = &rank->activity;
+
+	if (mt_unlikely(activity->first_ns == MT_NO_TIME)) {
+		activity->first_ns = at_ns;
+		rank->origin = queue->origin;
+		rank->process = queue->process;
+	}
+	if (mt_unlikely(activity->hole_from_ns != MT_NO_TIME)) {
+		activity->hole_ns = mt_time_shift(
+			activity->hole_ns, mt_time_clamp(MT_MAX(at_ns - activity->hole_from_ns, 0)));
+		activity->hole_from_ns = MT_NO_TIME;
+	}
+	activity->last_ns = MT_MAX(activity->last_ns, at_ns);
+}
+
+static bool is_timed(const struct mt_request *request, int64_t at_ns)
+{
+	return at_ns != MT_NO_TIME && !request->queue->is_wire &&
+	       request->queue->origin->method != MT_BY_LOG;
+}
+
+bool mt_figures_posted(struct mt_figures *figures, const struct mt_request *request)
+{
+	struct mt_rank_figures *rank = rank_of(figures, request->queue->origin);
+	const uint64_t bytes = mt_request_bytes(request);
+	struct mt_traffic *traffic;
+
+	if (!rank)
+		return false;
+	if (!is_timed(request, request->post_ns) || request->work.op == MT_OP_RECV)
+		return true;
+	note_action(rank, request->queue, request->post_ns);
+	mt_victims_posted(&rank->victims, request->post_ns);
+	rank->activity.sends++;
+	rank->activity.last_send_ns = request->post_ns;
+	if (!request->connection)
+		return true;
+	if (!mt_vec_reserve(&figures->traffic, (size_t)request->connection->index + 1))
+		return false;
+	traffic = &figures->traffic.items[request->connection->index];
+	traffic->messages++;
+	traffic->bulk_bytes += bytes >= MT_BULK_BYTES ? bytes : 0;
+	traffic->silent_writes += mt_op_is_silent_write(request->work.op);
+	traffic->last_ns = request->post_ns;
+	return mt_rates_posted(&figures->rates, request);
+}
+
+bool mt_figures_retired(struct mt_figures *figures, const struct mt_request *request,
+			struct mt_queue_run *run)
+{
+	struct mt_rank_figures *rank = rank_of(figures, request->queue->origin);
+
+	if (!rank)
+		return false;
+	if (request->status == MT_STATUS_FLUSH) {
+		rank->activity.flushed |= request->queue->stopped_ns == MT_NO_TIME;
+	} else if (mt_request_failed(request) && !rank->activity.failed_status) {
+		rank->activity.failed_status = request->status;
+		rank->activity.failed_connection = request->connection;
+	}
+	if (request->work.op != MT_OP_RECV && is_timed(request, request->post_ns) &&
+	    !mt_rates_retired(&figures->rates, figures->waits, request, run))
+		return false;
+	if (request->status != MT_STATUS_SUCCESS || !is_timed(request, request->done_by_ns))
+		return true;
+	if (!mt_victims_retired(&rank->victims, request))
+		return false;
+	if (request->poll_ns != MT_NO_TIME) {
+		note_action(rank, request->queue, request->poll_ns);
+		rank->activity.polls++;
+	}
+	return true;
+}
+
+static void add_ns(int64_t *sum_ns, int64_t more_ns)
+{
+	*sum_ns = mt_time_shift(*sum_ns, more_ns);
+}
+
+bool mt_figures_wait(struct mt_figures *figures, const struct mt_wait *wait)
+{
+	struct mt_rank_figures *rank = rank_of(figures, wait->queue->origin);
+	struct mt_rank_figures *peer = wait->peer ? rank_of(figures, wait->peer) : NULL;
+	struct mt_time_account *time;
+
+	if (!rank || (wait->peer && !peer))
+		return false;
+	time = &rank->time;
+	add_ns(&time->own_ns, wait->own_ns);
+	add_ns(&time->waited_ns, wait->waited_ns);
+	add_ns(&time->unanswered_ns, wait->unanswered_ns);
+	add_ns(&time->sure_ns, wait->unanswered_ns ? wait->unanswered_ns : wait->own_ns);
+	if (wait->may_be_own)
+		add_ns(&time->may_be_own_ns, wait->waited_ns);
+	if (wait->may_be_wait)
+		add_ns(&time->may_be_wait_ns, wait->own_ns);
+	if (peer && peer != rank)
+		add_ns(&peer->time.awaited_ns, wait->waited_ns);
+	else if (!peer && wait->cause == MT_CAUSE_MESSAGE)
+		add_ns(&time->waited_for_untraced_ns, wait->waited_ns);
+	time->longest_silence_ns = MT_MAX(time->longest_silence_ns, wait->waited_ns + wait->own_ns);
+	return mt_lengths_add(&rank->own_times, wait->at_ns - wait->own_ns, wait->own_ns);
+}
+
+void mt_figures_free(struct mt_figures *figures)
+{
+	for (size_t i = 0; i < figures->ranks.capacity; i++) {
+		struct mt_rank_figures *rank = figures->ranks.items[i];
+
+		if (rank) {
+			mt_lengths_free(&rank->own_times);
+			mt_victims_free(&rank->victims);
+		}
+		free(rank);
+	}
+	free(figures->ranks.items);
+	free(figures->traffic.items);
+	mt_rates_free(&figures->rates);
+}

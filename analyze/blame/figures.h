@@ -1,0 +1,77 @@
+/*
+ * What is gathered about each rank while reading. It has a fixed size for each rank and connection,
+ * and compares no rank with another: that is the work of job.h and those that use it.
+ */
+#ifndef MT_ANALYZE_BLAME_FIGURES_H
+#define MT_ANALYZE_BLAME_FIGURES_H
+
+#include "analyze/blame/lengths.h"
+#include "analyze/blame/rates.h"
+#include "analyze/blame/victims.h"
+
+/* When a rank acted, and how it ended. Times are on its own clock, or MT_NO_TIME. */
+struct mt_activity {
+	int64_t first_ns, last_ns; /* of its sends and good completions */
+	int64_t last_send_ns;
+	int64_t seen_until_ns; /* its last record of any kind */
+	int64_t noted_until_ns, polled_until_ns; /* by the recorder's notes */
+	int64_t hole_from_ns; /* entries have been missing since */
+	int64_t closed_ns; /* when it destroyed its last QP */
+	int64_t hole_ns; /* in all, before its last action */
+	uint64_t sends, polls;
+	uint32_t live_qps;
+	uint8_t failed_status; /* of its first error that is no flush, or 0 */
+	bool flushed;
+	bool may_block; /* it has a CQ with a channel, or one whose polls are not counted */
+	const struct mt_connection *failed_connection; /* may be NULL */
+};
+
+/* Sums of the members of struct mt_wait. */
+struct mt_time_account {
+	int64_t own_ns, waited_ns, unanswered_ns;
+	int64_t sure_ns; /* own time, less any before an input that it may have needed */
+	int64_t may_be_own_ns, may_be_wait_ns;
+	int64_t awaited_ns; /* what other ranks waited for this one */
+	int64_t waited_for_untraced_ns;
+	int64_t longest_silence_ns;
+};
+
+struct mt_rank_figures {
+	const struct mt_origin *origin;
+	const struct mt_process *process;
+	struct mt_activity activity;
+	struct mt_time_account time;
+	struct mt_lengths own_times;
+	struct mt_victims victims;
+};
+
+/* What one end of a connection posted. */
+struct mt_traffic {
+	uint64_t messages, bulk_bytes, silent_writes;
+	int64_t last_ns;
+};
+
+struct mt_figures {
+	const struct mt_analysis *waits;
+	MT_VEC(struct mt_rank_figures *) ranks; /* by process; NULL where there is none */
+	MT_VEC(struct mt_traffic) traffic; /* by connection */
+	struct mt_rates rates;
+};
+
+/* NULL if that process has none. */
+static inline struct mt_rank_figures *mt_figures_of(const struct mt_figures *figures,
+						    const struct mt_origin *origin)
+{
+	return origin->process < figures->ranks.capacity ? figures->ranks.items[origin->process] :
+							   NULL;
+}
+
+/* Each is false when out of memory. */
+bool mt_figures_entry(struct mt_figures *figures, const struct mt_entry *entry);
+bool mt_figures_posted(struct mt_figures *figures, const struct mt_request *request);
+bool mt_figures_retired(struct mt_figures *figures, const struct mt_request *request,
+			struct mt_queue_run *run);
+bool mt_figures_wait(struct mt_figures *figures, const struct mt_wait *wait);
+void mt_figures_free(struct mt_figures *figures);
+
+#endif

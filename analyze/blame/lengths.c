@@ -1,0 +1,172 @@
+#include "analyze/blame/lengths.h"
+
+#include <math.h>
+
+#define SHORTEST_BITS 10
+/* Regular: of at least this many intervals, this share is this close to their median. */
+#define PERIOD_INTERVALS_MIN 3
+#define PERIOD_SHARE 0.7
+#define PERIOD_TOLERANCE 0.15
+
+bool mt_lengths_add(struct mt_lengths *lengths, int64_t start_ns, int64_t length_ns)
+{
+	struct mt_length_bucket *bucket;
+	struct mt_length_octave **octave;
+	int bits;
+
+	if (length_ns < 1 << SHORTEST_BITS)
+		return true;
+	bits = MT_MIN(63 - __builtin_clzll((uint64_t)length_ns),
+		      SHORTEST_BITS + MT_LENGTH_OCTAVES - 1);
+	octave = &lengths->octaves[bits - SHORTEST_BITS];
+	if (!*octave)
+		*octave = calloc(1, sizeof(**octave));
+	if (!*octave)
+		return false;
+	bucket = &(*octave)->buckets[MT_MIN((length_ns >> (bits - 3)) - MT_BUCKETS_PER_OCTAVE,
+					    MT_BUCKETS_PER_OCTAVE - 1)];
+	if (!bucket->count++)
+		bucket->first_ns = start_ns;
+	bucket->last_ns = start_ns;
+	bucket->sum_ns += (double)length_ns;
+	(*octave)->recent[(*octave)->count++ % MT_RECENT_STRETCHES] =
+		(struct mt_stretch){ start_ns, length_ns };
+	return true;
+}
+
+void mt_lengths_free(struct mt_lengths *lengths)
+{
+	for (size_t i = 0; i < MT_LENGTH_OCTAVES; i++)
+		free(lengths->octaves[i]);
+}
+
+/* The next bucket below *at that holds something, or NULL. Start at MT_LENGTH_BUCKETS. */
+static const struct mt_length_bucket *next_down(const struct mt_lengths *lengths, size_t *at)
+{
+	while (*at) {
+		const struct mt_length_octave *octave =
+			lengths->octaves[--*at / MT_BUCKETS_PER_OCTAVE];
+
+		if (octave && octave->buckets[*at % MT_BUCKETS_PER_OCTAVE].count)
+			return &octave->buckets[*at % MT_BUCKETS_PER_OCTAVE];
+	}
+	return NULL;
+}
+
+static double mean_ns(const struct mt_length_bucket *bucket)
+{
+	return bucket ? bucket->sum_ns / (double)bucket->count : 0;
+}
+
+struct mt_length_sum mt_lengths_between(const struct mt_lengths *lengths, double least_ns,
+					double most_ns)
+{
+	struct mt_length_sum sum = { .first_ns = MT_NO_TIME, .last_ns = MT_NO_TIME };
+	const struct mt_length_bucket *bucket;
+
+	for (size_t at = MT_LENGTH_BUCKETS; (bucket = next_down(lengths, &at));) {
+		if (mean_ns(bucket) < least_ns || mean_ns(bucket) > most_ns)
+			continue;
+		sum.first_ns = sum.count ? MT_MIN(sum.first_ns, bucket->first_ns) : bucket->first_ns;
+		sum.last_ns = MT_MAX(sum.last_ns, bucket->last_ns);
+		sum.count += bucket->count;
+		sum.sum_ns += bucket->sum_ns;
+	}
+	return sum;
+}
+
+double mt_lengths_typical(const struct mt_lengths *lengths)
+{
+	double left_ns = mt_lengths_between(lengths, 0, INFINITY).sum_ns / 2;
+	const struct mt_length_bucket *bucket;
+
+	for (size_t at = MT_LENGTH_BUCKETS; (bucket = next_down(lengths, &at));) {
+		left_ns -= bucket->sum_ns;
+		if (left_ns <= 0)
+			break;
+	}
+	return mean_ns(bucket);
+}
+
+struct difference {
+	double each_ns, count, length_ns;
+};
+
+static int by_difference(const void *a, const void *b)
+{
+	const struct difference *left = a, *right = b;
+
+	return (left->each_ns < right->each_ns) - (left->each_ns > right->each_ns);
+}
+
+struct mt_length_excess mt_lengths_excess(const struct mt_lengths *lengths,
+					  const struct mt_lengths *other, double weight)
+{
+	struct difference differences[2 * MT_LENGTH_BUCKETS];
+	struct mt_length_excess excess = { 0 };
+	size_t at = MT_LENGTH_BUCKETS, other_at = MT_LENGTH_BUCKETS, used = 0;
+	const struct mt_length_bucket *own = NULL, *theirs = NULL;
+	double own_left = 0, theirs_left = 0, left_ns;
+
+	while (used < MT_COUNT(differences)) {
+		double count;
+
+		if (own_left <= 0) {
+			own = next_down(lengths, &at);
+			own_left = own ? (double)own->count : 0;
+		}
+		if (!own)
+			break;
+		if (theirs_left <= 0) {
+			theirs = next_down(other, &other_at);
+			theirs_left = theirs ? (double)theirs->count * weight : INFINITY;
+		}
+		count = MT_MIN(own_left, theirs_left);
+		own_left -= count;
+		theirs_left -= count;
+		if (mean_ns(own) <= mean_ns(theirs))
+			continue;
+		differences[used] =
+			(struct difference){ mean_ns(own) - mean_ns(theirs), count, mean_ns(own) };
+		excess.sum_ns += differences[used++].each_ns * count;
+	}
+	qsort(differences, used, sizeof(*differences), by_difference);
+	left_ns = excess.sum_ns / 2;
+	for (size_t i = 0; i < used && left_ns > 0; i++) {
+		excess.typical_ns = differences[i].each_ns;
+		excess.length_ns = differences[i].length_ns;
+		left_ns -= differences[i].each_ns * differences[i].count;
+	}
+	return excess;
+}
+
+static int by_value(const void *a, const void *b)
+{
+	const int64_t left = *(const int64_t *)a, right = *(const int64_t *)b;
+
+	return (left > right) - (left < right);
+}
+
+int64_t mt_lengths_period(const struct mt_lengths *lengths, double least_ns)
+{
+	int64_t times_ns[MT_LENGTH_OCTAVES * MT_RECENT_STRETCHES], period_ns;
+	size_t count = 0, close = 0;
+
+	for (size_t i = 0; i < MT_LENGTH_OCTAVES; i++) {
+		const struct mt_length_octave *octave = lengths->octaves[i];
+
+		for (size_t j = 0; octave && j < MT_MIN(octave->count, MT_RECENT_STRETCHES); j++)
+			if ((double)octave->recent[j].length_ns >= least_ns)
+				times_ns[count++] = octave->recent[j].start_ns;
+	}
+	if (count <= PERIOD_INTERVALS_MIN)
+		return 0;
+	qsort(times_ns, count--, sizeof(*times_ns), by_value);
+	for (size_t i = 0; i < count; i++)
+		times_ns[i] = times_ns[i + 1] - times_ns[i];
+	qsort(times_ns, count, sizeof(*times_ns), by_value);
+	period_ns = times_ns[count / 2];
+	for (size_t i = 0; i < count; i++)
+		close += (double)llabs(times_ns[i] - period_ns) <= (double)period_ns * PERIOD_TOLERANCE;
+	return (double)close >= (double)count * PERIOD_SHARE ? period_ns : 0;
+}

@@ -1,0 +1,62 @@
+/* How long a rank's stretches of own time were, and when the recent ones of each length began. */
+#ifndef MT_ANALYZE_BLAME_LENGTHS_H
+#define MT_ANALYZE_BLAME_LENGTHS_H
+
+#include "decode/clock.h"
+
+/* Stretches from 1 us to over a minute, with the longer ones in the last bucket. */
+#define MT_LENGTH_OCTAVES 27
+#define MT_BUCKETS_PER_OCTAVE 8
+#define MT_LENGTH_BUCKETS (MT_LENGTH_OCTAVES * MT_BUCKETS_PER_OCTAVE)
+#define MT_RECENT_STRETCHES 24
+
+struct mt_length_bucket {
+	uint64_t count;
+	double sum_ns;
+	int64_t first_ns, last_ns;
+};
+
+struct mt_stretch {
+	int64_t start_ns, length_ns;
+};
+
+struct mt_length_octave {
+	struct mt_length_bucket buckets[MT_BUCKETS_PER_OCTAVE];
+	struct mt_stretch recent[MT_RECENT_STRETCHES];
+	uint64_t count;
+};
+
+/* All zero is empty. */
+struct mt_lengths {
+	struct mt_length_octave *octaves[MT_LENGTH_OCTAVES];
+};
+
+/* Of the stretches in a range of lengths. */
+struct mt_length_sum {
+	uint64_t count;
+	double sum_ns;
+	int64_t first_ns, last_ns; /* MT_NO_TIME if there are none */
+};
+
+/* How one rank's stretches exceed another's, the longest against the longest and so on down. */
+struct mt_length_excess {
+	double sum_ns; /* where they are longer */
+	double typical_ns; /* half of that sum is in differences of at least this */
+	double length_ns; /* of the stretches that have that difference */
+};
+
+/* False when out of memory. */
+bool mt_lengths_add(struct mt_lengths *lengths, int64_t start_ns, int64_t length_ns);
+void mt_lengths_free(struct mt_lengths *lengths);
+
+struct mt_length_sum mt_lengths_between(const struct mt_lengths *lengths, double least_ns,
+					double most_ns);
+/* Half of the time is in stretches of at least this length. 0 if there are none. */
+double mt_lengths_typical(const struct mt_lengths *lengths);
+/* Each of other's stretches counts weight times. */
+struct mt_length_excess mt_lengths_excess(const struct mt_lengths *lengths,
+					  const struct mt_lengths *other, double weight);
+/* The time from one stretch of at least that length to the next, if it is regular; or 0. */
+int64_t mt_lengths_period(const struct mt_lengths *lengths, double least_ns);
+
+#endif

@@ -1,0 +1,81 @@
+/* The rate at which each connection moved its data while its NIC had something to move. */
+#ifndef MT_ANALYZE_BLAME_RATES_H
+#define MT_ANALYZE_BLAME_RATES_H
+
+#include "analyze/waits/wait.h"
+#include "decode/pass.h"
+
+#define MT_RATE_SAMPLES 31
+#define MT_BUSY_SPANS 8
+/* Messages are compared with others of their band: under 32 KiB, under 256 KiB, and the rest. */
+#define MT_RATE_BANDS 3
+
+/* One connection's writes and sends, or its reads, in one band. */
+struct mt_rate {
+	const struct mt_connection *connection;
+	bool reads;
+	uint8_t band;
+	uint64_t runs; /* the covered runs that were measured */
+	uint64_t first_runs; /* that found the link idle, and so include a round trip */
+	uint64_t polled_runs; /* whose end is known only from the poll */
+	double measured_bytes, busy_ns;
+	float gbps[MT_RATE_SAMPLES]; /* a fair sample of the runs */
+};
+
+/* The time that at least one of some intervals covers. They may come a little out of order. */
+struct mt_busy_time {
+	struct mt_span {
+		int64_t from_ns, to_ns;
+	} spans[MT_BUSY_SPANS]; /* the latest, in order and apart */
+	uint32_t count;
+	int64_t forgotten_ns; /* the end of what has left spans */
+	double bytes, sum_ns;
+};
+
+struct mt_measured_run {
+	struct mt_rate *rate;
+	double bytes, added_ns; /* to its lane's busy time */
+	bool polled;
+};
+
+/* One direction of a NIC's link, as one process uses it. */
+struct mt_lane {
+	struct mt_busy_time busy;
+	uint64_t pending; /* requests with data */
+	MT_VEC(struct mt_measured_run) period; /* since it was last idle */
+};
+
+struct mt_nic_rates {
+	struct mt_lane lanes[2]; /* what it sends, and what it reads */
+	struct mt_busy_time inbound; /* what all its peers send to it */
+};
+
+/* All zero is empty. */
+struct mt_rates {
+	MT_VEC(struct mt_rate *) all;
+	struct mt_map by_key;
+	MT_VEC(struct mt_nic_rates *) nics; /* by origin; NULL where there is none */
+};
+
+/* For each queue: the requests with data among those that its next completion will cover. */
+struct mt_queue_run {
+	uint64_t bytes, last_bytes;
+	uint32_t requests;
+	int64_t first_post_ns, previous_post_ns, last_post_ns;
+	bool reads;
+	bool untimed; /* a peer had no receive posted, or a post's time is not known */
+};
+
+/* For sends with a time. Both are false when out of memory. */
+bool mt_rates_posted(struct mt_rates *rates, const struct mt_request *request);
+bool mt_rates_retired(struct mt_rates *rates, const struct mt_analysis *waits,
+		      const struct mt_request *request, struct mt_queue_run *run);
+void mt_rates_free(struct mt_rates *rates);
+
+/* NULL if it has moved no data. */
+const struct mt_nic_rates *mt_rates_of(const struct mt_rates *rates,
+				       const struct mt_origin *origin);
+/* What the runs usually reached. A few that waited for something else do not lower it. */
+double mt_rate_gbps(const struct mt_rate *rate);
+
+#endif

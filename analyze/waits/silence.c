@@ -1,0 +1,155 @@
+/*
+ * A process that waits and one that computes are equally silent. What tells them apart is how the
+ * silence ends: one that waited acts as soon as its input has come.
+ */
+#include "analyze/waits/silence.h"
+
+/* An action is prompt within this time of an input, or within this part of the silence. */
+#define PROMPT_NS (20 * MT_NS_PER_US)
+#define PROMPT_DIVISOR 8
+/* Data that comes ahead of need arrives steadily, so some is often recent by chance. */
+#define SURPLUS_PROMPT_DIVISOR 32
+/* A process that is this many messages ahead takes in more than it sends, by its role. */
+#define BACKLOG_MESSAGES 32
+#define DOUBTFUL_ACTS 64
+
+static void count(struct mt_silence *silence, struct mt_balance *balance, uint32_t bytes)
+{
+	balance->messages++;
+	balance->bulk_bytes += bytes >= MT_BULK_BYTES ? bytes : 0;
+	silence->largest_bytes = MT_MAX(silence->largest_bytes, bytes);
+}
+
+static bool is_ahead(uint64_t in, uint64_t out, uint64_t unit)
+{
+	return in >= out && in - out <= BACKLOG_MESSAGES * unit;
+}
+
+/*
+ * Whether the process could not go on without this write, even if it does not act on it at once.
+ * In a collective each rank takes in what it sends, so one that has done so lacks nothing.
+ */
+static bool is_needed(const struct mt_silence *silence, const struct mt_arrival *arrival)
+{
+	const struct mt_balance *in = &silence->in, *out = &silence->out;
+
+	if (arrival->bytes >= MT_BULK_BYTES)
+		return !is_ahead(in->bulk_bytes, out->bulk_bytes, silence->largest_bytes);
+	if (!in->bulk_bytes)
+		return !is_ahead(in->messages, out->messages, 1);
+	/* The flag that says that needed data is there. */
+	return silence->needed.writer == arrival->writer && !silence->has_unneeded &&
+	       silence->needed.bytes >= MT_BULK_BYTES;
+}
+
+void mt_silence_add(struct mt_silence *silence, const struct mt_arrival *arrival)
+{
+	if (arrival->unplaced)
+		silence->doubtful_acts = DOUBTFUL_ACTS;
+	if (arrival->latest_ns > silence->start_ns) {
+		if (is_needed(silence, arrival)) {
+			silence->needed = *arrival;
+			silence->has_unneeded = false;
+		} else if (!silence->has_unneeded) {
+			silence->unneeded_ns = arrival->latest_ns;
+			silence->has_unneeded = true;
+		}
+		if (!silence->last.writer || arrival->latest_ns >= silence->last.latest_ns)
+			silence->last = *arrival;
+	}
+	count(silence, &silence->in, arrival->bytes);
+}
+
+static bool is_prompt(const struct mt_silence *silence, int64_t input_ns, int64_t at_ns,
+		      int64_t divisor)
+{
+	return at_ns - input_ns <= MT_MAX(PROMPT_NS, (at_ns - silence->start_ns) / divisor);
+}
+
+static bool follows_last_write(const struct mt_silence *silence, int64_t at_ns)
+{
+	const bool surplus = silence->has_unneeded &&
+			     silence->in.bulk_bytes > silence->out.bulk_bytes &&
+			     silence->unneeded_ns < silence->last.earliest_ns - PROMPT_NS;
+
+	return silence->last.writer && is_prompt(silence, silence->last.latest_ns, at_ns,
+						 surplus ? SURPLUS_PROMPT_DIVISOR : PROMPT_DIVISOR);
+}
+
+/* Returns when the wait ended. */
+static int64_t wait_for_write(const struct mt_arrival *write, struct mt_wait *wait)
+{
+	wait->peer = write->writer;
+	if (wait->action != MT_ACTION_POLL) {
+		wait->cause = MT_CAUSE_WRITE;
+		wait->cause_sequence = write->sequence;
+	}
+	return write->latest_ns;
+}
+
+static void divide(const struct mt_silence *silence, const struct mt_act *act, struct mt_wait *wait)
+{
+	const bool poll = act->action == MT_ACTION_POLL;
+	int64_t released_ns = silence->start_ns, unanswered_from_ns = act->at_ns;
+
+	if (poll && is_prompt(silence, act->ready_ns, act->at_ns, PROMPT_DIVISOR)) {
+		released_ns = act->ready_ns;
+		wait->peer = act->peer;
+	} else if (follows_last_write(silence, act->at_ns)) {
+		released_ns = wait_for_write(&silence->last, wait);
+		wait->may_be_own = !poll && act->bytes < MT_BULK_BYTES &&
+				   silence->last.bytes < MT_BULK_BYTES && !silence->needed.writer;
+	} else {
+		if (silence->needed.writer)
+			released_ns = wait_for_write(&silence->needed, wait);
+		if (silence->has_unneeded)
+			unanswered_from_ns = silence->unneeded_ns;
+		if (poll)
+			unanswered_from_ns = MT_MIN(unanswered_from_ns, act->ready_ns);
+		wait->may_be_wait = silence->doubtful_acts;
+	}
+	released_ns = MT_MIN(MT_MAX(released_ns, silence->start_ns), act->at_ns);
+	wait->waited_ns = released_ns - silence->start_ns;
+	wait->own_ns = act->at_ns - released_ns;
+	wait->unanswered_ns = MT_MIN(MT_MAX(act->at_ns - unanswered_from_ns, 0), wait->own_ns);
+}
+
+void mt_silence_end(struct mt_silence *silence, const struct mt_act *act, struct mt_wait *wait)
+{
+	if (act->action == MT_ACTION_POLL) {
+		silence->polled_cause = (enum mt_cause)act->cause;
+		silence->polled_sequence = act->sequence;
+	}
+	*wait = (struct mt_wait){
+		.queue = act->queue,
+		.sequence = act->sequence,
+		.action = (enum mt_action)act->action,
+		.at_ns = act->at_ns,
+		.cause = silence->polled_cause,
+		.cause_sequence = silence->polled_cause ? silence->polled_sequence : 0,
+	};
+	if (silence->started && !act->after_break && act->at_ns >= silence->start_ns)
+		divide(silence, act, wait);
+	else if (silence->last.writer)
+		wait_for_write(&silence->last, wait);
+
+	/* A write that a receive's post followed is also what the next send needed. */
+	if (wait->cause == MT_CAUSE_WRITE) {
+		silence->polled_cause = MT_CAUSE_WRITE;
+		silence->polled_sequence = wait->cause_sequence;
+	}
+	if (act->action == MT_ACTION_SEND) {
+		silence->polled_cause = MT_CAUSE_PROGRAM;
+		count(silence, &silence->out, act->bytes);
+	} else if (act->cause == MT_CAUSE_MESSAGE) {
+		count(silence, &silence->in, act->bytes);
+	}
+	silence->started |= act->action != MT_ACTION_RECEIVE;
+	silence->start_ns = act->at_ns;
+	silence->doubtful_acts -= silence->doubtful_acts > 0;
+	silence->has_unneeded = false;
+	silence->needed.writer = NULL;
+	/* A write that may not have arrived yet can still end the next silence. */
+	if (silence->last.latest_ns <= act->at_ns)
+		silence->last.writer = NULL;
+}

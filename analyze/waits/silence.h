@@ -1,0 +1,52 @@
+/* Divides the silence between two actions of a process into waiting and its own time. */
+#ifndef MT_ANALYZE_WAITS_SILENCE_H
+#define MT_ANALYZE_WAITS_SILENCE_H
+
+#include "analyze/waits/wait.h"
+
+/* A post or a poll. */
+struct mt_act {
+	const struct mt_queue *queue;
+	const struct mt_origin *peer; /* of a poll: see struct mt_wait */
+	uint64_t sequence;
+	int64_t at_ns;
+	int64_t ready_ns; /* of a poll: when the NIC wrote the CQE, or at_ns if that is unknown */
+	uint32_t bytes; /* that it sent to a peer or received from one */
+	uint8_t action; /* enum mt_action */
+	uint8_t cause; /* of a poll: enum mt_cause */
+	bool after_break; /* the silence before it does not count */
+};
+
+/* A peer's write, on the clock of the process that it is for. */
+struct mt_arrival {
+	const struct mt_origin *writer;
+	uint64_t sequence;
+	int64_t earliest_ns, latest_ns; /* equal if the write had a completion of its own */
+	uint32_t bytes;
+	bool unplaced; /* the two clocks' offset, or the link's rate, is unknown */
+};
+
+/* In bytes of data, and in messages of any size. */
+struct mt_balance {
+	uint64_t bulk_bytes, messages;
+};
+
+/* All zero is a process that has done nothing. */
+struct mt_silence {
+	int64_t start_ns; /* its previous action */
+	bool started; /* it has sent or polled something */
+	struct mt_arrival needed, last; /* in this silence, unless their writer is NULL */
+	int64_t unneeded_ns; /* the first arrival after the needed one, if has_unneeded */
+	bool has_unneeded;
+	uint32_t doubtful_acts; /* how many more follow an unplaced write closely */
+	struct mt_balance in, out;
+	uint32_t largest_bytes;
+	enum mt_cause polled_cause; /* since its previous send */
+	uint64_t polled_sequence;
+};
+
+/* Arrivals and actions must come in order of time. */
+void mt_silence_add(struct mt_silence *silence, const struct mt_arrival *arrival);
+void mt_silence_end(struct mt_silence *silence, const struct mt_act *act, struct mt_wait *wait);
+
+#endif

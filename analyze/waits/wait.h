@@ -1,0 +1,57 @@
+/* One line of the account: something that a process did, and what it had been waiting for. */
+#ifndef MT_ANALYZE_WAITS_WAIT_H
+#define MT_ANALYZE_WAITS_WAIT_H
+
+#include "decode/request.h"
+
+/* A message of at least this size is data; a shorter one may be a flag or a credit. */
+#define MT_BULK_BYTES 4096
+
+/* Whether it changes the peer's memory and gives the peer no completion. */
+static inline bool mt_op_is_silent_write(enum mt_op op)
+{
+	return op == MT_OP_RDMA_WRITE || mt_op_traits(op) & MT_OP_IS_ATOMIC;
+}
+
+enum mt_action {
+	MT_ACTION_SEND, /* it posted to a send queue */
+	MT_ACTION_RECEIVE, /* it posted a receive */
+	MT_ACTION_POLL, /* it polled a good completion */
+};
+
+enum mt_cause {
+	MT_CAUSE_PROGRAM, /* nothing that is in the traces */
+	MT_CAUSE_COMPLETION, /* of its own send, write, read or atomic */
+	MT_CAUSE_MESSAGE, /* a peer's, which completed its own receive */
+	MT_CAUSE_WRITE, /* a peer's write or atomic into its memory, which leaves it no CQE */
+};
+
+/*
+ * The time since the process's previous action is waited_ns and then own_ns. Both are 0 for its
+ * first, after a gap in its trace, and where it was setting up QPs.
+ */
+struct mt_wait {
+	const struct mt_queue *queue; /* of the request that it posted or polled */
+	uint64_t sequence; /* of that request */
+	enum mt_action action;
+	int64_t at_ns;
+	int64_t waited_ns, own_ns;
+	/* For how much of own_ns a completion or a peer's write had been there for it. */
+	int64_t unanswered_ns;
+
+	/*
+	 * A poll's cause is what it polled. A post's is the write that it followed, or else the
+	 * last completion that the process polled since its previous send.
+	 */
+	enum mt_cause cause;
+	uint64_t cause_sequence; /* of its own request; for MT_CAUSE_WRITE, of the peer's */
+	/* Whom waited_ns was spent on. NULL if on the link, or on a peer that has no trace. */
+	const struct mt_origin *peer;
+
+	/* It is a flag that followed a flag. Both ends may just have finished computing together. */
+	bool may_be_own;
+	/* Its peers' writes cannot be placed on its clock, so own_ns may have been a wait for one. */
+	bool may_be_wait;
+};
+
+#endif

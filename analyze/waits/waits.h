@@ -1,0 +1,31 @@
+/*
+ * The account of what each post waited for: a completion, a peer's message, a peer's write into
+ * memory, or the program itself. docs/blame.md has the rules.
+ *
+ * A write shows only in the writer's trace and on the writer's clock. So a process's actions are
+ * held back for some milliseconds, up to a fixed number of them, and then given in order.
+ */
+#ifndef MT_ANALYZE_WAITS_WAITS_H
+#define MT_ANALYZE_WAITS_WAITS_H
+
+#include "analyze/waits/wait.h"
+#include "decode/pass.h"
+
+/* An analysis for others to use. Its used member is decode/peer_clock.h's. */
+extern const struct mt_analysis_ops mt_waits_analysis;
+
+/* Returns 0 or a negative errno, which ends the pass. */
+typedef int (*mt_wait_listener)(void *arg, const struct mt_wait *wait, struct mt_error *err);
+
+/*
+ * From the start function of the analysis that uses it. The last actions come in the update after
+ * the join has finished, before that analysis's own. A cause was posted before its effect, but
+ * between hosts that is only as sure as their clocks.
+ */
+int mt_waits_listen(const struct mt_analysis *waits, mt_wait_listener listener, void *arg,
+		    struct mt_error *err);
+
+/* From posted until retired: whether a send found its peer with no receive posted. */
+bool mt_waits_lacked_receive(const struct mt_analysis *waits, const struct mt_request *request);
+
+#endif

@@ -1,0 +1,22 @@
+/*
+ * An estimate, while reading, of how far a peer's clock is from one's own. A receive completes at
+ * about the time that its send does, so one matched message gives the offset to within a trip
+ * across the network. decode/skew.h gives bounds that are certain, but only at an update.
+ */
+#ifndef MT_DECODE_PEER_CLOCK_H
+#define MT_DECODE_PEER_CLOCK_H
+
+#include "decode/pass.h"
+
+/* An analysis for others to use. */
+extern const struct mt_analysis_ops mt_peer_clock_analysis;
+
+/* to's clock less from's, by the latest messages between their hosts. False if there were none. */
+bool mt_peer_clock_offset(const struct mt_analysis *analysis, const struct mt_origin *from,
+			  const struct mt_origin *to, int64_t *offset_ns);
+
+/* How many messages have completed at this end whose receives the peer has not polled, if known. */
+uint64_t mt_peer_clock_unpolled(const struct mt_analysis *analysis,
+				const struct mt_connection *connection);
+
+#endif

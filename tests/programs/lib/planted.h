@@ -1,0 +1,106 @@
+/*
+ * The steps of a job, and the fault that one of its ranks has, from arguments of the form
+ * NAME=NUMBER. It needs only libc, so that verbs and MPI programs share it.
+ */
+#ifndef TESTS_PROGRAMS_PLANTED_H
+#define TESTS_PROGRAMS_PLANTED_H
+
+#include <signal.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <time.h>
+#include <unistd.h>
+
+struct planted {
+	long steps, bytes; /* of each message */
+	long compute_us; /* by every rank, before each step */
+	long jitter_us; /* it is up to this much longer, at random */
+	long nap_us; /* after an empty poll; 0 spins */
+	long pause_at; /* from this step on, every rank computes until it is ended */
+
+	long bad; /* the rank that has the faults below */
+	long late_us; /* before each step */
+	long stall_us, stall_every; /* within every so many steps */
+	long hang_at, kill_at; /* within that step */
+	int rank;
+};
+
+static inline struct planted planted_parse(int rank, int count, char **arguments)
+{
+	struct planted job = { 40, 256 << 10, 5000, 0, 50, -1, -1, 0, 20000, 0, -1, -1, rank };
+	const struct {
+		const char *name;
+		long *value;
+	} names[] = {
+		{ "steps=", &job.steps },	    { "bytes=", &job.bytes },
+		{ "compute_us=", &job.compute_us }, { "jitter_us=", &job.jitter_us },
+		{ "nap_us=", &job.nap_us },	    { "pause_at=", &job.pause_at },
+		{ "bad=", &job.bad },		    { "late_us=", &job.late_us },
+		{ "stall_us=", &job.stall_us },	    { "stall_every=", &job.stall_every },
+		{ "hang_at=", &job.hang_at },	    { "kill_at=", &job.kill_at },
+	};
+	const size_t known = sizeof(names) / sizeof(*names);
+
+	for (int i = 0; i < count; i++) {
+		size_t at = 0;
+
+		while (at < known && strncmp(arguments[i], names[at].name, strlen(names[at].name)) != 0)
+			at++;
+		if (at == known) {
+			fprintf(stderr, "unknown argument %s\n", arguments[i]);
+			exit(2);
+		}
+		*names[at].value = strtol(arguments[i] + strlen(names[at].name), NULL, 0);
+	}
+	prctl(PR_SET_TIMERSLACK, 1000);
+	return job;
+}
+
+/* It sleeps, as a rank whose GPU computes does, so that ranks may outnumber cores. */
+static inline void planted_sleep(long us)
+{
+	if (us)
+		nanosleep(&(struct timespec){ us / 1000000, us % 1000000 * 1000 }, NULL);
+}
+
+static inline void planted_before_step(const struct planted *job, long step)
+{
+	const unsigned long noise = (unsigned long)(step * 4099 + job->rank + 1) * 0x9e3779b97f4a7c15;
+
+	while (step == job->pause_at)
+		pause();
+	planted_sleep(job->compute_us + (long)((noise ^ noise >> 29) % (job->jitter_us + 1)) +
+		      (job->rank == job->bad ? job->late_us : 0));
+}
+
+static inline void planted_within_step(const struct planted *job, long step)
+{
+	if (job->rank != job->bad)
+		return;
+	while (step == job->hang_at)
+		pause();
+	if (step == job->kill_at)
+		raise(SIGKILL);
+	if (job->stall_every && step % job->stall_every == job->stall_every - 1)
+		planted_sleep(job->stall_us);
+}
+
+static inline double planted_now_ms(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return (double)now.tv_sec * 1e3 + (double)now.tv_nsec / 1e6;
+}
+
+/* The line that tests and benchmarks read a job's speed from. */
+static inline void planted_report(const struct planted *job, double start_ms)
+{
+	if (!job->rank)
+		printf("%.3f ms a step\n", (planted_now_ms() - start_ms) / (double)job->steps);
+}
+
+#endif
