@@ -11,6 +11,7 @@ for goal in "$@"; do
 	test | test-asan | test-tsan | test-gpu | test-hw | test-hw-sim | bench)
 		more="perftest ibverbs-utils libcmocka-dev python3 zstd openmpi-bin" ;;
 	test-apps) more="perftest rdmacm-utils python3 iproute2 ucx-utils libucx-dev openmpi-bin
+		rdma-core python3-pyverbs python3-scapy
 		libopenmpi-dev g++ libgloo-dev libfabric-bin fio librdmacm-dev" ;;
 	test-vm) more="perftest ibverbs-utils rdmacm-utils python3 qemu-system-x86 busybox-static
 		iproute2 tcpdump tshark" ;;

@@ -103,6 +103,7 @@ static struct sim_answer transmit(struct sim_qp *qp, const struct sim_request *r
 		.opcode = wqe->opcode,
 		.path_mtu = qp->attr.path_mtu,
 		.route_flags = sim_route_flags(path->is_global, path->sgid_index, path->sl),
+		.answer_in_cqe = request->scattered,
 		.solicited = wqe->control->fm_ce_se & MLX5_WQE_CTRL_SOLICITED,
 	};
 
@@ -165,6 +166,17 @@ static uint64_t unreliable_retry_ns(struct sim_qp *qp, const struct sim_answer *
 	return now_ns - qp->stalled_since_ns < PATIENCE_NS ? PATIENT_RETRY_NS : 0;
 }
 
+/*
+ * Inside a CQE an atomic's answer is big-endian. UCX allows for that and libmlx5 does not, so a QP
+ * that scatters only because it signals every request gets the answer in its memory.
+ */
+static bool fits_cqe(const struct sim_qp *qp, const struct sim_request *request,
+		     const struct sim_wqe *wqe)
+{
+	return wqe->awaits_data && request->signaled && wqe->length &&
+	       wqe->length <= qp->scatter_bytes && !(wqe->operands && qp->signal_all);
+}
+
 /* Both return false when the request is to be tried again. */
 static bool attempt_umr(struct sim_qp *qp, struct sim_request *request, const struct sim_wqe *wqe,
 			uint64_t now_ns)
@@ -192,8 +204,7 @@ static bool attempt(struct sim_qp *qp, struct sim_request *request, uint64_t now
 		return true;
 	if (wqe.opcode == MLX5_OPCODE_UMR)
 		return attempt_umr(qp, request, &wqe, now_ns);
-	request->scattered = wqe.awaits_data && request->signaled && wqe.length &&
-			     wqe.length <= qp->scatter_bytes;
+	request->scattered = fits_cqe(qp, request, &wqe);
 	if (request->scattered)
 		sim_buffer_wrap(&data, qp->responses[request - qp->requests], wqe.length);
 	answer = transmit(qp, request, &wqe, &data);

@@ -307,9 +307,11 @@ static enum sim_fault respond_atomic(struct responder *responder, const struct s
 	wrap_word(&word, &new_value, bytes);
 	if (new_value != old_value && !sim_transfer(responder->node, &word, &range, SIM_TO_NODE))
 		return refuse(responder, SIM_REMOTE_FAILED);
-	/* A NIC answers in the host's byte order only for 8 bytes. */
+	/* A NIC answers in the host's byte order only for 8 bytes, and only in memory. */
 	if (bytes == sizeof(uint32_t))
 		old_value = htobe32((uint32_t)old_value);
+	else if (message->answer_in_cqe)
+		old_value = htobe64(old_value);
 	wrap_word(&word, &old_value, bytes);
 	return sim_transfer(sim_self, &word, message->data, SIM_TO_NODE) ? SIM_OK : SIM_DMA_FAILED;
 }

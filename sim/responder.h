@@ -33,6 +33,7 @@ struct sim_message {
 	uint8_t path_mtu; /* enum ibv_mtu */
 	uint8_t route_flags; /* the top byte of the receiver's flags_rqpn */
 	bool solicited;
+	bool answer_in_cqe;
 };
 
 struct sim_answer {

@@ -1,4 +1,4 @@
-/* QUERY_HCA_CAP. A program uses what is claimed here, so all that the device lacks is zero. */
+/* What the firmware says of itself. A program uses what is claimed, so what is lacking is zero. */
 #include "sim/clock.h"
 #include "sim/devx/firmware.h"
 #include "sim/keys.h"
@@ -11,6 +11,9 @@ enum {
 	PAGE_ATOMIC = 3,
 	PORT_IS_ETHERNET = FIELD(439, 1),
 	CLOCK_KHZ = FIELD(1248, 32),
+	PORT_GUID = FIELD(384, 64),
+	PORT_NODE_GUID = FIELD(448, 64),
+	PORT_LID = FIELD(736, 16),
 };
 
 static const struct {
@@ -62,5 +65,15 @@ int sim_firmware_query_capabilities(struct sim_firmware_call *call)
 		sim_set(out, PORT_IS_ETHERNET, sim_settings.roce);
 		sim_set(out, CLOCK_KHZ, SIM_CLOCK_KHZ);
 	}
+	return 0;
+}
+
+int sim_firmware_query_port(struct sim_firmware_call *call)
+{
+	uint8_t *out = call->out + CMD_HEADER_BYTES;
+
+	sim_set(out, PORT_GUID, SIM_GUID);
+	sim_set(out, PORT_NODE_GUID, SIM_GUID);
+	sim_set(out, PORT_LID, sim_settings.roce ? 0 : SIM_LID);
 	return 0;
 }

@@ -20,6 +20,7 @@ enum sim_opcode {
 	OP_QUERY_QP = 0x50b,
 	OP_INIT2INIT_QP = 0x50e,
 	OP_CREATE_DCT = 0x710,
+	OP_QUERY_HCA_VPORT_CONTEXT = 0x762,
 	OP_ALLOC_PD = 0x800,
 	OP_QUERY_LAG = 0x842,
 	OP_CREATE_RMP = 0x90c,
@@ -39,6 +40,7 @@ struct sim_firmware_call {
 
 /* capabilities.c */
 int sim_firmware_query_capabilities(struct sim_firmware_call *call);
+int sim_firmware_query_port(struct sim_firmware_call *call);
 
 /* create.c */
 int sim_firmware_alloc_pd(struct sim_firmware_call *call);

@@ -42,6 +42,7 @@ static const struct command {
 	int (*handler)(struct sim_firmware_call *call);
 } commands[] = {
 	{ OP_QUERY_HCA_CAP, OTHER, CMD_HEADER_BYTES, sim_firmware_query_capabilities },
+	{ OP_QUERY_HCA_VPORT_CONTEXT, OTHER, CMD_HEADER_BYTES, sim_firmware_query_port },
 	{ OP_QUERY_LAG, OTHER, CMD_HEADER_BYTES, query_lag },
 	{ OP_ALLOC_PD, CREATE, CMD_HEADER_BYTES, sim_firmware_alloc_pd },
 	{ OP_CREATE_MKEY, CREATE, CMD_CREATE_BYTES, sim_firmware_create_mkey },

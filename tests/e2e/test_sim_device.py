@@ -13,7 +13,8 @@ from harness import BUILD, MLX5TRACE, PROGRAMS, ROOT, Case
 DEBUG_LIB_DIR = os.environ.get("MLX5TRACE_DEBUG_LIB_DIR")
 CUDA_INCLUDE = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda")) / "include"
 FAKE_CUDA = {"LD_LIBRARY_PATH": str(BUILD / "tests/fake_cuda")}
-SUITES = ("sim_traffic", "sim_faults", "sim_events", "sim_rules", "sim_processes")
+SUITES = ("sim_traffic", "sim_faults", "sim_events", "sim_rules", "sim_processes", "sim_wqes",
+          "sim_dc")
 
 
 class DeviceCase(Case):
@@ -66,10 +67,23 @@ class Verbs(DeviceCase):
         self.program("sim_traffic", link=("--latency-ns", 0))
 
 
+class Devx(DeviceCase):
+    def test_queues_keys_and_events(self):
+        for link in ("ib", "roce"):
+            for name in ("sim_devx", "sim_keys", "sim_import"):
+                self.program(name, MLX5TRACE_SIM_LINK=link)
+
+    def test_an_old_kernel_has_none(self):
+        done = self.mt("sim", "--", PROGRAMS / "sim_devx", env={"MLX5TRACE_SIM_ABI": "write"},
+                       status=1)
+        self.assertIn("failed: umem", done.stderr)
+
+
 class Witness(DeviceCase):
-    def entries(self, *cases: str, **env: str) -> dict[str, list[tuple[int, bytes]]]:
+    def entries(self, *cases: str, program: str = "sim_traffic",
+                **env: str) -> dict[str, list[tuple[int, bytes]]]:
         log = self.tmp / "witness"
-        self.program("sim_traffic", *cases, MLX5TRACE_SIM_WITNESS=str(log), **env)
+        self.program(program, *cases, MLX5TRACE_SIM_WITNESS=str(log), **env)
         kinds: dict[str, list[tuple[int, bytes]]] = {}
         for line in log.read_text().splitlines():
             _, kind, _, index, data = line.split()
@@ -85,6 +99,15 @@ class Witness(DeviceCase):
                          [150, 1000, 0, 0x100])
         responder = kinds["cqe"][0][1]
         self.assertEqual((responder[63] >> 4, int.from_bytes(responder[44:48], "big")), (2, 350))
+
+    def test_devx_queues_are_in_it(self):
+        kinds = self.entries("echoes", program="sim_devx")
+        # Twenty messages each way, between a DEVX QP with an SRQ and a verbs QP.
+        self.assertEqual({kind: len(lines) for kind, lines in kinds.items()},
+                         {"send": 40, "recv": 20, "srq": 20, "cqe": 80})
+        self.assertEqual([(index, len(wqe)) for index, wqe in kinds["srq"]],
+                         [(index, 32) for index in range(20)])
+        self.assertEqual(sum(cqe[33:36] == b"\xab\xcd\xef" for _, cqe in kinds["cqe"]), 40)
 
     def test_cqe_signatures_are_as_on_hardware(self):
         for index, cqe in self.entries("shared_receive_queue")["cqe"]:

@@ -45,6 +45,12 @@ class Tools(Case):
         self.perftest("ib_write_bw", "-c", "UC", "-q", 6, "-l", 4, "-I", 200, "-s", 200)
         self.perftest("ib_send_bw", "--use-srq", "-q", 2, env={"MLX5TRACE_SIM_LINK": "roce"})
 
+    def test_dc(self):
+        for operation in ("send", "write", "read", "atomic"):
+            with self.subTest(operation):
+                self.assertEqual(self.perftest(f"ib_{operation}_bw", "-c", "DC")[1], 64)
+        self.perftest("ib_write_lat", "-c", "DC", env={"MLX5TRACE_SIM_LINK": "roce"})
+
     def test_programs_that_wait_without_calling_the_library(self):
         # ib_send_lat -e would need each acknowledgement to be seen before the reply.
         self.perftest("ib_read_lat", "-e")

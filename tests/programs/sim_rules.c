@@ -88,6 +88,22 @@ static void missing_features(struct fx_device *device)
 	CHECK_EQ(ibv_destroy_cq(cq), 0);
 }
 
+static void queried_receive_depth(struct fx_device *device)
+{
+	struct fx_end end = fx_end(device, &(struct fx_options){ .depth = 100, .sges = 3 });
+	struct ibv_recv_wr empty = { 0 }, *bad;
+	struct ibv_qp_init_attr created;
+	struct ibv_qp_attr attr;
+	uint32_t posted = 0;
+
+	CHECK_EQ(ibv_query_qp(end.qp, &attr, IBV_QP_CAP, &created), 0);
+	while (!ibv_post_recv(end.qp, &empty, &bad))
+		posted++;
+	CHECK_EQ(attr.cap.max_recv_wr, posted);
+	CHECK_EQ(attr.cap.max_recv_sge, 4);
+	fx_end_free(&end);
+}
+
 static void two_contexts(struct fx_device *device)
 {
 	struct fx_device second = fx_open();
@@ -124,8 +140,13 @@ static void gid_table(struct fx_device *device)
 int main(int argc, char **argv)
 {
 	static const struct fx_case cases[] = {
-		FX_CASE(qp_states),    FX_CASE(registration), FX_CASE(missing_features),
-		FX_CASE(two_contexts), FX_CASE(gid_table),    { 0 },
+		FX_CASE(qp_states),
+		FX_CASE(registration),
+		FX_CASE(missing_features),
+		FX_CASE(queried_receive_depth),
+		FX_CASE(two_contexts),
+		FX_CASE(gid_table),
+		{ 0 },
 	};
 
 	return fx_main(cases, argc, argv);
