@@ -8,6 +8,7 @@ for small messages, 3.5 us there and back in place of 2. Run it after `make test
 
 import argparse
 import collections
+import itertools
 import sys
 from pathlib import Path
 from typing import Any, Iterator
@@ -27,6 +28,7 @@ WORKLOADS = {
 LINK = ["--gbps", 20]
 SLOWER_LINKS = collections.defaultdict(lambda: ["--gbps", 10],
                                        {"small-lat": [*LINK, "--latency-ns", 1750]})
+RULES = {"default": [], "--as-nic": ["--as-nic"]}
 EXPECTED = {"shape": 0, "replay": 0, "slower replay": 1, "rerun": 0, "slower rerun": 1}
 
 
@@ -38,15 +40,17 @@ def record(case: Case, command: list[Any], link: list[Any], output: str) -> None
         run_pair(case, *command, server=[MLX5TRACE, "sim", *link, "--"], client=recorder)
 
 
-def one_round(case: Case, workload: str) -> Iterator[tuple[str, Any]]:
-    """Each check's name, and what diff did."""
+def one_round(case: Case, workload: str) -> Iterator[tuple[str, str, Any]]:
+    """Each check's name, the rules, and what diff did."""
     record(case, WORKLOADS[workload], LINK, "base")
     for prefix, link in (("", LINK), ("slower ", SLOWER_LINKS[workload])):
         record(case, WORKLOADS[workload], link, prefix + "rerun")
         case.mt("replay", "base", "--sim", *link, "--mode", "dependent", "-o", prefix + "replay")
         for name in (prefix + "rerun", prefix + "replay"):
-            yield name, case.mt("diff", "base", name, status=None)
-    yield "shape", case.mt("diff", "--shape", "base", "replay", status=None)
+            for rules, options in RULES.items():
+                yield name, rules, case.mt("diff", *options, "base", name, status=None)
+    for rules, options in RULES.items():
+        yield "shape", rules, case.mt("diff", *options, "--shape", "base", "replay", status=None)
 
 
 def measure(workload: str, runs: int, verbose: bool) -> collections.Counter:
@@ -56,10 +60,10 @@ def measure(workload: str, runs: int, verbose: bool) -> collections.Counter:
         case = Case()
         case.setUp()
         try:
-            for name, done in one_round(case, workload):
-                statuses[name, done.returncode] += 1
+            for name, rules, done in one_round(case, workload):
+                statuses[name, rules, done.returncode] += 1
                 if verbose and done.returncode != EXPECTED[name]:
-                    print(f"--- {name}\n{done.stdout}{done.stderr}", file=sys.stderr)
+                    print(f"--- {name}, {rules}\n{done.stdout}{done.stderr}", file=sys.stderr)
         finally:
             case.doCleanups()
     return statuses
@@ -71,13 +75,13 @@ def main() -> None:
     parser.add_argument("--workload", action="append", choices=WORKLOADS)
     parser.add_argument("--verbose", action="store_true", help="show each unexpected verdict")
     args = parser.parse_args()
-    print("| Workload | Check | Right | Wrong | Cannot tell |\n|---|---|---|---|---|")
+    print("| Workload | Check | Rules | Right | Wrong | Cannot tell |\n|---|---|---|---|---|---|")
     for workload in args.workload or WORKLOADS:
         statuses = measure(workload, args.runs, args.verbose)
-        for name, expected in EXPECTED.items():
-            right, unsure = statuses[name, expected], statuses[name, 3]
-            print(f"| {workload} | {name} | {right} | {args.runs - right - unsure} | {unsure} |",
-                  flush=True)
+        for (name, expected), rules in itertools.product(EXPECTED.items(), RULES):
+            right, unsure = statuses[name, rules, expected], statuses[name, rules, 3]
+            print(f"| {workload} | {name} | {rules} | {right} | {args.runs - right - unsure} "
+                  f"| {unsure} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -10,6 +10,10 @@ static const struct cli_option options[] = {
 	  .parse = cli_flag,
 	  .target = &cli_comparing.shape_only,
 	  .help = "compare the posted work alone, and exit 1 if it differs" },
+	{ .name = "as-nic",
+	  .parse = cli_flag,
+	  .target = &cli_comparing.as_nic,
+	  .help = "judge the software device by a NIC's rules, with no allowance for its noise" },
 	{ .name = "all", .parse = cli_flag, .target = &all, .help = "print every row" },
 	{ 0 },
 };
@@ -59,8 +63,8 @@ const struct cli_command cli_diff_command = {
 		"ranks, or of repeated runs, and then the verdict rests on a confidence interval over "
 		"the runs.\n\n"
 		"The exit status is 1 for a regression past the threshold, 0 for none, and 3 when it "
-		"cannot tell: lost entries, too few samples, other work, or the software device against "
-		"hardware.",
+		"cannot tell: lost entries, too few samples, other work, a change within the clocks' "
+		"error, or the software device against hardware.",
 	.examples = "mlx5trace diff before.mlx5t after.mlx5t\n"
 		    "mlx5trace diff old-runs/ new-runs/ --threshold 3\n"
 		    "mlx5trace diff --shape expected.mlx5t ci.mlx5t",

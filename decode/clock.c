@@ -48,7 +48,7 @@ static struct rate rate_of(const struct mt_nic_counter *counter, double stated_n
 {
 	if (counter->ns_per_tick)
 		return (struct rate){ counter->ns_per_tick, counter->rate_error };
-	return (struct rate){ stated_ns_per_tick, DRIFT_MAX };
+	return (struct rate){ stated_ns_per_tick, counter->surprised ? RATE_TOLERANCE : DRIFT_MAX };
 }
 
 static void measure_rate(struct mt_nic_counter *counter, double stated_ns_per_tick)
@@ -62,7 +62,8 @@ static void measure_rate(struct mt_nic_counter *counter, double stated_ns_per_ti
 		const double error =
 			(double)(now->error_ns + then->error_ns) / span_ns + WANDER_MAX;
 
-		if (drift < RATE_TOLERANCE && error < fmax(DRIFT_MAX, drift)) {
+		if (drift < RATE_TOLERANCE &&
+		    error < (counter->surprised ? RATE_TOLERANCE : DRIFT_MAX)) {
 			counter->ns_per_tick = ns_per_tick;
 			counter->rate_error = error;
 		}
@@ -84,10 +85,10 @@ static void take_sample(struct mt_nic_counter *counter, const struct mt_clock_po
 			&counter->latest, fresh->reading, rate_of(counter, stated_ns_per_tick));
 
 		if (llabs(expected.ns - fresh->ns) > expected.error_ns + fresh->error_ns) {
-			/* A clock was stepped, or has changed its rate. */
-			counter->oldest = counter->older = counter->latest;
+			/* A clock was stepped, or its rate is not what was assumed. */
+			counter->latest.set = counter->oldest.set = false;
 			counter->ns_per_tick = 0;
-			counter->latest.set = false;
+			counter->surprised = true;
 		} else if (fresh->error_ns > expected.error_ns + expected.error_ns / 8) {
 			return;
 		}

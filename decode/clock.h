@@ -25,6 +25,7 @@ struct mt_nic_counter {
 	struct mt_clock_point latest, previous, older, oldest;
 	double ns_per_tick; /* 0 until they show it */
 	double rate_error; /* as a fraction */
+	bool surprised; /* a sample has lain outside the error that the others allowed */
 	/* Without samples: the post and the poll that have bounded its readings most closely. */
 	struct mt_clock_point after, before;
 	/* Without host times either: its first reading, at the time that is assumed for it. */
@@ -76,6 +77,12 @@ bool mt_same_clock(const struct mt_origin *a, const struct mt_origin *b);
 void mt_clock_sample(struct mt_clock *clock, const struct mt_clock_data *sample, int64_t host_ns);
 /* Whether a timestamp can only be a date: no cycle counter runs long enough to get there. */
 bool mt_stamp_looks_realtime(uint64_t stamp);
+
+static inline bool mt_clock_is_sampled(const struct mt_clock *clock, const struct mt_stamp *stamp)
+{
+	return (stamp->is_realtime ? &clock->realtime : &clock->cycles)->latest.set;
+}
+
 /* Also learns from the stamp's post and poll. */
 struct mt_nic_time mt_clock_convert(struct mt_clock *clock, const struct mt_stamp *stamp);
 

@@ -10,10 +10,11 @@ enum {
 	INFO_SHIFT = 23,
 	INFO_MASK_BITS = 41
 };
+/* A date in 2023. Without PTP, a NIC's real-time clock is not the host's either. */
+#define REALTIME_START_NS (1700000000 * SIM_NS_PER_S)
 #define INFO_REFRESH_NS (10 * SIM_NS_PER_S)
 
 static uint64_t info_due_ns;
-static uint64_t wall_offset_ns; /* of the real-time clock, which is set once */
 static int (*library_query)(struct ibv_context *context, struct ibv_values_ex *values);
 
 /* A NIC's counter has an origin of its own, so a tool that takes it for host time is found out. */
@@ -25,7 +26,7 @@ static uint64_t sim_ticks(uint64_t time_ns)
 
 uint64_t sim_clock_stamp(uint64_t time_ns)
 {
-	const uint64_t wall_ns = sim_ticks(time_ns) + wall_offset_ns;
+	const uint64_t wall_ns = sim_ticks(time_ns) + REALTIME_START_NS;
 
 	if (sim_settings.clock != SIM_CLOCK_REALTIME)
 		return sim_ticks(time_ns);
@@ -79,8 +80,6 @@ static void set_info(void)
 	info->mask = (UINT64_C(1) << INFO_MASK_BITS) - 1;
 	info->overflow_period = info->mask / 4;
 	__atomic_add_fetch(&info->sign, 1, __ATOMIC_SEQ_CST);
-	if (!wall_offset_ns)
-		wall_offset_ns = wall_ns - sim_ticks(model_ns);
 	info_due_ns = model_ns + INFO_REFRESH_NS;
 }
 

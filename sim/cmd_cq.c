@@ -17,16 +17,18 @@ int sim_create_channel(struct sim_call *call)
 	return ret;
 }
 
-/* A CQ's user handle is the first pointer from which the device can find the library's context. */
-static void watch_clock(struct sim_context *context, uint64_t user_handle)
+/* A queue's user handle is the first pointer from which the device can find the library's context.
+ */
+void sim_watch_clock(struct sim_context *context, uint64_t user_handle)
 {
-	const struct ibv_cq *cq = (const struct ibv_cq *)user_handle;
+	/* An ibv_cq and an ibv_srq both start with it. */
+	struct ibv_context *const *verbs = (struct ibv_context *const *)user_handle;
 
-	if (context->clock_watched || !sim_memory_usable(user_handle, sizeof(*cq), false) ||
-	    !sim_memory_usable((uintptr_t)cq->context, sizeof(*cq->context), true) ||
-	    cq->context->cmd_fd != context->fd)
+	if (context->clock_watched || !sim_memory_usable(user_handle, sizeof(uintptr_t), false) ||
+	    !sim_memory_usable((uintptr_t)*verbs, sizeof(**verbs), true) ||
+	    (*verbs)->cmd_fd != context->fd)
 		return;
-	sim_clock_watch_queries(cq->context);
+	sim_clock_watch_queries(*verbs);
 	context->clock_watched = true;
 }
 
@@ -62,7 +64,7 @@ int sim_create_cq(struct sim_call *call)
 		sim_object_use(&cq->object, &channel->object);
 		sim_events_watch(cq);
 	}
-	watch_clock(call->context, request->user_handle);
+	sim_watch_clock(call->context, request->user_handle);
 	call->out.create_cq.base.cq_handle = cq->object.handle;
 	call->out.create_cq.base.cqe = spec.size - 1;
 	call->out.create_cq.response_length = sizeof(call->out.create_cq);

@@ -37,6 +37,7 @@ int sim_create_xsrq(struct sim_call *call)
 	struct sim_object *srq;
 	int ret;
 
+	sim_watch_clock(call->context, request->user_handle);
 	if (request->srq_type != IB_UVERBS_SRQT_BASIC)
 		return -EOPNOTSUPP;
 	if (request->max_wr >= SIM_MAX_QUEUE_DEPTH ||

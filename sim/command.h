@@ -173,6 +173,7 @@ int sim_dereg_mr(struct sim_call *call);
 
 /* cmd_cq.c */
 int sim_create_channel(struct sim_call *call);
+void sim_watch_clock(struct sim_context *context, uint64_t user_handle);
 int sim_create_cq(struct sim_call *call);
 int sim_resize_cq(struct sim_call *call);
 int sim_destroy_cq(struct sim_call *call);

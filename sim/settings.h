@@ -7,7 +7,7 @@
 
 enum sim_clock_kind {
 	SIM_CLOCK_CYCLES,
-	SIM_CLOCK_REALTIME, /* CQEs have the time of day */
+	SIM_CLOCK_REALTIME, /* CQEs have seconds and nanoseconds */
 	SIM_CLOCK_UNREADABLE, /* CQEs have cycles, but the register is not offered */
 };
 

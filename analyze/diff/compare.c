@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "analyze/diff/changes.h"
+#include "analyze/diff/latency.h"
 #include "analyze/diff/measure.h"
 #include "base/units.h"
 #include "trace/schema.h"
@@ -172,11 +173,12 @@ static void tell_measure(const struct mt_comparison *comparison, struct mt_reaso
 			 const char *code, enum mt_measure_kind kind, const char *more)
 {
 	const struct mt_measure *measure = &comparison->measures[kind];
+	const enum mt_interval latency = mt_measure_interval(comparison, kind);
 	char what[96], interval[80] = "";
 
-	if (kind == MT_MEASURE_LATENCY)
+	if (latency != MT_INTERVAL_COUNT)
 		snprintf(what, sizeof(what), "The median time from %s is",
-			 mt_interval_text(comparison->latency));
+			 mt_interval_text(latency));
 	else
 		snprintf(what, sizeof(what), "%s",
 			 kind == MT_MEASURE_PACE ? "Stalls aside, the work takes" :
@@ -211,6 +213,33 @@ static bool is_lost_after_post(const struct judging *judging, double added_ns)
 		2 * (first_run(judging, 1)->turn_ns - first_run(judging, 0)->turn_ns) > added_ns);
 }
 
+/* Whether the NIC's times are too inexact to say on which side of them the added time lies. */
+static bool is_split_unknown(const struct judging *judging)
+{
+	const struct mt_comparison *comparison = judging->comparison;
+	const struct mt_measure *to_poll = &comparison->measures[MT_MEASURE_POST_TO_POLL];
+
+	return to_poll->verdict == MT_VERDICT_REGRESSION &&
+	       comparison->measures[MT_MEASURE_LATENCY].verdict != MT_VERDICT_REGRESSION &&
+	       to_poll->next_ns - to_poll->base_ns <=
+		       mt_side_clock_error_ns(judging->sides[0]) +
+			       mt_side_clock_error_ns(judging->sides[1]);
+}
+
+static void tell_nic(struct mt_comparison *comparison)
+{
+	if (comparison->latency == MT_POST_TO_POLL)
+		tell(&comparison->reasons, "where_unknown",
+		     "Without NIC timestamps, the NIC's share cannot be told from the wait for the poll.");
+	else if (comparison->sizes.count > 1)
+		tell(&comparison->reasons, "where_nic",
+		     "The time went to the NIC, the fabric or the peer, most of it in %s requests.",
+		     mt_row_label(comparison->sizes.items[0].base, false).text);
+	else
+		tell(&comparison->reasons, "where_nic",
+		     "The time went to the NIC, the fabric or the peer.");
+}
+
 static void tell_where(const struct judging *judging)
 {
 	struct mt_comparison *comparison = judging->comparison;
@@ -219,28 +248,23 @@ static void tell_where(const struct judging *judging)
 					0 :
 					(pace->next_ns - pace->base_ns) /
 						(double)first_run(judging, 0)->progress.requests;
-	const bool after_post = is_lost_after_post(judging, added_ns);
+	const bool polled_later =
+		comparison->measures[MT_MEASURE_POST_TO_POLL].verdict == MT_VERDICT_REGRESSION;
 	const double poll_ns = median_growth_ns(judging, MT_NIC_TO_POLL);
 	struct mt_reasons *reasons = &comparison->reasons;
 
-	if (!comparison->measures[MT_MEASURE_LATENCY].known || (!after_post && !added_ns))
+	if (!comparison->measures[MT_MEASURE_LATENCY].known)
 		return;
-	if (after_post && comparison->latency == MT_POST_TO_POLL)
+	if (is_split_unknown(judging))
 		tell(reasons, "where_unknown",
-		     "Without NIC timestamps, the NIC's share cannot be told from the wait for the poll.");
-	else if (after_post)
-		tell(reasons, "where_nic",
-		     "The time went to the NIC, the fabric or the peer%s%s%s.",
-		     comparison->sizes.count > 1 ? ", most of it in " : "",
-		     comparison->sizes.count > 1 ?
-			     mt_row_label(comparison->sizes.items[0].base, false).text :
-			     "",
-		     comparison->sizes.count > 1 ? " requests" : "");
-	else if (poll_ns > added_ns / 2)
+		     "The NIC's times are not exact enough to tell its share from the wait for the poll.");
+	else if (is_lost_after_post(judging, added_ns))
+		tell_nic(comparison);
+	else if ((added_ns || polled_later) && poll_ns > added_ns / 2)
 		tell(reasons, "where_poll",
 		     "The time went to the program: completions wait %s longer to be polled.",
 		     mt_show_ns(poll_ns).text);
-	else
+	else if (added_ns)
 		tell(reasons, "where_posts",
 		     "The time went to the gaps between posts: the NIC takes no longer for a request.");
 }
@@ -271,9 +295,21 @@ static bool is_past_threshold(const struct mt_comparison *comparison, enum mt_me
 	return comparison->measures[kind].change_percent > comparison->options.threshold_percent;
 }
 
+static void tell_clock_error(struct mt_comparison *comparison, enum mt_measure_kind kind)
+{
+	char more[200];
+
+	snprintf(
+		more, sizeof(more),
+		" The clocks' error of %s could account for that, and the time from post to poll does not settle it.",
+		mt_show_ns(comparison->measures[kind].excusing_error_ns).text);
+	tell_measure(comparison, &comparison->reasons, "clock_error", kind, more);
+}
+
 static bool tell_measures_with(struct mt_comparison *comparison, enum mt_verdict verdict)
 {
-	static const char *const slower[MT_MEASURE_COUNT] = { "slower", "longer", "latency" };
+	static const char *const slower[MT_MEASURE_COUNT] = { "slower", "longer", "latency",
+							      "latency" };
 	const bool repeated = comparison->base_runs + comparison->next_runs > 2;
 	const size_t before = comparison->reasons.count;
 
@@ -283,6 +319,9 @@ static bool tell_measures_with(struct mt_comparison *comparison, enum mt_verdict
 			continue;
 		if (kind == MT_MEASURE_DURATION && comparison->reasons.count > before)
 			continue;
+		if (kind == MT_MEASURE_POST_TO_POLL && verdict != MT_VERDICT_PASS &&
+		    comparison->measures[MT_MEASURE_LATENCY].verdict == verdict)
+			continue;
 		if (verdict == MT_VERDICT_PASS && is_past_threshold(comparison, kind))
 			continue;
 		if (verdict == MT_VERDICT_PASS)
@@ -290,6 +329,8 @@ static bool tell_measures_with(struct mt_comparison *comparison, enum mt_verdict
 				     "");
 		else if (verdict == MT_VERDICT_REGRESSION)
 			tell_measure(comparison, &comparison->reasons, slower[kind], kind, "");
+		else if (comparison->measures[kind].excusing_error_ns)
+			tell_clock_error(comparison, kind);
 		else if (kind == MT_MEASURE_DURATION)
 			tell_measure(
 				comparison, &comparison->reasons, "stalls", kind,
@@ -314,8 +355,15 @@ static void note_excuses(struct mt_comparison *comparison)
 		tell_measure(comparison, notes, "stalls", MT_MEASURE_DURATION,
 			     " That went to a few stalls, which are taken for noise.");
 	if (is_past_threshold(comparison, MT_MEASURE_LATENCY))
-		tell_measure(comparison, notes, "queueing", MT_MEASURE_LATENCY,
-			     " A fuller queue, or the error of the clocks, can account for that.");
+		tell_measure(
+			comparison, notes, "queueing", MT_MEASURE_LATENCY,
+			comparison->base->notes.simulated ?
+				" A fuller queue, or the software device's noise, can account for that." :
+				" A fuller queue can account for that.");
+	else if (is_past_threshold(comparison, MT_MEASURE_POST_TO_POLL))
+		tell_measure(
+			comparison, notes, "polling", MT_MEASURE_POST_TO_POLL,
+			" The NIC takes no longer. A fuller queue, a replay's own polling or noise can account for that.");
 }
 
 static void note_timing(const struct judging *judging)
@@ -462,9 +510,18 @@ struct mt_reason mt_comparison_headline(const struct mt_comparison *comparison)
 	return headline;
 }
 
+enum mt_interval mt_measure_interval(const struct mt_comparison *comparison,
+				     enum mt_measure_kind kind)
+{
+	if (kind == MT_MEASURE_POST_TO_POLL)
+		return MT_POST_TO_POLL;
+	return kind == MT_MEASURE_LATENCY ? comparison->latency : MT_INTERVAL_COUNT;
+}
+
 const char *mt_measure_name(enum mt_measure_kind kind)
 {
-	static const char *const names[MT_MEASURE_COUNT] = { "pace", "duration", "latency" };
+	static const char *const names[MT_MEASURE_COUNT] = { "pace", "duration", "latency",
+							     "post_to_poll" };
 
 	return names[kind];
 }

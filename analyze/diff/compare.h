@@ -31,6 +31,7 @@ enum mt_verdict {
 struct mt_compare_options {
 	double threshold_percent;
 	bool shape_only;
+	bool as_nic; /* the software device gets no allowances */
 };
 
 struct mt_reason {
@@ -62,6 +63,8 @@ enum mt_measure_kind {
 	MT_MEASURE_PACE, /* the time that the work takes, stalls aside */
 	MT_MEASURE_DURATION, /* the same, with them */
 	MT_MEASURE_LATENCY, /* the median, averaged over opcodes and sizes */
+	MT_MEASURE_POST_TO_POLL, /* the same on the host's clock alone, if that is another measure
+				  */
 	MT_MEASURE_COUNT,
 };
 
@@ -72,6 +75,8 @@ struct mt_measure {
 	double change_percent;
 	double low_percent, high_percent; /* a 95% confidence interval, or NAN */
 	enum mt_verdict verdict;
+	/* The clocks' error, if it is all that keeps this from being a regression; else 0. */
+	double excusing_error_ns;
 };
 
 /* The same requests in the first run of each side. */
@@ -115,6 +120,9 @@ void mt_comparison_free(struct mt_comparison *comparison);
 const char *mt_verdict_name(enum mt_verdict verdict); /* "pass", "regression" */
 /* As "No regression past 5%", for a heading. */
 struct mt_reason mt_comparison_headline(const struct mt_comparison *comparison);
+/* For one of the two latencies; otherwise MT_INTERVAL_COUNT. */
+enum mt_interval mt_measure_interval(const struct mt_comparison *comparison,
+				     enum mt_measure_kind kind);
 const char *mt_measure_name(enum mt_measure_kind kind); /* "pace" */
 
 #endif

@@ -2,413 +2,187 @@
 
 #include <math.h>
 
-/* A class with fewer latencies than this has no reliable median. */
-#define CLASS_SAMPLES_MIN 5
+#include "analyze/diff/estimate.h"
+#include "analyze/diff/latency.h"
+
 /*
  * The software device does its work on the program's CPU. So from run to run its latencies differ
  * by about this much, the cost of a request by this much, and a run by stalls that are the
  * scheduler's. Up to a point, one run cannot tell the last two from a change in the program.
  */
-#define SIMULATED_JITTER_NS 500.0
+#define SIMULATED_JITTER_NS 250.0
 #define SIMULATED_COST_NS 2000.0
 #define SIMULATED_COST_PERCENT 50.0
 #define SIMULATED_STALLS_NS 50e6
 #define SIMULATED_STALLS_PERCENT 200.0
 
-/* One run's figures, as ratios to those of the base's first. */
-struct ratios {
-	struct mt_pace pace;
-	double latency_ns; /* the first run's own */
-	double median, quartile;
-	double least_ns; /* this run's */
-};
-
-/* What the sides are measured by. */
-struct criteria {
-	const struct mt_run *reference;
-	enum mt_interval interval; /* MT_INTERVAL_COUNT if some run lacks each */
-	double threshold_percent;
-	double latency_floor_ns; /* a change of less is within the error of the clocks */
-	double least_growth_ns; /* of the least latency */
-	bool longer_turns;
-	bool by_bytes; /* classes of requests weigh by their bytes, not by their count */
-};
-
-static double percent(double ratio)
+static bool gets_allowances(const struct mt_comparison *comparison)
 {
-	return 100 * (ratio - 1);
+	return comparison->base->notes.simulated && !comparison->options.as_nic;
 }
 
-static double student_t_95(double degrees)
+/* For a figure that has the CPU's work for one request in it. */
+static double cost_threshold_percent(const struct mt_comparison *comparison, double request_ns)
 {
-	static const double table[] = { 12.706, 4.303, 3.182, 2.776, 2.571,
-					2.447,	2.365, 2.306, 2.262, 2.228 };
-	const size_t whole = (size_t)fmax(degrees, 1);
-
-	if (whole >= MT_COUNT(table))
-		return 1.96 + 2.37 / degrees + 3.1 / (degrees * degrees);
-	return table[whole - 1] + (table[whole] - table[whole - 1]) * (degrees - (double)whole);
+	if (!gets_allowances(comparison) ||
+	    comparison->measures[MT_MEASURE_LATENCY].verdict != MT_VERDICT_PASS)
+		return comparison->options.threshold_percent;
+	return fmax(comparison->options.threshold_percent,
+		    fmin(SIMULATED_COST_PERCENT, 100 * SIMULATED_COST_NS / request_ns));
 }
 
-static double mean_of(const double *values, size_t count)
+static bool compare_pace(const struct mt_run *reference, const struct mt_run *run,
+			 bool same_messages, struct mt_pace *pace)
 {
-	double sum = 0;
-
-	for (size_t i = 0; i < count; i++)
-		sum += values[i];
-	return sum / (double)count;
-}
-
-static double variance_of(const double *values, size_t count, double mean)
-{
-	double squares = 0;
-
-	for (size_t i = 0; i < count; i++)
-		squares += (values[i] - mean) * (values[i] - mean);
-	return count > 1 ? squares / (double)(count - 1) : 0;
-}
-
-/* Welch's interval. A lone run is taken to vary as those of the other side do. */
-struct mt_estimate mt_estimate_difference(const double *a, size_t a_count, const double *b,
-					  size_t b_count)
-{
-	struct mt_estimate estimate = { mean_of(a, a_count), mean_of(b, b_count), 0 };
-	const double m = (double)a_count, n = (double)b_count;
-	const double of_a = variance_of(a, a_count, estimate.mean_a) / m;
-	const double of_b = variance_of(b, b_count, estimate.mean_b) / n;
-	double variance = of_a + of_b;
-
-	if (a_count == 1 || b_count == 1)
-		estimate.margin = student_t_95(m + n - 2) * sqrt(variance * (m + n));
-	else if (variance > 1e-24)
-		estimate.margin = sqrt(variance) *
-				  student_t_95(variance * variance /
-					       (of_a * of_a / (m - 1) + of_b * of_b / (n - 1)));
-	return estimate;
-}
-
-/* Logarithms of a run's latencies, summed over classes of requests. */
-struct log_sum {
-	double least, quartile, median, weight;
-};
-
-static void add_logs(struct log_sum *sum, const struct mt_spread *spread, double weight)
-{
-	sum->least += weight * log(fmax(spread->least_ns, 1));
-	sum->quartile += weight * log(fmax(spread->quartile_ns, 1));
-	sum->median += weight * log(fmax(spread->median_ns, 1));
-	sum->weight += weight;
-}
-
-/* The median of a mix jumps between its classes, so each class is compared with its like. */
-static void compare_latency(const struct criteria *criteria, const struct mt_run *run,
-			    struct ratios *ratios)
-{
-	const struct mt_run *reference = criteria->reference;
-	const enum mt_interval interval = criteria->interval;
-	struct log_sum a = { 0 }, b = { 0 };
-	uint64_t compared = 0;
-
-	for (size_t i = 0; i < reference->classes.count; i++) {
-		const struct mt_run_class *class = &reference->classes.items[i];
-		const struct mt_run_class *like = mt_run_find_class(run, class);
-		const double weight = (double)(criteria->by_bytes ? class->bytes : class->requests);
-
-		if (!like || MT_MIN(class->intervals[interval].count,
-				    like->intervals[interval].count) < CLASS_SAMPLES_MIN)
-			continue;
-		add_logs(&a, &class->intervals[interval], weight);
-		add_logs(&b, &like->intervals[interval], weight);
-		compared += class->intervals[interval].count;
-	}
-	if (!a.weight || 2 * compared < reference->all.intervals[interval].count) {
-		a = b = (struct log_sum){ 0 };
-		add_logs(&a, &reference->all.intervals[interval], 1);
-		add_logs(&b, &run->all.intervals[interval], 1);
-	}
-	ratios->latency_ns = exp(a.median / a.weight);
-	ratios->least_ns = exp(b.least / a.weight);
-	ratios->median = exp((b.median - a.median) / a.weight);
-	ratios->quartile = exp((b.quartile - a.quartile) / a.weight);
-}
-
-static bool take_ratios(const struct criteria *criteria, const struct mt_run *run,
-			bool same_messages, struct ratios *ratios)
-{
-	*ratios = (struct ratios){ .median = 1, .quartile = 1 };
-	if (criteria->interval != MT_INTERVAL_COUNT)
-		compare_latency(criteria, run, ratios);
-	return mt_progress_compare(&criteria->reference->progress, &run->progress,
-				   same_messages &&
-					   mt_shape_agrees(&run->against_first, MT_FACET_SIZES),
-				   &ratios->pace);
-}
-
-static struct mt_measure measure_of(double base_ns, double ratio)
-{
-	return (struct mt_measure){ .known = true,
-				    .base_ns = base_ns,
-				    .next_ns = base_ns * ratio,
-				    .change_percent = percent(ratio),
-				    .low_percent = NAN,
-				    .high_percent = NAN };
-}
-
-/*
- * A regression must be both large enough and real. If it is large but its confidence interval
- * includes no change, the verdict is inconclusive.
- */
-static enum mt_verdict judge(const struct mt_measure *measure, double threshold_percent)
-{
-	if (measure->low_percent <= 0 && measure->high_percent > threshold_percent)
-		return MT_VERDICT_INCONCLUSIVE;
-	return measure->change_percent > threshold_percent ? MT_VERDICT_REGRESSION :
-							     MT_VERDICT_PASS;
-}
-
-static double latency_threshold_percent(const struct criteria *criteria, double base_ns)
-{
-	return fmax(criteria->threshold_percent,
-		    100 * criteria->latency_floor_ns / fmax(base_ns, 1));
+	return mt_progress_compare(
+		&reference->progress, &run->progress,
+		same_messages && mt_shape_agrees(&run->against_first, MT_FACET_SIZES), pace);
 }
 
 /*
  * In one run, a few stalls may be the scheduler's. They count only if the time was spent waiting
  * for the NIC.
  */
-static enum mt_verdict judge_stalls(const struct criteria *criteria, const struct mt_run *run,
-				    const struct mt_measure *duration)
+static enum mt_verdict judge_stalls(const struct mt_comparison *comparison,
+				    const struct mt_run *base, const struct mt_run *next)
 {
-	const enum mt_interval interval = criteria->interval;
+	const struct mt_measure *duration = &comparison->measures[MT_MEASURE_DURATION];
+	const double threshold_percent = comparison->options.threshold_percent;
+	const enum mt_interval interval = comparison->latency;
 
-	if (duration->change_percent <= criteria->threshold_percent)
+	if (duration->change_percent <= threshold_percent)
 		return MT_VERDICT_PASS;
-	if (run->notes.simulated)
+	if (gets_allowances(comparison))
 		return duration->change_percent > SIMULATED_STALLS_PERCENT &&
 				       duration->next_ns - duration->base_ns > SIMULATED_STALLS_NS ?
 			       MT_VERDICT_INCONCLUSIVE :
 			       MT_VERDICT_PASS;
 	if ((interval == MT_POST_TO_NIC || interval == MT_WIRE_TO_ACK) &&
-	    run->all.intervals[interval].mean_ns >
-		    criteria->reference->all.intervals[interval].mean_ns *
-			    (1 + criteria->threshold_percent / 100))
+	    next->all.intervals[interval].mean_ns >
+		    base->all.intervals[interval].mean_ns * (1 + threshold_percent / 100) +
+			    base->clock_error_ns + next->clock_error_ns)
 		return MT_VERDICT_REGRESSION;
 	return MT_VERDICT_INCONCLUSIVE;
-}
-
-/*
- * A program that keeps a busy NIC's queue fuller sees longer latencies from the same NIC. Then a
- * request's own turn is no longer, and the quickest requests have not slowed with the rest.
- */
-static bool is_only_queueing(const struct criteria *criteria, const struct mt_measure *latency)
-{
-	return !criteria->longer_turns &&
-	       2 * criteria->least_growth_ns < latency->next_ns - latency->base_ns;
-}
-
-static double pace_threshold_percent(const struct criteria *criteria,
-				     const struct mt_measure measures[MT_MEASURE_COUNT])
-{
-	const double request_ns =
-		measures[MT_MEASURE_PACE].base_ns / (double)criteria->reference->progress.requests;
-
-	if (!criteria->reference->notes.simulated ||
-	    measures[MT_MEASURE_LATENCY].verdict == MT_VERDICT_REGRESSION)
-		return criteria->threshold_percent;
-	return fmax(criteria->threshold_percent,
-		    fmin(SIMULATED_COST_PERCENT, 100 * SIMULATED_COST_NS / request_ns));
-}
-
-static struct mt_measure measure_latency(const struct criteria *criteria,
-					 const struct ratios *ratios)
-{
-	struct mt_measure latency = measure_of(ratios->latency_ns, ratios->median);
-
-	/* Noise only ever adds, so a real change moves the quick requests too. */
-	if (percent(fmin(ratios->median, ratios->quartile)) >
-		    latency_threshold_percent(criteria, ratios->latency_ns) &&
-	    !is_only_queueing(criteria, &latency))
-		latency.verdict = MT_VERDICT_REGRESSION;
-	return latency;
 }
 
 /*
  * Such a replay has the trace's think times, with the stalls of the original in them, so what it
  * loses between posts is its own CPU. On a busy machine that spoils most stretches, but not all.
  */
-static bool is_starved_replay(const struct criteria *criteria, const struct mt_run *run,
-			      const struct mt_pace *pace, const struct mt_measure *latency)
+static bool is_starved_replay(const struct mt_comparison *comparison, const struct mt_run *run,
+			      const struct mt_pace *pace)
 {
-	return run->notes.simulated && run->keeps_think_times && latency->known &&
-	       latency->verdict == MT_VERDICT_PASS &&
-	       percent(pace->quick) <= criteria->threshold_percent;
+	const struct mt_measure *latency = &comparison->measures[MT_MEASURE_LATENCY];
+
+	return run->keeps_think_times && latency->known && latency->verdict == MT_VERDICT_PASS &&
+	       mt_ratio_percent(pace->quick) <= comparison->options.threshold_percent;
 }
 
-static void measure_two_runs(const struct criteria *criteria, const struct mt_run *run,
-			     bool same_messages, struct mt_measure measures[MT_MEASURE_COUNT])
+static void measure_two_runs(const struct mt_run *base, const struct mt_run *next,
+			     bool same_messages, struct mt_comparison *comparison)
 {
-	struct mt_measure *pace = &measures[MT_MEASURE_PACE];
-	struct mt_measure *duration = &measures[MT_MEASURE_DURATION];
-	struct ratios ratios;
+	struct mt_measure *pace = &comparison->measures[MT_MEASURE_PACE];
+	struct mt_measure *duration = &comparison->measures[MT_MEASURE_DURATION];
+	struct mt_pace ratios;
 	double threshold_percent;
 
-	if (!take_ratios(criteria, run, same_messages, &ratios))
+	if (!compare_pace(base, next, same_messages, &ratios))
 		return;
-	if (criteria->interval != MT_INTERVAL_COUNT)
-		measures[MT_MEASURE_LATENCY] = measure_latency(criteria, &ratios);
-	*duration = measure_of(ratios.pace.base_ns, ratios.pace.whole);
-	*pace = measure_of(ratios.pace.calm_ns, ratios.pace.typical);
-	pace->low_percent = percent(ratios.pace.low);
-	pace->high_percent = percent(ratios.pace.high);
-	threshold_percent = pace_threshold_percent(criteria, measures);
-	pace->verdict = judge(pace, threshold_percent);
-	/* On the software device, the slow stretches that widen the interval are stalls too. */
-	if (run->notes.simulated && pace->change_percent <= threshold_percent)
-		pace->verdict = MT_VERDICT_PASS;
-	if (is_starved_replay(criteria, run, &ratios.pace, &measures[MT_MEASURE_LATENCY]))
+	*duration = mt_measure_of(ratios.base_ns, ratios.whole);
+	*pace = mt_measure_of(ratios.calm_ns, ratios.typical);
+	pace->low_percent = mt_ratio_percent(ratios.low);
+	pace->high_percent = mt_ratio_percent(ratios.high);
+	threshold_percent =
+		cost_threshold_percent(comparison, pace->base_ns / (double)base->progress.requests);
+	pace->verdict = mt_measure_judge(pace, threshold_percent);
+	if (is_starved_replay(comparison, next, &ratios))
 		pace->verdict = MT_VERDICT_PASS;
 	/* Work that was only done in another order makes some stretches slower, but not the run. */
 	if (duration->change_percent <= threshold_percent &&
 	    (pace->verdict == MT_VERDICT_INCONCLUSIVE ||
 	     duration->change_percent <= threshold_percent / 2))
 		pace->verdict = MT_VERDICT_PASS;
-	duration->verdict = judge_stalls(criteria, run, duration);
+	duration->verdict = judge_stalls(comparison, base, next);
 	if (pace->verdict == MT_VERDICT_REGRESSION && duration->change_percent > threshold_percent)
 		duration->verdict = MT_VERDICT_REGRESSION;
 }
 
-/* The logarithm of each run's ratio, for each measure. */
+/* The logarithms of each run's ratios to the base's first. */
 struct logs {
-	double of[MT_MEASURE_COUNT][MT_RUNS_MAX];
-	double unit_ns[MT_MEASURE_COUNT];
+	double pace[MT_RUNS_MAX], duration[MT_RUNS_MAX];
+	double calm_ns, base_ns;
 };
 
-static bool take_logs(const struct criteria *criteria, const struct mt_side *side,
+static bool take_logs(const struct mt_run *reference, const struct mt_side *side,
 		      bool same_messages, struct logs *logs)
 {
 	for (size_t i = 0; i < side->runs.count; i++) {
-		struct ratios ratios;
+		struct mt_pace pace;
 
-		if (!take_ratios(criteria, side->runs.items[i], same_messages, &ratios))
+		if (!compare_pace(reference, side->runs.items[i], same_messages, &pace))
 			return false;
-		logs->of[MT_MEASURE_PACE][i] = log(ratios.pace.typical);
-		logs->of[MT_MEASURE_DURATION][i] = log(ratios.pace.whole);
-		logs->of[MT_MEASURE_LATENCY][i] = log(ratios.median);
-		logs->unit_ns[MT_MEASURE_PACE] =
-			i ? fmin(logs->unit_ns[MT_MEASURE_PACE], ratios.pace.calm_ns) :
-			    ratios.pace.calm_ns;
-		logs->unit_ns[MT_MEASURE_DURATION] = ratios.pace.base_ns;
-		logs->unit_ns[MT_MEASURE_LATENCY] = ratios.latency_ns;
+		logs->pace[i] = log(pace.typical);
+		logs->duration[i] = log(pace.whole);
+		logs->calm_ns = i ? fmin(logs->calm_ns, pace.calm_ns) : pace.calm_ns;
+		logs->base_ns = pace.base_ns;
 	}
 	return true;
 }
 
-/* The samples within a run depend on each other, so here a run is one sample. */
-static void measure_many_runs(const struct criteria *criteria, const struct mt_side *base,
-			      const struct mt_side *next, bool same_messages,
-			      struct mt_measure measures[MT_MEASURE_COUNT])
+static void measure_many_runs(const struct mt_side *base, const struct mt_side *next,
+			      bool same_messages, struct mt_comparison *comparison)
 {
+	struct mt_measure *pace = &comparison->measures[MT_MEASURE_PACE];
+	struct mt_measure *duration = &comparison->measures[MT_MEASURE_DURATION];
+	const double threshold_percent = comparison->options.threshold_percent;
 	struct logs a = { 0 }, b = { 0 };
 
-	if (!take_logs(criteria, base, true, &a) || !take_logs(criteria, next, same_messages, &b))
+	if (!take_logs(base->runs.items[0], base, true, &a) ||
+	    !take_logs(base->runs.items[0], next, same_messages, &b))
 		return;
-	a.unit_ns[MT_MEASURE_PACE] = fmin(a.unit_ns[MT_MEASURE_PACE], b.unit_ns[MT_MEASURE_PACE]);
-	for (size_t i = 0; i < MT_MEASURE_COUNT; i++) {
-		const struct mt_estimate estimate = mt_estimate_difference(
-			a.of[i], base->runs.count, b.of[i], next->runs.count);
-		const double difference = estimate.mean_b - estimate.mean_a;
-		struct mt_measure *measure = &measures[i];
-		double threshold_percent = criteria->threshold_percent;
+	*pace = mt_measure_of_runs(fmin(a.calm_ns, b.calm_ns), a.pace, base->runs.count, b.pace,
+				   next->runs.count);
+	pace->verdict = mt_measure_judge(pace, threshold_percent);
+	*duration = mt_measure_of_runs(a.base_ns, a.duration, base->runs.count, b.duration,
+				       next->runs.count);
+	/* Stalls that come and go widen this interval. The pace leaves them out. */
+	if (mt_measure_judge(duration, threshold_percent) == MT_VERDICT_REGRESSION)
+		duration->verdict = MT_VERDICT_REGRESSION;
+}
 
-		if (i == MT_MEASURE_LATENCY && criteria->interval == MT_INTERVAL_COUNT)
-			continue;
-		*measure = measure_of(a.unit_ns[i] * exp(estimate.mean_a), exp(difference));
-		measure->low_percent = percent(exp(difference - estimate.margin));
-		measure->high_percent = percent(exp(difference + estimate.margin));
-		if (i == MT_MEASURE_LATENCY)
-			threshold_percent = latency_threshold_percent(criteria, measure->base_ns);
-		measure->verdict = judge(measure, threshold_percent);
-		if (i == MT_MEASURE_LATENCY && is_only_queueing(criteria, measure))
-			measure->verdict = MT_VERDICT_PASS;
-		/* Stalls that come and go widen this interval. The pace leaves them out. */
-		if (i == MT_MEASURE_DURATION && measure->verdict == MT_VERDICT_INCONCLUSIVE)
-			measure->verdict = MT_VERDICT_PASS;
+static void measure_latencies(const struct mt_side *base, const struct mt_side *next,
+			      struct mt_comparison *comparison)
+{
+	const double threshold_percent = comparison->options.threshold_percent;
+	struct mt_measure *latency = &comparison->measures[MT_MEASURE_LATENCY];
+	struct mt_measure *to_poll = &comparison->measures[MT_MEASURE_POST_TO_POLL];
+
+	for (size_t i = 0; i < MT_LATENCY_KINDS && !latency->known; i++) {
+		*latency = mt_measure_latency(base, next, mt_latency_kinds[i], threshold_percent);
+		comparison->latency = latency->known ? mt_latency_kinds[i] : MT_INTERVAL_COUNT;
 	}
-}
-
-struct nic_figures {
-	double turn_ns, least_ns;
-};
-
-static struct nic_figures nic_figures_of(const struct mt_side *side,
-					 const struct criteria *criteria)
-{
-	struct nic_figures mean = { 0, 0 };
-
-	for (size_t i = 0; i < side->runs.count; i++) {
-		const struct mt_run *run = side->runs.items[i];
-		struct ratios ratios;
-
-		compare_latency(criteria, run, &ratios);
-		mean.turn_ns += run->turn_ns / (double)side->runs.count;
-		mean.least_ns += ratios.least_ns / (double)side->runs.count;
-	}
-	return mean;
-}
-
-static void compare_nics(const struct mt_side *base, const struct mt_side *next,
-			 struct criteria *criteria)
-{
-	const struct nic_figures a = nic_figures_of(base, criteria);
-	const struct nic_figures b = nic_figures_of(next, criteria);
-
-	criteria->longer_turns = b.turn_ns > a.turn_ns * (1 + criteria->threshold_percent / 100);
-	criteria->least_growth_ns = b.least_ns - a.least_ns;
-}
-
-static void measure_all(struct criteria *criteria, const struct mt_side *base,
-			const struct mt_side *next, bool same_messages,
-			struct mt_measure measures[MT_MEASURE_COUNT])
-{
-	if (criteria->interval != MT_INTERVAL_COUNT)
-		compare_nics(base, next, criteria);
-	if (base->runs.count + next->runs.count == 2)
-		measure_two_runs(criteria, next->runs.items[0], same_messages, measures);
-	else
-		measure_many_runs(criteria, base, next, same_messages, measures);
-}
-
-static bool all_have(const struct mt_side *side, enum mt_interval interval)
-{
-	for (size_t i = 0; i < side->runs.count; i++)
-		if (side->runs.items[i]->all.intervals[interval].count < MT_SAMPLES_MIN)
-			return false;
-	return true;
+	if (gets_allowances(comparison) && latency->verdict == MT_VERDICT_REGRESSION &&
+	    latency->next_ns - latency->base_ns <= SIMULATED_JITTER_NS)
+		latency->verdict = MT_VERDICT_PASS;
+	if (comparison->latency != MT_POST_TO_NIC)
+		return;
+	*to_poll = mt_measure_latency(base, next, MT_POST_TO_POLL, threshold_percent);
+	if (latency->verdict != MT_VERDICT_PASS)
+		return;
+	/* How soon a replay polls says nothing about the job. */
+	if (comparison->base->notes.replayed || comparison->next->notes.replayed ||
+	    (to_poll->verdict == MT_VERDICT_REGRESSION &&
+	     to_poll->change_percent <= cost_threshold_percent(comparison, to_poll->base_ns)))
+		to_poll->verdict = MT_VERDICT_PASS;
 }
 
 void mt_measure_sides(const struct mt_side *base, const struct mt_side *next, bool same_messages,
 		      struct mt_comparison *comparison)
 {
-	const struct mt_run *first = base->runs.items[0], *other = next->runs.items[0];
-	struct mt_measure by_bytes[MT_MEASURE_COUNT] = { 0 };
-	struct criteria criteria = { .reference = first,
-				     .interval = MT_INTERVAL_COUNT,
-				     .threshold_percent = comparison->options.threshold_percent };
-
-	for (size_t i = 0; i < MT_LATENCY_KINDS && criteria.interval == MT_INTERVAL_COUNT; i++)
-		if (all_have(base, mt_latency_kinds[i]) && all_have(next, mt_latency_kinds[i]))
-			criteria.interval = mt_latency_kinds[i];
-	if (criteria.interval == MT_POST_TO_NIC)
-		criteria.latency_floor_ns = (double)(first->clock_error_ns + other->clock_error_ns);
-	if (first->notes.simulated)
-		criteria.latency_floor_ns += SIMULATED_JITTER_NS;
-	comparison->latency = criteria.interval;
-	measure_all(&criteria, base, next, same_messages, comparison->measures);
-	if (comparison->measures[MT_MEASURE_LATENCY].verdict == MT_VERDICT_REGRESSION)
-		return;
-	/* A slower link hardly shows in small messages, which are often most of the requests. */
-	criteria.by_bytes = true;
-	measure_all(&criteria, base, next, same_messages, by_bytes);
-	if (by_bytes[MT_MEASURE_LATENCY].verdict == MT_VERDICT_REGRESSION)
-		memcpy(comparison->measures, by_bytes, sizeof(by_bytes));
+	measure_latencies(base, next, comparison);
+	if (base->runs.count + next->runs.count == 2)
+		measure_two_runs(base->runs.items[0], next->runs.items[0], same_messages,
+				 comparison);
+	else
+		measure_many_runs(base, next, same_messages, comparison);
 }

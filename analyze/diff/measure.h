@@ -11,12 +11,4 @@
 void mt_measure_sides(const struct mt_side *base, const struct mt_side *next, bool same_messages,
 		      struct mt_comparison *comparison);
 
-/* A 95% interval for the difference of two means, b's less a's. Together they hold 3 or more. */
-struct mt_estimate {
-	double mean_a, mean_b, margin;
-};
-
-struct mt_estimate mt_estimate_difference(const double *a, size_t a_count, const double *b,
-					  size_t b_count);
-
 #endif

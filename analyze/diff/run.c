@@ -27,6 +27,17 @@ static struct mt_run_class class_of(const struct mt_stats_row *row)
 	return class;
 }
 
+/*
+ * A sample's stated error spans the whole call, which may have been interrupted. But the value is
+ * the middle one of three equal reads, so most samples are within a third of that.
+ */
+static double clock_error_ns(const struct mt_summary *summary)
+{
+	const bool sampled = summary->notes.sampled_times > summary->notes.bounded_times;
+
+	return (double)summary->clock_error_ns / (sampled ? 3 : 1);
+}
+
 static bool fill_run(struct mt_run *run, const struct mt_summary *summary)
 {
 	run->direction = mt_summary_direction(summary);
@@ -38,7 +49,7 @@ static bool fill_run(struct mt_run *run, const struct mt_summary *summary)
 	run->errors = summary->error_count;
 	if (!run->errors)
 		run->errors = summary->totals[run->direction].failed;
-	run->clock_error_ns = summary->clock_error_ns;
+	run->clock_error_ns = clock_error_ns(summary);
 	run->turn_ns = (double)mt_hist_percentile(&summary->turns[run->direction], 50);
 	run->all = class_of(&summary->totals[run->direction]);
 	run->progress = summary->progress[run->direction];

@@ -18,8 +18,9 @@ struct reading {
 
 void shim_clock_open(struct shim_clock *clock)
 {
-	clock->opened_ticks = shim_ticks();
+	/* In this order, being preempted in between makes samples come sooner, not later. */
 	clock->opened_ns = mt_clock_ns(CLOCK_MONOTONIC);
+	clock->opened_ticks = shim_ticks();
 	atomic_store(&clock->first_ns, 0);
 	atomic_store(&clock->quickest_ticks, 0);
 }

@@ -114,7 +114,10 @@ static struct mt_nic_time nic_time(struct mt_join *join, struct mt_clock *clock,
 	struct mt_stamp stamp = {
 		.value = entry->completion.timestamp,
 		.khz = options->clock_khz,
-		.post_ns = entry->request ? entry->request->post_ns : MT_NO_TIME,
+		/* What a sweep found may have been posted, and completed, well before. */
+		.post_ns = entry->request && !mt_request_first_seen(entry->request) ?
+				   entry->request->post_ns :
+				   MT_NO_TIME,
 		/* The time on a log's line is coarse, and is when it was printed. */
 		.poll_ns = entry->record->origin->method == MT_BY_LOG ? MT_NO_TIME : entry->host_ns,
 		.assumed_ns = entry->host_ns == MT_NO_TIME ? 0 : entry->host_ns,
@@ -136,6 +139,10 @@ static struct mt_nic_time nic_time(struct mt_join *join, struct mt_clock *clock,
 		stamp.khz = options->fallback_khz;
 		stamp.poll_ns = MT_NO_TIME;
 	}
+	if (stamp.poll_ns != MT_NO_TIME && mt_clock_is_sampled(clock, &stamp))
+		join->notes.sampled_times++;
+	else if (stamp.poll_ns != MT_NO_TIME)
+		join->notes.bounded_times++;
 	return mt_clock_convert(clock, &stamp);
 }
 
@@ -274,6 +281,7 @@ static void note_record(struct mt_join_notes *notes, const struct mt_record *rec
 	notes->runs = MT_MAX(notes->runs, record->origin->run);
 	notes->snapshot |= record->origin->flags & MT_SNAPSHOT;
 	notes->simulated |= record->origin->flags & MT_SIMULATED;
+	notes->replayed |= (record->origin->flags & MT_REPLAYED) != 0;
 }
 
 int mt_join_push(struct mt_join *join, const struct mt_record *record, struct mt_error *err)
@@ -363,6 +371,8 @@ void mt_join_notes_merge(struct mt_join_notes *into, const struct mt_join_notes 
 	into->losses += from->losses;
 	into->compressed_cqes += from->compressed_cqes;
 	into->page_faults += from->page_faults;
+	into->sampled_times += from->sampled_times;
+	into->bounded_times += from->bounded_times;
 	into->aborted_wqes += from->aborted_wqes;
 	into->evicted_requests += from->evicted_requests;
 	into->unmatched_flows += from->unmatched_flows;
@@ -373,6 +383,7 @@ void mt_join_notes_merge(struct mt_join_notes *into, const struct mt_join_notes 
 	into->connections_cut |= from->connections_cut;
 	into->snapshot |= from->snapshot;
 	into->simulated |= from->simulated;
+	into->replayed |= from->replayed;
 	into->unknown_rate |= from->unknown_rate;
 	into->guessed_realtime |= from->guessed_realtime;
 	into->timed |= from->timed;

@@ -58,6 +58,8 @@ struct mt_join_notes {
 	uint64_t losses; /* records of loss, except MT_LOSS_WINDOW and MT_LOSS_FALLBACK */
 	uint64_t compressed_cqes; /* each stands for completions that cannot be joined */
 	uint64_t page_faults; /* receives that met a page fault, and were posted again */
+	/* NIC times that are tied to the host's by clock samples, and by posts and polls alone. */
+	uint64_t sampled_times, bounded_times;
 	uint64_t aborted_wqes;
 	uint64_t evicted_requests; /* past MT_PENDING_BYTES_MAX */
 	uint64_t unmatched_flows; /* captured flows of a recorded QP, but outside its life */
@@ -71,6 +73,7 @@ struct mt_join_notes {
 	bool finished;
 	bool snapshot; /* some entry is from one */
 	bool simulated; /* some entry is the software device's */
+	bool replayed; /* some entry is a replay's */
 	bool unknown_rate; /* some timestamp was not converted, or only by fallback_khz */
 	bool guessed_realtime; /* some timestamp was taken for real time from its value */
 	bool timed; /* some entry has a time */

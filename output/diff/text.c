@@ -85,13 +85,14 @@ static void print_measures(struct mt_out *out, const struct mt_comparison *compa
 	};
 	struct mt_grid grid = { .headings = headings };
 
-	for (size_t i = 0; i < MT_MEASURE_COUNT; i++) {
+	for (enum mt_measure_kind i = 0; i < MT_MEASURE_COUNT; i++) {
 		const struct mt_measure *measure = &comparison->measures[i];
+		const enum mt_interval latency = mt_measure_interval(comparison, i);
 
 		if (!measure->known)
 			continue;
-		if (i == MT_MEASURE_LATENCY)
-			mt_grid_cell(&grid, "latency, %s", mt_interval_text(comparison->latency));
+		if (latency != MT_INTERVAL_COUNT)
+			mt_grid_cell(&grid, "latency, %s", mt_interval_text(latency));
 		else
 			mt_grid_cell(&grid, "%s",
 				     i == MT_MEASURE_PACE ? "duration, stalls aside" : "duration");

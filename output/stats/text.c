@@ -334,6 +334,11 @@ static void note_times(struct mt_grid *grid, const struct mt_summary *summary)
 			grid,
 			"The NIC's clock is tied to the host's within %s at the median; the column nic_error_ns has each request's bound.",
 			mt_show_ns((double)summary->clock_error_ns).text);
+	if (latency == MT_POST_TO_NIC &&
+	    summary->notes.bounded_times > summary->notes.sampled_times)
+		mt_grid_cell(
+			grid,
+			"The trace has no samples of that clock, as with pages above 4 KiB or real-time timestamps. NIC times are the latest that posts and polls allow.");
 	if (summary->skewed)
 		mt_grid_cell(
 			grid,

@@ -1,6 +1,6 @@
 #include <math.h>
 
-#include "analyze/diff/measure.h"
+#include "analyze/diff/estimate.h"
 #include "decode/replay_mark.h"
 #include "tests/unit/lib/model_run.h"
 #include "tests/unit/lib/unit.h"
@@ -55,16 +55,16 @@ static const char *judge(struct side base, struct side next, struct mt_compare_o
 	return words;
 }
 
+#define OPTIONS(...) ((struct mt_compare_options){ .threshold_percent = 5, __VA_ARGS__ })
 #define ONE(model) ((struct side){ .run = (model) })
 #define MANY(...) \
 	((struct side){ .percents = { __VA_ARGS__ }, \
 			.count = MT_COUNT(((double[]){ __VA_ARGS__ })) })
 #define assert_sides(base, next, words) \
-	assert_string_equal(judge(base, next, (struct mt_compare_options){ 5, false }), words)
+	assert_string_equal(judge(base, next, OPTIONS(.as_nic = false)), words)
 #define assert_timing(base, next, words) assert_sides(ONE(base), ONE(next), words)
 #define assert_shape(base, next, words) \
-	assert_string_equal(judge(ONE(base), ONE(next), (struct mt_compare_options){ 5, true }), \
-			    words)
+	assert_string_equal(judge(ONE(base), ONE(next), OPTIONS(.shape_only = true)), words)
 
 static void the_threshold_decides(void **state)
 {
@@ -84,14 +84,52 @@ static void it_says_where_the_time_went(void **state)
 	assert_timing(PLAIN, RUN(.period_ns = 14000, .nic_ns = 8000),
 		      "regression slower latency where_nic bandwidth");
 	assert_timing(PLAIN, RUN(.period_ns = 14000, .poll_ns = 4300),
-		      "regression slower where_poll bandwidth");
+		      "regression slower latency where_poll bandwidth");
 	assert_timing(PLAIN, RUN(.nic_ns = 4400), "regression latency where_nic");
 	assert_timing(RUN(.large_every = 50, .large_ns = 6000),
 		      RUN(.large_every = 50, .large_ns = 9000), "regression latency where_nic");
-	assert_timing(PLAIN, RUN(.poll_ns = 3000), "pass");
+	assert_timing(PLAIN, RUN(.poll_ns = 3000), "regression latency where_poll");
+	assert_timing(PLAIN, RUN(.poll_ns = 3000, .replay_mode = "timed"), "pass");
 	assert_timing(RUN(.no_clock = true), RUN(.nic_ns = 8000),
 		      "regression latency where_unknown");
 	assert_timing(PLAIN, RUN(.fail_at = 1000), "regression errors");
+}
+
+/* A reading of the clock takes 2 us, and the request 2.1. */
+#define SLOW_CLOCK(...) RUN(.clock_error_ns = 1000, __VA_ARGS__)
+
+static void a_slow_clock_hides_no_regression(void **state)
+{
+	const struct model_run base = SLOW_CLOCK(.nic_ns = 2100);
+
+	(void)state;
+	assert_timing(base, base, "pass");
+	assert_timing(base, SLOW_CLOCK(.nic_ns = 3600), "regression latency where_nic");
+	assert_sides(((struct side){ base, { 0, 1, -1 }, 3 }),
+		     ((struct side){ SLOW_CLOCK(.nic_ns = 3600), { 0, 1, -1 }, 3 }),
+		     "regression latency where_nic");
+	/* Within the clocks' error, or hidden by it. The host's clock alone shows these. */
+	assert_timing(base, SLOW_CLOCK(.nic_ns = 2400), "regression latency where_unknown");
+	assert_timing(base, SLOW_CLOCK(.nic_ns = 2400, .clock_bias_ns = -300),
+		      "regression latency where_unknown");
+	assert_timing(RUN(.no_samples = true, .nic_ns = 2100),
+		      RUN(.no_samples = true, .nic_ns = 3600), "regression latency where_unknown");
+}
+
+static void what_only_the_clocks_could_excuse_does_not_pass(void **state)
+{
+	const struct model_run base = SLOW_CLOCK(.nic_ns = 2100, .poll_ns = 7000);
+	const struct model_run slower = SLOW_CLOCK(.nic_ns = 2400, .poll_ns = 6700);
+
+	(void)state;
+	assert_timing(base, slower, "inconclusive clock_error");
+	assert_timing(base, SLOW_CLOCK(.nic_ns = 2100, .poll_ns = 7000, .clock_bias_ns = 300),
+		      "inconclusive clock_error");
+	assert_sides(((struct side){ base, { 0, 1, -1 }, 3 }),
+		     ((struct side){ slower, { 0, 1, -1 }, 3 }), "inconclusive clock_error");
+	assert_timing(SLOW_CLOCK(.nic_ns = 2100, .poll_ns = 7000, .simulated = true),
+		      SLOW_CLOCK(.nic_ns = 2300, .poll_ns = 6800, .simulated = true),
+		      "inconclusive clock_error");
 }
 
 static void a_stall_is_neither_a_regression_nor_a_cover_for_one(void **state)
@@ -130,6 +168,12 @@ static void the_software_device_has_a_noise_floor(void **state)
 
 	(void)state;
 	assert_timing(quick, RUN(.simulated = true, .period_ns = 6000), "pass");
+	assert_string_equal(judge(ONE(quick), ONE(RUN(.simulated = true, .period_ns = 6000)),
+				  OPTIONS(.as_nic = true)),
+			    "regression slower where_posts bandwidth");
+	assert_timing(quick, RUN(.simulated = true, .period_ns = 5000, .nic_ns = 4240), "pass");
+	assert_timing(quick, RUN(.simulated = true, .period_ns = 5000, .nic_ns = 4400),
+		      "regression latency where_nic");
 	assert_timing(quick, RUN(.simulated = true, .period_ns = 6000, .nic_ns = 5000),
 		      "regression slower latency where_nic bandwidth");
 	assert_timing(slow, RUN(.simulated = true, .period_ns = 106000),
@@ -147,6 +191,9 @@ static void a_replay_that_lacked_a_cpu_is_not_a_regression(void **state)
 	assert_timing(base, starved, "regression slower where_posts bandwidth");
 	starved.replay_mode = "dependent";
 	assert_timing(base, starved, "pass");
+	starved.simulated = false;
+	assert_timing(PLAIN, starved, "inconclusive stalls");
+	starved.simulated = true;
 	starved.nic_ns = 8000;
 	assert_timing(base, starved, "regression slower latency where_nic bandwidth");
 	assert_timing(base, RUN(.simulated = true, .period_ns = 20000, .replay_mode = "dependent"),
@@ -239,6 +286,8 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(the_threshold_decides),
 		cmocka_unit_test(it_says_where_the_time_went),
+		cmocka_unit_test(a_slow_clock_hides_no_regression),
+		cmocka_unit_test(what_only_the_clocks_could_excuse_does_not_pass),
 		cmocka_unit_test(a_stall_is_neither_a_regression_nor_a_cover_for_one),
 		cmocka_unit_test(a_fuller_queue_is_not_a_slower_nic),
 		cmocka_unit_test(the_software_device_has_a_noise_floor),

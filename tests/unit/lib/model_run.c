@@ -187,7 +187,8 @@ struct mt_summary *model_summary(struct model_run run)
 					  .device = "mlx5_0",
 					  .run = 1,
 					  .rank = MT_NO_RANK,
-					  .flags = run.simulated ? MT_SIMULATED : 0,
+					  .flags = (run.simulated ? MT_SIMULATED : 0) |
+						   (run.replay_mode ? MT_REPLAYED : 0),
 					  .method = MT_BY_RINGS };
 	struct player player = { .run = with_defaults(run), .origin = &origin };
 	struct mt_summary *summary;
