@@ -13,7 +13,7 @@ enum {
 	CLOCK_KHZ = FIELD(1248, 32),
 	PORT_GUID = FIELD(384, 64),
 	PORT_NODE_GUID = FIELD(448, 64),
-	PORT_LID = FIELD(736, 16),
+	PORT_LID = FIELD(768, 16),
 };
 
 static const struct {
