@@ -65,7 +65,7 @@ struct decoding {
 	bool failed_postings; /* which WQEs the filter selects shows only when they retire */
 	bool reads_twice;
 	bool started;
-	uint64_t rows, cqes, wqes, events, undumped;
+	uint64_t rows, cqes, wqes, events, objects, requests, undumped;
 };
 
 /* Not before there is something to say, so that unusable input prints and replaces nothing. */
@@ -113,6 +113,8 @@ static int on_entry(void *arg, const struct mt_entry *entry, struct mt_error *er
 
 	decoding->cqes += entry->role == MT_COMPLETES;
 	decoding->events += entry->record->kind == MT_WIRE_EVENT;
+	decoding->objects += mt_table_has(MT_TABLE_OBJECT, entry);
+	decoding->requests += entry->role != MT_OTHER;
 	decoding->wqes += mt_table_has(MT_TABLE_WQE, entry);
 	if (decoding->all_entries ? !mt_kind_is_entry(entry->record->kind) :
 				    !mt_table_has(table, entry))
@@ -147,6 +149,18 @@ static int on_idle(void *arg, struct mt_error *err)
 	return ret ? ret : mt_out_flush(decoding->out, err);
 }
 
+/* NULL if all are empty. */
+static const char *table_with_rows(const struct decoding *decoding)
+{
+	if (decoding->cqes || decoding->wqes)
+		return decoding->cqes ? "cqe" : "wqe";
+	if (decoding->requests && table != MT_TABLE_REQUEST)
+		return "request";
+	if (decoding->events)
+		return "event";
+	return decoding->objects ? "object" : NULL;
+}
+
 static void explain_result(const struct decoding *decoding, const struct mt_join_notes *notes)
 {
 	const bool timed_table = (format == FORMAT_CSV || format == FORMAT_PARQUET) &&
@@ -170,13 +184,11 @@ static void explain_result(const struct decoding *decoding, const struct mt_join
 		cli_note("no CQE or WQE arrived while the input was followed");
 	else if (!mt_filter_is_empty(cli_join_options()->filter))
 		cli_note("nothing matches the filters");
-	else
+	else if (table_with_rows(decoding))
 		cli_note("no rows for --records %s; try --records %s", mt_table_name(table),
-			 decoding->cqes		   ? "cqe" :
-			 decoding->wqes		   ? "wqe" :
-			 table != MT_TABLE_REQUEST ? "request" :
-			 decoding->events	   ? "event" :
-						     "object");
+			 table_with_rows(decoding));
+	else
+		cli_note("no rows for --records %s, nor for any other", mt_table_name(table));
 }
 
 static bool is_stream(const char *path)

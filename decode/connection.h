@@ -13,6 +13,14 @@ enum mt_peer_basis {
 	MT_PEER_RECORDED, /* the records of the two ends name each other */
 };
 
+/* What its QP was given for a connection. It stays when the QP is reset. 0 means unknown. */
+struct mt_connection_settings {
+	uint32_t send_psn, recv_psn; /* MT_NO_NUMBER if unknown, as send_psn is until RTS */
+	uint16_t mtu_bytes, pkey;
+	uint8_t gid_type; /* enum mt_gid_type */
+	uint8_t max_rd_atomic, max_dest_rd_atomic; /* each is valid with its direction's PSN */
+};
+
 /*
  * One end of a connection, from RTR until its QP is reset or gone; or the datagrams or DC requests
  * between a QP and one address. It stays valid until the join is freed. Its peer can change as
@@ -25,6 +33,7 @@ struct mt_connection {
 	uint32_t index; /* dense, from 0, and the same in every pass over an input */
 	uint32_t ordinal; /* how many connections its QP had before; 0 for datagrams */
 	uint32_t peer_qpn; /* as this end names it, or MT_NO_NUMBER */
+	struct mt_connection_settings settings;
 	enum mt_peer_basis basis;
 	bool datagram;
 };

@@ -204,6 +204,12 @@ struct mt_polling_data {
 	uint32_t reserved;
 };
 
+enum mt_gid_type {
+	MT_GID_UNKNOWN,
+	MT_GID_IB_OR_ROCE_V1,
+	MT_GID_ROCE_V2,
+};
+
 /* Every record of a QP holds all that is known of it by then. */
 struct mt_qp_data {
 	struct mt_site site;
@@ -224,6 +230,8 @@ struct mt_qp_data {
 	uint8_t gid[16], peer_gid[16];
 	uint32_t flags; /* enum mt_queue_flag */
 	uint32_t user_index; /* the srqn_uidx of its CQEs. Each verbs context counts from 0 */
+	uint32_t pkey; /* the value at its P_Key index, with the bit for full membership */
+	uint32_t gid_type; /* enum mt_gid_type, of its GID index */
 };
 
 struct mt_srq_data {

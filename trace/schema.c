@@ -34,6 +34,11 @@ const char *mt_qp_state_name(uint32_t state)
 	NAME_IN(state, "RESET", "INIT", "RTR", "RTS", "SQD", "SQE", "ERR");
 }
 
+const char *mt_gid_type_name(uint32_t type)
+{
+	NAME_IN(type, "unknown", "IB/RoCE v1", "RoCE v2");
+}
+
 const char *mt_errno_name(uint32_t error)
 {
 #define E(name) [E##name] = "E" #name
@@ -206,7 +211,8 @@ static const struct mt_member qp_members[] = {
 	NUMBER(min_rnr_timer), NUMBER(max_rd_atomic), NUMBER(max_dest_rd_atomic),
 	NUMBER(service_level), NUMBER(traffic_class), NUMBER(gid_index), BYTES(gid, IDENTITY),
 	BYTES(peer_gid, IDENTITY), IF(MT_HAS_USER_INDEX, flags, DECIMAL, NULL),
-	IF(MT_HAS_USER_INDEX, user_index, HEX, NULL),
+	IF(MT_HAS_USER_INDEX, user_index, HEX, NULL), HEX(pkey, VALUE),
+	NAMED(gid_type, mt_gid_type_name),
 	END
 };
 #undef DATA

@@ -44,6 +44,7 @@ const char *mt_loss_name(uint32_t cause);
 const char *mt_wire_event_name(uint32_t event);
 const char *mt_async_event_name(uint32_t type);
 const char *mt_qp_state_name(uint32_t state);
+const char *mt_gid_type_name(uint32_t type); /* as sysfs has it */
 const char *mt_errno_name(uint32_t error); /* "EINVAL" */
 
 #endif

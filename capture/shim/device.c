@@ -324,6 +324,27 @@ void shim_context_gid(const struct shim_context *context, uint32_t port, uint32_
 		memset(gid, 0, 16);
 }
 
+enum mt_gid_type shim_context_gid_type(const struct shim_context *context, uint32_t port,
+				       uint32_t index)
+{
+	char text[32];
+
+	if (!mt_read_small(text, sizeof(text), "%s/ports/%u/gid_attrs/types/%u",
+			   devices[context->device]->sysfs, port, index))
+		return MT_GID_UNKNOWN;
+	return strstr(text, "v2") ? MT_GID_ROCE_V2 : MT_GID_IB_OR_ROCE_V1;
+}
+
+uint16_t shim_context_pkey(const struct shim_context *context, uint32_t port, uint32_t index)
+{
+	char text[16];
+
+	if (!mt_read_small(text, sizeof(text), "%s/ports/%u/pkeys/%u",
+			   devices[context->device]->sysfs, port, index))
+		return 0;
+	return (uint16_t)strtoul(text, NULL, 16);
+}
+
 void shim_context_sample_clock(struct shim_context *context)
 {
 	struct ibv_context *verbs = atomic_load(&context->verbs);

@@ -46,6 +46,10 @@ bool shim_context_adopt(struct shim_context *context, struct ibv_context *verbs,
 uint16_t shim_context_use_port(struct shim_context *context, uint32_t port);
 void shim_context_gid(const struct shim_context *context, uint32_t port, uint32_t index,
 		      uint8_t gid[16]);
+enum mt_gid_type shim_context_gid_type(const struct shim_context *context, uint32_t port,
+				       uint32_t index);
+/* 0 if it cannot be read. */
+uint16_t shim_context_pkey(const struct shim_context *context, uint32_t port, uint32_t index);
 /* Ties the NIC's clock to the host's. Only within a call on the context, which keeps it open. */
 void shim_context_sample_clock(struct shim_context *context);
 

@@ -31,7 +31,8 @@ static void to_init(struct shim_command *command)
 {
 	struct ib_uverbs_modify_qp *in = &command->in.modify_qp;
 
-	in->attr_mask |= IBV_QP_PORT | IBV_QP_QKEY;
+	in->attr_mask |= IBV_QP_PORT | IBV_QP_QKEY | IBV_QP_PKEY_INDEX;
+	in->pkey_index = (uint16_t)GET(MT_PATH_PKEY_INDEX);
 	in->port_num = MT_MAX(GET8(MT_PATH_PORT), 1);
 	in->qkey = GET32(MT_QPC_Q_KEY);
 }

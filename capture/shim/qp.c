@@ -212,6 +212,7 @@ static void take_path(struct shim_qp *qp, const struct ib_uverbs_qp_dest *path)
 	data->gid_index = path->sgid_index;
 	memcpy(data->peer_gid, path->dgid, sizeof(data->peer_gid));
 	shim_context_gid(qp->object.context, data->port, data->gid_index, data->gid);
+	data->gid_type = shim_context_gid_type(qp->object.context, data->port, data->gid_index);
 }
 
 /* The kernel makes a DCT in the NIC only as it moves to RTR, and gives its number then. */
@@ -243,6 +244,8 @@ static void modify_qp(struct shim_object *object, struct shim_change *change)
 	TAKE(IBV_QP_STATE, state, in->qp_state);
 	TAKE(IBV_QP_ACCESS_FLAGS, access, in->qp_access_flags);
 	TAKE(IBV_QP_PORT, port, in->port_num);
+	TAKE(IBV_QP_PKEY_INDEX, pkey,
+	     shim_context_pkey(object->context, data->port, in->pkey_index));
 	TAKE(IBV_QP_QKEY, qkey, in->qkey);
 	TAKE(IBV_QP_PATH_MTU, mtu_bytes, shim_mtu_bytes(in->path_mtu));
 	TAKE(IBV_QP_DEST_QPN, peer_qpn, in->dest_qp_num);

@@ -27,7 +27,7 @@ static int add_connection(struct mt_join *join, const struct mt_queue *queue, ui
 						    .peer_qpn = peer_qpn,
 						    .datagram = datagram };
 	connections->datagram_count += datagram;
-	state->send_psn = MT_NO_NUMBER;
+	state->connection.settings.send_psn = state->connection.settings.recv_psn = MT_NO_NUMBER;
 	state->end_ns = state->first_done_ns = MT_NO_TIME;
 	connections->all.items[connections->all.count++] = *result = state;
 	return 0;
@@ -80,6 +80,19 @@ static bool starts_connection(const struct mt_queue *queue)
 	       (attr->state == IBV_QPS_RTR || attr->state == IBV_QPS_RTS);
 }
 
+static void take_settings(struct mt_connection_settings *settings, const struct mt_qp_data *attr)
+{
+	settings->recv_psn = attr->recv_psn & MT_PSN_MASK;
+	settings->mtu_bytes = (uint16_t)attr->mtu_bytes;
+	settings->pkey = (uint16_t)attr->pkey;
+	settings->gid_type = (uint8_t)attr->gid_type;
+	settings->max_dest_rd_atomic = attr->max_dest_rd_atomic;
+	if (attr->state != IBV_QPS_RTS)
+		return;
+	settings->send_psn = attr->send_psn & MT_PSN_MASK;
+	settings->max_rd_atomic = attr->max_rd_atomic;
+}
+
 int mt_connection_describe(struct mt_join *join, struct mt_queue_state *state,
 			   const struct mt_entry *entry, struct mt_error *err)
 {
@@ -93,8 +106,9 @@ int mt_connection_describe(struct mt_join *join, struct mt_queue_state *state,
 		mt_connection_end(queue, entry->at_ns);
 	else if (starts_connection(queue))
 		ret = open_connection(join, queue, entry->at_ns, err);
-	if (queue->connection && attr->state == IBV_QPS_RTS)
-		mt_connection_state_of(queue->connection)->send_psn = attr->send_psn & MT_PSN_MASK;
+	if (queue->connection && (attr->state == IBV_QPS_RTR || attr->state == IBV_QPS_RTS))
+		take_settings(&mt_connection_state_of(queue->connection)->connection.settings,
+			      attr);
 	return ret;
 }
 

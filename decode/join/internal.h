@@ -81,7 +81,6 @@ struct mt_connection_state {
 	struct mt_message_stream sent, received;
 	int64_t end_ns;
 	int64_t first_done_ns; /* of a request that succeeded, or MT_NO_TIME */
-	uint32_t send_psn; /* MT_NO_NUMBER until RTS */
 	bool ended;
 	bool paired; /* no later connection can take the place of its reverse */
 	bool provisional; /* its reverse, on another clock, seemed to have ended before it began */

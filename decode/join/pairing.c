@@ -38,8 +38,8 @@ static uint32_t fit_of(const struct mt_connection_state *own,
 		return FIT_NONE;
 	if (other->paired)
 		return FIT_TAKEN;
-	if (other->send_psn == MT_NO_NUMBER ||
-	    other->send_psn == (queue->attr->recv_psn & MT_PSN_MASK))
+	if (other->connection.settings.send_psn == MT_NO_NUMBER ||
+	    other->connection.settings.send_psn == (queue->attr->recv_psn & MT_PSN_MASK))
 		fit += FIT_PSN;
 	if (!mt_ends_before(peer->origin, other->end_ns, queue->origin, now_ns, USUAL_SKEW_NS))
 		fit += one_clock ? FIT_AT_THE_SAME_TIME_BY_ONE_CLOCK : FIT_AT_THE_SAME_TIME;
