@@ -158,25 +158,30 @@ bool mt_figures_wait(struct mt_figures *figures, const struct mt_wait *wait)
 {
 	struct mt_rank_figures *rank = rank_of(figures, wait->queue->origin);
 	struct mt_rank_figures *peer = wait->peer ? rank_of(figures, wait->peer) : NULL;
+	const int64_t own_ns = wait->prompt ? 0 : wait->own_ns;
+	const int64_t waited_ns = wait->waited_ns + wait->own_ns - own_ns;
 	struct mt_time_account *time;
 
 	if (!rank || (wait->peer && !peer))
 		return false;
 	time = &rank->time;
-	add_ns(&time->own_ns, wait->own_ns);
-	add_ns(&time->waited_ns, wait->waited_ns);
+	add_ns(&time->own_ns, own_ns);
+	add_ns(&time->waited_ns, waited_ns);
 	add_ns(&time->unanswered_ns, wait->unanswered_ns);
-	add_ns(&time->sure_ns, wait->unanswered_ns ? wait->unanswered_ns : wait->own_ns);
+	add_ns(&time->sure_ns, wait->unanswered_ns ? wait->unanswered_ns : own_ns);
 	if (wait->may_be_own)
-		add_ns(&time->may_be_own_ns, wait->waited_ns);
+		add_ns(&time->may_be_own_ns, waited_ns);
 	if (wait->may_be_wait)
-		add_ns(&time->may_be_wait_ns, wait->own_ns);
+		add_ns(&time->may_be_wait_ns, own_ns);
 	if (peer && peer != rank)
-		add_ns(&peer->time.awaited_ns, wait->waited_ns);
+		add_ns(&peer->time.awaited_ns, waited_ns);
 	else if (!peer && wait->cause == MT_CAUSE_MESSAGE)
-		add_ns(&time->waited_for_untraced_ns, wait->waited_ns);
-	time->longest_silence_ns = MT_MAX(time->longest_silence_ns, wait->waited_ns + wait->own_ns);
-	return mt_lengths_add(&rank->own_times, wait->at_ns - wait->own_ns, wait->own_ns);
+		add_ns(&time->waited_for_untraced_ns, waited_ns);
+	time->longest_silence_ns = MT_MAX(time->longest_silence_ns, waited_ns + own_ns);
+	return mt_lengths_add(&rank->stretches[MT_ALL_STRETCHES], wait->at_ns, own_ns) &&
+	       mt_lengths_add(&rank->stretches[MT_UNANSWERED], wait->at_ns, wait->unanswered_ns) &&
+	       (wait->action == MT_ACTION_POLL ||
+		mt_lengths_add(&rank->stretches[MT_BEFORE_POSTS], wait->at_ns, own_ns));
 }
 
 void mt_figures_free(struct mt_figures *figures)
@@ -184,10 +189,11 @@ void mt_figures_free(struct mt_figures *figures)
 	for (size_t i = 0; i < figures->ranks.capacity; i++) {
 		struct mt_rank_figures *rank = figures->ranks.items[i];
 
-		if (rank) {
-			mt_lengths_free(&rank->own_times);
-			mt_victims_free(&rank->victims);
-		}
+		if (!rank)
+			continue;
+		for (size_t kind = 0; kind < MT_STRETCH_KINDS; kind++)
+			mt_lengths_free(&rank->stretches[kind]);
+		mt_victims_free(&rank->victims);
 		free(rank);
 	}
 	free(figures->ranks.items);

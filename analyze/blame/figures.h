@@ -36,12 +36,21 @@ struct mt_time_account {
 	int64_t longest_silence_ns;
 };
 
+/* Ways to count a rank's stretches of own time. */
+enum mt_stretch_kind {
+	MT_ALL_STRETCHES,
+	/* One that a poll ends may also be a wait for a core, with the completion already there. */
+	MT_BEFORE_POSTS,
+	MT_UNANSWERED, /* only the part in which an input was there */
+	MT_STRETCH_KINDS,
+};
+
 struct mt_rank_figures {
 	const struct mt_origin *origin;
 	const struct mt_process *process;
 	struct mt_activity activity;
 	struct mt_time_account time;
-	struct mt_lengths own_times;
+	struct mt_lengths stretches[MT_STRETCH_KINDS];
 	struct mt_victims victims;
 };
 

@@ -1,5 +1,6 @@
 /* queued_behind and slow_poll: a few requests of a process that hold up many of its others. */
 #include "analyze/blame/job.h"
+#include "analyze/waits/waits.h"
 #include "base/units.h"
 
 /*
@@ -77,18 +78,18 @@ static void judge_queueing(struct mt_job *job, const struct mt_victims *victims,
 		       mt_show_ns(kind->free_latency_ns).text);
 }
 
-/* Whether the rank's peers fall silent as long and as often: then it is the job's computation. */
+/* Whether a peer falls silent as long and as often: then it is the job's computation. */
 static bool is_shared(const struct mt_job *job, const struct mt_member_rank *rank,
 		      const struct mt_incidents *incidents)
 {
-	const double length_ns = (double)incidents->worst[MT_MIN(incidents->count, MT_INCIDENTS_KEPT) - 1]
-					 .length_ns;
+	const double length_ns = incidents->length_ns / (double)incidents->count;
 
 	for (uint32_t i = 0; i < rank->edge_count; i++) {
 		const struct mt_rank_figures *peer = job->ranks[rank->edges[i].to].figures;
+		const struct mt_length_sum like = mt_lengths_between(
+			&peer->stretches[MT_ALL_STRETCHES], length_ns / 3, length_ns * 16);
 
-		if (mt_lengths_between(&peer->own_times, length_ns / 3, length_ns * 3).count * 2 >=
-		    incidents->count)
+		if (like.count * 2 >= incidents->count)
 			return true;
 	}
 	return false;
@@ -99,12 +100,17 @@ static void judge_polling(struct mt_job *job, const struct mt_member_rank *rank,
 {
 	const struct mt_incidents incidents = mt_incidents_closed(kind->unpolled);
 	const struct mt_incident *worst = &incidents.worst[0];
+	const struct mt_origin *origin = rank->figures->origin;
+	const double count = (double)incidents.count;
 	struct mt_blame_finding *finding;
 
-	if (incidents.count < HANDLINGS_MIN ||
-	    (double)incidents.count < (double)kind->count * HANDLING_SHARE_MIN ||
-	    kind->count * RARITY > rank->figures->activity.polls || is_shared(job, rank, &incidents) ||
-	    mt_job_has(job, MT_BLAME_LATE, rank->figures->origin))
+	if (incidents.count < HANDLINGS_MIN || count < (double)kind->count * HANDLING_SHARE_MIN ||
+	    kind->count * RARITY > rank->figures->activity.polls ||
+	    incidents.longest_waits_ns < count * (double)mt_waits_prompt_ns(job->figures->waits) * 2)
+		return;
+	/* A rank that is late or stalls leaves completions lying too. */
+	if (is_shared(job, rank, &incidents) || mt_job_has(job, MT_BLAME_LATE, origin) ||
+	    (mt_job_has(job, MT_BLAME_STALLS, origin) && count < (double)kind->count * 0.75))
 		return;
 	finding = add_finding(job, MT_BLAME_SLOW_POLL, &incidents);
 	mt_text_append(&finding->text,

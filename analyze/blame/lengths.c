@@ -8,8 +8,9 @@
 #define PERIOD_SHARE 0.7
 #define PERIOD_TOLERANCE 0.15
 
-bool mt_lengths_add(struct mt_lengths *lengths, int64_t start_ns, int64_t length_ns)
+bool mt_lengths_add(struct mt_lengths *lengths, int64_t end_ns, int64_t length_ns)
 {
+	const int64_t start_ns = end_ns - length_ns;
 	struct mt_length_bucket *bucket;
 	struct mt_length_octave **octave;
 	int bits;
@@ -99,18 +100,15 @@ static int by_difference(const void *a, const void *b)
 	return (left->each_ns < right->each_ns) - (left->each_ns > right->each_ns);
 }
 
-struct mt_length_excess mt_lengths_excess(const struct mt_lengths *lengths,
-					  const struct mt_lengths *other, double weight)
+/* Pairs the stretches off from the longest down. Returns how many differences that gives. */
+static size_t pair_off(const struct mt_lengths *lengths, const struct mt_lengths *other,
+		       double weight, struct difference differences[2 * MT_LENGTH_BUCKETS])
 {
-	struct difference differences[2 * MT_LENGTH_BUCKETS];
-	struct mt_length_excess excess = { 0 };
 	size_t at = MT_LENGTH_BUCKETS, other_at = MT_LENGTH_BUCKETS, used = 0;
 	const struct mt_length_bucket *own = NULL, *theirs = NULL;
-	double own_left = 0, theirs_left = 0, left_ns;
+	double own_left = 0, theirs_left = 0;
 
-	while (used < MT_COUNT(differences)) {
-		double count;
-
+	while (used < 2 * MT_LENGTH_BUCKETS) {
 		if (own_left <= 0) {
 			own = next_down(lengths, &at);
 			own_left = own ? (double)own->count : 0;
@@ -121,21 +119,36 @@ struct mt_length_excess mt_lengths_excess(const struct mt_lengths *lengths,
 			theirs = next_down(other, &other_at);
 			theirs_left = theirs ? (double)theirs->count * weight : INFINITY;
 		}
-		count = MT_MIN(own_left, theirs_left);
-		own_left -= count;
-		theirs_left -= count;
-		if (mean_ns(own) <= mean_ns(theirs))
-			continue;
-		differences[used] =
-			(struct difference){ mean_ns(own) - mean_ns(theirs), count, mean_ns(own) };
-		excess.sum_ns += differences[used++].each_ns * count;
+		differences[used] = (struct difference){ mean_ns(own) - mean_ns(theirs),
+							 MT_MIN(own_left, theirs_left), mean_ns(own) };
+		own_left -= differences[used].count;
+		theirs_left -= differences[used++].count;
+	}
+	return used;
+}
+
+struct mt_length_excess mt_lengths_excess(const struct mt_lengths *lengths,
+					  const struct mt_lengths *other, double weight)
+{
+	struct difference differences[2 * MT_LENGTH_BUCKETS];
+	const size_t count = pair_off(lengths, other, weight, differences);
+	struct mt_length_excess excess = { 0 };
+	double sum_ns = 0;
+	size_t used = 0;
+
+	for (size_t i = 0; i < count; i++) {
+		sum_ns += differences[i].each_ns * differences[i].count;
+		if (sum_ns > excess.sum_ns) {
+			excess.sum_ns = sum_ns;
+			used = i + 1;
+		}
 	}
 	qsort(differences, used, sizeof(*differences), by_difference);
-	left_ns = excess.sum_ns / 2;
-	for (size_t i = 0; i < used && left_ns > 0; i++) {
+	sum_ns = 0;
+	for (size_t i = 0; i < used && sum_ns < excess.sum_ns / 2; i++) {
 		excess.typical_ns = differences[i].each_ns;
 		excess.length_ns = differences[i].length_ns;
-		left_ns -= differences[i].each_ns * differences[i].count;
+		sum_ns += differences[i].each_ns * differences[i].count;
 	}
 	return excess;
 }

@@ -40,13 +40,13 @@ struct mt_length_sum {
 
 /* How one rank's stretches exceed another's, the longest against the longest and so on down. */
 struct mt_length_excess {
-	double sum_ns; /* where they are longer */
+	double sum_ns; /* down to where that sum is greatest */
 	double typical_ns; /* half of that sum is in differences of at least this */
 	double length_ns; /* of the stretches that have that difference */
 };
 
 /* False when out of memory. */
-bool mt_lengths_add(struct mt_lengths *lengths, int64_t start_ns, int64_t length_ns);
+bool mt_lengths_add(struct mt_lengths *lengths, int64_t end_ns, int64_t length_ns);
 void mt_lengths_free(struct mt_lengths *lengths);
 
 struct mt_length_sum mt_lengths_between(const struct mt_lengths *lengths, double least_ns,

@@ -72,11 +72,11 @@ static bool add_victim(struct mt_incidents **place, const struct mt_recent_reque
 		if (!incidents->count++)
 			incidents->first_ns = cause->from_ns;
 		incidents->last_ns = cause->from_ns;
+		incidents->length_ns += (double)incidents->open.length_ns;
 	}
 	incidents->open.victims++;
 	incidents->open.longest_wait_ns = MT_MAX(incidents->open.longest_wait_ns, waited_ns);
 	incidents->victims++;
-	incidents->waited_ns += (double)waited_ns;
 	return true;
 }
 

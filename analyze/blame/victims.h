@@ -24,7 +24,7 @@ struct mt_incident {
 /* All zero is none. */
 struct mt_incidents {
 	uint64_t count, victims;
-	double waited_ns; /* by the victims together */
+	double length_ns; /* of the incidents together */
 	double longest_waits_ns; /* the sum of each incident's longest */
 	int64_t first_ns, last_ns;
 	struct mt_incident open; /* the latest */

@@ -4,11 +4,13 @@
  */
 #include "analyze/waits/silence.h"
 
-/* An action is prompt within this time of an input, or within this part of the silence. */
+/*
+ * An action is prompt within this time of an input, within this many times the usual reaction, or
+ * within this part of the silence.
+ */
 #define PROMPT_NS (20 * MT_NS_PER_US)
+#define PROMPT_REACTIONS 3
 #define PROMPT_DIVISOR 8
-/* Data that comes ahead of need arrives steadily, so some is often recent by chance. */
-#define SURPLUS_PROMPT_DIVISOR 32
 /* A process that is this many messages ahead takes in more than it sends, by its role. */
 #define BACKLOG_MESSAGES 32
 #define DOUBTFUL_ACTS 64
@@ -42,17 +44,43 @@ static bool is_needed(const struct mt_silence *silence, const struct mt_arrival 
 	       silence->needed.bytes >= MT_BULK_BYTES;
 }
 
+/* Looks for data, its flag and more data from one writer, none of which the process needed. */
+static void note_surplus(struct mt_silence *silence, const struct mt_arrival *arrival)
+{
+	const bool same = silence->surplus_writer == arrival->writer;
+
+	if (!silence->has_unneeded) {
+		silence->unneeded_ns = arrival->latest_ns;
+		silence->has_unneeded = true;
+	}
+	if (arrival->bytes < MT_BULK_BYTES) {
+		silence->surplus_flagged |= same;
+	} else if (same) {
+		silence->piled_up |= silence->surplus_flagged;
+	} else if (!silence->piled_up) {
+		silence->surplus_writer = arrival->writer;
+		silence->surplus_flagged = false;
+	}
+}
+
+static void forget_surplus(struct mt_silence *silence)
+{
+	silence->has_unneeded = silence->surplus_flagged = silence->piled_up = false;
+	silence->surplus_writer = NULL;
+}
+
 void mt_silence_add(struct mt_silence *silence, const struct mt_arrival *arrival)
 {
+	if (arrival->bytes >= MT_BULK_BYTES)
+		silence->data_writer = arrival->writer;
 	if (arrival->unplaced)
 		silence->doubtful_acts = DOUBTFUL_ACTS;
 	if (arrival->latest_ns > silence->start_ns) {
 		if (is_needed(silence, arrival)) {
 			silence->needed = *arrival;
-			silence->has_unneeded = false;
-		} else if (!silence->has_unneeded) {
-			silence->unneeded_ns = arrival->latest_ns;
-			silence->has_unneeded = true;
+			forget_surplus(silence);
+		} else {
+			note_surplus(silence, arrival);
 		}
 		if (!silence->last.writer || arrival->latest_ns >= silence->last.latest_ns)
 			silence->last = *arrival;
@@ -60,20 +88,39 @@ void mt_silence_add(struct mt_silence *silence, const struct mt_arrival *arrival
 	count(silence, &silence->in, arrival->bytes);
 }
 
-static bool is_prompt(const struct mt_silence *silence, int64_t input_ns, int64_t at_ns,
-		      int64_t divisor)
+/* A step towards the median, and a smaller one the more samples there have been. */
+static void note_reaction(struct mt_reaction *reaction, int64_t lag_ns)
 {
-	return at_ns - input_ns <= MT_MAX(PROMPT_NS, (at_ns - silence->start_ns) / divisor);
+	const double step = 1 + 1 / MT_MIN(2 + (double)reaction->samples / 4, 64);
+
+	if (!reaction->samples++)
+		reaction->median_ns = MT_MIN((double)lag_ns, 10 * PROMPT_NS) + 1;
+	else if ((double)lag_ns > reaction->median_ns)
+		reaction->median_ns *= step;
+	else
+		reaction->median_ns = MT_MAX(reaction->median_ns / step, 1);
 }
 
+int64_t mt_reaction_prompt_ns(const struct mt_reaction *reaction)
+{
+	return MT_MAX(PROMPT_NS, (int64_t)(MT_MIN(reaction->median_ns, 1e9) * PROMPT_REACTIONS));
+}
+
+static bool is_prompt(const struct mt_silence *silence, int64_t input_ns, int64_t at_ns)
+{
+	return at_ns - input_ns <= MT_MAX(mt_reaction_prompt_ns(silence->reaction), (at_ns - silence->start_ns) / PROMPT_DIVISOR);
+}
+
+/*
+ * A rank that lets whole messages pile up, from a peer that it does not answer, is not waiting for
+ * the latest of them, however recent that is.
+ */
 static bool follows_last_write(const struct mt_silence *silence, int64_t at_ns)
 {
-	const bool surplus = silence->has_unneeded &&
-			     silence->in.bulk_bytes > silence->out.bulk_bytes &&
-			     silence->unneeded_ns < silence->last.earliest_ns - PROMPT_NS;
-
-	return silence->last.writer && is_prompt(silence, silence->last.latest_ns, at_ns,
-						 surplus ? SURPLUS_PROMPT_DIVISOR : PROMPT_DIVISOR);
+	if (!silence->last.writer ||
+	    (silence->piled_up && !silence->answers_writer))
+		return false;
+	return is_prompt(silence, silence->last.latest_ns, at_ns);
 }
 
 /* Returns when the wait ended. */
@@ -92,7 +139,11 @@ static void divide(const struct mt_silence *silence, const struct mt_act *act, s
 	const bool poll = act->action == MT_ACTION_POLL;
 	int64_t released_ns = silence->start_ns, unanswered_from_ns = act->at_ns;
 
-	if (poll && is_prompt(silence, act->ready_ns, act->at_ns, PROMPT_DIVISOR)) {
+	/* Only a completion that came well into a silence shows how soon a waiter reacts. */
+	if (poll && act->ready_ns < act->at_ns && act->ready_ns > silence->start_ns + PROMPT_NS)
+		note_reaction(silence->reaction, act->at_ns - act->ready_ns);
+	wait->prompt = true;
+	if (poll && is_prompt(silence, act->ready_ns, act->at_ns)) {
 		released_ns = act->ready_ns;
 		wait->peer = act->peer;
 	} else if (follows_last_write(silence, act->at_ns)) {
@@ -100,6 +151,7 @@ static void divide(const struct mt_silence *silence, const struct mt_act *act, s
 		wait->may_be_own = !poll && act->bytes < MT_BULK_BYTES &&
 				   silence->last.bytes < MT_BULK_BYTES && !silence->needed.writer;
 	} else {
+		wait->prompt = false;
 		if (silence->needed.writer)
 			released_ns = wait_for_write(&silence->needed, wait);
 		if (silence->has_unneeded)
@@ -141,13 +193,15 @@ void mt_silence_end(struct mt_silence *silence, const struct mt_act *act, struct
 	if (act->action == MT_ACTION_SEND) {
 		silence->polled_cause = MT_CAUSE_PROGRAM;
 		count(silence, &silence->out, act->bytes);
+		if (act->bytes >= MT_BULK_BYTES)
+			silence->answers_writer |= act->peer && act->peer == silence->data_writer;
 	} else if (act->cause == MT_CAUSE_MESSAGE) {
 		count(silence, &silence->in, act->bytes);
 	}
 	silence->started |= act->action != MT_ACTION_RECEIVE;
 	silence->start_ns = act->at_ns;
 	silence->doubtful_acts -= silence->doubtful_acts > 0;
-	silence->has_unneeded = false;
+	forget_surplus(silence);
 	silence->needed.writer = NULL;
 	/* A write that may not have arrived yet can still end the next silence. */
 	if (silence->last.latest_ns <= act->at_ns)

@@ -48,6 +48,7 @@ struct mt_wait {
 	/* Whom waited_ns was spent on. NULL if on the link, or on a peer that has no trace. */
 	const struct mt_origin *peer;
 
+	bool prompt; /* own_ns is only the time that it took to notice its input */
 	/* It is a flag that followed a flag. Both ends may just have finished computing together. */
 	bool may_be_own;
 	/* Its peers' writes cannot be placed on its clock, so own_ns may have been a wait for one. */

@@ -42,6 +42,7 @@ struct waits {
 	MT_VEC(struct process *) processes;
 	MT_VEC(struct link) links; /* by origin */
 	MT_VEC(struct mt_arrival) due;
+	struct mt_reaction reaction;
 	int64_t now_ns;
 	size_t listener_count;
 	struct {
@@ -57,8 +58,11 @@ static struct process *process_of(struct waits *waits, const struct mt_origin *o
 	if (!mt_vec_reserve(&waits->processes, (size_t)origin->process + 1))
 		return NULL;
 	process = &waits->processes.items[origin->process];
-	if (mt_unlikely(!*process))
-		*process = calloc(1, sizeof(**process));
+	if (mt_likely(*process))
+		return *process;
+	*process = calloc(1, sizeof(**process));
+	if (*process)
+		(*process)->silence.reaction = &waits->reaction;
 	return *process;
 }
 
@@ -261,6 +265,7 @@ static int on_posted(void *self, const struct mt_request *request, struct mt_err
 	const struct mt_queue *peer = mt_recorded_peer(request->connection);
 	const struct mt_act act = {
 		.queue = request->queue,
+		.peer = peer ? peer->origin : NULL,
 		.sequence = request->sequence,
 		.at_ns = request->post_ns,
 		.bytes = sent_bytes(request),
@@ -430,6 +435,11 @@ int mt_waits_listen(const struct mt_analysis *analysis, mt_wait_listener listene
 	waits->listeners[waits->listener_count].call = listener;
 	waits->listeners[waits->listener_count++].arg = arg;
 	return 0;
+}
+
+int64_t mt_waits_prompt_ns(const struct mt_analysis *waits)
+{
+	return mt_reaction_prompt_ns(&((const struct waits *)waits)->reaction);
 }
 
 bool mt_waits_lacked_receive(const struct mt_analysis *waits, const struct mt_request *request)

@@ -25,6 +25,9 @@ typedef int (*mt_wait_listener)(void *arg, const struct mt_wait *wait, struct mt
 int mt_waits_listen(const struct mt_analysis *waits, mt_wait_listener listener, void *arg,
 		    struct mt_error *err);
 
+/* How long a completion may lie, in this job so far, before a process that waits has polled it. */
+int64_t mt_waits_prompt_ns(const struct mt_analysis *waits);
+
 /* From posted until retired: whether a send found its peer with no receive posted. */
 bool mt_waits_lacked_receive(const struct mt_analysis *waits, const struct mt_request *request);
 

@@ -1,0 +1,34 @@
+/*
+ * How much more time a rank spends in its own code than its like do. Ranks are alike if they send
+ * data to as many peers, and get it from as many.
+ */
+#ifndef MT_ANALYZE_BLAME_EXCESS_H
+#define MT_ANALYZE_BLAME_EXCESS_H
+
+#include "analyze/blame/job.h"
+
+/* A smaller share of the job's time than this is not worth a finding. */
+#define MT_EXCESS_SHARE_MIN 0.04
+
+struct mt_excess {
+	const struct mt_member_rank *rank;
+	const struct mt_member_rank *reference; /* the one that it is measured against */
+	const struct mt_member_rank *busiest; /* among the other ranks, whatever their roles */
+	bool has_like; /* otherwise the reference has another role */
+	enum mt_stretch_kind kind; /* that shows it best */
+	struct mt_length_excess lengths; /* of that kind */
+	double cost_ns;
+	double span_ns; /* that its trace accounts for */
+	/* The computation that other ranks do at every step; both 0 if none shows. */
+	double steps, step_own_ns;
+};
+
+/* Calls judge for each rank with an excess. False when out of memory. */
+bool mt_excess_each(struct mt_job *job, void (*judge)(struct mt_job *, const struct mt_excess *));
+
+static inline double mt_accounted_ns(const struct mt_member_rank *rank)
+{
+	return (double)rank->figures->time.own_ns + (double)rank->figures->time.waited_ns;
+}
+
+#endif
