@@ -120,7 +120,7 @@ struct mt_origin_state {
 	struct mt_clock clock;
 	struct mt_device_data device;
 	bool has_device;
-	struct mt_queue_state *unnamed; /* SRQs and raw Ethernet QPs, which no QPN leads to */
+	struct mt_queue_state *unnamed; /* the queues whose CQEs may not name them */
 	int64_t last_ns;
 	uint8_t title[MT_CQE_BYTES]; /* a compressed CQE, while it is its CQ's latest */
 	uint32_t title_cqn;

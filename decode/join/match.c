@@ -316,6 +316,8 @@ static int find_queues(struct mt_join *join, struct mt_entry *entry, struct mt_r
 	if (!ret && !receiver->qp)
 		ret = mt_queue_get(join, record->origin, MT_CLASS_QP, qpn, 0, &receiver->qp, err);
 	entry->queue = (struct mt_queue *)receiver->qp;
+	if (!ret && receiver->srq && receiver->srq->serves_dct && !entry->queue->attr)
+		entry->queue->type = MT_QP_DC;
 	return ret;
 }
 

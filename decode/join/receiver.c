@@ -9,7 +9,7 @@
 #include "decode/join/internal.h"
 
 /* How many queues of an origin, and how many receives of each, a completion is compared with. */
-#define QUEUES_COMPARED_MAX 256
+#define QUEUES_COMPARED_MAX 1024
 #define RECEIVES_COMPARED_MAX 64
 
 static uint64_t cq_key(const struct mt_origin *origin, uint32_t cqn)
@@ -53,13 +53,15 @@ int mt_receiver_describe(struct mt_join *join, struct mt_queue_state *state,
 		queue->recv_cqn = data.cqn;
 		return set_index(join, state, data.cqn, data.user_index, err);
 	}
+	if (!srq && queue->recv_cqn != MT_NO_NUMBER && !(state->attr->flags & MT_HAS_USER_INDEX))
+		list_unnamed(join, state);
+	/* An ibv_wc has no index. */
 	if (queue->type == MT_QP_RAW)
 		list_unnamed(join, state);
-	if (srq && queue->type == MT_QP_DC) {
-		srq->serves_dct = true;
-		srq->queue.recv_cqn = queue->recv_cqn;
-	} else if (srq) {
+	if (srq && (queue->type == MT_QP_DC || !srq->serves_dct)) {
 		srq->serves_qps = true;
+		srq->serves_dct |= queue->type == MT_QP_DC;
+		srq->queue.recv_cqn = queue->recv_cqn;
 	}
 	if (!(state->attr->flags & MT_HAS_USER_INDEX) || queue->recv_cqn == MT_NO_NUMBER)
 		return 0;
@@ -73,7 +75,9 @@ static bool is_named_rightly(const struct mt_queue_state *named, const struct mt
 	const bool has_index =
 		named->user_index != MT_NO_NUMBER && completion->traits & MT_CQE_WHOLE;
 
-	if (!named->attr || named->queue.type == MT_QP_XRC)
+	if (!named->attr)
+		return named->recvs.first;
+	if (named->queue.type == MT_QP_XRC)
 		return false;
 	if (has_index && named->user_index != completion->user_index)
 		return false;
@@ -84,8 +88,8 @@ static bool is_named_rightly(const struct mt_queue_state *named, const struct mt
 static bool holds_receive(const struct mt_join *join, const struct mt_queue_state *state,
 			  const struct mt_entry *entry)
 {
-	const struct mt_queue *ring = state->queue.srq ? state->queue.srq : &state->queue;
-	const struct mt_pending *pending = mt_queue_state_of(ring)->recvs.first;
+	const struct mt_queue *ring = &state->queue;
+	const struct mt_pending *pending = state->recvs.first;
 	const bool by_slot = entry->completion.traits & MT_CQE_WHOLE && pending &&
 			     pending->request.work.traits & MT_WQE_HAS_INDEX;
 
@@ -101,19 +105,20 @@ static bool holds_receive(const struct mt_join *join, const struct mt_queue_stat
 	return false;
 }
 
-/* 0 if the queue cannot be the completion's; more if it is known to complete on that CQ. */
+/* 0 if the queue cannot be the completion's; otherwise, the likelier the more. */
 static int fit_of(const struct mt_join *join, const struct mt_queue_state *state,
 		  const struct mt_entry *entry)
 {
-	const bool on_cq = state->queue.recv_cqn == entry->record->number;
-	const bool needs_cq = !state->queue.is_srq || state->user_index != MT_NO_NUMBER;
+	const bool knows_cq = state->queue.recv_cqn != MT_NO_NUMBER;
 
-	if (state->user_index != MT_NO_NUMBER && entry->completion.traits & MT_CQE_WHOLE)
-		return 0;
-	if ((needs_cq && !on_cq) || (state->serves_qps && !state->serves_dct) ||
+	if ((state->user_index != MT_NO_NUMBER && entry->completion.traits & MT_CQE_WHOLE) ||
+	    (knows_cq && state->queue.recv_cqn != entry->record->number) ||
 	    !holds_receive(join, state, entry))
 		return 0;
-	return on_cq ? 2 : 1;
+	if (state->serves_dct || state->queue.type == MT_QP_RAW)
+		return 3;
+	/* An SRQ that no QP was made with is for XRC. */
+	return state->queue.is_srq && !state->serves_qps ? 2 : 1;
 }
 
 /* The queue that holds the completion's receive, if there is just one. */
@@ -144,8 +149,8 @@ static int learn_index(struct mt_join *join, struct mt_queue_state *state,
 	const int ret =
 		set_index(join, state, entry->record->number, entry->completion.user_index, err);
 
-	/* Several DCTs may share an SRQ, each with an index of its own. */
-	if (state->serves_dct)
+	/* Several QPs may share an SRQ, each with an index of its own. */
+	if (state->serves_qps)
 		state->user_index = MT_NO_NUMBER;
 	return ret;
 }

@@ -62,11 +62,13 @@ class Clocks(RecordCase):
             self.assertEqual(set(self.column("request", "complete_clock")), {"nic"})
             self.assertGreaterEqual(min(row["nic_ns"] - row["post_ns"] for row in rows),
                                     LEAST_LATENCY_NS - 50)
-            self.assertIn("no samples of that clock", " ".join(self.mt("stats", TRACE).stdout.split()))
+            self.assertIn("no samples of that clock",
+                          " ".join(self.mt("stats", TRACE).stdout.split()))
 
     def test_a_slow_clock_hides_no_regression(self) -> None:
         for name, latency_ns in (("base", 1000), ("slower", 1750)):
-            self.mt("record", "--sim", "--latency-ns", latency_ns, "-o", name, "--", PROGRAM, "paced")
+            self.mt("record", "--sim", "--latency-ns", latency_ns, "-o", name, "--", PROGRAM,
+                    "paced")
         for rules in ((), ("--as-nic",)):
             result = self.json("diff", "base", "slower", *rules, status=1)
             self.assertEqual(result["measures"]["latency"]["verdict"], "regression")
@@ -139,7 +141,8 @@ class FailedCalls(RecordCase):
                           "max_send_sge=2 max_recv_sge=3 max_inline_data=0) failed with EINVAL")
 
     def test_a_region_that_the_kernel_refuses(self) -> None:
-        self.assert_named("unmapped_region", "ibv_reg_mr(length=12288 access=0x1) failed with EFAULT")
+        self.assert_named("unmapped_region",
+                          "ibv_reg_mr(length=12288 access=0x1) failed with EFAULT")
         address = self.kinds("failed_call")[0]["addr"]
         self.mt("edit", TRACE, "--scrub", "-o", "scrubbed")
         self.assertEqual(self.calls("scrubbed"), self.calls())
@@ -165,5 +168,6 @@ class FailedCalls(RecordCase):
 
     def test_a_healthy_program_has_none(self) -> None:
         for abi in ("ioctl", "write"):
-            self.assertNotIn("fail", self.record(PROGRAM, "dc", env={"MLX5TRACE_SIM_ABI": abi}).stderr)
+            said = self.record(PROGRAM, "dc", env={"MLX5TRACE_SIM_ABI": abi}).stderr
+            self.assertNotIn("fail", said)
             self.assertEqual(self.calls(), [])

@@ -143,6 +143,22 @@ static void raw_ethernet_has_a_flow_tag_for_its_qpn(void **state)
 	}
 }
 
+static void any_qp_is_found_without_its_qpn(void **state)
+{
+	(void)state;
+	for (int indexed = 0; indexed < 2; indexed++) {
+		begin(indexed);
+		make_srq(0x30, NONE, NONE);
+		make_qp(0x20, MT_QP_UD, 1, NONE, 0);
+		make_qp(0x21, MT_QP_RC, 1, 0x30, 1);
+		post(MT_RECV_WQE, 0x20, 0, 100);
+		post(MT_SRQ_WQE, 0x30, 0, 200);
+		receive(1, 0, 0, 0, DONE(100, 0x20, 0x20));
+		receive(1, 0x99, 1, 0, DONE(200, indexed ? 0x21 : 0x99, 0x30));
+		end(2, 0);
+	}
+}
+
 static void each_context_has_its_own_indices(void **state)
 {
 	(void)state;
@@ -194,6 +210,7 @@ static void an_older_recording_lacks_the_numbers_of_its_dcts(void **state)
 	receive(1, 0x20, 0, 0, DONE(0, 0x20, 0x31));
 	receive(1, 0x1235, 2, 1, DONE(1, 0x1235, 0x30));
 	receive(1, 0x1234, 1, 2, DONE(2, 0x1234, 0x30));
+	assert_int_equal(mt_join_queue(scene.join, 4)->type, MT_QP_DC);
 	end(4, 2);
 }
 
@@ -271,6 +288,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(raw_ethernet_has_a_flow_tag_for_its_qpn),
+		cmocka_unit_test(any_qp_is_found_without_its_qpn),
 		cmocka_unit_test(each_context_has_its_own_indices),
 		cmocka_unit_test(an_xrc_target_delivers_to_any_srq),
 		cmocka_unit_test(an_older_recording_lacks_the_numbers_of_its_dcts),
