@@ -304,6 +304,14 @@ static int retire_send(struct mt_scan *scan, struct mt_queue_usage *usage,
 		       0;
 }
 
+/* A DCI's sends are replayed to a stand-in, so the receives that they caused imply no others. */
+static bool is_from_replayed_dci(const struct mt_scan *scan, const struct mt_request *request)
+{
+	const struct mt_queue *peer = mt_connection_peer(request->connection, MT_PEER_AMBIGUOUS);
+
+	return peer && peer->type == MT_QP_DC && mt_scan_usage(scan, peer, NULL);
+}
+
 static int retire_receive(struct mt_scan *scan, const struct mt_request *request,
 			  struct mt_error *err)
 {
@@ -321,6 +329,7 @@ static int retire_receive(struct mt_scan *scan, const struct mt_request *request
 	if (!usage)
 		return mt_fail_memory(err);
 	note_message(&usage->received, &replayed_op);
+	usage->explained += is_from_replayed_dci(scan, request);
 	usage->largest_received_bytes = MT_MAX(usage->largest_received_bytes, replayed_op.bytes);
 	usage->received_bytes += replayed_op.bytes;
 	return 0;

@@ -100,6 +100,10 @@ class Receives(RecordCase):
                 self.assertEqual(lives[target], ["create", "modify", "destroy"])
             self.assertNotIn(0, lives)
 
+    def test_a_dc_message_is_replayed_once(self) -> None:
+        self.record(PROGRAM, "dc")
+        self.assertRegex(self.mt("replay", TRACE, "--sim").stdout, r"requests +100 of 100 ")
+
     def test_a_page_fault_is_counted_and_is_no_error(self) -> None:
         self.record(PROGRAM, "page_faults")
         self.assertEqual(sum(self.receives().values()), 100)
