@@ -181,6 +181,9 @@ static int on_posted(void *self, const struct mt_request *request, struct mt_err
 	if (!stats->knows_depth || !request->posting || mt_request_direction(request) != MT_SENT ||
 	    is_marked(stats, request, MT_MARK_STAND_IN))
 		return 0;
+	/* A snapshot does not show which requests were pending together. */
+	if (request->queue->origin->flags & MT_SNAPSHOT)
+		return 0;
 	if (!mt_tables_add_depth(&stats->tables, request, MT_MAX(request->queue->sends_pending, 1)))
 		return mt_fail_memory(err);
 	return 0;

@@ -9,7 +9,7 @@
 #define PAGE MT_SMALLEST_PAGE_BYTES
 #define ENTRIES_MAX (1 << 22)
 /* So many good completions in a row, with rising times and moving counters, are not chance. */
-#define CONVINCING_CQES 8
+#define CONVINCING_CQES 12
 
 static const uint8_t *cqe_in(const uint8_t *bytes, uint32_t slot, uint32_t entry_bytes)
 {
@@ -95,31 +95,81 @@ static bool comes_after(const uint8_t *cqe, const uint8_t *before)
 		 mt_be64(cqe + 48) - mt_be64(before + 48) < UINT64_C(1) << 44));
 }
 
-static bool is_convincing(const uint8_t *page, uint32_t entry_bytes, const struct mt_map *qpns)
+/* The first page of what may be a ring. */
+struct first_page {
+	const uint8_t *bytes;
+	uint32_t entry_bytes;
+	uint32_t used; /* slots, up to the first unused one */
+};
+
+static const uint8_t *cqe_at(const struct first_page *page, uint32_t slot)
 {
-	uint32_t slot = 0, in_a_row = 0, signed_well = 0;
+	return cqe_in(page->bytes, slot, page->entry_bytes);
+}
 
-	for (; slot < PAGE / entry_bytes && !is_unused(cqe_in(page, slot, entry_bytes)); slot++) {
-		const uint8_t *cqe = cqe_in(page, slot, entry_bytes);
+static bool has_unused_slots(const struct first_page *page)
+{
+	return page->used < PAGE / page->entry_bytes;
+}
 
-		if (!is_typical(cqe)) {
-			in_a_row = 0;
-			continue;
-		}
-		if (mt_map_get(qpns, mt_cqe_qpn(cqe), 0) &&
-		    (!slot || comes_after(cqe, cqe - entry_bytes)) &&
-		    (is_unused(cqe_in(page, PAGE / entry_bytes - 1, entry_bytes)) || in_a_row))
-			return true;
-		signed_well += has_first_lap_signature(cqe, slot);
-		/* A NIC's signature changes from one CQE to the next, unlike a table's padding. */
-		in_a_row = slot && comes_after(cqe, cqe - entry_bytes) &&
-					   cqe[62] != (cqe - entry_bytes)[62] ?
-				   in_a_row + 1 :
-				   1;
-		if (in_a_row == CONVINCING_CQES)
+static bool names_send_ring(const struct first_page *page, const struct mt_map *qpns)
+{
+	for (uint32_t slot = 0; slot < page->used; slot++) {
+		const uint8_t *cqe = cqe_at(page, slot);
+
+		if (is_typical(cqe) && mt_map_get(qpns, mt_cqe_qpn(cqe), 0) &&
+		    (slot ? comes_after(cqe, cqe_at(page, slot - 1)) : has_unused_slots(page)))
 			return true;
 	}
-	return signed_well == slot;
+	return false;
+}
+
+/* An RDMA completion leaves Ethernet's fields zero, unless payload takes their place. */
+static bool is_typical_of_rdma(const uint8_t *cqe)
+{
+	return is_typical(cqe) && !cqe[32] &&
+	       (mt_cqe_format(cqe) == MT_CQE_SCATTER_32 || mt_all_zero(cqe, 16));
+}
+
+static bool has_run_of_completions(const struct first_page *page)
+{
+	uint32_t in_a_row = 0;
+
+	for (uint32_t slot = 2; slot < page->used && in_a_row < CONVINCING_CQES; slot++) {
+		const uint8_t *cqe = cqe_at(page, slot), *before = cqe_at(page, slot - 1);
+		/* A signature jumps about, where a column of a table stands still or counts. */
+		const bool jumps = (uint8_t)(cqe[62] - before[62]) !=
+				   (uint8_t)(before[62] - cqe_at(page, slot - 2)[62]);
+
+		if (is_typical_of_rdma(cqe) && comes_after(cqe, before))
+			in_a_row += jumps;
+		else
+			in_a_row = 0;
+	}
+	return in_a_row == CONVINCING_CQES;
+}
+
+/* A few receives or errors, and then nothing. Good sends would have named their ring. */
+static bool has_just_begun(const struct first_page *page)
+{
+	for (uint32_t slot = 0; slot < page->used; slot++) {
+		const uint8_t *cqe = cqe_at(page, slot);
+
+		if (!is_typical_of_rdma(cqe) || mt_cqe_opcode(cqe) == MT_CQE_REQ ||
+		    !has_first_lap_signature(cqe, slot))
+			return false;
+	}
+	return has_unused_slots(page);
+}
+
+static bool is_convincing(const uint8_t *bytes, uint32_t entry_bytes, const struct mt_map *qpns)
+{
+	struct first_page page = { .bytes = bytes, .entry_bytes = entry_bytes };
+
+	while (has_unused_slots(&page) && !is_unused(cqe_at(&page, page.used)))
+		page.used++;
+	return names_send_ring(&page, qpns) || has_run_of_completions(&page) ||
+	       has_just_begun(&page);
 }
 
 /* Up to an unused slot, to something else, or to a third lap, which is the next ring. 0 if none. */

@@ -16,6 +16,7 @@
 #define BUFFER_WORDS 4
 #define SEND_BLOCKS_MAX (1 << 15)
 #define CQ_ENTRIES_MAX (1 << 22)
+#define HANDLES_MAX (1 << 24)
 #define LARGEST_PAGE_BYTES (64 << 10)
 
 #define MEMBER(bytes, type, member) mt_le64((bytes) + offsetof(struct type, member))
@@ -116,13 +117,26 @@ static enum mt_qp_type type_of(uint32_t verbs_type)
 	return verbs_type < MT_COUNT(types) ? (enum mt_qp_type)types[verbs_type] : MT_QP_DC;
 }
 
+/* What can be told without reading elsewhere, which costs a system call. */
+static bool has_members_of_qp(const uint8_t *bytes)
+{
+	const uint64_t context = MEMBER(bytes, ibv_qp, context), pd = MEMBER(bytes, ibv_qp, pd);
+	const uint64_t send_cq = MEMBER(bytes, ibv_qp, send_cq), srq = MEMBER(bytes, ibv_qp, srq);
+	const uint64_t recv_cq = MEMBER(bytes, ibv_qp, recv_cq);
+
+	return is_pointer(context) && is_pointer(pd) && is_pointer(send_cq) && pd != context &&
+	       send_cq != context && send_cq != pd && (!recv_cq || is_pointer(recv_cq)) &&
+	       (!srq || is_pointer(srq)) &&
+	       mt_le32(bytes + offsetof(struct ibv_qp, handle)) < HANDLES_MAX;
+}
+
 bool mt_verbs_read_qp(struct mt_memory *memory, uint64_t address, const uint8_t *bytes,
 		      struct mt_verbs_qp *qp)
 {
 	const uint64_t context = MEMBER(bytes, ibv_qp, context), pd = MEMBER(bytes, ibv_qp, pd);
 	const uint64_t send_cq = MEMBER(bytes, ibv_qp, send_cq);
 
-	if (!is_pointer(context) || !is_pointer(pd) || !is_pointer(send_cq) || pd == context ||
+	if (!has_members_of_qp(bytes) ||
 	    mt_memory_word(memory, pd + offsetof(struct ibv_pd, context)) != context)
 		return false;
 	*qp = (struct mt_verbs_qp){

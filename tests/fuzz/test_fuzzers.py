@@ -9,6 +9,7 @@ import subprocess
 from pathlib import Path
 from typing import Iterable
 
+import cores
 import peer
 import spec_reader
 from harness import BUILD, ROOT, SAMPLES, Case
@@ -57,6 +58,11 @@ class Fuzzers(Case):
 
     def test_packet_parser(self) -> None:
         self.fuzz("packet", samples("*.pcap"), 10000)
+
+    def test_core_reader(self) -> None:
+        ring, cq = cores.traffic(0x1a7, 100, 90)
+        self.fuzz("core", map(cores.core, ([ring, cq], cores.traffic(0x1a7, 2, 1), [ring, cq, ring],
+                                           [ring, cq, cores.verbs_objects(0x1a7)])), 5000)
 
     def test_peer_protocol(self) -> None:
         self.fuzz("peer", [peer.conversation()], 20000)

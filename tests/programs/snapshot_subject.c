@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <unistd.h>
 
 #include "tests/programs/lib/fixture.h"
 
@@ -26,6 +27,7 @@ static void hang(const struct fx_end *ends, size_t count)
 	announce(ends, count);
 	if (getchar() != EOF)
 		abort();
+	_exit(0);
 }
 
 static void post_write(const struct fx_end *end, uint32_t length, unsigned int flags)
@@ -137,6 +139,19 @@ static void datagrams(struct fx_device *device)
 	hang(ends, 2);
 }
 
+/* The CQ is resized after 20 writes. Five completions follow in its new ring, and then none. */
+static void resized(struct fx_device *device)
+{
+	struct fx_end ends[2];
+
+	open_pair(device, ends);
+	write_mixed(&ends[0], 20);
+	CHECK(!ibv_resize_cq(ends[0].cq, 4000));
+	write_mixed(&ends[0], 20);
+	fx_send(&ends[0], IBV_WR_SEND, 100, 0);
+	hang(ends, 2);
+}
+
 /* It never hangs: it writes until its standard input ends. */
 static void busy(struct fx_device *device)
 {
@@ -147,13 +162,14 @@ static void busy(struct fx_device *device)
 	announce(ends, 2);
 	while (!poll(&(struct pollfd){ .events = POLLIN }, 1, 0))
 		write_mixed(&ends[0], 400);
+	fx_pair_free(&ends[0], &ends[1]);
 }
 
 int main(int argc, char **argv)
 {
 	static const struct fx_case cases[] = {
 		FX_CASE(stuck),	       FX_CASE(first_send), FX_CASE(failed), FX_CASE(crowded_out),
-		FX_CASE(long_history), FX_CASE(datagrams),  FX_CASE(busy),   { NULL },
+		FX_CASE(long_history), FX_CASE(datagrams),  FX_CASE(busy), FX_CASE(resized),   { NULL },
 	};
 
 	return fx_main(cases, argc, argv);
