@@ -39,6 +39,7 @@ static int write_page(struct mt_out *out, const char *name, const struct cli_sid
 	struct mt_report report = {
 		.run = { name, run->summary, mt_report_data_result(run->added[CHARTS]) },
 		.diagnosis = mt_diagnosis_result(run->added[DIAGNOSIS]),
+		.blame = run->blame,
 		.start_ns = run->summary->start_ns,
 		.filtered = !mt_filter_is_empty(cli_join_options()->filter),
 	};
@@ -131,7 +132,8 @@ const struct cli_command cli_report_command = {
 	.operands = "INPUT... -o OUT.html",
 	.summary = "write one HTML page of findings and charts, to attach to a ticket",
 	.description =
-		"The page begins with what explain finds. Then come bandwidth, message rate and queue "
+		"The page begins with what blame and explain find. A job then has a strip of its ranks over "
+		"time, and maps of the traffic between them. Then come bandwidth, message rate and queue "
 		"depth over time, a latency heat map and percentiles, sizes, QPs, the slowest requests, "
 		"errors, losses and the environment. It is under 2 MB, holds no script, and needs no "
 		"network.\n\n"

@@ -35,7 +35,7 @@ const struct cli_option cli_comparing_options[] = {
 int cli_side_add(struct cli_side *side, struct mt_inputs *inputs, struct mt_error *err)
 {
 	const bool keep = !side->summary && side->analyses;
-	struct mt_analysis *stats;
+	struct mt_analysis *stats, *blame = NULL;
 	struct mt_pass *pass;
 	int ret;
 
@@ -46,6 +46,8 @@ int cli_side_add(struct cli_side *side, struct mt_inputs *inputs, struct mt_erro
 	ret = mt_pass_add(pass, &mt_stats_analysis, &side->to_compare, &stats, err);
 	for (size_t i = 0; keep && !ret && side->analyses[i]; i++)
 		ret = mt_pass_add(pass, side->analyses[i], &side->to_compare, &side->added[i], err);
+	if (!ret && keep)
+		ret = mt_pass_add(pass, &mt_blame_analysis, NULL, &blame, err);
 	if (!ret)
 		ret = cli_read(inputs, pass, err);
 	if (!ret) {
@@ -53,6 +55,8 @@ int cli_side_add(struct cli_side *side, struct mt_inputs *inputs, struct mt_erro
 		ret = mt_side_add(&side->side, mt_stats_result(stats), err);
 		side->summary = side->summary ? side->summary : mt_stats_take(stats);
 	}
+	if (!ret && keep)
+		side->blame = mt_blame_result(blame);
 	if (keep)
 		side->pass = pass;
 	else

@@ -2,6 +2,7 @@
 #ifndef MT_CLI_SIDE_H
 #define MT_CLI_SIDE_H
 
+#include "analyze/blame/blame.h"
 #include "analyze/diff/compare.h"
 #include "cli/reading.h"
 
@@ -20,6 +21,7 @@ struct cli_side {
 	/* Of the first run. The pass is kept only for those analyses. */
 	struct mt_summary *summary;
 	struct mt_analysis *added[2];
+	const struct mt_blame_result *blame; /* NULL unless there are such analyses */
 	struct mt_pass *pass;
 	struct mt_inputs *inputs;
 };

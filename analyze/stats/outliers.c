@@ -3,6 +3,8 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "base/quantile.h"
+
 /* A figure from fewer samples than this is not compared. */
 #define SAMPLES_MIN 10
 
@@ -47,36 +49,16 @@ static const struct test {
 	{ MT_OUTLIER_BYTES, bytes_sent, 0.4, 2.5, 3 },
 };
 
-static int by_value(const void *a, const void *b)
-{
-	const double *left = a, *right = b;
-
-	return (*left > *right) - (*left < *right);
-}
-
-double mt_median(double *values, size_t count)
-{
-	size_t known = 0;
-
-	for (size_t i = 0; i < count; i++)
-		if (!isnan(values[i]))
-			values[known++] = values[i];
-	if (!known)
-		return NAN;
-	qsort(values, known, sizeof(*values), by_value);
-	return values[known / 2];
-}
-
 static void apply(const struct test *test, const struct mt_ranks *ranks, double *values)
 {
 	size_t known = 0;
 	double median;
 
 	for (size_t i = 0; i < ranks->rows.count; i++) {
-		values[i] = test->figure(ranks->rows.items[i]);
-		known += !isnan(values[i]);
+		values[known] = test->figure(ranks->rows.items[i]);
+		known += !isnan(values[known]);
 	}
-	median = mt_median(values, ranks->rows.count);
+	median = mt_quantile(values, known, 0.5);
 	for (size_t i = 0; known >= test->ranks_min && median > 0 && i < ranks->rows.count; i++) {
 		struct mt_rank_row *row = ranks->rows.items[i];
 		const double ratio = test->figure(row) / median;

@@ -12,7 +12,4 @@ const char *mt_outlier_name(enum mt_outlier outlier); /* "busy_rate"; NULL for n
 /* As "busy rate 25% below the median"; empty for a rank that does not stand out. */
 struct mt_row_label mt_outlier_text(const struct mt_rank_row *row);
 
-/* Of the values that are not NAN, the upper one of two; or NAN. It reorders them. */
-double mt_median(double *values, size_t count);
-
 #endif
