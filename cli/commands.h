@@ -20,6 +20,7 @@
 	X(diff) \
 	X(report) \
 	X(blame) \
+	X(top) \
 	X(explain) \
 	X(audit) \
 	/* replay */ \

@@ -19,7 +19,7 @@ $(APP_BUILD)/cm_%: tests/apps/programs/cm_%.c
 	$(call show,CC) $(CC) $(APP_CFLAGS) $< -lrdmacm -libverbs -o $@
 
 .PHONY: test-apps apps-build
-apps-build: all $(PROGRAMS) $(APP_PROGRAMS)
+apps-build: all $(PROGRAMS) $(BUILD)/tests/tools/ring_trace $(APP_PROGRAMS)
 
 test-apps: apps-build
 	@$(RUN_TESTS) tests/apps -n $(TEST_JOBS) $(SELECTED)

@@ -12,7 +12,7 @@ for goal in "$@"; do
 		more="perftest ibverbs-utils libcmocka-dev python3 zstd openmpi-bin" ;;
 	test-apps) more="perftest rdmacm-utils python3 iproute2 ucx-utils libucx-dev openmpi-bin
 		rdma-core python3-pyverbs python3-scapy
-		libopenmpi-dev g++ libgloo-dev libfabric-bin fio librdmacm-dev" ;;
+		libopenmpi-dev g++ libgloo-dev libfabric-bin fio prometheus librdmacm-dev" ;;
 	test-vm) more="perftest ibverbs-utils rdmacm-utils python3 qemu-system-x86 busybox-static
 		iproute2 tcpdump tshark" ;;
 	test-browser) more="libcmocka-dev python3 chromium fonts-dejavu-core" ;;
