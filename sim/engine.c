@@ -4,17 +4,14 @@
 #include <link.h>
 #include <sched.h>
 #include <semaphore.h>
-#include <signal.h>
 #include <string.h>
-#include <sys/prctl.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #include "sim/clock.h"
 #include "sim/events.h"
 #include "sim/requester.h"
 #include "sim/responder.h"
 #include "sim/run_queue.h"
+#include "sim/thread.h"
 
 enum {
 	/* A pass in the program's call looks at this many QPs, beside the one that was called. */
@@ -399,38 +396,12 @@ static void run_until_stopped(void)
 	}
 }
 
-/*
- * Since Linux 6.12 a thread that asks for a short time slice takes the core as soon as it wakes.
- * Otherwise, with a spinning program on every core, it waits for milliseconds.
- */
-static void ask_for_short_slices(void)
-{
-	struct {
-		uint32_t size;
-		uint32_t policy;
-		uint64_t flags;
-		int32_t nice;
-		uint32_t priority;
-		uint64_t runtime_ns;
-		uint64_t deadline_ns;
-		uint64_t period_ns;
-	} attributes = { 0 };
-
-	if (syscall(SYS_sched_getattr, 0, &attributes, sizeof(attributes), 0) ||
-	    attributes.policy != SCHED_OTHER)
-		return;
-	attributes.runtime_ns = 100000;
-	syscall(SYS_sched_setattr, 0, &attributes, 0);
-}
-
 static void *thread_main(void *unused)
 {
 	int result = sim_node_join();
 
 	(void)unused;
-	prctl(PR_SET_NAME, "mlx5trace-sim");
-	prctl(PR_SET_TIMERSLACK, 1000);
-	ask_for_short_slices();
+	sim_thread_prepare();
 	engine.join_result = result;
 	engine.running = !result;
 	sem_post(&engine.joined);
@@ -458,8 +429,6 @@ static int find_library(struct dl_phdr_info *info, size_t size, void *unused)
 
 int sim_engine_start(void)
 {
-	sigset_t all;
-	sigset_t before;
 	int ret;
 
 	/* If libmlx5 is linked statically, any caller may be it. */
@@ -468,13 +437,9 @@ int sim_engine_start(void)
 	dl_iterate_phdr(find_library, NULL);
 	engine.due_ns = SIM_NEVER;
 	sem_init(&engine.joined, 0, 0);
-	/* The program's signals are not for our thread. */
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &before);
-	ret = pthread_create(&engine.thread, NULL, thread_main, NULL);
-	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	ret = sim_thread_start(&engine.thread, thread_main);
 	if (ret)
-		return -ret;
+		return ret;
 	while (sem_wait(&engine.joined))
 		;
 	if (engine.join_result)

@@ -187,10 +187,12 @@ void sim_node_nap(uint64_t duration_ns);
 
 /* Holding our own node: a zeroed entry's index, or -ENOMEM. */
 int sim_entry_claim(enum sim_table table);
-/* NULL beyond the table. */
 struct sim_entry *sim_entry_at(enum sim_table table, uint32_t index);
 void sim_entry_free(struct sim_entry *entry);
 void sim_entry_raise(struct sim_node *node, struct sim_entry *entry, unsigned int event);
+
+/* The handle of our own object at any index, or 0. */
+uint32_t sim_entry_handle(enum sim_table table, uint32_t index);
 
 static inline bool sim_entry_is_of(const struct sim_entry *entry, const struct sim_node *node)
 {

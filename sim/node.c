@@ -207,10 +207,16 @@ void sim_node_nap(uint64_t duration_ns)
 
 struct sim_entry *sim_entry_at(enum sim_table table, uint32_t index)
 {
-	if (index >= tables[table].entries)
-		return NULL;
 	return (struct sim_entry *)((char *)sim_fabric + tables[table].offset +
 				    index * tables[table].entry_bytes);
+}
+
+uint32_t sim_entry_handle(enum sim_table table, uint32_t index)
+{
+	if (index >= tables[table].entries ||
+	    !sim_entry_is_of(sim_entry_at(table, index), sim_self))
+		return 0;
+	return sim_entry_at(table, index)->handle;
 }
 
 /* Entries are handed out in turn, so that a stale number stays wrong for as long as it can. */

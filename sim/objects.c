@@ -55,11 +55,7 @@ void *sim_object_find(const struct sim_context *context, enum sim_kind kind, uin
 
 void *sim_object_at(const struct sim_context *context, enum sim_table from, uint32_t index)
 {
-	const struct sim_entry *entry = sim_entry_at(from, index);
-
-	return entry && sim_entry_is_of(entry, sim_self) ?
-		       sim_object_find_any(context, entry->handle) :
-		       NULL;
+	return sim_object_find_any(context, sim_entry_handle(from, index));
 }
 
 struct sim_object *sim_object_next(uint32_t *handle)

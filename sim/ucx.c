@@ -26,7 +26,7 @@ static void *find_in(const char *library)
 /* Open MPI and Python load UCX with RTLD_LOCAL, and Python's wheels give it another name. */
 static progress_function *find_progress(const void *caller)
 {
-	/* First, because this also keeps a libucp.so.0 that is found below from being unloaded. */
+	/* Looked up in any case, so that the library is not unloaded. */
 	void *by_name = find_in("libucp.so.0");
 	void *function = dlsym(RTLD_NEXT, "ucp_worker_progress");
 	Dl_info info;
