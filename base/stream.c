@@ -110,6 +110,11 @@ bool mt_stream_is_followed(const struct mt_stream *stream)
 	return stream->file.follow_until;
 }
 
+bool mt_stream_is_compressed(const struct mt_stream *stream)
+{
+	return stream->zstd;
+}
+
 bool mt_stream_is_growing(const struct mt_stream *stream)
 {
 	const struct mt_rawfile *file = &stream->file;

@@ -29,6 +29,8 @@ void mt_stream_tail(struct mt_stream *stream);
 
 const char *mt_stream_name(const struct mt_stream *stream);
 bool mt_stream_is_followed(const struct mt_stream *stream);
+/* After a peek or a read. */
+bool mt_stream_is_compressed(const struct mt_stream *stream);
 /* After the end: whether a recorder is still writing the file, or it has grown since. */
 bool mt_stream_is_growing(const struct mt_stream *stream);
 

@@ -2,6 +2,7 @@
 
 #include "capture/log/reader.h"
 #include "capture/pcap/reader.h"
+#include "capture/sniff.h"
 #include "trace/reader.h"
 
 int mt_input_open(struct mt_stream *stream, const struct mt_source_context *context,
@@ -19,5 +20,10 @@ int mt_input_open(struct mt_stream *stream, const struct mt_source_context *cont
 		return mt_trace_open(stream, context, source, err);
 	if (mt_pcap_probe(head, (size_t)size))
 		return mt_pcap_open(stream, context, source, err);
-	return mt_log_open(stream, context, source, err);
+
+	/* The first read gives enough for this, and a short log in a pipe must not wait for more.
+	 */
+	const int ret = mt_refuse_archive(mt_stream_name(stream), head, (size_t)size, err);
+
+	return ret ? ret : mt_log_open(stream, context, source, err);
 }

@@ -8,6 +8,7 @@
 struct mt_input_options {
 	const volatile sig_atomic_t *follow_until; /* see mt_stream_open() */
 	bool reopen; /* spool pipes, so that the inputs can be opened more than once */
+	bool is_listed; /* the paths are what a directory holds: nobody named them */
 	/* Each may be NULL. They are called during the first reading only. */
 	void (*note)(void *arg, const char *input, const char *text);
 	void (*loss)(void *arg, const char *input, const struct mt_record *record);
@@ -35,7 +36,7 @@ void mt_inputs_free(struct mt_inputs *inputs);
 int mt_input_open(struct mt_stream *stream, const struct mt_source_context *context,
 		  struct mt_source **source, struct mt_error *err);
 
-/* One file or directory, with nothing said about it. The source has origins of its own. */
+/* One member of a directory, with nothing said about it. The source has origins of its own. */
 int mt_input_open_path(const char *path, struct mt_source **source, struct mt_error *err);
 
 #endif

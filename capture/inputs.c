@@ -1,6 +1,7 @@
 #include "capture/inputs.h"
 
 #include <dirent.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -8,8 +9,10 @@
 #include "base/out.h"
 #include "base/outfile.h"
 #include "base/rawfile.h"
+#include "capture/collector/flight_folder.h"
 
 #define DEPTH_MAX 16
+#define HELD_OPEN_MAX 256
 
 static bool is_standard_input(const char *path)
 {
@@ -53,7 +56,7 @@ static int add_file(struct mt_inputs *inputs, const char *path, bool from_direct
 	file = mt_vec_push(&inputs->files);
 	if (!file)
 		return mt_fail_memory(err);
-	*file = (struct mt_input_file){ NULL, -1, from_directory };
+	*file = (struct mt_input_file){ .spool_fd = -1, .from_directory = from_directory };
 	if (asprintf(&file->path, "%s", path) >= 0)
 		return 0;
 	inputs->files.count--;
@@ -65,10 +68,34 @@ static int is_visible(const struct dirent *entry)
 	return entry->d_name[0] != '.';
 }
 
+static bool is_running_flight(const char *path)
+{
+	char lock[PATH_MAX + 16];
+
+	snprintf(lock, sizeof(lock), "%s/" MT_FLIGHT_LOCK, path);
+	return !access(lock, F_OK);
+}
+
+/*
+ * Opens a flight recorder's files now, before more are rotated away. The segments come first, so
+ * that what is moved out of one meanwhile is in the other files when they are opened.
+ */
+static void hold_open(struct mt_inputs *inputs, size_t first)
+{
+	for (size_t i = inputs->files.count; i-- > first && inputs->held_open < HELD_OPEN_MAX;) {
+		struct mt_input_file *file = &inputs->files.items[i];
+
+		if (file->spool_fd < 0)
+			file->spool_fd = open(file->path, O_RDONLY | O_CLOEXEC);
+		inputs->held_open++;
+	}
+}
+
 static int add_directory(struct mt_inputs *inputs, const char *path, int depth,
 			 struct mt_error *err)
 {
 	const char *slash = path[strlen(path) - 1] == '/' ? "" : "/";
+	const size_t first = inputs->files.count;
 	struct dirent **entries;
 	const int count = scandir(path, &entries, is_visible, versionsort);
 	int ret = 0;
@@ -88,6 +115,8 @@ static int add_directory(struct mt_inputs *inputs, const char *path, int depth,
 			ret = add_file(inputs, child, true, err);
 	}
 	free(entries);
+	if (!ret && !inputs->options.follow_until && is_running_flight(path))
+		hold_open(inputs, first);
 	return ret;
 }
 
@@ -100,7 +129,7 @@ static int add_path(struct mt_inputs *inputs, const char *path, struct mt_error 
 	if (stat_input(path, &info) && !(errno == ENOENT && inputs->options.follow_until))
 		return mt_fail_errno(err, "cannot open %s", path);
 	if (is_standard_input(path) || !S_ISDIR(info.st_mode)) {
-		ret = add_file(inputs, path, false, err);
+		ret = add_file(inputs, path, inputs->options.is_listed, err);
 		if (!ret && inputs->options.reopen &&
 		    (is_standard_input(path) || !S_ISREG(info.st_mode)))
 			ret = spool(&inputs->files.items[before], err);
@@ -155,6 +184,8 @@ int mt_inputs_new(const char *const *paths, size_t count, const struct mt_input_
 		ret = add_path(inputs, paths[i], err);
 	if (!ret)
 		ret = drop_repeats(inputs, err);
+	if (!ret)
+		ret = mt_inputs_sift(inputs, err);
 	if (ret) {
 		mt_inputs_free(inputs);
 		return ret;

@@ -1,4 +1,4 @@
-/* The files behind a command's operands, as capture/inputs.c and capture/merge.c share them. */
+/* The files behind a command's operands, as the files of capture/ share them. */
 #ifndef MT_CAPTURE_INPUTS_H
 #define MT_CAPTURE_INPUTS_H
 
@@ -8,8 +8,14 @@
 
 struct mt_input_file {
 	char *path;
-	int spool_fd; /* a copy of a pipe, or -1 */
+	int spool_fd; /* a copy of a pipe, a flight recorder's file that may be deleted; or -1 */
 	bool from_directory; /* nobody named it, so it may be of no interest */
+	/* These three are set only if there are several files. */
+	bool can_reread, is_trace;
+	bool is_plain; /* a log or capture that is not compressed, and can be opened by its path */
+	/* Of a trace that was still growing: how many records the first reading had, or 0. */
+	uint64_t records_then;
+	const struct mt_origin *origin_then; /* of the last of them */
 };
 
 struct mt_inputs {
@@ -17,6 +23,18 @@ struct mt_inputs {
 	struct mt_origins origins;
 	MT_VEC(struct mt_input_file) files;
 	uint32_t readings;
+	size_t held_open; /* files of running flight recorders */
 };
+
+const char *mt_inputs_name(const struct mt_inputs *inputs, uint32_t file);
+/* A new stream of one file. */
+int mt_inputs_stream(const struct mt_inputs *inputs, uint32_t file,
+		     const volatile sig_atomic_t *follow_until, struct mt_stream **stream,
+		     struct mt_error *err);
+/* With no notes. */
+struct mt_source_context mt_inputs_context(const struct mt_inputs *inputs, uint32_t file,
+					   struct mt_origins *origins);
+/* Leaves out our own outputs, and finds out what the other files are. */
+int mt_inputs_sift(struct mt_inputs *inputs, struct mt_error *err);
 
 #endif

@@ -26,7 +26,7 @@ static void close_source(struct mt_source *source)
 
 int mt_input_open_path(const char *path, struct mt_source **source, struct mt_error *err)
 {
-	static const struct mt_input_options quiet;
+	static const struct mt_input_options quiet = { .is_listed = true };
 	struct path_source *own = calloc(1, sizeof(*own));
 	int ret;
 

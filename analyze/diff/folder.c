@@ -60,11 +60,37 @@ static void scan_files(struct listing *listing, const struct mt_run_visitor *vis
 		struct mt_run_file file = { .id = i };
 		struct mt_error why;
 
-		if (scan_file(visitor, listing->paths.items[i], &file, &why))
+		if (scan_file(visitor, listing->paths.items[i], &file, &why)) {
 			visitor->skipped(why.text);
-		else
+			free(file.contents.items);
+		} else {
 			listing->files.items[listing->files.count++] = file;
+		}
 	}
+}
+
+static int drop_copies(struct listing *listing, const struct mt_run_visitor *visitor,
+		       struct mt_error *err)
+{
+	struct mt_run_file *files = listing->files.items;
+	size_t kept = 0;
+
+	if (!mt_run_files_find_copies(files, listing->files.count))
+		return mt_fail_memory(err);
+	for (size_t i = 0; i < listing->files.count; i++) {
+		struct mt_error why;
+
+		if (!files[i].is_copy) {
+			files[kept++] = files[i];
+			continue;
+		}
+		mt_error_set(&why, "%s holds only what other files hold",
+			     listing->paths.items[files[i].id]);
+		visitor->skipped(why.text);
+		free(files[i].contents.items);
+	}
+	listing->files.count = kept;
+	return 0;
 }
 
 static int visit_runs(const struct listing *listing, enum mt_folder_kind kind,
@@ -102,12 +128,16 @@ int mt_for_each_run(char *path, enum mt_folder_kind kind, const struct mt_run_vi
 		ret = list_folder(path, &listing, err);
 	if (!ret && listing.paths.count > 1)
 		scan_files(&listing, visitor);
+	if (!ret && listing.files.count && kind == MT_FOLDER_AUTO)
+		ret = drop_copies(&listing, visitor, err);
 	if (!ret && listing.files.count)
 		ret = visit_runs(&listing, kind, visitor, err);
 	else if (!ret)
 		ret = visitor->visit(visitor->arg, &path, 1, err);
 	for (size_t i = 0; i < listing.paths.count; i++)
 		free(listing.paths.items[i]);
+	for (size_t i = 0; i < listing.files.count; i++)
+		free(listing.files.items[i].contents.items);
 	free(listing.paths.items);
 	free(listing.files.items);
 	return ret;

@@ -17,15 +17,73 @@ static void take_record(struct mt_run_file *file, const struct mt_record *record
 	file->last_ns = MT_MAX(file->last_ns, record->host_ns);
 }
 
+/* Of bytes that are never payload, so that it is the same for a log and its import. */
+static bool hash_record(struct mt_run_file *file, const struct mt_record *record)
+{
+	const struct mt_origin *origin = record->origin;
+	const bool is_cqe = record->kind == MT_CQE;
+	const size_t bytes = is_cqe ? 16 : record->kind == MT_SEND_WQE ? 8 : 0;
+
+	if (!mt_kind_is_entry(record->kind) && !mt_kind_has_site(record->kind))
+		return true;
+	if (!mt_vec_reserve(&file->contents, (size_t)origin->index + 1))
+		return false;
+
+	uint64_t *hash = &file->contents.items[origin->index];
+
+	if (!*hash)
+		*hash = mt_hash(origin->host, strlen(origin->host),
+				(uint64_t)origin->pid << 32 | (uint32_t)origin->rank);
+	*hash = mt_hash(record->data + (is_cqe ? record->size - bytes : 0), bytes,
+			mt_mix64(*hash + record->position) +
+				(record->flags & MT_HAS_HOST_TIME ? record->host_ns : 0));
+	file->contents.count = MT_MAX(file->contents.count, (size_t)origin->index + 1);
+	/* WQEs with no time are the same in every run of a program. */
+	file->is_unique |= is_cqe || record->flags & MT_HAS_HOST_TIME;
+	return true;
+}
+
 int mt_run_file_scan(struct mt_run_file *file, struct mt_source *source, struct mt_error *err)
 {
 	const struct mt_record *record;
 	int ret;
 
 	*file = (struct mt_run_file){ .id = file->id, .rank = MT_NO_RANK };
-	while ((ret = source->next(source, &record, err)) > 0)
+	while ((ret = source->next(source, &record, err)) > 0) {
 		take_record(file, record);
+		if (!hash_record(file, record))
+			return mt_fail_memory(err);
+	}
 	return ret;
+}
+
+static int by_origins_then_id(const void *a, const void *b)
+{
+	const struct mt_run_file *left = a, *right = b;
+
+	if (left->contents.count != right->contents.count)
+		return left->contents.count < right->contents.count ? -1 : 1;
+	return (left->id > right->id) - (left->id < right->id);
+}
+
+bool mt_run_files_find_copies(struct mt_run_file *files, size_t count)
+{
+	struct mt_map seen = { 0 };
+	bool ok = true;
+
+	/* So a merged trace comes after its parts. */
+	qsort(files, count, sizeof(*files), by_origins_then_id);
+	for (struct mt_run_file *file = files; ok && file < files + count; file++) {
+		file->is_copy = file->is_unique;
+		for (size_t i = 0; ok && i < file->contents.count; i++) {
+			const uint64_t hash = file->contents.items[i];
+
+			file->is_copy &= !hash || mt_map_get(&seen, hash, 0);
+			ok = mt_map_put(&seen, hash, 0, file);
+		}
+	}
+	mt_map_free(&seen, NULL);
+	return ok;
 }
 
 static int by_start(const void *a, const void *b)
@@ -43,9 +101,6 @@ static bool belongs(const struct mt_run_file *file, const struct mt_run_file *ru
 	bool together = false, ranked = file->rank != MT_NO_RANK;
 
 	for (const struct mt_run_file *other = run; other < run + count; other++) {
-		if (other->first_ns == file->first_ns && other->last_ns == file->last_ns &&
-		    other->entries == file->entries && other->process == file->process)
-			return false; /* a copy */
 		/* Segments of one process follow each other, and the hosts' clocks may disagree. */
 		together |= file->first_ns <= other->last_ns ||
 			    (file->process && file->process == other->process);

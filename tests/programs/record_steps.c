@@ -9,9 +9,11 @@
  *   crash     a segmentation fault                 exit N
  *   churn N   register and deregister N MRs        free     register a buffer, and free it
  *   stale     a write from the buffer that was freed  reap N   poll N completions
+ *   dereg     a thread named "slow" deregisters an MR; "release" renames and joins it
  *   fork      a child does the steps up to "join" on QPs of its own
  *   exec      become this program, with the steps that follow
  */
+#include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -81,6 +83,38 @@ static void churn(long count)
 		CHECK(!ibv_dereg_mr(ibv_reg_mr(device.pd, a.buffer, 1 + (size_t)count % 4096, 0)));
 }
 
+static pthread_t slow_thread;
+static pthread_barrier_t is_named;
+
+static void *deregister(void *mr)
+{
+	CHECK(!pthread_setname_np(pthread_self(), "slow"));
+	pthread_barrier_wait(&is_named);
+	fx_mr_free(mr);
+	return NULL;
+}
+
+static void start_deregistering(void)
+{
+	pthread_barrier_init(&is_named, NULL, 2);
+	CHECK(!pthread_create(&slow_thread, NULL, deregister, fx_mr(device.pd, 4096, 0)));
+	pthread_barrier_wait(&is_named);
+}
+
+static void release(void)
+{
+	CHECK(!pthread_setname_np(slow_thread, "released"));
+	pthread_join(slow_thread, NULL);
+}
+
+static void wait_for_line(void)
+{
+	char line[16];
+
+	CHECK(puts("ready") >= 0 && !fflush(stdout));
+	CHECK(fgets(line, sizeof(line), stdin));
+}
+
 static void crash(void)
 {
 	volatile char *page = mmap(NULL, 4096, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -134,10 +168,34 @@ static void step_with_number(const char *step, long number)
 	}
 }
 
+/* False if it is not one of those that take nothing. */
+static bool step_alone(const char *step)
+{
+	static const struct {
+		const char *name;
+		void (*run)(void);
+	} steps[] = {
+		{ "error", fail_a_write },
+		{ "wait", wait_for_line },
+		{ "free", free_buffer },
+		{ "stale", write_freed_buffer },
+		{ "dereg", start_deregistering },
+		{ "release", release },
+		{ "crash", crash },
+	};
+
+	for (size_t i = 0; i < sizeof(steps) / sizeof(*steps); i++) {
+		if (!strcmp(step, steps[i].name)) {
+			steps[i].run();
+			return true;
+		}
+	}
+	return false;
+}
+
 int main(int argc, char **argv)
 {
 	const char *sysfs = getenv("STEPS_SYSFS_PATH");
-	char line[16];
 
 	(void)argc;
 	/* The software device has named its own by now. */
@@ -145,18 +203,9 @@ int main(int argc, char **argv)
 		setenv("SYSFS_PATH", sysfs, 1);
 	set_up();
 	for (char **step = argv + 1; *step; step++) {
-		if (!strcmp(*step, "error")) {
-			fail_a_write();
-		} else if (!strcmp(*step, "wait")) {
-			CHECK(puts("ready") >= 0 && !fflush(stdout));
-			CHECK(fgets(line, sizeof(line), stdin));
-		} else if (!strcmp(*step, "free")) {
-			free_buffer();
-		} else if (!strcmp(*step, "stale")) {
-			write_freed_buffer();
-		} else if (!strcmp(*step, "crash")) {
-			crash();
-		} else if (!strcmp(*step, "fork")) {
+		if (step_alone(*step))
+			continue;
+		if (!strcmp(*step, "fork")) {
 			step = fork_until_join(step);
 		} else if (!strcmp(*step, "join")) {
 			_exit(0);

@@ -44,12 +44,12 @@ static uint16_t size_of(uint64_t number)
 	return (uint16_t)(mt_mix64(number) % 300);
 }
 
-static bool push(struct mt_producer *producer, uint64_t number)
+static bool push_within(struct mt_producer *producer, uint64_t number, uint32_t chunks)
 {
 	const size_t bytes = mt_ring_msg_bytes(size_of(number));
 
 	if (!mt_producer_fits(producer, bytes)) {
-		if (mt_producer_reclaim(producer) >= ENTRY_CHUNKS)
+		if (mt_producer_reclaim(producer) >= chunks)
 			return false;
 
 		const uint32_t chunk = mt_producer_reuse(producer);
@@ -65,6 +65,11 @@ static bool push(struct mt_producer *producer, uint64_t number)
 	memset(message + 1, (uint8_t)number, message->size);
 	mt_producer_publish(producer, producer->at + bytes);
 	return true;
+}
+
+static bool push(struct mt_producer *producer, uint64_t number)
+{
+	return push_within(producer, number, ENTRY_CHUNKS);
 }
 
 static bool pop(struct mt_consumer *consumer, uint64_t number)
@@ -83,6 +88,46 @@ static bool pop(struct mt_consumer *consumer, uint64_t number)
 	assert_true(memcmp(message + 1, expected, message->size) == 0);
 	mt_consumer_pop(consumer, message);
 	return true;
+}
+
+/* Returns the number after the last that was pushed. */
+static uint64_t fill(struct mt_producer *producer, uint64_t number, uint32_t chunks)
+{
+	while (push_within(producer, number, chunks))
+		number++;
+	return number;
+}
+
+static void the_producer_keeps_out_of_chunks_that_are_given_back(void **state)
+{
+	const uint32_t chunks = MT_FIRST_COLD_CHUNK + 2 * MT_TRIM_CHUNKS;
+	struct mt_ring *ring = aligned_alloc(MT_LINE_BYTES, mt_ring_bytes(chunks));
+	uint32_t links[MT_FIRST_COLD_CHUNK + 2 * MT_TRIM_CHUNKS + MT_RESERVE_CHUNKS + 1];
+	struct mt_producer producer;
+	struct mt_consumer consumer;
+	uint64_t popped = 0;
+
+	(void)state;
+	assert_non_null(ring);
+	memset(ring, 0, sizeof(*ring));
+	mt_ring_init(ring);
+	mt_producer_init(&producer, ring, links);
+	mt_consumer_init(&consumer, ring, chunks);
+
+	uint64_t pushed = fill(&producer, 0, chunks);
+
+	assert_false(mt_consumer_begin_trim(&consumer, MT_FIRST_COLD_CHUNK));
+	while (pop(&consumer, popped))
+		popped++;
+	assert_true(mt_consumer_begin_trim(&consumer, MT_FIRST_COLD_CHUNK));
+	pushed = fill(&producer, pushed, chunks);
+	memset((uint8_t *)ring + MT_FIRST_COLD_CHUNK * MT_CHUNK_BYTES, 0,
+	       MT_TRIM_CHUNKS * MT_CHUNK_BYTES);
+	mt_consumer_end_trim(&consumer);
+	while (pop(&consumer, popped))
+		popped++;
+	assert_int_equal(popped, pushed);
+	free(ring);
 }
 
 static void *produce(void *producer)
@@ -159,6 +204,7 @@ int main(void)
 		TEST(messages_cross_threads_whole_and_in_order),
 		TEST(a_full_ring_overwrites_nothing),
 		TEST(a_ring_that_is_read_in_time_stays_in_two_chunks),
+		cmocka_unit_test(the_producer_keeps_out_of_chunks_that_are_given_back),
 		TEST(a_ring_that_was_written_over_is_given_up),
 	};
 

@@ -189,7 +189,7 @@ static void runs_are_told_from_ranks(void **state)
 				 PART(31, 39, 4, 0)),
 			 2);
 	assert_int_equal(RUNS_IN(PART(10, 19, 1, -1), PART(20, 29, 1, -1)), 1);
-	assert_int_equal(RUNS_IN(PART(10, 19, 1, -1), PART(10, 19, 1, -1)), 2);
+	assert_int_equal(RUNS_IN(PART(10, 19, 1, -1), PART(10, 19, 1, -1)), 1);
 	/* Logs. */
 	assert_int_equal(RUNS_IN({ .sends = true }, { .sends = true }), 2);
 	assert_int_equal(RUNS_IN({ .sends = true }, { .sends = false }), 1);
