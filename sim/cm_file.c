@@ -2,7 +2,6 @@
 #include "sim/cm_file.h"
 
 #include <errno.h>
-#include <signal.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -13,6 +12,7 @@
 #include "sim/cm_watch.h"
 #include "sim/engine.h"
 #include "sim/settings.h"
+#include "sim/thread.h"
 
 static int watched_fd = -1; /* while the thread runs */
 
@@ -63,19 +63,14 @@ static int start_thread(void)
 {
 	int fd = sim_cm_watch_open();
 	pthread_t thread;
-	sigset_t before;
-	sigset_t all;
-	int error;
+	int ret;
 
 	if (fd < 0)
 		return fd;
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &before);
-	error = pthread_create(&thread, NULL, serve, NULL);
-	pthread_sigmask(SIG_SETMASK, &before, NULL);
-	if (error) {
+	ret = sim_thread_start(&thread, serve);
+	if (ret) {
 		sim_cm_watch_close();
-		return -error;
+		return ret;
 	}
 	pthread_detach(thread);
 	watched_fd = fd;
