@@ -67,3 +67,18 @@ bool mt_syndromes_seen(uint8_t syndrome, uint8_t vendor_syndrome)
 			return true;
 	return false;
 }
+
+const char *mt_firmware_status_text(uint32_t status)
+{
+	static const char *const texts[] = {
+		[0x01] = "internal error",    [0x02] = "bad operation",
+		[0x03] = "bad parameter",     [0x04] = "bad system state",
+		[0x05] = "bad resource",      [0x06] = "resource busy",
+		[0x08] = "limits exceeded",   [0x09] = "bad resource state",
+		[0x0a] = "bad index",	      [0x0f] = "no resources",
+		[0x10] = "bad QP state",      [0x50] = "bad input length",
+		[0x51] = "bad output length",
+	};
+
+	return status < MT_COUNT(texts) && texts[status] ? texts[status] : "unknown status";
+}

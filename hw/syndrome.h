@@ -28,6 +28,17 @@ const struct mt_syndrome_note *mt_syndrome_find(const struct mt_syndrome_note *f
 /* Whether public logs show this vendor syndrome with this syndrome. */
 bool mt_syndromes_seen(uint8_t syndrome, uint8_t vendor_syndrome);
 
+/* The status of a firmware command. */
+#define MT_FIRMWARE_BAD_PARAMETER 0x3
+
+/* In the words of Linux's mlx5_core. Never NULL. */
+const char *mt_firmware_status_text(uint32_t status);
+
+static inline bool mt_firmware_status_is_limit(uint32_t status)
+{
+	return status == 0x8 || status == 0xf;
+}
+
 /* What a number's decimal digits are worth as hex: 0x81 for 81. */
 static inline uint64_t mt_digits_as_hex(uint64_t number)
 {

@@ -16,8 +16,6 @@ struct mt_advice {
 	enum mt_suspect_end end;
 	enum mt_depth depth;
 	const char *why; /* that end */
-	const char *cause; /* the usual ones */
-	const char *step;
 };
 
 /* Never NULL. */

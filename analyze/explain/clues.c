@@ -2,6 +2,7 @@
 #include <infiniband/verbs.h>
 #include <inttypes.h>
 
+#include "analyze/explain/checks.h"
 #include "analyze/explain/internal.h"
 #include "base/units.h"
 
@@ -30,6 +31,7 @@ static bool tell_mismatch(struct mt_failure *failure)
 	mt_text_list_add(&failure->causes,
 			 "The WQE's place in the ring was overwritten, before or after the "
 			 "NIC read it; or the dump is of another WQE.");
+	mt_append_check(mt_text_list_next(&failure->steps), MT_CAUSE_BAD_WQE, "");
 	return true;
 }
 
@@ -71,6 +73,7 @@ static bool tell_of_alignment(struct mt_failure *failure)
 	mt_text_list_add(&failure->facts,
 			 "The atomic's remote address, 0x%" PRIx64 ", is not a multiple of 8.",
 			 request->work.remote_addr);
+	mt_append_check(mt_text_list_next(&failure->steps), MT_CAUSE_ALIGNMENT, "");
 	return true;
 }
 
@@ -100,15 +103,18 @@ static bool tell_of_room(struct mt_failure *failure, const struct mt_failure *th
 
 	if (!room)
 		return false;
-	if (sender && sender->context.request.posted && sender->context.request.work.length > room)
-		mt_text_list_add(&failure->facts,
-				 "The message has %" PRIu64
-				 " bytes, and the receive had room for %" PRIu64 ".",
-				 sender->context.request.work.length, room);
-	else
+	if (!sender || !sender->context.request.posted ||
+	    sender->context.request.work.length <= room) {
 		mt_text_list_add(&failure->facts, "The receive had room for %" PRIu64 " bytes.",
 				 room);
-	return sender;
+		return false;
+	}
+	mt_text_list_add(&failure->facts,
+			 "The message has %" PRIu64 " bytes, and the receive had room for %" PRIu64
+			 ".",
+			 sender->context.request.work.length, room);
+	mt_append_check(mt_text_list_next(&failure->steps), MT_CAUSE_SHORT_RECEIVE, "");
+	return true;
 }
 
 bool mt_tell_peer_gone(const struct mt_diagnosis *diagnosis, const struct mt_queue *queue,
@@ -136,7 +142,6 @@ static bool tell_of_silence(const struct mt_diagnosis *diagnosis, struct mt_fail
 			    const struct mt_queue *peer)
 {
 	const struct mt_queue *queue = failure->first.queue;
-	const struct mt_connection *connection = failure->first.connection;
 	const struct mt_qp_data *qp = queue->attr;
 	struct mt_text gone = { "" };
 
@@ -154,13 +159,6 @@ static bool tell_of_silence(const struct mt_diagnosis *diagnosis, struct mt_fail
 		mt_text_list_add(&failure->facts, "%s", gone.text);
 		mt_text_list_add(&failure->steps,
 				 "Find out why the peer went, or have it wait for this end.");
-		return true;
-	}
-	if (mt_connection_is_current(connection) && mt_connection_is_current(connection->reverse) &&
-	    (qp->send_psn ^ peer->attr->recv_psn) & MT_PSN_MASK) {
-		mt_text_list_add(&failure->facts,
-				 "This QP's sq_psn is 0x%x, but the peer's rq_psn is 0x%x.",
-				 qp->send_psn & MT_PSN_MASK, peer->attr->recv_psn & MT_PSN_MASK);
 		return true;
 	}
 	return false;
@@ -203,6 +201,7 @@ bool mt_tell_clues(const struct mt_diagnosis *diagnosis, struct mt_failure *fail
 	bool found = tell_of_wqe(failure);
 
 	found |= tell_of_alignment(failure);
+	found |= mt_tell_mismatches(failure);
 	found |= tell_of_peer(diagnosis, failure);
 	tell_of_wire(diagnosis, failure);
 	return found;

@@ -25,6 +25,7 @@ static void release(void *self)
 	}
 	free(diagnosis->lone_wqes.items);
 	mt_map_free(&diagnosis->open_delays, free);
+	mt_map_free(&diagnosis->logged_ends, free);
 	mt_snapshot_view_free(diagnosis->result.snapshot);
 	free(diagnosis->concluded);
 }
@@ -54,7 +55,15 @@ static int on_entry(void *self, const struct mt_entry *entry, struct mt_error *e
 	diagnosis->result.completions += entry->role == MT_COMPLETES;
 	if (entry->record->kind == MT_CQE && entry->completion.opcode == MT_CQE_SIG_ERR)
 		diagnosis->signature_errors++;
+	if (mt_unlikely(diagnosis->watches_calls))
+		mt_calls_watch(diagnosis, entry);
 	switch (entry->record->kind) {
+	case MT_FAILED_CALL:
+		mt_calls_entry(diagnosis, entry);
+		return 0;
+	case MT_CLUE_LINE:
+		mt_evidence_entry(diagnosis, entry);
+		return 0;
 	case MT_QP:
 	case MT_SRQ:
 		on_queue_record(diagnosis, entry);
@@ -111,6 +120,7 @@ static void tell_context(struct mt_diagnosis *diagnosis, const struct mt_join *j
 	const struct mt_skew_summary *skew = mt_skew_summary(mt_skew_of(diagnosis));
 	struct mt_diagnosis_result *result = &diagnosis->result;
 
+	mt_tell_other_mismatches(diagnosis);
 	tell_flushes(diagnosis);
 	if (diagnosis->unlisted_errors)
 		mt_text_list_add(&result->facts, "%s errors of further kinds are not listed.",
@@ -130,7 +140,28 @@ static void tell_context(struct mt_diagnosis *diagnosis, const struct mt_join *j
 				 result->errors ? " and vendor syndromes" : "");
 }
 
-static void conclude(struct mt_diagnosis *diagnosis, const struct mt_join *join)
+static bool has_fatal_event(const struct mt_diagnosis_result *result)
+{
+	return result->async_count && result->asyncs[0].fatal;
+}
+
+/* For an input with no failed completion. False if it has neither a fatal event nor such a call. */
+static bool conclude_without_completion(struct mt_diagnosis *diagnosis,
+					const struct mt_failed_call *call)
+{
+	const struct mt_async *async =
+		has_fatal_event(&diagnosis->result) ? diagnosis->result.asyncs : NULL;
+
+	if (call && (!async || (call->order < async->order &&
+				mt_call_symptom(&call->data) != MT_SYMPTOM_OTHER_CALL)))
+		mt_calls_conclude(diagnosis, call);
+	else if (async)
+		mt_events_conclude(diagnosis, async);
+	return call || async;
+}
+
+static void conclude(struct mt_diagnosis *diagnosis, const struct mt_join *join,
+		     const struct mt_failed_call *call)
 {
 	struct mt_diagnosis_result *result = &diagnosis->result;
 	const uint64_t flushes = result->flushes - diagnosis->ordered_flushes;
@@ -138,10 +169,8 @@ static void conclude(struct mt_diagnosis *diagnosis, const struct mt_join *join)
 	if (result->errors) {
 		result->verdict = MT_FAILED;
 		result->headline = result->failures[0]->headline;
-	} else if (result->async_count && result->asyncs[0].fatal) {
+	} else if (conclude_without_completion(diagnosis, call)) {
 		result->verdict = MT_FAILED;
-		mt_text_append(&result->headline, "First error: %s", result->asyncs[0].text.text);
-		mt_text_list_add(&result->steps, "%s", mt_event_step(&result->asyncs[0]));
 	} else if (diagnosis->signature_errors) {
 		result->verdict = MT_FAILED;
 		mt_text_append(&result->headline,
@@ -198,13 +227,15 @@ static int update(void *self, struct mt_error *err)
 	result->audit = mt_audit_result(diagnosis->analysis.used);
 	mt_errors_finish(diagnosis);
 	label = result->errors ? mt_order_failures(diagnosis) : "First flush";
+	mt_events_finish(diagnosis);
+	if (!result->errors && result->failure_count)
+		result->failures[0]->follows = has_fatal_event(result);
 	for (uint32_t i = 0; i < result->failure_count; i++)
 		mt_word_failure(diagnosis, join, i ? "Also" : label, result->failures[i]);
-	mt_events_finish(diagnosis);
 	mt_delays_finish(diagnosis);
 	mt_stalls_finish(diagnosis, join);
 	mt_snapshot_finish(result);
-	conclude(diagnosis, join);
+	conclude(diagnosis, join, mt_calls_finish(diagnosis));
 	tell_context(diagnosis, join);
 	return 0;
 }

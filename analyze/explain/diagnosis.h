@@ -14,10 +14,11 @@
 #define MT_STALLS_MAX 16
 #define MT_DELAYS_MAX 10
 #define MT_ASYNC_MAX 16
+#define MT_FAILED_CALLS_MAX 16
 
 enum mt_health {
 	MT_NO_ERROR,
-	MT_FAILED, /* a real error, or a fatal asynchronous event */
+	MT_FAILED, /* a real error, a fatal asynchronous event or a failed set-up call */
 	MT_ONLY_FLUSHES, /* the error that caused them is not in the input */
 	MT_UNFINISHED, /* no error, but requests were outstanding */
 };
@@ -34,6 +35,7 @@ struct mt_error_report {
 	const struct mt_origin *origin;
 	const struct mt_queue *queue; /* may be NULL; valid while the join is */
 	const struct mt_connection *connection; /* that the QP had then, or NULL */
+	const struct mt_origin *peer_origin; /* NULL unless the other end is in the input */
 	struct mt_error_line_data error; /* its flags say what is known, whatever the source */
 	uint32_t qpn, cqn; /* MT_NO_NUMBER if unknown */
 	uint8_t kind; /* of its record */
@@ -102,20 +104,40 @@ struct mt_async {
 	struct mt_text text;
 	const struct mt_origin *origin;
 	struct mt_async_data data;
+	const struct mt_connection *connection; /* of its QP, or NULL */
 	uint32_t number;
 	bool fatal;
 	int64_t first_ns;
+	uint64_t line; /* 0 if unknown */
 	uint64_t count;
+	uint64_t order; /* in the input, among events and failed calls */
+};
+
+/* The first of count set-up calls or firmware commands that failed alike. */
+struct mt_failed_call {
+	struct mt_text text;
+	struct mt_text cause, step; /* the likeliest; empty unless it is fatal */
+	const struct mt_origin *origin;
+	struct mt_failed_call_data data;
+	struct mt_stack stack;
+	uint32_t number; /* of the object that it was to change, or MT_NO_NUMBER */
+	int64_t first_ns;
+	uint64_t line, count, order; /* as an event's */
+	/* What its process did after the last of them. */
+	bool posted_since, made_since, ended_badly;
+	bool fatal;
 };
 
 struct mt_diagnosis_result {
 	enum mt_health verdict;
 	struct mt_text headline; /* the answer; that of the first failure, if there is one */
+	struct mt_text look; /* for an event that is the first error; else empty */
+	const struct mt_failed_call *first_call; /* the one that the headline names, or NULL */
 	struct mt_text_list facts, causes, steps; /* about the input as a whole */
 	uint64_t completions, errors, flushes;
 	uint64_t outstanding_sends, outstanding_receives, stalled_queues;
 	uint64_t wire_events[MT_WIRE_EVENT_COUNT];
-	uint64_t delayed_requests, async_events;
+	uint64_t delayed_requests, async_events, failed_calls;
 	bool several_hosts;
 	int64_t clock_bound_ns; /* between the hosts that had errors; MT_NO_TIME if unknown */
 
@@ -123,7 +145,8 @@ struct mt_diagnosis_result {
 	struct mt_stall stalls[MT_STALLS_MAX]; /* the most telling first, as are the delays */
 	struct mt_delay delays[MT_DELAYS_MAX];
 	struct mt_async asyncs[MT_ASYNC_MAX];
-	uint32_t failure_count, stall_count, delay_count, async_count;
+	struct mt_failed_call calls[MT_FAILED_CALLS_MAX];
+	uint32_t failure_count, stall_count, delay_count, async_count, call_count;
 
 	struct mt_snapshot_view *snapshot; /* NULL unless the input has one */
 	const struct mt_audit_result *audit;
@@ -139,6 +162,15 @@ const struct mt_diagnosis_result *mt_diagnosis_result(const struct mt_analysis *
 void mt_append_report(struct mt_text *text, const struct mt_error_report *report);
 /* "; line 4 of a.log", with what is known. */
 void mt_append_position(struct mt_text *text, const struct mt_error_report *report);
+/* "node3 mlx5_0, 192.0.2.1<4711>, GID 198.51.100.4", with what is known; may be empty. */
+struct mt_text mt_peer_name(const struct mt_error_report *report);
+
+struct mt_gid_text {
+	char text[48];
+};
+
+/* As an IPv4 or IPv6 address; empty for a GID of zeros. */
+struct mt_gid_text mt_show_gid(const uint8_t gid[16]);
 /* "2 NAKs, 1 retransmission" */
 void mt_append_wire_events(struct mt_text *text, const uint64_t events[MT_WIRE_EVENT_COUNT]);
 const char *mt_health_name(enum mt_health verdict);

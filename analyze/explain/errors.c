@@ -83,6 +83,7 @@ static void commit(struct mt_diagnosis *diagnosis, const struct mt_recent_error 
 	failure->one_peer = (!failure->count || failure->one_peer) &&
 			    same_peer(failure->first.error.peer, report->error.peer);
 	failure->count++;
+	failure->flushes += report->flushes;
 	if (report->queue)
 		note_failure(diagnosis, report->queue, failure);
 }
@@ -93,14 +94,6 @@ static struct mt_recent_error *recent_error(struct mt_diagnosis *diagnosis, uint
 	if (nth >= MT_MIN(diagnosis->recent_count, MT_RECENT_ERRORS))
 		return NULL;
 	return &diagnosis->recent[(diagnosis->recent_count - 1 - nth) % MT_RECENT_ERRORS];
-}
-
-/* One of them may be the full name, or unknown. */
-static bool maybe_one_host(const char *a, const char *b)
-{
-	const size_t length = strcspn(a, ".");
-
-	return !a[0] || !b[0] || (length == strcspn(b, ".") && !strncmp(a, b, length));
 }
 
 /* For a line that names no QP. A recording, or a dump that names the host, may be another file. */
@@ -143,6 +136,8 @@ static void add_what_line_says(struct mt_error_line_data *error,
 		       sizeof(*error) - from);
 		error->flags |= line->flags & MT_LINE_HAS_PEER_RANK;
 	}
+	if (!error->reporter[0] && strcmp(line->reporter, "the program") != 0)
+		memcpy(error->reporter, line->reporter, sizeof(line->reporter));
 	error->flags |= line->flags & (MT_LINE_ROCE | MT_LINE_INFINIBAND | MT_LINE_LINK_LOCAL);
 }
 
@@ -157,7 +152,7 @@ static bool absorb(struct mt_recent_error *dump, struct mt_recent_error *line)
 
 	if (!says_more(dumped, told) || told->kind != MT_ERROR_LINE || line->echo ||
 	    dump->reporter_count == MT_ECHOES_MAX || !alike(&dumped->error, &told->error) ||
-	    !maybe_one_host(dumped->origin->host, told->origin->host))
+	    !mt_maybe_one_host(dumped->origin->host, told->origin->host))
 		return false;
 	if (told->qpn != MT_NO_NUMBER ? told->qpn != dumped->qpn : !are_near(dumped, told))
 		return false;
@@ -179,6 +174,22 @@ static void fold_echoes(struct mt_diagnosis *diagnosis, struct mt_recent_error *
 			absorb(latest, earlier);
 }
 
+/* A log with no WQEs has no queues to count flushes on, so they go to their QP's latest error. */
+static void count_logged_flush(struct mt_diagnosis *diagnosis, const struct mt_error_report *flush)
+{
+	struct mt_recent_error *earlier;
+
+	for (uint64_t nth = 0; (earlier = recent_error(diagnosis, nth)); nth++) {
+		struct mt_error_report *report = &earlier->report;
+
+		if (!earlier->echo && !report->queue && report->qpn == flush->qpn &&
+		    report->origin == flush->origin) {
+			report->flushes++;
+			return;
+		}
+	}
+}
+
 /* Sets diagnosis->awaiting to where it was kept, or to NULL if it was only counted. */
 static void add_error(struct mt_diagnosis *diagnosis, const struct mt_error_report *report)
 {
@@ -191,6 +202,8 @@ static void add_error(struct mt_diagnosis *diagnosis, const struct mt_error_repo
 		diagnosis->result.flushes++;
 		if (queue)
 			mt_notes_of(diagnosis, queue)->flushes++;
+		else if (report->qpn != MT_NO_NUMBER)
+			count_logged_flush(diagnosis, report);
 		diagnosis->ordered_flushes += stopped;
 		if (slot->report.origin || stopped)
 			return;
@@ -258,7 +271,7 @@ static bool sight_line(const struct mt_record *record, struct mt_error_report *r
 		error->status = error->flags & MT_LINE_HAS_SYNDROME ?
 					mt_status_from_syndrome(error->syndrome) :
 					MT_STATUS_GENERAL;
-	if (!(error->flags & SIDE_FLAGS) && only_requesters_get(error->status))
+	if (!(error->flags & (SIDE_FLAGS | MT_LINE_OF_QP)) && only_requesters_get(error->status))
 		error->flags |= MT_LINE_REQUESTER;
 	return error->status != MT_STATUS_SUCCESS;
 }
@@ -269,7 +282,7 @@ static bool is_wqe_of(const struct mt_record *wqe, const uint8_t *bytes,
 	return mt_wqe_qpn(bytes) == report->qpn &&
 	       mt_wqe_index(bytes) == report->error.wqe_counter &&
 	       report->error.flags & MT_LINE_REQUESTER && report->error.flags & MT_LINE_HAS_INDEX &&
-	       maybe_one_host(wqe->origin->host, report->origin->host);
+	       mt_maybe_one_host(wqe->origin->host, report->origin->host);
 }
 
 static int pair_lone_wqe(struct mt_diagnosis *diagnosis, struct mt_recent_error *recent,
@@ -348,6 +361,8 @@ int mt_errors_entry(struct mt_diagnosis *diagnosis, const struct mt_entry *entry
 		sight_completion(entry, &report);
 	else if (!sight_line(record, &report))
 		return 0;
+	if (record->kind == MT_ERROR_LINE && mt_addresses_note(diagnosis, &report, err))
+		return -ENOMEM;
 	add_error(diagnosis, &report);
 	if (!diagnosis->awaiting)
 		return 0;
@@ -444,9 +459,9 @@ static void finish_failure(const struct mt_diagnosis *diagnosis, struct mt_failu
 {
 	failure->context.cqe.record.data = failure->context.cqe.bytes;
 	failure->context.wqe.record.data = failure->context.wqe.bytes;
-	failure->first.flushes = flushes_of(diagnosis, failure->first.queue);
+	failure->first.flushes += flushes_of(diagnosis, failure->first.queue);
 	for (uint32_t i = 0; i < failure->alike_count; i++)
-		failure->alike[i].flushes = flushes_of(diagnosis, failure->alike[i].queue);
+		failure->alike[i].flushes += flushes_of(diagnosis, failure->alike[i].queue);
 }
 
 void mt_errors_finish(struct mt_diagnosis *diagnosis)

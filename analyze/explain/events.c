@@ -3,46 +3,43 @@
 
 #include "analyze/explain/internal.h"
 #include "base/units.h"
+#include "hw/syndrome.h"
 #include "trace/schema.h"
 
-#define PEER_STEP "Look at what the peer posted: its completion has the operation and the status."
-#define DMESG_STEP "Look in dmesg on that host."
+/* As mlx5_ifc.h names the syndromes of a CQ error. */
+enum {
+	CQ_OVERRUN = 1,
+	CQ_ACCESS_VIOLATION
+};
 
 static const struct event {
 	const char *meaning;
-	const char *step; /* NULL unless it is fatal */
+	enum mt_suspect_end end; /* unknown unless it is fatal */
 } events[] = {
-	[IBV_EVENT_CQ_ERR] = { "the CQ overran or failed",
-			       "Make the CQ as large as all the queues that complete into it, or poll it sooner." },
-	[IBV_EVENT_QP_FATAL] = { "the QP failed with no completion to say why", DMESG_STEP },
-	[IBV_EVENT_QP_REQ_ERR] = { "the peer sent an invalid request", PEER_STEP },
-	[IBV_EVENT_QP_ACCESS_ERR] = { "the peer used a key, range or right that it does not have",
-				      PEER_STEP },
-	[IBV_EVENT_COMM_EST] = { "the first packet arrived", NULL },
-	[IBV_EVENT_SQ_DRAINED] = { "the send queue has drained", NULL },
-	[IBV_EVENT_PATH_MIG] = { "the QP moved to its alternate path", NULL },
-	[IBV_EVENT_PATH_MIG_ERR] = { "the QP could not move to its alternate path",
-				     "Check the alternate path's attributes at both ends." },
-	[IBV_EVENT_DEVICE_FATAL] = { "the device failed", DMESG_STEP },
-	[IBV_EVENT_PORT_ACTIVE] = { "the link came up", NULL },
-	[IBV_EVENT_PORT_ERR] = { "the link went down",
-				 "Check the cable, the switch port, and dmesg on that host." },
-	[IBV_EVENT_LID_CHANGE] = { "the port's LID changed", NULL },
-	[IBV_EVENT_PKEY_CHANGE] = { "the port's P_Key table changed", NULL },
-	[IBV_EVENT_SM_CHANGE] = { "the subnet manager changed", NULL },
-	[IBV_EVENT_SRQ_ERR] = { "the SRQ failed", DMESG_STEP },
-	[IBV_EVENT_SRQ_LIMIT_REACHED] = { "the SRQ is low on receives", NULL },
-	[IBV_EVENT_QP_LAST_WQE_REACHED] = { "the QP will take no more receives from its SRQ",
-					    NULL },
-	[IBV_EVENT_CLIENT_REREGISTER] = { "the subnet manager asked for a new registration", NULL },
-	[IBV_EVENT_GID_CHANGE] = { "the port's GID table changed", NULL },
-	[IBV_EVENT_WQ_FATAL] = { "the work queue failed", DMESG_STEP },
+	[IBV_EVENT_CQ_ERR] = { "the CQ overran or failed", MT_END_LOCAL },
+	[IBV_EVENT_QP_FATAL] = { "the QP failed with no completion to say why", MT_END_LOCAL },
+	[IBV_EVENT_QP_REQ_ERR] = { "the peer sent an invalid request", MT_END_PEER },
+	[IBV_EVENT_QP_ACCESS_ERR] = { "the QP refused the peer's access to its memory",
+				      MT_END_PEER },
+	[IBV_EVENT_COMM_EST] = { .meaning = "the first packet arrived" },
+	[IBV_EVENT_SQ_DRAINED] = { .meaning = "the send queue has drained" },
+	[IBV_EVENT_PATH_MIG] = { .meaning = "the QP moved to its alternate path" },
+	[IBV_EVENT_PATH_MIG_ERR] = { "the QP could not move to its alternate path", MT_END_PATH },
+	[IBV_EVENT_DEVICE_FATAL] = { "the device failed", MT_END_LOCAL },
+	[IBV_EVENT_PORT_ACTIVE] = { .meaning = "the link came up" },
+	[IBV_EVENT_PORT_ERR] = { "the link went down", MT_END_LOCAL },
+	[IBV_EVENT_LID_CHANGE] = { .meaning = "the port's LID changed" },
+	[IBV_EVENT_PKEY_CHANGE] = { .meaning = "the port's P_Key table changed" },
+	[IBV_EVENT_SM_CHANGE] = { .meaning = "the subnet manager changed" },
+	[IBV_EVENT_SRQ_ERR] = { "the SRQ failed", MT_END_LOCAL },
+	[IBV_EVENT_SRQ_LIMIT_REACHED] = { .meaning = "the SRQ is low on receives" },
+	[IBV_EVENT_QP_LAST_WQE_REACHED] = { .meaning =
+						    "the QP will take no more receives from its SRQ" },
+	[IBV_EVENT_CLIENT_REREGISTER] = { .meaning =
+						  "the subnet manager asked for a new registration" },
+	[IBV_EVENT_GID_CHANGE] = { .meaning = "the port's GID table changed" },
+	[IBV_EVENT_WQ_FATAL] = { "the work queue failed", MT_END_LOCAL },
 };
-
-const char *mt_event_step(const struct mt_async *async)
-{
-	return async->data.type < MT_COUNT(events) ? events[async->data.type].step : NULL;
-}
 
 void mt_events_entry(struct mt_diagnosis *diagnosis, const struct mt_entry *entry)
 {
@@ -50,13 +47,16 @@ void mt_events_entry(struct mt_diagnosis *diagnosis, const struct mt_entry *entr
 	struct mt_async seen = {
 		.origin = entry->record->origin,
 		.number = entry->record->number,
+		.connection = entry->queue ? entry->queue->connection : NULL,
 		.first_ns = entry->at_ns,
+		.line = entry->record->line,
 		.count = 1,
+		.order = diagnosis->notices++,
 	};
 	uint32_t at;
 
 	mt_record_get(entry->record, &seen.data, sizeof(seen.data));
-	seen.fatal = mt_event_step(&seen);
+	seen.fatal = seen.data.type < MT_COUNT(events) && events[seen.data.type].end;
 	result->async_events++;
 	for (at = 0; at < result->async_count; at++) {
 		struct mt_async *known = &result->asyncs[at];
@@ -78,12 +78,22 @@ void mt_events_entry(struct mt_diagnosis *diagnosis, const struct mt_entry *entr
 	result->asyncs[at] = seen;
 }
 
+static const char *meaning_of(const struct mt_async_data *event)
+{
+	if (event->type == IBV_EVENT_CQ_ERR && event->cq_syndrome == CQ_OVERRUN)
+		return "the CQ overran (syndrome 0x1)";
+	if (event->type == IBV_EVENT_CQ_ERR && event->cq_syndrome == CQ_ACCESS_VIOLATION)
+		return "an access violation on the CQ (syndrome 0x2)";
+	return events[event->type].meaning;
+}
+
 static void word_event(struct mt_async *async)
 {
 	static const char *const queues[] = {
 		[MT_OF_CQ] = "CQ", [MT_OF_QP] = "QP", [MT_OF_SRQ] = "SRQ"
 	};
 	const bool known = async->data.type < MT_COUNT(events);
+	const bool logged = async->origin->method == MT_BY_LOG;
 	const uint32_t element = async->data.element;
 	struct mt_text *text = &async->text;
 
@@ -97,10 +107,17 @@ static void word_event(struct mt_async *async)
 		mt_text_append(text, " for %s 0x%x", queues[element], async->number);
 	mt_append_origin(text, async->origin);
 	if (async->count > 1)
-		mt_text_append(text, ", %s times, first", mt_show_count(async->count).text);
-	mt_append_time(text, async->first_ns);
+		mt_text_append(text, ", %s times%s", mt_show_count(async->count).text,
+			       logged ? "" : ", first");
+	if (!logged)
+		mt_append_time(text, async->first_ns);
 	if (known)
-		mt_text_append(text, ": %s", events[async->data.type].meaning);
+		mt_text_append(text, ": %s", meaning_of(&async->data));
+	if (async->data.flags & MT_LINE_STATUS_MAY_BE_HEX)
+		mt_text_append(text, " (if its number, %u, is decimal; in hex it is event %u)",
+			       async->data.type, (unsigned int)mt_digits_as_hex(async->data.type));
+	if (logged)
+		mt_append_line(text, async->origin, async->line);
 	mt_text_append(text, ".");
 }
 
@@ -108,4 +125,47 @@ void mt_events_finish(struct mt_diagnosis *diagnosis)
 {
 	for (uint32_t i = 0; i < diagnosis->result.async_count; i++)
 		word_event(&diagnosis->result.asyncs[i]);
+}
+
+/* An event names no peer, but a flush in the same process does. */
+static struct mt_text peer_of(const struct mt_diagnosis_result *result,
+			      const struct mt_async *async)
+{
+	const struct mt_queue *peer = mt_recorded_peer(async->connection);
+	const struct mt_error_report *flush =
+		result->failure_count ? &result->failures[0]->first : NULL;
+	struct mt_text name = { "" };
+
+	if (peer) {
+		mt_text_append(&name, "QP 0x%x", peer->number);
+		mt_append_origin(&name, peer->origin);
+	} else if (flush && flush->origin->process == async->origin->process &&
+		   (async->number == MT_NO_NUMBER || flush->qpn == MT_NO_NUMBER ||
+		    flush->qpn == async->number)) {
+		name = mt_peer_name(flush);
+	}
+	return name;
+}
+
+void mt_events_conclude(struct mt_diagnosis *diagnosis, const struct mt_async *async)
+{
+	struct mt_diagnosis_result *result = &diagnosis->result;
+	const struct mt_async_data *data = &async->data;
+	const struct mt_text peer = peer_of(result, async);
+	struct mt_evidence evidence = { MT_SYMPTOM_EVENT + data->type, 0, data->reporter };
+
+	evidence.signs = mt_reporter_signs(data->reporter) |
+			 mt_connection_signs(async->connection) |
+			 mt_input_signs(diagnosis, async->origin, async->line) |
+			 (data->cq_syndrome == CQ_OVERRUN ? MT_SIGN_CQ_OVERRUN : 0) |
+			 (data->cq_syndrome == CQ_ACCESS_VIOLATION ? MT_SIGN_CQ_ACCESS : 0);
+	mt_text_append(&result->headline, "First error: %s", async->text.text);
+	if (events[data->type].end == MT_END_PEER)
+		mt_text_append(
+			&result->look,
+			"Look at what the peer%s%s%s posted: its completion has the operation "
+			"and the status.",
+			peer.text[0] ? " (" : "", peer.text, peer.text[0] ? ")" : "");
+	mt_tell_logged_clues(diagnosis, async->origin, async->line, &result->facts);
+	mt_tell_causes(&evidence, MT_CAUSES_MAX, &result->causes, &result->steps);
 }

@@ -2,12 +2,15 @@
 #ifndef MT_ANALYZE_EXPLAIN_INTERNAL_H
 #define MT_ANALYZE_EXPLAIN_INTERNAL_H
 
+#include "analyze/explain/causes.h"
 #include "analyze/explain/diagnosis.h"
 
 /* How many errors wait for a line that repeats them, and how many WQEs for their CQE. */
 #define MT_RECENT_ERRORS 32
 #define MT_RECENT_WQES 16
 #define MT_ECHOES_MAX 4
+/* How many pairs of GIDs are kept, to find the two ends of a path. */
+#define MT_LOGGED_ENDS_MAX 16384
 
 /* The last requests of a queue: its sends, then its receives. */
 struct mt_history {
@@ -41,6 +44,19 @@ struct mt_recent_error {
 	bool echo; /* a line about an error that was dumped too */
 };
 
+/* The first error that a log has from one GID to another. */
+struct mt_logged_end {
+	const struct mt_origin *origin;
+	uint64_t line;
+	uint8_t status;
+};
+
+struct mt_logged_clue {
+	const struct mt_origin *origin; /* NULL if there is none */
+	uint64_t line;
+	struct mt_clue_line_data data;
+};
+
 struct mt_diagnosis {
 	struct mt_analysis analysis; /* it uses the audit */
 	/* An update draws the conclusions in a copy of this, which shares what this points to. */
@@ -59,6 +75,11 @@ struct mt_diagnosis {
 	uint64_t wqe_count;
 	MT_VEC(struct mt_request_ref) lone_wqes; /* that were paired here and not by the join */
 	uint64_t unlisted_errors, ordered_flushes;
+
+	struct mt_map logged_ends; /* by the hashes of the two GIDs */
+	struct mt_logged_clue clues[MT_CLUE_COUNT]; /* the first of each kind */
+	uint64_t notices; /* events and failed calls so far */
+	bool watches_calls; /* some process has not posted since a call failed */
 
 	const struct mt_queue *stalled; /* that of the first stall */
 
@@ -101,6 +122,25 @@ static inline size_t mt_peer_length(const char *peer)
 	return strcspn(peer, "<");
 }
 
+/* One of them may be the full name, or unknown. */
+static inline bool mt_maybe_one_host(const char *a, const char *b)
+{
+	const size_t length = strcspn(a, ".");
+
+	return !a[0] || !b[0] || (length == strcspn(b, ".") && !strncmp(a, b, length));
+}
+
+/* "; line 4 of a.log", with what is known. */
+static inline void mt_append_line(struct mt_text *text, const struct mt_origin *origin,
+				  uint64_t line)
+{
+	if (line)
+		mt_text_append(text, "; %s %llu", origin->method == MT_BY_PCAP ? "packet" : "line",
+			       (unsigned long long)line);
+	if (origin->file)
+		mt_text_append(text, "%s %s", line ? " of" : "; in", origin->file);
+}
+
 /* errors.c */
 int mt_errors_entry(struct mt_diagnosis *diagnosis, const struct mt_entry *entry,
 		    struct mt_error *err);
@@ -135,7 +175,48 @@ void mt_append_delay_events(struct mt_text *text, const struct mt_delay *delay);
 /* events.c */
 void mt_events_entry(struct mt_diagnosis *diagnosis, const struct mt_entry *entry);
 void mt_events_finish(struct mt_diagnosis *diagnosis);
-/* What to do about an event that is fatal. */
-const char *mt_event_step(const struct mt_async *async);
+/* For when a fatal event is the first error. */
+void mt_events_conclude(struct mt_diagnosis *diagnosis, const struct mt_async *async);
+
+/* calls.c */
+enum mt_call_symptom mt_call_symptom(const struct mt_failed_call_data *call);
+void mt_calls_entry(struct mt_diagnosis *diagnosis, const struct mt_entry *entry);
+/* For every other entry, while watches_calls is set. */
+void mt_calls_watch(struct mt_diagnosis *diagnosis, const struct mt_entry *entry);
+/* Returns the first that its program did not get past, or NULL. */
+const struct mt_failed_call *mt_calls_finish(struct mt_diagnosis *diagnosis);
+void mt_calls_conclude(struct mt_diagnosis *diagnosis, const struct mt_failed_call *call);
+
+/* evidence.c. Signs are of enum mt_sign. origin and line are those of the error in question. */
+void mt_evidence_entry(struct mt_diagnosis *diagnosis, const struct mt_entry *entry);
+uint32_t mt_input_signs(const struct mt_diagnosis *diagnosis, const struct mt_origin *origin,
+			uint64_t line);
+uint32_t mt_reporter_signs(const char *reporter);
+uint32_t mt_connection_signs(const struct mt_connection *connection);
+struct mt_evidence mt_evidence_of(const struct mt_diagnosis *diagnosis,
+				  const struct mt_failure *failure, bool may_be_mlx5);
+void mt_tell_logged_clues(const struct mt_diagnosis *diagnosis, const struct mt_origin *origin,
+			  uint64_t line, struct mt_text_list *facts);
+
+/* addresses.c. flags are of enum mt_error_line_flag. */
+uint32_t mt_address_signs(const uint8_t gid[16], const uint8_t peer_gid[16], uint32_t flags);
+void mt_tell_addresses(const uint8_t gid[16], const uint8_t peer_gid[16], uint32_t flags,
+		       struct mt_text_list *facts);
+int mt_addresses_note(struct mt_diagnosis *diagnosis, const struct mt_error_report *report,
+		      struct mt_error *err);
+/* The error that has this one's GIDs the other way round, or NULL. */
+const struct mt_logged_end *mt_other_end(const struct mt_diagnosis *diagnosis,
+					 const struct mt_error_line_data *error);
+
+/* peer.c */
+uint32_t mt_link_flags(const struct mt_join *join, const struct mt_origin *origin);
+/* Adds to the first report what the records of its request, QP and peer say. */
+void mt_complete_report(const struct mt_diagnosis *diagnosis, struct mt_failure *failure);
+void mt_tell_of_logged_peer(const struct mt_diagnosis *diagnosis, struct mt_failure *failure);
+
+/* ends.c. True if one of the mismatches is the cause. */
+bool mt_tell_mismatches(struct mt_failure *failure);
+/* Those of connections that no failure's facts name. */
+void mt_tell_other_mismatches(struct mt_diagnosis *diagnosis);
 
 #endif

@@ -1,7 +1,5 @@
 /* The sentences of one failure. */
-#include <arpa/inet.h>
 #include <infiniband/verbs.h>
-#include <inttypes.h>
 #include <strings.h>
 
 #include "analyze/explain/advice.h"
@@ -27,13 +25,12 @@ void mt_append_report(struct mt_text *text, const struct mt_error_report *report
 
 void mt_append_position(struct mt_text *text, const struct mt_error_report *report)
 {
-	const char *file = report->origin->file;
+	mt_append_line(text, report->origin, report->line);
+}
 
-	if (report->line)
-		mt_text_append(text, "; %s %" PRIu64,
-			       report->kind == MT_WIRE_MESSAGE ? "packet" : "line", report->line);
-	if (file)
-		mt_text_append(text, "%s %s", report->line ? " of" : "; in", file);
+static bool has_status(const struct mt_error_line_data *error)
+{
+	return error->flags & (MT_LINE_HAS_STATUS | MT_LINE_HAS_SYNDROME);
 }
 
 static void say_headline(const char *label, struct mt_failure *failure)
@@ -41,7 +38,9 @@ static void say_headline(const char *label, struct mt_failure *failure)
 	const struct mt_error_line_data *error = &failure->first.error;
 	struct mt_text *text = &failure->headline;
 
-	mt_text_append(text, "%s: %s", label, mt_status_text(error->status));
+	mt_text_append(text, "%s: %s", label,
+		       has_status(error) ? mt_status_text(error->status) :
+					   "an error that the kernel does not name");
 	if (error->flags & (MT_LINE_REQUESTER | MT_LINE_RESPONDER))
 		mt_text_append(text, " on the %s's",
 			       error->flags & MT_LINE_REQUESTER ? "requester" : "responder");
@@ -58,28 +57,9 @@ static void say_headline(const char *label, struct mt_failure *failure)
 
 static void say_peer(const struct mt_error_report *first, struct mt_text *text)
 {
-	const struct mt_queue *peer = mt_recorded_peer(first->connection);
-	const struct mt_qp_data *qp =
-		mt_connection_is_current(first->connection) ? first->queue->attr : NULL;
-	char address[INET6_ADDRSTRLEN];
+	const struct mt_text name = mt_peer_name(first);
 
-	mt_text_append(text, "the peer");
-	if (first->kind == MT_WIRE_MESSAGE && *mt_origin_destination(first->origin)) {
-		mt_text_append(text, " (QP 0x%x at %s)", first->qpn,
-			       mt_origin_destination(first->origin));
-	} else if (peer) {
-		mt_text_append(text, " (QP 0x%x", peer->number);
-		mt_append_origin(text, peer->origin);
-		mt_text_append(text, ")");
-	} else if (first->error.peer[0]) {
-		mt_text_append(text, " (%s)", first->error.peer);
-	} else if (qp && qp->peer_qpn) {
-		if (!mt_all_zero(qp->peer_gid, sizeof(qp->peer_gid)) &&
-		    inet_ntop(AF_INET6, qp->peer_gid, address, sizeof(address)))
-			mt_text_append(text, " (QP 0x%x at GID %s)", qp->peer_qpn, address);
-		else
-			mt_text_append(text, " (QP 0x%x at LID %u)", qp->peer_qpn, qp->peer_lid);
-	}
+	mt_text_append(text, name.text[0] ? "the peer (%s)" : "the peer%s", name.text);
 }
 
 static void say_look(const struct mt_advice *advice, struct mt_failure *failure)
@@ -90,7 +70,12 @@ static void say_look(const struct mt_advice *advice, struct mt_failure *failure)
 
 	failure->end = advice->end;
 	if (advice->end == MT_END_UNKNOWN) {
-		mt_text_append(text, "Look at both ends: %s.", advice->why);
+		mt_text_append(text, "Look at both ends");
+		if (mt_peer_name(&failure->first).text[0]) {
+			mt_text_append(text, ", this one and ");
+			say_peer(&failure->first, text);
+		}
+		mt_text_append(text, ": %s.", advice->why);
 		return;
 	}
 	mt_text_append(text, "Look at ");
@@ -108,10 +93,15 @@ static void tell_numbers(struct mt_failure *failure)
 	const struct mt_error_line_data *error = &first->error;
 	struct mt_text *text = mt_text_list_next(&failure->facts);
 
-	mt_text_append(text, "Status %u (%s)", error->status, mt_status_name(error->status));
+	if (has_status(error))
+		mt_text_append(text, "Status %u (%s)", error->status,
+			       mt_status_name(error->status));
+	else
+		mt_text_append(text, "No status");
 	if (error->flags & MT_LINE_HAS_SYNDROME)
 		mt_text_append(text, ", syndrome 0x%x", error->syndrome);
-	else if (first->kind == MT_ERROR_LINE && mt_syndrome_from_status(error->status))
+	else if (first->kind == MT_ERROR_LINE && !(error->flags & MT_LINE_OTHER_VENDOR) &&
+		 mt_syndrome_from_status(error->status))
 		mt_text_append(text, ", which on mlx5 is syndrome 0x%x",
 			       mt_syndrome_from_status(error->status));
 	if (error->flags & MT_LINE_HAS_VENDOR)
@@ -129,11 +119,49 @@ static void tell_numbers(struct mt_failure *failure)
 	mt_text_append(text, ".");
 }
 
+static void tell_doubts(struct mt_failure *failure)
+{
+	const struct mt_error_line_data *error = &failure->first.error;
+	const unsigned int vendor = error->vendor_syndrome, qpn = failure->first.qpn;
+	const unsigned int status = (unsigned int)mt_digits_as_hex(error->status);
+	/* Digits that were read as hex. */
+	const unsigned int digits = vendor / 16 * 10 + vendor % 16;
+
+	if (error->flags & MT_LINE_STATUS_MAY_BE_HEX)
+		mt_text_list_add(
+			&failure->facts,
+			"The base of status %u is not certain. It is read as decimal; in hex "
+			"it is status %u (%s).",
+			error->status, status, mt_status_name(status));
+	if (error->flags & MT_LINE_VENDOR_MAY_BE_HEX)
+		mt_text_list_add(&failure->facts,
+				 "The base of vendor syndrome %u is not certain. It is read as "
+				 "decimal, 0x%x; in hex it is 0x%u.",
+				 vendor, vendor, vendor);
+	if (error->flags & MT_LINE_VENDOR_MAY_BE_DECIMAL)
+		mt_text_list_add(
+			&failure->facts,
+			"The base of vendor syndrome %u is not certain. It is read as hex, "
+			"0x%x, which other logs have with this status; in decimal it is 0x%x.",
+			digits, vendor, digits);
+	if (error->flags & MT_LINE_QPN_MAY_BE_HEX)
+		mt_text_list_add(
+			&failure->facts,
+			"The base of QP %u is not certain. It is read as decimal, 0x%x; in "
+			"hex it is 0x%u.",
+			qpn, qpn, qpn);
+	if (error->flags & MT_LINE_OF_QP && error->syndrome && error->syndrome != error->status)
+		mt_text_list_add(&failure->facts,
+				 "The kernel's words are those for status %u, which it takes the "
+				 "syndrome for. Syndrome 0x%x is %s.",
+				 error->syndrome, error->syndrome, mt_status_text(error->status));
+}
+
 static bool may_be_mlx5(const struct mt_join *join, const struct mt_error_report *report)
 {
 	const struct mt_device_data *device = mt_join_device(join, report->origin);
 
-	if (report->origin->flags & MT_SIMULATED)
+	if (report->origin->flags & MT_SIMULATED || report->error.flags & MT_LINE_OTHER_VENDOR)
 		return false;
 	return report->kind != MT_VERBS_WC || !device || !device->provider[0] ||
 	       strstr(device->provider, "mlx5");
@@ -216,6 +244,14 @@ static void tell_source(struct mt_failure *failure)
 				 wqe);
 	else if (error->text[0])
 		mt_text_list_add(&failure->facts, "The log says: %s", error->text);
+	if (error->flags & MT_LINE_OTHER_VENDOR)
+		mt_text_list_add(&failure->facts,
+				 "The NIC is not an mlx5 device, so no mlx5 meaning applies to its "
+				 "vendor's codes.");
+	if (error->flags & MT_LINE_LAST_ERROR)
+		mt_text_list_add(&failure->facts,
+				 "An exception quotes it as NCCL's \"Last error\", which hides any "
+				 "earlier one. NCCL_DEBUG=WARN prints them all.");
 	if (failure->count > 1 && failure->one_peer)
 		mt_text_list_add(&failure->facts, "All %s errors like it name the same peer, %.*s.",
 				 mt_show_count(failure->count).text,
@@ -229,10 +265,11 @@ static void tell_how_to_see_more(struct mt_failure *failure)
 
 	if (first->origin->method == MT_BY_LOG && could_be_recorded(first)) {
 		if (first->kind == MT_ERROR_LINE && status != MT_STATUS_FLUSH &&
-		    status != IBV_WC_RETRY_EXC_ERR)
-			mt_text_list_add(&failure->steps,
-					 "For the whole CQE, set MLX5_DEBUG_FILE=PATH: libmlx5 "
-					 "writes its error dumps there.");
+		    status != IBV_WC_RETRY_EXC_ERR && !(first->error.flags & MT_LINE_OTHER_VENDOR))
+			mt_text_list_add(
+				&failure->steps,
+				"For the whole CQE from an mlx5 NIC, set MLX5_DEBUG_FILE=PATH: "
+				"libmlx5 writes its error dumps there.");
 		mt_text_list_add(&failure->steps,
 				 "To see the request and its MRs, run both ends under "
 				 "'mlx5trace record -o DIR -- COMMAND', and explain DIR.");
@@ -242,36 +279,52 @@ static void tell_how_to_see_more(struct mt_failure *failure)
 	}
 }
 
+static void tell_causes(const struct mt_diagnosis *diagnosis, struct mt_failure *failure,
+			bool is_mlx5)
+{
+	const struct mt_evidence evidence = mt_evidence_of(diagnosis, failure, is_mlx5);
+	const struct mt_error_report *first = &failure->first;
+
+	if (evidence.signs & MT_SIGN_MODIFY_FAILED)
+		mt_text_list_add(&failure->facts,
+				 "The input also has a QP whose change of state was refused. A "
+				 "program that then falls back may leave the two ends unlike.");
+	mt_tell_logged_clues(diagnosis, first->origin, first->line, &failure->facts);
+	mt_tell_causes(&evidence, MT_CAUSES_MAX, &failure->causes, &failure->steps);
+}
+
 void mt_word_failure(const struct mt_diagnosis *diagnosis, const struct mt_join *join,
 		     const char *label, struct mt_failure *failure)
 {
 	const struct mt_error_report *first = &failure->first;
-	const struct mt_advice *advice = mt_advice_for(&first->error);
 	const struct mt_request_ref *request = &failure->context.request;
+	const bool is_mlx5 = may_be_mlx5(join, first);
 	bool found;
 
+	mt_complete_report(diagnosis, failure);
 	if (request->origin && first->queue && first->queue->attr)
 		failure->finding = mt_audit_cause(diagnosis->analysis.used, request->sequence);
 	say_headline(label, failure);
-	say_look(advice, failure);
+	say_look(mt_advice_for(&first->error), failure);
 	if (failure->finding)
 		mt_text_list_add(failure->finding->fault ? &failure->facts : &failure->causes, "%s",
 				 failure->finding->text.text);
 	found = (!failure->follows && mt_tell_clues(diagnosis, failure)) || failure->finding;
 	tell_numbers(failure);
+	tell_doubts(failure);
+	mt_tell_of_logged_peer(diagnosis, failure);
 	if (failure->follows)
 		mt_text_list_add(&failure->causes, "It is a consequence of the error given first.");
-	else if (!found && advice->cause)
-		mt_text_list_add(&failure->causes, "%s", advice->cause);
-	if (first->error.flags & MT_LINE_HAS_VENDOR && may_be_mlx5(join, first))
+	else if (!found)
+		tell_causes(diagnosis, failure, is_mlx5);
+	if (first->error.flags & MT_LINE_HAS_VENDOR && is_mlx5)
 		tell_meaning(failure);
 	tell_flushes(failure);
 	tell_source(failure);
 	if (failure->follows)
 		return;
-	if (!failure->steps.count)
-		mt_text_list_add(&failure->steps, "%s",
-				 failure->finding ? failure->finding->advice : advice->step);
+	if (failure->finding && !failure->steps.count)
+		mt_text_list_add(&failure->steps, "%s", failure->finding->advice);
 	if (!found)
 		tell_how_to_see_more(failure);
 }

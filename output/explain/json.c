@@ -5,6 +5,26 @@
 #include "output/prose.h"
 #include "trace/schema.h"
 
+static void json_peer(struct mt_json *json, const struct mt_error_report *report)
+{
+	const struct mt_error_line_data *error = &report->error;
+	const struct mt_origin *origin = report->peer_origin;
+	const struct mt_gid_text gid = mt_show_gid(error->peer_gid);
+	const bool by_origin = origin && origin->rank != MT_NO_RANK && report->connection;
+
+	mt_json_known_text(json, "peer",
+			   error->peer[0] || report->kind != MT_ERROR_LINE ? error->peer :
+									     gid.text);
+	mt_json_known_text(json, "peer_host", origin ? origin->host : "");
+	mt_json_known_text(json, "peer_device", origin ? origin->device : "");
+	mt_json_known_u64(json, "peer_rank", by_origin || error->flags & MT_LINE_HAS_PEER_RANK,
+			  by_origin ? (uint64_t)origin->rank : error->peer_rank);
+	mt_json_known_hex(json, "peer_qpn", error->peer_qpn, error->peer_qpn);
+	mt_json_known_u64(json, "peer_lid", error->peer_lid, error->peer_lid);
+	mt_json_known_text(json, "peer_gid", gid.text);
+	mt_json_known_text(json, "gid", mt_show_gid(error->gid).text);
+}
+
 /* Its members go in the object that is open. */
 static void json_report(struct mt_json *json, const struct mt_error_report *report)
 {
@@ -30,7 +50,10 @@ static void json_report(struct mt_json *json, const struct mt_error_report *repo
 	mt_json_known_hex(json, "hw_syndrome_type", flags & MT_LINE_HAS_HW,
 			  error->hw_syndrome_type);
 	mt_json_known_text(json, "reporter", error->reporter);
-	mt_json_known_text(json, "peer", error->peer);
+	json_peer(json, report);
+	mt_json_known_u64(json, "length", error->length, error->length);
+	mt_json_known_hex(json, "lkey", error->lkey, error->lkey);
+	mt_json_known_hex(json, "rkey", error->rkey, error->rkey);
 	mt_json_known_ns(json, "host_ns", report->host_ns);
 	mt_json_known_text(json, "file", report->origin->file);
 	mt_json_known_u64(json, "line", report->line, report->line);
@@ -163,7 +186,38 @@ static void json_asyncs(struct mt_json *json, const struct mt_diagnosis_result *
 		mt_json_place(json, async->origin);
 		mt_json_known_hex(json, "number", async->number != MT_NO_NUMBER, async->number);
 		mt_json_known_ns(json, "first_ns", async->first_ns);
+		mt_json_known_u64(json, "line", async->line, async->line);
 		mt_json_u64(json, "count", async->count);
+		mt_json_end(json);
+	}
+	mt_json_end(json);
+}
+
+static void json_calls(struct mt_json *json, const struct mt_diagnosis_result *result)
+{
+	mt_json_array(json, "failed_calls");
+	for (uint32_t i = 0; i < result->call_count; i++) {
+		const struct mt_failed_call *call = &result->calls[i];
+		const struct mt_failed_call_data *data = &call->data;
+
+		mt_json_object(json, NULL);
+		mt_json_string(json, "text", call->text.text);
+		mt_json_string(json, "call", data->call);
+		mt_json_known_u64(json, "errno", data->error, data->error);
+		mt_json_string(json, "errno_name", mt_errno_name(data->error));
+		mt_json_string(json, "new_state",
+			       data->new_state ? mt_qp_state_name(data->new_state) : NULL);
+		mt_json_known_hex(json, "firmware_status", data->firmware_status,
+				  data->firmware_status);
+		mt_json_known_hex(json, "firmware_syndrome", data->firmware_status,
+				  data->firmware_syndrome);
+		mt_json_bool(json, "fatal", call->fatal);
+		mt_json_known_text(json, "likely_cause", call->cause.text);
+		mt_json_place(json, call->origin);
+		mt_json_known_hex(json, "number", call->number != MT_NO_NUMBER, call->number);
+		mt_json_known_ns(json, "first_ns", call->first_ns);
+		mt_json_known_u64(json, "line", call->line, call->line);
+		mt_json_u64(json, "count", call->count);
 		mt_json_end(json);
 	}
 	mt_json_end(json);
@@ -176,6 +230,7 @@ void mt_diagnosis_print_json(struct mt_out *out, const struct mt_diagnosis_resul
 	mt_json_document(&json, out, "explain");
 	mt_json_string(&json, "verdict", mt_health_name(result->verdict));
 	mt_json_string(&json, "headline", result->headline.text);
+	mt_json_known_text(&json, "look_at_text", result->look.text);
 	mt_json_u64(&json, "completions", result->completions);
 	mt_json_u64(&json, "error_count", result->errors);
 	mt_json_u64(&json, "flushes", result->flushes);
@@ -190,6 +245,7 @@ void mt_diagnosis_print_json(struct mt_out *out, const struct mt_diagnosis_resul
 	json_outstanding(&json, result);
 	mt_json_snapshot_view(&json, result->snapshot);
 	json_asyncs(&json, result);
+	json_calls(&json, result);
 	json_wire(&json, result);
 	mt_json_array(&json, "faults");
 	for (size_t i = 0; i < result->audit->finding_count && result->audit->findings[i]->fault;

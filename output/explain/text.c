@@ -29,8 +29,8 @@ static void print_alike(struct mt_out *out, const struct mt_failure *failure)
 
 		mt_text_append(&line, "%s", mt_status_name(report->error.status));
 		mt_append_report(&line, report);
-		if (report->error.peer[0])
-			mt_text_append(&line, ", peer %s", report->error.peer);
+		if (report->kind == MT_ERROR_LINE && mt_peer_name(report).text[0])
+			mt_text_append(&line, ", peer %s", mt_peer_name(report).text);
 		mt_append_position(&line, report);
 		if (report->flushes)
 			mt_text_append(&line, "; %s flushed", mt_show_count(report->flushes).text);
@@ -198,20 +198,55 @@ static void print_events(struct mt_out *out, const struct mt_diagnosis_result *r
 	print_rest(out, result->delayed_requests, listed);
 }
 
+static void print_calls(struct mt_out *out, const struct mt_diagnosis_result *result)
+{
+	uint64_t listed = 0;
+
+	if (result->call_count > !!result->first_call)
+		mt_out_str(out, result->first_call ? "\nOther failed calls\n" : "\nFailed calls\n");
+	for (uint32_t i = 0; i < result->call_count; i++) {
+		const struct mt_failed_call *call = &result->calls[i];
+
+		listed += call->count;
+		if (call == result->first_call)
+			continue;
+		mt_print_sentence(out, "  - ", &call->text);
+		if (!call->cause.text[0])
+			continue;
+		mt_print_sentence(out, "    Likely cause: ", &call->cause);
+		mt_print_sentence(out, "    Next: ", &call->step);
+	}
+	print_rest(out, result->failed_calls, listed);
+}
+
+static void print_whole(struct mt_out *out, const struct mt_diagnosis_result *result)
+{
+	mt_print_sentences(out, "Facts", &result->facts);
+	mt_print_sentences(out, "Likely causes", &result->causes);
+	mt_print_sentences(out, "Next", &result->steps);
+}
+
 void mt_diagnosis_print(struct mt_out *out, const struct mt_diagnosis_result *result)
 {
+	/* The first error is an event or a call, and any flush follows it. */
+	const bool leads = !result->errors && result->verdict == MT_FAILED;
+
 	if (!result->errors)
 		mt_print_sentence(out, "", &result->headline);
+	if (result->look.text[0])
+		mt_print_sentence(out, "", &result->look);
+	if (leads)
+		print_whole(out, result);
+	if (leads && result->failure_count)
+		mt_out_str(out, "\n----\n");
 	if (result->failure_count)
-		print_failure(out, result->failures[0], result);
+		print_failure(out, result->failures[0], leads ? NULL : result);
 	print_later_failures(out, result);
 	print_stalls(out, result);
 	mt_snapshot_view_print(out, result->snapshot);
 	print_faults(out, result);
 	print_events(out, result);
-	if (result->failure_count)
-		return;
-	mt_print_sentences(out, "Facts", &result->facts);
-	mt_print_sentences(out, "Likely causes", &result->causes);
-	mt_print_sentences(out, "Next", &result->steps);
+	print_calls(out, result);
+	if (!result->failure_count && !leads)
+		print_whole(out, result);
 }
