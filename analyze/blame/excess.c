@@ -1,5 +1,7 @@
 #include "analyze/blame/excess.h"
 
+#include <math.h>
+
 /* A rank is measured against this many of its busiest like. */
 #define REFERENCES_MAX 8
 /* Several ranks may have the fault: in a large job this part of them, and from this many on, two. */
@@ -88,6 +90,13 @@ static struct measured measure(const struct mt_member_rank *rank, const struct r
 		     least[1].lengths.sum_ns > mt_accounted_ns(rank) * 2 * MT_EXCESS_SHARE_MIN];
 }
 
+static struct mt_length_sum near(const struct mt_member_rank *rank, enum mt_stretch_kind kind,
+				 double length_ns, double factor)
+{
+	return mt_lengths_between(&rank->figures->stretches[kind], length_ns / factor,
+				  length_ns * factor);
+}
+
 /* A rank that computes at every step has most of its own time in stretches of one length. */
 static void count_steps(struct mt_excess *excess, const struct references *others,
 			enum mt_stretch_kind kind)
@@ -96,14 +105,16 @@ static void count_steps(struct mt_excess *excess, const struct references *other
 		const struct mt_member_rank *other = others->ranks[i];
 		const struct mt_lengths *lengths = &other->figures->stretches[kind];
 		const double length_ns = mt_lengths_typical(lengths);
-		const struct mt_length_sum usual =
-			mt_lengths_between(lengths, length_ns / 1.6, length_ns * 1.6);
-		const double steps = (double)usual.count * weight_of(excess->rank, other);
+		const double all_ns = mt_lengths_between(lengths, 0, INFINITY).sum_ns;
+		const struct mt_length_sum usual = near(other, kind, length_ns, MT_STEP_SPREAD);
+		const uint64_t count =
+			usual.count + near(other, MT_MAY_BE_OWN, length_ns, MT_STEP_SPREAD).count;
+		const double steps = (double)count * weight_of(excess->rank, other);
+		const bool peaks = usual.sum_ns >= all_ns * 0.8 ||
+				   near(other, kind, length_ns, 1.15).sum_ns >= all_ns * 0.45;
 
-		if (usual.count < STEPS_MIN ||
-		    usual.sum_ns < mt_accounted_ns(other) * COMPUTATION_SHARE_MIN ||
-		    usual.sum_ns < mt_lengths_between(lengths, 0, mt_accounted_ns(other)).sum_ns / 2 ||
-		    steps <= excess->steps)
+		if (!peaks || usual.count < STEPS_MIN || steps <= excess->steps ||
+		    usual.sum_ns < mt_accounted_ns(other) * COMPUTATION_SHARE_MIN)
 			continue;
 		excess->steps = steps;
 		excess->step_own_ns = length_ns;
@@ -122,7 +133,7 @@ static bool is_rare(const struct mt_excess *excess, const struct mt_length_exces
 }
 
 /* Takes the kind of stretch that shows the excess with the least noise. */
-static void choose(struct mt_excess *excess, const struct measured kinds[MT_STRETCH_KINDS])
+static void choose(struct mt_excess *excess, const struct measured kinds[MT_MAY_BE_OWN])
 {
 	const struct mt_length_excess *all = &kinds[MT_ALL_STRETCHES].lengths;
 	const struct mt_length_excess *posts = &kinds[MT_BEFORE_POSTS].lengths;
@@ -151,7 +162,7 @@ static void limit_cost(struct mt_excess *excess, const struct references *like, 
 
 	/* Unless something lay unanswered, its like may have computed where they seem to wait. */
 	for (size_t i = 0; unanswered_ns < excess->cost_ns / 4 && i < like->count; i++)
-		hidden_ns = MT_MAX(hidden_ns, (double)like->ranks[i]->figures->time.may_be_own_ns);
+		hidden_ns = MT_MAX(hidden_ns, near(like->ranks[i], MT_MAY_BE_OWN, excess->lengths.length_ns, 1.25).sum_ns);
 	if (hidden_ns > 0)
 		excess->cost_ns = MT_MAX(excess->cost_ns - hidden_ns, unanswered_ns);
 	excess->cost_ns = MT_MIN(excess->cost_ns,
@@ -162,7 +173,7 @@ static void limit_cost(struct mt_excess *excess, const struct references *like, 
 static bool find_excess(struct mt_excess *excess, const struct references *like,
 			const struct references *others)
 {
-	struct measured kinds[MT_STRETCH_KINDS];
+	struct measured kinds[MT_MAY_BE_OWN];
 
 	excess->span_ns = mt_accounted_ns(excess->rank);
 	if (!others->count ||
@@ -171,7 +182,7 @@ static bool find_excess(struct mt_excess *excess, const struct references *like,
 	excess->has_like = like->count;
 	excess->busiest = others->ranks[0];
 	like = like->count ? like : others;
-	for (enum mt_stretch_kind kind = 0; kind < MT_STRETCH_KINDS; kind++)
+	for (enum mt_stretch_kind kind = 0; kind < MT_MAY_BE_OWN; kind++)
 		kinds[kind] = measure(excess->rank, like, kind);
 	count_steps(excess, others, MT_BEFORE_POSTS);
 	if (!excess->steps)

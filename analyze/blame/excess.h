@@ -9,6 +9,8 @@
 
 /* A smaller share of the job's time than this is not worth a finding. */
 #define MT_EXCESS_SHARE_MIN 0.04
+/* A step's computation may be this many times longer or shorter than usual. */
+#define MT_STEP_SPREAD 1.6
 
 struct mt_excess {
 	const struct mt_member_rank *rank;

@@ -169,8 +169,9 @@ bool mt_figures_wait(struct mt_figures *figures, const struct mt_wait *wait)
 	add_ns(&time->waited_ns, waited_ns);
 	add_ns(&time->unanswered_ns, wait->unanswered_ns);
 	add_ns(&time->sure_ns, wait->unanswered_ns ? wait->unanswered_ns : own_ns);
-	if (wait->may_be_own)
-		add_ns(&time->may_be_own_ns, waited_ns);
+	if (wait->may_be_own &&
+	    !mt_lengths_add(&rank->stretches[MT_MAY_BE_OWN], wait->at_ns, waited_ns))
+		return false;
 	if (wait->may_be_wait)
 		add_ns(&time->may_be_wait_ns, own_ns);
 	if (peer && peer != rank)

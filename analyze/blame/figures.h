@@ -30,7 +30,7 @@ struct mt_activity {
 struct mt_time_account {
 	int64_t own_ns, waited_ns, unanswered_ns;
 	int64_t sure_ns; /* own time, less any before an input that it may have needed */
-	int64_t may_be_own_ns, may_be_wait_ns;
+	int64_t may_be_wait_ns;
 	int64_t awaited_ns; /* what other ranks waited for this one */
 	int64_t waited_for_untraced_ns;
 	int64_t longest_silence_ns;
@@ -42,6 +42,7 @@ enum mt_stretch_kind {
 	/* One that a poll ends may also be a wait for a core, with the completion already there. */
 	MT_BEFORE_POSTS,
 	MT_UNANSWERED, /* only the part in which an input was there */
+	MT_MAY_BE_OWN, /* waits that may have been own time */
 	MT_STRETCH_KINDS,
 };
 

@@ -143,7 +143,7 @@ static struct mt_length_sum extra_stretches(const struct mt_excess *excess)
 {
 	const double length_ns = excess->step_own_ns;
 	const struct mt_length_sum usual = mt_lengths_between(
-		&excess->rank->figures->stretches[excess->kind], length_ns / 1.6, length_ns * 1.6);
+		&excess->rank->figures->stretches[excess->kind], length_ns / MT_STEP_SPREAD, length_ns * MT_STEP_SPREAD);
 	const double extra = excess->kind == MT_BEFORE_POSTS ? (double)usual.count - excess->steps : 0;
 
 	return (struct mt_length_sum){ extra >= STALLS_MIN ? (uint64_t)extra : 0, extra * length_ns,

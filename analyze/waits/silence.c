@@ -112,14 +112,18 @@ static bool is_prompt(const struct mt_silence *silence, int64_t input_ns, int64_
 }
 
 /*
- * A rank that lets whole messages pile up, from a peer that it does not answer, is not waiting for
- * the latest of them, however recent that is.
+ * Data that comes one way, as in a ring, may come ahead of need and so be recent by chance. A rank
+ * that lets whole messages pile up is not waiting for the latest, and one that usually sends before
+ * it receives must follow it closely.
  */
 static bool follows_last_write(const struct mt_silence *silence, int64_t at_ns)
 {
-	if (!silence->last.writer ||
-	    (silence->piled_up && !silence->answers_writer))
+	const bool surplus = silence->surplus_writer && !silence->answers_writer;
+
+	if (!silence->last.writer || (surplus && silence->piled_up))
 		return false;
+	if (surplus && silence->sends_first)
+		return at_ns - silence->last.latest_ns <= mt_reaction_prompt_ns(silence->reaction) / 2;
 	return is_prompt(silence, silence->last.latest_ns, at_ns);
 }
 
@@ -192,9 +196,11 @@ void mt_silence_end(struct mt_silence *silence, const struct mt_act *act, struct
 	}
 	if (act->action == MT_ACTION_SEND) {
 		silence->polled_cause = MT_CAUSE_PROGRAM;
-		count(silence, &silence->out, act->bytes);
-		if (act->bytes >= MT_BULK_BYTES)
+		if (act->bytes >= MT_BULK_BYTES) {
 			silence->answers_writer |= act->peer && act->peer == silence->data_writer;
+			silence->sends_first |= silence->in.bulk_bytes <= silence->out.bulk_bytes;
+		}
+		count(silence, &silence->out, act->bytes);
 	} else if (act->cause == MT_CAUSE_MESSAGE) {
 		count(silence, &silence->in, act->bytes);
 	}

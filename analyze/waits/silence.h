@@ -53,6 +53,7 @@ struct mt_silence {
 	bool surplus_flagged, piled_up; /* its flag has followed; and more data after that */
 	const struct mt_origin *data_writer; /* the last that wrote data to it */
 	bool answers_writer; /* it has ever sent data back to that one */
+	bool sends_first; /* it has ever sent more data than it had been given */
 	uint32_t doubtful_acts; /* how many more follow an unplaced write closely */
 	struct mt_balance in, out;
 	uint32_t largest_bytes;
