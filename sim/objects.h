@@ -124,6 +124,12 @@ struct sim_qp {
 	uint32_t executed;
 	uint32_t retired;
 	uint16_t next_index;
+	/* What the last reset found in the doorbell record, and how the ring started afterwards. */
+	struct {
+		uint64_t first;
+		uint16_t record;
+		bool first_known;
+	} stale;
 	uint8_t scatter_bytes; /* the longest response that is delivered inside its CQE */
 	uint8_t timeouts;
 	uint8_t rnr_naks;

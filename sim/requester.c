@@ -22,6 +22,46 @@ static struct sim_request *request_at(const struct sim_qp *qp, uint32_t position
 	return &qp->requests[position & (qp->ring.blocks - 1)];
 }
 
+static uint16_t read_record(const struct sim_qp *qp)
+{
+	/* Pairs with the program's barrier between writing a WQE and its doorbell record. */
+	return (uint16_t)be32toh(__atomic_load_n(qp->send_doorbell, __ATOMIC_ACQUIRE));
+}
+
+/* Whether the ring's first blocks are whole WQEs that were written after the QP became ready. */
+static bool is_refilled(struct sim_qp *qp, uint16_t blocks)
+{
+	uint64_t first = __atomic_load_n((const uint64_t *)qp->ring.start, __ATOMIC_ACQUIRE);
+	uint32_t index = 0;
+
+	if (!qp->stale.first_known)
+		qp->stale.first = first;
+	qp->stale.first_known = true;
+	while (first != qp->stale.first && index < blocks && index < qp->ring.blocks) {
+		struct sim_wqe wqe;
+
+		if (sim_wqe_parse(&qp->ring, (uint16_t)index, &wqe) ||
+		    (uint16_t)(be32toh(wqe.control->opmod_idx_opcode) >> 8) != index)
+			return false;
+		index += (wqe.bytes + MLX5_SEND_WQE_BB - 1) / MLX5_SEND_WQE_BB;
+	}
+	return index == blocks;
+}
+
+/*
+ * UCX leaves its doorbell record as it was when it resets a QP, since a NIC waits for the register
+ * to be written. So the old value counts for nothing, unless the program has posted as much again.
+ */
+uint16_t sim_requester_posted(struct sim_qp *qp)
+{
+	uint16_t posted = read_record(qp);
+
+	if (qp->stale.record && posted == qp->stale.record && !is_refilled(qp, posted))
+		return 0;
+	qp->stale.record = 0;
+	return posted;
+}
+
 static void fetch_one(struct sim_qp *qp, uint64_t now_ns)
 {
 	struct sim_request *request = request_at(qp, qp->fetched++);
@@ -49,7 +89,7 @@ static void fetch_one(struct sim_qp *qp, uint64_t now_ns)
 
 void sim_requester_fetch(struct sim_qp *qp)
 {
-	uint16_t posted = (uint16_t)be32toh(__atomic_load_n(qp->send_doorbell, __ATOMIC_ACQUIRE));
+	uint16_t posted = sim_requester_posted(qp);
 	/* After the doorbell, so that no request is timed from before it was posted. */
 	uint64_t now_ns = sim_now_ns();
 
@@ -314,6 +354,8 @@ void sim_requester_reset(struct sim_qp *qp)
 	qp->executed = 0;
 	qp->retired = 0;
 	qp->next_index = 0;
+	qp->stale.record = read_record(qp);
+	qp->stale.first_known = false;
 	qp->timeouts = 0;
 	qp->rnr_naks = 0;
 	qp->halted = false;

@@ -6,12 +6,13 @@
 
 #include "sim/objects.h"
 
+/* How many blocks have been posted, modulo 2^16. */
+uint16_t sim_requester_posted(struct sim_qp *qp);
+
 /* Whether the program has posted since the last fetch. */
-static inline bool sim_requester_rung(const struct sim_qp *qp)
+static inline bool sim_requester_rung(struct sim_qp *qp)
 {
-	/* Pairs with libmlx5's barrier between writing a WQE and its doorbell record. */
-	return (uint16_t)be32toh(__atomic_load_n(qp->send_doorbell, __ATOMIC_ACQUIRE)) !=
-	       qp->next_index;
+	return sim_requester_posted(qp) != qp->next_index;
 }
 
 /* Takes in what has been posted, and books the link for it. */

@@ -242,6 +242,37 @@ static void echoes(struct fx_device *device)
 	tear_down();
 }
 
+static void sends_arrive(uint16_t count)
+{
+	for (uint16_t i = 0; i < count; i++) {
+		fx_recv(&peer, 100, 0);
+		post_send(i);
+		expect_cqe(MLX5_CQE_REQ, i);
+		fx_expect(peer.cq, IBV_WC_SUCCESS);
+	}
+}
+
+/* As UCX does: the ring is cleared and the doorbell record is not. The second round repeats it. */
+static void reset_with_old_record(struct fx_device *device)
+{
+	static const uint16_t counts[] = { 1, 1, 3, 11, 2 };
+
+	set_up(device);
+	for (size_t i = 0; i < sizeof(counts) / sizeof(counts[0]); i++) {
+		struct command reset = command_for(0x50a, qp.number);
+
+		sends_arrive(counts[i]);
+		CHECK_EQ(modify(&reset), 0);
+		/* Old WQEs must not be sent again either. */
+		if (counts[i] != 3)
+			memset(memory + SQ_AT, 0, SRQ_AT - SQ_AT);
+		fx_set_state(peer.qp, IBV_QPS_RESET);
+		fx_init(&peer);
+		connect_to_peer(device);
+	}
+	tear_down();
+}
+
 static bool is_readable(int fd)
 {
 	return poll(&(struct pollfd){ .fd = fd, .events = POLLIN }, 1, 0) == 1;
@@ -397,9 +428,13 @@ static void refused_commands(struct fx_device *device)
 int main(int argc, char **argv)
 {
 	static const struct fx_case cases[] = {
-		FX_CASE(echoes),	   FX_CASE(completion_events),
-		FX_CASE(last_wqe_event),   FX_CASE(key_of_equal_entries),
-		FX_CASE(refused_commands), { 0 },
+		FX_CASE(echoes),
+		FX_CASE(reset_with_old_record),
+		FX_CASE(completion_events),
+		FX_CASE(last_wqe_event),
+		FX_CASE(key_of_equal_entries),
+		FX_CASE(refused_commands),
+		{ 0 },
 	};
 
 	return fx_main(cases, argc, argv);
