@@ -49,8 +49,14 @@ struct mt_work {
 	enum mt_qp_type qp_type;
 	/* In 64-byte blocks for a send; entries for a receive; the slot in an SRQ. */
 	uint16_t index;
-	uint16_t sge_count; /* 0 when inline */
+	uint16_t sge_count; /* 0 when all is inline */
 };
+
+/* Whether inline data is followed by pointers, as UCX sends a header before a buffer. */
+static inline bool mt_work_has_inline_header(const struct mt_work *work)
+{
+	return work->traits & MT_WQE_INLINE && work->sge_count;
+}
 
 /* Where the segments of a WQE are. All that it names lies within the WQE's bytes. */
 struct mt_wqe_layout {

@@ -1,7 +1,7 @@
 # Each benchmark prints its figures beside their baselines. T picks some: make bench T=logs
 
 BENCH_PROGRAMS := $(patsubst %.c,$(BUILD)/%,$(wildcard bench/*.c))
-BENCHMARKS := $(if $(T),$(T),capture logs memory replay snapshot top verdict)
+BENCHMARKS := $(if $(T),$(T),capture ucx logs memory replay snapshot top verdict)
 
 $(BUILD)/bench/%: $(BUILD)/obj/bench/%.o $(CORE)
 	$(call show,LD) $(CC) $(MT_LDFLAGS) $^ $(MT_LIBS) -o $@
@@ -9,6 +9,6 @@ $(BUILD)/bench/%: $(BUILD)/obj/bench/%.o $(CORE)
 $(BUILD)/bench/capture_calls $(BUILD)/bench/capture_flood: $(BUILD)/obj/program-support.a
 
 .PHONY: bench
-bench: test-build $(BENCH_PROGRAMS)
+bench: test-build apps-build $(BENCH_PROGRAMS)
 	@for name in $(BENCHMARKS); do \
 		MLX5TRACE_BUILD=$(abspath $(BUILD)) $(PYTHON) bench/$$name.py || exit; echo; done

@@ -8,8 +8,9 @@ packages="gcc libc6-dev make pkg-config libibverbs-dev ibverbs-providers libzstd
 for goal in "$@"; do
 	case $goal in
 	demo) more="perftest" ;;
-	test | test-asan | test-tsan | test-gpu | test-hw | test-hw-sim | bench)
+	test | test-asan | test-tsan | test-gpu | test-hw | test-hw-sim)
 		more="perftest ibverbs-utils libcmocka-dev python3 zstd openmpi-bin" ;;
+	bench) more="perftest ibverbs-utils libcmocka-dev python3 zstd openmpi-bin libucx-dev" ;;
 	test-apps) more="perftest rdmacm-utils python3 iproute2 ucx-utils libucx-dev openmpi-bin
 		rdma-core python3-pyverbs python3-scapy
 		libopenmpi-dev g++ libgloo-dev libfabric-bin fio prometheus librdmacm-dev" ;;

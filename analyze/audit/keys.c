@@ -171,8 +171,8 @@ static int report(const struct use *use, enum mt_finding_kind kind, enum mt_evid
 }
 
 /* NULL too if the key has been given to a later MR, which says nothing about this request. */
-static const struct mt_region *find_region(const struct mt_join *join, const struct use *use,
-					   bool *reused)
+static const struct mt_region *find_key(const struct mt_join *join, const struct use *use,
+					bool *reused)
 {
 	const struct mt_region *region = mt_join_region(join, use->owner->origin, use->key);
 
@@ -180,6 +180,41 @@ static const struct mt_region *find_region(const struct mt_join *join, const str
 		return NULL;
 	*reused = mt_region_made_after(region, use->request.origin, use->request.post_ns);
 	return *reused ? NULL : region;
+}
+
+static bool is_amiss(const struct use *use, const struct mt_region *region)
+{
+	const struct mt_overrun overrun = mt_region_overrun(&region->attr, use->addr, use->length);
+
+	return overrun.before_bytes || overrun.past_bytes || use->needs & ~region->attr.access ||
+	       mt_region_freed_by(region, use->request.origin, use->request.post_ns);
+}
+
+/*
+ * The same through an alias, which is judged only if the device refused it. The use then becomes
+ * one of the MR behind it, unless the alias alone is wrong. An indirect key that says nothing
+ * counts as reused.
+ */
+static const struct mt_region *find_region(const struct mt_join *join, struct use *use,
+					   bool *reused)
+{
+	const struct mt_region *alias = find_key(join, use, reused), *target = NULL;
+	struct use through = *use;
+
+	if (!alias || !alias->attr.indirect)
+		return alias;
+	through.key = alias->attr.target_key;
+	through.addr = use->addr - alias->attr.addr + alias->attr.target_addr;
+	through.caveat = "The request named that MR through an alias key.";
+	if (use->refused && through.key)
+		target = find_key(join, &through, reused);
+	*reused = !target || target->attr.indirect;
+	if (*reused)
+		return NULL;
+	if (is_amiss(use, alias) && !is_amiss(&through, target))
+		return alias;
+	*use = through;
+	return target;
 }
 
 /* Returns 1 if the range, the rights or the key's life is wrong. */

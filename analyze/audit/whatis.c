@@ -72,7 +72,8 @@ static int on_entry(void *self, const struct mt_entry *entry, struct mt_error *e
 		return 0;
 	overrun = mt_region_overrun(&region->attr, whatis->subject, 1);
 	by_key = whatis->subject == region->attr.lkey || whatis->subject == region->attr.rkey;
-	if (!by_key && (overrun.before_bytes || overrun.past_bytes))
+	/* UCX makes an alias start at a multiple of 2 GiB, far before the memory that it maps. */
+	if (!by_key && (region->attr.indirect || overrun.before_bytes || overrun.past_bytes))
 		return 0;
 	life = add_life(whatis);
 	life->by_key = by_key;

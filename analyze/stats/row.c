@@ -59,7 +59,8 @@ static void take_times(struct mt_sample *sample, const struct mt_request *reques
 	}
 	if (request->status == MT_STATUS_SUCCESS)
 		sample->done_ns = request->done_by_ns;
-	if (request->status != MT_STATUS_SUCCESS || request->outcome != MT_COMPLETED)
+	if (request->status != MT_STATUS_SUCCESS || request->outcome != MT_COMPLETED ||
+	    (sample->direction == MT_SENT && mt_request_first_seen(request)))
 		return;
 	if (request->complete_clock == MT_CLOCK_WIRE) {
 		take_interval(sample, MT_WIRE_TO_ACK, sample->post_ns, request->complete_ns);

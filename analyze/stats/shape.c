@@ -13,6 +13,10 @@ static uint64_t hash_flags(const struct mt_sample *sample, uint64_t message)
 	const struct mt_work *work = &sample->request->work;
 	uint64_t flags = (sample->traits & FLAG_TRAITS) | (uint64_t)work->sge_count << 32;
 
+	/* An inline header before pointers counts as one more of them, which is all that verbs has.
+	 */
+	if (mt_work_has_inline_header(work))
+		flags = (flags & ~(uint64_t)MT_WQE_INLINE) + (UINT64_C(1) << 32);
 	/* An empty message leaves no data segment in its WQE, however it was posted. */
 	if (!sample->bytes)
 		flags &= MT_WQE_SIGNALED | MT_WQE_FENCE;
@@ -30,7 +34,7 @@ static void add_send(struct mt_queue_shape *queue, const struct mt_sample *sampl
 	hashes[MT_FACET_FLAGS] += hash_flags(sample, message);
 	hashes[MT_FACET_ORDER] = hash_pair(hashes[MT_FACET_ORDER], message);
 	queue->open_batch++;
-	if (sample->ends_batch) {
+	if (sample->ends_batch || !sample->batched) {
 		hashes[MT_FACET_BATCHES] += hash_pair(queue->open_batch, 0);
 		queue->open_batch = 0;
 	}
@@ -61,8 +65,13 @@ static void count_lacking(struct mt_shape_of_work *shape, const struct mt_sample
 void mt_shape_add(struct mt_shape_of_work *shape, struct mt_queue_shape *queue,
 		  const struct mt_sample *sample)
 {
-	if (sample->orphan)
+	const struct mt_queue *posted_to = sample->request->queue;
+
+	/* A NOP only asks for a completion. UCX posts one to flush a QP. */
+	if (sample->orphan || sample->op == MT_OP_NOP)
 		return;
+	shape->has_dc |= posted_to->type == MT_QP_DC;
+	shape->is_replay |= !!(posted_to->origin->flags & MT_REPLAYED);
 	shape->has_host_traffic |= sample->direction != MT_ON_WIRE;
 	if (sample->direction != MT_RECEIVED) {
 		add_send(queue, sample);
@@ -153,6 +162,8 @@ bool mt_shape_merge(struct mt_shape_of_work *into, const struct mt_shape_of_work
 	if (from->has_host_traffic && !into->has_host_traffic)
 		into->flows.count = 0;
 	into->has_host_traffic |= from->has_host_traffic;
+	into->has_dc |= from->has_dc;
+	into->is_replay |= from->is_replay;
 	for (size_t direction = 0; direction < MT_DIRECTION_COUNT; direction++) {
 		into->sends[direction] += from->sends[direction];
 		for (size_t facet = 0; facet < MT_FACET_COUNT; facet++)
@@ -282,6 +293,9 @@ bool mt_shape_compare(const struct mt_shape_of_work *a, const struct mt_shape_of
 	const bool ok = left.items && right.items;
 
 	*match = (struct mt_shape_match){ .skipped = a->unknown | b->unknown };
+	/* A replay sends DC's requests on RC, so it does not show what type they were. */
+	if ((a->has_dc && b->is_replay) || (b->has_dc && a->is_replay))
+		match->skipped |= 1U << MT_FACET_TYPES;
 	for (size_t facet = 0; ok && facet < MT_FACET_COUNT && !match->differing; facet++)
 		if (!(match->skipped & 1U << facet) &&
 		    !agree_in(&left, &right, ((2U << facet) - 1) & ~match->skipped))

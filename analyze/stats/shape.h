@@ -40,7 +40,7 @@ struct mt_shape_of_work {
 	uint32_t unknown; /* a bit for each facet that most requests do not show */
 	/* The sends by direction, and those of them that lack each facet. */
 	uint64_t sends[MT_DIRECTION_COUNT], lacking[MT_DIRECTION_COUNT][MT_FACET_COUNT];
-	bool has_host_traffic;
+	bool has_host_traffic, has_dc, is_replay;
 };
 
 void mt_shape_add(struct mt_shape_of_work *shape, struct mt_queue_shape *queue,

@@ -1,7 +1,7 @@
 #include "capture/shim/ucx_iface.h"
 
 #define BUCKET_BITS 8
-#define IDLE_POLLS_PER_TURN 32
+#define IDLE_POLLS_PER_TURN 128
 #define PROGRESS_SEND_OR_RECV 3
 
 /* Links are only added, so that a search needs no lock. An unused one has no interface. */

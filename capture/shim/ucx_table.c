@@ -11,18 +11,16 @@
 #define MINOR_LAST 22U
 
 #define HAS_OPEN_MODE (1U << 1)
-#define HAS_DEVICE (1U << 2)
 #define OPENS_DEVICE (1U << 0)
 
 const char *shim_ucx_transport(const struct shim_ucx_iface_params *params)
 {
 	static const char *const transports[] = { "rc_mlx5", "dc_mlx5", "ud_mlx5" };
-	const uint64_t needed = HAS_OPEN_MODE | HAS_DEVICE;
 	struct shim_ucx_iface_params copy;
 	char name[8];
 
 	/* Nothing is known of this UCX yet, so no pointer is followed directly. */
-	if (!shim_peek(&copy, params, sizeof(copy)) || (copy.field_mask & needed) != needed ||
+	if (!shim_peek(&copy, params, sizeof(copy)) || !(copy.field_mask & HAS_OPEN_MODE) ||
 	    !(copy.open_mode & OPENS_DEVICE) || !shim_peek(name, copy.transport, sizeof(name)))
 		return NULL;
 	for (size_t i = 0; i < MT_COUNT(transports); i++)

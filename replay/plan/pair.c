@@ -45,12 +45,30 @@ static void find_destination(const struct mt_scan *scan, struct mt_datagram_rout
 	const struct mt_queue *queue = mt_connection_peer(route->connection, MT_PEER_AMBIGUOUS);
 	struct mt_queue_usage *to = queue ? mt_scan_usage(scan, queue, NULL) : NULL;
 
-	if (!to || to == route->from || to->peer || to->explained >= to->received.count ||
+	if (!to || to->peer || to->explained >= to->received.count ||
 	    (to->type != MT_QP_UD && to->sends))
 		return;
 	route->to = to;
 	to->type = MT_QP_UD;
 	to->explained += route->count;
+}
+
+/*
+ * A DC initiator becomes one RC QP. If it has a single target that is still free, the two are
+ * connected. Otherwise a stand-in takes its messages, and the target's receives are not sent again.
+ */
+static void find_dc_target(const struct mt_scan *scan, const struct mt_datagram_route *route)
+{
+	const struct mt_queue *queue = mt_connection_peer(route->connection, MT_PEER_AMBIGUOUS);
+	struct mt_queue_usage *to = queue ? mt_scan_usage(scan, queue, NULL) : NULL;
+
+	if (!mt_usage_works(to) || to->sends)
+		return;
+	to->explained += route->count;
+	if (route->requests == route->from->sends && !route->from->peer && !to->peer) {
+		to->peer = route->from;
+		route->from->peer = to;
+	}
 }
 
 void mt_pair(struct mt_scan *scan)
@@ -68,5 +86,7 @@ void mt_pair(struct mt_scan *scan)
 	for (size_t i = 0; i < scan->routes.count; i++) {
 		if (scan->routes.items[i]->from->type == MT_QP_UD)
 			find_destination(scan, scan->routes.items[i]);
+		else if (scan->routes.items[i]->from->queue->type == MT_QP_DC)
+			find_dc_target(scan, scan->routes.items[i]);
 	}
 }

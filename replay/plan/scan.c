@@ -92,12 +92,20 @@ uint32_t mt_local_accesses(const struct mt_request *request, const struct mt_rep
 	uint64_t bytes = 0;
 	uint32_t count = 0;
 
+	for (uint32_t i = 0; i < recorded; i++)
+		bytes += sges[i].length;
+	/* An inline header becomes a scatter entry of its own. */
+	if (mt_work_has_inline_header(&request->work) && bytes < replayed_op->bytes &&
+	    recorded < MT_SGE_MAX) {
+		accesses[count++] =
+			(struct mt_access){ .bytes = (uint32_t)(replayed_op->bytes - bytes) };
+		bytes = replayed_op->bytes;
+	}
 	for (uint32_t i = 0; i < recorded; i++) {
 		if (sges[i].length)
 			accesses[count++] =
 				(struct mt_access){ request->queue->origin, sges[i].addr,
 						    sges[i].length, sges[i].lkey, false };
-		bytes += sges[i].length;
 	}
 	if (count && bytes == replayed_op->bytes)
 		return count;
@@ -190,6 +198,8 @@ static int note_datagram(struct mt_scan *scan, struct mt_queue_usage *usage,
 	struct mt_datagram_route *route = mt_scan_route(scan, request);
 
 	if (!route) {
+		if (scan->routes.count == MT_QUEUES_MAX && replayed_op->type != MT_QP_UD)
+			return 0;
 		if (scan->routes.count == MT_QUEUES_MAX)
 			return mt_fail(
 				err, E2BIG,
@@ -208,8 +218,9 @@ static int note_datagram(struct mt_scan *scan, struct mt_queue_usage *usage,
 				route))
 			return mt_fail_memory(err);
 	}
-	usage->datagrams++;
-	route->count++;
+	usage->datagrams += replayed_op->type == MT_QP_UD;
+	route->count += mt_replay_op_takes_receive(replayed_op);
+	route->requests++;
 	route->largest_bytes = MT_MAX(route->largest_bytes, replayed_op->bytes);
 	return 0;
 }
@@ -299,7 +310,7 @@ static int retire_send(struct mt_scan *scan, struct mt_queue_usage *usage,
 	note_speed(scan, request, replayed_op.bytes);
 	if (!note_poster(scan, usage, request) || !note_memory(scan, usage, request, &replayed_op))
 		return mt_fail_memory(err);
-	return replayed_op.type == MT_QP_UD ?
+	return replayed_op.type == MT_QP_UD || request->queue->type == MT_QP_DC ?
 		       note_datagram(scan, usage, request, &replayed_op, err) :
 		       0;
 }

@@ -54,11 +54,12 @@ static inline bool mt_usage_works(const struct mt_queue_usage *usage)
 	return usage && (usage->sends || usage->received.count);
 }
 
-/* The datagrams of one queue to one destination. */
+/* The datagrams or DC requests of one queue to one destination. */
 struct mt_datagram_route {
 	struct mt_queue_usage *from, *to; /* to is NULL if the trace does not hold it */
 	const struct mt_connection *connection; /* may be NULL; valid while the scan's pass is */
-	uint64_t count;
+	uint64_t requests;
+	uint64_t count; /* of those that take a receive */
 	uint32_t qpn, largest_bytes;
 	uint32_t end;
 };

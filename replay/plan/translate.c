@@ -49,6 +49,7 @@ static uint16_t flags_of(const struct mt_request *request, const struct mt_repla
 {
 	const uint32_t traits = request->work.traits;
 	const bool can_inline = replayed_op->bytes <= MT_INLINE_MAX &&
+				!mt_work_has_inline_header(&request->work) &&
 				!(mt_op_traits(replayed_op->op) & MT_OP_WRITES_LOCAL);
 	/* Packets do not show signaling, and a request known by its completion had one. */
 	const bool signaled =
