@@ -24,6 +24,7 @@ lint-structure:
 	@$(PYTHON) scripts/check-structure.py headers $(shell find $(CODE_DIRS) -name '*.h') | \
 		gcc $(MT_CPPFLAGS) -std=c11 $(WARNINGS) -Werror -fsyntax-only -xc -
 
+tidy/tests/apps/%: MT_CPPFLAGS += $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags ompi-c))
 tidy/%: FORCE
 	@clang-tidy --quiet $* -- $(MT_CPPFLAGS) -std=c11 -fno-caret-diagnostics
 

@@ -23,7 +23,8 @@ for goal in "$@"; do
 	test-fuzz) more="python3 zstd clang libclang-rt-dev" ;;
 	deb) more="dpkg-dev" ;;
 	dist) more="git" ;;
-	lint) more="clang-format clang-tidy flake8 shellcheck libcmocka-dev python3" ;;
+	lint) more="clang-format clang-tidy flake8 shellcheck libcmocka-dev python3 libucx-dev
+		libopenmpi-dev librdmacm-dev" ;;
 	*) more="" ;;
 	esac
 	case $goal in

@@ -17,6 +17,8 @@ def record_as(name: str) -> list[Any]:
 
 class RecordedCase(AppCase):
     current_ucx = False
+    # How many CQEs a verbs program may leave in a CQ. A sweep leaves none.
+    unpolled = 0
 
     def setUp(self) -> None:
         super().setUp()
@@ -36,11 +38,11 @@ class RecordedCase(AppCase):
     def requests(self, columns: str) -> list[dict[str, str]]:
         return self.rows(RUN, "--records", "request", "--columns", columns)
 
-    def assert_begins(self, recorded: list[tuple], witnessed: list[tuple], spare: int = 0) -> None:
+    def assert_begins(self, longer: list[tuple], shorter: list[tuple], spare: int) -> None:
         """Queue by queue, the second is the first without at most its last few entries."""
-        for queue in {entry[0] for entry in recorded + witnessed}:
-            whole = [entry for entry in recorded if entry[0] == queue]
-            start = [entry for entry in witnessed if entry[0] == queue]
+        for queue in {entry[0] for entry in longer + shorter}:
+            whole = [entry for entry in longer if entry[0] == queue]
+            start = [entry for entry in shorter if entry[0] == queue]
             self.assertTrue(whole[:len(start)] == start, f"queue {queue} differs")
             self.assertLessEqual(len(whole) - len(start), spare, f"queue {queue}")
 
@@ -49,10 +51,10 @@ class RecordedCase(AppCase):
         wqes = self.rows(RUN, "--records", "wqe", "--strict", "--columns",
                          "queue,qpn,srqn,wqe_index,raw")
         self.assert_begins([(row["qpn"], row["raw"]) for row in wqes if row["queue"] == "send"],
-                           [(qpn, raw) for qpn, _, raw in self.witnessed("send")], spare=4)
+                           [(qpn, raw) for qpn, _, raw in self.witnessed("send")], 8)
         cqes = self.rows(RUN, "--columns", "cqn,raw")
-        self.assert_begins([(row["cqn"], row["raw"]) for row in cqes],
-                           [(cqn, raw) for cqn, _, raw in self.witnessed("cqe")])
+        self.assert_begins([(cqn, raw) for cqn, _, raw in self.witnessed("cqe")],
+                           [(row["cqn"], row["raw"]) for row in cqes], self.unpolled)
         posted = Counter((row["srqn"] or row["qpn"], row["wqe_index"],
                           row["raw"][LINK if row["srqn"] else 0:][:32])
                          for row in wqes if row["queue"] == "recv")

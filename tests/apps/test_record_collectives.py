@@ -8,6 +8,8 @@ from recorded import RUN, RecordedCase, record_as
 
 
 class Collectives(RecordedCase):
+    unpolled = 8
+
     def test_gloo(self):
         ranks, rounds, floats = 3, 10, 5000
         self.needs(APPS / "gloo_allreduce")

@@ -56,6 +56,7 @@ class Mpi(RecordedCase):
         self.exchange("rc_x", MLX5TRACE_SIM_LINK="roce", **WITHOUT_ROUTES)
 
     def test_verbs(self):
+        self.unpolled = 8
         self.exchange("rc_v")
 
 

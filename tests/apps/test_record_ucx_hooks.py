@@ -78,6 +78,7 @@ class Hooks(RecordedCase):
         self.assertEqual(self.kinds("loss"), [])
         self.assert_witnessed()
         self.assertEqual(self.writes(8, "status"), {"REM_ACCESS_ERR": 1, "SUCCESS": 100})
+        self.assertIn("before the peer's MR", self.mt("audit", RUN, status=1).stdout)
 
     def test_a_dc_initiator_that_is_reset_after_an_error(self):
         self.recover()
