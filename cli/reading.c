@@ -210,7 +210,7 @@ struct cli_loss_text cli_loss_text(const struct mt_loss_data *loss)
 }
 
 /* The files of a large job are all open at once. */
-static void allow_many_files(void)
+void cli_allow_many_files(void)
 {
 	struct rlimit limit;
 
@@ -222,7 +222,7 @@ static void allow_many_files(void)
 
 struct mt_input_options cli_input_options(void)
 {
-	allow_many_files();
+	cli_allow_many_files();
 	return (struct mt_input_options){
 		.follow_until = follow ? cli_catch_stop() : NULL,
 		.note = print_note,

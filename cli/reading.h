@@ -50,4 +50,7 @@ void cli_join_warnings(const struct mt_join_notes *notes);
 /* Call it last: it sums up the losses, and returns status, or CLI_FAILED under --strict. */
 int cli_reading_status(int status);
 
+/* Raises the limit on open files as far as it goes. */
+void cli_allow_many_files(void);
+
 #endif

@@ -4,12 +4,16 @@
 #include "cli/preload.h"
 #include "cli/reading.h"
 
-#define TOKEN_VARIABLE "MLX5TRACE_TOKEN"
 #define LISTENER_MEMORY_BYTES (2 * MT_MEMORY_DEFAULT)
+#define RANK_QUEUE_BYTES (UINT64_C(1) << 30)
 #define LISTENER_DISK_BYTES (UINT64_C(4) << 30)
 
 struct cli_replay_settings cli_replay = {
-	.plan = { .speed = 1, .loops = 1, .max_gap_ns = MT_NO_GAP_LIMIT },
+	.plan = { .speed = 1,
+		  .loops = 1,
+		  .nic_count = 1,
+		  .nic_names = cli_replay.device_names,
+		  .max_gap_ns = MT_NO_GAP_LIMIT },
 	.device = { .gid_index = MT_NONE },
 	.session = { .timeout_ns = 10 * MT_NS_PER_S, .caps.disk_bytes = LISTENER_DISK_BYTES },
 	.gpu = CLI_NO_GPU,
@@ -19,17 +23,42 @@ struct cli_replay_settings cli_replay = {
 
 static int parse_address(const struct cli_option *option, const char *text, struct mt_error *err)
 {
+	if (option->target == &cli_replay.connect && cli_replay.connect)
+		return mt_fail(err, EINVAL,
+			       "--connect is given twice; for more than two hosts, use --per-rank");
 	*(const char **)option->target = text;
-	return mt_address_parse(text, &cli_replay.address, err);
+	return mt_address_parse(
+		text, option->target == &cli_replay.rendezvous ? MT_RENDEZVOUS_PORT : MT_PEER_PORT,
+		&cli_replay.address, err);
+}
+
+static int parse_devices(const struct cli_option *option, const char *text, struct mt_error *err)
+{
+	static char names[MT_NICS_MAX][IBV_SYSFS_NAME_MAX];
+	uint32_t *count = option->target;
+
+	for (*count = 0;; text++) {
+		const size_t length = strcspn(text, ",");
+
+		if (!length || length >= sizeof(names[0]) || *count == MT_NICS_MAX)
+			return mt_fail(err, EINVAL, "expected up to %u devices, as mlx5_0,mlx5_1",
+				       MT_NICS_MAX);
+		mt_copy_text(names[*count], length + 1, text);
+		cli_replay.device_names[*count] = names[*count];
+		++*count;
+		text += length;
+		if (!*text)
+			return 0;
+	}
 }
 
 const struct cli_option cli_replay_options[] = {
 	{ .name = "device",
 	  .letter = 'd',
-	  .value = "DEVICE",
-	  .parse = cli_string,
-	  .target = &cli_replay.device.name,
-	  .help = "the RDMA device [the first with an active port]" },
+	  .value = "DEVICE,...",
+	  .parse = parse_devices,
+	  .target = &cli_replay.plan.nic_count,
+	  .help = "the RDMA device; with several, the trace's NICs are spread over them [the first with an active port]" },
 	{ .name = "port",
 	  .value = "N",
 	  .parse = cli_u32,
@@ -109,7 +138,7 @@ const struct cli_option cli_replay_options[] = {
 	  .help = "the same for the looped-back responder" },
 	{ .name = "cuda-register",
 	  .parse = cli_choice,
-	  .target = &cli_replay.session.registration,
+	  .target = &cli_replay.session.endpoint.registration,
 	  .choices = mt_registration_names,
 	  .help = "how GPU memory is registered [auto: by dma-buf, else by nvidia-peermem]" },
 	{ .name = "cuda-sync",
@@ -127,11 +156,21 @@ const struct cli_option cli_replay_options[] = {
 	  .parse = parse_address,
 	  .target = &cli_replay.connect,
 	  .help = "replay against the host that listens there" },
+	{ .name = "per-rank",
+	  .parse = cli_flag,
+	  .target = &cli_replay.per_rank,
+	  .help = "play each rank in a process of its own: those that a launcher started, or else on this host" },
+	{ .name = "rendezvous",
+	  .value = "ADDRESS",
+	  .parse = parse_address,
+	  .target = &cli_replay.rendezvous,
+	  .help = "where rank 0 listens for the others [$MASTER_ADDR, or 127.0.0.1; port " MT_RENDEZVOUS_PORT
+		  "]" },
 	{ .name = "token",
 	  .value = "TEXT",
 	  .parse = cli_string,
 	  .target = &cli_replay.session.token,
-	  .help = "a secret that both hosts must give [$" TOKEN_VARIABLE "]" },
+	  .help = "a secret that both hosts, or all ranks, must give [$" CLI_TOKEN_VARIABLE "]" },
 	{ .name = "peers",
 	  .value = "N",
 	  .parse = cli_u32,
@@ -141,7 +180,7 @@ const struct cli_option cli_replay_options[] = {
 	  .value = "SIZE",
 	  .parse = cli_size,
 	  .target = &cli_replay.session.caps.disk_bytes,
-	  .help = "the most scratch space that a listener gives a peer's requests [4G]" },
+	  .help = "the most scratch space that a listener or a rank gives the requests that it is sent [4G]" },
 	{ NULL },
 };
 
@@ -157,7 +196,10 @@ static const struct rule {
 	{ "peer-cuda", "listen", "give each host its own --cuda", false },
 	{ "peer-cuda", "connect", "give each host its own --cuda", false },
 	{ "peers", "listen", NULL, true },
-	{ "disk", "listen", NULL, true },
+	{ "per-rank", "listen", "ranks meet at --rendezvous", false },
+	{ "per-rank", "connect", "ranks meet at --rendezvous", false },
+	{ "peer-cuda", "per-rank", "give each rank its own --cuda", false },
+	{ "rendezvous", "per-rank", NULL, true },
 };
 
 static int check_rules(struct mt_error *err)
@@ -177,30 +219,66 @@ static int check_rules(struct mt_error *err)
 	if (!on_gpu && (cli_replay.cuda_sync || cli_given("cuda-register")))
 		return mt_fail(err, EINVAL, "--cuda-%s needs --cuda or --peer-cuda",
 			       cli_replay.cuda_sync ? "sync" : "register");
-	if (cli_given("token") && !cli_replay.plan.two_hosts)
-		return mt_fail(err, EINVAL, "--token needs --listen or --connect");
+	if (cli_given("token") && cli_replay.plan.hosting == MT_LOOPED_BACK)
+		return mt_fail(err, EINVAL, "--token needs --listen, --connect or --per-rank");
+	if (cli_given("disk") && !cli_replay.listen && !cli_replay.per_rank)
+		return mt_fail(err, EINVAL, "--disk needs --listen or --per-rank");
+	if (cli_replay.plan.verify && cli_replay.plan.nic_count > 1)
+		return mt_fail(err, EINVAL, "--verify takes one device at a time");
 	if (cli_output.path && !strcmp(cli_output.path, "-"))
 		return mt_fail(err, EINVAL,
 			       "the grade goes to standard output, so -o needs a file");
 	return 0;
 }
 
+static int settle_ranks(struct mt_error *err)
+{
+	const char *master = getenv("MASTER_ADDR");
+	struct mt_caps *caps = &cli_replay.session.caps;
+	int ret = cli_find_rank(&cli_replay.rank, &cli_replay.address, err);
+
+	/* Every rank has the same --memory as rank 0, to which it is the most for one NIC's
+	 * buffers. */
+	caps->memory_bytes *= cli_replay.plan.nic_count;
+	caps->spare_bytes = RANK_QUEUE_BYTES;
+	cli_replay.plan.hosts = cli_replay.rank.hosts;
+	if (ret || cli_replay.rendezvous || cli_replay.rank.is_child)
+		return ret;
+	if (!cli_replay.rank.hosts)
+		return mt_address_parse("127.0.0.1", "0", &cli_replay.address, err);
+	ret = mt_address_parse(master && *master ? master : "127.0.0.1", MT_RENDEZVOUS_PORT,
+			       &cli_replay.address, err);
+	return ret ? mt_fail(err, -ret, "MASTER_ADDR: %s", err->text) : 0;
+}
+
+bool cli_replay_has_plan(void)
+{
+	return !cli_replay.listen && !cli_replay.rank.host && !cli_replay.rank.is_child;
+}
+
 int cli_replay_settle(int operands, struct mt_error *err)
 {
 	struct mt_replay_config *session = &cli_replay.session;
-	const char *variable = getenv(TOKEN_VARIABLE);
+	const char *variable = getenv(CLI_TOKEN_VARIABLE);
+	int ret;
 
 	cli_time_receives_by_completion();
 	cli_replay.plan.join = *cli_join_options();
-	cli_replay.plan.two_hosts = cli_replay.listen || cli_replay.connect;
+	cli_replay.plan.hosting = cli_replay.per_rank			  ? MT_PER_RANK :
+				  cli_replay.listen || cli_replay.connect ? MT_TWO_HOSTS :
+									    MT_LOOPED_BACK;
+	session->caps.whose = cli_replay.per_rank ? "this rank's" : "the listener's";
 	session->caps.memory_bytes =
 		cli_replay.plan.memory_bytes ? cli_replay.plan.memory_bytes : LISTENER_MEMORY_BYTES;
 	if (!session->token && variable && *variable)
 		session->token = variable;
 	if (session->token && (!*session->token || strlen(session->token) > MT_TOKEN_BYTES_MAX))
 		return mt_fail(err, EINVAL, "a token has from 1 to %d bytes", MT_TOKEN_BYTES_MAX);
-	if (!operands && !cli_replay.listen)
+	ret = check_rules(err);
+	if (!ret && cli_replay.per_rank)
+		ret = settle_ranks(err);
+	if (!ret && !operands && cli_replay_has_plan())
 		return mt_fail(err, EINVAL,
 			       "replay needs an INPUT, or --listen; see 'mlx5trace replay --help'");
-	return check_rules(err);
+	return ret;
 }

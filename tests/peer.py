@@ -3,8 +3,8 @@
 import struct
 from typing import Any
 
-HELLO, ACCEPT, ABORT, TERMS, ARRAY, STEPS, CONTACT, READY, STATUS, DONE = range(0x5235584d,
-                                                                                0x52355857)
+HELLO, ACCEPT, ABORT, PARAMS, ARRAY, STEPS, CONTACT, READY, STATUS, DONE = range(
+    0x5235584d, 0x52355857)
 NONE, RC, SEND = 0xffffffff, 1, 0x0a
 
 
@@ -12,35 +12,39 @@ def frame(kind: int, body: bytes = b"") -> bytes:
     return struct.pack("<II", kind, len(body)) + body
 
 
-def hello(token: bytes = b"", version: int = 1) -> bytes:
+def hello(token: bytes = b"", version: int = 2) -> bytes:
     return frame(HELLO, struct.pack("<I256s", version, token))
 
 
 def layout(arena_bytes: int = 8192, depth: int = 4, ends: int = 2) -> bytes:
-    """One RC connection, on which the listener sends one message."""
-    def end(side: int, **given: Any) -> bytes:
-        return struct.pack("<2Q14I8x", side, 1 - side, RC, side, 1 - side, given.get("lane", NONE),
-                           side, side, given.get("inbox", NONE), depth, 1, 0, 0, 0, 0, 0)
+    """One RC connection, on which the listener, whose side is 0, sends one message."""
+    def side(host: int) -> bytes:
+        return struct.pack("<2Q6I", arena_bytes, 0, 0, 1, host, 0, 0, 0)
 
-    terms = struct.pack("<d7Q10I", 1, 0, arena_bytes, 0, 0, 0, 0, 0, 0, 1, 0, 2, 1, 0, ends, 1, 1,
-                        1)
-    arrays = (end(0, inbox=0) + end(1, lane=0), struct.pack("<2Q6I", 1, 0, 0, 0, 1, 64, 1, 0),
-              struct.pack("<2Q", 0, 8192), struct.pack("<2I", 1, 0))
-    return frame(TERMS, terms) + b"".join(frame(ARRAY, array) for array in arrays)
+    def end(side: int, lane: int, rq: int) -> bytes:
+        return struct.pack("<2Q24x14I8x", 1 - side, side, RC, side, 1 - side, lane, 0, 0, rq, depth,
+                           1, 0, 0, 0, 0, 0)
+
+    params = struct.pack("<d7Q12I", 1, 0, 1, 0, 0, 0, 0, 0, 0, 1, 0, 1, 1, 0, 2, ends, 1, 1, 1, 0)
+    arrays = (side(0) + side(1), end(0, 0, NONE) + end(1, NONE, 0),
+              struct.pack("<2Q8I", 1, 0, 1, 0, 1, 64, 1, 0, 1, 0), struct.pack("<2Q", 0, 8192),
+              struct.pack("<2I", 0, 0))
+    return frame(PARAMS, params) + b"".join(frame(ARRAY, array) for array in arrays)
 
 
 def steps(offset: int = 0) -> bytes:
-    return frame(STEPS, struct.pack("<3Q4I2H2BH", 0, offset, 0, 64, 0, 1, 0, 0, 0, 0, SEND, 1))
+    return frame(STEPS, struct.pack("<3Q4I2H2BH", 0, offset, 0, 64, 0, 0, 1, 0, 0, 0, SEND, 1))
 
 
 def contact() -> bytes:
-    return (frame(CONTACT, struct.pack("<16s6IQ", b"", 1, 4096, 0, 0, 16, 16, 0)) +
-            frame(ARRAY, bytes(4)) + frame(ARRAY, struct.pack("<2I", 0x4242, 0)))
+    return (frame(CONTACT, struct.pack("<16s6I24x", b"", 1, 4096, 0, 0, 16, 16)) +
+            frame(ARRAY, bytes(4)) + frame(ARRAY, struct.pack("<I", 0x4242)))
 
 
 def news() -> bytes:
-    done = struct.pack("<12Q", *range(12)) + struct.pack("<2Q2I", 5, 6, 0, 8) * 2 + bytes(808)
-    return (frame(READY) + frame(STATUS, struct.pack("<4Q", 0, 1, 0, 1)) + frame(DONE, done) +
+    done = struct.pack("<13Q", *range(13)) + struct.pack("<2Q2I", 5, 6, 0, 8) * 2 + bytes(808)
+    status = struct.pack("<2Q4I2IQ", 0, 0, 1, 0, 1, 0, 0, 2, 1)
+    return (frame(READY) + frame(STATUS, status) + frame(DONE, done) +
             frame(ARRAY, struct.pack("<8Q", 0, 0, 0, 0, 0, 1, 1, 0)) * 2)
 
 

@@ -10,6 +10,7 @@ from typing import Any, Optional
 
 import debug_log as log
 from harness import BUILD, MLX5TRACE, PROGRAMS, Case
+from perftest import reserve_port
 
 FAKE_CUDA = {"LD_LIBRARY_PATH": str(BUILD / "tests/fake_cuda")}
 CUDA_INCLUDE = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda")) / "include"
@@ -52,6 +53,21 @@ class ReplayCase(Case):
     @staticmethod
     def parse(done: subprocess.CompletedProcess) -> Any:
         return json.loads(done.stdout)
+
+    def start_ranks(self, ranks: int, *args: Any, own: Optional[dict[int, tuple]] = None,
+                    absent: tuple = ()) -> list[subprocess.Popen]:
+        """As a launcher does. own has more arguments for some of the ranks."""
+        address = f"127.0.0.1:{reserve_port(self)}"
+        return [self.spawn(MLX5TRACE, "replay", "--per-rank", "--rendezvous", address,
+                           *self.on_device, *args, *(own or {}).get(rank, ()),
+                           env={"RANK": str(rank), "WORLD_SIZE": str(ranks)})
+                for rank in range(ranks) if rank not in absent]
+
+    def replay_ranks(self, ranks: int, *args: Any, own: Optional[dict[int, tuple]] = None) -> Any:
+        """Rank 0's JSON."""
+        done = [self.finish(rank) for rank in self.start_ranks(ranks, *args, "--json", own=own)]
+        self.assertEqual([other.stdout for other in done[1:]], [""] * (ranks - 1))
+        return self.parse(done[0])
 
     def mix(self, seed: int, requests: int = 300, threads: int = 1) -> str:
         name = f"mix-{seed}.mlx5t"

@@ -28,7 +28,8 @@ static int start(void *self, struct mt_error *err)
 	struct blame *blame = self;
 
 	blame->figures.waits = blame->analysis.used;
-	return mt_waits_listen(blame->analysis.used, on_wait, self, err);
+	return mt_waits_listen(blame->analysis.used,
+			       &(struct mt_wait_listener){ .acted = on_wait, .arg = self }, err);
 }
 
 static int on_entry(void *self, const struct mt_entry *entry, struct mt_error *err)
@@ -38,7 +39,8 @@ static int on_entry(void *self, const struct mt_entry *entry, struct mt_error *e
 
 static int on_posted(void *self, const struct mt_request *request, struct mt_error *err)
 {
-	return mt_figures_posted(&((struct blame *)self)->figures, request) ? 0 : mt_fail_memory(err);
+	return mt_figures_posted(&((struct blame *)self)->figures, request) ? 0 :
+									      mt_fail_memory(err);
 }
 
 static int on_retired(void *self, const struct mt_request *request, struct mt_error *err)
@@ -60,7 +62,8 @@ static void release(void *self)
 /* A rank would seem silent wherever such a filter hides what it did. */
 static bool hides_actions(const struct mt_filter *filter)
 {
-	return filter && (filter->qpns.count || filter->by_opcode || filter->errors || filter->nics.count);
+	return filter &&
+	       (filter->qpns.count || filter->by_opcode || filter->errors || filter->nics.count);
 }
 
 static void note_missing_peers(struct mt_job *job)
@@ -69,7 +72,8 @@ static void note_missing_peers(struct mt_job *job)
 	uint32_t count = 0;
 	struct mt_text *note;
 
-	for (const struct mt_member_rank *rank = job->ranks; rank < job->ranks + job->rank_count; rank++) {
+	for (const struct mt_member_rank *rank = job->ranks; rank < job->ranks + job->rank_count;
+	     rank++) {
 		if (!rank->untraced_peers)
 			continue;
 		count++;
@@ -106,14 +110,14 @@ static void note_holes(struct mt_job *job)
 	}
 	if (!most)
 		return;
-	job->doubtful |= (double)most->activity.hole_ns >
-			 (double)job->result->duration_ns * HOLE_SHARE_MAX;
-	mt_text_list_add(&job->result->notes,
-			 "Entries are missing from the trace%s of %s rank%s, and what happened then is "
-			 "not judged. That of %s lacks the most, %s.",
-			 mt_plural(count), mt_show_count(count).text, mt_plural(count),
-			 mt_rank_name(most->origin).text,
-			 mt_show_ns((double)most->activity.hole_ns).text);
+	job->doubtful |=
+		(double)most->activity.hole_ns > (double)job->result->duration_ns * HOLE_SHARE_MAX;
+	mt_text_list_add(
+		&job->result->notes,
+		"Entries are missing from the trace%s of %s rank%s, and what happened then is "
+		"not judged. That of %s lacks the most, %s.",
+		mt_plural(count), mt_show_count(count).text, mt_plural(count),
+		mt_rank_name(most->origin).text, mt_show_ns((double)most->activity.hole_ns).text);
 }
 
 static void note_limits(struct mt_job *job)
@@ -136,15 +140,17 @@ static void note_limits(struct mt_job *job)
 	}
 	if (unplaced_ns > own_ns / 2 && job->rank_count > 1) {
 		job->doubtful = true;
-		mt_text_list_add(&job->result->notes,
-				 "Ranks write into each other's memory at times that cannot be put on one "
-				 "clock, so waiting cannot be told from computing. That takes a send or a "
-				 "write with immediate between the same hosts now and then.");
+		mt_text_list_add(
+			&job->result->notes,
+			"Ranks write into each other's memory at times that cannot be put on one "
+			"clock, so waiting cannot be told from computing. That takes a send or a "
+			"write with immediate between the same hosts now and then.");
 	}
 	if (hides_actions(job->analysis->filter)) {
 		job->doubtful = true;
-		mt_text_list_add(&job->result->notes,
-				 "The filters hide part of what ranks did, so only links were compared.");
+		mt_text_list_add(
+			&job->result->notes,
+			"The filters hide part of what ranks did, so only links were compared.");
 	}
 }
 
@@ -157,9 +163,10 @@ static void conclude(const struct mt_job *job)
 		result->headline = result->findings[0]->text;
 	} else if (!job->rank_count) {
 		result->verdict = MT_BLAME_INCONCLUSIVE;
-		mt_text_append(&result->headline,
-			       "Cannot tell: the input has no times of posts and polls. Traces from "
-			       "'mlx5trace record' have them.");
+		mt_text_append(
+			&result->headline,
+			"Cannot tell: the input has no times of posts and polls. Traces from "
+			"'mlx5trace record' have them.");
 	} else if (job->doubtful) {
 		result->verdict = MT_BLAME_INCONCLUSIVE;
 		mt_text_append(&result->headline, "Cannot tell. %s", result->notes.items[0].text);
@@ -199,7 +206,10 @@ static bool judge(struct mt_job *job)
 static int update(void *self, struct mt_error *err)
 {
 	struct blame *blame = self;
-	struct mt_job job = { .analysis = &blame->analysis, .figures = &blame->figures, .result = &blame->result, .findings = blame->findings };
+	struct mt_job job = { .analysis = &blame->analysis,
+			      .figures = &blame->figures,
+			      .result = &blame->result,
+			      .findings = blame->findings };
 	bool ok = mt_vec_reserve(&blame->rows, blame->figures.ranks.capacity + 1);
 
 	job.rows = blame->rows.items;

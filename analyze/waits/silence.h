@@ -17,24 +17,15 @@ struct mt_act {
 	bool after_break; /* the silence before it does not count */
 };
 
-/* A peer's write, on the clock of the process that it is for. */
-struct mt_arrival {
-	const struct mt_origin *writer;
-	uint64_t sequence;
-	int64_t earliest_ns, latest_ns; /* equal if the write had a completion of its own */
-	uint32_t bytes;
-	bool unplaced; /* the two clocks' offset, or the link's rate, is unknown */
-};
-
 /* In bytes of data, and in messages of any size. */
 struct mt_balance {
 	uint64_t bulk_bytes, messages;
 };
 
 /*
- * How long a completion usually lies before a process that waits for it has polled it: a microsecond
- * if it spins, and far longer if it naps or shares its core. It is kept for the whole job, because
- * a rank that is always late never shows its own.
+ * How long a completion usually lies before a process that waits for it has polled it: a
+ * microsecond if it spins, and far longer if it naps or shares its core. It is kept for the whole
+ * job, because a rank that is always late never shows its own.
  */
 struct mt_reaction {
 	double median_ns;

@@ -49,10 +49,21 @@ struct mt_wait {
 	const struct mt_origin *peer;
 
 	bool prompt; /* own_ns is only the time that it took to notice its input */
-	/* It is a flag that followed a flag. Both ends may just have finished computing together. */
+	/* It is a flag that followed a flag. Both ends may just have finished computing together.
+	 */
 	bool may_be_own;
-	/* Its peers' writes cannot be placed on its clock, so own_ns may have been a wait for one. */
+	/* Its peers' writes cannot be placed on its clock, so own_ns may have been a wait for one.
+	 */
 	bool may_be_wait;
+};
+
+/* A peer's write, on the clock of the process that it is for. */
+struct mt_arrival {
+	const struct mt_origin *writer;
+	uint64_t sequence;
+	int64_t earliest_ns, latest_ns; /* equal if the write had a completion of its own */
+	uint32_t bytes;
+	bool unplaced; /* the two clocks' offset, or the link's rate, is unknown */
 };
 
 #endif

@@ -16,6 +16,7 @@
 #define LISTENERS_MAX 4
 
 struct process {
+	const struct mt_origin *origin; /* any of its own */
 	MT_VEC(struct mt_act) acts; /* in order of time */
 	MT_VEC(struct mt_arrival) arrivals; /* in order of sequence */
 	struct mt_silence silence;
@@ -45,10 +46,7 @@ struct waits {
 	struct mt_reaction reaction;
 	int64_t now_ns;
 	size_t listener_count;
-	struct {
-		mt_wait_listener call;
-		void *arg;
-	} listeners[LISTENERS_MAX];
+	struct mt_wait_listener listeners[LISTENERS_MAX];
 };
 
 static struct process *process_of(struct waits *waits, const struct mt_origin *origin)
@@ -62,7 +60,8 @@ static struct process *process_of(struct waits *waits, const struct mt_origin *o
 		return *process;
 	*process = calloc(1, sizeof(**process));
 	if (*process)
-		(*process)->silence.reaction = &waits->reaction;
+		**process =
+			(struct process){ .origin = origin, .silence.reaction = &waits->reaction };
 	return *process;
 }
 
@@ -102,6 +101,19 @@ static bool take_due(struct waits *waits, struct process *process, int64_t until
 	return true;
 }
 
+static int give_arrival(struct waits *waits, struct process *process,
+			const struct mt_arrival *arrival, struct mt_error *err)
+{
+	int ret = 0;
+
+	mt_silence_add(&process->silence, arrival);
+	for (size_t i = 0; !ret && i < waits->listener_count; i++)
+		if (waits->listeners[i].arrived)
+			ret = waits->listeners[i].arrived(waits->listeners[i].arg, process->origin,
+							  arrival, err);
+	return ret;
+}
+
 static int give_until(struct waits *waits, struct process *process, int64_t until_ns,
 		      struct mt_error *err)
 {
@@ -114,15 +126,15 @@ static int give_until(struct waits *waits, struct process *process, int64_t unti
 	for (; !ret && given < process->acts.count && acts[given].at_ns <= until_ns; given++) {
 		struct mt_wait wait;
 
-		while (arrived < waits->due.count &&
+		while (!ret && arrived < waits->due.count &&
 		       waits->due.items[arrived].earliest_ns <= acts[given].at_ns)
-			mt_silence_add(&process->silence, &waits->due.items[arrived++]);
+			ret = give_arrival(waits, process, &waits->due.items[arrived++], err);
 		mt_silence_end(&process->silence, &acts[given], &wait);
 		for (size_t i = 0; !ret && i < waits->listener_count; i++)
-			ret = waits->listeners[i].call(waits->listeners[i].arg, &wait, err);
+			ret = waits->listeners[i].acted(waits->listeners[i].arg, &wait, err);
 	}
-	while (arrived < waits->due.count)
-		mt_silence_add(&process->silence, &waits->due.items[arrived++]);
+	while (!ret && arrived < waits->due.count)
+		ret = give_arrival(waits, process, &waits->due.items[arrived++], err);
 	process->acts.count -= given;
 	if (given)
 		memmove(acts, acts + given, process->acts.count * sizeof(*acts));
@@ -199,8 +211,9 @@ static bool goes_out(enum mt_op op)
 
 static uint32_t sent_bytes(const struct mt_request *request)
 {
-	return goes_out(request->work.op) ? (uint32_t)MT_MIN(mt_request_bytes(request), UINT32_MAX) :
-					    0;
+	return goes_out(request->work.op) ?
+		       (uint32_t)MT_MIN(mt_request_bytes(request), UINT32_MAX) :
+		       0;
 }
 
 /*
@@ -216,8 +229,9 @@ static struct mt_arrival book(struct waits *waits, const struct mt_request *requ
 
 	link->pending_bytes += bytes;
 	link->free_ns = mt_time_shift(MT_MAX(link->free_ns, request->post_ns), (int64_t)takes_ns);
-	*queue_free_ns = MT_MIN(MT_MAX(*queue_free_ns, request->post_ns) + (int64_t)(takes_ns * 0.8),
-				link->free_ns);
+	*queue_free_ns =
+		MT_MIN(MT_MAX(*queue_free_ns, request->post_ns) + (int64_t)(takes_ns * 0.8),
+		       link->free_ns);
 	return (struct mt_arrival){
 		.writer = request->queue->origin,
 		.sequence = request->sequence,
@@ -239,7 +253,8 @@ static int announce(struct waits *waits, const struct mt_queue *peer, struct mt_
 		return mt_fail_memory(err);
 	if (!mt_peer_clock_offset(waits->analysis.used, arrival.writer, peer->origin, &offset_ns))
 		arrival.unplaced = true;
-	arrival.earliest_ns = mt_time_shift(arrival.earliest_ns, offset_ns - (offset_ns ? ACK_NS : 0));
+	arrival.earliest_ns =
+		mt_time_shift(arrival.earliest_ns, offset_ns - (offset_ns ? ACK_NS : 0));
 	arrival.latest_ns = mt_time_shift(arrival.latest_ns, offset_ns);
 	target->skew_ns = MT_MAX(target->skew_ns, -offset_ns);
 	*held = arrival;
@@ -333,19 +348,22 @@ static void measure_link(struct link *link, const struct mt_request *request)
 	/* Where the run's posts were spread out, the last alone gives a rate. */
 	const bool dense = run->posting_ns <= run->service_ns / 2;
 	const uint64_t bytes = dense ? run->bytes : sent_bytes(request);
-	const int64_t from_ns = MT_MAX(dense ? run->start_ns : request->post_ns, link->last_done_ns);
+	const int64_t from_ns =
+		MT_MAX(dense ? run->start_ns : request->post_ns, link->last_done_ns);
 
 	if (bytes >= MT_BULK_BYTES && done_ns > from_ns) {
 		const double ns_per_byte = (double)(done_ns - from_ns) / (double)bytes;
 
-		/* It falls at once and rises slowly, since a wait for the peer inflates a sample. */
+		/* It falls at once and rises slowly, since a wait for the peer inflates a sample.
+		 */
 		link->ns_per_byte = link->ns_per_byte && ns_per_byte > link->ns_per_byte ?
 					    link->ns_per_byte * 0.875 + ns_per_byte * 0.125 :
 					    ns_per_byte;
 	}
 	link->last_done_ns = MT_MAX(link->last_done_ns, done_ns);
 	if ((double)(link->free_ns - done_ns) > link->ns_per_byte * (double)link->pending_bytes)
-		link->free_ns = done_ns + (int64_t)(link->ns_per_byte * (double)link->pending_bytes);
+		link->free_ns =
+			done_ns + (int64_t)(link->ns_per_byte * (double)link->pending_bytes);
 }
 
 static int on_retired(void *self, const struct mt_request *request, struct mt_error *err)
@@ -424,7 +442,7 @@ const struct mt_analysis_ops mt_waits_analysis = {
 	.release = release,
 };
 
-int mt_waits_listen(const struct mt_analysis *analysis, mt_wait_listener listener, void *arg,
+int mt_waits_listen(const struct mt_analysis *analysis, const struct mt_wait_listener *listener,
 		    struct mt_error *err)
 {
 	struct waits *waits = (struct waits *)analysis;
@@ -432,8 +450,7 @@ int mt_waits_listen(const struct mt_analysis *analysis, mt_wait_listener listene
 	if (waits->listener_count == LISTENERS_MAX)
 		return mt_fail(err, E2BIG, "at most %d analyses can follow the waits",
 			       LISTENERS_MAX);
-	waits->listeners[waits->listener_count].call = listener;
-	waits->listeners[waits->listener_count++].arg = arg;
+	waits->listeners[waits->listener_count++] = *listener;
 	return 0;
 }
 

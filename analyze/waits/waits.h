@@ -14,15 +14,21 @@
 /* An analysis for others to use. Its used member is decode/peer_clock.h's. */
 extern const struct mt_analysis_ops mt_waits_analysis;
 
-/* Returns 0 or a negative errno, which ends the pass. */
-typedef int (*mt_wait_listener)(void *arg, const struct mt_wait *wait, struct mt_error *err);
+/* Each returns 0 or a negative errno, which ends the pass. */
+struct mt_wait_listener {
+	int (*acted)(void *arg, const struct mt_wait *wait, struct mt_error *err);
+	/* May be NULL. For each write into a process, in order with that process's actions. */
+	int (*arrived)(void *arg, const struct mt_origin *target, const struct mt_arrival *arrival,
+		       struct mt_error *err);
+	void *arg;
+};
 
 /*
  * From the start function of the analysis that uses it. The last actions come in the update after
  * the join has finished, before that analysis's own. A cause was posted before its effect, but
  * between hosts that is only as sure as their clocks.
  */
-int mt_waits_listen(const struct mt_analysis *waits, mt_wait_listener listener, void *arg,
+int mt_waits_listen(const struct mt_analysis *waits, const struct mt_wait_listener *listener,
 		    struct mt_error *err);
 
 /* How long a completion may lie, in this job so far, before a process that waits has polled it. */

@@ -33,20 +33,13 @@ static const struct {
 	  "not inline, as the device takes less inline data" },
 	{ offsetof(struct mt_replay_counters, batches_split), "batches_split",
 	  "more doorbells, as a batch did not fit a queue" },
+	{ offsetof(struct mt_replay_counters, waits_given_up), "waits_given_up",
+	  "waits for a peer were given up, as what they waited for did not come" },
 };
 
 static uint64_t extra_count(const struct mt_replay_counters *counters, size_t nth)
 {
 	return mt_le64((const uint8_t *)counters + extras[nth].offset);
-}
-
-static uint64_t planned_requests(const struct mt_layout *layout)
-{
-	uint64_t count = 0;
-
-	for (size_t i = 0; i < layout->ends.count; i++)
-		count += layout->ends.items[i].sends * layout->params.loops;
-	return count;
 }
 
 static bool has_times(const struct mt_replay_report *report)
@@ -68,27 +61,52 @@ static const char *registration_text(enum mt_registration registration)
 	return registration == MT_REGISTER_DMABUF ? "dma-buf" : "nvidia-peermem";
 }
 
+static void print_cluster(struct mt_out *out, const struct mt_cluster *cluster)
+{
+	if (cluster->hosts_on_a_port > 1)
+		mt_out_printf(out,
+			      "  Up to %u ranks share one port, so they also share its rate.\n",
+			      cluster->hosts_on_a_port);
+	if (cluster->napping_hosts)
+		mt_out_printf(
+			out,
+			"  %u ranks outnumber their cores, so they nap instead of spinning: posts can be tens of microseconds late.\n",
+			cluster->napping_hosts);
+}
+
 void mt_replay_print_setup(struct mt_out *out, const struct mt_replay_report *report)
 {
+	const struct mt_cluster *cluster = report->cluster;
+
 	mt_out_str(out, report->plan ? "\nReplay on " : "Replay for a peer on ");
-	mt_out_text(out, report->device->name);
-	mt_out_printf(out, " port %u, ", report->device->port);
-	if (report->device->address.global)
-		mt_out_printf(out, "GID %u, ", report->device->gid_index);
-	mt_out_str(out, !report->peer ? "looped back" :
-			report->plan  ? "connected to " :
-					"listening on ");
+	for (const struct mt_device *device = report->device;
+	     device < report->device + report->device_count; device++) {
+		mt_out_text(out, device->name);
+		mt_out_printf(out, " port %u, ", device->port);
+		if (device->address.global)
+			mt_out_printf(out, "GID %u, ", device->gid_index);
+	}
+	if (cluster)
+		mt_out_printf(out, "%u rank%s on %u port%s of %u machine%s", cluster->hosts,
+			      mt_plural(cluster->hosts), cluster->ports, mt_plural(cluster->ports),
+			      cluster->machines, mt_plural(cluster->machines));
+	else
+		mt_out_str(out, !report->peer ? "looped back" :
+				report->plan  ? "connected to " :
+						"listening on ");
 	mt_out_text(out, report->peer ? report->peer : "");
 	mt_out_char(out, '\n');
+	if (cluster)
+		print_cluster(out, cluster);
 	if (report->device->simulated)
 		mt_out_str(out, "  This is the software device: " NOT_A_NIC ".\n");
-	for (uint32_t side = 0; side < MT_SIDES; side++) {
+	for (uint32_t side = 0; side < MT_ROLES; side++) {
 		const struct mt_replay_memory *memory = &report->memory[side];
 
 		if (!memory->gpu)
 			continue;
-		mt_out_printf(out, "  %-10s in GPU %u (",
-			      side && !report->peer ? "responder" : "buffers", memory->gpu->number);
+		mt_out_printf(out, "  %-10s in GPU %u (", side ? "responder" : "buffers",
+			      memory->gpu->number);
 		mt_out_text(out, memory->gpu->info.name);
 		mt_out_printf(out, "), registered by %s\n",
 			      registration_text(memory->registration));
@@ -130,7 +148,7 @@ static void print_amounts(struct mt_out *out, const struct mt_replay_report *rep
 	mt_out_printf(out, "  requests   %s of %s in the %s",
 		      mt_show_count(counters->requests).text,
 		      mt_show_count(plan ? plan->recorded.requests * loops :
-					   planned_requests(report->layout))
+					   report->layout->params.requests * loops)
 			      .text,
 		      !plan	? "peer's plan" :
 		      loops > 1 ? "looped trace" :
@@ -235,8 +253,8 @@ static void grade_json(struct mt_json *json, const struct mt_replay_report *repo
 
 	mt_json_string(json, "outcome", finish_names[grade->finish]);
 	mt_json_string(json, "error", grade->finish == MT_FINISHED ? NULL : grade->why.text);
-	memory_json(json, "memory", &report->memory[!report->plan]);
-	memory_json(json, "responder_memory", &report->memory[!!report->plan]);
+	memory_json(json, "memory", &report->memory[0]);
+	memory_json(json, "responder_memory", &report->memory[1]);
 	mt_json_u64(json, "requests", counters->requests);
 	mt_json_u64(json, "bytes", counters->bytes);
 	mt_json_u64(json, "completed", counters->completed);
@@ -270,6 +288,11 @@ void mt_replay_print_json(struct mt_out *out, const struct mt_replay_report *rep
 	if (simulated)
 		mt_json_string(&json, "caution", "this is the software device: " NOT_A_NIC);
 	mt_json_string(&json, "peer", report->peer);
+	if (report->cluster) {
+		mt_json_u64(&json, "machines", report->cluster->machines);
+		mt_json_u64(&json, "ports", report->cluster->ports);
+		mt_json_u64(&json, "napping_ranks", report->cluster->napping_hosts);
+	}
 	if (report->grade)
 		grade_json(&json, report);
 	if (report->plan) {

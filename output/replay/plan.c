@@ -6,7 +6,7 @@
 #include "base/units.h"
 #include "output/replay/print.h"
 
-#define NOTES_MAX 16
+#define NOTES_MAX 24
 #define QPS_SHOWN 64
 #define LONG_RUN_NS 10e9
 
@@ -54,6 +54,33 @@ static void note_times(struct notes *notes, const struct mt_plan *plan)
 		plan->runs);
 }
 
+static void note_sharing(struct notes *notes, const struct mt_plan *plan)
+{
+	note_if(notes, plan->ranks_on_a_port > 1,
+		"%u ranks or processes of the trace share one port, and so its rate; %s",
+		plan->ranks_on_a_port,
+		plan->hosting == MT_PER_RANK ? "start as many as the job had" :
+					       "--per-rank gives each its own");
+	note_if(notes, plan->nics_on_a_port > 1,
+		"the traffic of %u NICs goes through one port; -d takes several devices, and --nic chooses one",
+		plan->nics_on_a_port);
+	note_if(notes, plan->stand_ins_share_a_port,
+		"stand-ins for absent peers use the ports of the ranks that they face; one more process would play them");
+}
+
+static void note_waits(struct notes *notes, const struct mt_plan *plan)
+{
+	if (plan->layout.params.mode != MT_DEPENDENT || !plan->last_event_ns)
+		return;
+	note_if(notes, true,
+		"the program's own time stays fixed: %s, or %.0f%% of the run, in the thread that has the most",
+		mt_show_ns((double)plan->own_ns).text,
+		MT_MIN(100 * (double)plan->own_ns / (double)plan->last_event_ns, 100));
+	note_if(notes, plan->awaited_writes,
+		"posts wait for %s write%s of their peers; these go to a place in host memory that the replay polls",
+		COUNTED(plan->awaited_writes));
+}
+
 static void gather_notes(struct notes *notes, const struct mt_plan *plan)
 {
 	notes->count = 0;
@@ -67,6 +94,8 @@ static void gather_notes(struct notes *notes, const struct mt_plan *plan)
 		"the input does not give the transport of %s QP%s: it is guessed",
 		COUNTED(plan->guessed_types));
 	note_times(notes, plan);
+	note_waits(notes, plan);
+	note_sharing(notes, plan);
 	note_if(notes, plan->shared_queues,
 		"several threads posted to %s QP%s: one thread replays each, to keep its order",
 		COUNTED(plan->shared_queues));
@@ -151,8 +180,11 @@ static void print_summary(struct mt_out *out, const struct mt_plan *plan)
 		      COUNTED(layout->ends.count - own), COUNTED(layout->params.cqs));
 	if (srqs)
 		mt_out_printf(out, "%s SRQ%s, ", COUNTED(srqs));
-	mt_out_printf(out, "%s thread%s, %s of buffers\n", COUNTED(plan->threads),
-		      mt_show_bytes((double)layout->params.arena_bytes).text);
+	mt_out_printf(out, "%s thread%s, %s of buffers", COUNTED(plan->threads),
+		      mt_show_bytes((double)plan->buffer_bytes).text);
+	if (plan->hosting == MT_PER_RANK)
+		mt_out_printf(out, " at most in each of %s rank%s", COUNTED(plan->ranks.count));
+	mt_out_char(out, '\n');
 }
 
 void mt_replay_print_plan(struct mt_out *out, const struct mt_plan *plan, bool with_qps)
@@ -249,7 +281,13 @@ void mt_replay_plan_json(struct mt_json *json, const struct mt_plan *plan)
 	mt_json_u64(json, "cqs", plan->layout.params.cqs);
 	mt_json_u64(json, "srqs", count_srqs(&plan->layout));
 	mt_json_u64(json, "threads", plan->threads);
-	mt_json_u64(json, "memory_bytes", plan->layout.params.arena_bytes);
+	mt_json_u64(json, "memory_bytes", plan->buffer_bytes);
+	mt_json_u64(json, "processes", plan->ranks.count);
+	mt_json_u64(json, "ranks_on_a_port", plan->ranks_on_a_port);
+	mt_json_u64(json, "nics_on_a_port", plan->nics_on_a_port);
+	mt_json_u64(json, "awaited_writes", plan->awaited_writes);
+	if (plan->layout.params.mode == MT_DEPENDENT)
+		mt_json_u64(json, "own_ns", plan->own_ns);
 	qps_json(json, plan);
 	gather_notes(&notes, plan);
 	mt_json_array(json, "notes");

@@ -17,8 +17,11 @@ struct mt_replay_report {
 	const struct mt_plan *plan; /* NULL on a listener */
 	const struct mt_device *device; /* NULL in a dry run without one */
 	const struct mt_grade *grade; /* NULL in a dry run */
-	struct mt_replay_memory memory[MT_SIDES];
-	const char *peer; /* where the other side is; NULL when looped back */
+	uint32_t device_count;
+	struct mt_replay_memory memory[MT_ROLES];
+	const char *peer; /* where the other of two hosts is, or NULL */
+	const struct mt_cluster
+		*cluster; /* NULL unless each rank has a process, and they have met */
 };
 
 void mt_replay_print_plan(struct mt_out *out, const struct mt_plan *plan, bool with_qps);

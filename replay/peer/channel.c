@@ -1,6 +1,7 @@
 #include "replay/peer/channel.h"
 
 #include <poll.h>
+#include <stdlib.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -11,6 +12,8 @@
 #define STOP_CHECK_MS 100
 #define FAREWELL_NS (500 * MT_NS_PER_MS)
 #define REASON_BYTES_MAX 800
+/* A longer step of the clock means that this process was stopped, and the traffic with it. */
+#define STEP_NS_MAX (500 * MT_NS_PER_MS)
 
 int mt_await_fd(int fd, short events, uint64_t deadline_ns, const volatile sig_atomic_t *stop)
 {
@@ -29,9 +32,37 @@ int mt_await_fd(int fd, short events, uint64_t deadline_ns, const volatile sig_a
 	}
 }
 
+struct mt_channel *mt_channel_new(int64_t timeout_ns, const volatile sig_atomic_t *stop)
+{
+	struct mt_channel *channel = calloc(1, sizeof(*channel));
+
+	if (channel) {
+		channel->fd = -1;
+		channel->timeout_ns = timeout_ns;
+		channel->stop = stop;
+	}
+	return channel;
+}
+
+static int await_channel(const struct mt_channel *channel, short event, uint64_t deadline_ns)
+{
+	while (channel->while_waiting) {
+		const uint64_t until_ns = mt_clock_ns(CLOCK_MONOTONIC) + MT_HEARTBEAT_NS;
+		const int ret = mt_await_fd(channel->fd, event, MT_MIN(until_ns, deadline_ns),
+					    channel->stop);
+
+		if (ret != -ETIMEDOUT || until_ns >= deadline_ns)
+			return ret;
+		if (!channel->while_waiting(channel->arg, channel))
+			return -EINTR;
+	}
+	return mt_await_fd(channel->fd, event, deadline_ns, channel->stop);
+}
+
 static uint64_t deadline_of(const struct mt_channel *channel)
 {
-	return mt_clock_ns(CLOCK_MONOTONIC) + (uint64_t)channel->timeout_ns;
+	return channel->in_process ? UINT64_MAX :
+				     mt_clock_ns(CLOCK_MONOTONIC) + (uint64_t)channel->timeout_ns;
 }
 
 static int fail_transfer(struct mt_channel *channel, int error, struct mt_error *err)
@@ -68,7 +99,7 @@ static int transfer(const struct mt_channel *channel, short event, uint8_t *byte
 			return EPIPE;
 		if (errno != EAGAIN && errno != EINTR)
 			return errno;
-		ret = mt_await_fd(channel->fd, event, deadline_ns, channel->stop);
+		ret = await_channel(channel, event, deadline_ns);
 		if (ret)
 			return -ret;
 	}
@@ -98,7 +129,7 @@ int mt_channel_nonsense(const struct mt_channel *channel, const char *what, stru
 		       what);
 }
 
-int mt_channel_receive(struct mt_channel *channel, struct mt_error *err)
+static int receive_frame(struct mt_channel *channel, struct mt_error *err)
 {
 	const uint64_t deadline_ns = deadline_of(channel);
 	uint8_t header[HEADER_BYTES];
@@ -118,8 +149,22 @@ int mt_channel_receive(struct mt_channel *channel, struct mt_error *err)
 	if (channel->type != MT_FRAME_ABORT)
 		return 0;
 	channel->broken = true;
+	if (channel->in_process)
+		return mt_fail(err, ECONNABORTED, "%.*s", (int)channel->size,
+			       (const char *)channel->body);
 	return mt_fail(err, ECONNABORTED, "the peer %s gave up: %.*s", channel->name,
 		       (int)MT_MIN(channel->size, REASON_BYTES_MAX), (const char *)channel->body);
+}
+
+int mt_channel_receive(struct mt_channel *channel, struct mt_error *err)
+{
+	int ret;
+
+	do
+		ret = channel->stop && *channel->stop ? fail_transfer(channel, EINTR, err) :
+							receive_frame(channel, err);
+	while (!ret && channel->patient && channel->type == MT_FRAME_WAIT);
+	return ret;
 }
 
 int mt_channel_expect(struct mt_channel *channel, enum mt_frame_type type, void *bytes, size_t size,
@@ -160,29 +205,64 @@ int mt_channel_receive_array(struct mt_channel *channel, void *bytes, size_t siz
 	return ret;
 }
 
-/* Closing with data unread resets the connection, and the peer might never see the reason. */
-static void say_farewell(struct mt_channel *channel, const struct mt_error *why)
+uint64_t mt_time_running(uint64_t *now_ns)
 {
-	struct mt_error ignored;
-	uint64_t deadline_ns;
+	const uint64_t before_ns = *now_ns;
 
-	channel->timeout_ns = FAREWELL_NS;
-	channel->stop = NULL;
-	if (mt_channel_send(channel, MT_FRAME_ABORT, why->text, strlen(why->text), &ignored))
+	*now_ns = mt_clock_ns(CLOCK_MONOTONIC);
+	return MT_MIN(*now_ns - before_ns, STEP_NS_MAX);
+}
+
+int mt_channel_check_silence(struct mt_channel *channel, uint64_t silent_ns, struct mt_error *err)
+{
+	if (silent_ns < (uint64_t)channel->timeout_ns || channel->in_process)
+		return 0;
+	channel->broken = true;
+	return mt_fail(err, ETIMEDOUT, "the peer %s has been silent for %s (--timeout)",
+		       channel->name, mt_show_ns((double)channel->timeout_ns).text);
+}
+
+void mt_channel_finish(struct mt_channel *channel)
+{
+	if (channel->broken)
 		return;
 	shutdown(channel->fd, SHUT_WR);
-	deadline_ns = deadline_of(channel);
-	while (mt_clock_ns(CLOCK_MONOTONIC) < deadline_ns &&
-	       !transfer(channel, POLLIN, channel->body, sizeof(channel->body), 0, deadline_ns))
-		continue;
+	channel->linger_until_ns = mt_clock_ns(CLOCK_MONOTONIC) + FAREWELL_NS;
+	channel->broken = true;
+}
+
+void mt_channel_abort(struct mt_channel *channel, const struct mt_error *why)
+{
+	struct mt_error ignored;
+
+	if (channel->broken)
+		return;
+	channel->timeout_ns = FAREWELL_NS;
+	channel->stop = NULL;
+	channel->while_waiting = NULL;
+	mt_channel_send(channel, MT_FRAME_ABORT, why->text, strlen(why->text), &ignored);
+	mt_channel_finish(channel);
 }
 
 void mt_channel_close(struct mt_channel *channel, const struct mt_error *why)
 {
 	if (channel->fd < 0)
 		return;
-	if (why && !channel->broken)
-		say_farewell(channel, why);
+	if (why)
+		mt_channel_abort(channel, why);
+	/* Closing with data unread resets the connection, and the peer might never see the reason.
+	 */
+	while (mt_clock_ns(CLOCK_MONOTONIC) < channel->linger_until_ns &&
+	       !transfer(channel, POLLIN, channel->body, sizeof(channel->body), 0,
+			 channel->linger_until_ns))
+		continue;
 	close(channel->fd);
 	channel->fd = -1;
+}
+
+void mt_channel_free(struct mt_channel *channel, const struct mt_error *why)
+{
+	if (channel)
+		mt_channel_close(channel, why);
+	free(channel);
 }

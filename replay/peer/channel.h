@@ -7,6 +7,8 @@
 #include "base/error.h"
 
 #define MT_FRAME_BYTES_MAX 65536U
+/* How often each end shows that it is alive. */
+#define MT_HEARTBEAT_NS (50 * MT_NS_PER_MS)
 
 /* A frame is its type and its size, as 32-bit little-endian numbers, then that many bytes. */
 enum mt_frame_type {
@@ -20,6 +22,8 @@ enum mt_frame_type {
 	MT_FRAME_READY,
 	MT_FRAME_STATUS,
 	MT_FRAME_DONE,
+	MT_FRAME_RANK,
+	MT_FRAME_WAIT, /* from the coordinator, while it is busy with others */
 	MT_FRAME_END,
 };
 
@@ -29,10 +33,21 @@ struct mt_channel {
 	const volatile sig_atomic_t *stop; /* may be NULL */
 	char name[128]; /* the peer's address */
 	bool broken; /* nothing more can be said on it */
+	bool in_process; /* its other end is a thread, so messages name no peer */
+	bool patient; /* each MT_FRAME_WAIT is skipped, and starts the timeout again */
+	/* May be NULL. It is called often during a long wait, and ends that by returning false. */
+	bool (*while_waiting)(void *arg, const struct mt_channel *channel);
+	void *arg;
+	uint64_t linger_until_ns;
 	/* The last frame received. */
 	uint32_t type, size;
 	uint8_t body[MT_FRAME_BYTES_MAX];
 };
+
+/* Not yet connected. NULL when out of memory. */
+struct mt_channel *mt_channel_new(int64_t timeout_ns, const volatile sig_atomic_t *stop);
+/* Closes it as mt_channel_close() does. It may be NULL. */
+void mt_channel_free(struct mt_channel *channel, const struct mt_error *why);
 
 int mt_channel_send(struct mt_channel *channel, enum mt_frame_type type, const void *bytes,
 		    size_t size, struct mt_error *err);
@@ -48,6 +63,13 @@ int mt_channel_receive_array(struct mt_channel *channel, void *bytes, size_t siz
 
 /* Says that the peer sent something wrong, and returns -EPROTO. */
 int mt_channel_nonsense(const struct mt_channel *channel, const char *what, struct mt_error *err);
+/* Sets *now_ns, and gives the time since its last value in which this process was running. */
+uint64_t mt_time_running(uint64_t *now_ns);
+int mt_channel_check_silence(struct mt_channel *channel, uint64_t silent_ns, struct mt_error *err);
+/* Nothing more will be sent. Closing it then waits a moment for the peer to close first. */
+void mt_channel_finish(struct mt_channel *channel);
+/* Tells the peer why nothing more will come. */
+void mt_channel_abort(struct mt_channel *channel, const struct mt_error *why);
 /* Tells the peer why, unless that is NULL, and closes the socket. */
 void mt_channel_close(struct mt_channel *channel, const struct mt_error *why);
 

@@ -3,6 +3,7 @@
 #include "replay/peer/protocol.h"
 
 #define STEPS_PER_FRAME (MT_FRAME_BYTES_MAX / sizeof(struct mt_step))
+#define AREAS_MAX (1U << 21)
 #define QPN_MAX 0xffffffU
 
 struct hello {
@@ -12,16 +13,12 @@ struct hello {
 
 struct announcement {
 	struct mt_replay_params params;
-	uint32_t ends, rqs, areas, lanes;
+	uint32_t sides, ends, rqs, areas, lanes, routes;
 };
 
-struct conn_info_head {
-	struct mt_port_address port;
-	uint64_t address;
-};
-
-_Static_assert(sizeof(struct announcement) == 104 && sizeof(struct conn_info_head) == 48 &&
-		       sizeof(struct mt_replay_qp) == 80 && sizeof(struct mt_replay_rq) == 40,
+_Static_assert(sizeof(struct announcement) == 112 && sizeof(struct mt_side_contact) == 64 &&
+		       sizeof(struct mt_replay_side) == 40 && sizeof(struct mt_replay_qp) == 104 &&
+		       sizeof(struct mt_replay_rq) == 48,
 	       "a change to these is a new version of the protocol");
 
 static struct hello make_hello(const char *token)
@@ -63,9 +60,20 @@ int mt_protocol_admit(struct mt_channel *channel, const char *token, struct mt_e
 	return mt_channel_send(channel, MT_FRAME_ACCEPT, NULL, 0, err);
 }
 
-/* A frame that is not full is the lane's last. */
-static int send_steps(struct mt_channel *channel, struct mt_script *script, struct mt_error *err)
+static void put_step(uint8_t *to, const struct mt_share *share, struct mt_step step)
 {
+	if (step.kind != MT_STEP_CHECK)
+		step.end = share->end_of[step.end] - 1;
+	if (step.kind <= MT_STEP_SCATTER)
+		step.to = share->end_of[step.to] - 1;
+	memcpy(to, &step, sizeof(step));
+}
+
+/* A frame that is not full is the lane's last. */
+static int send_steps(struct mt_channel *channel, const struct mt_share *share,
+		      struct mt_script *script, struct mt_error *err)
+{
+	uint8_t frame[MT_FRAME_BYTES_MAX];
 	size_t count = STEPS_PER_FRAME;
 	int ret = mt_script_rewind(script, err);
 
@@ -74,10 +82,13 @@ static int send_steps(struct mt_channel *channel, struct mt_script *script, stru
 
 		for (count = 0;
 		     count < STEPS_PER_FRAME && (ret = mt_script_next(script, &step, err)) > 0;)
-			memcpy(channel->body + count++ * sizeof(*step), step, sizeof(*step));
+			put_step(frame + count++ * sizeof(*step), share, *step);
 		if (ret >= 0)
-			ret = mt_channel_send(channel, MT_FRAME_STEPS, channel->body,
-					      count * sizeof(*step), err);
+			ret = mt_channel_send(channel, MT_FRAME_STEPS, frame, count * sizeof(*step),
+					      err);
+		if (!ret && channel->while_waiting &&
+		    !channel->while_waiting(channel->arg, channel))
+			ret = mt_fail(err, EINTR, "interrupted");
 	}
 	return ret;
 }
@@ -85,16 +96,23 @@ static int send_steps(struct mt_channel *channel, struct mt_script *script, stru
 #define SEND_VEC(channel, vec, err) \
 	mt_channel_send_array(channel, (vec).items, (vec).count * sizeof(*(vec).items), err)
 
-int mt_protocol_send_plan(struct mt_channel *channel, const struct mt_layout *layout,
-			  struct mt_scripts *scripts, struct mt_error *err)
+static int send_layout(struct mt_channel *channel, const struct mt_layout *layout,
+		       struct mt_error *err)
 {
-	const struct announcement announcement = { layout->params, (uint32_t)layout->ends.count,
-						   (uint32_t)layout->rqs.count,
-						   (uint32_t)layout->areas.count,
-						   (uint32_t)layout->lanes.count };
+	const struct announcement announcement = {
+		layout->params,
+		(uint32_t)layout->sides.count,
+		(uint32_t)layout->ends.count,
+		(uint32_t)layout->rqs.count,
+		(uint32_t)layout->areas.count,
+		(uint32_t)layout->lanes.count,
+		(uint32_t)layout->routes.count,
+	};
 	int ret =
 		mt_channel_send(channel, MT_FRAME_PARAMS, &announcement, sizeof(announcement), err);
 
+	if (!ret)
+		ret = SEND_VEC(channel, layout->sides, err);
 	if (!ret)
 		ret = SEND_VEC(channel, layout->ends, err);
 	if (!ret)
@@ -103,12 +121,18 @@ int mt_protocol_send_plan(struct mt_channel *channel, const struct mt_layout *la
 		ret = SEND_VEC(channel, layout->areas, err);
 	if (!ret)
 		ret = SEND_VEC(channel, layout->lanes, err);
+	return ret ? ret : SEND_VEC(channel, layout->routes, err);
+}
+
+int mt_protocol_send_plan(struct mt_channel *channel, const struct mt_share *share,
+			  struct mt_scripts *scripts, struct mt_error *err)
+{
+	int ret = send_layout(channel, &share->layout, err);
+
 	if (!ret)
 		ret = mt_channel_expect(channel, MT_FRAME_ACCEPT, NULL, 0, err);
-	for (size_t i = 0; i < layout->lanes.count && !ret; i++) {
-		if (layout->lanes.items[i].side == MT_LISTENER_SIDE)
-			ret = send_steps(channel, scripts->of_lane[i], err);
-	}
+	for (size_t i = 0; i < share->lanes.count && !ret; i++)
+		ret = send_steps(channel, share, scripts->of_lane[share->lanes.items[i]], err);
 	return ret;
 }
 
@@ -127,17 +151,22 @@ static int receive_layout(struct mt_channel *channel, struct mt_layout *layout,
 	if (ret)
 		return ret;
 	if (announced.ends > MT_ENDS_MAX || announced.rqs > MT_ENDS_MAX ||
-	    announced.areas > MT_AREAS_MAX || announced.lanes > MT_LANES_MAX)
+	    announced.sides > MT_SIDES_MAX || announced.routes > MT_ROUTES_MAX ||
+	    announced.areas > AREAS_MAX || announced.lanes > MT_LANES_MAX)
 		return mt_channel_nonsense(channel, "its plan has too many parts", err);
 	layout->params = announced.params;
-	ret = RECEIVE_VEC(channel, layout->ends, announced.ends, err);
+	ret = RECEIVE_VEC(channel, layout->sides, announced.sides, err);
+	if (!ret)
+		ret = RECEIVE_VEC(channel, layout->ends, announced.ends, err);
 	if (!ret)
 		ret = RECEIVE_VEC(channel, layout->rqs, announced.rqs, err);
 	if (!ret)
 		ret = RECEIVE_VEC(channel, layout->areas, announced.areas, err);
 	if (!ret)
 		ret = RECEIVE_VEC(channel, layout->lanes, announced.lanes, err);
-	if (!ret && mt_layout_check(layout, true, err))
+	if (!ret)
+		ret = RECEIVE_VEC(channel, layout->routes, announced.routes, err);
+	if (!ret && mt_layout_check(layout, err))
 		ret = mt_channel_nonsense(channel, err->text, err);
 	return ret;
 }
@@ -161,64 +190,78 @@ static int receive_steps(struct mt_channel *channel, const struct mt_layout *lay
 							  "a request does not fit its plan", err);
 		}
 		if (!ret && mt_script_bytes(script) > room_bytes)
-			ret = mt_fail(
-				err, EFBIG,
-				"the requests of %s need more scratch space than the listener's --disk allows",
-				channel->name);
+			ret = -EFBIG;
 	} while (!ret && channel->size == STEPS_PER_FRAME * sizeof(step));
 	return !ret && checker.sges ? mt_channel_nonsense(channel, "a request is cut short", err) :
 				      ret;
+}
+
+static int check_memory(const struct mt_channel *channel, const struct mt_caps *caps,
+			const struct mt_layout *layout, struct mt_error *err)
+{
+	const uint64_t queue_bytes = mt_layout_queue_bytes(layout);
+	const uint64_t bytes = mt_layout_buffer_bytes(layout) + queue_bytes -
+			       MT_MIN(queue_bytes, caps->spare_bytes);
+
+	if (bytes <= caps->memory_bytes)
+		return 0;
+	return mt_fail(err, ENOMEM,
+		       "the plan of %s needs %s of buffers and queues, and %s --memory allows %s",
+		       channel->name, mt_show_bytes((double)bytes).text, caps->whose,
+		       mt_show_bytes((double)caps->memory_bytes).text);
 }
 
 int mt_protocol_receive_plan(struct mt_channel *channel, const struct mt_caps *caps,
 			     struct mt_layout *layout, struct mt_scripts *scripts,
 			     struct mt_error *err)
 {
-	uint64_t memory_bytes, disk_bytes = 0;
-	int ret = receive_layout(channel, layout, err);
+	uint64_t disk_bytes = 0;
+	int ret;
 
-	if (ret)
-		return ret;
-	memory_bytes = layout->params.arena_bytes + mt_layout_queue_bytes(layout, MT_LISTENER_SIDE);
-	if (memory_bytes > caps->memory_bytes)
-		return mt_fail(
-			err, ENOMEM,
-			"the plan of %s needs %s of buffers and queues, and the listener's --memory allows %s",
-			channel->name, mt_show_bytes((double)memory_bytes).text,
-			mt_show_bytes((double)caps->memory_bytes).text);
-	ret = mt_channel_send(channel, MT_FRAME_ACCEPT, NULL, 0, err);
+	channel->patient = true;
+	ret = receive_layout(channel, layout, err);
+	if (!ret)
+		ret = check_memory(channel, caps, layout, err);
+	if (!ret)
+		ret = mt_scripts_new(scripts, layout->lanes.count, err);
+	if (!ret)
+		ret = mt_channel_send(channel, MT_FRAME_ACCEPT, NULL, 0, err);
 	for (uint32_t i = 0; i < layout->lanes.count && !ret; i++) {
-		if (layout->lanes.items[i].side != MT_LISTENER_SIDE)
-			continue;
-		ret = mt_script_new(&scripts->of_lane[i], err);
-		if (!ret)
-			ret = receive_steps(channel, layout, i, caps->disk_bytes - disk_bytes,
-					    scripts->of_lane[i], err);
-		if (!ret)
-			disk_bytes += mt_script_bytes(scripts->of_lane[i]);
+		ret = receive_steps(channel, layout, i, caps->disk_bytes - disk_bytes,
+				    scripts->of_lane[i], err);
+		disk_bytes += mt_script_bytes(scripts->of_lane[i]);
 	}
+	if (disk_bytes > caps->disk_bytes)
+		return mt_fail(err, EFBIG,
+			       "the requests of %s need more scratch space than %s --disk allows",
+			       channel->name, caps->whose);
 	return ret;
 }
 
-int mt_protocol_send_conn_info(struct mt_channel *channel, const struct mt_endpoint *endpoint,
-			       struct mt_error *err)
+int mt_protocol_send_contacts(struct mt_channel *channel, const struct mt_layout *layout,
+			      const struct mt_contacts *contacts,
+			      const struct mt_selection *selection, struct mt_error *err)
 {
-	const struct mt_layout *layout = endpoint->layout;
-	const struct mt_conn_info *conn_info = &endpoint->conn_infos[endpoint->side];
-	const struct conn_info_head head = { conn_info->port, conn_info->address };
-	uint32_t *qpns = calloc(layout->ends.count, sizeof(*qpns));
-	int ret;
+	const struct mt_indexes *ends = &selection->ends;
+	uint32_t *qpns = calloc(ends->count + 1, sizeof(*qpns));
+	int ret = 0;
 
 	if (!qpns)
 		return mt_fail_memory(err);
-	for (size_t i = 0; i < layout->ends.count; i++)
-		qpns[i] = layout->ends.items[i].side == endpoint->side ? endpoint->qps[i].qpn : 0;
-	ret = mt_channel_send(channel, MT_FRAME_CONN_INFO, &head, sizeof(head), err);
+	for (size_t i = 0; i < selection->sides.count && !ret; i++) {
+		const uint32_t side = selection->sides.items[i];
+
+		ret = mt_channel_send(channel, MT_FRAME_CONN_INFO, &contacts->sides[side],
+				      sizeof(contacts->sides[side]), err);
+		if (!ret)
+			ret = mt_channel_send_array(
+				channel, contacts->rkeys[side],
+				layout->sides.items[side].areas * sizeof(uint32_t), err);
+	}
+	for (size_t i = 0; i < ends->count; i++)
+		qpns[i] = contacts->qpns[ends->items[i]];
 	if (!ret)
-		ret = mt_channel_send_array(channel, conn_info->rkeys,
-					    layout->areas.count * sizeof(uint32_t), err);
-	if (!ret)
-		ret = mt_channel_send_array(channel, qpns, layout->ends.count * sizeof(*qpns), err);
+		ret = mt_channel_send_array(channel, qpns, ends->count * sizeof(*qpns), err);
 	free(qpns);
 	return ret;
 }
@@ -229,36 +272,39 @@ static bool port_sound(const struct mt_port_address *port)
 	       port->ethernet <= 1 && port->global <= 1 && port->reads && port->served_reads;
 }
 
-int mt_protocol_receive_conn_info(struct mt_channel *channel, struct mt_endpoint *endpoint,
-				  struct mt_error *err)
+static int receive_side(struct mt_channel *channel, const struct mt_layout *layout,
+			struct mt_contacts *contacts, uint32_t side, struct mt_error *err)
 {
-	const struct mt_layout *layout = endpoint->layout;
-	struct mt_conn_info *conn_info = &endpoint->conn_infos[!endpoint->side];
-	struct conn_info_head head;
-	uint32_t *qpns;
-	int ret = mt_channel_expect(channel, MT_FRAME_CONN_INFO, &head, sizeof(head), err);
+	const int ret = mt_channel_expect(channel, MT_FRAME_CONN_INFO, &contacts->sides[side],
+					  sizeof(contacts->sides[side]), err);
 
 	if (ret)
 		return ret;
-	if (!port_sound(&head.port))
+	if (!port_sound(&contacts->sides[side].port))
 		return mt_channel_nonsense(channel, "its port is out of range", err);
-	conn_info->port = head.port;
-	conn_info->address = head.address;
-	qpns = calloc(layout->ends.count, sizeof(*qpns));
+	return mt_channel_receive_array(channel, contacts->rkeys[side],
+					layout->sides.items[side].areas * sizeof(uint32_t), err);
+}
+
+int mt_protocol_receive_contacts(struct mt_channel *channel, const struct mt_layout *layout,
+				 struct mt_contacts *contacts, const struct mt_selection *selection,
+				 struct mt_error *err)
+{
+	const struct mt_indexes *ends = &selection->ends;
+	uint32_t *qpns = calloc(ends->count + 1, sizeof(*qpns));
+	int ret = 0;
+
 	if (!qpns)
 		return mt_fail_memory(err);
-	ret = mt_channel_receive_array(channel, conn_info->rkeys,
-				       layout->areas.count * sizeof(uint32_t), err);
+	for (size_t i = 0; i < selection->sides.count && !ret; i++)
+		ret = receive_side(channel, layout, contacts, selection->sides.items[i], err);
 	if (!ret)
-		ret = mt_channel_receive_array(channel, qpns, layout->ends.count * sizeof(*qpns),
-					       err);
-	for (size_t i = 0; i < layout->ends.count && !ret; i++) {
-		if (layout->ends.items[i].side == endpoint->side)
-			continue;
+		ret = mt_channel_receive_array(channel, qpns, ends->count * sizeof(*qpns), err);
+	for (size_t i = 0; i < ends->count && !ret; i++) {
 		/* QPs 0 and 1 are the fabric's management, and the last number is multicast. */
 		if (qpns[i] <= 1 || qpns[i] >= QPN_MAX)
 			ret = mt_channel_nonsense(channel, "a QP number is out of range", err);
-		endpoint->qps[i].qpn = qpns[i];
+		contacts->qpns[ends->items[i]] = qpns[i];
 	}
 	free(qpns);
 	return ret;

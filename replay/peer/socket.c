@@ -10,12 +10,11 @@
 #include "base/arch.h"
 #include "base/units.h"
 
-/* Two hosts are often started together, so the listener gets this long to come up. */
-#define REFUSALS_NS (3 * MT_NS_PER_S)
 #define RETRY_NS (50 * MT_NS_PER_MS)
-#define BACKLOG 8
+#define BACKLOG SOMAXCONN
 
-int mt_address_parse(const char *text, struct mt_address *address, struct mt_error *err)
+int mt_address_parse(const char *text, const char *default_port, struct mt_address *address,
+		     struct mt_error *err)
 {
 	const char *colon = strrchr(text, ':'), *host = text, *host_end = text + strlen(text);
 	uint64_t number;
@@ -33,9 +32,9 @@ int mt_address_parse(const char *text, struct mt_address *address, struct mt_err
 	}
 	if (host_end == host || (size_t)(host_end - host) >= sizeof(address->host) ||
 	    (!colon && mt_parse_u64(text, &number)))
-		return mt_fail(err, EINVAL,
-			       "expected HOST or HOST:PORT, as 192.0.2.1:" MT_PEER_PORT);
-	if (!mt_parse_u64(colon ? colon + 1 : MT_PEER_PORT, &number) || number > UINT16_MAX)
+		return mt_fail(err, EINVAL, "expected HOST or HOST:PORT, as 192.0.2.1:%s",
+			       default_port);
+	if (!mt_parse_u64(colon ? colon + 1 : default_port, &number) || number > UINT16_MAX)
 		return mt_fail(err, EINVAL, "expected a port from 0 to 65535 after the colon");
 	snprintf(address->host, sizeof(address->host), "%.*s", (int)(host_end - host), host);
 	snprintf(address->port, sizeof(address->port), "%u", (uint16_t)number);
@@ -162,11 +161,11 @@ static int connect_to(const struct addrinfo *info, uint64_t deadline_ns, struct 
 	return 0;
 }
 
-int mt_connect(const struct mt_address *address, struct mt_channel *channel, struct mt_error *err)
+int mt_connect(const struct mt_address *address, int64_t retry_ns, struct mt_channel *channel,
+	       struct mt_error *err)
 {
-	const uint64_t start_ns = mt_clock_ns(CLOCK_MONOTONIC);
-	const uint64_t retry_until_ns =
-		start_ns + (uint64_t)MT_MIN(channel->timeout_ns, REFUSALS_NS);
+	uint64_t now_ns = mt_clock_ns(CLOCK_MONOTONIC);
+	const uint64_t retry_until_ns = now_ns + (uint64_t)retry_ns;
 	struct addrinfo *found;
 	int error = ECONNREFUSED;
 	const int ret = resolve(address, &found, err);
@@ -174,20 +173,15 @@ int mt_connect(const struct mt_address *address, struct mt_channel *channel, str
 	if (ret)
 		return ret;
 	for (;;) {
-		uint64_t now_ns;
-
 		for (const struct addrinfo *info = found; info && error; info = info->ai_next)
-			error = connect_to(info, start_ns + (uint64_t)channel->timeout_ns, channel);
+			error = connect_to(info, now_ns + (uint64_t)channel->timeout_ns, channel);
 		now_ns = mt_clock_ns(CLOCK_MONOTONIC);
 		if (error != ECONNREFUSED || now_ns >= retry_until_ns ||
 		    mt_await_fd(-1, 0, now_ns + RETRY_NS, channel->stop) == -EINTR)
 			break;
 	}
 	freeaddrinfo(found);
-	if (error)
-		return mt_fail(
-			err, error,
-			"cannot connect to %s: %s; start 'mlx5trace replay --listen' there first",
-			channel->name, strerror(error));
-	return 0;
+	return error ? mt_fail(err, error, "cannot connect to %s: %s", channel->name,
+			       strerror(error)) :
+		       0;
 }

@@ -1,18 +1,7 @@
 /* The messages while a replay runs. */
 #include "replay/peer/protocol.h"
 
-/* Few enough that two hosts which send at once cannot fill each other's socket. */
-#define CREDITS_MAX 1024
 #define WHY_BYTES 800
-
-struct credit {
-	uint64_t rq, posted;
-};
-
-struct status_frame {
-	struct mt_status status;
-	struct credit credits[CREDITS_MAX];
-};
 
 struct hist_head {
 	uint64_t min, max;
@@ -26,56 +15,33 @@ struct done_frame {
 	char why[WHY_BYTES];
 };
 
-static bool is_untold(const struct mt_endpoint *endpoint, const struct mt_credits *credits,
-		      uint32_t rq)
+static size_t status_bytes(uint32_t credit_count)
 {
-	const struct mt_replay_rq *planned = &endpoint->layout->rqs.items[rq];
-
-	/* The peer knows that each starts full. */
-	return planned->side == endpoint->side &&
-	       endpoint->rqs[rq].posted > MT_MAX(credits->told[rq], planned->depth);
+	return offsetof(struct mt_status, credits) + credit_count * sizeof(struct mt_credit);
 }
 
 int mt_protocol_send_status(struct mt_channel *channel, const struct mt_status *status,
-			    const struct mt_endpoint *endpoint, struct mt_credits *credits,
 			    struct mt_error *err)
 {
-	const uint32_t rqs = (uint32_t)endpoint->layout->rqs.count;
-	struct status_frame frame;
-	size_t count = 0;
-
-	frame.status = *status;
-	for (uint32_t seen = 0; seen < rqs && count < CREDITS_MAX; seen++) {
-		const uint32_t rq = credits->next;
-
-		credits->next = (rq + 1) % rqs;
-		if (!is_untold(endpoint, credits, rq))
-			continue;
-		credits->told[rq] = endpoint->rqs[rq].posted;
-		frame.credits[count++] = (struct credit){ rq, credits->told[rq] };
-	}
-	return mt_channel_send(channel, MT_FRAME_STATUS, &frame,
-			       sizeof(frame.status) + count * sizeof(struct credit), err);
+	return mt_channel_send(channel, MT_FRAME_STATUS, status, status_bytes(status->credit_count),
+			       err);
 }
 
-static int take_status(const struct mt_channel *channel, struct mt_endpoint *endpoint,
-		       struct mt_status *status, struct mt_error *err)
+static int take_status(const struct mt_channel *channel, size_t rq_count, struct mt_status *status,
+		       struct mt_error *err)
 {
-	const struct mt_layout *layout = endpoint->layout;
-	struct credit credit;
+	const bool fits = channel->size >= status_bytes(0) && channel->size <= sizeof(*status);
 
-	if (channel->size < sizeof(*status) || (channel->size - sizeof(*status)) % sizeof(credit))
+	if (fits)
+		memcpy(status, channel->body, channel->size);
+	if (!fits || channel->size != status_bytes(status->credit_count))
 		return mt_channel_nonsense(channel, "a status has the wrong length", err);
-	memcpy(status, channel->body, sizeof(*status));
-	for (size_t at = sizeof(*status); at < channel->size; at += sizeof(credit)) {
-		memcpy(&credit, channel->body + at, sizeof(credit));
-		if (credit.rq >= layout->rqs.count ||
-		    layout->rqs.items[credit.rq].side == endpoint->side)
-			return mt_channel_nonsense(channel, "it names a queue that is not its own",
-						   err);
-		endpoint->rqs[credit.rq].posted = credit.posted;
-	}
-	return 0;
+	for (uint32_t i = 0; i < status->credit_count; i++)
+		if (status->credits[i].rq >= rq_count ||
+		    status->credits[i].kind >= MT_CREDIT_KIND_COUNT)
+			return mt_channel_nonsense(channel,
+						   "it names a queue that is not in the plan", err);
+	return MT_NEWS_STATUS;
 }
 
 static struct hist_head head_of(const struct mt_hist *hist)
@@ -141,23 +107,28 @@ static int take_done(struct mt_channel *channel, struct mt_grade *grade, struct 
 		return mt_channel_nonsense(channel, "its result is out of range", err);
 	grade->counters = frame.counters;
 	grade->finish = (enum mt_finish)frame.finish;
-	mt_error_set(&grade->why, "at the peer %s: %.*s", channel->name, WHY_BYTES, frame.why);
+	if (channel->in_process)
+		mt_error_set(&grade->why, "%.*s", WHY_BYTES, frame.why);
+	else
+		mt_error_set(&grade->why, "at the peer %s: %.*s", channel->name, WHY_BYTES,
+			     frame.why);
 	ret = receive_hist(channel, &frame.lateness, &grade->lateness_ns, err);
 	if (!ret)
 		ret = receive_hist(channel, &frame.latency, &grade->latency_ns, err);
-	return ret ? ret : 1;
+	return ret ? ret : MT_NEWS_DONE;
 }
 
-int mt_protocol_receive_status(struct mt_channel *channel, struct mt_endpoint *endpoint,
-			       struct mt_status *status, struct mt_grade *grade,
-			       struct mt_error *err)
+int mt_protocol_receive_news(struct mt_channel *channel, size_t rq_count, struct mt_status *status,
+			     struct mt_grade *grade, struct mt_error *err)
 {
 	const int ret = mt_channel_receive(channel, err);
 
 	if (ret)
 		return ret;
+	if (channel->type == MT_FRAME_WAIT)
+		return MT_NEWS_NONE;
 	if (channel->type == MT_FRAME_STATUS)
-		return take_status(channel, endpoint, status, err);
+		return take_status(channel, rq_count, status, err);
 	if (channel->type == MT_FRAME_DONE)
 		return take_done(channel, grade, err);
 	return mt_channel_nonsense(channel, "a message came out of turn", err);

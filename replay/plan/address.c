@@ -37,6 +37,10 @@ void mt_draft_fit(struct mt_draft *draft, const struct mt_footprint *footprint,
 		draft->local[end->sges - 1] = rest;
 		plan->changes[MT_FEWER_SGES]++;
 	}
+	/* Whoever waits for it then gives up, or sees a later one. */
+	if (draft->bytes > end->awaited_bytes ||
+	    draft->local[draft->sges - 1].bytes < MT_FLAG_BYTES)
+		draft->post.flags &= (uint16_t)~MT_STEP_AWAITED;
 }
 
 static void spread(const struct mt_draft *draft, struct mt_step *steps)
@@ -48,68 +52,72 @@ static void spread(const struct mt_draft *draft, struct mt_step *steps)
 	}
 }
 
-void mt_draft_place(const struct mt_draft *draft, const struct mt_footprint *footprint,
-		    struct mt_step *steps)
+void mt_draft_place(const struct mt_draft *draft, const struct mt_footprint *local,
+		    const struct mt_footprint *remote, struct mt_step *steps)
 {
 	struct mt_step *post = &steps[draft->sges - 1];
 	struct mt_arena_place place;
 
 	spread(draft, steps);
 	for (uint32_t i = 0; i < draft->sges; i++) {
-		place = mt_footprint_place(footprint, &draft->local[i]);
+		place = mt_footprint_place(local, &draft->local[i]);
 		steps[i].local = place.offset;
 		steps[i].local_area = place.area;
 	}
 	if (mt_op_traits(post->op) & MT_OP_HAS_REMOTE) {
-		place = mt_footprint_place(footprint, &draft->remote);
+		place = mt_footprint_place(remote, &draft->remote);
 		post->remote = place.offset;
 		post->remote_area = place.area;
 	}
 }
 
-/* The side whose sink the request fills, or MT_NONE. */
-static uint32_t sink_side(const struct mt_draft *draft, const struct mt_layout *layout)
+/* The side whose sink the request fills, or NULL. */
+static const struct mt_replay_side *sink_side(const struct mt_draft *draft,
+					      const struct mt_layout *layout)
 {
 	switch (draft->post.op) {
 	case MT_OP_RDMA_READ:
-		return layout->ends.items[draft->post.end].side;
+		return mt_side_of(layout, draft->post.end);
 	case MT_OP_RDMA_WRITE:
 	case MT_OP_RDMA_WRITE_IMM:
-		return layout->ends.items[draft->post.to].side;
+		return mt_side_of(layout, draft->post.to);
 	default:
-		return MT_NONE;
+		return NULL;
 	}
 }
 
 bool mt_draft_fits_sink(const struct mt_draft *draft, const struct mt_layout *layout,
-			const struct mt_step *check)
+			const struct mt_step *checks)
 {
-	const uint32_t side = sink_side(draft, layout);
+	const struct mt_replay_side *side = sink_side(draft, layout);
 
-	return side == MT_NONE ||
-	       check->sink_bytes[side] + draft->bytes <= layout->params.sink_bytes;
+	return !side || checks[side->host].sink_bytes[side->responder] + draft->bytes <=
+				layout->params.sink_bytes;
 }
 
 void mt_draft_place_verified(const struct mt_draft *draft, const struct mt_layout *layout,
-			     struct mt_step *check, struct mt_step *steps)
+			     struct mt_step *checks, struct mt_step *steps)
 {
 	const struct mt_replay_params *params = &layout->params;
-	const uint32_t side = sink_side(draft, layout);
+	const struct mt_replay_side *side = sink_side(draft, layout);
 	uint64_t local = mt_pattern_phase_of_send(draft->bytes), remote = 0;
 
-	if (side != MT_NONE) {
-		const uint64_t source = check->sink_bytes[side] % MT_PATTERN_PERIOD;
-		const uint64_t sink = params->sink_offset[side] + check->sink_bytes[side];
+	if (side) {
+		const uint64_t source =
+			checks[side->host].sink_bytes[side->responder] % MT_PATTERN_PERIOD;
+		const uint64_t sink = params->sink_offset[side->responder] +
+				      checks[side->host].sink_bytes[side->responder];
 
 		local = draft->post.op == MT_OP_RDMA_READ ? sink : source;
 		remote = draft->post.op == MT_OP_RDMA_READ ? source : sink;
-		check->sink_bytes[side] += draft->bytes;
+		checks[side->host].sink_bytes[side->responder] += draft->bytes;
 	} else if (mt_op_traits(draft->post.op) & MT_OP_IS_ATOMIC) {
-		const uint32_t target = layout->ends.items[draft->post.to].side;
+		const struct mt_replay_side *target = mt_side_of(layout, draft->post.to);
 
-		local = params->counter_offset[!target] + sizeof(uint64_t);
-		remote = params->counter_offset[target];
-		check->additions[target] += draft->post.op == MT_OP_ATOMIC_FA;
+		local = params->counter_offset[!target->responder] + sizeof(uint64_t);
+		remote = params->counter_offset[target->responder];
+		checks[target->host].additions[target->responder] +=
+			draft->post.op == MT_OP_ATOMIC_FA;
 	}
 	spread(draft, steps);
 	for (uint32_t i = 0; i < draft->sges; i++) {

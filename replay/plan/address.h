@@ -15,16 +15,16 @@ struct mt_draft {
 void mt_draft_fit(struct mt_draft *draft, const struct mt_footprint *footprint,
 		  const struct mt_limits *limits, struct mt_plan *plan);
 /* Makes draft->sges steps, at the recorded offsets. */
-void mt_draft_place(const struct mt_draft *draft, const struct mt_footprint *footprint,
-		    struct mt_step *steps);
+void mt_draft_place(const struct mt_draft *draft, const struct mt_footprint *local,
+		    const struct mt_footprint *remote, struct mt_step *steps);
 
 /*
- * Under verify no two messages land on the same bytes between one check and the next, which is
- * the step that these keep up to date.
+ * Under verify no two messages land on the same bytes between one check and the next, whose
+ * steps, one for each host, these keep up to date.
  */
 bool mt_draft_fits_sink(const struct mt_draft *draft, const struct mt_layout *layout,
-			const struct mt_step *check);
+			const struct mt_step *checks);
 void mt_draft_place_verified(const struct mt_draft *draft, const struct mt_layout *layout,
-			     struct mt_step *check, struct mt_step *steps);
+			     struct mt_step *checks, struct mt_step *steps);
 
 #endif

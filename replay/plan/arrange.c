@@ -1,5 +1,7 @@
 #include "replay/plan/arrange.h"
 
+#include "replay/plan/placement.h"
+
 /* Depths where the trace shows none. */
 #define INFERRED_DEPTH 128U
 #define WIRE_DEPTH 512U
@@ -13,40 +15,41 @@ enum shared_kind {
 	SHARED_CQ,
 	SHARED_SPARE_CQ,
 	SHARED_SRQ,
-	SHARED_SIDE,
-	SHARED_DESTINATION
+	SHARED_DESTINATION,
+	SHARED_SENDER,
+	SHARED_LANES
 };
 
 struct arranger {
 	struct mt_scan *scan;
 	struct mt_layout *layout;
+	struct mt_placement placement;
 	struct mt_map shared; /* to 1 + an index */
 	uint32_t depth_max;
 	struct mt_error *err;
 };
 
-/* The key of something that queues share. Across two hosts, each side has its own. */
+/* The key of something that the queues of one port share. */
 static uint64_t shared_key(const struct arranger *arranger, enum shared_kind kind, uint32_t owner,
 			   uint32_t side)
 {
-	return (uint64_t)kind << 40 |
-	       (uint64_t)mt_host_of(side, arranger->scan->options->two_hosts) << 32 | owner;
+	return (uint64_t)kind << 56 | (uint64_t)arranger->scan->port_of_side.items[side] << 32 |
+	       owner;
 }
 
-/* Gives the index that is known by the key; if there is none, fresh becomes it. */
 static int share(struct arranger *arranger, uint64_t a, uint64_t b, uint32_t fresh, uint32_t *index)
 {
-	const uintptr_t known = (uintptr_t)mt_map_get(&arranger->shared, a, b);
-
-	*index = known ? (uint32_t)(known - 1) : fresh;
-	if (!known && !mt_map_put(&arranger->shared, a, b, (void *)((uintptr_t)fresh + 1)))
-		return mt_fail_memory(arranger->err);
-	return 0;
+	return mt_share_index(&arranger->shared, a, b, fresh, index, arranger->err);
 }
 
 static struct mt_replay_qp *end_at(const struct arranger *arranger, uint32_t index)
 {
 	return &arranger->layout->ends.items[index];
+}
+
+static mt_place place_at(const struct arranger *arranger, uint32_t end)
+{
+	return mt_place_of_side(arranger->scan->plan, end_at(arranger, end)->side);
 }
 
 static int find_poster(struct arranger *arranger, struct mt_queue_usage *usage)
@@ -140,6 +143,8 @@ static void copy_recorded(const struct arranger *arranger, const struct mt_queue
 	end->depth = depth_of(arranger, usage);
 	end->sges = MT_MAX(usage->sges, 1);
 	end->inline_bytes = usage->inline_bytes;
+	end->awaited_bytes = usage->peer ? usage->awaited_bytes : 0;
+	end->flag_stride = (uint32_t)usage->posted;
 }
 
 /* Adds the end of a usage, or a stand-in that faces it. */
@@ -180,41 +185,55 @@ static int add_end(struct arranger *arranger, struct mt_queue_usage *usage, bool
 	return ret ? ret : find_cqs(arranger, usage, end);
 }
 
-/* Adds a usage's end, on the side that its process already has, or else on that one. */
-static int add_own_end(struct arranger *arranger, struct mt_queue_usage *usage, uint32_t side)
+/* facing is the place of its other end, or MT_NONE. */
+static int add_own_end(struct arranger *arranger, struct mt_queue_usage *usage, mt_place facing)
 {
-	const int ret = share(arranger, shared_key(arranger, SHARED_SIDE, 0, 0),
-			      usage->queue->origin->process, side, &side);
+	uint32_t side;
+	mt_place place;
+	int ret = mt_place_end(&arranger->placement, usage, facing, &place, arranger->err);
 
+	if (!ret)
+		ret = mt_placement_side(&arranger->placement, place, usage->queue->origin, &side,
+					arranger->err);
 	return ret ? ret : add_end(arranger, usage, false, side, &usage->end);
 }
 
-/* Adds the end that faces a usage's. */
-static int add_facing_end(struct arranger *arranger, const struct mt_queue_usage *usage,
-			  struct mt_queue_usage *facing)
+static int find_stand_in_side(struct arranger *arranger, const struct mt_queue_usage *usage,
+			      const struct mt_connection *connection, uint32_t *side)
 {
-	const uint32_t side = !end_at(arranger, usage->end)->side;
-	uint32_t ignored;
-	const int ret = share(arranger, shared_key(arranger, SHARED_SIDE, 0, 0),
-			      facing->queue->origin->process, side, &ignored);
+	const struct mt_queue *peer = mt_connection_peer(connection, MT_PEER_AMBIGUOUS);
+	mt_place place;
+	const int ret = mt_place_stand_in(&arranger->placement, connection,
+					  place_at(arranger, usage->end), &place, arranger->err);
 
-	return ret ? ret : add_end(arranger, facing, false, side, &facing->end);
+	return ret ? ret :
+		     mt_placement_side(&arranger->placement, place,
+				       (peer ? peer : usage->queue)->origin, side, arranger->err);
+}
+
+/* Adds the stand-in that sends to a usage's end, or is connected to it. */
+static int add_stand_in(struct arranger *arranger, struct mt_queue_usage *usage)
+{
+	uint32_t side;
+	const int ret = find_stand_in_side(arranger, usage, usage->connection, &side);
+
+	return ret ? ret : add_end(arranger, usage, true, side, &usage->sender);
 }
 
 static int add_connection(struct arranger *arranger, struct mt_queue_usage *usage)
 {
-	int ret = add_own_end(arranger, usage, 0);
+	int ret = add_own_end(arranger, usage, MT_NONE);
 
 	if (ret)
 		return ret;
 	if (usage->peer) {
-		ret = add_facing_end(arranger, usage, usage->peer);
+		if (usage->peer != usage)
+			ret = add_own_end(arranger, usage->peer, place_at(arranger, usage->end));
 		usage->sender = usage->peer->end;
 		usage->peer->sender = usage->end;
 		arranger->scan->plan->inferred_pairs += usage->peer_inferred;
 	} else {
-		ret = add_end(arranger, usage, true, !end_at(arranger, usage->end)->side,
-			      &usage->sender);
+		ret = add_stand_in(arranger, usage);
 	}
 	if (ret)
 		return ret;
@@ -223,26 +242,30 @@ static int add_connection(struct arranger *arranger, struct mt_queue_usage *usag
 	return 0;
 }
 
-/* Every message crosses between the sides, so a datagram to its own side goes to a stand-in. */
-static int add_route(struct arranger *arranger, struct mt_datagram_route *route)
+/* With two places every message crosses, so a datagram to its own place goes to a stand-in. */
+static int find_destination(struct arranger *arranger, struct mt_datagram_route *route)
 {
 	struct mt_queue_usage *from = route->from, *to = route->to;
 	const uint32_t fresh = (uint32_t)arranger->layout->ends.count;
-	const uint32_t side = !end_at(arranger, from->end)->side;
+	const mt_place place = place_at(arranger, from->end);
+	uint32_t side;
 	int ret;
 
 	if (to && to->end == MT_NONE) {
-		ret = add_facing_end(arranger, from, to);
+		ret = add_own_end(arranger, to, place);
 		route->end = to->end;
 		return ret;
 	}
-	if (to && end_at(arranger, to->end)->side == side) {
+	if (to && (arranger->scan->options->hosting == MT_PER_RANK ||
+		   place_at(arranger, to->end) != place)) {
 		route->end = to->end;
 		return 0;
 	}
 	route->to = NULL;
-	ret = share(arranger, shared_key(arranger, SHARED_DESTINATION, side, 0), route->qpn, fresh,
-		    &route->end);
+	ret = find_stand_in_side(arranger, from, route->connection, &side);
+	if (!ret)
+		ret = share(arranger, shared_key(arranger, SHARED_DESTINATION, side, side),
+			    route->qpn, fresh, &route->end);
 	return ret || route->end != fresh ? ret : add_end(arranger, from, true, side, &route->end);
 }
 
@@ -277,6 +300,23 @@ struct flow {
 	uint32_t largest_bytes;
 };
 
+/* Counts the hosts that send to a receive queue, and lists where datagrams go. */
+static int add_sender(struct arranger *arranger, struct flow flow)
+{
+	const struct mt_replay_qp *end = end_at(arranger, flow.to);
+	struct mt_replay_rq *rq = &arranger->layout->rqs.items[end->rq];
+	struct mt_replay_route *route =
+		end->type == MT_QP_UD ? mt_vec_push(&arranger->layout->routes) : NULL;
+	uint32_t nth;
+	const int ret = share(arranger, shared_key(arranger, SHARED_SENDER, end->rq, rq->side),
+			      mt_side_of(arranger->layout, flow.from)->host, rq->senders, &nth);
+
+	rq->senders += nth == rq->senders;
+	if (route)
+		*route = (struct mt_replay_route){ flow.from, flow.to };
+	return route || end->type != MT_QP_UD ? ret : mt_fail_memory(arranger->err);
+}
+
 static int add_flow(struct arranger *arranger, struct flow flow)
 {
 	struct mt_replay_qp *end = end_at(arranger, flow.to);
@@ -291,33 +331,44 @@ static int add_flow(struct arranger *arranger, struct flow flow)
 	rq->receives += flow.count;
 	rq->room_bytes = MT_MAX(rq->room_bytes, flow.largest_bytes + header_bytes);
 	rq->depth = MT_MIN(rq->depth + 2 * end_at(arranger, flow.from)->depth, MT_DEPTH_MAX);
+	return add_sender(arranger, flow);
+}
+
+static int add_lane(struct arranger *arranger, uint32_t host, uint32_t thread)
+{
+	struct mt_replay_lane *lane = mt_vec_push(&arranger->layout->lanes);
+
+	if (!lane)
+		return mt_fail_memory(arranger->err);
+	*lane = (struct mt_replay_lane){ host, thread };
 	return 0;
 }
 
-static int find_lane(struct arranger *arranger, struct mt_posting_thread *poster, uint32_t side,
-		     bool stand_in, uint32_t *index)
+static uint64_t lanes_key(uint32_t host)
 {
-	struct mt_layout *layout = arranger->layout;
-	uint32_t *known = &poster->lanes[side][stand_in];
-	uint32_t on_side = 0;
+	return (uint64_t)SHARED_LANES << 56 | host;
+}
 
-	for (size_t i = 0; i < layout->lanes.count && *known == MT_NONE; i++)
-		on_side += layout->lanes.items[i].side == side;
-	/* Past the limit, threads share the lanes of their side. */
-	if (on_side == MT_LANES_MAX / MT_SIDES) {
-		for (*known = poster->index % layout->lanes.count;
-		     layout->lanes.items[*known].side != side;)
-			*known = (*known + 1) % layout->lanes.count;
-	} else if (*known == MT_NONE) {
-		struct mt_replay_lane *lane = mt_vec_push(&layout->lanes);
+/* Past the limit, threads share the lanes of their host. */
+static int find_lane(struct arranger *arranger, const struct mt_posting_thread *poster,
+		     uint32_t host, bool stand_in, uint32_t *index)
+{
+	const uint32_t fresh = (uint32_t)arranger->layout->lanes.count;
+	uint32_t nth = 0;
+	int ret;
 
-		if (!lane)
-			return mt_fail_memory(arranger->err);
-		*lane = (struct mt_replay_lane){ side, poster->index };
-		*known = (uint32_t)layout->lanes.count - 1;
-	}
-	*index = *known;
-	return 0;
+	*index = mt_scan_lane(arranger->scan, poster, host, stand_in);
+	if (*index != MT_NONE)
+		return 0;
+	while (nth < MT_LANES_MAX && mt_map_get(&arranger->shared, lanes_key(host), nth))
+		nth++;
+	ret = share(arranger, lanes_key(host),
+		    nth < MT_LANES_MAX ? nth : poster->index % MT_LANES_MAX, fresh, index);
+	if (!ret && *index == fresh)
+		ret = add_lane(arranger, host, poster->index);
+	return ret ? ret :
+		     mt_share_index(&arranger->scan->lanes, poster->index,
+				    mt_lane_key(host, stand_in), *index, index, arranger->err);
 }
 
 static int give_lane(struct arranger *arranger, struct mt_posting_thread *poster, uint32_t index)
@@ -326,8 +377,7 @@ static int give_lane(struct arranger *arranger, struct mt_posting_thread *poster
 
 	if (!end->sends || end->lane != MT_NONE)
 		return 0;
-	return find_lane(arranger, poster,
-			 mt_host_of(end->side, arranger->scan->options->two_hosts), end->stand_in,
+	return find_lane(arranger, poster, mt_side_of(arranger->layout, index)->host, end->stand_in,
 			 &end->lane);
 }
 
@@ -342,8 +392,7 @@ static int add_inferred_sends(struct arranger *arranger, struct mt_queue_usage *
 	if (!count)
 		return 0;
 	if (usage->sender == MT_NONE)
-		ret = add_end(arranger, usage, true, !end_at(arranger, usage->end)->side,
-			      &usage->sender);
+		ret = add_stand_in(arranger, usage);
 	if (ret)
 		return ret;
 	sender = end_at(arranger, usage->sender);
@@ -381,7 +430,7 @@ static int add_other_ends(struct arranger *arranger, struct mt_queue_usage *usag
 {
 	if (usage->end != MT_NONE)
 		return 0;
-	return usage->type == MT_QP_UD ? add_own_end(arranger, usage, 0) :
+	return usage->type == MT_QP_UD ? add_own_end(arranger, usage, MT_NONE) :
 					 add_connection(arranger, usage);
 }
 
@@ -409,7 +458,7 @@ static int add_routes(struct arranger *arranger)
 			continue;
 		ret = add_other_ends(arranger, route->from);
 		if (!ret)
-			ret = add_route(arranger, route);
+			ret = find_destination(arranger, route);
 		if (!ret)
 			ret = add_flow(arranger,
 				       (struct flow){ route->to, route->from->end, route->end,
@@ -435,46 +484,50 @@ static void size_rqs(const struct arranger *arranger)
 
 	for (size_t i = 0; i < layout->rqs.count; i++) {
 		struct mt_replay_rq *rq = &layout->rqs.items[i];
-		const uint64_t remote =
-			MT_MIN(REMOTE_RECEIVES / layout->rqs.count, REMOTE_RQ_DEPTH_MAX);
+		const uint32_t host = layout->sides.items[rq->side].host;
+		const bool own = rq->senders == 1 && mt_map_get(&arranger->shared,
+								shared_key(arranger, SHARED_SENDER,
+									   (uint32_t)i, rq->side),
+								host);
+		const uint64_t remote = MT_MIN(REMOTE_RECEIVES * arranger->scan->plan->ranks.count /
+						       2 / layout->rqs.count,
+					       REMOTE_RQ_DEPTH_MAX);
 		const uint64_t depth =
-			MT_MAX(rq->depth, options->two_hosts ? remote : RQ_DEPTH_MIN);
+			MT_MAX(MT_MAX(rq->depth, rq->senders), own ? RQ_DEPTH_MIN : remote);
 
 		rq->depth = (uint32_t)MT_MIN(MT_MIN(depth, arranger->depth_max),
 					     rq->receives * options->loops);
+		rq->senders = own ? 0 : rq->senders;
 	}
 }
 
 /* A host checks its sinks when its lanes say so, so under verify each has one. */
 static int add_checking_lanes(struct arranger *arranger)
 {
-	const struct mt_plan_options *options = arranger->scan->options;
-	struct mt_layout *layout = arranger->layout;
-	bool has_lane[MT_SIDES] = { false, false };
+	const struct mt_plan *plan = arranger->scan->plan;
+	int ret = 0;
 
-	for (size_t i = 0; i < layout->lanes.count; i++)
-		has_lane[layout->lanes.items[i].side] = true;
-	for (uint32_t side = 0; side < MT_SIDES && options->verify && options->two_hosts; side++) {
-		struct mt_replay_lane *lane;
-
-		if (has_lane[side])
-			continue;
-		lane = mt_vec_push(&layout->lanes);
-		if (!lane)
-			return mt_fail_memory(arranger->err);
-		*lane = (struct mt_replay_lane){ side, 0 };
-	}
-	return 0;
+	for (uint32_t host = 0; host < plan->ranks.count && plan->layout.params.verify && !ret;
+	     host++)
+		if (!mt_map_get(&arranger->shared, lanes_key(host), 0))
+			ret = add_lane(arranger, host, 0);
+	return ret;
 }
 
 int mt_arrange(struct mt_scan *scan, struct mt_error *err)
 {
 	const struct mt_limits *limits = scan->options->limits;
 	struct arranger arranger = {
-		scan, &scan->plan->layout, { 0 }, limits ? limits->depth : MT_DEPTH_MAX, err
+		.scan = scan,
+		.layout = &scan->plan->layout,
+		.placement.scan = scan,
+		.depth_max = limits ? limits->depth : MT_DEPTH_MAX,
+		.err = err,
 	};
-	int ret = for_each_usage(&arranger, add_connected_ends);
+	int ret = mt_placement_start(&arranger.placement, err);
 
+	if (!ret)
+		ret = for_each_usage(&arranger, add_connected_ends);
 	if (!ret)
 		ret = add_routes(&arranger);
 	if (!ret)
@@ -485,9 +538,13 @@ int mt_arrange(struct mt_scan *scan, struct mt_error *err)
 		ret = for_each_usage(&arranger, add_inferred_sends);
 	if (!ret)
 		ret = add_checking_lanes(&arranger);
+	if (!ret)
+		ret = mt_placement_finish(&arranger.placement, err);
 	trim_depths(arranger.layout);
-	size_rqs(&arranger);
+	if (!ret)
+		size_rqs(&arranger);
 	scan->plan->threads = (uint32_t)scan->posters.count;
 	mt_map_free(&arranger.shared, NULL);
+	mt_placement_free(&arranger.placement);
 	return ret;
 }

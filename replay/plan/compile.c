@@ -9,6 +9,9 @@
 #define SLOWEST_NS_PER_BYTE 8
 /* A poll later than this after its completion means that the program was busy, not waiting. */
 #define POLL_LAG_NS_MAX 2000
+/* A wait that rests on an inference is given up after this, and so many times the recorded wait. */
+#define PATIENCE_NS (500 * MT_NS_PER_MS)
+#define PATIENCE_TIMES 50
 #define NOT_REPLAYED UINT64_MAX
 
 /* How far the second reading has come on one queue, and on one end. */
@@ -32,7 +35,7 @@ struct compiler {
 	struct mt_schedule *schedule;
 	struct queue_state *queues;
 	struct end_state *ends;
-	struct mt_step check;
+	struct mt_step *checks; /* by host */
 	struct mt_amount in_flight;
 	int64_t poll_lag_ns;
 };
@@ -77,14 +80,16 @@ static int64_t fastest_ns(const struct compiler *compiler, uint64_t bytes)
 
 static int add_checks(struct compiler *compiler, struct mt_error *err)
 {
-	struct mt_cue cue = { .step = compiler->check,
-			      .at_ns = MT_NO_TIME,
-			      .kind = MT_CUE_FOLLOWS };
+	const struct mt_plan *plan = compiler->plan;
+	struct mt_cue cue = { .at_ns = MT_NO_TIME, .kind = MT_CUE_FOLLOWS };
 	int ret = 0;
 
-	for (; cue.lane < compiler->plan->layout.lanes.count && !ret; cue.lane++)
+	for (; cue.lane < plan->layout.lanes.count && !ret; cue.lane++) {
+		cue.step = compiler->checks[plan->layout.lanes.items[cue.lane].host];
+		cue.step.kind = MT_STEP_CHECK;
 		ret = mt_schedule_add(compiler->schedule, &cue, NULL, err);
-	compiler->check = (struct mt_step){ .kind = MT_STEP_CHECK };
+	}
+	memset(compiler->checks, 0, plan->ranks.count * sizeof(*compiler->checks));
 	return ret;
 }
 
@@ -95,12 +100,13 @@ static int place(struct compiler *compiler, const struct mt_draft *draft, struct
 	int ret = 0;
 
 	if (!layout->params.verify) {
-		mt_draft_place(draft, &compiler->scan->footprint, steps);
+		mt_draft_place(draft, mt_scan_footprint(compiler->scan, draft->post.end),
+			       mt_scan_footprint(compiler->scan, draft->post.to), steps);
 		return 0;
 	}
-	if (!mt_draft_fits_sink(draft, layout, &compiler->check))
+	if (!mt_draft_fits_sink(draft, layout, compiler->checks))
 		ret = add_checks(compiler, err);
-	mt_draft_place_verified(draft, layout, &compiler->check, steps);
+	mt_draft_place_verified(draft, layout, compiler->checks, steps);
 	return ret;
 }
 
@@ -119,7 +125,8 @@ static int add_request(struct compiler *compiler, struct mt_draft *draft, struct
 	    to->arrivals > end_at(compiler, draft->post.to)->receives)
 		return fail_changed(err);
 	from->tail_unsignaled = !(draft->post.flags & MT_STEP_SIGNALED);
-	mt_draft_fit(draft, &compiler->scan->footprint, compiler->scan->options->limits, plan);
+	mt_draft_fit(draft, mt_scan_footprint(compiler->scan, draft->post.end),
+		     compiler->scan->options->limits, plan);
 	mt_amount_add(&plan->planned, draft->bytes);
 	mt_amount_add(&plan->by_op[draft->post.op], draft->bytes);
 	plan->from_completions += cue->kind == MT_CUE_BETWEEN || cue->least_ns;
@@ -162,6 +169,47 @@ static struct mt_cue timing_of(const struct compiler *compiler, const struct mt_
 	return cue;
 }
 
+static struct mt_step unsure(struct mt_step wait, int64_t waited_ns)
+{
+	wait.flags = MT_STEP_UNSURE;
+	wait.delay_ns = PATIENCE_NS +
+			PATIENCE_TIMES * (uint64_t)MT_MIN(MT_MAX(waited_ns, 0), 3600 * MT_NS_PER_S);
+	return wait;
+}
+
+/* Holds a send back for the writes that it waited for, and numbers it if it is waited for. */
+static int add_causes(struct compiler *compiler, const struct mt_request *request,
+		      struct mt_step *post, struct mt_error *err)
+{
+	const struct mt_layout *layout = &compiler->plan->layout;
+	struct mt_cue cue = { .lane = end_at(compiler, post->end)->lane, .kind = MT_CUE_AT };
+	struct mt_send_cause cause;
+	int ret = mt_causes_get(compiler->scan->causes, request->sequence, &cause, err);
+
+	if (!ret && cause.is_awaited && post->op == MT_OP_RDMA_WRITE) {
+		post->flags |= MT_STEP_AWAITED;
+		post->imm = cause.number;
+	}
+	for (uint64_t next = cause.first_awaited; !ret && next; next = cause.next_awaited) {
+		const struct mt_queue_usage *writer;
+
+		ret = mt_causes_get(compiler->scan->causes, next - 1, &cause, err);
+		writer = cause.writer;
+		if (ret || writer->end == MT_NONE ||
+		    !end_at(compiler, writer->end)->awaited_bytes ||
+		    mt_side_of(layout, writer->sender)->host != mt_side_of(layout, post->end)->host)
+			continue;
+		cue.step = unsure((struct mt_step){ .kind = MT_STEP_AWAIT_WRITE,
+						    .end = writer->sender,
+						    .count = cause.number },
+				  cause.waited_ns);
+		cue.at_ns = cause.arrived_ns;
+		compiler->plan->awaited_writes++;
+		ret = mt_schedule_add(compiler->schedule, &cue, NULL, err);
+	}
+	return ret;
+}
+
 static int add_send(struct compiler *compiler, const struct mt_queue_usage *usage,
 		    const struct mt_request *request, const struct mt_replay_op *replayed_op,
 		    struct mt_cue cue, struct mt_error *err)
@@ -169,6 +217,7 @@ static int add_send(struct compiler *compiler, const struct mt_queue_usage *usag
 	struct queue_state *state = &compiler->queues[usage->index];
 	const struct mt_datagram_route *route = mt_scan_route(compiler->scan, request);
 	struct mt_draft draft;
+	int ret;
 
 	if (usage->end == MT_NONE || (usage->type == MT_QP_UD && !route))
 		return fail_changed(err);
@@ -183,7 +232,8 @@ static int add_send(struct compiler *compiler, const struct mt_queue_usage *usag
 	draft.sges = mt_local_accesses(request, replayed_op, draft.local);
 	draft.remote = mt_remote_access(request, replayed_op);
 	compiler->plan->changes[replayed_op->change]++;
-	return add_request(compiler, &draft, &cue, serial_of(compiler, request), err);
+	ret = compiler->scan->causes ? add_causes(compiler, request, &draft.post, err) : 0;
+	return ret ? ret : add_request(compiler, &draft, &cue, serial_of(compiler, request), err);
 }
 
 static int on_posted(void *arg, const struct mt_request *request, struct mt_error *err)
@@ -247,8 +297,9 @@ static int add_waits(struct compiler *compiler, const struct mt_request *request
 		     struct mt_step step, struct mt_error *err)
 {
 	const struct mt_replay_qp *end = end_at(compiler, step.end);
-	const uint32_t host = mt_host_of(end->side, compiler->scan->options->two_hosts);
+	const uint32_t host = mt_side_of(&compiler->plan->layout, step.end)->host;
 	const struct mt_posting_thread *poller;
+	uint32_t lane;
 	int ret;
 
 	if (compiler->plan->layout.params.mode != MT_DEPENDENT)
@@ -258,9 +309,8 @@ static int add_waits(struct compiler *compiler, const struct mt_request *request
 		return ret;
 	poller = mt_scan_find_poster(compiler->scan, request->queue->origin,
 				     request->completing->tid, end->lane == MT_NONE);
-	if (!poller || poller->lanes[host][0] == end->lane)
-		return 0;
-	return add_wait(compiler, request, poller->lanes[host][0], step, err);
+	lane = poller ? mt_scan_lane(compiler->scan, poller, host, false) : MT_NONE;
+	return lane == end->lane ? 0 : add_wait(compiler, request, lane, step, err);
 }
 
 static int add_completion(struct compiler *compiler, const struct mt_request *request,
@@ -376,10 +426,15 @@ static int retire_receive(struct compiler *compiler, const struct mt_queue_usage
 		ret = add_inferred_send(compiler, usage, request, &replayed_op, err);
 	if (!ret)
 		ret = add_completion(compiler, request, replayed_op.bytes, err);
-	/* Waiting for a send that comes later, as a skewed clock can show, might never end. */
-	if (ret || wait.count > compiler->ends[usage->end].arrivals)
-		return ret;
-	return add_waits(compiler, request, wait, err);
+	if (ret || wait.count <= compiler->ends[usage->end].arrivals)
+		return ret ? ret : add_waits(compiler, request, wait, err);
+	/* Its send comes later in the input, as another host's clock can make it; or it is missing.
+	 */
+	if (request->poll_ns == MT_NO_TIME || usage->peer_inferred ||
+	    usage->explained != usage->received.count ||
+	    wait.count > end_at(compiler, usage->end)->receives)
+		return 0;
+	return add_waits(compiler, request, unsure(wait, 0), err);
 }
 
 static int on_retired(void *arg, const struct mt_request *request, struct mt_error *err)
@@ -418,7 +473,7 @@ int mt_compile(struct mt_scan *scan, const struct mt_source_factory *input, stru
 		.plan = scan->plan,
 		.queues = calloc(scan->usages.count, sizeof(struct queue_state)),
 		.ends = calloc(scan->plan->layout.ends.count, sizeof(struct end_state)),
-		.check = { .kind = MT_STEP_CHECK },
+		.checks = calloc(scan->plan->ranks.count, sizeof(struct mt_step)),
 		.poll_lag_ns = (int64_t)MT_MIN(mt_hist_percentile(&scan->poll_lag_ns, 50),
 					       POLL_LAG_NS_MAX),
 	};
@@ -426,7 +481,7 @@ int mt_compile(struct mt_scan *scan, const struct mt_source_factory *input, stru
 						    .posted = on_posted,
 						    .retired = on_retired };
 	struct mt_pass *pass = NULL;
-	int ret = compiler.queues && compiler.ends ? 0 : mt_fail_memory(err);
+	int ret = compiler.queues && compiler.ends && compiler.checks ? 0 : mt_fail_memory(err);
 
 	if (!ret)
 		ret = mt_schedule_new(scan->options, scan->plan, &compiler.schedule, err);
@@ -440,6 +495,7 @@ int mt_compile(struct mt_scan *scan, const struct mt_source_factory *input, stru
 		ret = finish(&compiler, err);
 	mt_pass_free(pass);
 	mt_schedule_free(compiler.schedule);
+	free(compiler.checks);
 	free(compiler.ends);
 	free(compiler.queues);
 	return ret;

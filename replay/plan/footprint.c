@@ -5,7 +5,7 @@
 
 /* Addresses this far apart under one key are likely two peers', or one vast on-demand MR. */
 #define WINDOW_SHIFT 30
-#define SPANS_MAX (MT_AREAS_MAX - 2)
+
 #define SPARE_BYTES_MAX (UINT64_C(64) << 20)
 #define CACHE_LINE_BYTES UINT64_C(64)
 #define VERIFY_SINK_BYTES_MAX (UINT64_C(64) << 20)
@@ -32,26 +32,40 @@ void mt_footprint_note_spare(struct mt_footprint *footprint, uint32_t bytes)
 	footprint->spare.high = MT_MAX(footprint->spare.high, bytes);
 }
 
+static struct mt_address_span *note_in_spare(struct mt_footprint *footprint, uint32_t bytes)
+{
+	mt_footprint_note_spare(footprint, bytes);
+	footprint->spare.high = MT_MAX(footprint->spare.high, SPARE_BYTES_MAX);
+	return &footprint->spare;
+}
+
+static struct mt_address_span *add_span(struct mt_footprint *footprint,
+					const struct mt_address_span *like)
+{
+	struct mt_address_span *span = mt_memdup(like, sizeof(*like));
+
+	if (!span || !mt_map_put(&footprint->spans, like->key, like->low >> WINDOW_SHIFT, span)) {
+		free(span);
+		return NULL;
+	}
+	span->area = (uint16_t)(footprint->spans.count + 1);
+	return span;
+}
+
 struct mt_address_span *mt_footprint_note(struct mt_footprint *footprint,
 					  const struct mt_access *access)
 {
 	struct mt_address_span *span = find(footprint, access);
 
-	if ((!span && footprint->spans.count == SPANS_MAX) || access->addr > UINT64_MAX / 2) {
-		mt_footprint_note_spare(footprint, access->bytes);
-		footprint->spare.high = MT_MAX(footprint->spare.high, SPARE_BYTES_MAX);
-		return &footprint->spare;
-	}
-	if (!span) {
-		span = calloc(1, sizeof(*span));
-		if (!span || !mt_map_put(&footprint->spans, key_of(access),
-					 access->addr >> WINDOW_SHIFT, span)) {
-			free(span);
-			return NULL;
-		}
-		span->low = span->registered = access->addr;
-		span->area = (uint16_t)(footprint->spans.count + 1);
-	}
+	if ((!span && footprint->spans.count == footprint->spans_max) ||
+	    access->addr > UINT64_MAX / 2)
+		return note_in_spare(footprint, access->bytes);
+	if (!span)
+		span = add_span(footprint, &(struct mt_address_span){ .key = key_of(access),
+								      .registered = access->addr,
+								      .low = access->addr });
+	if (!span)
+		return NULL;
 	span->low = MT_MIN(span->low, access->addr);
 	span->registered = MT_MIN(span->registered, span->low);
 	span->high = MT_MAX(span->high, access->addr + access->bytes);
@@ -59,11 +73,33 @@ struct mt_address_span *mt_footprint_note(struct mt_footprint *footprint,
 	return span;
 }
 
+bool mt_footprint_add(struct mt_footprint *footprint, const struct mt_address_span *span)
+{
+	if (mt_map_get(&footprint->spans, span->key, span->low >> WINDOW_SHIFT))
+		return true;
+	if (footprint->spans.count == footprint->spans_max)
+		return note_in_spare(footprint, span->largest_bytes);
+	return add_span(footprint, span);
+}
+
+uint32_t mt_footprint_largest(const struct mt_footprint *footprint)
+{
+	const struct mt_address_span *span;
+	uint32_t largest = footprint->spare.largest_bytes;
+
+	for (size_t cursor = 0; (span = mt_map_next(&footprint->spans, &cursor));)
+		largest = MT_MAX(largest, span->largest_bytes);
+	return largest;
+}
+
 /* The spans by area. */
 struct spans {
 	struct mt_address_span *items[MT_AREAS_MAX];
 	size_t count;
 	uint32_t message_bytes;
+	/* What they are laid out into. */
+	struct mt_replay_mr *areas;
+	struct mt_replay_side *side;
 };
 
 /* Sizes every span, none above cap_bytes unless its largest message needs it. Gives the sum. */
@@ -101,43 +137,34 @@ static void fold_spans(const struct spans *spans, uint64_t budget_bytes)
 	size_spans(spans, false, fits);
 }
 
-static uint32_t largest_message(const struct spans *spans)
-{
-	uint32_t largest = 0;
-
-	for (size_t i = 0; i < spans->count; i++)
-		largest = MT_MAX(largest, spans->items[i]->largest_bytes);
-	return largest;
-}
-
 static uint64_t stride_of(const struct mt_replay_rq *rq)
 {
 	return MT_ROUND_UP((uint64_t)rq->room_bytes, CACHE_LINE_BYTES);
 }
 
-static void limit_rooms(struct mt_layout *layout, uint32_t message_bytes)
+static void limit_rooms(const struct mt_arena_needs *needs, uint32_t message_bytes)
 {
-	for (size_t i = 0; i < layout->rqs.count; i++) {
-		struct mt_replay_rq *rq = &layout->rqs.items[i];
+	for (size_t i = 0; i < needs->rq_count; i++) {
+		struct mt_replay_rq *rq = needs->rqs[i];
 
 		rq->room_bytes = MT_MIN(rq->room_bytes, message_bytes + MT_GRH_BYTES);
 	}
 }
 
-static void measure_receives(struct mt_address_span *span, const struct mt_layout *layout)
+static void measure_receives(struct mt_address_span *span, const struct mt_arena_needs *needs)
 {
-	for (size_t i = 0; i < layout->rqs.count; i++) {
-		span->high += stride_of(&layout->rqs.items[i]);
-		span->largest_bytes = MT_MAX(span->largest_bytes, layout->rqs.items[i].room_bytes);
+	for (size_t i = 0; i < needs->rq_count; i++) {
+		span->high += stride_of(needs->rqs[i]);
+		span->largest_bytes = MT_MAX(span->largest_bytes, needs->rqs[i]->room_bytes);
 	}
 }
 
-static void place_receives(const struct mt_address_span *span, struct mt_layout *layout)
+static void place_receives(const struct mt_address_span *span, const struct mt_arena_needs *needs)
 {
 	uint64_t at = 0;
 
-	for (size_t i = 0; i < layout->rqs.count; i++) {
-		struct mt_replay_rq *rq = &layout->rqs.items[i];
+	for (size_t i = 0; i < needs->rq_count; i++) {
+		struct mt_replay_rq *rq = needs->rqs[i];
 
 		if (at + rq->room_bytes > span->bytes)
 			at = 0;
@@ -149,8 +176,7 @@ static void place_receives(const struct mt_address_span *span, struct mt_layout 
 }
 
 /* When even the least of each span is too much, they start over and share memory. */
-static void place_spans(const struct spans *spans, uint64_t budget_bytes, bool whole,
-			struct mt_layout *layout)
+static void place_spans(const struct spans *spans, uint64_t budget_bytes, bool whole)
 {
 	uint64_t at = 0;
 
@@ -161,39 +187,39 @@ static void place_spans(const struct spans *spans, uint64_t budget_bytes, bool w
 		if (at + span->bytes > budget_bytes)
 			at = 0;
 		span->offset = at;
-		layout->areas.items[i] = (struct mt_replay_mr){ at + lead, span->bytes - lead };
+		spans->areas[i] = (struct mt_replay_mr){ at + lead, span->bytes - lead };
 		at += span->bytes;
-		layout->params.arena_bytes = MT_MAX(layout->params.arena_bytes, at);
+		spans->side->arena_bytes = MT_MAX(spans->side->arena_bytes, at);
 	}
-	layout->areas.count = spans->count;
+	spans->side->areas = (uint32_t)spans->count;
 }
 
 static void lay_out_spans(struct mt_footprint *footprint, struct spans *spans, uint64_t given_bytes,
-			  struct mt_plan *plan)
+			  const struct mt_arena_needs *needs, struct mt_plan *plan)
 {
 	const uint64_t slack = 2 * MT_PAGE_BYTES;
-	const uint64_t largest = MT_MIN(largest_message(spans), footprint->message_bytes);
+	const uint64_t largest = MT_MIN(needs->largest_bytes, footprint->message_bytes);
 	const uint64_t budget = page_floor(
 		given_bytes ? given_bytes : MT_MAX(MT_MEMORY_DEFAULT, 2 * (largest + 2 * slack)));
 	bool whole;
 
 	footprint->message_bytes = (uint32_t)MT_MIN(footprint->message_bytes, budget - slack);
 	spans->message_bytes = footprint->message_bytes;
-	limit_rooms(&plan->layout, footprint->message_bytes);
-	measure_receives(&footprint->receives, &plan->layout);
+	limit_rooms(needs, footprint->message_bytes);
+	measure_receives(&footprint->receives, needs);
 	whole = size_spans(spans, true, UINT32_MAX * MT_PAGE_BYTES) <= budget;
 	if (!whole) {
 		plan->folded = true;
 		fold_spans(spans, budget);
 	}
-	place_spans(spans, budget, whole, &plan->layout);
-	place_receives(&footprint->receives, &plan->layout);
+	place_spans(spans, budget, whole);
+	place_receives(&footprint->receives, needs);
 }
 
-/* One area: the pattern, a sink and a counter for each side, and a buffer for each receive. */
+/* One area: the pattern, a sink and a counter for each role, and a buffer for each receive. */
 static int lay_out_verified(struct mt_footprint *footprint, const struct spans *spans,
-			    uint64_t given_bytes, uint64_t traffic_bytes, struct mt_layout *layout,
-			    struct mt_error *err)
+			    uint64_t given_bytes, const struct mt_arena_needs *needs,
+			    struct mt_layout *layout, struct mt_error *err)
 {
 	const uint64_t budget = given_bytes ? given_bytes : MT_MEMORY_DEFAULT;
 	const uint64_t quarter = MT_MIN(budget / 4, VERIFY_SINK_BYTES_MAX);
@@ -201,27 +227,28 @@ static int lay_out_verified(struct mt_footprint *footprint, const struct spans *
 
 	if (given_bytes)
 		footprint->message_bytes = (uint32_t)MT_MIN(footprint->message_bytes, budget / 8);
-	largest = MT_MIN(largest_message(spans), footprint->message_bytes);
-	limit_rooms(layout, footprint->message_bytes);
-	layout->params.sink_bytes = MT_MAX(largest, MT_MIN(traffic_bytes, quarter / 2));
+	largest = MT_MIN(needs->largest_bytes, footprint->message_bytes);
+	limit_rooms(needs, footprint->message_bytes);
+	layout->params.sink_bytes = MT_MAX(largest, MT_MIN(needs->traffic_bytes, quarter / 2));
 	at = MT_ROUND_UP(MT_PATTERN_PERIOD + largest, CACHE_LINE_BYTES);
-	for (uint32_t side = 0; side < MT_SIDES; side++) {
-		/* What an atomic returns goes in the word after its side's counter. */
-		layout->params.counter_offset[side] = at;
-		layout->params.sink_offset[side] = at + CACHE_LINE_BYTES;
+	for (uint32_t role = 0; role < MT_ROLES; role++) {
+		/* What an atomic returns goes in the word after its role's counter. */
+		layout->params.counter_offset[role] = at;
+		layout->params.sink_offset[role] = at + CACHE_LINE_BYTES;
 		at += CACHE_LINE_BYTES + MT_ROUND_UP(layout->params.sink_bytes, CACHE_LINE_BYTES);
 	}
-	for (size_t i = 0; i < layout->rqs.count; i++) {
-		struct mt_replay_rq *rq = &layout->rqs.items[i];
-		const uint64_t fit = quarter / layout->rqs.count / rq->room_bytes;
+	for (size_t i = 0; i < needs->rq_count; i++) {
+		struct mt_replay_rq *rq = needs->rqs[i];
+		const uint64_t fit = quarter / needs->rq_count / rq->room_bytes;
 
-		rq->depth = rq->buffers = (uint32_t)MT_MAX(1, MT_MIN(rq->depth, fit));
+		rq->depth = rq->buffers =
+			(uint32_t)MT_MAX(MT_MAX(1, rq->senders), MT_MIN(rq->depth, fit));
 		rq->offset = at;
 		at += (uint64_t)rq->room_bytes * rq->buffers;
 	}
-	layout->params.arena_bytes = MT_ROUND_UP(at, MT_PAGE_BYTES);
-	layout->areas.items[0] = (struct mt_replay_mr){ 0, layout->params.arena_bytes };
-	layout->areas.count = 1;
+	spans->side->arena_bytes = MT_ROUND_UP(at, MT_PAGE_BYTES);
+	spans->side->areas = 1;
+	spans->areas[0] = (struct mt_replay_mr){ 0, spans->side->arena_bytes };
 	if (given_bytes && at > given_bytes)
 		return mt_fail(err, ENOMEM, "--verify needs %s here; raise --memory",
 			       mt_show_bytes((double)at).text);
@@ -229,25 +256,32 @@ static int lay_out_verified(struct mt_footprint *footprint, const struct spans *
 }
 
 int mt_footprint_lay_out(struct mt_footprint *footprint, const struct mt_plan_options *options,
-			 uint64_t traffic_bytes, struct mt_plan *plan, struct mt_error *err)
+			 const struct mt_arena_needs *needs, struct mt_plan *plan,
+			 struct mt_replay_side *side, struct mt_error *err)
 {
-	struct spans spans = { { &footprint->spare, &footprint->receives },
-			       footprint->spans.count + 2,
-			       0 };
+	struct mt_layout *layout = &plan->layout;
+	struct spans spans = { .items = { &footprint->spare, &footprint->receives },
+			       .count = footprint->spans.count + 2,
+			       .side = side };
 	struct mt_address_span *span;
+	int ret = 0;
 
 	footprint->receives.area = 1;
 	for (size_t cursor = 0; (span = mt_map_next(&footprint->spans, &cursor));)
 		spans.items[span->area] = span;
-	if (!mt_vec_reserve(&plan->layout.areas, spans.count))
+	if (!mt_vec_reserve(&layout->areas, layout->areas.count + spans.count))
 		return mt_fail_memory(err);
+	side->first_area = (uint32_t)layout->areas.count;
+	spans.areas = layout->areas.items + side->first_area;
 	footprint->message_bytes =
 		options->limits ? options->limits->message_bytes : MT_MESSAGE_MAX;
 	if (options->verify)
-		return lay_out_verified(footprint, &spans, options->memory_bytes, traffic_bytes,
-					&plan->layout, err);
-	lay_out_spans(footprint, &spans, options->memory_bytes, plan);
-	return 0;
+		ret = lay_out_verified(footprint, &spans, options->memory_bytes, needs, layout,
+				       err);
+	else
+		lay_out_spans(footprint, &spans, options->memory_bytes, needs, plan);
+	layout->areas.count += side->areas;
+	return ret;
 }
 
 struct mt_arena_place mt_footprint_place(const struct mt_footprint *footprint,

@@ -4,6 +4,9 @@
 
 #include "replay/plan/plan.h"
 
+/* Two areas are not for recorded addresses. */
+#define MT_SPANS_MAX (MT_AREAS_MAX - 2)
+
 /* One use of recorded memory. */
 struct mt_access {
 	const struct mt_origin *origin; /* of the request */
@@ -14,6 +17,8 @@ struct mt_access {
 
 /* The recorded addresses that go in one area. */
 struct mt_address_span {
+	uint64_t key;
+	const void *last_user; /* for the scan */
 	uint64_t registered; /* where its MR starts, or low */
 	uint64_t low, high;
 	uint64_t base; /* the page that the area starts with */
@@ -22,11 +27,12 @@ struct mt_address_span {
 	uint16_t area;
 };
 
-/* All zero is empty. */
+/* All zero but for spans_max is empty. */
 struct mt_footprint {
 	struct mt_map spans;
 	struct mt_address_span spare; /* for what has no recorded address, or no span of its own */
 	struct mt_address_span receives;
+	uint32_t spans_max;
 	uint32_t message_bytes; /* the most that fits, once laid out */
 };
 
@@ -36,9 +42,22 @@ struct mt_address_span *mt_footprint_note(struct mt_footprint *footprint,
 /* For a message with no recorded address. */
 void mt_footprint_note_spare(struct mt_footprint *footprint, uint32_t bytes);
 
-/* Makes the layout's areas, and gives its receive queues their buffers. */
+/* Gives a port's footprint a span of the whole trace's. False when out of memory. */
+bool mt_footprint_add(struct mt_footprint *footprint, const struct mt_address_span *span);
+uint32_t mt_footprint_largest(const struct mt_footprint *footprint);
+
+/* What one port's arena has to hold besides its spans. */
+struct mt_arena_needs {
+	struct mt_replay_rq **rqs;
+	size_t rq_count;
+	uint64_t traffic_bytes; /* of the whole replay */
+	uint32_t largest_bytes; /* of any message in it */
+};
+
+/* Adds the port's areas to the layout, puts them in side, and gives its receive queues buffers. */
 int mt_footprint_lay_out(struct mt_footprint *footprint, const struct mt_plan_options *options,
-			 uint64_t traffic_bytes, struct mt_plan *plan, struct mt_error *err);
+			 const struct mt_arena_needs *needs, struct mt_plan *plan,
+			 struct mt_replay_side *side, struct mt_error *err);
 
 struct mt_arena_place {
 	uint64_t offset;

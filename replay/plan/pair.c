@@ -33,9 +33,8 @@ static void pair(const struct mt_scan *scan, struct mt_queue_usage *usage)
 	struct mt_queue_usage *peer =
 		queue ? mt_scan_usage(scan, queue, connection->reverse) : NULL;
 
-	if (peer == usage)
-		usage->explained = usage->sent.count; /* connected to itself */
-	else if (is_unpaired(peer))
+	/* A QP that is connected to itself is its own peer. */
+	if (is_unpaired(peer))
 		connect_pair(usage, peer, connection->basis != MT_PEER_RECORDED);
 }
 

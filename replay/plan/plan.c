@@ -3,6 +3,7 @@
 #include "base/units.h"
 #include "replay/plan/arrange.h"
 #include "replay/plan/compile.h"
+#include "replay/plan/memory.h"
 #include "replay/plan/pair.h"
 
 static int fail_empty(const struct mt_plan *plan, const struct mt_plan_options *options,
@@ -57,8 +58,7 @@ static int lay_out(struct mt_scan *scan, struct mt_error *err)
 		return ret;
 	if (!plan->layout.ends.count)
 		return fail_empty(plan, options, err);
-	return mt_footprint_lay_out(&scan->footprint, options,
-				    plan->recorded.bytes + scan->inferred_bytes, plan, err);
+	return mt_lay_out_memory(scan, err);
 }
 
 int mt_plan_make(const struct mt_source_factory *input, const struct mt_plan_options *options,
@@ -67,7 +67,7 @@ int mt_plan_make(const struct mt_source_factory *input, const struct mt_plan_opt
 	struct mt_scan scan = { .options = options, .plan = plan };
 	int ret;
 
-	*plan = (struct mt_plan){ 0 };
+	*plan = (struct mt_plan){ .hosting = options->hosting };
 	ret = mt_scan_run(&scan, input, err);
 	if (!ret)
 		ret = lay_out(&scan, err);
@@ -80,10 +80,12 @@ int mt_plan_make(const struct mt_source_factory *input, const struct mt_plan_opt
 	mt_scan_free(&scan);
 	if (ret)
 		return ret;
+	plan->layout.params.requests = plan->planned.requests;
 	plan->layout.params.loop_ns = loop_ns(plan);
 	if (plan->untimed == plan->planned.requests && options->mode == MT_TIMED)
 		plan->layout.params.mode = MT_ASAP;
-	return mt_layout_check(&plan->layout, options->two_hosts, err);
+	/* Otherwise each host checks its share. */
+	return options->hosting == MT_LOOPED_BACK ? mt_layout_check(&plan->layout, err) : 0;
 }
 
 void mt_plan_free(struct mt_plan *plan)
@@ -91,5 +93,6 @@ void mt_plan_free(struct mt_plan *plan)
 	mt_scripts_free(&plan->scripts);
 	mt_layout_free(&plan->layout);
 	free(plan->sources.items);
+	free(plan->ranks.items);
 	*plan = (struct mt_plan){ 0 };
 }

@@ -12,6 +12,12 @@
 #define MT_ASSUMED_KHZ 1000000
 #define MT_NO_GAP_LIMIT (-1)
 
+enum mt_hosting {
+	MT_LOOPED_BACK, /* one process has both ends of every connection */
+	MT_TWO_HOSTS, /* two have one end each */
+	MT_PER_RANK, /* each rank has a process */
+};
+
 struct mt_plan_options {
 	struct mt_join_options join;
 	const struct mt_limits *limits; /* NULL if there is no device */
@@ -21,8 +27,11 @@ struct mt_plan_options {
 	int64_t max_gap_ns;
 	uint64_t memory_bytes; /* 0 for the default, which grows to hold the largest message */
 	uint32_t loops;
+	enum mt_hosting hosting;
+	uint32_t hosts; /* per rank: how many processes there are, or 0 for as many as it takes */
+	uint32_t nic_count; /* how many devices each has; 0 is 1 */
+	const char *const *nic_names; /* NULL if there is one */
 	bool verify;
-	bool two_hosts;
 };
 
 /* How a replayed request differs from the recorded one. */
@@ -79,6 +88,14 @@ struct mt_plan {
 	struct mt_layout layout;
 	struct mt_scripts scripts;
 	MT_VEC(struct mt_replay_qp_source) sources; /* by end */
+	MT_VEC(int32_t) ranks; /* by host: the rank that it plays */
+	enum mt_hosting hosting;
+	uint64_t buffer_bytes; /* the most that one host has */
+	/* The most ranks, and the most NICs, of the trace that one port of the replay has. */
+	uint32_t ranks_on_a_port, nics_on_a_port;
+	bool stand_ins_share_a_port; /* with a rank, though each rank has a process */
+	uint64_t awaited_writes;
+	uint64_t own_ns; /* in dependent mode: the think times of the thread that has the most */
 
 	struct mt_amount recorded; /* each message of the trace once, with those that are skipped */
 	struct mt_amount planned;

@@ -3,8 +3,9 @@
 /* The time of a smaller message says little of the link's rate, and so does one under 0.1 Gb/s. */
 #define TIMED_BYTES_MIN 4096
 #define NS_PER_BYTE_MAX 80.0
+#define JOB_SPANS_MAX (1U << 18)
 
-static uint64_t process_key(const struct mt_origin *origin)
+uint64_t mt_process_key(const struct mt_origin *origin)
 {
 	/* The runs of one log follow each other, as if from one process. */
 	if (origin->method == MT_BY_LOG)
@@ -15,7 +16,7 @@ static uint64_t process_key(const struct mt_origin *origin)
 struct mt_posting_thread *mt_scan_poster(struct mt_scan *scan, const struct mt_origin *origin,
 					 uint32_t tid)
 {
-	const uint64_t process = process_key(origin);
+	const uint64_t process = mt_process_key(origin);
 	struct mt_posting_thread *poster = mt_map_get(&scan->posters, process, tid);
 
 	if (poster)
@@ -25,8 +26,7 @@ struct mt_posting_thread *mt_scan_poster(struct mt_scan *scan, const struct mt_o
 		free(poster);
 		return NULL;
 	}
-	*poster = (struct mt_posting_thread){ (uint32_t)scan->posters.count - 1,
-					      { { MT_NONE, MT_NONE }, { MT_NONE, MT_NONE } } };
+	*poster = (struct mt_posting_thread){ (uint32_t)scan->posters.count - 1 };
 	if (!mt_map_get(&scan->first_posters, process, 0) &&
 	    !mt_map_put(&scan->first_posters, process, 0, poster))
 		return NULL;
@@ -37,7 +37,7 @@ struct mt_posting_thread *mt_scan_find_poster(const struct mt_scan *scan,
 					      const struct mt_origin *origin, uint32_t tid,
 					      bool or_any)
 {
-	const uint64_t process = process_key(origin);
+	const uint64_t process = mt_process_key(origin);
 	struct mt_posting_thread *poster = mt_map_get(&scan->posters, process, tid);
 
 	return poster || !or_any ? poster : mt_map_get(&scan->first_posters, process, 0);
@@ -127,8 +127,24 @@ struct mt_access mt_remote_access(const struct mt_request *request,
 				   work->rkey, true };
 }
 
-static bool note_access(struct mt_scan *scan, const struct mt_access *access,
-			const struct mt_request *request)
+static bool note_use(struct mt_scan *scan, struct mt_address_span *span,
+		     const struct mt_queue_usage *usage, bool remote)
+{
+	struct mt_span_use *use;
+
+	if (span == &scan->footprint.spare || span->last_user == usage)
+		return true;
+	span->last_user = usage;
+	if (mt_map_get(&scan->span_use_by_key, (uintptr_t)span, (uintptr_t)usage))
+		return true;
+	use = mt_vec_push(&scan->span_uses);
+	if (use)
+		*use = (struct mt_span_use){ span, usage, remote };
+	return use && mt_map_put(&scan->span_use_by_key, (uintptr_t)span, (uintptr_t)usage, span);
+}
+
+static bool note_access(struct mt_scan *scan, const struct mt_queue_usage *usage,
+			const struct mt_access *access, const struct mt_request *request)
 {
 	const struct mt_queue *owner =
 		access->remote ? mt_recorded_peer(request->connection) : request->queue;
@@ -141,8 +157,10 @@ static bool note_access(struct mt_scan *scan, const struct mt_access *access,
 		return true;
 	}
 	span = mt_footprint_note(&scan->footprint, access);
-	if (!span || scan->footprint.spans.count == known)
-		return span;
+	if (!span || !note_use(scan, span, usage, access->remote))
+		return false;
+	if (scan->footprint.spans.count == known)
+		return true;
 	region = owner ? mt_join_region(scan->analysis->join, owner->origin, access->key) : NULL;
 	if (region && access->addr - region->attr.addr < region->attr.length)
 		span->registered = region->attr.addr;
@@ -161,13 +179,13 @@ static bool note_memory(struct mt_scan *scan, struct mt_queue_usage *usage,
 	if (count > sges_max || scan->options->verify)
 		mt_footprint_note_spare(&scan->footprint, replayed_op->bytes);
 	for (uint32_t i = 0; i < count; i++) {
-		if (!note_access(scan, &accesses[i], request))
+		if (!note_access(scan, usage, &accesses[i], request))
 			return false;
 	}
 	if (!(mt_op_traits(replayed_op->op) & MT_OP_HAS_REMOTE))
 		return true;
 	accesses[0] = mt_remote_access(request, replayed_op);
-	return note_access(scan, &accesses[0], request);
+	return note_access(scan, usage, &accesses[0], request);
 }
 
 static void note_message(struct mt_stream_of_messages *stream,
@@ -348,16 +366,19 @@ static int retire_receive(struct mt_scan *scan, const struct mt_request *request
 
 static int on_posted(void *arg, const struct mt_request *request, struct mt_error *err)
 {
+	struct mt_scan *scan = arg;
 	struct mt_queue_usage *usage;
 
 	if (request->work.op == MT_OP_RECV)
 		return 0;
-	usage = usage_of(arg, request);
+	usage = usage_of(scan, request);
 	if (!usage)
 		return mt_fail_memory(err);
-	*ordinal_in_usage(arg, request) = usage->posted++;
+	*ordinal_in_usage(scan, request) = usage->posted++;
 	usage->depth = MT_MAX(usage->depth, usage->posted - usage->retired);
-	return 0;
+	return scan->causes ?
+		       mt_causes_note_post(scan->causes, request, usage, usage->posted, err) :
+		       0;
 }
 
 static int on_retired(void *arg, const struct mt_request *request, struct mt_error *err)
@@ -433,6 +454,13 @@ static int update(void *arg, struct mt_error *err)
 	return 0;
 }
 
+static void note_awaited(void *writer, uint32_t bytes)
+{
+	struct mt_queue_usage *usage = writer;
+
+	usage->awaited_bytes = MT_MAX(usage->awaited_bytes, bytes);
+}
+
 int mt_scan_run(struct mt_scan *scan, const struct mt_source_factory *input, struct mt_error *err)
 {
 	static const struct mt_analysis_ops ops = {
@@ -441,10 +469,14 @@ int mt_scan_run(struct mt_scan *scan, const struct mt_source_factory *input, str
 		.retired = on_retired,
 		.update = update,
 	};
-	int ret = mt_plan_pass(scan->options, &scan->pass, err);
+	const struct mt_plan_options *options = scan->options;
+	int ret = mt_plan_pass(options, &scan->pass, err);
 
+	scan->footprint.spans_max = options->hosting == MT_PER_RANK ? JOB_SPANS_MAX : MT_SPANS_MAX;
 	if (!ret)
 		ret = mt_pass_add(scan->pass, &ops, scan, &scan->analysis, err);
+	if (!ret && options->mode == MT_DEPENDENT && !options->verify)
+		ret = mt_causes_new(scan->pass, note_awaited, &scan->causes, err);
 	return ret ? ret : mt_plan_read(scan->pass, input, scan->options, err);
 }
 
@@ -462,6 +494,14 @@ void mt_scan_free(struct mt_scan *scan)
 	mt_map_free(&scan->route_by_key, NULL);
 	mt_map_free(&scan->posters, free);
 	mt_map_free(&scan->first_posters, NULL);
+	mt_map_free(&scan->lanes, NULL);
+	mt_map_free(&scan->span_use_by_key, NULL);
+	free(scan->span_uses.items);
+	mt_causes_free(scan->causes);
 	mt_footprint_free(&scan->footprint);
+	for (size_t i = 0; i < scan->footprints.count; i++)
+		mt_footprint_free(&scan->footprints.items[i]);
+	free(scan->footprints.items);
+	free(scan->port_of_side.items);
 	mt_hist_free(&scan->poll_lag_ns);
 }

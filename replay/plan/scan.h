@@ -3,6 +3,7 @@
 #define MT_REPLAY_PLAN_SCAN_H
 
 #include "base/hist.h"
+#include "replay/plan/causes.h"
 #include "replay/plan/footprint.h"
 #include "replay/plan/translate.h"
 
@@ -20,7 +21,6 @@ struct mt_range {
 /* A posting thread of the trace. */
 struct mt_posting_thread {
 	uint32_t index;
-	uint32_t lanes[MT_SIDES][2]; /* by side, then by whether it stands in; or MT_NONE */
 };
 
 /* What a QP did on one of its connections, or with datagrams. Each is a QP of the replay. */
@@ -38,6 +38,7 @@ struct mt_queue_usage {
 	uint64_t unsignaled; /* the last so many sends */
 	uint32_t longest_unsignaled, depth, batch, sges, inline_bytes;
 	uint32_t largest_received_bytes, first_tid;
+	uint32_t awaited_bytes; /* the largest of its writes that its peer waited for */
 	bool several_posters;
 	bool depth_unknown;
 
@@ -64,6 +65,13 @@ struct mt_datagram_route {
 	uint32_t end;
 };
 
+/* A usage's sends read or write a span: its own process's memory, or its peer's. */
+struct mt_span_use {
+	const struct mt_address_span *span;
+	const struct mt_queue_usage *usage;
+	bool remote;
+};
+
 struct mt_scan {
 	const struct mt_plan_options *options;
 	struct mt_plan *plan;
@@ -73,7 +81,14 @@ struct mt_scan {
 	usages; /* in the order of their queues, once the scan is done */
 	MT_VEC(struct mt_datagram_route *) routes;
 	struct mt_map usage_by_key, route_by_key, posters, first_posters;
-	struct mt_footprint footprint;
+	struct mt_map lanes; /* see mt_scan_lane() */
+	struct mt_footprint footprint; /* of the whole trace */
+	MT_VEC(struct mt_span_use) span_uses;
+	struct mt_map span_use_by_key;
+	struct mt_causes *causes; /* NULL unless posts wait for writes */
+	/* Set by mt_arrange(). */
+	MT_VEC(struct mt_footprint) footprints; /* by port */
+	MT_VEC(uint32_t) port_of_side;
 	struct mt_hist poll_lag_ns; /* from a completion to its poll */
 	uint64_t inferred_bytes; /* at most this much is sent because of receives */
 	double ns_per_byte; /* of the quickest large request; 0 if none was timed */
@@ -92,6 +107,31 @@ int mt_plan_read(struct mt_pass *pass, const struct mt_source_factory *input,
 /* NULL if it had no work. connection may be NULL. It finds the same in any pass over the input. */
 struct mt_queue_usage *mt_scan_usage(const struct mt_scan *scan, const struct mt_queue *queue,
 				     const struct mt_connection *connection);
+
+/* The same for all origins of one process. */
+uint64_t mt_process_key(const struct mt_origin *origin);
+
+static inline uint64_t mt_lane_key(uint32_t host, bool stand_in)
+{
+	return (uint64_t)host << 1 | stand_in;
+}
+
+/* The lane in which a host plays that thread, or what stands in for its peers; or MT_NONE. */
+static inline uint32_t mt_scan_lane(const struct mt_scan *scan,
+				    const struct mt_posting_thread *poster, uint32_t host,
+				    bool stand_in)
+{
+	return (uint32_t)((uintptr_t)mt_map_get(&scan->lanes, poster->index,
+						mt_lane_key(host, stand_in)) -
+			  1);
+}
+
+/* Where the buffers of an end's side are. */
+static inline const struct mt_footprint *mt_scan_footprint(const struct mt_scan *scan, uint32_t end)
+{
+	return &scan->footprints
+			.items[scan->port_of_side.items[scan->plan->layout.ends.items[end].side]];
+}
 
 /* NULL when out of memory. */
 struct mt_posting_thread *mt_scan_poster(struct mt_scan *scan, const struct mt_origin *origin,

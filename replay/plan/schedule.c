@@ -25,6 +25,7 @@ struct held {
 
 struct lane {
 	int64_t posted_ns, awaited_ns; /* on the replay's clock */
+	uint64_t own_ns;
 	uint32_t end; /* of its last step, if that was a post; else MT_NONE */
 };
 
@@ -32,21 +33,22 @@ struct mt_schedule {
 	const struct mt_plan_options *options;
 	struct mt_plan *plan;
 	struct mt_map clocks;
-	struct lane lanes[MT_LANES_MAX];
 	MT_VEC(struct held) held;
 	uint32_t last_run;
 	uint64_t first_serial; /* of held.items[0] */
+	struct lane lanes[];
 };
 
 int mt_schedule_new(const struct mt_plan_options *options, struct mt_plan *plan,
 		    struct mt_schedule **schedule, struct mt_error *err)
 {
-	*schedule = calloc(1, sizeof(**schedule));
+	*schedule = calloc(1, sizeof(**schedule) +
+				      (plan->layout.lanes.count + 1) * sizeof(struct lane));
 	if (!*schedule)
 		return mt_fail_memory(err);
 	(*schedule)->options = options;
 	(*schedule)->plan = plan;
-	for (uint32_t i = 0; i < MT_LANES_MAX; i++)
+	for (uint32_t i = 0; i < plan->layout.lanes.count; i++)
 		(*schedule)->lanes[i].end = MT_NONE;
 	return 0;
 }
@@ -135,6 +137,8 @@ static void time_request(struct mt_schedule *schedule, const struct held *held,
 			at_ns + (int64_t)(plan->cut_ns - cut_before_ns) - lane->awaited_ns;
 
 		step->delay_ns = MT_MIN(step->delay_ns, (uint64_t)MT_MAX(think_ns, 0));
+		lane->own_ns += step->delay_ns;
+		plan->own_ns = MT_MAX(plan->own_ns, lane->own_ns);
 	}
 	lane->posted_ns = lane->awaited_ns = at_ns;
 	plan->last_post_ns = MT_MAX(plan->last_post_ns, (uint64_t)at_ns);

@@ -30,25 +30,53 @@ static enum ibv_wr_opcode verbs_opcode(enum mt_op op)
 	}
 }
 
-static void aim(const struct mt_endpoint *endpoint, const struct mt_replay_qp *end,
-		const struct mt_step *step, struct ibv_send_wr *wr)
+static int aim(struct mt_worker *worker, const struct mt_step *step, struct ibv_send_wr *wr)
 {
-	const struct mt_conn_info *conn_info = &endpoint->conn_infos[!end->side];
+	const struct mt_endpoint *endpoint = worker->endpoint;
+	const uint32_t side = endpoint->layout->ends.items[step->to].side;
+	const uint64_t address = endpoint->contacts.sides[side].address + step->remote;
+	const uint32_t rkey = endpoint->contacts.rkeys[side][step->remote_area];
 
-	if (end->type == MT_QP_UD) {
-		wr->wr.ud.ah = endpoint->ah;
-		wr->wr.ud.remote_qpn = endpoint->qps[step->to].qpn;
+	if (endpoint->layout->ends.items[step->end].type == MT_QP_UD) {
+		wr->wr.ud.ah = mt_map_get(&endpoint->address_handles, step->end, side);
+		wr->wr.ud.remote_qpn = endpoint->contacts.qpns[step->to];
 		wr->wr.ud.remote_qkey = MT_REPLAY_QKEY;
+		if (!wr->wr.ud.ah)
+			return mt_fail(&worker->grade.why, EPROTO,
+				       "a datagram has no route in the plan");
 	} else if (step->op == MT_OP_ATOMIC_CS || step->op == MT_OP_ATOMIC_FA) {
 		/* A swap of 0 for 0 leaves the word to count the additions. */
-		wr->wr.atomic.remote_addr = conn_info->address + step->remote;
+		wr->wr.atomic.remote_addr = address;
 		wr->wr.atomic.compare_add = step->op == MT_OP_ATOMIC_FA;
 		wr->wr.atomic.swap = 0;
-		wr->wr.atomic.rkey = conn_info->rkeys[step->remote_area];
+		wr->wr.atomic.rkey = rkey;
 	} else {
-		wr->wr.rdma.remote_addr = conn_info->address + step->remote;
-		wr->wr.rdma.rkey = conn_info->rkeys[step->remote_area];
+		wr->wr.rdma.remote_addr = address;
+		wr->wr.rdma.rkey = rkey;
 	}
+	return 0;
+}
+
+/* Moves a write so that it ends with its number, and that lands in the word that its peer reads. */
+static void aim_at_flag(const struct mt_endpoint *endpoint, const struct mt_cursor *cursor,
+			uint32_t bytes, struct ibv_send_wr *wr)
+{
+	const struct mt_step *step = cursor->step;
+	const struct mt_replay_qp *end = &endpoint->layout->ends.items[step->end];
+	const struct mt_side_contact *target = mt_contact_of(endpoint, step->to);
+	const uint64_t slot =
+		(endpoint->qps[step->end].posted + cursor->batch.count) % mt_flag_ring_slots(end);
+	volatile uint32_t *number =
+		mt_flag_at(endpoint, step->end, end->flag_ring + slot * MT_FLAG_BYTES);
+	struct ibv_sge *last = &wr->sg_list[wr->num_sge - 1];
+
+	*number = htole32(step->imm + cursor->loop * end->flag_stride);
+	last->addr = (uintptr_t)number + MT_FLAG_BYTES - last->length;
+	last->lkey = mt_live_side_of(endpoint, step->end)->flags.mrs.items[0]->lkey;
+	wr->wr.rdma.remote_addr = target->flag_address +
+				  endpoint->layout->ends.items[step->to].flag_word + MT_FLAG_BYTES -
+				  bytes;
+	wr->wr.rdma.rkey = target->flag_rkey;
 }
 
 /* Leaves the cursor on the request's last step. */
@@ -136,13 +164,14 @@ static int add_request(struct mt_worker *worker, struct mt_cursor *cursor)
 {
 	const struct mt_endpoint *endpoint = worker->endpoint;
 	struct mt_batch *batch = &cursor->batch;
-	const struct mt_replay_qp *end = &endpoint->layout->ends.items[batch->end];
-	const struct mt_arena *arena = endpoint->arena_of[end->side];
+	const struct mt_arena *arena = mt_live_side_of(endpoint, batch->end)->arena;
 	struct ibv_send_wr *wr = &batch->wrs[batch->count];
 	uint32_t bytes = 0;
-	const int ret = gather(worker, cursor, arena, wr, &bytes);
+	int ret = gather(worker, cursor, arena, wr, &bytes);
 	const struct mt_step *step = cursor->step;
 
+	if (!ret)
+		ret = aim(worker, step, wr);
 	if (ret)
 		return ret;
 	wr->next = wr + 1;
@@ -150,9 +179,11 @@ static int add_request(struct mt_worker *worker, struct mt_cursor *cursor)
 	wr->imm_data = htobe32(step->imm);
 	wr->send_flags = (step->flags & MT_STEP_SOLICITED ? IBV_SEND_SOLICITED : 0) |
 			 (step->flags & MT_STEP_FENCE ? IBV_SEND_FENCE : 0);
-	aim(endpoint, end, step, wr);
+
 	if (step->flags & MT_STEP_INLINE)
 		make_inline(worker, arena, &endpoint->qps[batch->end], bytes, wr);
+	if (step->flags & MT_STEP_AWAITED)
+		aim_at_flag(endpoint, cursor, bytes, wr);
 	settle_signal(worker, batch, step->flags, bytes, wr);
 	if (takes_receive(step))
 		batch->receivers[batch->takes++] = step->to;
@@ -188,7 +219,8 @@ int mt_batch_build(struct mt_worker *worker, struct mt_cursor *cursor)
 		const struct mt_step *step = cursor->step;
 		const uint32_t receives =
 			takes_receive(step) ?
-				endpoint->layout->rqs.items[rq_of(endpoint, step->to)].depth :
+				mt_rq_window(
+					&endpoint->layout->rqs.items[rq_of(endpoint, step->to)]) :
 				UINT32_MAX;
 
 		if (batch->count == most || batch->takes >= receives) {
@@ -202,12 +234,15 @@ int mt_batch_build(struct mt_worker *worker, struct mt_cursor *cursor)
 	return ret;
 }
 
-static bool take_receive(struct mt_live_rq *rq)
+static bool take_receive(const struct mt_endpoint *endpoint, uint32_t index)
 {
+	struct mt_live_rq *rq = &endpoint->rqs[index];
+	_Atomic uint64_t *limit =
+		endpoint->layout->rqs.items[index].senders ? &rq->granted : &rq->posted;
 	uint64_t taken = atomic_load_explicit(&rq->taken, memory_order_relaxed);
 
 	/* Pairs with the release in mt_endpoint_post_receive(). */
-	while (taken < atomic_load_explicit(&rq->posted, memory_order_acquire)) {
+	while (taken < atomic_load_explicit(limit, memory_order_acquire)) {
 		if (atomic_compare_exchange_weak(&rq->taken, &taken, taken + 1))
 			return true;
 	}
@@ -220,7 +255,7 @@ bool mt_batch_take_receives(const struct mt_worker *worker, const struct mt_batc
 	uint32_t count = 0;
 
 	while (count < batch->takes &&
-	       take_receive(&endpoint->rqs[rq_of(endpoint, batch->receivers[count])]))
+	       take_receive(endpoint, rq_of(endpoint, batch->receivers[count])))
 		count++;
 	if (count == batch->takes)
 		return true;
@@ -244,7 +279,8 @@ static int post(struct mt_worker *worker, uint32_t end, struct ibv_send_wr *wrs,
 	error = ibv_post_send(qp->qp, wrs, &bad);
 	if (error)
 		return mt_fail(&worker->grade.why, EREMOTEIO, "%s refused a request on QP 0x%x: %s",
-			       endpoint->device->name, qp->qpn, strerror(error));
+			       mt_live_side_of(endpoint, end)->device->name, qp->qp->qp_num,
+			       strerror(error));
 	qp->posted += count;
 	if (signaled)
 		mt_worker_expect(worker, endpoint->layout->ends.items[end].send_cq, signaled);
@@ -260,26 +296,29 @@ int mt_batch_post(struct mt_worker *worker, struct mt_batch *batch)
 
 	if (ret)
 		return ret;
-	for (uint32_t i = 0; i < batch->takes && endpoint->side == MT_BOTH_SIDES; i++)
+	for (uint32_t i = 0; i < batch->takes && endpoint->looped_back; i++)
 		mt_worker_expect(worker, endpoint->layout->ends.items[batch->receivers[i]].recv_cq,
 				 1);
 	counters->requests += batch->count;
 	counters->bytes += batch->bytes;
 	atomic_store_explicit(&worker->requests, counters->requests, memory_order_relaxed);
 	worker->last_post = worker->pacer.now;
+	worker->idle_polls = 0;
 	batch->count = 0;
 	return 0;
 }
 
 int mt_post_drain(struct mt_worker *worker, uint32_t end)
 {
-	const struct mt_conn_info *conn_info =
-		&worker->endpoint->conn_infos[!worker->endpoint->layout->ends.items[end].side];
+	const struct mt_replay_qp *ends = worker->endpoint->layout->ends.items;
+	const struct mt_contacts *contacts = &worker->endpoint->contacts;
+	const uint32_t side = ends[ends[end].peer].side;
 	struct mt_live_qp *qp = &worker->endpoint->qps[end];
 	struct ibv_send_wr wr = { .wr_id = mt_wr_id(MT_MARK_STAND_IN, end, qp->posted + 1),
 				  .opcode = IBV_WR_RDMA_WRITE,
 				  .send_flags = IBV_SEND_SIGNALED,
-				  .wr.rdma = { conn_info->address, conn_info->rkeys[0] } };
+				  .wr.rdma = { contacts->sides[side].address,
+					       contacts->rkeys[side][0] } };
 
 	qp->unsignaled = 0;
 	qp->drains++;

@@ -1,4 +1,4 @@
-/* --verify: stops all traffic of both hosts, so that what has arrived can be checked. */
+/* --verify: stops all traffic of all hosts, so that what has arrived can be checked. */
 #include "base/arch.h"
 #include "replay/run/worker.h"
 
@@ -26,7 +26,7 @@ static int meet_peer(struct mt_worker *worker)
 	int ret = 0;
 
 	mt_worker_progress(worker);
-	while (!ret && pool->endpoint->side != MT_BOTH_SIDES && pool->peer_phase < phase)
+	while (!ret && !pool->endpoint->looped_back && pool->peer_phase < phase)
 		ret = mt_worker_wait(worker);
 	return ret;
 }
@@ -43,7 +43,7 @@ static int check_side(struct mt_worker *worker, const struct mt_step *check, uin
 		if (ret)
 			return ret;
 	}
-	return ret ? ret : mt_verify_counter(worker, side, check->additions[side]);
+	return ret ? ret : mt_verify_counter(worker, check, side);
 }
 
 int mt_checkpoint(struct mt_worker *worker, const struct mt_step *check)
@@ -61,8 +61,8 @@ int mt_checkpoint(struct mt_worker *worker, const struct mt_step *check)
 	}
 	if (!ret)
 		ret = meet_peer(worker);
-	for (uint32_t side = 0; side < MT_SIDES && !ret; side++) {
-		if (mt_endpoint_has(endpoint, side))
+	for (uint32_t side = 0; side < endpoint->layout->sides.count && !ret; side++) {
+		if (mt_side_is_here(endpoint->layout, side))
 			ret = check_side(worker, check, side, unreliable);
 	}
 	return ret ? ret : meet_peer(worker);

@@ -7,6 +7,10 @@
 #define POLLS_BETWEEN_YIELDS 256
 /* On a busy machine a yield costs milliseconds, so only a wait that is long already pays it. */
 #define YIELD_AFTER_NS MT_NS_PER_MS
+/* A nap is a small part of the wait so far, which bounds how much longer it makes that. */
+#define NAP_DIVISOR 32
+#define NAP_NS_MIN UINT64_C(15000)
+#define NAP_NS_MAX UINT64_C(500000)
 
 void mt_worker_expect(struct mt_worker *worker, uint32_t cq, uint64_t count)
 {
@@ -42,10 +46,12 @@ static int complete_send(struct mt_worker *worker, const struct ibv_wc *wc)
 	return 0;
 }
 
-static int complete_receive(struct mt_worker *worker, const struct ibv_wc *wc)
+static int complete_receive(struct mt_worker *worker, const struct ibv_cq *cq,
+			    const struct ibv_wc *wc)
 {
 	const struct mt_endpoint *endpoint = worker->endpoint;
-	struct mt_live_qp *qp = mt_map_get(&endpoint->qp_by_number, wc->qp_num, 0);
+	struct mt_live_qp *qp =
+		mt_map_get(&endpoint->qp_by_number, wc->qp_num, (uintptr_t)cq->context);
 	const uint32_t buffer = wc->wr_id & MT_WR_COUNT_MASK;
 	int ret = 0;
 
@@ -71,16 +77,17 @@ static int poll_cq(struct mt_worker *worker, struct mt_live_cq *cq)
 
 	if (count < 0)
 		return mt_fail(&worker->grade.why, EREMOTEIO, "polling a CQ of %s failed",
-			       worker->endpoint->device->name);
+			       ibv_get_device_name(cq->cq->context->device));
 	if (!count)
 		return 0;
 	worker->last_event = worker->pacer.timer.ticks(worker->pacer.timer.arg);
+	worker->idle_polls = 0;
 	mt_worker_progress(worker);
 	for (int i = 0; i < count && !ret; i++) {
 		if (wcs[i].status != IBV_WC_SUCCESS)
 			ret = fail_completion(worker, &wcs[i]);
 		else if (wcs[i].wr_id & MT_WR_RECEIVE)
-			ret = complete_receive(worker, &wcs[i]);
+			ret = complete_receive(worker, cq->cq, &wcs[i]);
 		else
 			ret = complete_send(worker, &wcs[i]);
 	}
@@ -117,12 +124,31 @@ int mt_worker_poll(struct mt_worker *worker)
 	return ret;
 }
 
+void mt_worker_nap(struct mt_worker *worker, uint64_t most_ns)
+{
+	struct mt_pacer *pacer = &worker->pacer;
+	const uint64_t since =
+		MT_MAX(MT_MAX(worker->last_post, worker->last_event), worker->pool->start);
+	uint64_t nap_ns;
+
+	/* Each CQ is looked at twice first, so that what has come is told from what is awaited. */
+	if (worker->idle_polls++ < 2 * MT_MAX(worker->watched_count, 1))
+		return;
+	nap_ns = mt_pacer_ns(pacer, since, mt_pacer_read(pacer)) / NAP_DIVISOR;
+	nap_ns = MT_MIN(MT_MAX(nap_ns, NAP_NS_MIN), NAP_NS_MAX);
+	if (most_ns > 2 * NAP_NS_MIN)
+		pacer->timer.sleep(pacer->timer.arg, MT_MIN(nap_ns, most_ns - NAP_NS_MIN));
+	worker->idle_polls = MT_MAX(worker->watched_count, 1) + 1;
+}
+
 int mt_worker_wait(struct mt_worker *worker)
 {
 	const uint64_t since = MT_MAX(worker->last_post, worker->last_event);
 
-	if (++worker->waits % POLLS_BETWEEN_YIELDS == 0 &&
-	    mt_pacer_ns(&worker->pacer, since, mt_pacer_read(&worker->pacer)) > YIELD_AFTER_NS)
+	if (worker->endpoint->layout->params.naps)
+		mt_worker_nap(worker, UINT64_MAX);
+	else if (++worker->waits % POLLS_BETWEEN_YIELDS == 0 &&
+		 mt_pacer_ns(&worker->pacer, since, mt_pacer_read(&worker->pacer)) > YIELD_AFTER_NS)
 		sched_yield();
 	return mt_worker_stopping(worker) ? -ECANCELED : mt_worker_poll(worker);
 }

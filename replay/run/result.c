@@ -23,6 +23,7 @@ int mt_grade_merge(struct mt_grade *into, const struct mt_grade *from, struct mt
 	sum->drains_added += part->drains_added;
 	sum->inlines_dropped += part->inlines_dropped;
 	sum->batches_split += part->batches_split;
+	sum->waits_given_up += part->waits_given_up;
 	sum->threads += part->threads;
 	sum->last_post_ns = MT_MAX(sum->last_post_ns, part->last_post_ns);
 	sum->duration_ns = MT_MAX(sum->duration_ns, part->duration_ns);

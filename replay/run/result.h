@@ -10,7 +10,7 @@ struct mt_replay_counters {
 	uint64_t requests, bytes; /* posted */
 	uint64_t completed, received;
 	uint64_t verified_bytes;
-	uint64_t signals_added, drains_added, inlines_dropped, batches_split;
+	uint64_t signals_added, drains_added, inlines_dropped, batches_split, waits_given_up;
 	uint64_t last_post_ns, duration_ns; /* from the start */
 	uint64_t threads;
 };

@@ -3,12 +3,14 @@
 #include <sched.h>
 #include <signal.h>
 #include <sys/eventfd.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #include "replay/run/worker.h"
 
 /* From the start signal until the first deadline: time for the caller to go to sleep. */
 #define START_LEAD_NS 500000
+#define START_NAP_NS 100000
 
 static uint32_t count_cores(void)
 {
@@ -26,7 +28,10 @@ static int await_start(struct mt_worker *worker)
 	while (!pool->go) {
 		if (mt_worker_stopping(worker))
 			return -ECANCELED;
-		sched_yield();
+		if (pool->endpoint->layout->params.naps)
+			worker->pacer.timer.sleep(worker->pacer.timer.arg, START_NAP_NS);
+		else
+			sched_yield();
 	}
 	atomic_compare_exchange_strong(
 		&pool->start, &unset,
@@ -41,6 +46,9 @@ static void *work(void *arg)
 	struct mt_worker_pool *pool = worker->pool;
 	int ret = mt_worker_prepare(worker);
 
+	/* By default the kernel makes each nap 50 us longer. */
+	if (pool->endpoint->layout->params.naps)
+		prctl(PR_SET_TIMERSLACK, 1UL);
 	pool->waiting++;
 	if (!ret)
 		ret = await_start(worker);
@@ -89,8 +97,8 @@ static bool add_worker(struct mt_worker_pool *pool, const struct mt_timer *timer
 	worker->endpoint = pool->endpoint;
 	worker->sweep = 1;
 	mt_pacer_init(&worker->pacer, timer, params->speed);
-	worker->watched = calloc(params->cqs, sizeof(*worker->watched));
-	worker->watching = calloc(params->cqs, sizeof(*worker->watching));
+	worker->watched = calloc(params->cqs + 1, sizeof(*worker->watched));
+	worker->watching = calloc(params->cqs + 1, sizeof(*worker->watching));
 	worker->chunk = params->verify ? malloc(MT_CHECK_CHUNK_BYTES) : NULL;
 	if (!worker->watched || !worker->watching || (params->verify && !worker->chunk)) {
 		free_worker(worker);
@@ -117,7 +125,7 @@ static bool add_cursor(struct mt_worker *worker, struct mt_script *script)
 	return true;
 }
 
-/* Nothing here posts what the other host sends, so its receives are expected from the start. */
+/* Nothing here posts what another host sends, so its receives are expected from the start. */
 static void expect_peer(const struct mt_worker_pool *pool, struct mt_worker *const *worker_of_lane)
 {
 	const struct mt_endpoint *endpoint = pool->endpoint;
@@ -125,7 +133,7 @@ static void expect_peer(const struct mt_worker_pool *pool, struct mt_worker *con
 	for (size_t i = 0; i < endpoint->layout->ends.count; i++) {
 		const struct mt_replay_qp *end = &endpoint->layout->ends.items[i];
 
-		if (end->side == endpoint->side && end->receives)
+		if (!endpoint->looped_back && endpoint->qps[i].qp && end->receives)
 			mt_worker_expect(end->lane == MT_NONE ? pool->workers.items[0] :
 								worker_of_lane[end->lane],
 					 end->recv_cq,
@@ -146,8 +154,6 @@ static bool assign_lanes(struct mt_worker_pool *pool, struct mt_scripts *scripts
 	for (size_t i = 0; i < layout->lanes.count; i++) {
 		uint32_t nth = 0;
 
-		if (!mt_endpoint_has(pool->endpoint, layout->lanes.items[i].side))
-			continue;
 		while (nth < count && threads[nth] != layout->lanes.items[i].thread)
 			nth++;
 		if (nth == count)

@@ -13,8 +13,8 @@ int mt_verify_fill(const struct mt_worker_pool *pool, struct mt_error *err)
 	const uint64_t bytes = endpoint->layout->params.counter_offset[0];
 	int ret = 0;
 
-	for (uint32_t side = 0; side < MT_SIDES; side++) {
-		const struct mt_arena *arena = &endpoint->arenas[side];
+	for (uint32_t side = 0; side < endpoint->layout->sides.count; side++) {
+		const struct mt_arena *arena = &endpoint->sides[side].own_arena;
 
 		for (uint64_t at = 0; arena->address && at < bytes && !ret;
 		     at += MT_CHECK_CHUNK_BYTES)
@@ -72,7 +72,7 @@ int mt_verify_receive(struct mt_worker *worker, uint32_t index, uint32_t buffer,
 	const struct mt_replay_rq *rq = &layout->rqs.items[end->rq];
 	const uint32_t header_bytes = end->type == MT_QP_UD ? MT_GRH_BYTES : 0;
 	const struct stretch stretch = {
-		.arena = worker->endpoint->arena_of[rq->side],
+		.arena = worker->endpoint->sides[rq->side].arena,
 		.offset = rq->offset + (uint64_t)buffer * rq->room_bytes + header_bytes,
 		.bytes = bytes - header_bytes,
 		.phase = mt_pattern_phase_of_send(bytes - header_bytes),
@@ -86,10 +86,17 @@ int mt_verify_receive(struct mt_worker *worker, uint32_t index, uint32_t buffer,
 	return check_stretch(worker, &stretch);
 }
 
-int mt_verify_counter(struct mt_worker *worker, uint32_t side, uint32_t additions)
+static uint32_t role_of(const struct mt_worker *worker, uint32_t side)
 {
-	const struct mt_arena *arena = worker->endpoint->arena_of[side];
-	const uint64_t offset = worker->endpoint->layout->params.counter_offset[side];
+	return worker->endpoint->layout->sides.items[side].responder;
+}
+
+int mt_verify_counter(struct mt_worker *worker, const struct mt_step *check, uint32_t side)
+{
+	const uint32_t additions = check->additions[role_of(worker, side)];
+	const struct mt_arena *arena = worker->endpoint->sides[side].arena;
+	const uint64_t offset =
+		worker->endpoint->layout->params.counter_offset[role_of(worker, side)];
 	uint64_t word = 0;
 	const int ret = mt_arena_read(arena, offset, &word, sizeof(word), &worker->grade.why);
 
@@ -106,9 +113,11 @@ int mt_verify_counter(struct mt_worker *worker, uint32_t side, uint32_t addition
 int mt_verify_sink(struct mt_worker *worker, const struct mt_step *check, uint32_t side)
 {
 	const struct mt_endpoint *endpoint = worker->endpoint;
-	const struct stretch stretch = { endpoint->arena_of[side],
-					 endpoint->layout->params.sink_offset[side],
-					 check->sink_bytes[side], 0, "the writes and reads" };
+	const struct stretch stretch = {
+		endpoint->sides[side].arena,
+		endpoint->layout->params.sink_offset[role_of(worker, side)],
+		check->sink_bytes[role_of(worker, side)], 0, "the writes and reads"
+	};
 
 	return check_stretch(worker, &stretch);
 }

@@ -26,9 +26,35 @@ static bool has_come(const struct mt_worker *worker, const struct mt_cursor *cur
 	const struct mt_replay_qp *end = &worker->endpoint->layout->ends.items[step->end];
 	const struct mt_live_qp *qp = &worker->endpoint->qps[step->end];
 
+	if (step->kind == MT_STEP_AWAIT_WRITE) {
+		const uint32_t stride = worker->endpoint->layout->ends.items[end->peer].flag_stride;
+		const uint32_t landed =
+			le32toh(*mt_flag_at(worker->endpoint, step->end, end->flag_word));
+
+		return (int32_t)(landed - (uint32_t)step->count - cursor->loop * stride) >= 0;
+	}
 	if (step->kind == MT_STEP_AWAIT_SENDS)
 		return qp->completed - qp->drains >= cursor->loop * end->sends + step->count;
 	return qp->received >= cursor->loop * end->receives + step->count;
+}
+
+/* A lane's patience halves each time, so however wrong the inferences are, the replay ends. */
+static bool gives_up(struct mt_worker *worker, struct mt_cursor *cursor)
+{
+	const uint64_t patience_ns = cursor->step->delay_ns >> MT_MIN(cursor->given_up, 63);
+	struct mt_pacer *pacer = &worker->pacer;
+
+	if (!(cursor->step->flags & MT_STEP_UNSURE) || !worker->running)
+		return false;
+	mt_pacer_read(pacer);
+	mt_worker_progress(worker);
+	if (!cursor->unsure_since)
+		cursor->unsure_since = pacer->now;
+	if (mt_pacer_ns(pacer, cursor->unsure_since, pacer->now) < patience_ns)
+		return false;
+	cursor->given_up++;
+	worker->grade.counters.waits_given_up++;
+	return true;
 }
 
 static void block(const struct mt_worker *worker, struct mt_cursor *cursor)
@@ -76,7 +102,9 @@ static int advance(struct mt_worker *worker, struct mt_cursor *cursor)
 		} else if (cursor->step->kind <= MT_STEP_SCATTER) {
 			set_due(worker, cursor);
 			ret = mt_batch_build(worker, cursor);
-		} else if (cursor->step->kind != MT_STEP_CHECK && has_come(worker, cursor)) {
+		} else if (cursor->step->kind != MT_STEP_CHECK &&
+			   (has_come(worker, cursor) || gives_up(worker, cursor))) {
+			cursor->unsure_since = 0;
 			ret = mt_worker_stopping(worker) ? -ECANCELED :
 							   mt_cursor_step(worker, cursor);
 		} else {
@@ -134,13 +162,15 @@ static int look_ahead(struct mt_worker *worker, struct outlook *outlook)
 	return 0;
 }
 
-static int do_chores(struct mt_worker *worker, struct mt_cursor *cursor)
+static int do_chores(struct mt_worker *worker, struct mt_cursor *cursor, uint64_t due)
 {
 	int ret = mt_worker_poll(worker);
 
 	if (!ret)
 		ret = mt_script_read_ahead(cursor->script, &worker->grade.why);
 	mt_pacer_chore_done(&worker->pacer);
+	if (worker->endpoint->layout->params.naps)
+		mt_worker_nap(worker, mt_pacer_ns(&worker->pacer, worker->pacer.now, due));
 	mt_worker_progress(worker);
 	return ret;
 }
@@ -155,7 +185,7 @@ static int post_when_due(struct mt_worker *worker, const struct outlook *outlook
 	if (mode_of(worker) == MT_ASAP)
 		mt_pacer_read(pacer);
 	else if (!mt_pacer_reach(pacer, due, !outlook->blocked && !worker->watched_count))
-		return do_chores(worker, cursor);
+		return do_chores(worker, cursor, due);
 	if (!mt_batch_take_receives(worker, &cursor->batch)) {
 		block(worker, cursor);
 		return mt_worker_wait(worker);
@@ -188,6 +218,7 @@ int mt_worker_run(struct mt_worker *worker)
 	struct outlook outlook;
 	int ret = 0;
 
+	worker->running = true;
 	while (mode_of(worker) == MT_ASAP && !mt_pacer_reach(&worker->pacer, start, false))
 		continue;
 	while (!ret) {

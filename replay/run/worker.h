@@ -29,6 +29,8 @@ struct mt_cursor {
 	uint64_t offset_ns; /* of the last request in its loop, as recorded */
 	uint64_t due; /* of the batch, or of the last one */
 	uint64_t blocked_sweep; /* the sweep of the CQs in which it had to wait; 0 if it has not */
+	uint64_t unsure_since; /* when it began a wait that it may give up; else 0 */
+	uint32_t given_up;
 };
 
 struct mt_worker {
@@ -43,8 +45,9 @@ struct mt_worker {
 	bool *watching; /* by CQ */
 	uint32_t watched_count, watched_at;
 	uint64_t sweep;
-	uint32_t waits;
+	uint32_t waits, idle_polls;
 
+	bool running; /* past the start */
 	uint8_t *chunk; /* under verify */
 	uint64_t last_post, last_event;
 	struct mt_grade grade;
@@ -106,6 +109,8 @@ static inline bool mt_qp_has_room(const struct mt_live_qp *qp, uint32_t count)
 /* reap.c */
 void mt_worker_expect(struct mt_worker *worker, uint32_t cq, uint64_t count);
 int mt_worker_poll(struct mt_worker *worker);
+/* Sleeps a little, and less than most_ns, if its last polls found nothing. */
+void mt_worker_nap(struct mt_worker *worker, uint64_t most_ns);
 /* One turn of a wait for completions: it polls, and in time lets other threads have the core. */
 int mt_worker_wait(struct mt_worker *worker);
 
@@ -113,7 +118,7 @@ int mt_worker_wait(struct mt_worker *worker);
 int mt_verify_fill(const struct mt_worker_pool *pool, struct mt_error *err);
 int mt_verify_receive(struct mt_worker *worker, uint32_t end, uint32_t buffer, uint32_t bytes);
 int mt_verify_sink(struct mt_worker *worker, const struct mt_step *check, uint32_t side);
-int mt_verify_counter(struct mt_worker *worker, uint32_t side, uint32_t additions);
+int mt_verify_counter(struct mt_worker *worker, const struct mt_step *check, uint32_t side);
 
 /* checkpoint.c */
 int mt_checkpoint(struct mt_worker *worker, const struct mt_step *check);

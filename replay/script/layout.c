@@ -10,32 +10,54 @@ static bool within(uint64_t offset, uint64_t bytes, uint64_t total)
 	return offset <= total && bytes <= total - offset;
 }
 
-bool mt_area_holds(const struct mt_layout *layout, uint32_t area, uint64_t offset, uint64_t bytes)
+bool mt_area_holds(const struct mt_layout *layout, uint32_t side, uint32_t area, uint64_t offset,
+		   uint64_t bytes)
 {
-	if (area >= layout->areas.count || offset < layout->areas.items[area].offset)
+	const struct mt_replay_mr *mr;
+
+	if (area >= layout->sides.items[side].areas)
 		return false;
-	return within(offset - layout->areas.items[area].offset, bytes,
-		      layout->areas.items[area].bytes);
+	mr = &layout->areas.items[layout->sides.items[side].first_area + area];
+	return offset >= mr->offset && within(offset - mr->offset, bytes, mr->bytes);
 }
 
 static bool params_sound(const struct mt_layout *layout)
 {
 	const struct mt_replay_params *params = &layout->params;
 
-	for (uint32_t side = 0; side < MT_SIDES && params->verify; side++) {
-		if (!within(params->sink_offset[side], params->sink_bytes, params->arena_bytes) ||
-		    !within(params->counter_offset[side], sizeof(uint64_t), params->arena_bytes))
+	return params->speed >= MT_SPEED_MIN && params->speed <= MT_SPEED_MAX &&
+	       params->loop_ns <= WORK_MAX && params->mode < MT_MODE_COUNT && params->loops &&
+	       params->loops <= MT_LOOPS_MAX && params->verify <= 1 &&
+	       params->cqs <= 2 * layout->ends.count && params->batch &&
+	       params->batch <= MT_BATCH_MAX && layout->ends.count <= MT_ENDS_MAX &&
+	       layout->rqs.count <= layout->ends.count && layout->sides.count <= MT_SIDES_MAX &&
+	       layout->lanes.count <= MT_LANES_MAX;
+}
+
+static bool sinks_sound(const struct mt_replay_params *params, const struct mt_replay_side *side)
+{
+	for (uint32_t role = 0; role < MT_ROLES && params->verify; role++) {
+		if (!within(params->sink_offset[role], params->sink_bytes, side->arena_bytes) ||
+		    !within(params->counter_offset[role], sizeof(uint64_t), side->arena_bytes))
 			return false;
 	}
-	return params->speed >= MT_SPEED_MIN && params->speed <= MT_SPEED_MAX &&
-	       params->loop_ns <= WORK_MAX && params->arena_bytes &&
-	       params->arena_bytes <= ARENA_BYTES_MAX && params->mode < MT_MODE_COUNT &&
-	       params->loops && params->loops <= MT_LOOPS_MAX && params->verify <= 1 &&
-	       params->cqs <= 2 * layout->ends.count && params->batch &&
-	       params->batch <= MT_BATCH_MAX && layout->ends.count &&
-	       layout->ends.count <= MT_ENDS_MAX && layout->rqs.count <= layout->ends.count &&
-	       layout->areas.count && layout->areas.count <= MT_AREAS_MAX &&
-	       layout->lanes.count <= MT_LANES_MAX;
+	return true;
+}
+
+static bool side_sound(const struct mt_layout *layout, const struct mt_replay_side *side)
+{
+	if (!side->arena_bytes || side->arena_bytes > ARENA_BYTES_MAX ||
+	    side->flag_bytes > ARENA_BYTES_MAX || !side->areas || side->areas > MT_AREAS_MAX ||
+	    side->nic >= MT_NICS_MAX || side->responder >= MT_ROLES ||
+	    !within(side->first_area, side->areas, layout->areas.count))
+		return false;
+	for (uint32_t i = 0; i < side->areas; i++) {
+		const struct mt_replay_mr *area = &layout->areas.items[side->first_area + i];
+
+		if (!area->bytes || !within(area->offset, area->bytes, side->arena_bytes))
+			return false;
+	}
+	return sinks_sound(&layout->params, side);
 }
 
 static bool peer_sound(const struct mt_layout *layout, uint32_t index)
@@ -48,11 +70,16 @@ static bool peer_sound(const struct mt_layout *layout, uint32_t index)
 	if ((end->type != MT_QP_RC && end->type != MT_QP_UC) || end->peer >= layout->ends.count)
 		return false;
 	peer = &layout->ends.items[end->peer];
-	return peer->peer == index && peer->type == end->type && peer->side != end->side;
+	return peer->peer == index && peer->type == end->type;
 }
 
-/* Two hosts cannot share an SRQ, and nothing can share a QP's own receive queue. */
-static bool takes_rq(const struct mt_layout *layout, const struct mt_replay_qp *end, bool two_hosts,
+static bool share_a_port(const struct mt_replay_side *a, const struct mt_replay_side *b)
+{
+	return a->host == b->host && a->nic == b->nic;
+}
+
+/* An SRQ serves one NIC of one host, and nothing can share a QP's own receive queue. */
+static bool takes_rq(const struct mt_layout *layout, const struct mt_replay_qp *end,
 		     uint8_t taken[MT_ENDS_MAX / 8])
 {
 	const struct mt_replay_rq *rq;
@@ -61,7 +88,8 @@ static bool takes_rq(const struct mt_layout *layout, const struct mt_replay_qp *
 		return end->rq == MT_NONE && !end->receives;
 	rq = &layout->rqs.items[end->rq];
 	if (rq->shared)
-		return !two_hosts || rq->side == end->side;
+		return share_a_port(&layout->sides.items[rq->side],
+				    &layout->sides.items[end->side]);
 	if (rq->side != end->side || taken[end->rq / 8] >> end->rq % 8 & 1)
 		return false;
 	taken[end->rq / 8] |= (uint8_t)(1U << end->rq % 8);
@@ -74,12 +102,28 @@ static bool tuning_sound(const struct mt_tuning *tuning)
 	       tuning->min_rnr_timer < 32 && tuning->service_level < 16;
 }
 
-static bool lane_sound(const struct mt_layout *layout, const struct mt_replay_qp *end,
-		       bool two_hosts)
+static bool work_sound(const struct mt_layout *layout, const struct mt_replay_qp *end)
 {
-	if (end->lane >= layout->lanes.count)
-		return end->lane == MT_NONE && !end->sends;
-	return layout->lanes.items[end->lane].side == mt_host_of(end->side, two_hosts);
+	if (!mt_side_is_here(layout, end->side))
+		return end->lane == MT_NONE;
+	return (end->lane < layout->lanes.count || (end->lane == MT_NONE && !end->sends)) &&
+	       end->send_cq < layout->params.cqs && end->recv_cq < layout->params.cqs;
+}
+
+/* An awaited write ends with a slot of the ring, and lands so that it ends with the peer's word. */
+static bool flags_sound(const struct mt_layout *layout, const struct mt_replay_qp *end)
+{
+	const struct mt_replay_qp *peer =
+		end->peer == MT_NONE ? NULL : &layout->ends.items[end->peer];
+
+	if (!end->awaited_bytes)
+		return true;
+	return peer && peer->side < layout->sides.count && !layout->params.verify &&
+	       end->flag_ring >= end->awaited_bytes && peer->flag_word >= end->awaited_bytes &&
+	       !((end->flag_ring | peer->flag_word) % MT_FLAG_BYTES) &&
+	       within(end->flag_ring, mt_flag_ring_slots(end) * MT_FLAG_BYTES,
+		      layout->sides.items[end->side].flag_bytes) &&
+	       within(peer->flag_word, MT_FLAG_BYTES, layout->sides.items[peer->side].flag_bytes);
 }
 
 static bool end_sound(const struct mt_layout *layout, uint32_t index)
@@ -87,35 +131,41 @@ static bool end_sound(const struct mt_layout *layout, uint32_t index)
 	const struct mt_replay_qp *end = &layout->ends.items[index];
 	const uint64_t work_max = WORK_MAX / layout->params.loops;
 
-	return end->side < MT_SIDES && peer_sound(layout, index) && tuning_sound(&end->tuning) &&
-	       end->sends <= work_max && end->receives <= work_max &&
-	       end->send_cq < layout->params.cqs && end->recv_cq < layout->params.cqs &&
-	       end->depth && end->depth <= MT_DEPTH_MAX && end->sges &&
-	       end->sges <= MT_REPLAY_SGE_MAX && end->inline_bytes <= MT_INLINE_MAX;
+	return end->side < layout->sides.count && peer_sound(layout, index) &&
+	       tuning_sound(&end->tuning) && end->sends <= work_max && end->receives <= work_max &&
+	       work_sound(layout, end) && flags_sound(layout, end) && end->depth &&
+	       end->depth <= MT_DEPTH_MAX && end->sges && end->sges <= MT_REPLAY_SGE_MAX &&
+	       end->inline_bytes <= MT_INLINE_MAX;
 }
 
 static bool rq_sound(const struct mt_layout *layout, const struct mt_replay_rq *rq)
 {
-	return rq->side < MT_SIDES && rq->receives <= WORK_MAX / layout->params.loops &&
-	       rq->depth && rq->depth <= MT_DEPTH_MAX && rq->room_bytes &&
-	       rq->room_bytes <= MT_MESSAGE_MAX && (rq->buffers == 1 || rq->buffers == rq->depth) &&
-	       mt_area_holds(layout, rq->area, rq->offset, (uint64_t)rq->room_bytes * rq->buffers);
+	return rq->side < layout->sides.count && mt_rq_window(rq) &&
+	       rq->receives <= WORK_MAX / layout->params.loops && rq->depth <= MT_DEPTH_MAX &&
+	       rq->room_bytes && rq->room_bytes <= MT_MESSAGE_MAX &&
+	       (rq->buffers == 1 || rq->buffers == rq->depth) &&
+	       mt_area_holds(layout, rq->side, rq->area, rq->offset,
+			     (uint64_t)rq->room_bytes * rq->buffers);
 }
 
-int mt_layout_check(const struct mt_layout *layout, bool two_hosts, struct mt_error *err)
+static bool route_sound(const struct mt_layout *layout, const struct mt_replay_route *route)
+{
+	return route->from < layout->ends.count && route->to < layout->ends.count &&
+	       mt_side_is_here(layout, layout->ends.items[route->from].side);
+}
+
+int mt_layout_check(const struct mt_layout *layout, struct mt_error *err)
 {
 	uint8_t taken[MT_ENDS_MAX / 8] = { 0 };
 
 	if (!params_sound(layout))
 		return mt_fail(err, EPROTO, "the plan's totals are out of range");
-	for (uint32_t i = 0; i < layout->areas.count; i++) {
-		const struct mt_replay_mr *area = &layout->areas.items[i];
-
-		if (!area->bytes || !within(area->offset, area->bytes, layout->params.arena_bytes))
-			return mt_fail(err, EPROTO, "region %u of the plan is out of range", i);
+	for (uint32_t i = 0; i < layout->sides.count; i++) {
+		if (!side_sound(layout, &layout->sides.items[i]))
+			return mt_fail(err, EPROTO, "memory %u of the plan is out of range", i);
 	}
 	for (uint32_t i = 0; i < layout->lanes.count; i++) {
-		if (layout->lanes.items[i].side >= MT_SIDES)
+		if (layout->lanes.items[i].host)
 			return mt_fail(err, EPROTO, "thread %u of the plan is out of range", i);
 	}
 	for (uint32_t i = 0; i < layout->rqs.count; i++) {
@@ -123,15 +173,39 @@ int mt_layout_check(const struct mt_layout *layout, bool two_hosts, struct mt_er
 			return mt_fail(err, EPROTO, "receive queue %u of the plan is unsound", i);
 	}
 	for (uint32_t i = 0; i < layout->ends.count; i++) {
-		if (!end_sound(layout, i) ||
-		    !lane_sound(layout, &layout->ends.items[i], two_hosts) ||
-		    !takes_rq(layout, &layout->ends.items[i], two_hosts, taken))
+		if (!end_sound(layout, i) || !takes_rq(layout, &layout->ends.items[i], taken))
 			return mt_fail(err, EPROTO, "QP %u of the plan is unsound", i);
+	}
+	for (uint32_t i = 0; i < layout->routes.count; i++) {
+		if (!route_sound(layout, &layout->routes.items[i]))
+			return mt_fail(err, EPROTO, "route %u of the plan is unsound", i);
 	}
 	return 0;
 }
 
-uint64_t mt_layout_queue_bytes(const struct mt_layout *layout, uint32_t side)
+uint64_t mt_layout_buffer_bytes(const struct mt_layout *layout)
+{
+	uint64_t bytes = 0;
+
+	for (uint32_t i = 0; i < layout->sides.count; i++)
+		if (mt_side_is_here(layout, i))
+			bytes = MT_MIN(bytes + layout->sides.items[i].arena_bytes, WORK_MAX);
+	return bytes;
+}
+
+/* Each MR has a table of its pages, even where areas overlap. */
+static uint64_t side_overhead_bytes(const struct mt_layout *layout,
+				    const struct mt_replay_side *side)
+{
+	uint64_t bytes = side->flag_bytes;
+
+	for (uint32_t i = 0; i < side->areas; i++)
+		bytes += layout->areas.items[side->first_area + i].bytes / MT_PAGE_BYTES *
+			 sizeof(uint64_t);
+	return bytes;
+}
+
+uint64_t mt_layout_queue_bytes(const struct mt_layout *layout)
 {
 	/* A WQE's fixed segments, its CQE, and our own record of it. Rings round up to twice. */
 	const uint64_t entry_bytes = 192, sge_bytes = 16, rounding = 2;
@@ -141,27 +215,27 @@ uint64_t mt_layout_queue_bytes(const struct mt_layout *layout, uint32_t side)
 		const struct mt_replay_qp *end = &layout->ends.items[i];
 		const uint64_t data_bytes = MT_MAX(end->sges * sge_bytes, end->inline_bytes);
 
-		if (end->side == side)
+		if (mt_side_is_here(layout, end->side))
 			bytes += 2 * MT_PAGE_BYTES +
 				 rounding * end->depth * (entry_bytes + data_bytes);
 	}
 	for (size_t i = 0; i < layout->rqs.count; i++) {
-		if (layout->rqs.items[i].side == side)
+		if (mt_side_is_here(layout, layout->rqs.items[i].side))
 			bytes += entry_bytes * layout->rqs.items[i].depth;
 	}
-	for (size_t i = 0; i < layout->lanes.count; i++) {
-		if (layout->lanes.items[i].side == side)
-			bytes += layout->params.batch *
-				 (entry_bytes + MT_REPLAY_SGE_MAX * sge_bytes);
-	}
-	/* Each MR has a table of its pages, even where areas overlap. */
-	for (size_t i = 0; i < layout->areas.count; i++)
-		bytes += layout->areas.items[i].bytes / MT_PAGE_BYTES * sizeof(uint64_t);
-	return bytes;
+	for (uint32_t i = 0; i < layout->sides.count; i++)
+		if (mt_side_is_here(layout, i))
+			bytes = MT_MIN(bytes + side_overhead_bytes(layout, &layout->sides.items[i]),
+				       WORK_MAX);
+	return bytes + layout->routes.count * entry_bytes +
+	       layout->lanes.count * layout->params.batch *
+		       (entry_bytes + MT_REPLAY_SGE_MAX * sge_bytes);
 }
 
 void mt_layout_free(struct mt_layout *layout)
 {
+	free(layout->sides.items);
+	free(layout->routes.items);
 	free(layout->ends.items);
 	free(layout->rqs.items);
 	free(layout->areas.items);

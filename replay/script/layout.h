@@ -11,8 +11,12 @@
 #include "hw/opcode.h"
 
 #define MT_ENDS_MAX 65536U
-#define MT_LANES_MAX 128U
-#define MT_AREAS_MAX 1024U
+#define MT_SIDES_MAX 65536U
+#define MT_ROUTES_MAX (1U << 20)
+#define MT_HOSTS_MAX 8192U
+#define MT_NICS_MAX 16U
+#define MT_LANES_MAX 64U /* of a host */
+#define MT_AREAS_MAX 1024U /* of a side */
 #define MT_DEPTH_MAX 16384U
 #define MT_BATCH_MAX 1024U
 #define MT_INLINE_MAX 1024U
@@ -25,14 +29,10 @@
 #define MT_GRH_BYTES 40U /* what a datagram's receive holds before the payload */
 #define MT_NONE UINT32_MAX
 
-/* Side 0 has the first end of each connection, and is the one that connects. */
-#define MT_SIDES 2U
-
-/* Looped back, both sides are on host 0. */
-static inline uint32_t mt_host_of(uint32_t side, bool two_hosts)
-{
-	return two_hosts ? side : 0;
-}
+/* Looped back, the requesters and the responders may each have memory of their own. */
+#define MT_ROLES 2U
+/* The last bytes of an awaited write, which hold its number. */
+#define MT_FLAG_BYTES 4U
 
 enum mt_mode {
 	MT_TIMED,
@@ -48,9 +48,24 @@ struct mt_tuning {
 	uint8_t reserved[2];
 };
 
+/* The QPs and memory that one process has on one NIC. */
+struct mt_replay_side {
+	uint64_t arena_bytes;
+	uint64_t flag_bytes; /* of host memory, for the writes that another side waits for */
+	uint32_t first_area, areas;
+	uint32_t host; /* its process. In a layout that runs, 0 is this one */
+	uint32_t nic; /* a place in the list of devices */
+	uint32_t responder; /* 1 for the far ends of a loop-back */
+	uint32_t reserved;
+};
+
 /* One QP. Counts of work, here and below, are for one loop. */
 struct mt_replay_qp {
 	uint64_t sends, receives;
+	/* In the side's flag memory: its ring of numbers to send, and where its peer's land. */
+	uint64_t flag_ring, flag_word;
+	uint32_t awaited_bytes; /* the largest of its writes that its peer waits for, or 0 */
+	uint32_t flag_stride; /* what each loop adds to their numbers */
 	uint32_t type; /* MT_QP_RC, MT_QP_UC or MT_QP_UD */
 	uint32_t side;
 	uint32_t peer; /* MT_NONE for UD */
@@ -72,6 +87,9 @@ struct mt_replay_rq {
 	uint32_t depth, room_bytes;
 	uint32_t buffers; /* 1 if all its receives use the same */
 	uint32_t area;
+	/* How many hosts share its receives by credits; 0 if only its own sends to it. */
+	uint32_t senders;
+	uint32_t reserved;
 };
 
 /* A part of the arena that is registered as one MR. Areas may overlap. */
@@ -81,31 +99,71 @@ struct mt_replay_mr {
 
 /* A sequence of steps that is posted in order. */
 struct mt_replay_lane {
-	uint32_t side; /* by mt_host_of() */
+	uint32_t host;
 	uint32_t thread; /* lanes that have the same one never run in parallel */
 };
 
 struct mt_replay_params {
 	double speed;
 	uint64_t loop_ns; /* from the start of one loop to that of the next, before speed */
-	uint64_t arena_bytes;
-	/* Under verify: where each side's writes and reads land, and its atomics. */
-	uint64_t sink_offset[MT_SIDES], sink_bytes, counter_offset[MT_SIDES];
+	uint64_t requests; /* of all hosts */
+	/* Under verify: where each role's writes and reads land, and its atomics. */
+	uint64_t sink_offset[MT_ROLES], sink_bytes, counter_offset[MT_ROLES];
 	uint32_t mode; /* enum mt_mode */
 	uint32_t loops;
 	uint32_t verify;
 	uint32_t cqs;
 	uint32_t batch; /* the most requests behind one doorbell */
-	uint32_t reserved;
+	uint32_t naps; /* 1 if the processes on this machine outnumber its cores */
 };
 
+/* Datagrams go from one end to another. */
+struct mt_replay_route {
+	uint32_t from, to;
+};
+
+/*
+ * A plan's layout has every host. Each host runs its share of that: its own sides, ends and receive
+ * queues, and after them those of other hosts that it sends to or is connected to.
+ */
 struct mt_layout {
 	struct mt_replay_params params;
+	MT_VEC(struct mt_replay_side) sides;
 	MT_VEC(struct mt_replay_qp) ends;
 	MT_VEC(struct mt_replay_rq) rqs;
 	MT_VEC(struct mt_replay_mr) areas;
 	MT_VEC(struct mt_replay_lane) lanes;
+	MT_VEC(struct mt_replay_route) routes;
 };
+
+static inline const struct mt_replay_side *mt_side_of(const struct mt_layout *layout, uint32_t end)
+{
+	return &layout->sides.items[layout->ends.items[end].side];
+}
+
+static inline bool mt_side_is_here(const struct mt_layout *layout, uint32_t side)
+{
+	return !layout->sides.items[side].host;
+}
+
+/* How many receives one host may have been granted and not yet used. */
+static inline uint32_t mt_rq_window(const struct mt_replay_rq *rq)
+{
+	return rq->depth / MT_MAX(rq->senders, 1);
+}
+
+/* Whether it cannot hold all its receives from the start, and has senders on other hosts. */
+static inline bool mt_rq_needs_credits(const struct mt_layout *layout,
+				       const struct mt_replay_rq *rq)
+{
+	return rq->senders && rq->receives * layout->params.loops > rq->depth;
+}
+
+/* A batch that is built ahead and a full queue have twice its depth of numbers in use. */
+static inline uint64_t mt_flag_ring_slots(const struct mt_replay_qp *end)
+{
+	return 2 * (uint64_t)end->depth;
+}
 
 /* What a device can do. */
 struct mt_limits {
@@ -115,10 +173,13 @@ struct mt_limits {
 };
 
 /* Checks that every index and extent is in range, as a layout from a peer needs. */
-int mt_layout_check(const struct mt_layout *layout, bool two_hosts, struct mt_error *err);
-/* About how much host memory one side takes besides its arena. */
-uint64_t mt_layout_queue_bytes(const struct mt_layout *layout, uint32_t side);
-bool mt_area_holds(const struct mt_layout *layout, uint32_t area, uint64_t offset, uint64_t bytes);
+int mt_layout_check(const struct mt_layout *layout, struct mt_error *err);
+/* The buffers of host 0, and about how much host memory it takes besides. */
+uint64_t mt_layout_buffer_bytes(const struct mt_layout *layout);
+uint64_t mt_layout_queue_bytes(const struct mt_layout *layout);
+/* area counts from the side's first. */
+bool mt_area_holds(const struct mt_layout *layout, uint32_t side, uint32_t area, uint64_t offset,
+		   uint64_t bytes);
 void mt_layout_free(struct mt_layout *layout);
 
 extern const char *const mt_mode_names[MT_MODE_COUNT + 1];

@@ -21,7 +21,8 @@ int mt_script_read_ahead(struct mt_script *script, struct mt_error *err);
 
 /* One script for each lane of a layout. All zero is empty. */
 struct mt_scripts {
-	struct mt_script *of_lane[MT_LANES_MAX];
+	struct mt_script **of_lane;
+	size_t count;
 };
 
 int mt_scripts_new(struct mt_scripts *scripts, size_t lanes, struct mt_error *err);

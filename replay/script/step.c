@@ -30,8 +30,7 @@ static bool route_sound(const struct mt_layout *layout, const struct mt_step *st
 	if (step->to >= layout->ends.count || !mt_step_op_allowed(end->type, step->op))
 		return false;
 	to = &layout->ends.items[step->to];
-	if (end->type == MT_QP_UD ? to->type != MT_QP_UD || to->side == end->side :
-				    step->to != end->peer)
+	if (end->type == MT_QP_UD ? to->type != MT_QP_UD : step->to != end->peer)
 		return false;
 	return !(mt_op_traits(step->op) & MT_OP_TAKES_RECV) || to->rq != MT_NONE;
 }
@@ -44,9 +43,14 @@ static bool post_sound(const struct mt_layout *layout, const struct mt_step *ste
 	if (step->flags & MT_STEP_INLINE &&
 	    (bytes > end->inline_bytes || traits & MT_OP_WRITES_LOCAL))
 		return false;
+	if (step->flags & MT_STEP_AWAITED &&
+	    (step->op != MT_OP_RDMA_WRITE || step->bytes < MT_FLAG_BYTES ||
+	     bytes > end->awaited_bytes))
+		return false;
 	if (traits & MT_OP_HAS_REMOTE)
-		return mt_area_holds(layout, step->remote_area, step->remote, bytes);
-	return step->remote_area < layout->areas.count;
+		return mt_area_holds(layout, layout->ends.items[step->to].side, step->remote_area,
+				     step->remote, bytes);
+	return !step->remote_area;
 }
 
 static bool data_sound(struct mt_step_checker *checker, const struct mt_layout *layout,
@@ -57,7 +61,7 @@ static bool data_sound(struct mt_step_checker *checker, const struct mt_layout *
 
 	if (end->lane != lane || (checker->sges && checker->end != step->end) ||
 	    checker->sges >= end->sges || bytes > MT_MESSAGE_MAX || !route_sound(layout, step) ||
-	    !mt_area_holds(layout, step->local_area, step->local, step->bytes))
+	    !mt_area_holds(layout, end->side, step->local_area, step->local, step->bytes))
 		return false;
 	if (step->kind == MT_STEP_SCATTER) {
 		*checker = (struct mt_step_checker){ bytes, checker->sges + 1, step->end };
@@ -72,6 +76,10 @@ bool mt_step_sound(struct mt_step_checker *checker, const struct mt_layout *layo
 {
 	const struct mt_replay_qp *end;
 
+	if (step->kind == MT_STEP_CHECK)
+		return !checker->sges && layout->params.verify &&
+		       MT_MAX(step->sink_bytes[0], step->sink_bytes[1]) <=
+			       layout->params.sink_bytes;
 	if (step->end >= layout->ends.count || step->delay_ns > DELAY_NS_MAX)
 		return false;
 	end = &layout->ends.items[step->end];
@@ -81,13 +89,12 @@ bool mt_step_sound(struct mt_step_checker *checker, const struct mt_layout *layo
 		return data_sound(checker, layout, lane, step);
 	case MT_STEP_AWAIT_SENDS:
 	case MT_STEP_AWAIT_RECEIVES:
-		return !checker->sges && end->side == layout->lanes.items[lane].side &&
+		return !checker->sges && mt_side_is_here(layout, end->side) &&
 		       step->count <=
 			       (step->kind == MT_STEP_AWAIT_SENDS ? end->sends : end->receives);
-	case MT_STEP_CHECK:
-		return !checker->sges && layout->params.verify &&
-		       MT_MAX(step->sink_bytes[0], step->sink_bytes[1]) <=
-			       layout->params.sink_bytes;
+	case MT_STEP_AWAIT_WRITE:
+		return !checker->sges && mt_side_is_here(layout, end->side) &&
+		       end->peer != MT_NONE && layout->ends.items[end->peer].awaited_bytes;
 	default:
 		return false;
 	}

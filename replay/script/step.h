@@ -9,6 +9,7 @@ enum mt_step_kind {
 	MT_STEP_SCATTER, /* an earlier scatter entry of the next request */
 	MT_STEP_AWAIT_SENDS, /* until count sends of the end have completed in this loop */
 	MT_STEP_AWAIT_RECEIVES,
+	MT_STEP_AWAIT_WRITE, /* until the awaited write whose number is count has reached the end */
 	MT_STEP_CHECK, /* under verify: every lane stops here while the sinks are checked */
 	MT_STEP_KIND_COUNT,
 };
@@ -21,6 +22,8 @@ enum mt_step_flag {
 	MT_STEP_JOINS = 1 << 4, /* shares the doorbell of the request before it */
 	MT_STEP_SIGNAL_ADDED = 1 << 5, /* by the replay that this trace is of */
 	MT_STEP_INFERRED = 1 << 6, /* the trace has only the receive that it caused */
+	MT_STEP_AWAITED = 1 << 7, /* a write that its peer waits for; imm is its number */
+	MT_STEP_UNSURE = 1 << 8, /* a wait that might never end, so it is given up after delay_ns */
 };
 
 /* The first step of a request has its delay and MT_STEP_JOINS; all of them have its end. */
@@ -34,8 +37,8 @@ struct mt_step {
 		};
 		uint64_t count;
 		struct {
-			uint64_t sink_bytes[MT_SIDES]; /* filled since the last check */
-			uint32_t additions[MT_SIDES]; /* to each counter since then */
+			uint64_t sink_bytes[MT_ROLES]; /* filled since the last check */
+			uint32_t additions[MT_ROLES]; /* to each counter since then */
 		};
 	};
 	uint32_t end;

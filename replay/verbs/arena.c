@@ -23,14 +23,14 @@ static void deregister(struct mt_arena *arena)
 
 /* From the dma-buf, unless that is -1. Returns 0 or an errno. */
 static int register_areas(struct mt_arena *arena, const struct mt_device *device,
-			  const struct mt_layout *layout, int dmabuf)
+			  const struct mt_arena_shape *shape, int dmabuf)
 {
 	const unsigned int access = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE |
 				    IBV_ACCESS_REMOTE_READ |
 				    (device->limits.atomics ? IBV_ACCESS_REMOTE_ATOMIC : 0);
 
-	for (size_t i = 0; i < layout->areas.count; i++) {
-		const struct mt_replay_mr *area = &layout->areas.items[i];
+	for (size_t i = 0; i < shape->area_count; i++) {
+		const struct mt_replay_mr *area = &shape->areas[i];
 		const uint64_t iova = arena->address + area->offset;
 		struct ibv_mr *mr =
 			dmabuf < 0 ? ibv_reg_mr_iova2(device->pd, host_at(arena, area->offset),
@@ -50,9 +50,9 @@ static int register_areas(struct mt_arena *arena, const struct mt_device *device
 }
 
 static int open_host(struct mt_arena *arena, const struct mt_device *device,
-		     const struct mt_layout *layout, struct mt_error *err)
+		     const struct mt_arena_shape *shape, struct mt_error *err)
 {
-	const uint64_t bytes = layout->params.arena_bytes;
+	const uint64_t bytes = shape->bytes;
 	void *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE,
 			    MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
 	int error;
@@ -62,7 +62,7 @@ static int open_host(struct mt_arena *arena, const struct mt_device *device,
 				     mt_show_bytes((double)bytes).text);
 	arena->allocation = arena->address = (uintptr_t)memory;
 	arena->allocated_bytes = bytes;
-	error = register_areas(arena, device, layout, -1);
+	error = register_areas(arena, device, shape, -1);
 	if (error)
 		return mt_fail(
 			err, error,
@@ -72,14 +72,14 @@ static int open_host(struct mt_arena *arena, const struct mt_device *device,
 }
 
 static int register_dmabuf(struct mt_arena *arena, const struct mt_device *device,
-			   const struct mt_layout *layout, struct mt_error *err)
+			   const struct mt_arena_shape *shape, struct mt_error *err)
 {
-	const uint64_t bytes = MT_ROUND_UP(layout->params.arena_bytes, GPU_PAGE_BYTES);
+	const uint64_t bytes = MT_ROUND_UP(shape->bytes, GPU_PAGE_BYTES);
 	int fd = -1;
 	int ret = mt_gpu_export(arena->gpu, arena->address, bytes, &fd, err);
 
 	if (!ret) {
-		const int error = register_areas(arena, device, layout, fd);
+		const int error = register_areas(arena, device, shape, fd);
 
 		if (error)
 			ret = mt_fail(err, error, "ibv_reg_dmabuf_mr failed: %s", strerror(error));
@@ -90,7 +90,7 @@ static int register_dmabuf(struct mt_arena *arena, const struct mt_device *devic
 }
 
 static int register_gpu(struct mt_arena *arena, const struct mt_device *device,
-			const struct mt_layout *layout, enum mt_registration wanted,
+			const struct mt_arena_shape *shape, enum mt_registration wanted,
 			struct mt_error *err)
 {
 	struct mt_error why;
@@ -100,14 +100,14 @@ static int register_gpu(struct mt_arena *arena, const struct mt_device *device,
 		     device->name);
 	if (wanted != MT_REGISTER_PEERMEM) {
 		arena->registration = MT_REGISTER_DMABUF;
-		if (!register_dmabuf(arena, device, layout, &why))
+		if (!register_dmabuf(arena, device, shape, &why))
 			return 0;
 		mt_error_set(err, "%s\n  by dma-buf: %s", err->text, why.text);
 	}
 	if (wanted == MT_REGISTER_DMABUF)
 		return -ENOTSUP;
 	arena->registration = MT_REGISTER_PEERMEM;
-	error = register_areas(arena, device, layout, -1);
+	error = register_areas(arena, device, shape, -1);
 	if (error)
 		return mt_fail(
 			err, error,
@@ -117,17 +117,17 @@ static int register_gpu(struct mt_arena *arena, const struct mt_device *device,
 }
 
 int mt_arena_open(struct mt_arena *arena, const struct mt_device *device,
-		  const struct mt_layout *layout, const struct mt_gpu *gpu,
+		  const struct mt_arena_shape *shape, const struct mt_gpu *gpu,
 		  enum mt_registration registration, struct mt_error *err)
 {
-	const uint64_t bytes = MT_ROUND_UP(layout->params.arena_bytes, GPU_PAGE_BYTES);
+	const uint64_t bytes = MT_ROUND_UP(shape->bytes, GPU_PAGE_BYTES);
 	int ret;
 
 	*arena = (struct mt_arena){ .gpu = gpu };
-	if (!mt_vec_reserve(&arena->mrs, layout->areas.count))
+	if (!mt_vec_reserve(&arena->mrs, shape->area_count))
 		return mt_fail_memory(err);
 	if (!gpu)
-		return open_host(arena, device, layout, err);
+		return open_host(arena, device, shape, err);
 	/* A small allocation need not start on a page. */
 	ret = mt_gpu_alloc(gpu, bytes + GPU_PAGE_BYTES, &arena->allocation, err);
 	if (ret)
@@ -135,7 +135,7 @@ int mt_arena_open(struct mt_arena *arena, const struct mt_device *device,
 			       mt_show_bytes((double)bytes).text, gpu->number, err->text);
 	arena->address = MT_ROUND_UP(arena->allocation, GPU_PAGE_BYTES);
 	ret = mt_gpu_zero(gpu, arena->address, bytes, err);
-	return ret ? ret : register_gpu(arena, device, layout, registration, err);
+	return ret ? ret : register_gpu(arena, device, shape, registration, err);
 }
 
 int mt_arena_close(struct mt_arena *arena, struct mt_error *err)

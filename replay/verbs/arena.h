@@ -13,6 +13,12 @@ enum mt_registration {
 
 extern const char *const mt_registration_names[];
 
+struct mt_arena_shape {
+	uint64_t bytes;
+	const struct mt_replay_mr *areas;
+	uint32_t area_count;
+};
+
 /* All zero is closed. */
 struct mt_arena {
 	const struct mt_gpu *gpu; /* NULL for host memory */
@@ -24,7 +30,7 @@ struct mt_arena {
 
 /* The memory is zeroed. Close it even on failure. */
 int mt_arena_open(struct mt_arena *arena, const struct mt_device *device,
-		  const struct mt_layout *layout, const struct mt_gpu *gpu,
+		  const struct mt_arena_shape *shape, const struct mt_gpu *gpu,
 		  enum mt_registration registration, struct mt_error *err);
 int mt_arena_close(struct mt_arena *arena, struct mt_error *err);
 

@@ -1,6 +1,7 @@
 #include "replay/verbs/endpoint.h"
 
 #include "base/units.h"
+#include "replay/verbs/connect.h"
 
 /*
  * A device limits a send queue in bytes, so a deep one with large WQEs may have to be made
@@ -8,41 +9,69 @@
  */
 #define DEPTH_WORTH_KEEPING 1024U
 
-static int fail_create(const struct mt_endpoint *endpoint, const char *what, uint64_t entries,
+static int fail_create(const struct mt_device *device, const char *what, uint64_t entries,
 		       struct mt_error *err)
 {
-	return mt_fail_errno(err, "%s cannot create %s of %s entries", endpoint->device->name, what,
+	return mt_fail_errno(err, "%s cannot create %s of %s entries", device->name, what,
 			     mt_show_count(entries).text);
 }
 
-static int open_arenas(struct mt_endpoint *endpoint, const struct mt_endpoint_options *options,
-		       struct mt_error *err)
+static const struct mt_arena *find_arena(const struct mt_endpoint *endpoint, uint32_t index,
+					 const struct mt_gpu *gpu)
 {
-	for (uint32_t side = 0; side < MT_SIDES; side++) {
-		struct mt_conn_info *conn_info = &endpoint->conn_infos[side];
-		const struct mt_arena *arena = &endpoint->arenas[side];
+	const struct mt_replay_side *sides = endpoint->layout->sides.items;
 
-		if (!mt_endpoint_has(endpoint, side))
-			continue;
-		if (side && endpoint->arena_of[0] && options->gpus[0] == options->gpus[1]) {
-			arena = endpoint->arena_of[0];
-		} else {
-			const int ret = mt_arena_open(&endpoint->arenas[side], endpoint->device,
-						      endpoint->layout, options->gpus[side],
-						      options->registration, err);
+	for (uint32_t i = 0; i < index && endpoint->looped_back; i++)
+		if (sides[i].nic == sides[index].nic && endpoint->sides[i].arena->gpu == gpu)
+			return endpoint->sides[i].arena;
+	return NULL;
+}
 
-			if (ret)
-				return ret;
-		}
-		endpoint->arena_of[side] = arena;
-		conn_info->port = endpoint->device->address;
-		conn_info->address = arena->address;
-		for (size_t i = 0; i < arena->mrs.count; i++)
-			conn_info->rkeys[i] = arena->mrs.items[i]->rkey;
-		/* libmlx5 would copy a small message out of its CQE with the CPU. */
-		if (arena->gpu && setenv("MLX5_SCATTER_TO_CQE", "0", 1))
-			return mt_fail_memory(err);
+static int open_memory(struct mt_endpoint *endpoint, uint32_t index,
+		       const struct mt_endpoint_options *options, struct mt_error *err)
+{
+	const struct mt_replay_side *side = &endpoint->layout->sides.items[index];
+	const struct mt_arena_shape shape = { side->arena_bytes,
+					      &endpoint->layout->areas.items[side->first_area],
+					      side->areas };
+	const struct mt_arena_shape flags = { side->flag_bytes,
+					      &(struct mt_replay_mr){ 0, side->flag_bytes }, 1 };
+	const struct mt_gpu *gpu = options->gpus[side->responder];
+	struct mt_live_side *live = &endpoint->sides[index];
+	int ret = 0;
+
+	live->arena = find_arena(endpoint, index, gpu);
+	if (!live->arena) {
+		live->arena = &live->own_arena;
+		ret = mt_arena_open(&live->own_arena, live->device, &shape, gpu,
+				    options->registration, err);
 	}
+	if (!ret && side->flag_bytes)
+		ret = mt_arena_open(&live->flags, live->device, &flags, NULL, options->registration,
+				    err);
+	/* libmlx5 would copy a small message out of its CQE with the CPU. */
+	return !ret && gpu && setenv("MLX5_SCATTER_TO_CQE", "0", 1) ? mt_fail_memory(err) : ret;
+}
+
+static int open_side(struct mt_endpoint *endpoint, uint32_t index,
+		     const struct mt_endpoint_options *options, struct mt_error *err)
+{
+	struct mt_live_side *live = &endpoint->sides[index];
+	int ret;
+
+	live->device =
+		&options->devices[endpoint->layout->sides.items[index].nic % options->device_count];
+	ret = open_memory(endpoint, index, options, err);
+	if (ret)
+		return ret;
+	endpoint->contacts.sides[index] = (struct mt_side_contact){
+		.port = live->device->address,
+		.address = live->arena->address,
+		.flag_address = live->flags.address,
+		.flag_rkey = live->flags.mrs.count ? live->flags.mrs.items[0]->rkey : 0,
+	};
+	for (size_t i = 0; i < live->arena->mrs.count; i++)
+		endpoint->contacts.rkeys[index][i] = live->arena->mrs.items[i]->rkey;
 	return 0;
 }
 
@@ -54,7 +83,7 @@ static void count_cq_entries(const struct mt_endpoint *endpoint, uint64_t *entri
 	for (size_t i = 0; i < layout->ends.count; i++) {
 		const struct mt_replay_qp *end = &layout->ends.items[i];
 
-		if (!mt_endpoint_has(endpoint, end->side))
+		if (!mt_side_is_here(endpoint->layout, end->side))
 			continue;
 		entries[end->send_cq] += end->depth;
 		entries[end->recv_cq] += 1;
@@ -66,24 +95,40 @@ static void count_cq_entries(const struct mt_endpoint *endpoint, uint64_t *entri
 	}
 }
 
+static int create_cq(struct mt_live_cq *cq, const struct mt_device *device, uint64_t entries,
+		     struct mt_error *err)
+{
+	/* Only many deep queues, all full at once, could overrun the largest CQ. */
+	const int size = (int)MT_MIN(entries, (uint64_t)device->attr.max_cqe);
+
+	if (!cq->cq)
+		cq->cq = ibv_create_cq(device->context, size, NULL, NULL, 0);
+	if (!cq->cq)
+		return fail_create(device, "a CQ", entries, err);
+	return cq->cq->context == device->context ?
+		       0 :
+		       mt_fail(err, EPROTO, "the plan has one CQ on two devices");
+}
+
 static int create_cqs(struct mt_endpoint *endpoint, struct mt_error *err)
 {
 	const struct mt_layout *layout = endpoint->layout;
-	uint64_t *entries = calloc(layout->params.cqs, sizeof(*entries));
+	uint64_t *entries = calloc(layout->params.cqs + 1, sizeof(*entries));
 	uint32_t *last_cq = calloc(layout->rqs.count + 1, sizeof(*last_cq));
 	int ret = entries && last_cq ? 0 : mt_fail_memory(err);
 
 	if (!ret)
 		count_cq_entries(endpoint, entries, last_cq);
-	for (uint32_t i = 0; i < layout->params.cqs && !ret; i++) {
-		/* Only many deep queues, all full at once, could overrun the largest CQ. */
-		const int size = (int)MT_MIN(entries[i], (uint64_t)endpoint->device->attr.max_cqe);
+	for (uint32_t i = 0; i < layout->ends.count && !ret; i++) {
+		const struct mt_replay_qp *end = &layout->ends.items[i];
+		const struct mt_device *device = endpoint->sides[end->side].device;
 
-		if (!size)
-			continue;
-		endpoint->cqs[i].cq = ibv_create_cq(endpoint->device->context, size, NULL, NULL, 0);
-		if (!endpoint->cqs[i].cq)
-			ret = fail_create(endpoint, "a CQ", entries[i], err);
+		if (device)
+			ret = create_cq(&endpoint->cqs[end->send_cq], device, entries[end->send_cq],
+					err);
+		if (device && !ret)
+			ret = create_cq(&endpoint->cqs[end->recv_cq], device, entries[end->recv_cq],
+					err);
 	}
 	free(last_cq);
 	free(entries);
@@ -94,13 +139,14 @@ static int create_srqs(struct mt_endpoint *endpoint, struct mt_error *err)
 {
 	for (size_t i = 0; i < endpoint->layout->rqs.count; i++) {
 		const struct mt_replay_rq *rq = &endpoint->layout->rqs.items[i];
+		const struct mt_device *device = endpoint->sides[rq->side].device;
 		struct ibv_srq_init_attr attr = { .attr = { .max_wr = rq->depth, .max_sge = 1 } };
 
-		if (!rq->shared || !mt_endpoint_has(endpoint, rq->side))
+		if (!rq->shared || !device)
 			continue;
-		endpoint->rqs[i].srq = ibv_create_srq(endpoint->device->pd, &attr);
+		endpoint->rqs[i].srq = ibv_create_srq(device->pd, &attr);
 		if (!endpoint->rqs[i].srq)
-			return fail_create(endpoint, "an SRQ", rq->depth, err);
+			return fail_create(device, "an SRQ", rq->depth, err);
 	}
 	return 0;
 }
@@ -133,12 +179,14 @@ static struct ibv_qp_init_attr describe_qp(const struct mt_endpoint *endpoint,
 static int create_qp(struct mt_endpoint *endpoint, const struct mt_replay_qp *end,
 		     struct mt_live_qp *live, struct mt_error *err)
 {
+	const struct mt_device *device = endpoint->sides[end->side].device;
+
 	live->depth = end->depth;
 	live->inline_bytes = end->inline_bytes;
 	for (;;) {
 		struct ibv_qp_init_attr attr = describe_qp(endpoint, end, live);
 
-		live->qp = ibv_create_qp(endpoint->device->pd, &attr);
+		live->qp = ibv_create_qp(device->pd, &attr);
 		if (live->qp)
 			break;
 		if (live->depth > DEPTH_WORTH_KEEPING)
@@ -146,13 +194,14 @@ static int create_qp(struct mt_endpoint *endpoint, const struct mt_replay_qp *en
 		else if (live->inline_bytes)
 			live->inline_bytes = live->inline_bytes * 7 / 8;
 		else
-			return fail_create(endpoint, "a QP", end->depth, err);
+			return fail_create(device, "a QP", end->depth, err);
 	}
-	live->qpn = live->qp->qp_num;
+	endpoint->contacts.qpns[live - endpoint->qps] = live->qp->qp_num;
 	while (live->ticks_mask < live->depth - 1)
 		live->ticks_mask = live->ticks_mask * 2 + 1;
 	live->post_ticks = calloc((size_t)live->ticks_mask + 1, sizeof(*live->post_ticks));
-	if (!live->post_ticks || !mt_map_put(&endpoint->qp_by_number, live->qpn, 0, live))
+	if (!live->post_ticks || !mt_map_put(&endpoint->qp_by_number, live->qp->qp_num,
+					     (uintptr_t)device->context, live))
 		return mt_fail_memory(err);
 	if (end->rq != MT_NONE) {
 		endpoint->rqs[end->rq].qp = live->qp;
@@ -161,44 +210,11 @@ static int create_qp(struct mt_endpoint *endpoint, const struct mt_replay_qp *en
 	return 0;
 }
 
-static int modify(const struct mt_endpoint *endpoint, struct ibv_qp *qp, struct ibv_qp_attr *attr,
-		  int mask, struct mt_error *err)
-{
-	static const char *const states[] = {
-		[IBV_QPS_INIT] = "INIT", [IBV_QPS_RTR] = "RTR", [IBV_QPS_RTS] = "RTS"
-	};
-	const int error = ibv_modify_qp(qp, attr, mask | IBV_QP_STATE);
-
-	if (!error)
-		return 0;
-	return mt_fail(err, error, "%s cannot move a QP to %s: %s%s", endpoint->device->name,
-		       states[attr->qp_state], strerror(error),
-		       attr->ah_attr.is_global ? "; try another --gid-index" : "");
-}
-
-static int start_qp(struct mt_endpoint *endpoint, const struct mt_replay_qp *end, struct ibv_qp *qp,
-		    struct mt_error *err)
-{
-	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_INIT,
-				    .port_num = endpoint->device->port,
-				    .qkey = MT_REPLAY_QKEY,
-				    .qp_access_flags = IBV_ACCESS_REMOTE_WRITE };
-
-	if (end->type == MT_QP_RC)
-		attr.qp_access_flags |=
-			IBV_ACCESS_REMOTE_READ |
-			(endpoint->device->limits.atomics ? IBV_ACCESS_REMOTE_ATOMIC : 0);
-	return modify(endpoint, qp, &attr,
-		      IBV_QP_PKEY_INDEX | IBV_QP_PORT |
-			      (end->type == MT_QP_UD ? IBV_QP_QKEY : IBV_QP_ACCESS_FLAGS),
-		      err);
-}
-
 int mt_endpoint_post_receive(const struct mt_endpoint *endpoint, uint32_t index, uint32_t buffer,
 			     struct mt_error *err)
 {
 	const struct mt_replay_rq *rq = &endpoint->layout->rqs.items[index];
-	const struct mt_arena *arena = endpoint->arena_of[rq->side];
+	const struct mt_arena *arena = endpoint->sides[rq->side].arena;
 	struct mt_live_rq *live = &endpoint->rqs[index];
 	struct ibv_sge sge = { arena->address + rq->offset + (uint64_t)buffer * rq->room_bytes,
 			       rq->room_bytes, arena->mrs.items[rq->area]->lkey };
@@ -214,8 +230,8 @@ int mt_endpoint_post_receive(const struct mt_endpoint *endpoint, uint32_t index,
 	error = live->srq ? ibv_post_srq_recv(live->srq, &wr, &bad) :
 			    ibv_post_recv(live->qp, &wr, &bad);
 	if (error)
-		return mt_fail(err, error, "%s refused a receive: %s", endpoint->device->name,
-			       strerror(error));
+		return mt_fail(err, error, "%s refused a receive: %s",
+			       endpoint->sides[rq->side].device->name, strerror(error));
 	/* Pairs with the acquire in the sender that takes this receive. */
 	atomic_fetch_add_explicit(&live->posted, 1, memory_order_release);
 	return 0;
@@ -228,8 +244,8 @@ static int fill_rqs(struct mt_endpoint *endpoint, struct mt_error *err)
 	for (uint32_t i = 0; i < endpoint->layout->rqs.count; i++) {
 		const struct mt_replay_rq *rq = &endpoint->layout->rqs.items[i];
 
-		if (!mt_endpoint_has(endpoint, rq->side))
-			endpoint->rqs[i].posted = rq->depth;
+		endpoint->rqs[i].granted =
+			mt_rq_needs_credits(endpoint->layout, rq) ? mt_rq_window(rq) : UINT64_MAX;
 		for (uint32_t n = 0; endpoint->rqs[i].qp && n < rq->depth && !ret; n++)
 			ret = mt_endpoint_post_receive(endpoint, i, n % rq->buffers, err);
 	}
@@ -237,132 +253,43 @@ static int fill_rqs(struct mt_endpoint *endpoint, struct mt_error *err)
 }
 
 int mt_endpoint_open(struct mt_endpoint *endpoint, const struct mt_layout *layout,
-		     const struct mt_device *device, const struct mt_endpoint_options *options,
-		     struct mt_error *err)
+		     const struct mt_endpoint_options *options, struct mt_error *err)
 {
 	int ret;
 
 	*endpoint = (struct mt_endpoint){
 		.layout = layout,
-		.device = device,
-		.side = options->side,
-		.qps = calloc(layout->ends.count, sizeof(*endpoint->qps)),
-		.cqs = calloc(layout->params.cqs, sizeof(*endpoint->cqs)),
+		.looped_back = options->looped_back,
+		.sides = calloc(layout->sides.count + 1, sizeof(*endpoint->sides)),
+		.qps = calloc(layout->ends.count + 1, sizeof(*endpoint->qps)),
+		.cqs = calloc(layout->params.cqs + 1, sizeof(*endpoint->cqs)),
 		.rqs = calloc(layout->rqs.count + 1, sizeof(*endpoint->rqs)),
 	};
-	if (!endpoint->qps || !endpoint->cqs || !endpoint->rqs)
+	if (!endpoint->sides || !endpoint->qps || !endpoint->cqs || !endpoint->rqs)
 		return mt_fail_memory(err);
-	ret = open_arenas(endpoint, options, err);
+	ret = mt_contacts_init(&endpoint->contacts, layout, err);
+	for (uint32_t side = 0; side < layout->sides.count && !ret; side++)
+		if (mt_side_is_here(layout, side))
+			ret = open_side(endpoint, side, options, err);
 	if (!ret)
 		ret = create_cqs(endpoint, err);
 	if (!ret)
 		ret = create_srqs(endpoint, err);
-	for (size_t i = 0; i < layout->ends.count && !ret; i++) {
+	for (uint32_t i = 0; i < layout->ends.count && !ret; i++) {
 		const struct mt_replay_qp *end = &layout->ends.items[i];
 
-		if (!mt_endpoint_has(endpoint, end->side))
+		if (!mt_side_is_here(layout, end->side))
 			continue;
 		ret = create_qp(endpoint, end, &endpoint->qps[i], err);
 		if (!ret)
-			ret = start_qp(endpoint, end, endpoint->qps[i].qp, err);
+			ret = mt_endpoint_start_qp(endpoint, i, err);
 	}
 	return ret ? ret : fill_rqs(endpoint, err);
 }
 
-/* 0 stands for no limit. */
-static uint32_t at_most(uint32_t wanted, uint32_t limit)
+static void destroy_address_handle(void *handle)
 {
-	return wanted ? MT_MIN(wanted, limit) : limit;
-}
-
-static uint32_t reads_of(const struct mt_endpoint *endpoint, const struct mt_replay_qp *end)
-{
-	const uint32_t limit = MT_MIN(endpoint->conn_infos[end->side].port.reads,
-				      endpoint->conn_infos[!end->side].port.served_reads);
-
-	return MT_MIN(at_most(end->reads, limit), UINT8_MAX);
-}
-
-static enum ibv_mtu mtu_of(const struct mt_endpoint *endpoint, const struct mt_replay_qp *end)
-{
-	const struct mt_replay_qp *peer = &endpoint->layout->ends.items[end->peer];
-	const uint32_t limit = MT_MIN(endpoint->conn_infos[0].port.mtu_bytes,
-				      endpoint->conn_infos[1].port.mtu_bytes);
-	const uint32_t bytes = at_most(end->mtu_bytes, at_most(peer->mtu_bytes, limit));
-	enum ibv_mtu mtu = IBV_MTU_256;
-
-	while (mtu < IBV_MTU_4096 && 256U << mtu <= bytes)
-		mtu++;
-	return mtu;
-}
-
-static int connect_qp(struct mt_endpoint *endpoint, const struct mt_replay_qp *end,
-		      struct ibv_qp *qp, struct mt_error *err)
-{
-	const struct mt_tuning *tuning = &end->tuning;
-	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_RTR,
-				    .timeout = tuning->timeout,
-				    .retry_cnt = tuning->retry_count,
-				    .rnr_retry = tuning->rnr_retry,
-				    .min_rnr_timer = tuning->min_rnr_timer };
-	int receive_mask = 0, send_mask = IBV_QP_SQ_PSN, ret;
-
-	if (end->type != MT_QP_UD) {
-		attr.path_mtu = mtu_of(endpoint, end);
-		attr.dest_qp_num = endpoint->qps[end->peer].qpn;
-		attr.ah_attr =
-			mt_device_path_to(endpoint->device, &endpoint->conn_infos[!end->side].port);
-		attr.ah_attr.sl = tuning->service_level;
-		attr.ah_attr.grh.traffic_class = tuning->traffic_class;
-		receive_mask = IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN;
-	}
-	if (end->type == MT_QP_RC) {
-		const uint32_t asked = reads_of(endpoint, &endpoint->layout->ends.items[end->peer]);
-		const uint32_t served =
-			at_most(end->served_reads, endpoint->device->address.served_reads);
-
-		attr.max_rd_atomic = (uint8_t)reads_of(endpoint, end);
-		attr.max_dest_rd_atomic = (uint8_t)MT_MIN(MT_MAX(asked, served), UINT8_MAX);
-		receive_mask |= IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
-		send_mask |= IBV_QP_MAX_QP_RD_ATOMIC | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT |
-			     IBV_QP_RNR_RETRY;
-	}
-	ret = modify(endpoint, qp, &attr, receive_mask, err);
-	attr.qp_state = IBV_QPS_RTS;
-	return ret ? ret : modify(endpoint, qp, &attr, send_mask, err);
-}
-
-static int open_datagram_path(struct mt_endpoint *endpoint, uint32_t side, struct mt_error *err)
-{
-	struct ibv_ah_attr path =
-		mt_device_path_to(endpoint->device, &endpoint->conn_infos[!side].port);
-
-	if (!endpoint->ah)
-		endpoint->ah = ibv_create_ah(endpoint->device->pd, &path);
-	return endpoint->ah ? 0 :
-			      mt_fail_errno(err, "%s cannot create an address handle",
-					    endpoint->device->name);
-}
-
-int mt_endpoint_connect(struct mt_endpoint *endpoint, struct mt_error *err)
-{
-	const struct mt_layout *layout = endpoint->layout;
-	int ret = 0;
-
-	if (endpoint->conn_infos[0].port.ethernet != endpoint->conn_infos[1].port.ethernet)
-		return mt_fail(
-			err, ENETUNREACH,
-			"one host's port is InfiniBand and the other's is Ethernet; choose with -d");
-	for (size_t i = 0; i < layout->ends.count && !ret; i++) {
-		const struct mt_replay_qp *end = &layout->ends.items[i];
-
-		if (!endpoint->qps[i].qp)
-			continue;
-		ret = connect_qp(endpoint, end, endpoint->qps[i].qp, err);
-		if (!ret && end->type == MT_QP_UD)
-			ret = open_datagram_path(endpoint, end->side, err);
-	}
-	return ret;
+	ibv_destroy_ah(handle);
 }
 
 int mt_endpoint_close(struct mt_endpoint *endpoint, struct mt_error *err)
@@ -383,13 +310,15 @@ int mt_endpoint_close(struct mt_endpoint *endpoint, struct mt_error *err)
 		if (endpoint->cqs[i].cq)
 			ibv_destroy_cq(endpoint->cqs[i].cq);
 	}
-	if (endpoint->ah)
-		ibv_destroy_ah(endpoint->ah);
-	for (uint32_t side = 0; side < MT_SIDES; side++) {
-		const int closed = mt_arena_close(&endpoint->arenas[side], err);
+	mt_map_free(&endpoint->address_handles, destroy_address_handle);
+	for (size_t i = 0; endpoint->sides && i < layout->sides.count; i++) {
+		const int closed = mt_arena_close(&endpoint->sides[i].own_arena, err);
 
+		mt_arena_close(&endpoint->sides[i].flags, err);
 		ret = closed ? closed : ret;
 	}
+	mt_contacts_free(&endpoint->contacts);
+	free(endpoint->sides);
 	mt_map_free(&endpoint->qp_by_number, NULL);
 	free(endpoint->rqs);
 	free(endpoint->cqs);

@@ -1,4 +1,4 @@
-/* The verbs objects of a layout on this host: for both sides when looped back, else for one. */
+/* The verbs objects of those sides of a layout that are on this host. */
 #ifndef MT_REPLAY_VERBS_ENDPOINT_H
 #define MT_REPLAY_VERBS_ENDPOINT_H
 
@@ -7,8 +7,8 @@
 #include "base/map.h"
 #include "decode/replay_mark.h"
 #include "replay/verbs/arena.h"
+#include "replay/verbs/contacts.h"
 
-#define MT_BOTH_SIDES MT_SIDES
 #define MT_REPLAY_QKEY 0x11235813
 
 /*
@@ -31,8 +31,7 @@ static inline uint32_t mt_wr_index(uint64_t wr_id)
 }
 
 struct mt_live_qp {
-	struct ibv_qp *qp; /* NULL on the other host */
-	uint32_t qpn;
+	struct ibv_qp *qp; /* NULL on another host */
 	uint32_t depth, inline_bytes; /* as the device allowed */
 	/* Only the end's lane uses these. */
 	uint32_t unsignaled;
@@ -54,48 +53,60 @@ struct mt_live_rq {
 	struct ibv_srq *srq;
 	struct ibv_qp *qp; /* if there is no SRQ */
 	uint32_t marks;
-	_Atomic uint64_t begun, posted; /* of the other host's, what it last said was posted */
-	_Atomic uint64_t taken; /* by sends */
-};
-
-/* How to reach one side's memory. */
-struct mt_conn_info {
-	struct mt_port_address port;
-	uint64_t address;
-	uint32_t rkeys[MT_AREAS_MAX];
+	_Atomic uint64_t begun, posted;
+	_Atomic uint64_t granted; /* to this host's sends, if it has senders on other hosts */
+	_Atomic uint64_t taken; /* by this host's sends */
 };
 
 struct mt_endpoint_options {
-	uint32_t side; /* or MT_BOTH_SIDES */
-	const struct mt_gpu *gpus[MT_SIDES]; /* NULL for host memory */
+	const struct mt_device *devices;
+	uint32_t device_count;
+	const struct mt_gpu *gpus[MT_ROLES]; /* NULL for host memory */
 	enum mt_registration registration;
+	bool looped_back; /* there is no other host */
+};
+
+struct mt_live_side {
+	const struct mt_device *device; /* NULL on another host */
+	const struct mt_arena *arena; /* sides of one port in the same memory share one */
+	struct mt_arena own_arena, flags;
 };
 
 struct mt_endpoint {
 	const struct mt_layout *layout;
-	const struct mt_device *device;
-	uint32_t side;
-	struct mt_arena arenas[MT_SIDES];
-	const struct mt_arena *arena_of[MT_SIDES]; /* sides in the same memory share one */
-	struct mt_conn_info conn_infos[MT_SIDES];
+	struct mt_live_side *sides;
+	struct mt_contacts contacts;
 	struct mt_live_qp *qps;
 	struct mt_live_cq *cqs;
 	struct mt_live_rq *rqs;
-	struct mt_map qp_by_number;
-	struct ibv_ah *ah; /* to the other side, if there are datagrams */
+	struct mt_map qp_by_number; /* and by its context */
+	struct mt_map address_handles; /* by a UD end and the side that it sends to */
+	bool looped_back;
 };
 
-static inline bool mt_endpoint_has(const struct mt_endpoint *endpoint, uint32_t side)
+static inline const struct mt_live_side *mt_live_side_of(const struct mt_endpoint *endpoint,
+							 uint32_t end)
 {
-	return endpoint->side == MT_BOTH_SIDES || endpoint->side == side;
+	return &endpoint->sides[endpoint->layout->ends.items[end].side];
+}
+
+static inline const struct mt_side_contact *mt_contact_of(const struct mt_endpoint *endpoint,
+							  uint32_t end)
+{
+	return &endpoint->contacts.sides[endpoint->layout->ends.items[end].side];
+}
+
+/* A word of an end's flag memory. */
+static inline volatile uint32_t *mt_flag_at(const struct mt_endpoint *endpoint, uint32_t end,
+					    uint64_t offset)
+{
+	return (volatile uint32_t *)(uintptr_t)(mt_live_side_of(endpoint, end)->flags.address +
+						offset);
 }
 
 /* Creates everything and posts the first receives. Close it even on failure. */
 int mt_endpoint_open(struct mt_endpoint *endpoint, const struct mt_layout *layout,
-		     const struct mt_device *device, const struct mt_endpoint_options *options,
-		     struct mt_error *err);
-/* Once the other side's connection info and QP numbers are filled in. */
-int mt_endpoint_connect(struct mt_endpoint *endpoint, struct mt_error *err);
+		     const struct mt_endpoint_options *options, struct mt_error *err);
 int mt_endpoint_close(struct mt_endpoint *endpoint, struct mt_error *err);
 
 /* Posts a receive in that buffer, unless all that will be needed are posted. Thread-safe. */

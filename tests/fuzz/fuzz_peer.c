@@ -13,17 +13,20 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
 /* What the threads that post rely on, without checking it again. */
 static void check_step(const struct mt_layout *layout, const struct mt_step *step)
 {
-	const struct mt_replay_qp *end = &layout->ends.items[step->end];
+	const struct mt_replay_side *side;
 	const struct mt_replay_mr *area;
 
-	if (end->side != MT_LISTENER_SIDE && step->kind != MT_STEP_CHECK)
+	if (step->kind == MT_STEP_CHECK)
+		return;
+	side = mt_side_of(layout, step->end);
+	if (side->host)
 		abort();
 	if (step->kind > MT_STEP_SCATTER)
 		return;
-	area = &layout->areas.items[step->local_area];
+	area = &layout->areas.items[side->first_area + step->local_area];
 	if (step->local + step->bytes > area->offset + area->bytes ||
-	    area->offset + area->bytes > layout->params.arena_bytes ||
-	    layout->ends.items[step->to].side == end->side)
+	    area->offset + area->bytes > side->arena_bytes ||
+	    step->remote_area >= mt_side_of(layout, step->to)->areas)
 		abort();
 }
 
@@ -42,35 +45,31 @@ static void check_scripts(const struct mt_layout *layout, struct mt_scripts *scr
 
 static void converse(struct mt_channel *channel, const struct mt_layout *layout)
 {
-	struct mt_endpoint endpoint = {
-		.layout = layout,
-		.side = MT_LISTENER_SIDE,
-		.qps = calloc(layout->ends.count, sizeof(*endpoint.qps)),
-		.rqs = calloc(layout->rqs.count + 1, sizeof(*endpoint.rqs)),
-	};
-	struct mt_grade peer = { 0 }, sum = { 0 };
-	struct mt_status status;
+	static struct mt_status status;
+	struct mt_grade whole = { 0 }, sum = { 0 };
+	struct mt_selection peers = { 0 };
+	struct mt_contacts contacts;
 	struct mt_error err;
-	int ret = endpoint.qps && endpoint.rqs ? 0 : -ENOMEM;
+	int ret = mt_contacts_init(&contacts, layout, &err);
 
-	if (!ret)
-		ret = mt_protocol_receive_conn_info(channel, &endpoint, &err);
+	if (!ret && mt_select(&peers, layout, false, NULL))
+		ret = mt_protocol_receive_contacts(channel, layout, &contacts, &peers, &err);
 	if (!ret)
 		ret = mt_channel_expect(channel, MT_FRAME_READY, NULL, 0, &err);
-	while (!ret)
-		ret = mt_protocol_receive_status(channel, &endpoint, &status, &peer, &err);
-	if (ret > 0 && !mt_grade_merge(&sum, &peer, &err) &&
+	while (ret >= 0 && ret != MT_NEWS_DONE)
+		ret = mt_protocol_receive_news(channel, layout->rqs.count, &status, &whole, &err);
+	if (ret > 0 && !mt_grade_merge(&sum, &whole, &err) &&
 	    mt_hist_percentile(&sum.lateness_ns, 99) > sum.lateness_ns.max)
 		abort();
 	mt_grade_free(&sum);
-	mt_grade_free(&peer);
-	free(endpoint.rqs);
-	free(endpoint.qps);
+	mt_grade_free(&whole);
+	mt_selection_free(&peers);
+	mt_contacts_free(&contacts);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 {
-	static const struct mt_caps caps = { UINT64_C(1) << 30, 4096 };
+	static const struct mt_caps caps = { UINT64_C(1) << 30, 0, 4096, "its" };
 	static struct mt_channel channel = { .timeout_ns = MT_NS_PER_S };
 	struct mt_scripts scripts = { 0 };
 	struct mt_layout layout = { 0 };

@@ -9,7 +9,7 @@
 
 #define STEPS_MAX 16
 
-static const struct mt_caps roomy = { UINT64_C(1) << 30, UINT64_C(1) << 20 };
+static const struct mt_caps roomy = { UINT64_C(1) << 30, 0, UINT64_C(1) << 20, "its" };
 static struct mt_channel near = { .timeout_ns = MT_NS_PER_S }, far = { .timeout_ns = MT_NS_PER_S };
 static struct mt_error err;
 static struct mt_plan plan;
@@ -24,6 +24,7 @@ static void connect_channels(void)
 	assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM, 0, fds), 0);
 	near.fd = fds[0];
 	far.fd = fds[1];
+	near.broken = far.broken = false;
 }
 
 static void close_channels(void)
@@ -40,7 +41,8 @@ static int say_a_plan(void **state)
 		{ RECEIVES, 1, .at_ns = 50000, .bytes = 20 },
 		{ RECEIVES, 1, .at_ns = 90000, .bytes = 30 },
 	};
-	const struct mt_plan_options options = { .mode = MT_DEPENDENT, .two_hosts = true };
+	const struct mt_plan_options options = { .mode = MT_DEPENDENT, .hosting = MT_TWO_HOSTS };
+	struct mt_share share;
 
 	(void)state;
 	assert_int_equal(planning_plan(calls, MT_COUNT(calls), options, &plan, &err), 0);
@@ -48,7 +50,9 @@ static int say_a_plan(void **state)
 	for (int i = 0; i < 2; i++)
 		assert_int_equal(mt_channel_send(&far, MT_FRAME_ACCEPT, NULL, 0, &err), 0);
 	assert_int_equal(mt_protocol_greet(&near, "secret", &err), 0);
-	assert_int_equal(mt_protocol_send_plan(&near, &plan.layout, &plan.scripts, &err), 0);
+	assert_true(mt_share_make(&share, &plan.layout, 1));
+	assert_int_equal(mt_protocol_send_plan(&near, &share, &plan.scripts, &err), 0);
+	mt_share_free(&share);
 	said_bytes = (size_t)read(far.fd, said, sizeof(said));
 	close_channels();
 	return 0;
@@ -74,13 +78,14 @@ static int hear(size_t bytes, const char *token, const struct mt_caps *caps, str
 	ret = mt_protocol_admit(&far, token, &err);
 	if (!ret)
 		ret = mt_protocol_receive_plan(&far, caps, &layout, &scripts, &err);
-	if (!ret && scripts.of_lane[1])
-		ret = (int)planning_steps(scripts.of_lane[1], steps, STEPS_MAX);
+	if (!ret && scripts.count)
+		ret = (int)planning_steps(scripts.of_lane[0], steps, STEPS_MAX);
 	for (int i = 0; i < ret; i++) {
 		assert_true(steps[i].end < layout.ends.count);
 		if (steps[i].kind <= MT_STEP_SCATTER)
-			assert_true(steps[i].local + steps[i].bytes <= layout.params.arena_bytes &&
-				    layout.params.arena_bytes <= caps->memory_bytes);
+			assert_true(steps[i].local + steps[i].bytes <=
+					    mt_side_of(&layout, steps[i].end)->arena_bytes &&
+				    mt_layout_buffer_bytes(&layout) <= caps->memory_bytes);
 	}
 	mt_scripts_free(&scripts);
 	mt_layout_free(&layout);
@@ -95,12 +100,18 @@ static void the_listener_gets_its_sides_steps(void **state)
 	(void)state;
 	assert_int_equal(planning_steps(plan.scripts.of_lane[1], sent, STEPS_MAX), 3);
 	assert_int_equal(hear(said_bytes, "secret", &roomy, heard), 3);
+	/* A host's own ends come first in its share. */
+	for (size_t i = 0; i < 3; i++) {
+		sent[i].end = 0;
+		sent[i].to = sent[i].kind == MT_STEP_POST;
+	}
 	assert_memory_equal(heard, sent, 3 * sizeof(*sent));
 }
 
 static void the_token_and_the_caps_are_kept(void **state)
 {
-	const struct mt_caps little_memory = { 4096, 4096 }, no_disk = { roomy.memory_bytes, 0 };
+	const struct mt_caps little_memory = { 4096, 0, 4096, "its" },
+			     no_disk = { roomy.memory_bytes, 0, 0, "its" };
 	struct mt_step heard[STEPS_MAX];
 
 	(void)state;
@@ -147,7 +158,7 @@ static void a_grade_crosses_with_its_percentiles(void **state)
 		assert_true(mt_hist_add(&sent.lateness_ns, ns));
 	connect_channels();
 	assert_int_equal(mt_protocol_send_done(&near, &sent, &err), 0);
-	assert_int_equal(mt_protocol_receive_status(&far, NULL, &status, &heard, &err), 1);
+	assert_int_equal(mt_protocol_receive_news(&far, 0, &status, &heard, &err), MT_NEWS_DONE);
 	close_channels();
 	assert_int_equal(heard.counters.requests, 7);
 	assert_int_equal(heard.finish, MT_FAULTED);
@@ -171,12 +182,12 @@ static void addresses(void **state)
 
 	(void)state;
 	for (size_t i = 0; i < MT_COUNT(good); i++) {
-		assert_int_equal(mt_address_parse(good[i][0], &address, &err), 0);
+		assert_int_equal(mt_address_parse(good[i][0], MT_PEER_PORT, &address, &err), 0);
 		assert_string_equal(address.host, good[i][1]);
 		assert_string_equal(address.port, good[i][2]);
 	}
 	for (size_t i = 0; i < MT_COUNT(bad); i++)
-		assert_int_equal(mt_address_parse(bad[i], &address, &err), -EINVAL);
+		assert_int_equal(mt_address_parse(bad[i], MT_PEER_PORT, &address, &err), -EINVAL);
 }
 
 int main(void)

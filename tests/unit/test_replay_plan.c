@@ -158,7 +158,7 @@ static void what_cannot_be_posted_is_changed_and_counted(void **state)
 		assert_int_equal(plan.changes[change], changes[change]);
 	assert_int_equal(plan.recorded.requests, 8);
 	assert_int_equal(plan.planned.bytes, 10 + 256 + 500 + 1000);
-	assert_true(plan.layout.params.arena_bytes < 1 << 20);
+	assert_true(plan.buffer_bytes < 1 << 20);
 }
 
 /* With more keys than there are areas, and more threads than there are lanes. */
@@ -188,8 +188,8 @@ static void any_addresses_fit_any_footprint(void **state)
 		plan_of(calls, MT_COUNT(calls),
 			(struct mt_plan_options){ .memory_bytes = memory_bytes,
 						  .verify = verify,
-						  .two_hosts = true });
-		assert_true(plan.layout.params.arena_bytes <= memory_bytes);
+						  .hosting = MT_TWO_HOSTS });
+		assert_true(plan.buffer_bytes <= memory_bytes);
 		for (uint32_t lane = 0; lane < plan.layout.lanes.count; lane++) {
 			const size_t length =
 				planning_steps(plan.scripts.of_lane[lane], steps, STEPS_MAX);

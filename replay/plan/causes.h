@@ -1,0 +1,34 @@
+/*
+ * The peers' writes that each send waited for. A write leaves its target no CQE, so this comes from
+ * analyze/waits/ during the first reading, and is kept in a scratch file for the second.
+ */
+#ifndef MT_REPLAY_PLAN_CAUSES_H
+#define MT_REPLAY_PLAN_CAUSES_H
+
+#include "decode/pass.h"
+
+struct mt_causes;
+
+/* What is known of one send. */
+struct mt_send_cause {
+	void *writer; /* of a write that can be waited for, as it was noted; else NULL */
+	/* Each is 1 + a request's sequence, or 0. */
+	uint64_t first_awaited; /* of the writes that this send waited for */
+	uint64_t next_awaited; /* by the send that waited for this write */
+	int64_t arrived_ns; /* on the clock of the process that waited for it */
+	int64_t waited_ns;
+	uint32_t number, bytes;
+	bool is_awaited;
+};
+
+/* Joins the pass. awaited is called for each write that turns out to be waited for. */
+int mt_causes_new(struct mt_pass *pass, void (*awaited)(void *writer, uint32_t bytes),
+		  struct mt_causes **causes, struct mt_error *err);
+/* For each send as it is posted. number counts the sends of writer, from 1. */
+int mt_causes_note_post(struct mt_causes *causes, const struct mt_request *request, void *writer,
+			uint64_t number, struct mt_error *err);
+int mt_causes_get(struct mt_causes *causes, uint64_t sequence, struct mt_send_cause *cause,
+		  struct mt_error *err);
+void mt_causes_free(struct mt_causes *causes);
+
+#endif
