@@ -4,6 +4,7 @@
 #include <strings.h>
 #include <unistd.h>
 
+#include "analyze/blame/blame.h"
 #include "base/units.h"
 #include "capture/log/reader.h"
 #include "cli/commands.h"
@@ -98,14 +99,30 @@ static int explain_given(struct mt_pass **pass, struct mt_analysis **analysis, s
 	return ret ? ret : mt_pass_finish(*pass, err);
 }
 
+static int explain_inputs(struct mt_inputs *inputs, struct mt_pass **pass,
+			  struct mt_analysis **analysis, struct mt_error *err)
+{
+	struct mt_analysis *blame = NULL;
+	int ret = mt_pass_new(cli_join_options(), pass, err);
+
+	if (!ret)
+		ret = mt_pass_add(*pass, &mt_blame_analysis, NULL, &blame, err);
+	if (!ret)
+		ret = mt_pass_add(*pass, &mt_explain_analysis, blame, analysis, err);
+	if (!ret)
+		ret = cli_read(inputs, *pass, err);
+	if (!ret)
+		cli_join_warnings(mt_join_notes(mt_pass_join(*pass)));
+	return ret;
+}
+
 /* inputs is NULL for the error that the options describe. */
 static int explain(struct mt_inputs *inputs, struct mt_error *err)
 {
 	struct mt_analysis *analysis = NULL;
 	struct mt_pass *pass = NULL;
-	const int ret =
-		inputs ? cli_analyze(inputs, &mt_explain_analysis, NULL, &pass, &analysis, err) :
-			 explain_given(&pass, &analysis, err);
+	const int ret = inputs ? explain_inputs(inputs, &pass, &analysis, err) :
+				 explain_given(&pass, &analysis, err);
 
 	if (!ret)
 		(cli_output.json ? mt_diagnosis_print_json :

@@ -9,6 +9,8 @@
 #define ACTIONS_MIN 16
 /* The same if a rank's trace lacks this share of the job's time. */
 #define HOLE_SHARE_MAX 0.1
+/* Or if this share may have been spent waiting for writes whose times are unknown. */
+#define UNPLACED_SHARE_MAX 0.15
 
 struct blame {
 	struct mt_analysis analysis;
@@ -123,14 +125,14 @@ static void note_holes(struct mt_job *job)
 static void note_limits(struct mt_job *job)
 {
 	uint64_t actions = 0;
-	double unplaced_ns = 0, own_ns = 0;
+	double unplaced_ns = 0, all_ns = 0;
 
 	for (uint32_t i = 0; i < job->rank_count; i++) {
 		const struct mt_rank_figures *rank = job->ranks[i].figures;
 
 		actions += rank->activity.sends + rank->activity.polls;
 		unplaced_ns += (double)rank->time.may_be_wait_ns;
-		own_ns += (double)rank->time.own_ns;
+		all_ns += (double)rank->time.own_ns + (double)rank->time.waited_ns;
 	}
 	note_missing_peers(job);
 	note_holes(job);
@@ -138,7 +140,7 @@ static void note_limits(struct mt_job *job)
 		job->doubtful = true;
 		mt_text_list_add(&job->result->notes, "There is too little traffic to compare.");
 	}
-	if (unplaced_ns > own_ns / 2 && job->rank_count > 1) {
+	if (unplaced_ns > all_ns * UNPLACED_SHARE_MAX && job->rank_count > 1) {
 		job->doubtful = true;
 		mt_text_list_add(
 			&job->result->notes,

@@ -4,7 +4,8 @@
 
 /* A rank is measured against this many of its busiest like. */
 #define REFERENCES_MAX 8
-/* Several ranks may have the fault: in a large job this part of them, and from this many on, two. */
+/* Several ranks may have the fault: in a large job this part of them, and from this many on, two.
+ */
 #define FAULTY_DIVISOR 10
 #define REFERENCES_FOR_TWO 6
 #define STEPS_MIN 5
@@ -53,7 +54,8 @@ static double weight_of(const struct mt_member_rank *rank, const struct mt_membe
 {
 	const struct mt_activity *theirs = &other->figures->activity;
 
-	if (!rank->figures->activity.hole_ns && !theirs->hole_ns && theirs->hole_from_ns == MT_NO_TIME)
+	if (!rank->figures->activity.hole_ns && !theirs->hole_ns &&
+	    theirs->hole_from_ns == MT_NO_TIME)
 		return 1;
 	return mt_accounted_ns(rank) / mt_accounted_ns(other);
 }
@@ -64,16 +66,19 @@ struct measured {
 };
 
 /* Against the reference that comes closest, or the next if there are enough to spare one. */
-static struct measured measure(const struct mt_member_rank *rank, const struct references *references,
-			       enum mt_stretch_kind kind)
+static struct measured measure(const struct mt_member_rank *rank,
+			       const struct references *references, enum mt_stretch_kind kind)
 {
 	struct measured least[2] = { 0 };
 
 	for (size_t i = 0; i < references->count; i++) {
 		const struct mt_member_rank *other = references->ranks[i];
 		const struct measured measured = {
-			mt_lengths_excess(&rank->figures->stretches[kind],
-					  &other->figures->stretches[kind], weight_of(rank, other)),
+			mt_lengths_excess(
+				&rank->figures->stretches[kind],
+				&other->figures->stretches[kind == MT_BEFORE_POSTS ? MT_MAY_BE_OWN :
+										     kind],
+				weight_of(rank, other)),
 			other
 		};
 
@@ -107,11 +112,10 @@ static void count_steps(struct mt_excess *excess, const struct references *other
 		const double length_ns = mt_lengths_typical(lengths);
 		const double all_ns = mt_lengths_between(lengths, 0, INFINITY).sum_ns;
 		const struct mt_length_sum usual = near(other, kind, length_ns, MT_STEP_SPREAD);
-		const uint64_t count =
-			usual.count + near(other, MT_MAY_BE_OWN, length_ns, MT_STEP_SPREAD).count;
-		const double steps = (double)count * weight_of(excess->rank, other);
-		const bool peaks = usual.sum_ns >= all_ns * 0.8 ||
-				   near(other, kind, length_ns, 1.15).sum_ns >= all_ns * 0.45;
+		const double steps = (double)usual.count * weight_of(excess->rank, other);
+		const bool peaks =
+			usual.sum_ns >= all_ns * (kind == MT_ALL_STRETCHES ? 0.8 : 0.45) ||
+			near(other, kind, length_ns, 1.15).sum_ns >= all_ns * 0.45;
 
 		if (!peaks || usual.count < STEPS_MIN || steps <= excess->steps ||
 		    usual.sum_ns < mt_accounted_ns(other) * COMPUTATION_SHARE_MIN)
@@ -140,11 +144,17 @@ static void choose(struct mt_excess *excess, const struct measured kinds[MT_MAY_
 	const struct mt_length_excess *unanswered = &kinds[MT_UNANSWERED].lengths;
 
 	/* Alone it proves little: the first rank to finish computing posts, and the others poll. */
-	if (posts->sum_ns >= all->sum_ns / 2 &&
+	if (posts->sum_ns >= MT_MIN(all->sum_ns, unanswered->sum_ns * 2 + posts->sum_ns) / 2 &&
+	    posts->sum_ns > 0 &&
 	    (all->sum_ns >= posts->sum_ns / 2 || (excess->steps && lengthens(posts))))
 		excess->kind = MT_BEFORE_POSTS;
 	excess->cost_ns = kinds[excess->kind].lengths.sum_ns;
-	/* A stall shows here even where computation of the same length hides it among the others. */
+	/* Where a poll ends a stretch, only the time that the completion lay is sure. */
+	if (excess->kind == MT_ALL_STRETCHES)
+		excess->cost_ns =
+			MT_MIN(excess->cost_ns, 2 * MT_MAX(posts->sum_ns, unanswered->sum_ns));
+	/* A stall shows here even where computation of the same length hides it among the others.
+	 */
 	if (is_rare(excess, unanswered) && unanswered->sum_ns > excess->cost_ns * 0.75 &&
 	    unanswered->typical_ns > kinds[excess->kind].lengths.typical_ns) {
 		excess->kind = MT_UNANSWERED;
@@ -155,16 +165,10 @@ static void choose(struct mt_excess *excess, const struct measured kinds[MT_MAY_
 }
 
 /* No more than each kind of evidence allows. */
-static void limit_cost(struct mt_excess *excess, const struct references *like, double unanswered_ns)
+static void limit_cost(struct mt_excess *excess)
 {
 	const struct mt_time_account *time = &excess->rank->figures->time;
-	double hidden_ns = 0;
 
-	/* Unless something lay unanswered, its like may have computed where they seem to wait. */
-	for (size_t i = 0; unanswered_ns < excess->cost_ns / 4 && i < like->count; i++)
-		hidden_ns = MT_MAX(hidden_ns, near(like->ranks[i], MT_MAY_BE_OWN, excess->lengths.length_ns, 1.25).sum_ns);
-	if (hidden_ns > 0)
-		excess->cost_ns = MT_MAX(excess->cost_ns - hidden_ns, unanswered_ns);
 	excess->cost_ns = MT_MIN(excess->cost_ns,
 				 (double)time->sure_ns * (lengthens(&excess->lengths) ? 2 : 1));
 	excess->cost_ns = MT_MIN(excess->cost_ns, (double)time->awaited_ns * 2);
@@ -184,11 +188,11 @@ static bool find_excess(struct mt_excess *excess, const struct references *like,
 	like = like->count ? like : others;
 	for (enum mt_stretch_kind kind = 0; kind < MT_MAY_BE_OWN; kind++)
 		kinds[kind] = measure(excess->rank, like, kind);
-	count_steps(excess, others, MT_BEFORE_POSTS);
+	count_steps(excess, others, MT_MAY_BE_OWN);
 	if (!excess->steps)
 		count_steps(excess, others, MT_ALL_STRETCHES);
 	choose(excess, kinds);
-	limit_cost(excess, like, kinds[MT_UNANSWERED].lengths.sum_ns);
+	limit_cost(excess);
 	return excess->cost_ns >= excess->span_ns * MT_EXCESS_SHARE_MIN / 2 &&
 	       excess->lengths.typical_ns > 0;
 }
@@ -197,12 +201,14 @@ static size_t list_entrants(const struct mt_job *job, struct entrant *entrants)
 {
 	size_t count = 0;
 
-	for (const struct mt_member_rank *rank = job->ranks; rank < job->ranks + job->rank_count; rank++)
+	for (const struct mt_member_rank *rank = job->ranks; rank < job->ranks + job->rank_count;
+	     rank++)
 		if (mt_accounted_ns(rank) > 0 && (rank->data_sources || rank->edge_count))
 			entrants[count++] = (struct entrant){
 				.rank = rank,
 				.role = (uint64_t)rank->data_targets << 32 | rank->data_sources,
-				.own_share = (double)rank->figures->time.own_ns / mt_accounted_ns(rank),
+				.own_share =
+					(double)rank->figures->time.own_ns / mt_accounted_ns(rank),
 			};
 	return count;
 }
@@ -222,7 +228,8 @@ bool mt_excess_each(struct mt_job *job, void (*judge)(struct mt_job *, const str
 		while (end < count && roles[end].role == roles[first].role)
 			end++;
 		for (size_t i = first; i < end; i++) {
-			const struct references like = pick(roles + first, end - first, roles[i].rank);
+			const struct references like =
+				pick(roles + first, end - first, roles[i].rank);
 			const struct references others = pick(all, count, roles[i].rank);
 			struct mt_excess excess = { .rank = roles[i].rank };
 

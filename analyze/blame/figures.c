@@ -83,8 +83,9 @@ static void note_action(struct mt_rank_figures *rank, const struct mt_queue *que
 		rank->process = queue->process;
 	}
 	if (mt_unlikely(activity->hole_from_ns != MT_NO_TIME)) {
-		activity->hole_ns = mt_time_shift(
-			activity->hole_ns, mt_time_clamp(MT_MAX(at_ns - activity->hole_from_ns, 0)));
+		activity->hole_ns =
+			mt_time_shift(activity->hole_ns,
+				      mt_time_clamp(MT_MAX(at_ns - activity->hole_from_ns, 0)));
 		activity->hole_from_ns = MT_NO_TIME;
 	}
 	activity->last_ns = MT_MAX(activity->last_ns, at_ns);
@@ -169,8 +170,9 @@ bool mt_figures_wait(struct mt_figures *figures, const struct mt_wait *wait)
 	add_ns(&time->waited_ns, waited_ns);
 	add_ns(&time->unanswered_ns, wait->unanswered_ns);
 	add_ns(&time->sure_ns, wait->unanswered_ns ? wait->unanswered_ns : own_ns);
-	if (wait->may_be_own &&
-	    !mt_lengths_add(&rank->stretches[MT_MAY_BE_OWN], wait->at_ns, waited_ns))
+	if (wait->action != MT_ACTION_POLL &&
+	    !mt_lengths_add(&rank->stretches[MT_MAY_BE_OWN], wait->at_ns,
+			    wait->may_be_own ? waited_ns : own_ns))
 		return false;
 	if (wait->may_be_wait)
 		add_ns(&time->may_be_wait_ns, own_ns);

@@ -42,7 +42,7 @@ enum mt_stretch_kind {
 	/* One that a poll ends may also be a wait for a core, with the completion already there. */
 	MT_BEFORE_POSTS,
 	MT_UNANSWERED, /* only the part in which an input was there */
-	MT_MAY_BE_OWN, /* waits that may have been own time */
+	MT_MAY_BE_OWN, /* those before posts, and the waits that may have been such */
 	MT_STRETCH_KINDS,
 };
 

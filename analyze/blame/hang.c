@@ -67,13 +67,15 @@ static void find_end(struct ending *ending, uint32_t rank)
 	*end = (struct rank_end){
 		.until_ns = until_ns,
 		.silent_ns = MT_MAX(until_ns - activity->last_ns, 0),
-		.finished = process->ended ? ended_well(process) : activity->closed_ns != MT_NO_TIME,
+		.finished =
+			process->ended ? ended_well(process) : activity->closed_ns != MT_NO_TIME,
 		.awaits = MT_NO_MEMBER,
 	};
 	end->stuck = end->silent_ns >= ending->hang_ns && !end->finished;
-	end->polling = activity->polled_until_ns > activity->last_ns + end->silent_ns / 2 &&
-		       activity->polled_until_ns >=
-			       until_ns - MT_MAX(NOTE_SLACK_NS, end->silent_ns / NOTE_SLACK_DIVISOR);
+	end->polling =
+		activity->polled_until_ns > activity->last_ns + end->silent_ns / 2 &&
+		activity->polled_until_ns >=
+			until_ns - MT_MAX(NOTE_SLACK_NS, end->silent_ns / NOTE_SLACK_DIVISOR);
 	ending->stuck += end->stuck;
 	ending->polling += end->stuck && end->polling;
 	ending->now_ns = MT_MAX(ending->now_ns, activity->seen_until_ns);
@@ -90,11 +92,12 @@ static uint32_t follow_chain(struct ending *ending, uint32_t culprit, bool only_
 	for (uint32_t next = 0; next < count; next++) {
 		const struct mt_member_rank *rank = &ending->job->ranks[ending->chain[next]];
 
-		for (const struct mt_edge *edge = rank->edges; edge < rank->edges + rank->edge_count;
-		     edge++) {
+		for (const struct mt_edge *edge = rank->edges;
+		     edge < rank->edges + rank->edge_count; edge++) {
 			struct rank_end *end = &ending->ends[edge->to];
 
-			if (end->awaits != MT_NO_MEMBER || (only_stuck ? !end->stuck : end->finished))
+			if (end->awaits != MT_NO_MEMBER ||
+			    (only_stuck ? !end->stuck : end->finished))
 				continue;
 			end->awaits = edge->from;
 			ending->chain[count++] = edge->to;
@@ -123,8 +126,9 @@ static void say_waiter(const struct ending *ending, uint32_t rank, struct mt_tex
 		       mt_rank_name(origin_of(ending, end->awaits)).text);
 	mt_append_time(text, activity->last_ns);
 	if (end->polling)
-		mt_text_append(text, ", and went on polling for %s",
-			       mt_show_ns((double)(activity->polled_until_ns - activity->last_ns)).text);
+		mt_text_append(
+			text, ", and went on polling for %s",
+			mt_show_ns((double)(activity->polled_until_ns - activity->last_ns)).text);
 	if (activity->failed_status)
 		mt_text_append(text, "; a request failed with %s",
 			       mt_status_name(activity->failed_status));
@@ -240,9 +244,10 @@ static bool judge_death(struct ending *ending)
 		       mt_show_count(count - 1).text, mt_plural(count - 1),
 		       mt_show_ns((double)finding->cost_ns).text);
 	if (activity_of(ending, first)->failed_status)
-		mt_text_list_add(&finding->details,
-				 "A request of its own had failed with %s: 'mlx5trace explain' has that.",
-				 mt_status_name(activity_of(ending, first)->failed_status));
+		mt_text_list_add(
+			&finding->details,
+			"A request of its own had failed with %s: 'mlx5trace explain' has that.",
+			mt_status_name(activity_of(ending, first)->failed_status));
 	say_chain(ending, count, finding);
 	return true;
 }
@@ -300,10 +305,11 @@ static uint32_t furthest_behind(const struct ending *ending)
 	rank = &job->ranks[behind];
 	if (rank->received_bytes > rank->sent_bytes)
 		return behind;
-	/* Or it has had a flag since its last post, and all the others have gone one step further. */
+	/* Or it has had a flag since its last post, and all the others have gone one step further.
+	 */
 	return rank->written_ns > activity_of(ending, behind)->last_send_ns - SKEW_NS &&
-			       (ending->polling || (at_most + 1 == job->rank_count &&
-						    job->has_silent_writes)) ?
+			       (ending->polling ||
+				(at_most + 1 == job->rank_count && job->has_silent_writes)) ?
 		       behind :
 		       MT_NO_MEMBER;
 }
@@ -320,7 +326,8 @@ static uint32_t only_suspect(const struct ending *ending)
 static bool would_show_waiting(const struct ending *ending)
 {
 	for (uint32_t i = 0; i < ending->job->rank_count; i++)
-		if (ending->ends[i].stuck && !stopped_polling(ending, i) && !ending->ends[i].polling)
+		if (ending->ends[i].stuck && !stopped_polling(ending, i) &&
+		    !ending->ends[i].polling)
 			return false;
 	return true;
 }
@@ -331,7 +338,8 @@ static uint32_t find_hung(struct ending *ending)
 		ending->ends[i].suspect = ending->ends[i].stuck;
 	if (ending->polling && narrow(ending, stopped_polling) == 1)
 		return only_suspect(ending);
-	/* If nobody polls, all may be computing, and one may have left the last message for later. */
+	/* If nobody polls, all may be computing, and one may have left the last message for later.
+	 */
 	if ((ending->polling || !would_show_waiting(ending)) &&
 	    narrow(ending, leaves_messages_unpolled) == 1)
 		return only_suspect(ending);
@@ -343,23 +351,25 @@ static void report_hang(struct ending *ending, uint32_t hung, uint32_t count)
 	const struct mt_member_rank *rank = &ending->job->ranks[hung];
 	const struct mt_activity *activity = activity_of(ending, hung);
 	const struct rank_end *end = &ending->ends[hung];
-	struct mt_blame_finding *finding = mt_job_add(ending->job, MT_BLAME_HUNG,
-						      origin_of(ending, hung), (double)end->silent_ns);
+	struct mt_blame_finding *finding = mt_job_add(
+		ending->job, MT_BLAME_HUNG, origin_of(ending, hung), (double)end->silent_ns);
 	const bool stopped = stopped_polling(ending, hung) && ending->polling;
 
 	finding->first_ns = activity->last_ns;
 	finding->last_ns = end->until_ns;
-	mt_text_append(&finding->text, "%s hung: it stopped %s", mt_rank_title(finding->origin).text,
+	mt_text_append(&finding->text, "%s hung: it stopped %s",
+		       mt_rank_title(finding->origin).text,
 		       stopped ? "posting and polling" : "posting");
 	mt_append_time(&finding->text, activity->last_ns);
 	mt_text_append(&finding->text, ", and %s rank%s %s for it for %s.",
 		       mt_show_count(count - 1).text, mt_plural(count - 1),
 		       process_of(ending, hung)->ended ? "waited" :
-		       count == 2			? "has waited" :
-							  "have waited",
+		       count == 2		       ? "has waited" :
+							 "have waited",
 		       mt_show_ns((double)end->silent_ns).text);
 	if (rank->unpolled)
-		mt_text_list_add(&finding->details, "%s message%s reached it that it has not polled.",
+		mt_text_list_add(&finding->details,
+				 "%s message%s reached it that it has not polled.",
 				 mt_show_count(rank->unpolled).text, mt_plural(rank->unpolled));
 	else if (!stopped)
 		mt_text_list_add(&finding->details,
@@ -389,9 +399,11 @@ static void report_doubt(struct ending *ending)
 		mt_append_missing(job, note);
 		mt_text_append(note, " would settle it.");
 	} else if (!ending->polling) {
-		mt_text_append(note, "but none is seen to wait for another: they may all be computing.");
+		mt_text_append(note,
+			       "but none is seen to wait for another: they may all be computing.");
 	} else if (ending->polling == ending->stuck) {
-		mt_text_append(note, "and all go on polling: they may wait for each other, or be idle.");
+		mt_text_append(note,
+			       "and all go on polling: they may wait for each other, or be idle.");
 	} else {
 		mt_text_append(note, "and more than one may be the cause:");
 		for (uint32_t i = 0; i < job->rank_count && listed < CHAIN_LISTED_MAX; i++)

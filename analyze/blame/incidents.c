@@ -61,38 +61,47 @@ static void judge_queueing(struct mt_job *job, const struct mt_victims *victims,
 		if (victims->kinds.items[i].op != MT_OP_RECV &&
 		    mean_bytes(&victims->kinds.items[i]) >= (double)worst->cause.work.length / 4)
 			large += victims->kinds.items[i].count;
-	if (incidents.victims < VICTIMS_MIN || large * RARITY > kind->free_count + incidents.victims ||
+	if (incidents.victims < VICTIMS_MIN ||
+	    large * RARITY > kind->free_count + incidents.victims ||
 	    (incidents.victims < 2 * incidents.count && mean_bytes(kind) < TIMED_BYTES_MIN))
 		return;
 	finding = add_finding(job, MT_BLAME_QUEUED_BEHIND, &incidents);
-	mt_text_append(&finding->text,
-		       "%s of %s %s requests of %s waited behind a %s of %s on their %s 0x%x, in %s "
-		       "incident%s. They took up to %s, where the others take %s.",
-		       mt_show_count(incidents.victims).text, mt_show_count(kind->count).text,
-		       mt_op_name(kind->op), mt_show_bytes(mean_bytes(kind)).text,
-		       mt_op_name(worst->cause.work.op),
-		       mt_show_bytes((double)worst->cause.work.length).text,
-		       worst->shared_qp ? "QP," : "link, from QP", worst->cause.number,
-		       mt_show_count(incidents.count).text, mt_plural(incidents.count),
-		       mt_show_ns((double)worst->longest_wait_ns + kind->free_latency_ns).text,
-		       mt_show_ns(kind->free_latency_ns).text);
+	mt_text_append(
+		&finding->text,
+		"%s of %s %s requests of %s waited behind one %s of %s on their %s 0x%x, in %s "
+		"incident%s. They took up to %s, where the others take %s.",
+		mt_show_count(incidents.victims).text, mt_show_count(kind->count).text,
+		mt_op_name(kind->op), mt_show_bytes(mean_bytes(kind)).text,
+		mt_op_name(worst->cause.work.op),
+		mt_show_bytes((double)worst->cause.work.length).text,
+		worst->shared_qp ? "QP," : "link, from QP", worst->cause.number,
+		mt_show_count(incidents.count).text, mt_plural(incidents.count),
+		mt_show_ns((double)worst->longest_wait_ns + kind->free_latency_ns).text,
+		mt_show_ns(kind->free_latency_ns).text);
 }
 
-/* Whether a peer falls silent as long and as often: then it is the job's computation. */
-static bool is_shared(const struct mt_job *job, const struct mt_member_rank *rank,
-		      const struct mt_incidents *incidents)
+/* Whether a rank has about as many stretches of own time, from a third of their length up. */
+static bool has_own_time_like(const struct mt_rank_figures *rank,
+			      const struct mt_incidents *incidents, double most_times)
 {
 	const double length_ns = incidents->length_ns / (double)incidents->count;
 
-	for (uint32_t i = 0; i < rank->edge_count; i++) {
-		const struct mt_rank_figures *peer = job->ranks[rank->edges[i].to].figures;
-		const struct mt_length_sum like = mt_lengths_between(
-			&peer->stretches[MT_ALL_STRETCHES], length_ns / 3, length_ns * 16);
+	return mt_lengths_between(&rank->stretches[MT_ALL_STRETCHES], length_ns / 3,
+				  length_ns * most_times)
+			       .count *
+		       2 >=
+	       incidents->count;
+}
 
-		if (like.count * 2 >= incidents->count)
-			return true;
-	}
-	return false;
+/* A rank may also leave completions lying while it waits for another, or computes as all do. */
+static bool is_handling(const struct mt_job *job, const struct mt_member_rank *rank,
+			const struct mt_incidents *incidents)
+{
+	for (uint32_t i = 0; i < rank->edge_count; i++)
+		if (has_own_time_like(job->ranks[rank->edges[i].to].figures, incidents, 16))
+			return false;
+	return has_own_time_like(rank->figures, incidents, 2) &&
+	       !(rank->untraced_peers && job->rank_count > 1);
 }
 
 static void judge_polling(struct mt_job *job, const struct mt_member_rank *rank,
@@ -106,16 +115,17 @@ static void judge_polling(struct mt_job *job, const struct mt_member_rank *rank,
 
 	if (incidents.count < HANDLINGS_MIN || count < (double)kind->count * HANDLING_SHARE_MIN ||
 	    kind->count * RARITY > rank->figures->activity.polls ||
-	    incidents.longest_waits_ns < count * (double)mt_waits_prompt_ns(job->figures->waits) * 2)
+	    incidents.longest_waits_ns <
+		    count * (double)mt_waits_prompt_ns(job->figures->waits) * 2)
 		return;
 	/* A rank that is late or stalls leaves completions lying too. */
-	if (is_shared(job, rank, &incidents) || mt_job_has(job, MT_BLAME_LATE, origin) ||
+	if (!is_handling(job, rank, &incidents) || mt_job_has(job, MT_BLAME_LATE, origin) ||
 	    (mt_job_has(job, MT_BLAME_STALLS, origin) && count < (double)kind->count * 0.75))
 		return;
 	finding = add_finding(job, MT_BLAME_SLOW_POLL, &incidents);
 	mt_text_append(&finding->text,
 		       "%s completions lay unpolled for up to %s, while the program handled the "
-		       "completion of a %s of %s on QP 0x%x. That happened after %s of %s such "
+		       "completion of one %s of %s on QP 0x%x. That happened after %s of %s such "
 		       "completions.",
 		       mt_show_count(incidents.victims).text,
 		       mt_show_ns((double)worst->longest_wait_ns).text, mt_op_name(kind->op),

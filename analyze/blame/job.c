@@ -33,7 +33,8 @@ static void list_ranks(struct mt_job *job)
 		job->by_process[i] = MT_NO_MEMBER;
 		if (rank && rank->activity.first_ns != MT_NO_TIME)
 			job->ranks[job->rank_count++] =
-				(struct mt_member_rank){ .figures = rank, .written_ns = MT_NO_TIME };
+				(struct mt_member_rank){ .figures = rank,
+							 .written_ns = MT_NO_TIME };
 	}
 	qsort(job->ranks, job->rank_count, sizeof(*job->ranks), by_rank);
 	for (uint32_t i = 0; i < job->rank_count; i++) {
@@ -89,9 +90,9 @@ static void add_connection(struct mt_job *job, const struct mt_connection *conne
 		job->ranks[from].untraced_peers++;
 	if (to == MT_NO_MEMBER || to == from || !traffic.messages)
 		return;
-	job->edges[job->edge_count++] = (struct mt_edge){
-		from, to, traffic, mt_peer_clock_unpolled(figures->waits->used, connection)
-	};
+	job->edges[job->edge_count++] =
+		(struct mt_edge){ from, to, traffic,
+				  mt_peer_clock_unpolled(figures->waits->used, connection) };
 }
 
 static void merge_edges(struct mt_job *job)
@@ -220,7 +221,8 @@ bool mt_job_has(const struct mt_job *job, enum mt_blame_kind kind, const struct 
 	for (uint32_t i = 0; i < job->result->finding_count; i++) {
 		const struct mt_blame_finding *finding = job->result->findings[i];
 
-		if (finding->kind == kind && (!origin || finding->origin->process == origin->process))
+		if (finding->kind == kind &&
+		    (!origin || finding->origin->process == origin->process))
 			return true;
 	}
 	return false;

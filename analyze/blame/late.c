@@ -6,14 +6,16 @@
 
 /* Shares of the job's time. */
 #define LATE_SHARE_MIN 0.06
+#define IRREGULAR_SHARE_MIN 0.07
 #define FEW_STALLS_SHARE_MIN 0.1
+#define STEP_SHARE_MIN 0.04
 #define LATE_TIMES_MIN 5
 /* Of the steps. */
 #define LATE_STEPS_SHARE 0.55
 #define STALLS_MIN 3
 /* Shorter ones are what any operating system does to a thread. */
 #define STALL_NS_MIN (2 * MT_NS_PER_MS)
-/* Fewer than STALLS_MIN must be this long. */
+/* Fewer than STALLS_MIN must be this long, and this far from a job's start-up. */
 #define FEW_STALLS_NS_MIN (250 * MT_NS_PER_MS)
 
 /*
@@ -32,7 +34,8 @@ static double guess_steps(const struct mt_job *job, const struct mt_member_rank 
 	for (uint32_t i = 0; i < job->ranks[main->to].edge_count; i++) {
 		const struct mt_edge *back = &job->ranks[main->to].edges[i];
 
-		if (back->to == main->from && back->traffic.bulk_bytes >= main->traffic.bulk_bytes / 2)
+		if (back->to == main->from &&
+		    back->traffic.bulk_bytes >= main->traffic.bulk_bytes / 2)
 			return (double)main->traffic.messages / 2;
 	}
 	return (double)main->traffic.messages / (4.0 * job->rank_count);
@@ -43,19 +46,22 @@ static bool is_in_doubt(struct mt_job *job, const struct mt_excess *excess)
 {
 	const struct mt_member_rank *rank = excess->rank;
 	const struct mt_rank_figures *figures = rank->figures;
-	const bool untraced = rank->untraced_peers && (job->has_silent_writes || job->rank_count < 3);
+	const bool untraced =
+		rank->untraced_peers && (job->has_silent_writes || job->rank_count < 3);
 	const bool lossy =
 		(double)(rank->peer_hole_ns - figures->activity.hole_ns) > excess->cost_ns;
 	struct mt_text *note;
 
-	if (!untraced && !lossy && (double)figures->time.may_be_wait_ns < excess->lengths.sum_ns / 2)
+	if (!untraced && !lossy &&
+	    (double)figures->time.may_be_wait_ns < excess->lengths.sum_ns / 2)
 		return false;
 	job->doubtful = true;
 	note = mt_text_list_next(&job->result->notes);
-	mt_text_append(note,
-		       "%s is silent for %s more than its like, but may be waiting for a peer's write "
-		       "into its memory: ",
-		       mt_rank_title(figures->origin).text, mt_show_ns(excess->cost_ns).text);
+	mt_text_append(
+		note,
+		"%s is silent for %s more than its like, but may be waiting for a peer's write "
+		"into its memory: ",
+		mt_rank_title(figures->origin).text, mt_show_ns(excess->cost_ns).text);
 	if (untraced) {
 		mt_append_missing(job, note);
 		mt_text_append(note, " would settle it.");
@@ -80,13 +86,15 @@ static void say_evidence(const struct mt_excess *excess, struct mt_blame_finding
 			 mt_show_ns((double)reference->time.own_ns).text,
 			 mt_show_ns((double)reference->time.waited_ns).text);
 	if ((double)time->unanswered_ns > excess->cost_ns / 4)
-		mt_text_list_add(&finding->details,
-				 "For %s of its own time, a completion or a peer's write was there for it.",
-				 mt_show_ns((double)time->unanswered_ns).text);
+		mt_text_list_add(
+			&finding->details,
+			"For %s of its own time, a completion or a peer's write was there for it.",
+			mt_show_ns((double)time->unanswered_ns).text);
 	if (!excess->has_like)
-		mt_text_list_add(&finding->details,
-				 "No other rank has as many peers as it has, so this may be the work of "
-				 "its role.");
+		mt_text_list_add(
+			&finding->details,
+			"No other rank has as many peers as it has, so this may be the work of "
+			"its role.");
 }
 
 static void report_late(struct mt_job *job, const struct mt_excess *excess, double steps)
@@ -108,7 +116,8 @@ static void report_stalls(struct mt_job *job, const struct mt_excess *excess,
 			  struct mt_length_sum stalls, int64_t period_ns)
 {
 	const struct mt_origin *origin = excess->rank->figures->origin;
-	struct mt_blame_finding *finding = mt_job_add(job, MT_BLAME_STALLS, origin, excess->cost_ns);
+	struct mt_blame_finding *finding =
+		mt_job_add(job, MT_BLAME_STALLS, origin, excess->cost_ns);
 	struct mt_text *text = &finding->text;
 
 	finding->count = stalls.count;
@@ -119,13 +128,15 @@ static void report_stalls(struct mt_job *job, const struct mt_excess *excess,
 	if (stalls.count == 1)
 		mt_text_append(text, "once, for %s", mt_show_ns(stalls.sum_ns).text);
 	else
-		mt_text_append(text, "%s times, for about %s each", mt_show_count(stalls.count).text,
+		mt_text_append(text, "%s times, for about %s each",
+			       mt_show_count(stalls.count).text,
 			       mt_show_ns(stalls.sum_ns / (double)stalls.count).text);
 	if (stalls.first_ns == MT_NO_TIME) {
 		mt_text_append(text, "; its computation takes as long, which hides when");
 	} else if (stalls.count > 1) {
 		if (period_ns)
-			mt_text_append(text, ", regularly every %s", mt_show_ns((double)period_ns).text);
+			mt_text_append(text, ", regularly every %s",
+				       mt_show_ns((double)period_ns).text);
 		else if (stalls.count > STALLS_MIN)
 			mt_text_append(text, ", at no regular interval");
 		mt_text_append(text, ": first");
@@ -138,16 +149,35 @@ static void report_stalls(struct mt_job *job, const struct mt_excess *excess,
 	say_evidence(excess, finding);
 }
 
+static uint64_t usual_stretches(const struct mt_excess *excess, enum mt_stretch_kind kind)
+{
+	return mt_lengths_between(&excess->rank->figures->stretches[kind],
+				  excess->step_own_ns / MT_STEP_SPREAD,
+				  excess->step_own_ns * MT_STEP_SPREAD)
+		.count;
+}
+
 /* Stalls as long as a step's computation show only as more such stretches than there are steps. */
 static struct mt_length_sum extra_stretches(const struct mt_excess *excess)
 {
-	const double length_ns = excess->step_own_ns;
-	const struct mt_length_sum usual = mt_lengths_between(
-		&excess->rank->figures->stretches[excess->kind], length_ns / MT_STEP_SPREAD, length_ns * MT_STEP_SPREAD);
-	const double extra = excess->kind == MT_BEFORE_POSTS ? (double)usual.count - excess->steps : 0;
+	const double extra = (double)usual_stretches(excess, MT_BEFORE_POSTS) - excess->steps;
 
-	return (struct mt_length_sum){ extra >= STALLS_MIN ? (uint64_t)extra : 0, extra * length_ns,
-				       MT_NO_TIME, MT_NO_TIME };
+	return (struct mt_length_sum){ extra >= STALLS_MIN ? (uint64_t)extra : 0,
+				       extra * excess->step_own_ns, MT_NO_TIME, MT_NO_TIME };
+}
+
+/* The more like chance they are, the more they must cost. */
+static bool stand_out(const struct mt_excess *excess, struct mt_length_sum stalls,
+		      int64_t period_ns)
+{
+	const double share = excess->cost_ns / excess->span_ns, count = (double)stalls.count;
+
+	if (stalls.count >= STALLS_MIN)
+		return stalls.sum_ns >= count * STALL_NS_MIN &&
+		       share >= (period_ns ? MT_EXCESS_SHARE_MIN : IRREGULAR_SHARE_MIN);
+	return stalls.count && stalls.sum_ns >= count * FEW_STALLS_NS_MIN &&
+	       stalls.first_ns - excess->rank->figures->activity.first_ns >= FEW_STALLS_NS_MIN &&
+	       share >= FEW_STALLS_SHARE_MIN;
 }
 
 static void consider_stalls(struct mt_job *job, struct mt_excess excess)
@@ -159,7 +189,6 @@ static void consider_stalls(struct mt_job *job, struct mt_excess excess)
 		&excess.reference->figures->stretches[excess.kind], least_ns, INFINITY);
 	struct mt_length_sum stalls = mt_lengths_between(own, least_ns, INFINITY);
 	int64_t period_ns = mt_lengths_period(own, least_ns);
-	bool few;
 
 	if (stalls.count < STALLS_MIN && extra_stretches(&excess).count) {
 		stalls = extra_stretches(&excess);
@@ -167,13 +196,14 @@ static void consider_stalls(struct mt_job *job, struct mt_excess excess)
 	} else if (stalls.sum_ns < theirs.sum_ns * (period_ns ? 2 : 3)) {
 		return;
 	}
-	few = stalls.count < STALLS_MIN;
 	excess.cost_ns = MT_MIN(excess.cost_ns, stalls.sum_ns);
-	if (!stalls.count ||
-	    stalls.sum_ns < (double)stalls.count * (double)(few ? FEW_STALLS_NS_MIN : STALL_NS_MIN) ||
-	    excess.cost_ns < excess.span_ns * (few ? FEW_STALLS_SHARE_MIN : MT_EXCESS_SHARE_MIN) ||
-	    is_in_doubt(job, &excess))
+	if (!stand_out(&excess, stalls, period_ns) || is_in_doubt(job, &excess))
 		return;
+	/* Stalls that come besides each step's computation, and not as part of it, count in full.
+	 */
+	if ((double)usual_stretches(&excess, MT_MAY_BE_OWN) >
+	    excess.steps - (double)stalls.count / 2)
+		excess.cost_ns = MT_MAX(excess.cost_ns, stalls.sum_ns - theirs.sum_ns);
 	report_stalls(job, &excess, stalls, period_ns);
 }
 
@@ -193,11 +223,12 @@ static void consider_late(struct mt_job *job, const struct mt_excess *excess, do
 	/* A client, or the head of a pipeline, sets the pace by its role. */
 	if ((!excess->has_like || job->rank_count == 2) && !kept_waiting &&
 	    excess->busiest->figures->time.own_ns < time->own_ns / 4) {
-		mt_text_list_add(&job->result->notes,
-				 "%s sets the pace: it spends %.0f%% of the time in its own code, and no "
-				 "other rank does the like, so there is nothing to compare it with.",
-				 mt_rank_title(excess->rank->figures->origin).text,
-				 100 * (double)time->own_ns / excess->span_ns);
+		mt_text_list_add(
+			&job->result->notes,
+			"%s sets the pace: it spends %.0f%% of the time in its own code, and no "
+			"other rank does the like, so there is nothing to compare it with.",
+			mt_rank_title(excess->rank->figures->origin).text,
+			100 * (double)time->own_ns / excess->span_ns);
 		return;
 	}
 	if (!is_in_doubt(job, excess))
@@ -207,12 +238,17 @@ static void consider_late(struct mt_job *job, const struct mt_excess *excess, do
 static void judge(struct mt_job *job, const struct mt_excess *excess)
 {
 	const double times = excess->lengths.sum_ns / excess->lengths.typical_ns;
-	/* Work on each message is far shorter than a delay at each step, and counts no steps. */
-	const bool counted = excess->steps && excess->step_own_ns * 32 > excess->lengths.typical_ns;
-	const double steps = counted ? excess->steps : guess_steps(job, excess->rank);
+	const double guessed_steps = guess_steps(job, excess->rank);
+	/* Work on each message counts no steps, and neither do a few waits for a core. */
+	const bool counted =
+		excess->step_own_ns * 32 > excess->lengths.typical_ns &&
+		(excess->steps * 2 > guessed_steps ||
+		 excess->steps * excess->step_own_ns > excess->span_ns * STEP_SHARE_MIN);
+	const double steps = counted ? excess->steps : guessed_steps;
 
 	if (times >= steps * LATE_STEPS_SHARE && times >= LATE_TIMES_MIN)
-		consider_late(job, excess, counted && times < steps * 1.5 ? MT_MIN(times, steps) : times);
+		consider_late(job, excess,
+			      counted && times < steps * 1.5 ? MT_MIN(times, steps) : times);
 	else
 		consider_stalls(job, *excess);
 }

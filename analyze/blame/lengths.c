@@ -68,7 +68,8 @@ struct mt_length_sum mt_lengths_between(const struct mt_lengths *lengths, double
 	for (size_t at = MT_LENGTH_BUCKETS; (bucket = next_down(lengths, &at));) {
 		if (mean_ns(bucket) < least_ns || mean_ns(bucket) > most_ns)
 			continue;
-		sum.first_ns = sum.count ? MT_MIN(sum.first_ns, bucket->first_ns) : bucket->first_ns;
+		sum.first_ns =
+			sum.count ? MT_MIN(sum.first_ns, bucket->first_ns) : bucket->first_ns;
 		sum.last_ns = MT_MAX(sum.last_ns, bucket->last_ns);
 		sum.count += bucket->count;
 		sum.sum_ns += bucket->sum_ns;
@@ -119,8 +120,9 @@ static size_t pair_off(const struct mt_lengths *lengths, const struct mt_lengths
 			theirs = next_down(other, &other_at);
 			theirs_left = theirs ? (double)theirs->count * weight : INFINITY;
 		}
-		differences[used] = (struct difference){ mean_ns(own) - mean_ns(theirs),
-							 MT_MIN(own_left, theirs_left), mean_ns(own) };
+		differences[used] =
+			(struct difference){ mean_ns(own) - mean_ns(theirs),
+					     MT_MIN(own_left, theirs_left), mean_ns(own) };
 		own_left -= differences[used].count;
 		theirs_left -= differences[used++].count;
 	}
@@ -180,6 +182,7 @@ int64_t mt_lengths_period(const struct mt_lengths *lengths, double least_ns)
 	qsort(times_ns, count, sizeof(*times_ns), by_value);
 	period_ns = times_ns[count / 2];
 	for (size_t i = 0; i < count; i++)
-		close += (double)llabs(times_ns[i] - period_ns) <= (double)period_ns * PERIOD_TOLERANCE;
+		close += (double)llabs(times_ns[i] - period_ns) <=
+			 (double)period_ns * PERIOD_TOLERANCE;
 	return (double)close >= (double)count * PERIOD_SHARE ? period_ns : 0;
 }

@@ -213,7 +213,8 @@ static void tally_pairs(struct judgement *judgement)
 		end = weigh_pair(judgement, first, &slow_share);
 		for (size_t i = 0; !isnan(slow_share) && i < MT_COUNT(tallies); i++)
 			if (tallies[i])
-				++*(is_slow_pair(slow_share) ? &tallies[i]->slow : &tallies[i]->fine);
+				++*(is_slow_pair(slow_share) ? &tallies[i]->slow :
+							       &tallies[i]->fine);
 	}
 }
 
@@ -289,11 +290,12 @@ static void say_whose(const struct judgement *judgement, const struct mt_origin 
 	else if (finding->follows == MT_FOLLOWS_PATH)
 		mt_text_append(text, "It follows one path: both ends are fast with other peers.");
 	else
-		mt_text_append(text,
-			       "It was measured with one peer, %s, so the fault may be in its own link "
-			       "or on the path between them%s.",
-			       other ? mt_rank_name(other).text : "whose trace is missing",
-			       far && (sends ? far->in : far->out).fine ? "" : ", or in that peer's link");
+		mt_text_append(
+			text,
+			"It was measured with one peer, %s, so the fault may be in its own link "
+			"or on the path between them%s.",
+			other ? mt_rank_name(other).text : "whose trace is missing",
+			far && (sends ? far->in : far->out).fine ? "" : ", or in that peer's link");
 }
 
 static void report(struct judgement *judgement, const struct nic *nic, size_t index)
@@ -301,15 +303,17 @@ static void report(struct judgement *judgement, const struct nic *nic, size_t in
 	const struct path *path = nic->suspicion.worst;
 	const bool sends = index_of(path->source) == index;
 	const struct mt_origin *other = sends ? path->target : path->source;
-	struct mt_blame_finding *finding =
-		mt_job_add(judgement->job, MT_BLAME_SLOW_LINK, sends ? path->source : path->target,
-			   MT_MIN(nic->suspicion.cost_ns, (double)judgement->job->result->duration_ns));
+	struct mt_blame_finding *finding = mt_job_add(
+		judgement->job, MT_BLAME_SLOW_LINK, sends ? path->source : path->target,
+		MT_MIN(nic->suspicion.cost_ns, (double)judgement->job->result->duration_ns));
 
 	finding->follows = nic->suspicion.follows;
 	if (finding->follows == MT_FOLLOWS_PATH || finding->follows == MT_FOLLOWS_UNKNOWN)
 		finding->peer = other;
 	mt_text_append(&finding->text, "%s %s", mt_rank_title(finding->origin).text,
-		       sends ? "sends" : path->rate->reads ? "reads" : "receives");
+		       sends		 ? "sends" :
+		       path->rate->reads ? "reads" :
+					   "receives");
 	if (finding->follows == MT_FOLLOWS_PATH && other)
 		mt_text_append(&finding->text, " to %s", mt_rank_name(other).text);
 	mt_text_append(&finding->text, " at %.*f Gb/s while busy; the others reach %.*f.",

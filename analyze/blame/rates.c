@@ -78,8 +78,8 @@ static double add_busy(struct mt_busy_time *busy, struct mt_span span, double by
 static void add_sample(const struct mt_measured_run *run, double ns, bool first)
 {
 	struct mt_rate *rate = run->rate;
-	const uint64_t slot = rate->runs < MT_RATE_SAMPLES ? rate->runs :
-							     mt_mix64(rate->runs) % (rate->runs + 1);
+	const uint64_t slot =
+		rate->runs < MT_RATE_SAMPLES ? rate->runs : mt_mix64(rate->runs) % (rate->runs + 1);
 
 	if (slot < MT_RATE_SAMPLES)
 		rate->gbps[slot] = (float)(run->bytes * 8 / ns);
@@ -115,7 +115,8 @@ static void end_period(struct mt_lane *lane)
 			add_sample(&runs[i], runs[i].added_ns, !i);
 		else
 			add_sample(&runs[i],
-				   i && i + 1 == count ? MT_MAX(share_ns, runs[i].added_ns) : share_ns,
+				   i && i + 1 == count ? MT_MAX(share_ns, runs[i].added_ns) :
+							 share_ns,
 				   false);
 	}
 	lane->period.count = 0;
@@ -174,7 +175,8 @@ static bool add_inbound(struct mt_rates *rates, const struct mt_analysis *waits,
 }
 
 static bool measure(struct mt_rates *rates, const struct mt_analysis *waits,
-		    const struct mt_request *request, struct mt_queue_run *run, struct mt_lane *lane)
+		    const struct mt_request *request, struct mt_queue_run *run,
+		    struct mt_lane *lane)
 {
 	struct mt_measured_run *measured;
 	struct mt_span span;

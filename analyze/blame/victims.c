@@ -157,7 +157,8 @@ static bool follow_polling(struct mt_victims *victims, const struct mt_request *
 	if (silent->kind && request->complete_clock == MT_CLOCK_NIC) {
 		const int64_t lay_ns = silent->to_ns - MT_MAX(request->nic_ns, silent->from_ns);
 
-		if (lay_ns >= SLOW_HANDLING_NS / 2 && lay_ns >= (silent->to_ns - silent->from_ns) / 4)
+		if (lay_ns >= SLOW_HANDLING_NS / 2 &&
+		    lay_ns >= (silent->to_ns - silent->from_ns) / 4)
 			ok = add_victim(&victims->kinds.items[silent->kind - 1].unpolled, silent,
 					request, lay_ns);
 	}
@@ -178,8 +179,7 @@ bool mt_victims_retired(struct mt_victims *victims, const struct mt_request *req
 	victims->kinds.items[kind - 1].count++;
 	victims->kinds.items[kind - 1].bytes += mt_request_bytes(request);
 	if (request->work.op != MT_OP_RECV && request->post_ns != MT_NO_TIME &&
-	    !mt_request_first_seen(request) &&
-	    !follow_queueing(victims, request, (uint32_t)kind))
+	    !mt_request_first_seen(request) && !follow_queueing(victims, request, (uint32_t)kind))
 		return false;
 	return request->poll_ns == MT_NO_TIME || follow_polling(victims, request, (uint32_t)kind);
 }

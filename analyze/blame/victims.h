@@ -28,7 +28,8 @@ struct mt_incidents {
 	double longest_waits_ns; /* the sum of each incident's longest */
 	int64_t first_ns, last_ns;
 	struct mt_incident open; /* the latest */
-	struct mt_incident worst[MT_INCIDENTS_KEPT]; /* of those before it, the longest wait first */
+	struct mt_incident
+		worst[MT_INCIDENTS_KEPT]; /* of those before it, the longest wait first */
 };
 
 /* The requests of one operation whose sizes are within a factor of 4. */

@@ -195,7 +195,7 @@ static void conclude(struct mt_diagnosis *diagnosis, const struct mt_join *join,
 			"input.",
 			mt_show_count(flushes).text, flushes == 1 ? " was" : "s were");
 	} else {
-		if (!mt_snapshot_conclude(result))
+		if (!mt_snapshot_conclude(result) && !mt_hang_conclude(diagnosis))
 			mt_stalls_conclude(diagnosis, join);
 		if (result->audit->faults)
 			mt_text_append(&result->headline, " The audit found %s fault%s.",

@@ -153,6 +153,7 @@ struct mt_diagnosis_result {
 	const struct mt_skew_summary *skew;
 };
 
+/* Its arg is NULL, or an mt_blame_analysis that was added before it and that names a hung rank. */
 extern const struct mt_analysis_ops mt_explain_analysis;
 
 /* As of its last update, and valid while the pass and the origins are. */

@@ -158,6 +158,11 @@ void mt_word_failure(const struct mt_diagnosis *diagnosis, const struct mt_join 
 /* clues.c. True if one of them is the cause. */
 bool mt_tell_clues(const struct mt_diagnosis *diagnosis, struct mt_failure *failure);
 
+/* hang.c. The headline and advice, if a rank hung or died; false otherwise. */
+bool mt_hang_conclude(struct mt_diagnosis *diagnosis);
+/* For receives that were left waiting. */
+const char *mt_hang_next_step(const struct mt_diagnosis *diagnosis);
+
 /* stalls.c */
 int mt_stalls_retired(struct mt_diagnosis *diagnosis, const struct mt_request *request,
 		      struct mt_error *err);

@@ -324,8 +324,7 @@ void mt_stalls_conclude(struct mt_diagnosis *diagnosis, const struct mt_join *jo
 		mt_text_list_add(
 			&result->causes,
 			"If the program hung, it was waiting for a peer that did not send.");
-		mt_text_list_add(&result->steps,
-				 "Look at the peers of these QPs, and give their traces too.");
+		mt_text_list_add(&result->steps, "%s", mt_hang_next_step(diagnosis));
 	} else if (!result->audit->requests) {
 		mt_text_append(&result->headline, "No error, and no request either%s.",
 			       diagnosis->analysis.filter ? " in what the filters select" : "");

@@ -13,7 +13,7 @@
 #define PROMPT_DIVISOR 8
 /* A process that is this many messages ahead takes in more than it sends, by its role. */
 #define BACKLOG_MESSAGES 32
-#define DOUBTFUL_ACTS 64
+#define DOUBTFUL_ACTS 16
 
 static void count(struct mt_silence *silence, struct mt_balance *balance, uint32_t bytes)
 {
@@ -108,7 +108,8 @@ int64_t mt_reaction_prompt_ns(const struct mt_reaction *reaction)
 
 static bool is_prompt(const struct mt_silence *silence, int64_t input_ns, int64_t at_ns)
 {
-	return at_ns - input_ns <= MT_MAX(mt_reaction_prompt_ns(silence->reaction), (at_ns - silence->start_ns) / PROMPT_DIVISOR);
+	return at_ns - input_ns <= MT_MAX(mt_reaction_prompt_ns(silence->reaction),
+					  (at_ns - silence->start_ns) / PROMPT_DIVISOR);
 }
 
 /*
@@ -123,7 +124,8 @@ static bool follows_last_write(const struct mt_silence *silence, int64_t at_ns)
 	if (!silence->last.writer || (surplus && silence->piled_up))
 		return false;
 	if (surplus && silence->sends_first)
-		return at_ns - silence->last.latest_ns <= mt_reaction_prompt_ns(silence->reaction) / 2;
+		return at_ns - silence->last.latest_ns <=
+		       mt_reaction_prompt_ns(silence->reaction) / 2;
 	return is_prompt(silence, silence->last.latest_ns, at_ns);
 }
 

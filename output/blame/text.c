@@ -16,7 +16,7 @@ static bool is_named(const struct mt_blame_result *result, const struct mt_origi
 
 static void print_ranks(struct mt_out *out, const struct mt_blame_result *result)
 {
-	static const char *const headings[] = { "rank",	  "<host",     "pid", "own time",
+	static const char *const headings[] = { "rank",	   "<host",	"pid", "own time",
 						"waiting", "Gb/s busy", NULL };
 	struct mt_grid grid = { .headings = headings };
 	uint32_t others = 0, left_out = 0;
@@ -40,7 +40,8 @@ static void print_ranks(struct mt_out *out, const struct mt_blame_result *result
 	}
 	mt_grid_print(&grid, out, "Ranks");
 	if (left_out)
-		mt_out_printf(out, "  and %s more, which --json lists\n", mt_show_count(left_out).text);
+		mt_out_printf(out, "  and %s more, which --json lists\n",
+			      mt_show_count(left_out).text);
 }
 
 void mt_blame_print(struct mt_out *out, const struct mt_blame_result *result)

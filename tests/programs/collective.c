@@ -66,7 +66,8 @@ static void post_receive(int peer)
 	struct ibv_sge sge = fx_sge(&ends[peer], FLAG_BYTES, (uint32_t)job.bytes);
 	struct ibv_recv_wr wr = { .wr_id = (uint64_t)peer, .sg_list = &sge, .num_sge = 1 }, *bad;
 
-	CHECK_EQ(srq ? ibv_post_srq_recv(srq, &wr, &bad) : ibv_post_recv(ends[peer].qp, &wr, &bad), 0);
+	CHECK_EQ(srq ? ibv_post_srq_recv(srq, &wr, &bad) : ibv_post_recv(ends[peer].qp, &wr, &bad),
+		 0);
 }
 
 static void progress(void)
@@ -110,7 +111,8 @@ static void write_flag(int peer)
 	struct ibv_send_wr wr = fx_wr(&ends[peer], IBV_WR_RDMA_WRITE, &sge);
 
 	wr.wr_id = 0;
-	wr.send_flags = IBV_SEND_INLINE | (++flags_written % FLAGS_PER_SIGNAL ? 0 : IBV_SEND_SIGNALED);
+	wr.send_flags =
+		IBV_SEND_INLINE | (++flags_written % FLAGS_PER_SIGNAL ? 0 : IBV_SEND_SIGNALED);
 	fx_post(&ends[peer], &wr);
 }
 
@@ -250,7 +252,8 @@ static void connect_peers(const struct pattern *pattern)
 {
 	struct ibv_srq_init_attr attr = { .attr = { RECEIVES_AHEAD * (uint32_t)ranks, 1, 0 } };
 	struct fx_peer own[RANKS_MAX] = { 0 }, theirs[RANKS_MAX];
-	struct fx_options options = { .depth = 256, .buffer_bytes = FLAG_BYTES + (size_t)job.bytes };
+	struct fx_options options = { .depth = 256,
+				      .buffer_bytes = FLAG_BYTES + (size_t)job.bytes };
 
 	options.cq = cq = ibv_create_cq(device.context, 4096, NULL, NULL, 0);
 	options.srq = srq = pattern->has_srq ? ibv_create_srq(device.pd, &attr) : NULL;
@@ -293,7 +296,8 @@ int main(int argc, char **argv)
 	folder = argv[2];
 	job = planted_parse(number_from("RANK", "OMPI_COMM_WORLD_RANK"), argc - 3, argv + 3);
 	ranks = number_from("WORLD_SIZE", "OMPI_COMM_WORLD_SIZE");
-	CHECK(pattern->name && ranks >= 2 && ranks <= RANKS_MAX && job.rank >= 0 && job.rank < ranks);
+	CHECK(pattern->name && ranks >= 2 && ranks <= RANKS_MAX && job.rank >= 0 &&
+	      job.rank < ranks);
 	device = fx_open();
 	connect_peers(pattern);
 	start_ms = planted_now_ms();

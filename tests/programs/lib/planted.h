@@ -35,19 +35,26 @@ static inline struct planted planted_parse(int rank, int count, char **arguments
 		const char *name;
 		long *value;
 	} names[] = {
-		{ "steps=", &job.steps },	    { "bytes=", &job.bytes },
-		{ "compute_us=", &job.compute_us }, { "jitter_us=", &job.jitter_us },
-		{ "nap_us=", &job.nap_us },	    { "pause_at=", &job.pause_at },
-		{ "bad=", &job.bad },		    { "late_us=", &job.late_us },
-		{ "stall_us=", &job.stall_us },	    { "stall_every=", &job.stall_every },
-		{ "hang_at=", &job.hang_at },	    { "kill_at=", &job.kill_at },
+		{ "steps=", &job.steps },
+		{ "bytes=", &job.bytes },
+		{ "compute_us=", &job.compute_us },
+		{ "jitter_us=", &job.jitter_us },
+		{ "nap_us=", &job.nap_us },
+		{ "pause_at=", &job.pause_at },
+		{ "bad=", &job.bad },
+		{ "late_us=", &job.late_us },
+		{ "stall_us=", &job.stall_us },
+		{ "stall_every=", &job.stall_every },
+		{ "hang_at=", &job.hang_at },
+		{ "kill_at=", &job.kill_at },
 	};
 	const size_t known = sizeof(names) / sizeof(*names);
 
 	for (int i = 0; i < count; i++) {
 		size_t at = 0;
 
-		while (at < known && strncmp(arguments[i], names[at].name, strlen(names[at].name)) != 0)
+		while (at < known &&
+		       strncmp(arguments[i], names[at].name, strlen(names[at].name)) != 0)
 			at++;
 		if (at == known) {
 			fprintf(stderr, "unknown argument %s\n", arguments[i]);
@@ -68,7 +75,8 @@ static inline void planted_sleep(long us)
 
 static inline void planted_before_step(const struct planted *job, long step)
 {
-	const unsigned long noise = (unsigned long)(step * 4099 + job->rank + 1) * 0x9e3779b97f4a7c15;
+	const unsigned long noise =
+		(unsigned long)(step * 4099 + job->rank + 1) * 0x9e3779b97f4a7c15;
 
 	while (step == job->pause_at)
 		pause();

@@ -1,0 +1,97 @@
+"""blame on recorded programs. The faults are large or exact, so that a loaded machine hides none;
+bench/blame.py measures how well small ones are found."""
+
+import time
+from typing import Any, Callable
+
+import jobs
+from harness import PROGRAMS, SAMPLES, TIMEOUT_S, Case
+
+SMALL = {"bytes": 32 << 10, "compute_us": 1000, "steps": 12}
+
+
+class Recorded(Case):
+    def blame(self, *args: Any, status: Any = 1) -> dict[str, Any]:
+        return self.json("blame", "run", *args, status=status)
+
+    def first(self, kinds: tuple) -> dict[str, Any]:
+        """A loaded machine makes ranks late too, so other kinds may come before."""
+        return next(found for found in self.blame()["findings"] if found["kind"] in kinds)
+
+    def await_result(self, ready: Callable[[dict[str, Any]], Any]) -> dict[str, Any]:
+        deadline = time.monotonic() + TIMEOUT_S
+        while time.monotonic() < deadline:
+            time.sleep(0.3)
+            if len(list(self.tmp.glob("run/*.mlx5t"))) == 4:
+                result = self.blame(status=None)
+                if result["ranks"] == 4 and ready(result):
+                    return result
+        self.fail("the job did not get there")
+
+    def test_a_slow_link_in_an_all_to_all_on_an_srq(self):
+        jobs.record(jobs.Job("alltoall", 4, {**SMALL, "bad": 2}, bad_gbps=0.5), self.tmp)
+        found = self.first(("slow_link",))
+        self.assertEqual((found["rank"], found["follows"]), (2, "sender"))
+        self.assertRegex(found["text"], r"sends at 0\.(49|50) Gb/s while busy")
+
+    def test_a_late_leaf_of_a_tree(self):
+        jobs.record(jobs.Job("tree", 4, {**SMALL, "bad": 3, "late_us": 100000}), self.tmp)
+        self.assertEqual(self.first(("late", "stalls"))["rank"], 3)
+
+    def test_a_hang_is_named_while_the_job_runs_and_afterwards(self):
+        with jobs.running(jobs.Job("ring", 4, {**SMALL, "bad": 1, "hang_at": 5}), self.tmp) as ranks:
+            live = self.await_result(lambda result: result["findings"] and
+                                     result["findings"][0]["kind"] == "hung" and
+                                     result["findings"][0]["count"] == 3)
+            jobs.stop(ranks)
+        for result in (live, self.blame()):
+            self.assertEqual((result["findings"][0]["kind"], result["findings"][0]["rank"]), ("hung", 1))
+            self.assertGreaterEqual(result["findings"][0]["cost_ns"], 1e9)
+        self.assertRegex(self.mt("explain", "run").stdout, r"^No error\. Rank 1 .* hung")
+
+        notes = {rank: [row for row in self.objects(f"run/{rank}.mlx5t") if row["kind"] == "polling"]
+                 for rank in (0, 1)}
+        self.assertGreater(sum(row["empty_polls"] for row in notes[0][-4:]), 0)
+        self.assertEqual(notes[1][-1]["empty_polls"], 0)
+
+    def test_a_computation_that_all_share_is_no_hang(self):
+        with jobs.running(jobs.Job("tree", 4, {**SMALL, "pause_at": 8}), self.tmp) as ranks:
+            result = self.await_result(lambda result: any("computing" in note for note in result["notes"]))
+            jobs.stop(ranks)
+        for findings in (result["findings"], self.blame(status=None)["findings"]):
+            self.assertFalse({"hung", "died"} & {found["kind"] for found in findings})
+
+    def test_a_killed_rank(self):
+        with jobs.running(jobs.Job("butterfly", 4, {**SMALL, "bad": 3, "kill_at": 5}), self.tmp) as ranks:
+            ranks[3].wait(TIMEOUT_S)
+            jobs.stop(ranks)
+        found = self.blame()["findings"][0]
+        self.assertEqual((found["kind"], found["rank"]), ("died", 3))
+        self.assertIn("signal 9", found["text"])
+
+    def storage(self, mode: str) -> None:
+        self.mt("record", "--sim", "--gbps", 2, "-o", "run", "--", PROGRAMS / "storage", mode)
+
+    def test_reads_queued_behind_a_write(self):
+        self.storage("queued")
+        found = self.first(("queued_behind",))
+        self.assertIsNone(found["rank"])
+        self.assertRegex(found["text"], "RDMA_READ requests of 4 KiB waited behind .*RDMA_WRITE of 1 MiB")
+        self.assertLessEqual(found["count"], 4)
+        self.assertEqual(len(found["details"]), found["count"])
+        self.assertIn("wr_id 0x77", found["details"][0])
+
+    def test_a_completion_that_is_slow_to_handle(self):
+        self.storage("unpolled")
+        found = self.first(("slow_poll",))
+        self.assertRegex(found["text"], "handled the completion of .*RDMA_WRITE of 1 MiB")
+        self.assertEqual(found["count"], 4)
+
+    def test_the_same_requests_apart(self):
+        self.storage("apart")
+        self.assertEqual(self.blame(status=0)["verdict"], "none")
+
+    def test_inputs_without_times(self):
+        for name in ("write-bw.log", "soft-roce.pcap"):
+            self.assertRegex(self.mt("blame", SAMPLES / name, status=3).stdout, "^Cannot tell")
+        self.mt("blame", self.write("empty", ""), status=2)
