@@ -139,6 +139,7 @@ class FailedCalls(RecordCase):
         said = self.record(PROGRAM, case, status=1).stderr
         self.assertIn(words, said)
         self.assertNotIn("passive side", said)
+        self.assertIn("First error: " + words, " ".join(self.mt("explain", TRACE).stdout.split()))
 
     def test_a_qp_that_libmlx5_refuses(self) -> None:
         self.assert_named("deep_qp", "ibv_create_qp(qp_type=RC max_send_wr=1000000 max_recv_wr=7 "
@@ -165,6 +166,8 @@ class FailedCalls(RecordCase):
                  f"qp={qpn} cur_qp_state=INIT qp_state=RTS attr_mask=0x201 timeout=14"),
                 ("ibv_destroy_cq", "EBUSY", f"cq={cqn}"),
                 ("ibv_dealloc_pd", "EBUSY", "")])
+            # The program went on and ended well, so these are no finding.
+            self.assertRegex(self.mt("explain", TRACE).stdout, r"(?s)^No error.*ibv_destroy_cq")
 
     def test_endless_retries_do_not_fill_the_trace(self) -> None:
         self.record(PROGRAM, "endless_retries")
