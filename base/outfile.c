@@ -73,6 +73,21 @@ static int refuse_busy(const char *path, struct mt_error *err)
 	return mt_fail(err, EBUSY, "%s is still being recorded; give -o another name", path);
 }
 
+static int open_replacement(struct mt_outfile *file, const char *path, mode_t mode,
+			    struct mt_error *err)
+{
+	struct stat info;
+
+	if (is_being_recorded(path))
+		return refuse_busy(path, err);
+	if (!file->replace)
+		return mt_fail(err, EEXIST, "%s exists; give --force to replace it", path);
+	/* What a link points to is replaced, not the link. */
+	if (!lstat(path, &info) && S_ISLNK(info.st_mode) && !realpath(path, file->path))
+		return mt_fail_errno(err, "cannot replace %s", path);
+	return open_pending(file, mode, err);
+}
+
 int mt_outfile_open(struct mt_outfile *file, const char *path, mode_t mode, bool replace,
 		    struct mt_error *err)
 {
@@ -85,17 +100,10 @@ int mt_outfile_open(struct mt_outfile *file, const char *path, mode_t mode, bool
 		file->fd = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3);
 	} else if (*path && lstat(path, &info) && errno == ENOENT) {
 		return open_pending(file, mode, err);
-	} else if (stat(path, &info) || !S_ISREG(info.st_mode)) {
-		file->fd = open(path, O_WRONLY | O_CLOEXEC);
-	} else if (is_being_recorded(path)) {
-		return refuse_busy(path, err);
-	} else if (!replace) {
-		return mt_fail(err, EEXIST, "%s exists; give --force to replace it", path);
-	} else if (!lstat(path, &info) && S_ISLNK(info.st_mode) && !realpath(path, file->path)) {
-		/* What a link points to is replaced, not the link. */
-		return mt_fail_errno(err, "cannot replace %s", path);
+	} else if (!stat(path, &info) && S_ISREG(info.st_mode)) {
+		return open_replacement(file, path, mode, err);
 	} else {
-		return open_pending(file, mode, err);
+		file->fd = open(path, O_WRONLY | O_CLOEXEC);
 	}
 	return file->fd < 0 ? mt_fail_errno(err, "cannot create %s", file->path) : 0;
 }

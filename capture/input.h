@@ -8,6 +8,7 @@
 struct mt_input_options {
 	const volatile sig_atomic_t *follow_until; /* see mt_stream_open() */
 	bool reopen; /* spool pipes, so that the inputs can be opened more than once */
+	bool names_only; /* the caller opens the files itself, so none is looked into */
 	bool is_listed; /* the paths are what a directory holds: nobody named them */
 	/* Each may be NULL. They are called during the first reading only. */
 	void (*note)(void *arg, const char *input, const char *text);

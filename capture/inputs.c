@@ -115,7 +115,8 @@ static int add_directory(struct mt_inputs *inputs, const char *path, int depth,
 			ret = add_file(inputs, child, true, err);
 	}
 	free(entries);
-	if (!ret && !inputs->options.follow_until && is_running_flight(path))
+	if (!ret && !inputs->options.follow_until && !inputs->options.names_only &&
+	    is_running_flight(path))
 		hold_open(inputs, first);
 	return ret;
 }
@@ -184,7 +185,7 @@ int mt_inputs_new(const char *const *paths, size_t count, const struct mt_input_
 		ret = add_path(inputs, paths[i], err);
 	if (!ret)
 		ret = drop_repeats(inputs, err);
-	if (!ret)
+	if (!ret && !inputs->options.names_only)
 		ret = mt_inputs_sift(inputs, err);
 	if (ret) {
 		mt_inputs_free(inputs);

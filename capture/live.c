@@ -225,8 +225,9 @@ static int consider(struct mt_live *live, const char *path, bool named, struct m
 
 static int search_path(struct mt_live *live, const char *path, struct mt_error *err)
 {
+	static const struct mt_input_options listing = { .names_only = true };
 	struct mt_inputs *inputs;
-	int ret = mt_inputs_new(&path, 1, NULL, &inputs, err);
+	int ret = mt_inputs_new(&path, 1, &listing, &inputs, err);
 
 	if (ret)
 		return ret == -ENOENT || ret == -ENODATA ? 0 : ret;

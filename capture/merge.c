@@ -226,6 +226,12 @@ static int lane_next(struct lane *lane, struct mt_error *err)
 	return 1;
 }
 
+/* Among records of one time. So the first file gives a record that several have. */
+static uint64_t precedence_of(const struct lane *lane)
+{
+	return (uint64_t)lane->yields << 32 | lane->index;
+}
+
 /* Puts a lane in the ready heap or the idle list, by the result of lane_next(). */
 static int lane_file(struct lane *lane, int next, struct mt_error *err)
 {
@@ -235,8 +241,7 @@ static int lane_file(struct lane *lane, int next, struct mt_error *err)
 		merge->idle.items[merge->idle.count++] = lane;
 	else if (next < 0)
 		return next;
-	else if (next && !mt_heap_push(&merge->ready, lane->host_ns,
-				       (uint64_t)lane->yields << 32 | lane->index, lane))
+	else if (next && !mt_heap_push(&merge->ready, lane->host_ns, precedence_of(lane), lane))
 		return mt_fail_memory(err);
 	return 0;
 }
@@ -269,7 +274,8 @@ static bool is_still_first(const struct merge *merge, const struct lane *lane)
 	if (lane->host_ns && merge->opened != merge->inputs->files.count)
 		return false;
 	return !merge->ready.count || lane->host_ns < merge->ready.items[0].key ||
-	       (lane->host_ns == merge->ready.items[0].key && !lane->yields);
+	       (lane->host_ns == merge->ready.items[0].key &&
+		precedence_of(lane) < merge->ready.items[0].tie);
 }
 
 /* As a source's next(), into merge->current. */
@@ -357,7 +363,9 @@ int mt_inputs_open(struct mt_inputs *inputs, struct mt_source **source, struct m
 		return mt_fail_memory(err);
 	merge->copies = count > 1 ? mt_copies_new(inputs) : NULL;
 	if (!mt_vec_reserve(&merge->idle, count) || (count > 1 && !merge->copies)) {
-		merge_close(&merge->source);
+		mt_copies_free(merge->copies);
+		free(merge->idle.items);
+		free(merge);
 		return mt_fail_memory(err);
 	}
 	merge->source = (struct mt_source){ merge_next, merge_close };

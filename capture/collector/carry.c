@@ -7,7 +7,8 @@
 /* Of an object's records, the first is needed, and any until this many newer ones follow it. */
 #define NEWEST_RECORDS 4
 #define PROCESS_RECORDS_MAX 4096
-/* How many deregistered MRs are remembered in case a WQE names one. */
+/* How many deregistered MRs are remembered in case a WQE names one: the last, and the first. */
+#define EARLY_FREED_REGIONS 1024
 #define FREED_REGIONS_MAX 8192
 
 struct stored_record {
@@ -92,7 +93,9 @@ static void sweep(struct mt_carry *carry)
 
 	for (size_t i = 0; i < carry->objects.count; i++) {
 		struct object *object = carry->objects.items[i];
-		const bool is_remembered = is_among_freed(carry, object, FREED_REGIONS_MAX);
+		const bool is_remembered =
+			is_among_freed(carry, object, FREED_REGIONS_MAX) ||
+			(object->freed_serial && object->freed_serial <= EARLY_FREED_REGIONS);
 
 		for (size_t k = 0; object->freed_serial && !is_remembered && k < 2; k++)
 			if (mt_map_get(&carry->freed_by_key, object->keys[k], 0) == object)

@@ -75,9 +75,10 @@ class Flight(RecordCase):
         self.mt("audit", TRACE)
 
     def test_a_region_that_a_kept_request_names_is_kept(self) -> None:
-        self.record(STEPS, "free", "churn", 200, "burst", MANY, "stale", options=LAST)
+        self.record(STEPS, "free", "churn", 15000, "burst", MANY, "stale", options=LAST)
         self.assertGreater(self.wr_ids()[0], 0)
-        freed = [mr for mr in self.kinds("mr") if mr["length"] == 4096]
+        freed = [mr for mr in self.kinds("mr") 
+                 if mr["length"] == 4096 and mr["access"]]
         self.assertEqual([mr["event"] for mr in freed], ["create", "destroy"])
         self.assertEqual(self.wqes()[-1]["lkey"], freed[0]["lkey"])
 
