@@ -23,8 +23,9 @@ static bool has_enough_stack(void)
 	void *lowest = NULL;
 	size_t bytes = 0;
 
+	/* That needs a descriptor for the main thread, whose stack grows. */
 	if (pthread_getattr_np(pthread_self(), &attr))
-		return false;
+		return true;
 	pthread_attr_getstack(&attr, &lowest, &bytes);
 	pthread_attr_destroy(&attr);
 	return here - (uintptr_t)lowest >= ENOUGH_BYTES && here - (uintptr_t)lowest < bytes;
