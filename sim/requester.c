@@ -87,19 +87,6 @@ static void fetch_one(struct sim_qp *qp, uint64_t now_ns)
 	qp->next_index += wqe.bytes ? (wqe.bytes + MLX5_SEND_WQE_BB - 1) / MLX5_SEND_WQE_BB : 1;
 }
 
-/*
- * A NIC waits for the doorbell itself, so it does not mind a record that is left over from before a
- * reset. UCX leaves one, and zeroes the ring.
- */
-static bool is_written(const struct sim_qp *qp)
-{
-	const struct mlx5_wqe_ctrl_seg *control =
-		(const void *)(qp->ring.start +
-			       (size_t)(qp->next_index & (qp->ring.blocks - 1)) * MLX5_SEND_WQE_BB);
-
-	return __atomic_load_n(&control->qpn_ds, __ATOMIC_ACQUIRE);
-}
-
 void sim_requester_fetch(struct sim_qp *qp)
 {
 	uint16_t posted = sim_requester_posted(qp);
@@ -107,7 +94,7 @@ void sim_requester_fetch(struct sim_qp *qp)
 	uint64_t now_ns = sim_now_ns();
 
 	while ((uint16_t)(posted - qp->next_index - 1) < qp->ring.blocks &&
-	       qp->fetched - qp->retired < qp->ring.blocks && is_written(qp))
+	       qp->fetched - qp->retired < qp->ring.blocks)
 		fetch_one(qp, now_ns);
 }
 

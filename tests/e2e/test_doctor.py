@@ -56,7 +56,8 @@ class Doctor(Case):
         self.assertEqual(found.one("timestamps")["facts"],
                          {"clock_khz": 1000000, "clock_readable": True})
         self.assertEqual(found.one("port")["facts"], {
-            "port": 1, "state": "active", "link_layer": "infiniband", "mtu_bytes": 4096, "lid": 1})
+            "port": 1, "state": "active", "link_layer": "infiniband", "mtu_bytes": 4096, "lid": 1,
+            "rate": "100 Gb/sec (4X EDR)"})
         self.assertEqual(found.one("try_record", "mlx5_sim0")["status"], "ok")
         self.assertEqual(found.can & ON_A_DEVICE, set())
 
