@@ -1,13 +1,13 @@
 #include "analyze/blame/excess.h"
 
-#include <math.h>
-
 /* A rank is measured against this many of its busiest like. */
 #define REFERENCES_MAX 8
 /* Several ranks may have the fault: in a large job this part of them, and from this many on, two.
  */
 #define FAULTY_DIVISOR 10
 #define REFERENCES_FOR_TWO 6
+/* A few long stretches, as of start-up, can hide a pattern. A second look leaves them out. */
+#define OUTLIERS 2
 #define STEPS_MIN 5
 #define COMPUTATION_SHARE_MIN 0.02
 
@@ -66,9 +66,11 @@ struct measured {
 };
 
 /* Against the reference that comes closest, or the next if there are enough to spare one. */
-static struct measured measure(const struct mt_member_rank *rank,
+static struct measured measure(const struct mt_excess *excess,
 			       const struct references *references, enum mt_stretch_kind kind)
 {
+	const enum mt_stretch_kind their_kind = kind == MT_BEFORE_POSTS ? MT_MAY_BE_OWN : kind;
+	const struct mt_member_rank *rank = excess->rank;
 	struct measured least[2] = { 0 };
 
 	for (size_t i = 0; i < references->count; i++) {
@@ -76,9 +78,7 @@ static struct measured measure(const struct mt_member_rank *rank,
 		const struct measured measured = {
 			mt_lengths_excess(
 				&rank->figures->stretches[kind],
-				&other->figures->stretches[kind == MT_BEFORE_POSTS ? MT_MAY_BE_OWN :
-										     kind],
-				weight_of(rank, other)),
+				&other->figures->stretches[their_kind], weight_of(rank, other), excess->outliers),
 			other
 		};
 
@@ -109,8 +109,9 @@ static void count_steps(struct mt_excess *excess, const struct references *other
 	for (size_t i = 0; i < others->count; i++) {
 		const struct mt_member_rank *other = others->ranks[i];
 		const struct mt_lengths *lengths = &other->figures->stretches[kind];
-		const double length_ns = mt_lengths_typical(lengths);
-		const double all_ns = mt_lengths_between(lengths, 0, INFINITY).sum_ns;
+		const double most_ns = mt_lengths_longest(lengths, OUTLIERS);
+		const double length_ns = mt_lengths_typical(lengths, most_ns);
+		const double all_ns = mt_lengths_between(lengths, 0, most_ns).sum_ns;
 		const struct mt_length_sum usual = near(other, kind, length_ns, MT_STEP_SPREAD);
 		const double steps = (double)usual.count * weight_of(excess->rank, other);
 		const bool peaks =
@@ -153,9 +154,8 @@ static void choose(struct mt_excess *excess, const struct measured kinds[MT_MAY_
 	if (excess->kind == MT_ALL_STRETCHES)
 		excess->cost_ns =
 			MT_MIN(excess->cost_ns, 2 * MT_MAX(posts->sum_ns, unanswered->sum_ns));
-	/* A stall shows here even where computation of the same length hides it among the others.
-	 */
-	if (is_rare(excess, unanswered) && unanswered->sum_ns > excess->cost_ns * 0.75 &&
+	/* A stall shows here even if computation of the same length hides it. */
+	if (is_rare(excess, unanswered) && unanswered->sum_ns > excess->cost_ns * 1.1 &&
 	    unanswered->typical_ns > kinds[excess->kind].lengths.typical_ns) {
 		excess->kind = MT_UNANSWERED;
 		excess->cost_ns = unanswered->sum_ns;
@@ -187,7 +187,7 @@ static bool find_excess(struct mt_excess *excess, const struct references *like,
 	excess->busiest = others->ranks[0];
 	like = like->count ? like : others;
 	for (enum mt_stretch_kind kind = 0; kind < MT_MAY_BE_OWN; kind++)
-		kinds[kind] = measure(excess->rank, like, kind);
+		kinds[kind] = measure(excess, like, kind);
 	count_steps(excess, others, MT_MAY_BE_OWN);
 	if (!excess->steps)
 		count_steps(excess, others, MT_ALL_STRETCHES);
@@ -213,7 +213,7 @@ static size_t list_entrants(const struct mt_job *job, struct entrant *entrants)
 	return count;
 }
 
-bool mt_excess_each(struct mt_job *job, void (*judge)(struct mt_job *, const struct mt_excess *))
+bool mt_excess_each(struct mt_job *job, bool (*judge)(struct mt_job *, const struct mt_excess *))
 {
 	struct entrant *all = calloc(2 * (size_t)job->rank_count + 1, sizeof(*all)), *roles;
 	size_t count;
@@ -231,10 +231,13 @@ bool mt_excess_each(struct mt_job *job, void (*judge)(struct mt_job *, const str
 			const struct references like =
 				pick(roles + first, end - first, roles[i].rank);
 			const struct references others = pick(all, count, roles[i].rank);
-			struct mt_excess excess = { .rank = roles[i].rank };
 
-			if (find_excess(&excess, &like, &others))
-				judge(job, &excess);
+			for (uint32_t outliers = 0; outliers <= OUTLIERS; outliers += OUTLIERS) {
+				struct mt_excess excess = { .rank = roles[i].rank, .outliers = outliers };
+
+				if (find_excess(&excess, &like, &others) && judge(job, &excess))
+					break;
+			}
 		}
 	}
 	free(all);

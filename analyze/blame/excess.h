@@ -19,14 +19,15 @@ struct mt_excess {
 	bool has_like; /* otherwise the reference has another role */
 	enum mt_stretch_kind kind; /* that shows it best */
 	struct mt_length_excess lengths; /* of that kind */
+	uint32_t outliers; /* how many of the longest stretches were left out of that */
 	double cost_ns;
 	double span_ns; /* that its trace accounts for */
 	/* The computation that other ranks do at every step; both 0 if none shows. */
 	double steps, step_own_ns;
 };
 
-/* Calls judge for each rank with an excess. False when out of memory. */
-bool mt_excess_each(struct mt_job *job, void (*judge)(struct mt_job *, const struct mt_excess *));
+/* Calls judge for each rank with an excess, and again without outliers if it says nothing. False when out of memory. */
+bool mt_excess_each(struct mt_job *job, bool (*judge)(struct mt_job *, const struct mt_excess *));
 
 static inline double mt_accounted_ns(const struct mt_member_rank *rank)
 {

@@ -180,7 +180,7 @@ static bool stand_out(const struct mt_excess *excess, struct mt_length_sum stall
 	       share >= FEW_STALLS_SHARE_MIN;
 }
 
-static void consider_stalls(struct mt_job *job, struct mt_excess excess)
+static bool consider_stalls(struct mt_job *job, struct mt_excess excess)
 {
 	const struct mt_lengths *own = &excess.rank->figures->stretches[excess.kind];
 	const double least_ns = MT_MAX(excess.lengths.length_ns - excess.lengths.typical_ns * 0.4,
@@ -193,33 +193,34 @@ static void consider_stalls(struct mt_job *job, struct mt_excess excess)
 	if (stalls.count < STALLS_MIN && extra_stretches(&excess).count) {
 		stalls = extra_stretches(&excess);
 		period_ns = 0;
-	} else if (stalls.sum_ns < theirs.sum_ns * (period_ns ? 2 : 3)) {
-		return;
+	} else if (stalls.count < theirs.count * (period_ns ? 2 : 3)) {
+		return false;
 	}
 	excess.cost_ns = MT_MIN(excess.cost_ns, stalls.sum_ns);
-	if (!stand_out(&excess, stalls, period_ns) || is_in_doubt(job, &excess))
-		return;
-	/* Stalls that come besides each step's computation, and not as part of it, count in full.
-	 */
-	if ((double)usual_stretches(&excess, MT_MAY_BE_OWN) >
+	if (!stand_out(&excess, stalls, period_ns))
+		return false;
+	/* Stalls that are not part of a step's computation count in full. */
+	if (!excess.outliers && (double)usual_stretches(&excess, MT_MAY_BE_OWN) >
 	    excess.steps - (double)stalls.count / 2)
 		excess.cost_ns = MT_MAX(excess.cost_ns, stalls.sum_ns - theirs.sum_ns);
-	report_stalls(job, &excess, stalls, period_ns);
+	if (!is_in_doubt(job, &excess))
+		report_stalls(job, &excess, stalls, period_ns);
+	return true;
 }
 
-static void consider_late(struct mt_job *job, const struct mt_excess *excess, double times)
+static bool consider_late(struct mt_job *job, const struct mt_excess *excess, double times)
 {
 	const struct mt_time_account *time = &excess->rank->figures->time;
 	const bool kept_waiting = (double)time->unanswered_ns >= excess->cost_ns / 2;
 	const double length_ns = excess->lengths.length_ns;
 
 	if (excess->cost_ns < excess->span_ns * LATE_SHARE_MIN)
-		return;
+		return false;
 	/* Its like compute for as long, but their inputs come only afterwards and so hide it. */
 	if (fabs(length_ns - excess->step_own_ns) < excess->step_own_ns * 0.1 &&
 	    excess->lengths.typical_ns > length_ns / 2 &&
 	    (double)time->own_ns < excess->steps * excess->step_own_ns * 1.5)
-		return;
+		return false;
 	/* A client, or the head of a pipeline, sets the pace by its role. */
 	if ((!excess->has_like || job->rank_count == 2) && !kept_waiting &&
 	    excess->busiest->figures->time.own_ns < time->own_ns / 4) {
@@ -229,13 +230,14 @@ static void consider_late(struct mt_job *job, const struct mt_excess *excess, do
 			"other rank does the like, so there is nothing to compare it with.",
 			mt_rank_title(excess->rank->figures->origin).text,
 			100 * (double)time->own_ns / excess->span_ns);
-		return;
+		return true;
 	}
 	if (!is_in_doubt(job, excess))
 		report_late(job, excess, times);
+	return true;
 }
 
-static void judge(struct mt_job *job, const struct mt_excess *excess)
+static bool judge(struct mt_job *job, const struct mt_excess *excess)
 {
 	const double times = excess->lengths.sum_ns / excess->lengths.typical_ns;
 	const double guessed_steps = guess_steps(job, excess->rank);
@@ -247,10 +249,9 @@ static void judge(struct mt_job *job, const struct mt_excess *excess)
 	const double steps = counted ? excess->steps : guessed_steps;
 
 	if (times >= steps * LATE_STEPS_SHARE && times >= LATE_TIMES_MIN)
-		consider_late(job, excess,
+		return consider_late(job, excess,
 			      counted && times < steps * 1.5 ? MT_MIN(times, steps) : times);
-	else
-		consider_stalls(job, *excess);
+	return consider_stalls(job, *excess);
 }
 
 bool mt_judge_own_time(struct mt_job *job)

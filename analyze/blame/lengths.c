@@ -77,13 +77,22 @@ struct mt_length_sum mt_lengths_between(const struct mt_lengths *lengths, double
 	return sum;
 }
 
-double mt_lengths_typical(const struct mt_lengths *lengths)
+double mt_lengths_longest(const struct mt_lengths *lengths, uint64_t skipped)
 {
-	double left_ns = mt_lengths_between(lengths, 0, INFINITY).sum_ns / 2;
+	const struct mt_length_bucket *bucket;
+
+	for (size_t at = MT_LENGTH_BUCKETS; (bucket = next_down(lengths, &at)) && bucket->count <= skipped;)
+		skipped -= bucket->count;
+	return mean_ns(bucket);
+}
+
+double mt_lengths_typical(const struct mt_lengths *lengths, double most_ns)
+{
+	double left_ns = mt_lengths_between(lengths, 0, most_ns).sum_ns / 2;
 	const struct mt_length_bucket *bucket;
 
 	for (size_t at = MT_LENGTH_BUCKETS; (bucket = next_down(lengths, &at));) {
-		left_ns -= bucket->sum_ns;
+		left_ns -= mean_ns(bucket) <= most_ns ? bucket->sum_ns : 0;
 		if (left_ns <= 0)
 			break;
 	}
@@ -130,7 +139,7 @@ static size_t pair_off(const struct mt_lengths *lengths, const struct mt_lengths
 }
 
 struct mt_length_excess mt_lengths_excess(const struct mt_lengths *lengths,
-					  const struct mt_lengths *other, double weight)
+					  const struct mt_lengths *other, double weight, double skipped)
 {
 	struct difference differences[2 * MT_LENGTH_BUCKETS];
 	const size_t count = pair_off(lengths, other, weight, differences);
@@ -139,6 +148,10 @@ struct mt_length_excess mt_lengths_excess(const struct mt_lengths *lengths,
 	size_t used = 0;
 
 	for (size_t i = 0; i < count; i++) {
+		const double dropped = MT_MIN(skipped, differences[i].count);
+
+		skipped -= dropped;
+		differences[i].count -= dropped;
 		sum_ns += differences[i].each_ns * differences[i].count;
 		if (sum_ns > excess.sum_ns) {
 			excess.sum_ns = sum_ns;

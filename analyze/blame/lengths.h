@@ -51,11 +51,13 @@ void mt_lengths_free(struct mt_lengths *lengths);
 
 struct mt_length_sum mt_lengths_between(const struct mt_lengths *lengths, double least_ns,
 					double most_ns);
-/* Half of the time is in stretches of at least this length. 0 if there are none. */
-double mt_lengths_typical(const struct mt_lengths *lengths);
-/* Each of other's stretches counts weight times. */
+/* The longest after so many are skipped; 0 if there is none. */
+double mt_lengths_longest(const struct mt_lengths *lengths, uint64_t skipped);
+/* Of the time in stretches up to most_ns, half is in those of at least this length. */
+double mt_lengths_typical(const struct mt_lengths *lengths, double most_ns);
+/* Each of other's stretches counts weight times. So many of the longest pairs are skipped. */
 struct mt_length_excess mt_lengths_excess(const struct mt_lengths *lengths,
-					  const struct mt_lengths *other, double weight);
+					  const struct mt_lengths *other, double weight, double skipped);
 /* The time from one stretch of at least that length to the next, if it is regular; or 0. */
 int64_t mt_lengths_period(const struct mt_lengths *lengths, double least_ns);
 

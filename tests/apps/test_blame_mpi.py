@@ -1,0 +1,20 @@
+"""blame on Open MPI's own collectives, over UCX."""
+
+import jobs
+from apps import MPIRUN, AppCase
+
+
+class OpenMpi(AppCase):
+    def findings(self, job: jobs.Job) -> list[tuple[str, int]]:
+        self.needs("mpirun", jobs.MPI_PROGRAM)
+        jobs.record(job, self.tmp, (*self.enter, "env", "UCX_TLS=rc_x", *MPIRUN))
+        return [(found["kind"], found["rank"])
+                for found in self.json("blame", "run", status=1)["findings"]]
+
+    def test_a_slow_link_in_an_allreduce(self):
+        job = jobs.Job("mpi_allreduce", 4, {"steps": 6, "bytes": 128 << 10, "bad": 2}, bad_gbps=0.5)
+        self.assertIn(("slow_link", 2), self.findings(job))
+
+    def test_a_late_rank_in_an_alltoall(self):
+        arguments = {"steps": 12, "bytes": 32 << 10, "bad": 1, "late_us": 200000}
+        self.assertEqual(self.findings(jobs.Job("mpi_alltoall", 4, arguments))[0][1], 1)
