@@ -143,7 +143,7 @@ static void copy_recorded(const struct arranger *arranger, const struct mt_queue
 	end->depth = depth_of(arranger, usage);
 	end->sges = MT_MAX(usage->sges, 1);
 	end->inline_bytes = usage->inline_bytes;
-	end->awaited_bytes = usage->peer ? usage->awaited_bytes : 0;
+	end->awaited_bytes = usage->type == MT_QP_UD ? 0 : usage->awaited_bytes;
 	end->flag_stride = (uint32_t)usage->posted;
 }
 

@@ -13,7 +13,7 @@
 struct page {
 	uint64_t index;
 	bool changed;
-	struct mt_send_cause sends[PAGE_SENDS];
+	struct mt_request_cause sends[PAGE_SENDS];
 };
 
 struct flag {
@@ -65,7 +65,7 @@ static struct page *page_of(struct mt_causes *causes, uint64_t sequence)
 	return &causes->pages[sequence / PAGE_SENDS % PAGES];
 }
 
-int mt_causes_get(struct mt_causes *causes, uint64_t sequence, struct mt_send_cause *cause,
+int mt_causes_get(struct mt_causes *causes, uint64_t sequence, struct mt_request_cause *cause,
 		  struct mt_error *err)
 {
 	struct page *page = page_of(causes, sequence);
@@ -77,7 +77,7 @@ int mt_causes_get(struct mt_causes *causes, uint64_t sequence, struct mt_send_ca
 }
 
 /* Right after mt_causes_get() of the same. */
-static void put(struct mt_causes *causes, uint64_t sequence, const struct mt_send_cause *cause)
+static void put(struct mt_causes *causes, uint64_t sequence, const struct mt_request_cause *cause)
 {
 	page_of(causes, sequence)->sends[sequence % PAGE_SENDS] = *cause;
 	page_of(causes, sequence)->changed = true;
@@ -100,7 +100,7 @@ static bool can_be_awaited(const struct mt_request *request)
 int mt_causes_note_post(struct mt_causes *causes, const struct mt_request *request, void *writer,
 			uint64_t number, struct mt_error *err)
 {
-	struct mt_send_cause send;
+	struct mt_request_cause send;
 	int ret;
 
 	if (!can_be_awaited(request))
@@ -126,7 +126,7 @@ static int on_arrival(void *arg, const struct mt_origin *target, const struct mt
 		      struct mt_error *err)
 {
 	struct process *process = process_of(arg, target);
-	struct mt_send_cause write;
+	struct mt_request_cause write;
 	struct flag *flag = NULL;
 	int ret;
 
@@ -154,7 +154,7 @@ static int on_arrival(void *arg, const struct mt_origin *target, const struct mt
 static int await_flag(struct mt_causes *causes, const struct flag *flag, int64_t waited_ns,
 		      uint64_t *first, struct mt_error *err)
 {
-	struct mt_send_cause write;
+	struct mt_request_cause write;
 	const int ret = mt_causes_get(causes, flag->sequence, &write, err);
 
 	if (ret || write.is_awaited)
@@ -177,7 +177,7 @@ static int await_flag(struct mt_causes *causes, const struct flag *flag, int64_t
 static int settle_send(struct mt_causes *causes, const struct process *process, uint64_t sequence,
 		       struct mt_error *err)
 {
-	struct mt_send_cause send;
+	struct mt_request_cause send;
 	uint64_t first = 0;
 	int ret = await_flag(causes, &process->cause, process->waited_ns, &first, err);
 
@@ -197,10 +197,30 @@ static int settle_send(struct mt_causes *causes, const struct process *process, 
 	return 0;
 }
 
+/*
+ * The software device shows a message later than its time says, by as long as copying takes. That
+ * is not the program's own time, and the replay pays for it again.
+ */
+static bool is_device_lag(const struct mt_wait *wait)
+{
+	return wait->prompt && wait->queue->origin->flags & MT_SIMULATED;
+}
+
+static int note_prompt_poll(struct mt_causes *causes, uint64_t sequence, struct mt_error *err)
+{
+	struct mt_request_cause request;
+	const int ret = mt_causes_get(causes, sequence, &request, err);
+
+	request.seen_when_polled = true;
+	if (!ret)
+		put(causes, sequence, &request);
+	return ret;
+}
+
 static int on_wait(void *arg, const struct mt_wait *wait, struct mt_error *err)
 {
 	struct process *process = process_of(arg, wait->queue->origin);
-	struct mt_send_cause write = { 0 };
+	struct mt_request_cause write = { 0 };
 	int ret = 0;
 
 	if (!process)
@@ -210,8 +230,11 @@ static int on_wait(void *arg, const struct mt_wait *wait, struct mt_error *err)
 	    (!process->cause.writer || process->cause.sequence != wait->cause_sequence))
 		ret = mt_causes_get(arg, wait->cause_sequence, &write, err);
 	if (!ret && write.writer)
-		process->cause = (struct flag){ write.writer, wait->cause_sequence,
-						wait->at_ns - wait->own_ns };
+		process->cause =
+			(struct flag){ write.writer, wait->cause_sequence,
+				       wait->at_ns - (is_device_lag(wait) ? 0 : wait->own_ns) };
+	if (!ret && wait->action == MT_ACTION_POLL && is_device_lag(wait))
+		return note_prompt_poll(arg, wait->sequence, err);
 	if (ret || wait->action != MT_ACTION_SEND)
 		return ret;
 	if (process->cause.writer)

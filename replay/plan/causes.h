@@ -9,8 +9,8 @@
 
 struct mt_causes;
 
-/* What is known of one send. */
-struct mt_send_cause {
+/* What is known of one request. */
+struct mt_request_cause {
 	void *writer; /* of a write that can be waited for, as it was noted; else NULL */
 	/* Each is 1 + a request's sequence, or 0. */
 	uint64_t first_awaited; /* of the writes that this send waited for */
@@ -19,6 +19,7 @@ struct mt_send_cause {
 	int64_t waited_ns;
 	uint32_t number, bytes;
 	bool is_awaited;
+	bool seen_when_polled; /* its completion could not have been seen much before its poll */
 };
 
 /* Joins the pass. awaited is called for each write that turns out to be waited for. */
@@ -27,7 +28,7 @@ int mt_causes_new(struct mt_pass *pass, void (*awaited)(void *writer, uint32_t b
 /* For each send as it is posted. number counts the sends of writer, from 1. */
 int mt_causes_note_post(struct mt_causes *causes, const struct mt_request *request, void *writer,
 			uint64_t number, struct mt_error *err);
-int mt_causes_get(struct mt_causes *causes, uint64_t sequence, struct mt_send_cause *cause,
+int mt_causes_get(struct mt_causes *causes, uint64_t sequence, struct mt_request_cause *cause,
 		  struct mt_error *err);
 void mt_causes_free(struct mt_causes *causes);
 

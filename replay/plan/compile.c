@@ -1,17 +1,12 @@
 #include "replay/plan/compile.h"
 
 #include "replay/plan/address.h"
-#include "replay/plan/schedule.h"
+#include "replay/plan/awaits.h"
 
 /* The most that a request takes on a busy link, behind others: 1 Gb/s. */
 #define SLOWEST_NS 20000
 #define SLOWEST_NS_PER_REQUEST 2000
 #define SLOWEST_NS_PER_BYTE 8
-/* A poll later than this after its completion means that the program was busy, not waiting. */
-#define POLL_LAG_NS_MAX 2000
-/* A wait that rests on an inference is given up after this, and so many times the recorded wait. */
-#define PATIENCE_NS (500 * MT_NS_PER_MS)
-#define PATIENCE_TIMES 50
 #define NOT_REPLAYED UINT64_MAX
 
 /* How far the second reading has come on one queue, and on one end. */
@@ -37,7 +32,7 @@ struct compiler {
 	struct end_state *ends;
 	struct mt_step *checks; /* by host */
 	struct mt_amount in_flight;
-	int64_t poll_lag_ns;
+	struct mt_awaits *awaits; /* NULL unless the mode is dependent */
 };
 
 static int fail_changed(struct mt_error *err)
@@ -60,14 +55,6 @@ static uint64_t *serial_of(const struct compiler *compiler, const struct mt_requ
 static const struct mt_replay_qp *end_at(const struct compiler *compiler, uint32_t index)
 {
 	return &compiler->plan->layout.ends.items[index];
-}
-
-static const struct mt_origin *clock_of(const struct mt_request *request)
-{
-	const bool on_host = request->post_ns != MT_NO_TIME ||
-			     (request->outcome == MT_COMPLETED && request->poll_ns != MT_NO_TIME);
-
-	return on_host ? NULL : request->queue->origin;
 }
 
 static int64_t fastest_ns(const struct compiler *compiler, uint64_t bytes)
@@ -157,7 +144,7 @@ static struct mt_cue timing_of(const struct compiler *compiler, const struct mt_
 			       uint32_t bytes)
 {
 	struct mt_cue cue = { .at_ns = request->post_ns,
-			      .clock = clock_of(request),
+			      .clock = mt_clock_of(request),
 			      .kind = MT_CUE_AT };
 
 	if (request->post_ns != MT_NO_TIME)
@@ -167,47 +154,6 @@ static struct mt_cue timing_of(const struct compiler *compiler, const struct mt_
 	cue.most_ns = SLOWEST_NS + (int64_t)(compiler->in_flight.requests * SLOWEST_NS_PER_REQUEST +
 					     compiler->in_flight.bytes * SLOWEST_NS_PER_BYTE);
 	return cue;
-}
-
-static struct mt_step unsure(struct mt_step wait, int64_t waited_ns)
-{
-	wait.flags = MT_STEP_UNSURE;
-	wait.delay_ns = PATIENCE_NS +
-			PATIENCE_TIMES * (uint64_t)MT_MIN(MT_MAX(waited_ns, 0), 3600 * MT_NS_PER_S);
-	return wait;
-}
-
-/* Holds a send back for the writes that it waited for, and numbers it if it is waited for. */
-static int add_causes(struct compiler *compiler, const struct mt_request *request,
-		      struct mt_step *post, struct mt_error *err)
-{
-	const struct mt_layout *layout = &compiler->plan->layout;
-	struct mt_cue cue = { .lane = end_at(compiler, post->end)->lane, .kind = MT_CUE_AT };
-	struct mt_send_cause cause;
-	int ret = mt_causes_get(compiler->scan->causes, request->sequence, &cause, err);
-
-	if (!ret && cause.is_awaited && post->op == MT_OP_RDMA_WRITE) {
-		post->flags |= MT_STEP_AWAITED;
-		post->imm = cause.number;
-	}
-	for (uint64_t next = cause.first_awaited; !ret && next; next = cause.next_awaited) {
-		const struct mt_queue_usage *writer;
-
-		ret = mt_causes_get(compiler->scan->causes, next - 1, &cause, err);
-		writer = cause.writer;
-		if (ret || writer->end == MT_NONE ||
-		    !end_at(compiler, writer->end)->awaited_bytes ||
-		    mt_side_of(layout, writer->sender)->host != mt_side_of(layout, post->end)->host)
-			continue;
-		cue.step = unsure((struct mt_step){ .kind = MT_STEP_AWAIT_WRITE,
-						    .end = writer->sender,
-						    .count = cause.number },
-				  cause.waited_ns);
-		cue.at_ns = cause.arrived_ns;
-		compiler->plan->awaited_writes++;
-		ret = mt_schedule_add(compiler->schedule, &cue, NULL, err);
-	}
-	return ret;
 }
 
 static int add_send(struct compiler *compiler, const struct mt_queue_usage *usage,
@@ -232,7 +178,7 @@ static int add_send(struct compiler *compiler, const struct mt_queue_usage *usag
 	draft.sges = mt_local_accesses(request, replayed_op, draft.local);
 	draft.remote = mt_remote_access(request, replayed_op);
 	compiler->plan->changes[replayed_op->change]++;
-	ret = compiler->scan->causes ? add_causes(compiler, request, &draft.post, err) : 0;
+	ret = compiler->awaits ? mt_await_causes(compiler->awaits, request, &draft.post, err) : 0;
 	return ret ? ret : add_request(compiler, &draft, &cue, serial_of(compiler, request), err);
 }
 
@@ -253,6 +199,8 @@ static int on_posted(void *arg, const struct mt_request *request, struct mt_erro
 	replayed_op = mt_translate_send(request, compiler->scan->options->limits);
 	replayed = !is_dropped(usage, state) && !mt_change_skips(replayed_op.change);
 	*serial_of(compiler, request) = replayed ? 0 : NOT_REPLAYED;
+	if (compiler->awaits)
+		mt_awaits_count_send(compiler->awaits, request);
 	if (!request->posting)
 		return 0;
 	if (replayed) {
@@ -266,59 +214,12 @@ static int on_posted(void *arg, const struct mt_request *request, struct mt_erro
 	return ret;
 }
 
-/* When the program could first have known of a completion. */
-static int64_t noticed_ns(const struct compiler *compiler, const struct mt_request *request)
-{
-	const int64_t finished_ns = mt_finished_ns(request);
-
-	if (request->poll_ns == MT_NO_TIME)
-		return finished_ns;
-	if (finished_ns == MT_NO_TIME || request->poll_ns - compiler->poll_lag_ns < finished_ns)
-		return request->poll_ns;
-	return finished_ns + compiler->poll_lag_ns;
-}
-
-static int add_wait(struct compiler *compiler, const struct mt_request *request, uint32_t lane,
-		    struct mt_step step, struct mt_error *err)
-{
-	const struct mt_cue cue = { .step = step,
-				    .at_ns = noticed_ns(compiler, request),
-				    .clock = clock_of(request),
-				    .lane = lane,
-				    .kind = MT_CUE_AT };
-
-	if (lane == MT_NONE || !step.count || compiler->plan->layout.params.mode != MT_DEPENDENT)
-		return 0;
-	return mt_schedule_add(compiler->schedule, &cue, NULL, err);
-}
-
-/* A completion holds back the thread that posts to its QP, and the thread that polled it. */
-static int add_waits(struct compiler *compiler, const struct mt_request *request,
-		     struct mt_step step, struct mt_error *err)
-{
-	const struct mt_replay_qp *end = end_at(compiler, step.end);
-	const uint32_t host = mt_side_of(&compiler->plan->layout, step.end)->host;
-	const struct mt_posting_thread *poller;
-	uint32_t lane;
-	int ret;
-
-	if (compiler->plan->layout.params.mode != MT_DEPENDENT)
-		return 0;
-	ret = add_wait(compiler, request, end->lane, step, err);
-	if (ret || !request->completing)
-		return ret;
-	poller = mt_scan_find_poster(compiler->scan, request->queue->origin,
-				     request->completing->tid, end->lane == MT_NONE);
-	lane = poller ? mt_scan_lane(compiler->scan, poller, host, false) : MT_NONE;
-	return lane == end->lane ? 0 : add_wait(compiler, request, lane, step, err);
-}
-
 static int add_completion(struct compiler *compiler, const struct mt_request *request,
 			  uint64_t bytes, struct mt_error *err)
 {
 	const struct mt_cue cue = { .at_ns = mt_finished_ns(request),
 				    .least_ns = fastest_ns(compiler, bytes),
-				    .clock = clock_of(request),
+				    .clock = mt_clock_of(request),
 				    .kind = MT_CUE_COMPLETION };
 
 	return cue.at_ns == MT_NO_TIME ? 0 : mt_schedule_add(compiler->schedule, &cue, NULL, err);
@@ -330,7 +231,7 @@ static struct mt_cue timing_before(const struct compiler *compiler,
 {
 	return (struct mt_cue){ .at_ns = mt_finished_ns(request),
 				.least_ns = fastest_ns(compiler, bytes),
-				.clock = clock_of(request),
+				.clock = mt_clock_of(request),
 				.kind = MT_CUE_AT };
 }
 
@@ -351,11 +252,13 @@ static int complete_send(struct compiler *compiler, const struct mt_queue_usage 
 		return ret;
 	mt_schedule_complete(compiler->schedule, *serial_of(compiler, request),
 			     mt_finished_ns(request));
-	ret = add_waits(compiler, request, sends, err);
+	if (!compiler->awaits)
+		return 0;
+	ret = mt_await_completion(compiler->awaits, usage, request, sends, err);
 	/* A stand-in answers only once it has what had been sent to it by then. */
 	if (!ret && usage->type != MT_QP_UD && !usage->peer)
-		ret = add_wait(compiler, request, end_at(compiler, usage->sender)->lane, arrivals,
-			       err);
+		ret = mt_await_in_lane(compiler->awaits, request,
+				       end_at(compiler, usage->sender)->lane, arrivals, err);
 	return ret;
 }
 
@@ -426,15 +329,18 @@ static int retire_receive(struct compiler *compiler, const struct mt_queue_usage
 		ret = add_inferred_send(compiler, usage, request, &replayed_op, err);
 	if (!ret)
 		ret = add_completion(compiler, request, replayed_op.bytes, err);
-	if (ret || wait.count <= compiler->ends[usage->end].arrivals)
-		return ret ? ret : add_waits(compiler, request, wait, err);
+	if (ret || !compiler->awaits)
+		return ret;
 	/* Its send comes later in the input, as another host's clock can make it; or it is missing.
 	 */
-	if (request->poll_ns == MT_NO_TIME || usage->peer_inferred ||
-	    usage->explained != usage->received.count ||
-	    wait.count > end_at(compiler, usage->end)->receives)
-		return 0;
-	return add_waits(compiler, request, unsure(wait, 0), err);
+	if (wait.count > compiler->ends[usage->end].arrivals) {
+		if (request->poll_ns == MT_NO_TIME || usage->peer_inferred ||
+		    usage->explained != usage->received.count ||
+		    wait.count > end_at(compiler, usage->end)->receives)
+			return 0;
+		wait = mt_unsure(wait, 0);
+	}
+	return mt_await_completion(compiler->awaits, usage, request, wait, err);
 }
 
 static int on_retired(void *arg, const struct mt_request *request, struct mt_error *err)
@@ -474,8 +380,6 @@ int mt_compile(struct mt_scan *scan, const struct mt_source_factory *input, stru
 		.queues = calloc(scan->usages.count, sizeof(struct queue_state)),
 		.ends = calloc(scan->plan->layout.ends.count, sizeof(struct end_state)),
 		.checks = calloc(scan->plan->ranks.count, sizeof(struct mt_step)),
-		.poll_lag_ns = (int64_t)MT_MIN(mt_hist_percentile(&scan->poll_lag_ns, 50),
-					       POLL_LAG_NS_MAX),
 	};
 	static const struct mt_analysis_ops ops = { .request_bytes = sizeof(uint64_t),
 						    .posted = on_posted,
@@ -485,6 +389,8 @@ int mt_compile(struct mt_scan *scan, const struct mt_source_factory *input, stru
 
 	if (!ret)
 		ret = mt_schedule_new(scan->options, scan->plan, &compiler.schedule, err);
+	if (!ret && scan->options->mode == MT_DEPENDENT)
+		ret = mt_awaits_new(scan, compiler.schedule, &compiler.awaits, err);
 	if (!ret)
 		ret = mt_plan_pass(scan->options, &pass, err);
 	if (!ret)
@@ -494,6 +400,7 @@ int mt_compile(struct mt_scan *scan, const struct mt_source_factory *input, stru
 	if (!ret)
 		ret = finish(&compiler, err);
 	mt_pass_free(pass);
+	mt_awaits_free(compiler.awaits);
 	mt_schedule_free(compiler.schedule);
 	free(compiler.checks);
 	free(compiler.ends);

@@ -61,7 +61,9 @@ static struct mt_queue_usage *usage_of(struct mt_scan *scan, const struct mt_req
 	struct mt_queue_usage *usage = mt_scan_usage(scan, request->queue, connection);
 
 	if (!usage) {
-		if (!mt_vec_reserve(&scan->usages, scan->usages.count + 1))
+		if (!mt_vec_reserve(&scan->usages, scan->usages.count + 1) ||
+		    !mt_vec_reserve(&scan->sends_by_process,
+				    (size_t)request->queue->origin->process + 1))
 			return NULL;
 		usage = calloc(1, sizeof(*usage));
 		if (!usage)
@@ -76,6 +78,11 @@ static struct mt_queue_usage *usage_of(struct mt_scan *scan, const struct mt_req
 	if (connection && !connection->datagram)
 		usage->connection = connection;
 	return usage;
+}
+
+static uint64_t *sends_of(const struct mt_scan *scan, const struct mt_queue_usage *usage)
+{
+	return &scan->sends_by_process.items[usage->queue->origin->process];
 }
 
 /* Its place among the sends of its usage. */
@@ -357,6 +364,7 @@ static int retire_receive(struct mt_scan *scan, const struct mt_request *request
 	usage = usage_of(scan, request);
 	if (!usage)
 		return mt_fail_memory(err);
+	mt_need_note(&usage->need, *sends_of(scan, usage), usage->received.count);
 	note_message(&usage->received, &replayed_op);
 	usage->explained += is_from_replayed_dci(scan, request);
 	usage->largest_received_bytes = MT_MAX(usage->largest_received_bytes, replayed_op.bytes);
@@ -375,6 +383,7 @@ static int on_posted(void *arg, const struct mt_request *request, struct mt_erro
 	if (!usage)
 		return mt_fail_memory(err);
 	*ordinal_in_usage(scan, request) = usage->posted++;
+	++*sends_of(scan, usage);
 	usage->depth = MT_MAX(usage->depth, usage->posted - usage->retired);
 	return scan->causes ?
 		       mt_causes_note_post(scan->causes, request, usage, usage->posted, err) :
@@ -446,6 +455,7 @@ static int update(void *arg, struct mt_error *err)
 		struct mt_queue_usage *usage = scan->usages.items[i];
 
 		usage->index = (uint32_t)i;
+		mt_need_settle(&usage->need, *sends_of(scan, usage), usage->received.count);
 		/* Aborted sends retire before those that were posted ahead of them. */
 		if (usage->dropped.count)
 			qsort(usage->dropped.items, usage->dropped.count, sizeof(struct mt_range),
@@ -497,6 +507,7 @@ void mt_scan_free(struct mt_scan *scan)
 	mt_map_free(&scan->lanes, NULL);
 	mt_map_free(&scan->span_use_by_key, NULL);
 	free(scan->span_uses.items);
+	free(scan->sends_by_process.items);
 	mt_causes_free(scan->causes);
 	mt_footprint_free(&scan->footprint);
 	for (size_t i = 0; i < scan->footprints.count; i++)

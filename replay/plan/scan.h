@@ -5,6 +5,7 @@
 #include "base/hist.h"
 #include "replay/plan/causes.h"
 #include "replay/plan/footprint.h"
+#include "replay/plan/need.h"
 #include "replay/plan/translate.h"
 
 /* Messages that take a receive. */
@@ -34,6 +35,7 @@ struct mt_queue_usage {
 	struct mt_stream_of_messages sent, received;
 	uint64_t posted, retired; /* all sends, whether replayed or not */
 	uint64_t received_bytes;
+	struct mt_need need;
 	uint64_t sends, datagrams, reads; /* replayed; reads include atomics */
 	uint64_t unsignaled; /* the last so many sends */
 	uint32_t longest_unsignaled, depth, batch, sges, inline_bytes;
@@ -81,6 +83,7 @@ struct mt_scan {
 	usages; /* in the order of their queues, once the scan is done */
 	MT_VEC(struct mt_datagram_route *) routes;
 	struct mt_map usage_by_key, route_by_key, posters, first_posters;
+	MT_VEC(uint64_t) sends_by_process;
 	struct mt_map lanes; /* see mt_scan_lane() */
 	struct mt_footprint footprint; /* of the whole trace */
 	MT_VEC(struct mt_span_use) span_uses;

@@ -37,4 +37,13 @@ static inline bool mt_replay_op_is_send(const struct mt_replay_op *replayed_op)
 	return replayed_op->op == MT_OP_SEND || replayed_op->op == MT_OP_SEND_IMM;
 }
 
+/* NULL if its times are the host's; else the log whose clock they count in. */
+static inline const struct mt_origin *mt_clock_of(const struct mt_request *request)
+{
+	const bool on_host = request->post_ns != MT_NO_TIME ||
+			     (request->outcome == MT_COMPLETED && request->poll_ns != MT_NO_TIME);
+
+	return on_host ? NULL : request->queue->origin;
+}
+
 #endif
