@@ -76,8 +76,9 @@ static void tell(const struct subject *subject, const struct mt_snapshot *snapsh
 		cli_warn("%s is cut short by %s, so rings may be missing", subject->name,
 			 mt_show_bytes((double)subject->memory.missing_bytes).text);
 	if (snapshot->moving_rings)
-		cli_note("the process is still posting on %u QP%s, so that is no hang",
-			 snapshot->moving_rings, mt_plural(snapshot->moving_rings));
+		cli_note(
+			"the process is still posting on %u QP%s, whose newest entries are left out",
+			snapshot->moving_rings, mt_plural(snapshot->moving_rings));
 	if (snapshot->guessed_rings)
 		cli_warn(
 			"several CQs have the QP number of %u send ring%s, so their pairing is a guess",

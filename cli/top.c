@@ -106,6 +106,10 @@ static int read_until(struct watch *watch, uint64_t until_ns, struct mt_error *e
 
 	watch->until_ns = until_ns;
 	while (!*watch->stop && (ret = mt_live_next(watch->live, until_ns, &record, err))) {
+		if (ret > 0 && record->origin->flags & MT_SNAPSHOT)
+			return mt_fail(
+				err, EINVAL,
+				"a snapshot has no times, so there is nothing to watch; give it to 'mlx5trace explain'");
 		if (ret > 0)
 			ret = mt_pass_push(watch->pass, record, 1, err);
 		if (ret)

@@ -256,6 +256,15 @@ static int init_qp_attr(struct call *call)
 	return 0;
 }
 
+/* Once the port has been taken, this can be turned on to no effect, but not off. */
+static int set_reuse(struct sim_cm_id *id, bool reuse)
+{
+	if (id->state != SIM_CM_IDLE)
+		return reuse && id->state != SIM_CM_LISTENING ? 0 : -EINVAL;
+	id->reuse_address = reuse;
+	return 0;
+}
+
 static int set_option(struct call *call)
 {
 	const struct rdma_ucm_set_option *option = &call->in.option;
@@ -276,17 +285,15 @@ static int set_option(struct call *call)
 		number = *(const uint8_t *)value;
 	else
 		memcpy(&number, value, sizeof(number));
+	if (option->optname == RDMA_OPTION_ID_REUSEADDR)
+		return set_reuse(id, number);
 	if (option->optname == RDMA_OPTION_ID_TOS)
 		id->type_of_service = (uint8_t)number;
 	else if (option->optname == RDMA_OPTION_ID_ACK_TIMEOUT && id->qp_type == IBV_QPT_RC)
 		id->terms.ack_timeout = (uint8_t)number;
 	else if (option->optname == RDMA_OPTION_ID_AFONLY && id->state <= SIM_CM_BOUND)
 		id->ipv6_only = number;
-	else if (option->optname != RDMA_OPTION_ID_REUSEADDR)
-		return -EINVAL;
-	else if (id->state == SIM_CM_IDLE)
-		id->reuse_address = number;
-	else if (!number || id->state == SIM_CM_LISTENING)
+	else
 		return -EINVAL;
 	return 0;
 }

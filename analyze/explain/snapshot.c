@@ -38,10 +38,12 @@ int mt_snapshot_retired(struct mt_snapshot_view **view, const struct mt_request 
 	struct mt_viewed_send *send;
 	struct mt_qp_view *qp;
 
-	if (!(request->queue->origin->flags & MT_SNAPSHOT) || !request->posting)
+	if (!(request->queue->origin->flags & MT_SNAPSHOT))
 		return 0;
 	if (!*view)
 		*view = calloc(1, sizeof(**view));
+	if (*view && !request->posting)
+		return 0;
 	qp = *view ? qp_of(*view, request->queue) : NULL;
 	if (!qp)
 		return mt_fail_memory(err);
@@ -82,7 +84,8 @@ void mt_snapshot_finish(struct mt_diagnosis_result *result)
 
 	if (!view)
 		return;
-	qsort(view->qps.items, view->qps.count, sizeof(struct mt_qp_view *), by_interest);
+	if (view->qps.count)
+		qsort(view->qps.items, view->qps.count, sizeof(struct mt_qp_view *), by_interest);
 	mt_text_list_add(
 		&result->facts,
 		"A snapshot has only what the rings still held: no times, no posted receives and no MRs%s.",
@@ -106,7 +109,7 @@ static void advise_on_waiting(struct mt_diagnosis_result *result)
 bool mt_snapshot_conclude(struct mt_diagnosis_result *result)
 {
 	const struct mt_snapshot_view *view = result->snapshot;
-	uint64_t waiting = 0, waiting_qps = 0, unsure_qps = 0, sends = 0;
+	uint64_t waiting = 0, waiting_qps = 0, unsure_qps = 0;
 
 	if (!view ||
 	    (result->stall_count && !(result->stalls[0].oldest.origin->flags & MT_SNAPSHOT)))
@@ -114,7 +117,6 @@ bool mt_snapshot_conclude(struct mt_diagnosis_result *result)
 	for (size_t i = 0; i < view->qps.count; i++) {
 		const struct mt_qp_view *qp = view->qps.items[i];
 
-		sends += qp->sends;
 		waiting += qp->is_waiting ? qp->unfinished : 0;
 		waiting_qps += qp->is_waiting;
 		unsure_qps += qp->may_be_waiting;
@@ -132,15 +134,17 @@ bool mt_snapshot_conclude(struct mt_diagnosis_result *result)
 		advise_on_waiting(result);
 		return true;
 	}
-	mt_text_append(&result->headline, "No error in the %s send%s in view, and ",
-		       mt_show_count(sends).text, mt_plural(sends));
-	if (unsure_qps)
+	mt_text_append(&result->headline, "No error in the %s completion%s in view, and ",
+		       mt_show_count(result->completions).text, mt_plural(result->completions));
+	if (!view->qps.count)
+		mt_text_append(&result->headline, "no send ring with entries was found.");
+	else if (unsure_qps)
 		mt_text_append(
 			&result->headline,
-			"the snapshot cannot show whether the last ones of %s QP%s completed.",
+			"the snapshot cannot show whether the last sends of %s QP%s completed.",
 			mt_show_count(unsure_qps).text, mt_plural(unsure_qps));
 	else
-		mt_text_append(&result->headline, "no signaled one is waiting.");
+		mt_text_append(&result->headline, "no signaled send is waiting.");
 	mt_text_list_add(&result->steps,
 			 "If the process hangs, it may be waiting for a peer that does not send: "
 			 "take snapshots of the others, and explain them together.");

@@ -11,7 +11,7 @@ struct mt_send_ring;
 struct mt_cq_ring {
 	uint64_t address;
 	uint32_t entries, entry_bytes;
-	struct mt_device_name device; /* empty if unknown */
+	struct mt_verbs_device device; /* empty if unknown */
 
 	uint8_t *bytes;
 	MT_VEC(uint32_t) slots; /* of the CQEs, oldest first */

@@ -15,7 +15,7 @@ struct mt_send_ring {
 	uint32_t qpn;
 	enum mt_qp_type type;
 	bool from_verbs; /* libibverbs has a QP with this ring */
-	struct mt_device_name device; /* empty if unknown */
+	struct mt_verbs_device device; /* empty if unknown */
 	uint64_t cq_address; /* 0 if unknown */
 
 	uint8_t *bytes; /* a copy, and behind it its start again, for a WQE that wraps */

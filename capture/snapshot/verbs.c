@@ -95,7 +95,7 @@ static struct mt_verbs_cq find_cq_ring(struct mt_memory *memory, uint64_t addres
 	return (struct mt_verbs_cq){ 0 };
 }
 
-static bool name_device(struct mt_memory *memory, uint64_t context, struct mt_device_name *name)
+static bool name_device(struct mt_memory *memory, uint64_t context, struct mt_verbs_device *name)
 {
 	struct ibv_device device;
 

@@ -11,7 +11,7 @@
 /* How much of a struct ibv_qp is looked at to tell whether it may be one. */
 #define MT_VERBS_QP_BYTES offsetof(struct ibv_qp, mutex)
 
-struct mt_device_name {
+struct mt_verbs_device {
 	char text[IBV_SYSFS_NAME_MAX];
 };
 
@@ -27,7 +27,7 @@ struct mt_verbs_qp {
 	uint32_t qpn;
 	enum mt_qp_type type;
 	struct mt_verbs_cq send_cq, recv_cq;
-	struct mt_device_name device;
+	struct mt_verbs_device device;
 };
 
 /* It is asked of every word in memory, so it tests only the number, the state and the type. */

@@ -58,7 +58,7 @@ static void print_qp(struct mt_out *out, const struct mt_qp_view *qp, bool in_fu
 
 void mt_snapshot_view_print(struct mt_out *out, const struct mt_snapshot_view *view)
 {
-	if (!view)
+	if (!view || !view->qps.count)
 		return;
 	mt_out_str(out, "\nThe last sends of each QP\n");
 	for (size_t i = 0; i < view->qps.count; i++)

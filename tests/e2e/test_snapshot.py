@@ -24,7 +24,9 @@ def allow_cores() -> None:
 
 class Live(SnapshotCase):
     def start(self, case: str, witness: bool = True, **options: Any) -> subprocess.Popen:
-        env = {"OMPI_COMM_WORLD_RANK": "5", **({"MLX5TRACE_SIM_WITNESS": "witness"} if witness else {})}
+        env = {"OMPI_COMM_WORLD_RANK": "5"}
+        if witness:
+            env["MLX5TRACE_SIM_WITNESS"] = "witness"
         process = self.spawn(MLX5TRACE, "sim", "--", SUBJECT, case, stdin=subprocess.PIPE, env=env,
                              **options)
         ready, *self.qpns = process.stdout.readline().split()
@@ -104,6 +106,8 @@ class Live(SnapshotCase):
         self.assertIn("this is a snapshot", stats.stderr)
         self.assertNotRegex(stats.stdout, r"b/s|a second|\d [mun]s\b|queue depth")
         self.mt("audit", OUT, status=3)
+        self.mt("blame", OUT, status=3)
+        self.assertIn("nothing to watch", self.mt("top", OUT, status=2).stderr)
         self.mt("diff", OUT, OUT, status=3)
 
     def test_a_core_from_the_kernel(self) -> None:
@@ -167,7 +171,8 @@ class NoRings(SnapshotCase):
             with MLX5TRACE.open("rb") as program:  # the build's folder may be closed to others
                 refusal = self.finish(self.spawn(
                     f"/proc/self/fd/{program.fileno()}", "snapshot", pid, "-o", "/dev/null",
-                    user=NOBODY, pass_fds=[program.fileno()], env={"ASAN_OPTIONS": "detect_leaks=0"}), 2)
+                    user=NOBODY, pass_fds=[program.fileno()],
+                    env={"ASAN_OPTIONS": "detect_leaks=0"}), 2)
             remedy = "another user's.*sudo"
         self.assertRegex(refusal.stderr, f"no permission .* process {pid}: .*{remedy}")
 

@@ -41,6 +41,7 @@ class Cores(SnapshotCase):
                 receives = [cores.cqe(QPN, nth, nth, 64, opcode=2) for nth in range(count)]
                 self.take([cores.cq_ring(64, receives)])
                 self.assertEqual(self.raw("cqe"), receives[-64:])
+        self.assertIn("no send ring with entries", self.json("explain", OUT)["headline"])
 
     def test_the_error_cqes_of_real_nics_are_found(self) -> None:
         rows = [row for row in read_tsv(ROOT / "tests/traces/hardware-cqes.tsv")
@@ -99,7 +100,8 @@ class Cores(SnapshotCase):
                                (changed((32, 2 ** 63)), "ends inside its list"),
                                (changed((first + 32, 2 ** 64 - 1)), "no process has"),
                                (changed((second + 16, 0x10000000)), "two segments have"),
-                               (changed((first + 32, 5000), (second + 8, 0)), "more than the file")):
+                               (changed((first + 32, 5000), (second + 8, 0)),
+                                "more than the file")):
             with self.subTest(words):
                 self.assertIn(words, self.snapshot(self.write("bad", content), status=2).stderr)
                 self.assertFalse((self.tmp / OUT).exists())

@@ -56,7 +56,8 @@ static void fill_counting(uint8_t *piece, bool big_endian)
 static void fill_table(uint8_t *piece)
 {
 	const size_t row_bytes = 64 << next_random() % 2;
-	const size_t used_bytes = next_random() % 2 ? PIECE_BYTES : (1 + next_random() % 20) * row_bytes;
+	const size_t used_bytes =
+		next_random() % 2 ? PIECE_BYTES : (1 + next_random() % 20) * row_bytes;
 	const uint64_t places = next_random();
 	const uint64_t sparseness = 2 + next_random() % 6;
 	uint8_t row[128];
@@ -69,7 +70,8 @@ static void fill_table(uint8_t *piece)
 			const uint16_t count = (uint16_t)(at / row_bytes);
 			const uint16_t value = places >> (32 + nth) & 1 ? htobe16(count) : count;
 
-			memcpy(row + (places >> 8 * nth & 0xff) % (row_bytes - 1), &value, sizeof(value));
+			memcpy(row + (places >> 8 * nth & 0xff) % (row_bytes - 1), &value,
+			       sizeof(value));
 		}
 		memcpy(piece + at, row, row_bytes);
 	}
@@ -121,15 +123,17 @@ static uint8_t *map(size_t bytes, int flags, int fd, off_t offset)
 static uint8_t *map_device(void)
 {
 	struct io_uring_params params = { 0 };
-	const int fd = (int)syscall(SYS_io_uring_setup, FILE_BYTES / sizeof(struct io_uring_sqe), &params);
+	const int fd =
+		(int)syscall(SYS_io_uring_setup, FILE_BYTES / sizeof(struct io_uring_sqe), &params);
 
 	return fd < 0 ? NULL : map(FILE_BYTES, MAP_SHARED, fd, IORING_OFF_SQES);
 }
 
 static bool load(const char *path, const char *where)
 {
-	uint8_t *memory = strcmp(where, "device") ? map(FILE_BYTES, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) :
-						    map_device();
+	uint8_t *memory = strcmp(where, "device") ?
+				  map(FILE_BYTES, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) :
+				  map_device();
 	FILE *file = fopen(path, "re");
 
 	CHECK(file && (!memory || read(fileno(file), memory, FILE_BYTES) > 0));

@@ -168,8 +168,9 @@ static void busy(struct fx_device *device)
 int main(int argc, char **argv)
 {
 	static const struct fx_case cases[] = {
-		FX_CASE(stuck),	       FX_CASE(first_send), FX_CASE(failed), FX_CASE(crowded_out),
-		FX_CASE(long_history), FX_CASE(datagrams),  FX_CASE(busy), FX_CASE(resized),   { NULL },
+		FX_CASE(stuck),	      FX_CASE(first_send),   FX_CASE(failed),
+		FX_CASE(crowded_out), FX_CASE(long_history), FX_CASE(datagrams),
+		FX_CASE(busy),	      FX_CASE(resized),	     { NULL },
 	};
 
 	return fx_main(cases, argc, argv);
