@@ -11,6 +11,7 @@ from harness import BUILD, MLX5TRACE, Case
 
 CURRENT = os.environ.get("MLX5TRACE_UCX_DIR")
 PUTS = BUILD / "tests/apps" / ("current/ucx_puts" if CURRENT else "ucx_puts")
+TIMED_PUTS = 400 * 128
 CALLS = (("a put of 8 bytes", 80), ("an idle progress call", 10))
 
 
@@ -21,6 +22,8 @@ def time_calls(case: Case, qps: int) -> None:
         for i, prefix in enumerate(runs):
             told = case.finish(case.spawn(*prefix, PUTS, "time", "rc_mlx5", qps, 0)).stdout
             best[i] = list(map(min, best[i], map(float, told.splitlines()[-2].split())))
+    puts = case.mt("decode", "trace", "--records", "wqe", "--opcode", "RDMA_WRITE", "--strict")
+    case.assertGreater(puts.stdout.count("\n"), TIMED_PUTS)
     for (name, most_ns), bare, recorded in zip(CALLS, *best):
         show(f"{name}, {qps:,} QP{'s' if qps > 1 else ''}", f"{recorded - bare:.1f} ns",
              f"{bare:.1f} ns unrecorded", recorded / bare, f"{most_ns} ns more",

@@ -45,8 +45,7 @@ int main(int argc, char **argv)
 	MPI_Comm_rank(MPI_COMM_WORLD, &rank);
 	MPI_Comm_size(MPI_COMM_WORLD, &ranks);
 	for (int i = 2; i < argc; i++)
-		wrong +=
-			exchange(rank, ranks, strtol(argv[1], NULL, 0), strtoul(argv[i], NULL, 0));
+		wrong += exchange(rank, ranks, strtol(argv[1], NULL, 0), strtoul(argv[i], NULL, 0));
 	MPI_Allreduce(&wrong, &all_wrong, 1, MPI_LONG, MPI_SUM, MPI_COMM_WORLD);
 	if (!rank)
 		puts(all_wrong ? "wrong data" : "ok");
