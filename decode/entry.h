@@ -31,6 +31,15 @@ struct mt_entry {
 		*freed_region; /* that an MR's record starts and ends, or NULL */
 };
 
+/* Whether it is the loss of a damaged block, which may have held records of any origin. */
+static inline bool mt_loss_may_be_anyones(const struct mt_record *record)
+{
+	const size_t at = offsetof(struct mt_loss_data, cause);
+
+	return record->kind == MT_LOSS && record->size >= at + sizeof(uint32_t) &&
+	       mt_le32(record->data + at) == MT_LOSS_BLOCK;
+}
+
 /* Fills role, and work and layout or completion, from the record alone. */
 void mt_entry_decode(struct mt_entry *entry, const struct mt_record *record, enum mt_qp_type type);
 /* The entry that posted a request, which must have a posting. */

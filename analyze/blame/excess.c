@@ -66,8 +66,8 @@ struct measured {
 };
 
 /* Against the reference that comes closest, or the next if there are enough to spare one. */
-static struct measured measure(const struct mt_excess *excess,
-			       const struct references *references, enum mt_stretch_kind kind)
+static struct measured measure(const struct mt_excess *excess, const struct references *references,
+			       enum mt_stretch_kind kind)
 {
 	const enum mt_stretch_kind their_kind = kind == MT_BEFORE_POSTS ? MT_MAY_BE_OWN : kind;
 	const struct mt_member_rank *rank = excess->rank;
@@ -76,9 +76,9 @@ static struct measured measure(const struct mt_excess *excess,
 	for (size_t i = 0; i < references->count; i++) {
 		const struct mt_member_rank *other = references->ranks[i];
 		const struct measured measured = {
-			mt_lengths_excess(
-				&rank->figures->stretches[kind],
-				&other->figures->stretches[their_kind], weight_of(rank, other), excess->outliers),
+			mt_lengths_excess(&rank->figures->stretches[kind],
+					  &other->figures->stretches[their_kind],
+					  weight_of(rank, other), excess->outliers),
 			other
 		};
 
@@ -233,7 +233,8 @@ bool mt_excess_each(struct mt_job *job, bool (*judge)(struct mt_job *, const str
 			const struct references others = pick(all, count, roles[i].rank);
 
 			for (uint32_t outliers = 0; outliers <= OUTLIERS; outliers += OUTLIERS) {
-				struct mt_excess excess = { .rank = roles[i].rank, .outliers = outliers };
+				struct mt_excess excess = { .rank = roles[i].rank,
+							    .outliers = outliers };
 
 				if (find_excess(&excess, &like, &others) && judge(job, &excess))
 					break;

@@ -26,7 +26,8 @@ struct mt_excess {
 	double steps, step_own_ns;
 };
 
-/* Calls judge for each rank with an excess, and again without outliers if it says nothing. False when out of memory. */
+/* Calls judge for each rank with an excess, and again without outliers if it says nothing. False
+ * when out of memory. */
 bool mt_excess_each(struct mt_job *job, bool (*judge)(struct mt_job *, const struct mt_excess *));
 
 static inline double mt_accounted_ns(const struct mt_member_rank *rank)

@@ -68,8 +68,13 @@ bool mt_figures_entry(struct mt_figures *figures, const struct mt_entry *entry)
 	if (!rank)
 		return false;
 	rank->activity.seen_until_ns = MT_MAX(rank->activity.seen_until_ns, entry->host_ns);
-	if (mt_unlikely(!mt_kind_is_entry(entry->record->kind)))
-		note_object(&rank->activity, entry);
+	if (mt_likely(mt_kind_is_entry(entry->record->kind)))
+		return true;
+	note_object(&rank->activity, entry);
+	for (size_t i = 0; mt_loss_may_be_anyones(entry->record) && i < figures->ranks.capacity;
+	     i++)
+		if (figures->ranks.items[i])
+			note_object(&figures->ranks.items[i]->activity, entry);
 	return true;
 }
 

@@ -201,7 +201,7 @@ static bool consider_stalls(struct mt_job *job, struct mt_excess excess)
 		return false;
 	/* Stalls that are not part of a step's computation count in full. */
 	if (!excess.outliers && (double)usual_stretches(&excess, MT_MAY_BE_OWN) >
-	    excess.steps - (double)stalls.count / 2)
+					excess.steps - (double)stalls.count / 2)
 		excess.cost_ns = MT_MAX(excess.cost_ns, stalls.sum_ns - theirs.sum_ns);
 	if (!is_in_doubt(job, &excess))
 		report_stalls(job, &excess, stalls, period_ns);
@@ -250,7 +250,7 @@ static bool judge(struct mt_job *job, const struct mt_excess *excess)
 
 	if (times >= steps * LATE_STEPS_SHARE && times >= LATE_TIMES_MIN)
 		return consider_late(job, excess,
-			      counted && times < steps * 1.5 ? MT_MIN(times, steps) : times);
+				     counted && times < steps * 1.5 ? MT_MIN(times, steps) : times);
 	return consider_stalls(job, *excess);
 }
 

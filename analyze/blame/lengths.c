@@ -81,7 +81,8 @@ double mt_lengths_longest(const struct mt_lengths *lengths, uint64_t skipped)
 {
 	const struct mt_length_bucket *bucket;
 
-	for (size_t at = MT_LENGTH_BUCKETS; (bucket = next_down(lengths, &at)) && bucket->count <= skipped;)
+	for (size_t at = MT_LENGTH_BUCKETS;
+	     (bucket = next_down(lengths, &at)) && bucket->count <= skipped;)
 		skipped -= bucket->count;
 	return mean_ns(bucket);
 }
@@ -139,7 +140,8 @@ static size_t pair_off(const struct mt_lengths *lengths, const struct mt_lengths
 }
 
 struct mt_length_excess mt_lengths_excess(const struct mt_lengths *lengths,
-					  const struct mt_lengths *other, double weight, double skipped)
+					  const struct mt_lengths *other, double weight,
+					  double skipped)
 {
 	struct difference differences[2 * MT_LENGTH_BUCKETS];
 	const size_t count = pair_off(lengths, other, weight, differences);

@@ -57,7 +57,8 @@ double mt_lengths_longest(const struct mt_lengths *lengths, uint64_t skipped);
 double mt_lengths_typical(const struct mt_lengths *lengths, double most_ns);
 /* Each of other's stretches counts weight times. So many of the longest pairs are skipped. */
 struct mt_length_excess mt_lengths_excess(const struct mt_lengths *lengths,
-					  const struct mt_lengths *other, double weight, double skipped);
+					  const struct mt_lengths *other, double weight,
+					  double skipped);
 /* The time from one stretch of at least that length to the next, if it is regular; or 0. */
 int64_t mt_lengths_period(const struct mt_lengths *lengths, double least_ns);
 

@@ -23,6 +23,7 @@ struct process {
 	size_t due_count; /* when it holds this many, it is time to look */
 	int64_t looked_ns;
 	int64_t skew_ns; /* the most that a writer's clock has been ahead of its own */
+	uint64_t damaged_blocks; /* before its last action */
 	bool had_break;
 };
 
@@ -45,6 +46,7 @@ struct waits {
 	MT_VEC(struct mt_arrival) due;
 	struct mt_reaction reaction;
 	int64_t now_ns;
+	uint64_t damaged_blocks;
 	size_t listener_count;
 	struct mt_wait_listener listeners[LISTENERS_MAX];
 };
@@ -183,7 +185,8 @@ static int add_act(struct waits *waits, const struct mt_act *act, struct mt_erro
 	if (!held)
 		return mt_fail_memory(err);
 	*held = *act;
-	held->after_break = process->had_break;
+	held->after_break = process->had_break || process->damaged_blocks != waits->damaged_blocks;
+	process->damaged_blocks = waits->damaged_blocks;
 	process->had_break = false;
 	return give_settled(waits, process, err);
 }
@@ -201,6 +204,7 @@ static int on_entry(void *self, const struct mt_entry *entry, struct mt_error *e
 	if (!process)
 		return mt_fail_memory(err);
 	process->had_break = true;
+	waits->damaged_blocks += mt_loss_may_be_anyones(entry->record);
 	return 0;
 }
 

@@ -8,6 +8,7 @@
 
 #include "analyze/edit/scrub.h"
 #include "analyze/stats/analysis.h"
+#include "output/blame/print.h"
 #include "output/entry_text.h"
 #include "output/explain/print.h"
 #include "output/perfetto.h"
@@ -30,7 +31,7 @@ static struct mt_error err;
 
 struct readers {
 	struct mt_pass *pass;
-	struct mt_analysis *stats, *explain;
+	struct mt_analysis *stats, *blame, *explain;
 	struct mt_scrubber scrubber;
 	uint32_t records;
 	bool prints;
@@ -162,7 +163,9 @@ static void start(struct readers *readers)
 	must(mt_pass_new(&options, &readers->pass, &err));
 	must(mt_pass_add(readers->pass, &rows, readers, NULL, &err));
 	must(mt_pass_add(readers->pass, &mt_stats_analysis, NULL, &readers->stats, &err));
-	must(mt_pass_add(readers->pass, &mt_explain_analysis, NULL, &readers->explain, &err));
+	must(mt_pass_add(readers->pass, &mt_blame_analysis, NULL, &readers->blame, &err));
+	must(mt_pass_add(readers->pass, &mt_explain_analysis, readers->blame, &readers->explain,
+			 &err));
 	must(mt_pass_add(readers->pass, &mt_perfetto_writer, &out, NULL, &err));
 	mt_scrubber_init(&readers->scrubber, (uint8_t[MT_SECRET_BYTES]){ 0 });
 }
@@ -173,6 +176,8 @@ static void finish(struct readers *readers)
 	if (readers->prints) {
 		mt_print_summary(&out, mt_stats_result(readers->stats), true);
 		mt_print_summary_json(&out, mt_stats_result(readers->stats));
+		mt_blame_print(&out, mt_blame_result(readers->blame));
+		mt_blame_print_json(&out, mt_blame_result(readers->blame));
 		mt_diagnosis_print(&out, mt_diagnosis_result(readers->explain));
 		mt_diagnosis_print_json(&out, mt_diagnosis_result(readers->explain));
 	}
