@@ -1,6 +1,7 @@
 #include "cli/side.h"
 
 #include "analyze/diff/folder.h"
+#include "analyze/explain/diagnosis.h"
 #include "analyze/stats/analysis.h"
 #include "capture/collector/flight_folder.h"
 
@@ -44,10 +45,14 @@ int cli_side_add(struct cli_side *side, struct mt_inputs *inputs, struct mt_erro
 	if (ret)
 		return ret;
 	ret = mt_pass_add(pass, &mt_stats_analysis, &side->to_compare, &stats, err);
-	for (size_t i = 0; keep && !ret && side->analyses[i]; i++)
-		ret = mt_pass_add(pass, side->analyses[i], &side->to_compare, &side->added[i], err);
 	if (!ret && keep)
 		ret = mt_pass_add(pass, &mt_blame_analysis, NULL, &blame, err);
+	for (size_t i = 0; keep && !ret && side->analyses[i]; i++) {
+		void *arg = side->analyses[i] == &mt_explain_analysis ? (void *)blame :
+									&side->to_compare;
+
+		ret = mt_pass_add(pass, side->analyses[i], arg, &side->added[i], err);
+	}
 	if (!ret)
 		ret = cli_read(inputs, pass, err);
 	if (!ret) {

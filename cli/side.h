@@ -13,7 +13,7 @@ extern struct mt_compare_options cli_comparing;
 
 /* Set the first two, and the rest to zero. Free it after a failure too. */
 struct cli_side {
-	bool to_compare; /* the arg of every analysis */
+	bool to_compare; /* the arg of every analysis but explain, which gets blame */
 	/* At most two more for the first run, and then NULL; or NULL. */
 	const struct mt_analysis_ops *const *analyses;
 
