@@ -23,3 +23,7 @@ class Threads(RecordCase, ReplayCase):
         listener, address = self.listen()
         self.assertEqual(self.replay(self.mix(2, 300, 2), "--connect", address)["completed"], 600)
         self.finish(listener)
+
+    def test_a_replay_with_a_process_for_each_rank(self) -> None:
+        result = self.replay_ranks(2, self.mix(3, 300, 2), "--mode", "dependent")
+        self.assertEqual(result["completed"], 600)

@@ -2,6 +2,7 @@
 
 import json
 
+import jobs
 from guest import ADDRESSES, GuestCase, command
 from harness import SAMPLES
 from replaying import MIX, ReplayCase, by_qp
@@ -37,6 +38,29 @@ class ReplayTest(GuestCase, ReplayCase):
             for run in (self.looped_back, self.between_devices):
                 with self.subTest(mode=mode, run=run.__name__):
                     self.check(run(trace, "--verify", "--mode", mode), 150)
+
+    def test_three_ranks_verify(self):
+        arguments = {"steps": 3, "bytes": 20000, "compute_us": 100}
+        for pattern, requests in (("ring", 3 * 3 * 8), ("alltoall", 3 * 3 * 2)):
+            jobs.record(jobs.Job(pattern, 3, arguments), self.tmp / pattern)
+            done = self.guest(replay(f"{pattern}/run", "--per-rank", "-d", "rxe0", "--verify"))
+            self.check(json.loads(done.stdout), requests)
+
+    def test_flags_reach_their_ranks_on_two_devices(self):
+        arguments = {"steps": 2, "bytes": 256 << 10, "bad": 1}
+        jobs.record(jobs.Job("flags", 3, arguments, bad_gbps=0.1), self.tmp)
+        grade = json.loads(self.guest(replay("run", "--per-rank", "-d", "rxe1,rxe0", "--mode",
+                                             "dependent")).stdout)
+        self.assertEqual((grade["completed"], grade["waits_given_up"]), (48, 0))
+        self.assertGreater(grade["plan"]["awaited_writes"], 0)
+
+    def test_the_nics_of_a_trace_are_spread_over_the_devices(self):
+        self.guest(perftest("ib_send_bw", "-n", 50, "-s", 2000))
+        self.guest(replay("client.mlx5t", "server.mlx5t", "-d", "rxe0,rxe1", "-o", "again.mlx5t"))
+        used = [{(row["device"], row["opcode"]) for row in self.rows(*traces, "-r", "request")}
+                for traces in (("client.mlx5t", "server.mlx5t"), ("again.mlx5t",))]
+        self.assertEqual(len({device for device, _ in used[0]}), 2)
+        self.assertEqual(*used)
 
     def test_a_hardware_log(self):
         for run in (self.looped_back, self.between_devices):

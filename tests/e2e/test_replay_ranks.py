@@ -1,0 +1,167 @@
+"""replay --per-rank: a process for each rank of a job."""
+
+import os
+import signal
+import socket
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import jobs
+from harness import MLX5TRACE, TIMEOUT_S
+from replaying import ReplayCase
+
+STEPS, BYTES = 4, 8192
+
+
+class RanksCase(ReplayCase):
+    def job(self, pattern: str, ranks: int, bad_gbps: Any = None, **arguments: int) -> Path:
+        arguments = {"steps": STEPS, "bytes": BYTES, "compute_us": 200, **arguments}
+        jobs.record(jobs.Job(pattern, ranks, arguments, bad_gbps=bad_gbps), self.tmp / pattern)
+        return self.tmp / pattern / "run"
+
+    def traffic(self, run: Any) -> Counter:
+        """Bytes of data, by the ranks that they went from and to."""
+        moved: Counter = Counter()
+        for row in self.rows(run, "-r", "request", "-c", "rank,peer_rank,opcode,length"):
+            if row["opcode"] != "RECV" and int(row["length"]) == BYTES:
+                moved[row["rank"], row["peer_rank"]] += BYTES
+        return moved
+
+
+class Whole(RanksCase):
+    def test_each_rank_sends_what_it_sent_to_whom_it_sent_it(self):
+        run = self.job("tree", 4)
+        edges = {(str(a), str(b)): STEPS * BYTES for child in (1, 2, 3)
+                 for a, b in ((child, (child - 1) // 2), ((child - 1) // 2, child))}
+        own = self.replay(run, "--per-rank", "-o", "own/%r.mlx5t")
+        launched = self.replay_ranks(4, run, "--mode", "dependent", "-o", "launched/%r.mlx5t")
+        for result, again in ((own, "own"), (launched, "launched")):
+            self.assertEqual((result["completed"], result["bytes"]), (6 * STEPS, 6 * STEPS * BYTES))
+            self.assertEqual((result["plan"]["processes"], result["plan"]["ranks_on_a_port"]), (4, 1))
+            self.assertEqual(self.traffic(again), edges)
+            self.assert_same_shape(run, again)
+
+    def test_a_rank_has_queues_only_for_its_own_peers(self):
+        self.replay(self.job("ring", 5), "--per-rank", "--mode", "asap", "-o", "again/%r.mlx5t")
+        qps = {(found["rank"], found["number"]) for found in self.objects("again")
+               if found["kind"] == "qp"}
+        self.assertEqual(Counter(rank for rank, _ in qps), dict.fromkeys(range(5), 2))
+
+    def test_data_arrives_intact(self):
+        for pattern, requests in (("flags", 2 * 3 * 4 * STEPS), ("alltoall", 3 * 2 * STEPS)):
+            result = self.replay(self.job(pattern, 3), "--per-rank", "--verify", "--loop", 2)
+            self.assertEqual((result["completed"], result["verified_bytes"]),
+                             (2 * requests, result["bytes"]))
+
+    def test_an_srq_that_is_refilled_for_several_senders(self):
+        run = self.job("alltoall", 3, bytes=64)
+        result = self.replay(run, "--per-rank", "--mode", "asap", "--loop", 1500)
+        self.assertEqual(result["received"], 1500 * 6 * STEPS)
+
+    def test_absent_ranks_get_stand_ins(self):
+        run = self.job("alltoall", 4)
+        (run / "2.mlx5t").unlink()
+        for result in (self.replay(run, "--per-rank", "--mode", "dependent"),
+                       self.replay_ranks(4, run)):
+            self.assertEqual((result["plan"]["stand_in_qps"], result["plan"]["processes"]), (3, 4))
+            self.assertEqual(result["received"], 12 * STEPS)
+
+    def test_the_plan_says_when_ranks_share_a_port(self):
+        run = self.job("ring", 3)
+        looped = self.json("replay", run, "--dry-run")["plan"]
+        self.assertIn("3 ranks or processes of the trace share one port", " ".join(looped["notes"]))
+        folded = self.replay_ranks(2, run, "--mode", "dependent")
+        self.assertEqual((folded["plan"]["ranks_on_a_port"], folded["completed"]),
+                         (2, 2 * 3 * 4 * STEPS))
+
+    def test_ranks_that_outnumber_the_cores_nap(self):
+        argv = ("taskset", "-c", min(os.sched_getaffinity(0)), MLX5TRACE, "replay",
+                self.job("tree", 3), "--sim", "--per-rank")
+        self.assertIn("3 ranks outnumber their cores", self.finish(self.spawn(*argv)).stdout)
+
+    def test_one_process_with_every_transport(self):
+        result = self.replay(self.mix(1, threads=2), "--per-rank", "--verify")
+        self.assertEqual((result["completed"], result["plan"]["processes"]), (600, 1))
+
+
+class WhatIf(RanksCase):
+    def test_a_rank_waits_for_the_flag_of_a_peer_whose_link_got_slower(self):
+        size, gbps = 256 << 10, 0.025
+        run = self.job("flags", 3, bad_gbps=0.05, bad=1, bytes=size, steps=2)
+        result = self.replay_ranks(3, run, "--mode", "dependent", "-o", "again/%r.mlx5t",
+                                   own={1: ("--gbps", gbps)})
+        self.assertEqual((result["completed"], result["waits_given_up"]), (48, 0))
+        posts = [int(row["post_ns"]) for row in self.rows("again", "-r", "request", "--rank", 2)]
+        # Rank 2 has no completion from rank 1, yet its last post follows that rank's 7th message.
+        self.assertGreater(max(posts), 0.9 * 7 * size * 8 / gbps)
+        self.assert_same_shape(run, "again")
+
+    def test_any_stretch_of_a_job_replays_to_its_end(self):
+        run = self.job("ring", 4)
+        last_ns = max(int(row["post_ns"]) for row in self.rows(run, "-r", "request"))
+        first_ns = min(int(row["post_ns"]) for row in self.rows(run, "-r", "request"))
+        for part in (("--from", (first_ns + last_ns) // 2), ("--rank", "1-2"),
+                     ("--opcode", "RDMA_WRITE,RECV")):
+            result = self.replay(run, "--per-rank", "--mode", "dependent", "--loop", 2, *part)
+            self.assertEqual(result["completed"], 2 * result["plan"]["requests"])
+
+
+class Failures(RanksCase):
+    def test_a_rank_that_does_not_come(self):
+        ranks = self.start_ranks(3, self.job("tree", 3), "--timeout", "1s", absent=(2,))
+        self.assertRegex(self.finish(ranks[0], 2).stderr, "ranks? (1, )?2 did not come .* within 1")
+        self.finish(ranks[1], 2)
+
+    def test_rank_0_that_does_not_come(self):
+        [rank] = self.start_ranks(2, "--timeout", "300ms", absent=(0,))
+        self.assertIn("rank 0 did not listen there within 300 ms", self.finish(rank, 2).stderr)
+
+    def test_a_wrong_token_and_a_cap(self):
+        run = self.job("tree", 2, bytes=1 << 20, steps=1)
+        ranks = self.start_ranks(2, run, own={0: ("--token", "a"), 1: ("--token", "b")})
+        self.assertIn("token is wrong", self.finish(ranks[1], 2).stderr)
+        for rank in self.start_ranks(2, run, own={1: ("--memory", "64K")}):
+            self.assertIn("this rank's --memory allows 64 KiB", self.finish(rank, 2).stderr)
+
+    def test_a_stranger_does_not_end_the_rendezvous(self):
+        run = self.job("tree", 2)
+        [first] = self.start_ranks(2, run, "--json", absent=(1,))
+        host, port = first.stderr.readline().split(" on ")[1].split(",")[0].split(":")
+        with socket.create_connection((host, int(port)), TIMEOUT_S) as stranger:
+            stranger.sendall(b"GET / HTTP/1.1\r\n\r\n")
+        self.mt("replay", "--sim", "--per-rank", "--rendezvous", f"{host}:{port}",
+                env={"RANK": "1", "WORLD_SIZE": "2"})
+        self.assertEqual(self.parse(self.finish(first))["completed"], 2 * STEPS)
+
+    def test_unusable_input_is_every_ranks_error(self):
+        ranks = self.start_ranks(2, self.write("words", "hello\n"), "--timeout", "1s")
+        self.assertIn("words", self.finish(ranks[0], 2).stderr)
+        self.finish(ranks[1], 2)
+
+    def running(self, *args: Any) -> list:
+        ranks = self.start_ranks(3, self.job("tree", 3), "--speed", 0.0001, *args)
+        while "Replay on" not in ranks[0].stdout.readline():
+            self.assertIsNone(ranks[0].poll())
+        return ranks
+
+    def test_a_rank_that_dies(self):
+        ranks = self.running()
+        ranks[2].kill()
+        for rank in ranks[:2]:
+            self.assertIn("(rank 2) closed the connection", self.finish(rank, 2).stderr)
+
+    def test_a_rank_that_freezes(self):
+        ranks = self.running("--timeout", "3s")
+        ranks[1].send_signal(signal.SIGSTOP)
+        for rank in ranks[::2]:
+            self.assertRegex(self.finish(rank, 2).stderr, r"\(rank 1\) has .* \(--timeout\)")
+
+    def test_bad_usage(self):
+        for args, env, words in (
+                (("--connect", "127.0.0.1:1", "--connect", "127.0.0.1:2"), {}, "given twice"),
+                (("--per-rank", "--connect", "127.0.0.1:1"), {}, "do not go together"),
+                (("--rendezvous", "127.0.0.1:1"), {}, "needs --per-rank"),
+                (("--per-rank",), {"RANK": "1"}, "set WORLD_SIZE"),
+                (("--per-rank",), {"RANK": "4", "WORLD_SIZE": "4"}, "rank 4 of 4")):
+            self.assertIn(words, self.mt("replay", "run", "--sim", *args, env=env, status=2).stderr)
