@@ -68,6 +68,13 @@ def connection(time_us: float, qpn_a: int, qpn_b: int) -> list[Packet]:
             back(mad(0x13, struct.pack(">II4xI", 99, qpn_a, qpn_b << 8)), 1)]
 
 
+def disconnection(time_us: float, qpn_b: int) -> Packet:
+    """A's request to disconnect from B's QP."""
+    header = struct.pack(">BBBB12xH6x", 1, 7, 2, 3, 0x15)
+    body = struct.pack(">III", 1, 99, qpn_b << 8).ljust(232, b"\0")
+    return Packet(time_us, UD | SEND_ONLY, 0, 0, deth(1, 0x80010000) + header + body, qpn=1)
+
+
 def udp(packet: Packet) -> bytes:
     body = packet.transport()
     return struct.pack(">HHHH", packet.port, 4791, 8 + len(body), 0) + body
@@ -131,6 +138,24 @@ def roce(packet: Packet) -> bytes:
     return ethernet(0x800, ipv4(packet))
 
 
+def tunnel(protocol: int, body: bytes) -> bytes:
+    """From a switch to the host that captures, marked as congested on that way."""
+    return ethernet(0x800, struct.pack(">BBHHHBBH", 0x45, 3 * (protocol == 47), 20 + len(body), 7,
+                                       0, 64, protocol, 0) + bytes([203, 0, 113, 1, 203, 0, 113, 2])
+                    + body)
+
+
+def vxlan(frame: bytes) -> bytes:
+    return tunnel(17, struct.pack(">HHHHII", 5000, 4789, 16 + len(frame), 0, 8 << 24, 42 << 8)
+                  + frame)
+
+
+def gre(ethertype: int, body: bytes, flags: int = 0) -> bytes:
+    """Each of the flags for a checksum, a key and a sequence number adds four bytes."""
+    return tunnel(47, struct.pack(">BBH", flags, 0, ethertype) + bytes(4 * bin(flags).count("1"))
+                  + body)
+
+
 # The link type of each, and what makes its frames.
 FRAMINGS: dict[str, tuple[int, Callable[[Packet], bytes]]] = {
     "IPv4": (1, roce),
@@ -142,6 +167,13 @@ FRAMINGS: dict[str, tuple[int, Callable[[Packet], bytes]]] = {
     "VLAN": (1, lambda p: ethernet(0x800, ipv4(p), [0x8100])),
     "two VLANs": (1, lambda p: ethernet(0x86dd, ipv6(p), [0x88a8, 0x8100])),
     "RoCEv1": (1, lambda p: ethernet(0x8915, grh(p), [0x8100])),
+    "VXLAN": (1, lambda p: vxlan(roce(p))),
+    "GRE with IP": (1, lambda p: gre(0x800, ipv4(p), 0xb0)),
+    "GRE with Ethernet": (1, lambda p: gre(0x6558, roce(p), 0x20)),
+    "ERSPAN I": (1, lambda p: gre(0x88be, roce(p))),
+    "ERSPAN II": (1, lambda p: gre(0x88be, b"\x10" + bytes(7) + roce(p), 0x10)),
+    "ERSPAN III": (1, lambda p: gre(0x22eb, b"\x20" + bytes(10) + b"\1" + bytes(8) + roce(p))),
+    "VXLAN in ERSPAN": (1, lambda p: gre(0x88be, vxlan(roce(p)))),
     "cooked": (113, lambda p: cooked(0x800, ipv4(p))),
     "cooked v2": (276, lambda p: cooked_2(0x86dd, ipv6(p))),
     "raw IP": (101, ipv4),

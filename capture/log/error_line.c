@@ -220,12 +220,20 @@ static void put_event(const struct mt_message *message, struct mt_candidate *can
 	put_data(candidate, MT_ASYNC_EVENT, &data, sizeof(data));
 }
 
+/* These calls return their errno. A 1 is rather a program's own code for any failure. */
+static uint32_t errno_of(const struct mt_message *message)
+{
+	const uint64_t returned = HAS(CODE) ? VALUE(CODE) : VALUE(NUMBER);
+
+	return (uint32_t)(HAS(ERRNO) ? VALUE(ERRNO) : returned > 1 ? returned : 0);
+}
+
 static void put_call(const struct mt_error_line *line, struct mt_candidate *candidate)
 {
 	const struct mt_message *message = &line->message;
 	struct mt_failed_call_data data = {
 		.site.cpu = -1,
-		.error = (uint32_t)(HAS(ERRNO) ? VALUE(ERRNO) : VALUE(CODE)),
+		.error = errno_of(message),
 		.length = VALUE(LENGTH),
 		.peer_lid = (uint32_t)VALUE(PEER_LID),
 		.firmware_status = (uint32_t)VALUE(FIRMWARE_STATUS),

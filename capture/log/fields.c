@@ -38,7 +38,7 @@ static const struct {
 /* A field that is not here has 32 bits. */
 static const uint64_t largest[MT_FIRST_TEXT_FIELD] = {
 	[MT_FIELD_STATUS] = IBV_WC_TM_RNDV_INCOMPLETE,
-	[MT_FIELD_NUMBER] = IBV_WC_TM_RNDV_INCOMPLETE,
+	[MT_FIELD_NUMBER] = EHWPOISON,
 	[MT_FIELD_CODE] = EHWPOISON,
 	[MT_FIELD_ERRNO] = EHWPOISON,
 	[MT_FIELD_EVENT_NUMBER] = IBV_EVENT_WQ_FATAL,

@@ -19,7 +19,7 @@ struct reading {
 	struct mt_substring text;
 	/* Where the latest of each ended, or NULL. */
 	const char *completion, *status_word, *name, *form;
-	const char *anchor, *anchor_end;
+	const char *anchor, *last_anchor, *anchor_end;
 	const char *next_message;
 	const char *resume; /* terms within one that gave a field are part of it */
 	bool number_is_near, code_is_near; /* they follow a word for a completion */
@@ -57,6 +57,8 @@ static void drop_anchor(struct reading *reading, struct mt_substring span)
 {
 	if (!reading->anchor)
 		reading->anchor = span.at;
+	if (!reading->anchor_end || span.end > reading->anchor_end)
+		reading->last_anchor = span.at;
 	reading->anchor_end = MT_MAX(reading->anchor_end ? reading->anchor_end : span.at, span.end);
 }
 
@@ -73,21 +75,35 @@ static const char *find_prefix(const struct reading *reading, const char *before
 	return NULL;
 }
 
-/* Jobs and tasks have completions too. The word before it tells. */
-static bool is_work_completion(const struct reading *reading, const char *at)
+/* The list has a space before and after each word. No word at all is among them too. */
+static bool is_among(const char *list, const char *at, const char *end)
 {
-	static const char words[] = " got bad error failed unexpected invalid send recv receive "
-				    "read write poll polled polling received wr cq with in on a ";
-	const char *const end = at > reading->text.at && strchr(" _", at[-1]) ? at - 1 : at;
-	const char *const start = mt_skip_back(reading->text.at, end, mt_is_letter);
 	char word[16] = " ";
 
-	if (start == end || reading->message->cues & MT_CUE_RDMA)
-		return true;
-	if (end - start > (ptrdiff_t)sizeof(word) - 3)
+	if (end - at > (ptrdiff_t)sizeof(word) - 3)
 		return false;
-	memcpy(mempcpy(word + 1, start, (size_t)(end - start)), " ", 2);
-	return strcasestr(words, word);
+	memcpy(mempcpy(word + 1, at, (size_t)(end - at)), " ", 2);
+	return at == end || strcasestr(list, word);
+}
+
+static bool parts_words(char c)
+{
+	return c == ' ' || c == '_';
+}
+
+/* Jobs and tasks have completions too. The words beside it tell. */
+static bool is_work_completion(const struct reading *reading, struct mt_substring word)
+{
+	static const char before[] = " got bad error failed unexpected invalid send recv receive "
+				     "read write poll polled polling received wr cq with in on a ";
+	static const char after[] = " with status error err failed failure for from was has ";
+	const struct mt_substring text = reading->text;
+	const char *const end = word.at - (word.at > text.at && parts_words(word.at[-1]));
+	const char *const next = word.end + (word.end < text.end && parts_words(*word.end));
+
+	return reading->message->cues & MT_CUE_RDMA ||
+	       (is_among(before, mt_skip_back(text.at, end, mt_is_letter), end) &&
+		is_among(after, next, mt_skip(next, text.end, mt_is_letter)));
 }
 
 /* "wc.status == IBV_WC_RETRY_EXC_ERR" and "case IBV_EVENT_QP_FATAL:" are source code. */
@@ -123,7 +139,9 @@ static bool take_name(struct reading *reading, const struct mt_term *term, struc
 	const bool vague = term->cues & MT_CUE_VAGUE, is_status = term->field == MT_FIELD_NAMED;
 	const bool known = mt_message_has(message, term->field);
 
-	if ((reading->name && span.at < reading->name) || is_compared(reading->text, span.at) ||
+	if (term->cues & MT_CUE_NAME && is_compared(reading->text, span.at))
+		message->cues |= MT_CUE_IGNORE;
+	if ((reading->name && span.at < reading->name) ||
 	    (vague && is_status && !is_introduced(reading, term, span)))
 		return false;
 	if (known && !vague && !mt_message_doubts(message, term->field) && reading->anchor) {
@@ -197,7 +215,7 @@ static bool take_capture(struct reading *reading, const struct mt_term *term,
 				term->cues & MT_CUE_FORM || (near && !*was_near)))
 		return false;
 	*was_near |= near;
-	if (near || field == MT_FIELD_STATUS)
+	if ((near || field == MT_FIELD_STATUS) && capture->value)
 		drop_anchor(reading, match->span);
 	return true;
 }
@@ -283,7 +301,7 @@ static void take_term(struct reading *reading, const struct mt_term *term,
 	if (term->cues & MT_CUE_DEVICE)
 		take_device(reading, span.at);
 	if (term->cues & MT_CUE_COMPLETION ||
-	    (term->cues & MT_CUE_MAYBE_COMPLETION && is_work_completion(reading, span.at))) {
+	    (term->cues & MT_CUE_MAYBE_COMPLETION && is_work_completion(reading, span))) {
 		reading->completion = span.end;
 		message->cues |= MT_CUE_COMPLETION;
 	}
@@ -465,6 +483,8 @@ static const char *read_from(const struct mt_term_index *index, struct mt_substr
 	message->end = (uint32_t)(end - text.at);
 	message->anchor = reading.anchor ? (uint32_t)(reading.anchor - text.at) :
 					   MT_MIN(message->first_term, message->end);
+	message->last_anchor = reading.anchor ? (uint32_t)(reading.last_anchor - text.at) : 0;
+	message->anchor_end = reading.anchor ? (uint32_t)(reading.anchor_end - text.at) : 0;
 	message->first_term = MT_MIN(message->first_term, message->anchor);
 	return reading.anchor;
 }
@@ -495,7 +515,8 @@ void mt_message_merge(struct mt_message *message, const struct mt_message *other
 	if (!message->reporter)
 		message->reporter = other->reporter;
 	/* "Work completion failed", and then "status: 12" on a line of its own. */
-	if (has_all(other, MT_CUE_COMPLETION | MT_CUE_FAILURE))
+	if (has_all(other, MT_CUE_COMPLETION | MT_CUE_FAILURE | MT_CUE_RDMA) &&
+	    !mt_message_has(other, MT_FIELD_NUMBER))
 		promote(message, MT_FIELD_NUMBER);
 	decide(message);
 }

@@ -38,7 +38,9 @@ struct mt_message {
 
 	/* Offsets in the text. */
 	uint32_t start; /* of what is near enough to be about it */
-	uint32_t first_term, anchor; /* the anchor is where it first tells of an error */
+	uint32_t first_term;
+	uint32_t anchor; /* the first term that tells of an error */
+	uint32_t last_anchor, anchor_end; /* the last such term */
 	uint32_t end; /* where the next message starts, or the text ends */
 
 	uint64_t values[MT_FIRST_TEXT_FIELD];

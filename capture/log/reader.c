@@ -171,6 +171,9 @@ static int finish(struct reader *reader, const struct mt_record **record, struct
 	const char *damage = mt_stream_damage(reader->stream);
 
 	reader->state = DONE;
+	/* Beside other inputs, a log that has only a possible cause of their errors is of use. */
+	if (!totals.dumps && !totals.error_lines && totals.clue[0] && reader->context.name)
+		return 0;
 	if (!totals.dumps && !totals.error_lines)
 		return reader->followed ? 0 : explain_nothing(reader, err);
 	if (!totals.dumps)

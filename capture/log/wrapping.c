@@ -5,6 +5,8 @@
 
 /* No terminal or mailer wraps a line that is shorter. */
 #define WIDTH_MIN 36
+/* And most are wrapped at more than this. */
+#define USUAL_WIDTH_MIN 60
 #define IDLE_LINES_MAX 2
 #define LEAD_LINES_MAX 5
 
@@ -85,6 +87,7 @@ static void keep(struct mt_message_reader *reader, struct mt_substring text, uin
 	reader->chars = reader->useful_chars = (uint32_t)mt_substring_size(text);
 	memcpy(reader->text, text.at, reader->chars);
 	reader->idle_lines = reader->earlier_width = 0;
+	reader->narrowest = UINT32_MAX;
 	reader->line = line;
 	reserve_place(reader);
 }
@@ -175,6 +178,18 @@ static uint32_t join_best(struct mt_message_reader *reader, struct mt_substring 
 	return join(reader, rest, false, joined);
 }
 
+/* Harmless lines make an error together only if this holds. */
+static bool is_plainly_wrapped(const struct mt_message_reader *reader,
+			       const struct mt_message *joined)
+{
+	const bool term_spans_seam = reader->latest.line.message.unfinished &&
+				     joined->last_anchor < reader->chars &&
+				     joined->anchor_end > reader->chars;
+
+	return term_spans_seam || strchr(",:=", reader->text[reader->chars - 1]) ||
+	       MT_MIN(reader->width, reader->narrowest) >= USUAL_WIDTH_MIN;
+}
+
 /* Whether text that says nothing of an error can be the start of the one on the next line. */
 static bool is_lead(const struct mt_message_reader *reader, const struct mt_message *alone,
 		    const struct mt_message *joined)
@@ -183,6 +198,9 @@ static bool is_lead(const struct mt_message_reader *reader, const struct mt_mess
 	const struct mt_substring text = { reader->text, reader->text + reader->chars };
 
 	if (reader->line - reader->latest.first_line >= LEAD_LINES_MAX)
+		return false;
+	if (mt_message_is_error(joined) && !mt_message_is_error(alone) &&
+	    !is_plainly_wrapped(reader, joined))
 		return false;
 	if (joined->anchor < reader->chars && joined->score > MT_MAX(latest->score, alone->score))
 		return true;
@@ -216,7 +234,7 @@ static bool carry_on(struct mt_message_reader *reader, struct mt_substring rest,
 	const uint32_t chars = join_best(reader, rest, indent, &joined);
 	const bool was_error = mt_message_is_error(latest);
 
-	if (joined.end <= reader->chars + 1 ||
+	if ((joined.end < chars && joined.end <= reader->chars + 1) ||
 	    !(was_error ? is_sequel(reader, rest, alone, &joined) :
 			  is_lead(reader, alone, &joined)))
 		return false;
@@ -230,6 +248,7 @@ static bool carry_on(struct mt_message_reader *reader, struct mt_substring rest,
 	*latest = joined;
 	reader->chars = chars;
 	reader->earlier_width = reader->width;
+	reader->narrowest = MT_MIN(reader->narrowest, reader->width);
 	reader->line = line;
 	reserve_place(reader);
 	return true;

@@ -18,6 +18,7 @@ struct mt_message_reader {
 	uint32_t useful_chars; /* the lines after these have added nothing so far */
 	uint32_t idle_lines; /* how many those are */
 	uint32_t indent, width, earlier_width; /* of its first line, its last, and the one before */
+	uint32_t narrowest; /* the least width of all its lines but the last */
 	uint64_t line; /* its last */
 	bool in_heading; /* a dump's heading has it already */
 

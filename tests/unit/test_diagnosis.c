@@ -455,6 +455,60 @@ static void what_is_not_listed_is_counted(void **state)
 
 #define STAGED(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
 
+static bool has_sentence(const struct mt_text_list *list, const char *words)
+{
+	for (uint32_t i = 0; i < list->count; i++)
+		if (strstr(list->items[i].text, words))
+			return true;
+	return false;
+}
+
+static void ends_that_differ_are_told_even_after_a_reset(void **state)
+{
+	static const char *const facts[] = {
+		"path MTU is 1024, but the peer's is 2048",
+		"sq_psn is 0x5, but the peer's rq_psn is 0x6",
+		"GID type is IB/RoCE v1, but the peer's is RoCE v2",
+		"P_Key is 0x7fff, and the peer's is 0x7fff: both are limited members",
+		"max_rd_atomic is 16, but the peer's max_dest_rd_atomic is 4",
+	};
+	struct stage *stage = *state;
+	struct mt_qp_data qp = { .type = MT_QP_RC, .send_cqn = SEND_CQ, .srqn = MT_NO_NUMBER };
+	const struct mt_failure *failure;
+
+	stage->qpn = 0x20;
+	for (uint32_t host = A; host < HOSTS; host++) {
+		qp.site.event = MT_CREATE;
+		qp.state = IBV_QPS_RTS;
+		qp.peer_qpn = stage->qpn;
+		qp.lid = 1 + host;
+		qp.peer_lid = 2 - host;
+		qp.mtu_bytes = 1024 << host;
+		qp.send_psn = 5;
+		qp.recv_psn = 5 + host;
+		qp.gid_type = MT_GID_IB_OR_ROCE_V1 + host;
+		qp.pkey = 0x7fff;
+		qp.max_rd_atomic = qp.max_dest_rd_atomic = host == A ? 16 : 4;
+		push(stage, (int)host, MT_QP, stage->qpn, &qp, sizeof(qp));
+	}
+	post(stage, A,
+	     (struct mt_wr_data){ .opcode = IBV_WR_SEND, .send_flags = IBV_SEND_SIGNALED });
+	complete(stage, A, SEND_CQ, IBV_WC_RETRY_EXC_ERR);
+	qp = (struct mt_qp_data){ .site.event = MT_MODIFY,
+				  .type = MT_QP_RC,
+				  .srqn = MT_NO_NUMBER,
+				  .peer_qpn = MT_NO_NUMBER };
+	for (int host = A; host < HOSTS; host++)
+		push(stage, host, MT_QP, stage->qpn, &qp, sizeof(qp));
+	assert_int_equal(mt_pass_finish(stage->pass, &stage->err), 0);
+	failure = mt_diagnosis_result(stage->diagnosis)->failures[0];
+	for (size_t i = 0; i < MT_COUNT(facts); i++)
+		assert_true(has_sentence(&failure->facts, facts[i]));
+	assert_int_equal(failure->causes.count, 0);
+	/* An empty SEND fits either MTU. */
+	assert_false(has_sentence(&failure->steps, "path_mtu"));
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -472,6 +526,7 @@ int main(void)
 		STAGED(errors_closer_than_the_bound_are_not),
 		STAGED(without_a_bound_no_time_orders_them),
 		STAGED(what_is_not_listed_is_counted),
+		STAGED(ends_that_differ_are_told_even_after_a_reset),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
