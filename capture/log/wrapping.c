@@ -178,7 +178,7 @@ static uint32_t join_best(struct mt_message_reader *reader, struct mt_substring 
 	return join(reader, rest, false, joined);
 }
 
-/* Harmless lines make an error together only if this holds. */
+/* Lines that are harmless alone are joined only if this holds. */
 static bool is_plainly_wrapped(const struct mt_message_reader *reader,
 			       const struct mt_message *joined)
 {
@@ -199,7 +199,7 @@ static bool is_lead(const struct mt_message_reader *reader, const struct mt_mess
 
 	if (reader->line - reader->latest.first_line >= LEAD_LINES_MAX)
 		return false;
-	if (mt_message_is_error(joined) && !mt_message_is_error(alone) &&
+	if (!mt_message_is_error(alone) && !(alone->cues & MT_CUE_FORM) &&
 	    !is_plainly_wrapped(reader, joined))
 		return false;
 	if (joined->anchor < reader->chars && joined->score > MT_MAX(latest->score, alone->score))
