@@ -44,6 +44,8 @@ static int run(int count, char **operands)
 	(void)count;
 	if (!strcmp(operands[0], "-") && !strcmp(operands[1], "-"))
 		return cli_fail("only one side can come from standard input");
+	if (cli_comparing.shape_only && cli_comparing.percentile)
+		return cli_fail("--shape compares no times, so it takes no --percentile");
 	if (cli_side_read(operands[0], &base, &err) || cli_side_read(operands[1], &next, &err))
 		status = cli_report(&err);
 	else
@@ -59,7 +61,7 @@ const struct cli_command cli_diff_command = {
 	.summary = "say whether NEW is slower than BASE, and where the time went",
 	.description =
 		"Answers in order: what differs in the environment and the counters, whether the posted "
-		"work is the same, and where the time went. Either side may be a folder: of one job's "
+		"work is the same, and where the time went: to which rank, link and traffic. Either side may be a folder: of one job's "
 		"ranks, or of repeated runs, and then the verdict rests on a confidence interval over "
 		"the runs.\n\n"
 		"The exit status is 1 for a regression past the threshold, 0 for none, and 3 when it "
@@ -67,6 +69,7 @@ const struct cli_command cli_diff_command = {
 		"error, or the software device against hardware.",
 	.examples = "mlx5trace diff before.mlx5t after.mlx5t\n"
 		    "mlx5trace diff old-runs/ new-runs/ --threshold 3\n"
+		    "mlx5trace diff before.mlx5t after.mlx5t --percentile 99.9\n"
 		    "mlx5trace diff --shape expected.mlx5t ci.mlx5t",
 	.options = { options, cli_comparing_options, cli_json_options, cli_reading_options },
 	.min_operands = 2,

@@ -119,6 +119,8 @@ static int run_command(int count, char **operands)
 
 	if (!cli_output.path)
 		return cli_fail("name the page with -o OUT.html, or give -o - for standard output");
+	if (cli_comparing.percentile && !baseline_path)
+		return cli_fail("--percentile needs a --baseline to compare with");
 	if ((baseline_path && check_baseline(count, operands, &err)) ||
 	    cli_inputs_new(operands, count, false, &inputs, &err))
 		return cli_report(&err);

@@ -19,12 +19,27 @@ static int parse_percent(const struct cli_option *option, const char *text, stru
 	return cli_double(option, number, err);
 }
 
+static int parse_percentile(const struct cli_option *option, const char *text, struct mt_error *err)
+{
+	const double *percentile = option->target;
+
+	if (parse_percent(option, text + (*text == 'p'), err) || *percentile <= 0 ||
+	    *percentile >= 100)
+		return mt_fail(err, EINVAL, "expected a number above 0 and below 100, as 99.9");
+	return 0;
+}
+
 const struct cli_option cli_comparing_options[] = {
 	{ .name = "threshold",
 	  .value = "PERCENT",
 	  .parse = parse_percent,
 	  .target = &cli_comparing.threshold_percent,
 	  .help = "how much more time is a regression [5]" },
+	{ .name = "percentile",
+	  .value = "P",
+	  .parse = parse_percentile,
+	  .target = &cli_comparing.percentile,
+	  .help = "judge this percentile of latency as well, as 99.9" },
 	{ .name = "folder",
 	  .parse = cli_choice,
 	  .target = &folder,
@@ -40,12 +55,15 @@ int cli_side_add(struct cli_side *side, struct mt_inputs *inputs, struct mt_erro
 	struct mt_pass *pass;
 	int ret;
 
+	side->side.percentile = cli_comparing.percentile;
 	cli_time_receives_by_completion();
 	ret = mt_pass_new(cli_join_options(), &pass, err);
 	if (ret)
 		return ret;
 	ret = mt_pass_add(pass, &mt_stats_analysis, &side->to_compare, &stats, err);
-	if (!ret && keep)
+	for (size_t i = 0; keep && !ret && side->analyses[i]; i++)
+		ret = mt_pass_add(pass, side->analyses[i], &side->to_compare, &side->added[i], err);
+	if (!ret && !side->summary && !cli_comparing.shape_only)
 		ret = mt_pass_add(pass, &mt_blame_analysis, NULL, &blame, err);
 	for (size_t i = 0; keep && !ret && side->analyses[i]; i++) {
 		void *arg = side->analyses[i] == &mt_explain_analysis ? (void *)blame :
@@ -60,7 +78,9 @@ int cli_side_add(struct cli_side *side, struct mt_inputs *inputs, struct mt_erro
 		ret = mt_side_add(&side->side, mt_stats_result(stats), err);
 		side->summary = side->summary ? side->summary : mt_stats_take(stats);
 	}
-	if (!ret && keep)
+	if (!ret && blame)
+		ret = mt_side_add_findings(&side->side, mt_blame_result(blame), err);
+	if (!ret && blame && keep)
 		side->blame = mt_blame_result(blame);
 	if (keep)
 		side->pass = pass;

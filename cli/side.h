@@ -6,7 +6,7 @@
 #include "analyze/diff/compare.h"
 #include "cli/reading.h"
 
-/* --threshold and --folder. */
+/* --threshold, --percentile and --folder. */
 extern const struct cli_option cli_comparing_options[];
 /* What the user gave. */
 extern struct mt_compare_options cli_comparing;

@@ -226,18 +226,31 @@ bool mt_changes_of_work(struct mt_comparison *comparison)
 	       change_direction(comparison, MT_RECEIVED, MT_RECEIVED);
 }
 
-/* The time that a row's requests would have saved at the base's median. */
-static double growth_ns(const struct mt_row_pair *pair)
+static bool is_mostly_serviced(const struct mt_stats_row *row)
+{
+	return row->serviced > row->period.requests / 2;
+}
+
+/*
+ * The time that a row's requests would have saved at the base's speed. Service time is what they
+ * took themselves. Latency is also what they waited behind, or what they completed.
+ */
+static double growth_ns(const struct mt_row_pair *pair, bool has_latencies)
 {
 	const enum mt_interval interval = mt_row_latency(pair->base);
 	double growth;
 
+	if (mt_row_is_covering(pair->base))
+		return 0;
+	if (is_mostly_serviced(pair->base) && is_mostly_serviced(pair->next))
+		return (double)pair->next->period.requests *
+		       (mt_row_mean_service_ns(pair->next) - mt_row_mean_service_ns(pair->base));
 	if (interval != MT_INTERVAL_COUNT && pair->next->intervals[interval].count)
 		return (double)pair->next->intervals[interval].count *
 		       ((double)mt_hist_percentile(&pair->next->intervals[interval], 50) -
 			(double)mt_hist_percentile(&pair->base->intervals[interval], 50));
 	growth = mt_row_duration_ns(pair->next) - mt_row_duration_ns(pair->base);
-	return isnan(growth) ? 0 : growth;
+	return has_latencies || isnan(growth) ? 0 : growth;
 }
 
 /* Something to sort, with its keys worked out once. */
@@ -258,14 +271,15 @@ static int by_rank(const void *a, const void *b)
 	return (left->third > right->third) - (left->third < right->third);
 }
 
-static bool sort_by_growth(struct mt_row_pairs *pairs)
+static bool sort_by_growth(struct mt_row_pairs *pairs, bool has_latencies)
 {
 	struct ranked *ranks = calloc(pairs->count + 1, sizeof(*ranks));
 
 	if (!ranks)
 		return false;
 	for (size_t i = 0; i < pairs->count; i++)
-		ranks[i] = (struct ranked){ -growth_ns(&pairs->items[i]), i, 0, pairs->items[i] };
+		ranks[i] = (struct ranked){ -growth_ns(&pairs->items[i], has_latencies), i, 0,
+					    pairs->items[i] };
 	qsort(ranks, pairs->count, sizeof(*ranks), by_rank);
 	for (size_t i = 0; i < pairs->count; i++)
 		pairs->items[i] = ranks[i].pair;
@@ -322,6 +336,8 @@ bool mt_changes_of_time(struct mt_comparison *comparison)
 {
 	const enum mt_direction of_base = mt_summary_direction(comparison->base);
 	const enum mt_direction of_next = mt_summary_direction(comparison->next);
+	const bool has_latencies =
+		mt_row_latency(&comparison->base->totals[of_base]) != MT_INTERVAL_COUNT;
 	struct mt_stats_rows base = rows_of(&comparison->base->sizes, of_base);
 	struct mt_stats_rows next = rows_of(&comparison->next->sizes, of_next);
 	struct mt_row_pair pair;
@@ -331,6 +347,6 @@ bool mt_changes_of_time(struct mt_comparison *comparison)
 	while (next_size_pair(&base, &next, &pair))
 		if (pair.base && pair.next && !add_pair(&comparison->sizes, pair.base, pair.next))
 			return false;
-	return pair_qps(comparison) && sort_by_growth(&comparison->sizes) &&
-	       sort_by_growth(&comparison->qps);
+	return pair_qps(comparison) && sort_by_growth(&comparison->sizes, has_latencies) &&
+	       sort_by_growth(&comparison->qps, has_latencies);
 }

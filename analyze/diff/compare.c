@@ -1,14 +1,15 @@
 #include "analyze/diff/compare.h"
 
 #include <math.h>
-#include <stdarg.h>
 #include <stdio.h>
 
 #include "analyze/diff/changes.h"
-#include "analyze/diff/latency.h"
 #include "analyze/diff/measure.h"
+#include "analyze/diff/ranks.h"
+#include "analyze/diff/reasons.h"
+#include "analyze/diff/tail.h"
+#include "analyze/diff/where.h"
 #include "base/units.h"
-#include "trace/schema.h"
 
 /* More than can ever be given, so that adding one cannot fail. */
 #define REASONS_MAX 32
@@ -20,23 +21,6 @@ struct judging {
 	struct mt_comparison *comparison;
 	struct mt_shape_match match;
 };
-
-static void tell(struct mt_reasons *list, const char *code, const char *format, ...)
-	MT_PRINTF(3, 4);
-
-static void tell(struct mt_reasons *list, const char *code, const char *format, ...)
-{
-	struct mt_reason *reason;
-	va_list args;
-
-	if (list->count == list->capacity)
-		return;
-	reason = &list->items[list->count++];
-	reason->code = code;
-	va_start(args, format);
-	vsnprintf(reason->text, sizeof(reason->text), format, args);
-	va_end(args);
-}
 
 static const struct mt_run *first_run(const struct judging *judging, size_t side)
 {
@@ -63,14 +47,15 @@ static void check_whole(const struct judging *judging, size_t side)
 		lost += run->notes.lost_entries;
 	}
 	if (incomplete && lost)
-		tell(reasons, "lost_entries", "%s has lost entries, at least %s. Record it again.",
-		     side_names[side], mt_show_count(lost).text);
+		mt_tell(reasons, "lost_entries",
+			"%s has lost entries, at least %s. Record it again.", side_names[side],
+			mt_show_count(lost).text);
 	else if (incomplete)
-		tell(reasons, "lost_entries",
-		     "%s has lost entries, or entries that cannot be read; `mlx5trace stats` says which.",
-		     side_names[side]);
+		mt_tell(reasons, "lost_entries",
+			"%s has lost entries, or entries that cannot be read; `mlx5trace stats` says which.",
+			side_names[side]);
 	else if (empty)
-		tell(reasons, "no_requests", "%s has no requests to compare.", side_names[side]);
+		mt_tell(reasons, "no_requests", "%s has no requests to compare.", side_names[side]);
 }
 
 static void note_shape(const struct judging *judging)
@@ -79,12 +64,12 @@ static void note_shape(const struct judging *judging)
 
 	for (size_t facet = 0; facet < MT_FACET_COUNT; facet++)
 		if (judging->match.skipped & 1U << facet && comparison->options.shape_only)
-			tell(&comparison->notes, "not_compared",
-			     "Not compared, since an input does not show them: %s.",
-			     mt_facet_text((enum mt_facet)facet));
+			mt_tell(&comparison->notes, "not_compared",
+				"Not compared, since an input does not show them: %s.",
+				mt_facet_text((enum mt_facet)facet));
 	if (judging->match.differing == 1U << MT_FACET_ORDER)
-		tell(&comparison->notes, "other_order",
-		     "Some QP posted the same requests in another order.");
+		mt_tell(&comparison->notes, "other_order",
+			"Some QP posted the same requests in another order.");
 }
 
 static enum mt_verdict judge_shape(const struct judging *judging)
@@ -94,9 +79,9 @@ static enum mt_verdict judge_shape(const struct judging *judging)
 	if (comparison->reasons.count)
 		return MT_VERDICT_INCONCLUSIVE;
 	if (!comparison->same_work) {
-		tell(&comparison->reasons, "other_work", "The posted work differs in %s%s.",
-		     differing_facet(&judging->match),
-		     comparison->work.count ? "" : ", within its QPs though not in total");
+		mt_tell(&comparison->reasons, "other_work", "The posted work differs in %s%s.",
+			differing_facet(&judging->match),
+			comparison->work.count ? "" : ", within its QPs though not in total");
 		return MT_VERDICT_OTHER_WORK;
 	}
 	for (size_t side = 0; side < 2; side++) {
@@ -105,14 +90,15 @@ static enum mt_verdict judge_shape(const struct judging *judging)
 
 			if (mt_shape_agrees(&run->against_first, MT_FACET_TYPES))
 				continue;
-			tell(&comparison->reasons, "runs_differ",
-			     "Run %zu of %s differs from its first in %s. If the files are parts of one job, give --folder job.",
-			     i + 1, side_names[side], differing_facet(&run->against_first));
+			mt_tell(&comparison->reasons, "runs_differ",
+				"Run %zu of %s differs from its first in %s. If the files are parts of one job, give --folder job.",
+				i + 1, side_names[side], differing_facet(&run->against_first));
 			comparison->same_work = false;
 			return MT_VERDICT_OTHER_WORK;
 		}
 	}
-	tell(&comparison->reasons, "same_work", "Each QP of one side has its like in the other.");
+	mt_tell(&comparison->reasons, "same_work",
+		"Each QP of one side has its like in the other.");
 	return MT_VERDICT_PASS;
 }
 
@@ -124,23 +110,23 @@ static bool check_run(const struct judging *judging, size_t side, const struct m
 	const char *name = side_names[side];
 
 	if (!run->progress.completions && run->notes.unknown_rate)
-		tell(reasons, "no_times",
-		     "%s does not say how fast the NIC's clock ran. Give --clock-khz, or --shape to compare the work alone.",
-		     name);
+		mt_tell(reasons, "no_times",
+			"%s does not say how fast the NIC's clock ran. Give --clock-khz, or --shape to compare the work alone.",
+			name);
 	else if (run->progress.completions < MT_SAMPLES_MIN)
-		tell(reasons, "too_few_samples",
-		     "%s has too few samples: %llu timed completion%s, and a verdict needs %d.",
-		     name, (unsigned long long)run->progress.completions,
-		     mt_plural(run->progress.completions), MT_SAMPLES_MIN);
+		mt_tell(reasons, "too_few_samples",
+			"%s has too few samples: %llu timed completion%s, and a verdict needs %d.",
+			name, (unsigned long long)run->progress.completions,
+			mt_plural(run->progress.completions), MT_SAMPLES_MIN);
 	else if (!run->has_duration)
-		tell(reasons, "no_times",
-		     "The times in %s span nothing, or come from unrelated clocks. Choose one run with --run.",
-		     name);
+		mt_tell(reasons, "no_times",
+			"The times in %s span nothing, or come from unrelated clocks. Choose one run with --run.",
+			name);
 	else if (run->direction != first->direction || !mt_run_same_mix(first, run) ||
 		 run->notes.simulated != first->notes.simulated)
-		tell(reasons, "runs_differ",
-		     "The runs of %s are not repeats of one another. If the files are parts of one job, give --folder job.",
-		     name);
+		mt_tell(reasons, "runs_differ",
+			"The runs of %s are not repeats of one another. If the files are parts of one job, give --folder job.",
+			name);
 	else
 		return true;
 	return false;
@@ -153,9 +139,9 @@ static void check_comparable(const struct judging *judging)
 	const bool whole = !comparison->reasons.count;
 
 	if (base->notes.simulated != next->notes.simulated)
-		tell(&comparison->reasons, "simulated_against_hardware",
-		     "%s is from the software device and %s is not, so their timings cannot be compared.",
-		     side_names[next->notes.simulated], side_names[base->notes.simulated]);
+		mt_tell(&comparison->reasons, "simulated_against_hardware",
+			"%s is from the software device and %s is not, so their timings cannot be compared.",
+			side_names[next->notes.simulated], side_names[base->notes.simulated]);
 	if (!whole)
 		return;
 	for (size_t side = 0; side < 2; side++)
@@ -165,8 +151,8 @@ static void check_comparable(const struct judging *judging)
 	if (mt_shape_agrees(&judging->match, MT_FACET_SIZES))
 		return;
 	if (base->direction != next->direction || !mt_run_same_mix(base, next))
-		tell(&comparison->reasons, "other_work",
-		     "The two sides posted other opcodes or sizes, so their timings cannot be compared. `replay` runs the same work again.");
+		mt_tell(&comparison->reasons, "other_work",
+			"The two sides posted other opcodes or sizes, so their timings cannot be compared. `replay` runs the same work again.");
 }
 
 static void tell_measure(const struct mt_comparison *comparison, struct mt_reasons *list,
@@ -187,107 +173,9 @@ static void tell_measure(const struct mt_comparison *comparison, struct mt_reaso
 		snprintf(interval, sizeof(interval),
 			 "; 95%% confidence interval %+.1f%% to %+.1f%%", measure->low_percent,
 			 measure->high_percent);
-	tell(list, code, "%s %.1f%% %s (%s to %s%s).%s", what, fabs(measure->change_percent),
-	     measure->change_percent < 0 ? "less" : "longer", mt_show_ns(measure->base_ns).text,
-	     mt_show_ns(measure->next_ns).text, interval, more);
-}
-
-static double median_growth_ns(const struct judging *judging, enum mt_interval interval)
-{
-	const struct mt_spread *base = &first_run(judging, 0)->all.intervals[interval];
-	const struct mt_spread *next = &first_run(judging, 1)->all.intervals[interval];
-
-	return base->count && next->count ? next->median_ns - base->median_ns : 0;
-}
-
-/*
- * With a deep queue, a slower NIC shows more surely in the time between completions than in
- * latency. A slower program lengthens that time too, but only if the queue empties.
- */
-static bool is_lost_after_post(const struct judging *judging, double added_ns)
-{
-	const struct mt_measure *latency = &judging->comparison->measures[MT_MEASURE_LATENCY];
-
-	return latency->verdict == MT_VERDICT_REGRESSION ||
-	       (added_ns > 0 && 2 * latency->next_ns > latency->base_ns &&
-		2 * (first_run(judging, 1)->turn_ns - first_run(judging, 0)->turn_ns) > added_ns);
-}
-
-/* Whether the NIC's times are too inexact to say on which side of them the added time lies. */
-static bool is_split_unknown(const struct judging *judging)
-{
-	const struct mt_comparison *comparison = judging->comparison;
-	const struct mt_measure *to_poll = &comparison->measures[MT_MEASURE_POST_TO_POLL];
-
-	return to_poll->verdict == MT_VERDICT_REGRESSION &&
-	       comparison->measures[MT_MEASURE_LATENCY].verdict != MT_VERDICT_REGRESSION &&
-	       to_poll->next_ns - to_poll->base_ns <=
-		       mt_side_clock_error_ns(judging->sides[0]) +
-			       mt_side_clock_error_ns(judging->sides[1]);
-}
-
-static void tell_nic(struct mt_comparison *comparison)
-{
-	if (comparison->latency == MT_POST_TO_POLL)
-		tell(&comparison->reasons, "where_unknown",
-		     "Without NIC timestamps, the NIC's share cannot be told from the wait for the poll.");
-	else if (comparison->sizes.count > 1)
-		tell(&comparison->reasons, "where_nic",
-		     "The time went to the NIC, the fabric or the peer, most of it in %s requests.",
-		     mt_row_label(comparison->sizes.items[0].base, false).text);
-	else
-		tell(&comparison->reasons, "where_nic",
-		     "The time went to the NIC, the fabric or the peer.");
-}
-
-static void tell_where(const struct judging *judging)
-{
-	struct mt_comparison *comparison = judging->comparison;
-	const struct mt_measure *pace = &comparison->measures[MT_MEASURE_PACE];
-	const double added_ns = pace->verdict != MT_VERDICT_REGRESSION ?
-					0 :
-					(pace->next_ns - pace->base_ns) /
-						(double)first_run(judging, 0)->progress.requests;
-	const bool polled_later =
-		comparison->measures[MT_MEASURE_POST_TO_POLL].verdict == MT_VERDICT_REGRESSION;
-	const double poll_ns = median_growth_ns(judging, MT_NIC_TO_POLL);
-	struct mt_reasons *reasons = &comparison->reasons;
-
-	if (!comparison->measures[MT_MEASURE_LATENCY].known)
-		return;
-	if (is_split_unknown(judging))
-		tell(reasons, "where_unknown",
-		     "The NIC's times are not exact enough to tell its share from the wait for the poll.");
-	else if (is_lost_after_post(judging, added_ns))
-		tell_nic(comparison);
-	else if ((added_ns || polled_later) && poll_ns > added_ns / 2)
-		tell(reasons, "where_poll",
-		     "The time went to the program: completions wait %s longer to be polled.",
-		     mt_show_ns(poll_ns).text);
-	else if (added_ns)
-		tell(reasons, "where_posts",
-		     "The time went to the gaps between posts: the NIC takes no longer for a request.");
-}
-
-/* What the inputs themselves offer as a cause. */
-static void tell_causes(struct mt_comparison *comparison)
-{
-	const struct mt_row_pair *totals = &comparison->totals;
-	const double base_gbps = mt_row_gbps(totals->base), next_gbps = mt_row_gbps(totals->next);
-
-	if (comparison->base_runs + comparison->next_runs == 2 &&
-	    next_gbps * (1 + comparison->options.threshold_percent / 100) < base_gbps)
-		tell(&comparison->reasons, "bandwidth", "Bandwidth fell from %.4g to %.4g Gb/s.",
-		     base_gbps, next_gbps);
-	for (uint32_t i = MT_WIRE_NAK; i <= MT_WIRE_PFC; i++) {
-		const uint64_t base = comparison->base->wire_events[i].count;
-		const uint64_t next = comparison->next->wire_events[i].count;
-
-		if (next > base)
-			tell(&comparison->reasons, "wire_events",
-			     "On the wire, %s events rose from %s to %s.", mt_wire_event_name(i),
-			     mt_show_count(base).text, mt_show_count(next).text);
-	}
+	mt_tell(list, code, "%s %.1f%% %s (%s to %s%s).%s", what, fabs(measure->change_percent),
+		measure->change_percent < 0 ? "less" : "longer", mt_show_ns(measure->base_ns).text,
+		mt_show_ns(measure->next_ns).text, interval, more);
 }
 
 static bool is_past_threshold(const struct mt_comparison *comparison, enum mt_measure_kind kind)
@@ -343,6 +231,13 @@ static bool tell_measures_with(struct mt_comparison *comparison, enum mt_verdict
 	return comparison->reasons.count > before;
 }
 
+static bool tell_all_with(struct mt_comparison *comparison, enum mt_verdict verdict)
+{
+	const bool told = tell_measures_with(comparison, verdict);
+
+	return mt_tell_gate(comparison, verdict) || told;
+}
+
 /* Explains why a figure passes although it is past the threshold. */
 static void note_excuses(struct mt_comparison *comparison)
 {
@@ -363,7 +258,7 @@ static void note_excuses(struct mt_comparison *comparison)
 	else if (is_past_threshold(comparison, MT_MEASURE_POST_TO_POLL))
 		tell_measure(
 			comparison, notes, "polling", MT_MEASURE_POST_TO_POLL,
-			" The NIC takes no longer. A fuller queue, a replay's own polling or noise can account for that.");
+			" The median time to the NIC's completion is no longer. A fuller queue, a replay's own polling or noise can account for that.");
 }
 
 static void note_timing(const struct judging *judging)
@@ -371,14 +266,16 @@ static void note_timing(const struct judging *judging)
 	struct mt_comparison *comparison = judging->comparison;
 
 	if (first_run(judging, 0)->notes.simulated)
-		tell(&comparison->notes, "simulated",
-		     "Both sides are from the software device. Their timings are not a NIC's.");
+		mt_tell(&comparison->notes, "simulated",
+			"Both sides are from the software device. Their timings are not a NIC's.");
 	if (!comparison->same_work)
-		tell(&comparison->notes, "other_work",
-		     "The posted work differs in %s, so time is compared per request.",
-		     differing_facet(&judging->match));
+		mt_tell(&comparison->notes, "other_work",
+			"The posted work differs in %s, so time is compared per request.",
+			differing_facet(&judging->match));
 	if (comparison->verdict == MT_VERDICT_PASS)
 		note_excuses(comparison);
+	mt_note_tail(comparison);
+	mt_note_finding(comparison);
 }
 
 /* Errors where there were none are a regression, whatever the times. */
@@ -393,9 +290,9 @@ static bool has_new_errors(const struct judging *judging)
 	for (size_t i = 0; i < next->runs.count; i++)
 		errors += next->runs.items[i]->errors;
 	if (errors)
-		tell(&judging->comparison->reasons, "errors",
-		     "NEW has %s error%s and BASE has none. `mlx5trace explain` says what failed.",
-		     mt_show_count(errors).text, mt_plural(errors));
+		mt_tell(&judging->comparison->reasons, "errors",
+			"NEW has %s error%s and BASE has none. `mlx5trace explain` says what failed.",
+			mt_show_count(errors).text, mt_plural(errors));
 	return errors;
 }
 
@@ -412,20 +309,20 @@ static enum mt_verdict judge_timing(const struct judging *judging)
 		return MT_VERDICT_INCONCLUSIVE;
 	mt_measure_sides(judging->sides[0], judging->sides[1],
 			 mt_shape_agrees(&judging->match, MT_FACET_SIZES), comparison);
-	if (tell_measures_with(comparison, MT_VERDICT_REGRESSION)) {
-		tell_where(judging);
-		tell_causes(comparison);
+	mt_take_finding(judging->sides[0], judging->sides[1], comparison);
+	if (tell_all_with(comparison, MT_VERDICT_REGRESSION)) {
+		mt_tell_where(judging->sides[0], judging->sides[1], comparison);
 		return MT_VERDICT_REGRESSION;
 	}
-	if (tell_measures_with(comparison, MT_VERDICT_INCONCLUSIVE))
+	if (tell_all_with(comparison, MT_VERDICT_INCONCLUSIVE))
 		return MT_VERDICT_INCONCLUSIVE;
 	if (!comparison->measures[MT_MEASURE_PACE].known) {
-		tell(&comparison->reasons, "no_times",
-		     "All completions of a run have the same time.");
+		mt_tell(&comparison->reasons, "no_times",
+			"All completions of a run have the same time.");
 		return MT_VERDICT_INCONCLUSIVE;
 	}
-	if (!tell_measures_with(comparison, MT_VERDICT_PASS))
-		tell(&comparison->reasons, "within_noise", "Every change is within the noise.");
+	if (!tell_all_with(comparison, MT_VERDICT_PASS))
+		mt_tell(&comparison->reasons, "within_noise", "Every change is within the noise.");
 	return MT_VERDICT_PASS;
 }
 
@@ -441,7 +338,8 @@ static bool find_changes(struct judging *judging)
 	if (!comparison->same_work && !mt_changes_of_work(comparison))
 		return false;
 	return mt_changes_of_environment(comparison) && mt_changes_of_events(comparison) &&
-	       (comparison->options.shape_only || mt_changes_of_time(comparison));
+	       (comparison->options.shape_only ||
+		(mt_changes_of_time(comparison) && mt_changes_of_ranks(comparison)));
 }
 
 int mt_compare(const struct mt_side *base, const struct mt_side *next,
@@ -481,6 +379,7 @@ void mt_comparison_free(struct mt_comparison *comparison)
 	free(comparison->work.items);
 	free(comparison->sizes.items);
 	free(comparison->qps.items);
+	free(comparison->ranks.items);
 	*comparison = (struct mt_comparison){ 0 };
 }
 

@@ -53,7 +53,8 @@ static void compare_latency(const struct criteria *criteria, const struct mt_run
 	for (size_t i = 0; i < reference->classes.count; i++) {
 		const struct mt_run_class *class = &reference->classes.items[i];
 		const struct mt_run_class *like = mt_run_find_class(run, class);
-		const double weight = (double)(criteria->by_bytes ? class->bytes : class->requests);
+		const double weight =
+			(double)(criteria->by_bytes ? class->timed_bytes : class->requests);
 
 		if (!like || MT_MIN(class->intervals[interval].count,
 				    like->intervals[interval].count) < CLASS_SAMPLES_MIN)

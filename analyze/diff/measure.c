@@ -4,6 +4,7 @@
 
 #include "analyze/diff/estimate.h"
 #include "analyze/diff/latency.h"
+#include "analyze/diff/tail.h"
 
 /*
  * The software device does its work on the program's CPU. So from run to run its latencies differ
@@ -11,6 +12,7 @@
  * scheduler's. Up to a point, one run cannot tell the last two from a change in the program.
  */
 #define SIMULATED_JITTER_NS 250.0
+#define SIMULATED_TAIL_NS 100e3
 #define SIMULATED_COST_NS 2000.0
 #define SIMULATED_COST_PERCENT 50.0
 #define SIMULATED_STALLS_NS 50e6
@@ -179,7 +181,13 @@ static void measure_latencies(const struct mt_side *base, const struct mt_side *
 void mt_measure_sides(const struct mt_side *base, const struct mt_side *next, bool same_messages,
 		      struct mt_comparison *comparison)
 {
+	double floor_ns = gets_allowances(comparison) ? SIMULATED_JITTER_NS : 0;
+
 	measure_latencies(base, next, comparison);
+	if (comparison->latency == MT_POST_TO_NIC)
+		floor_ns += mt_side_clock_error_ns(base) + mt_side_clock_error_ns(next);
+	mt_measure_tails(base, next, floor_ns, gets_allowances(comparison) ? SIMULATED_TAIL_NS : 0,
+			 comparison);
 	if (base->runs.count + next->runs.count == 2)
 		measure_two_runs(base->runs.items[0], next->runs.items[0], same_messages,
 				 comparison);

@@ -5,12 +5,20 @@
 /* How far two mixes may be apart: the share of requests in other classes, and the mean size. */
 #define MIX_TOLERANCE 0.02
 
-static struct mt_run_class class_of(const struct mt_stats_row *row)
+double mt_tail_percent(const struct mt_side *side, enum mt_tail_kind kind)
+{
+	static const double fixed[] = { 50, 99, 99.9 };
+
+	return kind == MT_TAIL_CHOSEN ? side->percentile : fixed[kind];
+}
+
+static struct mt_run_class class_of(const struct mt_side *side, const struct mt_stats_row *row)
 {
 	struct mt_run_class class = { .op = row->op,
 				      .size_class = row->size_class,
 				      .requests = row->requests,
-				      .bytes = row->bytes };
+				      .bytes = row->bytes,
+				      .timed_bytes = row->bytes + row->covered_bytes };
 
 	for (size_t i = 0; i < MT_INTERVAL_COUNT; i++) {
 		const struct mt_hist *hist = &row->intervals[i];
@@ -23,6 +31,9 @@ static struct mt_run_class class_of(const struct mt_stats_row *row)
 				.median_ns = (double)mt_hist_percentile(hist, 50),
 				.mean_ns = hist->sum / (double)hist->count,
 			};
+		for (enum mt_tail_kind kind = 0; hist->count && kind < MT_TAIL_KINDS; kind++)
+			class.intervals[i].tails_ns[kind] =
+				(double)mt_hist_percentile(hist, mt_tail_percent(side, kind));
 	}
 	return class;
 }
@@ -38,7 +49,8 @@ static double clock_error_ns(const struct mt_summary *summary)
 	return (double)summary->clock_error_ns / (sampled ? 3 : 1);
 }
 
-static bool fill_run(struct mt_run *run, const struct mt_summary *summary)
+static bool fill_run(const struct mt_side *side, struct mt_run *run,
+		     const struct mt_summary *summary)
 {
 	run->direction = mt_summary_direction(summary);
 	run->notes = summary->notes;
@@ -51,14 +63,14 @@ static bool fill_run(struct mt_run *run, const struct mt_summary *summary)
 		run->errors = summary->totals[run->direction].failed;
 	run->clock_error_ns = clock_error_ns(summary);
 	run->turn_ns = (double)mt_hist_percentile(&summary->turns[run->direction], 50);
-	run->all = class_of(&summary->totals[run->direction]);
+	run->all = class_of(side, &summary->totals[run->direction]);
 	run->progress = summary->progress[run->direction];
 	if (!mt_vec_reserve(&run->classes, summary->sizes.count))
 		return false;
 	for (size_t i = 0; i < summary->sizes.count; i++)
 		if (summary->sizes.items[i]->direction == run->direction)
 			run->classes.items[run->classes.count++] =
-				class_of(summary->sizes.items[i]);
+				class_of(side, summary->sizes.items[i]);
 	return true;
 }
 
@@ -78,7 +90,26 @@ int mt_side_add(struct mt_side *side, const struct mt_summary *summary, struct m
 		side->first = summary;
 	else if (!mt_shape_compare(side->first->shape, summary->shape, &run->against_first))
 		return mt_fail_memory(err);
-	return fill_run(run, summary) ? 0 : mt_fail_memory(err);
+	return fill_run(side, run, summary) ? 0 : mt_fail_memory(err);
+}
+
+int mt_side_add_findings(struct mt_side *side, const struct mt_blame_result *blame,
+			 struct mt_error *err)
+{
+	if (!mt_vec_reserve(&side->findings, blame->finding_count))
+		return mt_fail_memory(err);
+	for (uint32_t i = 0; i < blame->finding_count; i++) {
+		const struct mt_blame_finding *finding = blame->findings[i];
+
+		side->findings.items[i] = (struct mt_side_finding){ .kind = finding->kind,
+								    .rank = finding->rank,
+								    .cost_ns = finding->cost_ns,
+								    .count = finding->count,
+								    .regular = finding->period_ns,
+								    .text = finding->text };
+	}
+	side->findings.count = blame->finding_count;
+	return 0;
 }
 
 void mt_side_free(struct mt_side *side)
@@ -88,6 +119,7 @@ void mt_side_free(struct mt_side *side)
 		free(side->runs.items[i]);
 	}
 	free(side->runs.items);
+	free(side->findings.items);
 	*side = (struct mt_side){ 0 };
 }
 

@@ -6,9 +6,18 @@
 #include "analyze/stats/progress.h"
 #include "analyze/stats/shape.h"
 
+enum mt_tail_kind {
+	MT_TAIL_P50,
+	MT_TAIL_P99,
+	MT_TAIL_P999,
+	MT_TAIL_CHOSEN, /* the side's percentile */
+	MT_TAIL_KINDS,
+};
+
 struct mt_spread {
 	uint64_t count;
 	double least_ns, quartile_ns, median_ns, mean_ns; /* the lower quartile */
+	double tails_ns[MT_TAIL_KINDS];
 };
 
 /* The requests of one opcode and size class, or all. */
@@ -16,6 +25,8 @@ struct mt_run_class {
 	enum mt_op op;
 	uint32_t size_class;
 	uint64_t requests, bytes;
+	uint64_t timed_bytes; /* that its latencies are of: for a covering class, those it completes
+			       */
 	struct mt_spread intervals[MT_INTERVAL_COUNT];
 };
 
@@ -35,6 +46,7 @@ struct mt_run {
 	struct mt_progress progress;
 };
 
+double mt_tail_percent(const struct mt_side *side, enum mt_tail_kind kind);
 const struct mt_run_class *mt_run_find_class(const struct mt_run *run,
 					     const struct mt_run_class *like);
 /* Whether two runs have nearly the same shares of opcodes and sizes, whatever their counts. */

@@ -219,6 +219,7 @@ bool mt_row_add(struct mt_stats_row *row, const struct mt_sample *sample)
 	row->batched += sample->batched;
 	row->doorbells += sample->ends_batch;
 	row->covering += sample->covering;
+	row->covered_bytes += sample->covering ? request->covered->bytes - sample->bytes : 0;
 	if (sample->service_ns != MT_NO_TIME) {
 		row->serviced++;
 		row->serviced_bytes += sample->bytes;
@@ -260,6 +261,7 @@ bool mt_row_merge(struct mt_stats_row *into, const struct mt_stats_row *from)
 	into->serviced_bytes += from->serviced_bytes;
 	into->service_ns += from->service_ns;
 	into->covering += from->covering;
+	into->covered_bytes += from->covered_bytes;
 	merge_period(&into->period, &from->period);
 	merge_tail(&into->period, &from->period);
 	for (size_t i = 0; i < MT_INTERVAL_COUNT; i++)

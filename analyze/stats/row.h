@@ -77,6 +77,7 @@ struct mt_stats_row {
 	 * Signaled requests whose latency is mostly that of far larger unsignaled ones before them.
 	 */
 	uint64_t covering;
+	uint64_t covered_bytes; /* of those larger ones */
 	struct mt_period period;
 	struct mt_hist intervals[MT_INTERVAL_COUNT]; /* in ns */
 };

@@ -51,6 +51,45 @@ static void put_counts(struct mt_json *json, const char *key,
 	mt_json_end(json);
 }
 
+static void put_figures(struct mt_json *json, const struct mt_measure *measure)
+{
+	mt_json_double(json, "base_ns", measure->base_ns);
+	mt_json_double(json, "new_ns", measure->next_ns);
+	mt_json_double(json, "change_percent", measure->change_percent);
+	mt_json_double(json, "low_percent", measure->low_percent);
+	mt_json_double(json, "high_percent", measure->high_percent);
+	mt_json_string(json, "verdict", mt_verdict_name(measure->verdict));
+}
+
+static void put_tail(struct mt_json *json, const char *key, const struct mt_tail *tail)
+{
+	if (!tail->measure.known) {
+		mt_json_null(json, key);
+		return;
+	}
+	mt_json_object(json, key);
+	mt_json_double(json, "percentile", tail->percent);
+	mt_json_string(json, "requests", tail->row ? mt_row_label(tail->row, false).text : "all");
+	put_figures(json, &tail->measure);
+	mt_json_end(json);
+}
+
+static void put_ranks(struct mt_json *json, const struct mt_comparison *comparison)
+{
+	mt_json_array(json, "ranks");
+	for (size_t i = 0; i < comparison->ranks.count; i++) {
+		const struct mt_rank_pair *pair = &comparison->ranks.items[i];
+
+		mt_json_object(json, NULL);
+		mt_json_bool(json, "slower", pair->slower);
+		mt_json_double(json, "growth_ns", pair->growth_ns);
+		mt_print_rank_json(json, "base", pair->base);
+		mt_print_rank_json(json, "new", pair->next);
+		mt_json_end(json);
+	}
+	mt_json_end(json);
+}
+
 static void put_measures(struct mt_json *json, const struct mt_comparison *comparison)
 {
 	mt_json_object(json, "measures");
@@ -64,12 +103,7 @@ static void put_measures(struct mt_json *json, const struct mt_comparison *compa
 		mt_json_object(json, mt_measure_name(kind));
 		if (kind == MT_MEASURE_LATENCY)
 			mt_json_string(json, "interval", mt_interval_name(comparison->latency));
-		mt_json_double(json, "base_ns", measure->base_ns);
-		mt_json_double(json, "new_ns", measure->next_ns);
-		mt_json_double(json, "change_percent", measure->change_percent);
-		mt_json_double(json, "low_percent", measure->low_percent);
-		mt_json_double(json, "high_percent", measure->high_percent);
-		mt_json_string(json, "verdict", mt_verdict_name(measure->verdict));
+		put_figures(json, measure);
 		mt_json_end(json);
 	}
 	mt_json_end(json);
@@ -103,8 +137,11 @@ void mt_print_comparison_json(struct mt_out *out, const struct mt_comparison *co
 	mt_json_bool(&json, "same_work", comparison->same_work);
 	put_counts(&json, "work", &comparison->work);
 	put_measures(&json, comparison);
+	put_tail(&json, "percentile", &comparison->gate);
+	put_tail(&json, "grown_tail", &comparison->grown_tail);
 	put_side(&json, "base", comparison->base, comparison->base_runs);
 	put_side(&json, "new", comparison->next, comparison->next_runs);
+	put_ranks(&json, comparison);
 	put_pairs(&json, "sizes", &comparison->sizes);
 	put_pairs(&json, "qps", &comparison->qps);
 	mt_json_end(&json);

@@ -1,5 +1,7 @@
 #include <math.h>
+#include <stdio.h>
 
+#include "base/escape.h"
 #include "base/units.h"
 #include "output/grid.h"
 #include "output/stats/print.h"
@@ -78,6 +80,18 @@ static void add_change(struct mt_grid *grid, double base, double next)
 		mt_grid_cell(grid, "%s", "");
 }
 
+static void add_measure(struct mt_grid *grid, const struct mt_measure *measure)
+{
+	mt_grid_ns(grid, measure->base_ns);
+	mt_grid_ns(grid, measure->next_ns);
+	add_change(grid, measure->base_ns, measure->next_ns);
+	if (isnan(measure->low_percent))
+		mt_grid_cell(grid, "%s", "");
+	else
+		mt_grid_cell(grid, "%+.1f%% to %+.1f%%", measure->low_percent,
+			     measure->high_percent);
+}
+
 static void print_measures(struct mt_out *out, const struct mt_comparison *comparison)
 {
 	static const char *const headings[] = {
@@ -96,14 +110,11 @@ static void print_measures(struct mt_out *out, const struct mt_comparison *compa
 		else
 			mt_grid_cell(&grid, "%s",
 				     i == MT_MEASURE_PACE ? "duration, stalls aside" : "duration");
-		mt_grid_ns(&grid, measure->base_ns);
-		mt_grid_ns(&grid, measure->next_ns);
-		add_change(&grid, measure->base_ns, measure->next_ns);
-		if (isnan(measure->low_percent))
-			mt_grid_cell(&grid, "%s", "");
-		else
-			mt_grid_cell(&grid, "%+.1f%% to %+.1f%%", measure->low_percent,
-				     measure->high_percent);
+		add_measure(&grid, measure);
+	}
+	if (comparison->gate.measure.known) {
+		mt_grid_cell(&grid, "%s", mt_tail_label(&comparison->gate).text);
+		add_measure(&grid, &comparison->gate.measure);
 	}
 	mt_grid_print(&grid, out, NULL);
 }
@@ -111,6 +122,7 @@ static void print_measures(struct mt_out *out, const struct mt_comparison *compa
 struct figures {
 	struct mt_grid grid;
 	struct mt_row_label label; /* for the next line only */
+	bool service; /* some latencies are of other requests' data */
 };
 
 static void add_figure(struct figures *figures, const char *name, const char *detail, double base,
@@ -124,6 +136,26 @@ static void add_figure(struct figures *figures, const char *name, const char *de
 	add(&figures->grid, base);
 	add(&figures->grid, next);
 	add_change(&figures->grid, base, next);
+}
+
+/* The tail is shown for latency, if there are enough requests to have one. */
+static void add_percentiles(struct figures *figures, const struct mt_row_pair *pair,
+			    enum mt_interval interval, bool fully)
+{
+	const struct mt_hist *a = &pair->base->intervals[interval],
+			     *b = &pair->next->intervals[interval];
+	const uint64_t count = MT_MIN(a->count, b->count);
+	const bool is_latency = interval == mt_row_latency(pair->base);
+	const char *name = mt_interval_text(interval);
+
+	add_figure(figures, name, ", p50", mt_percentile_ns(a, 50), mt_percentile_ns(b, 50),
+		   mt_grid_ns);
+	if (fully || (is_latency && mt_has_percentile(count, 99)))
+		add_figure(figures, name, ", p99", mt_percentile_ns(a, 99), mt_percentile_ns(b, 99),
+			   mt_grid_ns);
+	if (is_latency && mt_has_percentile(count, 99.9))
+		add_figure(figures, name, ", p99.9", mt_percentile_ns(a, 99.9),
+			   mt_percentile_ns(b, 99.9), mt_grid_ns);
 }
 
 static void add_pair(struct figures *figures, const struct mt_row_pair *pair, bool fully)
@@ -140,41 +172,82 @@ static void add_pair(struct figures *figures, const struct mt_row_pair *pair, bo
 		add_figure(figures, "queue depth", ", mean", mt_row_mean_depth(base),
 			   mt_row_mean_depth(next), mt_grid_number);
 	}
+	if (figures->service && !fully)
+		add_figure(figures, "service time", ", mean", mt_row_own_service_ns(base),
+			   mt_row_own_service_ns(next), mt_grid_ns);
 	for (size_t i = 0; i < MT_COUNT(in_order); i++) {
-		const struct mt_hist *a = &base->intervals[in_order[i]];
-		const struct mt_hist *b = &next->intervals[in_order[i]];
-		const char *name = mt_interval_text(in_order[i]);
+		const enum mt_interval interval = in_order[i];
 
-		if (in_order[i] == MT_POST_TO_POLL && base->intervals[MT_POST_TO_NIC].count &&
+		if (interval == MT_POST_TO_POLL && base->intervals[MT_POST_TO_NIC].count &&
 		    next->intervals[MT_POST_TO_NIC].count)
 			continue;
-		add_figure(figures, name, ", p50", mt_percentile_ns(a, 50), mt_percentile_ns(b, 50),
-			   mt_grid_ns);
-		if (fully)
-			add_figure(figures, name, ", p99", mt_percentile_ns(a, 99),
-				   mt_percentile_ns(b, 99), mt_grid_ns);
+		if (interval == MT_POST_TO_POST || interval == MT_NIC_TO_POLL ||
+		    !mt_row_is_covering(base))
+			add_percentiles(figures, pair, interval, fully);
 	}
 }
 
 static const char *const figure_headings[] = { "<", "<", "BASE", "NEW", "change", NULL };
 
-static void print_pairs(struct mt_out *out, const char *title, const struct mt_row_pairs *pairs,
-			bool where, bool all)
+static void print_more(struct mt_out *out, size_t count)
 {
-	const size_t shown = all ? pairs->count : MT_MIN(pairs->count, ROWS_SHOWN);
-	struct figures figures = { .grid.headings = figure_headings };
-	bool any;
+	if (count)
+		mt_out_printf(out, "  and %s more; --all shows them\n", mt_show_count(count).text);
+}
+
+static void print_pairs(struct mt_out *out, const struct mt_comparison *comparison,
+			const char *title, const struct mt_row_pairs *pairs, bool all)
+{
+	const bool where = mt_rows_span_origins(&comparison->next->qps);
+	struct figures figures = { .grid.headings = figure_headings,
+				   .service = mt_summary_has_covering(comparison->base) };
+	size_t left_out = 0;
 
 	/* A lone row would only repeat the totals. */
-	for (size_t i = 0; i < shown && pairs->count > 1; i++) {
-		figures.label = mt_row_label(pairs->items[i].next, where);
-		add_pair(&figures, &pairs->items[i], false);
+	for (size_t i = 0; i < pairs->count && pairs->count > 1; i++) {
+		const struct mt_row_pair *pair = &pairs->items[i];
+
+		if (!all && i >= ROWS_SHOWN && pair->base != comparison->grown_tail.row) {
+			left_out++;
+			continue;
+		}
+		figures.label = mt_row_label(pair->next, where);
+		add_pair(&figures, pair, false);
 	}
-	any = figures.grid.cells.count;
+	left_out = figures.grid.cells.count ? left_out : 0;
 	mt_grid_print(&figures.grid, out, title);
-	if (any && shown < pairs->count)
-		mt_out_printf(out, "  and %s more; --all shows them\n",
-			      mt_show_count(pairs->count - shown).text);
+	print_more(out, left_out);
+}
+
+static void print_ranks(struct mt_out *out, const struct mt_comparison *comparison, bool all)
+{
+	const size_t count = comparison->ranks.count,
+		     shown = all ? count : MT_MIN(count, ROWS_SHOWN);
+	struct figures figures = { .grid.headings = figure_headings };
+
+	for (size_t i = 0; i < shown && count > 1; i++) {
+		const struct mt_rank_pair *pair = &comparison->ranks.items[i];
+
+		snprintf(figures.label.text, sizeof(figures.label.text), "%s",
+			 mt_rank_label(pair->next->origin).text);
+		add_figure(&figures, "Gb/s while busy", "", mt_rank_busy_gbps(pair->base),
+			   mt_rank_busy_gbps(pair->next), mt_grid_number);
+	}
+	if (!figures.grid.cells.count) {
+		mt_grid_print(&figures.grid, out, NULL);
+		return;
+	}
+	mt_grid_print(&figures.grid, out, "  By rank, the greatest growth first");
+	print_more(out, count - shown);
+}
+
+static void print_reasons(struct mt_out *out, const char *prefix, const struct mt_reasons *reasons)
+{
+	for (size_t i = 0; i < reasons->count; i++) {
+		mt_out_str(out, prefix);
+		mt_out_text(out, reasons->items[i].text);
+		mt_out_char(out, '\n');
+	}
 }
 
 static void print_time(struct mt_out *out, const struct mt_comparison *comparison, bool all)
@@ -196,10 +269,11 @@ static void print_time(struct mt_out *out, const struct mt_comparison *compariso
 	add_pair(&figures, &comparison->totals, true);
 	mt_grid_print(&figures.grid, out,
 		      repeated ? "  All requests, in each side's first run" : "  All requests");
-	print_pairs(out, "  By opcode and size, the greatest growth first", &comparison->sizes,
-		    false, all);
-	print_pairs(out, "  By QP, as NEW names it, the greatest growth first", &comparison->qps,
-		    mt_rows_span_origins(&comparison->next->qps), all);
+	print_ranks(out, comparison, all);
+	print_pairs(out, comparison, "  By opcode and size, the greatest growth first",
+		    &comparison->sizes, all);
+	print_pairs(out, comparison, "  By QP, as NEW names it, the greatest growth first",
+		    &comparison->qps, all);
 }
 
 void mt_print_comparison(struct mt_out *out, const struct mt_comparison *comparison, bool all)
@@ -214,8 +288,6 @@ void mt_print_comparison(struct mt_out *out, const struct mt_comparison *compari
 		print_time(out, comparison, all);
 	}
 	mt_out_printf(out, "\n%s\n", mt_comparison_headline(comparison).text);
-	for (size_t i = 0; i < comparison->reasons.count; i++)
-		mt_out_printf(out, "  %s\n", comparison->reasons.items[i].text);
-	for (size_t i = 0; i < comparison->notes.count; i++)
-		mt_out_printf(out, "  Note: %s\n", comparison->notes.items[i].text);
+	print_reasons(out, "  ", &comparison->reasons);
+	print_reasons(out, "  Note: ", &comparison->notes);
 }

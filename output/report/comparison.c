@@ -6,6 +6,7 @@
 
 #define BUDGET_KIB 24
 #define PAIRS_SHOWN 10
+#define PAIR_HEADINGS "Requests|>Bandwidth, baseline|>This run|>Change|"
 
 static void put_reasons(struct mt_out *out, const struct mt_reasons *reasons, const char *style)
 {
@@ -63,25 +64,36 @@ static void put_counts(struct mt_out *out, const char *id, const char *headings,
 	mt_html_table_end(out, changes->count - i, "diff");
 }
 
+static void put_measure(struct mt_out *out, const char *name, const struct mt_measure *measure,
+			bool judged)
+{
+	struct mt_shown interval = mt_html_change(NAN);
+
+	if (measure->known && isfinite(measure->low_percent))
+		snprintf(interval.text, sizeof(interval.text), "%.12s to %.12s",
+			 mt_html_change(measure->low_percent).text,
+			 mt_html_change(measure->high_percent).text);
+	mt_html_row(out, measure->known && measure->verdict == MT_VERDICT_REGRESSION);
+	mt_html_name(out, name);
+	mt_html_number(out, mt_html_ns(measure->known ? measure->base_ns : NAN));
+	mt_html_number(out, mt_html_ns(measure->known ? measure->next_ns : NAN));
+	mt_html_number(out, mt_html_change(measure->known ? measure->change_percent : NAN));
+	mt_html_number(out, interval);
+	mt_html_name(out, !measure->known ? "not known" :
+			  judged	  ? mt_verdict_name(measure->verdict) :
+					    "not judged");
+}
+
 static void put_measures(struct mt_out *out, const struct mt_comparison *comparison)
 {
-	mt_html_table(out, "measures", "Measure|>Baseline|>This run|>Change|>95% interval|Verdict");
-	for (enum mt_measure_kind kind = 0; kind < MT_MEASURE_COUNT; kind++) {
-		const struct mt_measure *measure = &comparison->measures[kind];
-		struct mt_shown interval = mt_html_change(NAN);
+	const bool gated = comparison->gate.measure.known;
+	const struct mt_tail *tail = gated ? &comparison->gate : &comparison->grown_tail;
 
-		if (measure->known && isfinite(measure->low_percent))
-			snprintf(interval.text, sizeof(interval.text), "%.12s to %.12s",
-				 mt_html_change(measure->low_percent).text,
-				 mt_html_change(measure->high_percent).text);
-		mt_html_row(out, measure->known && measure->verdict == MT_VERDICT_REGRESSION);
-		mt_html_name(out, mt_measure_name(kind));
-		mt_html_number(out, mt_html_ns(measure->known ? measure->base_ns : NAN));
-		mt_html_number(out, mt_html_ns(measure->known ? measure->next_ns : NAN));
-		mt_html_number(out, mt_html_change(measure->known ? measure->change_percent : NAN));
-		mt_html_number(out, interval);
-		mt_html_name(out, measure->known ? mt_verdict_name(measure->verdict) : "not known");
-	}
+	mt_html_table(out, "measures", "Measure|>Baseline|>This run|>Change|>95% interval|Verdict");
+	for (enum mt_measure_kind kind = 0; kind < MT_MEASURE_COUNT; kind++)
+		put_measure(out, mt_measure_name(kind), &comparison->measures[kind], true);
+	if (tail->measure.known)
+		put_measure(out, mt_tail_label(tail).text, &tail->measure, gated);
 	mt_html_table_end(out, 0, NULL);
 	mt_out_str(
 		out,
@@ -89,33 +101,63 @@ static void put_measures(struct mt_out *out, const struct mt_comparison *compari
 		"includes them. Latency is the median of each opcode and size, averaged.</p>\n");
 }
 
-static void put_pairs(struct mt_out *out, const char *id, const struct mt_row_pairs *pairs,
-		      enum mt_interval latency)
+static void put_times(struct mt_out *out, double base_ns, double next_ns)
 {
+	mt_html_number(out, mt_html_ns(base_ns));
+	mt_html_number(out, mt_html_ns(next_ns));
+	mt_html_number(out, mt_html_change(100 * (next_ns / base_ns - 1)));
+}
+
+static void put_rates(struct mt_out *out, double base_gbps, double next_gbps)
+{
+	mt_html_number(out, mt_html_gbps(base_gbps));
+	mt_html_number(out, mt_html_gbps(next_gbps));
+	mt_html_number(out, mt_html_change(100 * (next_gbps / base_gbps - 1)));
+}
+
+/* With unsignaled data, latency would put its time on the requests that complete it. */
+static void put_pairs(struct mt_out *out, const char *id, const struct mt_comparison *comparison,
+		      const struct mt_row_pairs *pairs)
+{
+	const bool service = mt_summary_has_covering(comparison->base);
 	const size_t shown = MT_MIN(pairs->count, PAIRS_SHOWN);
 
 	if (!shown)
 		return;
 	mt_html_table(out, id,
-		      "Requests|>Bandwidth, baseline|>This run|>Change|"
-		      ">Median latency, baseline|>This run|>Change");
+		      service ? PAIR_HEADINGS ">Service time, baseline|>This run|>Change" :
+				PAIR_HEADINGS ">Median latency, baseline|>This run|>Change");
 	for (size_t i = 0; i < shown; i++) {
 		const struct mt_stats_row *base = pairs->items[i].base,
 					  *next = pairs->items[i].next;
-		const double base_ns = mt_report_percentile(base, latency, 50);
-		const double next_ns = mt_report_percentile(next, latency, 50);
 
 		mt_html_row(out, false);
 		mt_html_cell(out, mt_row_label(next, true).text);
-		mt_html_number(out, mt_html_gbps(mt_row_gbps(base)));
-		mt_html_number(out, mt_html_gbps(mt_row_gbps(next)));
-		mt_html_number(out,
-			       mt_html_change(100 * (mt_row_gbps(next) / mt_row_gbps(base) - 1)));
-		mt_html_number(out, mt_html_ns(base_ns));
-		mt_html_number(out, mt_html_ns(next_ns));
-		mt_html_number(out, mt_html_change(100 * (next_ns / base_ns - 1)));
+		put_rates(out, mt_row_gbps(base), mt_row_gbps(next));
+		if (service)
+			put_times(out, mt_row_own_service_ns(base), mt_row_own_service_ns(next));
+		else
+			put_times(out, mt_report_percentile(base, comparison->latency, 50),
+				  mt_report_percentile(next, comparison->latency, 50));
 	}
 	mt_html_table_end(out, pairs->count - shown, "diff --json");
+}
+
+static void put_ranks(struct mt_out *out, const struct mt_comparison *comparison)
+{
+	const size_t shown = MT_MIN(comparison->ranks.count, PAIRS_SHOWN);
+
+	if (shown < 2)
+		return;
+	mt_html_table(out, "changed-ranks", "Rank|>While busy, baseline|>This run|>Change");
+	for (size_t i = 0; i < shown; i++) {
+		const struct mt_rank_pair *pair = &comparison->ranks.items[i];
+
+		mt_html_row(out, pair->slower);
+		mt_html_cell(out, mt_rank_label(pair->next->origin).text);
+		put_rates(out, mt_rank_busy_gbps(pair->base), mt_rank_busy_gbps(pair->next));
+	}
+	mt_html_table_end(out, comparison->ranks.count - shown, "diff --json");
 }
 
 void mt_report_changes(struct mt_out *out, const struct mt_report *report)
@@ -133,6 +175,7 @@ void mt_report_changes(struct mt_out *out, const struct mt_report *report)
 
 	mt_out_printf(out, "<h3>Where the time went%s</h3>\n", mt_report_caveat(report));
 	put_measures(out, comparison);
-	put_pairs(out, "changed-sizes", &comparison->sizes, comparison->latency);
-	put_pairs(out, "changed-qps", &comparison->qps, comparison->latency);
+	put_ranks(out, comparison);
+	put_pairs(out, "changed-sizes", comparison, &comparison->sizes);
+	put_pairs(out, "changed-qps", comparison, &comparison->qps);
 }

@@ -8,6 +8,7 @@ from typing import Any, Optional
 from chromium import Chromium, find_chromium
 from harness import PROGRAMS, Case
 from packets import WRITE_ONLY, Packet, ack, framed, pcap, reth
+from rings import ring
 
 SECTIONS = ["Findings", "Totals", "Over time", "Latency", "Sizes", "QPs", "Slowest requests",
             "Errors", "Losses", "Environment"]
@@ -155,6 +156,30 @@ class Report(Case):
         self.assertIn("not those of a NIC", self.page.text("#simulated"))
         titles = self.page.each("figcaption b")
         self.assertEqual((len(titles), sum("simulated" in title for title in titles)), (6, 6))
+
+    def test_one_slow_rank_of_1024_is_named_first_and_shows_in_each_picture(self) -> None:
+        self.show(ring(self, "job", ranks=1024, steps=30, slow=700, slow_mbps=50000))
+        self.assertRegex(self.page.each("#findings .card")[0], r"^Rank 700 \(node87 mlx5_4\)")
+        self.assertEqual(self.page.each("h2")[:2], ["Findings", "Ranks"])
+        rows = self.page.each("#rank-strip text.y", "[e.textContent, +e.getAttribute('y')]")
+        self.assertEqual([name for name, _ in rows[:3]], ["700", "0", "64"])
+        self.assertGreaterEqual(min(b - a for (_, a), (_, b) in zip(rows, rows[1:])), 12)
+        self.assertEqual([self.page.each("#rank-strip path.h5",
+                                         f"e.isPointInFill(new DOMPoint(300, {y}))")
+                          for _, y in rows[:2]], [[True], [False]])
+        (x, y), = self.page.each("#rate-map path.h5", "(b => [b.x + b.width / 2, b.y + b.height / 2])"
+                                                      "(e.getBBox())")
+        for axis, position in (("x", x), ("y", y)):
+            self.assertAlmostEqual(self.reading("rate-map", axis, position), 700, delta=16)
+        self.assertEqual(list(self.page.table("pair-table")[0].values()),
+                         ["rank 700 (node87 mlx5_4)", "rank 701 (node87 mlx5_5)", "14.3 MiB",
+                          "50.0 Gb/s"])
+        slowest = self.page.table("slowest-table")[0]
+        self.assertEqual([slowest[key] for key in ("Latency", "Where", "Peer", "Size")],
+                         ["80 us", "rank 700 (node87 mlx5_4)", "rank 701 QP 0x200", "488 KiB"])
+        self.assertEqual([(row["Size"], row["Median latency"], row["Service time"])
+                          for row in self.page.table("size-table")[:2]],
+                         [("500000 B", "\u2013", "40.0 us"), ("0 B", "\u2013", "\u2013")])
 
     def test_an_error_comes_first_and_is_marked_in_time(self) -> None:
         self.show(self.record("a.mlx5t", 2, 20, "overrun"))

@@ -22,6 +22,7 @@
 
 static uint64_t ranks = 8, steps = 100, qps = 1, bytes = 500000, mbps = 100000, work_us = 20;
 static uint64_t slow = NOBODY, slow_mbps = 75000; /* that rank sends at this rate */
+static uint64_t simulated; /* 1 labels it as the software device's */
 static uint64_t stalling = NOBODY, stall_every = 10, stall_us = 200; /* that rank works longer */
 static uint64_t tail_every, tail_us; /* one in so many sends of rank 0 takes this much longer */
 
@@ -35,7 +36,7 @@ static const struct {
 	{ "slow=", &slow },	    { "slow_mbps=", &slow_mbps },
 	{ "stalling=", &stalling }, { "stall_every=", &stall_every },
 	{ "stall_us=", &stall_us }, { "tail_every=", &tail_every },
-	{ "tail_us=", &tail_us },
+	{ "tail_us=", &tail_us },   { "simulated=", &simulated },
 };
 
 static struct rank {
@@ -95,6 +96,7 @@ static void start_rank(struct mt_origins *origins, uint64_t rank)
 		.pid = 100 + (uint32_t)rank, .run = 1, .rank = (int32_t)rank, .method = MT_BY_RINGS
 	};
 
+	like.flags = simulated ? MT_SIMULATED : 0;
 	snprintf(like.host, sizeof(like.host), "node%u", (unsigned int)(rank / 8));
 	snprintf(like.device, sizeof(like.device), "mlx5_%u", (unsigned int)(rank % 8));
 	check(!mt_origins_intern(origins, &like, &all[rank].origin, &err));

@@ -17,7 +17,7 @@
 struct run {
 	struct mt_origins origins;
 	struct mt_pass *pass;
-	struct mt_analysis *stats, *explain, *charts;
+	struct mt_analysis *stats, *explain, *charts, *blame;
 	struct mt_side side;
 };
 
@@ -83,6 +83,7 @@ static void gather(struct run *run, uint32_t qps, uint64_t seed)
 	assert_int_equal(mt_pass_add(run->pass, &mt_explain_analysis, NULL, &run->explain, &err),
 			 0);
 	assert_int_equal(mt_pass_add(run->pass, &mt_report_analysis, NULL, &run->charts, &err), 0);
+	assert_int_equal(mt_pass_add(run->pass, &mt_blame_analysis, NULL, &run->blame, &err), 0);
 	push_all(run, qps, seed);
 	assert_int_equal(mt_pass_finish(run->pass, &err), 0);
 	assert_int_equal(mt_side_add(&run->side, mt_stats_result(run->stats), &err), 0);
@@ -133,6 +134,7 @@ static void check_worst(uint32_t qps, const char *expected)
 	check_page(&(struct mt_report){ .run = { name, mt_stats_result(next.stats),
 						 mt_report_data_result(next.charts) },
 					.diagnosis = mt_diagnosis_result(next.explain),
+					.blame = mt_blame_result(next.blame),
 					.baseline = { name, mt_stats_result(base.stats),
 						      mt_report_data_result(base.charts) },
 					.comparison = &comparison },

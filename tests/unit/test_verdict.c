@@ -143,7 +143,7 @@ static void a_stall_is_neither_a_regression_nor_a_cover_for_one(void **state)
 		      "inconclusive stalls");
 	assert_timing(PLAIN, RUN(.stall_every = 300, .stall_ns = 4000000), "inconclusive stalls");
 	assert_timing(PLAIN, RUN(.stall_every = 300, .stall_ns = 4000000, .stall_in_nic = true),
-		      "regression longer bandwidth");
+		      "regression longer where_nic bandwidth");
 	assert_timing(RUN(.simulated = true, .stall_every = 300, .stall_ns = 4000000),
 		      RUN(.simulated = true, .stall_every = 300, .stall_ns = 8000000), "pass");
 	assert_timing(RUN(.stall_every = 1000, .stall_ns = 4000000), RUN(.period_ns = 14500),
