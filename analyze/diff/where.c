@@ -173,6 +173,13 @@ static double added_per_request_ns(const struct judging *judging)
 	       (double)first_run(judging, 0)->progress.requests;
 }
 
+/* The ranks that wait for a late one poll later too, which is then no cause. */
+static bool is_own_time(const struct mt_comparison *comparison)
+{
+	return finding_is_cause(comparison) && (comparison->finding->kind == MT_BLAME_LATE ||
+						comparison->finding->kind == MT_BLAME_STALLS);
+}
+
 static void tell_stage(const struct judging *judging)
 {
 	struct mt_comparison *comparison = judging->comparison;
@@ -190,7 +197,8 @@ static void tell_stage(const struct judging *judging)
 			"The NIC's times are not exact enough to tell its share from the wait for the poll.");
 	else if (is_lost_in_nic(judging, added_ns * ranks))
 		tell_nic(comparison);
-	else if ((added_ns || polled_later) && poll_ns > added_ns * ranks / 2)
+	else if ((polled_later || (added_ns && !is_own_time(comparison))) &&
+		 poll_ns > added_ns * ranks / 2)
 		mt_tell(&comparison->reasons, "where_poll",
 			"The time went to the program: completions wait %s longer to be polled.",
 			mt_show_ns(poll_ns).text);
