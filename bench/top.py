@@ -23,8 +23,8 @@ def delay_s(pattern: str, record_options: tuple) -> float:
     job = jobs.Job(pattern, RANKS, {"bytes": 32 << 10, "bad": bad, "hang_at": 20},
                    record_options=record_options)
     with tempfile.TemporaryDirectory() as scratch, jobs.running(job, Path(scratch)) as processes, \
-            subprocess.Popen([MLX5TRACE, "top", "--json", "--count", str(LIMIT_S), f"{scratch}/run"],
-                             stdout=subprocess.PIPE) as top:
+            subprocess.Popen([MLX5TRACE, "top", "--json", "--count", str(LIMIT_S),
+                              f"{scratch}/run"], stdout=subprocess.PIPE) as top:
         delay = float("inf")
         for frame in map(json.loads, top.stdout):
             hung = [found["rank"] for found in frame["findings"] if found["kind"] == "hung"]

@@ -217,9 +217,11 @@ static int consider(struct mt_live *live, const char *path, bool named, struct m
 			       .order = live->lanes_made++,
 			       .search = live->searches,
 			       .named = named };
-	live->lanes.items[live->lanes.count++] = lane;
-	if (!lane->path || !mt_map_put(&live->by_path, key, lane->inode, lane))
+	if (!lane->path || !mt_map_put(&live->by_path, key, lane->inode, lane)) {
+		free_lane(lane);
 		return mt_fail_memory(err);
+	}
+	live->lanes.items[live->lanes.count++] = lane;
 	return open_lane(live, lane, err);
 }
 

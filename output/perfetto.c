@@ -13,6 +13,7 @@
 #include "base/escape.h"
 #include "base/json.h"
 #include "decode/mark.h"
+#include "output/perfetto_request.h"
 
 /* Each takes up to 72 KiB. */
 #define BANDWIDTH_ORIGINS_MAX 1024
@@ -133,17 +134,6 @@ static bool note_process(struct mt_perfetto *perfetto, const struct mt_origin *o
 	return true;
 }
 
-static void put_work(struct mt_json *json, const struct mt_request *request)
-{
-	mt_json_string(json, "opcode", mt_op_name(request->work.op));
-	if (request->work.traits & MT_WQE_HAS_LENGTH)
-		mt_json_u64(json, "length", request->work.length);
-	if (request->posting && request->posting->flags & MT_HAS_WR_ID)
-		mt_json_hex(json, "wr_id", request->posting->wr_id);
-	if (request->work.traits & MT_WQE_HAS_INDEX)
-		mt_json_u64(json, "wqe_index", request->work.index);
-}
-
 static void put_mark(struct mt_perfetto *perfetto, const struct mt_entry *entry,
 		     const struct mt_mark *mark)
 {
@@ -166,7 +156,7 @@ static void put_mark(struct mt_perfetto *perfetto, const struct mt_entry *entry,
 	if (mark->detail[0])
 		mt_json_string(&json, "detail", mark->detail);
 	if (request)
-		put_work(&json, request);
+		mt_perfetto_put_work(&json, request);
 	end_arguments(&json);
 	perfetto->notes.marks++;
 	perfetto->notes.untimed_marks += !timed;
@@ -266,70 +256,20 @@ static bool count_send(struct mt_perfetto *perfetto, struct mt_queue *queue, int
 	return true;
 }
 
-static bool is_unsignaled(const struct mt_request *request)
-{
-	return request->posting && request->work.op != MT_OP_RECV && !request->queue->is_wire &&
-	       request->outcome != MT_COMPLETED && !(request->work.traits & MT_WQE_SIGNALED);
-}
-
-/*
- * The next completion on its QP may come long after an unsignaled request has finished. That time
- * is the request's own only if it is most of the data of a run that kept the QP busy.
- */
-static bool has_duration(const struct mt_request *request)
-{
-	return !is_unsignaled(request) || (mt_request_service_ns(request) != MT_NO_TIME &&
-					   mt_request_bytes(request) > request->covered->bytes / 2);
-}
-
-static void put_run(struct mt_json *json, const struct mt_request *request)
-{
-	const struct mt_covered_run *run = request->covered;
-
-	if (request->outcome == MT_COVERED && mt_time_is_usable(request->done_by_ns))
-		mt_json_i64(json, "done_by_ns", request->done_by_ns);
-	if (request->outcome == MT_COMPLETED && run && run->requests > 1) {
-		mt_json_u64(json, "covered_requests", run->requests);
-		mt_json_u64(json, "covered_bytes", run->bytes);
-	}
-}
-
-static const char *end_meaning(const struct mt_request *request)
-{
-	static const char *const clocks[] = { "completion", "NIC completion", "poll",
-					      "acknowledgement" };
-
-	if (request->outcome == MT_COMPLETED)
-		return clocks[request->complete_clock];
-	if (mt_request_unanswered(request))
-		return "no acknowledgement seen";
-	if (request->outcome == MT_OUTSTANDING && is_unsignaled(request))
-		return "unsignaled: no completion was due";
-	if (request->outcome == MT_COVERED)
-		return "unsignaled: done by then at the latest";
-	return request->outcome == MT_LOST ? "unknown: the completion is missing" :
-					     "no completion seen";
-}
-
 /* An instant unless both of its ends are known. */
 static void put_request(struct mt_perfetto *perfetto, const struct mt_request *request,
 			int64_t end_ns)
 {
 	const bool posted = mt_time_is_usable(request->post_ns);
-	const bool slice = posted && mt_time_is_usable(end_ns) && has_duration(request);
+	const bool slice = posted && mt_time_is_usable(end_ns) && mt_perfetto_has_duration(request);
 	const struct name name = track_name(request->queue, mt_op_name(request->work.op));
 	struct mt_json json;
 
 	begin_request_event(perfetto, slice ? 'b' : 'n', request, name.text,
 			    posted ? request->post_ns : end_ns);
 	json = begin_arguments(perfetto);
-	put_work(&json, request);
-	if (request->status != MT_STATUS_NONE)
-		mt_json_string(&json, "status", mt_status_name(request->status));
-	if (!posted)
-		mt_json_string(&json, "start", "unknown");
-	mt_json_string(&json, "end", end_meaning(request));
-	put_run(&json, request);
+	mt_perfetto_put_work(&json, request);
+	mt_perfetto_put_outcome(&json, request);
 	end_arguments(&json);
 	if (slice) {
 		begin_request_event(perfetto, 'e', request, name.text,
@@ -338,7 +278,7 @@ static void put_request(struct mt_perfetto *perfetto, const struct mt_request *r
 	}
 	perfetto->notes.slices += slice;
 	perfetto->notes.instants += !slice;
-	perfetto->notes.unsignaled += !slice && posted && is_unsignaled(request);
+	perfetto->notes.unsignaled += !slice && posted && mt_perfetto_is_unsignaled(request);
 }
 
 static int count_bandwidth(struct mt_perfetto *perfetto, const struct mt_request *request,

@@ -364,8 +364,9 @@ static bool take_links(const struct stats *stats, struct mt_summary *summary)
 
 	for (size_t i = 0; ok && i < count; i++) {
 		const struct mt_connection *connection = mt_join_connection(join, i);
+		const struct mt_queue *from = connection->queue;
 
-		ok = take_link(summary, stats->links.items[i], connection->queue,
+		ok = take_link(summary, stats->links.items[i], from,
 			       mt_connection_peer(connection, MT_PEER_INFERRED));
 	}
 	for (size_t i = 0; ok && i < mt_join_queue_count(join); i++) {

@@ -9,7 +9,7 @@ static int64_t busy_ns(const struct mt_busy_span *span)
 static void make_room(struct mt_busy *busy)
 {
 	struct mt_busy_span *const spans = busy->spans;
-	const size_t pairs = MT_BUSY_SPANS / 4;
+	const size_t pairs = MT_SERVICE_SPANS / 4;
 
 	for (size_t i = 0; i < pairs; i++) {
 		const struct mt_busy_span first = spans[2 * i], second = spans[2 * i + 1];
@@ -18,7 +18,7 @@ static void make_room(struct mt_busy *busy)
 						  first.idle_ns + (second.from_ns - first.to_ns) +
 							  second.idle_ns };
 	}
-	memmove(spans + pairs, spans + 2 * pairs, (MT_BUSY_SPANS - 2 * pairs) * sizeof(*spans));
+	memmove(spans + pairs, spans + 2 * pairs, (MT_SERVICE_SPANS - 2 * pairs) * sizeof(*spans));
 	busy->count -= (uint32_t)pairs;
 }
 
@@ -41,7 +41,7 @@ static int64_t add_span(struct mt_busy *busy, int64_t from_ns, int64_t to_ns)
 	int64_t before_ns = 0;
 	uint32_t first, end;
 
-	if (busy->count == MT_BUSY_SPANS)
+	if (busy->count == MT_SERVICE_SPANS)
 		make_room(busy);
 	for (end = busy->count; end && spans[end - 1].from_ns > to_ns;)
 		end--;

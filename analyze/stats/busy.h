@@ -4,14 +4,14 @@
 
 #include "decode/request.h"
 
-#define MT_BUSY_SPANS 16
+#define MT_SERVICE_SPANS 16
 
 /* All zero is empty. */
 struct mt_busy {
 	/* In order, and apart. The older ones are joined to make room, and then hold idle time. */
 	struct mt_busy_span {
 		int64_t from_ns, to_ns, idle_ns;
-	} spans[MT_BUSY_SPANS];
+	} spans[MT_SERVICE_SPANS];
 	uint32_t count;
 };
 

@@ -95,7 +95,7 @@ void mt_link_add(struct mt_link *link, const struct mt_sample *sample)
 	if (sample->service_ns == MT_NO_TIME)
 		return;
 	add_service(&link->all, &one);
-	if (sample->bytes >= MT_BULK_BYTES)
+	if (sample->bytes >= MT_RATED_BYTES)
 		add_service(&link->bulk, &one);
 }
 

@@ -6,7 +6,7 @@
 
 #define MT_RANK_ROWS_MAX 16384
 /* Below this, a request's service time is mostly latency and says little of its link's rate. */
-#define MT_BULK_BYTES 32768
+#define MT_RATED_BYTES 32768
 
 /* Requests that have a share of a service time, with their bytes and the sum of the shares. */
 struct mt_service {

@@ -166,7 +166,7 @@ static void put_maps(struct mt_out *out, const struct mt_report *report, const s
 			out,
 			"Rates are of requests of %s or more: a slow sender shows as a row, a slow "
 			"receiver as a column, and a slow path as one cell. ",
-			mt_show_bytes(MT_BULK_BYTES).text);
+			mt_show_bytes(MT_RATED_BYTES).text);
 	if (map->group_size > 1)
 		mt_out_printf(
 			out,

@@ -158,7 +158,7 @@ class Report(Case):
         self.assertEqual((len(titles), sum("simulated" in title for title in titles)), (6, 6))
 
     def test_one_slow_rank_of_1024_is_named_first_and_shows_in_each_picture(self) -> None:
-        self.show(ring(self, "job", ranks=1024, steps=30, slow=700, slow_mbps=50000))
+        self.show(ring(self, "job", ranks=1024, steps=30, slow=700, slow_mbps=25000, work_us=60))
         self.assertRegex(self.page.each("#findings .card")[0], r"^Rank 700 \(node87 mlx5_4\)")
         self.assertEqual(self.page.each("h2")[:2], ["Findings", "Ranks"])
         rows = self.page.each("#rank-strip text.y", "[e.textContent, +e.getAttribute('y')]")
@@ -167,19 +167,19 @@ class Report(Case):
         self.assertEqual([self.page.each("#rank-strip path.h5",
                                          f"e.isPointInFill(new DOMPoint(300, {y}))")
                           for _, y in rows[:2]], [[True], [False]])
-        (x, y), = self.page.each("#rate-map path.h5", "(b => [b.x + b.width / 2, b.y + b.height / 2])"
-                                                      "(e.getBBox())")
+        (x, y), = self.page.each(
+            "#rate-map path.h5", "(b => [b.x + b.width / 2, b.y + b.height / 2])(e.getBBox())")
         for axis, position in (("x", x), ("y", y)):
             self.assertAlmostEqual(self.reading("rate-map", axis, position), 700, delta=16)
         self.assertEqual(list(self.page.table("pair-table")[0].values()),
                          ["rank 700 (node87 mlx5_4)", "rank 701 (node87 mlx5_5)", "14.3 MiB",
-                          "50.0 Gb/s"])
+                          "25.0 Gb/s"])
         slowest = self.page.table("slowest-table")[0]
         self.assertEqual([slowest[key] for key in ("Latency", "Where", "Peer", "Size")],
-                         ["80 us", "rank 700 (node87 mlx5_4)", "rank 701 QP 0x200", "488 KiB"])
+                         ["160 us", "rank 700 (node87 mlx5_4)", "rank 701 QP 0x200", "488 KiB"])
         self.assertEqual([(row["Size"], row["Median latency"], row["Service time"])
                           for row in self.page.table("size-table")[:2]],
-                         [("500000 B", "\u2013", "40.0 us"), ("0 B", "\u2013", "\u2013")])
+                         [("500000 B", "\u2013", "40.1 us"), ("0 B", "\u2013", "\u2013")])
 
     def test_an_error_comes_first_and_is_marked_in_time(self) -> None:
         self.show(self.record("a.mlx5t", 2, 20, "overrun"))

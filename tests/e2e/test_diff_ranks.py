@@ -12,15 +12,16 @@ class DiffOfJobs(Case):
         """The texts of the reasons and the notes, by their codes."""
         sides = ring(self, "base", **common), ring(self, "new", **common, **changes)
         self.result = self.json("diff", *sides, *options, status=status)
-        return {told["code"]: told["text"] for told in self.result["notes"] + self.result["reasons"]}
+        return {told["code"]: told["text"]
+                for told in self.result["notes"] + self.result["reasons"]}
 
     def test_a_slow_link_is_named_with_its_unsignaled_data(self) -> None:
         told = self.diff(status=1, common={"qps": 2}, slow=5)
         self.assertRegex(told["where_nic"],
                          r"on rank 5 \(node0 mlx5_5\), sending to rank 6 \(node0 mlx5_6\), "
                          r"most of it in RDMA_WRITE 500000 B .* from 100 to 75 Gb/s")
-        self.assertEqual([(pair["new"]["rank"], pair["slower"]) for pair in self.result["ranks"][:2]],
-                         [(5, True), (0, False)])
+        self.assertEqual([(pair["new"]["rank"], pair["slower"])
+                          for pair in self.result["ranks"][:2]], [(5, True), (0, False)])
         self.assertEqual((self.result["sizes"][0]["new"]["max_bytes"],
                           self.result["qps"][0]["new"]["rank"]), (500000, 5))
         sizes = self.mt("diff", "base", "new", status=1).stdout.split("By opcode and size")[1]

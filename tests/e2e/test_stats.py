@@ -90,8 +90,8 @@ class Stats(StatsCase):
         self.assertEqual({(row["peer_rank"] - row["rank"]) % 30 for row in result["qps"]
                           if row["direction"] == "sent"}, {1})
         self.assertRegex(self.mt("stats", job).stdout,
-                         r"outliers first\n.*\n  rank 23 \(node2 mlx5_7\) .* 80 .*20% below(.*\n){20}"
-                         r"  and 10 more that do not stand out")
+                         r"outliers first\n.*\n  rank 23 \(node2 mlx5_7\) .* 80 .*20% below"
+                         r"(.*\n){20}  and 10 more that do not stand out")
 
     def test_input_text_stays_text(self) -> None:
         self.mt("record", "--sim", "-o", "run", "--", PROGRAMS / "streams", 1, 1, "\x1b[2J")

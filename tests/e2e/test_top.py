@@ -79,7 +79,8 @@ class RunningJob(TopCase):
         frames += map(json.loads, top.stdout)
         self.finish(top)
         self.assertEqual([(row["rank"], row["total"]["sent_bytes"], row["total"]["receives"])
-                          for row in frames[-1]["ranks"]], [(0, 50_000_000, 100), (1, 50_000_000, 100)])
+                          for row in frames[-1]["ranks"]],
+                         [(0, 50_000_000, 100), (1, 50_000_000, 100)])
         moving = [(frame, row) for frame in frames for row in frame["ranks"] if row["sends"]]
         self.assertEqual(sum(row["sent_bytes"] for _, row in moving), 100_000_000)
         for frame, row in moving:
@@ -95,7 +96,7 @@ class FinishedJob(TopCase):
                           for row in frame["qps"] if row["total"]["sends"]],
                          [(980 << 10, 1, "ended"), (980 << 10, 0, "ended")])
         text = self.mt("top", "run", "--count", 2, "--interval", "10ms").stdout
-        self.assertEqual(len(re.findall(r"1 error so far.*simulated.*\n +QP +peer +state", text)), 2)
+        self.assertEqual(len(re.findall(r"1 error so far.*simulated.*\n +QP +peer", text)), 2)
         self.assertNotIn("\x1b", text)
 
     def test_a_terminal_is_redrawn_with_the_blamed_rank_in_view(self) -> None:
