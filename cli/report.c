@@ -16,16 +16,6 @@ static const struct cli_option options[] = {
 	{ 0 },
 };
 
-/* A baseline has no diagnosis. */
-enum {
-	CHARTS,
-	DIAGNOSIS
-};
-
-static const struct mt_analysis_ops *const of_run[] = { &mt_report_analysis, &mt_explain_analysis,
-							NULL };
-static const struct mt_analysis_ops *const of_baseline[] = { &mt_report_analysis, NULL };
-
 static const char *name_of(const char *path)
 {
 	return strcmp(path, "-") != 0 ? path : "standard input";
@@ -34,11 +24,11 @@ static const char *name_of(const char *path)
 static int write_page(struct mt_out *out, const char *name, const struct cli_side *run,
 		      struct mt_error *err)
 {
-	struct cli_side baseline = { .analyses = of_baseline };
+	struct cli_side baseline = { .with_charts = true };
 	struct mt_comparison comparison;
 	struct mt_report report = {
-		.run = { name, run->summary, mt_report_data_result(run->added[CHARTS]) },
-		.diagnosis = mt_diagnosis_result(run->added[DIAGNOSIS]),
+		.run = { name, run->summary, mt_report_data_result(run->charts) },
+		.diagnosis = mt_diagnosis_result(run->diagnosis),
 		.blame = run->blame,
 		.start_ns = run->summary->start_ns,
 		.filtered = !mt_filter_is_empty(cli_join_options()->filter),
@@ -53,9 +43,8 @@ static int write_page(struct mt_out *out, const char *name, const struct cli_sid
 	if (!ret)
 		ret = mt_compare(&baseline.side, &run->side, &cli_comparing, &comparison, err);
 	if (!ret) {
-		report.baseline =
-			(struct mt_report_run){ name_of(baseline_path), baseline.summary,
-						mt_report_data_result(baseline.added[CHARTS]) };
+		report.baseline = (struct mt_report_run){ name_of(baseline_path), baseline.summary,
+							  mt_report_data_result(baseline.charts) };
 		report.comparison = &comparison;
 		mt_report_write(out, &report);
 		cli_note("%s", mt_comparison_headline(&comparison).text);
@@ -67,7 +56,9 @@ static int write_page(struct mt_out *out, const char *name, const struct cli_sid
 
 static int make_report(struct mt_inputs *inputs, int count, char **paths, struct mt_error *err)
 {
-	struct cli_side run = { .to_compare = baseline_path, .analyses = of_run };
+	struct cli_side run = { .to_compare = baseline_path,
+				.with_charts = true,
+				.with_diagnosis = true };
 	struct mt_out *out;
 	char name[512];
 	int ret = cli_out_open(inputs, &out, err);

@@ -2,6 +2,7 @@
 
 #include "analyze/diff/folder.h"
 #include "analyze/explain/diagnosis.h"
+#include "analyze/report/report_data.h"
 #include "analyze/stats/analysis.h"
 #include "capture/collector/flight_folder.h"
 
@@ -50,7 +51,7 @@ const struct cli_option cli_comparing_options[] = {
 
 int cli_side_add(struct cli_side *side, struct mt_inputs *inputs, struct mt_error *err)
 {
-	const bool keep = !side->summary && side->analyses;
+	const bool keep = !side->summary && side->with_charts;
 	struct mt_analysis *stats, *blame = NULL;
 	struct mt_pass *pass;
 	int ret;
@@ -61,16 +62,12 @@ int cli_side_add(struct cli_side *side, struct mt_inputs *inputs, struct mt_erro
 	if (ret)
 		return ret;
 	ret = mt_pass_add(pass, &mt_stats_analysis, &side->to_compare, &stats, err);
-	for (size_t i = 0; keep && !ret && side->analyses[i]; i++)
-		ret = mt_pass_add(pass, side->analyses[i], &side->to_compare, &side->added[i], err);
 	if (!ret && !side->summary && !cli_comparing.shape_only)
 		ret = mt_pass_add(pass, &mt_blame_analysis, NULL, &blame, err);
-	for (size_t i = 0; keep && !ret && side->analyses[i]; i++) {
-		void *arg = side->analyses[i] == &mt_explain_analysis ? (void *)blame :
-									&side->to_compare;
-
-		ret = mt_pass_add(pass, side->analyses[i], arg, &side->added[i], err);
-	}
+	if (!ret && keep)
+		ret = mt_pass_add(pass, &mt_report_analysis, &side->to_compare, &side->charts, err);
+	if (!ret && keep && side->with_diagnosis)
+		ret = mt_pass_add(pass, &mt_explain_analysis, blame, &side->diagnosis, err);
 	if (!ret)
 		ret = cli_read(inputs, pass, err);
 	if (!ret) {

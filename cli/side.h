@@ -11,17 +11,16 @@ extern const struct cli_option cli_comparing_options[];
 /* What the user gave. */
 extern struct mt_compare_options cli_comparing;
 
-/* Set the first two, and the rest to zero. Free it after a failure too. */
+/* Set the first three, and the rest to zero. Free it after a failure too. */
 struct cli_side {
-	bool to_compare; /* the arg of every analysis but explain, which gets blame */
-	/* At most two more for the first run, and then NULL; or NULL. */
-	const struct mt_analysis_ops *const *analyses;
+	bool to_compare; /* see struct mt_summary */
+	bool with_charts, with_diagnosis; /* for a report; the second needs the first */
 
 	struct mt_side side;
-	/* Of the first run. The pass is kept only for those analyses. */
+	/* Of the first run. All but the summary are kept only for a report. */
 	struct mt_summary *summary;
-	struct mt_analysis *added[2];
-	const struct mt_blame_result *blame; /* NULL unless there are such analyses */
+	struct mt_analysis *charts, *diagnosis;
+	const struct mt_blame_result *blame;
 	struct mt_pass *pass;
 	struct mt_inputs *inputs;
 };

@@ -3,6 +3,7 @@
 import shutil
 
 from harness import SAMPLES, Case
+from rings import ring
 
 CAPTURE = SAMPLES / "soft-roce.pcap"
 
@@ -13,6 +14,11 @@ class ReportCommand(Case):
             page = self.mt("report", "-", "-o", "-", stdin=capture).stdout
         self.assertIn("<h1>standard input</h1>", page)
         self.assertIn("<dt>Requests<dd>62<", page)
+
+    def test_a_job_with_no_error_opens_with_its_slow_rank(self) -> None:
+        page = self.mt("report", ring(self, "job", slow=5), "-o", "-").stdout
+        self.assertRegex(page, r'(?s)<h2>Findings</h2>\n<div id="blame"[^>]*>\n<h3>Rank 5 '
+                               r'.*id="rank-strip".*id="byte-map".*id="rate-map"')
 
     def test_it_harms_no_file(self) -> None:
         shutil.copy(CAPTURE, self.tmp / "base.pcap")
