@@ -26,8 +26,10 @@ FAULTS = ("healthy", "slow_link", "late", "stalls", "hung", "died")
 STEPS = 30
 STALL_EVERY = 5
 DELAY_SHARE = 0.15
+RETRIES = 4
 # Open MPI listens on every address, so it gets a network namespace with loopback alone.
-LAUNCHER = ("unshare", "-rn", "sh", "-c", 'PATH=$PATH:/usr/sbin:/sbin; ip link set lo up; exec "$@"',
+LAUNCHER = ("unshare", "-rn", "sh", "-c",
+            'PATH=$PATH:/usr/sbin:/sbin; ip link set lo up; exec "$@"',
             "sh", "env", "UCX_TLS=rc_x", *MPIRUN)
 MODEL = BUILD / "tests/tools/model_job"
 
@@ -62,12 +64,16 @@ def record_stopping(job: jobs.Job, folder: Path, launcher: tuple) -> None:
 
 def record_delayed(job: jobs.Job, folder: Path, launcher: tuple, healthy_ms: float) -> None:
     """A rank with slack absorbs some of a delay. That much is added, and the job is run again."""
-    lost_ms = max(jobs.record(job, folder, launcher) - healthy_ms, 0)
-    if lost_ms < healthy_ms * DELAY_SHARE / 2:
-        name = "late_us" if "late_us" in job.arguments else "stall_us"
-        longer_us = round(job.arguments[name] * (2 - lost_ms / (healthy_ms * DELAY_SHARE)))
+    name = "late_us" if "late_us" in job.arguments else "stall_us"
+    due_us = job.arguments[name]
+    for _ in range(RETRIES):
+        lost = max(jobs.record(job, folder, launcher) / healthy_ms - 1, 0)
+        if lost >= DELAY_SHARE * 2 / 3:
+            return
+        longer_us = job.arguments[name] + round(due_us * (1 - lost / DELAY_SHARE))
+        job = job._replace(arguments={**job.arguments, name: longer_us})
         shutil.rmtree(folder)
-        jobs.record(job._replace(arguments={**job.arguments, name: longer_us}), folder, launcher)
+    jobs.record(job, folder, launcher)
 
 
 def run_pattern(pattern: str, options: argparse.Namespace, scratch: Path) -> collections.Counter:
@@ -91,7 +97,7 @@ def run_pattern(pattern: str, options: argparse.Namespace, scratch: Path) -> col
             if first == ([] if fault == "healthy" else [(fault, bad)]):
                 right[fault] += 1
             else:
-                print(f"    {pattern}, {ranks} ranks, {fault} on {bad}: {result['text']}", flush=True)
+                print(f"    {pattern}, {ranks} ranks, {fault} on {bad}: {result['text']}")
     return right
 
 

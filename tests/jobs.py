@@ -33,7 +33,8 @@ class Job(NamedTuple):
 
 
 @contextlib.contextmanager
-def running(job: Job, folder: Path, launcher: Sequence[Any] = ()) -> Iterator[list[subprocess.Popen]]:
+def running(job: Job, folder: Path,
+            launcher: Sequence[Any] = ()) -> Iterator[list[subprocess.Popen]]:
     """Starts each rank, or one launcher of Open MPI for all. The traces go to folder/run."""
     (folder / "meeting").mkdir(parents=True)
     env = {**NIC_LIKE_CLOCK, **os.environ, "MLX5TRACE_SIM_FABRIC": str(folder / "fabric"),

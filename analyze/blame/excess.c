@@ -145,7 +145,7 @@ static void choose(struct mt_excess *excess, const struct measured kinds[MT_MAY_
 	const struct mt_length_excess *unanswered = &kinds[MT_UNANSWERED].lengths;
 
 	/* Alone it proves little: the first rank to finish computing posts, and the others poll. */
-	if (posts->sum_ns >= MT_MIN(all->sum_ns, unanswered->sum_ns * 2 + posts->sum_ns) / 2 &&
+	if (posts->sum_ns >= MT_MIN(all->sum_ns / 2, excess->span_ns * MT_EXCESS_SHARE_MIN * 1.5) &&
 	    posts->sum_ns > 0 &&
 	    (all->sum_ns >= posts->sum_ns / 2 || (excess->steps && lengthens(posts))))
 		excess->kind = MT_BEFORE_POSTS;

@@ -1,6 +1,12 @@
 #include "analyze/blame/figures.h"
 
+#include <infiniband/verbs.h>
+
 #include "analyze/waits/waits.h"
+
+/* A QP that is connected after a rank's first send, but within this many, is part of start-up. */
+#define START_UP_SENDS 256
+#define SENDS_AFTER_START_UP 16
 
 static struct mt_rank_figures *rank_of(struct mt_figures *figures, const struct mt_origin *origin)
 {
@@ -61,6 +67,18 @@ static void note_object(struct mt_activity *activity, const struct mt_entry *ent
 	}
 }
 
+/* UCX and MPI connect at the first message, and take far longer over that than over any step. */
+static void restart(struct mt_rank_figures *rank, int64_t at_ns)
+{
+	for (size_t kind = 0; kind < MT_STRETCH_KINDS; kind++) {
+		mt_lengths_free(&rank->stretches[kind]);
+		rank->stretches[kind] = (struct mt_lengths){ 0 };
+	}
+	rank->time = (struct mt_time_account){ 0 };
+	rank->connected_ns = at_ns;
+	rank->start_up_sends = SENDS_AFTER_START_UP;
+}
+
 bool mt_figures_entry(struct mt_figures *figures, const struct mt_entry *entry)
 {
 	struct mt_rank_figures *rank = rank_of(figures, entry->record->origin);
@@ -71,6 +89,10 @@ bool mt_figures_entry(struct mt_figures *figures, const struct mt_entry *entry)
 	if (mt_likely(mt_kind_is_entry(entry->record->kind)))
 		return true;
 	note_object(&rank->activity, entry);
+	if (entry->record->kind == MT_QP && entry->event == MT_MODIFY && entry->queue &&
+	    entry->queue->attr && entry->queue->attr->state == IBV_QPS_RTS &&
+	    rank->activity.sends && rank->activity.sends < START_UP_SENDS)
+		restart(rank, entry->host_ns);
 	for (size_t i = 0; mt_loss_may_be_anyones(entry->record) && i < figures->ranks.capacity;
 	     i++)
 		if (figures->ranks.items[i])
@@ -122,7 +144,7 @@ bool mt_figures_posted(struct mt_figures *figures, const struct mt_request *requ
 		return false;
 	traffic = &figures->traffic.items[request->connection->index];
 	traffic->messages++;
-	traffic->bulk_bytes += bytes >= MT_BULK_BYTES ? bytes : 0;
+	traffic->bulk_bytes += bytes >= MT_DATA_BYTES_MIN ? bytes : 0;
 	traffic->silent_writes += mt_op_is_silent_write(request->work.op);
 	traffic->last_ns = request->post_ns;
 	return mt_rates_posted(&figures->rates, request);
@@ -162,14 +184,19 @@ static void add_ns(int64_t *sum_ns, int64_t more_ns)
 
 bool mt_figures_wait(struct mt_figures *figures, const struct mt_wait *wait)
 {
-	struct mt_rank_figures *rank = rank_of(figures, wait->queue->origin);
-	struct mt_rank_figures *peer = wait->peer ? rank_of(figures, wait->peer) : NULL;
+	struct mt_rank_figures *rank = mt_figures_of(figures, wait->queue->origin);
+	struct mt_rank_figures *peer = wait->peer ? mt_figures_of(figures, wait->peer) : NULL;
 	const int64_t own_ns = wait->prompt ? 0 : wait->own_ns;
 	const int64_t waited_ns = wait->waited_ns + wait->own_ns - own_ns;
 	struct mt_time_account *time;
 
-	if (!rank || (wait->peer && !peer))
-		return false;
+	if (!rank)
+		return true;
+	if (mt_unlikely(rank->start_up_sends)) {
+		rank->start_up_sends -=
+			wait->action == MT_ACTION_SEND && wait->at_ns > rank->connected_ns;
+		return true;
+	}
 	time = &rank->time;
 	add_ns(&time->own_ns, own_ns);
 	add_ns(&time->waited_ns, waited_ns);

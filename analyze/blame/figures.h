@@ -50,6 +50,9 @@ struct mt_rank_figures {
 	const struct mt_origin *origin;
 	const struct mt_process *process;
 	struct mt_activity activity;
+	/* Its time counts from its last QP of start-up, once it has posted this many sends more. */
+	int64_t connected_ns;
+	uint32_t start_up_sends;
 	struct mt_time_account time;
 	struct mt_lengths stretches[MT_STRETCH_KINDS];
 	struct mt_victims victims;

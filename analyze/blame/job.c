@@ -70,7 +70,8 @@ static void add_connection(struct mt_job *job, const struct mt_connection *conne
 {
 	const struct mt_figures *figures = job->figures;
 	const struct mt_filter *filter = job->analysis->filter;
-	const struct mt_queue *peer = mt_recorded_peer(connection);
+	const struct mt_queue *peer =
+		connection->basis >= MT_PEER_RECORDED ? connection->peer : NULL;
 	const struct mt_traffic traffic = connection->index < figures->traffic.capacity ?
 						  figures->traffic.items[connection->index] :
 						  (struct mt_traffic){ 0 };

@@ -180,32 +180,19 @@ static bool stand_out(const struct mt_excess *excess, struct mt_length_sum stall
 	       share >= FEW_STALLS_SHARE_MIN;
 }
 
-static bool consider_stalls(struct mt_job *job, struct mt_excess excess)
+/* Waits for a core are of all lengths, and come more often than steps do. */
+static bool may_be_noise(const struct mt_excess *excess, double times)
 {
-	const struct mt_lengths *own = &excess.rank->figures->stretches[excess.kind];
-	const double least_ns = MT_MAX(excess.lengths.length_ns - excess.lengths.typical_ns * 0.4,
-				       excess.kind == MT_UNANSWERED ? 0 : excess.step_own_ns * 1.3);
-	const struct mt_length_sum theirs = mt_lengths_between(
-		&excess.reference->figures->stretches[excess.kind], least_ns, INFINITY);
-	struct mt_length_sum stalls = mt_lengths_between(own, least_ns, INFINITY);
-	int64_t period_ns = mt_lengths_period(own, least_ns);
+	const double least_ns = excess->lengths.length_ns / 1.25,
+		     most_ns = excess->lengths.length_ns * 1.25;
+	const struct mt_rank_figures *own = excess->rank->figures,
+				     *theirs = excess->reference->figures;
 
-	if (stalls.count < STALLS_MIN && extra_stretches(&excess).count) {
-		stalls = extra_stretches(&excess);
-		period_ns = 0;
-	} else if (stalls.count < theirs.count * (period_ns ? 2 : 3)) {
-		return false;
-	}
-	excess.cost_ns = MT_MIN(excess.cost_ns, stalls.sum_ns);
-	if (!stand_out(&excess, stalls, period_ns))
-		return false;
-	/* Stalls that are not part of a step's computation count in full. */
-	if (!excess.outliers && (double)usual_stretches(&excess, MT_MAY_BE_OWN) >
-					excess.steps - (double)stalls.count / 2)
-		excess.cost_ns = MT_MAX(excess.cost_ns, stalls.sum_ns - theirs.sum_ns);
-	if (!is_in_doubt(job, &excess))
-		report_stalls(job, &excess, stalls, period_ns);
-	return true;
+	if (excess->kind == MT_BEFORE_POSTS)
+		return excess->steps && times > excess->steps * 1.5 &&
+		       excess->cost_ns < excess->span_ns * LATE_SHARE_MIN * 2;
+	return mt_lengths_between(&own->stretches[excess->kind], least_ns, most_ns).count <
+	       mt_lengths_between(&theirs->stretches[excess->kind], least_ns, most_ns).count * 3;
 }
 
 static bool consider_late(struct mt_job *job, const struct mt_excess *excess, double times)
@@ -214,7 +201,7 @@ static bool consider_late(struct mt_job *job, const struct mt_excess *excess, do
 	const bool kept_waiting = (double)time->unanswered_ns >= excess->cost_ns / 2;
 	const double length_ns = excess->lengths.length_ns;
 
-	if (excess->cost_ns < excess->span_ns * LATE_SHARE_MIN)
+	if (excess->cost_ns < excess->span_ns * LATE_SHARE_MIN || may_be_noise(excess, times))
 		return false;
 	/* Its like compute for as long, but their inputs come only afterwards and so hide it. */
 	if (fabs(length_ns - excess->step_own_ns) < excess->step_own_ns * 0.1 &&
@@ -234,6 +221,37 @@ static bool consider_late(struct mt_job *job, const struct mt_excess *excess, do
 	}
 	if (!is_in_doubt(job, excess))
 		report_late(job, excess, times);
+	return true;
+}
+
+static bool consider_stalls(struct mt_job *job, struct mt_excess excess)
+{
+	const struct mt_lengths *own = &excess.rank->figures->stretches[excess.kind];
+	const double least_ns = MT_MAX(excess.lengths.length_ns - excess.lengths.typical_ns * 0.4,
+				       excess.kind == MT_UNANSWERED ? 0 : excess.step_own_ns * 1.3);
+	const struct mt_length_sum theirs = mt_lengths_between(
+		&excess.reference->figures->stretches[excess.kind], least_ns, INFINITY);
+	struct mt_length_sum stalls = mt_lengths_between(own, least_ns, INFINITY);
+	int64_t period_ns = mt_lengths_period(own, least_ns);
+
+	if (excess.steps * excess.step_own_ns > excess.span_ns * STEP_SHARE_MIN &&
+	    (double)stalls.count >= excess.steps * 0.8 && stalls.count >= theirs.count * 2)
+		return consider_late(job, &excess, (double)stalls.count);
+	if (stalls.count < STALLS_MIN && extra_stretches(&excess).count) {
+		stalls = extra_stretches(&excess);
+		period_ns = 0;
+	} else if (stalls.count < theirs.count * (period_ns ? 2 : 3)) {
+		return false;
+	}
+	excess.cost_ns = MT_MIN(excess.cost_ns, stalls.sum_ns);
+	if (!stand_out(&excess, stalls, period_ns))
+		return false;
+	/* Stalls that are not part of a step's computation count in full. */
+	if (!excess.outliers && (double)usual_stretches(&excess, MT_MAY_BE_OWN) >
+					excess.steps - (double)stalls.count / 2)
+		excess.cost_ns = MT_MAX(excess.cost_ns, stalls.sum_ns - theirs.sum_ns);
+	if (!is_in_doubt(job, &excess))
+		report_stalls(job, &excess, stalls, period_ns);
 	return true;
 }
 

@@ -10,21 +10,25 @@
 
 const struct mt_nic_rates *mt_rates_of(const struct mt_rates *rates, const struct mt_origin *origin)
 {
-	return origin->index < rates->nics.capacity ? rates->nics.items[origin->index] : NULL;
+	return mt_map_get(&rates->nics, origin->index, 0);
 }
 
 static struct mt_nic_rates *nic_of(struct mt_rates *rates, const struct mt_origin *origin)
 {
-	if (!mt_vec_reserve(&rates->nics, (size_t)origin->index + 1))
-		return NULL;
-	if (!rates->nics.items[origin->index])
-		rates->nics.items[origin->index] = calloc(1, sizeof(struct mt_nic_rates));
-	return rates->nics.items[origin->index];
+	struct mt_nic_rates *nic = mt_map_get(&rates->nics, origin->index, 0);
+
+	if (nic)
+		return nic;
+	nic = calloc(1, sizeof(*nic));
+	if (nic && mt_map_put(&rates->nics, origin->index, 0, nic))
+		return nic;
+	free(nic);
+	return NULL;
 }
 
 static bool has_data(const struct mt_request *request)
 {
-	return request->connection && mt_request_bytes(request) >= MT_BULK_BYTES &&
+	return request->connection && mt_request_bytes(request) >= MT_DATA_BYTES_MIN &&
 	       mt_op_traits(request->work.op) & MT_OP_HAS_DATA;
 }
 
@@ -48,11 +52,11 @@ bool mt_rates_posted(struct mt_rates *rates, const struct mt_request *request)
 /* Returns how much of the span was not covered before. */
 static double add_busy(struct mt_busy_time *busy, struct mt_span span, double bytes)
 {
-	struct mt_span spans[MT_BUSY_SPANS + 1];
+	struct mt_span spans[MT_RECENT_SPANS + 1];
 	size_t count = 0, at = 0, dropped;
 	double added_ns = 0;
 
-	if (busy->count == MT_BUSY_SPANS && busy->forgotten_ns)
+	if (busy->count == MT_RECENT_SPANS && busy->forgotten_ns)
 		span.from_ns = MT_MIN(MT_MAX(span.from_ns, busy->forgotten_ns), span.to_ns);
 	while (at < busy->count && busy->spans[at].to_ns < span.from_ns)
 		spans[count++] = busy->spans[at++];
@@ -65,7 +69,7 @@ static double add_busy(struct mt_busy_time *busy, struct mt_span span, double by
 	spans[count++] = span;
 	while (at < busy->count)
 		spans[count++] = busy->spans[at++];
-	dropped = count > MT_BUSY_SPANS;
+	dropped = count > MT_RECENT_SPANS;
 	if (dropped)
 		busy->forgotten_ns = spans[0].to_ns;
 	busy->count = (uint32_t)(count - dropped);
@@ -232,19 +236,21 @@ bool mt_rates_retired(struct mt_rates *rates, const struct mt_analysis *waits,
 	return ok;
 }
 
+static void free_nic(void *value)
+{
+	struct mt_nic_rates *nic = value;
+
+	for (size_t i = 0; i < MT_COUNT(nic->lanes); i++)
+		free(nic->lanes[i].period.items);
+	free(nic);
+}
+
 void mt_rates_free(struct mt_rates *rates)
 {
 	for (size_t i = 0; i < rates->all.count; i++)
 		free(rates->all.items[i]);
-	for (size_t i = 0; i < rates->nics.capacity; i++) {
-		struct mt_nic_rates *nic = rates->nics.items[i];
-
-		for (size_t j = 0; nic && j < MT_COUNT(nic->lanes); j++)
-			free(nic->lanes[j].period.items);
-		free(nic);
-	}
 	free(rates->all.items);
-	free(rates->nics.items);
+	mt_map_free(&rates->nics, free_nic);
 	mt_map_free(&rates->by_key, NULL);
 }
 

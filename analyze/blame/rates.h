@@ -6,7 +6,7 @@
 #include "decode/pass.h"
 
 #define MT_RATE_SAMPLES 31
-#define MT_BUSY_SPANS 8
+#define MT_RECENT_SPANS 8
 /* Messages are compared with others of their band: under 32 KiB, under 256 KiB, and the rest. */
 #define MT_RATE_BANDS 3
 
@@ -26,7 +26,7 @@ struct mt_rate {
 struct mt_busy_time {
 	struct mt_span {
 		int64_t from_ns, to_ns;
-	} spans[MT_BUSY_SPANS]; /* the latest, in order and apart */
+	} spans[MT_RECENT_SPANS]; /* the latest, in order and apart */
 	uint32_t count;
 	int64_t forgotten_ns; /* the end of what has left spans */
 	double bytes, sum_ns;
@@ -54,7 +54,7 @@ struct mt_nic_rates {
 struct mt_rates {
 	MT_VEC(struct mt_rate *) all;
 	struct mt_map by_key;
-	MT_VEC(struct mt_nic_rates *) nics; /* by origin; NULL where there is none */
+	struct mt_map nics; /* by origin */
 };
 
 /* For each queue: the requests with data among those that its next completion will cover. */

@@ -18,7 +18,7 @@
 static void count(struct mt_silence *silence, struct mt_balance *balance, uint32_t bytes)
 {
 	balance->messages++;
-	balance->bulk_bytes += bytes >= MT_BULK_BYTES ? bytes : 0;
+	balance->bulk_bytes += bytes >= MT_DATA_BYTES_MIN ? bytes : 0;
 	silence->largest_bytes = MT_MAX(silence->largest_bytes, bytes);
 }
 
@@ -35,13 +35,13 @@ static bool is_needed(const struct mt_silence *silence, const struct mt_arrival 
 {
 	const struct mt_balance *in = &silence->in, *out = &silence->out;
 
-	if (arrival->bytes >= MT_BULK_BYTES)
+	if (arrival->bytes >= MT_DATA_BYTES_MIN)
 		return !is_ahead(in->bulk_bytes, out->bulk_bytes, silence->largest_bytes);
 	if (!in->bulk_bytes)
 		return !is_ahead(in->messages, out->messages, 1);
 	/* The flag that says that needed data is there. */
 	return silence->needed.writer == arrival->writer && !silence->has_unneeded &&
-	       silence->needed.bytes >= MT_BULK_BYTES;
+	       silence->needed.bytes >= MT_DATA_BYTES_MIN;
 }
 
 /* Looks for data, its flag and more data from one writer, none of which the process needed. */
@@ -53,7 +53,7 @@ static void note_surplus(struct mt_silence *silence, const struct mt_arrival *ar
 		silence->unneeded_ns = arrival->latest_ns;
 		silence->has_unneeded = true;
 	}
-	if (arrival->bytes < MT_BULK_BYTES) {
+	if (arrival->bytes < MT_DATA_BYTES_MIN) {
 		silence->surplus_flagged |= same;
 	} else if (same) {
 		silence->piled_up |= silence->surplus_flagged;
@@ -71,7 +71,7 @@ static void forget_surplus(struct mt_silence *silence)
 
 void mt_silence_add(struct mt_silence *silence, const struct mt_arrival *arrival)
 {
-	if (arrival->bytes >= MT_BULK_BYTES)
+	if (arrival->bytes >= MT_DATA_BYTES_MIN)
 		silence->data_writer = arrival->writer;
 	if (arrival->unplaced)
 		silence->doubtful_acts = DOUBTFUL_ACTS;
@@ -154,8 +154,9 @@ static void divide(const struct mt_silence *silence, const struct mt_act *act, s
 		wait->peer = act->peer;
 	} else if (follows_last_write(silence, act->at_ns)) {
 		released_ns = wait_for_write(&silence->last, wait);
-		wait->may_be_own = !poll && act->bytes < MT_BULK_BYTES &&
-				   silence->last.bytes < MT_BULK_BYTES && !silence->needed.writer;
+		wait->may_be_own = !poll && act->bytes < MT_DATA_BYTES_MIN &&
+				   silence->last.bytes < MT_DATA_BYTES_MIN &&
+				   !silence->needed.writer;
 	} else {
 		wait->prompt = false;
 		if (silence->needed.writer)
@@ -175,7 +176,7 @@ static void divide(const struct mt_silence *silence, const struct mt_act *act, s
 void mt_silence_end(struct mt_silence *silence, const struct mt_act *act, struct mt_wait *wait)
 {
 	if (act->action == MT_ACTION_POLL) {
-		silence->polled_cause = (enum mt_cause)act->cause;
+		silence->polled_cause = (enum mt_wait_cause)act->cause;
 		silence->polled_sequence = act->sequence;
 	}
 	*wait = (struct mt_wait){
@@ -198,7 +199,7 @@ void mt_silence_end(struct mt_silence *silence, const struct mt_act *act, struct
 	}
 	if (act->action == MT_ACTION_SEND) {
 		silence->polled_cause = MT_CAUSE_PROGRAM;
-		if (act->bytes >= MT_BULK_BYTES) {
+		if (act->bytes >= MT_DATA_BYTES_MIN) {
 			silence->answers_writer |= act->peer && act->peer == silence->data_writer;
 			silence->sends_first |= silence->in.bulk_bytes <= silence->out.bulk_bytes;
 		}

@@ -13,7 +13,7 @@ struct mt_act {
 	int64_t ready_ns; /* of a poll: when the NIC wrote the CQE, or at_ns if that is unknown */
 	uint32_t bytes; /* that it sent to a peer or received from one */
 	uint8_t action; /* enum mt_action */
-	uint8_t cause; /* of a poll: enum mt_cause */
+	uint8_t cause; /* of a poll: enum mt_wait_cause */
 	bool after_break; /* the silence before it does not count */
 };
 
@@ -48,7 +48,7 @@ struct mt_silence {
 	uint32_t doubtful_acts; /* how many more follow an unplaced write closely */
 	struct mt_balance in, out;
 	uint32_t largest_bytes;
-	enum mt_cause polled_cause; /* since its previous send */
+	enum mt_wait_cause polled_cause; /* since its previous send */
 	uint64_t polled_sequence;
 };
 

@@ -5,7 +5,7 @@
 #include "decode/request.h"
 
 /* A message of at least this size is data; a shorter one may be a flag or a credit. */
-#define MT_BULK_BYTES 4096
+#define MT_DATA_BYTES_MIN 4096
 
 /* Whether it changes the peer's memory and gives the peer no completion. */
 static inline bool mt_op_is_silent_write(enum mt_op op)
@@ -19,7 +19,7 @@ enum mt_action {
 	MT_ACTION_POLL, /* it polled a good completion */
 };
 
-enum mt_cause {
+enum mt_wait_cause {
 	MT_CAUSE_PROGRAM, /* nothing that is in the traces */
 	MT_CAUSE_COMPLETION, /* of its own send, write, read or atomic */
 	MT_CAUSE_MESSAGE, /* a peer's, which completed its own receive */
@@ -43,7 +43,7 @@ struct mt_wait {
 	 * A poll's cause is what it polled. A post's is the write that it followed, or else the
 	 * last completion that the process polled since its previous send.
 	 */
-	enum mt_cause cause;
+	enum mt_wait_cause cause;
 	uint64_t cause_sequence; /* of its own request; for MT_CAUSE_WRITE, of the peer's */
 	/* Whom waited_ns was spent on. NULL if on the link, or on a peer that has no trace. */
 	const struct mt_origin *peer;

@@ -41,7 +41,8 @@ struct request_state {
 
 struct waits {
 	struct mt_analysis analysis;
-	MT_VEC(struct process *) processes;
+	struct mt_map processes;
+	uint32_t process_limit; /* above every process's number */
 	MT_VEC(struct link) links; /* by origin */
 	MT_VEC(struct mt_arrival) due;
 	struct mt_reaction reaction;
@@ -53,18 +54,19 @@ struct waits {
 
 static struct process *process_of(struct waits *waits, const struct mt_origin *origin)
 {
-	struct process **process;
+	struct process *process = mt_map_get(&waits->processes, origin->process, 0);
 
-	if (!mt_vec_reserve(&waits->processes, (size_t)origin->process + 1))
+	if (mt_likely(process))
+		return process;
+	process = calloc(1, sizeof(*process));
+	if (!process || !mt_map_put(&waits->processes, origin->process, 0, process)) {
+		free(process);
 		return NULL;
-	process = &waits->processes.items[origin->process];
-	if (mt_likely(*process))
-		return *process;
-	*process = calloc(1, sizeof(**process));
-	if (*process)
-		**process =
-			(struct process){ .origin = origin, .silence.reaction = &waits->reaction };
-	return *process;
+	}
+	process->origin = origin;
+	process->silence.reaction = &waits->reaction;
+	waits->process_limit = MT_MAX(waits->process_limit, origin->process + 1);
+	return process;
 }
 
 static int by_earliest(const void *a, const void *b)
@@ -242,7 +244,7 @@ static struct mt_arrival book(struct waits *waits, const struct mt_request *requ
 		.earliest_ns = *queue_free_ns,
 		.latest_ns = link->free_ns,
 		.bytes = bytes,
-		.unplaced = bytes >= MT_BULK_BYTES && !link->ns_per_byte,
+		.unplaced = bytes >= MT_DATA_BYTES_MIN && !link->ns_per_byte,
 	};
 }
 
@@ -355,7 +357,7 @@ static void measure_link(struct link *link, const struct mt_request *request)
 	const int64_t from_ns =
 		MT_MAX(dense ? run->start_ns : request->post_ns, link->last_done_ns);
 
-	if (bytes >= MT_BULK_BYTES && done_ns > from_ns) {
+	if (bytes >= MT_DATA_BYTES_MIN && done_ns > from_ns) {
 		const double ns_per_byte = (double)(done_ns - from_ns) / (double)bytes;
 
 		/* It falls at once and rises slowly, since a wait for the peer inflates a sample.
@@ -410,26 +412,28 @@ static int update(void *self, struct mt_error *err)
 
 	if (!mt_join_notes(waits->analysis.join)->finished)
 		return 0;
-	for (size_t i = 0; !ret && i < waits->processes.capacity; i++)
-		if (waits->processes.items[i])
-			ret = give_until(waits, waits->processes.items[i], INT64_MAX, err);
+	for (uint32_t i = 0; !ret && i < waits->process_limit; i++) {
+		struct process *process = mt_map_get(&waits->processes, i, 0);
+
+		ret = process ? give_until(waits, process, INT64_MAX, err) : 0;
+	}
 	return ret;
+}
+
+static void free_process(void *value)
+{
+	struct process *process = value;
+
+	free(process->acts.items);
+	free(process->arrivals.items);
+	free(process);
 }
 
 static void release(void *self)
 {
 	struct waits *waits = self;
 
-	for (size_t i = 0; i < waits->processes.capacity; i++) {
-		struct process *process = waits->processes.items[i];
-
-		if (process) {
-			free(process->acts.items);
-			free(process->arrivals.items);
-		}
-		free(process);
-	}
-	free(waits->processes.items);
+	mt_map_free(&waits->processes, free_process);
 	free(waits->links.items);
 	free(waits->due.items);
 }

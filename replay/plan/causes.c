@@ -132,7 +132,7 @@ static int on_arrival(void *arg, const struct mt_origin *target, const struct mt
 
 	if (!process)
 		return mt_fail_memory(err);
-	if (arrival->bytes >= MT_BULK_BYTES)
+	if (arrival->bytes >= MT_DATA_BYTES_MIN)
 		return 0;
 	ret = mt_causes_get(arg, arrival->sequence, &write, err);
 	if (ret || !write.writer)

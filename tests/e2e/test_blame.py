@@ -39,30 +39,33 @@ class Recorded(Case):
         self.assertEqual(self.first(("late", "stalls"))["rank"], 3)
 
     def test_a_hang_is_named_while_the_job_runs_and_afterwards(self):
-        with jobs.running(jobs.Job("ring", 4, {**SMALL, "bad": 1, "hang_at": 5}), self.tmp) as ranks:
+        job = jobs.Job("ring", 4, {**SMALL, "bad": 1, "hang_at": 5})
+        with jobs.running(job, self.tmp) as ranks:
             live = self.await_result(lambda result: result["findings"] and
                                      result["findings"][0]["kind"] == "hung" and
                                      result["findings"][0]["count"] == 3)
             jobs.stop(ranks)
         for result in (live, self.blame()):
-            self.assertEqual((result["findings"][0]["kind"], result["findings"][0]["rank"]), ("hung", 1))
-            self.assertGreaterEqual(result["findings"][0]["cost_ns"], 1e9)
+            found = result["findings"][0]
+            self.assertEqual((found["kind"], found["rank"]), ("hung", 1))
+            self.assertGreaterEqual(found["cost_ns"], 1e9)
         self.assertRegex(self.mt("explain", "run").stdout, r"^No error\. Rank 1 .* hung")
 
-        notes = {rank: [row for row in self.objects(f"run/{rank}.mlx5t") if row["kind"] == "polling"]
-                 for rank in (0, 1)}
+        notes = {rank: [row for row in self.objects(f"run/{rank}.mlx5t")
+                        if row["kind"] == "polling"] for rank in (0, 1)}
         self.assertGreater(sum(row["empty_polls"] for row in notes[0][-4:]), 0)
         self.assertEqual(notes[1][-1]["empty_polls"], 0)
 
     def test_a_computation_that_all_share_is_no_hang(self):
         with jobs.running(jobs.Job("tree", 4, {**SMALL, "pause_at": 8}), self.tmp) as ranks:
-            result = self.await_result(lambda result: any("computing" in note for note in result["notes"]))
+            result = self.await_result(lambda result: "computing" in str(result["notes"]))
             jobs.stop(ranks)
         for findings in (result["findings"], self.blame(status=None)["findings"]):
             self.assertFalse({"hung", "died"} & {found["kind"] for found in findings})
 
     def test_a_killed_rank(self):
-        with jobs.running(jobs.Job("butterfly", 4, {**SMALL, "bad": 3, "kill_at": 5}), self.tmp) as ranks:
+        job = jobs.Job("butterfly", 4, {**SMALL, "bad": 3, "kill_at": 5})
+        with jobs.running(job, self.tmp) as ranks:
             ranks[3].wait(TIMEOUT_S)
             jobs.stop(ranks)
         found = self.blame()["findings"][0]
@@ -70,13 +73,14 @@ class Recorded(Case):
         self.assertIn("signal 9", found["text"])
 
     def storage(self, mode: str) -> None:
-        self.mt("record", "--sim", "--gbps", 2, "-o", "run", "--", PROGRAMS / "storage", mode)
+        self.mt("record", "--sim", "--gbps", 2, "-o", "run", "--",
+                PROGRAMS / "storage", mode)
 
     def test_reads_queued_behind_a_write(self):
         self.storage("queued")
         found = self.first(("queued_behind",))
         self.assertIsNone(found["rank"])
-        self.assertRegex(found["text"], "RDMA_READ requests of 4 KiB waited behind .*RDMA_WRITE of 1 MiB")
+        self.assertRegex(found["text"], "READ requests of 4 KiB waited behind .*WRITE of 1 MiB")
         self.assertLessEqual(found["count"], 4)
         self.assertEqual(len(found["details"]), found["count"])
         self.assertIn("wr_id 0x77", found["details"][0])

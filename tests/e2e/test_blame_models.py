@@ -1,4 +1,4 @@
-"""blame on generated traces, whose faults are exactly those of tests/tools/model_job.c's arguments."""
+"""blame on generated traces, whose faults are those of tests/tools/model_job.c's arguments."""
 
 from typing import Any
 
@@ -50,8 +50,8 @@ class Models(Case):
         # Six messages of 1.40 ms instead of 1.05, in a step of 13.6 ms.
         self.make("ring", "bad=5", "slow_out=1")
         self.assertRegex(self.mt("blame", "job.mlx5t", status=1).stdout,
-                         r"^Rank 5 \(node5 mlx5_0\) sends at 1\.(50|49) Gb/s while busy; the others "
-                         r"reach (2\.00|1\.99)\. That costs the job about 1[456]%\.\n")
+                         r"^Rank 5 \(node5 mlx5_0\) sends at 1\.(50|49) Gb/s while busy; the "
+                         r"others reach (2\.00|1\.99)\. That costs the job about 1[456]%\.\n")
 
     def test_what_a_slow_link_follows(self):
         for fault, follows in (("slow_out=1", "sender"), ("slow_in=1", "receiver"),
@@ -76,7 +76,8 @@ class Models(Case):
         self.assertAlmostEqual(found["cost_ns"], 8 * 20e6, delta=8e6)
         # Five steps of 5.2 ms of computing and six messages of 1.05 ms, and the stall.
         self.assertAlmostEqual(found["period_ns"], 5 * 11.5e6 + 20e6, delta=3e6)
-        self.assertAlmostEqual(found["last_ns"] - found["first_ns"], 7 * found["period_ns"], delta=5e6)
+        self.assertAlmostEqual(found["last_ns"] - found["first_ns"], 7 * found["period_ns"],
+                               delta=5e6)
         self.assertIn("8 times, for about 20.0 ms each, regularly", found["text"])
 
     def test_faults_in_a_job_that_does_not_compute(self):
@@ -119,4 +120,4 @@ class Models(Case):
         (found,) = self.json("blame", "job.mlx5t", "--from", "250ms", "--to", "550ms",
                              status=1)["findings"]
         self.assertEqual((found["kind"], found["rank"]), ("late", 2))
-        self.assertEqual(self.json("blame", "job.mlx5t", "--opcode", "SEND", status=3)["findings"], [])
+        self.assertFalse(self.json("blame", "job.mlx5t", "--opcode", "SEND", status=3)["findings"])
