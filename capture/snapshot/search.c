@@ -236,8 +236,6 @@ static int copy_rings(struct search *search)
 	struct mt_rings *rings = search->rings;
 	int ret = 0;
 
-	if (search->memory->is_live && rings->sends.count)
-		nanosleep(&(struct timespec){ .tv_nsec = SETTLING_NS }, NULL);
 	for (size_t i = 0; !ret && i < rings->cqs.count; i++)
 		ret = mt_cq_ring_read(&rings->cqs.items[i], search->memory, search->err);
 	for (size_t i = 0; !ret && i < rings->sends.count; i++)
@@ -261,6 +259,9 @@ int mt_rings_search(struct mt_memory *memory, struct mt_rings *rings, struct mt_
 	for (size_t i = 0; !ret && i < OPEN_GROUPS; i++)
 		ret = close_group(search, &search->groups[i]);
 	drop_found_twice(search);
+	/* Before the CQs are measured, since one in its first lap ends at its last CQE. */
+	if (!ret && memory->is_live && rings->sends.count)
+		nanosleep(&(struct timespec){ .tv_nsec = SETTLING_NS }, NULL);
 	if (!ret)
 		ret = find_other_cqs(search);
 	if (!ret)

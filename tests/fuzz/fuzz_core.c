@@ -2,8 +2,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "analyze/explain/diagnosis.h"
 #include "capture/snapshot/snapshot.h"
+#include "decode/pass.h"
 #include "tests/fuzz/source.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
@@ -25,7 +25,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 	if (fd < 0 || write(fd, bytes, size) != (ssize_t)size)
 		abort();
 	if (!mt_memory_of_core(&memory, fd, "input", &err) && !mt_pass_new(NULL, &pass, &err) &&
-	    !mt_pass_add(pass, &mt_explain_analysis, NULL, NULL, &err) &&
 	    !mt_snapshot_take(&(struct mt_snapshot){ .origins = &origins, .put = put, .arg = pass },
 			      &memory, &err))
 		mt_pass_finish(pass, &err);
