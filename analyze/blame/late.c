@@ -187,12 +187,16 @@ static bool may_be_noise(const struct mt_excess *excess, double times)
 		     most_ns = excess->lengths.length_ns * 1.25;
 	const struct mt_rank_figures *own = excess->rank->figures,
 				     *theirs = excess->reference->figures;
+	uint64_t alike;
 
 	if (excess->kind == MT_BEFORE_POSTS)
 		return excess->steps && times > excess->steps * 1.5 &&
 		       excess->cost_ns < excess->span_ns * LATE_SHARE_MIN * 2;
-	return mt_lengths_between(&own->stretches[excess->kind], least_ns, most_ns).count <
-	       mt_lengths_between(&theirs->stretches[excess->kind], least_ns, most_ns).count * 3;
+	alike = mt_lengths_between(&own->stretches[excess->kind], least_ns, most_ns).count;
+	return (double)alike < times * 0.6 ||
+	       alike < mt_lengths_between(&theirs->stretches[excess->kind], least_ns, most_ns)
+				       .count *
+			       3;
 }
 
 static bool consider_late(struct mt_job *job, const struct mt_excess *excess, double times)

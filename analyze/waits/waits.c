@@ -297,6 +297,9 @@ static int on_posted(void *self, const struct mt_request *request, struct mt_err
 
 	if (request->post_ns == MT_NO_TIME || request->queue->is_wire)
 		return 0;
+	/* A filter may give a receive only once it has completed, long after its post. */
+	if (act.action == MT_ACTION_RECEIVE && request->outcome != MT_PENDING)
+		return 0;
 	ret = add_act(waits, &act, err);
 	if (ret || !goes_out(request->work.op))
 		return ret;
