@@ -199,7 +199,7 @@ static int lane_end(struct lane *lane, int ret, struct mt_error *err)
 }
 
 /* As a source's next(), into lane->record. */
-static int lane_next(struct lane *lane, struct mt_error *err)
+static inline __attribute__((always_inline)) int lane_next(struct lane *lane, struct mt_error *err)
 {
 	int ret = mt_likely(lane->source) ? 0 : lane_open(lane, err);
 

@@ -142,12 +142,12 @@ static uint32_t signs_of_errno(const struct mt_failed_call_data *call)
 	}
 }
 
-static struct mt_evidence evidence_of(const struct mt_diagnosis *diagnosis,
-				      const struct mt_failed_call *call)
+static struct mt_cause_evidence evidence_of(const struct mt_diagnosis *diagnosis,
+					    const struct mt_failed_call *call)
 {
 	const struct mt_failed_call_data *data = &call->data;
 	const uint32_t flags = data->flags | mt_link_flags(diagnosis->analysis.join, call->origin);
-	struct mt_evidence evidence = { mt_call_symptom(data), 0, data->reporter };
+	struct mt_cause_evidence evidence = { mt_call_symptom(data), 0, data->reporter };
 
 	evidence.signs = signs_of_errno(data) | mt_address_signs(data->gid, data->peer_gid, flags) |
 			 mt_input_signs(diagnosis, call->origin, call->line);
@@ -187,7 +187,7 @@ static void append_logged(struct mt_text *text, const struct mt_failed_call_data
 
 static void word_call(const struct mt_diagnosis *diagnosis, struct mt_failed_call *call)
 {
-	const struct mt_evidence evidence = evidence_of(diagnosis, call);
+	const struct mt_cause_evidence evidence = evidence_of(diagnosis, call);
 	struct mt_text_list causes = { 0 }, steps = { 0 };
 	struct mt_text *text = &call->text;
 
@@ -231,7 +231,7 @@ const struct mt_failed_call *mt_calls_finish(struct mt_diagnosis *diagnosis)
 
 void mt_calls_conclude(struct mt_diagnosis *diagnosis, const struct mt_failed_call *call)
 {
-	const struct mt_evidence evidence = evidence_of(diagnosis, call);
+	const struct mt_cause_evidence evidence = evidence_of(diagnosis, call);
 	const struct mt_failed_call_data *data = &call->data;
 	struct mt_diagnosis_result *result = &diagnosis->result;
 
@@ -253,5 +253,5 @@ void mt_calls_conclude(struct mt_diagnosis *diagnosis, const struct mt_failed_ca
 	if (data->text[0])
 		mt_text_list_add(&result->facts, "The log says: %s", data->text);
 	mt_tell_logged_clues(diagnosis, call->origin, call->line, &result->facts);
-	mt_tell_causes(&evidence, MT_CAUSES_MAX, &result->causes, &result->steps);
+	mt_tell_causes(&evidence, MT_LIKELY_CAUSES_MAX, &result->causes, &result->steps);
 }

@@ -8,7 +8,7 @@
 #define WC(name) IBV_WC_##name
 #define EVENT(name) (MT_SYMPTOM_EVENT + IBV_EVENT_##name)
 #define CALL(name) MT_SYMPTOM_##name
-#define ROW(of, name) .symptom = (of), .cause = MT_CAUSE_##name
+#define ROW(of, name) .symptom = (of), .cause = MT_LIKELY_##name
 
 #define SAME_MTU (S(ONE_PACKET) | S(NO_PEER_MTU))
 #define ERRNO_SIGNS (S(NO_MEMORY) | S(UNREACHABLE) | S(BAD_ARGUMENT) | S(BAD_ADDRESS))
@@ -19,7 +19,7 @@
 /* clang-format off */
 static const struct row {
 	uint32_t symptom;
-	enum mt_cause cause;
+	enum mt_likely_cause cause;
 	uint32_t unless; /* any of these signs rules it out */
 	uint32_t favoured; /* any of these puts it first */
 	uint32_t only; /* it is offered only with one of these, and then first */
@@ -123,7 +123,8 @@ enum likelihood {
 	RULED_OUT
 };
 
-static enum likelihood likelihood_of(const struct row *row, const struct mt_evidence *evidence)
+static enum likelihood likelihood_of(const struct row *row,
+				     const struct mt_cause_evidence *evidence)
 {
 	const uint32_t signs = evidence->signs;
 
@@ -137,7 +138,7 @@ static enum likelihood likelihood_of(const struct row *row, const struct mt_evid
 	return row->only ? FAVOURED : USUAL;
 }
 
-uint32_t mt_tell_causes(const struct mt_evidence *evidence, uint32_t limit,
+uint32_t mt_tell_causes(const struct mt_cause_evidence *evidence, uint32_t limit,
 			struct mt_text_list *causes, struct mt_text_list *steps)
 {
 	uint32_t count = 0;
@@ -146,7 +147,7 @@ uint32_t mt_tell_causes(const struct mt_evidence *evidence, uint32_t limit,
 		for (size_t i = 0; i < MT_COUNT(rows) && count < limit; i++) {
 			if (likelihood_of(&rows[i], evidence) != wanted)
 				continue;
-			mt_text_list_add(causes, "%s", mt_cause_text(rows[i].cause));
+			mt_text_list_add(causes, "%s", mt_likely_cause_text(rows[i].cause));
 			mt_append_check(mt_text_list_next(steps), rows[i].cause,
 					evidence->reporter);
 			count++;

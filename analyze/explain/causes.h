@@ -5,7 +5,7 @@
 
 #include "base/text.h"
 
-#define MT_CAUSES_MAX 5
+#define MT_LIKELY_CAUSES_MAX 5
 
 /* A completion's symptom is its ibv_wc_status, and an event's this plus its ibv_event_type. */
 #define MT_SYMPTOM_EVENT 32
@@ -58,14 +58,14 @@ enum mt_sign {
 	MT_SIGN_CQ_OVERRUN = 1 << 30,
 };
 
-struct mt_evidence {
+struct mt_cause_evidence {
 	uint32_t symptom;
 	uint32_t signs; /* enum mt_sign */
 	const char *reporter; /* the checks use its settings; may be empty */
 };
 
 /* Adds as many as limit causes, and a check for each in the same order. Returns how many. */
-uint32_t mt_tell_causes(const struct mt_evidence *evidence, uint32_t limit,
+uint32_t mt_tell_causes(const struct mt_cause_evidence *evidence, uint32_t limit,
 			struct mt_text_list *causes, struct mt_text_list *steps);
 
 #endif

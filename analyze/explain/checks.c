@@ -1,11 +1,11 @@
 #include "analyze/explain/checks.h"
 
-#define CAUSE(name) [MT_CAUSE_##name]
+#define CAUSE(name) [MT_LIKELY_##name]
 
 /* clang-format off */
 static const struct {
 	const char *text, *check;
-} causes[MT_CAUSE_COUNT] = {
+} causes[MT_LIKELY_COUNT] = {
 	CAUSE(MTU) = {
 		"The two ends' MTUs differ, so a message of more than one packet arrives in pieces of the wrong size.",
 		"Compare active_mtu in 'ibv_devinfo' on both hosts, and the path_mtu that each QP is given. On RoCE it follows the interface's MTU ('ip link')." },
@@ -142,60 +142,60 @@ static const struct {
 
 /* What each program calls the things to check. */
 static const struct {
-	enum mt_cause cause;
+	enum mt_likely_cause cause;
 	const char *reporter, *setting;
 } settings[] = {
-	{ MT_CAUSE_MTU, "NCCL", "there is no setting for it: give the ports the same MTU" },
-	{ MT_CAUSE_MTU, "UCX", "set UCX_IB_PATH_MTU" },
-	{ MT_CAUSE_MTU, "Mooncake", "set MC_MTU" },
-	{ MT_CAUSE_MTU, "perftest", "give -m" },
-	{ MT_CAUSE_PEER_DIED, "NCCL", "run with NCCL_DEBUG=WARN and find the rank with the earliest error" },
-	{ MT_CAUSE_LINK_LOCAL, "NCCL", "set NCCL_IB_GID_INDEX, and list only ports with an address in NCCL_IB_HCA" },
-	{ MT_CAUSE_RAIL, "NCCL", "try NCCL_CROSS_NIC=0, with the same NCCL_IB_HCA on every host" },
-	{ MT_CAUSE_RAIL, "UCX", "set UCX_NET_DEVICES, or UCX_IB_ROCE_LOCAL_SUBNET=y" },
-	{ MT_CAUSE_GID, "NCCL", "set NCCL_IB_GID_INDEX and NCCL_IB_HCA, and try NCCL_CROSS_NIC=0" },
-	{ MT_CAUSE_GID, "UCX", "set UCX_IB_GID_INDEX and UCX_NET_DEVICES" },
-	{ MT_CAUSE_GID, "NVSHMEM", "set NVSHMEM_IB_GID_INDEX and NVSHMEM_HCA_LIST" },
-	{ MT_CAUSE_GID, "Mooncake", "set MC_GID_INDEX" },
-	{ MT_CAUSE_GID, "perftest", "give -x and -d" },
-	{ MT_CAUSE_GID, "ibv_pingpong", "give -g and -d" },
-	{ MT_CAUSE_PORT, "NCCL", "set NCCL_IB_HCA, and try NCCL_CROSS_NIC=0" },
-	{ MT_CAUSE_PORT, "UCX", "set UCX_NET_DEVICES" },
-	{ MT_CAUSE_PORT, "NVSHMEM", "set NVSHMEM_HCA_LIST" },
-	{ MT_CAUSE_PKEY, "NCCL", "set NCCL_IB_PKEY (an index) and NCCL_IB_SL" },
-	{ MT_CAUSE_PKEY, "UCX", "set UCX_IB_PKEY and UCX_IB_SL" },
-	{ MT_CAUSE_PKEY, "perftest", "give --pkey_index and -S" },
-	{ MT_CAUSE_LOSS, "NCCL", "check NCCL_IB_TC, and raise NCCL_IB_TIMEOUT" },
-	{ MT_CAUSE_LOSS, "UCX", "check UCX_IB_TRAFFIC_CLASS, and raise UCX_RC_TIMEOUT" },
-	{ MT_CAUSE_LOSS, "perftest", "check --tclass, and raise -u" },
-	{ MT_CAUSE_IOMMU, "NCCL", "see whether NCCL_NET_GDR_LEVEL=0 clears it" },
-	{ MT_CAUSE_IOMMU, "UCX", "see whether UCX_IB_GPU_DIRECT_RDMA=no clears it" },
-	{ MT_CAUSE_STALE_LKEY, "UCX", "see whether UCX_RCACHE_ENABLE=n clears it" },
-	{ MT_CAUSE_NO_RECEIVE, "UCX", "raise UCX_RC_RNR_TIMEOUT" },
-	{ MT_CAUSE_READ_DEPTH, "UCX", "set UCX_RC_MAX_RD_ATOMIC" },
-	{ MT_CAUSE_READ_DEPTH, "perftest", "give -o" },
-	{ MT_CAUSE_EARLIER_ERROR, "NCCL", "run with NCCL_DEBUG=WARN, and give the output of all ranks" },
-	{ MT_CAUSE_EARLIER_ERROR, "UCX", "run with UCX_LOG_LEVEL=diag" },
-	{ MT_CAUSE_QP_ATTRIBUTE, "NCCL", "check NCCL_IB_TIMEOUT, NCCL_IB_RETRY_CNT and NCCL_IB_PKEY" },
-	{ MT_CAUSE_QUEUE_SIZE, "UCX", "lower UCX_IB_TX_QUEUE_LEN and UCX_IB_RX_QUEUE_LEN" },
-	{ MT_CAUSE_QUEUE_SIZE, "perftest", "lower -t, -r and -I" },
-	{ MT_CAUSE_QUEUE_LIMIT, "NCCL", "lower NCCL_IB_QPS_PER_CONNECTION" },
+	{ MT_LIKELY_MTU, "NCCL", "there is no setting for it: give the ports the same MTU" },
+	{ MT_LIKELY_MTU, "UCX", "set UCX_IB_PATH_MTU" },
+	{ MT_LIKELY_MTU, "Mooncake", "set MC_MTU" },
+	{ MT_LIKELY_MTU, "perftest", "give -m" },
+	{ MT_LIKELY_PEER_DIED, "NCCL", "run with NCCL_DEBUG=WARN and find the rank with the earliest error" },
+	{ MT_LIKELY_LINK_LOCAL, "NCCL", "set NCCL_IB_GID_INDEX, and list only ports with an address in NCCL_IB_HCA" },
+	{ MT_LIKELY_RAIL, "NCCL", "try NCCL_CROSS_NIC=0, with the same NCCL_IB_HCA on every host" },
+	{ MT_LIKELY_RAIL, "UCX", "set UCX_NET_DEVICES, or UCX_IB_ROCE_LOCAL_SUBNET=y" },
+	{ MT_LIKELY_GID, "NCCL", "set NCCL_IB_GID_INDEX and NCCL_IB_HCA, and try NCCL_CROSS_NIC=0" },
+	{ MT_LIKELY_GID, "UCX", "set UCX_IB_GID_INDEX and UCX_NET_DEVICES" },
+	{ MT_LIKELY_GID, "NVSHMEM", "set NVSHMEM_IB_GID_INDEX and NVSHMEM_HCA_LIST" },
+	{ MT_LIKELY_GID, "Mooncake", "set MC_GID_INDEX" },
+	{ MT_LIKELY_GID, "perftest", "give -x and -d" },
+	{ MT_LIKELY_GID, "ibv_pingpong", "give -g and -d" },
+	{ MT_LIKELY_PORT, "NCCL", "set NCCL_IB_HCA, and try NCCL_CROSS_NIC=0" },
+	{ MT_LIKELY_PORT, "UCX", "set UCX_NET_DEVICES" },
+	{ MT_LIKELY_PORT, "NVSHMEM", "set NVSHMEM_HCA_LIST" },
+	{ MT_LIKELY_PKEY, "NCCL", "set NCCL_IB_PKEY (an index) and NCCL_IB_SL" },
+	{ MT_LIKELY_PKEY, "UCX", "set UCX_IB_PKEY and UCX_IB_SL" },
+	{ MT_LIKELY_PKEY, "perftest", "give --pkey_index and -S" },
+	{ MT_LIKELY_LOSS, "NCCL", "check NCCL_IB_TC, and raise NCCL_IB_TIMEOUT" },
+	{ MT_LIKELY_LOSS, "UCX", "check UCX_IB_TRAFFIC_CLASS, and raise UCX_RC_TIMEOUT" },
+	{ MT_LIKELY_LOSS, "perftest", "check --tclass, and raise -u" },
+	{ MT_LIKELY_IOMMU, "NCCL", "see whether NCCL_NET_GDR_LEVEL=0 clears it" },
+	{ MT_LIKELY_IOMMU, "UCX", "see whether UCX_IB_GPU_DIRECT_RDMA=no clears it" },
+	{ MT_LIKELY_STALE_LKEY, "UCX", "see whether UCX_RCACHE_ENABLE=n clears it" },
+	{ MT_LIKELY_NO_RECEIVE, "UCX", "raise UCX_RC_RNR_TIMEOUT" },
+	{ MT_LIKELY_READ_DEPTH, "UCX", "set UCX_RC_MAX_RD_ATOMIC" },
+	{ MT_LIKELY_READ_DEPTH, "perftest", "give -o" },
+	{ MT_LIKELY_EARLIER_ERROR, "NCCL", "run with NCCL_DEBUG=WARN, and give the output of all ranks" },
+	{ MT_LIKELY_EARLIER_ERROR, "UCX", "run with UCX_LOG_LEVEL=diag" },
+	{ MT_LIKELY_QP_ATTRIBUTE, "NCCL", "check NCCL_IB_TIMEOUT, NCCL_IB_RETRY_CNT and NCCL_IB_PKEY" },
+	{ MT_LIKELY_QUEUE_SIZE, "UCX", "lower UCX_IB_TX_QUEUE_LEN and UCX_IB_RX_QUEUE_LEN" },
+	{ MT_LIKELY_QUEUE_SIZE, "perftest", "lower -t, -r and -I" },
+	{ MT_LIKELY_QUEUE_LIMIT, "NCCL", "lower NCCL_IB_QPS_PER_CONNECTION" },
 };
 
 /* A cause takes another's settings where a program has none for it. */
-static const enum mt_cause alike[][2] = {
-	{ MT_CAUSE_LINK_LOCAL, MT_CAUSE_GID }, { MT_CAUSE_RAIL, MT_CAUSE_GID },
-	{ MT_CAUSE_PEER_IOMMU, MT_CAUSE_IOMMU }, { MT_CAUSE_GPU_MEMORY, MT_CAUSE_IOMMU },
-	{ MT_CAUSE_STALE_RKEY, MT_CAUSE_STALE_LKEY }, { MT_CAUSE_OUR_RKEY, MT_CAUSE_STALE_LKEY },
+static const enum mt_likely_cause alike[][2] = {
+	{ MT_LIKELY_LINK_LOCAL, MT_LIKELY_GID }, { MT_LIKELY_RAIL, MT_LIKELY_GID },
+	{ MT_LIKELY_PEER_IOMMU, MT_LIKELY_IOMMU }, { MT_LIKELY_GPU_MEMORY, MT_LIKELY_IOMMU },
+	{ MT_LIKELY_STALE_RKEY, MT_LIKELY_STALE_LKEY }, { MT_LIKELY_OUR_RKEY, MT_LIKELY_STALE_LKEY },
 };
 /* clang-format on */
 
-const char *mt_cause_text(enum mt_cause cause)
+const char *mt_likely_cause_text(enum mt_likely_cause cause)
 {
 	return causes[cause].text;
 }
 
-static bool append_setting(struct mt_text *text, enum mt_cause cause, const char *reporter)
+static bool append_setting(struct mt_text *text, enum mt_likely_cause cause, const char *reporter)
 {
 	for (size_t i = 0; i < MT_COUNT(settings); i++) {
 		if (settings[i].cause == cause && strstr(reporter, settings[i].reporter)) {
@@ -207,7 +207,7 @@ static bool append_setting(struct mt_text *text, enum mt_cause cause, const char
 	return false;
 }
 
-void mt_append_check(struct mt_text *text, enum mt_cause cause, const char *reporter)
+void mt_append_check(struct mt_text *text, enum mt_likely_cause cause, const char *reporter)
 {
 	mt_text_append(text, "%s", causes[cause].check);
 	if (append_setting(text, cause, reporter))

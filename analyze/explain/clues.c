@@ -31,7 +31,7 @@ static bool tell_mismatch(struct mt_failure *failure)
 	mt_text_list_add(&failure->causes,
 			 "The WQE's place in the ring was overwritten, before or after the "
 			 "NIC read it; or the dump is of another WQE.");
-	mt_append_check(mt_text_list_next(&failure->steps), MT_CAUSE_BAD_WQE, "");
+	mt_append_check(mt_text_list_next(&failure->steps), MT_LIKELY_BAD_WQE, "");
 	return true;
 }
 
@@ -73,7 +73,7 @@ static bool tell_of_alignment(struct mt_failure *failure)
 	mt_text_list_add(&failure->facts,
 			 "The atomic's remote address, 0x%" PRIx64 ", is not a multiple of 8.",
 			 request->work.remote_addr);
-	mt_append_check(mt_text_list_next(&failure->steps), MT_CAUSE_ALIGNMENT, "");
+	mt_append_check(mt_text_list_next(&failure->steps), MT_LIKELY_ALIGNMENT, "");
 	return true;
 }
 
@@ -113,7 +113,7 @@ static bool tell_of_room(struct mt_failure *failure, const struct mt_failure *th
 			 "The message has %" PRIu64 " bytes, and the receive had room for %" PRIu64
 			 ".",
 			 sender->context.request.work.length, room);
-	mt_append_check(mt_text_list_next(&failure->steps), MT_CAUSE_SHORT_RECEIVE, "");
+	mt_append_check(mt_text_list_next(&failure->steps), MT_LIKELY_SHORT_RECEIVE, "");
 	return true;
 }
 

@@ -152,7 +152,7 @@ void mt_events_conclude(struct mt_diagnosis *diagnosis, const struct mt_async *a
 	struct mt_diagnosis_result *result = &diagnosis->result;
 	const struct mt_async_data *data = &async->data;
 	const struct mt_text peer = peer_of(result, async);
-	struct mt_evidence evidence = { MT_SYMPTOM_EVENT + data->type, 0, data->reporter };
+	struct mt_cause_evidence evidence = { MT_SYMPTOM_EVENT + data->type, 0, data->reporter };
 
 	evidence.signs = mt_reporter_signs(data->reporter) |
 			 mt_connection_signs(async->connection) |
@@ -167,5 +167,5 @@ void mt_events_conclude(struct mt_diagnosis *diagnosis, const struct mt_async *a
 			"and the status.",
 			peer.text[0] ? " (" : "", peer.text, peer.text[0] ? ")" : "");
 	mt_tell_logged_clues(diagnosis, async->origin, async->line, &result->facts);
-	mt_tell_causes(&evidence, MT_CAUSES_MAX, &result->causes, &result->steps);
+	mt_tell_causes(&evidence, MT_LIKELY_CAUSES_MAX, &result->causes, &result->steps);
 }

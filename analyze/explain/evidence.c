@@ -151,13 +151,13 @@ static bool worked_before(const struct mt_failure *failure)
 	return false;
 }
 
-struct mt_evidence mt_evidence_of(const struct mt_diagnosis *diagnosis,
-				  const struct mt_failure *failure, bool may_be_mlx5)
+struct mt_cause_evidence mt_evidence_of(const struct mt_diagnosis *diagnosis,
+					const struct mt_failure *failure, bool may_be_mlx5)
 {
 	const struct mt_error_report *first = &failure->first;
 	const struct mt_error_line_data *error = &first->error;
 	const struct mt_logged_end *other = mt_other_end(diagnosis, error);
-	struct mt_evidence evidence = { error->status, 0, error->reporter };
+	struct mt_cause_evidence evidence = { error->status, 0, error->reporter };
 
 	evidence.signs = signs_of_request(failure) | mt_reporter_signs(error->reporter) |
 			 mt_address_signs(error->gid, error->peer_gid, error->flags) |

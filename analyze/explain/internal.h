@@ -198,8 +198,8 @@ uint32_t mt_input_signs(const struct mt_diagnosis *diagnosis, const struct mt_or
 			uint64_t line);
 uint32_t mt_reporter_signs(const char *reporter);
 uint32_t mt_connection_signs(const struct mt_connection *connection);
-struct mt_evidence mt_evidence_of(const struct mt_diagnosis *diagnosis,
-				  const struct mt_failure *failure, bool may_be_mlx5);
+struct mt_cause_evidence mt_evidence_of(const struct mt_diagnosis *diagnosis,
+					const struct mt_failure *failure, bool may_be_mlx5);
 void mt_tell_logged_clues(const struct mt_diagnosis *diagnosis, const struct mt_origin *origin,
 			  uint64_t line, struct mt_text_list *facts);
 

@@ -282,7 +282,7 @@ static void tell_how_to_see_more(struct mt_failure *failure)
 static void tell_causes(const struct mt_diagnosis *diagnosis, struct mt_failure *failure,
 			bool is_mlx5)
 {
-	const struct mt_evidence evidence = mt_evidence_of(diagnosis, failure, is_mlx5);
+	const struct mt_cause_evidence evidence = mt_evidence_of(diagnosis, failure, is_mlx5);
 	const struct mt_error_report *first = &failure->first;
 
 	if (evidence.signs & MT_SIGN_MODIFY_FAILED)
@@ -290,7 +290,7 @@ static void tell_causes(const struct mt_diagnosis *diagnosis, struct mt_failure 
 				 "The input also has a QP whose change of state was refused. A "
 				 "program that then falls back may leave the two ends unlike.");
 	mt_tell_logged_clues(diagnosis, first->origin, first->line, &failure->facts);
-	mt_tell_causes(&evidence, MT_CAUSES_MAX, &failure->causes, &failure->steps);
+	mt_tell_causes(&evidence, MT_LIKELY_CAUSES_MAX, &failure->causes, &failure->steps);
 }
 
 void mt_word_failure(const struct mt_diagnosis *diagnosis, const struct mt_join *join,

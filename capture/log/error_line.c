@@ -23,8 +23,8 @@ static bool is_ornament(char c)
 void mt_error_line_quote(char *quote, size_t size, struct mt_substring text,
 			 const struct mt_message *message)
 {
-	const size_t wanted =
-		message->end - message->start + (message->cues & MT_CUE_AWAITS ? AWAITED_CHARS : 0);
+	const size_t wanted = message->end - message->start +
+			      (message->cues & MT_SAYS_AWAITS ? AWAITED_CHARS : 0);
 	size_t used = strlen(quote);
 
 	text.end = text.at + message->end;
@@ -49,9 +49,9 @@ static uint32_t put_gid(uint8_t gid[16], const char *text)
 static uint32_t flags_of(const struct mt_message *message)
 {
 	static const uint32_t flags[][2] = {
-		{ MT_CUE_OTHER_VENDOR, MT_LINE_OTHER_VENDOR }, { MT_CUE_ROCE, MT_LINE_ROCE },
-		{ MT_CUE_INFINIBAND, MT_LINE_INFINIBAND },     { MT_CUE_OF_QP, MT_LINE_OF_QP },
-		{ MT_CUE_LAST_ERROR, MT_LINE_LAST_ERROR },
+		{ MT_SAYS_OTHER_VENDOR, MT_LINE_OTHER_VENDOR }, { MT_SAYS_ROCE, MT_LINE_ROCE },
+		{ MT_SAYS_INFINIBAND, MT_LINE_INFINIBAND },	{ MT_SAYS_OF_QP, MT_LINE_OF_QP },
+		{ MT_SAYS_LAST_ERROR, MT_LINE_LAST_ERROR },
 	};
 	uint32_t result = 0;
 
@@ -62,7 +62,7 @@ static uint32_t flags_of(const struct mt_message *message)
 
 static bool base_is_unknown(const struct mt_message *message, enum mt_term_field field)
 {
-	return mt_message_doubts(message, field) && !(message->cues & MT_CUE_DECIMAL);
+	return mt_message_doubts(message, field) && !(message->cues & MT_SAYS_DECIMAL);
 }
 
 static void put_status(struct mt_error_line_data *data, const struct mt_message *message)
@@ -74,7 +74,7 @@ static void put_status(struct mt_error_line_data *data, const struct mt_message 
 		data->flags |= MT_LINE_STATUS_MAY_BE_HEX;
 	/* The kernel's line about a QP gives the syndrome in the words of the status so numbered.
 	 */
-	data->syndrome = (uint8_t)(message->cues & MT_CUE_OF_QP	   ? VALUE(NAMED) :
+	data->syndrome = (uint8_t)(message->cues & MT_SAYS_OF_QP   ? VALUE(NAMED) :
 				   message->means & MT_BY_SYNDROME ? VALUE(SYNDROME) :
 								     0);
 	data->flags |= data->syndrome ? MT_LINE_HAS_SYNDROME : 0;
@@ -90,7 +90,7 @@ static void put_vendor_syndrome(struct mt_error_line_data *data, const struct mt
 	data->flags |= HAS(VENDOR) ? MT_LINE_HAS_VENDOR : 0;
 	if (!base_is_unknown(message, MT_FIELD_VENDOR) || hex > UINT8_MAX)
 		return;
-	if (!(message->cues & MT_CUE_OTHER_VENDOR) && mt_syndromes_seen(syndrome, (uint8_t)hex) &&
+	if (!(message->cues & MT_SAYS_OTHER_VENDOR) && mt_syndromes_seen(syndrome, (uint8_t)hex) &&
 	    !mt_syndromes_seen(syndrome, data->vendor_syndrome)) {
 		data->vendor_syndrome = (uint8_t)hex;
 		data->flags |= MT_LINE_VENDOR_MAY_BE_DECIMAL;
@@ -129,9 +129,9 @@ static void put_request(struct mt_error_line_data *data, const struct mt_message
 {
 	if (HAS(OP))
 		set_op(data, (enum mt_op)VALUE(OP));
-	else if (message->cues & MT_CUE_RESPONDER || VALUE(OPCODE) == MT_CQE_RESP_ERR)
+	else if (message->cues & MT_SAYS_RESPONDER || VALUE(OPCODE) == MT_CQE_RESP_ERR)
 		data->flags |= MT_LINE_RESPONDER;
-	else if (message->cues & MT_CUE_REQUESTER || VALUE(OPCODE) == MT_CQE_REQ_ERR)
+	else if (message->cues & MT_SAYS_REQUESTER || VALUE(OPCODE) == MT_CQE_REQ_ERR)
 		data->flags |= MT_LINE_REQUESTER;
 	data->wqe_counter = (uint16_t)VALUE(INDEX);
 	data->flags |= HAS(INDEX) ? MT_LINE_HAS_INDEX : 0;

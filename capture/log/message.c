@@ -12,7 +12,7 @@
 #define ADJACENT_CHARS_MAX 16
 #define COMMAND_CHARS_MAX 48
 /* Cues that say something only of their own term. */
-#define TERM_CUES (MT_CUE_VAGUE | MT_CUE_NAME | MT_CUE_DEVICE | MT_CUE_STATUS_WORD)
+#define TERM_CUES (MT_SAYS_VAGUE | MT_SAYS_NAME | MT_SAYS_DEVICE | MT_SAYS_STATUS_WORD)
 
 struct reading {
 	struct mt_message *message;
@@ -101,7 +101,7 @@ static bool is_work_completion(const struct reading *reading, struct mt_substrin
 	const char *const end = word.at - (word.at > text.at && parts_words(word.at[-1]));
 	const char *const next = word.end + (word.end < text.end && parts_words(*word.end));
 
-	return reading->message->cues & MT_CUE_RDMA ||
+	return reading->message->cues & MT_SAYS_RDMA ||
 	       (is_among(before, mt_skip_back(text.at, end, mt_is_letter), end) &&
 		is_among(after, next, mt_skip(next, text.end, mt_is_letter)));
 }
@@ -118,11 +118,11 @@ static bool is_compared(struct mt_substring text, const char *at)
 static bool is_introduced(const struct reading *reading, const struct mt_term *term,
 			  struct mt_substring span)
 {
-	const bool rdma = reading->message->cues & (MT_CUE_RDMA | MT_CUE_COMPLETION);
+	const bool rdma = reading->message->cues & (MT_SAYS_RDMA | MT_SAYS_COMPLETION);
 	struct mt_match number;
 
-	if (reading->message->cues & MT_CUE_OF_QP ||
-	    is_within(reading->completion, span.at, term->cues & MT_CUE_NAME ? 1 : 16))
+	if (reading->message->cues & MT_SAYS_OF_QP ||
+	    is_within(reading->completion, span.at, term->cues & MT_SAYS_NAME ? 1 : 16))
 		return true;
 	return rdma &&
 	       (is_within(reading->status_word, span.at, 8) ||
@@ -135,12 +135,12 @@ static bool is_introduced(const struct reading *reading, const struct mt_term *t
 static bool take_name(struct reading *reading, const struct mt_term *term, struct mt_substring span)
 {
 	struct mt_message *message = reading->message;
-	const uint32_t means = term->cues & MT_CUE_NAME ? MT_BY_NAME : MT_BY_WORDS;
-	const bool vague = term->cues & MT_CUE_VAGUE, is_status = term->field == MT_FIELD_NAMED;
+	const uint32_t means = term->cues & MT_SAYS_NAME ? MT_BY_NAME : MT_BY_WORDS;
+	const bool vague = term->cues & MT_SAYS_VAGUE, is_status = term->field == MT_FIELD_NAMED;
 	const bool known = mt_message_has(message, term->field);
 
-	if (term->cues & MT_CUE_NAME && is_compared(reading->text, span.at))
-		message->cues |= MT_CUE_IGNORE;
+	if (term->cues & MT_SAYS_NAME && is_compared(reading->text, span.at))
+		message->cues |= MT_SAYS_IGNORE;
 	if ((reading->name && span.at < reading->name) ||
 	    (vague && is_status && !is_introduced(reading, term, span)))
 		return false;
@@ -155,7 +155,7 @@ static bool take_name(struct reading *reading, const struct mt_term *term, struc
 	if (!known || (!vague && mt_message_doubts(message, term->field)))
 		mt_message_set(message, term->field, term->value, vague);
 	message->means |= is_status ? means : 0;
-	if (!vague || is_status || message->cues & MT_CUE_EVENT)
+	if (!vague || is_status || message->cues & MT_SAYS_EVENT)
 		drop_anchor(reading, span);
 	return true;
 }
@@ -166,7 +166,7 @@ static bool take_constant(struct reading *reading, const struct mt_term *term,
 	struct mt_message *message = reading->message;
 	const enum mt_term_field field = term->field;
 
-	if ((field == MT_FIELD_NAMED || field == MT_FIELD_EVENT) && !(term->cues & MT_CUE_FORM))
+	if ((field == MT_FIELD_NAMED || field == MT_FIELD_EVENT) && !(term->cues & MT_SAYS_FORM))
 		return take_name(reading, term, span);
 	/* Of "INIT to RTR", the later state is the new one. */
 	if (field == MT_FIELD_SUBJECT || field == MT_FIELD_NEW_STATE) {
@@ -212,7 +212,7 @@ static bool take_capture(struct reading *reading, const struct mt_term *term,
 		near = is_within(reading->completion, match->span.at, ADJACENT_CHARS_MAX) &&
 		       mt_substring_size(capture->text) <= 4 && mt_lower(*match->span.at) != 'r';
 	if (!mt_message_capture(reading->message, field, capture,
-				term->cues & MT_CUE_FORM || (near && !*was_near)))
+				term->cues & MT_SAYS_FORM || (near && !*was_near)))
 		return false;
 	*was_near |= near;
 	if ((near || field == MT_FIELD_STATUS) && capture->value)
@@ -235,8 +235,8 @@ static void take_device(struct reading *reading, const char *at)
 		return;
 	mt_message_capture(message, MT_FIELD_PORT, &match.captures[0], false);
 	match.span = (struct mt_substring){ match.span.end, reading->text.end };
-	message->cues |= (mt_substring_starts(match.span, "/IB") ? MT_CUE_INFINIBAND : 0) |
-			 (mt_substring_starts(match.span, "/RoCE") ? MT_CUE_ROCE : 0);
+	message->cues |= (mt_substring_starts(match.span, "/IB") ? MT_SAYS_INFINIBAND : 0) |
+			 (mt_substring_starts(match.span, "/RoCE") ? MT_SAYS_ROCE : 0);
 }
 
 /* "CREATE_MKEY(0x200) op_mod(0x0) failed" */
@@ -276,7 +276,7 @@ static bool open_form(struct reading *reading, const struct mt_term *term, struc
 /* "remote qpn 5" has no "qpn 5" of its own, and "exit status" no "status". */
 static bool hides_inner_terms(const struct mt_term *term, const struct mt_match *match, bool gave)
 {
-	if (term->reporter || term->cues & MT_CUE_FORM || term->field ||
+	if (term->reporter || term->cues & MT_SAYS_FORM || term->field ||
 	    mt_captured(match, "device"))
 		return false;
 	return gave || (match->count ? match->captures[0].type != 'a' : !term->cues);
@@ -289,7 +289,7 @@ static void take_term(struct reading *reading, const struct mt_term *term,
 	struct mt_message *message = reading->message;
 	bool gave = false;
 
-	if (term->cues & MT_CUE_FORM &&
+	if (term->cues & MT_SAYS_FORM &&
 	    ((reading->form && span.at < reading->form) || !open_form(reading, term, span)))
 		return;
 	if (term->field)
@@ -298,20 +298,20 @@ static void take_term(struct reading *reading, const struct mt_term *term,
 		return;
 	for (uint32_t i = 0; i < match->count; i++)
 		gave |= take_capture(reading, term, match, &match->captures[i]);
-	if (term->cues & MT_CUE_DEVICE)
+	if (term->cues & MT_SAYS_DEVICE)
 		take_device(reading, span.at);
-	if (term->cues & MT_CUE_COMPLETION ||
-	    (term->cues & MT_CUE_MAYBE_COMPLETION && is_work_completion(reading, span))) {
+	if (term->cues & MT_SAYS_COMPLETION ||
+	    (term->cues & MT_SAYS_MAYBE_COMPLETION && is_work_completion(reading, span))) {
 		reading->completion = span.end;
-		message->cues |= MT_CUE_COMPLETION;
+		message->cues |= MT_SAYS_COMPLETION;
 	}
-	if (term->cues & MT_CUE_STATUS_WORD)
+	if (term->cues & MT_SAYS_STATUS_WORD)
 		reading->status_word = span.end;
 	if (!message->reporter)
 		message->reporter = term->reporter;
-	if (gave || term->cues & (MT_CUE_FORM | MT_CUE_REQUESTER | MT_CUE_LEADS))
+	if (gave || term->cues & (MT_SAYS_FORM | MT_SAYS_REQUESTER | MT_SAYS_LEADS))
 		message->score += (uint32_t)mt_substring_size(span);
-	if (gave || term->cues & MT_CUE_FORM)
+	if (gave || term->cues & MT_SAYS_FORM)
 		message->first_term =
 			MT_MIN(message->first_term, (uint32_t)(span.at - reading->text.at));
 	message->cues |= term->cues & ~TERM_CUES;
@@ -355,7 +355,7 @@ uint8_t mt_message_status(const struct mt_message *message)
 	const uint64_t number = mt_message_value(message, MT_FIELD_STATUS);
 	const uint8_t syndrome = (uint8_t)mt_message_value(message, MT_FIELD_SYNDROME);
 
-	if (message->cues & MT_CUE_OF_QP)
+	if (message->cues & MT_SAYS_OF_QP)
 		return named ? mt_status_from_syndrome((uint8_t)named) : 0;
 	if (message->means & MT_BY_SYNDROME)
 		return mt_status_from_syndrome(syndrome);
@@ -380,15 +380,15 @@ static void place_syndrome(struct mt_message *message)
 	const bool has_vendor = mt_message_has(message, MT_FIELD_VENDOR);
 
 	if (!mt_message_has(message, MT_FIELD_SYNDROME) || message->means & MT_BY_SYNDROME ||
-	    message->cues & MT_CUE_ASYNC)
+	    message->cues & MT_SAYS_ASYNC)
 		return;
 	if (has_vendor && message->values[MT_FIELD_VENDOR] == syndrome &&
-	    !(message->cues & MT_CUE_AWAITS))
+	    !(message->cues & MT_SAYS_AWAITS))
 		mt_message_forget(message, MT_FIELD_SYNDROME);
 	else if (status && status != its && !has_vendor)
 		mt_message_set(message, MT_FIELD_VENDOR, syndrome, false);
-	else if (status == its || (syndrome && message->cues & MT_CUE_FORM && !status) ||
-		 (its != IBV_WC_GENERAL_ERR && (has_vendor || message->cues & MT_CUE_COMPLETION)))
+	else if (status == its || (syndrome && message->cues & MT_SAYS_FORM && !status) ||
+		 (its != IBV_WC_GENERAL_ERR && (has_vendor || message->cues & MT_SAYS_COMPLETION)))
 		message->means |= MT_BY_SYNDROME;
 	else if (!status)
 		return;
@@ -405,42 +405,42 @@ static bool is_event(const struct mt_message *message)
 {
 	if (!mt_message_has(message, MT_FIELD_EVENT))
 		return mt_message_has(message, MT_FIELD_EVENT_NUMBER) &&
-		       has_all(message, MT_CUE_ASYNC | MT_CUE_EVENT | MT_CUE_RDMA);
+		       has_all(message, MT_SAYS_ASYNC | MT_SAYS_EVENT | MT_SAYS_RDMA);
 	return !mt_message_doubts(message, MT_FIELD_EVENT) ||
-	       (message->cues & MT_CUE_EVENT && message->cues & (MT_CUE_ASYNC | MT_CUE_RDMA));
+	       (message->cues & MT_SAYS_EVENT && message->cues & (MT_SAYS_ASYNC | MT_SAYS_RDMA));
 }
 
 static enum mt_message_kind kind_of(const struct mt_message *message)
 {
 	const bool status = mt_message_status(message);
-	const bool sure = message->cues & MT_CUE_FORM || message->means & MT_BY_SYNDROME ||
+	const bool sure = message->cues & MT_SAYS_FORM || message->means & MT_BY_SYNDROME ||
 			  (mt_message_has(message, MT_FIELD_NAMED) &&
 			   !mt_message_doubts(message, MT_FIELD_NAMED));
 
-	if (message->cues & MT_CUE_IGNORE)
+	if (message->cues & MT_SAYS_IGNORE)
 		return MT_MESSAGE_NONE;
-	if ((status && sure) || message->cues & MT_CUE_OF_QP)
+	if ((status && sure) || message->cues & MT_SAYS_OF_QP)
 		return MT_MESSAGE_COMPLETION;
 	if (is_event(message))
 		return MT_MESSAGE_EVENT;
 	if (mt_message_has(message, MT_FIELD_CALL) &&
-	    has_all(message, MT_CUE_FAILURE | MT_CUE_RDMA))
+	    has_all(message, MT_SAYS_FAILURE | MT_SAYS_RDMA))
 		return MT_MESSAGE_CALL;
 	if (status)
 		return MT_MESSAGE_COMPLETION;
 	if (mt_message_has(message, MT_FIELD_CLUE))
 		return MT_MESSAGE_CLUE;
-	if (message->cues & (MT_CUE_LEADS | MT_CUE_TRAILS) ||
-	    has_all(message, MT_CUE_COMPLETION | MT_CUE_FAILURE) ||
+	if (message->cues & (MT_SAYS_LEADS | MT_SAYS_TRAILS) ||
+	    has_all(message, MT_SAYS_COMPLETION | MT_SAYS_FAILURE) ||
 	    mt_message_has(message, MT_FIELD_VENDOR) || mt_message_has(message, MT_FIELD_RAW_QPN) ||
-	    (message->cues & MT_CUE_FAILURE && mt_message_has(message, MT_FIELD_QPN)))
+	    (message->cues & MT_SAYS_FAILURE && mt_message_has(message, MT_FIELD_QPN)))
 		return MT_MESSAGE_DETAIL;
 	return MT_MESSAGE_NONE;
 }
 
 static void decide(struct mt_message *message)
 {
-	if (message->cues & MT_CUE_WC_FIELD)
+	if (message->cues & MT_SAYS_WC_FIELD)
 		promote(message, MT_FIELD_NUMBER);
 	message->means |= mt_message_value(message, MT_FIELD_STATUS) ? MT_BY_NUMBER : 0;
 	place_syndrome(message);
@@ -468,7 +468,7 @@ static const char *read_from(const struct mt_term_index *index, struct mt_substr
 	take_terms(index, &reading, start);
 	end = reading.next_message ? reading.next_message : text.end;
 	/* A line that trails an error may have a status of its own library. */
-	if (message->cues & MT_CUE_TRAILS)
+	if (message->cues & MT_SAYS_TRAILS)
 		mt_message_forget(message, MT_FIELD_NUMBER);
 	if (mt_message_has(message, MT_FIELD_FIRMWARE_STATUS))
 		mt_message_forget(message, MT_FIELD_QPN);
@@ -477,7 +477,7 @@ static const char *read_from(const struct mt_term_index *index, struct mt_substr
 	if (reading.code_is_near)
 		promote(message, MT_FIELD_CODE);
 	if (reading.anchor && has_conversion((struct mt_substring){ reading.anchor, end }))
-		message->cues |= MT_CUE_IGNORE;
+		message->cues |= MT_SAYS_IGNORE;
 	decide(message);
 	message->start = (uint32_t)(start - text.at);
 	message->end = (uint32_t)(end - text.at);
@@ -511,11 +511,11 @@ void mt_message_merge(struct mt_message *message, const struct mt_message *other
 	}
 	message->known |= added;
 	message->doubtful |= other->doubtful & added;
-	message->cues |= other->cues & ~(uint32_t)MT_CUE_IGNORE;
+	message->cues |= other->cues & ~(uint32_t)MT_SAYS_IGNORE;
 	if (!message->reporter)
 		message->reporter = other->reporter;
 	/* "Work completion failed", and then "status: 12" on a line of its own. */
-	if (has_all(other, MT_CUE_COMPLETION | MT_CUE_FAILURE | MT_CUE_RDMA) &&
+	if (has_all(other, MT_SAYS_COMPLETION | MT_SAYS_FAILURE | MT_SAYS_RDMA) &&
 	    !mt_message_has(other, MT_FIELD_NUMBER))
 		promote(message, MT_FIELD_NUMBER);
 	decide(message);
@@ -530,7 +530,7 @@ bool mt_starts_with_field(const struct mt_term_index *index, struct mt_substring
 	for (uint16_t nth = index->first[text.at[0] & 31][text.at[1] & 31]; nth;
 	     nth = index->next[nth])
 		if (match_term(&index->terms[nth], text, &match) == MT_MATCH &&
-		    (match.count || index->terms[nth].cues & MT_CUE_WC_FIELD))
+		    (match.count || index->terms[nth].cues & MT_SAYS_WC_FIELD))
 			return true;
 	return false;
 }

@@ -28,7 +28,7 @@ enum mt_status_means {
 
 struct mt_message {
 	enum mt_message_kind kind;
-	uint32_t cues; /* enum mt_cue, of all its terms */
+	uint32_t cues; /* enum mt_term_cue, of all its terms */
 	uint32_t means; /* enum mt_status_means */
 	uint64_t known; /* a bit for each field */
 	uint64_t doubtful; /* numbers whose base does not show, and names in ordinary words */

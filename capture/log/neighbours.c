@@ -6,12 +6,12 @@
 #define NEAR_LINES 4
 #define PAIRED_LINES 256
 #define CLUES_MAX 16 /* of each kind */
-#define NIC_CUES (MT_CUE_MLX5 | MT_CUE_OTHER_VENDOR)
-#define LINK_CUES (MT_CUE_ROCE | MT_CUE_INFINIBAND)
+#define NIC_CUES (MT_SAYS_MLX5 | MT_SAYS_OTHER_VENDOR)
+#define LINK_CUES (MT_SAYS_ROCE | MT_SAYS_INFINIBAND)
 
 static uint64_t reach_of(const struct mt_placed_message *placed)
 {
-	const bool paired = placed->line.message.cues & (MT_CUE_AWAITS | MT_CUE_LEADS);
+	const bool paired = placed->line.message.cues & (MT_SAYS_AWAITS | MT_SAYS_LEADS);
 
 	return placed->last_line +
 	       (paired && mt_prefix_identifies(&placed->prefix) ? PAIRED_LINES : NEAR_LINES);
@@ -78,7 +78,7 @@ static bool is_repeat(struct mt_neighbours *neighbours, const struct mt_placed_m
 
 		hash = mt_hash(text, strlen(text), hash);
 	}
-	for (at = 0; message->cues & MT_CUE_LAST_ERROR && at < count; at++) {
+	for (at = 0; message->cues & MT_SAYS_LAST_ERROR && at < count; at++) {
 		int32_t *its_rank = &neighbours->repeatable[at].rank;
 
 		if (neighbours->repeatable[at].hash == hash &&
@@ -129,7 +129,7 @@ static void give_out(struct mt_neighbours *neighbours, struct mt_placed_message 
 	candidate->record.tid = mt_message_has(message, MT_FIELD_TID) ?
 					(uint32_t)message->values[MT_FIELD_TID] :
 					placed->prefix.tid;
-	candidate->marks = message->cues & MT_CUE_ECHO ? MT_CANDIDATE_ECHO : 0;
+	candidate->marks = message->cues & MT_SAYS_ECHO ? MT_CANDIDATE_ECHO : 0;
 	mt_error_line_put(&placed->line, candidate);
 	if (mt_message_is_error(message) && is_repeat(neighbours, placed))
 		candidate->state = MT_CANDIDATE_VOID;
@@ -150,24 +150,24 @@ static bool trails(const struct mt_placed_message *error, const struct mt_placed
 	const struct mt_message *ours = &error->line.message, *theirs = &detail->line.message;
 
 	if (ours->kind != MT_MESSAGE_COMPLETION || theirs->kind != MT_MESSAGE_DETAIL ||
-	    theirs->cues & MT_CUE_LEADS || contradict(ours, theirs))
+	    theirs->cues & MT_SAYS_LEADS || contradict(ours, theirs))
 		return false;
 	/* One that speaks of a failed completion itself may as well start the next error. */
-	return theirs->cues & MT_CUE_TRAILS ||
-	       (!(theirs->cues & MT_CUE_COMPLETION) && detail->first_line <= error->last_line + 2);
+	return theirs->cues & MT_SAYS_TRAILS ||
+	       (!(theirs->cues & MT_SAYS_COMPLETION) && detail->first_line <= error->last_line + 2);
 }
 
 static bool leads(const struct mt_placed_message *detail, const struct mt_placed_message *later)
 {
 	const struct mt_message *ours = &detail->line.message, *theirs = &later->line.message;
 
-	if (ours->kind != MT_MESSAGE_DETAIL || ours->cues & MT_CUE_TRAILS ||
+	if (ours->kind != MT_MESSAGE_DETAIL || ours->cues & MT_SAYS_TRAILS ||
 	    theirs->kind == MT_MESSAGE_CLUE || contradict(ours, theirs))
 		return false;
-	if (ours->cues & MT_CUE_FORM && ours->reporter && theirs->reporter &&
+	if (ours->cues & MT_SAYS_FORM && ours->reporter && theirs->reporter &&
 	    strcmp(ours->reporter, theirs->reporter) != 0)
 		return false;
-	if (ours->cues & MT_CUE_LEADS)
+	if (ours->cues & MT_SAYS_LEADS)
 		return theirs->kind != MT_MESSAGE_NONE;
 	return later->first_line <= detail->last_line + 2 && theirs->kind <= MT_MESSAGE_COMPLETION;
 }
@@ -177,7 +177,7 @@ static void take_detail(struct mt_placed_message *error, const struct mt_placed_
 	const size_t used = strlen(error->line.text);
 
 	mt_message_merge(&error->line.message, &detail->line.message);
-	error->line.message.cues &= ~(uint32_t)MT_CUE_AWAITS;
+	error->line.message.cues &= ~(uint32_t)MT_SAYS_AWAITS;
 	error->last_line = detail->last_line;
 	if (used + 2 >= sizeof(error->line.text))
 		return;
@@ -190,7 +190,7 @@ static void take_lead(struct mt_placed_message *later, const struct mt_placed_me
 {
 	mt_message_merge(&later->line.message, &lead->line.message);
 	if (mt_message_is_error(&later->line.message))
-		later->line.message.cues &= ~(uint32_t)MT_CUE_LEADS;
+		later->line.message.cues &= ~(uint32_t)MT_SAYS_LEADS;
 	if (mt_prefix_identifies(&later->prefix) || !mt_prefix_identifies(&lead->prefix))
 		return;
 	later->prefix = lead->prefix;

@@ -28,7 +28,7 @@ struct mt_neighbours {
 	} repeatable[MT_REPEATABLE_ERRORS];
 	uint64_t error_count;
 	uint32_t clue_counts[MT_CLUE_COUNT];
-	uint32_t nic_cues; /* enum mt_cue, of all lines so far */
+	uint32_t nic_cues; /* enum mt_term_cue, of all lines so far */
 };
 
 /* Takes over its candidate. False when out of memory. */

@@ -240,6 +240,11 @@ static inline bool starts_with_row(const struct mt_log_parser *parser, const cha
 	       mt_fast_path_rows(at, 1, row, parser->exact.vector);
 }
 
+static inline bool is_clear(const struct mt_log_parser *parser)
+{
+	return !parser->backlog.count && !parser->backlog.interleaved;
+}
+
 static inline enum step read_text(struct mt_log_parser *parser)
 {
 	const char *const end = parser->text.items + parser->text.count;
@@ -267,14 +272,13 @@ static inline enum step read_text(struct mt_log_parser *parser)
 	parser->at = (size_t)(next - parser->text.items);
 	parser->record.line = parser->line;
 	parser->line += 1 + parser->record.size / MT_ROW_BYTES;
-	if (!marks && !parser->backlog.count && !parser->backlog.interleaved &&
-	    mt_resolver_at_once(&parser->resolver, &parser->record))
+	if (!marks && is_clear(parser) && mt_resolver_at_once(&parser->resolver, &parser->record))
 		return GAVE_RECORD;
 	return hold_record(parser, marks);
 }
 
-int mt_log_parser_next(struct mt_log_parser *parser, const struct mt_record **record,
-		       struct mt_error *err)
+__attribute__((noinline)) static int
+next_in_general(struct mt_log_parser *parser, const struct mt_record **record, struct mt_error *err)
 {
 	enum step step;
 
@@ -299,4 +303,30 @@ int mt_log_parser_next(struct mt_log_parser *parser, const struct mt_record **re
 		return mt_fail_memory(err);
 	return mt_resolver_next(&parser->resolver, &parser->backlog, parser->input_state, record,
 				err);
+}
+
+/* In a clean log, nearly every record is exact, has a heading after it, and was expected. */
+static inline bool take_expected(struct mt_log_parser *parser)
+{
+	const char *const end = parser->text.items + parser->text.count;
+	const char *next = parser->text.items + parser->at;
+
+	if (mt_fast_path_parse(&parser->exact, &next, end, &parser->record) != MT_FAST_PATH ||
+	    end - next < MT_ROW_CHARS || next[17] == ' ' ||
+	    !mt_resolver_at_once(&parser->resolver, &parser->record))
+		return false;
+	parser->at = (size_t)(next - parser->text.items);
+	parser->record.line = parser->line;
+	parser->line += 1 + parser->record.size / MT_ROW_BYTES;
+	return true;
+}
+
+int mt_log_parser_next(struct mt_log_parser *parser, const struct mt_record **record,
+		       struct mt_error *err)
+{
+	if (mt_unlikely(parser->scanned | parser->shared | parser->resolver.ending_run) ||
+	    !is_clear(parser) || !take_expected(parser))
+		return next_in_general(parser, record, err);
+	*record = &parser->record;
+	return 1;
 }

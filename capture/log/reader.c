@@ -185,7 +185,8 @@ static int finish(struct reader *reader, const struct mt_record **record, struct
 }
 
 /* For when the parser has given all that it can. */
-static int next_slowly(struct reader *reader, const struct mt_record **record, struct mt_error *err)
+__attribute__((noinline)) static int
+next_slowly(struct reader *reader, const struct mt_record **record, struct mt_error *err)
 {
 	int ret = 0;
 
@@ -216,9 +217,10 @@ static int reader_next(struct mt_source *source, const struct mt_record **record
 	struct reader *reader = MT_CONTAINER(source, struct reader, source);
 	int ret = mt_log_parser_next(reader->parser, record, err);
 
-	if (mt_unlikely(!ret))
-		ret = next_slowly(reader, record, err);
-	if (mt_unlikely(ret == -ENODATA))
+	if (mt_likely(ret))
+		return ret;
+	ret = next_slowly(reader, record, err);
+	if (ret == -ENODATA)
 		mt_error_set(err, "%s %s", mt_stream_name(reader->stream), err->text);
 	return ret;
 }

@@ -5,20 +5,20 @@
 
 #include "trace/schema.h"
 
-#define RDMA MT_CUE_RDMA
-#define FAILURE MT_CUE_FAILURE
-#define COMPLETION MT_CUE_COMPLETION
-#define WC_FIELD MT_CUE_WC_FIELD
-#define VAGUE MT_CUE_VAGUE
-#define DECIMAL MT_CUE_DECIMAL
-#define LEADS MT_CUE_LEADS
-#define TRAILS MT_CUE_TRAILS
-#define REQUESTER MT_CUE_REQUESTER
-#define RESPONDER MT_CUE_RESPONDER
-#define FORM (MT_CUE_FORM | RDMA | FAILURE)
-#define ASYNC_EVENT (MT_CUE_ASYNC | MT_CUE_EVENT)
-#define DEVICE (MT_CUE_DEVICE | RDMA)
-#define OTHER_DEVICE (DEVICE | MT_CUE_OTHER_VENDOR)
+#define RDMA MT_SAYS_RDMA
+#define FAILURE MT_SAYS_FAILURE
+#define COMPLETION MT_SAYS_COMPLETION
+#define WC_FIELD MT_SAYS_WC_FIELD
+#define VAGUE MT_SAYS_VAGUE
+#define DECIMAL MT_SAYS_DECIMAL
+#define LEADS MT_SAYS_LEADS
+#define TRAILS MT_SAYS_TRAILS
+#define REQUESTER MT_SAYS_REQUESTER
+#define RESPONDER MT_SAYS_RESPONDER
+#define FORM (MT_SAYS_FORM | RDMA | FAILURE)
+#define ASYNC_EVENT (MT_SAYS_ASYNC | MT_SAYS_EVENT)
+#define DEVICE (MT_SAYS_DEVICE | RDMA)
+#define OTHER_DEVICE (DEVICE | MT_SAYS_OTHER_VENDOR)
 
 #define STATUS(name) .field = MT_FIELD_NAMED, .value = IBV_WC_##name
 #define EVENT(name) .field = MT_FIELD_EVENT, .value = IBV_EVENT_##name
@@ -39,13 +39,13 @@ static const struct mt_term terms[] = {
 	{ "error {status}, opcode {}", RDMA | DECIMAL, "NCCL" },
 	{ "status={status} opcode={} len=", RDMA | DECIMAL, "NCCL" },
 	{ "status=IBV_WC_{:w}({}) opcode=", RDMA | DECIMAL, "NCCL" },
-	{ "Last error:", LEADS | MT_CUE_LAST_ERROR },
+	{ "Last error:", LEADS | MT_SAYS_LAST_ERROR },
 	{ "NCCL error", LEADS | FAILURE, NULL, SUBJECT(NCCL) },
 	{ "Error on {:w}:{:s} QP {qpn:x} wqe[{index}]:*(synd {syndrome:x} vend {vendor:x}",
 	  FORM, "UCX" },
 	{ "Error on QP {qpn:x} wqe[{index}]:*(synd {syndrome:x} vend {vendor:x}",
 	  FORM, "UCX or SPDK" },
-	{ "synd {syndrome:x} vend {vendor:x}", FORM | MT_CUE_AWAITS, "UCX" },
+	{ "synd {syndrome:x} vend {vendor:x}", FORM | MT_SAYS_AWAITS, "UCX" },
 	{ "synd {:x} vend {:x}*) opcode {op:w}", 0, "UCX" },
 	{ "QP {qpn:x} wqe[{index}]:", FORM | TRAILS, "UCX" },
 	{ "wqe[{}]: {op:w} ", 0, "UCX" },
@@ -63,7 +63,7 @@ static const struct mt_term terms[] = {
 	{ "CQ error on {:w}*({status}):", FORM, "SPDK" },
 	{ "Error on CQ {:x},*status: ({status})", FORM, "SPDK" },
 	{ "WC error, qid {},*status: ({status})", FORM, "SPDK" },
-	{ "abort requests after transport retry", MT_CUE_IGNORE }, /* whatever the status was */
+	{ "abort requests after transport retry", MT_SAYS_IGNORE }, /* whatever the status was */
 	{ "Unexpected CQE error syndrome {syndrome:x}", FORM | COMPLETION, "DPDK" },
 	{ "SQN = {qpn} wqe_counter = {index}", REQUESTER },
 	{ "RQN = {qpn} wqe_counter = {index}", RESPONDER },
@@ -72,17 +72,17 @@ static const struct mt_term terms[] = {
 	{ "WC error: {status},", FORM, "mlx5_ib" },
 	{ "Requestor error cqe on cqn", FORM | LEADS | REQUESTER, "mlx5_ib" },
 	{ "Responder error cqe on cqn", FORM | LEADS | RESPONDER, "mlx5_ib" },
-	{ "pid {tid}): syndrome {syndrome:x}, vendor syndrome", FORM | MT_CUE_ECHO, "mlx5_ib" },
+	{ "pid {tid}): syndrome {syndrome:x}, vendor syndrome", FORM | MT_SAYS_ECHO, "mlx5_ib" },
 	{ "Error cqe on cqn {:x}, ci {:x},*n {qpn:x},", FORM | COMPLETION, "mlx5e" },
 	{ "opcode {opcode:x}, syndrome {syndrome:x}", 0 },
 	{ "reg umr failed ({status})", FORM, "mlx5_ib", .field = MT_FIELD_OP, .value = MT_OP_UMR },
-	{ "QP {qpn} error:*({vendor:x} {hw_type:x} {hw:x})", FORM | MT_CUE_OF_QP, "mlx5_ib" },
+	{ "QP {qpn} error:*({vendor:x} {hw_type:x} {hw:x})", FORM | MT_SAYS_OF_QP, "mlx5_ib" },
 	{ "CQ error on CQN {cqn:x}, syndrom% {syndrome:x}", FORM | ASYNC_EVENT, "mlx5_core",
 	  EVENT(CQ_ERR) },
 	{ "op_mod({:x}) failed, status*({firmware_status:x}), syndrome ({firmware_syndrome:x})",
 	  FORM, "mlx5_core" },
-	{ "async reg mr failed", MT_CUE_IGNORE },
-	{ "mlx5e_cq_error_event", MT_CUE_IGNORE },
+	{ "async reg mr failed", MT_SAYS_IGNORE },
+	{ "mlx5e_cq_error_event", MT_SAYS_IGNORE },
 
 	/* Linux: the protocols above the driver */
 	{ "for CQE {:s} failed with status", FORM | COMPLETION | DECIMAL, "NVMe-oF" },
@@ -101,7 +101,7 @@ static const struct mt_term terms[] = {
 	{ "UCX ERROR", RDMA | DECIMAL, "UCX", SUBJECT(UCX) },
 	{ "UCX WARN", RDMA | DECIMAL, "UCX", SUBJECT(UCX) },
 	{ "UCX DIAG", RDMA | DECIMAL, "UCX", SUBJECT(UCX) },
-	{ "ib_mlx5_log.c", RDMA | MT_CUE_MLX5, "UCX", SUBJECT(UCX) },
+	{ "ib_mlx5_log.c", RDMA | MT_SAYS_MLX5, "UCX", SUBJECT(UCX) },
 	{ "nvshmem", RDMA | DECIMAL, "NVSHMEM" },
 	{ "ibrc.cpp", RDMA | DECIMAL, "NVSHMEM" },
 	{ "btl_openib", RDMA | DECIMAL, "Open MPI", SUBJECT(MPI) },
@@ -118,8 +118,8 @@ static const struct mt_term terms[] = {
 	{ "fail%", FAILURE }, { "err", FAILURE }, { "error%", FAILURE }, { "bad", FAILURE },
 	{ "unable", FAILURE }, { "couldn", FAILURE }, { "could not", FAILURE },
 	{ "cannot", FAILURE }, { "can't", FAILURE }, { "unexpected", FAILURE },
-	{ "completion%", MT_CUE_MAYBE_COMPLETION },
-	{ "completed with", MT_CUE_MAYBE_COMPLETION },
+	{ "completion%", MT_SAYS_MAYBE_COMPLETION },
+	{ "completed with", MT_SAYS_MAYBE_COMPLETION },
 	{ "work~completion%", COMPLETION | RDMA }, { "work~request", COMPLETION },
 	{ "wc", COMPLETION }, { "wce", COMPLETION }, { "cqe", COMPLETION },
 	{ "poll%~cq", COMPLETION | RDMA }, { "cq~poll%", COMPLETION | RDMA },
@@ -131,7 +131,7 @@ static const struct mt_term terms[] = {
 	{ "by peer", 0 },
 
 	/* The status. Those of libibverbs are added to these. */
-	{ "status", MT_CUE_STATUS_WORD },
+	{ "status", MT_SAYS_STATUS_WORD },
 	{ "status~{number:u}", 0 }, { "status~code~{number:u}", 0 },
 	{ "status~is~{number:u}", 0 }, { "status~number~{number:u}", 0 },
 	{ "err%~{code:u}", 0 }, { "err%~code~{code:u}", 0 }, { "failed~with~{code:u}", 0 },
@@ -188,11 +188,11 @@ static const struct mt_term terms[] = {
 
 	/* Devices. udev's names for RoCE and InfiniBand devices do not say whose they are. */
 	{ "hca {device:w}", 0 }, { "on dev {device:w}", 0 }, { "infiniband {device:w}:", 0 },
-	{ "mlx5_core {device:s}", RDMA | MT_CUE_MLX5, NULL, SUBJECT(KERNEL) },
-	{ "mlx5_{}", DEVICE | MT_CUE_MLX5 }, { "mlx5_bond_{}", DEVICE | MT_CUE_MLX5 },
-	{ "mlx5_ib{}", DEVICE | MT_CUE_MLX5 },
-	{ "rocep{}", DEVICE | MT_CUE_ROCE }, { "roceo{}", DEVICE | MT_CUE_ROCE },
-	{ "ibp{}", DEVICE | MT_CUE_INFINIBAND },
+	{ "mlx5_core {device:s}", RDMA | MT_SAYS_MLX5, NULL, SUBJECT(KERNEL) },
+	{ "mlx5_{}", DEVICE | MT_SAYS_MLX5 }, { "mlx5_bond_{}", DEVICE | MT_SAYS_MLX5 },
+	{ "mlx5_ib{}", DEVICE | MT_SAYS_MLX5 },
+	{ "rocep{}", DEVICE | MT_SAYS_ROCE }, { "roceo{}", DEVICE | MT_SAYS_ROCE },
+	{ "ibp{}", DEVICE | MT_SAYS_INFINIBAND },
 	{ "mlx4_{}", OTHER_DEVICE }, { "mthca{}", OTHER_DEVICE }, { "bnxt_re{}", OTHER_DEVICE },
 	{ "bnxt_re_bond{}", OTHER_DEVICE }, { "rdmap{}", OTHER_DEVICE }, { "efa_{}", OTHER_DEVICE },
 	{ "irdma{}", OTHER_DEVICE }, { "iwp{}", OTHER_DEVICE }, { "hfi1_{}", OTHER_DEVICE },
@@ -202,7 +202,7 @@ static const struct mt_term terms[] = {
 	{ "siw~{}", OTHER_DEVICE },
 
 	/* Asynchronous events. Those of libibverbs are added to the kernel's. */
-	{ "async%", MT_CUE_ASYNC }, { "event", MT_CUE_EVENT },
+	{ "async%", MT_SAYS_ASYNC }, { "event", MT_SAYS_EVENT },
 	{ "event~{event_number:u}", 0 }, { "event~type~{event_number:u}", 0 },
 	{ "got~async~event~{event_number:u}", ASYNC_EVENT | RDMA },
 	{ "qp~event~{event_number:u}", ASYNC_EVENT }, { "qp~event", ASYNC_EVENT },
@@ -324,7 +324,7 @@ static void add_statuses(struct mt_term_index *index)
 		const bool vague =
 			rare || status == IBV_WC_BAD_RESP_ERR || status == IBV_WC_REM_ABORT_ERR;
 
-		add_words(index, mt_status_name(status), MT_CUE_NAME | (rare ? VAGUE : 0),
+		add_words(index, mt_status_name(status), MT_SAYS_NAME | (rare ? VAGUE : 0),
 			  MT_FIELD_NAMED, status);
 		add_words(index, mt_status_text(status), vague ? VAGUE : 0, MT_FIELD_NAMED, status);
 	}
@@ -340,7 +340,7 @@ void mt_term_index_init(struct mt_term_index *index)
 		const char *words = event_words[type];
 		const bool vague = !strstr(words, "work queue") && !strstr(words, "catastrophic");
 
-		add_words(index, mt_async_event_name(type), MT_CUE_NAME | VAGUE, MT_FIELD_EVENT,
+		add_words(index, mt_async_event_name(type), MT_SAYS_NAME | VAGUE, MT_FIELD_EVENT,
 			  type);
 		add_words(index, words, vague ? VAGUE : 0, MT_FIELD_EVENT, type);
 	}

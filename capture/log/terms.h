@@ -72,33 +72,33 @@ enum mt_log_subject {
 };
 
 /* What a term says of its line. */
-enum mt_cue {
-	MT_CUE_RDMA = 1 << 0, /* it is about RDMA */
-	MT_CUE_FAILURE = 1 << 1,
-	MT_CUE_COMPLETION = 1 << 2, /* a number that follows may be a completion's status */
-	MT_CUE_MAYBE_COMPLETION = 1 << 3, /* the same, unless it is that of a job or the like */
-	MT_CUE_WC_FIELD = 1 << 4, /* it has another member of ibv_wc, or of a CQE */
-	MT_CUE_STATUS_WORD = 1 << 5,
-	MT_CUE_ASYNC = 1 << 6,
-	MT_CUE_EVENT = 1 << 7,
-	MT_CUE_VAGUE = 1 << 8, /* its words are ordinary ones too */
-	MT_CUE_NAME = 1 << 9, /* an enumerator, as opposed to words */
-	MT_CUE_DEVICE = 1 << 10, /* it starts the name of a device */
-	MT_CUE_IGNORE = 1 << 11, /* the line reports nothing of its own */
-	MT_CUE_DECIMAL = 1 << 12, /* its printer writes numbers with no 0x in decimal */
-	MT_CUE_FORM = 1 << 13, /* one printer's wording; a message has only one */
-	MT_CUE_LEADS = 1 << 14, /* it is about the next error of its writer */
-	MT_CUE_TRAILS = 1 << 15, /* it is about the one before */
-	MT_CUE_AWAITS = 1 << 16, /* a line that trails it is sure to come */
-	MT_CUE_ECHO = 1 << 17, /* its printer may have dumped the same CQE just before */
-	MT_CUE_REQUESTER = 1 << 18,
-	MT_CUE_RESPONDER = 1 << 19,
-	MT_CUE_OF_QP = 1 << 20, /* its words stand for the syndrome, and not the status */
-	MT_CUE_LAST_ERROR = 1 << 21,
-	MT_CUE_MLX5 = 1 << 22,
-	MT_CUE_OTHER_VENDOR = 1 << 23,
-	MT_CUE_ROCE = 1 << 24,
-	MT_CUE_INFINIBAND = 1 << 25,
+enum mt_term_cue {
+	MT_SAYS_RDMA = 1 << 0, /* it is about RDMA */
+	MT_SAYS_FAILURE = 1 << 1,
+	MT_SAYS_COMPLETION = 1 << 2, /* a number that follows may be a completion's status */
+	MT_SAYS_MAYBE_COMPLETION = 1 << 3, /* the same, unless it is that of a job or the like */
+	MT_SAYS_WC_FIELD = 1 << 4, /* it has another member of ibv_wc, or of a CQE */
+	MT_SAYS_STATUS_WORD = 1 << 5,
+	MT_SAYS_ASYNC = 1 << 6,
+	MT_SAYS_EVENT = 1 << 7,
+	MT_SAYS_VAGUE = 1 << 8, /* its words are ordinary ones too */
+	MT_SAYS_NAME = 1 << 9, /* an enumerator, as opposed to words */
+	MT_SAYS_DEVICE = 1 << 10, /* it starts the name of a device */
+	MT_SAYS_IGNORE = 1 << 11, /* the line reports nothing of its own */
+	MT_SAYS_DECIMAL = 1 << 12, /* its printer writes numbers with no 0x in decimal */
+	MT_SAYS_FORM = 1 << 13, /* one printer's wording; a message has only one */
+	MT_SAYS_LEADS = 1 << 14, /* it is about the next error of its writer */
+	MT_SAYS_TRAILS = 1 << 15, /* it is about the one before */
+	MT_SAYS_AWAITS = 1 << 16, /* a line that trails it is sure to come */
+	MT_SAYS_ECHO = 1 << 17, /* its printer may have dumped the same CQE just before */
+	MT_SAYS_REQUESTER = 1 << 18,
+	MT_SAYS_RESPONDER = 1 << 19,
+	MT_SAYS_OF_QP = 1 << 20, /* its words stand for the syndrome, and not the status */
+	MT_SAYS_LAST_ERROR = 1 << 21,
+	MT_SAYS_MLX5 = 1 << 22,
+	MT_SAYS_OTHER_VENDOR = 1 << 23,
+	MT_SAYS_ROCE = 1 << 24,
+	MT_SAYS_INFINIBAND = 1 << 25,
 };
 
 struct mt_term {

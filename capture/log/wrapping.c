@@ -95,7 +95,7 @@ static void keep(struct mt_message_reader *reader, struct mt_substring text, uin
 /* Whether two errors in a row are one, whose status is given in two ways. */
 static bool restates(const struct mt_message *first, const struct mt_message *second)
 {
-	if (first->kind != second->kind || first->cues & second->cues & MT_CUE_FORM ||
+	if (first->kind != second->kind || first->cues & second->cues & MT_SAYS_FORM ||
 	    (first->reporter && second->reporter && strcmp(first->reporter, second->reporter) != 0))
 		return false;
 	return first->kind == MT_MESSAGE_COMPLETION && !(first->means & second->means) &&
@@ -124,14 +124,14 @@ static bool may_continue(const struct mt_message_reader *reader, const struct mt
 
 	if (!reader->chars || mt_substring_size(rest) > MT_MESSAGE_CHARS_MAX ||
 	    reader->chars > MT_MESSAGE_CHARS_MAX || latest->kind == MT_MESSAGE_CLUE ||
-	    alone->kind == MT_MESSAGE_CLUE || (latest->cues | alone->cues) & MT_CUE_IGNORE)
+	    alone->kind == MT_MESSAGE_CLUE || (latest->cues | alone->cues) & MT_SAYS_IGNORE)
 		return false;
 	if (mt_message_is_error(latest)) {
 		if (mt_message_is_error(alone) ? !restates(latest, alone) :
-						 alone->cues & MT_CUE_LEADS)
+						 alone->cues & MT_SAYS_LEADS)
 			return false;
 	} else if (!latest->unfinished && !latest->kind && !alone->kind &&
-		   !(latest->cues & (MT_CUE_RDMA | MT_CUE_COMPLETION))) {
+		   !(latest->cues & (MT_SAYS_RDMA | MT_SAYS_COMPLETION))) {
 		return false;
 	}
 	return looks_continued(reader, rest, indent) && !mt_prefix_begins(rest, true);
@@ -199,18 +199,18 @@ static bool is_lead(const struct mt_message_reader *reader, const struct mt_mess
 
 	if (reader->line - reader->latest.first_line >= LEAD_LINES_MAX)
 		return false;
-	if (!mt_message_is_error(alone) && !(alone->cues & MT_CUE_FORM) &&
+	if (!mt_message_is_error(alone) && !(alone->cues & MT_SAYS_FORM) &&
 	    !is_plainly_wrapped(reader, joined))
 		return false;
 	if (joined->anchor < reader->chars && joined->score > MT_MAX(latest->score, alone->score))
 		return true;
 	if (latest->kind)
-		return !(latest->cues & MT_CUE_LEADS) || !alone->kind;
+		return !(latest->cues & MT_SAYS_LEADS) || !alone->kind;
 	/* A prefix and a few words; but not a whole line about another QP or peer. */
 	return !mt_message_has(latest, MT_FIELD_QPN) && !mt_message_has(latest, MT_FIELD_NUMBER) &&
-	       (latest->cues & (MT_CUE_FAILURE | MT_CUE_COMPLETION | MT_CUE_DECIMAL) ||
+	       (latest->cues & (MT_SAYS_FAILURE | MT_SAYS_COMPLETION | MT_SAYS_DECIMAL) ||
 		joined->score > latest->score + alone->score ||
-		(alone->cues & MT_CUE_DECIMAL && mt_prefix_begins(text, true)));
+		(alone->cues & MT_SAYS_DECIMAL && mt_prefix_begins(text, true)));
 }
 
 /* A line that starts a sentence adds facts only if a term spans the seam. */

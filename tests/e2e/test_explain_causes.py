@@ -51,8 +51,9 @@ class Causes(Case):
 
     def test_gids_pair_the_ends_and_show_the_subnets(self):
         gids = "localGid ::ffff:{} remoteGids::ffff:{} hca mlx5_{}".format
-        [error] = self.explain(nccl(12, 129, gids("203.0.113.2", "198.51.100.4", 1)),
-                               nccl(12, 129, gids("198.51.100.4", "203.0.113.2", 0), "n2"))["errors"]
+        [error] = self.explain(
+            nccl(12, 129, gids("203.0.113.2", "198.51.100.4", 1)),
+            nccl(12, 129, gids("198.51.100.4", "203.0.113.2", 0), "n2"))["errors"]
         self.assertEqual((error["peer_host"], error["peer_device"]), ("n2", "mlx5_0"))
         self.assertIn("different subnets", " ".join(error["facts"]))
         self.assertIn("different rails", error["likely_causes"][0])
@@ -141,6 +142,7 @@ class Reports(Case):
                 result = self.json("explain", REPORTS / case["file"])
                 self.assertIn(self.REAL_CAUSES.get(case["file"][:2], ""),
                               " ".join(causes_of(result)[:3]))
-                for column, key in ("status", "status"), ("vendor", "vendor_syndrome"), ("qpn",) * 2:
+                for key in "status", "vendor_syndrome", "qpn":
+                    column = key.split("_")[0]
                     if case["status"] and case[column]:
                         self.assertEqual(result["errors"][0][key], case[column])
