@@ -146,7 +146,7 @@ static void tell_headline(struct mt_audit_result *result)
 static int conclude(struct mt_audit *audit, const struct mt_join *join, struct mt_error *err)
 {
 	struct mt_audit_result *result = &audit->result;
-	enum mt_evidence accepted = audit->analysis.filter ? MT_IF_NO_GAPS : MT_IF_ALL_SEEN;
+	enum mt_audit_evidence accepted = audit->analysis.filter ? MT_IF_NO_GAPS : MT_IF_ALL_SEEN;
 	int ret;
 
 	if (has_gaps(join))

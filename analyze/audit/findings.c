@@ -3,7 +3,7 @@
 struct mt_folded {
 	struct mt_finding finding;
 	uint64_t key[2]; /* in its map */
-	enum mt_evidence evidence; /* of the case that the finding describes */
+	enum mt_audit_evidence evidence; /* of the case that the finding describes */
 	uint64_t counts[MT_EVIDENCE_COUNT];
 };
 
@@ -107,7 +107,7 @@ int mt_findings_add(struct mt_findings *findings, const struct mt_case *found, s
 	struct mt_folded *folded = mt_map_get(&findings->by_likeness, sort, found->likeness);
 	uint32_t *listed = &findings->listed[found->fault][found->evidence];
 
-	if (found->explains && findings->causes.count < MT_CAUSES_MAX &&
+	if (found->explains && findings->causes.count < MT_FAULT_CAUSES_MAX &&
 	    !mt_map_get(&findings->causes, found->request->sequence, 0) &&
 	    !put_new(&findings->causes, found->request->sequence, 0, found))
 		return mt_fail_memory(err);
@@ -130,7 +130,8 @@ int mt_findings_add(struct mt_findings *findings, const struct mt_case *found, s
 	return 0;
 }
 
-static uint64_t sum_accepted(const uint64_t counts[MT_EVIDENCE_COUNT], enum mt_evidence accepted)
+static uint64_t sum_accepted(const uint64_t counts[MT_EVIDENCE_COUNT],
+			     enum mt_audit_evidence accepted)
 {
 	uint64_t sum = 0;
 
@@ -163,7 +164,7 @@ static uint64_t list(const struct mt_findings *findings, bool faults,
 	return total;
 }
 
-int mt_findings_finish(struct mt_findings *findings, enum mt_evidence accepted,
+int mt_findings_finish(struct mt_findings *findings, enum mt_audit_evidence accepted,
 		       struct mt_audit_result *result, struct mt_error *err)
 {
 	result->findings = calloc(findings->folded.count + 1, sizeof(void *));

@@ -6,10 +6,10 @@
 #include "decode/request_ref.h"
 
 /* How many failed requests keep a finding of their own. */
-#define MT_CAUSES_MAX 256
+#define MT_FAULT_CAUSES_MAX 256
 
 /* What must hold for a case to be true, strongest first. */
-enum mt_evidence {
+enum mt_audit_evidence {
 	MT_SEEN, /* nothing: the device refused the request, or the records show all of it */
 	MT_IF_NO_GAPS,
 	MT_IF_ALL_SEEN, /* no gaps, and no filter */
@@ -18,7 +18,7 @@ enum mt_evidence {
 
 struct mt_case {
 	enum mt_finding_kind kind;
-	enum mt_evidence evidence;
+	enum mt_audit_evidence evidence;
 	bool fault, remote;
 	uint64_t likeness; /* cases of one kind fold together if this is equal */
 	const struct mt_request_ref *request; /* may be NULL */
@@ -34,13 +34,13 @@ struct mt_findings {
 	struct mt_map by_likeness, causes;
 	uint32_t listed[2][MT_EVIDENCE_COUNT]; /* by whether they are faults */
 	uint64_t unlisted[2][MT_EVIDENCE_COUNT];
-	enum mt_evidence accepted;
+	enum mt_audit_evidence accepted;
 };
 
 int mt_findings_add(struct mt_findings *findings, const struct mt_case *found,
 		    struct mt_error *err);
 /* Puts in result the cases whose evidence is as strong as accepted. */
-int mt_findings_finish(struct mt_findings *findings, enum mt_evidence accepted,
+int mt_findings_finish(struct mt_findings *findings, enum mt_audit_evidence accepted,
 		       struct mt_audit_result *result, struct mt_error *err);
 const struct mt_finding *mt_findings_cause(const struct mt_findings *findings, uint64_t sequence);
 /* Overwrites to. False when out of memory; free the copy either way. */

@@ -146,7 +146,7 @@ static void describe(const void *arg, struct mt_finding *finding)
 }
 
 /* Returns 1, or a negative errno. */
-static int report(const struct use *use, enum mt_finding_kind kind, enum mt_evidence evidence,
+static int report(const struct use *use, enum mt_finding_kind kind, enum mt_audit_evidence evidence,
 		  struct mt_error *err)
 {
 	const struct mt_region *region = use->region;
@@ -220,7 +220,7 @@ static const struct mt_region *find_region(const struct mt_join *join, struct us
 /* Returns 1 if the range, the rights or the key's life is wrong. */
 static int check_region(const struct use *use, struct mt_error *err)
 {
-	const enum mt_evidence evidence = use->refused ? MT_SEEN : MT_IF_NO_GAPS;
+	const enum mt_audit_evidence evidence = use->refused ? MT_SEEN : MT_IF_NO_GAPS;
 	const struct mt_mr_data *mr = &use->region->attr;
 	const struct mt_overrun overrun = mt_region_overrun(mr, use->addr, use->length);
 	const struct mt_qp_data *qp = use->owner->attr;
@@ -414,7 +414,7 @@ static int check_remote(const struct use *local, const struct mt_join *join,
 		ret = check_region(&use, err);
 	if (ret || reused)
 		return ret;
-	if (!use.refused || audit->refusals.count == MT_CAUSES_MAX) {
+	if (!use.refused || audit->refusals.count == MT_FAULT_CAUSES_MAX) {
 		audit->unchecked_remote += !use.owner && !mt_request_failed(request);
 		return 0;
 	}

@@ -16,13 +16,13 @@ struct mt_introduction {
 	cpu_set_t cores;
 };
 
-struct mt_member {
+struct mt_roster_entry {
 	struct mt_channel *channel; /* NULL until it has come */
 	struct mt_introduction introduction; /* all zero unless it is a rank */
 };
 
 struct mt_roster {
-	struct mt_member *members; /* by host */
+	struct mt_roster_entry *members; /* by host */
 	uint32_t count;
 	int64_t timeout_ns;
 	const volatile sig_atomic_t *stop; /* may be NULL */

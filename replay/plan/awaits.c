@@ -11,7 +11,7 @@
 struct early {
 	const struct mt_queue_usage *usage; /* NULL unless it has some */
 	struct early *next;
-	struct mt_cue latest; /* the wait for the last of them */
+	struct mt_planned_step latest; /* the wait for the last of them */
 	uint64_t awaited;
 };
 
@@ -91,19 +91,19 @@ static int await_early(struct mt_awaits *awaits, struct process *process, struct
 			early == process->polled_last ?
 				UINT64_MAX :
 				mt_need_before(&early->usage->need, process->sends - 1);
-		struct mt_cue cue = early->latest;
+		struct mt_planned_step planned = early->latest;
 
-		if (needed < cue.step.count) {
-			cue.step.count = needed;
-			cue.at_ns = MT_NO_TIME;
+		if (needed < planned.step.count) {
+			planned.step.count = needed;
+			planned.at_ns = MT_NO_TIME;
 			link = &early->next;
 		} else {
 			early->usage = NULL;
 			*link = early->next;
 		}
-		if (cue.step.count > early->awaited) {
-			early->awaited = cue.step.count;
-			ret = mt_schedule_add(awaits->schedule, &cue, NULL, err);
+		if (planned.step.count > early->awaited) {
+			early->awaited = planned.step.count;
+			ret = mt_schedule_add(awaits->schedule, &planned, NULL, err);
 		}
 	}
 	process->polled_last = NULL;
@@ -115,7 +115,8 @@ static int await_writes(struct mt_awaits *awaits, const struct mt_request *reque
 {
 	struct mt_plan *plan = awaits->scan->plan;
 	const struct mt_layout *layout = &plan->layout;
-	struct mt_cue cue = { .lane = layout->ends.items[post->end].lane, .kind = MT_CUE_AT };
+	struct mt_planned_step planned = { .lane = layout->ends.items[post->end].lane,
+					   .kind = MT_TIMING_AT };
 	struct mt_request_cause cause;
 	int ret = mt_causes_get(awaits->scan->causes, request->sequence, &cause, err);
 
@@ -132,13 +133,13 @@ static int await_writes(struct mt_awaits *awaits, const struct mt_request *reque
 		    !layout->ends.items[writer->end].awaited_bytes ||
 		    mt_side_of(layout, writer->sender)->host != mt_side_of(layout, post->end)->host)
 			continue;
-		cue.step = mt_unsure((struct mt_step){ .kind = MT_STEP_AWAIT_WRITE,
-						       .end = writer->sender,
-						       .count = cause.number },
-				     cause.waited_ns);
-		cue.at_ns = cause.arrived_ns;
+		planned.step = mt_unsure((struct mt_step){ .kind = MT_STEP_AWAIT_WRITE,
+							   .end = writer->sender,
+							   .count = cause.number },
+					 cause.waited_ns);
+		planned.at_ns = cause.arrived_ns;
 		plan->awaited_writes++;
-		ret = mt_schedule_add(awaits->schedule, &cue, NULL, err);
+		ret = mt_schedule_add(awaits->schedule, &planned, NULL, err);
 	}
 	return ret;
 }
@@ -152,8 +153,8 @@ int mt_await_causes(struct mt_awaits *awaits, const struct mt_request *request,
 }
 
 /* Its time is when the program could first have known of the completion. */
-static int make_cue(const struct mt_awaits *awaits, const struct mt_request *request,
-		    struct mt_cue *cue, struct mt_error *err)
+static int time_wait(const struct mt_awaits *awaits, const struct mt_request *request,
+		     struct mt_planned_step *planned, struct mt_error *err)
 {
 	const int64_t finished_ns = mt_finished_ns(request);
 	struct mt_request_cause cause = { 0 };
@@ -161,32 +162,33 @@ static int make_cue(const struct mt_awaits *awaits, const struct mt_request *req
 							     request->sequence, &cause, err) :
 					       0;
 
-	cue->kind = MT_CUE_AT;
-	cue->clock = mt_clock_of(request);
+	planned->kind = MT_TIMING_AT;
+	planned->clock = mt_clock_of(request);
 	if (request->poll_ns == MT_NO_TIME)
-		cue->at_ns = finished_ns;
+		planned->at_ns = finished_ns;
 	else if (finished_ns == MT_NO_TIME || cause.seen_when_polled ||
 		 request->poll_ns - awaits->poll_lag_ns < finished_ns)
-		cue->at_ns = request->poll_ns;
+		planned->at_ns = request->poll_ns;
 	else
-		cue->at_ns = finished_ns + awaits->poll_lag_ns;
+		planned->at_ns = finished_ns + awaits->poll_lag_ns;
 	return ret;
 }
 
 int mt_await_in_lane(struct mt_awaits *awaits, const struct mt_request *request, uint32_t lane,
 		     struct mt_step wait, struct mt_error *err)
 {
-	struct mt_cue cue = { .step = wait, .lane = lane };
+	struct mt_planned_step planned = { .step = wait, .lane = lane };
 	int ret;
 
 	if (lane == MT_NONE || !wait.count)
 		return 0;
-	ret = make_cue(awaits, request, &cue, err);
-	return ret ? ret : mt_schedule_add(awaits->schedule, &cue, NULL, err);
+	ret = time_wait(awaits, request, &planned, err);
+	return ret ? ret : mt_schedule_add(awaits->schedule, &planned, NULL, err);
 }
 
 static int put_off(struct mt_awaits *awaits, const struct mt_queue_usage *usage,
-		   const struct mt_request *request, struct mt_cue cue, struct mt_error *err)
+		   const struct mt_request *request, struct mt_planned_step planned,
+		   struct mt_error *err)
 {
 	struct process *process = process_of(awaits, request);
 	struct early *early = &awaits->early[usage->index];
@@ -194,12 +196,12 @@ static int put_off(struct mt_awaits *awaits, const struct mt_queue_usage *usage,
 	if (!early->usage) {
 		*early = (struct early){ .usage = usage,
 					 .next = process->early,
-					 .awaited = cue.step.count - 1 };
+					 .awaited = planned.step.count - 1 };
 		process->early = early;
 	}
-	early->latest = cue;
+	early->latest = planned;
 	process->polled_last = early;
-	return make_cue(awaits, request, &early->latest, err);
+	return time_wait(awaits, request, &early->latest, err);
 }
 
 int mt_await_completion(struct mt_awaits *awaits, const struct mt_queue_usage *usage,
@@ -225,7 +227,7 @@ int mt_await_completion(struct mt_awaits *awaits, const struct mt_queue_usage *u
 	    (own_lane == lane || own_lane == MT_NONE) &&
 	    wait.count > mt_need_before(&usage->need, process->sends))
 		return put_off(awaits, usage, request,
-			       (struct mt_cue){ .step = wait, .lane = lane }, err);
+			       (struct mt_planned_step){ .step = wait, .lane = lane }, err);
 	ret = mt_await_in_lane(awaits, request, own_lane, wait, err);
 	return ret || lane == own_lane ? ret : mt_await_in_lane(awaits, request, lane, wait, err);
 }

@@ -68,13 +68,13 @@ static int64_t fastest_ns(const struct compiler *compiler, uint64_t bytes)
 static int add_checks(struct compiler *compiler, struct mt_error *err)
 {
 	const struct mt_plan *plan = compiler->plan;
-	struct mt_cue cue = { .at_ns = MT_NO_TIME, .kind = MT_CUE_FOLLOWS };
+	struct mt_planned_step planned = { .at_ns = MT_NO_TIME, .kind = MT_TIMING_FOLLOWS };
 	int ret = 0;
 
-	for (; cue.lane < plan->layout.lanes.count && !ret; cue.lane++) {
-		cue.step = compiler->checks[plan->layout.lanes.items[cue.lane].host];
-		cue.step.kind = MT_STEP_CHECK;
-		ret = mt_schedule_add(compiler->schedule, &cue, NULL, err);
+	for (; planned.lane < plan->layout.lanes.count && !ret; planned.lane++) {
+		planned.step = compiler->checks[plan->layout.lanes.items[planned.lane].host];
+		planned.step.kind = MT_STEP_CHECK;
+		ret = mt_schedule_add(compiler->schedule, &planned, NULL, err);
 	}
 	memset(compiler->checks, 0, plan->ranks.count * sizeof(*compiler->checks));
 	return ret;
@@ -97,9 +97,9 @@ static int place(struct compiler *compiler, const struct mt_draft *draft, struct
 	return ret;
 }
 
-/* cue has the request's timing. */
-static int add_request(struct compiler *compiler, struct mt_draft *draft, struct mt_cue *cue,
-		       uint64_t *serial, struct mt_error *err)
+/* planned has the request's timing. */
+static int add_request(struct compiler *compiler, struct mt_draft *draft,
+		       struct mt_planned_step *planned, uint64_t *serial, struct mt_error *err)
 {
 	struct end_state *from = &compiler->ends[draft->post.end],
 			 *to = &compiler->ends[draft->post.to];
@@ -116,13 +116,13 @@ static int add_request(struct compiler *compiler, struct mt_draft *draft, struct
 		     compiler->scan->options->limits, plan);
 	mt_amount_add(&plan->planned, draft->bytes);
 	mt_amount_add(&plan->by_op[draft->post.op], draft->bytes);
-	plan->from_completions += cue->kind == MT_CUE_BETWEEN || cue->least_ns;
-	cue->lane = end_at(compiler, draft->post.end)->lane;
+	plan->from_completions += planned->kind == MT_TIMING_BETWEEN || planned->least_ns;
+	planned->lane = end_at(compiler, draft->post.end)->lane;
 	ret = place(compiler, draft, steps, err);
 	for (uint32_t i = 0; i < draft->sges && !ret; i++) {
-		cue->step = steps[i];
-		ret = mt_schedule_add(compiler->schedule, cue, i ? NULL : serial, err);
-		cue->kind = MT_CUE_FOLLOWS;
+		planned->step = steps[i];
+		ret = mt_schedule_add(compiler->schedule, planned, i ? NULL : serial, err);
+		planned->kind = MT_TIMING_FOLLOWS;
 	}
 	return ret;
 }
@@ -140,25 +140,26 @@ static bool is_dropped(const struct mt_queue_usage *usage, struct queue_state *s
 	return ordinal >= range->first;
 }
 
-static struct mt_cue timing_of(const struct compiler *compiler, const struct mt_request *request,
-			       uint32_t bytes)
+static struct mt_planned_step timing_of(const struct compiler *compiler,
+					const struct mt_request *request, uint32_t bytes)
 {
-	struct mt_cue cue = { .at_ns = request->post_ns,
-			      .clock = mt_clock_of(request),
-			      .kind = MT_CUE_AT };
+	struct mt_planned_step planned = { .at_ns = request->post_ns,
+					   .clock = mt_clock_of(request),
+					   .kind = MT_TIMING_AT };
 
 	if (request->post_ns != MT_NO_TIME)
-		return cue;
-	cue.kind = MT_CUE_BETWEEN;
-	cue.least_ns = fastest_ns(compiler, bytes);
-	cue.most_ns = SLOWEST_NS + (int64_t)(compiler->in_flight.requests * SLOWEST_NS_PER_REQUEST +
-					     compiler->in_flight.bytes * SLOWEST_NS_PER_BYTE);
-	return cue;
+		return planned;
+	planned.kind = MT_TIMING_BETWEEN;
+	planned.least_ns = fastest_ns(compiler, bytes);
+	planned.most_ns =
+		SLOWEST_NS + (int64_t)(compiler->in_flight.requests * SLOWEST_NS_PER_REQUEST +
+				       compiler->in_flight.bytes * SLOWEST_NS_PER_BYTE);
+	return planned;
 }
 
 static int add_send(struct compiler *compiler, const struct mt_queue_usage *usage,
 		    const struct mt_request *request, const struct mt_replay_op *replayed_op,
-		    struct mt_cue cue, struct mt_error *err)
+		    struct mt_planned_step planned, struct mt_error *err)
 {
 	struct queue_state *state = &compiler->queues[usage->index];
 	const struct mt_datagram_route *route = mt_scan_route(compiler->scan, request);
@@ -179,7 +180,8 @@ static int add_send(struct compiler *compiler, const struct mt_queue_usage *usag
 	draft.remote = mt_remote_access(request, replayed_op);
 	compiler->plan->changes[replayed_op->change]++;
 	ret = compiler->awaits ? mt_await_causes(compiler->awaits, request, &draft.post, err) : 0;
-	return ret ? ret : add_request(compiler, &draft, &cue, serial_of(compiler, request), err);
+	return ret ? ret :
+		     add_request(compiler, &draft, &planned, serial_of(compiler, request), err);
 }
 
 static int on_posted(void *arg, const struct mt_request *request, struct mt_error *err)
@@ -217,22 +219,24 @@ static int on_posted(void *arg, const struct mt_request *request, struct mt_erro
 static int add_completion(struct compiler *compiler, const struct mt_request *request,
 			  uint64_t bytes, struct mt_error *err)
 {
-	const struct mt_cue cue = { .at_ns = mt_finished_ns(request),
-				    .least_ns = fastest_ns(compiler, bytes),
-				    .clock = mt_clock_of(request),
-				    .kind = MT_CUE_COMPLETION };
+	const struct mt_planned_step planned = { .at_ns = mt_finished_ns(request),
+						 .least_ns = fastest_ns(compiler, bytes),
+						 .clock = mt_clock_of(request),
+						 .kind = MT_TIMING_COMPLETION };
 
-	return cue.at_ns == MT_NO_TIME ? 0 : mt_schedule_add(compiler->schedule, &cue, NULL, err);
+	return planned.at_ns == MT_NO_TIME ?
+		       0 :
+		       mt_schedule_add(compiler->schedule, &planned, NULL, err);
 }
 
 /* The timing of a request that is known only by a completion. */
-static struct mt_cue timing_before(const struct compiler *compiler,
-				   const struct mt_request *request, uint32_t bytes)
+static struct mt_planned_step timing_before(const struct compiler *compiler,
+					    const struct mt_request *request, uint32_t bytes)
 {
-	return (struct mt_cue){ .at_ns = mt_finished_ns(request),
-				.least_ns = fastest_ns(compiler, bytes),
-				.clock = mt_clock_of(request),
-				.kind = MT_CUE_AT };
+	return (struct mt_planned_step){ .at_ns = mt_finished_ns(request),
+					 .least_ns = fastest_ns(compiler, bytes),
+					 .clock = mt_clock_of(request),
+					 .kind = MT_TIMING_AT };
 }
 
 static int complete_send(struct compiler *compiler, const struct mt_queue_usage *usage,
@@ -289,7 +293,7 @@ static int add_inferred_send(struct compiler *compiler, const struct mt_queue_us
 			     const struct mt_request *request,
 			     const struct mt_replay_op *replayed_op, struct mt_error *err)
 {
-	struct mt_cue cue = timing_before(compiler, request, replayed_op->bytes);
+	struct mt_planned_step planned = timing_before(compiler, request, replayed_op->bytes);
 	struct mt_draft draft;
 
 	if (usage->sender == MT_NONE)
@@ -309,7 +313,7 @@ static int add_inferred_send(struct compiler *compiler, const struct mt_queue_us
 	compiler->plan->from_receives++;
 	compiler->plan->changes[replayed_op->change]++;
 	mt_amount_add(&compiler->plan->recorded, replayed_op->bytes);
-	return add_request(compiler, &draft, &cue, NULL, err);
+	return add_request(compiler, &draft, &planned, NULL, err);
 }
 
 static int retire_receive(struct compiler *compiler, const struct mt_queue_usage *usage,

@@ -1,6 +1,6 @@
 #include "replay/plan/schedule.h"
 
-/* How many cues are held back, so that later completions can place earlier posts. */
+/* How many steps are held back, so that later completions can place earlier posts. */
 #define WINDOW 65536U
 /* Any time in a trace is clamped to this, 73 years, so that differences cannot overflow. */
 #define TIME_NS_MAX (INT64_C(1) << 61)
@@ -18,7 +18,7 @@ struct clock {
 };
 
 struct held {
-	struct mt_cue cue;
+	struct mt_planned_step planned;
 	struct clock *clock;
 	int64_t after_ns, aim_ns;
 };
@@ -116,7 +116,7 @@ static int64_t place_post(struct mt_schedule *schedule, struct clock *clock, int
 static void time_request(struct mt_schedule *schedule, const struct held *held,
 			 struct mt_step *step)
 {
-	struct lane *lane = &schedule->lanes[held->cue.lane];
+	struct lane *lane = &schedule->lanes[held->planned.lane];
 	struct mt_plan *plan = schedule->plan;
 	const uint64_t cut_before_ns = plan->cut_ns;
 	int64_t at_ns = lane->posted_ns;
@@ -145,25 +145,26 @@ static void time_request(struct mt_schedule *schedule, const struct held *held,
 	plan->last_event_ns = MT_MAX(plan->last_event_ns, (uint64_t)at_ns);
 }
 
-static int write_cue(struct mt_schedule *schedule, const struct held *held, struct mt_error *err)
+static int write_planned(struct mt_schedule *schedule, const struct held *held,
+			 struct mt_error *err)
 {
 	struct mt_plan *plan = schedule->plan;
-	struct lane *lane = &schedule->lanes[held->cue.lane];
-	struct mt_step step = held->cue.step;
+	struct lane *lane = &schedule->lanes[held->planned.lane];
+	struct mt_step step = held->planned.step;
 	const bool is_data = step.kind == MT_STEP_POST || step.kind == MT_STEP_SCATTER;
 	const bool placed = held->aim_ns != MT_NO_TIME && held->clock->posted_ns != MT_NO_TIME;
 	const int64_t at_ns = placed ? MT_MAX(0, held->aim_ns + held->clock->shift_ns) : 0;
 
-	if (held->cue.kind == MT_CUE_COMPLETION) {
+	if (held->planned.kind == MT_TIMING_COMPLETION) {
 		plan->last_event_ns = MT_MAX(plan->last_event_ns, (uint64_t)clamp_time(at_ns));
 		return 0;
 	}
 	if (!is_data)
 		lane->awaited_ns = MT_MAX(lane->awaited_ns, at_ns);
-	else if (held->cue.kind != MT_CUE_FOLLOWS)
+	else if (held->planned.kind != MT_TIMING_FOLLOWS)
 		time_request(schedule, held, &step);
 	lane->end = is_data ? step.end : MT_NONE;
-	return mt_script_add(plan->scripts.of_lane[held->cue.lane], &step, err);
+	return mt_script_add(plan->scripts.of_lane[held->planned.lane], &step, err);
 }
 
 /*
@@ -172,13 +173,13 @@ static int write_cue(struct mt_schedule *schedule, const struct held *held, stru
  */
 static void aim_post(struct held *held)
 {
-	const struct mt_cue *cue = &held->cue;
+	const struct mt_planned_step *planned = &held->planned;
 	struct clock *clock = held->clock;
 	int64_t aim_ns = clock->next_completion_ns;
 
-	if (cue->at_ns != MT_NO_TIME) {
-		aim_ns = MT_MAX(aim_ns, cue->at_ns - cue->most_ns);
-		aim_ns = MT_MIN(aim_ns, cue->at_ns - cue->least_ns);
+	if (planned->at_ns != MT_NO_TIME) {
+		aim_ns = MT_MAX(aim_ns, planned->at_ns - planned->most_ns);
+		aim_ns = MT_MIN(aim_ns, planned->at_ns - planned->least_ns);
 	}
 	aim_ns = MT_MIN(aim_ns, clock->next_post_ns);
 	held->aim_ns = MT_MAX(aim_ns, held->after_ns);
@@ -200,37 +201,38 @@ static int write_held(struct mt_schedule *schedule, size_t count, struct mt_erro
 		clock->next_post_ns = INT64_MAX;
 	}
 	for (size_t i = schedule->held.count; i--;) {
-		if (items[i].cue.kind == MT_CUE_COMPLETION)
+		if (items[i].planned.kind == MT_TIMING_COMPLETION)
 			items[i].clock->next_completion_ns =
-				items[i].aim_ns - items[i].cue.least_ns;
-		else if (items[i].cue.kind == MT_CUE_BETWEEN)
+				items[i].aim_ns - items[i].planned.least_ns;
+		else if (items[i].planned.kind == MT_TIMING_BETWEEN)
 			aim_post(&items[i]);
 	}
 	for (size_t i = 0; i < count && !ret; i++)
-		ret = write_cue(schedule, &items[i], err);
+		ret = write_planned(schedule, &items[i], err);
 	schedule->held.count -= count;
 	schedule->first_serial += count;
 	memmove(items, items + count, schedule->held.count * sizeof(*items));
 	return ret;
 }
 
-int mt_schedule_add(struct mt_schedule *schedule, const struct mt_cue *cue, uint64_t *serial,
-		    struct mt_error *err)
+int mt_schedule_add(struct mt_schedule *schedule, const struct mt_planned_step *planned,
+		    uint64_t *serial, struct mt_error *err)
 {
-	struct held held = { *cue, clock_of(schedule, cue->clock), 0, clamp_time(cue->at_ns) };
+	struct held held = { *planned, clock_of(schedule, planned->clock), 0,
+			     clamp_time(planned->at_ns) };
 
 	if (!held.clock)
 		return mt_fail_memory(err);
 	held.after_ns = held.clock->completed_ns;
-	if (cue->kind == MT_CUE_COMPLETION)
+	if (planned->kind == MT_TIMING_COMPLETION)
 		held.clock->completed_ns = MT_MAX(held.clock->completed_ns, held.aim_ns);
-	else if (cue->kind == MT_CUE_AT && held.aim_ns != MT_NO_TIME)
-		held.aim_ns -= cue->least_ns;
+	else if (planned->kind == MT_TIMING_AT && held.aim_ns != MT_NO_TIME)
+		held.aim_ns -= planned->least_ns;
 	if (serial)
 		*serial = schedule->first_serial + schedule->held.count;
-	if (!schedule->held.count && cue->kind != MT_CUE_BETWEEN) {
+	if (!schedule->held.count && planned->kind != MT_TIMING_BETWEEN) {
 		schedule->first_serial++;
-		return write_cue(schedule, &held, err);
+		return write_planned(schedule, &held, err);
 	}
 	if (!mt_vec_reserve(&schedule->held, schedule->held.count + 1))
 		return mt_fail_memory(err);
@@ -242,8 +244,8 @@ void mt_schedule_complete(struct mt_schedule *schedule, uint64_t serial, int64_t
 {
 	const uint64_t at = serial - schedule->first_serial;
 
-	if (at < schedule->held.count && schedule->held.items[at].cue.kind == MT_CUE_BETWEEN)
-		schedule->held.items[at].cue.at_ns = clamp_time(at_ns);
+	if (at < schedule->held.count && schedule->held.items[at].planned.kind == MT_TIMING_BETWEEN)
+		schedule->held.items[at].planned.at_ns = clamp_time(at_ns);
 }
 
 int mt_schedule_finish(struct mt_schedule *schedule, struct mt_error *err)
