@@ -90,35 +90,16 @@ static inline void note(struct mt_log_sequence *sequence, struct mt_sequence_que
 	sequence->records++;
 }
 
-static inline struct mt_sequence_queue *continue_queue(struct mt_log_sequence *sequence,
-						       struct mt_sequence_queue *queue,
-						       const struct mt_record *record,
-						       struct mt_log_position place)
+struct mt_sequence_queue *mt_sequence_continue(struct mt_log_sequence *sequence,
+					       const struct mt_record *record)
 {
+	const struct mt_log_position place = mt_log_position_of(record);
+	struct mt_sequence_queue *queue = mt_sequence_find(sequence, place.qpn);
+
 	if (!queue || !expects(queue, record, place))
 		return NULL;
 	note(sequence, queue, record, place);
 	return queue;
-}
-
-__attribute__((noinline)) static struct mt_sequence_queue *
-continue_uncached(struct mt_log_sequence *sequence, const struct mt_record *record)
-{
-	const struct mt_log_position place = mt_log_position_of(record);
-
-	return continue_queue(sequence, mt_sequence_find(sequence, place.qpn), record, place);
-}
-
-/* The common path makes no call, and so saves no registers. */
-__attribute__((flatten)) struct mt_sequence_queue *
-mt_sequence_continue(struct mt_log_sequence *sequence, const struct mt_record *record)
-{
-	const struct mt_log_position place = mt_log_position_of(record);
-	struct mt_sequence_queue *queue = sequence->cached[place.qpn % MT_CACHED_QUEUES];
-
-	if (mt_unlikely(!queue || queue->qpn != place.qpn))
-		return continue_uncached(sequence, record);
-	return continue_queue(sequence, queue, record, place);
 }
 
 static bool near_landmark(const struct mt_log_sequence *sequence, uint64_t address)
