@@ -19,7 +19,7 @@ from measure import BUILD, cost, show
 
 import jobs
 from apps.apps import MPIRUN
-from harness import MLX5TRACE
+from harness import MLX5TRACE, TIMEOUT_S
 
 PATTERNS = ("ring", "tree", "alltoall", "mpi_allreduce")
 FAULTS = ("healthy", "slow_link", "late", "stalls", "hung", "died")
@@ -53,11 +53,13 @@ def blame(folder: Path) -> dict:
 def record_stopping(job: jobs.Job, folder: Path, launcher: tuple) -> None:
     """Ends the job once no rank has moved for long enough, whatever blame makes of that."""
     with jobs.running(job, folder, launcher) as processes:
-        while any(process.poll() is None for process in processes):
+        deadline = time.monotonic() + TIMEOUT_S
+        while any(process.poll() is None for process in processes) and time.monotonic() < deadline:
             time.sleep(0.4)
             ranks = blame(folder).get("by_rank", [])
-            if len(ranks) == job.ranks and (max(rank["seen_until_ns"] for rank in ranks) >
-                                            max(rank["last_ns"] for rank in ranks) + 1.2e9):
+            started = sum(bool(rank["busy_gbps"]) for rank in ranks) == job.ranks
+            if started and (max(rank["seen_until_ns"] for rank in ranks) >
+                            max(rank["last_ns"] for rank in ranks) + 1.2e9):
                 break
         jobs.stop(processes)
 
