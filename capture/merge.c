@@ -147,7 +147,7 @@ static void tell_more_repeats(struct merge *merge)
 }
 
 /* Every reading must give the same records, so a later one stops where the first did. */
-static int read_record(struct lane *lane, struct mt_error *err)
+static inline int read_record(struct lane *lane, struct mt_error *err)
 {
 	static const struct mt_loss_data window = { .cause = MT_LOSS_WINDOW };
 	const uint64_t limit = lane->merge->first_reading ? 0 : lane->file->records_then;
@@ -170,7 +170,7 @@ static int is_copy(struct lane *lane)
 {
 	struct mt_copy_verdict verdict;
 
-	if (!lane->merge->copies || !mt_origin_is_imported(lane->record->origin))
+	if (!mt_origin_is_imported(lane->record->origin))
 		return 0;
 	if (!mt_copies_judge(lane->merge->copies, lane->index, lane->record, &verdict))
 		return -ENOMEM;
@@ -211,7 +211,8 @@ static inline __attribute__((always_inline)) int lane_next(struct lane *lane, st
 			return lane_end(lane, ret, err);
 		lane->entries += mt_kind_is_entry(lane->record->kind);
 		lane->gave_records |= lane->record->kind != MT_LOSS;
-	} while ((ret = is_copy(lane)) == 1);
+		ret = lane->merge->copies ? is_copy(lane) : 0;
+	} while (ret == 1);
 	if (ret)
 		return mt_fail_memory(err);
 	if (lane->record->flags & MT_HAS_HOST_TIME)

@@ -198,17 +198,18 @@ static void take_lead(struct mt_placed_message *later, const struct mt_placed_me
 
 static bool start_waiting(struct mt_neighbours *neighbours, struct mt_placed_message *placed)
 {
-	struct mt_placed_message *copy;
+	struct mt_placed_message **slot;
 
 	if (neighbours->waiting.count == MT_WAITING_MESSAGES_MAX)
 		close_waiting(neighbours, 0);
 	if (!mt_vec_reserve(&neighbours->waiting, neighbours->waiting.count + 1))
 		return false;
-	copy = malloc(sizeof(*copy));
-	if (!copy)
+	slot = &neighbours->waiting.items[neighbours->waiting.count];
+	*slot = malloc(sizeof(**slot));
+	if (!*slot)
 		return false;
-	*copy = *placed;
-	neighbours->waiting.items[neighbours->waiting.count++] = copy;
+	**slot = *placed;
+	neighbours->waiting.count++;
 	return true;
 }
 

@@ -185,8 +185,7 @@ static int finish(struct reader *reader, const struct mt_record **record, struct
 }
 
 /* For when the parser has given all that it can. */
-__attribute__((noinline)) static int
-next_slowly(struct reader *reader, const struct mt_record **record, struct mt_error *err)
+static int read_on(struct reader *reader, const struct mt_record **record, struct mt_error *err)
 {
 	int ret = 0;
 
@@ -211,18 +210,23 @@ next_slowly(struct reader *reader, const struct mt_record **record, struct mt_er
 	return ret;
 }
 
+__attribute__((noinline)) static int
+next_slowly(struct reader *reader, const struct mt_record **record, struct mt_error *err)
+{
+	const int ret = read_on(reader, record, err);
+
+	if (ret == -ENODATA)
+		mt_error_set(err, "%s %s", mt_stream_name(reader->stream), err->text);
+	return ret;
+}
+
 static int reader_next(struct mt_source *source, const struct mt_record **record,
 		       struct mt_error *err)
 {
 	struct reader *reader = MT_CONTAINER(source, struct reader, source);
-	int ret = mt_log_parser_next(reader->parser, record, err);
+	const int ret = mt_log_parser_next(reader->parser, record, err);
 
-	if (mt_likely(ret))
-		return ret;
-	ret = next_slowly(reader, record, err);
-	if (ret == -ENODATA)
-		mt_error_set(err, "%s %s", mt_stream_name(reader->stream), err->text);
-	return ret;
+	return mt_likely(ret) ? ret : next_slowly(reader, record, err);
 }
 
 static void reader_close(struct mt_source *source)
