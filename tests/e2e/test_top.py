@@ -87,6 +87,25 @@ class RunningJob(TopCase):
             self.assertAlmostEqual(row["gbps"], 8 * row["sent_bytes"] / frame["interval_ns"], 4)
             self.assertEqual(row["max_ns"], 40000)
 
+    def test_what_a_flight_recorder_keeps_of_deleted_segments_is_not_read_again(self) -> None:
+        (self.tmp / "run").mkdir()
+        # A rank more in each shows which were read.
+        segments = [self.tmp / ring(self, f"run/.{ranks}", ranks=ranks, steps=1)
+                    for ranks in (2, 3, 4)]
+        with segments[0].open("ab") as first:
+            # The start of a block, and the lock, make it one that is being written.
+            first.write(b"\xb7")
+            first.flush()
+            fcntl.lockf(first, fcntl.LOCK_EX)
+            segments[0].rename(self.tmp / "run/entries-00000001.mlx5t")
+            top = self.watch("run")
+            self.await_frame(top, lambda frame: frame["ranks"])
+            segments[2].rename(self.tmp / "run/0-objects.mlx5t")
+            segments[1].rename(self.tmp / "run/entries-00000002.mlx5t")
+            self.await_frame(top, lambda frame: len(frame["ranks"]) > 2)
+            (self.tmp / "run/entries-00000001.mlx5t").unlink()
+        self.assertEqual(len(self.await_frame(top, lambda frame: frame["ended"])["ranks"]), 3)
+
 
 class FinishedJob(TopCase):
     def test_one_process_is_shown_by_qp_with_its_error(self) -> None:
