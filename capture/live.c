@@ -318,21 +318,31 @@ int mt_live_next(struct mt_live *live, uint64_t until_ns, const struct mt_record
 	return 1;
 }
 
+/* With no lock on it, it may still be written: from another host, or as a copy. */
+static bool is_abandoned(const struct lane *lane)
+{
+	const struct mt_live *live = lane->live;
+	uint64_t written_ns = live->last_news_ns;
+	struct stat info;
+
+	/* A file that is dated ahead of our clock would never grow old. */
+	if (!fstat(lane->fd, &info) && (uint64_t)info.st_mtime <= live->now_ns / MT_NS_PER_S + 1)
+		written_ns = MT_MAX(written_ns, (uint64_t)info.st_mtime * MT_NS_PER_S);
+	return live->now_ns >= written_ns + ABANDONED_NS;
+}
+
 bool mt_live_has_ended(const struct mt_live *live)
 {
-	uint64_t quiet_ns = ENDED_NS;
-
 	if (!live->origins.all.count || live->ready.count || live->current)
 		return false;
 	for (size_t i = 0; i < live->lanes.count; i++) {
 		const struct lane *lane = live->lanes.items[i];
 
-		if (lane->fd >= 0 && mt_writer_lock_is_held(lane->fd))
+		if (lane->fd >= 0 &&
+		    (mt_writer_lock_is_held(lane->fd) || (lane->source && !is_abandoned(lane))))
 			return false;
-		if (lane->source)
-			quiet_ns = ABANDONED_NS;
 	}
-	return live->now_ns >= live->last_news_ns + quiet_ns;
+	return live->now_ns >= live->last_news_ns + ENDED_NS;
 }
 
 void mt_live_free(struct mt_live *live)

@@ -108,6 +108,14 @@ class RunningJob(TopCase):
 
 
 class FinishedJob(TopCase):
+    def test_a_cut_trace_has_ended_only_once_it_is_old(self) -> None:
+        cut = self.write("cut", (self.tmp / ring(self, "job", ranks=2)).read_bytes()[:-1])
+        frame = self.json("top", cut, "--count", 1)
+        if frame["time_ns"] / 1e9 < cut.stat().st_mtime + 3:
+            self.assertFalse(frame["ended"])
+        os.utime(cut, (0, 0))
+        self.assertTrue(self.json("top", cut)["ended"])
+
     def test_one_process_is_shown_by_qp_with_its_error(self) -> None:
         self.mt("record", "--sim", "-o", "run", "--", PROGRAMS / "streams", 2, 5, "overrun")
         frame = self.await_frame(self.watch("run"), lambda frame: frame["ended"])
