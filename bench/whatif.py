@@ -21,7 +21,8 @@ class Trial(ReplayCase):
         folder = self.tmp / f"{pattern}-{slow}"
         jobs.record(jobs.Job(pattern, ranks, {**ARGUMENTS, "bad": slow or 0}, GBPS,
                              None if slow is None else GBPS / 2), folder)
-        return folder / "run", self.json("replay", folder / "run", "--dry-run")["planned_duration_ns"]
+        run = folder / "run"
+        return run, self.json("replay", run, "--dry-run")["planned_duration_ns"]
 
     def replay_ns(self, run: Path, ranks: int, slow: Optional[int]) -> int:
         links = {rank: ("--gbps", GBPS / 2 if rank == slow else GBPS) for rank in range(ranks)}
@@ -48,7 +49,8 @@ def main() -> None:
     for pattern, ranks in JOBS:
         print(f"{pattern}, {ranks} ranks at {GBPS} Gb/s on the software device; "
               f"the worst of {ROUNDS}, each with another rank slow")
-        rounds = [try_once(pattern, ranks, (1 + i * (ranks - 1) // 2) % ranks) for i in range(ROUNDS)]
+        rounds = [try_once(pattern, ranks, (1 + i * (ranks - 1) // 2) % ranks)
+                  for i in range(ROUNDS)]
         for (question, allowed), times in zip(questions, zip(*rounds)):
             replay_ns, job_ns = max(times, key=lambda pair: abs(pair[0] / pair[1] - 1))
             median = statistics.median(replayed / real for replayed, real in times)

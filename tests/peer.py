@@ -1,7 +1,6 @@
 """The replay peer protocol's messages, for tests that play a connector."""
 
 import struct
-from typing import Any
 
 HELLO, ACCEPT, ABORT, PARAMS, ARRAY, STEPS, CONTACT, READY, STATUS, DONE = range(
     0x5235584d, 0x52355857)

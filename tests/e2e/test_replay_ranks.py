@@ -38,7 +38,8 @@ class Whole(RanksCase):
         launched = self.replay_ranks(4, run, "--mode", "dependent", "-o", "launched/%r.mlx5t")
         for result, again in ((own, "own"), (launched, "launched")):
             self.assertEqual((result["completed"], result["bytes"]), (6 * STEPS, 6 * STEPS * BYTES))
-            self.assertEqual((result["plan"]["processes"], result["plan"]["ranks_on_a_port"]), (4, 1))
+            self.assertEqual((result["plan"]["processes"], result["plan"]["ranks_on_a_port"]),
+                             (4, 1))
             self.assertEqual(self.traffic(again), edges)
             self.assert_same_shape(run, again)
 
