@@ -168,6 +168,9 @@ class OtherFiles(FolderCase):
         commands += [("decode", "--format", form)
                      for form in ("csv", "jsonl", "text", "dump", "perfetto")]
         commands += [("decode", "--records", "object"), ("diff", trace), ("replay", "--dry-run")]
+        commands += [("decode", "--records", records, "--format", "text")
+                     for records in ("request", "object")]
+        commands += [("decode", "--records", "event"), ("blame",), ("top",), ("verify",)]
         for number, (name, *more) in enumerate(commands):
             with open(self.folder / f"saved-{number}", "w", encoding="ascii") as saved:
                 self.mt(name, trace, *more, stdout=saved, stderr=subprocess.STDOUT, status=None)
