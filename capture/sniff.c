@@ -83,7 +83,7 @@ static const struct {
 	{ "Cannot tell[.:] *", true, MT_OWN_RESULT },
 	{ "*\nRanks\n *rank  host *pid  own time *waiting  Gb/s busy\n*", false, MT_OWN_RESULT },
 	{ "??:??:??  * Gb/s sent in the last [0-9]*", true, MT_OWN_RESULT },
-	{ "??:??:??  No process has a QP yet.", true, MT_OWN_RESULT },
+	{ "??:??:??  No process has a QP*", true, MT_OWN_RESULT },
 	{ "Request [A-Z]* 0x*\n  [CW]QE *", false, MT_OWN_HEX },
 	{ "[CW]QE [A-Z]* on *QP 0x*", true, MT_OWN_HEX },
 	{ "[CW]QE [A-Z]* on SRQ 0x*", true, MT_OWN_HEX },
