@@ -58,7 +58,7 @@ static int open_pending(struct mt_outfile *file, mode_t mode, struct mt_error *e
 	return 0;
 }
 
-static bool is_being_recorded(const char *path)
+bool mt_path_is_locked(const char *path)
 {
 	const int fd = open(path, O_RDONLY | O_CLOEXEC);
 	const bool held = fd >= 0 && mt_writer_lock_is_held(fd);
@@ -78,7 +78,7 @@ static int open_replacement(struct mt_outfile *file, const char *path, mode_t mo
 {
 	struct stat info;
 
-	if (is_being_recorded(path))
+	if (mt_path_is_locked(path))
 		return refuse_busy(path, err);
 	if (!file->replace)
 		return mt_fail(err, EEXIST, "%s exists; give --force to replace it", path);

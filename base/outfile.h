@@ -33,6 +33,7 @@ int mt_outfile_claim(struct mt_outfile *file, const char *path, mode_t mode, boo
  * the descriptor that holds it, or a negative errno: -EBUSY if another has it.
  */
 int mt_lock_path(const char *path, int flags);
+bool mt_path_is_locked(const char *path);
 /* Gives the file its name now, for output that is read while it grows. It stays open. */
 int mt_outfile_publish(struct mt_outfile *file, struct mt_error *err);
 /* Closes the file and gives it its name. On failure it is discarded. */

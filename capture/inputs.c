@@ -73,7 +73,7 @@ static bool is_running_flight(const char *path)
 	char lock[PATH_MAX + 16];
 
 	snprintf(lock, sizeof(lock), "%s/" MT_FLIGHT_LOCK, path);
-	return !access(lock, F_OK);
+	return mt_path_is_locked(lock);
 }
 
 /*
@@ -82,6 +82,8 @@ static bool is_running_flight(const char *path)
  */
 static void hold_open(struct mt_inputs *inputs, size_t first)
 {
+	for (size_t i = first; i < inputs->files.count; i++)
+		inputs->files.items[i].is_of_running_flight = true;
 	for (size_t i = inputs->files.count; i-- > first && inputs->held_open < HELD_OPEN_MAX;) {
 		struct mt_input_file *file = &inputs->files.items[i];
 

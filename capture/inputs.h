@@ -10,6 +10,7 @@ struct mt_input_file {
 	char *path;
 	int spool_fd; /* a copy of a pipe, a flight recorder's file that may be deleted; or -1 */
 	bool from_directory; /* nobody named it, so it may be of no interest */
+	bool is_of_running_flight;
 	/* These three are set only if there are several files. */
 	bool can_reread, is_trace;
 	bool is_plain; /* a log or capture that is not compressed, and can be opened by its path */

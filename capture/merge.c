@@ -23,6 +23,7 @@ struct lane {
 	struct mt_record altered; /* what record points to, if it is not the source's */
 	uint64_t host_ns; /* the latest of its records */
 	uint64_t records;
+	const struct mt_origin *last_origin;
 	uint32_t index;
 	bool gave_records;
 	bool yields; /* its record comes after the other lanes' of the same time */
@@ -146,23 +147,37 @@ static void tell_more_repeats(struct merge *merge)
 	merge->repeating_files = 0;
 }
 
-/* Every reading must give the same records, so a later one stops where the first did. */
-static inline int read_record(struct lane *lane, struct mt_error *err)
+static int say_still_written(struct lane *lane, const struct mt_origin *origin)
 {
 	static const struct mt_loss_data window = { .cause = MT_LOSS_WINDOW };
-	const uint64_t limit = lane->merge->first_reading ? 0 : lane->file->records_then;
 
-	if (mt_likely(++lane->records != limit))
-		return limit && lane->records > limit ?
-			       0 :
-			       lane->source->next(lane->source, &lane->record, err);
-	lane->altered = (struct mt_record){ .origin = lane->file->origin_then,
+	lane->altered = (struct mt_record){ .origin = origin,
 					    .kind = MT_LOSS,
 					    .number = MT_NO_NUMBER,
 					    .flags = MT_FOUND_NOW | MT_STILL_WRITTEN };
 	mt_record_set(&lane->altered, &window, sizeof(window));
 	lane->record = &lane->altered;
 	return 1;
+}
+
+/* Every reading must give the same records, so a later one stops where the first did. */
+static inline int read_record(struct lane *lane, struct mt_error *err)
+{
+	const uint64_t limit = lane->file->records_then;
+
+	lane->records++;
+	if (mt_unlikely(limit && lane->records >= limit))
+		return lane->records == limit ? say_still_written(lane, lane->file->origin_then) :
+						0;
+
+	const int ret = lane->source->next(lane->source, &lane->record, err);
+
+	if (mt_likely(ret == 1))
+		lane->last_origin = lane->record->origin;
+	/* Even its newest segment may have been finished since the folder was listed. */
+	else if (!ret && lane->file->is_of_running_flight && lane->last_origin)
+		return say_still_written(lane, lane->last_origin);
+	return ret;
 }
 
 /* Returns 1 if the lane's record is of a log or capture that another file holds, or -ENOMEM. */

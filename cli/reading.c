@@ -265,7 +265,7 @@ int cli_analyze(struct mt_inputs *inputs, const struct mt_analysis_ops *ops, voi
 int cli_check_input(const struct mt_inputs *inputs, const struct mt_join_notes *notes,
 		    struct mt_error *err)
 {
-	if (!notes->entries && !notes->objects && !follow && !notes->read_live_ns)
+	if (!notes->entries && !notes->objects && !follow && !notes->still_written)
 		return mt_fail(err, ENODATA, "%s holds no whole record",
 			       mt_inputs_count(inputs) == 1 ? mt_inputs_path(inputs, 0) :
 							      "the input");
@@ -290,7 +290,7 @@ int cli_check_selection(const struct mt_join_notes *notes, struct mt_error *err)
 
 void cli_join_warnings(const struct mt_join_notes *notes)
 {
-	if (notes->read_live_ns && !follow)
+	if (notes->still_written && !follow)
 		cli_note("the recording is still running; this is what it holds so far");
 	if (notes->snapshot)
 		cli_note("this is a snapshot: only the last entries of each ring, with no times");

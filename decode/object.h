@@ -9,6 +9,8 @@ struct mt_connection;
 
 struct mt_process {
 	int64_t start_ns, end_ns; /* MT_NO_TIME unless recorded */
+	int64_t latest_ns; /* of its records; a running recorder writes ten a second. Or MT_NO_TIME
+			    */
 	/* Where its own records stop, if its trace is cut short; or MT_NO_TIME. */
 	int64_t cut_ns;
 	/* A request posted within these times may have had its completion in a gap. */

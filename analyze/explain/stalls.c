@@ -22,21 +22,22 @@ static bool is_lone_dump(const struct mt_diagnosis *diagnosis, const struct mt_r
 	return false;
 }
 
-/* When a running recording was read, if this queue may still be in use there; or MT_NO_TIME. */
-static int64_t read_live_ns(const struct mt_diagnosis *diagnosis, const struct mt_queue *queue)
+/*
+ * How far a running recording has got with this queue's process, if the queue may still be in use;
+ * or MT_NO_TIME. The collector can be seconds behind the job.
+ */
+static int64_t recorded_until_ns(const struct mt_diagnosis *diagnosis, const struct mt_queue *queue)
 {
-	const struct mt_join *join = diagnosis->analysis.join;
-	const uint64_t read_ns = mt_join_notes(join)->read_live_ns;
-
-	if (!read_ns || queue->closed || queue->process->cut_ns != MT_NO_TIME)
+	if (!mt_join_notes(diagnosis->analysis.join)->still_written || queue->closed ||
+	    queue->process->cut_ns != MT_NO_TIME)
 		return MT_NO_TIME;
-	return mt_time_clamp((int64_t)(read_ns - mt_join_start_ns(join)));
+	return queue->process->latest_ns;
 }
 
 /* A running job always has receives posted, and sends on their way. */
 static bool is_in_flight(const struct mt_diagnosis *diagnosis, const struct mt_request *request)
 {
-	const int64_t read_ns = read_live_ns(diagnosis, request->queue);
+	const int64_t read_ns = recorded_until_ns(diagnosis, request->queue);
 
 	return read_ns != MT_NO_TIME && request->post_ns != MT_NO_TIME &&
 	       (request->work.op == MT_OP_RECV || read_ns - request->post_ns < MT_IN_FLIGHT_NS);
@@ -49,7 +50,8 @@ static int64_t watched_until_ns(const struct mt_diagnosis *diagnosis, const stru
 		return queue->stopped_ns;
 	if (!queue->closed && queue->process->cut_ns != MT_NO_TIME)
 		return queue->process->cut_ns;
-	return MT_MAX(diagnosis->now_ns, read_live_ns(diagnosis, queue));
+	return recorded_until_ns(diagnosis, queue) != MT_NO_TIME ? queue->process->latest_ns :
+								   diagnosis->now_ns;
 }
 
 int mt_stalls_retired(struct mt_diagnosis *diagnosis, const struct mt_request *request,
@@ -112,7 +114,7 @@ static void say_ending(const struct mt_diagnosis *diagnosis, const struct mt_que
 		mt_text_append(text, "when it was destroyed");
 	else if (process->ending == MT_SIGNALED)
 		mt_text_append(text, "when signal %u ended the process", process->code);
-	else if (read_live_ns(diagnosis, queue) != MT_NO_TIME)
+	else if (recorded_until_ns(diagnosis, queue) != MT_NO_TIME)
 		mt_text_append(text, "when the running recording was read");
 	else
 		mt_text_append(text, "when the %s ended", process->ended ? "process" : "input");
@@ -328,7 +330,7 @@ void mt_stalls_conclude(struct mt_diagnosis *diagnosis, const struct mt_join *jo
 	} else if (!result->audit->requests) {
 		mt_text_append(&result->headline, "No error, and no request either%s.",
 			       diagnosis->analysis.filter ? " in what the filters select" : "");
-	} else if (mt_join_notes(join)->read_live_ns) {
+	} else if (mt_join_notes(join)->still_written) {
 		mt_text_append(&result->headline,
 			       "No error in %s request%s so far; the recording is still running.",
 			       mt_show_count(result->audit->requests).text,

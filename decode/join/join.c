@@ -1,4 +1,3 @@
-#include "base/arch.h"
 #include "decode/join/internal.h"
 
 /* A loss of this many entries could carry a 16-bit index half way round. */
@@ -152,8 +151,7 @@ static void note_loss(struct mt_join *join, const struct mt_entry *entry)
 	struct mt_loss_data loss;
 
 	mt_record_get(record, &loss, offsetof(struct mt_loss_data, text));
-	if (record->flags & MT_STILL_WRITTEN && !join->notes.read_live_ns)
-		join->notes.read_live_ns = mt_clock_ns(CLOCK_REALTIME);
+	join->notes.still_written |= (record->flags & MT_STILL_WRITTEN) != 0;
 	if (loss.cause == MT_LOSS_FALLBACK || record->flags & MT_STILL_WRITTEN)
 		return;
 	mt_gap_note(join, entry, &loss);
@@ -313,7 +311,7 @@ int mt_join_push(struct mt_join *join, const struct mt_record *record, struct mt
 		return ret;
 	state->last_ns = entry.at_ns;
 	if (entry.host_ns != MT_NO_TIME)
-		join->latest_ns = entry.host_ns;
+		join->latest_ns = state->process->latest_ns = entry.host_ns;
 	join->notes.timed |= is_entry && entry.at_ns != MT_NO_TIME;
 	if (join->hooks.entry &&
 	    (!join->options.filter || mt_filter_entry(join->options.filter, &entry))) {
@@ -377,7 +375,7 @@ void mt_join_notes_merge(struct mt_join_notes *into, const struct mt_join_notes 
 	into->evicted_requests += from->evicted_requests;
 	into->unmatched_flows += from->unmatched_flows;
 	into->untracked_objects += from->untracked_objects;
-	into->read_live_ns = into->read_live_ns ? into->read_live_ns : from->read_live_ns;
+	into->still_written |= from->still_written;
 	into->runs = MT_MAX(into->runs, from->runs);
 	into->no_origin_selected &= from->no_origin_selected;
 	into->connections_cut |= from->connections_cut;

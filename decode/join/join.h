@@ -64,13 +64,12 @@ struct mt_join_notes {
 	uint64_t evicted_requests; /* past MT_PENDING_BYTES_MAX */
 	uint64_t unmatched_flows; /* captured flows of a recorded QP, but outside its life */
 	uint64_t untracked_objects; /* past MT_LIVE_QUEUES_MAX */
-	uint64_t
-		read_live_ns; /* since 1970: when the first trace still being written ended; or 0 */
 	uint32_t runs; /* the highest run seen */
 	bool connections_cut; /* their limit was met */
 	/* The filter names ranks, hosts or NICs, and no record is of those. */
 	bool no_origin_selected;
 	bool finished;
+	bool still_written; /* a recorder of the input is still running */
 	bool snapshot; /* some entry is from one */
 	bool simulated; /* some entry is the software device's */
 	bool replayed; /* some entry is a replay's */

@@ -21,6 +21,7 @@ struct mt_process *mt_process_get(struct mt_join *join, const struct mt_origin *
 	}
 	*process = (struct mt_process){ .start_ns = MT_NO_TIME,
 					.end_ns = MT_NO_TIME,
+					.latest_ns = MT_NO_TIME,
 					.cut_ns = MT_NO_TIME,
 					.unsure_from_ns = INT64_MAX,
 					.unsure_to_ns = MT_NO_TIME };

@@ -77,7 +77,7 @@ class Flight(RecordCase):
     def test_a_region_that_a_kept_request_names_is_kept(self) -> None:
         self.record(STEPS, "free", "churn", 15000, "burst", MANY, "stale", options=LAST)
         self.assertGreater(self.wr_ids()[0], 0)
-        freed = [mr for mr in self.kinds("mr") 
+        freed = [mr for mr in self.kinds("mr")
                  if mr["length"] == 4096 and mr["access"]]
         self.assertEqual([mr["event"] for mr in freed], ["create", "destroy"])
         self.assertEqual(self.wqes()[-1]["lkey"], freed[0]["lkey"])
@@ -99,7 +99,11 @@ class Flight(RecordCase):
         process.stdin.flush()
         for command in 5 * ["stats", "explain", "verify"]:
             options = () if command == "verify" else ("--strict",)
-            self.assertNotIn("warning", self.mt(command, TRACE, *options).stderr)
+            done = self.mt(command, TRACE, *options)
+            self.assertNotIn("warning", done.stderr)
+            if command == "explain":
+                self.assertIn("the recording is still running", done.stderr)
+                self.assertNotRegex(done.stdout, r"outstanding.* for [\d.]+ [num]s")
 
 
 class Window(RecordCase):
