@@ -392,6 +392,6 @@ int mt_inputs_open(struct mt_inputs *inputs, struct mt_source **source, struct m
 						 .file = &inputs->files.items[i],
 						 .index = i,
 						 .repeats.file = i };
-	*source = &merge->source;
+	*source = (struct mt_source *)merge;
 	return 0;
 }
