@@ -183,7 +183,7 @@ static void print_summary(struct mt_out *out, const struct mt_plan *plan)
 	mt_out_printf(out, "%s thread%s, %s of buffers", COUNTED(plan->threads),
 		      mt_show_bytes((double)plan->buffer_bytes).text);
 	if (plan->hosting == MT_PER_RANK)
-		mt_out_printf(out, " at most in each of %s rank%s", COUNTED(plan->ranks.count));
+		mt_out_printf(out, " at most for a rank; %s rank%s", COUNTED(plan->ranks.count));
 	mt_out_char(out, '\n');
 }
 

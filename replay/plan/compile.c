@@ -12,6 +12,7 @@
 /* How far the second reading has come on one queue, and on one end. */
 struct queue_state {
 	uint64_t posted, received;
+	uint64_t unsent; /* of those received, how many were sent before the input begins */
 	uint64_t done, taken; /* replayed sends that have retired; those that took a receive */
 	uint64_t covered_bytes; /* since its last completion */
 	size_t range; /* in usage->dropped */
@@ -316,6 +317,35 @@ static int add_inferred_send(struct compiler *compiler, const struct mt_queue_us
 	return add_request(compiler, &draft, &planned, NULL, err);
 }
 
+/* Whether a receive that the input has before its send shows only that two hosts' clocks differ. */
+static bool may_be_skew(const struct compiler *compiler, const struct mt_queue_usage *usage,
+			const struct mt_request *request)
+{
+	const struct mt_queue *peer = mt_recorded_peer(request->connection);
+
+	return peer && !mt_same_clock(peer->origin, request->queue->origin) &&
+	       request->poll_ns != MT_NO_TIME && !compiler->analysis->filter &&
+	       !mt_join_gaps(compiler->analysis->join) && usage->explained == usage->received.count;
+}
+
+static int await_message(struct compiler *compiler, const struct mt_queue_usage *usage,
+			 const struct mt_request *request, struct mt_step wait,
+			 struct mt_error *err)
+{
+	struct queue_state *state = &compiler->queues[usage->index];
+
+	wait.count -= state->unsent;
+	if (wait.count > compiler->ends[usage->end].arrivals) {
+		if (!may_be_skew(compiler, usage, request) ||
+		    wait.count > end_at(compiler, usage->end)->receives) {
+			state->unsent++;
+			return 0;
+		}
+		wait = mt_unsure(wait, 0);
+	}
+	return mt_await_completion(compiler->awaits, usage, request, wait, err);
+}
+
 static int retire_receive(struct compiler *compiler, const struct mt_queue_usage *usage,
 			  const struct mt_request *request, struct mt_error *err)
 {
@@ -333,18 +363,7 @@ static int retire_receive(struct compiler *compiler, const struct mt_queue_usage
 		ret = add_inferred_send(compiler, usage, request, &replayed_op, err);
 	if (!ret)
 		ret = add_completion(compiler, request, replayed_op.bytes, err);
-	if (ret || !compiler->awaits)
-		return ret;
-	/* Its send comes later in the input, as another host's clock can make it; or it is missing.
-	 */
-	if (wait.count > compiler->ends[usage->end].arrivals) {
-		if (request->poll_ns == MT_NO_TIME || usage->peer_inferred ||
-		    usage->explained != usage->received.count ||
-		    wait.count > end_at(compiler, usage->end)->receives)
-			return 0;
-		wait = mt_unsure(wait, 0);
-	}
-	return mt_await_completion(compiler->awaits, usage, request, wait, err);
+	return ret || !compiler->awaits ? ret : await_message(compiler, usage, request, wait, err);
 }
 
 static int on_retired(void *arg, const struct mt_request *request, struct mt_error *err)

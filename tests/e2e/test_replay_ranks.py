@@ -102,10 +102,12 @@ class WhatIf(RanksCase):
         run = self.job("ring", 4)
         last_ns = max(int(row["post_ns"]) for row in self.rows(run, "-r", "request"))
         first_ns = min(int(row["post_ns"]) for row in self.rows(run, "-r", "request"))
-        for part in (("--from", (first_ns + last_ns) // 2), ("--rank", "1-2"),
+        third_ns = (last_ns - first_ns) // 3
+        for part in (("--from", first_ns + third_ns, "--to", last_ns - third_ns), ("--rank", "1-2"),
                      ("--opcode", "RDMA_WRITE,RECV")):
             result = self.replay(run, "--per-rank", "--mode", "dependent", "--loop", 2, *part)
-            self.assertEqual(result["completed"], 2 * result["plan"]["requests"])
+            self.assertEqual((result["completed"], result["waits_given_up"]),
+                             (2 * result["plan"]["requests"], 0))
 
 
 class Failures(RanksCase):
