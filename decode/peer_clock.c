@@ -159,7 +159,8 @@ static int on_retired(void *self, const struct mt_request *request, struct mt_er
 	struct direction *own, *other;
 	uint32_t host, peer_host;
 
-	if (!connection || connection->datagram || request->outcome == MT_OUTSTANDING ||
+	if (!connection || connection->datagram || connection->peer_qpn == MT_NO_NUMBER ||
+	    request->outcome == MT_OUTSTANDING ||
 	    (side == SENDER && !(mt_op_traits(request->work.op) & MT_OP_TAKES_RECV)))
 		return 0;
 	if (!mt_vec_reserve(&clock->directions, mt_join_connection_count(clock->analysis.join) * 2))

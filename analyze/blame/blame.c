@@ -15,6 +15,7 @@
 struct blame {
 	struct mt_analysis analysis;
 	struct mt_figures figures;
+	bool too_many; /* processes */
 	struct mt_blame_result result;
 	MT_VEC(struct mt_blame_rank) rows;
 	struct mt_blame_finding findings[MT_BLAME_FINDINGS_MAX + 1];
@@ -36,13 +37,19 @@ static int start(void *self, struct mt_error *err)
 
 static int on_entry(void *self, const struct mt_entry *entry, struct mt_error *err)
 {
-	return mt_figures_entry(&((struct blame *)self)->figures, entry) ? 0 : mt_fail_memory(err);
+	struct blame *blame = self;
+
+	blame->too_many |= !mt_waits_follow(entry->record->origin);
+	return blame->too_many || mt_figures_entry(&blame->figures, entry) ? 0 :
+									     mt_fail_memory(err);
 }
 
 static int on_posted(void *self, const struct mt_request *request, struct mt_error *err)
 {
-	return mt_figures_posted(&((struct blame *)self)->figures, request) ? 0 :
-									      mt_fail_memory(err);
+	struct blame *blame = self;
+
+	return blame->too_many || mt_figures_posted(&blame->figures, request) ? 0 :
+										mt_fail_memory(err);
 }
 
 static int on_retired(void *self, const struct mt_request *request, struct mt_error *err)
@@ -50,7 +57,9 @@ static int on_retired(void *self, const struct mt_request *request, struct mt_er
 	struct blame *blame = self;
 	struct mt_queue_run *run = mt_queue_data(&blame->analysis, request->queue);
 
-	return mt_figures_retired(&blame->figures, request, run) ? 0 : mt_fail_memory(err);
+	return blame->too_many || mt_figures_retired(&blame->figures, request, run) ?
+		       0 :
+		       mt_fail_memory(err);
 }
 
 static void release(void *self)
@@ -216,7 +225,15 @@ static int update(void *self, struct mt_error *err)
 
 	job.rows = blame->rows.items;
 	blame->result = (struct mt_blame_result){ .ranks = job.rows };
-	ok = ok && judge(&job);
+	if (blame->too_many) {
+		blame->result.verdict = MT_BLAME_INCONCLUSIVE;
+		mt_text_append(
+			&blame->result.headline,
+			"Cannot tell: the input has more than %d processes, so give fewer at a time.",
+			MT_WAITS_PROCESSES_MAX);
+	} else {
+		ok = ok && judge(&job);
+	}
 	mt_job_free(&job);
 	return ok ? 0 : mt_fail_memory(err);
 }

@@ -140,6 +140,8 @@ bool mt_figures_posted(struct mt_figures *figures, const struct mt_request *requ
 	rank->activity.last_send_ns = request->post_ns;
 	if (!request->connection)
 		return true;
+	if (request->connection->peer_qpn == MT_NO_NUMBER)
+		return mt_rates_posted(&figures->rates, request);
 	if (!mt_vec_reserve(&figures->traffic, (size_t)request->connection->index + 1))
 		return false;
 	traffic = &figures->traffic.items[request->connection->index];

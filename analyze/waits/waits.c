@@ -200,7 +200,7 @@ static int on_entry(void *self, const struct mt_entry *entry, struct mt_error *e
 	struct process *process;
 
 	waits->now_ns = MT_MAX(waits->now_ns, entry->host_ns);
-	if (mt_likely(kind != MT_LOSS && kind != MT_QP))
+	if (mt_likely(kind != MT_LOSS && kind != MT_QP) || !mt_waits_follow(entry->record->origin))
 		return 0;
 	process = process_of(waits, entry->record->origin);
 	if (!process)
@@ -295,7 +295,8 @@ static int on_posted(void *self, const struct mt_request *request, struct mt_err
 	struct mt_arrival arrival;
 	int ret;
 
-	if (request->post_ns == MT_NO_TIME || request->queue->is_wire)
+	if (request->post_ns == MT_NO_TIME || request->queue->is_wire ||
+	    !mt_waits_follow(request->queue->origin))
 		return 0;
 	/* A filter may give a receive only once it has completed, long after its post. */
 	if (act.action == MT_ACTION_RECEIVE && request->outcome != MT_PENDING)
@@ -383,7 +384,7 @@ static int on_retired(void *self, const struct mt_request *request, struct mt_er
 	const uint32_t origin = request->queue->origin->index;
 	const bool receive = request->work.op == MT_OP_RECV;
 
-	if (request->queue->is_wire)
+	if (request->queue->is_wire || !mt_waits_follow(request->queue->origin))
 		return 0;
 	if (goes_out(request->work.op) && request->post_ns != MT_NO_TIME &&
 	    origin < waits->links.capacity)

@@ -11,6 +11,14 @@
 #include "analyze/waits/wait.h"
 #include "decode/pass.h"
 
+/* Processes past this many in an input are not followed, which bounds the memory. */
+#define MT_WAITS_PROCESSES_MAX 8192
+
+static inline bool mt_waits_follow(const struct mt_origin *origin)
+{
+	return origin->process < MT_WAITS_PROCESSES_MAX;
+}
+
 /* An analysis for others to use. Its used member is decode/peer_clock.h's. */
 extern const struct mt_analysis_ops mt_waits_analysis;
 
