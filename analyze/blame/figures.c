@@ -44,13 +44,13 @@ static void note_object(struct mt_activity *activity, const struct mt_entry *ent
 	case MT_POLLING:
 		mt_record_get(record, &polling, sizeof(polling));
 		activity->noted_until_ns = entry->host_ns;
-		activity->may_block |= polling.uncounted_cqs > 0;
+		activity->has_uncounted_polls |= polling.uncounted_cqs > 0;
 		if (polling.empty_polls)
 			activity->polled_until_ns = entry->host_ns;
 		break;
 	case MT_CQ:
 		mt_record_get(record, &cq, sizeof(cq));
-		activity->may_block |= cq.has_channel;
+		activity->has_channel |= cq.has_channel;
 		break;
 	case MT_QP:
 		activity->live_qps += entry->event == MT_CREATE;
@@ -137,6 +137,8 @@ bool mt_figures_posted(struct mt_figures *figures, const struct mt_request *requ
 	note_action(rank, request->queue, request->post_ns);
 	mt_victims_posted(&rank->victims, request->post_ns);
 	rank->activity.sends++;
+	rank->activity.has_protocol_sends |=
+		mt_request_first_seen(request) || request->queue->type == MT_QP_UD;
 	rank->activity.last_send_ns = request->post_ns;
 	if (!request->connection)
 		return true;

@@ -22,7 +22,10 @@ struct mt_activity {
 	uint32_t live_qps;
 	uint8_t failed_status; /* of its first error that is no flush, or 0 */
 	bool flushed;
-	bool may_block; /* it has a CQ with a channel, or one whose polls are not counted */
+	bool has_channel; /* on some CQ, so it may sleep while it waits */
+	bool has_uncounted_polls;
+	/* Its library sends too: UCX's acknowledgements, or datagrams that set up connections. */
+	bool has_protocol_sends;
 	const struct mt_connection *failed_connection; /* may be NULL */
 };
 

@@ -31,6 +31,9 @@ struct ending {
 	uint32_t *chain; /* the culprit, and then those that wait, nearest first */
 	int64_t hang_ns, now_ns;
 	uint32_t stuck, polling;
+	/* A rank waits by polling although it has a channel, as UCX's do: the job does not sleep.
+	 */
+	bool channels_unused;
 };
 
 static const struct mt_activity *activity_of(const struct ending *ending, uint32_t rank)
@@ -78,6 +81,7 @@ static void find_end(struct ending *ending, uint32_t rank)
 			until_ns - MT_MAX(NOTE_SLACK_NS, end->silent_ns / NOTE_SLACK_DIVISOR);
 	ending->stuck += end->stuck;
 	ending->polling += end->stuck && end->polling;
+	ending->channels_unused |= end->stuck && end->polling && activity->has_channel;
 	ending->now_ns = MT_MAX(ending->now_ns, activity->seen_until_ns);
 }
 
@@ -210,6 +214,13 @@ static void say_death(const struct mt_process *process, struct mt_text *text)
 		mt_text_append(text, "died: it ended without exiting");
 }
 
+/* It had taken down its QPs, with no failure, so it waited for nobody by then. */
+static bool had_closed(const struct mt_activity *activity, int64_t at_ns)
+{
+	return activity->closed_ns != MT_NO_TIME && activity->closed_ns <= at_ns &&
+	       !activity->failed_status && !activity->flushed;
+}
+
 static bool judge_death(struct ending *ending)
 {
 	uint32_t first = MT_NO_MEMBER, count;
@@ -230,8 +241,12 @@ static bool judge_death(struct ending *ending)
 	process = process_of(ending, first);
 	first_ns = process->ended ? process->end_ns : first_ns;
 	count = follow_chain(ending, first, !process->ended);
-	for (uint32_t i = 1; i < count; i++)
-		last_ns = MT_MAX(last_ns, activity_of(ending, ending->chain[i])->seen_until_ns);
+	for (uint32_t i = 1; i < count; i++) {
+		const struct mt_activity *waiter = activity_of(ending, ending->chain[i]);
+
+		if (!had_closed(waiter, first_ns))
+			last_ns = MT_MAX(last_ns, waiter->seen_until_ns);
+	}
 	if (count < 2 || last_ns < first_ns - SKEW_NS)
 		return false;
 	finding = mt_job_add(ending->job, MT_BLAME_DIED, origin_of(ending, first),
@@ -268,7 +283,8 @@ static bool stopped_polling(const struct ending *ending, uint32_t rank)
 {
 	const struct mt_activity *activity = activity_of(ending, rank);
 
-	return !ending->ends[rank].polling && !activity->may_block &&
+	return !ending->ends[rank].polling && !activity->has_uncounted_polls &&
+	       (!activity->has_channel || ending->channels_unused) &&
 	       activity->noted_until_ns > activity->last_ns;
 }
 
@@ -290,6 +306,7 @@ static uint32_t furthest_behind(const struct ending *ending)
 
 		rank = &job->ranks[i];
 		if (!ending->ends[i].stuck || activity->hole_ns || rank->untraced_peers ||
+		    activity->has_protocol_sends ||
 		    rank->data_targets != job->ranks[0].data_targets)
 			return MT_NO_MEMBER;
 		if (activity->sends <= least)

@@ -1,7 +1,10 @@
 """blame on Open MPI's own collectives, over UCX."""
 
+import time
+
 import jobs
 from apps import MPIRUN, AppCase
+from harness import TIMEOUT_S
 
 
 class OpenMpi(AppCase):
@@ -18,3 +21,18 @@ class OpenMpi(AppCase):
     def test_a_late_rank_in_an_alltoall(self):
         arguments = {"steps": 12, "bytes": 32 << 10, "bad": 1, "late_us": 200000}
         self.assertEqual(self.findings(jobs.Job("mpi_alltoall", 4, arguments))[0][1], 1)
+
+    def test_a_rank_that_hangs_though_all_have_completion_channels(self):
+        self.needs("mpirun", jobs.MPI_PROGRAM)
+        job = jobs.Job("mpi_allreduce", 3, {"steps": 12, "bytes": 32 << 10, "bad": 1, "hang_at": 8})
+        deadline, named = time.monotonic() + TIMEOUT_S, None
+        with jobs.running(job, self.tmp, (*self.enter, "env", "UCX_TLS=rc_x", *MPIRUN)) as launcher:
+            # On a loaded machine another rank may stand still for a second before that.
+            while named != 1 and time.monotonic() < deadline:
+                time.sleep(0.5)
+                if len(list(self.tmp.glob("run/*.mlx5t"))) == job.ranks:
+                    named = next((found["rank"]
+                                  for found in self.json("blame", "run", status=None)["findings"]
+                                  if "stopped posting and polling" in found["text"]), None)
+            jobs.stop(launcher)
+        self.assertEqual(named, 1)
