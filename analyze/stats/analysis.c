@@ -181,8 +181,8 @@ static int on_posted(void *self, const struct mt_request *request, struct mt_err
 	if (!stats->knows_depth || !request->posting || mt_request_direction(request) != MT_SENT ||
 	    is_marked(stats, request, MT_MARK_STAND_IN))
 		return 0;
-	/* A snapshot does not show which requests were pending together. */
-	if (request->queue->origin->flags & MT_SNAPSHOT)
+	/* What was found in a ring does not show which requests were pending together. */
+	if (request->queue->origin->flags & MT_SNAPSHOT || mt_request_first_seen(request))
 		return 0;
 	if (!mt_tables_add_depth(&stats->tables, request, MT_MAX(request->queue->sends_pending, 1)))
 		return mt_fail_memory(err);
@@ -192,7 +192,8 @@ static int on_posted(void *self, const struct mt_request *request, struct mt_err
 /* A QP's sends retire in the order of their posts, so gaps can be taken as they do. */
 static void take_gap(struct queue_state *state, struct mt_sample *sample)
 {
-	if (sample->direction == MT_RECEIVED || sample->post_ns == MT_NO_TIME)
+	if (sample->direction == MT_RECEIVED || sample->post_ns == MT_NO_TIME ||
+	    mt_request_first_seen(sample->request))
 		return;
 	if (!state->in_batch) {
 		if (state->has_posted && sample->post_ns >= state->last_post_ns)

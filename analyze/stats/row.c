@@ -62,6 +62,11 @@ static void take_times(struct mt_sample *sample, const struct mt_request *reques
 	if (request->status != MT_STATUS_SUCCESS || request->outcome != MT_COMPLETED ||
 	    (sample->direction == MT_SENT && mt_request_first_seen(request)))
 		return;
+	/* A CQE that was not found after its receive, as among a ring's last entries, has no poll.
+	 */
+	if (request->completing && request->completing->flags & MT_FIRST_SEEN &&
+	    (!request->posting || request->post_ns == request->poll_ns))
+		return;
 	if (request->complete_clock == MT_CLOCK_WIRE) {
 		take_interval(sample, MT_WIRE_TO_ACK, sample->post_ns, request->complete_ns);
 		return;

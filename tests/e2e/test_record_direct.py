@@ -55,6 +55,9 @@ class LastEntries(RecordCase):
         self.assertNotIn("outstanding", {row["outcome"] for row in requests})
         self.assertEqual({row["latency_ns"] for row in requests}, {""})
         self.assertEqual(self.json("audit", TRACE)["faults"], 0)
+        stats = self.mt("stats", TRACE).stdout
+        self.assertIn("Incomplete", stats)
+        self.assertNotRegex(stats, "queue depth|gap between posts|completion to poll")
 
     def test_when_the_queues_are_destroyed(self) -> None:
         self.assert_last_entries("destroyed")
