@@ -53,6 +53,12 @@ int cli_write_perfetto(struct mt_inputs *inputs, struct mt_error *err)
 		ret = mt_pass_add(pass, &mt_perfetto_writer, out, &writer, err);
 	if (!ret)
 		ret = cli_read(inputs, pass, err);
+	if (!ret && mt_join_notes(mt_pass_join(pass))->snapshot &&
+	    !mt_perfetto_notes(writer)->slices && !mt_perfetto_notes(writer)->instants)
+		ret = mt_fail(
+			err, ENODATA,
+			"a snapshot has no times, so there is no timeline to draw; give it to "
+			"'mlx5trace explain'");
 	if (!ret)
 		explain_result(mt_perfetto_notes(writer), mt_join_notes(mt_pass_join(pass)));
 	mt_pass_free(pass);

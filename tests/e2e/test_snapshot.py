@@ -109,6 +109,9 @@ class Live(SnapshotCase):
         self.mt("blame", OUT, status=3)
         self.assertIn("nothing to watch", self.mt("top", OUT, status=2).stderr)
         self.mt("diff", OUT, OUT, status=3)
+        drawn = self.mt("decode", OUT, "--format", "perfetto", "-o", "timeline.json", status=2)
+        self.assertIn("no timeline", drawn.stderr)
+        self.assertFalse((self.tmp / "timeline.json").exists())
 
     def test_a_core_from_the_kernel(self) -> None:
         if SANITIZED or set("|/") & set(Path("/proc/sys/kernel/core_pattern").read_text()):
