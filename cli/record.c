@@ -222,10 +222,11 @@ static bool is_empty(const struct mt_record_summary *summary, const char *name,
 	return true;
 }
 
-/* Libraries probe for features, so in a run that went well a failed call is only a note. */
+/* Libraries probe for features, so a failed call that the program got past is only a note. */
 static void tell_failed_calls(const struct mt_record_summary *summary)
 {
-	const bool went_well = summary->entries && !summary->wait_status;
+	const bool went_on = summary->seen_entries > summary->entries_before_failed_call;
+	const bool went_well = went_on || (summary->entries && !summary->wait_status);
 	char others[80] = "";
 
 	if (!summary->failed_calls || (went_well && (quiet || own_command)))
@@ -233,9 +234,9 @@ static void tell_failed_calls(const struct mt_record_summary *summary)
 	if (summary->failed_calls > 1)
 		snprintf(others, sizeof(others), ", the last of %s verbs calls that failed",
 			 mt_show_count(summary->failed_calls).text);
-	(went_well ? cli_note : cli_warn)("%s%s; 'mlx5trace explain' says more",
-					  mt_failed_call_text(&summary->last_failed_call).text,
-					  others);
+	(went_well ? cli_note : cli_warn)(
+		"%s%s; %s", mt_failed_call_text(&summary->last_failed_call).text, others,
+		went_on ? "the program went on" : "'mlx5trace explain' says more");
 }
 
 static void tell_result(const struct mt_record_summary *summary)

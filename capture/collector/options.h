@@ -64,6 +64,7 @@ struct mt_record_summary {
 	uint64_t resources; /* queues and regions that were made */
 	uint64_t failed_calls;
 	struct mt_failed_call_data last_failed_call;
+	uint64_t entries_before_failed_call; /* of the seen, before that last one */
 	uint64_t losses[MT_LOSS_COUNT]; /* how many records of each cause */
 	char first_loss[MT_LOSS_COUNT][sizeof(((struct mt_loss_data *)0)->text)];
 	uint32_t processes; /* that opened a device, or the debug file */

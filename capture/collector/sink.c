@@ -178,6 +178,7 @@ static void count_object(struct mt_record_summary *summary, const struct mt_reco
 		summary->resources += mt_le32(record->data) == MT_CREATE;
 	if (record->kind == MT_FAILED_CALL) {
 		summary->failed_calls++;
+		summary->entries_before_failed_call = summary->seen_entries;
 		mt_record_get(record, &summary->last_failed_call,
 			      sizeof(summary->last_failed_call));
 	}

@@ -145,6 +145,11 @@ class FailedCalls(RecordCase):
         self.assert_named("deep_qp", "ibv_create_qp(qp_type=RC max_send_wr=1000000 max_recv_wr=7 "
                           "max_send_sge=2 max_recv_sge=3 max_inline_data=0) failed with EINVAL")
 
+    def test_a_failure_before_traffic_is_not_put_forward_when_the_job_ends_badly(self) -> None:
+        script = f"'{PROGRAM}' refusals && '{PROGRAMS}/record_direct' exits && exit 3"
+        told = self.record("sh", "-c", script, status=3).stderr
+        self.assertRegex(told, r"(?m)^mlx5trace: ibv_dealloc_pd.*; the program went on$")
+
     def test_a_region_that_the_kernel_refuses(self) -> None:
         self.assert_named("unmapped_region",
                           "ibv_reg_mr(length=12288 access=0x1) failed with EFAULT")
