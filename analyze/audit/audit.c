@@ -26,8 +26,15 @@ static void release(void *self)
 	const struct mt_join *join = audit->analysis.join;
 
 	drop_conclusion(audit);
-	for (size_t i = 0; i < mt_join_queue_count(join); i++)
-		free(mt_audit_queue(audit, mt_join_queue(join, i))->heard_ns.items);
+	for (size_t i = 0; i < mt_join_queue_count(join); i++) {
+		const struct mt_audit_queue *queue = mt_audit_queue(audit, mt_join_queue(join, i));
+
+		free(queue->heard_ns.items);
+		free(queue->early.first);
+		free(queue->waiting.first);
+		free(queue->unsignaled.first);
+		free(queue->unanswered.first);
+	}
 	free(audit->refusals.items);
 	mt_findings_free(&audit->findings);
 	mt_stacks_free(audit->stacks);

@@ -6,7 +6,7 @@
 
 /* Several requests, of which only the first is kept. */
 struct mt_request_run {
-	struct mt_request_ref first;
+	struct mt_request_ref *first; /* few queues ever have one, so it is allocated then */
 	uint64_t count;
 	uint64_t gaps; /* mt_join_gaps() when the first was posted */
 };

@@ -106,12 +106,16 @@ int mt_watch_queue(struct mt_audit *audit, const struct mt_entry *entry, struct 
 	return ret;
 }
 
-static void add_to_run(struct mt_request_run *run, const struct mt_request *request)
+/* False when out of memory. */
+static bool add_to_run(struct mt_request_run *run, const struct mt_request *request)
 {
+	if (!run->first && !(run->first = malloc(sizeof(*run->first))))
+		return false;
 	if (run->count++)
-		return;
-	mt_request_ref_take(&run->first, request);
+		return true;
+	mt_request_ref_take(run->first, request);
 	run->gaps = request->gaps;
+	return true;
 }
 
 static void describe_rnr_error(const void *arg, struct mt_finding *finding)
@@ -119,7 +123,7 @@ static void describe_rnr_error(const void *arg, struct mt_finding *finding)
 	const struct flow *flow = arg;
 
 	mt_text_append(&finding->text, "The ");
-	mt_append_request(&finding->text, &flow->run->first);
+	mt_append_request(&finding->text, flow->run->first);
 	mt_text_append(&finding->text,
 		       " found no receive posted at the peer, and ran out of RNR retries");
 	if (flow->queue->attr)
@@ -139,7 +143,7 @@ static struct mt_case flow_case(const struct flow *flow, enum mt_finding_kind ki
 		.likeness = queue->attr ? mt_site_likeness(queue->origin, &queue->attr->site,
 							   queue->index) :
 					  queue->index,
-		.request = &flow->run->first,
+		.request = flow->run->first,
 		.explains = true,
 		.describe = describe,
 		.arg = flow,
@@ -149,30 +153,33 @@ static struct mt_case flow_case(const struct flow *flow, enum mt_finding_kind ki
 static int report_rnr_error(struct mt_audit *audit, const struct mt_request *request,
 			    struct mt_error *err)
 {
-	struct mt_request_run run = { 0 };
+	struct mt_request_ref first;
+	const struct mt_request_run run = { &first, 1, request->gaps };
 	const struct flow flow = { .audit = audit, .queue = request->queue, .run = &run };
 	const struct mt_case found = flow_case(&flow, MT_NO_RECEIVE, describe_rnr_error);
 	int ret;
 
-	add_to_run(&run, request);
+	mt_request_ref_take(&first, request);
 	ret = mt_findings_add(&audit->findings, &found, err);
 	return ret ? ret : 1;
 }
 
 /* A UC or UD send succeeds whether or not it finds a receive. */
-static void count_unanswered(const struct mt_audit *audit, const struct mt_request *request)
+static bool count_unanswered(const struct mt_audit *audit, const struct mt_request *request)
 {
 	const struct mt_queue *queue = request->queue;
 	const struct mt_queue *target = mt_recorded_peer(request->connection);
 	struct mt_audit_queue *state;
 
 	if (!target)
-		return;
+		return true;
 	state = mt_audit_queue(audit, target);
-	add_to_run(&state->unanswered, request);
+	if (!add_to_run(&state->unanswered, request))
+		return false;
 	if (!target->srq && mt_same_clock(queue->origin, target->origin) &&
 	    state->unanswered.count - state->early.count > state->receives_so_far)
-		add_to_run(&state->early, request);
+		return add_to_run(&state->early, request);
+	return true;
 }
 
 int mt_check_flow(struct mt_audit *audit, const struct mt_request *request,
@@ -193,20 +200,21 @@ int mt_check_flow(struct mt_audit *audit, const struct mt_request *request,
 		return report_rnr_error(audit, request, err);
 	if (unfinished)
 		state->ended_ns = flushed ? request->queue->error_ns : audit->now_ns;
-	if (unfinished && request->posting && !(request->work.traits & MT_WQE_SIGNALED))
-		add_to_run(&state->unsignaled, request);
-	else if (unfinished || !flushed)
+	if (unfinished && request->posting && !(request->work.traits & MT_WQE_SIGNALED)) {
+		if (!add_to_run(&state->unsignaled, request))
+			return mt_fail_memory(err);
+	} else if (unfinished || !flushed) {
 		state->unsignaled.count = 0;
+	}
 	if (!(mt_op_traits(request->work.op) & MT_OP_TAKES_RECV))
 		return 0;
-	if (unfinished && request->queue->type == MT_QP_RC)
-		add_to_run(&state->waiting, request);
+	if (unfinished && request->queue->type == MT_QP_RC && !add_to_run(&state->waiting, request))
+		return mt_fail_memory(err);
 	if (request->status != MT_STATUS_SUCCESS)
 		return 0;
 	if (request->queue->type == MT_QP_UC || request->queue->type == MT_QP_UD)
-		count_unanswered(audit, request);
-	else
-		state->delivered++;
+		return count_unanswered(audit, request) ? 0 : mt_fail_memory(err);
+	state->delivered++;
 	return 0;
 }
 
@@ -219,7 +227,7 @@ static void describe_full(const void *arg, struct mt_finding *finding)
 		"The send queue of QP 0x%x, of depth %u, is full of unsignaled requests: %" PRIu64
 		" in a row from the ",
 		flow->queue->number, flow->queue->attr->max_send_wr, flow->run->count);
-	mt_append_request(&finding->text, &flow->run->first);
+	mt_append_request(&finding->text, flow->run->first);
 	mt_text_append(
 		&finding->text,
 		". Only a polled completion frees slots, so every further post fails with ENOMEM.");
@@ -231,7 +239,7 @@ static void say_no_receive(const struct flow *flow, struct mt_text *text)
 
 	if (flow->run->count <= missing) {
 		mt_text_append(text, "The ");
-		mt_append_request(text, &flow->run->first);
+		mt_append_request(text, flow->run->first);
 	} else {
 		mt_text_append(text, "%" PRIu64 " send%s", missing, mt_plural(missing));
 	}
@@ -300,7 +308,7 @@ static int check_queue(struct mt_audit *audit, const struct mt_join *join,
 		/*
 		 * Their indices show that none is missing between them, whatever was lost before.
 		 */
-		if (!(flow.run->first.work.traits & MT_WQE_HAS_INDEX) ||
+		if (!(flow.run->first->work.traits & MT_WQE_HAS_INDEX) ||
 		    flow.run->gaps != mt_join_gaps(join))
 			found.evidence = MT_IF_NO_GAPS;
 		ret = mt_findings_add(&audit->findings, &found, err);
@@ -314,7 +322,7 @@ static int check_queue(struct mt_audit *audit, const struct mt_join *join,
 	flow.run = queue->type == MT_QP_RC ? &state->waiting : &state->unanswered;
 	flow.sends = state->delivered + flow.run->count;
 	flow.hung = state->waiting.count && queue->destroyed_ns == MT_NO_TIME &&
-		    mt_elapsed_ns(state->waiting.first.post_ns, state->ended_ns) >= STUCK_NS;
+		    mt_elapsed_ns(state->waiting.first->post_ns, state->ended_ns) >= STUCK_NS;
 	return check_receives(&flow, err);
 }
 
