@@ -9,6 +9,7 @@
 /* The first so many ranks get that many slots, and the rest a quarter of it. */
 #define FINE_RANKS 1024
 #define RANK_SLOTS 256
+#define RANK_WIDTH_BITS 10 /* they start about a microsecond wide */
 
 struct rank_state {
 	struct mt_busy busy;
@@ -140,6 +141,7 @@ static bool add_rank(struct state *state, const struct mt_origin *origin)
 	state->gathered.ranks.items[count] = (struct mt_rank_series){
 		.origin = origin,
 		.timeseries.slots_max = count < FINE_RANKS ? RANK_SLOTS : RANK_SLOTS / 4,
+		.timeseries.width_bits = RANK_WIDTH_BITS,
 	};
 	return true;
 }

@@ -12,12 +12,12 @@
 struct rank_state {
 	struct mt_rank_row *row; /* NULL past the limit */
 	struct mt_busy busy;
+	struct mt_link unconnected; /* what it sent with no known connection */
 };
 
 struct queue_state {
 	struct mt_queue_shape shape; /* first, for mt_shape_finish() */
 	struct rank_state *rank; /* NULL until a request retires */
-	struct mt_link unconnected; /* what it sent with no known connection */
 	int64_t tail_ns; /* the earliest at which its tail so far can have been sent */
 	int64_t last_post_ns, last_done_ns;
 	uint32_t since_done; /* requests */
@@ -256,6 +256,8 @@ static bool find_rank(struct stats *stats, struct queue_state *state,
 	if (state->rank)
 		return true;
 	state->rank = &stats->no_rank;
+	if (stats->summary->ranks.cut)
+		return true;
 	if (!mt_ranks_find(stats->summary, origin, &row))
 		return false;
 	if (!row)
@@ -263,6 +265,7 @@ static bool find_rank(struct stats *stats, struct queue_state *state,
 	state->rank = calloc(1, sizeof(*state->rank));
 	if (state->rank && mt_map_put(&stats->ranks, origin->index, 0, state->rank)) {
 		state->rank->row = row;
+		state->rank->unconnected.from = origin;
 		return true;
 	}
 	free(state->rank);
@@ -276,11 +279,13 @@ static bool take_send(struct stats *stats, struct queue_state *state,
 	const struct mt_connection *connection = sample->request->connection;
 	struct mt_rank_row *row = state->rank->row;
 
+	if (!row)
+		return true;
 	if (connection && !mt_vec_reserve(&stats->links, (size_t)connection->index + 1))
 		return false;
-	mt_link_add(connection ? &stats->links.items[connection->index] : &state->unconnected,
+	mt_link_add(connection ? &stats->links.items[connection->index] : &state->rank->unconnected,
 		    sample);
-	if (!row || sample->service_ns == MT_NO_TIME)
+	if (sample->service_ns == MT_NO_TIME)
 		return true;
 	row->busy_ns += (uint64_t)mt_busy_add(&state->rank->busy, sample->request);
 	return mt_rank_add_service(
@@ -361,6 +366,7 @@ static bool take_links(const struct stats *stats, struct mt_summary *summary)
 {
 	const struct mt_join *join = stats->analysis.join;
 	const size_t count = MT_MIN(mt_join_connection_count(join), stats->links.capacity);
+	const struct rank_state *rank;
 	bool ok = true;
 
 	for (size_t i = 0; ok && i < count; i++) {
@@ -370,12 +376,8 @@ static bool take_links(const struct stats *stats, struct mt_summary *summary)
 		ok = take_link(summary, stats->links.items[i], from,
 			       mt_connection_peer(connection, MT_PEER_INFERRED));
 	}
-	for (size_t i = 0; ok && i < mt_join_queue_count(join); i++) {
-		const struct mt_queue *queue = mt_join_queue(join, i);
-		const struct queue_state *state = mt_queue_data(&stats->analysis, queue);
-
-		ok = take_link(summary, state->unconnected, queue, NULL);
-	}
+	for (size_t at = 0; ok && (rank = mt_map_next(&stats->ranks, &at));)
+		ok = !rank->unconnected.requests || mt_ranks_add_link(summary, &rank->unconnected);
 	return ok;
 }
 

@@ -4,7 +4,7 @@
 
 #include "analyze/stats/row.h"
 
-#define MT_RANK_ROWS_MAX 16384
+#define MT_RANK_ROWS_MAX 8192
 /* Below this, a request's service time is mostly latency and says little of its link's rate. */
 #define MT_RATED_BYTES 32768
 
