@@ -62,6 +62,8 @@ struct mt_blame_result {
 	enum mt_blame_verdict verdict;
 	struct mt_text headline; /* the first finding's text, or why there is none */
 	struct mt_text_list notes; /* what limits the answer, and which trace would settle it */
+	struct mt_text
+		standstill; /* the note on ranks that poll in vain with no culprit; or empty */
 	int64_t duration_ns; /* of the job, from its first traffic */
 	uint32_t rank_count, finding_count, unlisted_findings;
 	const struct mt_blame_rank *ranks; /* in order of rank */

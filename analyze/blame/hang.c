@@ -429,6 +429,8 @@ static void report_doubt(struct ending *ending)
 					       mt_rank_name(origin_of(ending, i)).text);
 		mt_text_append(note, ".");
 	}
+	if (ending->polling > 1)
+		job->result->standstill = *note;
 }
 
 static void judge(struct ending *ending, double *longest_ns)

@@ -139,6 +139,7 @@ struct mt_diagnosis_result {
 	uint64_t wire_events[MT_WIRE_EVENT_COUNT];
 	uint64_t delayed_requests, async_events, failed_calls;
 	bool several_hosts;
+	bool names_rank; /* the headline is about a rank that hung or died */
 	int64_t clock_bound_ns; /* between the hosts that had errors; MT_NO_TIME if unknown */
 
 	struct mt_failure *failures[MT_FAILURES_MAX]; /* the likely origin first */

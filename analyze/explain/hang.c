@@ -16,13 +16,25 @@ static const struct mt_blame_finding *stopping_rank(const struct mt_diagnosis *d
 											 NULL;
 }
 
+static void tell_standstill(struct mt_diagnosis *diagnosis)
+{
+	const struct mt_analysis *blame = diagnosis->analysis.arg;
+	const struct mt_blame_result *result = blame ? mt_blame_result(blame) : NULL;
+
+	if (result && result->standstill.text[0])
+		mt_text_list_add(&diagnosis->result.facts, "%s", result->standstill.text);
+}
+
 bool mt_hang_conclude(struct mt_diagnosis *diagnosis)
 {
 	const struct mt_blame_finding *finding = stopping_rank(diagnosis);
 	struct mt_diagnosis_result *result = &diagnosis->result;
 
-	if (!finding)
+	if (!finding) {
+		tell_standstill(diagnosis);
 		return false;
+	}
+	result->names_rank = true;
 	result->verdict = MT_UNFINISHED;
 	mt_text_append(&result->headline, "No error. %s", finding->text.text);
 	for (uint32_t i = 0; i < MT_MIN(finding->details.count, DETAILS_MAX); i++)

@@ -156,9 +156,16 @@ static void print_stalls(struct mt_out *out, const struct mt_diagnosis_result *r
 	if (result->failure_count || !result->stall_count ||
 	    result->stalls[0].oldest.origin->flags & MT_SNAPSHOT)
 		return;
+	/* Every rank has receives posted and sends unsignaled: they say nothing of the one named.
+	 */
+	while (shown < MT_MIN(result->stall_count, STALLS_SHOWN) &&
+	       (!result->names_rank || result->stalls[shown].signaled_sends))
+		shown++;
+	if (!shown)
+		return;
 	mt_out_str(out, "\nOutstanding\n");
-	for (; shown < MT_MIN(result->stall_count, STALLS_SHOWN); shown++)
-		mt_print_sentence(out, "  - ", &result->stalls[shown].text);
+	for (uint32_t i = 0; i < shown; i++)
+		mt_print_sentence(out, "  - ", &result->stalls[i].text);
 	print_rest(out, result->stalled_queues, shown);
 }
 

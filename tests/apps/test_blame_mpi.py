@@ -36,3 +36,4 @@ class OpenMpi(AppCase):
                                   if "stopped posting and polling" in found["text"]), None)
             jobs.stop(launcher)
         self.assertEqual(named, 1)
+        self.assertNotIn("perhaps done", self.mt("explain", "run").stdout)

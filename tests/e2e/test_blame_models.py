@@ -99,6 +99,10 @@ class Models(Case):
         self.assertNotIn("give their traces", self.mt("explain", "job.mlx5t", "--rank", 0).stdout)
         self.blame("tree", "bad=7", "hang_at=10", "hang_ms=500", status=0)
 
+    def test_explain_tells_of_a_hang_that_has_no_culprit(self):
+        self.make("alltoall", "bad=4", "omit=4", "hang_at=10")
+        self.assertIn("7 ranks have not moved for over", self.mt("explain", "job.mlx5t").stdout)
+
     def test_the_culprits_trace_is_missing(self):
         for pattern in PATTERNS:
             for kind, fault in FAULTS.items():
