@@ -23,7 +23,9 @@ struct blame {
 
 static int on_wait(void *self, const struct mt_wait *wait, struct mt_error *err)
 {
-	return mt_figures_wait(&((struct blame *)self)->figures, wait) ? 0 : mt_fail_memory(err);
+	struct blame *blame = self;
+
+	return blame->too_many || mt_figures_wait(&blame->figures, wait) ? 0 : mt_fail_memory(err);
 }
 
 static int start(void *self, struct mt_error *err)
@@ -39,7 +41,11 @@ static int on_entry(void *self, const struct mt_entry *entry, struct mt_error *e
 {
 	struct blame *blame = self;
 
-	blame->too_many |= !mt_waits_follow(entry->record->origin);
+	if (!blame->too_many && !mt_waits_follow(entry->record->origin)) {
+		blame->too_many = true;
+		mt_figures_free(&blame->figures);
+		blame->figures = (struct mt_figures){ 0 };
+	}
 	return blame->too_many || mt_figures_entry(&blame->figures, entry) ? 0 :
 									     mt_fail_memory(err);
 }

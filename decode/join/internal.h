@@ -117,7 +117,8 @@ struct mt_queue_state {
 
 struct mt_origin_state {
 	struct mt_process *process; /* NULL until the origin has had a record */
-	struct mt_clock clock;
+	struct mt_clock
+		*clock; /* NULL until needed: a process's own origin, or packets', has none */
 	struct mt_device_data device;
 	bool has_device;
 	struct mt_queue_state *unnamed; /* the queues whose CQEs may not name them */

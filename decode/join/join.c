@@ -44,6 +44,8 @@ void mt_join_free(struct mt_join *join)
 		free(join->spare);
 		join->spare = next;
 	}
+	for (size_t i = 0; i < join->origins.count; i++)
+		free(join->origins.items[i].clock);
 	free(join->origins.items);
 	free(join);
 }
@@ -164,12 +166,18 @@ static void note_loss(struct mt_join *join, const struct mt_entry *entry)
 	join->notes.lost_entries += loss.entries;
 }
 
+/* False when out of memory. */
+static bool need_clock(struct mt_origin_state *state)
+{
+	return mt_likely(state->clock) || (state->clock = calloc(1, sizeof(*state->clock)));
+}
+
 static void note_device(struct mt_origin_state *state, const struct mt_record *record)
 {
 	mt_record_get(record, &state->device, sizeof(state->device));
 	state->has_device = true;
-	if (!state->clock.khz)
-		state->clock.khz = state->device.clock_khz;
+	if (!state->clock->khz)
+		state->clock->khz = state->device.clock_khz;
 }
 
 static void name_subject(const struct mt_join *join, struct mt_entry *entry, uint32_t element)
@@ -200,11 +208,15 @@ static int prepare_other(struct mt_join *join, struct mt_origin_state *state,
 	case MT_MR:
 		return mt_regions_apply(join, entry, err);
 	case MT_DEVICE:
+		if (!need_clock(state))
+			return mt_fail_memory(err);
 		note_device(state, record);
 		return 0;
 	case MT_CLOCK:
+		if (!need_clock(state))
+			return mt_fail_memory(err);
 		mt_record_get(record, &sample, sizeof(sample));
-		mt_clock_sample(&state->clock, &sample, entry->host_ns);
+		mt_clock_sample(state->clock, &sample, entry->host_ns);
 		return 0;
 	case MT_LOSS:
 		note_loss(join, entry);
@@ -234,7 +246,9 @@ static int prepare(struct mt_join *join, struct mt_origin_state *state, struct m
 	case MT_CQE:
 	case MT_VERBS_WC:
 		ret = mt_match_prepare_completion(join, entry, err);
-		time = nic_time(join, &state->clock, entry);
+		if (entry->completion.timestamp && !need_clock(state))
+			return mt_fail_memory(err);
+		time = nic_time(join, state->clock, entry);
 		entry->nic_ns = time.ns;
 		entry->nic_error_ns = time.error_ns;
 		if (entry->host_ns == MT_NO_TIME && entry->nic_ns != MT_NO_TIME)
