@@ -12,6 +12,7 @@
 #include "cli/replay_options.h"
 #include "output/replay/print.h"
 #include "replay/lead.h"
+#include "replay/verbs/numa.h"
 
 /* Tells the recorder that the traffic is a replay's; and this program, that it is under it. */
 #define REPLAYED_VARIABLE "MLX5TRACE_REPLAYED"
@@ -73,7 +74,11 @@ static void on_ready(void *arg, const struct mt_endpoint *endpoint)
 
 		if (arena)
 			report.memory[endpoint->layout->sides.items[side].responder] =
-				(struct mt_replay_memory){ arena->gpu, arena->registration, true };
+				(struct mt_replay_memory){ .gpu = arena->gpu,
+							   .registration = arena->registration,
+							   .host_areas = arena->host_areas,
+							   .here = true,
+							   .on_node = arena->on_node };
 	}
 	show_setup();
 }
@@ -302,10 +307,13 @@ static int open_devices(struct mt_error *err)
 	for (uint32_t i = 0; i < count && !ret; i++) {
 		cli_replay.device.name = cli_replay.device_names[i];
 		ret = mt_device_open(&cli_replay.device, &devices[i], err);
+		if (!ret)
+			ret = mt_numa_choose(&devices[i], cli_replay.numa, err);
 		if (!i)
 			limits = devices[0].limits;
 		lower_limits(&limits, &devices[i].limits);
 	}
+	report.threads_on_node = !ret && mt_numa_bind_threads(devices, count);
 	report.device = cli_replay.session.endpoint.devices = devices;
 	report.device_count = cli_replay.session.endpoint.device_count = count;
 	cli_replay.plan.limits = &limits;

@@ -1,8 +1,10 @@
 #include "cli/replay_options.h"
 
+#include "base/units.h"
 #include "cli/output.h"
 #include "cli/preload.h"
 #include "cli/reading.h"
+#include "hw/flow_label.h"
 
 #define LISTENER_MEMORY_BYTES (2 * MT_MEMORY_DEFAULT)
 #define RANK_QUEUE_BYTES (UINT64_C(1) << 30)
@@ -19,6 +21,7 @@ struct cli_replay_settings cli_replay = {
 	.gpu = CLI_NO_GPU,
 	.responder_gpu = CLI_NO_GPU,
 	.peers = 1,
+	.numa = MT_NUMA_OF_NIC,
 };
 
 static int parse_address(const struct cli_option *option, const char *text, struct mt_error *err)
@@ -52,6 +55,30 @@ static int parse_devices(const struct cli_option *option, const char *text, stru
 	}
 }
 
+static int parse_override(const struct cli_option *option, const char *text, struct mt_error *err)
+{
+	struct mt_override *override = option->target;
+	struct cli_option number = *option;
+
+	number.target = &override->value;
+	override->given = true;
+	return cli_u32(&number, text, err);
+}
+
+static int parse_numa(const struct cli_option *option, const char *text, struct mt_error *err)
+{
+	int32_t *numa = option->target;
+	uint64_t node;
+
+	if (!strcmp(text, "nic") || !strcmp(text, "off"))
+		*numa = !strcmp(text, "nic") ? MT_NUMA_OF_NIC : MT_NUMA_OFF;
+	else if (mt_parse_u64(text, &node) && node < MT_NUMA_NODES_MAX)
+		*numa = (int32_t)node;
+	else
+		return mt_fail(err, EINVAL, "expected the number of a node, nic or off");
+	return 0;
+}
+
 const struct cli_option cli_replay_options[] = {
 	{ .name = "device",
 	  .letter = 'd',
@@ -72,6 +99,56 @@ const struct cli_option cli_replay_options[] = {
 	  .target = &cli_replay.device.gid_index,
 	  .max = UINT8_MAX,
 	  .help = "its GID [on RoCE, version 2 over IPv4 if there is one]" },
+	{ .name = "pkey-index",
+	  .value = "N",
+	  .parse = parse_override,
+	  .target = &cli_replay.device.pkey_index,
+	  .max = UINT16_MAX,
+	  .help = "its P_Key [the recorded one, if the port has it; else 0]" },
+	{ .name = "sl",
+	  .value = "N",
+	  .parse = parse_override,
+	  .target = &cli_replay.plan.overrides.service_level,
+	  .max = 15,
+	  .help = "the service level of every QP [as recorded]" },
+	{ .name = "tclass",
+	  .value = "N",
+	  .parse = parse_override,
+	  .target = &cli_replay.plan.overrides.traffic_class,
+	  .max = UINT8_MAX,
+	  .help = "their traffic class, which is 4 times the DSCP [as recorded]" },
+	{ .name = "flow-label",
+	  .value = "N",
+	  .parse = parse_override,
+	  .target = &cli_replay.plan.overrides.flow_label,
+	  .max = MT_FLOW_LABEL_MAX,
+	  .help = "their flow label; 0 leaves it to the kernel [as recorded]" },
+	{ .name = "ece",
+	  .value = "N",
+	  .parse = parse_override,
+	  .target = &cli_replay.plan.overrides.ece,
+	  .max = UINT32_MAX,
+	  .help = "their ECE options; 0 for none [as recorded]" },
+	{ .name = "out-of-order",
+	  .parse = cli_choice,
+	  .target = &cli_replay.plan.overrides.out_of_order,
+	  .choices = mt_switch_names,
+	  .help = "out-of-order placement of data, on RC [recorded]" },
+	{ .name = "cqe-size",
+	  .parse = cli_choice,
+	  .target = &cli_replay.plan.overrides.cqe_size,
+	  .choices = mt_cqe_size_names,
+	  .help = "the bytes of a CQE [recorded]" },
+	{ .name = "relaxed-ordering",
+	  .parse = cli_choice,
+	  .target = &cli_replay.plan.overrides.relaxed_ordering,
+	  .choices = mt_switch_names,
+	  .help = "PCIe relaxed ordering for the buffers [recorded, and on if the input does not say]" },
+	{ .name = "numa",
+	  .value = "NODE|nic|off",
+	  .parse = parse_numa,
+	  .target = &cli_replay.numa,
+	  .help = "the NUMA node of the threads and buffers [nic]" },
 	{ .name = "mode",
 	  .parse = cli_choice,
 	  .target = &cli_replay.plan.mode,
@@ -129,7 +206,7 @@ const struct cli_option cli_replay_options[] = {
 	  .parse = cli_u64,
 	  .target = &cli_replay.gpu,
 	  .max = 0x1p63,
-	  .help = "put the buffers in this GPU's memory" },
+	  .help = "use this GPU for the buffers that were in a GPU, or for all if none is known" },
 	{ .name = "peer-cuda",
 	  .value = "GPU",
 	  .parse = cli_u64,
@@ -140,7 +217,7 @@ const struct cli_option cli_replay_options[] = {
 	  .parse = cli_choice,
 	  .target = &cli_replay.session.endpoint.registration,
 	  .choices = mt_registration_names,
-	  .help = "how GPU memory is registered [auto: by dma-buf, else by nvidia-peermem]" },
+	  .help = "how GPU memory is registered [auto: by Data Direct, else dma-buf, else nvidia-peermem]" },
 	{ .name = "cuda-sync",
 	  .parse = cli_flag,
 	  .target = &cli_replay.cuda_sync,
@@ -267,6 +344,7 @@ int cli_replay_settle(int operands, struct mt_error *err)
 	cli_replay.plan.hosting = cli_replay.per_rank			  ? MT_PER_RANK :
 				  cli_replay.listen || cli_replay.connect ? MT_TWO_HOSTS :
 									    MT_LOOPED_BACK;
+	session->overrides = cli_replay.plan.overrides;
 	session->caps.whose = cli_replay.per_rank ? "this rank's" : "the listener's";
 	session->caps.memory_bytes =
 		cli_replay.plan.memory_bytes ? cli_replay.plan.memory_bytes : LISTENER_MEMORY_BYTES;

@@ -18,6 +18,7 @@ struct cli_replay_settings {
 	struct mt_address address;
 	const char *listen, *connect, *rendezvous; /* as given; at most one is set */
 	uint32_t peers;
+	int32_t numa; /* a node, MT_NUMA_OF_NIC or MT_NUMA_OFF */
 	bool cuda_sync, dry_run, per_rank;
 	struct cli_rank rank;
 };

@@ -78,7 +78,9 @@ static void describe_port(struct mt_check *check, const struct ibv_device *found
 /* Returns whether a replay could use it. */
 static bool check_port(struct mt_checkup *checkup, struct ibv_context *context, uint32_t number)
 {
-	const struct mt_device_options options = { context->device->name, number, MT_NONE };
+	const struct mt_device_options options = { .name = context->device->name,
+						   .port = number,
+						   .gid_index = MT_NONE };
 	struct ibv_port_attr port = { 0 };
 	const int error = ibv_query_port(context, (uint8_t)number, &port);
 	char subject[sizeof(((struct mt_check *)0)->subject)];

@@ -7,6 +7,7 @@
 
 struct mt_replay_config {
 	struct mt_endpoint_options endpoint;
+	struct mt_overrides overrides; /* of a plan that comes from another process */
 	uint32_t threads; /* the most; 0 for as many as there are cores */
 	int64_t timeout_ns; /* without progress, or without a word from a peer */
 	const char *token; /* may be NULL */

@@ -84,8 +84,10 @@ int mt_session_follow(const struct mt_replay_config *session, struct mt_channel 
 	struct mt_endpoint endpoint = { .layout = layout };
 	int ret = mt_protocol_receive_plan(channel, &session->caps, layout, &scripts, err);
 
-	if (!ret)
+	if (!ret) {
+		mt_layout_override(layout, &session->overrides);
 		ret = mt_endpoint_open(&endpoint, layout, &session->endpoint, err);
+	}
 	if (!ret)
 		ret = exchange_contacts(channel, &endpoint, err);
 	if (!ret)

@@ -21,13 +21,13 @@ def layout(arena_bytes: int = 8192, depth: int = 4, ends: int = 2) -> bytes:
         return struct.pack("<2Q6I", arena_bytes, 0, 0, 1, host, 0, 0, 0)
 
     def end(side: int, lane: int, rq: int) -> bytes:
-        return struct.pack("<2Q24x14I8x", 1 - side, side, RC, side, 1 - side, lane, 0, 0, rq, depth,
+        return struct.pack("<2Q24x14I24x", 1 - side, side, RC, side, 1 - side, lane, 0, 0, rq, depth,
                            1, 0, 0, 0, 0, 0)
 
     params = struct.pack("<d7Q12I", 1, 0, 1, 0, 0, 0, 0, 0, 0, 1, 0, 1, 1, 0, 2, ends, 1, 1, 1, 0)
     arrays = (side(0) + side(1), end(0, 0, NONE) + end(1, NONE, 0),
-              struct.pack("<2Q8I", 1, 0, 1, 0, 1, 64, 1, 0, 1, 0), struct.pack("<2Q", 0, 8192),
-              struct.pack("<2I", 0, 0))
+              struct.pack("<2Q8I", 1, 0, 1, 0, 1, 64, 1, 0, 1, 0),
+              struct.pack("<2Q8x", 0, 8192), struct.pack("<2I", 0, 0))
     return frame(PARAMS, params) + b"".join(frame(ARRAY, array) for array in arrays)
 
 
@@ -41,7 +41,7 @@ def contact() -> bytes:
 
 
 def news() -> bytes:
-    done = struct.pack("<13Q", *range(13)) + struct.pack("<2Q2I", 5, 6, 0, 8) * 2 + bytes(808)
+    done = struct.pack("<19Q", *range(19)) + struct.pack("<2Q2I", 5, 6, 0, 8) * 2 + bytes(808)
     status = struct.pack("<2Q4I2IQ", 0, 0, 1, 0, 1, 0, 0, 2, 1)
     return (frame(READY) + frame(STATUS, status) + frame(DONE, done) +
             frame(ARRAY, struct.pack("<8Q", 0, 0, 0, 0, 0, 1, 1, 0)) * 2)

@@ -55,6 +55,10 @@ struct mt_wire_message_data {
 	uint32_t source_qpn; /* MT_NO_NUMBER if unknown */
 	uint32_t destination_qpn;
 	uint8_t source[16], destination[16]; /* GIDs, or a LID in the last two bytes */
+	/* Of its first packet. On Ethernet the service level is the VLAN's priority. */
+	uint8_t service_level, traffic_class; /* the class is without its ECN bits */
+	uint16_t pkey;
+	uint32_t flow_label; /* on RoCE v2, one that gives its UDP source port */
 };
 
 enum mt_wire_event {
@@ -232,6 +236,10 @@ struct mt_qp_data {
 	uint32_t user_index; /* the srqn_uidx of its CQEs. Each verbs context counts from 0 */
 	uint32_t pkey; /* the value at its P_Key index, with the bit for full membership */
 	uint32_t gid_type; /* enum mt_gid_type, of its GID index */
+	uint32_t flow_label; /* 0 if the program left it to the kernel */
+	uint32_t ece; /* the options of enhanced connection establishment, if the program set any */
+	uint32_t out_of_order; /* MLX5DV_QP_CREATE_OOO_DP */
+	uint32_t reserved;
 };
 
 struct mt_srq_data {
@@ -256,7 +264,8 @@ struct mt_mr_data {
 	 */
 	uint64_t target_addr;
 	uint32_t target_key;
-	uint32_t reserved;
+	uint16_t gpu; /* a dma-buf, or an address that the CPU cannot read */
+	uint16_t data_direct;
 };
 
 /* The NIC's clock read ticks at the record's time, give or take error_ns. */

@@ -135,6 +135,7 @@ static const struct mt_member wire_message_members[] = {
 	IF(MT_WIRE_COMPLETED, status, DECIMAL, mt_status_name),
 	NUMBER(first_psn), NUMBER(packets), NUMBER(retransmitted_packets), HEX(source_qpn, PUBLIC),
 	HEX(destination_qpn, PUBLIC), BYTES(source, IDENTITY), BYTES(destination, IDENTITY),
+	NUMBER(service_level), NUMBER(traffic_class), HEX(pkey, VALUE), HEX(flow_label, PUBLIC),
 	END
 };
 #undef DATA
@@ -212,7 +213,8 @@ static const struct mt_member qp_members[] = {
 	NUMBER(service_level), NUMBER(traffic_class), NUMBER(gid_index), BYTES(gid, IDENTITY),
 	BYTES(peer_gid, IDENTITY), IF(MT_HAS_USER_INDEX, flags, DECIMAL, NULL),
 	IF(MT_HAS_USER_INDEX, user_index, HEX, NULL), HEX(pkey, VALUE),
-	NAMED(gid_type, mt_gid_type_name),
+	NAMED(gid_type, mt_gid_type_name), HEX(flow_label, PUBLIC), HEX(ece, PUBLIC),
+	NUMBER(out_of_order),
 	END
 };
 #undef DATA
@@ -230,6 +232,7 @@ static const struct mt_member srq_members[] = {
 static const struct mt_member mr_members[] = {
 	SITE, HEX(addr, ADDRESS), NUMBER(length), HEX(lkey, KEY), HEX(rkey, KEY), NUMBER(access),
 	NUMBER(pd), NUMBER(dmabuf), NUMBER(indirect), HEX(target_addr, ADDRESS), HEX(target_key, KEY),
+	NUMBER(gpu), NUMBER(data_direct),
 	END
 };
 #undef DATA

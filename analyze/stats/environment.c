@@ -1,5 +1,6 @@
 #include "analyze/stats/environment.h"
 
+#include <infiniband/verbs.h>
 #include <stdio.h>
 
 #include "base/units.h"
@@ -72,6 +73,14 @@ static bool add_if_known(struct mt_environment *environment, const char *name, u
 	return !value || add_number(environment, name, value);
 }
 
+static bool add_hex_if_known(struct mt_environment *environment, const char *name, uint32_t value)
+{
+	char text[16];
+
+	snprintf(text, sizeof(text), "0x%x", value);
+	return !value || add_fact(environment, name, text);
+}
+
 static bool add_device(struct mt_environment *environment, const struct mt_record *record)
 {
 	struct mt_device_data device;
@@ -106,13 +115,42 @@ static bool add_qp(struct mt_environment *environment, const struct mt_record *r
 	if (!add_if_known(environment, "qp_mtu", qp.mtu_bytes) ||
 	    !add_number(environment, "qp_service_level", qp.service_level) ||
 	    !add_number(environment, "qp_traffic_class", qp.traffic_class) ||
-	    !add_number(environment, "qp_gid_index", qp.gid_index))
+	    !add_number(environment, "qp_gid_index", qp.gid_index) ||
+	    !add_hex_if_known(environment, "qp_pkey", qp.pkey) ||
+	    !add_hex_if_known(environment, "qp_flow_label", qp.flow_label) ||
+	    !add_hex_if_known(environment, "qp_ece", qp.ece) ||
+	    !add_text(environment, "qp_out_of_order", qp.out_of_order ? "on" : ""))
 		return false;
 	return qp.type != MT_QP_RC ||
 	       (add_number(environment, "qp_timeout", qp.timeout) &&
 		add_number(environment, "qp_retry_count", qp.retry_count) &&
 		add_number(environment, "qp_rnr_retry", qp.rnr_retry) &&
 		add_number(environment, "qp_max_rd_atomic", qp.max_rd_atomic));
+}
+
+static bool add_mr(struct mt_environment *environment, const struct mt_record *record)
+{
+	const char *gpu = "";
+	struct mt_mr_data mr;
+
+	mt_record_get(record, &mr, sizeof(mr));
+	if (mr.indirect)
+		return true;
+	if (mr.dmabuf || mr.gpu)
+		gpu = mr.data_direct ? "Data Direct" : mr.dmabuf ? "dma-buf" : "peer memory";
+	return add_fact(environment, "mr_relaxed_ordering",
+			mr.access & IBV_ACCESS_RELAXED_ORDERING ? "on" : "off") &&
+	       add_text(environment, "mr_on_demand",
+			mr.access & IBV_ACCESS_ON_DEMAND ? "on" : "") &&
+	       add_text(environment, "mr_gpu", gpu);
+}
+
+static bool add_cq(struct mt_environment *environment, const struct mt_record *record)
+{
+	struct mt_cq_data cq;
+
+	mt_record_get(record, &cq, sizeof(cq));
+	return add_if_known(environment, "cqe_bytes", cq.entry_bytes);
 }
 
 static bool add_process(struct mt_environment *environment, const struct mt_record *record)
@@ -213,6 +251,10 @@ bool mt_environment_add(struct mt_environment *environment, const struct mt_reco
 		return add_device(environment, record);
 	case MT_QP:
 		return add_qp(environment, record);
+	case MT_MR:
+		return add_mr(environment, record);
+	case MT_CQ:
+		return add_cq(environment, record);
 	case MT_PROCESS:
 		return add_process(environment, record);
 	case MT_INFO:

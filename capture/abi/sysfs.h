@@ -1,4 +1,4 @@
-/* Small files and port counters. The shim reads counters before a run, and the collector after. */
+/* Port counters. The shim reads them before a run, and the collector after. */
 #ifndef MT_CAPTURE_ABI_SYSFS_H
 #define MT_CAPTURE_ABI_SYSFS_H
 
@@ -8,36 +8,8 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "base/small_file.h"
 #include "trace/data.h"
-
-/* Not PATH_MAX: the shim runs on the program's stacks, which can be as small as 16 KiB. */
-#define MT_SMALL_PATH_BYTES 768
-
-/* Reads the start of a file, less a final line end. Returns its length, which is 0 on failure. */
-MT_PRINTF(3, 4)
-static inline size_t mt_read_small(char *text, size_t size, const char *format, ...)
-{
-	char path[MT_SMALL_PATH_BYTES];
-	ssize_t length = 0;
-	va_list args;
-
-	va_start(args, format);
-	vsnprintf(path, sizeof(path), format, args);
-	va_end(args);
-
-	const int fd = open(path, O_RDONLY | O_CLOEXEC);
-
-	if (fd >= 0) {
-		length = read(fd, text, size - 1);
-		close(fd);
-	}
-	if (length < 0)
-		length = 0;
-	if (length && text[length - 1] == '\n')
-		length--;
-	text[length] = '\0';
-	return (size_t)length;
-}
 
 /* Calls found for each counter of a port, with all of info but its topic filled in. */
 static inline void mt_read_counters(const char *device_path, uint32_t port,

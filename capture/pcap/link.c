@@ -5,6 +5,7 @@
 
 #include "base/map.h"
 #include "capture/pcap/packet.h"
+#include "hw/flow_label.h"
 
 enum {
 	ETHERTYPE_QINQ = 0x88a8,
@@ -23,6 +24,7 @@ enum {
 	GLOBAL_HEADER_BYTES = 40, /* a GRH has the layout of an IPv6 header */
 	LRH_BYTES = 8,
 	ECN_CONGESTED = 3,
+	ECN_BITS = 3,
 };
 
 struct cursor {
@@ -116,6 +118,7 @@ static void parse_udp(struct cursor *cursor, struct mt_packet *packet)
 
 	if (port == ROCE_V2_PORT) {
 		packet->udp_source_port = mt_be16(udp);
+		packet->flow_label = mt_flow_label_of_port(packet->udp_source_port);
 		mt_transport_parse(cursor->at, cursor->left, mt_be16(udp + 4) - 8u, packet);
 	} else if ((port == VXLAN_PORT || port == VXLAN_LINUX_PORT) && (vxlan = take(cursor, 8))) {
 		name_tunnel(packet, "VXLAN");
@@ -150,6 +153,7 @@ static void parse_ipv4(struct cursor *cursor, struct mt_packet *packet)
 	map_ipv4(packet->source, ip + 12);
 	map_ipv4(packet->destination, ip + 16);
 	packet->congested = (ip[1] & 3) == ECN_CONGESTED;
+	packet->traffic_class = ip[1] & ~ECN_BITS;
 	packet->ip_id = mt_be16(ip + 4);
 	add_vantage(packet, ip[8]);
 	parse_protocol(cursor, ip[9], packet);
@@ -163,6 +167,8 @@ static const uint8_t *take_global_header(struct cursor *cursor, struct mt_packet
 		return NULL;
 	memcpy(packet->source, header + 8, 16);
 	memcpy(packet->destination, header + 24, 16);
+	packet->traffic_class = (uint8_t)(mt_be16(header) >> 4 & ~ECN_BITS);
+	packet->flow_label = mt_be32(header) & MT_FLOW_LABEL_MAX;
 	add_vantage(packet, header[7]);
 	return header;
 }
@@ -207,6 +213,7 @@ static void parse_lrh(struct cursor *cursor, struct mt_packet *packet)
 
 	if (!lrh)
 		return;
+	packet->service_level = lrh[1] >> 4;
 	wire_bytes = (mt_be16(lrh + 4) & 0x7ff) * (size_t)4;
 	if ((lrh[1] & 3) == NEXT_GRH) {
 		parse_grh(cursor, packet);
@@ -258,6 +265,7 @@ static void parse_ethertype(struct cursor *cursor, uint16_t type, const uint8_t 
 		if (!tag)
 			return;
 		add_vantage(packet, mt_be16(tag) & 0xfff);
+		packet->service_level = tag[0] >> 5;
 		type = mt_be16(tag + 2);
 	}
 	if (type == ETHERTYPE_IP)
@@ -365,6 +373,7 @@ void mt_packet_parse(const struct mt_captured_frame *frame, struct mt_packet *pa
 		memset(packet->source, 0, sizeof(packet->source));
 		memset(packet->destination, 0, sizeof(packet->destination));
 		packet->ip_id = 0;
+		packet->service_level = 0;
 		cursor.has_inner = false;
 		parsers[cursor.inner](&cursor, packet);
 		/* A mirror's own path is not that of the traffic. */

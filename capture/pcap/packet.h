@@ -62,6 +62,9 @@ struct mt_packet {
 	uint32_t vantage; /* differs between the interfaces and hops at which it can be seen */
 	uint32_t dropped_before; /* frames that the capture says it missed */
 	uint16_t ip_id, udp_source_port;
+	uint32_t flow_label;
+	uint16_t pkey;
+	uint8_t service_level, traffic_class; /* as in mt_wire_message_data */
 	uint8_t tunnels; /* how many it came in */
 	const char *tunnel; /* the outermost, or NULL; set even if it could not be opened */
 	bool cooked;

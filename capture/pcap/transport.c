@@ -211,6 +211,7 @@ void mt_transport_parse(const uint8_t *bth, size_t size, size_t wire_bytes,
 	packet->solicited = bth[1] >> 7;
 	packet->congested |= bth[4] >> 7;
 	packet->slow_down = bth[4] >> 6 & 1;
+	packet->pkey = mt_be16(bth + 2);
 	packet->destination_qpn = mt_be24(bth + 5);
 	packet->source_qpn = UINT32_MAX;
 	packet->psn = mt_be24(bth + 9);

@@ -12,13 +12,16 @@
 /* Newer than the headers of some distributions. */
 enum {
 	METHOD_REG_MR = 5,
+	REG_DMABUF_MLX5_ACCESS = 1U << UVERBS_ID_NS_SHIFT,
+	ACCESS_DATA_DIRECT = 1 << 0,
 	UMEM_REG_DMABUF_FD = MLX5_IB_ATTR_DEVX_UMEM_REG_OUT_ID + 2,
 };
 enum {
 	REG_MR_HANDLE,
 	REG_MR_PD,
 	REG_MR_IOVA = 3,
-	REG_MR_LENGTH = 5,
+	REG_MR_ADDRESS,
+	REG_MR_LENGTH,
 	REG_MR_ACCESS,
 	REG_MR_FD,
 	REG_MR_LKEY = 9,
@@ -101,6 +104,8 @@ static void take_driver(struct shim_command *command, const struct pieces *piece
 	take(&command->driver_number, sizeof(command->driver_number), pieces->driver_out, 0);
 	take(&command->dct_number, sizeof(command->dct_number), pieces->driver_out,
 	     offsetof(struct mlx5_ib_modify_qp_resp, dctn));
+	take(&command->granted_ece, sizeof(command->granted_ece), pieces->driver_out,
+	     offsetof(struct mlx5_ib_modify_qp_resp, ece_options));
 }
 
 static bool from_pieces(struct shim_command *command, const struct write_form *form,
@@ -277,6 +282,7 @@ static const struct method_form method_forms[] = {
 	{ UVERBS_OBJECT_MR, METHOD_REG_MR, MT_CREATE, MT_MR, {
 		IN(REG_MR_PD, in.reg_mr.pd_handle),
 		IN(REG_MR_IOVA, in.reg_mr.hca_va),
+		IN(REG_MR_ADDRESS, in.reg_mr.start),
 		IN(REG_MR_LENGTH, in.reg_mr.length),
 		IN(REG_MR_ACCESS, in.reg_mr.access_flags),
 		OUT(REG_MR_LKEY, out.reg_mr.lkey),
@@ -320,6 +326,12 @@ static void from_method(struct shim_command *command, const struct method_form *
 	command->dmabuf = form->kind == MT_MR &&
 			  (form->method == UVERBS_METHOD_REG_DMABUF_MR ||
 			   (form->method == METHOD_REG_MR && find_attr(header, REG_MR_FD)));
+	if (command->dmabuf && header->driver_id == RDMA_DRIVER_MLX5) {
+		uint32_t access = 0;
+
+		take(&access, sizeof(access), attr_in(header, REG_DMABUF_MLX5_ACCESS), 0);
+		command->data_direct = access & ACCESS_DATA_DIRECT;
+	}
 }
 
 /* These methods have their handle, their command and its answer under the same three ids. */

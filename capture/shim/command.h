@@ -29,7 +29,7 @@ struct shim_command {
 	enum mt_event event;
 	uint8_t kind; /* MT_CQ, MT_QP, MT_SRQ, MT_MR or one of the above */
 	uint32_t handle; /* of what is changed or destroyed, or once answered, of what was made */
-	bool dmabuf, underlay, is_devx;
+	bool dmabuf, data_direct, underlay, is_devx;
 	struct mt_devx_bytes devx; /* the firmware's command, in the caller's memory */
 
 	/* What a command lacks is zero. The answers are there only once it has returned. */
@@ -60,9 +60,11 @@ struct shim_command {
 		struct mlx5_ib_resize_cq resize_cq;
 		struct mlx5_ib_create_qp create_qp;
 		struct mlx5_ib_create_srq create_srq;
+		struct mlx5_ib_modify_qp modify_qp;
 	} driver_in;
 	uint32_t driver_number; /* of a CQ, an SRQ, a PD, a umem or a DEVX object */
 	uint32_t dct_number; /* in the answer to a DCT's move to RTR */
+	uint32_t granted_ece; /* in the answer to a QP's change */
 };
 
 static inline bool shim_command_resets(const struct shim_command *command)

@@ -1,6 +1,7 @@
 /* The DEVX commands that change or destroy an object. */
 #include "capture/shim/devx.h"
 #include "capture/shim/queue.h"
+#include "hw/flow_label.h"
 
 #define GET(field) mt_devx_get(command->devx, field)
 #define GET8(field) ((uint8_t)GET(field))
@@ -56,6 +57,10 @@ static void to_rtr(struct shim_command *command, enum mt_qp_type type)
 	/* Of each pair, InfiniBand uses the first and RoCE the second. */
 	in->dest.sl = GET8(MT_PATH_SL) | GET8(MT_PATH_ETH_PRIO);
 	in->dest.traffic_class = (uint8_t)(GET(MT_PATH_TCLASS) | GET(MT_PATH_DSCP) << 2);
+	in->dest.flow_label = GET(MT_PATH_UDP_SPORT) ?
+				      mt_flow_label_of_port((uint16_t)GET(MT_PATH_UDP_SPORT)) :
+				      GET32(MT_PATH_FLOW_LABEL);
+	command->driver_in.modify_qp.ece_options = GET32(MT_QP_ECE);
 	mt_put_be64(in->dest.dgid, GET(MT_PATH_RGID_HIGH));
 	mt_put_be64(in->dest.dgid + 8, GET(MT_PATH_RGID_LOW));
 	in->dest.is_global = !mt_all_zero(in->dest.dgid, sizeof(in->dest.dgid));

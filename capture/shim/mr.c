@@ -1,10 +1,23 @@
 /* Memory regions. */
 #include "capture/shim/object.h"
+#include "capture/shim/process.h"
 
 struct shim_mr {
 	struct shim_object object;
 	struct mt_mr_data data;
 };
+
+/* Memory that the kernel pinned and the CPU cannot read is a peer device's, as by nvidia-peermem.
+ */
+static bool is_in_gpu(const struct shim_command *command)
+{
+	const struct ib_uverbs_reg_mr *in = &command->in.reg_mr;
+	uint8_t byte;
+
+	return command->dmabuf ||
+	       (in->start && in->length && !(in->access_flags & IBV_ACCESS_ON_DEMAND) &&
+		!shim_peek(&byte, (const void *)(uintptr_t)in->start, sizeof(byte)));
+}
 
 static void create_mr(struct shim_object *object, struct shim_change *change)
 {
@@ -19,6 +32,8 @@ static void create_mr(struct shim_object *object, struct shim_change *change)
 		.access = in->access_flags,
 		.pd = shim_pd_number(object->context, in->pd_handle),
 		.dmabuf = command->dmabuf,
+		.gpu = is_in_gpu(command),
+		.data_direct = command->data_direct,
 	};
 	object->subject.number = command->out.reg_mr.lkey;
 }

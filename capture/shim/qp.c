@@ -209,10 +209,22 @@ static void take_path(struct shim_qp *qp, const struct ib_uverbs_qp_dest *path)
 	if (!path->is_global)
 		return;
 	data->traffic_class = path->traffic_class;
+	data->flow_label = path->flow_label;
 	data->gid_index = path->sgid_index;
 	memcpy(data->peer_gid, path->dgid, sizeof(data->peer_gid));
 	shim_context_gid(qp->object.context, data->port, data->gid_index, data->gid);
 	data->gid_type = shim_context_gid_type(qp->object.context, data->port, data->gid_index);
+}
+
+static void take_driver_options(struct mt_qp_data *data, const struct shim_command *command)
+{
+	const uint32_t modify_qp_ooo_dp = 1 << 0; /* newer than the headers of some distributions */
+	const struct mlx5_ib_modify_qp *in = &command->driver_in.modify_qp;
+
+	if (in->ece_options)
+		data->ece = command->granted_ece ? command->granted_ece : in->ece_options;
+	if (in->comp_mask & modify_qp_ooo_dp)
+		data->out_of_order = 1;
 }
 
 /* The kernel makes a DCT in the NIC only as it moves to RTR, and gives its number then. */
@@ -260,6 +272,8 @@ static void modify_qp(struct shim_object *object, struct shim_change *change)
 #undef TAKE
 	if (in->attr_mask & IBV_QP_AV)
 		take_path(qp, &in->dest);
+	if (object->context->is_mlx5)
+		take_driver_options(data, &change->command);
 	shim_change_emit(change, MT_MODIFY);
 }
 

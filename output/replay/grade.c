@@ -20,6 +20,9 @@ static const struct {
 	{ "p50", 50 }, { "p90", 90 }, { "p99", 99 }, { "p99.9", 99.9 }, { "max", 100 }
 };
 
+#define SHORTFALL(which) \
+	(offsetof(struct mt_replay_counters, shortfalls) + (which) * sizeof(uint64_t))
+
 /* What the device made the replay change, beyond the plan. */
 static const struct {
 	size_t offset;
@@ -35,6 +38,18 @@ static const struct {
 	  "more doorbells, as a batch did not fit a queue" },
 	{ offsetof(struct mt_replay_counters, waits_given_up), "waits_given_up",
 	  "waits for a peer were given up, as what they waited for did not come" },
+	{ SHORTFALL(MT_LOWER_DEPTH), "depths_lowered",
+	  "QPs have a shorter send queue than recorded, as the device or a replay allows no more" },
+	{ SHORTFALL(MT_LOWER_MTU), "mtus_lowered",
+	  "QPs have a smaller MTU than recorded, to fit the ports or the other end" },
+	{ SHORTFALL(MT_NO_PKEY), "pkeys_missing",
+	  "QPs use P_Key index 0, as the port is not in the recorded partition; see --pkey-index" },
+	{ SHORTFALL(MT_NO_ECE), "ece_changed",
+	  "QPs have other ECE options, as the devices do not offer those" },
+	{ SHORTFALL(MT_NO_OUT_OF_ORDER), "out_of_order_dropped",
+	  "QPs place data in order, as the device or libmlx5 offers nothing else" },
+	{ SHORTFALL(MT_NO_LARGE_CQES), "large_cqes_dropped",
+	  "CQs lack CQEs of 128 bytes, which the device does not offer" },
 };
 
 static uint64_t extra_count(const struct mt_replay_counters *counters, size_t nth)
@@ -56,11 +71,6 @@ static double scaled_ns(const struct mt_layout *layout, uint64_t recorded_ns)
 	return ((double)params->loop_ns * (params->loops - 1) + (double)recorded_ns) / speed;
 }
 
-static const char *registration_text(enum mt_registration registration)
-{
-	return registration == MT_REGISTER_DMABUF ? "dma-buf" : "nvidia-peermem";
-}
-
 static void print_cluster(struct mt_out *out, const struct mt_cluster *cluster)
 {
 	if (cluster->hosts_on_a_port > 1)
@@ -74,6 +84,22 @@ static void print_cluster(struct mt_out *out, const struct mt_cluster *cluster)
 			cluster->napping_hosts);
 }
 
+static void print_numa(struct mt_out *out, const struct mt_replay_report *report)
+{
+	const struct mt_replay_memory *memory = &report->memory[0];
+
+	if (report->device->numa_node == MT_NUMA_OFF)
+		return;
+	if (!report->threads_on_node)
+		mt_out_str(
+			out,
+			"  The threads are not on that NUMA node: this process may use none of its CPUs.\n");
+	if (memory->here && !memory->gpu && !memory->on_node)
+		mt_out_str(
+			out,
+			"  The buffers are not bound to that NUMA node: the kernel refused mbind().\n");
+}
+
 void mt_replay_print_setup(struct mt_out *out, const struct mt_replay_report *report)
 {
 	const struct mt_cluster *cluster = report->cluster;
@@ -85,6 +111,8 @@ void mt_replay_print_setup(struct mt_out *out, const struct mt_replay_report *re
 		mt_out_printf(out, " port %u, ", device->port);
 		if (device->address.global)
 			mt_out_printf(out, "GID %u, ", device->gid_index);
+		if (device->numa_node != MT_NUMA_OFF)
+			mt_out_printf(out, "NUMA node %d, ", device->numa_node);
 	}
 	if (cluster)
 		mt_out_printf(out, "%u rank%s on %u port%s of %u machine%s", cluster->hosts,
@@ -98,6 +126,7 @@ void mt_replay_print_setup(struct mt_out *out, const struct mt_replay_report *re
 	mt_out_char(out, '\n');
 	if (cluster)
 		print_cluster(out, cluster);
+	print_numa(out, report);
 	if (report->device->simulated)
 		mt_out_str(out, "  This is the software device: " NOT_A_NIC ".\n");
 	for (uint32_t side = 0; side < MT_ROLES; side++) {
@@ -108,8 +137,12 @@ void mt_replay_print_setup(struct mt_out *out, const struct mt_replay_report *re
 		mt_out_printf(out, "  %-10s in GPU %u (", side ? "responder" : "buffers",
 			      memory->gpu->number);
 		mt_out_text(out, memory->gpu->info.name);
-		mt_out_printf(out, "), registered by %s\n",
-			      registration_text(memory->registration));
+		mt_out_printf(out, "), registered by %s",
+			      mt_registration_words[memory->registration]);
+		if (memory->host_areas)
+			mt_out_printf(out, "; %u MR%s in host memory, as recorded",
+				      memory->host_areas, mt_plural(memory->host_areas));
+		mt_out_char(out, '\n');
 	}
 }
 
@@ -232,6 +265,7 @@ static void memory_json(struct mt_json *json, const char *key,
 		mt_json_u64(json, "gpu", memory->gpu->number);
 		mt_json_string(json, "name", memory->gpu->info.name);
 		mt_json_string(json, "registration", mt_registration_names[memory->registration]);
+		mt_json_u64(json, "mrs_on_host", memory->host_areas);
 	}
 	mt_json_end(json);
 }
@@ -284,6 +318,10 @@ void mt_replay_print_json(struct mt_out *out, const struct mt_replay_report *rep
 	mt_json_u64(&json, "loops", params->loops);
 	mt_json_bool(&json, "dry_run", !report->grade);
 	mt_json_string(&json, "device", report->device ? report->device->name : NULL);
+	if (report->device && report->device->numa_node != MT_NUMA_OFF) {
+		mt_json_u64(&json, "numa_node", (uint64_t)report->device->numa_node);
+		mt_json_bool(&json, "threads_on_numa_node", report->threads_on_node);
+	}
 	mt_json_bool(&json, "simulated", simulated);
 	if (simulated)
 		mt_json_string(&json, "caution", "this is the software device: " NOT_A_NIC);

@@ -6,7 +6,7 @@
 #include "base/units.h"
 #include "output/replay/print.h"
 
-#define NOTES_MAX 24
+#define NOTES_MAX 32
 #define QPS_SHOWN 64
 #define LONG_RUN_NS 10e9
 
@@ -101,6 +101,10 @@ static void gather_notes(struct notes *notes, const struct mt_plan *plan)
 		COUNTED(plan->shared_queues));
 	note_if(notes, plan->folded,
 		"the buffers span more than --memory, so offsets wrap; each keeps its place within a page");
+	note_if(notes, plan->fewer_receive_buffers,
+		"receives rotate through fewer buffers than recorded, to fit --memory");
+	note_if(notes, plan->ordering_assumed,
+		"the input does not say how memory was registered, so relaxed ordering is on; see --relaxed-ordering");
 	note_if(notes, plan->layout.params.verify,
 		"--verify gives each message a place of its own, and delays posts while it checks");
 	note_if(notes, plan->notes.losses || plan->notes.compressed_cqes,

@@ -9,6 +9,8 @@
 struct mt_replay_memory {
 	const struct mt_gpu *gpu; /* NULL for host memory */
 	enum mt_registration registration;
+	uint32_t host_areas; /* MRs that stay on the host, beside a GPU */
+	bool on_node; /* the device's NUMA node */
 	bool here; /* the side is on this host, and has been set up */
 };
 
@@ -18,6 +20,7 @@ struct mt_replay_report {
 	const struct mt_device *device; /* NULL in a dry run without one */
 	const struct mt_grade *grade; /* NULL in a dry run */
 	uint32_t device_count;
+	bool threads_on_node; /* the devices' NUMA nodes */
 	struct mt_replay_memory memory[MT_ROLES];
 	const char *peer; /* where the other of two hosts is, or NULL */
 	const struct mt_cluster

@@ -1,10 +1,9 @@
 #include "replay/plan/arrange.h"
 
+#include "replay/plan/access.h"
+#include "replay/plan/attributes.h"
 #include "replay/plan/placement.h"
 
-/* Depths where the trace shows none. */
-#define INFERRED_DEPTH 128U
-#define WIRE_DEPTH 512U
 #define RQ_DEPTH_MIN 64U
 #define MANY_ENDS 1024U
 /* A peer learns of new receives only every millisecond or so, so its receive queues are deep. */
@@ -91,62 +90,6 @@ static int find_cqs(struct arranger *arranger, const struct mt_queue_usage *usag
 			     &end->recv_cq);
 }
 
-static uint32_t depth_of(const struct arranger *arranger, const struct mt_queue_usage *usage)
-{
-	const struct mt_qp_data *attr = usage->queue->attr;
-	uint32_t depth = usage->depth;
-
-	if (attr && attr->max_send_wr)
-		depth = attr->max_send_wr;
-	else if (usage->queue->is_wire)
-		depth = WIRE_DEPTH;
-	else if (usage->depth_unknown)
-		depth = MT_MAX(depth, INFERRED_DEPTH);
-	return MT_MIN(MT_MAX(depth, usage->longest_unsignaled + 1), arranger->depth_max);
-}
-
-static struct mt_tuning tuning_of(const struct mt_qp_data *attr)
-{
-	/* 67 ms to a retry, 7 retries; and no end of them for a receive, 10 us apart. */
-	struct mt_tuning tuning = {
-		.timeout = 14, .retry_count = 7, .rnr_retry = 7, .min_rnr_timer = 1
-	};
-
-	if (!attr)
-		return tuning;
-	tuning.service_level = attr->service_level % 16;
-	tuning.traffic_class = attr->traffic_class;
-	/* All 0 if the QP never came to send, or is not RC. */
-	if (attr->timeout || attr->retry_count || attr->rnr_retry) {
-		tuning.timeout = attr->timeout % 32;
-		tuning.retry_count = attr->retry_count % 8;
-		tuning.rnr_retry = attr->rnr_retry % 8;
-		tuning.min_rnr_timer = attr->min_rnr_timer % 32;
-	}
-	return tuning;
-}
-
-static void copy_recorded(const struct arranger *arranger, const struct mt_queue_usage *usage,
-			  struct mt_replay_qp *end)
-{
-	const struct mt_qp_data *attr = usage->queue->attr;
-
-	end->tuning = tuning_of(attr);
-	if (attr) {
-		end->mtu_bytes = attr->mtu_bytes;
-		end->reads = end->stand_in ? attr->max_dest_rd_atomic : attr->max_rd_atomic;
-		end->served_reads = end->stand_in ? attr->max_rd_atomic : attr->max_dest_rd_atomic;
-	}
-	if (end->stand_in)
-		return;
-	end->sends = usage->sends;
-	end->depth = depth_of(arranger, usage);
-	end->sges = MT_MAX(usage->sges, 1);
-	end->inline_bytes = usage->inline_bytes;
-	end->awaited_bytes = usage->type == MT_QP_UD ? 0 : usage->awaited_bytes;
-	end->flag_stride = (uint32_t)usage->posted;
-}
-
 /* Adds the end of a usage, or a stand-in that faces it. */
 static int add_end(struct arranger *arranger, struct mt_queue_usage *usage, bool stand_in,
 		   uint32_t side, uint32_t *index)
@@ -180,7 +123,7 @@ static int add_end(struct arranger *arranger, struct mt_queue_usage *usage, bool
 		plan->guessed_types += usage->queue->type_guessed || !usage->queue->type;
 		plan->shared_queues += usage->several_posters;
 	}
-	copy_recorded(arranger, usage, end);
+	mt_copy_attributes(arranger->scan, usage, arranger->depth_max, end);
 	ret = find_poster(arranger, usage);
 	return ret ? ret : find_cqs(arranger, usage, end);
 }
@@ -288,7 +231,12 @@ static int add_rq(struct arranger *arranger, const struct mt_queue_usage *usage,
 	rq = mt_vec_push(&arranger->layout->rqs);
 	if (!rq)
 		return mt_fail_memory(arranger->err);
-	*rq = (struct mt_replay_rq){ .side = end->side, .shared = !!srq, .room_bytes = 1 };
+	*rq = (struct mt_replay_rq){
+		.side = end->side,
+		.shared = !!srq,
+		.room_bytes = 1,
+		.buffers = usage ? mt_receive_buffers(arranger->scan, usage->queue) : 1
+	};
 	return 0;
 }
 
@@ -397,7 +345,8 @@ static int add_inferred_sends(struct arranger *arranger, struct mt_queue_usage *
 		return ret;
 	sender = end_at(arranger, usage->sender);
 	if (!sender->sends)
-		sender->depth = MT_MIN(MT_MAX(sender->depth, INFERRED_DEPTH), arranger->depth_max);
+		sender->depth =
+			MT_MIN(MT_MAX(sender->depth, MT_INFERRED_DEPTH), arranger->depth_max);
 	sender->sends += count;
 	arranger->scan->inferred_bytes += usage->received_bytes;
 	mt_footprint_note_spare(&arranger->scan->footprint, usage->largest_received_bytes);

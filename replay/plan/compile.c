@@ -1,5 +1,6 @@
 #include "replay/plan/compile.h"
 
+#include "replay/plan/access.h"
 #include "replay/plan/address.h"
 #include "replay/plan/awaits.h"
 

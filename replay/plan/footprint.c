@@ -97,6 +97,7 @@ struct spans {
 	struct mt_address_span *items[MT_AREAS_MAX];
 	size_t count;
 	uint32_t message_bytes;
+	uint32_t traits; /* of the footprint */
 	/* What they are laid out into. */
 	struct mt_replay_mr *areas;
 	struct mt_replay_side *side;
@@ -154,25 +155,48 @@ static void limit_rooms(const struct mt_arena_needs *needs, uint32_t message_byt
 static void measure_receives(struct mt_address_span *span, const struct mt_arena_needs *needs)
 {
 	for (size_t i = 0; i < needs->rq_count; i++) {
-		span->high += stride_of(needs->rqs[i]);
-		span->largest_bytes = MT_MAX(span->largest_bytes, needs->rqs[i]->room_bytes);
+		struct mt_replay_rq *rq = needs->rqs[i];
+
+		if (rq->buffers > 1)
+			rq->room_bytes = (uint32_t)stride_of(rq);
+		span->high += stride_of(rq) * rq->buffers;
+		span->largest_bytes = MT_MAX(span->largest_bytes, rq->room_bytes);
 	}
 }
 
-static void place_receives(const struct mt_address_span *span, const struct mt_arena_needs *needs)
+/* If the span is too small, each receive queue keeps the same share of its buffers. */
+static void place_receives(const struct mt_address_span *span, const struct mt_arena_needs *needs,
+			   struct mt_plan *plan)
 {
+	const double share =
+		span->high > span->bytes ? (double)span->bytes / (double)span->high : 1;
 	uint64_t at = 0;
 
 	for (size_t i = 0; i < needs->rq_count; i++) {
 		struct mt_replay_rq *rq = needs->rqs[i];
+		const uint32_t buffers = MT_MAX((uint32_t)(rq->buffers * share), 1);
 
-		if (at + rq->room_bytes > span->bytes)
+		if (at + (uint64_t)rq->room_bytes * buffers > span->bytes)
 			at = 0;
+		plan->fewer_receive_buffers |= buffers < rq->buffers;
 		rq->area = span->area;
 		rq->offset = span->offset + at;
-		rq->buffers = 1;
-		at += stride_of(rq);
+		rq->buffers = buffers;
+		at += stride_of(rq) * buffers;
 	}
+}
+
+/* Memory whose MR is unknown is like the trace's other MRs. With none, it is relaxed. */
+static uint32_t area_flags(uint32_t own_traits, uint32_t all_traits)
+{
+	const uint32_t traits = own_traits ? own_traits : all_traits;
+	uint32_t flags = !traits || traits & MT_WAS_RELAXED ? MT_AREA_RELAXED : 0;
+
+	if (all_traits & MT_WAS_IN_GPU && !(traits & MT_WAS_IN_GPU))
+		flags |= MT_AREA_ON_HOST;
+	if (all_traits & MT_WAS_IN_GPU && !(all_traits & MT_WAS_DATA_DIRECT))
+		flags |= MT_AREA_NO_DATA_DIRECT;
+	return flags;
 }
 
 /* When even the least of each span is too much, they start over and share memory. */
@@ -187,7 +211,10 @@ static void place_spans(const struct spans *spans, uint64_t budget_bytes, bool w
 		if (at + span->bytes > budget_bytes)
 			at = 0;
 		span->offset = at;
-		spans->areas[i] = (struct mt_replay_mr){ at + lead, span->bytes - lead };
+		spans->areas[i] =
+			(struct mt_replay_mr){ .offset = at + lead,
+					       .bytes = span->bytes - lead,
+					       .flags = area_flags(span->traits, spans->traits) };
 		at += span->bytes;
 		spans->side->arena_bytes = MT_MAX(spans->side->arena_bytes, at);
 	}
@@ -213,7 +240,7 @@ static void lay_out_spans(struct mt_footprint *footprint, struct spans *spans, u
 		fold_spans(spans, budget);
 	}
 	place_spans(spans, budget, whole);
-	place_receives(&footprint->receives, needs);
+	place_receives(&footprint->receives, needs, plan);
 }
 
 /* One area: the pattern, a sink and a counter for each role, and a buffer for each receive. */
@@ -248,7 +275,8 @@ static int lay_out_verified(struct mt_footprint *footprint, const struct spans *
 	}
 	spans->side->arena_bytes = MT_ROUND_UP(at, MT_PAGE_BYTES);
 	spans->side->areas = 1;
-	spans->areas[0] = (struct mt_replay_mr){ 0, spans->side->arena_bytes };
+	spans->areas[0] = (struct mt_replay_mr){ .bytes = spans->side->arena_bytes,
+						 .flags = area_flags(0, spans->traits) };
 	if (given_bytes && at > given_bytes)
 		return mt_fail(err, ENOMEM, "--verify needs %s here; raise --memory",
 			       mt_show_bytes((double)at).text);
@@ -262,6 +290,7 @@ int mt_footprint_lay_out(struct mt_footprint *footprint, const struct mt_plan_op
 	struct mt_layout *layout = &plan->layout;
 	struct spans spans = { .items = { &footprint->spare, &footprint->receives },
 			       .count = footprint->spans.count + 2,
+			       .traits = footprint->traits,
 			       .side = side };
 	struct mt_address_span *span;
 	int ret = 0;

@@ -15,6 +15,15 @@ struct mt_access {
 	bool remote;
 };
 
+/* What the trace says of some MRs. None is set if it does not hold them. */
+enum mt_memory_trait {
+	MT_WAS_STRICT = 1 << 0,
+	MT_WAS_RELAXED = 1 << 1,
+	MT_WAS_ON_HOST = 1 << 2,
+	MT_WAS_IN_GPU = 1 << 3,
+	MT_WAS_DATA_DIRECT = 1 << 4,
+};
+
 /* The recorded addresses that go in one area. */
 struct mt_address_span {
 	uint64_t key;
@@ -24,6 +33,7 @@ struct mt_address_span {
 	uint64_t base; /* the page that the area starts with */
 	uint64_t offset, bytes; /* in the arena; whole pages */
 	uint32_t largest_bytes;
+	uint32_t traits; /* enum mt_memory_trait */
 	uint16_t area;
 };
 
@@ -32,6 +42,7 @@ struct mt_footprint {
 	struct mt_map spans;
 	struct mt_address_span spare; /* for what has no recorded address, or no span of its own */
 	struct mt_address_span receives;
+	uint32_t traits; /* of all MRs that the whole trace uses */
 	uint32_t spans_max;
 	uint32_t message_bytes; /* the most that fits, once laid out */
 };

@@ -7,8 +7,11 @@ static int share_spans(struct mt_scan *scan, struct mt_error *err)
 	const struct mt_layout *layout = &scan->plan->layout;
 
 	for (size_t i = 0; i < scan->footprints.count; i++)
-		scan->footprints.items[i] = (struct mt_footprint){ .spare = scan->footprint.spare,
-								   .spans_max = MT_SPANS_MAX };
+		scan->footprints.items[i] =
+			(struct mt_footprint){ .spare = scan->footprint.spare,
+					       .receives = scan->footprint.receives,
+					       .traits = scan->footprint.traits,
+					       .spans_max = MT_SPANS_MAX };
 	for (size_t i = 0; i < scan->span_uses.count; i++) {
 		const struct mt_span_use *use = &scan->span_uses.items[i];
 		const uint32_t end = use->remote ? use->usage->sender : use->usage->end;
@@ -97,6 +100,8 @@ int mt_lay_out_memory(struct mt_scan *scan, struct mt_error *err)
 		ret = lay_out_port(scan, port, &needs, host_bytes, err);
 	if (!ret)
 		lay_out_flags(scan);
+	scan->plan->ordering_assumed =
+		!scan->footprint.traits && !scan->options->overrides.relaxed_ordering;
 	free(host_bytes);
 	free(needs.rqs);
 	return ret;

@@ -58,7 +58,9 @@ static int lay_out(struct mt_scan *scan, struct mt_error *err)
 		return ret;
 	if (!plan->layout.ends.count)
 		return fail_empty(plan, options, err);
-	return mt_lay_out_memory(scan, err);
+	ret = mt_lay_out_memory(scan, err);
+	mt_layout_override(&plan->layout, &options->overrides);
+	return ret;
 }
 
 int mt_plan_make(const struct mt_source_factory *input, const struct mt_plan_options *options,

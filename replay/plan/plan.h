@@ -20,6 +20,7 @@ enum mt_hosting {
 
 struct mt_plan_options {
 	struct mt_join_options join;
+	struct mt_overrides overrides;
 	const struct mt_limits *limits; /* NULL if there is no device */
 	const volatile sig_atomic_t *stop; /* may be NULL */
 	enum mt_mode mode;
@@ -107,6 +108,8 @@ struct mt_plan {
 	uint32_t inferred_pairs, guessed_types, threads, shared_queues;
 	uint32_t runs; /* of a log */
 	bool assumed_rate; /* some time rests on MT_ASSUMED_KHZ */
+	bool ordering_assumed; /* the input has none of the MRs that its requests use */
+	bool fewer_receive_buffers; /* than were recorded, to fit the memory */
 	bool folded; /* offsets wrap around, to fit the memory */
 
 	/* From the first post; after max_gap_ns, but before speed and loops. */

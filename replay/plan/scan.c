@@ -1,5 +1,7 @@
 #include "replay/plan/scan.h"
 
+#include "replay/plan/access.h"
+
 /* The time of a smaller message says little of the link's rate, and so does one under 0.1 Gb/s. */
 #define TIMED_BYTES_MIN 4096
 #define NS_PER_BYTE_MAX 80.0
@@ -91,110 +93,6 @@ static uint64_t *ordinal_in_usage(const struct mt_scan *scan, const struct mt_re
 	return mt_request_data(scan->analysis, request);
 }
 
-uint32_t mt_local_accesses(const struct mt_request *request, const struct mt_replay_op *replayed_op,
-			   struct mt_access accesses[MT_SGE_MAX])
-{
-	struct mt_sge sges[MT_SGE_MAX];
-	const uint32_t recorded = request->posting ? mt_request_sges(request, sges) : 0;
-	uint64_t bytes = 0;
-	uint32_t count = 0;
-
-	for (uint32_t i = 0; i < recorded; i++)
-		bytes += sges[i].length;
-	/* An inline header becomes a scatter entry of its own. */
-	if (mt_work_has_inline_header(&request->work) && bytes < replayed_op->bytes &&
-	    recorded < MT_SGE_MAX) {
-		accesses[count++] =
-			(struct mt_access){ .bytes = (uint32_t)(replayed_op->bytes - bytes) };
-		bytes = replayed_op->bytes;
-	}
-	for (uint32_t i = 0; i < recorded; i++) {
-		if (sges[i].length)
-			accesses[count++] =
-				(struct mt_access){ request->queue->origin, sges[i].addr,
-						    sges[i].length, sges[i].lkey, false };
-	}
-	if (count && bytes == replayed_op->bytes)
-		return count;
-	accesses[0] = (struct mt_access){ .bytes = replayed_op->bytes };
-	return 1;
-}
-
-struct mt_access mt_remote_access(const struct mt_request *request,
-				  const struct mt_replay_op *replayed_op)
-{
-	const struct mt_work *work = &request->work;
-	const uint64_t alignment =
-		mt_op_traits(replayed_op->op) & MT_OP_IS_ATOMIC ? sizeof(uint64_t) : 1;
-
-	if (!(work->traits & MT_WQE_HAS_REMOTE) || !replayed_op->bytes)
-		return (struct mt_access){ .bytes = replayed_op->bytes };
-	return (struct mt_access){ request->queue->origin,
-				   work->remote_addr / alignment * alignment, replayed_op->bytes,
-				   work->rkey, true };
-}
-
-static bool note_use(struct mt_scan *scan, struct mt_address_span *span,
-		     const struct mt_queue_usage *usage, bool remote)
-{
-	struct mt_span_use *use;
-
-	if (span == &scan->footprint.spare || span->last_user == usage)
-		return true;
-	span->last_user = usage;
-	if (mt_map_get(&scan->span_use_by_key, (uintptr_t)span, (uintptr_t)usage))
-		return true;
-	use = mt_vec_push(&scan->span_uses);
-	if (use)
-		*use = (struct mt_span_use){ span, usage, remote };
-	return use && mt_map_put(&scan->span_use_by_key, (uintptr_t)span, (uintptr_t)usage, span);
-}
-
-static bool note_access(struct mt_scan *scan, const struct mt_queue_usage *usage,
-			const struct mt_access *access, const struct mt_request *request)
-{
-	const struct mt_queue *owner =
-		access->remote ? mt_recorded_peer(request->connection) : request->queue;
-	const size_t known = scan->footprint.spans.count;
-	const struct mt_region *region;
-	struct mt_address_span *span;
-
-	if (!access->origin) {
-		mt_footprint_note_spare(&scan->footprint, access->bytes);
-		return true;
-	}
-	span = mt_footprint_note(&scan->footprint, access);
-	if (!span || !note_use(scan, span, usage, access->remote))
-		return false;
-	if (scan->footprint.spans.count == known)
-		return true;
-	region = owner ? mt_join_region(scan->analysis->join, owner->origin, access->key) : NULL;
-	if (region && access->addr - region->attr.addr < region->attr.length)
-		span->registered = region->attr.addr;
-	return true;
-}
-
-static bool note_memory(struct mt_scan *scan, struct mt_queue_usage *usage,
-			const struct mt_request *request, const struct mt_replay_op *replayed_op)
-{
-	struct mt_access accesses[MT_SGE_MAX];
-	const uint32_t count = mt_local_accesses(request, replayed_op, accesses);
-	const uint32_t sges_max =
-		scan->options->limits ? scan->options->limits->sges : MT_REPLAY_SGE_MAX;
-
-	usage->sges = MT_MAX(usage->sges, MT_MIN(count, sges_max));
-	if (count > sges_max || scan->options->verify)
-		mt_footprint_note_spare(&scan->footprint, replayed_op->bytes);
-	for (uint32_t i = 0; i < count; i++) {
-		if (!note_access(scan, usage, &accesses[i], request))
-			return false;
-	}
-	if (!(mt_op_traits(replayed_op->op) & MT_OP_HAS_REMOTE))
-		return true;
-	accesses[0] = mt_remote_access(request, replayed_op);
-	return note_access(scan, usage, &accesses[0], request);
-}
-
 static void note_message(struct mt_stream_of_messages *stream,
 			 const struct mt_replay_op *replayed_op)
 {
@@ -284,6 +182,12 @@ static void note_shape(struct mt_scan *scan, struct mt_queue_usage *usage,
 {
 	const uint32_t flags = request->posting ? request->posting->flags : 0;
 
+	if (!usage->sends && request->posting) {
+		struct mt_entry entry;
+
+		mt_entry_of_request(&entry, request);
+		usage->has_path = mt_entry_path_class(&entry, &usage->path);
+	}
 	usage->sends++;
 	usage->reads += !!(mt_op_traits(replayed_op->op) & MT_OP_WRITES_LOCAL);
 	usage->unsignaled = replayed_op->flags & MT_STEP_SIGNALED ? 0 : usage->unsignaled + 1;
@@ -333,7 +237,8 @@ static int retire_send(struct mt_scan *scan, struct mt_queue_usage *usage,
 		return 0;
 	note_shape(scan, usage, request, &replayed_op);
 	note_speed(scan, request, replayed_op.bytes);
-	if (!note_poster(scan, usage, request) || !note_memory(scan, usage, request, &replayed_op))
+	if (!note_poster(scan, usage, request) ||
+	    !mt_note_send_memory(scan, usage, request, &replayed_op))
 		return mt_fail_memory(err);
 	return replayed_op.type == MT_QP_UD || request->queue->type == MT_QP_DC ?
 		       note_datagram(scan, usage, request, &replayed_op, err) :
@@ -362,13 +267,28 @@ static int retire_receive(struct mt_scan *scan, const struct mt_request *request
 		return 0;
 	}
 	usage = usage_of(scan, request);
-	if (!usage)
+	if (!usage || !mt_note_receive_memory(scan, request))
 		return mt_fail_memory(err);
 	mt_need_note(&usage->need, *sends_of(scan, usage), usage->received.count);
 	note_message(&usage->received, &replayed_op);
 	usage->explained += is_from_replayed_dci(scan, request);
 	usage->largest_received_bytes = MT_MAX(usage->largest_received_bytes, replayed_op.bytes);
 	usage->received_bytes += replayed_op.bytes;
+	return 0;
+}
+
+static int on_entry(void *arg, const struct mt_entry *entry, struct mt_error *err)
+{
+	const struct mt_record *record = entry->record;
+	struct mt_scan *scan = arg;
+	struct mt_cq_data cq;
+
+	if (record->kind != MT_CQ)
+		return 0;
+	mt_record_get(record, &cq, sizeof(cq));
+	if (cq.entry_bytes > MT_CQE_BYTES &&
+	    !mt_map_put(&scan->large_cqs, record->origin->index, record->number, scan))
+		return mt_fail_memory(err);
 	return 0;
 }
 
@@ -475,6 +395,7 @@ int mt_scan_run(struct mt_scan *scan, const struct mt_source_factory *input, str
 {
 	static const struct mt_analysis_ops ops = {
 		.request_bytes = sizeof(uint64_t),
+		.entry = on_entry,
 		.posted = on_posted,
 		.retired = on_retired,
 		.update = update,
@@ -506,6 +427,9 @@ void mt_scan_free(struct mt_scan *scan)
 	mt_map_free(&scan->first_posters, NULL);
 	mt_map_free(&scan->lanes, NULL);
 	mt_map_free(&scan->span_use_by_key, NULL);
+	mt_map_free(&scan->large_cqs, NULL);
+	mt_map_free(&scan->receive_addresses, NULL);
+	free(scan->receive_buffers.items);
 	free(scan->span_uses.items);
 	free(scan->sends_by_process.items);
 	mt_causes_free(scan->causes);

@@ -3,6 +3,7 @@
 #define MT_REPLAY_PLAN_SCAN_H
 
 #include "base/hist.h"
+#include "decode/path_class.h"
 #include "replay/plan/causes.h"
 #include "replay/plan/footprint.h"
 #include "replay/plan/need.h"
@@ -41,6 +42,8 @@ struct mt_queue_usage {
 	uint32_t longest_unsignaled, depth, batch, sges, inline_bytes;
 	uint32_t largest_received_bytes, first_tid;
 	uint32_t awaited_bytes; /* the largest of its writes that its peer waited for */
+	struct mt_path_class path; /* of its first send, if that names one */
+	bool has_path;
 	bool several_posters;
 	bool depth_unknown;
 
@@ -88,6 +91,9 @@ struct mt_scan {
 	struct mt_footprint footprint; /* of the whole trace */
 	MT_VEC(struct mt_span_use) span_uses;
 	struct mt_map span_use_by_key;
+	struct mt_map large_cqs; /* the set of those with CQEs of 128 bytes, by origin and number */
+	struct mt_map receive_addresses; /* a set, by the index of a QP or an SRQ */
+	MT_VEC(uint32_t) receive_buffers; /* how many each of those has */
 	struct mt_causes *causes; /* NULL unless posts wait for writes */
 	/* Set by mt_arrange(). */
 	MT_VEC(struct mt_footprint) footprints; /* by port */
@@ -145,10 +151,4 @@ struct mt_posting_thread *mt_scan_find_poster(const struct mt_scan *scan,
 					      bool or_any);
 struct mt_datagram_route *mt_scan_route(const struct mt_scan *scan,
 					const struct mt_request *request);
-/* The recorded memory of a send: its scatter entries that are not empty. Gives their number. */
-uint32_t mt_local_accesses(const struct mt_request *request, const struct mt_replay_op *replayed_op,
-			   struct mt_access accesses[MT_SGE_MAX]);
-struct mt_access mt_remote_access(const struct mt_request *request,
-				  const struct mt_replay_op *replayed_op);
-
 #endif

@@ -25,6 +25,8 @@ int mt_grade_merge(struct mt_grade *into, const struct mt_grade *from, struct mt
 	sum->batches_split += part->batches_split;
 	sum->waits_given_up += part->waits_given_up;
 	sum->threads += part->threads;
+	for (size_t i = 0; i < MT_SHORTFALL_COUNT; i++)
+		sum->shortfalls[i] += part->shortfalls[i];
 	sum->last_post_ns = MT_MAX(sum->last_post_ns, part->last_post_ns);
 	sum->duration_ns = MT_MAX(sum->duration_ns, part->duration_ns);
 	mt_grade_end(into, from->finish, &from->why);

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/hist.h"
+#include "replay/script/tuning.h"
 
 /* It crosses the peer protocol as it is. */
 struct mt_replay_counters {
@@ -13,6 +14,7 @@ struct mt_replay_counters {
 	uint64_t signals_added, drains_added, inlines_dropped, batches_split, waits_given_up;
 	uint64_t last_post_ns, duration_ns; /* from the start */
 	uint64_t threads;
+	uint64_t shortfalls[MT_SHORTFALL_COUNT];
 };
 
 enum mt_finish {

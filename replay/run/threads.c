@@ -300,6 +300,8 @@ void mt_pool_finish(struct mt_worker_pool *pool, struct mt_grade *grade)
 		grade->counters.completed += qp->completed - MT_MIN(qp->completed, qp->drains);
 		grade->counters.received += qp->received;
 	}
+	for (size_t i = 0; i < MT_SHORTFALL_COUNT; i++)
+		grade->counters.shortfalls[i] += endpoint->shortfalls[i];
 	if (pool->done_fd >= 0)
 		close(pool->done_fd);
 	free(pool->workers.items);

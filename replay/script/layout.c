@@ -1,5 +1,7 @@
 #include "replay/script/layout.h"
 
+#include "hw/flow_label.h"
+
 #define ARENA_BYTES_MAX (UINT64_C(1) << 48)
 #define WORK_MAX (UINT64_C(1) << 62)
 
@@ -99,7 +101,8 @@ static bool takes_rq(const struct mt_layout *layout, const struct mt_replay_qp *
 static bool tuning_sound(const struct mt_tuning *tuning)
 {
 	return tuning->timeout < 32 && tuning->retry_count < 8 && tuning->rnr_retry < 8 &&
-	       tuning->min_rnr_timer < 32 && tuning->service_level < 16;
+	       tuning->min_rnr_timer < 32 && tuning->service_level < 16 &&
+	       tuning->flow_label <= MT_FLOW_LABEL_MAX;
 }
 
 static bool work_sound(const struct mt_layout *layout, const struct mt_replay_qp *end)
@@ -142,8 +145,8 @@ static bool rq_sound(const struct mt_layout *layout, const struct mt_replay_rq *
 {
 	return rq->side < layout->sides.count && mt_rq_window(rq) &&
 	       rq->receives <= WORK_MAX / layout->params.loops && rq->depth <= MT_DEPTH_MAX &&
-	       rq->room_bytes && rq->room_bytes <= MT_MESSAGE_MAX &&
-	       (rq->buffers == 1 || rq->buffers == rq->depth) &&
+	       rq->room_bytes && rq->room_bytes <= MT_MESSAGE_MAX && rq->buffers &&
+	       rq->buffers <= MT_DEPTH_MAX &&
 	       mt_area_holds(layout, rq->side, rq->area, rq->offset,
 			     (uint64_t)rq->room_bytes * rq->buffers);
 }
@@ -230,6 +233,15 @@ uint64_t mt_layout_queue_bytes(const struct mt_layout *layout)
 	return bytes + layout->routes.count * entry_bytes +
 	       layout->lanes.count * layout->params.batch *
 		       (entry_bytes + MT_REPLAY_SGE_MAX * sge_bytes);
+}
+
+void mt_layout_override(struct mt_layout *layout, const struct mt_overrides *overrides)
+{
+	for (size_t i = 0; i < layout->ends.count; i++)
+		mt_override_tuning(overrides, &layout->ends.items[i].tuning);
+	for (size_t i = 0; i < layout->areas.count; i++)
+		layout->areas.items[i].flags =
+			mt_override_area_flags(overrides, layout->areas.items[i].flags);
 }
 
 void mt_layout_free(struct mt_layout *layout)

@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "base/vec.h"
 #include "hw/opcode.h"
+#include "replay/script/tuning.h"
 
 #define MT_ENDS_MAX 65536U
 #define MT_SIDES_MAX 65536U
@@ -39,13 +40,6 @@ enum mt_mode {
 	MT_DEPENDENT,
 	MT_ASAP,
 	MT_MODE_COUNT
-};
-
-/* As in ibv_qp_attr. */
-struct mt_tuning {
-	uint8_t timeout, retry_count, rnr_retry, min_rnr_timer;
-	uint8_t service_level, traffic_class;
-	uint8_t reserved[2];
 };
 
 /* The QPs and memory that one process has on one NIC. */
@@ -85,7 +79,7 @@ struct mt_replay_rq {
 	uint32_t side;
 	uint32_t shared;
 	uint32_t depth, room_bytes;
-	uint32_t buffers; /* 1 if all its receives use the same */
+	uint32_t buffers; /* its receives use them in turn */
 	uint32_t area;
 	/* How many hosts share its receives by credits; 0 if only its own sends to it. */
 	uint32_t senders;
@@ -95,6 +89,8 @@ struct mt_replay_rq {
 /* A part of the arena that is registered as one MR. Areas may overlap. */
 struct mt_replay_mr {
 	uint64_t offset, bytes;
+	uint32_t flags; /* enum mt_area_flag */
+	uint32_t reserved;
 };
 
 /* A sequence of steps that is posted in order. */
@@ -180,6 +176,7 @@ uint64_t mt_layout_queue_bytes(const struct mt_layout *layout);
 /* area counts from the side's first. */
 bool mt_area_holds(const struct mt_layout *layout, uint32_t side, uint32_t area, uint64_t offset,
 		   uint64_t bytes);
+void mt_layout_override(struct mt_layout *layout, const struct mt_overrides *overrides);
 void mt_layout_free(struct mt_layout *layout);
 
 extern const char *const mt_mode_names[MT_MODE_COUNT + 1];

@@ -4,15 +4,22 @@
 #include <unistd.h>
 
 #include "base/units.h"
+#include "replay/verbs/mlx5.h"
+#include "replay/verbs/numa.h"
 
 /* The GPU's page for GPUDirect, and the largest host page that is in use. */
 #define GPU_PAGE_BYTES UINT64_C(65536)
+/* The smallest BAR1 of a GPU that has GPUDirect, and what its driver keeps of it. */
+#define SMALL_BAR1_BYTES (UINT64_C(256) << 20)
+#define RESERVED_BAR1_BYTES (UINT64_C(32) << 20)
 
-const char *const mt_registration_names[] = { "auto", "dmabuf", "peermem", NULL };
+const char *const mt_registration_names[] = { "auto", "dmabuf", "peermem", "data-direct", NULL };
+const char *const mt_registration_words[] = { "any way", "dma-buf", "nvidia-peermem",
+					      "Data Direct" };
 
 static uint8_t *host_at(const struct mt_arena *arena, uint64_t offset)
 {
-	return (uint8_t *)(uintptr_t)(arena->address + offset);
+	return arena->host + offset;
 }
 
 static void deregister(struct mt_arena *arena)
@@ -21,22 +28,33 @@ static void deregister(struct mt_arena *arena)
 		ibv_dereg_mr(arena->mrs.items[--arena->mrs.count]);
 }
 
-/* From the dma-buf, unless that is -1. Returns 0 or an errno. */
+static struct ibv_mr *register_area(const struct mt_arena *arena, const struct mt_device *device,
+				    const struct mt_replay_mr *area, int dmabuf)
+{
+	const unsigned int access =
+		IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ |
+		(device->limits.atomics ? IBV_ACCESS_REMOTE_ATOMIC : 0) |
+		(area->flags & MT_AREA_RELAXED ? IBV_ACCESS_RELAXED_ORDERING : 0);
+	const uint64_t iova = arena->address + area->offset;
+
+	if (!arena->gpu || area->flags & MT_AREA_ON_HOST)
+		return ibv_reg_mr_iova2(device->pd, host_at(arena, area->offset), area->bytes, iova,
+					access);
+	if (arena->registration == MT_REGISTER_PEERMEM)
+		return ibv_reg_mr_iova2(device->pd, (void *)(uintptr_t)iova, area->bytes, iova,
+					access);
+	if (arena->registration == MT_REGISTER_DATA_DIRECT)
+		return mt_mlx5_register_data_direct(device->pd, area->offset, area->bytes, iova,
+						    dmabuf, (int)access);
+	return ibv_reg_dmabuf_mr(device->pd, area->offset, area->bytes, iova, dmabuf, (int)access);
+}
+
+/* Returns 0 or an errno. */
 static int register_areas(struct mt_arena *arena, const struct mt_device *device,
 			  const struct mt_arena_shape *shape, int dmabuf)
 {
-	const unsigned int access = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE |
-				    IBV_ACCESS_REMOTE_READ |
-				    (device->limits.atomics ? IBV_ACCESS_REMOTE_ATOMIC : 0);
-
 	for (size_t i = 0; i < shape->area_count; i++) {
-		const struct mt_replay_mr *area = &shape->areas[i];
-		const uint64_t iova = arena->address + area->offset;
-		struct ibv_mr *mr =
-			dmabuf < 0 ? ibv_reg_mr_iova2(device->pd, host_at(arena, area->offset),
-						      area->bytes, iova, access) :
-				     ibv_reg_dmabuf_mr(device->pd, area->offset, area->bytes, iova,
-						       dmabuf, (int)access);
+		struct ibv_mr *mr = register_area(arena, device, &shape->areas[i], dmabuf);
 
 		if (!mr) {
 			const int error = errno ? errno : EIO;
@@ -49,71 +67,111 @@ static int register_areas(struct mt_arena *arena, const struct mt_device *device
 	return 0;
 }
 
-static int open_host(struct mt_arena *arena, const struct mt_device *device,
-		     const struct mt_arena_shape *shape, struct mt_error *err)
+/* Beside a GPU, only the pages that get registered come to exist. */
+static int map_host(struct mt_arena *arena, const struct mt_device *device, uint64_t bytes,
+		    struct mt_error *err)
 {
-	const uint64_t bytes = shape->bytes;
-	void *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE,
-			    MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
-	int error;
+	const bool bind = device->numa_node != MT_NUMA_OFF;
+	void *memory =
+		mmap(NULL, bytes, PROT_READ | PROT_WRITE,
+		     MAP_PRIVATE | MAP_ANONYMOUS | (bind || arena->gpu ? 0 : MAP_POPULATE), -1, 0);
 
 	if (memory == MAP_FAILED)
 		return mt_fail_errno(err, "cannot allocate %s of buffers (--memory sets the most)",
 				     mt_show_bytes((double)bytes).text);
-	arena->allocation = arena->address = (uintptr_t)memory;
-	arena->allocated_bytes = bytes;
+	arena->host = memory;
+	arena->host_bytes = bytes;
+	arena->on_node = bind && mt_numa_prefer(memory, bytes, device->numa_node);
+	if (bind && !arena->gpu)
+		memset(memory, 0, bytes);
+	return 0;
+}
+
+static int open_host(struct mt_arena *arena, const struct mt_device *device,
+		     const struct mt_arena_shape *shape, struct mt_error *err)
+{
+	const int ret = map_host(arena, device, shape->bytes, err);
+	int error;
+
+	if (ret)
+		return ret;
+	arena->address = (uintptr_t)arena->host;
 	error = register_areas(arena, device, shape, -1);
 	if (error)
 		return mt_fail(
 			err, error,
 			"cannot register %s of buffers with %s: %s; raise ulimit -l or lower --memory",
-			mt_show_bytes((double)bytes).text, device->name, strerror(error));
+			mt_show_bytes((double)shape->bytes).text, device->name, strerror(error));
 	return 0;
 }
 
-static int register_dmabuf(struct mt_arena *arena, const struct mt_device *device,
-			   const struct mt_arena_shape *shape, struct mt_error *err)
+/* In the way that arena->registration says. */
+static int try_registration(struct mt_arena *arena, const struct mt_device *device,
+			    const struct mt_arena_shape *shape, struct mt_error *err)
 {
 	const uint64_t bytes = MT_ROUND_UP(shape->bytes, GPU_PAGE_BYTES);
-	int fd = -1;
-	int ret = mt_gpu_export(arena->gpu, arena->address, bytes, &fd, err);
+	const bool direct = arena->registration == MT_REGISTER_DATA_DIRECT;
+	int fd = -1, error, ret;
 
-	if (!ret) {
-		const int error = register_areas(arena, device, shape, fd);
-
-		if (error)
-			ret = mt_fail(err, error, "ibv_reg_dmabuf_mr failed: %s", strerror(error));
+	if (arena->registration == MT_REGISTER_PEERMEM) {
+		error = register_areas(arena, device, shape, -1);
+		return error ? mt_fail(err, error, "ibv_reg_mr failed: %s (is the module loaded?)",
+				       strerror(error)) :
+			       0;
 	}
+	if (direct && !mt_mlx5_has_data_direct(device->context))
+		return mt_fail(err, ENOTSUP, "the device or libmlx5 does not offer it");
+	ret = mt_gpu_export(arena->gpu, arena->address, bytes, direct, &fd, err);
+	error = ret ? 0 : register_areas(arena, device, shape, fd);
 	if (fd >= 0)
 		close(fd);
-	return ret;
+	return error ? mt_fail(err, error, "%s_reg_dmabuf_mr failed: %s", direct ? "mlx5dv" : "ibv",
+			       strerror(error)) :
+		       ret;
+}
+
+static void name_bar1(const struct mt_gpu *gpu, uint64_t bytes, bool out_of_memory,
+		      struct mt_error *err)
+{
+	const uint64_t bar1_bytes = gpu->info.bar1_bytes;
+
+	if (!out_of_memory &&
+	    bytes + RESERVED_BAR1_BYTES <= (bar1_bytes ? bar1_bytes : SMALL_BAR1_BYTES))
+		return;
+	mt_error_set(
+		err,
+		"%s\n  %s of buffers must fit what is free of the GPU's BAR1 (%s; see nvidia-smi -q -d MEMORY): lower --memory",
+		err->text, mt_show_bytes((double)bytes).text,
+		bar1_bytes ? mt_show_bytes((double)bar1_bytes).text : "as little as 256 MiB");
 }
 
 static int register_gpu(struct mt_arena *arena, const struct mt_device *device,
 			const struct mt_arena_shape *shape, enum mt_registration wanted,
 			struct mt_error *err)
 {
+	static const enum mt_registration order[] = { MT_REGISTER_DATA_DIRECT, MT_REGISTER_DMABUF,
+						      MT_REGISTER_PEERMEM };
+	const bool try_direct = wanted || (!(shape->areas->flags & MT_AREA_NO_DATA_DIRECT) &&
+					   mt_mlx5_has_data_direct(device->context));
+	bool out_of_memory = false;
 	struct mt_error why;
-	int error;
+	int ret = -ENOTSUP;
 
 	mt_error_set(err, "cannot register the memory of GPU %u with %s", arena->gpu->number,
 		     device->name);
-	if (wanted != MT_REGISTER_PEERMEM) {
-		arena->registration = MT_REGISTER_DMABUF;
-		if (!register_dmabuf(arena, device, shape, &why))
+	for (size_t i = try_direct ? 0 : 1; i < MT_COUNT(order); i++) {
+		if (wanted && wanted != order[i])
+			continue;
+		arena->registration = order[i];
+		ret = try_registration(arena, device, shape, &why);
+		if (!ret)
 			return 0;
-		mt_error_set(err, "%s\n  by dma-buf: %s", err->text, why.text);
+		out_of_memory |= ret == -ENOMEM;
+		mt_error_set(err, "%s\n  by %s: %s", err->text, mt_registration_words[order[i]],
+			     why.text);
 	}
-	if (wanted == MT_REGISTER_DMABUF)
-		return -ENOTSUP;
-	arena->registration = MT_REGISTER_PEERMEM;
-	error = register_areas(arena, device, shape, -1);
-	if (error)
-		return mt_fail(
-			err, error,
-			"%s\n  by nvidia-peermem: ibv_reg_mr failed: %s (is the module loaded?)",
-			err->text, strerror(error));
-	return 0;
+	name_bar1(arena->gpu, shape->bytes, out_of_memory, err);
+	return ret;
 }
 
 int mt_arena_open(struct mt_arena *arena, const struct mt_device *device,
@@ -128,6 +186,11 @@ int mt_arena_open(struct mt_arena *arena, const struct mt_device *device,
 		return mt_fail_memory(err);
 	if (!gpu)
 		return open_host(arena, device, shape, err);
+	for (uint32_t i = 0; i < shape->area_count; i++)
+		arena->host_areas += !!(shape->areas[i].flags & MT_AREA_ON_HOST);
+	ret = arena->host_areas ? map_host(arena, device, bytes, err) : 0;
+	if (ret)
+		return ret;
 	/* A small allocation need not start on a page. */
 	ret = mt_gpu_alloc(gpu, bytes + GPU_PAGE_BYTES, &arena->allocation, err);
 	if (ret)
@@ -144,10 +207,10 @@ int mt_arena_close(struct mt_arena *arena, struct mt_error *err)
 
 	deregister(arena);
 	free(arena->mrs.items);
-	if (arena->allocation && arena->gpu)
+	if (arena->allocation)
 		ret = mt_gpu_free(arena->gpu, arena->allocation, err);
-	else if (arena->allocation)
-		munmap(host_at(arena, 0), arena->allocated_bytes);
+	if (arena->host)
+		munmap(arena->host, arena->host_bytes);
 	*arena = (struct mt_arena){ 0 };
 	return ret;
 }

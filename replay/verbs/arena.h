@@ -8,10 +8,12 @@
 enum mt_registration {
 	MT_REGISTER_AUTO,
 	MT_REGISTER_DMABUF,
-	MT_REGISTER_PEERMEM
+	MT_REGISTER_PEERMEM,
+	MT_REGISTER_DATA_DIRECT, /* by dma-buf, through the NIC's own PCIe link to the GPU */
 };
 
-extern const char *const mt_registration_names[];
+/* For options and JSON, and for sentences. */
+extern const char *const mt_registration_names[], *const mt_registration_words[];
 
 struct mt_arena_shape {
 	uint64_t bytes;
@@ -23,7 +25,13 @@ struct mt_arena_shape {
 struct mt_arena {
 	const struct mt_gpu *gpu; /* NULL for host memory */
 	uint64_t address; /* on a page */
-	uint64_t allocation, allocated_bytes;
+	uint64_t allocation; /* in the GPU */
+	/* All of it, or beside a GPU the areas that stay on the host. Their MRs count from address
+	 * too. */
+	uint8_t *host;
+	uint64_t host_bytes;
+	uint32_t host_areas; /* beside a GPU */
+	bool on_node; /* its host memory is bound to the device's NUMA node */
 	enum mt_registration registration; /* the one that was used, for a GPU */
 	MT_VEC(struct ibv_mr *) mrs;
 };

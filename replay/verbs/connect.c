@@ -15,15 +15,58 @@ static int modify(const struct mt_endpoint *endpoint, uint32_t end, struct ibv_q
 		       strerror(error), attr->ah_attr.is_global ? "; try another --gid-index" : "");
 }
 
+static uint16_t pkey_index_of(struct mt_endpoint *endpoint, const struct mt_replay_qp *end)
+{
+	struct mt_live_side *side = &endpoint->sides[end->side];
+
+	if (side->device->pkey_index.given)
+		return (uint16_t)side->device->pkey_index.value;
+	if (!end->tuning.pkey)
+		return 0;
+	if (side->pkey != end->tuning.pkey) {
+		side->pkey = end->tuning.pkey;
+		side->pkey_index = mt_device_find_pkey(side->device, end->tuning.pkey);
+	}
+	endpoint->shortfalls[MT_NO_PKEY] += side->pkey_index == MT_NONE && !end->stand_in;
+	return side->pkey_index == MT_NONE ? 0 : (uint16_t)side->pkey_index;
+}
+
+static uint32_t query_ece(struct ibv_qp *qp)
+{
+	struct ibv_ece ece = { 0 };
+
+	return ibv_query_ece(qp, &ece) ? 0 : ece.options;
+}
+
+/* Asks for the options of the plan that both ends offer. */
+static void set_ece(const struct mt_endpoint *endpoint, uint32_t index)
+{
+	const struct mt_replay_qp *end = &endpoint->layout->ends.items[index];
+	const struct mt_replay_qp *peer = &endpoint->layout->ends.items[end->peer];
+	struct ibv_qp *qp = endpoint->qps[index].qp;
+	struct ibv_ece ece = { 0 };
+
+	if (!end->tuning.ece || ibv_query_ece(qp, &ece))
+		return;
+	ece.options = end->tuning.ece & peer->tuning.ece & mt_contact_of(endpoint, index)->ece &
+		      mt_contact_of(endpoint, end->peer)->ece;
+	if (ece.options)
+		ibv_set_ece(qp, &ece);
+}
+
 int mt_endpoint_start_qp(struct mt_endpoint *endpoint, uint32_t end, struct mt_error *err)
 {
 	const struct mt_device *device = mt_live_side_of(endpoint, end)->device;
-	const uint32_t type = endpoint->layout->ends.items[end].type;
+	const struct mt_replay_qp *planned = &endpoint->layout->ends.items[end];
+	const uint32_t type = planned->type;
 	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_INIT,
 				    .port_num = device->port,
+				    .pkey_index = pkey_index_of(endpoint, planned),
 				    .qkey = MT_REPLAY_QKEY,
 				    .qp_access_flags = IBV_ACCESS_REMOTE_WRITE };
 
+	if (type == MT_QP_RC && planned->tuning.ece)
+		endpoint->contacts.sides[planned->side].ece = query_ece(endpoint->qps[end].qp);
 	if (type == MT_QP_RC)
 		attr.qp_access_flags |= IBV_ACCESS_REMOTE_READ |
 					(device->limits.atomics ? IBV_ACCESS_REMOTE_ATOMIC : 0);
@@ -76,6 +119,7 @@ static int find_path(const struct mt_endpoint *endpoint, uint32_t end, uint32_t 
 	*path = mt_device_path_to(device, remote);
 	path->sl = tuning->service_level;
 	path->grh.traffic_class = tuning->traffic_class;
+	path->grh.flow_label = tuning->flow_label;
 	return 0;
 }
 
@@ -92,6 +136,8 @@ static int connect_qp(struct mt_endpoint *endpoint, uint32_t index, struct mt_er
 
 	if (end->type != MT_QP_UD) {
 		attr.path_mtu = mtu_of(endpoint, index);
+		endpoint->shortfalls[MT_LOWER_MTU] +=
+			!end->stand_in && 128U << attr.path_mtu < end->mtu_bytes;
 		attr.dest_qp_num = endpoint->contacts.qpns[end->peer];
 		ret = find_path(endpoint, index, endpoint->layout->ends.items[end->peer].side,
 				&attr.ah_attr, err);
@@ -102,6 +148,7 @@ static int connect_qp(struct mt_endpoint *endpoint, uint32_t index, struct mt_er
 		const uint32_t served = at_most(end->served_reads,
 						mt_contact_of(endpoint, index)->port.served_reads);
 
+		set_ece(endpoint, index);
 		attr.max_rd_atomic = (uint8_t)reads_of(endpoint, index);
 		attr.max_dest_rd_atomic = (uint8_t)MT_MIN(MT_MAX(asked, served), UINT8_MAX);
 		receive_mask |= IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
@@ -110,6 +157,9 @@ static int connect_qp(struct mt_endpoint *endpoint, uint32_t index, struct mt_er
 	}
 	if (!ret)
 		ret = modify(endpoint, index, &attr, receive_mask, err);
+	if (tuning->ece && end->type == MT_QP_RC && !end->stand_in)
+		endpoint->shortfalls[MT_NO_ECE] +=
+			query_ece(endpoint->qps[index].qp) != tuning->ece;
 	attr.qp_state = IBV_QPS_RTS;
 	return ret ? ret : modify(endpoint, index, &attr, send_mask, err);
 }

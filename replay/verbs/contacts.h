@@ -8,7 +8,8 @@
 struct mt_side_contact {
 	struct mt_port_address port;
 	uint64_t address, flag_address;
-	uint32_t flag_rkey, reserved;
+	uint32_t flag_rkey;
+	uint32_t ece; /* the options that its QPs offer */
 };
 
 struct mt_contacts {

@@ -15,6 +15,9 @@
 	X(CU_POINTER_ATTRIBUTE_SYNC_MEMOPS, 6) \
 	X(CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD, 1)
 
+/* CU_MEM_RANGE_FLAG_DMA_BUF_MAPPING_TYPE_PCIE, which cuda.h has from 12.8 on. */
+#define MT_CUDA_MAPPING_TYPE_PCIE 1
+
 /* The name in the manual, what the symbol adds to it, and the parameters. */
 #define MT_CUDA_CALLS(X) \
 	X(cuInit, , (unsigned int)) \

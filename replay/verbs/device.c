@@ -2,6 +2,7 @@
 
 #define SIMULATED_NAME "mlx5_sim"
 #define HOP_LIMIT 64
+#define FULL_MEMBER 0x8000
 
 static int fail_not_found(const char *name, struct ibv_device **list, int count,
 			  struct mt_error *err)
@@ -100,6 +101,13 @@ static int describe(struct mt_device *device, const struct mt_device_options *op
 		ret = find_address(device, &port, options->gid_index, err);
 	if (ret)
 		return ret;
+	device->numa_node = MT_NUMA_OFF;
+	device->pkey_count = port.pkey_tbl_len;
+	device->pkey_index = options->pkey_index;
+	if (options->pkey_index.given && options->pkey_index.value >= port.pkey_tbl_len)
+		return mt_fail(
+			err, ENXIO, "port %u of %s has no P_Key at index %u; its table has %u",
+			device->port, device->name, options->pkey_index.value, port.pkey_tbl_len);
 	device->limits = (struct mt_limits){
 		.message_bytes = MT_MIN(port.max_msg_sz, MT_MESSAGE_MAX),
 		.mtu_bytes = device->address.mtu_bytes,
@@ -160,6 +168,23 @@ void mt_device_close(struct mt_device *device)
 	if (device->context)
 		ibv_close_device(device->context);
 	*device = (struct mt_device){ 0 };
+}
+
+uint32_t mt_device_find_pkey(const struct mt_device *device, uint16_t pkey)
+{
+	uint32_t found = MT_NONE;
+
+	for (uint16_t i = 0; i < device->pkey_count; i++) {
+		__be16 entry;
+
+		if (ibv_query_pkey(device->context, device->port, i, &entry) ||
+		    (be16toh(entry) ^ pkey) & ~FULL_MEMBER)
+			continue;
+		if (be16toh(entry) & FULL_MEMBER)
+			return i;
+		found = MT_MIN(found, i);
+	}
+	return found;
 }
 
 struct ibv_ah_attr mt_device_path_to(const struct mt_device *device,

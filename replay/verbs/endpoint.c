@@ -2,6 +2,7 @@
 
 #include "base/units.h"
 #include "replay/verbs/connect.h"
+#include "replay/verbs/mlx5.h"
 
 /*
  * A device limits a send queue in bytes, so a deep one with large WQEs may have to be made
@@ -34,8 +35,9 @@ static int open_memory(struct mt_endpoint *endpoint, uint32_t index,
 	const struct mt_arena_shape shape = { side->arena_bytes,
 					      &endpoint->layout->areas.items[side->first_area],
 					      side->areas };
-	const struct mt_arena_shape flags = { side->flag_bytes,
-					      &(struct mt_replay_mr){ 0, side->flag_bytes }, 1 };
+	const struct mt_replay_mr flag_area = { .bytes = side->flag_bytes,
+						.flags = shape.areas->flags & MT_AREA_RELAXED };
+	const struct mt_arena_shape flags = { side->flag_bytes, &flag_area, 1 };
 	const struct mt_gpu *gpu = options->gpus[side->responder];
 	struct mt_live_side *live = &endpoint->sides[index];
 	int ret = 0;
@@ -95,12 +97,20 @@ static void count_cq_entries(const struct mt_endpoint *endpoint, uint64_t *entri
 	}
 }
 
-static int create_cq(struct mt_live_cq *cq, const struct mt_device *device, uint64_t entries,
-		     struct mt_error *err)
+static int create_cq(struct mt_endpoint *endpoint, const struct mt_replay_qp *end, bool for_sends,
+		     const uint64_t *entries_by_cq, struct mt_error *err)
 {
+	const struct mt_device *device = endpoint->sides[end->side].device;
+	const uint32_t index = for_sends ? end->send_cq : end->recv_cq;
+	const uint64_t entries = entries_by_cq[index];
+	struct mt_live_cq *cq = &endpoint->cqs[index];
 	/* Only many deep queues, all full at once, could overrun the largest CQ. */
 	const int size = (int)MT_MIN(entries, (uint64_t)device->attr.max_cqe);
 
+	if (!cq->cq && end->tuning.flags & (for_sends ? MT_LARGE_SEND_CQES : MT_LARGE_RECV_CQES)) {
+		cq->cq = mt_mlx5_create_large_cq(device->context, (uint32_t)size);
+		endpoint->shortfalls[MT_NO_LARGE_CQES] += !cq->cq;
+	}
 	if (!cq->cq)
 		cq->cq = ibv_create_cq(device->context, size, NULL, NULL, 0);
 	if (!cq->cq)
@@ -121,14 +131,12 @@ static int create_cqs(struct mt_endpoint *endpoint, struct mt_error *err)
 		count_cq_entries(endpoint, entries, last_cq);
 	for (uint32_t i = 0; i < layout->ends.count && !ret; i++) {
 		const struct mt_replay_qp *end = &layout->ends.items[i];
-		const struct mt_device *device = endpoint->sides[end->side].device;
 
-		if (device)
-			ret = create_cq(&endpoint->cqs[end->send_cq], device, entries[end->send_cq],
-					err);
-		if (device && !ret)
-			ret = create_cq(&endpoint->cqs[end->recv_cq], device, entries[end->recv_cq],
-					err);
+		if (!mt_side_is_here(layout, end->side))
+			continue;
+		ret = create_cq(endpoint, end, true, entries, err);
+		if (!ret)
+			ret = create_cq(endpoint, end, false, entries, err);
 	}
 	free(last_cq);
 	free(entries);
@@ -180,15 +188,21 @@ static int create_qp(struct mt_endpoint *endpoint, const struct mt_replay_qp *en
 		     struct mt_live_qp *live, struct mt_error *err)
 {
 	const struct mt_device *device = endpoint->sides[end->side].device;
+	const bool out_of_order = end->tuning.flags & MT_OUT_OF_ORDER && end->type == MT_QP_RC;
 
 	live->depth = end->depth;
 	live->inline_bytes = end->inline_bytes;
 	for (;;) {
 		struct ibv_qp_init_attr attr = describe_qp(endpoint, end, live);
 
-		live->qp = ibv_create_qp(device->pd, &attr);
+		live->qp = out_of_order ? mt_mlx5_create_out_of_order_qp(device->pd, &attr) : NULL;
 		if (live->qp)
 			break;
+		live->qp = ibv_create_qp(device->pd, &attr);
+		if (live->qp) {
+			endpoint->shortfalls[MT_NO_OUT_OF_ORDER] += out_of_order;
+			break;
+		}
 		if (live->depth > DEPTH_WORTH_KEEPING)
 			live->depth /= 2;
 		else if (live->inline_bytes)
@@ -196,6 +210,8 @@ static int create_qp(struct mt_endpoint *endpoint, const struct mt_replay_qp *en
 		else
 			return fail_create(device, "a QP", end->depth, err);
 	}
+	endpoint->shortfalls[MT_LOWER_DEPTH] +=
+		live->depth < end->depth || end->tuning.flags & MT_DEPTH_LOWERED;
 	endpoint->contacts.qpns[live - endpoint->qps] = live->qp->qp_num;
 	while (live->ticks_mask < live->depth - 1)
 		live->ticks_mask = live->ticks_mask * 2 + 1;
@@ -216,16 +232,17 @@ int mt_endpoint_post_receive(const struct mt_endpoint *endpoint, uint32_t index,
 	const struct mt_replay_rq *rq = &endpoint->layout->rqs.items[index];
 	const struct mt_arena *arena = endpoint->sides[rq->side].arena;
 	struct mt_live_rq *live = &endpoint->rqs[index];
-	struct ibv_sge sge = { arena->address + rq->offset + (uint64_t)buffer * rq->room_bytes,
-			       rq->room_bytes, arena->mrs.items[rq->area]->lkey };
+	const uint64_t nth = atomic_fetch_add_explicit(&live->begun, 1, memory_order_relaxed);
+	const uint64_t place = endpoint->layout->params.verify ? buffer : nth % rq->buffers;
+	struct ibv_sge sge = { arena->address + rq->offset + place * rq->room_bytes, rq->room_bytes,
+			       arena->mrs.items[rq->area]->lkey };
 	struct ibv_recv_wr wr = { .wr_id = mt_wr_id(live->marks, index, buffer) | MT_WR_RECEIVE,
 				  .sg_list = &sge,
 				  .num_sge = 1 };
 	struct ibv_recv_wr *bad;
 	int error;
 
-	if (atomic_fetch_add_explicit(&live->begun, 1, memory_order_relaxed) >=
-	    rq->receives * endpoint->layout->params.loops)
+	if (nth >= rq->receives * endpoint->layout->params.loops)
 		return 0;
 	error = live->srq ? ibv_post_srq_recv(live->srq, &wr, &bad) :
 			    ibv_post_recv(live->qp, &wr, &bad);

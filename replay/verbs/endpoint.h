@@ -70,6 +70,7 @@ struct mt_live_side {
 	const struct mt_device *device; /* NULL on another host */
 	const struct mt_arena *arena; /* sides of one port in the same memory share one */
 	struct mt_arena own_arena, flags;
+	uint32_t pkey, pkey_index; /* the last that was looked up */
 };
 
 struct mt_endpoint {
@@ -81,6 +82,7 @@ struct mt_endpoint {
 	struct mt_live_rq *rqs;
 	struct mt_map qp_by_number; /* and by its context */
 	struct mt_map address_handles; /* by a UD end and the side that it sends to */
+	uint64_t shortfalls[MT_SHORTFALL_COUNT];
 	bool looped_back;
 };
 
@@ -109,7 +111,10 @@ int mt_endpoint_open(struct mt_endpoint *endpoint, const struct mt_layout *layou
 		     const struct mt_endpoint_options *options, struct mt_error *err);
 int mt_endpoint_close(struct mt_endpoint *endpoint, struct mt_error *err);
 
-/* Posts a receive in that buffer, unless all that will be needed are posted. Thread-safe. */
+/*
+ * Posts a receive, unless all that will be needed are posted: under verify in that buffer, and
+ * otherwise in the next. Thread-safe.
+ */
 int mt_endpoint_post_receive(const struct mt_endpoint *endpoint, uint32_t rq, uint32_t buffer,
 			     struct mt_error *err);
 

@@ -1,9 +1,11 @@
 #include "replay/verbs/gpu.h"
 
+#include <ctype.h>
 #include <dlfcn.h>
 #include <limits.h>
 #include <stdlib.h>
 
+#include "base/small_file.h"
 #include "replay/verbs/cuda_api.h"
 
 /* Containers often lack the name without a version. */
@@ -63,6 +65,28 @@ static int load(struct mt_error *err)
 	return 0;
 }
 
+/* Each line of the file has the first and the last address of a BAR. */
+static uint64_t read_bar1_bytes(const struct mt_gpu_info *info)
+{
+	char address[sizeof(info->pci)], text[1024];
+	uint64_t first, last;
+	char *at;
+
+	for (size_t i = 0; i < sizeof(address); i++)
+		address[i] = (char)tolower((unsigned char)info->pci[i]);
+	if (!mt_read_small(text, sizeof(text), "/sys/bus/pci/devices/%s/resource", address))
+		return 0;
+	/* BAR 0 and BAR 1 take one line each, or two if they have 64 bits. */
+	at = strchr(text, '\n');
+	for (int line = 1; at && line <= 2; line++, at = strchr(at, '\n')) {
+		first = strtoull(at, &at, 16);
+		last = strtoull(at, &at, 16);
+		if (last > first)
+			return last - first + 1;
+	}
+	return 0;
+}
+
 static int describe(int number, struct mt_gpu_info *info, struct mt_error *err)
 {
 	CUdevice device = 0;
@@ -76,6 +100,7 @@ static int describe(int number, struct mt_gpu_info *info, struct mt_error *err)
 	if (!cuda.cuDeviceGetPCIBusId ||
 	    cuda.cuDeviceGetPCIBusId(info->pci, sizeof(info->pci) - 1, device))
 		strcpy(info->pci, "PCI address unknown");
+	info->bar1_bytes = read_bar1_bytes(info);
 	/* A driver that is older than dma-buf does not know the attribute. */
 	info->dmabuf = cuda.cuMemGetHandleForAddressRange && cuda.cuDeviceGetAttribute &&
 		       !cuda.cuDeviceGetAttribute(&dmabuf, CU_DEVICE_ATTRIBUTE_DMA_BUF_SUPPORTED,
@@ -231,14 +256,15 @@ int mt_gpu_read(const struct mt_gpu *gpu, uint64_t address, void *to, size_t byt
 	return CALL_IN(gpu, false, err, cuMemcpyDtoH, to, address, bytes);
 }
 
-int mt_gpu_export(const struct mt_gpu *gpu, uint64_t address, uint64_t bytes, int *fd,
+int mt_gpu_export(const struct mt_gpu *gpu, uint64_t address, uint64_t bytes, bool by_pcie, int *fd,
 		  struct mt_error *err)
 {
 	int ret = -ENOTSUP;
 
 	if (cuda.cuMemGetHandleForAddressRange)
 		ret = CALL_IN(gpu, false, err, cuMemGetHandleForAddressRange, fd, address, bytes,
-			      CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD, 0);
+			      CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD,
+			      by_pcie ? MT_CUDA_MAPPING_TYPE_PCIE : 0);
 	else
 		mt_error_set(err, DRIVER " lacks cuMemGetHandleForAddressRange");
 	if (!ret || gpu->info.dmabuf)

@@ -9,6 +9,7 @@
 struct mt_gpu_info {
 	char name[96];
 	char pci[32];
+	uint64_t bar1_bytes; /* the window through which a NIC reaches its memory; 0 if unknown */
 	bool dmabuf; /* its memory can be exported as a dma-buf */
 };
 
@@ -41,8 +42,9 @@ int mt_gpu_write(const struct mt_gpu *gpu, uint64_t address, const void *from, s
 		 struct mt_error *err);
 int mt_gpu_read(const struct mt_gpu *gpu, uint64_t address, void *to, size_t bytes,
 		struct mt_error *err);
-/* The range is whole host pages. The caller closes fd. */
-int mt_gpu_export(const struct mt_gpu *gpu, uint64_t address, uint64_t bytes, int *fd,
+/* The range is whole host pages. With by_pcie it is mapped through PCIe even if the GPU has
+ * another link to the CPU, as on Grace. The caller closes fd. */
+int mt_gpu_export(const struct mt_gpu *gpu, uint64_t address, uint64_t bytes, bool by_pcie, int *fd,
 		  struct mt_error *err);
 
 #endif

@@ -180,7 +180,7 @@ CUresult cuMemGetHandleForAddressRange(void *handle, CUdeviceptr pointer, size_t
 	BEGIN(NEEDS_CONTEXT);
 	if (!fake_has_dmabuf())
 		return CUDA_ERROR_NOT_SUPPORTED;
-	if (type != CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD || flags || !bytes ||
+	if (type != CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD || flags > 1 || !bytes ||
 	    whole_pages(pointer) != pointer || whole_pages(bytes) != bytes || !find(pointer, bytes))
 		return CUDA_ERROR_INVALID_VALUE;
 	/* Like a GPU's dma-buf, this descriptor cannot be mapped. */
