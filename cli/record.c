@@ -242,7 +242,7 @@ static void tell_failed_calls(const struct mt_record_summary *summary)
 static void tell_result(const struct mt_record_summary *summary)
 {
 	tell_failed_calls(summary);
-	if (!summary->entries && summary->failed_calls)
+	if (!summary->entries && (summary->failed_calls || summary->wait_status))
 		cli_warn("the program posted and polled nothing; %s has its set-up only",
 			 summary->path);
 	else if (!summary->entries)

@@ -5,6 +5,7 @@
  */
 #include <errno.h>
 
+#include "capture/shim/failure.h"
 #include "capture/shim/send.h"
 
 #define DESCRIBED_BATCHES 8
@@ -311,7 +312,7 @@ static int wr_complete(struct ibv_qp_ex *verbs)
 		record_batch(qp, index, ticks);
 	shim_end();
 	close_batch(qp);
-	return ret;
+	return mt_likely(!ret) ? 0 : shim_refused_post(&qp->object, "ibv_wr_complete", NULL, ret);
 }
 
 static void wr_abort(struct ibv_qp_ex *verbs)

@@ -1,9 +1,11 @@
 #include "capture/shim/failure.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <sys/resource.h>
 
 #include "capture/shim/arguments.h"
+#include "capture/shim/queue.h"
 #include "capture/shim/site.h"
 
 /* A program may retry for ever. Past this many, a failure that repeats the last is left out. */
@@ -53,6 +55,47 @@ void shim_tell_failure(const struct shim_change *change, int error)
 		return;
 	kernel_failures++;
 	tell(change, error, false);
+}
+
+static bool is_too_large(const struct shim_qp *qp, const struct ibv_send_wr *wr)
+{
+	uint64_t inline_bytes = 0;
+
+	if ((uint32_t)wr->num_sge > qp->data.max_send_sge)
+		return true;
+	for (int i = 0; wr->send_flags & IBV_SEND_INLINE && i < wr->num_sge; i++)
+		inline_bytes += wr->sg_list[i].length;
+	return inline_bytes > qp->data.max_inline_bytes;
+}
+
+SHIM_COLD int shim_refused_post(const struct shim_object *queue, const char *name,
+				const struct ibv_send_wr *wr, int error)
+{
+	static _Atomic uint32_t told;
+
+	/* ENOMEM is otherwise a full queue, and a healthy program may post until it gets that. */
+	if ((abs(error) == ENOMEM && !(wr && is_too_large((const struct shim_qp *)queue, wr))) ||
+	    atomic_load_explicit(&told, memory_order_relaxed) >= REPEATS_MAX)
+		return error;
+	atomic_fetch_add_explicit(&told, 1, memory_order_relaxed);
+
+	struct mt_failed_call_data call = { .error = (uint32_t)abs(error), .by_library = true };
+	const int saved_errno = errno;
+	const int used = snprintf(call.arguments, sizeof(call.arguments), "%s=0x%x",
+				  strstr(name, "srq") ? "srq" : "qp", queue->subject.number);
+	int cancel_state;
+
+	mt_copy_text(call.call, sizeof(call.call), name);
+	if (wr)
+		snprintf(call.arguments + used, sizeof(call.arguments) - (size_t)used,
+			 " opcode=%u num_sge=%d send_flags=0x%x", wr->opcode, wr->num_sge,
+			 wr->send_flags);
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	shim_site(&call.site, MT_MODIFY);
+	shim_emit(MT_FAILED_CALL, queue->subject, 0, 0, &call, sizeof(call));
+	pthread_setcancelstate(cancel_state, NULL);
+	errno = saved_errno;
+	return error;
 }
 
 static void tell_refusal(struct ibv_context *verbs, struct shim_change *change)

@@ -1,6 +1,7 @@
 /* ibv_post_recv(), and SRQs. */
 #include <infiniband/mlx5dv.h>
 
+#include "capture/shim/failure.h"
 #include "capture/shim/send.h"
 
 void shim_emit_recv_wrs(uint8_t kind, struct shim_subject subject, uint64_t ticks,
@@ -103,7 +104,7 @@ int shim_post_recv(struct ibv_qp *verbs, struct ibv_recv_wr *wr, struct ibv_recv
 	record_recvs(qp, counter, ticks, wr, first_refused(ret, wr, bad));
 	shim_end();
 	shim_unlock(&wq->lock, as_owner);
-	return ret;
+	return mt_likely(!ret) ? 0 : shim_refused_post(&qp->object, "ibv_post_recv", NULL, ret);
 }
 
 /* An SRQ's slots are a linked list, whose head only the library knows. Asking is harmless. */
@@ -197,7 +198,8 @@ int shim_post_srq_recv(struct ibv_srq *verbs, struct ibv_recv_wr *wr, struct ibv
 			 ticks, wr, refused);
 	shim_end();
 	shim_unlock(&srq->lock, as_owner);
-	return ret;
+	return mt_likely(!ret) ? 0 :
+				 shim_refused_post(&srq->object, "ibv_post_srq_recv", NULL, ret);
 }
 
 static void take_own_cq(struct shim_srq *srq, const struct shim_command *command)

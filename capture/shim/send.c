@@ -1,6 +1,8 @@
 /* ibv_post_send(). */
 #include "capture/shim/send.h"
 
+#include "capture/shim/failure.h"
+
 static void describe_send(const struct shim_qp *qp, const struct ibv_send_wr *wr,
 			  struct mt_wr_data *data)
 {
@@ -90,7 +92,9 @@ int shim_post_send(struct ibv_qp *verbs, struct ibv_send_wr *wr, struct ibv_send
 	record_sends(qp, index, ticks, wr, mt_likely(!ret) ? NULL : bad && *bad ? *bad : wr);
 	shim_end();
 	shim_unlock(&qp->send.lock, as_owner);
-	return ret;
+	return mt_likely(!ret) ?
+		       0 :
+		       shim_refused_post(&qp->object, "ibv_post_send", bad ? *bad : NULL, ret);
 }
 
 int shim_bind_mw(struct ibv_qp *verbs, struct ibv_mw *mw, struct ibv_mw_bind *bind)

@@ -150,6 +150,16 @@ class FailedCalls(RecordCase):
         told = self.record("sh", "-c", script, status=3).stderr
         self.assertRegex(told, r"(?m)^mlx5trace: ibv_dealloc_pd.*; the program went on$")
 
+    def test_a_send_that_libmlx5_refuses(self) -> None:
+        self.assert_named("wide_send", "ibv_post_send(qp=")
+        qpn = self.kinds("qp")[0]["number"]
+        self.assertEqual(self.calls(), [("ibv_post_send", "ENOMEM",
+                                         f"qp={qpn} opcode=2 num_sge=40 send_flags=0x0")])
+
+    def test_a_full_queue_is_no_failure(self) -> None:
+        self.record(PROGRAM, "full_queue")
+        self.assertEqual(self.calls(), [])
+
     def test_a_region_that_the_kernel_refuses(self) -> None:
         self.assert_named("unmapped_region",
                           "ibv_reg_mr(length=12288 access=0x1) failed with EFAULT")

@@ -260,6 +260,30 @@ static void refusals(struct fx_device *device)
 	fx_pair_free(&a, &b);
 }
 
+/* libmlx5 refuses more SGEs than the QP was made for. */
+static void wide_send(struct fx_device *device)
+{
+	struct ibv_sge sges[40] = { 0 };
+	struct ibv_send_wr wr = { .sg_list = sges, .num_sge = 40, .opcode = IBV_WR_SEND }, *bad;
+	struct fx_end a, b;
+
+	fx_pair(device, NULL, &a, &b);
+	CHECK_EQ(ibv_post_send(a.qp, &wr, &bad), 0);
+}
+
+static void full_queue(struct fx_device *device)
+{
+	struct ibv_recv_wr wr = { 0 }, *bad;
+	struct fx_end a, b;
+	int ret = 0;
+
+	fx_pair(device, NULL, &a, &b);
+	for (int i = 0; !ret && i < 65536; i++)
+		ret = ibv_post_recv(a.qp, &wr, &bad);
+	CHECK_EQ(ret, ENOMEM);
+	fx_pair_free(&a, &b);
+}
+
 static void endless_retries(struct fx_device *device)
 {
 	for (int i = 0; i < 1000; i++)
@@ -276,6 +300,8 @@ int main(int argc, char **argv)
 		FX_CASE(xdr),
 		FX_CASE(deep_qp),
 		FX_CASE(refusals),
+		FX_CASE(wide_send),
+		FX_CASE(full_queue),
 		FX_CASE(unmapped_region),
 		FX_CASE(endless_retries),
 		{ 0 },
