@@ -7,6 +7,7 @@
 #include "capture/copies.h"
 #include "capture/inputs.h"
 #include "capture/repeats.h"
+#include "capture/reruns.h"
 
 /* Past this many, the files that repeat others are only counted. */
 #define REPEATING_FILES_SHOWN 10
@@ -28,6 +29,7 @@ struct lane {
 	bool gave_records;
 	bool yields; /* its record comes after the other lanes' of the same time */
 	struct mt_repeats_file repeats;
+	struct mt_rank_span *span; /* of the last record that had a rank */
 	uint64_t entries, repeated_entries, recorded_errors;
 };
 
@@ -42,6 +44,7 @@ struct merge {
 	struct mt_error refusal; /* why the last unusable file was */
 	struct mt_repeats repeats;
 	struct mt_copies *copies; /* NULL if there is one file */
+	struct mt_reruns reruns;
 	size_t repeating_files;
 	struct lane lanes[];
 };
@@ -319,6 +322,7 @@ static int choose_lane(struct merge *merge, struct mt_error *err)
 	if (merge->idle.count)
 		return -EAGAIN;
 	tell_more_repeats(merge);
+	mt_reruns_tell(&merge->reruns, merge->inputs);
 	return merge->usable ?
 		       0 :
 		       mt_fail(err, ENODATA, "none of the %zu files is usable; the last: %s",
@@ -336,6 +340,24 @@ static int is_repeat(struct merge *merge, struct lane *lane)
 	return ret;
 }
 
+/* False when out of memory. */
+static bool extend_span(struct merge *merge, struct lane *lane)
+{
+	const struct mt_record *record = lane->record;
+	const struct mt_origin *origin = record->origin;
+
+	if (origin->rank == MT_NO_RANK || !(record->flags & MT_HAS_HOST_TIME) ||
+	    mt_origin_is_imported(origin))
+		return true;
+	if (!lane->span || lane->span->rank != origin->rank)
+		lane->span = mt_reruns_span(&merge->reruns, merge->inputs, lane->index, record);
+	if (!lane->span)
+		return false;
+	lane->span->last_ns = lane->host_ns;
+	lane->span->last_process = origin->process;
+	return true;
+}
+
 static int merge_next(struct mt_source *source, const struct mt_record **record,
 		      struct mt_error *err)
 {
@@ -349,7 +371,7 @@ static int merge_next(struct mt_source *source, const struct mt_record **record,
 			return ret;
 		ret = merge->copies ? is_repeat(merge, merge->current) : 0;
 	} while (ret == 1);
-	if (ret)
+	if (ret || (merge->copies && merge->first_reading && !extend_span(merge, merge->current)))
 		return mt_fail_memory(err);
 	*record = merge->current->record;
 	if (mt_unlikely((*record)->kind == MT_LOSS) && options->loss && merge->first_reading)
@@ -364,6 +386,7 @@ static void merge_close(struct mt_source *source)
 	for (size_t i = 0; i < merge->opened; i++)
 		lane_close(&merge->lanes[i]);
 	mt_repeats_free(&merge->repeats);
+	mt_reruns_free(&merge->reruns);
 	mt_copies_free(merge->copies);
 	free(merge->ready.items);
 	free(merge->idle.items);

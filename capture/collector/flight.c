@@ -5,6 +5,7 @@
 
 #include "base/heap.h"
 #include "capture/collector/carry.h"
+#include "capture/collector/earlier.h"
 #include "capture/collector/flight_folder.h"
 #include "capture/collector/omitted.h"
 #include "capture/collector/trace_file.h"
@@ -26,6 +27,7 @@ struct segment {
 
 struct mt_flight {
 	const struct mt_record_options *options;
+	struct mt_record_summary *summary; /* has the folder's name */
 	struct mt_flight_folder folder;
 	struct mt_live_file live; /* always open, which shows readers that the recording runs */
 	struct segment current;
@@ -70,7 +72,7 @@ static void flight_free(struct mt_flight *flight)
 	free(flight);
 }
 
-int mt_flight_open(const char *folder, const struct mt_record_options *options,
+int mt_flight_open(struct mt_record_summary *summary, const struct mt_record_options *options,
 		   struct mt_flight **result, struct mt_error *err)
 {
 	struct mt_flight *flight = calloc(1, sizeof(*flight));
@@ -78,10 +80,11 @@ int mt_flight_open(const char *folder, const struct mt_record_options *options,
 	if (!flight)
 		return mt_fail_memory(err);
 	flight->options = options;
+	flight->summary = summary;
 	flight->carry =
 		mt_carry_new(&flight->on_disk, options->last_bytes / BYTES_PER_FREED_REGION);
 
-	int ret = mt_flight_folder_claim(&flight->folder, folder, options->replace, err);
+	int ret = mt_flight_folder_claim(&flight->folder, summary->path, options->replace, err);
 
 	if (!ret)
 		ret = flight->carry ? open_segment(flight, err) : mt_fail_memory(err);
@@ -97,10 +100,26 @@ bool mt_flight_holds_earlier(const struct mt_flight *flight)
 	return flight->folder.holds_earlier;
 }
 
+static int move_beside(struct mt_flight *flight, struct mt_error *err)
+{
+	struct mt_flight_folder beside;
+	const int ret = mt_flight_folder_claim(&beside, flight->summary->path, false, err);
+
+	if (ret)
+		return ret;
+	mt_flight_folder_release(&flight->folder);
+	flight->folder = beside;
+	return 0;
+}
+
 /* Call it once the first segment has something on disk. */
 static int replace_earlier(struct mt_flight *flight, struct mt_error *err)
 {
-	const int ret = mt_flight_folder_clear(&flight->folder, err);
+	const bool is_kept =
+		!flight->live.entries &&
+		mt_earlier_is_kept(flight->folder.path, flight->options, flight->summary);
+	const int ret =
+		is_kept ? move_beside(flight, err) : mt_flight_folder_clear(&flight->folder, err);
 
 	return ret ? ret :
 		     mt_live_file_show(&flight->live,

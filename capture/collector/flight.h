@@ -12,7 +12,7 @@
 
 struct mt_flight;
 
-int mt_flight_open(const char *folder, const struct mt_record_options *options,
+int mt_flight_open(struct mt_record_summary *summary, const struct mt_record_options *options,
 		   struct mt_flight **flight, struct mt_error *err);
 int mt_flight_add(struct mt_flight *flight, const struct mt_record *record, struct mt_error *err);
 int mt_flight_flush(struct mt_flight *flight, struct mt_error *err);

@@ -52,6 +52,7 @@ struct mt_record_options {
 
 struct mt_record_summary {
 	char path[PATH_MAX];
+	uint32_t command_pid;
 	int wait_status; /* the command's */
 	bool kept; /* whether there is a trace */
 	bool write_failed;

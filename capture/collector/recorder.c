@@ -110,17 +110,42 @@ static int open_beside(struct mt_recording *recording, struct mt_origin who, str
 	return 0;
 }
 
+/*
+ * A rank that wrote beside the name in an earlier run replaces that file, even if it comes first
+ * this time. Otherwise the file would stay, and the rank would be in the folder twice.
+ */
+static bool reopen_beside(struct mt_recording *recording, const struct mt_origin *who)
+{
+	char *path = recording->summary->path, given[PATH_MAX];
+	struct mt_error text;
+
+	if (!recording->options->replace || who->rank == MT_NO_RANK || access(path, F_OK))
+		return false;
+	mt_copy_text(given, sizeof(given), path);
+	if (mt_name_beside(given, who, MT_BESIDE_BY_RANK, path, &text) || access(path, F_OK) ||
+	    open_sink(recording, &text)) {
+		mt_copy_text(path, PATH_MAX, given);
+		return false;
+	}
+	mt_error_set(&text,
+		     "another recorder wrote %s, so this one replaces its rank's earlier %s; "
+		     "%%r or %%p in -o gives each a name of its own",
+		     given, path);
+	recording->options->warn(text.text);
+	return true;
+}
+
 static int open_output(struct recorder *recorder, struct mt_error *err)
 {
 	struct mt_recording *recording = &recorder->recording;
 	struct mt_origin who = recording->like;
 
-	who.pid = (uint32_t)recorder->child.pid;
+	who.pid = recording->summary->command_pid = (uint32_t)recorder->child.pid;
 
 	int ret = mt_output_name(recording->options->output, &who, recording->options->last_bytes,
 				 recording->summary->path, err);
 
-	if (!ret)
+	if (!ret && !reopen_beside(recording, &who))
 		ret = open_sink(recording, err);
 	return ret == -EBUSY ? open_beside(recording, who, err) : ret;
 }

@@ -1,5 +1,6 @@
 #include "capture/collector/sink.h"
 
+#include "capture/collector/earlier.h"
 #include "capture/collector/flight.h"
 #include "capture/collector/omitted.h"
 #include "capture/collector/trace_file.h"
@@ -37,7 +38,7 @@ int mt_sink_open(const struct mt_record_options *options, struct mt_record_summa
 						 UINT64_MAX;
 
 	const int ret = options->last_bytes ?
-				mt_flight_open(summary->path, options, &sink->flight, err) :
+				mt_flight_open(summary, options, &sink->flight, err) :
 				mt_live_file_open(&sink->live, summary->path, options->replace,
 						  options->keep_payload, err);
 
@@ -226,6 +227,19 @@ static bool has_only_losses(const struct mt_sink *sink)
 		summary->losses[MT_LOSS_DROPPED]);
 }
 
+static int close_file(struct mt_sink *sink, struct mt_error *err)
+{
+	struct mt_outfile *file = &sink->live.file;
+	struct mt_record_summary *summary = sink->summary;
+
+	if (file->is_pending && !summary->seen_entries &&
+	    mt_earlier_is_kept(file->path, sink->options, summary)) {
+		mt_copy_text(file->path, sizeof(file->path), summary->path);
+		file->replace = false;
+	}
+	return mt_live_file_close(&sink->live, err);
+}
+
 void mt_sink_close(struct mt_sink *sink, bool keep)
 {
 	struct mt_record_summary *summary = sink->summary;
@@ -239,7 +253,7 @@ void mt_sink_close(struct mt_sink *sink, bool keep)
 	if (sink->flight) {
 		ret = mt_flight_close(sink->flight, keep, summary, &err);
 	} else if (keep) {
-		ret = mt_live_file_close(&sink->live, &err);
+		ret = close_file(sink, &err);
 		summary->bytes = sink->live.bytes;
 		summary->entries = sink->live.entries;
 	} else {

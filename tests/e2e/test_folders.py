@@ -230,7 +230,41 @@ class Outputs(FolderCase):
                     self.assertEqual(sorted(warned), [False, True, True])
                     self.assertEqual(sorted(numbers(self.wqes(trace="run"), "rank")),
                                      [0, 0, 1, 1, 2, 2])
-                    self.finish(self.spawn("sh", "-c", "rm -r run/x-rank?.mlx5t"))
+            shutil.rmtree(self.folder)
+            self.folder.mkdir()
+
+    def test_a_rerun_in_another_order_leaves_no_rank_of_the_first_run(self) -> None:
+        for order, writes in (((0, 1, 2), 1), ((2, 1, 0), 2)):
+            ranks = []
+            for rank in order:
+                ranks.append(self.spawn(*recorder("--force", output="run/x.mlx5t"), STEPS, "wait",
+                                        "write", writes, stdin=subprocess.PIPE,
+                                        env={"PMI_RANK": str(rank)}))
+                self.assertEqual(ranks[-1].stdout.readline(), "ready\n")
+            for process in ranks:
+                self.resume(process, until="done")
+                self.finish(process)
+        self.assertEqual(sorted(numbers(self.wqes(trace="run"), "rank")), [0, 0, 1, 1, 2, 2])
+        self.assertNotIn("earlier run", self.mt("stats", "run").stderr)
+
+    def test_a_rank_from_two_runs_is_named(self) -> None:
+        os.rename(self.tmp / self.record_rank(1, "write", 1), self.folder / "stale.mlx5t")
+        self.record_rank(0, "write", 1)
+        self.assertNotIn("earlier run", self.mt("stats", "run").stderr)
+        self.record_rank(1, "write", 1)
+        self.assertRegex(self.mt("stats", "run").stderr,
+                         r"stale.mlx5t: rank 1 ended here .* before it began in \S*rank1.mlx5t")
+
+    def test_a_recording_without_entries_goes_beside_one_that_has_some(self) -> None:
+        for last in ((), ("--last", "1M")):
+            self.finish(self.spawn(*recorder(*last, "--force"), STEPS, "write", 3))
+            said = self.finish(self.spawn(*recorder(*last, "--force"), STEPS, "write", 0)).stderr
+            self.assert_complete(3)
+            beside = said.split("has no entries, and goes to ")[1].split()[0]
+            self.assertTrue(self.kinds("qp", beside))
+            said = self.finish(self.spawn(*recorder(*last, "--force", output=beside), STEPS,
+                                          "write", 0)).stderr
+            self.assertNotIn("is kept", said)
 
     def test_no_other_command_replaces_a_running_recording(self) -> None:
         trace = self.record_rank(0, "write", 1)
