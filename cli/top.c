@@ -36,6 +36,10 @@ static const struct cli_option options[] = {
 	  .target = &frames_wanted,
 	  .min = 1,
 	  .help = "end after this many frames [when the recording ends]" },
+	{ .name = "json",
+	  .parse = cli_flag,
+	  .target = &cli_output.json,
+	  .help = "print a line of JSON for each frame" },
 	{ .name = "prometheus",
 	  .value = "FILE",
 	  .parse = cli_string,
@@ -299,7 +303,7 @@ const struct cli_command cli_top_command = {
 		    "mlx5trace top run/ --rank 3 --interval 200ms\n"
 		    "mlx5trace top run/ --json --count 1 | jq .findings\n"
 		    "mlx5trace top run/ --prometheus textfiles/mlx5trace.prom >/dev/null",
-	.options = { options, cli_json_options, cli_reading_options },
+	.options = { options, cli_reading_options },
 	.min_operands = 1,
 	.max_operands = CLI_ANY_NUMBER,
 	.run = run,

@@ -109,12 +109,17 @@ int mt_watch_queue(struct mt_audit *audit, const struct mt_entry *entry, struct 
 /* False when out of memory. */
 static bool add_to_run(struct mt_request_run *run, const struct mt_request *request)
 {
-	if (!run->first && !(run->first = malloc(sizeof(*run->first))))
+	struct mt_request_ref first;
+
+	if (!run->count) {
+		mt_request_ref_take(&first, request);
+		free(run->first);
+		run->first = mt_memdup(&first, sizeof(first));
+		run->gaps = request->gaps;
+	}
+	if (!run->first)
 		return false;
-	if (run->count++)
-		return true;
-	mt_request_ref_take(run->first, request);
-	run->gaps = request->gaps;
+	run->count++;
 	return true;
 }
 

@@ -169,7 +169,11 @@ static void note_loss(struct mt_join *join, const struct mt_entry *entry)
 /* False when out of memory. */
 static bool need_clock(struct mt_origin_state *state)
 {
-	return mt_likely(state->clock) || (state->clock = calloc(1, sizeof(*state->clock)));
+	static const struct mt_clock unknown;
+
+	if (mt_unlikely(!state->clock))
+		state->clock = mt_memdup(&unknown, sizeof(unknown));
+	return state->clock;
 }
 
 static void note_device(struct mt_origin_state *state, const struct mt_record *record)
