@@ -13,7 +13,7 @@ for goal in "$@"; do
 	bench) more="perftest ibverbs-utils libcmocka-dev python3 zstd openmpi-bin libucx-dev" ;;
 	test-apps) more="perftest rdmacm-utils python3 iproute2 ucx-utils libucx-dev openmpi-bin
 		rdma-core python3-pyverbs python3-scapy
-		libopenmpi-dev g++ libgloo-dev libfabric-bin fio prometheus librdmacm-dev" ;;
+		libopenmpi-dev g++ libgloo-dev libfabric-bin fio librdmacm-dev" ;;
 	test-vm) more="perftest ibverbs-utils rdmacm-utils python3 qemu-system-x86 busybox-static
 		iproute2 tcpdump tshark" ;;
 	test-browser) more="libcmocka-dev python3 chromium fonts-dejavu-core" ;;
@@ -41,12 +41,26 @@ if ! command -v apt-get >/dev/null || ! command -v dpkg-query >/dev/null; then
 	exit
 fi
 
+# Debian 12 has promtool only in a package that starts a server, so that is unpacked, not installed.
+unpack_promtool() {
+	case " $* " in *" test-apps "*) ;; *) return 0 ;; esac
+	tools="${BUILD:-build}/tools"
+	! command -v promtool >/dev/null && [ ! -x "$tools/promtool" ] || return 0
+	mkdir -p "$tools"
+	(cd "$tools" && apt-get download -qq prometheus &&
+		dpkg-deb --fsys-tarfile prometheus_*.deb | tar -x --strip-components=3 ./usr/bin/promtool &&
+		rm prometheus_*.deb) || echo "Could not get promtool, so its test will be skipped." >&2
+}
+
 missing=""
 for package in $packages; do
 	dpkg-query -W -f '${Status}\n' "$package" 2>/dev/null | grep -q 'ok installed' ||
 		missing="$missing $package"
 done
-[ -n "$missing" ] || exit 0
+if [ -z "$missing" ]; then
+	unpack_promtool "$@"
+	exit
+fi
 
 sudo=""
 if [ "$(id -u)" -ne 0 ]; then
@@ -60,3 +74,4 @@ echo "Installing:$missing"
 $sudo apt-get update -qq
 # shellcheck disable=SC2086 # one word a package
 $sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $missing
+unpack_promtool "$@"

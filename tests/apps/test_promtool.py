@@ -3,16 +3,18 @@
 import shutil
 import unittest
 
-from harness import PROGRAMS, Case
+from harness import BUILD, PROGRAMS, Case
 from rings import ring
 
+PROMTOOL = shutil.which("promtool") or shutil.which(BUILD / "tools/promtool")
 
-@unittest.skipUnless(shutil.which("promtool"), "promtool is missing (make setup test-apps)")
+
+@unittest.skipUnless(PROMTOOL, "promtool is missing (make setup test-apps)")
 class Promtool(Case):
     def check(self, job: str) -> str:
         self.mt("top", job, "--prometheus", "job.prom")
         with (self.tmp / "job.prom").open() as metrics:
-            done = self.finish(self.spawn("promtool", "check", "metrics", stdin=metrics))
+            done = self.finish(self.spawn(PROMTOOL, "check", "metrics", stdin=metrics))
         self.assertEqual(done.stderr, "")
         return (self.tmp / "job.prom").read_text()
 
