@@ -27,6 +27,8 @@ enum mt_call_symptom mt_call_symptom(const struct mt_failed_call_data *call)
 		{ "create_srq", MT_SYMPTOM_CREATE_QUEUE },
 		{ "create_rmp", MT_SYMPTOM_CREATE_QUEUE },
 		{ "create_ah", MT_SYMPTOM_CREATE_AH },
+		{ "ibv_post_", MT_SYMPTOM_POST },
+		{ "ibv_wr_complete", MT_SYMPTOM_POST },
 	};
 
 	for (size_t i = 0; i < MT_COUNT(names); i++)

@@ -15,6 +15,7 @@ enum mt_call_symptom {
 	MT_SYMPTOM_REG_MR,
 	MT_SYMPTOM_CREATE_QUEUE, /* a QP, a CQ or an SRQ */
 	MT_SYMPTOM_CREATE_AH,
+	MT_SYMPTOM_POST,
 	MT_SYMPTOM_OTHER_CALL,
 };
 

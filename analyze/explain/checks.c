@@ -129,6 +129,9 @@ static const struct {
 	CAUSE(QP_ATTRIBUTE) = {
 		"An attribute is out of range or missing for this transition: retry_cnt or rnr_retry above 7, timeout above 31, or path_mtu or max_rd_atomic above the device's.",
 		"Compare the attributes and their mask with 'man ibv_modify_qp', and with the limits in 'ibv_devinfo -v'." },
+	CAUSE(BAD_POST) = {
+		"The request has more SGEs or inline bytes than the queue was made for, or an opcode or flag that its type does not take.",
+		"Compare the request with the sizes that the queue was created with, and with the table of opcodes in 'man ibv_post_send'." },
 	CAUSE(QUEUE_SIZE) = {
 		"The queue is larger than the device allows: its depth, its SGEs or its inline size.",
 		"Compare the sizes with max_qp_wr, max_sge and max_cqe in 'ibv_devinfo -v'. Inline data and more SGEs lower the depth that is possible." },

@@ -152,6 +152,7 @@ class FailedCalls(RecordCase):
 
     def test_a_send_that_libmlx5_refuses(self) -> None:
         self.assert_named("wide_send", "ibv_post_send(qp=")
+        self.assertIn("more SGEs or inline bytes", self.mt("explain", TRACE).stdout)
         qpn = self.kinds("qp")[0]["number"]
         self.assertEqual(self.calls(), [("ibv_post_send", "ENOMEM",
                                          f"qp={qpn} opcode=2 num_sge=40 send_flags=0x0")])
