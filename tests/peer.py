@@ -21,8 +21,8 @@ def layout(arena_bytes: int = 8192, depth: int = 4, ends: int = 2) -> bytes:
         return struct.pack("<2Q6I", arena_bytes, 0, 0, 1, host, 0, 0, 0)
 
     def end(side: int, lane: int, rq: int) -> bytes:
-        return struct.pack("<2Q24x14I24x", 1 - side, side, RC, side, 1 - side, lane, 0, 0, rq, depth,
-                           1, 0, 0, 0, 0, 0)
+        return struct.pack("<2Q24x14I24x", 1 - side, side, RC, side, 1 - side, lane, 0, 0, rq,
+                           depth, 1, 0, 0, 0, 0, 0)
 
     params = struct.pack("<d7Q12I", 1, 0, 1, 0, 0, 0, 0, 0, 0, 1, 0, 1, 1, 0, 2, ends, 1, 1, 1, 0)
     arrays = (side(0) + side(1), end(0, 0, NONE) + end(1, NONE, 0),

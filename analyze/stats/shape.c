@@ -286,20 +286,55 @@ static struct candidates list_flows(const struct mt_shape_of_work *shape)
 	return list;
 }
 
+static void match_facets(struct candidates *a, struct candidates *b, struct mt_shape_match *match)
+{
+	match->differing = 0;
+	for (size_t facet = 0; facet < MT_FACET_COUNT && !match->differing; facet++)
+		if (!(match->skipped & 1U << facet) &&
+		    !agree_in(a, b, ((2U << facet) - 1) & ~match->skipped))
+			match->differing = 1U << facet;
+}
+
+/* Leaves one flow of all that was sent, and one of all that was only received. */
+static void sum_flows(struct candidates *list, struct mt_shape_flow sums[2])
+{
+	bool used[2] = { false };
+
+	for (size_t i = 0; i < list->count; i++) {
+		const struct mt_shape_flow *flow = list->items[i].flow;
+
+		used[flow->received] = true;
+		sums[flow->received].received = flow->received;
+		for (size_t facet = 0; facet < MT_FACET_COUNT; facet++)
+			sums[flow->received].hashes[facet] += flow->hashes[facet];
+	}
+	list->count = 0;
+	for (size_t i = 0; i < 2; i++)
+		if (used[i])
+			list->items[list->count++].flow = &sums[i];
+}
+
 bool mt_shape_compare(const struct mt_shape_of_work *a, const struct mt_shape_of_work *b,
 		      struct mt_shape_match *match)
 {
 	struct candidates left = list_flows(a), right = list_flows(b);
 	const bool ok = left.items && right.items;
+	const bool dc_as_rc = (a->has_dc && b->is_replay) || (b->has_dc && a->is_replay);
+	struct mt_shape_flow sums[2][2] = { 0 };
 
 	*match = (struct mt_shape_match){ .skipped = a->unknown | b->unknown };
 	/* A replay sends DC's requests on RC, so it does not show what type they were. */
-	if ((a->has_dc && b->is_replay) || (b->has_dc && a->is_replay))
+	if (dc_as_rc)
 		match->skipped |= 1U << MT_FACET_TYPES;
-	for (size_t facet = 0; ok && facet < MT_FACET_COUNT && !match->differing; facet++)
-		if (!(match->skipped & 1U << facet) &&
-		    !agree_in(&left, &right, ((2U << facet) - 1) & ~match->skipped))
-			match->differing = 1U << facet;
+	if (ok)
+		match_facets(&left, &right, match);
+	/* It also gives each of an initiator's targets a QP, and then only the totals can agree. */
+	if (ok && dc_as_rc && match->differing) {
+		sum_flows(&left, sums[0]);
+		sum_flows(&right, sums[1]);
+		match->skipped |= 1U << MT_FACET_BATCHES | 1U << MT_FACET_ORDER;
+		match_facets(&left, &right, match);
+	}
 	free(left.items);
 	free(right.items);
 	return ok;

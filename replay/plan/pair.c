@@ -34,7 +34,7 @@ static void pair(const struct mt_scan *scan, struct mt_queue_usage *usage)
 		queue ? mt_scan_usage(scan, queue, connection->reverse) : NULL;
 
 	/* A QP that is connected to itself is its own peer. */
-	if (is_unpaired(peer))
+	if (is_unpaired(peer) && !connection->datagram)
 		connect_pair(usage, peer, connection->basis != MT_PEER_RECORDED);
 }
 
@@ -53,8 +53,9 @@ static void find_destination(const struct mt_scan *scan, struct mt_datagram_rout
 }
 
 /*
- * A DC initiator becomes one RC QP. If it has a single target that is still free, the two are
- * connected. Otherwise a stand-in takes its messages, and the target's receives are not sent again.
+ * A DC initiator becomes an RC QP for each target. If the target has no other sender, the two are
+ * connected. Otherwise a stand-in beside the target takes the messages, and the target's receives
+ * are not sent again.
  */
 static void find_dc_target(const struct mt_scan *scan, const struct mt_datagram_route *route)
 {
@@ -64,7 +65,8 @@ static void find_dc_target(const struct mt_scan *scan, const struct mt_datagram_
 	if (!mt_usage_works(to) || to->sends)
 		return;
 	to->explained += route->count;
-	if (route->requests == route->from->sends && !route->from->peer && !to->peer) {
+	if (route->requests == route->from->sends && route->count >= to->received.count &&
+	    !route->from->peer && !to->peer) {
 		to->peer = route->from;
 		route->from->peer = to;
 	}

@@ -45,15 +45,24 @@ struct mt_posting_thread *mt_scan_find_poster(const struct mt_scan *scan,
 	return poster || !or_any ? poster : mt_map_get(&scan->first_posters, process, 0);
 }
 
-static uint32_t ordinal_of(const struct mt_connection *connection)
+static bool is_dc_target(const struct mt_queue *queue, const struct mt_connection *connection)
 {
+	return connection && connection->datagram && queue->attr && queue->attr->type == MT_QP_DC &&
+	       queue->attr->srqn == MT_NO_NUMBER;
+}
+
+/* Tells the usages of a queue apart. A DC initiator has one for each of its targets. */
+static uint64_t usage_key(const struct mt_queue *queue, const struct mt_connection *connection)
+{
+	if (is_dc_target(queue, connection))
+		return UINT64_C(1) << 32 | connection->index;
 	return connection ? connection->ordinal : 0;
 }
 
 struct mt_queue_usage *mt_scan_usage(const struct mt_scan *scan, const struct mt_queue *queue,
 				     const struct mt_connection *connection)
 {
-	return mt_map_get(&scan->usage_by_key, queue->index, ordinal_of(connection));
+	return mt_map_get(&scan->usage_by_key, queue->index, usage_key(queue, connection));
 }
 
 /* NULL when out of memory. */
@@ -71,14 +80,19 @@ static struct mt_queue_usage *usage_of(struct mt_scan *scan, const struct mt_req
 		if (!usage)
 			return NULL;
 		usage->queue = request->queue;
+		usage->key = usage_key(request->queue, connection);
 		usage->end = usage->sender = MT_NONE;
 		scan->usages.items[scan->usages.count++] = usage;
-		if (!mt_map_put(&scan->usage_by_key, request->queue->index, ordinal_of(connection),
-				usage))
+		if (!mt_map_put(&scan->usage_by_key, request->queue->index, usage->key, usage))
 			return NULL;
 	}
 	if (connection && !connection->datagram)
 		usage->connection = connection;
+	if (is_dc_target(request->queue, connection) && !usage->connection) {
+		usage->connection = connection;
+		if (!mt_map_put(&scan->dc_initiators, request->queue->index, 0, usage))
+			return NULL;
+	}
 	return usage;
 }
 
@@ -245,12 +259,14 @@ static int retire_send(struct mt_scan *scan, struct mt_queue_usage *usage,
 		       0;
 }
 
-/* A DCI's sends are replayed to a stand-in, so the receives that they caused imply no others. */
+/* A DCI's sends are replayed, so the receives that they caused imply no others. */
 static bool is_from_replayed_dci(const struct mt_scan *scan, const struct mt_request *request)
 {
 	const struct mt_queue *peer = mt_connection_peer(request->connection, MT_PEER_AMBIGUOUS);
 
-	return peer && peer->type == MT_QP_DC && mt_scan_usage(scan, peer, NULL);
+	return peer && peer->type == MT_QP_DC &&
+	       (mt_map_get(&scan->dc_initiators, peer->index, 0) ||
+		mt_scan_usage(scan, peer, NULL));
 }
 
 static int retire_receive(struct mt_scan *scan, const struct mt_request *request,
@@ -359,7 +375,7 @@ static int compare_usages(const void *a, const void *b)
 
 	if (left->queue != right->queue)
 		return left->queue->index < right->queue->index ? -1 : 1;
-	return ordinal_of(left->connection) < ordinal_of(right->connection) ? -1 : 1;
+	return left->key < right->key ? -1 : 1;
 }
 
 static int update(void *arg, struct mt_error *err)
@@ -428,6 +444,7 @@ void mt_scan_free(struct mt_scan *scan)
 	mt_map_free(&scan->lanes, NULL);
 	mt_map_free(&scan->span_use_by_key, NULL);
 	mt_map_free(&scan->large_cqs, NULL);
+	mt_map_free(&scan->dc_initiators, NULL);
 	mt_map_free(&scan->receive_addresses, NULL);
 	free(scan->receive_buffers.items);
 	free(scan->span_uses.items);

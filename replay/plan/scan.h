@@ -25,11 +25,13 @@ struct mt_posting_thread {
 	uint32_t index;
 };
 
-/* What a QP did on one of its connections, or with datagrams. Each is a QP of the replay. */
+/* What a QP did on one connection, to one DC target, or with datagrams. Each is a QP of the replay.
+ */
 struct mt_queue_usage {
 	/* Both are valid while the scan's pass is. connection is NULL for datagrams. */
 	const struct mt_queue *queue;
 	const struct mt_connection *connection;
+	uint64_t key; /* among those of its queue */
 	uint32_t index; /* among the usages, once the scan is done */
 	struct mt_posting_thread *poster; /* the first thread to post to it */
 	MT_VEC(struct mt_range) dropped; /* failed or aborted; in order once the scan is done */
@@ -91,6 +93,7 @@ struct mt_scan {
 	struct mt_footprint footprint; /* of the whole trace */
 	MT_VEC(struct mt_span_use) span_uses;
 	struct mt_map span_use_by_key;
+	struct mt_map dc_initiators; /* the set of those with a usage for each target, by index */
 	struct mt_map large_cqs; /* the set of those with CQEs of 128 bytes, by origin and number */
 	struct mt_map receive_addresses; /* a set, by the index of a QP or an SRQ */
 	MT_VEC(uint32_t) receive_buffers; /* how many each of those has */

@@ -46,6 +46,22 @@ class Mpi(RecordedCase):
     def test_dc(self):
         self.exchange("dc_x", ranks=3)
 
+    def test_a_shared_dc_initiator_is_replayed_to_each_of_its_targets(self):
+        def traffic(trace):
+            rows = self.rows(trace, "--records", "request", "--columns",
+                             "opcode,length,rank,peer_rank")
+            return Counter(tuple(row.values()) for row in rows
+                           if row["opcode"] in ("SEND", "RDMA_READ")
+                           and int(row["length"]) >= SMALL)
+
+        self.mpirun("mpi_exchange", ROUNDS, 8, SMALL, LARGE, ranks=3, each=record_as("%r"),
+                    env={"UCX_TLS": "dc_x", "UCX_DC_MLX5_NUM_DCI": "1", **BY_READS})
+        (self.tmp / "again").mkdir()
+        self.mt("replay", RUN, "--sim", "--per-rank", "--mode", "dependent", "-o", "again/%r.mlx5t")
+        self.assertEqual(len({key[2:] for key in traffic(RUN)}), 6)
+        self.assertEqual(traffic("again"), traffic(RUN))
+        self.mt("diff", "--shape", RUN, "again")
+
     def test_dc_without_devx(self):
         self.exchange("dc_x", **NO_DEVX)
 
