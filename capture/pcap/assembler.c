@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "capture/pcap/dedup.h"
+#include "capture/pcap/message.h"
 #include "capture/pcap/paths.h"
 
 struct event {

@@ -2,9 +2,11 @@
 
 #include <infiniband/verbs.h>
 
+#include "capture/pcap/holes.h"
+#include "capture/pcap/message.h"
+
 #define MTU_MIN_BYTES 256
 #define MTU_MAX_BYTES 4096
-#define HOLES_MAX 64
 #define LOST_AT_START_MAX 256
 /* Further than this from its sequence, a PSN is of another connection. */
 #define BEHIND_MAX 65536
@@ -53,21 +55,6 @@ static bool is_mtu(uint64_t bytes)
 	return bytes >= MTU_MIN_BYTES && bytes <= MTU_MAX_BYTES && !(bytes & (bytes - 1));
 }
 
-static uint64_t packets_for(uint64_t length, uint32_t mtu_bytes)
-{
-	return length ? MT_DIV_UP(length, mtu_bytes) : 1;
-}
-
-static bool is_read(const struct mt_wire_message *message)
-{
-	return message->data.op == MT_OP_RDMA_READ;
-}
-
-static bool is_atomic(uint32_t op)
-{
-	return op == MT_OP_ATOMIC_CS || op == MT_OP_ATOMIC_FA;
-}
-
 static bool is_write(uint32_t op)
 {
 	return op == MT_OP_RDMA_WRITE || op == MT_OP_RDMA_WRITE_IMM;
@@ -110,144 +97,6 @@ static struct mt_wire_message *find_holding(struct mt_flow *flow, uint64_t psn)
 	return message && (!message->last_psn || psn <= message->last_psn) ? message : NULL;
 }
 
-static void remove_holes(struct mt_flow *flow, size_t at, size_t count)
-{
-	struct mt_hole *holes = flow->holes.items;
-
-	flow->holes.count -= count;
-	if (count)
-		memmove(holes + at, holes + at + count, (flow->holes.count - at) * sizeof(*holes));
-}
-
-/* Holes that end by psn will not be filled any more. */
-static void give_up_holes(struct mt_flow *flow, uint64_t psn)
-{
-	size_t count = 0;
-
-	for (; count < flow->holes.count && flow->holes.items[count].end <= psn; count++)
-		flow->counts->missing_packets +=
-			flow->holes.items[count].end - flow->holes.items[count].start;
-	remove_holes(flow, 0, count);
-}
-
-static void insert_hole(struct mt_flow *flow, size_t at, struct mt_hole hole)
-{
-	if (flow->holes.count >= HOLES_MAX ||
-	    !mt_vec_reserve(&flow->holes, flow->holes.count + 1)) {
-		flow->counts->missing_packets += hole.end - hole.start;
-		return;
-	}
-	memmove(flow->holes.items + at + 1, flow->holes.items + at,
-		(flow->holes.count++ - at) * sizeof(hole));
-	flow->holes.items[at] = hole;
-}
-
-/* Whether psn was in a hole. */
-static bool fill_hole(struct mt_flow *flow, uint64_t psn, uint64_t end_psn)
-{
-	for (size_t i = 0; i < flow->holes.count; i++) {
-		const struct mt_hole hole = flow->holes.items[i];
-
-		if (psn < hole.start || psn >= hole.end)
-			continue;
-		remove_holes(flow, i, 1);
-		if (end_psn < hole.end)
-			insert_hole(flow, i, (struct mt_hole){ end_psn, hole.end });
-		if (hole.start < psn)
-			insert_hole(flow, i, (struct mt_hole){ hole.start, psn });
-		return true;
-	}
-	return false;
-}
-
-static bool is_hopeful(const struct mt_held *held)
-{
-	const struct mt_wire_message *message =
-		MT_CONTAINER(held, const struct mt_wire_message, held);
-
-	return message->flow && message->flow->sequence.answered;
-}
-
-struct mt_wire_message *mt_wire_message_new(const struct mt_packet *packet)
-{
-	struct mt_wire_message *message = malloc(sizeof(*message));
-
-	if (!message)
-		return NULL;
-	*message = (struct mt_wire_message){
-		.held = { .record.host_ns = packet->time_ns, .hopeful = is_hopeful },
-		.data = {
-			.length = packet->has_remote ? packet->length : packet->payload_bytes,
-			.remote_addr = packet->remote_addr,
-			.rkey = packet->rkey,
-			.imm = packet->imm,
-			.op = packet->op,
-			.flags = packet->solicited ? MT_WIRE_SOLICITED : 0,
-			.first_psn = packet->psn,
-		.service_level = packet->service_level,
-		.traffic_class = packet->traffic_class,
-		.pkey = packet->pkey,
-		.flow_label = packet->flow_label,
-			.packets = 1,
-			.source_qpn = packet->source_qpn,
-			.destination_qpn = packet->destination_qpn,
-		},
-		.sized = packet->has_remote || (packet->last && packet->op != MT_OP_RDMA_READ),
-	};
-	if (is_atomic(packet->op))
-		message->data.length = sizeof(uint64_t);
-	memcpy(message->data.source, packet->source, 16);
-	memcpy(message->data.destination, packet->destination, 16);
-	return message;
-}
-
-static bool is_whole(const struct mt_wire_message *message)
-{
-	return message->last_psn && (message->sized || message->sure_psn >= message->last_psn);
-}
-
-/* All packets of a message but the last carry one MTU. */
-static void measure(struct mt_wire_message *message, uint32_t mtu_bytes)
-{
-	struct mt_wire_message_data *data = &message->data;
-	const bool whole = is_whole(message);
-
-	if (whole)
-		data->packets = (uint32_t)(message->last_psn - message->first_psn + 1);
-	else if (message->sized)
-		data->packets = mtu_bytes ? (uint32_t)packets_for(data->length, mtu_bytes) : 0;
-	else
-		data->packets = (uint32_t)(message->sure_psn - message->first_psn + 1);
-	if (message->sized)
-		return;
-	/* A READ has no payload of its own to tell the MTU. */
-	data->length = (is_read(message) ? mtu_bytes : data->length) * (data->packets - whole);
-	if (whole)
-		data->length += message->last_bytes;
-	else
-		data->flags |= MT_WIRE_PARTIAL;
-}
-
-void mt_wire_message_close(struct mt_wire_message *message)
-{
-	struct mt_flow *flow = message->flow;
-
-	if (!flow)
-		return;
-	measure(message, flow->sequence.mtu_bytes);
-	flow->counts->partial_messages += !!(message->data.flags & MT_WIRE_PARTIAL);
-	message->data.source_qpn = flow->source_qpn;
-	flow->sequence.closed_psn = MT_MAX(flow->sequence.closed_psn,
-					   message->first_psn + MT_MAX(message->data.packets, 1));
-	if (flow->unacked == message)
-		flow->unacked = TAILQ_NEXT(message, by_psn);
-	if (flow->recent == message)
-		flow->recent = TAILQ_NEXT(message, by_psn);
-	TAILQ_REMOVE(&flow->messages, message, by_psn);
-	message->flow = NULL;
-	message->held.due_ns = 0;
-}
-
 void mt_flow_init(struct mt_flow *flow, struct mt_flow_counts *counts)
 {
 	*flow = (struct mt_flow){ .counts = counts, .source_qpn = MT_NO_NUMBER };
@@ -266,7 +115,7 @@ void mt_flow_reset(struct mt_flow *flow)
 	 * wire.
 	 */
 	if (!flow->sequence.answered)
-		give_up_holes(flow, UINT64_MAX);
+		mt_holes_give_up(flow, UINT64_MAX);
 	free(flow->holes.items);
 	mt_flow_init(flow, flow->counts);
 }
@@ -291,7 +140,8 @@ static uint64_t span_of(const struct mt_flow *flow, const struct mt_packet *pack
 		return packet->last && packet->op != MT_OP_RDMA_READ;
 	if ((packet->last && packet->op != MT_OP_RDMA_READ) || packet->length <= MTU_MIN_BYTES)
 		return packet->last;
-	return flow->sequence.mtu_bytes ? packets_for(packet->length, flow->sequence.mtu_bytes) : 0;
+	return flow->sequence.mtu_bytes ? mt_packets_for(packet->length, flow->sequence.mtu_bytes) :
+					  0;
 }
 
 /* Whether a READ request asks for the rest of an earlier one. */
@@ -302,12 +152,12 @@ static bool resumes(const struct mt_wire_message *message, const struct mt_packe
 	const uint64_t done_packets = psn - message->first_psn;
 	const uint32_t mtu_bytes = message->flow->sequence.mtu_bytes;
 
-	if (!is_read(message) || packet->op != MT_OP_RDMA_READ)
+	if (!mt_wire_is_read(message) || packet->op != MT_OP_RDMA_READ)
 		return false;
 	if (message->last_psn)
 		return psn <= message->last_psn;
 	if (message->sized && mtu_bytes)
-		return done_packets < packets_for(message->data.length, mtu_bytes);
+		return done_packets < mt_packets_for(message->data.length, mtu_bytes);
 	return packet->rkey == message->data.rkey && done_bytes < message->data.length &&
 	       done_bytes + packet->length == message->data.length &&
 	       done_bytes % done_packets == 0 && is_mtu(done_bytes / done_packets);
@@ -323,7 +173,7 @@ static struct mt_wire_message *owner_of(struct mt_flow *flow, const struct mt_pa
 		return message;
 	if (packet->first)
 		return resumes(message, packet, psn) ? message : NULL;
-	if (is_read(message) || (message->last_psn && psn > message->last_psn) ||
+	if (mt_wire_is_read(message) || (message->last_psn && psn > message->last_psn) ||
 	    is_write(message->data.op) != is_write(packet->op))
 		return NULL;
 	return message;
@@ -365,7 +215,7 @@ static void extend(struct mt_wire_message *message, const struct mt_packet *pack
 		return;
 	message->last_psn = psn;
 	message->last_bytes = packet->payload_bytes;
-	if (!is_whole(message))
+	if (!mt_wire_is_whole(message))
 		return;
 	message->data.op = packet->op;
 	message->data.imm = packet->imm;
@@ -380,19 +230,19 @@ static bool advance(struct mt_flow *flow, const struct mt_packet *packet, uint64
 	const bool read = packet->op == MT_OP_RDMA_READ;
 	const uint64_t span = read ? span_of(flow, packet) : 1;
 	const uint64_t reach = span		  ? span :
-			       packet->has_remote ? packets_for(packet->length, MTU_MIN_BYTES) :
+			       packet->has_remote ? mt_packets_for(packet->length, MTU_MIN_BYTES) :
 						    AHEAD_MAX;
 	const uint64_t expected_psn = MT_MAX(sequence->next_psn, sequence->read_end_psn);
 
 	if (psn < sequence->next_psn) {
 		/* A late packet that no NAK asked for may only have been reordered. */
-		return !fill_hole(flow, psn, psn + reach) || sequence->refused ||
+		return !mt_holes_fill(flow, psn, psn + reach) || sequence->refused ||
 		       sequence->going_back;
 	}
 	if (known_read)
 		return true;
 	if (sequence->next_psn && psn > expected_psn)
-		insert_hole(flow, flow->holes.count, (struct mt_hole){ expected_psn, psn });
+		mt_holes_insert(flow, flow->holes.count, (struct mt_hole){ expected_psn, psn });
 	if (!sequence->next_psn && !packet->first)
 		sequence->late_psn = psn;
 	sequence->next_psn = psn + MT_MAX(span, 1);
@@ -425,7 +275,7 @@ static bool reuses_psn(struct mt_flow *flow, const struct mt_packet *packet)
 		       mt_past_requests_differ(&flow->past, packet);
 	if (holder->first_psn == psn)
 		return holder->fingerprint != mt_request_fingerprint(packet);
-	return is_whole(holder) && !resumes(holder, packet, psn);
+	return mt_wire_is_whole(holder) && !resumes(holder, packet, psn);
 }
 
 /* The sequence starts again from the next request. The connection is the same. */
@@ -455,7 +305,7 @@ bool mt_flow_request(struct mt_flow *flow, const struct mt_packet *packet,
 	message = owner_of(flow, packet, psn);
 	if (!packet->last && packet->payload_bytes)
 		sequence->mtu_bytes = packet->payload_bytes;
-	again = advance(flow, packet, psn, message && is_read(message));
+	again = advance(flow, packet, psn, message && mt_wire_is_read(message));
 	*effect = (struct mt_request_effect){
 		.went_back = again && (!sequence->going_back || psn <= sequence->previous_psn),
 		.reused_psn = reused,
@@ -472,7 +322,7 @@ bool mt_flow_request(struct mt_flow *flow, const struct mt_packet *packet,
 		effect->started = message;
 	} else if (!message) {
 		return true;
-	} else if (is_read(message)) {
+	} else if (mt_wire_is_read(message)) {
 		message->asked_again = true;
 		message->held.due_ns = MT_HELD_OPEN;
 	} else if (!packet->first) {
@@ -493,11 +343,11 @@ void mt_flow_skip(struct mt_flow *flow, const struct mt_packet *packet)
 static bool answers(const struct mt_packet *response, const struct mt_wire_message *message)
 {
 	if (response->kind == MT_PACKET_READ_RESPONSE)
-		return is_read(message);
+		return mt_wire_is_read(message);
 	if (response->kind == MT_PACKET_ATOMIC_RESPONSE)
-		return is_atomic(message->data.op);
+		return mt_wire_is_atomic(message->data.op);
 	return mt_syndrome_event(response->syndrome) ||
-	       (!is_read(message) && !is_atomic(message->data.op));
+	       (!mt_wire_is_read(message) && !mt_wire_is_atomic(message->data.op));
 }
 
 enum mt_fit mt_flow_fit(struct mt_flow *flow, const struct mt_packet *response)
@@ -520,8 +370,9 @@ enum mt_fit mt_flow_fit(struct mt_flow *flow, const struct mt_packet *response)
 	}
 	if (!answers(response, message))
 		return MT_FIT_NONE;
-	return psn == (is_read(message) ? message->first_psn : message->last_psn) ? MT_FIT_EXACT :
-										    MT_FIT_WITHIN;
+	return psn == (mt_wire_is_read(message) ? message->first_psn : message->last_psn) ?
+		       MT_FIT_EXACT :
+		       MT_FIT_WITHIN;
 }
 
 static void complete(struct mt_wire_message *message, enum ibv_wc_status status, uint64_t time_ns)
@@ -531,7 +382,7 @@ static void complete(struct mt_wire_message *message, enum ibv_wc_status status,
 	message->data.flags |= MT_WIRE_COMPLETED;
 	message->data.status = status;
 	message->data.duration_ns = MT_MAX(time_ns, start_ns) - start_ns;
-	message->held.due_ns = is_read(message) ? time_ns + READ_LINGER_NS : 0;
+	message->held.due_ns = mt_wire_is_read(message) ? time_ns + READ_LINGER_NS : 0;
 	message->asked_again = false;
 }
 
@@ -547,7 +398,7 @@ static void acknowledge(struct mt_flow *flow, uint64_t end_psn, uint64_t time_ns
 		if (!(message->last_psn && message->last_psn < end_psn) &&
 		    !(next && next->first_psn <= end_psn))
 			break;
-		if (!is_read(message) && !is_atomic(message->data.op))
+		if (!mt_wire_is_read(message) && !mt_wire_is_atomic(message->data.op))
 			complete(message, IBV_WC_SUCCESS, time_ns);
 		else if (message->held.due_ns == MT_HELD_OPEN)
 			message->held.due_ns = time_ns + READ_LINGER_NS;
@@ -556,7 +407,7 @@ static void acknowledge(struct mt_flow *flow, uint64_t end_psn, uint64_t time_ns
 	end_psn = MT_MIN(end_psn, sequence->next_psn);
 	sequence->acked_psn = MT_MAX(sequence->acked_psn, end_psn);
 	sequence->closed_psn = MT_MAX(sequence->closed_psn, end_psn);
-	give_up_holes(flow, end_psn);
+	mt_holes_give_up(flow, end_psn);
 }
 
 /* The error ends the QP, which flushes all that was sent after the failed request. */
@@ -580,10 +431,11 @@ static void take_data(struct mt_flow *flow, uint64_t psn, const struct mt_packet
 		sequence->mtu_bytes = response->payload_bytes;
 	if (!message || !answers(response, message))
 		return;
-	if (is_read(message)) {
+	if (mt_wire_is_read(message)) {
 		if (!message->last_psn && message->sized && sequence->mtu_bytes)
-			message->last_psn = message->first_psn - 1 +
-					    packets_for(message->data.length, sequence->mtu_bytes);
+			message->last_psn =
+				message->first_psn - 1 +
+				mt_packets_for(message->data.length, sequence->mtu_bytes);
 		if (message->last_psn && psn > message->last_psn)
 			return;
 		sequence->next_psn = MT_MAX(sequence->next_psn, MT_MAX(psn, message->last_psn) + 1);

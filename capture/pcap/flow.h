@@ -91,11 +91,6 @@ void mt_flow_skip(struct mt_flow *flow, const struct mt_packet *packet);
 enum mt_fit mt_flow_fit(struct mt_flow *flow, const struct mt_packet *response);
 void mt_flow_response(struct mt_flow *flow, const struct mt_packet *response);
 
-/* Of no flow, and due at once. NULL when out of memory. */
-struct mt_wire_message *mt_wire_message_new(const struct mt_packet *packet);
-/* Takes it out of its flow, and makes its data final. */
-void mt_wire_message_close(struct mt_wire_message *message);
-
 /* 0 for an ACK; otherwise MT_WIRE_RNR or MT_WIRE_NAK. */
 enum mt_wire_event mt_syndrome_event(uint8_t syndrome);
 uint64_t mt_rnr_wait_ns(uint8_t syndrome);
