@@ -88,7 +88,7 @@ static bool is_among(const char *list, const char *at, const char *end)
 
 static bool parts_words(char c)
 {
-	return c == ' ' || c == '_';
+	return c == ' ' || c == '_' || c == '-';
 }
 
 /* Jobs and tasks have completions too. The words beside it tell. */
@@ -100,10 +100,15 @@ static bool is_work_completion(const struct reading *reading, struct mt_substrin
 	const struct mt_substring text = reading->text;
 	const char *const end = word.at - (word.at > text.at && parts_words(word.at[-1]));
 	const char *const next = word.end + (word.end < text.end && parts_words(*word.end));
+	const char *const previous = mt_skip_back(text.at, end, mt_is_letter);
 
-	return reading->message->cues & MT_SAYS_RDMA ||
-	       (is_among(before, mt_skip_back(text.at, end, mt_is_letter), end) &&
-		is_among(after, next, mt_skip(next, text.end, mt_is_letter)));
+	if (reading->message->cues & MT_SAYS_RDMA)
+		return true;
+	/* "Job 42 completed with status 5": the verb needs a word that says what completed. */
+	if (previous == end && !strncasecmp(word.at, "completed", strlen("completed")))
+		return false;
+	return is_among(before, previous, end) &&
+	       is_among(after, next, mt_skip(next, text.end, mt_is_letter));
 }
 
 /* "wc.status == IBV_WC_RETRY_EXC_ERR" and "case IBV_EVENT_QP_FATAL:" are source code. */
@@ -282,6 +287,13 @@ static bool hides_inner_terms(const struct mt_term *term, const struct mt_match 
 	return gave || (match->count ? match->captures[0].type != 'a' : !term->cues);
 }
 
+/* Whether a term belongs to another line, which follows the error with no break. */
+static bool is_glued_on(const struct reading *reading, struct mt_substring span)
+{
+	return reading->anchor && reading->message->cues & MT_SAYS_SEVERE &&
+	       span.at >= reading->anchor_end;
+}
+
 static void take_term(struct reading *reading, const struct mt_term *term,
 		      const struct mt_match *match)
 {
@@ -314,6 +326,10 @@ static void take_term(struct reading *reading, const struct mt_term *term,
 	if (gave || term->cues & MT_SAYS_FORM)
 		message->first_term =
 			MT_MIN(message->first_term, (uint32_t)(span.at - reading->text.at));
+	if (term->cues & MT_SAYS_SEVERE)
+		message->cues &= ~(uint32_t)MT_SAYS_GOES_ON;
+	if (term->cues & MT_SAYS_GOES_ON && is_glued_on(reading, span))
+		return;
 	message->cues |= term->cues & ~TERM_CUES;
 	if (hides_inner_terms(term, match, gave))
 		reading->resume = MT_MAX(reading->resume, span.end);
@@ -425,7 +441,7 @@ static enum mt_message_kind kind_of(const struct mt_message *message)
 		return MT_MESSAGE_EVENT;
 	if (mt_message_has(message, MT_FIELD_CALL) &&
 	    has_all(message, MT_SAYS_FAILURE | MT_SAYS_RDMA))
-		return MT_MESSAGE_CALL;
+		return message->cues & MT_SAYS_GOES_ON ? MT_MESSAGE_NONE : MT_MESSAGE_CALL;
 	if (status)
 		return MT_MESSAGE_COMPLETION;
 	if (mt_message_has(message, MT_FIELD_CLUE))

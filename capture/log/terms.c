@@ -15,6 +15,7 @@
 #define TRAILS MT_SAYS_TRAILS
 #define REQUESTER MT_SAYS_REQUESTER
 #define RESPONDER MT_SAYS_RESPONDER
+#define SEVERE MT_SAYS_SEVERE
 #define FORM (MT_SAYS_FORM | RDMA | FAILURE)
 #define ASYNC_EVENT (MT_SAYS_ASYNC | MT_SAYS_EVENT)
 #define DEVICE (MT_SAYS_DEVICE | RDMA)
@@ -79,7 +80,7 @@ static const struct mt_term terms[] = {
 	{ "QP {qpn} error:*({vendor:x} {hw_type:x} {hw:x})", FORM | MT_SAYS_OF_QP, "mlx5_ib" },
 	{ "CQ error on CQN {cqn:x}, syndrom% {syndrome:x}", FORM | ASYNC_EVENT, "mlx5_core",
 	  EVENT(CQ_ERR) },
-	{ "op_mod({:x}) failed, status*({firmware_status:x}), syndrome ({firmware_syndrome:x})",
+	{ "op_mod({:x}) failed,*status*({firmware_status:x}),*syndrome ({firmware_syndrome:x})",
 	  FORM, "mlx5_core" },
 	{ "async reg mr failed", MT_SAYS_IGNORE },
 	{ "mlx5e_cq_error_event", MT_SAYS_IGNORE },
@@ -96,10 +97,10 @@ static const struct mt_term terms[] = {
 	{ "had status {status} (*vendor err {vendor:x}", FORM, "RDS" },
 
 	/* Who printed a line */
-	{ "NCCL WARN", RDMA | DECIMAL, "NCCL", SUBJECT(NCCL) },
+	{ "NCCL WARN", RDMA | DECIMAL | SEVERE, "NCCL", SUBJECT(NCCL) },
 	{ "NET/IB", RDMA | DECIMAL, "NCCL", SUBJECT(NCCL) },
-	{ "UCX ERROR", RDMA | DECIMAL, "UCX", SUBJECT(UCX) },
-	{ "UCX WARN", RDMA | DECIMAL, "UCX", SUBJECT(UCX) },
+	{ "UCX ERROR", RDMA | DECIMAL | SEVERE, "UCX", SUBJECT(UCX) },
+	{ "UCX WARN", RDMA | DECIMAL | SEVERE, "UCX", SUBJECT(UCX) },
 	{ "UCX DIAG", RDMA | DECIMAL, "UCX", SUBJECT(UCX) },
 	{ "ib_mlx5_log.c", RDMA | MT_SAYS_MLX5, "UCX", SUBJECT(UCX) },
 	{ "nvshmem", RDMA | DECIMAL, "NVSHMEM" },
@@ -118,8 +119,9 @@ static const struct mt_term terms[] = {
 	{ "fail%", FAILURE }, { "err", FAILURE }, { "error%", FAILURE }, { "bad", FAILURE },
 	{ "unable", FAILURE }, { "couldn", FAILURE }, { "could not", FAILURE },
 	{ "cannot", FAILURE }, { "can't", FAILURE }, { "unexpected", FAILURE },
+	{ "returned NULL", FAILURE },
 	{ "completion%", MT_SAYS_MAYBE_COMPLETION },
-	{ "completed with", MT_SAYS_MAYBE_COMPLETION },
+	{ "completed with", MT_SAYS_MAYBE_COMPLETION }, { "wr~{:u} completed", COMPLETION },
 	{ "work~completion%", COMPLETION | RDMA }, { "work~request", COMPLETION },
 	{ "wc", COMPLETION }, { "wce", COMPLETION }, { "cqe", COMPLETION },
 	{ "poll%~cq", COMPLETION | RDMA }, { "cq~poll%", COMPLETION | RDMA },
@@ -129,6 +131,14 @@ static const struct mt_term terms[] = {
 	{ "wr~id", WC_FIELD | RDMA },
 	{ "exit%~status", 0 }, { "exit% with~status", 0 }, { "exit% with~error", 0 },
 	{ "by peer", 0 },
+
+	/* What names an error in a healthy log: probes, retries, counters, tests and compilers */
+	{ "UCX DEBUG", MT_SAYS_GOES_ON }, { "UCX TRACE", MT_SAYS_GOES_ON },
+	{ "retrying {}/{} after", MT_SAYS_GOES_ON },
+	{ "req_cqe_{:w}", 0 }, { "resp_cqe_{:w}", 0 }, { "resp_local_length_error", 0 },
+	{ "req_remote_{:w}", 0 }, { "resp_remote_{:w}", 0 },
+	{ "test_{:w}", 0 }, { "RUN ] {:w}", 0 }, { "OK ] {:w}", 0 },
+	{ "PASS: expected", MT_SAYS_IGNORE }, { "warning: enumeration value", MT_SAYS_IGNORE },
 
 	/* The status. Those of libibverbs are added to these. */
 	{ "status", MT_SAYS_STATUS_WORD },

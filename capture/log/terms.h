@@ -99,6 +99,8 @@ enum mt_term_cue {
 	MT_SAYS_OTHER_VENDOR = 1 << 23,
 	MT_SAYS_ROCE = 1 << 24,
 	MT_SAYS_INFINIBAND = 1 << 25,
+	MT_SAYS_GOES_ON = 1 << 26, /* a call that fails here is a probe, or is tried again */
+	MT_SAYS_SEVERE = 1 << 27, /* a log level that overrides that of a line glued on before */
 };
 
 struct mt_term {

@@ -42,6 +42,11 @@ static void hand_on(struct mt_message_reader *reader, struct mt_substring text)
 		mt_prefix_parse((struct mt_substring){ text.at + message->start,
 						       text.at + message->anchor },
 				&placed->prefix);
+		/* In "[rank3]: Last error:", the rank is the first term, and so not in the prefix.
+		 */
+		if (message->cues & MT_SAYS_LAST_ERROR && placed->prefix.rank == MT_NO_RANK &&
+		    mt_message_has(message, MT_FIELD_RANK))
+			placed->prefix.rank = (int32_t)message->values[MT_FIELD_RANK];
 		if (message->kind == MT_MESSAGE_DETAIL)
 			message->start = message->first_term;
 		memset(placed->line.text, 0, sizeof(placed->line.text));
@@ -125,6 +130,10 @@ static bool may_continue(const struct mt_message_reader *reader, const struct mt
 	if (!reader->chars || mt_substring_size(rest) > MT_MESSAGE_CHARS_MAX ||
 	    reader->chars > MT_MESSAGE_CHARS_MAX || latest->kind == MT_MESSAGE_CLUE ||
 	    alone->kind == MT_MESSAGE_CLUE || (latest->cues | alone->cues) & MT_SAYS_IGNORE)
+		return false;
+	/* The next line must not make an error of a call that failed harmlessly. */
+	if (!latest->kind && latest->cues & MT_SAYS_GOES_ON &&
+	    mt_message_has(latest, MT_FIELD_CALL))
 		return false;
 	if (mt_message_is_error(latest)) {
 		if (mt_message_is_error(alone) ? !restates(latest, alone) :

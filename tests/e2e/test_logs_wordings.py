@@ -10,6 +10,7 @@ COMPLETION = ("NET/IB: Got completion from peer 192.0.2.13<40554> with "
               "status=IBV_WC_RETRY_EXC_ERR(12) opcode=IBV_WC_SEND(0) vendor_err=129 "
               "localGid ::ffff:203.0.113.2 remoteGids::ffff:198.51.100.4 hca mlx5_11")
 UCX = "[1745700389.902821] [node1:6274 :0]     ib_mlx5_log.c:179  UCX  ERROR "
+DEBUG = "[1745700389.902821] [node1:6274 :0]     ib_md.c:179  UCX  DEBUG "
 # From ibv_wc_status and ibv_event_type in verbs.h.
 STATUSES = [
     ("op failed: IBV_WC_RNR_RETRY_EXC_ERR", {"status": "RNR_RETRY_EXC_ERR"}),
@@ -22,6 +23,7 @@ STATUSES = [
     ("rank 3: bad work completion, status=0xc vendorErr=0x81 qp_num=0x51 remote qpn 0x52 to rank 5",
      {"status": "RETRY_EXC_ERR", "vendor_syndrome": "0x81", "number": "0x51", "rank": 3,
       "peer_qpn": "0x52", "peer_rank": 5}),
+    ("WR 42 completed with status 12", {"status": "RETRY_EXC_ERR"}),
     ("Completion with error 5", {"status": "WR_FLUSH_ERR"}),
     ("RDMA completion failed with status general error", {"status": "GENERAL_ERR"}),
     ("send failed, status 4, wr_id 7", {"status": "LOC_PROT_ERR"}),
@@ -60,8 +62,22 @@ CALLS = [
     ("mlx5_core 0000:41:00.0: mlx5_cmd_out_err:800:(pid 0): CREATE_MKEY(0x200) op_mod(0x0) failed, "
      "status limits exceeded(0x8), syndrome (0x18af6), err(-12)",
      {"call": "CREATE_MKEY", "firmware_status": "0x8", "firmware_syndrome": "0x18af6"}),
+    ("mlx5_core 0000:5e:00.0: CREATE_QP(0x500) op_mod(0x0) failed, **status limits exceeded(0x8),**"
+     " syndrome (0x19c6d6)", {"call": "CREATE_QP", "firmware_syndrome": "0x19c6d6"}),
+    ("ibv_reg_mr(len=4096) returned NULL, errno=14", {"call": "ibv_reg_mr", "error": "EFAULT"}),
+    (UCX + "ibv_create_qp() failed: Invalid argument" + DEBUG + "closing", {"error": "EINVAL"}),
+    (DEBUG + "opening " + UCX + "ibv_create_cq() failed: Bad address", {"error": "EFAULT"}),
 ]
 ORDINARY = [
+    "Job 42 completed with status 5", "bash-completion: install failed with status 1",
+    "resp_local_length_error 0 resp_cqe_error 2 req_cqe_error 5 req_remote_access_errors 0",
+    "test_remote_access_error (tests.test_cq.CQTest) ... ok",
+    "[ RUN      ] Verbs.RemoteAccessError", "[       OK ] Verbs.RemoteAccessError (3 ms)",
+    "PASS: expected IBV_WC_WR_FLUSH_ERR, got IBV_WC_WR_FLUSH_ERR",
+    "a.c:8:1: warning: enumeration value 'IBV_WC_RETRY_EXC_ERR' not handled in switch",
+    DEBUG + "mlx5_0: ibv_reg_dmabuf_mr(fd=-1) failed: Bad file descriptor",
+    "node2:31:32 [1] NCCL INFO Call to ibv_modify_qp failed with 110 Connection timed out, on dev "
+    "mlx5_0:1, curr state INIT, next state RTR, retrying 1/34 after 100 msec of sleep",
     "child exited with status 5", "GET /index status 5", "job completion status 5",
     "Task completion failed, status 12", "wc -l exited with status 1", "Fatal error: general error",
     "chat completion error: invalid_request_error", "async event 3 dispatched", "port error 4",
@@ -141,6 +157,14 @@ class Wordings(LogCase):
                *exception(1, COMPLETION.replace("40554", "40555"))]
         self.assertEqual([(row["peer"], row["rank"]) for row in self.found(lines(log))],
                          [("192.0.2.13<40554>", None), ("192.0.2.13<40555>", 1)])
+
+    def test_pytorch_with_a_rank_before_each_line_is_one_error(self):
+        exception = ["[rank3]: " + line for line in (
+            "torch.distributed.DistBackendError: NCCL error in: a.cpp:1, remote process exited",
+            "ncclRemoteError: A call failed possibly due to a network error.", "Last error:",
+            COMPLETION)]
+        for log in [NCCL + COMPLETION, *exception], exception * 2:
+            self.assertEqual([row["status"] for row in self.found(lines(log))], ["RETRY_EXC_ERR"])
 
     def test_a_peer_is_never_a_link_or_a_placeholder(self):
         for given, peer in [("[192.0.2.13](http://192.0.2.13/)<40554>", "192.0.2.13<40554>"),
