@@ -8,7 +8,7 @@ from pathlib import Path
 
 import debug_log as log
 import packets
-from harness import PROGRAMS
+from harness import PROGRAMS, ROOT
 from replaying import FAKE_CUDA, ReplayCase
 
 RELAXED_ORDERING = 1 << 20  # IBV_ACCESS_RELAXED_ORDERING
@@ -173,3 +173,20 @@ class Paths(ReplayCase):
         self.assertIn("by Data Direct: the device or libmlx5 does not offer it",
                       self.mt("replay", source, "--sim", "--cuda", 0, "--cuda-register",
                               "data-direct", status=2).stderr)
+
+    def test_ece_and_data_direct_are_used_where_they_are_offered(self):
+        def replay(source, *args):
+            return self.mt("replay", source, "--sim", *args,
+                           env={"LD_PRELOAD": str(self.tmp / "offers.so"),
+                                "ASAN_OPTIONS": self.env.get("ASAN_OPTIONS", "") +
+                                ":verify_asan_link_order=0"})
+
+        self.finish(self.spawn("cc", "-shared", "-fPIC", "-o", "offers.so",
+                               ROOT / "tests/fake_mlx5/offers.c", "-libverbs"))
+        self.env.update(FAKE_CUDA)
+        self.env.pop("CUDA_VISIBLE_DEVICES", None)
+        done = replay(self.write("log", log.writes(3)), "--ece", 0x30000006, "--cuda", 0)
+        self.assertEqual(done.stderr.count("ECE 0x30000002 of vendor 0x15b3 in state 1\n"), 2)
+        self.assertIn("mlx5 access 1\n", done.stderr)
+        self.assertIn("registered by Data Direct", done.stdout)
+        self.assertIn("registered by dma-buf", replay(self.job("from_gpu"), "--cuda", 0).stdout)
