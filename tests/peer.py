@@ -1,10 +1,12 @@
 """The replay peer protocol's messages, for tests that play a connector."""
 
 import struct
+from typing import BinaryIO
 
 HELLO, ACCEPT, ABORT, PARAMS, ARRAY, STEPS, CONTACT, READY, STATUS, DONE = range(
     0x5235584d, 0x52355857)
-NONE, RC, SEND = 0xffffffff, 1, 0x0a
+NONE, RC, SEND, WRITE = 0xffffffff, 1, 0x0a, 0x08
+DEPENDENT, AWAIT_WRITE, UNSURE = 1, 4, 1 << 8
 
 
 def frame(kind: int, body: bytes = b"") -> bytes:
@@ -50,3 +52,29 @@ def news() -> bytes:
 def conversation() -> bytes:
     """All that a connector says."""
     return hello() + layout() + steps() + contact() + news()
+
+
+def vain_waits(count: int, patience_ns: int) -> bytes:
+    """A plan for one QP, connected to itself, each of whose writes waits for one never made."""
+    params = struct.pack("<d7Q12I", 1, 0, count, 0, 0, 0, 0, 0, DEPENDENT, 1, 0, 1, 1, 0,
+                         1, 1, 0, 1, 1, 0)
+    arrays = (struct.pack("<2Q6I", 8192, 4096, 0, 1, 0, 0, 0, 0),
+              struct.pack("<4Q16I24x", count, 0, 64, 1024, 8, count, RC, 0, 0, 0, 0, 0, NONE, 4, 1,
+                          0, 0, 0, 0, 0),
+              struct.pack("<2Q8x", 0, 8192), struct.pack("<2I", 0, 0))
+    wait = struct.pack("<2Q28x2BH", patience_ns, 1, AWAIT_WRITE, 0, UNSURE)
+    write = struct.pack("<3Q4I2H2BH", 0, 0, 0, 64, 0, 0, 0, 0, 0, 0, WRITE, 1)
+    return (frame(PARAMS, params) + b"".join(frame(ARRAY, array) for array in arrays) +
+            frame(STEPS, (wait + write) * count) + frame(READY))
+
+
+def grade_from(host: BinaryIO) -> bytes:
+    """The frames of a host's grade, which its next heartbeat follows."""
+    frames = b""
+    while True:
+        kind, size = struct.unpack("<II", host.read(8))
+        body = host.read(size)
+        if frames and kind == STATUS:
+            return frames
+        if frames or kind == DONE:
+            frames += frame(kind, body)

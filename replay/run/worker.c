@@ -219,7 +219,8 @@ int mt_worker_run(struct mt_worker *worker)
 	int ret = 0;
 
 	worker->running = true;
-	while (mode_of(worker) == MT_ASAP && !mt_pacer_reach(&worker->pacer, start, false))
+	/* Times count from the start, and a quicker host could end a wait before it. */
+	while (mode_of(worker) != MT_TIMED && !mt_pacer_reach(&worker->pacer, start, false))
 		continue;
 	while (!ret) {
 		ret = mt_worker_stopping(worker) ? -ECANCELED : look_ahead(worker, &outlook);

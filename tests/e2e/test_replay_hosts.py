@@ -80,6 +80,15 @@ class BadPeers(ReplayCase):
                         pass
                 self.assertIn(words, self.finish(process, 2).stderr)
 
+    def test_waits_for_writes_that_never_come_are_given_up_ever_sooner(self):
+        process, address = self.listen("--json", "--timeout", "100s")
+        host, port = address.split(":")
+        with socket.create_connection((host, int(port)), TIMEOUT_S) as connection:
+            connection.sendall(peer.hello() + peer.vain_waits(600, 4 * 10**8))
+            connection.sendall(peer.grade_from(connection.makefile("rb")))
+            grade = self.parse(self.finish(process))
+        self.assertEqual((grade["completed"], grade["waits_given_up"]), (600, 600))
+
     def test_a_listener_that_is_absent_silent_or_foreign(self):
         source = self.write("log", log.writes(3))
         argv = [MLX5TRACE, "replay", source, "--sim", "--connect"]
