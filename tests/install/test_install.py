@@ -146,7 +146,8 @@ class Installed(Case):
 
     def test_bash_completes(self) -> None:
         for words, offered in (("dec", "decode"), ("manu", ""), ("report --base", "--baseline"),
-                               ("decode --format p", "perfetto"), ("decode -r req", "request"),
+                               ("decode --format p", "perfetto parquet"),
+                               ("decode -r req", "request"),
                                ("decode --format = j", "jsonl"), ("decode a.ml", ""),
                                ("record -- mlx5trac", "mlx5trace"), ("record -- ls --f", "")):
             done = self.sh(f"set +e; . {PREFIX}/share/bash-completion/completions/mlx5trace; "
