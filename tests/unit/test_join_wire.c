@@ -41,7 +41,8 @@ static int on_retired(void *arg, const struct mt_request *request, struct mt_err
 {
 	(void)arg, (void)err;
 	assert_true(scene.retired_count < MT_COUNT(scene.retired));
-	scene.retired[scene.retired_count++] = *request;
+	scene.retired[scene.retired_count] = *request;
+	scene.retired[scene.retired_count++].posting = NULL; /* which is freed with the request */
 	return 0;
 }
 
