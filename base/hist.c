@@ -108,6 +108,26 @@ bool mt_hist_merge(struct mt_hist *into, const struct mt_hist *from)
 	return true;
 }
 
+bool mt_hist_next(const struct mt_hist *hist, uint32_t *cursor, uint32_t *bucket, uint64_t *count)
+{
+	while (*cursor < hist->used && !hist->buckets[*cursor])
+		++*cursor;
+	if (*cursor == hist->used)
+		return false;
+	*bucket = hist->first + *cursor;
+	*count = hist->buckets[(*cursor)++];
+	return true;
+}
+
+bool mt_hist_put(struct mt_hist *hist, uint32_t bucket, uint64_t count)
+{
+	if (!cover(hist, bucket))
+		return false;
+	hist->buckets[bucket - hist->first] += count;
+	hist->count += count;
+	return true;
+}
+
 uint64_t mt_hist_percentile(const struct mt_hist *hist, double percent)
 {
 	const uint64_t rank = (uint64_t)ceil((double)hist->count * percent / 100 - 1e-9);

@@ -24,6 +24,11 @@ bool mt_hist_add(struct mt_hist *hist, uint64_t value);
 bool mt_hist_merge(struct mt_hist *into, const struct mt_hist *from);
 /* Halves the memory and doubles the error for each step up to coarse. */
 bool mt_hist_coarsen(struct mt_hist *hist, uint32_t coarse);
+/* The next bucket that holds something, by its number at hist->coarse. Start with *cursor = 0. */
+bool mt_hist_next(const struct mt_hist *hist, uint32_t *cursor, uint32_t *bucket, uint64_t *count);
+/* Adds to such a bucket and to count; min, max and sum are the caller's. False when out of memory.
+ */
+bool mt_hist_put(struct mt_hist *hist, uint32_t bucket, uint64_t count);
 /* By nearest rank; percent is from 0 to 100. An empty histogram gives 0. */
 uint64_t mt_hist_percentile(const struct mt_hist *hist, double percent);
 void mt_hist_free(struct mt_hist *hist);

@@ -1,50 +1,18 @@
 #include "analyze/stats/analysis.h"
 
-#include "analyze/stats/busy.h"
 #include "analyze/stats/progress.h"
-#include "analyze/stats/shape.h"
-#include "analyze/stats/tables.h"
+#include "analyze/stats/state.h"
 #include "decode/mark.h"
 #include "decode/replay_mark.h"
 
 #define FASTEST_LINK_MBPS 800000
-
-struct rank_state {
-	struct mt_rank_row *row; /* NULL past the limit */
-	struct mt_busy busy;
-	struct mt_link unconnected; /* what it sent with no known connection */
-};
-
-struct queue_state {
-	struct mt_queue_shape shape; /* first, for mt_shape_finish() */
-	struct rank_state *rank; /* NULL until a request retires */
-	int64_t tail_ns; /* the earliest at which its tail so far can have been sent */
-	int64_t last_post_ns, last_done_ns;
-	uint32_t since_done; /* requests */
-	bool has_posted, has_done;
-	bool in_batch;
-	bool stuck; /* a signaled send of its tail never completed */
-	bool counted[MT_DIRECTION_COUNT];
-};
-
-struct stats {
-	struct mt_analysis analysis;
-	struct mt_summary
-		*summary; /* of the records so far, with its wider rows yet to be summed */
-	struct mt_summary *result;
-	struct mt_tables tables;
-	struct mt_map ranks; /* by origin */
-	struct rank_state no_rank; /* of all that are past the limit */
-	MT_VEC(struct mt_link) links; /* by connection, and without their ends */
-	bool knows_depth;
-	bool own_wr_ids[MT_ORIGINS_MAX]; /* by origin: it posted one that is not a replay's */
-};
 
 static int start(void *self, struct mt_error *err)
 {
 	struct stats *stats = self;
 	const bool *to_compare = stats->analysis.arg;
 
+	stats->links = &stats->own_links;
 	stats->tables.summary = stats->summary = mt_summary_new(to_compare && *to_compare);
 	/* With such a filter a request is shown only as it retires, when the queue has moved on. */
 	stats->knows_depth = !mt_filter_needs_outcome(stats->analysis.filter);
@@ -281,9 +249,10 @@ static bool take_send(struct stats *stats, struct queue_state *state,
 
 	if (!row)
 		return true;
-	if (connection && !mt_vec_reserve(&stats->links, (size_t)connection->index + 1))
+	if (connection && !mt_vec_reserve(stats->links, (size_t)connection->index + 1))
 		return false;
-	mt_link_add(connection ? &stats->links.items[connection->index] : &state->rank->unconnected,
+	mt_link_add(connection ? &stats->links->items[connection->index] :
+				 &state->rank->unconnected,
 		    sample);
 	if (sample->service_ns == MT_NO_TIME)
 		return true;
@@ -365,7 +334,7 @@ static bool take_link(struct mt_summary *summary, struct mt_link link, const str
 static bool take_links(const struct stats *stats, struct mt_summary *summary)
 {
 	const struct mt_join *join = stats->analysis.join;
-	const size_t count = MT_MIN(mt_join_connection_count(join), stats->links.capacity);
+	const size_t count = MT_MIN(mt_join_connection_count(join), stats->links->capacity);
 	const struct rank_state *rank;
 	bool ok = true;
 
@@ -373,7 +342,7 @@ static bool take_links(const struct stats *stats, struct mt_summary *summary)
 		const struct mt_connection *connection = mt_join_connection(join, i);
 		const struct mt_queue *from = connection->queue;
 
-		ok = take_link(summary, stats->links.items[i], from,
+		ok = take_link(summary, stats->links->items[i], from,
 			       mt_connection_peer(connection, MT_PEER_INFERRED));
 	}
 	for (size_t at = 0; ok && (rank = mt_map_next(&stats->ranks, &at));)
@@ -442,7 +411,7 @@ static void release(void *self)
 
 	mt_tables_free(&stats->tables);
 	mt_map_free(&stats->ranks, free);
-	free(stats->links.items);
+	free(stats->own_links.items);
 	mt_summary_free(stats->summary);
 	mt_summary_free(stats->result);
 }

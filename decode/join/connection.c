@@ -3,9 +3,8 @@
 
 #include "decode/join/peer.h"
 
-/* Leaves *result NULL past the limit. Datagrams have their own, so that they crowd out nothing. */
-static int add_connection(struct mt_join *join, const struct mt_queue *queue, uint32_t peer_qpn,
-			  bool datagram, struct mt_connection_state **result, struct mt_error *err)
+int mt_connection_add(struct mt_join *join, const struct mt_queue *queue, uint32_t peer_qpn,
+		      bool datagram, struct mt_connection_state **result, struct mt_error *err)
 {
 	struct mt_connections *connections = &join->connections;
 	const size_t count = datagram ? connections->datagram_count :
@@ -28,19 +27,28 @@ static int add_connection(struct mt_join *join, const struct mt_queue *queue, ui
 						    .datagram = datagram };
 	connections->datagram_count += datagram;
 	state->connection.settings.send_psn = state->connection.settings.recv_psn = MT_NO_NUMBER;
-	state->end_ns = state->first_done_ns = MT_NO_TIME;
+	state->start_ns = state->end_ns = state->first_done_ns = MT_NO_TIME;
 	connections->all.items[connections->all.count++] = *result = state;
 	return 0;
+}
+
+bool mt_connection_start(struct mt_join *join, struct mt_connection_state *state)
+{
+	struct mt_map *by_numbers = &join->connections.by_numbers;
+	const uint32_t qpn = state->connection.queue->number;
+
+	mt_connection_pair(join, state, state->start_ns);
+	state->next_alike = mt_map_get(by_numbers, qpn, state->connection.peer_qpn);
+	return mt_map_put(by_numbers, qpn, state->connection.peer_qpn, state);
 }
 
 static int open_connection(struct mt_join *join, struct mt_queue *queue, int64_t now_ns,
 			   struct mt_error *err)
 {
-	struct mt_map *by_numbers = &join->connections.by_numbers;
 	const struct mt_connection *earlier = queue->connection;
 	const struct mt_qp_data *attr = queue->attr;
 	struct mt_connection_state *state;
-	const int ret = add_connection(join, queue, attr->peer_qpn, false, &state, err);
+	const int ret = mt_connection_add(join, queue, attr->peer_qpn, false, &state, err);
 
 	mt_connection_end(queue, now_ns);
 	queue->connection = (struct mt_connection *)state;
@@ -49,10 +57,8 @@ static int open_connection(struct mt_join *join, struct mt_queue *queue, int64_t
 	state->connection.ordinal = earlier ? earlier->ordinal + 1 : 0;
 	state->own = mt_port_id_of(attr->gid, attr->lid);
 	state->remote = mt_port_id_of(attr->peer_gid, attr->peer_lid);
-	mt_connection_pair(join, state, now_ns);
-	state->next_alike = mt_map_get(by_numbers, queue->number, attr->peer_qpn);
-	return mt_map_put(by_numbers, queue->number, attr->peer_qpn, state) ? 0 :
-									      mt_fail_memory(err);
+	state->start_ns = now_ns;
+	return mt_connection_start(join, state) ? 0 : mt_fail_memory(err);
 }
 
 void mt_connection_end(const struct mt_queue *queue, int64_t at_ns)
@@ -131,7 +137,7 @@ static int assign_datagram(struct mt_join *join, struct mt_request *request, uin
 			state = NULL;
 	}
 	if (!state) {
-		ret = add_connection(join, request->queue, qpn, true, &state, err);
+		ret = mt_connection_add(join, request->queue, qpn, true, &state, err);
 		if (ret || !state)
 			return ret;
 		state->remote = remote;
@@ -201,7 +207,7 @@ int mt_connection_assign(struct mt_join *join, struct mt_request *request,
 	if (mt_likely(queue->connection) || !entry)
 		return 0;
 	/* Traffic shows that there is a connection, though no record says to whom. */
-	ret = add_connection(join, queue, MT_NO_NUMBER, false, &state, err);
+	ret = mt_connection_add(join, queue, MT_NO_NUMBER, false, &state, err);
 	request->connection = queue->connection = (struct mt_connection *)state;
 	return ret;
 }

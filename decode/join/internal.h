@@ -79,7 +79,7 @@ struct mt_connection_state {
 	struct mt_port_id own, remote;
 	/* Once it is paired, and for datagrams, these have only their counts. */
 	struct mt_message_stream sent, received;
-	int64_t end_ns;
+	int64_t start_ns, end_ns;
 	int64_t first_done_ns; /* of a request that succeeded, or MT_NO_TIME */
 	bool ended;
 	bool paired; /* no later connection can take the place of its reverse */
@@ -177,6 +177,9 @@ mt_connection_state_of(const struct mt_connection *connection)
 	return (struct mt_connection_state *)connection;
 }
 
+/* join.c: for an origin that has had no record. NULL when out of memory. */
+struct mt_origin_state *mt_join_add_origin(struct mt_join *join, const struct mt_origin *origin);
+
 /* lifetime.c: when processes and queues begin, fail and end. */
 /* NULL when out of memory. */
 struct mt_process *mt_process_get(struct mt_join *join, const struct mt_origin *origin);
@@ -192,6 +195,12 @@ void mt_lifetimes_free(struct mt_join *join);
 /* For each record of a QP. */
 int mt_connection_describe(struct mt_join *join, struct mt_queue_state *state,
 			   const struct mt_entry *entry, struct mt_error *err);
+/* Leaves *state NULL past the limit. Datagrams have their own, so that they crowd out nothing. */
+int mt_connection_add(struct mt_join *join, const struct mt_queue *queue, uint32_t peer_qpn,
+		      bool datagram, struct mt_connection_state **state, struct mt_error *err);
+/* Pairs one that has its ports and start_ns, and lets later ones find it. False when out of memory.
+ */
+bool mt_connection_start(struct mt_join *join, struct mt_connection_state *state);
 void mt_connection_end(const struct mt_queue *queue, int64_t at_ns);
 /* Sets the connection of a request from the entry that posts or completes it, which may be NULL. */
 int mt_connection_assign(struct mt_join *join, struct mt_request *request,

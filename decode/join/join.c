@@ -68,7 +68,7 @@ size_t mt_join_extend_requests(struct mt_join *join, size_t bytes)
 	return offsetof(struct mt_pending, data) + extend(&join->request_room_bytes, bytes);
 }
 
-static struct mt_origin_state *add_origin(struct mt_join *join, const struct mt_origin *origin)
+struct mt_origin_state *mt_join_add_origin(struct mt_join *join, const struct mt_origin *origin)
 {
 	struct mt_origin_state *state;
 
@@ -88,7 +88,7 @@ static struct mt_origin_state *origin_state(struct mt_join *join, const struct m
 	if (mt_likely(origin->index < join->origins.count &&
 		      join->origins.items[origin->index].process))
 		return &join->origins.items[origin->index];
-	return add_origin(join, origin);
+	return mt_join_add_origin(join, origin);
 }
 
 /* Times since boot and times since 1970 each count from the first of their kind. */
