@@ -8,8 +8,14 @@ uint32_t mt_request_sges(const struct mt_request *request, struct mt_sge sges[MT
 
 	if (!request->posting || !request->work.sge_count)
 		return 0;
-	mt_entry_of_request(&entry, request);
-	return mt_entry_sges(&entry, sges);
+	if (request->pointers_at == MT_NO_SEGMENT) {
+		mt_entry_of_request(&entry, request);
+		return mt_entry_sges(&entry, sges);
+	}
+	for (uint32_t i = 0; i < request->work.sge_count; i++)
+		sges[i] = mt_wqe_sge_at(request->posting->data, &request->work,
+					request->pointers_at, i);
+	return request->work.sge_count;
 }
 
 const char *mt_outcome_name(enum mt_outcome outcome)

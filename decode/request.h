@@ -62,15 +62,16 @@ struct mt_request {
 	int64_t at_ns; /* post_ns, or failing that the last time seen before it in its origin */
 	/* Whom it is to or from, or NULL. A receive has this only once it has retired. */
 	const struct mt_connection *connection;
+	uint16_t pointers_at; /* where a posting has its SGEs, if it is a WQE; or MT_NO_SEGMENT */
 
 	/* The rest is set when it retires. */
-	enum mt_outcome outcome;
 	uint8_t status; /* MT_STATUS_NONE unless completed or covered */
 	/*
 	 * Outstanding, but no completion was due: it and all that are pending with it are
 	 * unsignaled.
 	 */
 	bool unsignaled_tail;
+	enum mt_outcome outcome;
 	/* The completion that retired it: its own, or the one that covers it. NULL if none. */
 	const struct mt_record *completing;
 	const struct mt_completion *completion;

@@ -4,31 +4,40 @@
 
 #include "base/units.h"
 
+static __attribute__((noinline)) struct mt_sge first_verbs_sge(const struct mt_request *request)
+{
+	struct mt_sge sges[MT_SGE_MAX];
+
+	return mt_request_sges(request, sges) ? sges[0] : (struct mt_sge){ 0 };
+}
+
+/* It runs for every request, so it sets each member once instead of clearing them first. */
 void mt_request_ref_take(struct mt_request_ref *ref, const struct mt_request *request)
 {
 	const struct mt_record *posting = request->posting;
 	const struct mt_record *named = posting ? posting : request->completing;
-	struct mt_sge sges[MT_SGE_MAX];
 
-	*ref = (struct mt_request_ref){
-		.origin = request->queue->origin,
-		.work = request->work,
-		.sequence = request->sequence,
-		.wr_id = named ? named->wr_id : 0,
-		.post_ns = request->post_ns,
-		.latency_ns = mt_request_latency_ns(request),
-		.number = request->queue->number,
-		.tid = posting ? posting->tid : 0,
-		.outcome = (uint8_t)request->outcome,
-		.status = request->status,
-		.has_wr_id = named && named->flags & MT_HAS_WR_ID,
-		.in_srq = request->queue->is_srq,
-		.posted = posting,
-	};
-	if (posting && mt_request_sges(request, sges))
-		ref->sge = sges[0];
-	else
+	ref->origin = request->queue->origin;
+	ref->work = request->work;
+	ref->sequence = request->sequence;
+	ref->wr_id = named ? named->wr_id : 0;
+	ref->post_ns = request->post_ns;
+	ref->latency_ns = mt_request_latency_ns(request);
+	ref->number = request->queue->number;
+	ref->tid = posting ? posting->tid : 0;
+	ref->outcome = (uint8_t)request->outcome;
+	ref->status = request->status;
+	ref->has_wr_id = named && named->flags & MT_HAS_WR_ID;
+	ref->in_srq = request->queue->is_srq;
+	ref->posted = posting;
+	if (!posting || !request->work.sge_count) {
 		ref->work.sge_count = 0;
+		ref->sge = (struct mt_sge){ 0 };
+	} else if (request->pointers_at != MT_NO_SEGMENT) {
+		ref->sge = mt_wqe_sge_at(posting->data, &request->work, request->pointers_at, 0);
+	} else {
+		ref->sge = first_verbs_sge(request);
+	}
 }
 
 void mt_append_request(struct mt_text *sentence, const struct mt_request_ref *ref)

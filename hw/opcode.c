@@ -5,10 +5,7 @@
 #define ATOMIC (RDMA | MT_OP_IS_ATOMIC | MT_OP_WRITES_LOCAL)
 #define OP(name, traits) [MT_OP_##name] = { #name, traits }
 
-static const struct {
-	const char *name;
-	uint32_t traits;
-} ops[MT_OP_COUNT] = {
+const struct mt_op_info mt_ops[MT_OP_COUNT] = {
 	OP(NOP, 0),
 	OP(SEND_INVAL, SEND),
 	OP(RDMA_WRITE, RDMA),
@@ -79,12 +76,7 @@ const char *mt_op_name(enum mt_op op)
 {
 	if ((uint32_t)op >= MT_OP_COUNT)
 		op = MT_OP_UNKNOWN;
-	return ops[op].name ? ops[op].name : hex_names[op & 0xff];
-}
-
-uint32_t mt_op_traits(enum mt_op op)
-{
-	return (uint32_t)op < MT_OP_COUNT ? ops[op].traits : 0;
+	return mt_ops[op].name ? mt_ops[op].name : hex_names[op & 0xff];
 }
 
 enum mt_op mt_op_from_verbs(uint32_t wr_opcode)

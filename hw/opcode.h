@@ -80,9 +80,20 @@ enum {
 	MT_STATUS_NONE = 0xff,
 };
 
+struct mt_op_info {
+	const char *name; /* NULL if it has none */
+	uint32_t traits;
+};
+
+extern const struct mt_op_info mt_ops[MT_OP_COUNT];
+
+static inline uint32_t mt_op_traits(enum mt_op op)
+{
+	return (uint32_t)op < MT_OP_COUNT ? mt_ops[op].traits : 0;
+}
+
 /* The name functions never return NULL. An unnamed opcode is its number in hex. */
 const char *mt_op_name(enum mt_op op);
-uint32_t mt_op_traits(enum mt_op op);
 /* From an enum ibv_wr_opcode. */
 enum mt_op mt_op_from_verbs(uint32_t wr_opcode);
 const char *mt_cqe_opcode_name(enum mt_cqe_opcode opcode);

@@ -250,19 +250,6 @@ void mt_recv_wqe_decode(const uint8_t *wqe, size_t size, bool srq, struct mt_wor
 	}
 }
 
-struct mt_sge mt_wqe_sge(const uint8_t *wqe, const struct mt_work *work,
-			 const struct mt_wqe_layout *layout, uint32_t nth)
-{
-	const uint8_t *pointer = wqe + layout->at[MT_SEG_POINTER] + (size_t)nth * UNIT;
-	const uint32_t length = mt_be32(pointer) & ~INLINE_BIT;
-
-	return (struct mt_sge){
-		.addr = mt_be64(pointer + 8),
-		.length = length || work->op == MT_OP_RECV ? length : LENGTH_OF_ZERO,
-		.lkey = mt_be32(pointer + 4),
-	};
-}
-
 /* Zeroes every inline segment from at on, with its padding, which holds an older payload. */
 static void zero_inline(uint8_t *wqe, size_t size, size_t at)
 {

@@ -121,9 +121,27 @@ void mt_send_wqe_decode(const uint8_t *wqe, size_t size, enum mt_qp_type type, s
 /* A receive WQE holds no index; the caller sets it. */
 void mt_recv_wqe_decode(const uint8_t *wqe, size_t size, bool srq, struct mt_work *work,
 			struct mt_wqe_layout *layout);
+
 /* One of the work->sge_count pointers. A send's length of 0 is given as the 2 GiB it means. */
-struct mt_sge mt_wqe_sge(const uint8_t *wqe, const struct mt_work *work,
-			 const struct mt_wqe_layout *layout, uint32_t nth);
+static inline struct mt_sge mt_wqe_sge_at(const uint8_t *wqe, const struct mt_work *work,
+					  uint16_t pointers_at, uint32_t nth)
+{
+	const uint8_t *pointer = wqe + pointers_at + (size_t)nth * MT_WQE_UNIT_BYTES;
+	const uint32_t length = mt_be32(pointer) & INT32_MAX;
+
+	return (struct mt_sge){
+		.addr = mt_be64(pointer + 8),
+		.length = length || work->op == MT_OP_RECV ? length : UINT32_C(1) << 31,
+		.lkey = mt_be32(pointer + 4),
+	};
+}
+
+static inline struct mt_sge mt_wqe_sge(const uint8_t *wqe, const struct mt_work *work,
+				       const struct mt_wqe_layout *layout, uint32_t nth)
+{
+	return mt_wqe_sge_at(wqe, work, layout->at[MT_SEG_POINTER], nth);
+}
+
 /* Zeroes inline data and packet headers in a send WQE. True if it carries any. */
 bool mt_wqe_zero_payload(uint8_t *wqe, size_t size, enum mt_qp_type type);
 

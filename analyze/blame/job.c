@@ -1,7 +1,6 @@
 #include "analyze/blame/job.h"
 
 #include <math.h>
-#include <stdio.h>
 
 #include "decode/peer_clock.h"
 
@@ -227,31 +226,6 @@ bool mt_job_has(const struct mt_job *job, enum mt_blame_kind kind, const struct 
 			return true;
 	}
 	return false;
-}
-
-struct mt_rank_name mt_rank_name(const struct mt_origin *origin)
-{
-	struct mt_rank_name name;
-
-	if (origin->rank >= 0)
-		snprintf(name.text, sizeof(name.text), "rank %d", origin->rank);
-	else if (origin->pid)
-		snprintf(name.text, sizeof(name.text), "process %u", origin->pid);
-	else
-		snprintf(name.text, sizeof(name.text), "the process");
-	return name;
-}
-
-struct mt_rank_name mt_rank_title(const struct mt_origin *origin)
-{
-	struct mt_rank_name name = mt_rank_name(origin);
-	const size_t used = strlen(name.text);
-
-	name.text[0] = (char)(name.text[0] - 'a' + 'A');
-	if (origin->host[0] || origin->device[0])
-		snprintf(name.text + used, sizeof(name.text) - used, " (%s%s%s)", origin->host,
-			 origin->host[0] && origin->device[0] ? " " : "", origin->device);
-	return name;
 }
 
 void mt_append_cost(const struct mt_job *job, struct mt_blame_finding *finding)

@@ -4,6 +4,7 @@
 
 #include "analyze/blame/blame.h"
 #include "analyze/blame/figures.h"
+#include "decode/rank_name.h"
 
 #define MT_NO_MEMBER UINT32_MAX
 
@@ -52,14 +53,6 @@ struct mt_blame_finding *mt_job_add(struct mt_job *job, enum mt_blame_kind kind,
 				    const struct mt_origin *origin, double cost_ns);
 bool mt_job_has(const struct mt_job *job, enum mt_blame_kind kind, const struct mt_origin *origin);
 
-struct mt_rank_name {
-	char text[200];
-};
-
-/* "Rank 5 (node3 mlx5_1)", to start a sentence. */
-struct mt_rank_name mt_rank_title(const struct mt_origin *origin);
-/* "rank 5", or "process 4711" if it has none. */
-struct mt_rank_name mt_rank_name(const struct mt_origin *origin);
 /* " That costs the job about 24%." */
 void mt_append_cost(const struct mt_job *job, struct mt_blame_finding *finding);
 /* "the trace of rank 3", or "the traces of ranks 3 and 6", as far as the numbers show. */

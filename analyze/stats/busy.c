@@ -34,7 +34,7 @@ static int64_t idle_outside(const struct mt_busy_span *span, int64_t from_ns, in
 }
 
 /* Runs retire as they are polled, so one may begin before any number of those already here. */
-static int64_t add_span(struct mt_busy *busy, int64_t from_ns, int64_t to_ns)
+int64_t mt_busy_add_span(struct mt_busy *busy, int64_t from_ns, int64_t to_ns)
 {
 	struct mt_busy_span *const spans = busy->spans;
 	struct mt_busy_span joined = { from_ns, to_ns, 0 };
@@ -65,6 +65,6 @@ int64_t mt_busy_add(struct mt_busy *busy, const struct mt_request *request)
 
 	if (request->outcome != MT_COMPLETED || mt_request_service_ns(request) == MT_NO_TIME)
 		return 0;
-	return add_span(busy, mt_time_clamp(run->start_ns),
-			mt_time_clamp(run->start_ns + run->service_ns));
+	return mt_busy_add_span(busy, mt_time_clamp(run->start_ns),
+				mt_time_clamp(run->start_ns + run->service_ns));
 }

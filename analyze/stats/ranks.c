@@ -268,16 +268,3 @@ double mt_link_busy_gbps(const struct mt_link *link)
 {
 	return gbps_of(link->bulk.bytes, link->bulk.ns);
 }
-
-struct mt_origin_label mt_rank_label(const struct mt_origin *origin)
-{
-	const bool placed = *origin->host || *origin->device;
-	struct mt_origin_label label;
-
-	if (origin->rank == MT_NO_RANK)
-		return mt_origin_label(origin);
-	snprintf(label.text, sizeof(label.text), "rank %d%s%s%s%s%s", origin->rank,
-		 placed ? " (" : "", origin->host, *origin->host && *origin->device ? " " : "",
-		 origin->device, placed ? ")" : "");
-	return label;
-}

@@ -3,6 +3,7 @@
 #define MT_ANALYZE_STATS_RANKS_H
 
 #include "analyze/stats/row.h"
+#include "decode/rank_name.h"
 
 #define MT_RANK_ROWS_MAX 8192
 /* Below this, a request's service time is mostly latency and says little of its link's rate. */
@@ -96,7 +97,5 @@ double mt_link_busy_gbps(const struct mt_link *link);
 int mt_order_origins(const struct mt_origin *a, const struct mt_origin *b);
 /* For origins of any two tables. One with no device stands for all of its process. */
 bool mt_same_place(const struct mt_origin *a, const struct mt_origin *b);
-/* As "rank 5 (node3 mlx5_1)", or without a rank "node3 pid 4711 mlx5_1". It is input text. */
-struct mt_origin_label mt_rank_label(const struct mt_origin *origin);
 
 #endif

@@ -65,6 +65,7 @@ struct mt_pending *mt_pending_new(struct mt_join *join, const struct mt_entry *e
 		memcpy(pending->data + join->request_room_bytes, record->data, record->size);
 	pending->request.posting = &pending->record;
 	pending->request.work = entry->work;
+	pending->request.pointers_at = entry->layout.at[MT_SEG_POINTER];
 	/* The time on a log's line is when it was printed, which for a dump is after the fact. */
 	if (record->origin->method != MT_BY_LOG)
 		pending->request.post_ns = entry->host_ns;
