@@ -2,11 +2,17 @@
  * Seeded traffic of any length for the benchmarks of the readers, on standard output:
  *
  *   traffic log|trace perftest|mixed ENTRIES [QPS]
+ *   traffic job perftest|mixed ENTRIES QPS RANKS FOLDER
  *
  * perftest is ib_write_bw -Q 1: one QP, 128 writes in flight. mixed picks QP, operation, size,
  * place and signaling at random. Both have a NIC's signatures, and noise in every time.
+ *
+ * A job is a trace of ENTRIES for each rank, written into FOLDER. The ranks run at the same time,
+ * each on a host of its own with the same QP numbers, and are connected in pairs.
  */
+#include <fcntl.h>
 #include <infiniband/mlx5dv.h>
+#include <limits.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -23,6 +29,7 @@
 #define KEY 0x1fe9a5
 #define BUFFER UINT64_C(0x7f3a5c000000)
 #define BUFFER_BYTES (16 << 20)
+#define START_NS (UINT64_C(1700000000) * MT_NS_PER_S)
 
 struct queue {
 	uint16_t next_index, receives;
@@ -38,7 +45,7 @@ static struct {
 	uint64_t seed, now_ns, entries, cqes;
 	struct mlx5_cqe64 flight[DEPTH];
 	struct mt_error err;
-} gen = { .now_ns = UINT64_C(1700000000) * MT_NS_PER_S };
+} gen = { .now_ns = START_NS };
 
 static uint32_t below(uint32_t limit)
 {
@@ -83,19 +90,25 @@ static void describe(void)
 				       .lkey = KEY,
 				       .rkey = KEY,
 				       .access = 15 };
-	const struct mt_qp_data qp = { .site.event = MT_CREATE,
-				       .type = MT_QP_RC,
-				       .state = IBV_QPS_RTS,
-				       .send_cqn = CQN,
-				       .recv_cqn = CQN,
-				       .srqn = MT_NO_NUMBER,
-				       .peer_qpn = MT_NO_NUMBER,
-				       .max_send_wr = RING_BLOCKS };
+	struct mt_qp_data qp = { .site.event = MT_CREATE,
+				 .type = MT_QP_RC,
+				 .state = IBV_QPS_RTS,
+				 .send_cqn = CQN,
+				 .recv_cqn = CQN,
+				 .srqn = MT_NO_NUMBER,
+				 .peer_qpn = MT_NO_NUMBER,
+				 .max_send_wr = RING_BLOCKS };
 
 	emit(MT_CLOCK, MT_NO_NUMBER, 0, &clock, sizeof(clock));
 	emit(MT_MR, KEY, 0, &mr, sizeof(mr));
-	for (uint32_t i = 0; i < gen.qps; i++)
+	for (uint32_t i = 0; i < gen.qps; i++) {
+		if (gen.origin->rank != MT_NO_RANK) {
+			qp.peer_qpn = FIRST_QPN + i;
+			qp.lid = 1 + (uint32_t)gen.origin->rank;
+			qp.peer_lid = 1 + ((uint32_t)gen.origin->rank ^ 1);
+		}
 		emit(MT_QP, FIRST_QPN + i, 0, &qp, sizeof(qp));
+	}
 }
 
 /* Returns the WQE's size in units. */
@@ -167,32 +180,27 @@ static void complete(struct mlx5_cqe64 *cqe, uint64_t start_ns)
 	emit(MT_CQE, CQN, 0, cqe, sizeof(*cqe));
 }
 
-int main(int argc, char **argv)
+static void generate(int fd, bool is_log, int32_t rank, uint64_t entries)
 {
-	const struct mt_origin like = { .host = "bench",
-					.device = "mlx5_sim0",
-					.pid = 4711,
-					.run = 1,
-					.rank = MT_NO_RANK,
-					.flags = MT_SIMULATED,
-					.method = MT_BY_RINGS };
+	struct mt_origin like = { .host = "bench",
+				  .device = "mlx5_sim0",
+				  .pid = 4711,
+				  .run = 1,
+				  .rank = rank,
+				  .flags = MT_SIMULATED,
+				  .method = MT_BY_RINGS };
 	static struct mt_origins origins;
 	const uint64_t start_ns = gen.now_ns;
-	uint64_t entries, qps = 1;
 
-	if (argc < 4 || !mt_parse_u64(argv[3], &entries) ||
-	    (argc > 4 && !mt_parse_u64(argv[4], &qps)) || !qps) {
-		fputs("usage: traffic log|trace perftest|mixed ENTRIES [QPS]\n", stderr);
-		return 2;
-	}
-	gen.mixed = !strcmp(argv[2], "mixed");
-	gen.qps = (uint32_t)qps;
-	gen.queues = calloc(qps, sizeof(*gen.queues));
+	if (rank != MT_NO_RANK)
+		snprintf(like.host, sizeof(like.host), "node%d", rank);
+	gen.entries = gen.cqes = 0;
+	gen.queues = calloc(gen.qps, sizeof(*gen.queues));
 	check(gen.queues ? mt_origins_intern(&origins, &like, &gen.origin, &gen.err) :
 			   mt_fail_memory(&gen.err));
-	mt_out_init(&gen.out, STDOUT_FILENO, "standard output");
-	if (!strcmp(argv[1], "trace"))
-		check(mt_writer_open(STDOUT_FILENO, gen.out.name, false, &gen.writer, &gen.err));
+	mt_out_init(&gen.out, fd, "the output");
+	if (!is_log)
+		check(mt_writer_open(fd, gen.out.name, false, &gen.writer, &gen.err));
 	describe();
 	for (size_t turn = 0, draining = 0; draining < DEPTH; turn++) {
 		struct mlx5_cqe64 *slot = &gen.flight[turn % DEPTH];
@@ -206,5 +214,43 @@ int main(int argc, char **argv)
 	check(gen.writer ? mt_writer_finish(gen.writer, &gen.err) :
 			   mt_out_flush(&gen.out, &gen.err));
 	mt_writer_free(gen.writer);
+	free(gen.queues);
+}
+
+static void generate_job(const char *folder, uint64_t ranks, uint64_t entries)
+{
+	for (int32_t rank = 0; rank < (int32_t)ranks; rank++) {
+		char path[PATH_MAX];
+
+		snprintf(path, sizeof(path), "%s/%d.mlx5t", folder, rank);
+
+		const int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC, 0644);
+
+		check(fd < 0 ? mt_fail_errno(&gen.err, "cannot create %s", path) : 0);
+		gen.now_ns = START_NS + below(3000);
+		generate(fd, false, rank, entries);
+		close(fd);
+	}
+}
+
+int main(int argc, char **argv)
+{
+	const bool is_job = argc > 1 && !strcmp(argv[1], "job");
+	uint64_t entries, qps = 1, ranks = 0;
+
+	if (argc < 4 || !mt_parse_u64(argv[3], &entries) ||
+	    (argc > 4 && !mt_parse_u64(argv[4], &qps)) || !qps ||
+	    (is_job && (argc != 7 || !mt_parse_u64(argv[5], &ranks)))) {
+		fputs("usage: traffic log|trace perftest|mixed ENTRIES [QPS]\n"
+		      "       traffic job perftest|mixed ENTRIES QPS RANKS FOLDER\n",
+		      stderr);
+		return 2;
+	}
+	gen.mixed = !strcmp(argv[2], "mixed");
+	gen.qps = (uint32_t)qps;
+	if (is_job)
+		generate_job(argv[6], ranks, entries);
+	else
+		generate(STDOUT_FILENO, strcmp(argv[1], "trace") != 0, MT_NO_RANK, entries);
 	return 0;
 }

@@ -4,7 +4,7 @@
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
 UNIT_SUPPORT := $(BUILD)/obj/unit-support.a
 PROGRAMS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/programs/*.c))
-TOOLS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/tools/*.c))
+TOOLS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/tools/*.c)) $(BUILD)/bench/traffic
 PROGRAM_SUPPORT := $(BUILD)/obj/program-support.a
 TEST_JOBS ?= 2
 # Debian's pytest is for Debian's Python, which need not be the first on PATH.
