@@ -2,10 +2,32 @@
 
 #include <fcntl.h>
 #include <poll.h>
-#include <sys/stat.h>
+#include <stdatomic.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
+#include "base/writer_lock.h"
+
 #define FOLLOW_WAIT_MS 50
+/* For the standard streams, outputs, scratch files and libraries. */
+#define RESERVED_FDS 16
+
+static atomic_size_t held_files;
+
+size_t mt_rawfiles_held_max(void)
+{
+	struct rlimit limit;
+
+	if (getrlimit(RLIMIT_NOFILE, &limit) || limit.rlim_cur < RESERVED_FDS)
+		return 0;
+	return (limit.rlim_cur - RESERVED_FDS) / 2;
+}
+
+static void detach(struct mt_rawfile *file)
+{
+	close(file->fd);
+	file->fd = -1;
+}
 
 int mt_rawfile_open(struct mt_rawfile *file, bool standard_input, struct mt_error *err)
 {
@@ -24,15 +46,24 @@ int mt_rawfile_open(struct mt_rawfile *file, bool standard_input, struct mt_erro
 		return 0;
 	if (file->fd < 0)
 		return mt_fail_errno(err, "cannot open %s", file->name);
-	file->owns_fd = true;
 	file->seekable = !fstat(file->fd, &info) && S_ISREG(info.st_mode);
+	file->device = file->seekable ? info.st_dev : 0;
+	file->inode = file->seekable ? info.st_ino : 0;
+	file->detached = file->seekable && held_files >= mt_rawfiles_held_max();
+	file->owns_fd = !file->detached;
+	if (file->detached)
+		detach(file);
+	else
+		held_files++;
 	return 0;
 }
 
 void mt_rawfile_close(struct mt_rawfile *file)
 {
-	if (file->owns_fd && file->fd >= 0)
+	if (file->owns_fd && file->fd >= 0) {
 		close(file->fd);
+		held_files--;
+	}
 	file->fd = -1;
 }
 
@@ -63,6 +94,48 @@ static bool was_rewritten(const struct mt_rawfile *file)
 	       memcmp(now, file->tail, file->tail_size) != 0;
 }
 
+static void keep_tail(struct mt_rawfile *file, const uint8_t *buffer, ssize_t got)
+{
+	if (got <= 0)
+		return;
+	file->tail_size = MT_MIN((size_t)got, sizeof(file->tail));
+	memcpy(file->tail, buffer + got - file->tail_size, file->tail_size);
+}
+
+/* Opens a detached file again. It gives 0 with no descriptor if that file is there no more. */
+static int attach(struct mt_rawfile *file, struct mt_error *err)
+{
+	struct stat info;
+
+	if (file->vanished)
+		return 0;
+	file->fd = open(file->name, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+	if (file->fd < 0 && errno != ENOENT)
+		return mt_fail_errno(err, "cannot open %s", file->name);
+	/* A new file often gets the inode of the one that it replaces, so its bytes count too. */
+	file->vanished = file->fd < 0 || fstat(file->fd, &info) || info.st_dev != file->device ||
+			 info.st_ino != file->inode || (!file->follow_until && was_rewritten(file));
+	if (file->vanished && file->fd >= 0)
+		detach(file);
+	return 0;
+}
+
+bool mt_rawfile_stat(struct mt_rawfile *file, struct stat *info, bool *is_locked)
+{
+	struct mt_error ignored;
+
+	if ((file->detached && attach(file, &ignored)) || file->fd < 0)
+		return false;
+	/* In this order, since a recorder may write its last block and end at any moment. */
+	*is_locked = mt_writer_lock_is_held(file->fd);
+
+	const bool known = !fstat(file->fd, info);
+
+	if (file->detached)
+		detach(file);
+	return known;
+}
+
 static bool was_replaced(const struct mt_rawfile *file)
 {
 	struct stat held, named;
@@ -77,6 +150,18 @@ static ssize_t wait_for_more(const struct mt_rawfile *file)
 		return 0;
 	poll(NULL, 0, FOLLOW_WAIT_MS);
 	return -EAGAIN;
+}
+
+static ssize_t follow_replacement(struct mt_rawfile *file, struct mt_error *err)
+{
+	if (file->detached && file->fd >= 0)
+		detach(file);
+	mt_rawfile_close(file);
+	file->detached = file->vanished = false;
+
+	const int ret = mt_rawfile_open(file, false, err);
+
+	return ret ? ret : -ESTALE;
 }
 
 static ssize_t follow_file(struct mt_rawfile *file, uint8_t *buffer, size_t size,
@@ -96,17 +181,10 @@ static ssize_t follow_file(struct mt_rawfile *file, uint8_t *buffer, size_t size
 	}
 	if (!file->stopping || file->offset < file->stop_offset)
 		got = read_once(file, buffer, size, err);
-	if (got > 0) {
-		file->tail_size = MT_MIN((size_t)got, sizeof(file->tail));
-		memcpy(file->tail, buffer + got - file->tail_size, file->tail_size);
-	}
+	keep_tail(file, buffer, got);
 	if (got)
 		return got;
-	if (!was_replaced(file))
-		return wait_for_more(file);
-	mt_rawfile_close(file);
-	got = mt_rawfile_open(file, false, err);
-	return got ? got : -ESTALE;
+	return was_replaced(file) ? follow_replacement(file, err) : wait_for_more(file);
 }
 
 static ssize_t follow(struct mt_rawfile *file, void *buffer, size_t size, struct mt_error *err)
@@ -117,6 +195,8 @@ static ssize_t follow(struct mt_rawfile *file, void *buffer, size_t size, struct
 
 		if (ret)
 			return ret;
+		if (file->detached)
+			return -EAGAIN;
 		if (file->fd < 0 && stop)
 			return mt_fail(err, ENOENT, "%s never appeared", file->name);
 		if (file->fd < 0)
@@ -131,6 +211,24 @@ static ssize_t follow(struct mt_rawfile *file, void *buffer, size_t size, struct
 	return read_once(file, buffer, size, err);
 }
 
+static ssize_t read_detached(struct mt_rawfile *file, void *buffer, size_t size,
+			     struct mt_error *err)
+{
+	ssize_t got = attach(file, err);
+
+	if (got || file->vanished)
+		return got || !file->follow_until ? got : follow_replacement(file, err);
+	if (file->follow_until) {
+		got = follow_file(file, buffer, size, err);
+	} else {
+		got = read_once(file, buffer, size, err);
+		keep_tail(file, buffer, got);
+	}
+	if (file->detached && file->fd >= 0)
+		detach(file);
+	return got;
+}
+
 ssize_t mt_rawfile_read(struct mt_rawfile *file, void *buffer, size_t size, struct mt_error *err)
 {
 	if (file->memory) {
@@ -139,11 +237,10 @@ ssize_t mt_rawfile_read(struct mt_rawfile *file, void *buffer, size_t size, stru
 		file->offset += size;
 		return (ssize_t)size;
 	}
-	if (file->tails) {
-		const ssize_t got = read_once(file, buffer, size, err);
 
-		return got ? got : -EAGAIN;
-	}
-	return file->follow_until ? follow(file, buffer, size, err) :
-				    read_once(file, buffer, size, err);
+	const ssize_t got = file->detached     ? read_detached(file, buffer, size, err) :
+			    file->follow_until ? follow(file, buffer, size, err) :
+						 read_once(file, buffer, size, err);
+
+	return !got && file->tails ? -EAGAIN : got;
 }

@@ -2,14 +2,13 @@
 
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 #include <zstd.h>
 #include <zstd_errors.h>
 
 #include "base/rawfile.h"
-#include "base/writer_lock.h"
 
 #define MAGIC_BYTES 4
+#define PACKED_READ_BYTES 65536
 /* What zstd -19 and --long make. Larger windows would break the bound on a reader's memory. */
 #define WINDOW_LOG_MAX 27
 
@@ -24,8 +23,8 @@ struct mt_stream {
 	char damage[160];
 
 	size_t head_at, head_size;
-	uint8_t head[MT_STREAM_PEEK_MAX];
-	uint8_t packed_bytes[MT_STREAM_PEEK_MAX];
+	uint8_t *head; /* NULL before the first peek, and once it has been read */
+	uint8_t *packed_bytes;
 };
 
 static int stream_new(const char *name, struct mt_stream **result, struct mt_error *err)
@@ -91,6 +90,8 @@ void mt_stream_close(struct mt_stream *stream)
 		return;
 	mt_rawfile_close(&stream->file);
 	ZSTD_freeDCtx(stream->zstd);
+	free(stream->head);
+	free(stream->packed_bytes);
 	free(stream->name);
 	free(stream);
 }
@@ -115,19 +116,31 @@ bool mt_stream_is_compressed(const struct mt_stream *stream)
 	return stream->zstd;
 }
 
-bool mt_stream_is_growing(const struct mt_stream *stream)
+bool mt_stream_is_growing(struct mt_stream *stream)
 {
-	const struct mt_rawfile *file = &stream->file;
+	struct mt_rawfile *file = &stream->file;
 	struct stat info;
+	bool is_locked;
 
-	/* In this order, since the recorder may write its last block and end at any moment. */
-	return file->fd >= 0 && (mt_writer_lock_is_held(file->fd) ||
-				 (file->seekable && !stream->damage[0] && !fstat(file->fd, &info) &&
-				  (uint64_t)info.st_size > file->offset));
+	return mt_rawfile_stat(file, &info, &is_locked) &&
+	       (is_locked ||
+		(file->seekable && !stream->damage[0] && (uint64_t)info.st_size > file->offset));
+}
+
+bool mt_stream_stat(struct mt_stream *stream, struct stat *info, bool *is_locked)
+{
+	return mt_rawfile_stat(&stream->file, info, is_locked);
+}
+
+uint64_t mt_stream_bytes_taken(const struct mt_stream *stream)
+{
+	return stream->file.offset;
 }
 
 const char *mt_stream_damage(const struct mt_stream *stream)
 {
+	if (stream->file.vanished)
+		return "the file was deleted or replaced before all of it was read";
 	return stream->damage[0] ? stream->damage : NULL;
 }
 
@@ -157,8 +170,7 @@ static ssize_t read_packed(struct mt_stream *stream, ZSTD_outBuffer plain, struc
 			break;
 		if (stream->packed.pos < stream->packed.size)
 			continue;
-		got = mt_rawfile_read(&stream->file, stream->packed_bytes,
-				      sizeof(stream->packed_bytes), err);
+		got = mt_rawfile_read(&stream->file, stream->packed_bytes, PACKED_READ_BYTES, err);
 		if (got == -ESTALE)
 			ZSTD_DCtx_reset(stream->zstd, ZSTD_reset_session_only);
 		if (!got && stream->in_frame)
@@ -180,9 +192,13 @@ static ssize_t read_more(struct mt_stream *stream, void *buffer, size_t size, st
 
 static int fill_head(struct mt_stream *stream, size_t wanted, struct mt_error *err)
 {
+	if (!stream->head)
+		stream->head = malloc(MT_STREAM_PEEK_MAX);
+	if (!stream->head)
+		return mt_fail_memory(err);
 	while (stream->head_size < wanted) {
 		const ssize_t got = read_more(stream, stream->head + stream->head_size,
-					      sizeof(stream->head) - stream->head_size, err);
+					      MT_STREAM_PEEK_MAX - stream->head_size, err);
 
 		if (got == -ESTALE)
 			stream->head_size = 0;
@@ -197,16 +213,19 @@ static int fill_head(struct mt_stream *stream, size_t wanted, struct mt_error *e
 static int sniff(struct mt_stream *stream, struct mt_error *err)
 {
 	const int ret = stream->sniffed ? 0 : fill_head(stream, MAGIC_BYTES, err);
-	const uint32_t magic = stream->head_size >= MAGIC_BYTES ? mt_le32(stream->head) : 0;
 
 	if (ret || stream->sniffed)
 		return ret;
+
+	const uint32_t magic = stream->head_size >= MAGIC_BYTES ? mt_le32(stream->head) : 0;
+
 	stream->sniffed = true;
 	if (magic != ZSTD_MAGICNUMBER &&
 	    (magic & ZSTD_MAGIC_SKIPPABLE_MASK) != ZSTD_MAGIC_SKIPPABLE_START)
 		return 0;
 	stream->zstd = ZSTD_createDCtx();
-	if (!stream->zstd)
+	stream->packed_bytes = malloc(PACKED_READ_BYTES);
+	if (!stream->zstd || !stream->packed_bytes)
 		return mt_fail_memory(err);
 	ZSTD_DCtx_setParameter(stream->zstd, ZSTD_d_windowLogMax, WINDOW_LOG_MAX);
 	memcpy(stream->packed_bytes, stream->head, stream->head_size);
@@ -222,7 +241,7 @@ ssize_t mt_stream_peek(struct mt_stream *stream, size_t wanted, const uint8_t **
 
 	if (ret)
 		return ret;
-	ret = fill_head(stream, MT_MIN(wanted, sizeof(stream->head)), err);
+	ret = fill_head(stream, MT_MIN(wanted, MT_STREAM_PEEK_MAX), err);
 	/* A file that is still growing is judged by what it holds so far. */
 	if (ret && (ret != -EAGAIN || !stream->head_size))
 		return ret;
@@ -241,5 +260,9 @@ ssize_t mt_stream_read(struct mt_stream *stream, void *buffer, size_t size, stru
 		return read_more(stream, buffer, size, err);
 	memcpy(buffer, stream->head + stream->head_at, held);
 	stream->head_at += held;
+	if (stream->head_at == stream->head_size) {
+		free(stream->head);
+		stream->head = NULL;
+	}
 	return (ssize_t)held;
 }

@@ -3,17 +3,20 @@
 #define MT_BASE_STREAM_H
 
 #include <signal.h>
-#include <sys/types.h>
+#include <sys/stat.h>
 
 #include "base/error.h"
 
-#define MT_STREAM_PEEK_MAX 65536
+#define MT_STREAM_PEEK_MAX 16384
 
 struct mt_stream;
 
 /*
  * "-" is standard input. Unless follow_until is NULL the file is followed as by tail -F, and
  * need not exist yet; the stream ends once *follow_until is set and all that is there is read.
+ *
+ * Any number can be open. Once descriptors are short, a file is opened anew for each read, and if
+ * it is deleted or replaced meanwhile it ends there, with damage.
  */
 int mt_stream_open(const char *path, const volatile sig_atomic_t *follow_until,
 		   struct mt_stream **stream, struct mt_error *err);
@@ -32,7 +35,11 @@ bool mt_stream_is_followed(const struct mt_stream *stream);
 /* After a peek or a read. */
 bool mt_stream_is_compressed(const struct mt_stream *stream);
 /* After the end: whether a recorder is still writing the file, or it has grown since. */
-bool mt_stream_is_growing(const struct mt_stream *stream);
+bool mt_stream_is_growing(struct mt_stream *stream);
+/* Whether it is a file that can be looked at. is_locked: a recorder is writing it. */
+bool mt_stream_stat(struct mt_stream *stream, struct stat *info, bool *is_locked);
+/* How many bytes have been taken from the file or pipe, before any decompression. */
+uint64_t mt_stream_bytes_taken(const struct mt_stream *stream);
 
 /*
  * Returns how many bytes were read, 0 at the end, or a negative errno. A followed stream also
@@ -43,7 +50,7 @@ ssize_t mt_stream_read(struct mt_stream *stream, void *buffer, size_t size, stru
 /* The first bytes, before any read: at least wanted of them, unless the stream is shorter. */
 ssize_t mt_stream_peek(struct mt_stream *stream, size_t wanted, const uint8_t **bytes,
 		       struct mt_error *err);
-/* Why compressed input ended early, or NULL. Valid after the end. */
+/* Why the input ended early, or NULL. Valid after the end. */
 const char *mt_stream_damage(const struct mt_stream *stream);
 
 #endif

@@ -82,9 +82,11 @@ static bool is_running_flight(const char *path)
  */
 static void hold_open(struct mt_inputs *inputs, size_t first)
 {
+	const size_t most = MT_MIN(HELD_OPEN_MAX, mt_rawfiles_held_max() / 2);
+
 	for (size_t i = first; i < inputs->files.count; i++)
 		inputs->files.items[i].is_of_running_flight = true;
-	for (size_t i = inputs->files.count; i-- > first && inputs->held_open < HELD_OPEN_MAX;) {
+	for (size_t i = inputs->files.count; i-- > first && inputs->held_open < most;) {
 		struct mt_input_file *file = &inputs->files.items[i];
 
 		if (file->spool_fd < 0)

@@ -1,12 +1,9 @@
 #include "capture/live.h"
 
-#include <fcntl.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include "base/arch.h"
 #include "base/heap.h"
-#include "base/writer_lock.h"
 #include "trace/reader.h"
 
 /* A flight recorder opens its next segment within the first. A file system may have no locks. */
@@ -19,7 +16,6 @@
 struct lane {
 	struct mt_live *live;
 	char *path;
-	int fd;
 	struct mt_stream *stream;
 	struct mt_source *source; /* NULL until the file has its first bytes */
 	const struct mt_record *record; /* NULL unless it is in the heap */
@@ -76,11 +72,8 @@ static void close_lane(struct lane *lane)
 	if (lane->source)
 		lane->source->close(lane->source);
 	mt_stream_close(lane->stream);
-	if (lane->fd >= 0)
-		close(lane->fd);
 	lane->source = NULL;
 	lane->stream = NULL;
-	lane->fd = -1;
 }
 
 static void free_lane(struct lane *lane)
@@ -185,13 +178,10 @@ static int open_lane(struct mt_live *live, struct lane *lane, struct mt_error *e
 		return mt_fail_memory(err);
 	if (!wanted)
 		return 0;
-	lane->fd = open(lane->path, O_RDONLY | O_CLOEXEC);
-	if (lane->fd < 0)
-		return errno == ENOENT ? 0 : mt_fail_errno(err, "cannot open %s", lane->path);
-	ret = mt_stream_from_file(lane->fd, lane->path, &lane->stream, err);
+	ret = mt_stream_open(lane->path, NULL, &lane->stream, err);
 	if (!ret)
 		mt_stream_tail(lane->stream);
-	return ret;
+	return ret == -ENOENT ? 0 : ret;
 }
 
 static int consider(struct mt_live *live, const char *path, bool named, struct mt_error *err)
@@ -212,7 +202,6 @@ static int consider(struct mt_live *live, const char *path, bool named, struct m
 		return mt_fail_memory(err);
 	*lane = (struct lane){ .live = live,
 			       .path = strdup(path),
-			       .fd = -1,
 			       .inode = info.st_ino,
 			       .order = live->lanes_made++,
 			       .search = live->searches,
@@ -319,29 +308,28 @@ int mt_live_next(struct mt_live *live, uint64_t until_ns, const struct mt_record
 }
 
 /* With no lock on it, it may still be written: from another host, or as a copy. */
-static bool is_abandoned(const struct lane *lane)
+static bool may_grow(const struct lane *lane)
 {
 	const struct mt_live *live = lane->live;
 	uint64_t written_ns = live->last_news_ns;
 	struct stat info;
+	bool is_locked;
 
+	if (!lane->stream || !mt_stream_stat(lane->stream, &info, &is_locked))
+		return false;
 	/* A file that is dated ahead of our clock would never grow old. */
-	if (!fstat(lane->fd, &info) && (uint64_t)info.st_mtime <= live->now_ns / MT_NS_PER_S + 1)
+	if ((uint64_t)info.st_mtime <= live->now_ns / MT_NS_PER_S + 1)
 		written_ns = MT_MAX(written_ns, (uint64_t)info.st_mtime * MT_NS_PER_S);
-	return live->now_ns >= written_ns + ABANDONED_NS;
+	return is_locked || (lane->source && live->now_ns < written_ns + ABANDONED_NS);
 }
 
 bool mt_live_has_ended(const struct mt_live *live)
 {
 	if (!live->origins.all.count || live->ready.count || live->current)
 		return false;
-	for (size_t i = 0; i < live->lanes.count; i++) {
-		const struct lane *lane = live->lanes.items[i];
-
-		if (lane->fd >= 0 &&
-		    (mt_writer_lock_is_held(lane->fd) || (lane->source && !is_abandoned(lane))))
+	for (size_t i = 0; i < live->lanes.count; i++)
+		if (may_grow(live->lanes.items[i]))
 			return false;
-	}
 	return live->now_ns >= live->last_news_ns + ENDED_NS;
 }
 
