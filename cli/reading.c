@@ -120,13 +120,19 @@ const struct cli_option cli_reading_options[] = {
 	  .parse = cli_u32,
 	  .target = &join_options.max_queues,
 	  .min = 1,
-	  .help = "refuse an input with more QPs and SRQs than this [100000]" },
+	  .help = "refuse an input with more QPs and SRQs than this [100000, and 256 for each further process]" },
 	{ .name = "max-regions",
 	  .value = "N",
 	  .parse = cli_u32,
 	  .target = &join_options.max_regions,
 	  .min = 1,
-	  .help = "refuse one with more memory regions at once [250000]" },
+	  .help = "refuse one with more memory regions at once [250000, and 1024 for each]" },
+	{ .name = "max-pending",
+	  .value = "SIZE",
+	  .parse = cli_size,
+	  .target = &join_options.max_pending_bytes,
+	  .min = 1,
+	  .help = "the memory for requests that wait for their completions [128M, and 4M for each]" },
 	{ .name = "strict",
 	  .parse = cli_flag,
 	  .target = &strict,
@@ -310,8 +316,8 @@ void cli_join_warnings(const struct mt_join_notes *notes)
 			 mt_show_count(notes->aborted_wqes).text, mt_plural(notes->aborted_wqes));
 	if (notes->evicted_requests)
 		cli_warn("too many requests were pending at once (the limit is %s of them): "
-			 "%s were not joined to their completions",
-			 mt_show_bytes(MT_PENDING_BYTES_MAX).text,
+			 "%s were not joined to their completions; --max-pending raises that limit",
+			 mt_show_bytes((double)notes->pending_limit_bytes).text,
 			 mt_show_count(notes->evicted_requests).text);
 	if (notes->connections_cut)
 		cli_warn(

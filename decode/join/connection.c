@@ -12,7 +12,7 @@ int mt_connection_add(struct mt_join *join, const struct mt_queue *queue, uint32
 	struct mt_connection_state *state;
 
 	*result = NULL;
-	if (count >= (size_t)join->options.max_queues * MT_CONNECTIONS_PER_QUEUE) {
+	if (count >= join->limits.queues * MT_CONNECTIONS_PER_QUEUE) {
 		join->notes.connections_cut = true;
 		return 0;
 	}
@@ -34,12 +34,8 @@ int mt_connection_add(struct mt_join *join, const struct mt_queue *queue, uint32
 
 bool mt_connection_start(struct mt_join *join, struct mt_connection_state *state)
 {
-	struct mt_map *by_numbers = &join->connections.by_numbers;
-	const uint32_t qpn = state->connection.queue->number;
-
 	mt_connection_pair(join, state, state->start_ns);
-	state->next_alike = mt_map_get(by_numbers, qpn, state->connection.peer_qpn);
-	return mt_map_put(by_numbers, qpn, state->connection.peer_qpn, state);
+	return mt_connection_list(&join->connections, state);
 }
 
 static int open_connection(struct mt_join *join, struct mt_queue *queue, int64_t now_ns,

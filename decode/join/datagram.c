@@ -91,6 +91,9 @@ const struct mt_queue *mt_datagram_peer(const struct mt_join *join,
 
 	if (peer && !mt_lived_apart(state->connection.queue, peer))
 		return peer;
+	/* No QP has that address. */
+	if (!neighbour && !mt_map_get(&join->connections.queue_by_port, 0, remote.lid))
+		return NULL;
 	return search_chain(join, state, BY_NUMBER, 0);
 }
 

@@ -196,7 +196,7 @@ static bool add_to_groups(struct mt_map *groups, struct mt_connection_state *sta
 	if (received) {
 		received->receiver_count++;
 		received->two_way_count += received == sent;
-		state->next_alike = received->receivers;
+		state->next_alike[MT_ALIKE_ANYWHERE] = received->receivers;
 		received->receivers = state;
 	}
 	return (sent || !state->sent.count) && (received || !state->received.count);
@@ -209,9 +209,10 @@ static void pair_in_group(struct stream_group *group, struct mt_connection_state
 	struct mt_connection_state *other;
 
 	while (group->receivers && !is_unpaired(group->receivers))
-		group->receivers = group->receivers->next_alike;
+		group->receivers = group->receivers->next_alike[MT_ALIKE_ANYWHERE];
 	other = group->receivers;
-	for (size_t i = 0; other && i < MT_CANDIDATES_MAX; i++, other = other->next_alike) {
+	for (size_t i = 0; other && i < MT_CANDIDATES_MAX;
+	     i++, other = other->next_alike[MT_ALIKE_ANYWHERE]) {
 		if (is_unpaired(other) && may_pair(&sender->connection, &other->connection)) {
 			connect_pair(sender, other,
 				     group->sender_count > expected ||

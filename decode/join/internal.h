@@ -71,9 +71,17 @@ struct mt_message_stream {
 	uint32_t (*sketch)[MT_SKETCH_COLUMNS];
 };
 
+enum mt_alike_chain {
+	MT_ALIKE_ANYWHERE,
+	MT_ALIKE_AT_GID,
+	MT_ALIKE_AT_LID,
+	MT_ALIKE_CHAINS
+};
+
 struct mt_connection_state {
 	struct mt_connection connection;
-	struct mt_connection_state *next_alike; /* with the same own and peer QP numbers */
+	/* With the same own and peer QP numbers; see pairing.c. */
+	struct mt_connection_state *next_alike[MT_ALIKE_CHAINS];
 	const struct mt_queue
 		*newest_candidate; /* for datagrams: when the peer was last looked for */
 	struct mt_port_id own, remote;
@@ -81,6 +89,7 @@ struct mt_connection_state {
 	struct mt_message_stream sent, received;
 	int64_t start_ns, end_ns;
 	int64_t first_done_ns; /* of a request that succeeded, or MT_NO_TIME */
+	uint8_t alike_addresses; /* the kinds of address that it and those before it have */
 	bool ended;
 	bool paired; /* no later connection can take the place of its reverse */
 	bool provisional; /* its reverse, on another clock, seemed to have ended before it began */
@@ -130,15 +139,23 @@ struct mt_origin_state {
 
 struct mt_regions {
 	struct mt_map by_key, by_serial;
-	struct mt_region **freed; /* a ring of MT_FREED_REGIONS_MAX */
-	uint64_t made_count, freed_count;
-	uint32_t most; /* at once */
+	MT_VEC(struct mt_region *) freed; /* the oldest first */
+	size_t forgotten; /* how many at its start are gone */
+	size_t live_count;
+};
+
+/* They grow with the number of processes, except where the options give one. */
+struct mt_join_limits {
+	size_t queues, live_queues, regions, freed_regions;
+	size_t pending_bytes;
+	size_t receives_bytes; /* past this much pending, a long receive queue grows no longer */
 };
 
 struct mt_join {
 	struct mt_join_options options;
 	struct mt_join_hooks hooks;
 	struct mt_join_notes notes;
+	struct mt_join_limits limits;
 	bool defer_posted;
 
 	uint64_t start_ns, uptime_start_ns;
@@ -179,6 +196,13 @@ mt_connection_state_of(const struct mt_connection *connection)
 
 /* join.c: for an origin that has had no record. NULL when out of memory. */
 struct mt_origin_state *mt_join_add_origin(struct mt_join *join, const struct mt_origin *origin);
+
+/* limits.c: how much is kept. */
+/* For each new process. */
+void mt_limits_update(struct mt_join *join);
+/* Past limits.receives_bytes: whether a new request of this list is one too many. Counts it. */
+bool mt_limits_evict(struct mt_join *join, struct mt_pending_list *list,
+		     const struct mt_entry *entry);
 
 /* lifetime.c: when processes and queues begin, fail and end. */
 /* NULL when out of memory. */

@@ -13,10 +13,6 @@ int mt_join_new(const struct mt_join_options *options, const struct mt_join_hook
 	join->latest_ns = MT_NO_TIME;
 	if (options)
 		join->options = *options;
-	if (!join->options.max_queues)
-		join->options.max_queues = MT_QUEUES_MAX;
-	join->regions.most =
-		options && options->max_regions ? options->max_regions : MT_REGIONS_MAX;
 	if (hooks)
 		join->hooks = *hooks;
 	if (mt_filter_is_empty(join->options.filter))
@@ -391,6 +387,7 @@ void mt_join_notes_merge(struct mt_join_notes *into, const struct mt_join_notes 
 	into->bounded_times += from->bounded_times;
 	into->aborted_wqes += from->aborted_wqes;
 	into->evicted_requests += from->evicted_requests;
+	into->pending_limit_bytes = MT_MAX(into->pending_limit_bytes, from->pending_limit_bytes);
 	into->unmatched_flows += from->unmatched_flows;
 	into->untracked_objects += from->untracked_objects;
 	into->still_written |= from->still_written;

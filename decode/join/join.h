@@ -5,7 +5,10 @@
 #include "decode/filter.h"
 #include "trace/source.h"
 
-/* Unless the options say otherwise. At either, the largest reader takes nearly 256 MB. */
+/*
+ * The limits of an input with one process, unless the options give others. At any one of them, the
+ * largest reader takes nearly 256 MB. limits.c has what each further process adds.
+ */
 #define MT_QUEUES_MAX 100000
 #define MT_REGIONS_MAX 250000
 /*
@@ -31,6 +34,7 @@ struct mt_join_options {
 	uint64_t clock_khz; /* overrides the trace's; 0 if not given */
 	uint64_t fallback_khz; /* for when neither gives a rate; see mt_join_notes */
 	uint32_t max_queues, max_regions; /* 0 for the default */
+	uint64_t max_pending_bytes; /* likewise */
 	enum mt_stamp_format stamp_format;
 	/* For CQEs alone: a log's WQEs are only counted, and there are no requests. */
 	bool completions_only;
@@ -61,7 +65,8 @@ struct mt_join_notes {
 	/* NIC times that are tied to the host's by clock samples, and by posts and polls alone. */
 	uint64_t sampled_times, bounded_times;
 	uint64_t aborted_wqes;
-	uint64_t evicted_requests; /* past MT_PENDING_BYTES_MAX */
+	uint64_t evicted_requests; /* past the limit on pending requests */
+	uint64_t pending_limit_bytes; /* when the last of them was */
 	uint64_t unmatched_flows; /* captured flows of a recorded QP, but outside its life */
 	uint64_t untracked_objects; /* past MT_LIVE_QUEUES_MAX */
 	uint32_t runs; /* the highest run seen */

@@ -25,6 +25,7 @@ struct mt_process *mt_process_get(struct mt_join *join, const struct mt_origin *
 					.cut_ns = MT_NO_TIME,
 					.unsure_from_ns = INT64_MAX,
 					.unsure_to_ns = MT_NO_TIME };
+	mt_limits_update(join);
 	return process;
 }
 
@@ -74,7 +75,7 @@ static int add_live(struct mt_join *join, uint64_t table, const struct mt_entry 
 	const struct mt_record *record = entry->record;
 	struct live_queue *live;
 
-	if (join->live_queues.count == MT_LIVE_QUEUES_MAX) {
+	if (join->live_queues.count >= join->limits.live_queues) {
 		join->notes.untracked_objects++;
 		return 0;
 	}

@@ -168,9 +168,8 @@ int mt_match_post(struct mt_join *join, const struct mt_entry *entry, struct mt_
 	if (entry->record->flags & MT_ERROR_DUMP && state->failed)
 		return 0;
 	ret = make_room(join, list, entry, err);
-	if (!ret && mt_unlikely(join->pending_bytes > MT_PENDING_BYTES_MAX) && list->first) {
-		join->notes.evicted_requests++;
-		list->evicted = true;
+	if (!ret && mt_unlikely(join->pending_bytes > join->limits.receives_bytes) &&
+	    mt_limits_evict(join, list, entry)) {
 		if (receive)
 			return 0;
 		ret = mt_pending_retire(join, list->first, MT_LOST, NULL, err);

@@ -67,6 +67,58 @@ static bool was_given_up_for(const struct mt_connection_state *state,
 	       state->first_done_ns == MT_NO_TIME && !later->ended;
 }
 
+/* Bits of alike_addresses. */
+enum {
+	SOME_HAVE_GID = 1 << 0,
+	SOME_LACK_GID = 1 << 1,
+	SOME_LACK_LID = 1 << 2,
+};
+
+/* The key of a chain among those of the same QP numbers. */
+static uint64_t address_in(enum mt_alike_chain chain, struct mt_port_id port)
+{
+	if (chain == MT_ALIKE_AT_GID)
+		return port.gid_hash;
+	return chain == MT_ALIKE_AT_LID ? (uint64_t)port.lid << 1 : 0;
+}
+
+bool mt_connection_list(struct mt_connections *connections, struct mt_connection_state *state)
+{
+	const uint64_t numbers =
+		(uint64_t)state->connection.queue->number << 32 | state->connection.peer_qpn;
+
+	for (enum mt_alike_chain chain = 0; chain < MT_ALIKE_CHAINS; chain++) {
+		const uint64_t address = address_in(chain, state->own);
+
+		if (chain != MT_ALIKE_ANYWHERE && !address)
+			continue;
+		state->next_alike[chain] = mt_map_get(&connections->by_numbers, numbers, address);
+		if (!mt_map_put(&connections->by_numbers, numbers, address, state))
+			return false;
+	}
+
+	const struct mt_connection_state *earlier = state->next_alike[MT_ALIKE_ANYWHERE];
+
+	state->alike_addresses = (earlier ? earlier->alike_addresses : 0) |
+				 (state->own.gid_hash ? SOME_HAVE_GID : SOME_LACK_GID) |
+				 (state->own.lid ? 0 : SOME_LACK_LID);
+	return true;
+}
+
+/*
+ * Every host of a job may have QPs of the same numbers. Where one kind of address decides among
+ * them all, only the chain of that address is searched.
+ */
+static enum mt_alike_chain chain_for(struct mt_port_id remote,
+				     const struct mt_connection_state *newest)
+{
+	const uint8_t addresses = newest ? newest->alike_addresses : 0;
+
+	if (remote.gid_hash && addresses & SOME_HAVE_GID)
+		return addresses & SOME_LACK_GID ? MT_ALIKE_ANYWHERE : MT_ALIKE_AT_GID;
+	return remote.lid && !(addresses & SOME_LACK_LID) ? MT_ALIKE_AT_LID : MT_ALIKE_ANYWHERE;
+}
+
 /*
  * Among equals the oldest wins, so that the lives of two ends pair in order however far apart
  * their clocks are. Connections that are paired and have ended leave the chain on the way.
@@ -75,19 +127,24 @@ static struct mt_connection_state *find_reverse(const struct mt_join *join,
 						const struct mt_connection_state *own,
 						int64_t now_ns, uint32_t *best_fit)
 {
+	const struct mt_map *by_numbers = &join->connections.by_numbers;
+	const uint64_t numbers =
+		(uint64_t)own->connection.peer_qpn << 32 | own->connection.queue->number;
+	const enum mt_alike_chain chain =
+		chain_for(own->remote, mt_map_get(by_numbers, numbers, 0));
 	struct mt_connection_state *other =
-		mt_map_get(&join->connections.by_numbers, own->connection.peer_qpn,
-			   own->connection.queue->number);
+		mt_map_get(by_numbers, numbers, address_in(chain, own->remote));
 	struct mt_connection_state *best = NULL;
 
 	*best_fit = FIT_NONE;
-	for (size_t i = 0; other && i < MT_CANDIDATES_MAX; i++, other = other->next_alike) {
+	for (size_t i = 0; other && i < MT_CANDIDATES_MAX; i++, other = other->next_alike[chain]) {
+		struct mt_connection_state **next = &other->next_alike[chain];
 		uint32_t fit;
 
 		confirm_provisional(other, now_ns);
 		fit = other->paired && other->ended ? FIT_NONE : fit_of(own, other, now_ns);
-		while (other->next_alike && other->next_alike->paired && other->next_alike->ended)
-			other->next_alike = other->next_alike->next_alike;
+		while (*next && (*next)->paired && (*next)->ended)
+			*next = (*next)->next_alike[chain];
 		if (fit != FIT_NONE && fit >= *best_fit + was_given_up_for(other, best)) {
 			best = other;
 			*best_fit = fit;

@@ -47,6 +47,8 @@ static inline bool mt_sends_datagrams(enum mt_qp_type type)
 /* Finds the other end of a connection that starts now, among those that started before. */
 void mt_connection_pair(const struct mt_join *join, struct mt_connection_state *own,
 			int64_t now_ns);
+/* Makes it one that later connections can find. False when out of memory. */
+bool mt_connection_list(struct mt_connections *connections, struct mt_connection_state *state);
 
 /* Notes the address that a QP's record gives. False when out of memory. */
 bool mt_list_addresses(struct mt_connections *connections, struct mt_queue_state *state);

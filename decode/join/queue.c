@@ -35,11 +35,11 @@ static int add_queue(struct mt_join *join, const struct mt_queue *like, enum mt_
 	const struct mt_origin *origin = like->origin;
 	struct mt_queue_state *state;
 
-	if (join->queues.count == join->options.max_queues)
+	if (join->queues.count >= join->limits.queues)
 		return mt_fail(
 			err, E2BIG,
-			"the input has more than %u queues; --max-queues raises that limit, at up to 2 KiB of memory each",
-			join->options.max_queues);
+			"the input has more than %zu queues; --max-queues raises that limit, at up to 2 KiB of memory each",
+			join->limits.queues);
 	if (!mt_vec_reserve(&join->queues, join->queues.count + 1))
 		return mt_fail_memory(err);
 	state = calloc(1, sizeof(*state) + join->queue_room_bytes);

@@ -12,24 +12,32 @@ static void forget(struct mt_regions *regions, struct mt_region *region)
 	free(region);
 }
 
-static int mark_freed(struct mt_regions *regions, struct mt_region *region,
-		      const struct mt_site *site, const struct mt_entry *entry,
-		      struct mt_error *err)
+static void forget_oldest(struct mt_regions *regions)
 {
-	struct mt_region **slot;
+	forget(regions, regions->freed.items[regions->forgotten++]);
+	if (regions->forgotten < regions->freed.count / 2)
+		return;
+	regions->freed.count -= regions->forgotten;
+	memmove(regions->freed.items, regions->freed.items + regions->forgotten,
+		regions->freed.count * sizeof(struct mt_region *));
+	regions->forgotten = 0;
+}
 
-	if (!regions->freed)
-		regions->freed = calloc(MT_FREED_REGIONS_MAX, sizeof(struct mt_region *));
-	if (!regions->freed)
+static int mark_freed(struct mt_join *join, struct mt_region *region, const struct mt_site *site,
+		      const struct mt_entry *entry, struct mt_error *err)
+{
+	struct mt_regions *regions = &join->regions;
+
+	if (!mt_vec_reserve(&regions->freed, regions->freed.count + 1))
 		return mt_fail_memory(err);
 	region->freed = true;
 	region->freed_site = *site;
 	region->freed_ns = entry->host_ns;
 	region->freed_tid = entry->record->tid;
-	slot = &regions->freed[regions->freed_count++ % MT_FREED_REGIONS_MAX];
-	if (*slot)
-		forget(regions, *slot);
-	*slot = region;
+	regions->freed.items[regions->freed.count++] = region;
+	regions->live_count--;
+	if (regions->freed.count - regions->forgotten > join->limits.freed_regions)
+		forget_oldest(regions);
 	return 0;
 }
 
@@ -40,11 +48,11 @@ static int add(struct mt_join *join, const struct mt_mr_data *attr, uint64_t ear
 	const struct mt_origin *origin = entry->record->origin;
 	struct mt_region *region;
 
-	if (regions->made_count - regions->freed_count >= regions->most)
+	if (regions->live_count >= join->limits.regions)
 		return mt_fail(
 			err, E2BIG,
-			"the input has more than %u memory regions at once; --max-regions raises that limit, at up to 1 KiB of memory each",
-			regions->most);
+			"the input has more than %zu memory regions at once; --max-regions raises that limit, at up to 1 KiB of memory each",
+			join->limits.regions);
 	region = malloc(sizeof(*region));
 	if (!region)
 		return mt_fail_memory(err);
@@ -57,7 +65,7 @@ static int add(struct mt_join *join, const struct mt_mr_data *attr, uint64_t ear
 		.serial = ++join->objects_made,
 		.earlier_serial = earlier_serial,
 	};
-	regions->made_count++;
+	regions->live_count++;
 	if (!mt_map_put(&regions->by_serial, region->serial, 0, region)) {
 		free(region);
 		return mt_fail_memory(err);
@@ -86,7 +94,7 @@ int mt_regions_apply(struct mt_join *join, struct mt_entry *entry, struct mt_err
 	if (is_live && attr.site.event == MT_CREATE && !memcmp(&attr, &old->attr, sizeof(attr)))
 		return 0;
 	if (is_live) {
-		ret = mark_freed(&join->regions, old, &attr.site, entry, err);
+		ret = mark_freed(join, old, &attr.site, entry, err);
 		entry->freed_region = old;
 	}
 	return ret || attr.site.event == MT_DESTROY ? ret :
@@ -97,7 +105,7 @@ void mt_regions_free(struct mt_regions *regions)
 {
 	mt_map_free(&regions->by_key, NULL);
 	mt_map_free(&regions->by_serial, free);
-	free(regions->freed);
+	free(regions->freed.items);
 }
 
 const struct mt_region *mt_join_region(const struct mt_join *join, const struct mt_origin *origin,

@@ -127,12 +127,14 @@ int mt_wire_post(struct mt_join *join, const struct mt_entry *entry, struct mt_e
 	struct mt_wire_message_data message;
 	struct mt_pending *pending = state->sends.first;
 
-	if (pending && join->pending_bytes > MT_PENDING_BYTES_MAX && !has_end(&pending->request)) {
+	if (pending && join->pending_bytes > join->limits.pending_bytes &&
+	    !has_end(&pending->request)) {
 		const int ret = mt_pending_retire(join, pending, MT_LOST, NULL, err);
 
 		if (ret)
 			return ret;
 		join->notes.evicted_requests++;
+		join->notes.pending_limit_bytes = join->limits.pending_bytes;
 	}
 	pending = mt_pending_new(join, entry);
 	if (!pending)
@@ -181,7 +183,7 @@ int mt_wire_advance(struct mt_join *join, int64_t now_ns, struct mt_error *err)
 	/* A message stays through the moment of its end, for the NAK that ends it to find it. */
 	while (!ret && join->on_wire.count &&
 	       (join->on_wire.items[0].key < heap_key(now_ns) ||
-		join->pending_bytes > MT_PENDING_BYTES_MAX))
+		join->pending_bytes > join->limits.pending_bytes))
 		ret = retire_message(join, mt_heap_pop(&join->on_wire), err);
 	return ret;
 }
