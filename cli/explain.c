@@ -106,7 +106,7 @@ static int explain_inputs(struct mt_inputs *inputs, struct mt_pass **pass,
 	int ret = mt_pass_new(cli_join_options(), pass, err);
 
 	if (!ret)
-		ret = mt_pass_add(*pass, &mt_blame_analysis, NULL, &blame, err);
+		ret = mt_pass_add(*pass, &mt_hang_analysis, NULL, &blame, err);
 	if (!ret)
 		ret = mt_pass_add(*pass, &mt_explain_analysis, blame, analysis, err);
 	if (!ret)

@@ -85,14 +85,19 @@ static const struct host *find_host(const struct mt_skew *skew, const struct mt_
 	return NULL;
 }
 
+static bool has_seen(const struct mt_skew *skew, const struct mt_origin *origin)
+{
+	return origin->index < skew->seen.capacity && skew->seen.items[origin->index];
+}
+
 static bool note_host(struct mt_skew *skew, const struct mt_origin *origin)
 {
 	struct host *host;
 
+	if (has_seen(skew, origin))
+		return true;
 	if (!mt_vec_reserve(&skew->seen, (size_t)origin->index + 1))
 		return false;
-	if (skew->seen.items[origin->index])
-		return true;
 	skew->seen.items[origin->index] = true;
 	/* The hosts of a capture are addresses, and all its times are from one clock. */
 	if (!origin->host[0] || origin->method == MT_BY_PCAP || find_host(skew, origin))
@@ -134,7 +139,7 @@ static int on_retired(void *self, const struct mt_request *request, struct mt_er
 	struct samples *samples;
 	struct end **end;
 
-	if (!note_host(skew, queue->origin))
+	if (mt_unlikely(!has_seen(skew, queue->origin)) && !note_host(skew, queue->origin))
 		return mt_fail_memory(err);
 	if (skew->filtered || !connection || !is_countable(queue) ||
 	    !(receive || mt_op_traits(request->work.op) & MT_OP_TAKES_RECV))

@@ -6,6 +6,7 @@ static int start(void *self, struct mt_error *err)
 	struct mt_audit *audit = self;
 
 	audit->now_ns = MT_NO_TIME;
+	audit->last_freed_ns = audit->analysis.filter ? INT64_MAX : MT_NO_TIME;
 	audit->stacks = mt_stacks_new();
 	return audit->stacks ? 0 : mt_fail_memory(err);
 }
@@ -49,6 +50,8 @@ static int on_entry(void *self, const struct mt_entry *entry, struct mt_error *e
 	audit->now_ns = MT_MAX(audit->now_ns, entry->host_ns);
 	if (kind == MT_MODULE)
 		return mt_stacks_add_module(audit->stacks, entry->record, err);
+	if (kind == MT_MR && entry->freed_region)
+		audit->last_freed_ns = MT_MAX(audit->last_freed_ns, entry->host_ns);
 	if (entry->event == MT_CREATE) {
 		audit->regions += kind == MT_MR;
 		audit->qps += kind == MT_QP;

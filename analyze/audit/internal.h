@@ -12,23 +12,23 @@ struct mt_request_run {
 };
 
 struct mt_audit_queue {
-	int64_t ended_ns; /* when its last request was given up */
+	/* What every request touches comes first, to lie in few cache lines. */
+	uint64_t receives, filled; /* that retired, and those of them that took a message */
+	uint64_t receives_so_far; /* that were posted */
+	uint64_t delivered; /* requests that take a receive and were not left waiting */
 	/* When the first receive was polled after each send that is still pending. */
 	MT_VEC(int64_t) heard_ns;
 	size_t heard_first;
 	bool sent_since_heard;
 	bool failed; /* by an error other than a flush */
-
-	uint64_t overrun_likeness; /* of the last range that the device refused */
-
-	uint64_t receives, filled; /* that retired, and those of them that took a message */
-	uint64_t receives_so_far; /* that were posted */
-	/* UC and UD sends that came here while all of those were taken. */
-	struct mt_request_run early;
-	uint64_t delivered; /* requests that take a receive and were not left waiting */
-	struct mt_request_run waiting; /* those that were */
 	/* The last requests, if they are unsignaled and unfinished. */
 	struct mt_request_run unsignaled;
+
+	int64_t ended_ns; /* when its last request was given up */
+	uint64_t overrun_likeness; /* of the last range that the device refused */
+	/* UC and UD sends that came here while all of those were taken. */
+	struct mt_request_run early;
+	struct mt_request_run waiting; /* requests that take a receive, and were left waiting */
 	struct mt_request_run unanswered; /* the UC and UD sends that came here */
 };
 
@@ -46,6 +46,7 @@ struct mt_audit {
 	struct mt_stacks *stacks;
 	MT_VEC(struct mt_refusal) refusals;
 	int64_t now_ns, entry_ns; /* the latest time seen, and that of the latest record */
+	int64_t last_freed_ns; /* of any MR; with a filter, which may hide that, the end of time */
 	uint64_t requests, regions, qps, cqs;
 	uint64_t unchecked_remote, unexplained;
 	bool other_keys; /* a UMR was posted, so there are keys that are not an MR's */

@@ -199,10 +199,11 @@ static const struct mt_region *find_region(const struct mt_join *join, struct us
 					   bool *reused)
 {
 	const struct mt_region *alias = find_key(join, use, reused), *target = NULL;
-	struct use through = *use;
+	struct use through;
 
 	if (!alias || !alias->attr.indirect)
 		return alias;
+	through = *use;
 	through.key = alias->attr.target_key;
 	through.addr = use->addr - alias->attr.addr + alias->attr.target_addr;
 	through.caveat = "The request named that MR through an alias key.";
@@ -425,32 +426,45 @@ static int check_remote(const struct use *local, const struct mt_join *join,
 	return 1;
 }
 
-int mt_check_keys(struct mt_audit *audit, const struct mt_join *join,
-		  const struct mt_request *request, struct mt_audit_queue *state,
-		  struct mt_error *err)
+static __attribute__((noinline)) int check_uses(struct mt_audit *audit, const struct mt_join *join,
+						const struct mt_request *request, int64_t heard_ns,
+						struct mt_error *err)
 {
-	struct knowledge known = { polled_ns(join, request), MT_NO_TIME, request->queue->error_ns };
+	struct knowledge known = { polled_ns(join, request), heard_ns, request->queue->error_ns };
 	struct use use = { .audit = audit,
-			   .state = state,
+			   .state = mt_audit_queue(audit, request->queue),
 			   .connection = request->connection,
 			   .owner = request->queue,
 			   .fault = true };
 	int local, remote;
 
-	if (!request->posting || request->queue->is_wire || request->post_ns == MT_NO_TIME ||
-	    request->work.traits & (MT_WQE_MALFORMED | MT_WQE_TYPE_GUESSED))
-		return 0;
 	/* The records of two threads need not be in the order of their times. */
 	if (request->outcome == MT_OUTSTANDING && request->queue->closed)
 		known.polled_ns = audit->entry_ns;
-	if (request->work.op != MT_OP_RECV)
-		known.heard_ns = mt_first_heard_ns(state, request->post_ns);
 	mt_request_ref_take(&use.request, request);
 	local = check_local(&use, join, request, &known, err);
 	if (local < 0)
 		return local;
 	remote = check_remote(&use, join, request, err);
 	return remote ? remote : local && use.refused;
+}
+
+int mt_check_keys(struct mt_audit *audit, const struct mt_join *join,
+		  const struct mt_request *request, struct mt_audit_queue *state,
+		  struct mt_error *err)
+{
+	int64_t heard_ns = MT_NO_TIME;
+
+	if (!request->posting || request->queue->is_wire || request->post_ns == MT_NO_TIME ||
+	    request->work.traits & (MT_WQE_MALFORMED | MT_WQE_TYPE_GUESSED))
+		return 0;
+	if (state->heard_ns.count && request->work.op != MT_OP_RECV)
+		heard_ns = mt_first_heard_ns(state, request->post_ns);
+	/* Nearly all requests: the device checked their keys, and no MR went while they ran. */
+	if (audit->last_freed_ns <= request->post_ns && request->queue->type != MT_QP_UC &&
+	    local_keys_accepted(request))
+		return 0;
+	return check_uses(audit, join, request, heard_ns, err);
 }
 
 /* The range and the rights are right, so the question left is whether the MR was gone in time. */

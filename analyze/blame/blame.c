@@ -4,6 +4,7 @@
 #include "analyze/blame/job.h"
 #include "analyze/waits/waits.h"
 #include "base/units.h"
+#include "decode/peer_clock.h"
 
 /* With fewer posts and polls than this for each rank, that nothing was found means little. */
 #define ACTIONS_MIN 16
@@ -33,8 +34,18 @@ static int start(void *self, struct mt_error *err)
 	struct blame *blame = self;
 
 	blame->figures.waits = blame->analysis.used;
+	blame->figures.clock = blame->analysis.used->used;
 	return mt_waits_listen(blame->analysis.used,
 			       &(struct mt_wait_listener){ .acted = on_wait, .arg = self }, err);
+}
+
+static int start_for_hangs(void *self, struct mt_error *err)
+{
+	struct blame *blame = self;
+
+	(void)err;
+	blame->figures.clock = blame->analysis.used;
+	return 0;
 }
 
 static int on_entry(void *self, const struct mt_entry *entry, struct mt_error *err)
@@ -204,12 +215,13 @@ static void conclude(const struct mt_job *job)
 static bool judge(struct mt_job *job)
 {
 	const struct mt_filter *filter = job->analysis->filter;
+	const bool all_kinds = job->figures->waits;
 
-	if (!mt_job_gather(job) || !mt_judge_links(job))
+	if (!mt_job_gather(job) || (all_kinds && !mt_judge_links(job)))
 		return false;
-	if (!hides_actions(filter)) {
-		if (!(filter && filter->has_to) && !mt_judge_ends(job))
-			return false;
+	if (!hides_actions(filter) && !(filter && filter->has_to) && !mt_judge_ends(job))
+		return false;
+	if (!hides_actions(filter) && all_kinds) {
 		if (!mt_judge_own_time(job))
 			return false;
 		mt_judge_victims(job);
@@ -249,6 +261,17 @@ const struct mt_analysis_ops mt_blame_analysis = {
 	.queue_bytes = sizeof(struct mt_queue_run),
 	.uses = &mt_waits_analysis,
 	.start = start,
+	.entry = on_entry,
+	.posted = on_posted,
+	.retired = on_retired,
+	.update = update,
+	.release = release,
+};
+
+const struct mt_analysis_ops mt_hang_analysis = {
+	.state_bytes = sizeof(struct blame),
+	.uses = &mt_peer_clock_analysis,
+	.start = start_for_hangs,
 	.entry = on_entry,
 	.posted = on_posted,
 	.retired = on_retired,

@@ -72,6 +72,8 @@ struct mt_blame_result {
 
 /* An update also finds a hang in a job that is still running. It takes no arg. */
 extern const struct mt_analysis_ops mt_blame_analysis;
+/* The same with only hung and died, at a fraction of the cost. Its ranks have no time accounts. */
+extern const struct mt_analysis_ops mt_hang_analysis;
 
 /* As of its last update, and valid until the next, while the pass and the origins are. */
 const struct mt_blame_result *mt_blame_result(const struct mt_analysis *blame);

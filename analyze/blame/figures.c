@@ -7,13 +7,13 @@
 /* A QP that is connected after a rank's first send, but within this many, is part of start-up. */
 #define START_UP_SENDS 256
 #define SENDS_AFTER_START_UP 16
+/* A shorter one has no bearing on what counts as a hang. */
+#define SILENCE_NS_MIN (100 * MT_NS_PER_MS)
 
-static struct mt_rank_figures *rank_of(struct mt_figures *figures, const struct mt_origin *origin)
+static struct mt_rank_figures *add_rank(struct mt_figures *figures, const struct mt_origin *origin)
 {
-	struct mt_rank_figures *rank = mt_figures_of(figures, origin);
+	struct mt_rank_figures *rank;
 
-	if (mt_likely(rank))
-		return rank;
 	if (!mt_vec_reserve(&figures->ranks, (size_t)origin->process + 1))
 		return NULL;
 	rank = figures->ranks.items[origin->process] = calloc(1, sizeof(*rank));
@@ -29,8 +29,17 @@ static struct mt_rank_figures *rank_of(struct mt_figures *figures, const struct 
 		.polled_until_ns = MT_NO_TIME,
 		.hole_from_ns = MT_NO_TIME,
 		.closed_ns = MT_NO_TIME,
+		.had_break = true,
 	};
 	return rank;
+}
+
+static inline struct mt_rank_figures *rank_of(struct mt_figures *figures,
+					      const struct mt_origin *origin)
+{
+	struct mt_rank_figures *rank = mt_figures_of(figures, origin);
+
+	return mt_likely(rank) ? rank : add_rank(figures, origin);
 }
 
 static void note_object(struct mt_activity *activity, const struct mt_entry *entry)
@@ -53,11 +62,13 @@ static void note_object(struct mt_activity *activity, const struct mt_entry *ent
 		activity->has_channel |= cq.has_channel;
 		break;
 	case MT_QP:
+		activity->had_break = true;
 		activity->live_qps += entry->event == MT_CREATE;
 		activity->live_qps -= entry->event == MT_DESTROY && activity->live_qps;
 		activity->closed_ns = activity->live_qps ? MT_NO_TIME : entry->host_ns;
 		break;
 	case MT_LOSS:
+		activity->had_break = true;
 		mt_record_get(record, &loss, offsetof(struct mt_loss_data, text));
 		if (loss.cause != MT_LOSS_FALLBACK && activity->hole_from_ns == MT_NO_TIME)
 			activity->hole_from_ns = activity->seen_until_ns;
@@ -75,6 +86,7 @@ static void restart(struct mt_rank_figures *rank, int64_t at_ns)
 		rank->stretches[kind] = (struct mt_lengths){ 0 };
 	}
 	rank->time = (struct mt_time_account){ 0 };
+	rank->activity.longest_silence_ns = rank->activity.longest_polled_ns = 0;
 	rank->connected_ns = at_ns;
 	rank->start_up_sends = SENDS_AFTER_START_UP;
 }
@@ -100,20 +112,38 @@ bool mt_figures_entry(struct mt_figures *figures, const struct mt_entry *entry)
 	return true;
 }
 
-static void note_action(struct mt_rank_figures *rank, const struct mt_queue *queue, int64_t at_ns)
+/* For its first action, and the first after a break. */
+static void resume(struct mt_rank_figures *rank, const struct mt_queue *queue, int64_t at_ns)
 {
 	struct mt_activity *activity = &rank->activity;
 
-	if (mt_unlikely(activity->first_ns == MT_NO_TIME)) {
+	if (activity->first_ns == MT_NO_TIME) {
 		activity->first_ns = at_ns;
 		rank->origin = queue->origin;
 		rank->process = queue->process;
 	}
-	if (mt_unlikely(activity->hole_from_ns != MT_NO_TIME)) {
+	if (activity->hole_from_ns != MT_NO_TIME) {
 		activity->hole_ns =
 			mt_time_shift(activity->hole_ns,
 				      mt_time_clamp(MT_MAX(at_ns - activity->hole_from_ns, 0)));
 		activity->hole_from_ns = MT_NO_TIME;
+	}
+	activity->had_break = false;
+}
+
+static inline void note_action(struct mt_rank_figures *rank, const struct mt_queue *queue,
+			       int64_t at_ns)
+{
+	struct mt_activity *activity = &rank->activity;
+	const int64_t silence_ns = mt_elapsed_ns(activity->last_ns, at_ns);
+
+	if (mt_unlikely(activity->had_break)) {
+		resume(rank, queue, at_ns);
+	} else if (mt_unlikely(silence_ns >= SILENCE_NS_MIN)) {
+		activity->longest_silence_ns = MT_MAX(activity->longest_silence_ns, silence_ns);
+		if (activity->polled_until_ns > activity->last_ns + silence_ns / 2)
+			activity->longest_polled_ns =
+				MT_MAX(activity->longest_polled_ns, silence_ns);
 	}
 	activity->last_ns = MT_MAX(activity->last_ns, at_ns);
 }
@@ -124,11 +154,24 @@ static bool is_timed(const struct mt_request *request, int64_t at_ns)
 	       request->queue->origin->method != MT_BY_LOG;
 }
 
+static bool count_traffic(struct mt_figures *figures, const struct mt_request *request)
+{
+	const uint64_t bytes = mt_request_bytes(request);
+	struct mt_traffic *traffic;
+
+	if (!mt_vec_reserve(&figures->traffic, (size_t)request->connection->index + 1))
+		return false;
+	traffic = &figures->traffic.items[request->connection->index];
+	traffic->messages++;
+	traffic->bulk_bytes += bytes >= MT_DATA_BYTES_MIN ? bytes : 0;
+	traffic->silent_writes += mt_op_is_silent_write(request->work.op);
+	traffic->last_ns = request->post_ns;
+	return true;
+}
+
 bool mt_figures_posted(struct mt_figures *figures, const struct mt_request *request)
 {
 	struct mt_rank_figures *rank = rank_of(figures, request->queue->origin);
-	const uint64_t bytes = mt_request_bytes(request);
-	struct mt_traffic *traffic;
 
 	if (!rank)
 		return false;
@@ -142,16 +185,9 @@ bool mt_figures_posted(struct mt_figures *figures, const struct mt_request *requ
 	rank->activity.last_send_ns = request->post_ns;
 	if (!request->connection)
 		return true;
-	if (request->connection->peer_qpn == MT_NO_NUMBER)
-		return mt_rates_posted(&figures->rates, request);
-	if (!mt_vec_reserve(&figures->traffic, (size_t)request->connection->index + 1))
+	if (request->connection->peer_qpn != MT_NO_NUMBER && !count_traffic(figures, request))
 		return false;
-	traffic = &figures->traffic.items[request->connection->index];
-	traffic->messages++;
-	traffic->bulk_bytes += bytes >= MT_DATA_BYTES_MIN ? bytes : 0;
-	traffic->silent_writes += mt_op_is_silent_write(request->work.op);
-	traffic->last_ns = request->post_ns;
-	return mt_rates_posted(&figures->rates, request);
+	return !figures->waits || mt_rates_posted(&figures->rates, request);
 }
 
 bool mt_figures_retired(struct mt_figures *figures, const struct mt_request *request,
@@ -167,12 +203,13 @@ bool mt_figures_retired(struct mt_figures *figures, const struct mt_request *req
 		rank->activity.failed_status = request->status;
 		rank->activity.failed_connection = request->connection;
 	}
-	if (request->work.op != MT_OP_RECV && is_timed(request, request->post_ns) &&
+	if (figures->waits && request->work.op != MT_OP_RECV &&
+	    is_timed(request, request->post_ns) &&
 	    !mt_rates_retired(&figures->rates, figures->waits, request, run))
 		return false;
 	if (request->status != MT_STATUS_SUCCESS || !is_timed(request, request->done_by_ns))
 		return true;
-	if (!mt_victims_retired(&rank->victims, request))
+	if (figures->waits && !mt_victims_retired(&rank->victims, request))
 		return false;
 	if (request->poll_ns != MT_NO_TIME) {
 		note_action(rank, request->queue, request->poll_ns);
@@ -181,14 +218,16 @@ bool mt_figures_retired(struct mt_figures *figures, const struct mt_request *req
 	return true;
 }
 
+/* Neither is negative. */
 static void add_ns(int64_t *sum_ns, int64_t more_ns)
 {
-	*sum_ns = mt_time_shift(*sum_ns, more_ns);
+	*sum_ns =
+		(int64_t)MT_MIN((uint64_t)*sum_ns + (uint64_t)more_ns, (uint64_t)MT_TIME_LIMIT_NS);
 }
 
 bool mt_figures_wait(struct mt_figures *figures, const struct mt_wait *wait)
 {
-	struct mt_rank_figures *rank = mt_figures_of(figures, wait->queue->origin);
+	struct mt_rank_figures *rank = mt_figures_of(figures, wait->origin);
 	struct mt_rank_figures *peer = wait->peer ? mt_figures_of(figures, wait->peer) : NULL;
 	const int64_t own_ns = wait->prompt ? 0 : wait->own_ns;
 	const int64_t waited_ns = wait->waited_ns + wait->own_ns - own_ns;
@@ -216,7 +255,6 @@ bool mt_figures_wait(struct mt_figures *figures, const struct mt_wait *wait)
 		add_ns(&peer->time.awaited_ns, waited_ns);
 	else if (!peer && wait->cause == MT_CAUSE_MESSAGE)
 		add_ns(&time->waited_for_untraced_ns, waited_ns);
-	time->longest_silence_ns = MT_MAX(time->longest_silence_ns, waited_ns + own_ns);
 	return mt_lengths_add(&rank->stretches[MT_ALL_STRETCHES], wait->at_ns, own_ns) &&
 	       mt_lengths_add(&rank->stretches[MT_UNANSWERED], wait->at_ns, wait->unanswered_ns) &&
 	       (wait->action == MT_ACTION_POLL ||

@@ -18,10 +18,13 @@ struct mt_activity {
 	int64_t hole_from_ns; /* entries have been missing since */
 	int64_t closed_ns; /* when it destroyed its last QP */
 	int64_t hole_ns; /* in all, before its last action */
+	/* Between two actions; and of those through which it polled. Setting up QPs is left out. */
+	int64_t longest_silence_ns, longest_polled_ns;
 	uint64_t sends, polls;
 	uint32_t live_qps;
 	uint8_t failed_status; /* of its first error that is no flush, or 0 */
 	bool flushed;
+	bool had_break; /* since its last action: a QP was changed, or entries were lost */
 	bool has_channel; /* on some CQ, so it may sleep while it waits */
 	bool has_uncounted_polls;
 	/* Its library sends too: UCX's acknowledgements, or datagrams that set up connections. */
@@ -36,7 +39,6 @@ struct mt_time_account {
 	int64_t may_be_wait_ns;
 	int64_t awaited_ns; /* what other ranks waited for this one */
 	int64_t waited_for_untraced_ns;
-	int64_t longest_silence_ns;
 };
 
 /* Ways to count a rank's stretches of own time. */
@@ -68,7 +70,8 @@ struct mt_traffic {
 };
 
 struct mt_figures {
-	const struct mt_analysis *waits;
+	const struct mt_analysis *clock; /* of decode/peer_clock.h */
+	const struct mt_analysis *waits; /* NULL if only activity and traffic are gathered */
 	MT_VEC(struct mt_rank_figures *) ranks; /* by process; NULL where there is none */
 	MT_VEC(struct mt_traffic) traffic; /* by connection */
 	struct mt_rates rates;

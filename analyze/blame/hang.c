@@ -439,7 +439,7 @@ static void judge(struct ending *ending, double *longest_ns)
 	uint32_t hung, count;
 
 	for (uint32_t i = 0; i < job->rank_count; i++)
-		longest_ns[i] = (double)job->ranks[i].figures->time.longest_silence_ns;
+		longest_ns[i] = (double)job->ranks[i].figures->activity.longest_silence_ns;
 	ending->hang_ns = (int64_t)MT_MIN(
 		MT_MAX(2 * mt_quantile(longest_ns, job->rank_count, 0.5), (double)HANG_NS_MIN),
 		(double)MT_TIME_LIMIT_NS);

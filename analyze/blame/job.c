@@ -92,7 +92,7 @@ static void add_connection(struct mt_job *job, const struct mt_connection *conne
 		return;
 	job->edges[job->edge_count++] =
 		(struct mt_edge){ from, to, traffic,
-				  mt_peer_clock_unpolled(figures->waits->used, connection) };
+				  mt_peer_clock_unpolled(figures->clock, connection) };
 }
 
 static void merge_edges(struct mt_job *job)

@@ -2,24 +2,21 @@
 
 #include <math.h>
 
-#define SHORTEST_BITS 10
 /* Regular: of at least this many intervals, this share is this close to their median. */
 #define PERIOD_INTERVALS_MIN 3
 #define PERIOD_SHARE 0.7
 #define PERIOD_TOLERANCE 0.15
 
-bool mt_lengths_add(struct mt_lengths *lengths, int64_t end_ns, int64_t length_ns)
+bool mt_lengths_count(struct mt_lengths *lengths, int64_t end_ns, int64_t length_ns)
 {
 	const int64_t start_ns = end_ns - length_ns;
 	struct mt_length_bucket *bucket;
 	struct mt_length_octave **octave;
 	int bits;
 
-	if (length_ns < 1 << SHORTEST_BITS)
-		return true;
 	bits = MT_MIN(63 - __builtin_clzll((uint64_t)length_ns),
-		      SHORTEST_BITS + MT_LENGTH_OCTAVES - 1);
-	octave = &lengths->octaves[bits - SHORTEST_BITS];
+		      MT_SHORTEST_BITS + MT_LENGTH_OCTAVES - 1);
+	octave = &lengths->octaves[bits - MT_SHORTEST_BITS];
 	if (!*octave)
 		*octave = calloc(1, sizeof(**octave));
 	if (!*octave)

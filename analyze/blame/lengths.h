@@ -5,6 +5,7 @@
 #include "decode/clock.h"
 
 /* Stretches from 1 us to over a minute, with the longer ones in the last bucket. */
+#define MT_SHORTEST_BITS 10
 #define MT_LENGTH_OCTAVES 27
 #define MT_BUCKETS_PER_OCTAVE 8
 #define MT_LENGTH_BUCKETS (MT_LENGTH_OCTAVES * MT_BUCKETS_PER_OCTAVE)
@@ -45,8 +46,14 @@ struct mt_length_excess {
 	double length_ns; /* of the stretches that have that difference */
 };
 
-/* False when out of memory. */
-bool mt_lengths_add(struct mt_lengths *lengths, int64_t end_ns, int64_t length_ns);
+/* Both are false when out of memory. The first takes no stretch that is too short to count. */
+bool mt_lengths_count(struct mt_lengths *lengths, int64_t end_ns, int64_t length_ns);
+
+static inline bool mt_lengths_add(struct mt_lengths *lengths, int64_t end_ns, int64_t length_ns)
+{
+	return length_ns < 1 << MT_SHORTEST_BITS || mt_lengths_count(lengths, end_ns, length_ns);
+}
+
 void mt_lengths_free(struct mt_lengths *lengths);
 
 struct mt_length_sum mt_lengths_between(const struct mt_lengths *lengths, double least_ns,

@@ -8,22 +8,25 @@
 /* A run that adds less than this part of its due has been sent alongside an earlier one. */
 #define INTERLEAVED_DIVISOR 3
 
+struct span {
+	int64_t from_ns, to_ns;
+};
+
 const struct mt_nic_rates *mt_rates_of(const struct mt_rates *rates, const struct mt_origin *origin)
 {
-	return mt_map_get(&rates->nics, origin->index, 0);
+	return origin->index < rates->nics.capacity ? rates->nics.items[origin->index] : NULL;
 }
 
-static struct mt_nic_rates *nic_of(struct mt_rates *rates, const struct mt_origin *origin)
+static inline struct mt_nic_rates *nic_of(struct mt_rates *rates, const struct mt_origin *origin)
 {
-	struct mt_nic_rates *nic = mt_map_get(&rates->nics, origin->index, 0);
+	struct mt_nic_rates **nic;
 
-	if (nic)
-		return nic;
-	nic = calloc(1, sizeof(*nic));
-	if (nic && mt_map_put(&rates->nics, origin->index, 0, nic))
-		return nic;
-	free(nic);
-	return NULL;
+	if (!mt_vec_reserve(&rates->nics, (size_t)origin->index + 1))
+		return NULL;
+	nic = &rates->nics.items[origin->index];
+	if (mt_unlikely(!*nic))
+		*nic = calloc(1, sizeof(**nic));
+	return *nic;
 }
 
 static bool has_data(const struct mt_request *request)
@@ -47,36 +50,6 @@ bool mt_rates_posted(struct mt_rates *rates, const struct mt_request *request)
 	if (nic)
 		nic->lanes[is_read(request)].pending++;
 	return nic;
-}
-
-/* Returns how much of the span was not covered before. */
-static double add_busy(struct mt_busy_time *busy, struct mt_span span, double bytes)
-{
-	struct mt_span spans[MT_RECENT_SPANS + 1];
-	size_t count = 0, at = 0, dropped;
-	double added_ns = 0;
-
-	if (busy->count == MT_RECENT_SPANS && busy->forgotten_ns)
-		span.from_ns = MT_MIN(MT_MAX(span.from_ns, busy->forgotten_ns), span.to_ns);
-	while (at < busy->count && busy->spans[at].to_ns < span.from_ns)
-		spans[count++] = busy->spans[at++];
-	for (; at < busy->count && busy->spans[at].from_ns <= span.to_ns; at++) {
-		added_ns -= (double)(busy->spans[at].to_ns - busy->spans[at].from_ns);
-		span.from_ns = MT_MIN(span.from_ns, busy->spans[at].from_ns);
-		span.to_ns = MT_MAX(span.to_ns, busy->spans[at].to_ns);
-	}
-	added_ns += (double)(span.to_ns - span.from_ns);
-	spans[count++] = span;
-	while (at < busy->count)
-		spans[count++] = busy->spans[at++];
-	dropped = count > MT_RECENT_SPANS;
-	if (dropped)
-		busy->forgotten_ns = spans[0].to_ns;
-	busy->count = (uint32_t)(count - dropped);
-	memcpy(busy->spans, spans + dropped, busy->count * sizeof(*spans));
-	busy->bytes += bytes;
-	busy->sum_ns += added_ns;
-	return added_ns;
 }
 
 static void add_sample(const struct mt_measured_run *run, double ns, bool first)
@@ -130,26 +103,28 @@ static struct mt_rate *rate_of(struct mt_rates *rates, const struct mt_connectio
 			       bool reads, uint64_t message_bytes)
 {
 	const uint8_t band = (message_bytes >= 32 << 10) + (message_bytes >= 256 << 10);
-	const uint64_t key = (uint64_t)band << 1 | reads;
-	struct mt_rate *rate = mt_map_get(&rates->by_key, connection->index, key);
+	const size_t key = ((size_t)connection->index * MT_RATE_BANDS + band) * 2 + reads;
+	struct mt_rate *rate;
 
-	if (rate)
-		return rate;
+	if (!mt_vec_reserve(&rates->places, key + 1))
+		return NULL;
+	if (mt_likely(rates->places.items[key]))
+		return rates->all.items[rates->places.items[key] - 1];
 	rate = mt_vec_reserve(&rates->all, rates->all.count + 1) ? malloc(sizeof(*rate)) : NULL;
 	if (!rate)
 		return NULL;
 	*rate = (struct mt_rate){ .connection = connection, .reads = reads, .band = band };
 	rates->all.items[rates->all.count++] = rate;
-	return mt_map_put(&rates->by_key, connection->index, key, rate) ? rate : NULL;
+	rates->places.items[key] = (uint32_t)rates->all.count;
+	return rate;
 }
 
 /* The part of a run in which its QP cannot have been idle. False if there is none. */
-static bool busy_part(const struct mt_request *request, struct mt_queue_run *run,
-		      struct mt_span *span)
+static bool busy_part(const struct mt_request *request, struct mt_queue_run *run, struct span *span)
 {
 	const int64_t done_ns = request->complete_ns, last_ns = done_ns - run->last_post_ns;
 
-	*span = (struct mt_span){ MT_MAX(request->covered->start_ns, run->first_post_ns), done_ns };
+	*span = (struct span){ MT_MAX(request->covered->start_ns, run->first_post_ns), done_ns };
 	/* An unsignaled request long before the completion may have finished at any time. */
 	if (request->post_ns - MT_MAX(run->last_post_ns, span->from_ns) > last_ns / 4)
 		return false;
@@ -163,7 +138,7 @@ static bool busy_part(const struct mt_request *request, struct mt_queue_run *run
 }
 
 static bool add_inbound(struct mt_rates *rates, const struct mt_analysis *waits,
-			const struct mt_request *request, struct mt_span span, double bytes)
+			const struct mt_request *request, struct span span, double bytes)
 {
 	const struct mt_queue *peer = mt_recorded_peer(request->connection);
 	struct mt_nic_rates *nic = peer ? nic_of(rates, peer->origin) : NULL;
@@ -172,9 +147,10 @@ static bool add_inbound(struct mt_rates *rates, const struct mt_analysis *waits,
 	if (!nic)
 		return !peer;
 	mt_peer_clock_offset(waits->used, request->queue->origin, peer->origin, &offset_ns);
-	span = (struct mt_span){ mt_time_shift(span.from_ns, offset_ns),
-				 mt_time_shift(span.to_ns, offset_ns) };
-	add_busy(&nic->inbound, span, bytes);
+	nic->inbound.bytes += bytes;
+	nic->inbound.sum_ns += (double)mt_busy_add_span(&nic->inbound.spans,
+							mt_time_shift(span.from_ns, offset_ns),
+							mt_time_shift(span.to_ns, offset_ns));
 	return true;
 }
 
@@ -183,7 +159,7 @@ static bool measure(struct mt_rates *rates, const struct mt_analysis *waits,
 		    struct mt_lane *lane)
 {
 	struct mt_measured_run *measured;
-	struct mt_span span;
+	struct span span;
 	struct mt_rate *rate;
 	double added_ns;
 
@@ -194,7 +170,8 @@ static bool measure(struct mt_rates *rates, const struct mt_analysis *waits,
 	measured = rate ? mt_vec_push(&lane->period) : NULL;
 	if (!measured)
 		return false;
-	added_ns = add_busy(&lane->busy, span, (double)run->bytes);
+	added_ns = (double)mt_busy_add_span(&lane->busy, mt_time_clamp(span.from_ns),
+					    mt_time_clamp(span.to_ns));
 	*measured = (struct mt_measured_run){ rate, (double)run->bytes, added_ns,
 					      request->complete_clock != MT_CLOCK_NIC };
 	return run->reads || add_inbound(rates, waits, request, span, (double)run->bytes);
@@ -203,13 +180,14 @@ static bool measure(struct mt_rates *rates, const struct mt_analysis *waits,
 bool mt_rates_retired(struct mt_rates *rates, const struct mt_analysis *waits,
 		      const struct mt_request *request, struct mt_queue_run *run)
 {
+	const bool data = has_data(request);
 	struct mt_nic_rates *nic;
 	struct mt_lane *lane;
 	bool ok;
 
-	run->untimed |= mt_waits_lacked_receive(waits, request) ||
-			(has_data(request) && mt_request_first_seen(request));
-	if (has_data(request)) {
+	run->untimed |= mt_waits_lacked_receive(waits, request);
+	if (data) {
+		run->untimed |= mt_request_first_seen(request);
 		if (!run->requests++)
 			run->first_post_ns = request->post_ns;
 		run->previous_post_ns = run->last_post_ns;
@@ -226,7 +204,7 @@ bool mt_rates_retired(struct mt_rates *rates, const struct mt_analysis *waits,
 	if (!nic)
 		return false;
 	lane = &nic->lanes[run->reads];
-	lane->pending -= has_data(request) && lane->pending;
+	lane->pending -= data && lane->pending;
 	if (request->outcome == MT_COVERED)
 		return true;
 	ok = measure(rates, waits, request, run, lane);
@@ -236,11 +214,9 @@ bool mt_rates_retired(struct mt_rates *rates, const struct mt_analysis *waits,
 	return ok;
 }
 
-static void free_nic(void *value)
+static void free_nic(struct mt_nic_rates *nic)
 {
-	struct mt_nic_rates *nic = value;
-
-	for (size_t i = 0; i < MT_COUNT(nic->lanes); i++)
+	for (size_t i = 0; nic && i < MT_COUNT(nic->lanes); i++)
 		free(nic->lanes[i].period.items);
 	free(nic);
 }
@@ -250,8 +226,10 @@ void mt_rates_free(struct mt_rates *rates)
 	for (size_t i = 0; i < rates->all.count; i++)
 		free(rates->all.items[i]);
 	free(rates->all.items);
-	mt_map_free(&rates->nics, free_nic);
-	mt_map_free(&rates->by_key, NULL);
+	for (size_t i = 0; i < rates->nics.capacity; i++)
+		free_nic(rates->nics.items[i]);
+	free(rates->nics.items);
+	free(rates->places.items);
 }
 
 double mt_rate_gbps(const struct mt_rate *rate)

@@ -2,11 +2,11 @@
 #ifndef MT_ANALYZE_BLAME_RATES_H
 #define MT_ANALYZE_BLAME_RATES_H
 
+#include "analyze/stats/busy.h"
 #include "analyze/waits/wait.h"
 #include "decode/pass.h"
 
 #define MT_RATE_SAMPLES 31
-#define MT_RECENT_SPANS 8
 /* Messages are compared with others of their band: under 32 KiB, under 256 KiB, and the rest. */
 #define MT_RATE_BANDS 3
 
@@ -22,13 +22,8 @@ struct mt_rate {
 	float gbps[MT_RATE_SAMPLES]; /* a fair sample of the runs */
 };
 
-/* The time that at least one of some intervals covers. They may come a little out of order. */
 struct mt_busy_time {
-	struct mt_span {
-		int64_t from_ns, to_ns;
-	} spans[MT_RECENT_SPANS]; /* the latest, in order and apart */
-	uint32_t count;
-	int64_t forgotten_ns; /* the end of what has left spans */
+	struct mt_busy spans;
 	double bytes, sum_ns;
 };
 
@@ -40,9 +35,9 @@ struct mt_measured_run {
 
 /* One direction of a NIC's link, as one process uses it. */
 struct mt_lane {
-	struct mt_busy_time busy;
 	uint64_t pending; /* requests with data */
 	MT_VEC(struct mt_measured_run) period; /* since it was last idle */
+	struct mt_busy busy;
 };
 
 struct mt_nic_rates {
@@ -53,8 +48,9 @@ struct mt_nic_rates {
 /* All zero is empty. */
 struct mt_rates {
 	MT_VEC(struct mt_rate *) all;
-	struct mt_map by_key;
-	struct mt_map nics; /* by origin */
+	/* By connection, band and reads: a place in all, from 1, or 0. */
+	MT_VEC(uint32_t) places;
+	MT_VEC(struct mt_nic_rates *) nics; /* by origin; NULL where there is none */
 };
 
 /* For each queue: the requests with data among those that its next completion will cover. */

@@ -6,29 +6,49 @@
 /* A victim took this many times as long as its kind does otherwise. */
 #define SLOW_FACTOR 4
 #define LATENCY_MEMORY 16
-#define SLOW_HANDLING_NS (100 * MT_NS_PER_US)
 #define KINDS_BY_QP_MAX (MT_REQUEST_KINDS_MAX / 2)
+
+/* The slot that has that kind, or the free one where it belongs. */
+static inline uint8_t *slot_of(struct mt_victims *victims, enum mt_op op, uint32_t size_bits,
+			       uint32_t qpn)
+{
+	const uint64_t key = (uint64_t)qpn << 16 | op << 6 | size_bits;
+
+	for (uint64_t at = key * UINT64_C(0x9e3779b97f4a7c15) >> 48;; at++) {
+		uint8_t *slot = &victims->slots[at % MT_KIND_SLOTS];
+		const struct mt_request_kind *kind;
+
+		if (!*slot)
+			return slot;
+		kind = &victims->kinds.items[*slot - 1];
+		if (kind->qpn == qpn && kind->op == op && kind->size_bits == size_bits)
+			return slot;
+	}
+}
 
 /* From 1; 0 if there is no room for its kind, and -1 when out of memory. */
 static int kind_of(struct mt_victims *victims, const struct mt_request *request)
 {
 	const uint32_t size_bits = (64 - __builtin_clzll(mt_request_bytes(request) | 1)) / 2;
-	struct mt_request_kind *kind = victims->kinds.items;
 	const size_t count = victims->kinds.count;
+	uint32_t qpn = request->queue->number;
+	uint8_t *slot = slot_of(victims, request->work.op, size_bits, qpn);
+	struct mt_request_kind *kind;
 
-	for (size_t i = 0; i < count; i++)
-		if (kind[i].op == request->work.op && kind[i].size_bits == size_bits &&
-		    (kind[i].qpn == request->queue->number || kind[i].qpn == MT_NO_NUMBER))
-			return (int)i + 1;
-	if (count == MT_REQUEST_KINDS_MAX)
-		return 0;
+	if (!*slot && count >= KINDS_BY_QP_MAX) {
+		qpn = MT_NO_NUMBER;
+		slot = slot_of(victims, request->work.op, size_bits, qpn);
+	}
+	if (*slot || count == MT_REQUEST_KINDS_MAX)
+		return *slot;
 	kind = mt_vec_push(&victims->kinds);
 	if (!kind)
 		return -1;
-	kind->op = request->work.op;
-	kind->size_bits = size_bits;
-	kind->qpn = count < KINDS_BY_QP_MAX ? request->queue->number : MT_NO_NUMBER;
-	return (int)count + 1;
+	*kind = (struct mt_request_kind){ .op = request->work.op,
+					  .size_bits = size_bits,
+					  .qpn = qpn };
+	*slot = (uint8_t)(count + 1);
+	return *slot;
 }
 
 static void close_incident(struct mt_incidents *incidents)
@@ -88,13 +108,16 @@ static const struct mt_recent_request *large_ahead(const struct mt_victims *vict
 
 	for (size_t reads = 0; reads < MT_COUNT(victims->large); reads++) {
 		const struct mt_recent_request *large = &victims->large[reads];
+		/* Mixed traffic makes a branch on each of these a matter of chance. */
+		const bool was_ahead =
+			(large->ref.origin == request->queue->origin) &
+			((large->ref.number == request->queue->number) |
+			 (reads == (request->work.op == MT_OP_RDMA_READ))) &
+			(large->ref.sequence < request->sequence) &
+			(large->to_ns > request->post_ns) &
+			(large->ref.work.length / LARGE_FACTOR >= mt_request_bytes(request));
 
-		if (large->kind && large->ref.origin == request->queue->origin &&
-		    (large->ref.number == request->queue->number ||
-		     reads == (request->work.op == MT_OP_RDMA_READ)) &&
-		    large->ref.sequence < request->sequence && large->to_ns > request->post_ns &&
-		    large->ref.work.length / LARGE_FACTOR >= mt_request_bytes(request) &&
-		    (!ahead || large->to_ns > ahead->to_ns))
+		if (was_ahead && (!ahead || large->to_ns > ahead->to_ns))
 			ahead = large;
 	}
 	return ahead;
@@ -111,9 +134,9 @@ static bool follow_queueing(struct mt_victims *victims, const struct mt_request 
 		struct mt_recent_request *large =
 			&victims->large[request->work.op == MT_OP_RDMA_READ];
 
-		*large = (struct mt_recent_request){ .from_ns = request->post_ns,
-						     .to_ns = request->done_by_ns,
-						     .kind = kind_number };
+		large->from_ns = request->post_ns;
+		large->to_ns = request->done_by_ns;
+		large->kind = kind_number;
 		mt_request_ref_take(&large->ref, request);
 	}
 	if (request->outcome != MT_COMPLETED)
@@ -135,17 +158,6 @@ static bool follow_queueing(struct mt_victims *victims, const struct mt_request 
 			  (int64_t)(latency_ns - kind->free_latency_ns));
 }
 
-void mt_victims_posted(struct mt_victims *victims, int64_t at_ns)
-{
-	struct mt_recent_request *polled = &victims->polled;
-
-	if (polled->kind && at_ns - polled->from_ns >= SLOW_HANDLING_NS) {
-		polled->to_ns = at_ns;
-		victims->silent = *polled;
-	}
-	polled->kind = 0;
-}
-
 /* A silence is known to be a handling, and not a wait, once a completion has lain through it. */
 static bool follow_polling(struct mt_victims *victims, const struct mt_request *request,
 			   uint32_t kind_number)
@@ -157,7 +169,7 @@ static bool follow_polling(struct mt_victims *victims, const struct mt_request *
 	if (silent->kind && request->complete_clock == MT_CLOCK_NIC) {
 		const int64_t lay_ns = silent->to_ns - MT_MAX(request->nic_ns, silent->from_ns);
 
-		if (lay_ns >= SLOW_HANDLING_NS / 2 &&
+		if (lay_ns >= MT_SLOW_HANDLING_NS / 2 &&
 		    lay_ns >= (silent->to_ns - silent->from_ns) / 4)
 			ok = add_victim(&victims->kinds.items[silent->kind - 1].unpolled, silent,
 					request, lay_ns);

@@ -10,7 +10,9 @@
 
 /* Further kinds are not followed. */
 #define MT_REQUEST_KINDS_MAX 48
+#define MT_KIND_SLOTS 512
 #define MT_INCIDENTS_KEPT 5
+#define MT_SLOW_HANDLING_NS (100 * MT_NS_PER_US)
 
 /* One request, and those that it held up. */
 struct mt_incident {
@@ -57,10 +59,21 @@ struct mt_victims {
 	struct mt_recent_request large[2]; /* the last that it sent, and that it read */
 	struct mt_recent_request polled; /* if that was its last action */
 	struct mt_recent_request silent; /* the last that a long silence followed */
+	uint8_t slots[MT_KIND_SLOTS]; /* a hash table of the kinds, from 1 */
 };
 
 /* For each send that it posts. */
-void mt_victims_posted(struct mt_victims *victims, int64_t at_ns);
+static inline void mt_victims_posted(struct mt_victims *victims, int64_t at_ns)
+{
+	struct mt_recent_request *polled = &victims->polled;
+
+	if (mt_unlikely((at_ns - polled->from_ns >= MT_SLOW_HANDLING_NS) & (polled->kind != 0))) {
+		polled->to_ns = at_ns;
+		victims->silent = *polled;
+	}
+	polled->kind = 0;
+}
+
 /* For a request that succeeded. False when out of memory. */
 bool mt_victims_retired(struct mt_victims *victims, const struct mt_request *request);
 void mt_victims_free(struct mt_victims *victims);

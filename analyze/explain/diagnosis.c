@@ -85,9 +85,10 @@ static int on_retired(void *self, const struct mt_request *request, struct mt_er
 
 	diagnosis->result.completions +=
 		request->queue->is_wire && request->outcome == MT_COMPLETED;
-	mt_delays_retired(diagnosis, request);
+	if (diagnosis->open_delays.count)
+		mt_delays_retired(diagnosis, request);
 	ret = mt_errors_retired(diagnosis, request, err);
-	if (!ret)
+	if (!ret && request->queue->origin->flags & MT_SNAPSHOT)
 		ret = mt_snapshot_retired(&diagnosis->result.snapshot, request, err);
 	return ret ? ret : mt_stalls_retired(diagnosis, request, err);
 }

@@ -376,18 +376,18 @@ int mt_errors_entry(struct mt_diagnosis *diagnosis, const struct mt_entry *entry
 }
 
 static void attach(struct mt_recent_error *recent, const struct mt_request *request,
-		   const struct mt_history *history)
+		   const struct mt_queue_notes *notes)
 {
 	const bool receive = request->work.op == MT_OP_RECV;
 	const struct mt_record *posting = request->posting;
 	struct mt_error_line_data *error = &recent->report.error;
 	struct mt_failure_context *context = &recent->context;
-	const uint64_t count = history ? history->counts[receive] : 0;
+	const uint64_t count = notes->history ? notes->history_counts[receive] : 0;
 
 	mt_request_ref_take(&context->request, request);
 	for (uint64_t nth = count - MT_MIN(count, MT_EARLIER_MAX); nth < count; nth++)
 		context->earlier[context->earlier_count++] =
-			history->refs[receive][nth % MT_EARLIER_MAX];
+			notes->history->refs[receive][nth % MT_EARLIER_MAX];
 	if (!posting)
 		return;
 	if (mt_kind_has_device_bytes(posting->kind)) {
@@ -430,7 +430,7 @@ int mt_errors_retired(struct mt_diagnosis *diagnosis, const struct mt_request *r
 		if (request->posting && request->posting->kind == MT_WIRE_MESSAGE)
 			add_nak(diagnosis, request);
 		if (diagnosis->awaiting)
-			attach(diagnosis->awaiting, request, notes->history);
+			attach(diagnosis->awaiting, request, notes);
 		diagnosis->awaiting = NULL;
 	}
 	if (!request->posting || request->outcome == MT_OUTSTANDING ||
@@ -440,12 +440,13 @@ int mt_errors_retired(struct mt_diagnosis *diagnosis, const struct mt_request *r
 		notes->history = calloc(1, sizeof(*notes->history));
 		if (!notes->history)
 			return mt_fail_memory(err);
+		notes->history_counts[0] = notes->history_counts[1] = 0;
 		diagnosis->histories++;
 	}
 	history = notes->history;
 	if (history)
 		mt_request_ref_take(
-			&history->refs[receive][history->counts[receive]++ % MT_EARLIER_MAX],
+			&history->refs[receive][notes->history_counts[receive]++ % MT_EARLIER_MAX],
 			request);
 	return 0;
 }

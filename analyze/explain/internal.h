@@ -15,12 +15,12 @@
 /* The last requests of a queue: its sends, then its receives. */
 struct mt_history {
 	struct mt_request_ref refs[2][MT_EARLIER_MAX];
-	uint64_t counts[2];
 };
 
 struct mt_queue_notes {
 	struct mt_history *history; /* may be NULL */
 	struct mt_outstanding *outstanding; /* NULL if nothing was outstanding */
+	uint64_t history_counts[2]; /* here, so that adding to a history reads none of it */
 	uint64_t flushes;
 	int64_t last_completion_ns; /* valid if has_completion */
 	bool has_completion;

@@ -38,8 +38,6 @@ int mt_snapshot_retired(struct mt_snapshot_view **view, const struct mt_request 
 	struct mt_viewed_send *send;
 	struct mt_qp_view *qp;
 
-	if (!(request->queue->origin->flags & MT_SNAPSHOT))
-		return 0;
 	if (!*view)
 		*view = calloc(1, sizeof(**view));
 	if (*view && !request->posting)

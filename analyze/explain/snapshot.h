@@ -42,7 +42,7 @@ struct mt_snapshot_view {
 
 struct mt_diagnosis_result;
 
-/* The view is made at the first request of a snapshot, and is NULL until then. */
+/* For each request of a snapshot. The view is made at the first, and is NULL until then. */
 int mt_snapshot_retired(struct mt_snapshot_view **view, const struct mt_request *request,
 			struct mt_error *err);
 /* The headline and advice for snapshots with no error. False if the input is something else. */

@@ -20,7 +20,7 @@ struct state {
 	struct mt_analysis analysis;
 	struct mt_report_data gathered;
 	struct mt_report_data *result;
-	struct mt_map ranks; /* by origin */
+	MT_VEC(struct rank_state *) ranks; /* by origin; NULL where there is none */
 	/* The largest request of the covered run that is retiring, if it is among the slowest. */
 	struct mt_slow_request bulk;
 	bool has_bulk;
@@ -86,8 +86,15 @@ static struct mt_slow_request slow_of(const struct mt_request *request)
 static void consider_slowest(struct state *state, struct mt_slowest *slowest,
 			     const struct mt_request *request)
 {
-	const bool serviced = mt_request_service_ns(request) != MT_NO_TIME;
+	bool serviced;
 
+	/* No latency of its own, nor the time up to its covering completion, is longer than this.
+	 */
+	if (!state->has_bulk &&
+	    (request->post_ns == MT_NO_TIME ||
+	     !is_among(slowest, mt_elapsed_ns(request->post_ns, request->done_by_ns))))
+		return;
+	serviced = mt_request_service_ns(request) != MT_NO_TIME;
 	if (request->outcome == MT_COVERED) {
 		if (!state->has_bulk && serviced &&
 		    mt_request_bytes(request) == request->covered->largest_bytes &&
@@ -133,10 +140,11 @@ static bool add_rank(struct state *state, const struct mt_origin *origin)
 	struct rank_state *rank = calloc(1, sizeof(*rank));
 
 	if (!rank || !mt_vec_reserve(&state->gathered.ranks, count + 1) ||
-	    !mt_map_put(&state->ranks, origin->index, 0, rank)) {
+	    !mt_vec_reserve(&state->ranks, (size_t)origin->index + 1)) {
 		free(rank);
 		return false;
 	}
+	state->ranks.items[origin->index] = rank;
 	rank->series = state->gathered.ranks.count++;
 	state->gathered.ranks.items[count] = (struct mt_rank_series){
 		.origin = origin,
@@ -149,12 +157,13 @@ static bool add_rank(struct state *state, const struct mt_origin *origin)
 static int add_to_rank(struct state *state, const struct mt_request *request, struct mt_error *err)
 {
 	const struct mt_origin *origin = request->queue->origin;
-	struct rank_state *rank = mt_map_get(&state->ranks, origin->index, 0);
+	struct rank_state *rank =
+		origin->index < state->ranks.capacity ? state->ranks.items[origin->index] : NULL;
 
 	if (!rank && state->gathered.ranks.count < MT_RANK_SERIES_MAX) {
 		if (!add_rank(state, origin))
 			return mt_fail_memory(err);
-		rank = mt_map_get(&state->ranks, origin->index, 0);
+		rank = state->ranks.items[origin->index];
 	}
 	if (!rank)
 		return 0;
@@ -298,7 +307,9 @@ static void release(void *self)
 	free_data(&state->gathered);
 	free_data(state->result);
 	free(state->result);
-	mt_map_free(&state->ranks, free);
+	for (size_t i = 0; i < state->ranks.capacity; i++)
+		free(state->ranks.items[i]);
+	free(state->ranks.items);
 }
 
 const struct mt_analysis_ops mt_report_analysis = {

@@ -78,8 +78,7 @@ static bool extend_back(struct mt_timeseries *timeseries, int64_t at_ns)
 	return true;
 }
 
-/* Valid until the next call. NULL when out of memory. */
-static struct mt_slot *slot_at(struct mt_timeseries *timeseries, int64_t at_ns)
+static struct mt_slot *add_slot_at(struct mt_timeseries *timeseries, int64_t at_ns)
 {
 	size_t index;
 
@@ -97,7 +96,18 @@ static struct mt_slot *slot_at(struct mt_timeseries *timeseries, int64_t at_ns)
 	return &timeseries->slots.items[index];
 }
 
-static bool change_depth(struct mt_timeseries *timeseries, int64_t at_ns, int change)
+/* Valid until the next call. NULL when out of memory. */
+static inline struct mt_slot *slot_at(struct mt_timeseries *timeseries, int64_t at_ns)
+{
+	const uint64_t index = (uint64_t)(at_ns - timeseries->start_ns) >> timeseries->width_bits;
+
+	if (mt_unlikely(at_ns < timeseries->start_ns || index >= timeseries->slots.count))
+		return add_slot_at(timeseries, at_ns);
+	timeseries->end_ns = MT_MAX(timeseries->end_ns, at_ns + 1);
+	return &timeseries->slots.items[index];
+}
+
+static inline bool change_depth(struct mt_timeseries *timeseries, int64_t at_ns, int change)
 {
 	struct mt_slot *slot = slot_at(timeseries, at_ns);
 
@@ -123,8 +133,8 @@ static bool count_latency(struct mt_slot *slot, int64_t latency_ns)
 	return true;
 }
 
-static bool count_done(struct mt_timeseries *timeseries, const struct mt_request *request,
-		       int64_t at_ns)
+static inline bool count_done(struct mt_timeseries *timeseries, const struct mt_request *request,
+			      int64_t at_ns)
 {
 	struct mt_slot *slot;
 

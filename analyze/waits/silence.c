@@ -180,7 +180,7 @@ void mt_silence_end(struct mt_silence *silence, const struct mt_act *act, struct
 		silence->polled_sequence = act->sequence;
 	}
 	*wait = (struct mt_wait){
-		.queue = act->queue,
+		.origin = act->origin,
 		.sequence = act->sequence,
 		.action = (enum mt_action)act->action,
 		.at_ns = act->at_ns,

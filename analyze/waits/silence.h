@@ -6,7 +6,7 @@
 
 /* A post or a poll. */
 struct mt_act {
-	const struct mt_queue *queue;
+	const struct mt_origin *origin;
 	const struct mt_origin *peer; /* whom it sends to; of a poll, see struct mt_wait */
 	uint64_t sequence;
 	int64_t at_ns;

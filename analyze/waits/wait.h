@@ -31,7 +31,7 @@ enum mt_wait_cause {
  * first, after a gap in its trace, and where it was setting up QPs.
  */
 struct mt_wait {
-	const struct mt_queue *queue; /* of the request that it posted or polled */
+	const struct mt_origin *origin; /* of the request that it posted or polled */
 	uint64_t sequence; /* of that request */
 	enum mt_action action;
 	int64_t at_ns;

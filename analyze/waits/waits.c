@@ -34,15 +34,10 @@ struct link {
 	uint64_t pending_bytes;
 };
 
-struct request_state {
-	bool lacked_receive;
-	bool announced; /* as an arrival */
-};
-
 struct waits {
 	struct mt_analysis analysis;
-	struct mt_map processes;
-	uint32_t process_limit; /* above every process's number */
+	MT_VEC(struct process *) processes; /* by number; NULL where there is none */
+	uint32_t process_count;
 	MT_VEC(struct link) links; /* by origin */
 	MT_VEC(struct mt_arrival) due;
 	struct mt_reaction reaction;
@@ -52,21 +47,27 @@ struct waits {
 	struct mt_wait_listener listeners[LISTENERS_MAX];
 };
 
-static struct process *process_of(struct waits *waits, const struct mt_origin *origin)
+static struct process *add_process(struct waits *waits, const struct mt_origin *origin)
 {
-	struct process *process = mt_map_get(&waits->processes, origin->process, 0);
+	struct process *process = mt_vec_reserve(&waits->processes, (size_t)origin->process + 1) ?
+					  calloc(1, sizeof(*process)) :
+					  NULL;
 
-	if (mt_likely(process))
-		return process;
-	process = calloc(1, sizeof(*process));
-	if (!process || !mt_map_put(&waits->processes, origin->process, 0, process)) {
-		free(process);
+	if (!process)
 		return NULL;
-	}
 	process->origin = origin;
 	process->silence.reaction = &waits->reaction;
-	waits->process_limit = MT_MAX(waits->process_limit, origin->process + 1);
+	waits->processes.items[origin->process] = process;
+	waits->process_count++;
 	return process;
+}
+
+static inline struct process *process_of(struct waits *waits, const struct mt_origin *origin)
+{
+	if (mt_likely(origin->process < waits->processes.capacity &&
+		      waits->processes.items[origin->process]))
+		return waits->processes.items[origin->process];
+	return add_process(waits, origin);
 }
 
 static int by_earliest(const void *a, const void *b)
@@ -118,6 +119,18 @@ static int give_arrival(struct waits *waits, struct process *process,
 	return ret;
 }
 
+static inline int give_act(struct waits *waits, struct process *process, const struct mt_act *act,
+			   struct mt_error *err)
+{
+	struct mt_wait wait;
+	int ret = 0;
+
+	mt_silence_end(&process->silence, act, &wait);
+	for (size_t i = 0; !ret && i < waits->listener_count; i++)
+		ret = waits->listeners[i].acted(waits->listeners[i].arg, &wait, err);
+	return ret;
+}
+
 static int give_until(struct waits *waits, struct process *process, int64_t until_ns,
 		      struct mt_error *err)
 {
@@ -128,14 +141,10 @@ static int give_until(struct waits *waits, struct process *process, int64_t unti
 	if (!take_due(waits, process, until_ns))
 		return mt_fail_memory(err);
 	for (; !ret && given < process->acts.count && acts[given].at_ns <= until_ns; given++) {
-		struct mt_wait wait;
-
 		while (!ret && arrived < waits->due.count &&
 		       waits->due.items[arrived].earliest_ns <= acts[given].at_ns)
 			ret = give_arrival(waits, process, &waits->due.items[arrived++], err);
-		mt_silence_end(&process->silence, &acts[given], &wait);
-		for (size_t i = 0; !ret && i < waits->listener_count; i++)
-			ret = waits->listeners[i].acted(waits->listeners[i].arg, &wait, err);
+		ret = ret ? ret : give_act(waits, process, &acts[given], err);
 	}
 	while (!ret && arrived < waits->due.count)
 		ret = give_arrival(waits, process, &waits->due.items[arrived++], err);
@@ -179,17 +188,23 @@ static int give_settled(struct waits *waits, struct process *process, struct mt_
 	return ret;
 }
 
-static int add_act(struct waits *waits, const struct mt_act *act, struct mt_error *err)
+static inline int add_act(struct waits *waits, struct mt_act *act, struct mt_error *err)
 {
-	struct process *process = process_of(waits, act->queue->origin);
-	struct mt_act *held = process ? mt_vec_push(&process->acts) : NULL;
+	struct process *process = process_of(waits, act->origin);
+	struct mt_act *held;
 
+	if (!process)
+		return mt_fail_memory(err);
+	act->after_break = process->had_break || process->damaged_blocks != waits->damaged_blocks;
+	process->damaged_blocks = waits->damaged_blocks;
+	process->had_break = false;
+	/* A writer makes its QPs before it writes, so until then there is no write to wait for. */
+	if (waits->process_count == 1)
+		return give_act(waits, process, act, err);
+	held = mt_vec_push(&process->acts);
 	if (!held)
 		return mt_fail_memory(err);
 	*held = *act;
-	held->after_break = process->had_break || process->damaged_blocks != waits->damaged_blocks;
-	process->damaged_blocks = waits->damaged_blocks;
-	process->had_break = false;
 	return give_settled(waits, process, err);
 }
 
@@ -222,19 +237,26 @@ static uint32_t sent_bytes(const struct mt_request *request)
 		       0;
 }
 
-/*
- * Some links send one message after another, and others interleave those of different QPs. So a
- * write arrives between when its own QP's bytes have left and when all have.
- */
-static struct mt_arrival book(struct waits *waits, const struct mt_request *request)
+/* Returns how long the link takes over it. */
+static double book_link(struct link *link, const struct mt_request *request, uint32_t bytes)
 {
-	struct link *link = &waits->links.items[request->queue->origin->index];
-	int64_t *queue_free_ns = mt_queue_data(&waits->analysis, request->queue);
-	const uint32_t bytes = sent_bytes(request);
 	const double takes_ns = MT_MIN(link->ns_per_byte * bytes, (double)MT_NS_PER_S * 100);
 
 	link->pending_bytes += bytes;
 	link->free_ns = mt_time_shift(MT_MAX(link->free_ns, request->post_ns), (int64_t)takes_ns);
+	return takes_ns;
+}
+
+/*
+ * Some links send one message after another, and others interleave those of different QPs. So a
+ * write arrives between when its own QP's bytes have left and when all have.
+ */
+static struct mt_arrival book_queue(const struct waits *waits, const struct link *link,
+				    const struct mt_request *request, double takes_ns)
+{
+	int64_t *queue_free_ns = mt_queue_data(&waits->analysis, request->queue);
+	const uint32_t bytes = sent_bytes(request);
+
 	*queue_free_ns =
 		MT_MIN(MT_MAX(*queue_free_ns, request->post_ns) + (int64_t)(takes_ns * 0.8),
 		       link->free_ns);
@@ -279,39 +301,51 @@ static bool lacks_receive(const struct waits *waits, const struct mt_request *re
 	       llabs(offset_ns) < SAME_TIME_NS;
 }
 
+static int follow_send(struct waits *waits, const struct mt_request *request,
+		       const struct mt_queue *peer, struct mt_error *err)
+{
+	struct mt_waits_request *state = mt_request_data(&waits->analysis, request);
+	const struct mt_origin *origin = request->queue->origin;
+	struct mt_arrival arrival;
+	struct link *link;
+	double takes_ns;
+
+	if (!mt_vec_reserve(&waits->links, (size_t)origin->index + 1))
+		return mt_fail_memory(err);
+	link = &waits->links.items[origin->index];
+	takes_ns = book_link(link, request, sent_bytes(request));
+	if (!peer || peer->origin->process == origin->process)
+		return 0;
+	arrival = book_queue(waits, link, request, takes_ns);
+	state->lacked_receive = lacks_receive(waits, request, peer);
+	state->announced = mt_op_is_silent_write(request->work.op);
+	return state->announced ? announce(waits, peer, arrival, err) : 0;
+}
+
 static int on_posted(void *self, const struct mt_request *request, struct mt_error *err)
 {
 	struct waits *waits = self;
-	struct request_state *state = mt_request_data(&waits->analysis, request);
 	const struct mt_queue *peer = mt_recorded_peer(request->connection);
-	const struct mt_act act = {
-		.queue = request->queue,
+	struct mt_act act = {
+		.origin = request->queue->origin,
 		.peer = peer ? peer->origin : NULL,
 		.sequence = request->sequence,
 		.at_ns = request->post_ns,
 		.bytes = sent_bytes(request),
 		.action = request->work.op == MT_OP_RECV ? MT_ACTION_RECEIVE : MT_ACTION_SEND,
 	};
-	struct mt_arrival arrival;
 	int ret;
 
 	if (request->post_ns == MT_NO_TIME || request->queue->is_wire ||
-	    !mt_waits_follow(request->queue->origin))
+	    !mt_waits_follow(act.origin))
 		return 0;
 	/* A filter may give a receive only once it has completed, long after its post. */
 	if (act.action == MT_ACTION_RECEIVE && request->outcome != MT_PENDING)
 		return 0;
 	ret = add_act(waits, &act, err);
-	if (ret || !goes_out(request->work.op))
+	if (ret || waits->process_count == 1 || !goes_out(request->work.op))
 		return ret;
-	if (!mt_vec_reserve(&waits->links, (size_t)request->queue->origin->index + 1))
-		return mt_fail_memory(err);
-	arrival = book(waits, request);
-	if (!peer || peer->origin->process == request->queue->origin->process)
-		return 0;
-	state->lacked_receive = lacks_receive(waits, request, peer);
-	state->announced = mt_op_is_silent_write(request->work.op);
-	return state->announced ? announce(waits, peer, arrival, err) : 0;
+	return follow_send(waits, request, peer, err);
 }
 
 static int by_sequence(const void *key, const void *item)
@@ -379,15 +413,15 @@ static void measure_link(struct link *link, const struct mt_request *request)
 static int on_retired(void *self, const struct mt_request *request, struct mt_error *err)
 {
 	struct waits *waits = self;
-	const struct request_state *state = mt_request_data(&waits->analysis, request);
+	const struct mt_waits_request *state = mt_request_data(&waits->analysis, request);
 	const struct mt_queue *peer = mt_recorded_peer(request->connection);
 	const uint32_t origin = request->queue->origin->index;
 	const bool receive = request->work.op == MT_OP_RECV;
 
 	if (request->queue->is_wire || !mt_waits_follow(request->queue->origin))
 		return 0;
-	if (goes_out(request->work.op) && request->post_ns != MT_NO_TIME &&
-	    origin < waits->links.capacity)
+	if (origin < waits->links.capacity && goes_out(request->work.op) &&
+	    request->post_ns != MT_NO_TIME)
 		measure_link(&waits->links.items[origin], request);
 	if (state->announced && request->status == MT_STATUS_SUCCESS)
 		correct_arrival(waits, request);
@@ -397,7 +431,7 @@ static int on_retired(void *self, const struct mt_request *request, struct mt_er
 	return add_act(
 		waits,
 		&(struct mt_act){
-			.queue = request->queue,
+			.origin = request->queue->origin,
 			.peer = peer && (receive || state->lacked_receive) ? peer->origin : NULL,
 			.sequence = request->sequence,
 			.at_ns = request->poll_ns,
@@ -416,18 +450,18 @@ static int update(void *self, struct mt_error *err)
 
 	if (!mt_join_notes(waits->analysis.join)->finished)
 		return 0;
-	for (uint32_t i = 0; !ret && i < waits->process_limit; i++) {
-		struct process *process = mt_map_get(&waits->processes, i, 0);
+	for (size_t i = 0; !ret && i < waits->processes.capacity; i++) {
+		struct process *process = waits->processes.items[i];
 
 		ret = process ? give_until(waits, process, INT64_MAX, err) : 0;
 	}
 	return ret;
 }
 
-static void free_process(void *value)
+static void free_process(struct process *process)
 {
-	struct process *process = value;
-
+	if (!process)
+		return;
 	free(process->acts.items);
 	free(process->arrivals.items);
 	free(process);
@@ -437,7 +471,9 @@ static void release(void *self)
 {
 	struct waits *waits = self;
 
-	mt_map_free(&waits->processes, free_process);
+	for (size_t i = 0; i < waits->processes.capacity; i++)
+		free_process(waits->processes.items[i]);
+	free(waits->processes.items);
 	free(waits->links.items);
 	free(waits->due.items);
 }
@@ -445,7 +481,7 @@ static void release(void *self)
 const struct mt_analysis_ops mt_waits_analysis = {
 	.state_bytes = sizeof(struct waits),
 	.queue_bytes = sizeof(int64_t),
-	.request_bytes = sizeof(struct request_state),
+	.request_bytes = sizeof(struct mt_waits_request),
 	.uses = &mt_peer_clock_analysis,
 	.entry = on_entry,
 	.posted = on_posted,
@@ -469,9 +505,4 @@ int mt_waits_listen(const struct mt_analysis *analysis, const struct mt_wait_lis
 int64_t mt_waits_prompt_ns(const struct mt_analysis *waits)
 {
 	return mt_reaction_prompt_ns(&((const struct waits *)waits)->reaction);
-}
-
-bool mt_waits_lacked_receive(const struct mt_analysis *waits, const struct mt_request *request)
-{
-	return ((const struct request_state *)mt_request_data(waits, request))->lacked_receive;
 }

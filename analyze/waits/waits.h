@@ -42,7 +42,17 @@ int mt_waits_listen(const struct mt_analysis *waits, const struct mt_wait_listen
 /* How long a completion may lie, in this job so far, before a process that waits has polled it. */
 int64_t mt_waits_prompt_ns(const struct mt_analysis *waits);
 
+/* What the analysis keeps with each request. */
+struct mt_waits_request {
+	bool lacked_receive;
+	bool announced; /* as an arrival */
+};
+
 /* From posted until retired: whether a send found its peer with no receive posted. */
-bool mt_waits_lacked_receive(const struct mt_analysis *waits, const struct mt_request *request);
+static inline bool mt_waits_lacked_receive(const struct mt_analysis *waits,
+					   const struct mt_request *request)
+{
+	return ((const struct mt_waits_request *)mt_request_data(waits, request))->lacked_receive;
+}
 
 #endif

@@ -203,7 +203,7 @@ static int settle_send(struct mt_causes *causes, const struct process *process, 
  */
 static bool is_device_lag(const struct mt_wait *wait)
 {
-	return wait->prompt && wait->queue->origin->flags & MT_SIMULATED;
+	return wait->prompt && wait->origin->flags & MT_SIMULATED;
 }
 
 static int note_prompt_poll(struct mt_causes *causes, uint64_t sequence, struct mt_error *err)
@@ -219,7 +219,7 @@ static int note_prompt_poll(struct mt_causes *causes, uint64_t sequence, struct 
 
 static int on_wait(void *arg, const struct mt_wait *wait, struct mt_error *err)
 {
-	struct process *process = process_of(arg, wait->queue->origin);
+	struct process *process = process_of(arg, wait->origin);
 	struct mt_request_cause write = { 0 };
 	int ret = 0;
 

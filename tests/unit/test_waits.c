@@ -26,7 +26,7 @@ static int on_action(void *arg, const struct mt_wait *wait, struct mt_error *err
 	(void)arg;
 	(void)err;
 	world.actions++;
-	if (wait->queue->origin == world.b.origin && wait->action == MT_ACTION_SEND)
+	if (wait->origin == world.b.origin && wait->action == MT_ACTION_SEND)
 		world.last_send = *wait;
 	return 0;
 }
