@@ -58,6 +58,21 @@ static void crc32c(void **state)
 	assert_int_equal(mt_crc32c("123456789", 9), 0xe3069283);
 }
 
+static void crc32c_of_long_input_is_that_of_its_definition(void **state)
+{
+	static uint8_t bytes[10000];
+	uint32_t crc = UINT32_MAX;
+	uint64_t seed = 3;
+
+	(void)state;
+	for (size_t size = 1; size < sizeof(bytes); size++) {
+		crc ^= bytes[size] = (uint8_t)unit_random(&seed);
+		for (int bit = 0; bit < 8; bit++)
+			crc = crc >> 1 ^ (crc & 1 ? 0x82f63b78 : 0);
+		assert_int_equal(mt_crc32c(bytes + 1, size), ~crc);
+	}
+}
+
 static void map_is_an_array(void **state)
 {
 	static bool present[500];
@@ -165,6 +180,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(digits_are_printf_s),
 		cmocka_unit_test(crc32c),
+		cmocka_unit_test(crc32c_of_long_input_is_that_of_its_definition),
 		cmocka_unit_test(map_is_an_array),
 		cmocka_unit_test(heap_sorts),
 		cmocka_unit_test(percentiles_are_close),
