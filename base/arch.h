@@ -8,6 +8,12 @@
 
 #include "base/util.h"
 
+#if defined(__x86_64__)
+#define MT_X86_64 1
+#else
+#define MT_X86_64 0
+#endif
+
 static inline uint64_t mt_clock_ns(clockid_t clock)
 {
 	struct timespec now;
@@ -55,7 +61,7 @@ static inline void mt_relax(void)
 static inline void mt_prefetch_for_write(const void *address)
 {
 #if defined(__x86_64__)
-	__asm__ volatile("prefetchw (%0)" ::"r"(address));
+	__asm__ volatile("prefetchw %a0" ::"p"(address));
 #else
 	__builtin_prefetch(address, 1);
 #endif

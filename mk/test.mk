@@ -24,6 +24,8 @@ $(BUILD)/tests/unit/%: $(BUILD)/obj/tests/unit/%.o $(BUILD)/obj/tests/unit/lib/s
 		$(UNIT_SUPPORT) $(CORE)
 	$(call show,LD) $(CC) $(MT_LDFLAGS) $^ $(MT_LIBS) -lcmocka -o $@
 
+$(BUILD)/tests/unit/test_unwind: $(call objects,capture/shim/unwind.c capture/shim/cfi.c)
+
 $(BUILD)/tests/programs/%: $(BUILD)/obj/tests/programs/%.o $(PROGRAM_SUPPORT)
 	$(call show,LD) $(CC) $(MT_LDFLAGS) $^ -libverbs -lmlx5 -ldl -o $@
 

@@ -12,11 +12,10 @@ struct shim_mr {
 static bool is_in_gpu(const struct shim_command *command)
 {
 	const struct ib_uverbs_reg_mr *in = &command->in.reg_mr;
-	uint8_t byte;
 
 	return command->dmabuf ||
 	       (in->start && in->length && !(in->access_flags & IBV_ACCESS_ON_DEMAND) &&
-		!shim_peek(&byte, (const void *)(uintptr_t)in->start, sizeof(byte)));
+		!shim_is_readable((uintptr_t)in->start));
 }
 
 static void create_mr(struct shim_object *object, struct shim_change *change)

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/futex.h>
 #include <sys/shm.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
@@ -92,6 +93,16 @@ bool shim_peek(void *to, const volatile void *from, size_t size)
 	syscall(SYS_close, ends[0]);
 	syscall(SYS_close, ends[1]);
 	return copied;
+}
+
+/* A requeue of no waiters only compares the word. That is one system call, and needs no pipe. */
+bool shim_is_readable(uintptr_t address)
+{
+	static uint32_t unused_futex;
+
+	return syscall(SYS_futex, address & ~(uintptr_t)3, FUTEX_CMP_REQUEUE_PRIVATE, 0, 0,
+		       &unused_futex, 0) == 0 ||
+	       errno != EFAULT;
 }
 
 void shim_process_forked(void)

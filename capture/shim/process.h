@@ -40,5 +40,7 @@ void shim_nap(void);
 
 /* Copies memory that may be unmapped, or be a device's. False if it cannot be read. */
 bool shim_peek(void *to, const volatile void *from, size_t size);
+/* Whether shim_peek() could read this byte. It changes errno. */
+bool shim_is_readable(uintptr_t address);
 
 #endif

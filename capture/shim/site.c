@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "capture/shim/emit.h"
+#include "capture/shim/unwind.h"
 
 #define KNOWN_MAX 256
 #define INNER_FRAMES_MAX 16
@@ -134,7 +135,6 @@ void shim_sites_prepare(void)
 void shim_site(struct mt_site *site, enum mt_event event)
 {
 	void *frames[INNER_FRAMES_MAX + MT_FRAMES_MAX];
-	const int depth = backtrace(frames, MT_COUNT(frames));
 	unsigned long long unloads = 0;
 	size_t kept = 0;
 
@@ -144,6 +144,14 @@ void shim_site(struct mt_site *site, enum mt_event event)
 	if (unloads != known_unloads)
 		shim_sites_forget();
 	known_unloads = unloads;
+
+	int depth = shim_unwind(frames, MT_COUNT(frames));
+
+	if (!depth) {
+		shim_leave();
+		depth = backtrace(frames, MT_COUNT(frames));
+		shim_enter();
+	}
 	for (int i = 0; i < depth && kept < MT_FRAMES_MAX; i++) {
 		struct known_module *module = know_module((uintptr_t)frames[i]);
 
@@ -159,4 +167,5 @@ void shim_site(struct mt_site *site, enum mt_event event)
 void shim_sites_forget(void)
 {
 	known_count = 0;
+	shim_unwind_forget();
 }
