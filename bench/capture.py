@@ -20,7 +20,11 @@ ROUNDS = 5
 FLOOD = 3_000_000
 PERFTEST = 500_000
 CALL_NAMES = ("ibv_post_send", "a CQE, ibv_poll_cq", "an empty ibv_poll_cq",
-              "ibv_wr_* of one request", "a CQE, ibv_next_poll", "an empty ibv_start_poll")
+              "ibv_wr_* of one request", "a CQE, ibv_next_poll", "an empty ibv_start_poll",
+              "ibv_post_send, mean of all", "ibv_reg_mr and ibv_dereg_mr")
+POST, MEAN_POST, REGION = 0, 6, 7
+POST_TARGET = 0.76  # a 25th of what MLX5_DEBUG adds, in bare posts
+REGION_TARGET = 0.9  # in bare pairs of calls
 
 
 def record(*options: Any) -> list[Any]:
@@ -42,7 +46,7 @@ def time_calls(case: Case) -> None:
             best[name] = list(map(min, best[name], times))
             (case.tmp / "log").unlink(missing_ok=True)
     print(f"CPU added by --source rings; text is {'a debug library' if library else 'fprintf'}")
-    for i, name in enumerate(CALL_NAMES):
+    for i, name in enumerate(CALL_NAMES[:MEAN_POST]):
         added, text = best["rings"][i] - best["bare"][i], best["text"][i] - best["silent"][i]
         if "empty" in name:
             show(name, f"{added:.1f} ns", f"{best['bare'][i]:.1f} ns unrecorded",
@@ -50,6 +54,11 @@ def time_calls(case: Case) -> None:
         else:
             show(name, f"{added:.1f} ns", f"{text:.0f} ns added by the text", added / text,
                  "0.04x", added <= text / 25)
+    print("The same against the bare call")
+    for i, target in ((POST, POST_TARGET), (MEAN_POST, POST_TARGET), (REGION, REGION_TARGET)):
+        added, bare_ns = best["rings"][i] - best["bare"][i], best["bare"][i]
+        show(CALL_NAMES[i], f"{added:.1f} ns", f"{bare_ns:.1f} ns unrecorded", added / bare_ns,
+             f"{target}x", added <= target * bare_ns)
 
 
 def count_entries(case: Case) -> int:

@@ -1,7 +1,8 @@
 /*
  * What a verbs call costs, in nanoseconds: the median over many batches, on the software device,
  * whose own work is kept out of the timed parts. With a file as its argument, it also prints each
- * entry there as MLX5_DEBUG would.
+ * entry there as MLX5_DEBUG would. After the posts and polls come a post's mean, in which the first
+ * calls and their page faults count too, and registering and freeing an MR.
  */
 #include <dlfcn.h>
 #include <pthread.h>
@@ -16,6 +17,7 @@
 #define BATCHES 400
 #define PER_POLL 16
 #define EMPTY_POLLS 4096
+#define REGIONS 16
 
 static FILE *text;
 static int (*libc_spin_unlock)(pthread_spinlock_t *lock);
@@ -110,8 +112,9 @@ static void add_since(struct mt_hist *hist, uint64_t start_ns)
 	CHECK(mt_hist_add(hist, mt_clock_ns(CLOCK_MONOTONIC) - start_ns));
 }
 
-static void measure(const struct fx_end *end, void (*post)(const struct fx_end *),
-		    int (*poll)(struct ibv_cq_ex *))
+/* Returns a post's mean. */
+static double measure(const struct fx_end *end, void (*post)(const struct fx_end *),
+		      int (*poll)(struct ibv_cq_ex *))
 {
 	struct mt_hist posts = { 0 }, cqes = { 0 }, empties = { 0 };
 	struct ibv_cq_ex *cq = (struct ibv_cq_ex *)end->cq;
@@ -140,6 +143,24 @@ static void measure(const struct fx_end *end, void (*post)(const struct fx_end *
 	printf("%.2f %.2f %.2f ", (double)mt_hist_percentile(&posts, 50) / BATCH,
 	       (double)mt_hist_percentile(&cqes, 50) / BATCH,
 	       (double)mt_hist_percentile(&empties, 50) / EMPTY_POLLS);
+	return posts.sum / BATCHES / BATCH;
+}
+
+static double time_regions(const struct fx_device *device, void *buffer)
+{
+	struct mt_hist times = { 0 };
+
+	for (int batch = 0; batch < BATCHES; batch++) {
+		const uint64_t start_ns = mt_clock_ns(CLOCK_MONOTONIC);
+
+		for (int i = 0; i < REGIONS; i++) {
+			struct ibv_mr *mr = ibv_reg_mr(device->pd, buffer, 4096, FX_ALL_ACCESS);
+
+			CHECK(mr && !ibv_dereg_mr(mr));
+		}
+		add_since(&times, start_ns);
+	}
+	return (double)mt_hist_percentile(&times, 50) / REGIONS;
 }
 
 static void time_calls(const struct fx_device *device)
@@ -152,8 +173,11 @@ static void time_calls(const struct fx_device *device)
 	CHECK(cq);
 	options.cq = ibv_cq_ex_to_cq(cq);
 	fx_pair(device, &options, &a, &b);
-	measure(&a, post_classic, poll_classic);
+
+	const double mean_post_ns = measure(&a, post_classic, poll_classic);
+
 	measure(&a, post_extended, poll_extended);
+	printf("%.2f %.2f\n", mean_post_ns, time_regions(device, a.buffer));
 }
 
 int main(int argc, char **argv)

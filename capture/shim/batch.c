@@ -279,7 +279,6 @@ SHIM_INLINE void record_batch(struct shim_qp *qp, uint16_t index, uint64_t ticks
 	const uint16_t end = shim_doorbell(&qp->send);
 
 	atomic_store_explicit(&qp->send.position, end, memory_order_relaxed);
-	qp->send.last_ticks = ticks;
 	if (mt_unlikely(!qp->send.entries || !wqes_match(qp, index, end))) {
 		describe_batch(qp, ticks);
 		return;
@@ -301,18 +300,41 @@ SHIM_INLINE void close_batch(struct shim_qp *qp)
 	shim_unlock(&qp->send.lock, qp->batch.as_owner);
 }
 
-static int wr_complete(struct ibv_qp_ex *verbs)
+/* All that follows the library's call, which returned ret. */
+SHIM_APART static int end_batch(struct shim_qp *qp, uint16_t index, int ret)
 {
-	struct shim_qp *qp = shim_find(verbs);
-	const uint64_t ticks = shim_begin(qp->send.last_ticks);
-	const uint16_t index = shim_send_position(qp, ticks);
-	const int ret = qp->batch.next.wr_complete(verbs);
-
 	if (mt_likely(!ret))
-		record_batch(qp, index, ticks);
+		record_batch(qp, index, qp->send.last_ticks);
 	shim_end();
 	close_batch(qp);
 	return mt_likely(!ret) ? 0 : shim_refused_post(&qp->object, "ibv_wr_complete", NULL, ret);
+}
+
+SHIM_APART static int complete_in_general(struct ibv_qp_ex *verbs)
+{
+	struct shim_qp *qp = shim_find(verbs);
+	const uint16_t index = shim_begin_post(qp);
+
+	return end_batch(qp, index, qp->batch.next.wr_complete(verbs));
+}
+
+static int wr_complete(struct ibv_qp_ex *verbs)
+{
+	struct shim_qp *qp = shim_find_first(verbs);
+
+	if (mt_unlikely(!qp) || mt_unlikely(qp->batch.count != 1) ||
+	    mt_unlikely(qp->batch.describing) || mt_unlikely(!shim_begin_usual_post(qp)))
+		return complete_in_general(verbs);
+
+	const uint16_t index = atomic_load_explicit(&qp->send.position, memory_order_relaxed);
+	const int ret = qp->batch.next.wr_complete(verbs);
+	const struct shim_step *step = qp->batch.steps;
+
+	if (mt_unlikely(ret) ||
+	    mt_unlikely(!shim_end_usual_post(qp, index, &step->wr_id, step->opcode)))
+		return end_batch(qp, index, ret);
+	close_batch(qp);
+	return 0;
 }
 
 static void wr_abort(struct ibv_qp_ex *verbs)
@@ -331,12 +353,25 @@ bool shim_batch_abandoned(struct shim_lock *send_lock)
 	return qp->batch.is_open && verbs->wr_complete != wr_complete;
 }
 
-static void wr_start(struct ibv_qp_ex *verbs)
+SHIM_INLINE bool must_describe(const struct shim_qp *qp)
+{
+	return !qp->send.entries || qp->batch.checked < DESCRIBED_BATCHES;
+}
+
+SHIM_INLINE void open_batch(struct shim_batch *batch, struct ibv_qp_ex *verbs, bool as_owner)
+{
+	batch->as_owner = as_owner;
+	batch->is_open = true;
+	batch->count = batch->unlisted = 0;
+	batch->next.wr_start(verbs);
+}
+
+SHIM_APART static void start_in_general(struct ibv_qp_ex *verbs)
 {
 	struct shim_qp *qp = shim_find(verbs);
 	struct shim_batch *batch = &qp->batch;
 	const bool as_owner = shim_lock(&qp->send.lock, shim_batch_abandoned);
-	const bool describing = !qp->send.entries || batch->checked < DESCRIBED_BATCHES;
+	const bool describing = must_describe(qp);
 
 	/* libmlx5 sets wr_complete anew whenever the QP changes state. */
 	if (mt_unlikely(verbs->wr_complete != wr_complete))
@@ -350,10 +385,23 @@ static void wr_start(struct ibv_qp_ex *verbs)
 	 */
 	if (mt_unlikely(batch->is_open) && batch->as_owner != as_owner)
 		shim_unlock(&qp->send.lock, batch->as_owner);
-	batch->as_owner = as_owner;
-	batch->is_open = true;
-	batch->count = batch->unlisted = 0;
-	batch->next.wr_start(verbs);
+	open_batch(batch, verbs, as_owner);
+}
+
+static void wr_start(struct ibv_qp_ex *verbs)
+{
+	struct shim_qp *qp = shim_find_first(verbs);
+
+	if (mt_likely(qp) && mt_likely(verbs->wr_complete == wr_complete) &&
+	    mt_likely(shim_lock_as_owner(&qp->send.lock))) {
+		if (mt_likely(!qp->batch.is_open) && mt_likely(!qp->batch.describing) &&
+		    mt_likely(!must_describe(qp))) {
+			open_batch(&qp->batch, verbs, true);
+			return;
+		}
+		shim_unlock(&qp->send.lock, true);
+	}
+	start_in_general(verbs);
 }
 
 void shim_wrap_extended_qp(struct shim_qp *qp, struct ibv_qp_ex *verbs)

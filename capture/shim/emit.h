@@ -40,6 +40,14 @@ SHIM_INLINE uint64_t shim_ticks(void)
 	return mt_session_ticks(shim_process.monotonic_ticks);
 }
 
+SHIM_INLINE uint64_t shim_hold(uint64_t now, uint64_t after)
+{
+	const uint64_t ticks = MT_MAX(now, after + 1);
+
+	atomic_store_explicit(&shim_self.producer.ring->hold, ticks, memory_order_release);
+	return ticks;
+}
+
 /*
  * Reads the clock, to a value past after, and keeps the collector from passing that time until
  * shim_end(). That is how a WQE, which is copied only after its doorbell, stays ahead of the CQE
@@ -49,12 +57,7 @@ SHIM_INLINE uint64_t shim_begin(uint64_t after)
 {
 	if (mt_unlikely(!shim_self.producer.ring))
 		shim_thread_start();
-
-	const uint64_t now = shim_ticks();
-	const uint64_t ticks = MT_MAX(now, after + 1);
-
-	atomic_store_explicit(&shim_self.producer.ring->hold, ticks, memory_order_release);
-	return ticks;
+	return shim_hold(shim_ticks(), after);
 }
 
 /* The same before a command to the kernel, which can take seconds. See command_hold. */
@@ -72,17 +75,15 @@ SHIM_INLINE void shim_end(void)
 	atomic_store_explicit(&shim_self.producer.ring->hold, 0, memory_order_release);
 }
 
-/* Starts a message, between shim_begin() and shim_end(). NULL if it is dropped. */
-SHIM_INLINE struct mt_ring_msg *shim_open(uint8_t kind, struct shim_subject subject, uint64_t ticks,
-					  size_t size)
+SHIM_INLINE bool shim_has_room(size_t size)
 {
-	struct mt_producer *producer = &shim_self.producer;
+	return mt_producer_fits(&shim_self.producer, mt_ring_msg_bytes(size));
+}
 
-	if (mt_unlikely(!mt_producer_fits(producer, mt_ring_msg_bytes(size))) &&
-	    !shim_make_room(mt_ring_msg_bytes(size), kind, subject.device, ticks))
-		return NULL;
-
-	struct mt_ring_msg *message = (struct mt_ring_msg *)producer->at;
+SHIM_INLINE struct mt_ring_msg *shim_open_in_room(uint8_t kind, struct shim_subject subject,
+						  uint64_t ticks, size_t size)
+{
+	struct mt_ring_msg *message = (struct mt_ring_msg *)shim_self.producer.at;
 
 	message->size = (uint16_t)size;
 	message->kind = kind;
@@ -93,6 +94,16 @@ SHIM_INLINE struct mt_ring_msg *shim_open(uint8_t kind, struct shim_subject subj
 	message->qp_type = subject.qp_type;
 	message->ticks = ticks;
 	return message;
+}
+
+/* Starts a message, between shim_begin() and shim_end(). NULL if it is dropped. */
+SHIM_INLINE struct mt_ring_msg *shim_open(uint8_t kind, struct shim_subject subject, uint64_t ticks,
+					  size_t size)
+{
+	if (mt_unlikely(!shim_has_room(size)) &&
+	    !shim_make_room(mt_ring_msg_bytes(size), kind, subject.device, ticks))
+		return NULL;
+	return shim_open_in_room(kind, subject, ticks, size);
 }
 
 SHIM_INLINE void shim_send(struct mt_ring_msg *message, size_t size, uint64_t value, uint8_t flags)

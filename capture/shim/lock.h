@@ -33,8 +33,8 @@ SHIM_INLINE void shim_fence_light(void)
 /* abandoned may be NULL. It is asked, after a long wait, whether the holder will never unlock. */
 void shim_lock_shared(struct shim_lock *lock, bool (*abandoned)(struct shim_lock *lock));
 
-/* Returns what shim_unlock() needs. */
-SHIM_INLINE bool shim_lock(struct shim_lock *lock, bool (*abandoned)(struct shim_lock *lock))
+/* False, and nothing is taken, unless this thread owns the lock. */
+SHIM_INLINE bool shim_lock_as_owner(struct shim_lock *lock)
 {
 	if (mt_likely(atomic_load_explicit(&lock->owner, memory_order_relaxed) == &shim_self)) {
 		atomic_store_explicit(&lock->owner_inside, true, memory_order_relaxed);
@@ -44,6 +44,14 @@ SHIM_INLINE bool shim_lock(struct shim_lock *lock, bool (*abandoned)(struct shim
 			return true;
 		atomic_store_explicit(&lock->owner_inside, false, memory_order_release);
 	}
+	return false;
+}
+
+/* Returns what shim_unlock() needs. */
+SHIM_INLINE bool shim_lock(struct shim_lock *lock, bool (*abandoned)(struct shim_lock *lock))
+{
+	if (mt_likely(shim_lock_as_owner(lock)))
+		return true;
 	shim_lock_shared(lock, abandoned);
 	return false;
 }

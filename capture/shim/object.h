@@ -91,15 +91,23 @@ SHIM_INLINE _Atomic(struct shim_object *) *shim_bucket(const void *verbs)
 
 void *shim_find_further(const void *verbs);
 
-/* Our structure for one of the library's, or NULL. */
-SHIM_INLINE void *shim_find(const void *verbs)
+/* Finds nearly every object, and makes no call. */
+SHIM_INLINE void *shim_find_first(const void *verbs)
 {
 	struct shim_object *object = atomic_load_explicit(shim_bucket(verbs), memory_order_acquire);
 
 	if (mt_likely(object &&
 		      atomic_load_explicit(&object->verbs, memory_order_relaxed) == verbs))
 		return object;
-	return shim_find_further(verbs);
+	return NULL;
+}
+
+/* Our structure for one of the library's, or NULL. */
+SHIM_INLINE void *shim_find(const void *verbs)
+{
+	void *object = shim_find_first(verbs);
+
+	return mt_likely(object) ? object : shim_find_further(verbs);
 }
 
 static inline bool shim_copies_bytes(const struct shim_context *context)

@@ -230,9 +230,8 @@ SHIM_INLINE int copy_polled(struct shim_cq *cq, uint32_t position, const struct 
 	return copy_released(cq, position, wc, count, ticks, 128);
 }
 
-__attribute__((noinline)) static void record_poll(struct shim_cq *cq, uint32_t doorbell,
-						  uint32_t resizes, const struct ibv_wc *wc,
-						  int count)
+SHIM_INLINE void record_poll(struct shim_cq *cq, uint32_t doorbell, uint32_t resizes,
+			     const struct ibv_wc *wc, int count)
 {
 	const uint64_t ticks = begin_entries(cq);
 	int copied = 0;
@@ -257,26 +256,56 @@ SHIM_INLINE void count_empty_poll(struct shim_cq *cq)
 	atomic_store_explicit(cq->empty_polls, count + 1, memory_order_relaxed);
 }
 
-int shim_poll_cq(struct ibv_cq *verbs, int count, struct ibv_wc *wc)
+/* The doorbell record and the count of resizes, as they were before the library's call. */
+struct before_poll {
+	uint32_t doorbell, resizes;
+};
+
+SHIM_APART static int end_poll(struct shim_cq *cq, struct before_poll before,
+			       const struct ibv_wc *wc, int polled, bool as_owner)
+{
+	if (mt_unlikely(!polled))
+		count_empty_poll(cq);
+	if (mt_likely(polled >= 0))
+		record_poll(cq, before.doorbell, before.resizes, wc, polled);
+	else
+		atomic_store(&cq->moves_unseen, true);
+	shim_unlock(&cq->lock, as_owner);
+	return polled;
+}
+
+/* The caller has taken the lock, and this gives it back. */
+SHIM_INLINE int poll_locked(struct shim_cq *cq, struct ibv_cq *verbs, int count, struct ibv_wc *wc,
+			    bool as_owner)
+{
+	const uint32_t resizes = atomic_load_explicit(&cq->resizes, memory_order_acquire);
+	const struct before_poll before = { *cq->doorbell, resizes };
+	const int polled = cq->poll(verbs, count, wc);
+
+	if (mt_unlikely(polled) || mt_unlikely(*cq->doorbell != before.doorbell))
+		return end_poll(cq, before, wc, polled, as_owner);
+	count_empty_poll(cq);
+	shim_unlock(&cq->lock, as_owner);
+	return 0;
+}
+
+SHIM_APART static int poll_in_general(struct ibv_cq *verbs, int count, struct ibv_wc *wc)
 {
 	struct shim_cq *cq = shim_find(verbs);
 
 	if (mt_unlikely(!cq))
 		return shim_context_of_verbs(verbs->context)->ops.poll_cq(verbs, count, wc);
+	return poll_locked(cq, verbs, count, wc, shim_lock(&cq->lock, NULL));
+}
 
-	const bool as_owner = shim_lock(&cq->lock, NULL);
-	const uint32_t resizes = atomic_load_explicit(&cq->resizes, memory_order_acquire);
-	const uint32_t doorbell = *cq->doorbell;
-	const int polled = cq->poll(verbs, count, wc);
+/* Most polls are empty, and by the CQ's owner. They take no branch, and call only the library. */
+int shim_poll_cq(struct ibv_cq *verbs, int count, struct ibv_wc *wc)
+{
+	struct shim_cq *cq = shim_find_first(verbs);
 
-	if (!polled)
-		count_empty_poll(cq);
-	if (polled > 0 || mt_unlikely(!polled && *cq->doorbell != doorbell))
-		record_poll(cq, doorbell, resizes, wc, polled);
-	else if (mt_unlikely(polled < 0))
-		atomic_store(&cq->moves_unseen, true);
-	shim_unlock(&cq->lock, as_owner);
-	return polled;
+	if (mt_unlikely(!cq) || mt_unlikely(!shim_lock_as_owner(&cq->lock)))
+		return poll_in_general(verbs, count, wc);
+	return poll_locked(cq, verbs, count, wc, true);
 }
 
 static struct mt_ring_msg *describe_current(const struct shim_cq *cq, struct ibv_cq_ex *verbs,
@@ -357,24 +386,47 @@ SHIM_INLINE void record_current(struct shim_cq *cq, struct ibv_cq_ex *verbs, boo
 	shim_end();
 }
 
-static int start_poll(struct ibv_cq_ex *verbs, struct ibv_poll_cq_attr *attr)
+SHIM_APART static int record_start(struct shim_cq *cq, struct ibv_cq_ex *verbs, int ret,
+				   bool as_owner)
 {
-	struct shim_cq *cq = shim_find(verbs);
-	/*
-	 * Otherwise this could be recorded before an ibv_poll_cq() that has left the library but
-	 * has no timestamp yet.
-	 */
-	const bool as_owner = shim_lock(&cq->lock, NULL);
-	const int ret = cq->start_poll(verbs, attr);
-
 	if (!ret) {
 		atomic_store_explicit(&cq->moves_unseen, true, memory_order_relaxed);
 		record_current(cq, verbs, true);
-	} else if (mt_likely(ret == ENOENT)) {
-		count_empty_poll(cq);
 	}
 	shim_unlock(&cq->lock, as_owner);
 	return ret;
+}
+
+/*
+ * The caller has taken the lock, and this gives it back. Without it, this could be recorded before
+ * an ibv_poll_cq() that has left the library but has no timestamp yet.
+ */
+SHIM_INLINE int start_locked(struct shim_cq *cq, struct ibv_cq_ex *verbs,
+			     struct ibv_poll_cq_attr *attr, bool as_owner)
+{
+	const int ret = cq->start_poll(verbs, attr);
+
+	if (mt_unlikely(ret != ENOENT))
+		return record_start(cq, verbs, ret, as_owner);
+	count_empty_poll(cq);
+	shim_unlock(&cq->lock, as_owner);
+	return ENOENT;
+}
+
+SHIM_APART static int start_in_general(struct ibv_cq_ex *verbs, struct ibv_poll_cq_attr *attr)
+{
+	struct shim_cq *cq = shim_find(verbs);
+
+	return start_locked(cq, verbs, attr, shim_lock(&cq->lock, NULL));
+}
+
+static int start_poll(struct ibv_cq_ex *verbs, struct ibv_poll_cq_attr *attr)
+{
+	struct shim_cq *cq = shim_find_first(verbs);
+
+	if (mt_unlikely(!cq) || mt_unlikely(!shim_lock_as_owner(&cq->lock)))
+		return start_in_general(verbs, attr);
+	return start_locked(cq, verbs, attr, true);
 }
 
 static int next_poll(struct ibv_cq_ex *verbs)

@@ -68,7 +68,6 @@ SHIM_INLINE void record_sends(struct shim_qp *qp, uint16_t index, uint64_t ticks
 	const uint16_t end = shim_doorbell(&qp->send);
 
 	atomic_store_explicit(&qp->send.position, end, memory_order_relaxed);
-	qp->send.last_ticks = ticks;
 	if (mt_unlikely(!qp->send.entries || !wqes_match(qp, index, end, wr, refused))) {
 		describe_sends(qp, ticks, wr, refused);
 		return;
@@ -77,7 +76,23 @@ SHIM_INLINE void record_sends(struct shim_qp *qp, uint16_t index, uint64_t ticks
 		index = shim_copy_wqe(qp, index, end, ticks, &wr->wr_id);
 }
 
-int shim_post_send(struct ibv_qp *verbs, struct ibv_send_wr *wr, struct ibv_send_wr **bad)
+/* All that follows the library's call, which returned ret. */
+SHIM_APART static int end_post(struct shim_qp *qp, uint16_t index, struct ibv_send_wr *wr,
+			       struct ibv_send_wr **bad, int ret, bool as_owner)
+{
+	record_sends(qp, index, qp->send.last_ticks, wr,
+		     mt_likely(!ret) ? NULL :
+		     bad && *bad     ? *bad :
+				       wr);
+	shim_end();
+	shim_unlock(&qp->send.lock, as_owner);
+	return mt_likely(!ret) ?
+		       0 :
+		       shim_refused_post(&qp->object, "ibv_post_send", bad ? *bad : NULL, ret);
+}
+
+SHIM_APART static int post_in_general(struct ibv_qp *verbs, struct ibv_send_wr *wr,
+				      struct ibv_send_wr **bad)
 {
 	struct shim_qp *qp = shim_find(verbs);
 
@@ -85,16 +100,30 @@ int shim_post_send(struct ibv_qp *verbs, struct ibv_send_wr *wr, struct ibv_send
 		return shim_context_of_verbs(verbs->context)->ops.post_send(verbs, wr, bad);
 
 	const bool as_owner = shim_lock(&qp->send.lock, shim_batch_abandoned);
-	const uint64_t ticks = shim_begin(qp->send.last_ticks);
-	const uint16_t index = shim_send_position(qp, ticks);
+	const uint16_t index = shim_begin_post(qp);
+
+	return end_post(qp, index, wr, bad, qp->post_send(verbs, wr, bad), as_owner);
+}
+
+int shim_post_send(struct ibv_qp *verbs, struct ibv_send_wr *wr, struct ibv_send_wr **bad)
+{
+	struct shim_qp *qp = shim_find_first(verbs);
+
+	if (mt_unlikely(!qp) || mt_unlikely(!shim_lock_as_owner(&qp->send.lock)))
+		return post_in_general(verbs, wr, bad);
+	if (mt_unlikely(!shim_begin_usual_post(qp))) {
+		shim_unlock(&qp->send.lock, true);
+		return post_in_general(verbs, wr, bad);
+	}
+
+	const uint16_t index = atomic_load_explicit(&qp->send.position, memory_order_relaxed);
 	const int ret = qp->post_send(verbs, wr, bad);
 
-	record_sends(qp, index, ticks, wr, mt_likely(!ret) ? NULL : bad && *bad ? *bad : wr);
-	shim_end();
-	shim_unlock(&qp->send.lock, as_owner);
-	return mt_likely(!ret) ?
-		       0 :
-		       shim_refused_post(&qp->object, "ibv_post_send", bad ? *bad : NULL, ret);
+	if (mt_unlikely(ret) || mt_unlikely(!wr) || mt_unlikely(wr->next) ||
+	    mt_unlikely(!shim_end_usual_post(qp, index, &wr->wr_id, wr->opcode)))
+		return end_post(qp, index, wr, bad, ret, true);
+	shim_unlock(&qp->send.lock, true);
+	return 0;
 }
 
 int shim_bind_mw(struct ibv_qp *verbs, struct ibv_mw *mw, struct ibv_mw_bind *bind)
@@ -111,11 +140,10 @@ int shim_bind_mw(struct ibv_qp *verbs, struct ibv_mw *mw, struct ibv_mw_bind *bi
 		.send_flags = bind->send_flags,
 	};
 	const bool as_owner = shim_lock(&qp->send.lock, shim_batch_abandoned);
-	const uint64_t ticks = shim_begin(qp->send.last_ticks);
-	const uint16_t index = shim_send_position(qp, ticks);
+	const uint16_t index = shim_begin_post(qp);
 	const int ret = context->ops.bind_mw(verbs, mw, bind);
 
-	record_sends(qp, index, ticks, &wr, ret ? &wr : NULL);
+	record_sends(qp, index, qp->send.last_ticks, &wr, ret ? &wr : NULL);
 	shim_end();
 	shim_unlock(&qp->send.lock, as_owner);
 	return ret;
