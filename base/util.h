@@ -18,6 +18,8 @@
 #define mt_likely(condition) __builtin_expect(!!(condition), 1)
 #define mt_unlikely(condition) __builtin_expect(!!(condition), 0)
 
+#define MT_CACHE_LINE_BYTES 64
+
 #define MT_NS_PER_S INT64_C(1000000000)
 #define MT_NS_PER_MS INT64_C(1000000)
 #define MT_NS_PER_US INT64_C(1000)

@@ -2,11 +2,13 @@
 #ifndef MT_CAPTURE_INPUT_H
 #define MT_CAPTURE_INPUT_H
 
+#include "base/pool.h"
 #include "base/stream.h"
 #include "trace/source.h"
 
 struct mt_input_options {
 	const volatile sig_atomic_t *follow_until; /* see mt_stream_open() */
+	struct mt_pool *pool; /* for reading ahead; may be NULL */
 	bool reopen; /* spool pipes, so that the inputs can be opened more than once */
 	bool names_only; /* the caller opens the files itself, so none is looked into */
 	bool is_listed; /* the paths are what a directory holds: nobody named them */
@@ -26,6 +28,7 @@ int mt_inputs_new(const char *const *paths, size_t count, const struct mt_input_
 		  struct mt_inputs **inputs, struct mt_error *err);
 /* Merges the files by host time. The source must be closed before the inputs are freed. */
 int mt_inputs_open(struct mt_inputs *inputs, struct mt_source **source, struct mt_error *err);
+/* The same, in batches where that delays nothing. One of its sources may be open at a time. */
 struct mt_source_factory mt_inputs_factory(struct mt_inputs *inputs);
 size_t mt_inputs_count(const struct mt_inputs *inputs);
 const char *mt_inputs_path(const struct mt_inputs *inputs, size_t nth);

@@ -9,6 +9,7 @@
 #include "base/out.h"
 #include "base/outfile.h"
 #include "base/rawfile.h"
+#include "capture/ahead.h"
 #include "capture/collector/flight_folder.h"
 
 #define DEPTH_MAX 16
@@ -213,9 +214,24 @@ void mt_inputs_free(struct mt_inputs *inputs)
 	free(inputs);
 }
 
+/* What a pipe or a followed file has given must be shown before more comes. */
+static bool may_wait(const struct mt_inputs *inputs)
+{
+	struct stat info;
+
+	for (size_t i = 0; i < inputs->files.count; i++) {
+		const struct mt_input_file *file = &inputs->files.items[i];
+
+		if (file->spool_fd < 0 && !file->from_directory &&
+		    (stat_input(file->path, &info) || !S_ISREG(info.st_mode)))
+			return true;
+	}
+	return inputs->options.follow_until;
+}
+
 static int open_again(void *arg, struct mt_source **source, struct mt_error *err)
 {
-	return mt_inputs_open(arg, source, err);
+	return may_wait(arg) ? mt_inputs_open(arg, source, err) : mt_ahead_open(arg, source, err);
 }
 
 struct mt_source_factory mt_inputs_factory(struct mt_inputs *inputs)

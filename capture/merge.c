@@ -407,7 +407,7 @@ int mt_inputs_open(struct mt_inputs *inputs, struct mt_source **source, struct m
 		free(merge);
 		return mt_fail_memory(err);
 	}
-	merge->source = (struct mt_source){ merge_next, merge_close };
+	merge->source = (struct mt_source){ .next = merge_next, .close = merge_close };
 	merge->inputs = inputs;
 	merge->first_reading = !inputs->readings++;
 	for (uint32_t i = 0; i < count; i++)

@@ -32,7 +32,7 @@ int mt_input_open_path(const char *path, struct mt_source **source, struct mt_er
 
 	if (!own)
 		return mt_fail_memory(err);
-	own->source = (struct mt_source){ next, close_source };
+	own->source = (struct mt_source){ .next = next, .close = close_source };
 	ret = mt_inputs_new(&path, 1, &quiet, &own->inputs, err);
 	if (!ret)
 		ret = mt_inputs_open(own->inputs, &own->inner, err);

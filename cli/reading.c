@@ -12,6 +12,7 @@
 static struct mt_filter filter;
 static struct mt_join_options join_options = { .filter = &filter };
 static bool strict, follow;
+static uint32_t workers;
 static const char *muted_note;
 
 static struct {
@@ -133,6 +134,13 @@ const struct cli_option cli_reading_options[] = {
 	  .target = &join_options.max_pending_bytes,
 	  .min = 1,
 	  .help = "the memory for requests that wait for their completions [128M, and 4M for each]" },
+	{ .name = "workers",
+	  .value = "N",
+	  .parse = cli_u32,
+	  .target = &workers,
+	  .min = 1,
+	  .max = MT_WORKERS_MAX,
+	  .help = "read with up to this many threads; the result is the same [the usable cores]" },
 	{ .name = "strict",
 	  .parse = cli_flag,
 	  .target = &strict,
@@ -149,8 +157,18 @@ const struct cli_option cli_follow_options[] = {
 	{ NULL },
 };
 
+struct mt_pool *cli_pool(void)
+{
+	if (!workers)
+		workers = MT_MIN(mt_usable_cores(), MT_WORKERS_MAX);
+	if (!join_options.pool)
+		join_options.pool = mt_pool_new(workers);
+	return join_options.pool;
+}
+
 const struct mt_join_options *cli_join_options(void)
 {
+	cli_pool();
 	return &join_options;
 }
 
@@ -231,6 +249,7 @@ struct mt_input_options cli_input_options(void)
 	cli_allow_many_files();
 	return (struct mt_input_options){
 		.follow_until = follow ? cli_catch_stop() : NULL,
+		.pool = cli_pool(),
 		.note = print_note,
 		.loss = print_loss,
 		.skipped = print_skipped,

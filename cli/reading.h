@@ -6,12 +6,14 @@
 #include "cli/cli.h"
 #include "decode/pass.h"
 
-/* The filters, --clock-khz, --timestamp-format, the limits and --strict. */
+/* The filters, --clock-khz, --timestamp-format, the limits, --workers and --strict. */
 extern const struct cli_option cli_reading_options[];
 /* --follow. */
 extern const struct cli_option cli_follow_options[];
 
-/* What the user gave, with the filter. */
+/* The threads of --workers, or NULL for one. */
+struct mt_pool *cli_pool(void);
+/* What the user gave, with the filter and that pool. */
 const struct mt_join_options *cli_join_options(void);
 /* Makes --from and --to judge a receive by its completion. */
 void cli_time_receives_by_completion(void);

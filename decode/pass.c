@@ -11,6 +11,7 @@ struct member {
 struct mt_pass {
 	struct mt_join *join;
 	const struct mt_filter *filter;
+	struct mt_pool *pool;
 	size_t count;
 	struct member members[ANALYSES_MAX]; /* each after the one that it uses */
 };
@@ -69,6 +70,7 @@ int mt_pass_new(const struct mt_join_options *options, struct mt_pass **result,
 	}
 	if (options && !mt_filter_is_empty(options->filter))
 		pass->filter = options->filter;
+	pass->pool = options ? options->pool : NULL;
 	*result = pass;
 	return 0;
 }
@@ -99,6 +101,7 @@ int mt_pass_add(struct mt_pass *pass, const struct mt_analysis_ops *ops, void *a
 		.ops = ops,
 		.join = pass->join,
 		.filter = pass->filter,
+		.pool = pass->pool,
 		.used = used,
 		.arg = arg,
 		.queue_at = mt_join_extend_queues(pass->join, ops->queue_bytes),
@@ -133,13 +136,14 @@ static int push_all(struct mt_pass *pass, struct mt_source *source,
 		    const volatile sig_atomic_t *stop, struct mt_error *err)
 {
 	for (;;) {
-		const struct mt_record *record;
-		int ret = source->next(source, &record, err);
+		const struct mt_record *records;
+		int ret = (source->next_batch ? source->next_batch : source->next)(source, &records,
+										   err);
 
 		if (mt_unlikely(stop && *stop) && ret > 0)
 			return mt_fail(err, EINTR, "interrupted while reading");
-		if (mt_likely(ret == 1))
-			ret = mt_pass_push(pass, record, 1, err);
+		if (mt_likely(ret > 0))
+			ret = mt_pass_push(pass, records, (size_t)ret, err);
 		else if (ret == -EAGAIN)
 			ret = on_idle(pass, err);
 		else if (!ret)

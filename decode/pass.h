@@ -49,6 +49,7 @@ struct mt_analysis {
 	const struct mt_analysis_ops *ops;
 	const struct mt_join *join;
 	const struct mt_filter *filter; /* NULL if all is selected */
+	struct mt_pool *pool; /* may be NULL */
 	const struct mt_analysis *used; /* see uses */
 	void *arg; /* of mt_pass_add() */
 	size_t queue_at, request_at;

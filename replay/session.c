@@ -24,12 +24,12 @@ static int run(const struct mt_replay_config *session, struct mt_endpoint *endpo
 	if (!ret && session->ready)
 		session->ready(session->arg, endpoint);
 	if (!ret)
-		ret = mt_pool_new(endpoint, scripts, session->threads, &pool, err);
+		ret = mt_worker_pool_new(endpoint, scripts, session->threads, &pool, err);
 	if (ret)
 		return ret;
 	ret = channel ? start_together(channel, err) : 0;
 	if (ret)
-		mt_pool_finish(pool, grade);
+		mt_worker_pool_finish(pool, grade);
 	else
 		mt_watch(pool, endpoint, channel, session, grade);
 	return ret;

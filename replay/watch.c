@@ -21,7 +21,7 @@ struct watch {
 	const struct mt_replay_config *session;
 	struct mt_endpoint *endpoint;
 	struct mt_worker_pool *pool; /* NULL once it is finished */
-	struct mt_pool_state state;
+	struct mt_worker_pool_state state;
 	struct mt_grade *grade;
 	uint64_t now_ns, idle_ns;
 
@@ -55,7 +55,7 @@ static int hear(struct watch *watch, struct mt_error *err)
 	for (uint32_t i = 0; i < whole->credit_count; i++)
 		watch->endpoint->rqs[whole->credits[i].rq].granted = whole->credits[i].count;
 	if (watch->pool)
-		mt_pool_set_peer_phase(watch->pool, whole->phase);
+		mt_worker_pool_set_peer_phase(watch->pool, whole->phase);
 	return 0;
 }
 
@@ -64,7 +64,7 @@ static int listen_a_while(struct watch *watch, struct mt_error *err)
 {
 	struct pollfd fds[] = {
 		{ .fd = watch->channel ? watch->channel->fd : -1, .events = POLLIN },
-		{ .fd = watch->pool ? mt_pool_fd(watch->pool) : -1, .events = POLLIN }
+		{ .fd = watch->pool ? mt_worker_pool_fd(watch->pool) : -1, .events = POLLIN }
 	};
 	uint64_t step_ns;
 
@@ -156,7 +156,7 @@ static int watch_pool(struct watch *watch, struct mt_error *err)
 		const uint64_t progress = watch->state.progress;
 
 		ret = listen_a_while(watch, err);
-		watch->state = mt_pool_state(watch->pool);
+		watch->state = mt_worker_pool_state(watch->pool);
 		if (watch->state.progress != progress)
 			watch->idle_ns = 0;
 		if (!ret && watch->channel && !watch->all_done)
@@ -225,10 +225,10 @@ void mt_watch(struct mt_worker_pool *pool, struct mt_endpoint *endpoint, struct 
 	if (channel)
 		channel->stop = NULL; /* a stop is told to the coordinator, with the grade so far */
 	if (!ret) {
-		mt_pool_start(pool);
+		mt_worker_pool_start(pool);
 		ret = watch_pool(&watch, &err);
 	}
-	mt_pool_finish(pool, grade);
+	mt_worker_pool_finish(pool, grade);
 	watch.pool = NULL;
 	if (ret > 0) {
 		describe_stall(&watch, &err);

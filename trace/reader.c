@@ -353,7 +353,7 @@ int mt_trace_open(struct mt_stream *stream, const struct mt_source_context *cont
 
 	if (!reader)
 		return mt_fail_memory(err);
-	reader->source = (struct mt_source){ reader_next, reader_close };
+	reader->source = (struct mt_source){ .next = reader_next, .close = reader_close };
 	reader->context = *context;
 	reader->stream = stream;
 	reader->zstd = ZSTD_createDCtx();

@@ -1,4 +1,4 @@
-/* A source gives records in order, one at a time. */
+/* A source gives records in order. */
 #ifndef MT_TRACE_SOURCE_H
 #define MT_TRACE_SOURCE_H
 
@@ -16,6 +16,9 @@ struct mt_source {
 	int (*next)(struct mt_source *source, const struct mt_record **record,
 		    struct mt_error *err);
 	void (*close)(struct mt_source *source);
+	/* May be NULL. As next, but gives an array of records, and returns how many. */
+	int (*next_batch)(struct mt_source *source, const struct mt_record **records,
+			  struct mt_error *err);
 };
 
 /* What the reader of one input is given. It keeps a copy. */

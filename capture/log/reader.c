@@ -250,7 +250,7 @@ int mt_log_open(struct mt_stream *stream, const struct mt_source_context *contex
 		free(reader);
 		return ret;
 	}
-	reader->source = (struct mt_source){ reader_next, reader_close };
+	reader->source = (struct mt_source){ .next = reader_next, .close = reader_close };
 	reader->context = *context;
 	reader->stream = stream;
 	*source = &reader->source;

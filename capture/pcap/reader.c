@@ -189,7 +189,7 @@ int mt_pcap_open(struct mt_stream *stream, const struct mt_source_context *conte
 
 	if (!reader)
 		return mt_fail_memory(err);
-	reader->source = (struct mt_source){ next, close_reader };
+	reader->source = (struct mt_source){ .next = next, .close = close_reader };
 	reader->stream = stream;
 	ret = open_file(reader, err);
 	if (!ret)

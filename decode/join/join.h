@@ -2,6 +2,7 @@
 #ifndef MT_DECODE_JOIN_JOIN_H
 #define MT_DECODE_JOIN_JOIN_H
 
+#include "base/pool.h"
 #include "decode/filter.h"
 #include "trace/source.h"
 
@@ -31,6 +32,7 @@ enum mt_stamp_format {
 
 struct mt_join_options {
 	const struct mt_filter *filter; /* may be NULL; the hooks see only what it selects */
+	struct mt_pool *pool; /* for the analyses; may be NULL */
 	uint64_t clock_khz; /* overrides the trace's; 0 if not given */
 	uint64_t fallback_khz; /* for when neither gives a rate; see mt_join_notes */
 	uint32_t max_queues, max_regions; /* 0 for the default */

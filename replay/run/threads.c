@@ -215,8 +215,8 @@ static int equip(struct mt_worker_pool *pool, struct mt_scripts *scripts, uint32
 	return ret ? ret : start_threads(pool, err);
 }
 
-int mt_pool_new(struct mt_endpoint *endpoint, struct mt_scripts *scripts, uint32_t threads_max,
-		struct mt_worker_pool **result, struct mt_error *err)
+int mt_worker_pool_new(struct mt_endpoint *endpoint, struct mt_scripts *scripts,
+		       uint32_t threads_max, struct mt_worker_pool **result, struct mt_error *err)
 {
 	struct mt_worker_pool *pool = calloc(1, sizeof(*pool));
 	int ret;
@@ -228,7 +228,7 @@ int mt_pool_new(struct mt_endpoint *endpoint, struct mt_scripts *scripts, uint32
 	if (ret) {
 		struct mt_grade unused = { 0 };
 
-		mt_pool_finish(pool, &unused);
+		mt_worker_pool_finish(pool, &unused);
 		mt_grade_free(&unused);
 		return ret;
 	}
@@ -236,23 +236,23 @@ int mt_pool_new(struct mt_endpoint *endpoint, struct mt_scripts *scripts, uint32
 	return 0;
 }
 
-void mt_pool_start(struct mt_worker_pool *pool)
+void mt_worker_pool_start(struct mt_worker_pool *pool)
 {
 	pool->go = true;
 }
 
-int mt_pool_fd(const struct mt_worker_pool *pool)
+int mt_worker_pool_fd(const struct mt_worker_pool *pool)
 {
 	return pool->done_fd;
 }
 
-struct mt_pool_state mt_pool_state(const struct mt_worker_pool *pool)
+struct mt_worker_pool_state mt_worker_pool_state(const struct mt_worker_pool *pool)
 {
 	/* done is read first, so that nothing which follows is older than it. */
 	const bool done = !pool->running;
-	struct mt_pool_state state = { .phase = pool->phase,
-				       .done = done,
-				       .failed = pool->first_failed };
+	struct mt_worker_pool_state state = { .phase = pool->phase,
+					      .done = done,
+					      .failed = pool->first_failed };
 
 	for (size_t i = 0; i < pool->workers.count; i++) {
 		const struct mt_worker *worker = pool->workers.items[i];
@@ -264,7 +264,7 @@ struct mt_pool_state mt_pool_state(const struct mt_worker_pool *pool)
 	return state;
 }
 
-void mt_pool_set_peer_phase(struct mt_worker_pool *pool, uint64_t phase)
+void mt_worker_pool_set_peer_phase(struct mt_worker_pool *pool, uint64_t phase)
 {
 	pool->peer_phase = phase;
 }
@@ -283,7 +283,7 @@ static void add_to_grade(struct mt_worker *worker, struct mt_grade *grade)
 		mt_grade_end(grade, MT_BROKEN, &err);
 }
 
-void mt_pool_finish(struct mt_worker_pool *pool, struct mt_grade *grade)
+void mt_worker_pool_finish(struct mt_worker_pool *pool, struct mt_grade *grade)
 {
 	const struct mt_endpoint *endpoint = pool->endpoint;
 

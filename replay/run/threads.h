@@ -8,7 +8,7 @@
 
 struct mt_worker_pool;
 
-struct mt_pool_state {
+struct mt_worker_pool_state {
 	uint64_t progress; /* grows while anything is posted, completes, or waits for its time */
 	uint64_t requests;
 	uint64_t burst_bytes; /* the most that has had to move for one completion */
@@ -18,14 +18,14 @@ struct mt_pool_state {
 };
 
 /* Returns with the threads waiting to start. threads_max is 0 for as many as there are cores. */
-int mt_pool_new(struct mt_endpoint *endpoint, struct mt_scripts *scripts, uint32_t threads_max,
-		struct mt_worker_pool **pool, struct mt_error *err);
-void mt_pool_start(struct mt_worker_pool *pool);
+int mt_worker_pool_new(struct mt_endpoint *endpoint, struct mt_scripts *scripts,
+		       uint32_t threads_max, struct mt_worker_pool **pool, struct mt_error *err);
+void mt_worker_pool_start(struct mt_worker_pool *pool);
 /* Becomes readable when the last thread ends. */
-int mt_pool_fd(const struct mt_worker_pool *pool);
-struct mt_pool_state mt_pool_state(const struct mt_worker_pool *pool);
-void mt_pool_set_peer_phase(struct mt_worker_pool *pool, uint64_t phase);
+int mt_worker_pool_fd(const struct mt_worker_pool *pool);
+struct mt_worker_pool_state mt_worker_pool_state(const struct mt_worker_pool *pool);
+void mt_worker_pool_set_peer_phase(struct mt_worker_pool *pool, uint64_t phase);
 /* Stops the threads, adds what they did to the grade, and frees the pool. */
-void mt_pool_finish(struct mt_worker_pool *pool, struct mt_grade *grade);
+void mt_worker_pool_finish(struct mt_worker_pool *pool, struct mt_grade *grade);
 
 #endif

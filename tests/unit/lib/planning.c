@@ -90,7 +90,9 @@ static int plan_from(struct mt_source_factory factory, struct mt_plan_options op
 int planning_plan(const struct call *calls, size_t count, struct mt_plan_options options,
 		  struct mt_plan *plan, struct mt_error *err)
 {
-	struct teller teller = { .source = { tell, start_over }, .calls = calls, .count = count };
+	struct teller teller = { .source = { .next = tell, .close = start_over },
+				 .calls = calls,
+				 .count = count };
 
 	return plan_from((struct mt_source_factory){ open_planning, &teller.source }, options, plan,
 			 err);

@@ -1,0 +1,253 @@
+#include "capture/ahead.h"
+
+#include "base/pool.h"
+
+/* A batch for another thread must outweigh waking it. One's own should stay in the cache. */
+#define SHARED_BATCH_RECORDS 8192
+#define OWN_BATCH_RECORDS 256
+#define USUAL_DATA_BYTES 64
+
+enum message_kind {
+	MESSAGE_NOTE,
+	MESSAGE_LOSS,
+	MESSAGE_SKIPPED
+};
+
+/* A call of one of the options' callbacks, kept until its turn. */
+struct message {
+	enum message_kind kind;
+	size_t before; /* the record of its batch that it precedes */
+	char *input, *text;
+	bool from_directory;
+};
+
+struct batch {
+	struct mt_record *records;
+	uint8_t *data;
+	size_t count;
+	MT_VEC(struct message) messages;
+	int status; /* 1 if more batches follow; else what the inputs' next() gave */
+	struct mt_error err;
+};
+
+struct ahead {
+	struct mt_source source;
+	struct mt_inputs *inputs;
+	struct mt_input_options options; /* the inputs' own, whose callbacks this stands in for */
+	size_t batch_records;
+	struct batch *current;
+	size_t records_given, messages_given; /* of current */
+
+	/* The task's, while it runs. */
+	_Alignas(MT_CACHE_LINE_BYTES) struct mt_task task;
+	struct mt_source *merged;
+	struct batch *filling;
+	bool out_of_memory;
+
+	struct batch batches[2];
+};
+
+static void keep_message(struct ahead *ahead, enum message_kind kind, const char *input,
+			 const char *text, bool from_directory)
+{
+	struct message *message = mt_vec_push(&ahead->filling->messages);
+
+	if (message)
+		*message = (struct message){ kind, ahead->filling->count, strdup(input),
+					     strdup(text), from_directory };
+	ahead->out_of_memory |= !message || !message->input || !message->text;
+}
+
+static void keep_note(void *arg, const char *input, const char *text)
+{
+	keep_message(arg, MESSAGE_NOTE, input, text, false);
+}
+
+/* The record is the next one of the batch. */
+static void keep_loss(void *arg, const char *input, const struct mt_record *record)
+{
+	(void)record;
+	keep_message(arg, MESSAGE_LOSS, input, "", false);
+}
+
+static void keep_skipped(void *arg, const char *reason, bool from_directory)
+{
+	keep_message(arg, MESSAGE_SKIPPED, "", reason, from_directory);
+}
+
+static void give_message(const struct ahead *ahead, const struct message *message)
+{
+	const struct mt_input_options *options = &ahead->options;
+
+	if (message->kind == MESSAGE_NOTE && options->note)
+		options->note(options->arg, message->input, message->text);
+	else if (message->kind == MESSAGE_LOSS && options->loss)
+		options->loss(options->arg, message->input,
+			      &ahead->current->records[message->before]);
+	else if (message->kind == MESSAGE_SKIPPED && options->skipped)
+		options->skipped(options->arg, message->text, message->from_directory);
+}
+
+static void clear_messages(struct batch *batch)
+{
+	for (size_t i = 0; i < batch->messages.count; i++) {
+		free(batch->messages.items[i].input);
+		free(batch->messages.items[i].text);
+	}
+	batch->messages.count = 0;
+}
+
+static void fill(struct mt_task *task)
+{
+	struct ahead *ahead = MT_CONTAINER(task, struct ahead, task);
+	struct mt_source *merged = ahead->merged;
+	struct batch *batch = ahead->filling;
+	const size_t most = ahead->batch_records;
+	const uint8_t *const full = batch->data + most * USUAL_DATA_BYTES;
+	uint8_t *data = batch->data;
+	const struct mt_record *record;
+	int ret = 1;
+
+	clear_messages(batch);
+	for (batch->count = 0; batch->count < most && data <= full; batch->count++) {
+		ret = merged->next(merged, &record, &batch->err);
+		if (mt_unlikely(ret != 1))
+			break;
+		batch->records[batch->count] = *record;
+		batch->records[batch->count].data = data;
+		if (record->size)
+			data = mempcpy(data, record->data, record->size);
+	}
+	batch->status = ret;
+	if (ahead->out_of_memory) {
+		clear_messages(batch);
+		batch->count = 0;
+		batch->status = mt_fail_memory(&batch->err);
+	}
+}
+
+/* Makes the next batch current, and starts on the one after it. */
+static void turn(struct ahead *ahead)
+{
+	struct mt_pool *pool = ahead->options.pool;
+	struct batch *spent = ahead->current;
+
+	ahead->records_given = ahead->messages_given = 0;
+	if (!pool) {
+		fill(&ahead->task);
+		return;
+	}
+	mt_pool_wait(pool, &ahead->task);
+	ahead->current = ahead->filling;
+	ahead->filling = spent;
+	if (ahead->current->status == 1)
+		mt_pool_submit(pool, &ahead->task);
+}
+
+/* Gives the messages that are due. Returns how many records follow before the next, or the end. */
+static int advance(struct ahead *ahead, struct mt_error *err)
+{
+	for (;; turn(ahead)) {
+		const struct batch *batch = ahead->current;
+
+		for (; ahead->messages_given < batch->messages.count; ahead->messages_given++) {
+			const struct message *message =
+				&batch->messages.items[ahead->messages_given];
+
+			if (message->before > ahead->records_given)
+				return (int)(message->before - ahead->records_given);
+			give_message(ahead, message);
+		}
+		if (ahead->records_given < batch->count)
+			return (int)(batch->count - ahead->records_given);
+		if (batch->status < 0)
+			*err = batch->err;
+		if (batch->status != 1)
+			return batch->status;
+	}
+}
+
+static int ahead_next_batch(struct mt_source *source, const struct mt_record **records,
+			    struct mt_error *err)
+{
+	struct ahead *ahead = MT_CONTAINER(source, struct ahead, source);
+	const int count = advance(ahead, err);
+
+	*records = &ahead->current->records[ahead->records_given];
+	ahead->records_given += (size_t)MT_MAX(count, 0);
+	return count;
+}
+
+static int ahead_next(struct mt_source *source, const struct mt_record **record,
+		      struct mt_error *err)
+{
+	struct ahead *ahead = MT_CONTAINER(source, struct ahead, source);
+	const int count = advance(ahead, err);
+
+	if (count <= 0)
+		return count;
+	*record = &ahead->current->records[ahead->records_given++];
+	return 1;
+}
+
+static void ahead_close(struct mt_source *source)
+{
+	struct ahead *ahead = MT_CONTAINER(source, struct ahead, source);
+
+	mt_pool_wait(ahead->options.pool, &ahead->task);
+	if (ahead->merged)
+		ahead->merged->close(ahead->merged);
+	ahead->inputs->options = ahead->options;
+	for (size_t i = 0; i < MT_COUNT(ahead->batches); i++) {
+		clear_messages(&ahead->batches[i]);
+		free(ahead->batches[i].messages.items);
+		free(ahead->batches[i].records);
+		free(ahead->batches[i].data);
+	}
+	free(ahead);
+}
+
+/* It starts as one that is spent. False when out of memory. */
+static bool start_batch(struct batch *batch, size_t records)
+{
+	batch->status = 1;
+	batch->records = malloc(records * sizeof(*batch->records));
+	batch->data = malloc(records * USUAL_DATA_BYTES + MT_RECORD_BYTES_MAX);
+	return batch->records && batch->data;
+}
+
+int mt_ahead_open(struct mt_inputs *inputs, struct mt_source **source, struct mt_error *err)
+{
+	struct mt_pool *pool = inputs->options.pool;
+	struct ahead *ahead = aligned_alloc(_Alignof(struct ahead), sizeof(*ahead));
+	int ret;
+
+	if (!ahead)
+		return mt_fail_memory(err);
+	*ahead = (struct ahead){
+		.source = { ahead_next, ahead_close, ahead_next_batch },
+		.inputs = inputs,
+		.options = inputs->options,
+		.batch_records = pool ? SHARED_BATCH_RECORDS : OWN_BATCH_RECORDS,
+		.current = &ahead->batches[0],
+		.task.run = fill,
+		.filling = &ahead->batches[pool ? 1 : 0],
+	};
+	inputs->options.note = keep_note;
+	inputs->options.loss = keep_loss;
+	inputs->options.skipped = keep_skipped;
+	inputs->options.arg = ahead;
+	if (start_batch(ahead->current, ahead->batch_records) &&
+	    (!pool || start_batch(ahead->filling, ahead->batch_records)))
+		ret = mt_inputs_open(inputs, &ahead->merged, err);
+	else
+		ret = mt_fail_memory(err);
+	if (ret) {
+		ahead_close(&ahead->source);
+		return ret;
+	}
+	if (pool)
+		mt_pool_submit(pool, &ahead->task);
+	*source = (struct mt_source *)ahead;
+	return 0;
+}
