@@ -1,49 +1,11 @@
 #include "trace/unpack.h"
 
 #include "base/arch.h"
-#include "trace/format.h"
 #include "trace/schema.h"
-#include "trace/transpose.h"
+#include "trace/unpacker.h"
 
 /* Rows are put together a few at a time, so that a block never stands in memory at full size. */
 #define BATCH_ROWS 32
-
-struct group {
-	uint8_t kind;
-	uint32_t size, streams;
-	struct mt_matrix firsts, records;
-	const uint8_t *first_columns, *record_columns;
-	size_t uses; /* by the order column */
-	size_t taken;
-	uint8_t *batch;
-};
-
-struct origin {
-	const struct mt_origin *origin;
-	uint64_t timestamp;
-	uint8_t fold;
-};
-
-struct stream {
-	struct group *group;
-	struct origin *origin;
-	struct stream *leader;
-	uint8_t *last;
-	uint32_t number, generation;
-	uint16_t next_index;
-};
-
-struct mt_unpacker {
-	bool vector;
-	MT_VEC(struct origin) origins;
-	MT_VEC(struct group) groups;
-	MT_VEC(struct stream) streams;
-	MT_VEC(uint8_t) rows; /* each stream's last, and each group's batch */
-	const uint8_t *order_low, *order_high;
-	uint32_t count, at;
-	uint64_t host_ns;
-	struct mt_record record;
-};
 
 struct cursor {
 	const uint8_t *at;
@@ -96,7 +58,7 @@ static int malformed(struct mt_error *err, const char *part)
 }
 
 static int load_origin(struct cursor *cursor, const struct mt_source_context *context,
-		       struct origin *origin, struct mt_error *err)
+		       struct mt_block_origin *origin, struct mt_error *err)
 {
 	struct mt_stored_origin stored;
 	struct mt_origin like = { 0 };
@@ -112,7 +74,7 @@ static int load_origin(struct cursor *cursor, const struct mt_source_context *co
 	like.rank = stored.rank;
 	like.flags = stored.flags;
 	like.method = stored.method;
-	*origin = (struct origin){ .timestamp = stored.timestamp };
+	*origin = (struct mt_block_origin){ .timestamp = stored.timestamp };
 	return mt_source_origin(context, &like, &origin->origin, err);
 }
 
@@ -126,7 +88,7 @@ static const uint8_t *load_matrix(struct cursor *cursor, struct mt_matrix *matri
 }
 
 static bool load_group(const struct mt_unpacker *unpacker, struct cursor *cursor,
-		       struct group *group)
+		       struct mt_block_group *group)
 {
 	struct mt_group_header header;
 
@@ -135,7 +97,7 @@ static bool load_group(const struct mt_unpacker *unpacker, struct cursor *cursor
 	    !header.streams || header.streams > header.records ||
 	    (mt_schema_of(header.kind) && !mt_record_size_ok(header.kind, header.size)))
 		return false;
-	*group = (struct group){
+	*group = (struct mt_block_group){
 		.kind = (uint8_t)header.kind,
 		.size = header.size,
 		.streams = header.streams,
@@ -148,7 +110,7 @@ static bool load_group(const struct mt_unpacker *unpacker, struct cursor *cursor
 	return group->record_columns;
 }
 
-static size_t working_bytes(const struct group *group)
+static size_t working_bytes(const struct mt_block_group *group)
 {
 	return group->firsts.width * group->streams +
 	       group->records.width * MT_MIN(group->records.height, BATCH_ROWS);
@@ -159,7 +121,7 @@ static int load_groups(struct mt_unpacker *unpacker, struct cursor *cursor, stru
 	size_t streams = 0, full_bytes = 0, needed_bytes = 0;
 
 	for (size_t i = 0; i < unpacker->groups.count; i++) {
-		struct group *group = &unpacker->groups.items[i];
+		struct mt_block_group *group = &unpacker->groups.items[i];
 
 		if (!load_group(unpacker, cursor, group))
 			return malformed(err, "groups");
@@ -173,7 +135,7 @@ static int load_groups(struct mt_unpacker *unpacker, struct cursor *cursor, stru
 	return mt_vec_reserve(&unpacker->rows, needed_bytes) ? 0 : mt_fail_memory(err);
 }
 
-static bool load_streams(struct mt_unpacker *unpacker, struct group *group, uint8_t *rows)
+static bool load_streams(struct mt_unpacker *unpacker, struct mt_block_group *group, uint8_t *rows)
 {
 	const size_t width = group->firsts.width;
 
@@ -187,7 +149,7 @@ static bool load_streams(struct mt_unpacker *unpacker, struct group *group, uint
 		if (key.id >= unpacker->streams.count || key.leader >= unpacker->streams.count ||
 		    key.origin >= unpacker->origins.count || unpacker->streams.items[key.id].group)
 			return false;
-		unpacker->streams.items[key.id] = (struct stream){
+		unpacker->streams.items[key.id] = (struct mt_block_stream){
 			.group = group,
 			.origin = &unpacker->origins.items[key.origin],
 			.leader = &unpacker->streams.items[key.leader],
@@ -200,16 +162,10 @@ static bool load_streams(struct mt_unpacker *unpacker, struct group *group, uint
 	return true;
 }
 
-static inline size_t stream_id(const struct mt_unpacker *unpacker, uint32_t record)
-{
-	return unpacker->order_low[record] |
-	       (unpacker->order_high ? unpacker->order_high[record] << 8 : 0);
-}
-
 static bool check_order(struct mt_unpacker *unpacker, uint32_t records)
 {
 	for (uint32_t i = 0; i < records; i++) {
-		const size_t id = stream_id(unpacker, i);
+		const size_t id = mt_stream_id(unpacker, i);
 
 		if (id >= unpacker->streams.count)
 			return false;
@@ -237,7 +193,7 @@ static int load_header(struct mt_unpacker *unpacker, struct cursor *cursor, uint
 	unpacker->origins.count = header.origins;
 	unpacker->groups.count = header.groups;
 	unpacker->streams.count = header.streams;
-	memset(unpacker->streams.items, 0, header.streams * sizeof(struct stream));
+	memset(unpacker->streams.items, 0, header.streams * sizeof(struct mt_block_stream));
 	unpacker->host_ns = header.host_ns;
 	return 0;
 }
@@ -275,7 +231,7 @@ int mt_unpacker_load(struct mt_unpacker *unpacker, const uint8_t *body, size_t s
 	return 0;
 }
 
-static uint8_t *next_row(struct group *group)
+static uint8_t *next_row(struct mt_block_group *group)
 {
 	const size_t slot = group->taken % BATCH_ROWS;
 
@@ -287,7 +243,7 @@ static uint8_t *next_row(struct group *group)
 	return group->batch + slot * group->records.width;
 }
 
-static void restore_cqe(struct origin *origin, uint8_t transforms, uint8_t *cqe)
+static void restore_cqe(struct mt_block_origin *origin, uint8_t transforms, uint8_t *cqe)
 {
 	if (transforms & MT_STAMP_IS_STEP) {
 		origin->timestamp += mt_unzigzag(mt_le64(cqe + MT_CQE_STAMP_AT));
@@ -299,7 +255,7 @@ static void restore_cqe(struct origin *origin, uint8_t transforms, uint8_t *cqe)
 	}
 }
 
-static void restore_wqe(struct stream *leader, struct mt_row_head *head, uint8_t *wqe)
+static void restore_wqe(struct mt_block_stream *leader, struct mt_row_head *head, uint8_t *wqe)
 {
 	const uint16_t index = (uint16_t)(mt_wqe_index(wqe) + leader->next_index);
 
@@ -311,14 +267,14 @@ static void restore_wqe(struct stream *leader, struct mt_row_head *head, uint8_t
 
 const struct mt_record *mt_unpacker_next(struct mt_unpacker *unpacker)
 {
-	const struct stream *stream;
+	const struct mt_block_stream *stream;
 	struct mt_row_head *head;
-	struct group *group;
+	struct mt_block_group *group;
 	uint8_t *row, *last;
 
 	if (unpacker->at == unpacker->count)
 		return NULL;
-	stream = &unpacker->streams.items[stream_id(unpacker, unpacker->at++)];
+	stream = &unpacker->streams.items[mt_stream_id(unpacker, unpacker->at++)];
 	group = stream->group;
 	last = stream->last;
 	row = next_row(group);
