@@ -9,6 +9,9 @@
  *   star       The same with rank 0 as every rank's parent.
  *   alltoall   A send to every other rank, into its SRQ.
  *   butterfly  Recursive doubling, for a power of two of ranks.
+ *   pipeline   Each rank computes on a few parts in turn, forward and then backward.
+ *   stream     A pipeline that only goes forward, one part at each step.
+ *   server     Rank 0 is a parameter server, which computes while the others wait.
  */
 #include "tests/programs/lib/fixture.h"
 #include "tests/programs/lib/planted.h"
@@ -17,6 +20,7 @@
 #define RECEIVES_AHEAD 32
 #define FLAG_BYTES 4096 /* at the start of each buffer */
 #define FLAGS_PER_SIGNAL 8
+#define PIPELINE_PARTS 3
 
 static struct planted job;
 static struct fx_device device;
@@ -146,7 +150,7 @@ static void ring_step(long step)
 
 	for (int i = 0; i < 2 * (ranks - 1); i++) {
 		if (i == 1)
-			planted_within_step(&job, step);
+			planted_within_step(&job, step, progress);
 		rounds++;
 		post_receive(previous);
 		write_flag(previous);
@@ -161,7 +165,7 @@ static void flags_step(long step)
 {
 	for (int i = 0; i < 2 * (ranks - 1); i++) {
 		if (i == 1)
-			planted_within_step(&job, step);
+			planted_within_step(&job, step, progress);
 		rounds++;
 		send_data((job.rank + 1) % ranks, IBV_WR_RDMA_WRITE);
 		write_flag((job.rank + 1) % ranks);
@@ -186,7 +190,7 @@ static void tree_step(long step)
 	for (int child = job.rank + 1; child < ranks; child++)
 		if (ends[child].qp)
 			await_message(child);
-	planted_within_step(&job, step);
+	planted_within_step(&job, step, progress);
 	for (int parent = 0; parent < job.rank; parent++) {
 		if (!ends[parent].qp)
 			continue;
@@ -208,7 +212,7 @@ static void alltoall_step(long step)
 {
 	for (int i = 1; i < ranks; i++) {
 		if (i == ranks / 2)
-			planted_within_step(&job, step);
+			planted_within_step(&job, step, progress);
 		send_data((job.rank + i) % ranks, IBV_WR_SEND);
 	}
 	for (int i = 1; i < ranks; i++)
@@ -226,11 +230,57 @@ static void butterfly_step(long step)
 	CHECK(!(ranks & (ranks - 1)));
 	for (int bit = 1; bit < ranks; bit *= 2) {
 		if (bit == ranks / 2)
-			planted_within_step(&job, step);
+			planted_within_step(&job, step, progress);
 		send_data(job.rank ^ bit, IBV_WR_SEND);
 		await_message(job.rank ^ bit);
 		await_sends();
 	}
+}
+
+static bool are_adjacent(int a, int b)
+{
+	return abs(a - b) == 1;
+}
+
+static void pass_on(long step, int direction)
+{
+	const int from = job.rank - direction, to = job.rank + direction;
+
+	if (from >= 0 && from < ranks)
+		await_message(from);
+	planted_before_step(&job, step);
+	if (to >= 0 && to < ranks)
+		send_data(to, IBV_WR_SEND);
+	await_sends();
+}
+
+static void pipeline_step(long step)
+{
+	for (int part = 0; part < 2 * PIPELINE_PARTS; part++) {
+		if (part == 1)
+			planted_within_step(&job, step, progress);
+		pass_on(step, part < PIPELINE_PARTS ? 1 : -1);
+	}
+}
+
+static void stream_step(long step)
+{
+	planted_within_step(&job, step, progress);
+	pass_on(step, 1);
+}
+
+static void server_step(long step)
+{
+	for (int worker = 1; !job.rank && worker < ranks; worker++)
+		await_message(worker);
+	planted_before_step(&job, step);
+	planted_within_step(&job, step, progress);
+	for (int peer = 0; peer < ranks; peer++)
+		if (ends[peer].qp)
+			send_data(peer, IBV_WR_SEND);
+	if (job.rank)
+		await_message(0);
+	await_sends();
 }
 
 static const struct pattern {
@@ -238,13 +288,17 @@ static const struct pattern {
 	bool (*are_peers)(int a, int b);
 	void (*step)(long step);
 	bool posts_ahead, has_srq;
+	bool computes; /* within its step, and not before it */
 } patterns[] = {
-	{ "ring", are_neighbours, ring_step, false, false },
-	{ "flags", are_neighbours, flags_step, false, false },
-	{ "tree", are_parent_and_child, tree_step, true, false },
-	{ "star", are_hub_and_spoke, tree_step, true, false },
-	{ "alltoall", are_any_two, alltoall_step, true, true },
-	{ "butterfly", differ_in_one_bit, butterfly_step, true, false },
+	{ "ring", are_neighbours, ring_step, false, false, false },
+	{ "flags", are_neighbours, flags_step, false, false, false },
+	{ "tree", are_parent_and_child, tree_step, true, false, false },
+	{ "star", are_hub_and_spoke, tree_step, true, false, false },
+	{ "alltoall", are_any_two, alltoall_step, true, true, false },
+	{ "butterfly", differ_in_one_bit, butterfly_step, true, false, false },
+	{ "pipeline", are_adjacent, pipeline_step, true, false, true },
+	{ "stream", are_adjacent, stream_step, true, false, true },
+	{ "server", are_hub_and_spoke, server_step, true, true, true },
 	{ NULL },
 };
 
@@ -302,7 +356,8 @@ int main(int argc, char **argv)
 	connect_peers(pattern);
 	start_ms = planted_now_ms();
 	for (long step = 0; step < job.steps; step++) {
-		planted_before_step(&job, step);
+		if (!pattern->computes)
+			planted_before_step(&job, step);
 		pattern->step(step);
 	}
 	planted_report(&job, start_ms);

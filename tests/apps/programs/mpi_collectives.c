@@ -16,6 +16,13 @@ static void call(const char *name, const int *in, int *out, int count, int ranks
 		MPI_Allreduce(in, out, count * ranks, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
 }
 
+static void progress(void)
+{
+	int message;
+
+	MPI_Recv(&message, 1, MPI_INT, MPI_ANY_SOURCE, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+}
+
 int main(int argc, char **argv)
 {
 	struct planted job;
@@ -38,7 +45,7 @@ int main(int argc, char **argv)
 	for (long step = 0; step < job.steps; step++) {
 		planted_before_step(&job, step);
 		call(argv[1], buffers, buffers + (size_t)count * ranks, count, ranks);
-		planted_within_step(&job, step);
+		planted_within_step(&job, step, progress);
 		call(argv[1], buffers, buffers + (size_t)count * ranks, count, ranks);
 	}
 	planted_report(&job, start_ms);

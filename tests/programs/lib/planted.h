@@ -24,13 +24,25 @@ struct planted {
 	long bad; /* the rank that has the faults below */
 	long late_us; /* before each step */
 	long stall_us, stall_every; /* within every so many steps */
-	long hang_at, kill_at; /* within that step */
+	long hang_at, kill_at, exit_at; /* within that step; it exits with status 0 */
+	long spin_at; /* within that step it waits, polling, for a message that nobody sends */
 	int rank;
 };
 
 static inline struct planted planted_parse(int rank, int count, char **arguments)
 {
-	struct planted job = { 40, 256 << 10, 5000, 0, 50, -1, -1, 0, 20000, 0, -1, -1, rank };
+	struct planted job = { .steps = 40,
+			       .bytes = 256 << 10,
+			       .compute_us = 5000,
+			       .nap_us = 50,
+			       .pause_at = -1,
+			       .bad = -1,
+			       .stall_us = 20000,
+			       .hang_at = -1,
+			       .kill_at = -1,
+			       .exit_at = -1,
+			       .spin_at = -1,
+			       .rank = rank };
 	const struct {
 		const char *name;
 		long *value;
@@ -47,6 +59,8 @@ static inline struct planted planted_parse(int rank, int count, char **arguments
 		{ "stall_every=", &job.stall_every },
 		{ "hang_at=", &job.hang_at },
 		{ "kill_at=", &job.kill_at },
+		{ "exit_at=", &job.exit_at },
+		{ "spin_at=", &job.spin_at },
 	};
 	const size_t known = sizeof(names) / sizeof(*names);
 
@@ -84,12 +98,17 @@ static inline void planted_before_step(const struct planted *job, long step)
 		      (job->rank == job->bad ? job->late_us : 0));
 }
 
-static inline void planted_within_step(const struct planted *job, long step)
+/* progress polls once. */
+static inline void planted_within_step(const struct planted *job, long step, void (*progress)(void))
 {
 	if (job->rank != job->bad)
 		return;
 	while (step == job->hang_at)
 		pause();
+	while (step == job->spin_at)
+		progress();
+	if (step == job->exit_at)
+		exit(0);
 	if (step == job->kill_at)
 		raise(SIGKILL);
 	if (job->stall_every && step % job->stall_every == job->stall_every - 1)
