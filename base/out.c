@@ -36,11 +36,16 @@ void mt_out_init(struct mt_out *out, int fd, const char *name)
 	out->used = 0;
 }
 
-void mt_out_drain(struct mt_out *out)
+static void write_through(struct mt_out *out, const void *bytes, size_t size)
 {
 	if (!out->error)
-		out->error = -mt_write_all(out->fd, out->buffer, out->used);
-	out->drained_bytes += out->used;
+		out->error = -mt_write_all(out->fd, bytes, size);
+	out->drained_bytes += size;
+}
+
+void mt_out_drain(struct mt_out *out)
+{
+	write_through(out, out->buffer, out->used);
 	out->used = 0;
 }
 
@@ -59,15 +64,12 @@ int mt_out_flush(struct mt_out *out, struct mt_error *err)
 
 void mt_out_bytes(struct mt_out *out, const void *bytes, size_t size)
 {
-	const char *at = bytes;
-
-	while (size) {
-		const size_t piece = MT_MIN(size, MT_OUT_BYTES);
-
-		memcpy(mt_out_room(out, piece), at, piece);
-		out->used += piece;
-		at += piece;
-		size -= piece;
+	if (mt_unlikely(size > MT_OUT_BYTES)) {
+		mt_out_drain(out);
+		write_through(out, bytes, size);
+	} else if (size) {
+		memcpy(mt_out_room(out, size), bytes, size);
+		out->used += size;
 	}
 }
 
@@ -103,6 +105,10 @@ void mt_out_printf(struct mt_out *out, const char *format, ...)
 
 void mt_out_hex_bytes(struct mt_out *out, const uint8_t *bytes, size_t size)
 {
-	for (size_t i = 0; i < size; i++)
+	size_t i = 0;
+
+	for (; i + 4 <= size; i += 4)
+		mt_out_to(out, mt_put_hex_word(mt_out_room(out, 8), mt_be32(bytes + i)));
+	for (; i < size; i++)
 		mt_out_to(out, mt_put_hex_byte(mt_out_room(out, 2), bytes[i]));
 }

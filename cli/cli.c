@@ -11,6 +11,10 @@
 char **cli_argv;
 
 static volatile sig_atomic_t stop_signal, pipe_is_closed;
+static struct {
+	void (*call)(void *arg);
+	void *arg;
+} before_messages;
 static char doomed_path[2 * PATH_MAX];
 
 static void say(const char *label, const char *format, va_list args) MT_PRINTF(2, 0);
@@ -22,6 +26,8 @@ static void say(const char *label, const char *format, va_list args)
 	struct mt_out out;
 	char text[8192];
 
+	if (before_messages.call)
+		before_messages.call(before_messages.arg);
 	if (pipe_is_closed)
 		return;
 	vsnprintf(text, sizeof(text), format, args);
@@ -46,6 +52,12 @@ static void say(const char *label, const char *format, va_list args)
 DEFINE_MESSAGE(cli_note, "")
 DEFINE_MESSAGE(cli_warn, "warning: ")
 DEFINE_MESSAGE(cli_error, "error: ")
+
+void cli_before_messages(void (*call)(void *arg), void *arg)
+{
+	before_messages.call = call;
+	before_messages.arg = arg;
+}
 
 static void note_stop(int number)
 {

@@ -21,6 +21,9 @@ void cli_note(const char *format, ...) MT_PRINTF(1, 2);
 void cli_warn(const char *format, ...) MT_PRINTF(1, 2);
 void cli_error(const char *format, ...) MT_PRINTF(1, 2);
 
+/* From now on, call runs before each message. NULL ends that. */
+void cli_before_messages(void (*call)(void *arg), void *arg);
+
 /* The same, and give CLI_FAILED. */
 #define cli_fail(...) (cli_error(__VA_ARGS__), CLI_FAILED)
 

@@ -9,7 +9,7 @@
 #include "output/dump.h"
 #include "output/entry_text.h"
 #include "output/parquet/parquet.h"
-#include "output/table/rows.h"
+#include "output/table/writer.h"
 
 enum format {
 	FORMAT_CSV,
@@ -59,19 +59,22 @@ struct decoding {
 	struct mt_out *out;
 	struct mt_columns columns;
 	struct mt_table_row row;
-	struct mt_csv_tail tail;
+	/* The formats with columns have a batcher, and one of the other two. */
+	struct mt_batcher *batcher;
+	struct mt_row_writer *writer;
 	struct mt_parquet *parquet;
 	bool all_entries;
 	bool failed_postings; /* which WQEs the filter selects shows only when they retire */
 	bool reads_twice;
 	bool started;
-	uint64_t rows, cqes, wqes, events, objects, requests, undumped;
+	uint64_t rows, undumped;
+	uint32_t tables_with_rows; /* a bit for each */
 };
 
 /* Not before there is something to say, so that unusable input prints and replaces nothing. */
 static int start(struct decoding *decoding, struct mt_error *err)
 {
-	if (mt_likely(decoding->started))
+	if (decoding->started)
 		return 0;
 	decoding->started = true;
 	if (format == FORMAT_CSV)
@@ -80,42 +83,94 @@ static int start(struct decoding *decoding, struct mt_error *err)
 	return cli_following() && format != FORMAT_PARQUET ? cli_out_publish(err) : 0;
 }
 
-static int print_row(struct decoding *decoding, struct mt_error *err)
+static bool has_columns(void)
 {
-	struct mt_table_row *row = &decoding->row;
-	struct mt_out *out = decoding->out;
-	int ret = start(decoding, err);
+	return format == FORMAT_CSV || format == FORMAT_JSONL || format == FORMAT_PARQUET;
+}
 
-	if (ret)
-		return ret;
-	if (format == FORMAT_CSV) {
-		mt_csv_row(out, &decoding->columns, row, &decoding->tail);
-	} else if (format == FORMAT_PARQUET) {
-		ret = mt_parquet_row(decoding->parquet, row, err);
-	} else if (format == FORMAT_JSONL) {
-		mt_jsonl_row(out, &decoding->columns, row);
-	} else if (format == FORMAT_DUMP) {
+/* A worker that writes to a closed pipe has SIGPIPE blocked, and main() must learn of it. */
+static int pass_on_closed_pipe(int ret)
+{
+	if (ret == -EPIPE)
+		raise(SIGPIPE);
+	return ret;
+}
+
+static int put_batch(struct decoding *decoding, struct mt_error *err)
+{
+	if (decoding->parquet)
+		return mt_parquet_add(decoding->parquet, decoding->batcher, err);
+	return pass_on_closed_pipe(mt_row_writer_add(decoding->writer, decoding->batcher, err));
+}
+
+static int wait_for_writer(struct decoding *decoding, struct mt_error *err)
+{
+	return decoding->writer ? pass_on_closed_pipe(mt_row_writer_wait(decoding->writer, err)) :
+				  0;
+}
+
+/* Afterwards no other thread uses the output. */
+static int put_last_rows(struct decoding *decoding, struct mt_error *err)
+{
+	const int ret = decoding->batcher && mt_batcher_rows(decoding->batcher) ?
+				put_batch(decoding, err) :
+				0;
+
+	return ret ? ret : wait_for_writer(decoding, err);
+}
+
+/* Where both go to one place, a warning comes between the same two rows with any number of workers.
+ */
+static void before_message(void *arg)
+{
+	struct mt_error comes_again;
+
+	wait_for_writer(arg, &comes_again);
+}
+
+static int print_without_columns(struct decoding *decoding, struct mt_error *err)
+{
+	const struct mt_table_row *row = &decoding->row;
+	struct mt_out *out = decoding->out;
+
+	if (format == FORMAT_DUMP) {
 		decoding->undumped += !mt_dump_record(out, row->record);
 	} else {
-		mt_out_str(out, decoding->rows ? "\n" : "");
+		mt_out_str(out, decoding->rows > 1 ? "\n" : "");
 		if (row->entry)
 			mt_entry_print(out, row->entry, 0);
 		else
 			mt_request_print(out, row->request);
 	}
+	return mt_out_check(out, err);
+}
+
+static inline int print_row(struct decoding *decoding, struct mt_error *err)
+{
+	const int ret = mt_likely(decoding->started) ? 0 : start(decoding, err);
+
+	if (ret)
+		return ret;
 	decoding->rows++;
-	return mt_unlikely(out->error) ? mt_out_check(out, err) : ret;
+	if (!decoding->batcher)
+		return print_without_columns(decoding, err);
+	return mt_batcher_add(decoding->batcher, &decoding->row) ? put_batch(decoding, err) : 0;
+}
+
+static void note_tables(struct decoding *decoding, const struct mt_entry *entry)
+{
+	for (enum mt_table other = MT_TABLE_CQE; other <= MT_TABLE_EVENT; other++)
+		decoding->tables_with_rows |= (uint32_t)mt_table_has(other, entry) << other;
+	if (entry->role != MT_OTHER && table != MT_TABLE_REQUEST)
+		decoding->tables_with_rows |= 1U << MT_TABLE_REQUEST;
 }
 
 static int on_entry(void *arg, const struct mt_entry *entry, struct mt_error *err)
 {
 	struct decoding *decoding = arg;
 
-	decoding->cqes += entry->role == MT_COMPLETES;
-	decoding->events += entry->record->kind == MT_WIRE_EVENT;
-	decoding->objects += mt_table_has(MT_TABLE_OBJECT, entry);
-	decoding->requests += entry->role != MT_OTHER;
-	decoding->wqes += mt_table_has(MT_TABLE_WQE, entry);
+	if (mt_unlikely(!decoding->rows))
+		note_tables(decoding, entry);
 	if (decoding->all_entries ? !mt_kind_is_entry(entry->record->kind) :
 				    !mt_table_has(table, entry))
 		return 0;
@@ -144,21 +199,23 @@ static int on_retired(void *arg, const struct mt_request *request, struct mt_err
 static int on_idle(void *arg, struct mt_error *err)
 {
 	struct decoding *decoding = arg;
-	const int ret = start(decoding, err);
+	int ret = start(decoding, err);
 
+	if (!ret && decoding->writer)
+		ret = put_last_rows(decoding, err);
 	return ret ? ret : mt_out_flush(decoding->out, err);
 }
 
-/* NULL if all are empty. */
+/* For when there were no rows. NULL if all are empty. */
 static const char *table_with_rows(const struct decoding *decoding)
 {
-	if (decoding->cqes || decoding->wqes)
-		return decoding->cqes ? "cqe" : "wqe";
-	if (decoding->requests && table != MT_TABLE_REQUEST)
-		return "request";
-	if (decoding->events)
-		return "event";
-	return decoding->objects ? "object" : NULL;
+	static const enum mt_table order[] = { MT_TABLE_CQE, MT_TABLE_WQE, MT_TABLE_REQUEST,
+					       MT_TABLE_EVENT, MT_TABLE_OBJECT };
+
+	for (size_t i = 0; i < MT_COUNT(order); i++)
+		if (decoding->tables_with_rows >> order[i] & 1)
+			return mt_table_name(order[i]);
+	return NULL;
 }
 
 static void explain_result(const struct decoding *decoding, const struct mt_join_notes *notes)
@@ -230,11 +287,42 @@ static int settle_peers(struct decoding *decoding, struct mt_inputs *inputs, str
 	return ret;
 }
 
-static int new_parquet(struct decoding *decoding, struct mt_error *err)
+static int start_batches(struct decoding *decoding, struct mt_error *err)
 {
+	const struct mt_columns *columns = &decoding->columns;
+	const int ret = mt_batcher_new(columns, &decoding->batcher, err);
+
+	if (ret)
+		return ret;
+	decoding->row.fields_as_record = format == FORMAT_JSONL;
+	if (format != FORMAT_PARQUET)
+		return mt_row_writer_new(decoding->out, columns,
+					 format == FORMAT_CSV ? MT_ROWS_CSV : MT_ROWS_JSONL,
+					 cli_pool(), &decoding->writer, err);
 	if (isatty(decoding->out->fd))
 		return mt_fail(err, EINVAL, "Parquet is not for a terminal; give -o FILE");
-	return mt_parquet_new(decoding->out, &decoding->columns, &decoding->parquet, err);
+	return mt_parquet_new(decoding->out, columns, cli_pool(), &decoding->parquet, err);
+}
+
+/* Takes and returns the outcome. The rows before a failure still go to a pipe. */
+static int finish_output(struct decoding *decoding, int ret, struct mt_error *err)
+{
+	struct mt_error second;
+
+	if (ret && decoding->writer)
+		put_last_rows(decoding, &second);
+	if (!ret)
+		ret = start(decoding, err);
+	if (!ret)
+		ret = put_last_rows(decoding, err);
+	if (!ret && cli_output.path && !cli_following())
+		ret = cli_check_whole(err);
+	if (!ret && decoding->parquet)
+		ret = mt_parquet_finish(decoding->parquet, err);
+	mt_row_writer_free(decoding->writer);
+	mt_parquet_free(decoding->parquet);
+	mt_batcher_free(decoding->batcher);
+	return cli_out_close(ret, err);
 }
 
 static int decode(struct decoding *decoding, struct mt_inputs *inputs, struct mt_error *err)
@@ -254,26 +342,21 @@ static int decode(struct decoding *decoding, struct mt_inputs *inputs, struct mt
 	/* No default column of a CQE depends on the WQEs. */
 	join_options.completions_only =
 		table == MT_TABLE_CQE && !decoding->all_entries && !column_list;
-	if (format == FORMAT_PARQUET)
-		ret = new_parquet(decoding, err);
+	if (has_columns())
+		ret = start_batches(decoding, err);
 	if (!ret && decoding->reads_twice)
 		ret = settle_peers(decoding, inputs, &first_pass, err);
 	if (!ret)
 		ret = mt_pass_new(&join_options, &pass, err);
 	if (!ret)
 		ret = mt_pass_add(pass, &ops, decoding, NULL, err);
+	cli_before_messages(before_message, decoding);
 	if (!ret)
 		ret = cli_read(inputs, pass, err);
-	if (!ret)
-		ret = start(decoding, err);
-	if (!ret && cli_output.path && !cli_following())
-		ret = cli_check_whole(err);
-	if (!ret && decoding->parquet)
-		ret = mt_parquet_finish(decoding->parquet, err);
-	ret = cli_out_close(ret, err);
+	cli_before_messages(NULL, NULL);
+	ret = finish_output(decoding, ret, err);
 	if (!ret)
 		explain_result(decoding, mt_join_notes(mt_pass_join(pass)));
-	mt_parquet_free(decoding->parquet);
 	mt_pass_free(pass);
 	mt_pass_free(first_pass);
 	return ret;
@@ -297,8 +380,6 @@ static int describe_columns(void)
 static int run(int count, char **operands)
 {
 	static struct decoding decoding;
-	const bool tabular =
-		format == FORMAT_CSV || format == FORMAT_JSONL || format == FORMAT_PARQUET;
 	struct mt_inputs *inputs = NULL;
 	struct mt_error err;
 	int ret;
@@ -308,12 +389,12 @@ static int run(int count, char **operands)
 	if (!count)
 		return cli_fail(
 			"no input; give a trace, a log or a packet capture, or - for standard input");
-	if (column_list && !tabular)
+	if (column_list && !has_columns())
 		return cli_fail("--columns is for --format csv, jsonl and parquet");
 	if (format == FORMAT_DUMP && table > MT_TABLE_WQE)
 		return cli_fail("--format dump has only CQEs and WQEs, not --records %s",
 				mt_table_name(table));
-	decoding.all_entries = !tabular && !cli_given("records");
+	decoding.all_entries = !has_columns() && !cli_given("records");
 	decoding.failed_postings = (decoding.all_entries || table == MT_TABLE_WQE) &&
 				   mt_filter_needs_outcome(cli_join_options()->filter);
 	ret = mt_columns_choose(&decoding.columns, table, column_list, &err);

@@ -27,7 +27,7 @@ asan-tests: test-build
 test-asan:
 	@$(MAKE) -s BUILD=$(BUILD)/asan SANITIZE=address,undefined CFLAGS="-O1 -g1" asan-tests
 
-tsan-tests: $(COMMAND) $(SHIM) $(SIM) $(THREADED_TESTS) \
+tsan-tests: $(COMMAND) $(SHIM) $(SIM) $(BUILD)/bench/traffic $(THREADED_TESTS) \
 		$(addprefix $(BUILD)/tests/programs/,record_hazards replay_mix)
 	@$(call run_sanitized,tests/tsan $(THREADED_TESTS:$(BUILD)/%=%.c) $(SELECTED))
 

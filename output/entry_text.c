@@ -5,7 +5,7 @@
 #include "base/escape.h"
 #include "output/dump.h"
 #include "output/object.h"
-#include "output/table/rows.h"
+#include "output/table/value.h"
 
 #define ROW_BYTES 16
 #define ROW_WIDTH 35

@@ -93,7 +93,12 @@ static void bound_dictionary(struct written_chunk *written, const struct mt_chun
 
 void mt_page_writer_put(struct mt_page_writer *writer, const void *bytes, size_t size)
 {
-	mt_out_bytes(writer->out, bytes, size);
+	if (!mt_vec_reserve(&writer->bytes, writer->bytes.count + size)) {
+		writer->out_of_memory = true;
+		return;
+	}
+	memcpy(writer->bytes.items + writer->bytes.count, bytes, size);
+	writer->bytes.count += size;
 	writer->offset += size;
 }
 
@@ -226,6 +231,7 @@ bool mt_page_writer_chunk(struct mt_page_writer *writer, struct mt_chunk *chunk,
 void mt_page_writer_free(struct mt_page_writer *writer)
 {
 	ZSTD_freeCCtx(writer->zstd);
+	free(writer->bytes.items);
 	free(writer->page.items);
 	free(writer->scratch.items);
 	free(writer->compressed.items);

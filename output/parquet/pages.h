@@ -4,14 +4,14 @@
 
 #include <zstd.h>
 
-#include "base/out.h"
 #include "output/parquet/chunk.h"
 #include "output/parquet/thrift.h"
 
-/* All zero but for out is a new one. */
+/* All zero is a new one. */
 struct mt_page_writer {
-	struct mt_out *out;
-	uint64_t offset; /* in the file */
+	MT_VEC(uint8_t) bytes; /* the end of the file so far, which the caller writes and empties */
+	bool out_of_memory;
+	uint64_t offset; /* in the file, of what comes next */
 	uint64_t uncompressed_bytes; /* of all pages so far, with their headers */
 	ZSTD_CCtx *zstd;
 	MT_VEC(uint64_t) scratch;

@@ -15,10 +15,37 @@
 
 /* Defines get_NAME(), in which row is the row. */
 #define GETTER(name, value) \
-	static struct mt_value get_##name(struct mt_table_row *row) \
+	static inline struct mt_value get_##name(struct mt_table_row *row) \
 	{ \
 		return value; \
 	}
+
+/*
+ * Defines the struct mt_column_list mt_ITEMS. Its get() has a statement for each place in the
+ * list, with a constant index, so that the compiler puts the getters' code there instead of calls.
+ */
+#define GET(items, i) \
+	get_if_wanted((i) < MT_COUNT(items) ? (items)[(i) % MT_COUNT(items)].get : NULL, \
+		      wanted & 1U << (i), row, &cells[(i) % MT_COUNT(items)], at_row, copies_end)
+#define GET_4(items, i) GET(items, i), GET(items, (i) + 1), GET(items, (i) + 2), GET(items, (i) + 3)
+#define GET_16(items, i) \
+	GET_4(items, i), GET_4(items, (i) + 4), GET_4(items, (i) + 8), GET_4(items, (i) + 12)
+#define LIST(items) \
+	_Static_assert(MT_COUNT(items) <= MT_LIST_COLUMNS_MAX, "start another list"); \
+	static void get_##items(struct mt_table_row *row, uint32_t wanted, \
+				struct mt_cells *restrict cells, size_t at_row, char **copies_end) \
+	{ \
+		GET_16(items, 0), GET_16(items, 16); \
+	} \
+	const struct mt_column_list mt_##items = { items, MT_COUNT(items), get_##items };
+
+static inline __attribute__((always_inline)) void
+get_if_wanted(struct mt_value (*get)(struct mt_table_row *row), bool wanted,
+	      struct mt_table_row *row, struct mt_cells *cells, size_t at_row, char **copies_end)
+{
+	if (get && wanted)
+		mt_cell_set(cells, at_row, get(row), row, copies_end);
+}
 
 static bool completes_with(const struct mt_table_row *row, uint32_t traits)
 {
@@ -67,7 +94,7 @@ GETTER(generation, NUMBER(true, row->queue ? row->queue->generation : row->recor
 GETTER(line, NUMBER(row->record->line, row->record->line))
 GETTER(host_clock_ns, NUMBER(row->record->flags & MT_HAS_HOST_TIME, row->record->host_ns))
 
-const struct mt_column mt_origin_columns[] = {
+static const struct mt_column origin_columns[] = {
 	{ "wr_id", get_wr_id, MT_COLUMN_U64, "the program's own identifier of the request", NULL },
 	{ "host", get_host, MT_COLUMN_TEXT, "the machine; for packets, the sender's address", NULL },
 	{ "device", get_device, MT_COLUMN_TEXT, "the RDMA device; for packets, the receiver's address", NULL },
@@ -83,21 +110,21 @@ const struct mt_column mt_origin_columns[] = {
 	{ "line", get_line, MT_COLUMN_INT, "its line in a text input, or its packet in a capture", NULL },
 	{ "host_clock_ns", get_host_clock_ns, MT_COLUMN_U64, "the host's time since 1970; since boot in a kernel log", NULL },
 	{ "first_seen", get_first_seen, MT_COLUMN_INT, "1 if the host's time is when it was found in its ring, not when it was posted or polled", NULL },
-	{ NULL },
 };
+LIST(origin_columns)
 
 GETTER(syndrome, HEX(completes_with(row, MT_CQE_HAS_SYNDROME | MT_CQE_WHOLE), row->completion->syndrome))
 GETTER(vendor_syndrome, HEX(completes_with(row, MT_CQE_HAS_SYNDROME), row->completion->vendor_syndrome))
 GETTER(hw_syndrome, HEX(completes_with(row, MT_CQE_HAS_SYNDROME | MT_CQE_WHOLE), row->completion->hw_syndrome))
 GETTER(timestamp, NUMBER(completes_with(row, MT_CQE_HAS_TIMESTAMP), row->completion->timestamp))
 
-const struct mt_column mt_completion_columns[] = {
+static const struct mt_column completion_columns[] = {
 	{ "syndrome", get_syndrome, MT_COLUMN_INT, "the error as the NIC gives it, from which status follows", NULL },
 	{ "vendor_syndrome", get_vendor_syndrome, MT_COLUMN_INT, "ibv_wc's vendor_err", NULL },
 	{ "hw_syndrome", get_hw_syndrome, MT_COLUMN_INT, "the hardware's own error code", NULL },
 	{ "timestamp", get_timestamp, MT_COLUMN_U64, "the NIC's clock, raw", NULL },
-	{ NULL },
 };
+LIST(completion_columns)
 
 GETTER(host_ns, TIME(row->entry->host_ns))
 GETTER(batch_end, FLAG(row->record->flags & MT_BATCH_KNOWN, row->record->flags & MT_BATCH_END))
@@ -115,7 +142,7 @@ GETTER(time_error_ns, TIME(row->entry->nic_error_ns))
 GETTER(cqe_status, NAME(row->completion->status != MT_STATUS_NONE, mt_status_name(row->completion->status)))
 /* clang-format on */
 
-static struct mt_value get_format(struct mt_table_row *row)
+static inline struct mt_value get_format(struct mt_table_row *row)
 {
 	const struct mt_record *record = row->record;
 
@@ -125,7 +152,7 @@ static struct mt_value get_format(struct mt_table_row *row)
 		    mt_cqe_format_name(mt_cqe_format(mt_cqe_half(record->data, record->size))));
 }
 
-static struct mt_value get_raw(struct mt_table_row *row)
+static inline struct mt_value get_raw(struct mt_table_row *row)
 {
 	if (!has_device_bytes(row))
 		return EMPTY;
@@ -138,29 +165,29 @@ static uint32_t sges_of(const struct mt_table_row *row, struct mt_sge sges[MT_SG
 	return row->entry ? mt_entry_sges(row->entry, sges) : mt_request_sges(row->request, sges);
 }
 
-static struct mt_value get_lkey(struct mt_table_row *row)
+static inline struct mt_value get_lkey(struct mt_table_row *row)
 {
 	struct mt_sge sges[MT_SGE_MAX];
 
 	return HEX(sges_of(row, sges), sges[0].lkey);
 }
 
-static struct mt_value get_addr(struct mt_table_row *row)
+static inline struct mt_value get_addr(struct mt_table_row *row)
 {
 	struct mt_sge sges[MT_SGE_MAX];
 
 	return HEX(sges_of(row, sges), sges[0].addr);
 }
 
-static struct mt_value get_sges(struct mt_table_row *row)
+static inline struct mt_value get_sges(struct mt_table_row *row)
 {
 	struct mt_sge sges[MT_SGE_MAX];
 
-	mt_format_sges(row->scratch, sizeof(row->scratch), sges, sges_of(row, sges));
+	mt_format_sges(row->scratch, MT_VALUE_TEXT_BYTES, sges, sges_of(row, sges));
 	return TEXT(row->scratch);
 }
 
-static struct mt_value get_inline_data(struct mt_table_row *row)
+static inline struct mt_value get_inline_data(struct mt_table_row *row)
 {
 	const struct mt_wqe_layout *layout = &row->entry->layout;
 
@@ -170,9 +197,16 @@ static struct mt_value get_inline_data(struct mt_table_row *row)
 				  .bytes = row->record->data + layout->at[MT_SEG_INLINE] + 4 };
 }
 
-static struct mt_value get_fields(struct mt_table_row *row)
+static inline struct mt_value get_fields(struct mt_table_row *row)
 {
-	mt_object_format(row->scratch, sizeof(row->scratch), row->record);
+	const struct mt_record *record = row->record;
+
+	if (row->fields_as_record) {
+		row->scratch[0] = (char)record->kind;
+		memcpy(row->scratch + 1, record->data, record->size);
+		return (struct mt_value){ MT_VALUE_BYTES, 1 + record->size, .text = row->scratch };
+	}
+	mt_object_format(row->scratch, MT_VALUE_TEXT_BYTES, record);
 	return TEXT(row->scratch);
 }
 
@@ -181,7 +215,7 @@ static struct mt_value get_fields(struct mt_table_row *row)
 #define RAW(what) { "raw", get_raw, MT_COLUMN_BYTES, "the entry's bytes in hex: " what, NULL }
 #define PAYLOAD_ZEROED { "payload_zeroed", get_payload_zeroed, MT_COLUMN_INT, "1 if payload in it was zeroed as the trace was written", NULL }
 
-const struct mt_column mt_cqe_columns[] = {
+static const struct mt_column cqe_columns[] = {
 	{ "cqn", get_number, MT_COLUMN_INT, "the CQ", NULL },
 	{ "qpn", get_cqe_qpn, MT_COLUMN_INT, "the QP", NULL },
 	{ "opcode", get_cqe_opcode, MT_COLUMN_TEXT, "what kind of entry this is; COMPRESSED for one that holds several", NULL },
@@ -197,8 +231,8 @@ const struct mt_column mt_cqe_columns[] = {
 	PAYLOAD_ZEROED,
 	RAW("64, or 128"),
 	{ "time_error_ns", get_time_error_ns, MT_COLUMN_INT, "the most by which time_ns can be off; empty unless it is tied to host times", NULL },
-	{ NULL },
 };
+LIST(cqe_columns)
 
 GETTER(qpn, HEX(row->queue && !row->queue->is_srq, row->queue->number))
 GETTER(srqn, HEX(row->queue && (row->queue->is_srq || (row->queue->srq && row->work->op == MT_OP_RECV)),
@@ -222,7 +256,7 @@ GETTER(qp_type, NAME(row->work->qp_type != MT_QP_UNKNOWN, mt_qp_type_name(row->w
 GETTER(qp_type_guessed, FLAG(row->work->qp_type != MT_QP_UNKNOWN, row->work->traits & MT_WQE_TYPE_GUESSED))
 GETTER(malformed, FLAG(has_device_bytes(row), row->work->traits & MT_WQE_MALFORMED))
 
-const struct mt_column mt_work_columns[] = {
+static const struct mt_column work_columns[] = {
 	{ "qpn", get_qpn, MT_COLUMN_INT, "the QP; for packets, the destination QP", NULL },
 	{ "srqn", get_srqn, MT_COLUMN_INT, "the SRQ of a receive", NULL },
 	{ "queue", get_queue, MT_COLUMN_TEXT, "send or recv", NULL },
@@ -245,19 +279,19 @@ const struct mt_column mt_work_columns[] = {
 	{ "qp_type", get_qp_type, MT_COLUMN_TEXT, "RC, UC, UD, XRC, DC, RAW_PACKET, UD_UNDERLAY or OTHER", NULL },
 	{ "qp_type_guessed", get_qp_type_guessed, MT_COLUMN_INT, "1 if that is a guess from the bytes, in which UC looks like RC", NULL },
 	{ "batch_end", get_batch_end, MT_COLUMN_INT, "1 on the last WQE before a doorbell", NULL },
-	{ NULL },
 };
+LIST(work_columns)
 
-const struct mt_column mt_wqe_columns[] = {
+static const struct mt_column wqe_columns[] = {
 	HOST_NS("posted"),
 	{ "malformed", get_malformed, MT_COLUMN_INT, "1 if its segments do not fit its size", NULL },
 	{ "inline_data", get_inline_data, MT_COLUMN_BYTES, "the payload in hex, where it was kept", NULL },
 	PAYLOAD_ZEROED,
 	RAW("ds * 16 for a send"),
-	{ NULL },
 };
+LIST(wqe_columns)
 
-static struct mt_value get_request_length(struct mt_table_row *row)
+static inline struct mt_value get_request_length(struct mt_table_row *row)
 {
 	const bool unfilled = row->work->op == MT_OP_RECV && row->request->outcome != MT_COMPLETED;
 
@@ -277,7 +311,7 @@ GETTER(complete_clock, NAME(row->request->complete_clock, mt_clock_kind_name(row
 GETTER(cqn, QUEUE(row->completion ? row->request->completing->number : MT_NO_NUMBER))
 GETTER(sequence, NUMBER(true, row->request->sequence))
 
-const struct mt_column mt_request_columns[] = {
+static const struct mt_column request_columns[] = {
 	{ "length", get_request_length, MT_COLUMN_INT, "bytes to move; for a receive, the bytes that came", NULL },
 	{ "post_ns", get_post_ns, MT_COLUMN_INT, "when it was posted; a text log does not say", NULL },
 	{ "complete_ns", get_complete_ns, MT_COLUMN_INT, "when it completed; empty unless it has a completion of its own", NULL },
@@ -292,8 +326,8 @@ const struct mt_column mt_request_columns[] = {
 	{ "cqe_opcode", get_cqe_opcode, MT_COLUMN_TEXT, "the opcode of its completion", NULL },
 	{ "sequence", get_sequence, MT_COLUMN_INT, "its place in the order of posting", NULL },
 	{ "nic_error_ns", get_nic_error_ns, MT_COLUMN_INT, "the most by which nic_ns can be off", NULL },
-	{ NULL },
 };
+LIST(request_columns)
 
 static const struct mt_connection *connection_of(const struct mt_table_row *row)
 {
@@ -338,7 +372,7 @@ GETTER(peer_pid, NUMBER(PEER->origin->pid, PEER->origin->pid))
 GETTER(peer_generation, NUMBER(PEER != &no_peer, PEER->generation))
 GETTER(peer_inferred, FLAG(PEER != &no_peer, !mt_recorded_peer(connection_of(row))))
 
-const struct mt_column mt_peer_columns[] = {
+static const struct mt_column peer_columns[] = {
 	{ "peer_qpn", get_peer_qpn, MT_COLUMN_INT, "the QP at the other end, when this request ran", NULL },
 	{ "peer_rank", get_peer_rank, MT_COLUMN_INT, "that QP's rank, if the input holds it too", NULL },
 	{ "peer_host", get_peer_host, MT_COLUMN_TEXT, "its machine; for packets, the receiver's address", NULL },
@@ -346,8 +380,8 @@ const struct mt_column mt_peer_columns[] = {
 	{ "peer_pid", get_peer_pid, MT_COLUMN_INT, "its process", NULL },
 	{ "peer_generation", get_peer_generation, MT_COLUMN_INT, "which use of its number it is, as generation", NULL },
 	{ "peer_inferred", get_peer_inferred, MT_COLUMN_INT, "1 if no record names it, and it was found by its number or its messages", NULL },
-	{ NULL },
 };
+LIST(peer_columns)
 
 #define COVERED (row->request->covered)
 GETTER(covered_requests, NUMBER(COVERED, COVERED->requests))
@@ -355,13 +389,13 @@ GETTER(covered_bytes, NUMBER(COVERED, COVERED->bytes))
 GETTER(covered_service_ns, TIME(COVERED ? COVERED->service_ns : MT_NO_TIME))
 GETTER(service_ns, TIME(mt_request_service_ns(row->request)))
 
-const struct mt_column mt_covered_columns[] = {
+static const struct mt_column covered_columns[] = {
 	{ "covered_requests", get_covered_requests, MT_COLUMN_INT, "how many sends the completion ended that ended this one", NULL },
 	{ "covered_bytes", get_covered_bytes, MT_COLUMN_INT, "their bytes", NULL },
 	{ "covered_service_ns", get_covered_service_ns, MT_COLUMN_INT, "from when the first of them could start, to that completion", NULL },
 	{ "service_ns", get_service_ns, MT_COLUMN_INT, "this request's share of that, by bytes; empty if the QP may have been idle", NULL },
-	{ NULL },
 };
+LIST(covered_columns)
 
 static struct mt_wire_event_data event_of(const struct mt_table_row *row)
 {
@@ -384,7 +418,7 @@ GETTER(delayed_post_ns, TIME(DELAYED ? DELAYED->post_ns : MT_NO_TIME))
 GETTER(delayed_sequence, NUMBER(DELAYED, DELAYED->sequence))
 GETTER(delayed_wr_id, NUMBER(DELAYED && DELAYED->posting->flags & MT_HAS_WR_ID, DELAYED->posting->wr_id))
 
-const struct mt_column mt_event_columns[] = {
+static const struct mt_column event_columns[] = {
 	{ "event", get_event, MT_COLUMN_TEXT, "NAK, RNR, RETRANSMISSION, CNP, ECN, PFC or UNKNOWN_OPCODE", NULL },
 	{ "qpn", get_event_qpn, MT_COLUMN_INT, "the QP that it delayed, as --records request names it", NULL },
 	HOST_NS("captured"),
@@ -397,16 +431,16 @@ const struct mt_column mt_event_columns[] = {
 	{ "post_ns", get_delayed_post_ns, MT_COLUMN_INT, "of that request", NULL },
 	{ "sequence", get_delayed_sequence, MT_COLUMN_INT, "of that request", NULL },
 	{ "wr_id", get_delayed_wr_id, MT_COLUMN_U64, "of that request", NULL },
-	{ NULL },
 };
+LIST(event_columns)
 
 GETTER(kind, NAME(true, mt_schema_of(row->record->kind)->name))
 
-const struct mt_column mt_object_columns[] = {
+static const struct mt_column object_columns[] = {
 	{ "kind", get_kind, MT_COLUMN_TEXT, "process, device, cq, qp, srq, mr, clock, async_event, loss, info, module, wire_event or error_line", NULL },
 	{ "number", get_number, MT_COLUMN_INT, "the queue's number, the region's lkey, or the port", NULL },
 	HOST_NS("recorded"),
 	{ "fields", get_fields, MT_COLUMN_TEXT, "all else, as name=value; in JSON each is a key of its own", NULL },
-	{ NULL },
 };
+LIST(object_columns)
 /* clang-format on */

@@ -1,42 +1,49 @@
+/*
+ * Most columns have one value throughout a batch. Their text is made once, and with the commas or
+ * keys around it, it forms the fixed text between the columns that vary. Those are turned into text
+ * a column at a time, for a slice of rows that fits the cache, and then the rows are put together.
+ */
 #include "output/table/rows.h"
 
-#include "base/digits.h"
-#include "base/escape.h"
+#include "base/arch.h"
 #include "output/object.h"
+#include "output/table/numbers.h"
+#include "output/table/value.h"
 
-/* Room for any value that is not text or bytes, and what stands around it. */
-#define CELL_BYTES (MT_DIGITS_MAX + 8)
+#define TEXTS_KEPT 251
 
-static inline bool is_short(struct mt_value value)
-{
-	return value.type < MT_VALUE_TEXT;
-}
+/* A column that varies, and the fixed text up to the next. */
+struct part {
+	const char *buffer; /* that its cells are in: its digits, or the formatter's texts */
+	struct mt_extent after;
+	struct mt_extent cells[MT_SLICE_ROWS];
+	size_t column;
+	struct mt_digits digits;
+};
 
-static inline char *put_short(char *at, struct mt_value value)
-{
-	switch (value.type) {
-	case MT_VALUE_UNSIGNED:
-		return mt_put_u64(at, value.number);
-	case MT_VALUE_SIGNED:
-		return mt_put_i64(at, (int64_t)value.number);
-	case MT_VALUE_HEX:
-		return mt_put_hex(at, value.number);
-	case MT_VALUE_NAME:
-		return stpcpy(at, value.text);
-	default:
-		return at;
-	}
-}
+struct mt_row_formatter {
+	const struct mt_columns *columns;
+	bool json;
+	bool out_of_memory;
+	size_t members_column; /* whose value is a record, with a key for each member; or SIZE_MAX
+				*/
+	const char *empty; /* the text of an empty cell */
+	struct mt_number_style style;
+	MT_VEC(char) rows;
+	/* The rest is for one batch. */
+	MT_VEC(char) texts; /* the empty cell, the fixed text, and cells that are not numbers */
+	struct mt_extent start; /* the fixed text before the first part */
+	size_t fixed_bytes; /* in a row */
+	struct kept_text {
+		const char *address;
+		struct mt_extent extent;
+	} kept[TEXTS_KEPT];
+	struct mt_out value; /* has no file: it holds one value on its way to texts */
+	size_t part_count;
+	struct part parts[];
+};
 
-void mt_out_value(struct mt_out *out, struct mt_value value)
-{
-	if (is_short(value))
-		mt_out_to(out, put_short(mt_out_room(out, CELL_BYTES), value));
-	else if (value.type == MT_VALUE_TEXT)
-		mt_out_text(out, value.text);
-	else
-		mt_out_hex_bytes(out, value.bytes, value.size);
-}
+_Static_assert(MT_VALUE_BYTES_MAX * sizeof("\\u0000") < MT_OUT_BYTES, "a value must fit");
 
 void mt_csv_header(struct mt_out *out, const struct mt_columns *columns)
 {
@@ -45,114 +52,259 @@ void mt_csv_header(struct mt_out *out, const struct mt_columns *columns)
 			      i + 1 < columns->count ? ',' : '\n');
 }
 
-/* Each cell is followed by a comma, which is left in the buffer. */
-static void put_cells(struct mt_out *out, const struct mt_columns *columns, size_t from, size_t to,
-		      struct mt_table_row *row)
+struct mt_row_formatter *mt_row_formatter_new(const struct mt_columns *columns,
+					      enum mt_row_syntax syntax)
 {
-	const size_t room = (to - from) * CELL_BYTES;
-	char *at = mt_out_room(out, room);
+	struct mt_row_formatter *formatter =
+		calloc(1, sizeof(*formatter) + columns->count * sizeof(struct part));
 
-	for (size_t i = from; i < to; i++) {
-		const struct mt_value value = mt_column_get(&columns->items[i], row);
+	if (!formatter)
+		return NULL;
+	formatter->columns = columns;
+	formatter->json = syntax == MT_ROWS_JSONL;
+	/* Readers of CSV take an empty line for no row at all. */
+	formatter->empty = formatter->json ? "null" : columns->count == 1 ? "\"\"" : "";
+	formatter->style = (struct mt_number_style){ formatter->json, mt_use_avx2(),
+						     (uint32_t)strlen(formatter->empty) };
+	formatter->members_column = SIZE_MAX;
+	for (size_t i = 0; formatter->json && i < columns->count; i++)
+		if (!strcmp(columns->items[i].name, "fields"))
+			formatter->members_column = i;
+	mt_out_init(&formatter->value, -1, "a value");
+	return formatter;
+}
 
-		if (value.type == MT_VALUE_EMPTY) {
-			/* Readers take an empty line for no row at all. */
-			if (columns->count == 1)
-				at = stpcpy(at, "\"\"");
-		} else if (mt_likely(is_short(value))) {
-			at = put_short(at, value);
-		} else {
-			mt_out_to(out, at);
-			if (value.type == MT_VALUE_TEXT)
-				mt_out_csv_cell(out, value.text);
-			else
-				mt_out_hex_bytes(out, value.bytes, value.size);
-			at = mt_out_room(out, room);
-		}
-		*at++ = ',';
+static void add_bytes(struct mt_row_formatter *formatter, const char *bytes, size_t size)
+{
+	if (!mt_vec_reserve(&formatter->texts, formatter->texts.count + size + MT_STEP_BYTES)) {
+		formatter->out_of_memory = true;
+		return;
 	}
-	mt_out_to(out, at);
+	memcpy(formatter->texts.items + formatter->texts.count, bytes, size);
+	formatter->texts.count += size;
 }
 
-static void put_new_tail(struct mt_out *out, const struct mt_columns *columns,
-			 struct mt_table_row *row, struct mt_csv_tail *tail)
+static void add_str(struct mt_row_formatter *formatter, const char *text)
 {
-	const uint64_t start = out->drained_bytes + out->used;
-
-	put_cells(out, columns, columns->steady_from, columns->count, row);
-	tail->size = out->drained_bytes + out->used - start;
-	tail->kind = row->record->kind;
-	tail->origin =
-		tail->size <= MT_MIN(sizeof(tail->text), out->used) ? row->record->origin : NULL;
-	if (tail->origin)
-		memcpy(tail->text, out->buffer + out->used - tail->size, tail->size);
+	add_bytes(formatter, text, strlen(text));
 }
 
-void mt_csv_row(struct mt_out *out, const struct mt_columns *columns, struct mt_table_row *row,
-		struct mt_csv_tail *tail)
+static void add_key(struct mt_row_formatter *formatter, const char *name)
 {
-	put_cells(out, columns, 0, columns->steady_from, row);
-	if (tail->origin != row->record->origin || tail->kind != row->record->kind) {
-		put_new_tail(out, columns, row, tail);
-	} else if (tail->size) {
-		memcpy(mt_out_room(out, sizeof(tail->text)), tail->text, sizeof(tail->text));
-		out->used += tail->size;
-	}
-	out->buffer[out->used - 1] = '\n';
+	add_str(formatter, "\"");
+	add_str(formatter, name);
+	add_str(formatter, "\":");
 }
 
-static void put_json_value(struct mt_out *out, struct mt_value value)
+static void add_value(struct mt_row_formatter *formatter, struct mt_value value)
 {
-	const bool quoted = value.type != MT_VALUE_UNSIGNED && value.type != MT_VALUE_SIGNED;
+	struct mt_out *out = &formatter->value;
 
-	if (value.type == MT_VALUE_EMPTY) {
-		mt_out_bytes(out, "null", 4);
-	} else if (value.type == MT_VALUE_TEXT) {
-		mt_out_json_string(out, value.text);
-	} else {
-		if (quoted)
-			mt_out_char(out, '"');
-		mt_out_value(out, value);
-		if (quoted)
-			mt_out_char(out, '"');
-	}
+	out->used = 0;
+	if (value.type == MT_VALUE_EMPTY)
+		mt_out_str(out, formatter->empty);
+	else if (formatter->json)
+		mt_out_json_value(out, value);
+	else
+		mt_out_csv_value(out, value);
+	add_bytes(formatter, out->buffer, out->used);
 }
 
-static void put_json_key(struct mt_out *out, char before, const char *name)
+static void add_members(struct mt_row_formatter *formatter, struct mt_value value)
 {
-	char *at = mt_out_room(out, 2 * CELL_BYTES);
-
-	*at++ = before;
-	*at++ = '"';
-	mt_out_to(out, stpcpy(stpcpy(at, name), "\":"));
-}
-
-static void put_json_members(struct mt_out *out, char before, struct mt_table_row *row)
-{
-	const struct mt_member *member = mt_schema_of(row->record->kind)->members;
+	const struct mt_record record = { .kind = value.bytes[0],
+					  .data = value.bytes + 1,
+					  .size = value.size - 1 };
+	const struct mt_member *first = mt_schema_of(record.kind)->members;
+	char scratch[MT_VALUE_TEXT_BYTES];
 	union mt_object_data data;
 
-	mt_record_get(row->record, &data, sizeof(data));
-	for (; member->name; member++, before = ',') {
-		put_json_key(out, before, member->name);
-		put_json_value(out,
-			       mt_member_value(member, &data, row->scratch, sizeof(row->scratch)));
+	mt_record_get(&record, &data, sizeof(data));
+	for (const struct mt_member *member = first; member->name; member++) {
+		add_str(formatter, member == first ? "" : ",");
+		add_key(formatter, member->name);
+		add_value(formatter, mt_member_value(member, &data, scratch, sizeof(scratch)));
 	}
 }
 
-void mt_jsonl_row(struct mt_out *out, const struct mt_columns *columns, struct mt_table_row *row)
+static void add_cell(struct mt_row_formatter *formatter, size_t column, struct mt_value value)
 {
-	const bool object = row->entry && row->entry->role == MT_OTHER;
+	if (column == formatter->members_column)
+		add_members(formatter, value);
+	else
+		add_value(formatter, value);
+}
 
-	for (size_t i = 0; i < columns->count; i++) {
-		const struct mt_column *column = &columns->items[i];
+static struct mt_extent texts_since(const struct mt_row_formatter *formatter, size_t start)
+{
+	return (struct mt_extent){ (uint32_t)start, (uint32_t)(formatter->texts.count - start) };
+}
 
-		if (object && !strcmp(column->name, "fields")) {
-			put_json_members(out, i ? ',' : '{', row);
+/* Makes the parts and the fixed text. */
+static void plan_batch(struct mt_row_formatter *formatter, const struct mt_batch *batch)
+{
+	struct mt_extent *fixed = &formatter->start;
+	size_t start;
+
+	memset(formatter->kept, 0, sizeof(formatter->kept));
+	formatter->texts.count = formatter->part_count = 0;
+	add_str(formatter, formatter->empty);
+	start = formatter->texts.count;
+	for (size_t i = 0; i < formatter->columns->count; i++) {
+		struct part *part = &formatter->parts[formatter->part_count];
+
+		add_str(formatter, i ? "," : formatter->json ? "{" : "");
+		if (formatter->json && i != formatter->members_column)
+			add_key(formatter, formatter->columns->items[i].name);
+		if (!batch->columns[i].varies) {
+			add_cell(formatter, i, batch->columns[i].first);
 			continue;
 		}
-		put_json_key(out, i ? ',' : '{', column->name);
-		put_json_value(out, mt_column_get(column, row));
+		*fixed = texts_since(formatter, start);
+		fixed = &part->after;
+		start = formatter->texts.count;
+		part->column = i;
+		memcpy(part->digits.bytes, formatter->empty, formatter->style.empty_size);
+		formatter->part_count++;
 	}
-	mt_out_bytes(out, "}\n", 2);
+	add_str(formatter, formatter->json ? "}\n" : "\n");
+	*fixed = texts_since(formatter, start);
+	formatter->fixed_bytes = formatter->texts.count;
+}
+
+/* A bit for each cell that is not empty. No type is above 7. */
+static uint64_t present_cells(const uint8_t *types, uint32_t count)
+{
+	uint64_t present = 0;
+
+	for (uint32_t i = 0; i < MT_SLICE_ROWS; i += 8) {
+		const uint64_t ones = UINT64_C(0x0101010101010101);
+		const uint64_t flags = (mt_le64(types + i) + 7 * ones) >> 3 & ones;
+
+		present |= flags * UINT64_C(0x0102040810204080) >> 56 << i;
+	}
+	return count < MT_SLICE_ROWS ? present & ((UINT64_C(1) << count) - 1) : present;
+}
+
+/* Within a batch, one address means one text. Returns no less than the cells' bytes. */
+static size_t format_texts(struct mt_row_formatter *formatter, struct part *part,
+			   const struct mt_cells *cells, uint32_t first_row, uint64_t present)
+{
+	size_t bytes = MT_SLICE_ROWS * formatter->style.empty_size;
+
+	mt_set_empty_cells(part->cells, present, formatter->style.empty_size);
+	while (present) {
+		const uint32_t row = mt_next_present(&present);
+		const char *address = cells->values[first_row + row].text;
+		struct kept_text *kept =
+			&formatter->kept[(uint32_t)(uintptr_t)address % TEXTS_KEPT];
+
+		if (mt_unlikely(kept->address != address)) {
+			const size_t start = formatter->texts.count;
+
+			add_cell(formatter, part->column, mt_cell_value(cells, first_row + row));
+			*kept = (struct kept_text){ address, texts_since(formatter, start) };
+		}
+		part->cells[row] = kept->extent;
+		bytes += kept->extent.size;
+	}
+	return bytes;
+}
+
+/* Returns no less than the bytes of its cells. */
+static size_t format_cells(struct mt_row_formatter *formatter, struct part *part,
+			   const struct mt_cells *cells, uint32_t first_row, uint32_t count)
+{
+	const struct mt_slice slice = { cells->values + first_row, cells->types + first_row,
+					present_cells(cells->types + first_row, count) };
+
+	part->buffer = NULL;
+	if (!slice.present || slice.types[__builtin_ctzll(slice.present)] >= MT_VALUE_NAME)
+		return format_texts(formatter, part, cells, first_row, slice.present);
+	part->buffer = part->digits.bytes;
+	mt_format_numbers(&slice, &formatter->style, &part->digits, part->cells);
+	return count * MT_NUMBER_BYTES_MAX;
+}
+
+/* One load and one store where vectors are that wide; memcpy() would not use them. */
+typedef char step_t __attribute__((vector_size(MT_STEP_BYTES), aligned(1), may_alias));
+
+static inline __attribute__((always_inline)) char *copy_text(char *at, const char *buffer,
+							     struct mt_extent extent)
+{
+	const char *from = buffer + extent.at;
+
+	*(step_t *)at = *(const step_t *)from;
+	for (size_t done = MT_STEP_BYTES; mt_unlikely(done < extent.size); done += MT_STEP_BYTES)
+		*(step_t *)(at + done) = *(const step_t *)(from + done);
+	return at + extent.size;
+}
+
+static inline __attribute__((always_inline)) char *
+put_rows(const struct mt_row_formatter *formatter, char *at, uint32_t count)
+{
+	const struct part *const end = formatter->parts + formatter->part_count;
+	const char *const texts = formatter->texts.items;
+	const struct mt_extent start = formatter->start;
+
+	for (uint32_t row = 0; row < count; row++) {
+		at = copy_text(at, texts, start);
+		for (const struct part *part = formatter->parts; part < end; part++) {
+			at = copy_text(at, part->buffer, part->cells[row]);
+			at = copy_text(at, texts, part->after);
+		}
+	}
+	return at;
+}
+
+#if MT_AVX2
+MT_TARGET_AVX2
+#endif
+static char *put_rows_avx2(const struct mt_row_formatter *formatter, char *at, uint32_t count)
+{
+	return put_rows(formatter, at, count);
+}
+
+static void format_slice(struct mt_row_formatter *formatter, const struct mt_batch *batch,
+			 uint32_t first_row, uint32_t count)
+{
+	struct part *const end = formatter->parts + formatter->part_count;
+	size_t bytes = count * formatter->fixed_bytes + MT_STEP_BYTES;
+	char *at;
+
+	for (struct part *part = formatter->parts; part < end; part++)
+		bytes += format_cells(formatter, part, batch->columns[part->column].cells,
+				      first_row, count);
+	/* Only now can texts move no more. */
+	for (struct part *part = formatter->parts; part < end; part++)
+		if (!part->buffer)
+			part->buffer = formatter->texts.items;
+	if (!mt_vec_reserve(&formatter->rows, formatter->rows.count + bytes))
+		formatter->out_of_memory = true;
+	if (formatter->out_of_memory)
+		return;
+	at = formatter->rows.items + formatter->rows.count;
+	at = formatter->style.use_avx2 ? put_rows_avx2(formatter, at, count) :
+					 put_rows(formatter, at, count);
+	formatter->rows.count = (size_t)(at - formatter->rows.items);
+}
+
+const char *mt_format_rows(struct mt_row_formatter *formatter, const struct mt_batch *batch,
+			   size_t *size)
+{
+	plan_batch(formatter, batch);
+	formatter->rows.count = 0;
+	for (uint32_t row = 0; row < batch->rows; row += MT_SLICE_ROWS)
+		format_slice(formatter, batch, row, MT_MIN(MT_SLICE_ROWS, batch->rows - row));
+	*size = formatter->rows.count;
+	return formatter->out_of_memory ? NULL : formatter->rows.items;
+}
+
+void mt_row_formatter_free(struct mt_row_formatter *formatter)
+{
+	if (!formatter)
+		return;
+	free(formatter->rows.items);
+	free(formatter->texts.items);
+	free(formatter);
 }

@@ -1,24 +1,25 @@
-/* A table's rows as CSV or JSON Lines. */
+/* A batch of rows as CSV or JSON Lines, in memory. */
 #ifndef MT_OUTPUT_TABLE_ROWS_H
 #define MT_OUTPUT_TABLE_ROWS_H
 
 #include "base/out.h"
-#include "output/table/table.h"
+#include "output/table/batch.h"
 
-/* The steady columns of the last row, as they were printed. All zero is none. */
-struct mt_csv_tail {
-	const struct mt_origin *origin;
-	uint8_t kind;
-	size_t size;
-	char text[128];
+enum mt_row_syntax {
+	MT_ROWS_CSV,
+	MT_ROWS_JSONL /* its rows must have fields_as_record set */
 };
 
+struct mt_row_formatter;
+
 void mt_csv_header(struct mt_out *out, const struct mt_columns *columns);
-void mt_csv_row(struct mt_out *out, const struct mt_columns *columns, struct mt_table_row *row,
-		struct mt_csv_tail *tail);
-/* What is empty in CSV is null. */
-void mt_jsonl_row(struct mt_out *out, const struct mt_columns *columns, struct mt_table_row *row);
-/* For a terminal. */
-void mt_out_value(struct mt_out *out, struct mt_value value);
+/* columns must outlive it. NULL when out of memory. */
+struct mt_row_formatter *mt_row_formatter_new(const struct mt_columns *columns,
+					      enum mt_row_syntax syntax);
+/* The text lasts until the next call. NULL when out of memory. */
+const char *mt_format_rows(struct mt_row_formatter *formatter, const struct mt_batch *batch,
+			   size_t *size);
+/* formatter may be NULL. */
+void mt_row_formatter_free(struct mt_row_formatter *formatter);
 
 #endif

@@ -7,7 +7,7 @@
 static const struct {
 	const char *name;
 	const char *defaults;
-	const struct mt_column *computed[6];
+	const struct mt_column_list *computed[6];
 	const struct mt_field *fields;
 } tables[] = {
 	[MT_TABLE_CQE] = {
@@ -16,7 +16,7 @@ static const struct {
 		"syndrome,vendor_syndrome,hw_syndrome,hw_syndrome_type,imm,format,wqe_id,ml_path,slid,"
 		"flags_rqpn,hds_ip_ext,l4_hdr_type_etc,vlan_info,srqn_uidx,imm_inval_pkey,app,app_op,"
 		"app_info,sop_drop_qpn,signature,op_own,wr_id," WHERE,
-		{ mt_cqe_columns, mt_completion_columns, mt_origin_columns },
+		{ &mt_cqe_columns, &mt_completion_columns, &mt_origin_columns },
 		mt_cqe_fields,
 	},
 	[MT_TABLE_WQE] = {
@@ -24,28 +24,28 @@ static const struct {
 		"qpn,queue,wqe_index,opcode,length,signaled,inline,lkey,addr,rkey,remote_addr,host_ns,"
 		"ds,num_sge,fence,solicited,imm,swap_add,compare,remote_qpn,srqn,qp_type,"
 		"qp_type_guessed,batch_end,wr_id,tid," WHERE,
-		{ mt_work_columns, mt_wqe_columns, mt_origin_columns },
+		{ &mt_work_columns, &mt_wqe_columns, &mt_origin_columns },
 		mt_wqe_fields,
 	},
 	[MT_TABLE_REQUEST] = {
 		"request",
 		"qpn,opcode,length,post_ns,complete_ns,latency_ns,status,outcome,complete_clock,"
 		"wqe_index,signaled,inline,qp_type,qp_type_guessed,wr_id," WHERE,
-		{ mt_request_columns, mt_work_columns, mt_completion_columns, mt_origin_columns,
-		  mt_peer_columns, mt_covered_columns },
+		{ &mt_request_columns, &mt_work_columns, &mt_completion_columns, &mt_origin_columns,
+		  &mt_peer_columns, &mt_covered_columns },
 		NULL,
 	},
 	[MT_TABLE_OBJECT] = {
 		"object",
 		"kind,number,generation,host_ns,host,device,pid,tid,rank,run,simulated,fields",
-		{ mt_object_columns, mt_origin_columns },
+		{ &mt_object_columns, &mt_origin_columns },
 		NULL,
 	},
 	[MT_TABLE_EVENT] = {
 		"event",
 		"event,qpn,host_ns,code,psn,wait_ns,pause_quanta,opcode,length,post_ns,sequence,host,"
 		"device,line",
-		{ mt_event_columns, mt_origin_columns },
+		{ &mt_event_columns, &mt_origin_columns },
 		NULL,
 	},
 };
@@ -53,20 +53,6 @@ static const struct {
 const char *mt_table_name(enum mt_table table)
 {
 	return tables[table].name;
-}
-
-bool mt_table_has(enum mt_table table, const struct mt_entry *entry)
-{
-	switch (entry->role) {
-	case MT_COMPLETES:
-		return table == MT_TABLE_CQE;
-	case MT_POSTS:
-		return table == MT_TABLE_WQE && entry->record->kind != MT_WIRE_MESSAGE;
-	default:
-		if (table == MT_TABLE_EVENT)
-			return entry->record->kind == MT_WIRE_EVENT;
-		return table == MT_TABLE_OBJECT && entry->record->kind != MT_WIRE_MESSAGE;
-	}
 }
 
 static bool is_named(const char *name, const char *word, size_t length)
@@ -84,10 +70,21 @@ static const struct mt_column *find(const struct mt_columns *columns, const char
 }
 
 /* A table has fewer than MT_COLUMNS_MAX, and none is added twice. */
-static void add(struct mt_columns *columns, const struct mt_column *column)
+static void add(struct mt_columns *columns, const struct mt_column *column,
+		struct mt_column_place place)
 {
-	if (columns->count < MT_COLUMNS_MAX && !find(columns, column->name, strlen(column->name)))
-		columns->items[columns->count++] = *column;
+	if (columns->count == MT_COLUMNS_MAX || find(columns, column->name, strlen(column->name)))
+		return;
+	columns->items[columns->count] = *column;
+	columns->places[columns->count++] = place;
+}
+
+static bool is_steady(const char *name)
+{
+	for (const char *word = WHERE ","; *word; word += strcspn(word, ",") + 1)
+		if (is_named(name, word, strcspn(word, ",")))
+			return true;
+	return false;
 }
 
 static enum mt_column_type type_of(const struct mt_field *field)
@@ -100,13 +97,18 @@ static enum mt_column_type type_of(const struct mt_field *field)
 static void list_all(struct mt_columns *all, enum mt_table table)
 {
 	all->count = 0;
-	for (size_t i = 0; i < MT_COUNT(tables[table].computed); i++)
-		for (const struct mt_column *column = tables[table].computed[i];
-		     column && column->name; column++)
-			add(all, column);
+	for (size_t i = 0; i < MT_COUNT(tables[table].computed); i++) {
+		const struct mt_column_list *list = tables[table].computed[i];
+
+		for (size_t j = 0; list && j < list->count; j++)
+			add(all, &list->items[j],
+			    (struct mt_column_place){ list, (uint8_t)j,
+						      is_steady(list->items[j].name) });
+	}
 	for (const struct mt_field *field = tables[table].fields; field && field->name; field++)
 		add(all,
-		    &(struct mt_column){ field->name, NULL, type_of(field), field->help, field });
+		    &(struct mt_column){ field->name, NULL, type_of(field), field->help, field },
+		    (struct mt_column_place){ 0 });
 }
 
 static int add_list(struct mt_columns *columns, const struct mt_columns *all, enum mt_table table,
@@ -118,7 +120,7 @@ static int add_list(struct mt_columns *columns, const struct mt_columns *all, en
 		const bool everything = is_named("all", list, length);
 
 		if (column)
-			add(columns, column);
+			add(columns, column, all->places[column - all->items]);
 		else if (everything || is_named("default", list, length))
 			add_list(columns, all, table, tables[table].defaults, err);
 		else
@@ -127,7 +129,7 @@ static int add_list(struct mt_columns *columns, const struct mt_columns *all, en
 				"--records %s has no column '%.*s'; --list-columns shows those it has",
 				tables[table].name, (int)MT_MIN(length, 100), list);
 		for (size_t i = 0; everything && i < all->count; i++)
-			add(columns, &all->items[i]);
+			add(columns, &all->items[i], all->places[i]);
 		if (!list[length])
 			return 0;
 		list += length + 1;
@@ -137,47 +139,17 @@ static int add_list(struct mt_columns *columns, const struct mt_columns *all, en
 int mt_columns_choose(struct mt_columns *columns, enum mt_table table, const char *list,
 		      struct mt_error *err)
 {
-	struct mt_columns all, steady = { 0 };
-	int ret;
+	struct mt_columns all;
 
 	list_all(&all, table);
 	columns->count = 0;
-	ret = add_list(columns, &all, table, list ? list : "default", err);
-	if (!ret)
-		ret = add_list(&steady, &all, table, WHERE, err);
-	for (columns->steady_from = columns->count; columns->steady_from; columns->steady_from--) {
-		const char *name = columns->items[columns->steady_from - 1].name;
-
-		if (!find(&steady, name, strlen(name)))
-			break;
-	}
-	return ret;
+	return add_list(columns, &all, table, list ? list : "default", err);
 }
 
 bool mt_column_needs_peers(const struct mt_column *column)
 {
-	for (const struct mt_column *peer = mt_peer_columns; peer->name; peer++)
-		if (peer->get == column->get)
+	for (size_t i = 0; i < mt_peer_columns.count; i++)
+		if (mt_peer_columns.items[i].get == column->get)
 			return true;
 	return false;
-}
-
-void mt_row_of_entry(struct mt_table_row *row, const struct mt_entry *entry)
-{
-	row->record = entry->record;
-	row->entry = entry;
-	row->request = NULL;
-	row->queue = entry->queue;
-	row->work = entry->role == MT_POSTS ? &entry->work : NULL;
-	row->completion = entry->role == MT_COMPLETES ? &entry->completion : NULL;
-}
-
-void mt_row_of_request(struct mt_table_row *row, const struct mt_request *request)
-{
-	row->record = request->posting ? request->posting : request->completing;
-	row->entry = NULL;
-	row->request = request;
-	row->queue = request->queue;
-	row->work = &request->work;
-	row->completion = request->outcome == MT_COMPLETED ? request->completion : NULL;
 }

@@ -6,6 +6,8 @@
 #include "decode/join/join.h"
 
 #define MT_COLUMNS_MAX 128
+#define MT_VALUE_TEXT_BYTES 4096 /* longer text is cut */
+#define MT_VALUE_BYTES_MAX (1 + MT_RECORD_BYTES_MAX)
 
 enum mt_table {
 	MT_TABLE_CQE,
@@ -21,7 +23,7 @@ enum mt_value_type {
 	MT_VALUE_SIGNED, /* number is an int64_t */
 	MT_VALUE_HEX,
 	MT_VALUE_NAME, /* constant text of our own, under 32 bytes, that needs no quoting */
-	MT_VALUE_TEXT, /* text from the input */
+	MT_VALUE_TEXT, /* text from the input, in an origin or else in the row's scratch */
 	MT_VALUE_BYTES,
 };
 
@@ -47,7 +49,9 @@ struct mt_table_row {
 	 * A finished join of the same input, in which all peers are settled; or NULL. Set it once.
 	 */
 	const struct mt_join *peers;
-	char scratch[4096];
+	/* The column "fields" is the record's kind and data, as bytes. Set it once too. */
+	bool fields_as_record;
+	char scratch[MT_VALUE_BYTES_MAX];
 };
 
 /* What holds every value of a column, for formats that have types. */
@@ -67,10 +71,16 @@ struct mt_column {
 	const struct mt_field *field;
 };
 
+struct mt_column_list;
+
 struct mt_columns {
 	size_t count;
-	size_t steady_from; /* from here on, values depend on a row's origin and kind alone */
 	struct mt_column items[MT_COLUMNS_MAX];
+	struct mt_column_place {
+		const struct mt_column_list *list; /* NULL for a field */
+		uint8_t index; /* in that list */
+		bool steady; /* its value depends on a row's origin and kind alone */
+	} places[MT_COLUMNS_MAX];
 };
 
 const char *mt_table_name(enum mt_table table);
@@ -82,18 +92,55 @@ int mt_columns_choose(struct mt_columns *columns, enum mt_table table, const cha
 		      struct mt_error *err);
 /* Whether its values can be better with the peers of a row. */
 bool mt_column_needs_peers(const struct mt_column *column);
-/* Whether an entry is a row of that table. */
-bool mt_table_has(enum mt_table table, const struct mt_entry *entry);
 
-void mt_row_of_entry(struct mt_table_row *row, const struct mt_entry *entry);
-void mt_row_of_request(struct mt_table_row *row, const struct mt_request *request);
+/* Whether an entry is a row of that table. */
+static inline bool mt_table_has(enum mt_table table, const struct mt_entry *entry)
+{
+	switch (entry->role) {
+	case MT_COMPLETES:
+		return table == MT_TABLE_CQE;
+	case MT_POSTS:
+		return table == MT_TABLE_WQE && entry->record->kind != MT_WIRE_MESSAGE;
+	default:
+		if (table == MT_TABLE_EVENT)
+			return entry->record->kind == MT_WIRE_EVENT;
+		return table == MT_TABLE_OBJECT && entry->record->kind != MT_WIRE_MESSAGE;
+	}
+}
+
+static inline void mt_row_of_entry(struct mt_table_row *row, const struct mt_entry *entry)
+{
+	row->record = entry->record;
+	row->entry = entry;
+	row->request = NULL;
+	row->queue = entry->queue;
+	row->work = entry->role == MT_POSTS ? &entry->work : NULL;
+	row->completion = entry->role == MT_COMPLETES ? &entry->completion : NULL;
+}
+
+static inline void mt_row_of_request(struct mt_table_row *row, const struct mt_request *request)
+{
+	row->record = request->posting ? request->posting : request->completing;
+	row->entry = NULL;
+	row->request = request;
+	row->queue = request->queue;
+	row->work = &request->work;
+	row->completion = request->outcome == MT_COMPLETED ? request->completion : NULL;
+}
+
+static inline enum mt_value_type mt_field_value_type(const struct mt_field *field)
+{
+	if (field->style == MT_BYTES)
+		return MT_VALUE_BYTES;
+	return field->style == MT_HEX ? MT_VALUE_HEX : MT_VALUE_UNSIGNED;
+}
 
 static inline struct mt_value mt_field_value(const struct mt_field *field, const uint8_t *segment)
 {
 	if (field->style == MT_BYTES)
 		return (struct mt_value){ MT_VALUE_BYTES, field->bytes,
 					  .bytes = segment + field->at };
-	return (struct mt_value){ field->style == MT_HEX ? MT_VALUE_HEX : MT_VALUE_UNSIGNED,
+	return (struct mt_value){ mt_field_value_type(field),
 				  .number = mt_field_get(field, segment) };
 }
 

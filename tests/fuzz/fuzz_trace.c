@@ -13,7 +13,7 @@
 #include "output/explain/print.h"
 #include "output/perfetto.h"
 #include "output/stats/print.h"
-#include "output/table/rows.h"
+#include "output/table/writer.h"
 #include "trace/reader.h"
 #include "trace/schema.h"
 #include "trace/unpack.h"
@@ -26,7 +26,12 @@
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
 
 static struct mt_out out;
-static struct mt_columns columns[MT_TABLE_OBJECT + 1];
+static struct table {
+	struct mt_columns columns;
+	struct mt_batcher *batcher;
+	struct mt_row_writer *writer;
+} tables[MT_TABLE_OBJECT + 1];
+static struct mt_table_row row = { .fields_as_record = true };
 static struct mt_error err;
 
 struct readers {
@@ -44,16 +49,21 @@ static void must(int ret)
 		abort();
 }
 
+static void add_row(const struct table *table)
+{
+	if (mt_batcher_add(table->batcher, &row))
+		must(mt_row_writer_add(table->writer, table->batcher, &err));
+}
+
 static int on_entry(void *arg, const struct mt_entry *entry, struct mt_error *error)
 {
 	struct readers *readers = arg;
-	struct mt_table_row row;
 
 	(void)error;
 	mt_row_of_entry(&row, entry);
 	for (enum mt_table table = MT_TABLE_CQE; table <= MT_TABLE_OBJECT; table++)
 		if (readers->prints && mt_table_has(table, entry))
-			mt_jsonl_row(&out, &columns[table], &row);
+			add_row(&tables[table]);
 	if (readers->prints)
 		mt_entry_print(&out, entry, 0);
 	return 0;
@@ -61,12 +71,12 @@ static int on_entry(void *arg, const struct mt_entry *entry, struct mt_error *er
 
 static int on_retired(void *arg, const struct mt_request *request, struct mt_error *error)
 {
-	struct mt_table_row row;
+	const struct readers *readers = arg;
 
-	(void)arg, (void)error;
-	row.peers = NULL;
+	(void)error;
 	mt_row_of_request(&row, request);
-	mt_csv_row(&out, &columns[MT_TABLE_REQUEST], &row, &(struct mt_csv_tail){ 0 });
+	if (readers->prints)
+		add_row(&tables[MT_TABLE_REQUEST]);
 	return 0;
 }
 
@@ -150,6 +160,17 @@ static void read_records(struct readers *readers, const uint8_t *bytes, size_t s
 	}
 }
 
+static void start_table(enum mt_table which)
+{
+	struct table *table = &tables[which];
+
+	must(mt_columns_choose(&table->columns, which, "all", &err));
+	must(mt_batcher_new(&table->columns, &table->batcher, &err));
+	must(mt_row_writer_new(&out, &table->columns,
+			       which == MT_TABLE_REQUEST ? MT_ROWS_CSV : MT_ROWS_JSONL, NULL,
+			       &table->writer, &err));
+}
+
 static void start(struct readers *readers)
 {
 	static const struct mt_join_options options = { .fallback_khz = MT_PERFETTO_FALLBACK_KHZ };
@@ -158,7 +179,7 @@ static void start(struct readers *readers)
 	if (!out.name) {
 		mt_out_init(&out, open("/dev/null", O_WRONLY), "nowhere");
 		for (enum mt_table table = MT_TABLE_CQE; table <= MT_TABLE_OBJECT; table++)
-			must(mt_columns_choose(&columns[table], table, "all", &err));
+			start_table(table);
 	}
 	must(mt_pass_new(&options, &readers->pass, &err));
 	must(mt_pass_add(readers->pass, &rows, readers, NULL, &err));
@@ -173,6 +194,9 @@ static void start(struct readers *readers)
 static void finish(struct readers *readers)
 {
 	must(mt_pass_finish(readers->pass, &err));
+	for (const struct table *table = tables; table < tables + MT_COUNT(tables); table++)
+		if (mt_batcher_rows(table->batcher))
+			must(mt_row_writer_add(table->writer, table->batcher, &err));
 	if (readers->prints) {
 		mt_print_summary(&out, mt_stats_result(readers->stats), true);
 		mt_print_summary_json(&out, mt_stats_result(readers->stats));
