@@ -3,20 +3,8 @@
 #include <math.h>
 #include <stdlib.h>
 
-/* Each power of two is cut into 128 buckets, so values below 256 are exact. */
-#define SUB_BITS 7
-#define SUB_COUNT (1U << SUB_BITS)
+#define SUB_COUNT (1U << MT_HIST_SUB_BITS)
 #define GROWTH 32U
-
-uint32_t mt_hist_bucket(uint64_t value)
-{
-	uint32_t shift;
-
-	if (value < SUB_COUNT)
-		return (uint32_t)value;
-	shift = 63U - (uint32_t)__builtin_clzll(value) - SUB_BITS;
-	return shift * SUB_COUNT + (uint32_t)(value >> shift);
-}
 
 uint64_t mt_hist_bucket_floor(uint32_t bucket)
 {
@@ -25,14 +13,14 @@ uint64_t mt_hist_bucket_floor(uint32_t bucket)
 	return (uint64_t)(SUB_COUNT + bucket % SUB_COUNT) << (bucket / SUB_COUNT - 1);
 }
 
-static bool cover(struct mt_hist *hist, uint32_t bucket)
+bool mt_hist_cover(struct mt_hist *hist, uint32_t bucket)
 {
 	const uint32_t growth = MT_MAX(GROWTH >> hist->coarse, 4U);
 	uint32_t first = bucket & ~(growth - 1);
 	uint32_t end = first + growth;
 	uint64_t *buckets;
 
-	if (mt_likely(bucket - hist->first < hist->used))
+	if (bucket - hist->first < hist->used)
 		return true;
 	if (hist->used) {
 		first = MT_MIN(first, hist->first);
@@ -51,26 +39,12 @@ static bool cover(struct mt_hist *hist, uint32_t bucket)
 	return true;
 }
 
-bool mt_hist_add(struct mt_hist *hist, uint64_t value)
-{
-	const uint32_t bucket = mt_hist_bucket(value) >> hist->coarse;
-
-	if (!cover(hist, bucket))
-		return false;
-	hist->buckets[bucket - hist->first]++;
-	hist->min = hist->count ? MT_MIN(hist->min, value) : value;
-	hist->max = MT_MAX(hist->max, value);
-	hist->sum += (double)value;
-	hist->count++;
-	return true;
-}
-
 static bool add_buckets(struct mt_hist *into, const struct mt_hist *from)
 {
 	const uint32_t shift = into->coarse - from->coarse;
 
-	if (!cover(into, from->first >> shift) ||
-	    !cover(into, (from->first + from->used - 1) >> shift))
+	if (!mt_hist_cover(into, from->first >> shift) ||
+	    !mt_hist_cover(into, (from->first + from->used - 1) >> shift))
 		return false;
 	for (uint32_t i = 0; i < from->used; i++)
 		into->buckets[((from->first + i) >> shift) - into->first] += from->buckets[i];
@@ -121,7 +95,7 @@ bool mt_hist_next(const struct mt_hist *hist, uint32_t *cursor, uint32_t *bucket
 
 bool mt_hist_put(struct mt_hist *hist, uint32_t bucket, uint64_t count)
 {
-	if (!cover(hist, bucket))
+	if (!mt_hist_cover(hist, bucket))
 		return false;
 	hist->buckets[bucket - hist->first] += count;
 	hist->count += count;

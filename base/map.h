@@ -45,7 +45,7 @@ static inline void *mt_map_get(const struct mt_map *map, uint64_t a, uint64_t b)
 static inline void mt_map_prefetch(const struct mt_map *map, uint64_t a, uint64_t b)
 {
 	if (map->count)
-		__builtin_prefetch(&map->slots[mt_map_home(map, a, b)]);
+		mt_prefetch_line(&map->slots[mt_map_home(map, a, b)]);
 }
 
 /* Adds or replaces. False when out of memory. */

@@ -67,6 +67,21 @@ static inline bool mt_all_zero(const void *bytes, size_t size)
 	return !size || (!byte[0] && !memcmp(byte, byte + 1, size - 1));
 }
 
+/* Asks for a cache line that will be used soon. Any address will do. */
+static inline void mt_prefetch_line(const void *address)
+{
+	__builtin_prefetch(address);
+	/* gcc drops a loop or a call that does nothing but prefetch. */
+	__asm__ volatile("");
+}
+
+static inline void mt_prefetch(const void *object, size_t bytes)
+{
+	for (size_t at = 0; at < bytes; at += MT_CACHE_LINE_BYTES)
+		mt_prefetch_line((const char *)object + at);
+	mt_prefetch_line((const char *)object + bytes - 1);
+}
+
 /* A bijection that spreads every input bit over the result. */
 static inline uint64_t mt_mix64(uint64_t value)
 {

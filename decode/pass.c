@@ -8,7 +8,19 @@ struct member {
 	struct mt_analysis *analysis;
 };
 
+/* The analyses that have one of the hooks that are called for every entry. */
+#define LISTENERS(subject) \
+	struct { \
+		size_t count; \
+		struct { \
+			int (*hook)(void *self, const subject *, struct mt_error *err); \
+			void *self; \
+		} items[ANALYSES_MAX]; \
+	}
+
 struct mt_pass {
+	LISTENERS(struct mt_entry) entry;
+	LISTENERS(struct mt_request) posted, retired;
 	struct mt_join *join;
 	const struct mt_filter *filter;
 	struct mt_pool *pool;
@@ -16,45 +28,57 @@ struct mt_pass {
 	struct member members[ANALYSES_MAX]; /* each after the one that it uses */
 };
 
-/* Returns from the caller, with 0 or with the first failure. */
-#define CALL_EACH(pass, function, ...) \
+#define LISTEN(listeners, function, state) \
 	do { \
-		for (size_t i = 0; i < (pass)->count; i++) { \
-			const struct member *member = &(pass)->members[i]; \
-			const int status = \
-				member->ops->function ? \
-					member->ops->function(member->self, __VA_ARGS__) : \
-					0; \
+		(listeners).items[(listeners).count].hook = (function); \
+		(listeners).items[(listeners).count].self = (state); \
+		(listeners).count += (function) != NULL; \
+	} while (0)
+
+/* Returns from the caller, with 0 or with the first failure. */
+#define TELL(listeners, subject, err) \
+	do { \
+		int status = 0; \
 \
-			if (mt_unlikely(status)) \
-				return status; \
-		} \
-		return 0; \
+		for (size_t i = 0; i < (listeners).count && !status; i++) \
+			status = (listeners).items[i].hook((listeners).items[i].self, subject, \
+							   err); \
+		return status; \
 	} while (0)
 
 static int on_entry(void *arg, const struct mt_entry *entry, struct mt_error *err)
 {
-	CALL_EACH((const struct mt_pass *)arg, entry, entry, err);
+	TELL(((const struct mt_pass *)arg)->entry, entry, err);
 }
 
 static int on_posted(void *arg, const struct mt_request *request, struct mt_error *err)
 {
-	CALL_EACH((const struct mt_pass *)arg, posted, request, err);
+	TELL(((const struct mt_pass *)arg)->posted, request, err);
 }
 
 static int on_retired(void *arg, const struct mt_request *request, struct mt_error *err)
 {
-	CALL_EACH((const struct mt_pass *)arg, retired, request, err);
+	TELL(((const struct mt_pass *)arg)->retired, request, err);
 }
 
 static int on_idle(const struct mt_pass *pass, struct mt_error *err)
 {
-	CALL_EACH(pass, idle, err);
+	int ret = 0;
+
+	for (size_t i = 0; i < pass->count && !ret; i++)
+		if (pass->members[i].ops->idle)
+			ret = pass->members[i].ops->idle(pass->members[i].self, err);
+	return ret;
 }
 
 int mt_pass_update(struct mt_pass *pass, struct mt_error *err)
 {
-	CALL_EACH(pass, update, err);
+	int ret = 0;
+
+	for (size_t i = 0; i < pass->count && !ret; i++)
+		if (pass->members[i].ops->update)
+			ret = pass->members[i].ops->update(pass->members[i].self, err);
+	return ret;
 }
 
 int mt_pass_new(const struct mt_join_options *options, struct mt_pass **result,
@@ -109,6 +133,9 @@ int mt_pass_add(struct mt_pass *pass, const struct mt_analysis_ops *ops, void *a
 	};
 	self = ops->state_bytes ? analysis : arg;
 	pass->members[pass->count++] = (struct member){ ops, self, analysis };
+	LISTEN(pass->entry, ops->entry, self);
+	LISTEN(pass->posted, ops->posted, self);
+	LISTEN(pass->retired, ops->retired, self);
 	ret = ops->start ? ops->start(self, err) : 0;
 	if (!ret && result)
 		*result = analysis;
@@ -118,11 +145,7 @@ int mt_pass_add(struct mt_pass *pass, const struct mt_analysis_ops *ops, void *a
 int mt_pass_push(struct mt_pass *pass, const struct mt_record *records, size_t count,
 		 struct mt_error *err)
 {
-	int ret = 0;
-
-	for (size_t i = 0; i < count && !ret; i++)
-		ret = mt_join_push(pass->join, &records[i], err);
-	return ret;
+	return mt_join_push(pass->join, records, count, err);
 }
 
 int mt_pass_finish(struct mt_pass *pass, struct mt_error *err)

@@ -62,6 +62,7 @@ struct mt_request {
 	int64_t at_ns; /* post_ns, or failing that the last time seen before it in its origin */
 	/* Whom it is to or from, or NULL. A receive has this only once it has retired. */
 	const struct mt_connection *connection;
+	uint32_t depth; /* of its queue once it was posted, itself included; 0 if it was on none */
 	uint16_t pointers_at; /* where a posting has its SGEs, if it is a WQE; or MT_NO_SEGMENT */
 
 	/* The rest is set when it retires. */

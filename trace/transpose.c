@@ -72,6 +72,8 @@ static MT_TARGET_AVX2 void tile_to_rows(const struct mt_matrix *matrix, uint32_t
 	for (size_t i = 0; i < TILE_WIDTH; i++) {
 		lines[i] = bits >> i & 1 ? _mm256_loadu_si256((const void *)column) :
 					   _mm256_setzero_si256();
+		/* The columns are more streams than the processor follows by itself. */
+		__builtin_prefetch(column + 4 * TILE_HEIGHT);
 		column += bits >> i & 1 ? height : 0;
 	}
 	shuffle(lines);

@@ -6,6 +6,7 @@
 
 /* Rows are put together a few at a time, so that a block never stands in memory at full size. */
 #define BATCH_ROWS 32
+#define PREFETCHED_RECORDS 8
 
 struct cursor {
 	const uint8_t *at;
@@ -113,7 +114,7 @@ static bool load_group(const struct mt_unpacker *unpacker, struct cursor *cursor
 static size_t working_bytes(const struct mt_block_group *group)
 {
 	return group->firsts.width * group->streams +
-	       group->records.width * MT_MIN(group->records.height, BATCH_ROWS);
+	       group->records.width * (2 + MT_MIN(group->records.height, BATCH_ROWS));
 }
 
 static int load_groups(struct mt_unpacker *unpacker, struct cursor *cursor, struct mt_error *err)
@@ -158,7 +159,11 @@ static bool load_streams(struct mt_unpacker *unpacker, struct mt_block_group *gr
 			.generation = key.generation,
 		};
 	}
-	group->batch = rows;
+	group->kept = rows;
+	group->batch = rows + 2 * group->records.width;
+	memset(rows, 0xff, 2 * group->records.width);
+	mt_row_forget(rows, group->kind, group->size, 0);
+	mt_row_forget(rows + group->records.width, group->kind, group->size, MT_STAMP_IS_STEP);
 	return true;
 }
 
@@ -265,23 +270,53 @@ static void restore_wqe(struct mt_block_stream *leader, struct mt_row_head *head
 		head->position += (uint64_t)index * MT_WQE_BLOCK_BYTES;
 }
 
+/* Whole tiles only: a narrow store to last would stall the next row's load of it. */
+static void add_last(const struct mt_block_group *group, uint8_t *row, uint8_t *last)
+{
+	const size_t width = group->records.width;
+	const size_t transforms_at = offsetof(struct mt_row_head, transforms);
+	const uint8_t *kept = (row[transforms_at] + last[transforms_at]) & MT_STAMP_IS_STEP ?
+				      group->kept + width :
+				      group->kept;
+
+	for (size_t at = 0; at < width; at += MT_TILE_BYTES) {
+		const mt_tile sum = *(mt_tile *)(row + at) + *(mt_tile *)(last + at);
+
+		*(mt_tile *)(row + at) = sum;
+		*(mt_tile *)(last + at) = sum & *(const mt_tile *)(kept + at);
+	}
+}
+
+/* Many streams do not fit in the cache. */
+static void prefetch_streams(const struct mt_unpacker *unpacker)
+{
+	const struct mt_block_stream *streams = unpacker->streams.items, *soon;
+
+	if (unpacker->at + 2 * PREFETCHED_RECORDS >= unpacker->count)
+		return;
+	mt_prefetch(&streams[mt_stream_id(unpacker, unpacker->at + 2 * PREFETCHED_RECORDS)],
+		    sizeof(*streams));
+	soon = &streams[mt_stream_id(unpacker, unpacker->at + PREFETCHED_RECORDS)];
+	mt_prefetch(soon->last, mt_row_bytes(MT_CQE_BYTES));
+	mt_prefetch_line(&soon->leader->next_index);
+}
+
 const struct mt_record *mt_unpacker_next(struct mt_unpacker *unpacker)
 {
 	const struct mt_block_stream *stream;
 	struct mt_row_head *head;
 	struct mt_block_group *group;
-	uint8_t *row, *last;
+	uint8_t *row;
 
 	if (unpacker->at == unpacker->count)
 		return NULL;
 	stream = &unpacker->streams.items[mt_stream_id(unpacker, unpacker->at++)];
 	group = stream->group;
-	last = stream->last;
+	if (unpacker->order_high)
+		prefetch_streams(unpacker);
 	row = next_row(group);
-	for (size_t at = 0, width = group->records.width; at < width; at += MT_TILE_BYTES)
-		*(mt_tile *)(row + at) = *(mt_tile *)(last + at) += *(mt_tile *)(row + at);
+	add_last(group, row, stream->last);
 	head = (struct mt_row_head *)row;
-	mt_row_forget(last, group->kind, group->size, head->transforms);
 	row += sizeof(*head);
 	if (group->kind == MT_CQE)
 		restore_cqe(stream->origin, head->transforms, row + group->size - MT_CQE_BYTES);

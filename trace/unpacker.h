@@ -14,6 +14,9 @@ struct mt_block_group {
 	size_t uses; /* by the order column */
 	size_t taken;
 	uint8_t *batch;
+	/* Two rows, by MT_STAMP_IS_STEP: 0xff for each byte that the next row is a difference to.
+	 */
+	uint8_t *kept;
 };
 
 struct mt_block_origin {

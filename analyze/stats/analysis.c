@@ -14,14 +14,20 @@ static int start(void *self, struct mt_error *err)
 
 	stats->links = &stats->own_links;
 	stats->tables.summary = stats->summary = mt_summary_new(to_compare && *to_compare);
+	stats->batch.tables = &stats->tables;
+	stats->batch.pool = stats->analysis.pool;
 	/* With such a filter a request is shown only as it retires, when the queue has moved on. */
 	stats->knows_depth = !mt_filter_needs_outcome(stats->analysis.filter);
 	return stats->summary ? 0 : mt_fail_memory(err);
 }
 
-static int tally_error(struct mt_summary *summary, const struct mt_entry *entry,
+static int tally_error(struct stats *stats, const struct mt_entry *entry,
 		       struct mt_error_tally like, struct mt_error *err)
 {
+	struct mt_summary *summary = stats->summary;
+
+	if (!mt_sample_batch_flush(&stats->batch))
+		return mt_fail_memory(err);
 	if (like.status == MT_STATUS_FLUSH)
 		summary->flush_count++;
 	else
@@ -32,8 +38,7 @@ static int tally_error(struct mt_summary *summary, const struct mt_entry *entry,
 	return mt_summary_add_errors(summary, &like, err);
 }
 
-static int on_completion(struct mt_summary *summary, const struct mt_entry *entry,
-			 struct mt_error *err)
+static int on_failure(struct stats *stats, const struct mt_entry *entry, struct mt_error *err)
 {
 	const struct mt_completion *completion = &entry->completion;
 	const struct mt_error_tally like = {
@@ -43,13 +48,10 @@ static int on_completion(struct mt_summary *summary, const struct mt_entry *entr
 		.qpn = completion->traits & MT_CQE_HAS_QUEUE ? completion->qpn : MT_NO_NUMBER,
 	};
 
-	if (!(completion->traits & (MT_CQE_ERROR | MT_CQE_SIGNATURE)))
-		return 0;
-	return tally_error(summary, entry, like, err);
+	return tally_error(stats, entry, like, err);
 }
 
-static int on_error_line(struct mt_summary *summary, const struct mt_entry *entry,
-			 struct mt_error *err)
+static int on_error_line(struct stats *stats, const struct mt_entry *entry, struct mt_error *err)
 {
 	struct mt_error_tally like = { .status = MT_STATUS_NONE, .qpn = entry->record->number };
 	struct mt_error_line_data line;
@@ -61,19 +63,18 @@ static int on_error_line(struct mt_summary *summary, const struct mt_entry *entr
 		like.status = mt_status_from_syndrome(line.syndrome);
 	like.has_vendor_syndrome = line.flags & MT_LINE_HAS_VENDOR;
 	like.vendor_syndrome = line.vendor_syndrome;
-	return tally_error(summary, entry, like, err);
+	return tally_error(stats, entry, like, err);
 }
 
 /* A request from packets has no completion to carry its status. */
-static int on_wire_message(struct mt_summary *summary, const struct mt_entry *entry,
-			   struct mt_error *err)
+static int on_wire_message(struct stats *stats, const struct mt_entry *entry, struct mt_error *err)
 {
 	struct mt_error_tally like = { .qpn = entry->record->number };
 	struct mt_entry ended = *entry;
 
 	if (!mt_wire_failure(entry, &like.status, &ended.at_ns))
 		return 0;
-	return tally_error(summary, &ended, like, err);
+	return tally_error(stats, &ended, like, err);
 }
 
 static void on_loss(struct mt_summary *summary, const struct mt_record *record)
@@ -118,18 +119,24 @@ static int on_object(struct mt_summary *summary, const struct mt_record *record,
 
 static int on_entry(void *self, const struct mt_entry *entry, struct mt_error *err)
 {
-	struct mt_summary *summary = ((struct stats *)self)->summary;
+	struct stats *stats = self;
 	const struct mt_record *record = entry->record;
 
+	if (entry->role == MT_COMPLETES)
+		return entry->completion.traits & (MT_CQE_ERROR | MT_CQE_SIGNATURE) ?
+			       on_failure(stats, entry, err) :
+			       0;
+	if (entry->role == MT_POSTS && !mt_is_replay_wr_id(record->wr_id))
+		stats->own_wr_ids[record->origin->index] = true;
 	if (!mt_kind_is_entry(record->kind))
-		return on_object(summary, record, err);
+		return on_object(stats->summary, record, err);
 	if (record->kind == MT_ERROR_LINE)
-		return on_error_line(summary, entry, err);
+		return on_error_line(stats, entry, err);
 	if (record->kind == MT_WIRE_MESSAGE)
-		return on_wire_message(summary, entry, err);
+		return on_wire_message(stats, entry, err);
 	if (record->kind == MT_WIRE_EVENT)
-		on_wire_event(summary, record);
-	return entry->role == MT_COMPLETES ? on_completion(summary, entry, err) : 0;
+		on_wire_event(stats->summary, record);
+	return 0;
 }
 
 /* A program's own wr_id may look like a mark by chance, but a replay's all have its tag. */
@@ -140,36 +147,30 @@ static bool is_marked(const struct stats *stats, const struct mt_request *reques
 	       mt_replay_marks(request->posting) & mark;
 }
 
-static int on_posted(void *self, const struct mt_request *request, struct mt_error *err)
+static void take_depth(const struct stats *stats, const struct mt_request *request,
+		       struct mt_sample *sample)
 {
-	struct stats *stats = self;
-
-	if (request->posting && !mt_is_replay_wr_id(request->posting->wr_id))
-		stats->own_wr_ids[request->queue->origin->index] = true;
-	if (!stats->knows_depth || !request->posting || mt_request_direction(request) != MT_SENT ||
-	    is_marked(stats, request, MT_MARK_STAND_IN))
-		return 0;
 	/* What was found in a ring does not show which requests were pending together. */
-	if (request->queue->origin->flags & MT_SNAPSHOT || mt_request_first_seen(request))
-		return 0;
-	if (!mt_tables_add_depth(&stats->tables, request, MT_MAX(request->queue->sends_pending, 1)))
-		return mt_fail_memory(err);
-	return 0;
+	if (stats->knows_depth && sample->flagged && !mt_request_first_seen(request) &&
+	    !(request->queue->origin->flags & MT_SNAPSHOT))
+		sample->depth = MT_MAX(request->depth, 1);
 }
 
 /* A QP's sends retire in the order of their posts, so gaps can be taken as they do. */
-static void take_gap(struct queue_state *state, struct mt_sample *sample)
+static void take_gap(struct queue_state *state, const struct mt_request *request,
+		     struct mt_sample *sample)
 {
-	if (sample->direction == MT_RECEIVED || sample->post_ns == MT_NO_TIME ||
-	    mt_request_first_seen(sample->request))
+	const int64_t post_ns = request->post_ns;
+
+	if (sample->direction == MT_RECEIVED || post_ns == MT_NO_TIME ||
+	    mt_request_first_seen(request))
 		return;
 	if (!state->in_batch) {
-		if (state->has_posted && sample->post_ns >= state->last_post_ns)
-			sample->intervals[MT_POST_TO_POST] =
-				(int64_t)(((uint64_t)sample->post_ns -
-					   (uint64_t)state->last_post_ns) &
-					  INT64_MAX);
-		state->last_post_ns = sample->post_ns;
+		if (state->has_posted && post_ns >= state->last_post_ns)
+			mt_sample_set(sample, MT_POST_TO_POST,
+				      ((uint64_t)post_ns - (uint64_t)state->last_post_ns) &
+					      INT64_MAX);
+		state->last_post_ns = post_ns;
 		state->has_posted = true;
 	}
 	state->in_batch = sample->batched && !sample->ends_batch;
@@ -197,20 +198,20 @@ static bool take_turn(struct mt_summary *summary, struct queue_state *state,
 
 /* Nothing shows when such a request finished, but it cannot have left faster than the link. */
 static void take_tail(const struct stats *stats, struct queue_state *state,
-		      struct mt_sample *sample)
+		      const struct mt_request *request, struct mt_sample *sample)
 {
 	const struct mt_device_data *device =
-		mt_join_device(stats->analysis.join, sample->request->queue->origin);
+		mt_join_device(stats->analysis.join, request->queue->origin);
 	const uint64_t link_mbps =
 		device && device->link_mbps ? device->link_mbps : FASTEST_LINK_MBPS;
 
-	state->stuck |= sample->traits & MT_WQE_SIGNALED && !sample->request->unsignaled_tail;
+	state->stuck |= sample->traits & MT_WQE_SIGNALED && !request->unsignaled_tail;
 	/* One that was in flight at the last completion may still be queued. */
-	if (!state->has_done || sample->post_ns < state->last_done_ns)
+	if (!state->has_done || request->post_ns < state->last_done_ns)
 		return;
 	sample->tail_sent = !state->stuck;
 	state->tail_ns = mt_time_shift(
-		MT_MAX(state->tail_ns, sample->post_ns),
+		MT_MAX(state->tail_ns, request->post_ns),
 		state->stuck ? 0 : (int64_t)((uint32_t)sample->bytes * UINT64_C(8000) / link_mbps));
 	sample->tail_ns = state->tail_ns;
 }
@@ -226,7 +227,7 @@ static bool find_rank(struct stats *stats, struct queue_state *state,
 	state->rank = &stats->no_rank;
 	if (stats->summary->ranks.cut)
 		return true;
-	if (!mt_ranks_find(stats->summary, origin, &row))
+	if (!mt_sample_batch_flush(&stats->batch) || !mt_ranks_find(stats->summary, origin, &row))
 		return false;
 	if (!row)
 		return true;
@@ -242,9 +243,9 @@ static bool find_rank(struct stats *stats, struct queue_state *state,
 }
 
 static bool take_send(struct stats *stats, struct queue_state *state,
-		      const struct mt_sample *sample)
+		      const struct mt_request *request, const struct mt_sample *sample)
 {
-	const struct mt_connection *connection = sample->request->connection;
+	const struct mt_connection *connection = request->connection;
 	struct mt_rank_row *row = state->rank->row;
 
 	if (!row)
@@ -256,7 +257,7 @@ static bool take_send(struct stats *stats, struct queue_state *state,
 		    sample);
 	if (sample->service_ns == MT_NO_TIME)
 		return true;
-	row->busy_ns += (uint64_t)mt_busy_add(&state->rank->busy, sample->request);
+	row->busy_ns += (uint64_t)mt_busy_add(&state->rank->busy, request);
 	return mt_rank_add_service(
 		row, &(struct mt_rank_class){ sample->op,
 					      sample->size_class,
@@ -268,7 +269,7 @@ static int on_retired(void *self, const struct mt_request *request, struct mt_er
 	struct stats *stats = self;
 	struct mt_summary *summary = stats->summary;
 	struct queue_state *state = mt_queue_data(&stats->analysis, request->queue);
-	struct mt_sample sample;
+	struct mt_sample *sample;
 
 	if (request->outcome == MT_ABORTED || is_marked(stats, request, MT_MARK_STAND_IN))
 		return 0;
@@ -280,21 +281,27 @@ static int on_retired(void *self, const struct mt_request *request, struct mt_er
 	if (request->nic_error_ns != MT_NO_TIME &&
 	    !mt_hist_add(&summary->clock_errors, (uint64_t)request->nic_error_ns))
 		return mt_fail_memory(err);
-	mt_sample_take(&sample, request);
+	if (!state->rank && !find_rank(stats, state, request->queue->origin))
+		return mt_fail_memory(err);
+	sample = mt_sample_batch_next(&stats->batch);
+	if (!sample)
+		return mt_fail_memory(err);
+	mt_sample_take(sample, request);
+	sample->rank = state->rank->row;
 	if (is_marked(stats, request, MT_MARK_SIGNAL_ADDED))
-		sample.traits &= ~(uint32_t)MT_WQE_SIGNALED;
-	take_gap(state, &sample);
-	if (request->outcome == MT_OUTSTANDING && sample.direction == MT_SENT)
-		take_tail(stats, state, &sample);
-	mt_shape_add(summary->shape, &state->shape, &sample);
-	summary->qp_count[sample.direction] += !state->counted[sample.direction];
-	state->counted[sample.direction] = true;
-	summary->skewed += sample.skewed;
-	mt_progress_add(&summary->progress[sample.direction], &sample);
-	if (!take_turn(summary, state, &sample) ||
-	    (!state->rank && !find_rank(stats, state, request->queue->origin)) ||
-	    (sample.direction != MT_RECEIVED && !take_send(stats, state, &sample)) ||
-	    !mt_tables_add(&stats->tables, &sample, state->rank->row))
+		sample->traits &= (uint16_t)~MT_WQE_SIGNALED;
+	take_depth(stats, request, sample);
+	take_gap(state, request, sample);
+	if (request->outcome == MT_OUTSTANDING && sample->direction == MT_SENT)
+		take_tail(stats, state, request, sample);
+	stats->batch.count++;
+	mt_shape_add(summary->shape, &state->shape, &request->work, sample);
+	summary->qp_count[sample->direction] += !state->counted[sample->direction];
+	state->counted[sample->direction] = true;
+	summary->skewed += sample->skewed;
+	mt_progress_add(&summary->progress[sample->direction], sample);
+	if (!take_turn(summary, state, sample) ||
+	    (sample->direction != MT_RECEIVED && !take_send(stats, state, request, sample)))
 		return mt_fail_memory(err);
 	return 0;
 }
@@ -375,11 +382,14 @@ static bool conclude(const struct stats *stats, struct mt_tables *tables)
 static int update(void *self, struct mt_error *err)
 {
 	struct stats *stats = self;
-	struct mt_tables tables = stats->tables;
+	struct mt_tables tables;
 	int ret = 0;
 
 	if (!stats->summary)
 		return 0;
+	if (!mt_sample_batch_flush(&stats->batch) || !mt_tables_sum_sizes(&stats->tables))
+		return mt_fail_memory(err);
+	tables = stats->tables;
 	mt_summary_free(stats->result);
 	/* At the end there is no need for a copy, which would double the memory. */
 	if (mt_join_notes(stats->analysis.join)->finished) {
@@ -409,6 +419,7 @@ static void release(void *self)
 {
 	struct stats *stats = self;
 
+	mt_sample_batch_free(&stats->batch);
 	mt_tables_free(&stats->tables);
 	mt_map_free(&stats->ranks, free);
 	free(stats->own_links.items);
@@ -421,7 +432,7 @@ const struct mt_analysis_ops mt_stats_analysis = {
 	.queue_bytes = sizeof(struct queue_state),
 	.start = start,
 	.entry = on_entry,
-	.posted = on_posted,
+
 	.retired = on_retired,
 	.update = update,
 	.merge = merge,

@@ -53,7 +53,8 @@ int64_t mt_busy_add_span(struct mt_busy *busy, int64_t from_ns, int64_t to_ns)
 		joined.to_ns = MT_MAX(joined.to_ns, span->to_ns);
 		joined.idle_ns += idle_outside(span, from_ns, to_ns);
 	}
-	memmove(spans + first + 1, spans + end, (busy->count - end) * sizeof(*spans));
+	if (end < busy->count)
+		memmove(spans + first + 1, spans + end, (busy->count - end) * sizeof(*spans));
 	spans[first] = joined;
 	busy->count = busy->count + 1 - (end - first);
 	return MT_MAX(busy_ns(&joined) - before_ns, 0);

@@ -5,115 +5,10 @@
 
 #include "base/units.h"
 
-/* A signaled request is covering if one of its run is this many times as large. */
-#define COVERING_RATIO 16
-#define TIMEBASE_HOST 0
 #define TIMEBASE_MIXED UINT32_MAX
 
 const enum mt_interval mt_latency_kinds[MT_LATENCY_KINDS] = { MT_POST_TO_NIC, MT_WIRE_TO_ACK,
 							      MT_POST_TO_POLL };
-
-uint32_t mt_size_class(uint64_t bytes)
-{
-	return bytes < 2 ? (uint32_t)bytes : 65U - (uint32_t)__builtin_clzll(bytes - 1);
-}
-
-enum mt_direction mt_request_direction(const struct mt_request *request)
-{
-	if (request->queue->is_wire)
-		return MT_ON_WIRE;
-	return request->work.op == MT_OP_RECV ? MT_RECEIVED : MT_SENT;
-}
-
-bool mt_request_is_covering(const struct mt_request *request)
-{
-	return request->covered && request->outcome == MT_COMPLETED &&
-	       request->covered->largest_bytes / COVERING_RATIO > mt_request_bytes(request);
-}
-
-static void take_interval(struct mt_sample *sample, enum mt_interval interval, int64_t from_ns,
-			  int64_t to_ns)
-{
-	if (from_ns == MT_NO_TIME || to_ns == MT_NO_TIME)
-		return;
-	sample->skewed |= to_ns < from_ns;
-	if (to_ns < from_ns || __builtin_sub_overflow(to_ns, from_ns, &sample->intervals[interval]))
-		sample->intervals[interval] = 0;
-}
-
-static void take_times(struct mt_sample *sample, const struct mt_request *request)
-{
-	const struct mt_origin *origin = request->queue->origin;
-	const enum mt_qp_type type = request->queue->type;
-
-	/* Nothing ties a log's NIC clock to any other, so it counts from an instant of its own. */
-	sample->timebase = origin->method == MT_BY_LOG ? origin->index + 1 : TIMEBASE_HOST;
-	sample->own_time = request->outcome == MT_COMPLETED;
-	sample->start_ns = sample->post_ns;
-	/* No acknowledgement will come for these, so they count when they are seen. */
-	if (sample->direction == MT_ON_WIRE && (type == MT_QP_UC || type == MT_QP_UD)) {
-		sample->own_time = true;
-		sample->done_ns = sample->post_ns;
-		sample->start_ns = MT_NO_TIME;
-		return;
-	}
-	if (request->status == MT_STATUS_SUCCESS)
-		sample->done_ns = request->done_by_ns;
-	if (request->status != MT_STATUS_SUCCESS || request->outcome != MT_COMPLETED ||
-	    (sample->direction == MT_SENT && mt_request_first_seen(request)))
-		return;
-	/* A CQE that was not found after its receive, as among a ring's last entries, has no poll.
-	 */
-	if (request->completing && request->completing->flags & MT_FIRST_SEEN &&
-	    (!request->posting || request->post_ns == request->poll_ns))
-		return;
-	if (request->complete_clock == MT_CLOCK_WIRE) {
-		take_interval(sample, MT_WIRE_TO_ACK, sample->post_ns, request->complete_ns);
-		return;
-	}
-	take_interval(sample, MT_POST_TO_POLL, sample->post_ns, request->poll_ns);
-	if (request->complete_clock == MT_CLOCK_NIC && origin->method != MT_BY_LOG) {
-		take_interval(sample, MT_POST_TO_NIC, sample->post_ns, request->nic_ns);
-		take_interval(sample, MT_NIC_TO_POLL, request->nic_ns, request->poll_ns);
-	}
-}
-
-void mt_sample_take(struct mt_sample *sample, const struct mt_request *request)
-{
-	const enum mt_direction direction = mt_request_direction(request);
-	const bool sized = request->work.traits & MT_WQE_HAS_LENGTH &&
-			   (direction != MT_RECEIVED || request->status == MT_STATUS_SUCCESS);
-	const bool flagged = direction == MT_SENT && request->posting;
-	const uint32_t flags = flagged ? request->posting->flags : 0;
-
-	*sample = (struct mt_sample){
-		.request = request,
-		.direction = direction,
-		.op = request->work.op,
-		.size_class = sized ? mt_size_class(request->work.length) : MT_SIZE_UNKNOWN,
-		.bytes = sized ? request->work.length : 0,
-		.traits = flagged ? request->work.traits : 0,
-		.flagged = flagged,
-		.orphan = direction == MT_SENT && !request->posting &&
-			  request->queue->origin->method == MT_BY_RINGS,
-		.batched = flags & MT_BATCH_KNOWN,
-		.ends_batch = flags & MT_BATCH_KNOWN && flags & MT_BATCH_END,
-		/* A receive waits for the peer, so the time since its post is no latency. */
-		.post_ns = direction == MT_RECEIVED ? MT_NO_TIME : request->post_ns,
-		.done_ns = MT_NO_TIME,
-		.tail_ns = MT_NO_TIME,
-		.service_ns = mt_request_service_ns(request),
-	};
-	sample->covering = mt_request_is_covering(request);
-	if (direction == MT_RECEIVED)
-		sample->op = request->completion ?
-				     mt_cqe_opcode_cause(request->completion->opcode) :
-				     MT_OP_UNKNOWN;
-	for (size_t i = 0; i < MT_INTERVAL_COUNT; i++)
-		sample->intervals[i] = MT_NO_TIME;
-	if (!sample->orphan)
-		take_times(sample, request);
-}
 
 static void merge_tail(struct mt_period *into, const struct mt_period *from)
 {
@@ -140,7 +35,7 @@ void mt_period_move(struct mt_period *period, int64_t later_ns, uint32_t timebas
 	period->first_done_ns = mt_time_shift(period->first_done_ns, later_ns);
 	period->last_done_ns = mt_time_shift(period->last_done_ns, later_ns);
 	period->tail_end_ns = mt_time_shift(period->tail_end_ns, later_ns);
-	if (period->timebase != TIMEBASE_HOST && period->timebase != TIMEBASE_MIXED)
+	if (period->timebase != MT_TIMEBASE_HOST && period->timebase != TIMEBASE_MIXED)
 		period->timebase += timebase_offset;
 }
 
@@ -174,23 +69,28 @@ static void merge_period(struct mt_period *into, const struct mt_period *from)
 	into->last_done_ns = MT_MAX(into->last_done_ns, from->last_done_ns);
 }
 
-static void add_period(struct mt_period *period, const struct mt_sample *sample)
+static inline void add_period(struct mt_period *period, const struct mt_sample *sample)
 {
-	const struct mt_period one = {
-		.requests = 1,
-		.bytes = sample->bytes,
-		.completions = sample->own_time,
-		.unposted = sample->start_ns == MT_NO_TIME,
-		.unsized = sample->size_class == MT_SIZE_UNKNOWN,
-		.lead_requests = 1,
-		.lead_bytes = sample->bytes,
-		.first_post_ns = sample->start_ns,
-		.first_done_ns = sample->done_ns,
-		.last_done_ns = sample->done_ns,
-		.timebase = sample->timebase,
-	};
-
-	merge_period(period, &one);
+	/* Nearly every request only adds to the period's end. */
+	if (mt_unlikely(!period->requests || sample->done_ns <= period->first_done_ns ||
+			sample->timebase != period->timebase)) {
+		merge_period(period, &(struct mt_period){ .requests = 1,
+							  .bytes = sample->bytes,
+							  .lead_requests = 1,
+							  .lead_bytes = sample->bytes,
+							  .first_post_ns = sample->start_ns,
+							  .first_done_ns = sample->done_ns,
+							  .last_done_ns = sample->done_ns,
+							  .timebase = sample->timebase });
+	} else {
+		period->requests++;
+		period->bytes += sample->bytes;
+		period->first_post_ns = MT_MIN(period->first_post_ns, sample->start_ns);
+		period->last_done_ns = MT_MAX(period->last_done_ns, sample->done_ns);
+	}
+	period->completions += sample->own_time;
+	period->unposted += sample->start_ns == MT_NO_TIME;
+	period->unsized += sample->size_class == MT_SIZE_UNKNOWN;
 }
 
 /* Call it before the counts grow. */
@@ -201,43 +101,72 @@ static void widen_sizes(struct mt_stats_row *row, uint64_t min_bytes, uint64_t m
 	row->max_bytes = MT_MAX(row->max_bytes, max_bytes);
 }
 
-bool mt_row_add(struct mt_stats_row *row, const struct mt_sample *sample)
+static void add_unusual(struct mt_stats_row *row, const struct mt_sample *sample)
 {
-	const struct mt_request *request = sample->request;
-	const uint32_t traits = sample->traits;
+	row->flushed += sample->status == MT_STATUS_FLUSH;
+	row->failed += sample->status != MT_STATUS_SUCCESS && sample->status != MT_STATUS_NONE &&
+		       sample->status != MT_STATUS_FLUSH;
+	row->outstanding += sample->outcome == MT_OUTSTANDING && !sample->own_time;
+	row->lost += sample->outcome == MT_LOST;
+	if (sample->tail_ns != MT_NO_TIME)
+		add_tail(&row->period, sample);
+}
 
-	if (sample->size_class == MT_SIZE_UNKNOWN)
+void mt_row_prefetch(const struct mt_stats_row *row, const struct mt_sample *sample)
+{
+	mt_prefetch(&row->requests, offsetof(struct mt_stats_row, period.tail_posts) -
+					    offsetof(struct mt_stats_row, requests));
+	for (uint32_t left = sample->intervals; left; left &= left - 1)
+		mt_prefetch(&row->intervals[__builtin_ctz(left)], sizeof(struct mt_hist));
+}
+
+void mt_row_prefetch_buckets(const struct mt_stats_row *row, const struct mt_sample *sample)
+{
+	for (uint32_t left = sample->intervals; left; left &= left - 1)
+		mt_hist_prefetch(&row->intervals[__builtin_ctz(left)],
+				 sample->intervals_ns[__builtin_ctz(left)]);
+}
+
+bool mt_row_add(struct mt_stats_row *row, const struct mt_sample *sample, size_t *buckets)
+{
+	const uint64_t bytes = sample->bytes;
+	const uint32_t traits = sample->traits;
+	const uint64_t serviced = -(uint64_t)(sample->service_ns != MT_NO_TIME); /* as a mask */
+
+	if (mt_unlikely(sample->size_class == MT_SIZE_UNKNOWN))
 		row->unsized++;
 	else
-		widen_sizes(row, sample->bytes, sample->bytes);
+		widen_sizes(row, bytes, bytes);
 	row->requests++;
-	row->bytes += sample->bytes;
-	row->flushed += request->status == MT_STATUS_FLUSH;
-	row->failed += mt_request_failed(request) && request->status != MT_STATUS_FLUSH;
-	row->outstanding += request->outcome == MT_OUTSTANDING && !sample->own_time;
-	row->lost += request->outcome == MT_LOST;
+	row->bytes += bytes;
 	row->flagged += sample->flagged;
 	row->signaled += !!(traits & MT_WQE_SIGNALED);
 	row->inlined += !!(traits & MT_WQE_INLINE);
 	row->fenced += !!(traits & MT_WQE_FENCE);
-	row->sges += sample->flagged ? request->work.sge_count : 0;
+	row->sges += sample->sges;
 	row->batched += sample->batched;
 	row->doorbells += sample->ends_batch;
+	row->depth_samples += sample->depth != 0;
+	row->depth_sum += sample->depth;
+	row->depth_max = MT_MAX(row->depth_max, sample->depth);
+	row->serviced += 1 & serviced;
+	row->serviced_bytes += bytes & serviced;
+	row->service_ns += (uint64_t)sample->service_ns & serviced;
 	row->covering += sample->covering;
-	row->covered_bytes += sample->covering ? request->covered->bytes - sample->bytes : 0;
-	if (sample->service_ns != MT_NO_TIME) {
-		row->serviced++;
-		row->serviced_bytes += sample->bytes;
-		row->service_ns += (uint64_t)sample->service_ns;
-	}
-	if (sample->tail_ns != MT_NO_TIME)
-		add_tail(&row->period, sample);
+	row->covered_bytes += sample->covered_bytes;
+	if (mt_unlikely(sample->status != MT_STATUS_SUCCESS))
+		add_unusual(row, sample);
 	if (sample->done_ns != MT_NO_TIME)
 		add_period(&row->period, sample);
-	for (size_t i = 0; i < MT_INTERVAL_COUNT; i++)
-		if (sample->intervals[i] != MT_NO_TIME &&
-		    !mt_hist_add(&row->intervals[i], (uint64_t)sample->intervals[i]))
+	for (uint32_t left = sample->intervals; left; left &= left - 1) {
+		struct mt_hist *hist = &row->intervals[__builtin_ctz(left)];
+		const uint32_t used = hist->used;
+
+		if (!mt_hist_add(hist, sample->intervals_ns[__builtin_ctz(left)]))
 			return false;
+		if (mt_unlikely(hist->used != used))
+			*buckets += hist->used - used;
+	}
 	return true;
 }
 

@@ -2,26 +2,8 @@
 #ifndef MT_ANALYZE_STATS_ROW_H
 #define MT_ANALYZE_STATS_ROW_H
 
+#include "analyze/stats/sample.h"
 #include "base/hist.h"
-#include "decode/request.h"
-
-/* One message may be seen in all three ways, so figures of two directions are never added. */
-enum mt_direction {
-	MT_SENT, /* posted to a send queue, reads and atomics too */
-	MT_RECEIVED, /* receives that completed, other than by a flush */
-	MT_ON_WIRE, /* rebuilt from packets */
-	MT_DIRECTION_COUNT,
-};
-
-/* All but the last are known only for a request with a good completion of its own. */
-enum mt_interval {
-	MT_POST_TO_NIC,
-	MT_NIC_TO_POLL, /* the only one that a receive has */
-	MT_POST_TO_POLL,
-	MT_WIRE_TO_ACK, /* from the first packet to the acknowledgement or last response */
-	MT_POST_TO_POST, /* between two doorbells of one QP */
-	MT_INTERVAL_COUNT,
-};
 
 /* The intervals that may be called latency, the best first. */
 #define MT_LATENCY_KINDS 3
@@ -82,40 +64,11 @@ struct mt_stats_row {
 	struct mt_hist intervals[MT_INTERVAL_COUNT]; /* in ns */
 };
 
-/* Class 0 is empty messages; class n is above 2^(n-2) bytes, up to 2^(n-1). */
-#define MT_SIZE_UNKNOWN 66
-uint32_t mt_size_class(uint64_t bytes);
-
-enum mt_direction mt_request_direction(const struct mt_request *request);
-/* Whether its completion ends a far larger unsignaled request, whose time its latency then is. */
-bool mt_request_is_covering(const struct mt_request *request);
-
-/* What one request adds to every row that it belongs to. */
-struct mt_sample {
-	const struct mt_request *request;
-	enum mt_direction direction;
-	enum mt_op op;
-	uint32_t size_class, timebase;
-	uint32_t traits; /* of the work; 0 unless flagged */
-	uint64_t bytes;
-	bool flagged, batched, ends_batch;
-	bool skewed; /* an interval came out below 0, and was taken as 0 */
-	bool orphan; /* a recording has its completion, but began after its post or lost that */
-	bool own_time; /* done_ns is not just a later request's */
-	bool covering;
-	int64_t service_ns;
-	/* These two are left for the caller. */
-	int64_t tail_ns; /* MT_NO_TIME unless it is in its QP's tail */
-	bool tail_sent;
-	int64_t post_ns;
-	int64_t start_ns, done_ns; /* for rates; done_ns is MT_NO_TIME unless it went well */
-	int64_t intervals[MT_INTERVAL_COUNT];
-};
-
-/* From a request that has retired. MT_POST_TO_POST is left for the caller. */
-void mt_sample_take(struct mt_sample *sample, const struct mt_request *request);
-/* These two return false when out of memory. */
-bool mt_row_add(struct mt_stats_row *row, const struct mt_sample *sample);
+/* For a sample that will be added soon: first for the row, and once that is there, its buckets. */
+void mt_row_prefetch(const struct mt_stats_row *row, const struct mt_sample *sample);
+void mt_row_prefetch_buckets(const struct mt_stats_row *row, const struct mt_sample *sample);
+/* These two return false when out of memory. *buckets grows by those that the row gains. */
+bool mt_row_add(struct mt_stats_row *row, const struct mt_sample *sample, size_t *buckets);
 bool mt_row_merge(struct mt_stats_row *into, const struct mt_stats_row *from);
 void mt_row_free(struct mt_stats_row *row);
 

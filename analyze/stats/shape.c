@@ -8,9 +8,10 @@ static uint64_t hash_pair(uint64_t a, uint64_t b)
 	return mt_mix64(mt_mix64(a + 1) + b);
 }
 
-static uint64_t hash_flags(const struct mt_sample *sample, uint64_t message)
+static uint64_t hash_flags(const struct mt_work *work, const struct mt_sample *sample,
+			   uint64_t message)
 {
-	const struct mt_work *work = &sample->request->work;
+
 	uint64_t flags = (sample->traits & FLAG_TRAITS) | (uint64_t)work->sge_count << 32;
 
 	/* An inline header before pointers counts as one more of them, which is all that verbs has.
@@ -23,7 +24,8 @@ static uint64_t hash_flags(const struct mt_sample *sample, uint64_t message)
 	return hash_pair(message, flags);
 }
 
-static void add_send(struct mt_queue_shape *queue, const struct mt_sample *sample)
+static void add_send(struct mt_queue_shape *queue, const struct mt_work *work,
+		     const struct mt_sample *sample)
 {
 	const uint64_t message = hash_pair(sample->op, sample->bytes);
 	uint64_t *hashes = queue->sent;
@@ -31,7 +33,7 @@ static void add_send(struct mt_queue_shape *queue, const struct mt_sample *sampl
 	queue->sends = true;
 	hashes[MT_FACET_OPCODES] += hash_pair(sample->op, 0);
 	hashes[MT_FACET_SIZES] += message;
-	hashes[MT_FACET_FLAGS] += hash_flags(sample, message);
+	hashes[MT_FACET_FLAGS] += hash_flags(work, sample, message);
 	hashes[MT_FACET_ORDER] = hash_pair(hashes[MT_FACET_ORDER], message);
 	queue->open_batch++;
 	if (sample->ends_batch || !sample->batched) {
@@ -42,7 +44,7 @@ static void add_send(struct mt_queue_shape *queue, const struct mt_sample *sampl
 
 static void add_receive(struct mt_queue_shape *queue, const struct mt_sample *sample)
 {
-	const bool has_grh = sample->request->queue->type == MT_QP_UD && sample->bytes >= GRH_BYTES;
+	const bool has_grh = sample->queue->type == MT_QP_UD && sample->bytes >= GRH_BYTES;
 
 	queue->receives = true;
 	queue->received[MT_FACET_OPCODES] += hash_pair(sample->op, 0);
@@ -52,7 +54,7 @@ static void add_receive(struct mt_queue_shape *queue, const struct mt_sample *sa
 
 static void count_lacking(struct mt_shape_of_work *shape, const struct mt_sample *sample)
 {
-	const struct mt_queue *queue = sample->request->queue;
+	const struct mt_queue *queue = sample->queue;
 	uint64_t *lacking = shape->lacking[sample->direction];
 
 	shape->sends[sample->direction]++;
@@ -63,9 +65,9 @@ static void count_lacking(struct mt_shape_of_work *shape, const struct mt_sample
 }
 
 void mt_shape_add(struct mt_shape_of_work *shape, struct mt_queue_shape *queue,
-		  const struct mt_sample *sample)
+		  const struct mt_work *work, const struct mt_sample *sample)
 {
-	const struct mt_queue *posted_to = sample->request->queue;
+	const struct mt_queue *posted_to = sample->queue;
 
 	/* A NOP only asks for a completion. UCX posts one to flush a QP. */
 	if (sample->orphan || sample->op == MT_OP_NOP)
@@ -74,9 +76,9 @@ void mt_shape_add(struct mt_shape_of_work *shape, struct mt_queue_shape *queue,
 	shape->is_replay |= !!(posted_to->origin->flags & MT_REPLAYED);
 	shape->has_host_traffic |= sample->direction != MT_ON_WIRE;
 	if (sample->direction != MT_RECEIVED) {
-		add_send(queue, sample);
+		add_send(queue, work, sample);
 		count_lacking(shape, sample);
-	} else if (sample->request->status == MT_STATUS_SUCCESS) {
+	} else if (sample->status == MT_STATUS_SUCCESS) {
 		add_receive(queue, sample);
 	}
 }

@@ -44,7 +44,7 @@ struct mt_shape_of_work {
 };
 
 void mt_shape_add(struct mt_shape_of_work *shape, struct mt_queue_shape *queue,
-		  const struct mt_sample *sample);
+		  const struct mt_work *work, const struct mt_sample *sample);
 /*
  * These three return false when out of memory. The analysis's data of a queue starts with its
  * shape.

@@ -2,9 +2,9 @@
 #ifndef MT_ANALYZE_STATS_STATE_H
 #define MT_ANALYZE_STATS_STATE_H
 
+#include "analyze/stats/batch.h"
 #include "analyze/stats/busy.h"
 #include "analyze/stats/shape.h"
-#include "analyze/stats/tables.h"
 
 struct rank_state {
 	struct mt_rank_row *row; /* NULL past the limit */
@@ -35,7 +35,12 @@ struct stats {
 	struct mt_summary
 		*summary; /* of the records so far, with its wider rows yet to be summed */
 	struct mt_summary *result;
+	/* The batch's task has these to itself, and the summary's rows and origins, until a flush.
+	 */
+	char gap_before[MT_CACHE_LINE_BYTES];
 	struct mt_tables tables;
+	char gap_after[MT_CACHE_LINE_BYTES];
+	struct mt_sample_batch batch;
 	struct mt_map ranks; /* by origin */
 	struct rank_state no_rank; /* of all that are past the limit */
 	struct mt_connection_links own_links;

@@ -1,7 +1,14 @@
-/* A request is added to two rows only: its size's and its group's. All others are sums of those. */
+/*
+ * A request is added to two rows only: its size's and its group's. All others are sums of those.
+ * While the groups are all there and exact, the sizes are sums of them too.
+ */
 #include "analyze/stats/tables.h"
 
 #define BUCKETS_MAX ((32U << 20) / sizeof(uint64_t))
+
+/* The rows of so many samples are fetched together, if they are too many to stay in the cache. */
+#define FETCHED_SAMPLES 32
+#define CACHED_ROWS 256
 
 struct key {
 	const struct mt_queue *queue; /* NULL for any */
@@ -81,12 +88,39 @@ static bool coarsen_rows(struct mt_tables *tables, const struct mt_stats_rows *r
 	return true;
 }
 
+static struct mt_stats_row *size_row(struct mt_tables *tables, enum mt_direction direction,
+				     enum mt_op op, uint32_t size_class)
+{
+	const struct key key = { NULL, direction, op, size_class };
+	struct mt_stats_row *row = find_row(&tables->sizes, &key);
+
+	return row ? row : new_row(tables, &tables->sizes, &tables->summary->sizes, &key);
+}
+
+bool mt_tables_sum_sizes(struct mt_tables *tables)
+{
+	const struct mt_stats_rows *groups = &tables->summary->groups;
+
+	for (size_t i = 0; tables->sizes_lack_groups && i < groups->count; i++) {
+		const struct mt_stats_row *group = groups->items[i];
+		struct mt_stats_row *size =
+			size_row(tables, group->direction, group->op, group->size_class);
+
+		if (!size || !mt_row_merge(size, group))
+			return false;
+	}
+	tables->sizes_lack_groups = false;
+	return true;
+}
+
 static bool keep_to_budget(struct mt_tables *tables)
 {
 	const size_t budget = tables->summary->to_compare ? BUCKETS_MAX / 2 : BUCKETS_MAX;
 
 	if (mt_likely(tables->bucket_count <= budget) || tables->coarse == MT_HIST_COARSE_MAX)
 		return true;
+	if (!mt_tables_sum_sizes(tables))
+		return false;
 	tables->coarse++;
 	tables->bucket_count = 0;
 	return coarsen_rows(tables, &tables->summary->qps) &&
@@ -97,6 +131,8 @@ static bool sum_groups(struct mt_tables *tables, bool release)
 {
 	const struct mt_stats_rows *groups = &tables->summary->groups;
 
+	if (!mt_tables_sum_sizes(tables))
+		return false;
 	for (size_t i = 0; i < groups->count; i++) {
 		struct mt_stats_row *group = groups->items[i];
 		struct mt_stats_row *qp = mt_map_get(&tables->qps, group->queue_index,
@@ -153,48 +189,68 @@ static bool find_narrow_row(struct mt_tables *tables, const struct key *key,
 	return *row;
 }
 
-static bool find_rows(struct mt_tables *tables, const struct key *key, struct mt_stats_row *rows[2])
+static inline const struct mt_map *narrow_rows(const struct mt_tables *tables)
 {
-	const struct key size_key = { NULL, key->direction, key->op, key->size_class };
-
-	rows[0] = find_row(&tables->sizes, &size_key);
-	if (!rows[0])
-		rows[0] = new_row(tables, &tables->sizes, &tables->summary->sizes, &size_key);
-	return rows[0] && find_narrow_row(tables, key, &rows[1]);
+	return tables->groups.count ? &tables->groups : &tables->qps;
 }
 
-bool mt_tables_add(struct mt_tables *tables, const struct mt_sample *sample,
-		   struct mt_rank_row *rank)
+static inline uint64_t narrow_key(const struct mt_tables *tables, const struct mt_sample *sample)
 {
-	const struct key key = { sample->request->queue, sample->direction, sample->op,
-				 sample->size_class };
-	struct mt_stats_row *rows[2];
-
-	if (!find_rows(tables, &key, rows) || !mt_row_add(rows[0], sample))
-		return false;
-	if (!rows[1])
-		return !rank || mt_row_add(mt_rank_direction(rank, sample->direction), sample);
-	tables->bucket_count -= buckets_of(rows[1]);
-	if (!mt_row_add(rows[1], sample))
-		return false;
-	tables->bucket_count += buckets_of(rows[1]);
-	return keep_to_budget(tables);
+	return tables->groups.count ? key_of(sample->direction, sample->op, sample->size_class) :
+				      key_of(sample->direction, MT_OP_COUNT, 0);
 }
 
-bool mt_tables_add_depth(struct mt_tables *tables, const struct mt_request *request, uint64_t depth)
+/* Each step asks for what the next one reads, so that the cache misses of all samples overlap. */
+static void prefetch_rows(const struct mt_tables *tables, const struct mt_sample *samples,
+			  size_t count)
 {
-	const struct mt_work *work = &request->work;
-	const struct key key = { request->queue, MT_SENT, work->op,
-				 work->traits & MT_WQE_HAS_LENGTH ? mt_size_class(work->length) :
-								    MT_SIZE_UNKNOWN };
-	struct mt_stats_row *rows[2];
+	const struct mt_map *map = narrow_rows(tables);
+	const struct mt_stats_row *rows[FETCHED_SAMPLES];
 
-	if (!find_rows(tables, &key, rows))
-		return false;
-	for (size_t i = 0; i < 2 && rows[i]; i++) {
-		rows[i]->depth_samples++;
-		rows[i]->depth_sum += depth;
-		rows[i]->depth_max = MT_MAX(rows[i]->depth_max, depth);
+	for (size_t i = 0; i < count; i++)
+		mt_map_prefetch(map, samples[i].queue_index, narrow_key(tables, &samples[i]));
+	for (size_t i = 0; i < count; i++) {
+		rows[i] = mt_map_get(map, samples[i].queue_index, narrow_key(tables, &samples[i]));
+		if (rows[i])
+			mt_row_prefetch(rows[i], &samples[i]);
+	}
+	for (size_t i = 0; i < count; i++)
+		if (rows[i])
+			mt_row_prefetch_buckets(rows[i], &samples[i]);
+}
+
+static bool add_sample(struct mt_tables *tables, const struct mt_sample *sample)
+{
+	const struct key key = { sample->queue, sample->direction, sample->op, sample->size_class };
+	struct mt_stats_row *row =
+		mt_map_get(narrow_rows(tables), sample->queue_index, narrow_key(tables, sample));
+	size_t uncounted = 0;
+
+	if (mt_unlikely(!row)) {
+		tables->sizes_lack_groups |=
+			!tables->summary->qps.count && !tables->summary->to_compare;
+		if (!find_narrow_row(tables, &key, &row))
+			return false;
+	}
+	if (!row || !tables->sizes_lack_groups) {
+		struct mt_stats_row *size = size_row(tables, key.direction, key.op, key.size_class);
+
+		if (!size || !mt_row_add(size, sample, &uncounted))
+			return false;
+	}
+	if (row)
+		return mt_row_add(row, sample, &tables->bucket_count) && keep_to_budget(tables);
+	return !sample->rank ||
+	       mt_row_add(mt_rank_direction(sample->rank, key.direction), sample, &uncounted);
+}
+
+bool mt_tables_add(struct mt_tables *tables, const struct mt_sample *samples, size_t count)
+{
+	for (size_t i = 0; i < count; i++) {
+		if (i % FETCHED_SAMPLES == 0 && narrow_rows(tables)->count > CACHED_ROWS)
+			prefetch_rows(tables, &samples[i], MT_MIN(count - i, FETCHED_SAMPLES));
+		if (!add_sample(tables, &samples[i]))
+			return false;
 	}
 	return true;
 }

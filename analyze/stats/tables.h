@@ -10,15 +10,13 @@ struct mt_tables {
 	struct mt_map sizes, qps, groups;
 	size_t bucket_count; /* in the histograms of QPs and groups */
 	uint32_t coarse;
+	bool sizes_lack_groups; /* what is in a group is not yet in the row of its size */
 };
 
-/* Each returns false when out of memory. rank, which may be NULL, takes what the QP has no row for.
- */
-bool mt_tables_add(struct mt_tables *tables, const struct mt_sample *sample,
-		   struct mt_rank_row *rank);
-/* For a send that is being posted. */
-bool mt_tables_add_depth(struct mt_tables *tables, const struct mt_request *request,
-			 uint64_t depth);
+/* Each returns false when out of memory. */
+bool mt_tables_add(struct mt_tables *tables, const struct mt_sample *samples, size_t count);
+/* Before the summary is read while samples may still follow. */
+bool mt_tables_sum_sizes(struct mt_tables *tables);
 /* Fills the wider rows from the narrower, and sorts. */
 bool mt_tables_finish(struct mt_tables *tables);
 void mt_tables_free(struct mt_tables *tables);

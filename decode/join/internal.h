@@ -50,6 +50,7 @@ struct mt_sender {
 	uint64_t gaps; /* the join's, when psns_used was 0 */
 	int64_t active_ns;
 	uint32_t psns_used;
+	uint32_t mtu_bytes; /* as in its latest record, or 0 */
 	bool counted; /* it was seen before its first send */
 	bool listed;
 };
@@ -242,8 +243,18 @@ int mt_inference_note(struct mt_join *join, const struct mt_request *request, st
 int mt_infer_peers(struct mt_join *join, struct mt_error *err);
 
 /* queue.c: the table of queues. */
-struct mt_queue_state *mt_queue_find(const struct mt_join *join, const struct mt_origin *origin,
-				     enum mt_queue_class class, uint32_t number);
+static inline uint64_t mt_queue_table(const struct mt_origin *origin, enum mt_queue_class class)
+{
+	return (uint64_t)origin->index << 2 | class;
+}
+
+static inline struct mt_queue_state *mt_queue_find(const struct mt_join *join,
+						   const struct mt_origin *origin,
+						   enum mt_queue_class class, uint32_t number)
+{
+	return mt_map_get(&join->queue_by_number, mt_queue_table(origin, class), number);
+}
+
 /* The latest queue of that number; a new one if there is none, or if the generation is later. */
 int mt_queue_get(struct mt_join *join, const struct mt_origin *origin, enum mt_queue_class class,
 		 uint32_t number, uint32_t generation, struct mt_queue_state **state,
@@ -252,6 +263,11 @@ int mt_queue_get(struct mt_join *join, const struct mt_origin *origin, enum mt_q
 int mt_queue_describe(struct mt_join *join, struct mt_entry *entry, struct mt_error *err);
 int mt_queue_apply_event(struct mt_join *join, const struct mt_entry *entry, struct mt_error *err);
 void mt_queues_free(struct mt_join *join);
+
+/* prefetch.c: asks for the memory that these records will need, once it outgrows the cache. */
+#define MT_PREFETCHED_RECORDS 16
+#define MT_CACHED_QUEUES 128
+void mt_queues_prefetch(const struct mt_join *join, const struct mt_record *records, size_t count);
 
 /* pending.c: the life of a request. */
 struct mt_pending *mt_pending_new(struct mt_join *join, const struct mt_entry *entry);

@@ -296,7 +296,7 @@ static void note_record(struct mt_join_notes *notes, const struct mt_record *rec
 	notes->replayed |= (record->origin->flags & MT_REPLAYED) != 0;
 }
 
-int mt_join_push(struct mt_join *join, const struct mt_record *record, struct mt_error *err)
+static int push_record(struct mt_join *join, const struct mt_record *record, struct mt_error *err)
 {
 	struct mt_origin_state *state = origin_state(join, record->origin);
 	const bool is_entry = mt_kind_is_entry(record->kind);
@@ -332,6 +332,21 @@ int mt_join_push(struct mt_join *join, const struct mt_record *record, struct mt
 		ret = join->hooks.entry(join->hooks.arg, &entry, err);
 	}
 	return ret ? ret : apply(join, &entry, err);
+}
+
+int mt_join_push(struct mt_join *join, const struct mt_record *records, size_t count,
+		 struct mt_error *err)
+{
+	int ret = 0;
+
+	for (size_t i = 0; i < count && !ret; i++) {
+		if (i % MT_PREFETCHED_RECORDS == 0 && join->queues.count > MT_CACHED_QUEUES &&
+		    count > 1)
+			mt_queues_prefetch(join, &records[i],
+					   MT_MIN(count - i, MT_PREFETCHED_RECORDS));
+		ret = push_record(join, &records[i], err);
+	}
+	return ret;
 }
 
 int mt_join_finish(struct mt_join *join, struct mt_error *err)

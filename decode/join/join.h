@@ -99,7 +99,9 @@ int mt_join_new(const struct mt_join_options *options, const struct mt_join_hook
  */
 size_t mt_join_extend_queues(struct mt_join *join, size_t bytes);
 size_t mt_join_extend_requests(struct mt_join *join, size_t bytes);
-int mt_join_push(struct mt_join *join, const struct mt_record *record, struct mt_error *err);
+/* It is faster with many records at once, where the queues are many. */
+int mt_join_push(struct mt_join *join, const struct mt_record *records, size_t count,
+		 struct mt_error *err);
 /* Retires all that is pending as MT_OUTSTANDING, and infers the peers that no record names. */
 int mt_join_finish(struct mt_join *join, struct mt_error *err);
 /* The origins must still be there. */

@@ -20,6 +20,7 @@ static void start_request(struct mt_join *join, struct mt_request *request,
 	request->post_ns = MT_NO_TIME;
 	request->at_ns = entry->at_ns;
 	request->connection = NULL;
+	request->depth = 0;
 	request->covered = NULL;
 	request->unsignaled_tail = false;
 	request->outcome = MT_PENDING;
@@ -126,7 +127,7 @@ int mt_pending_post(struct mt_join *join, struct mt_pending *pending, struct mt_
 		pending->previous = list->last;
 		*(list->last ? &list->last->next : &list->first) = pending;
 		list->last = pending;
-		++*depth_of(pending);
+		pending->request.depth = ++*depth_of(pending);
 	}
 	return join->defer_posted ? 0 : announce(join, pending, err);
 }

@@ -3,17 +3,6 @@
 
 #include "decode/join/internal.h"
 
-static uint64_t table_of(const struct mt_origin *origin, enum mt_queue_class class)
-{
-	return (uint64_t)origin->index << 2 | class;
-}
-
-struct mt_queue_state *mt_queue_find(const struct mt_join *join, const struct mt_origin *origin,
-				     enum mt_queue_class class, uint32_t number)
-{
-	return mt_map_get(&join->queue_by_number, table_of(origin, class), number);
-}
-
 static int empty_queue(struct mt_join *join, struct mt_queue_state *state, struct mt_error *err)
 {
 	const int ret = mt_pending_abandon(join, &state->sends, MT_OUTSTANDING, err);
@@ -51,7 +40,8 @@ static int add_queue(struct mt_join *join, const struct mt_queue *like, enum mt_
 	state->queue.index = (uint32_t)join->queues.count;
 	state->next_of_process = mt_map_get(&join->queues_by_process, origin->process, 0);
 	join->queues.items[join->queues.count++] = state;
-	if (!mt_map_put(&join->queue_by_number, table_of(origin, class), like->number, state) ||
+	if (!mt_map_put(&join->queue_by_number, mt_queue_table(origin, class), like->number,
+			state) ||
 	    !mt_map_put(&join->queues_by_process, origin->process, 0, state))
 		return mt_fail_memory(err);
 	*result = state;

@@ -37,6 +37,7 @@ int mt_sender_describe(struct mt_join *join, struct mt_queue_state *state, int64
 	bool stored = true;
 
 	state->sender.active_ns = now_ns;
+	state->sender.mtu_bytes = attr->mtu_bytes;
 	/* Until it can send, a QP's PSNs start anew. */
 	if (attr->state <= IBV_QPS_RTR) {
 		state->sender.psns_used = 0;
@@ -60,7 +61,7 @@ int mt_sender_describe(struct mt_join *join, struct mt_queue_state *state, int64
 void mt_sender_post(struct mt_queue_state *state, struct mt_pending *pending)
 {
 	const struct mt_work *work = &pending->request.work;
-	const uint32_t mtu_bytes = state->attr ? state->attr->mtu_bytes : 0;
+	const uint32_t mtu_bytes = state->sender.mtu_bytes;
 
 	pending->first_psn = state->sender.psns_used;
 	if (!(mt_op_traits(work->op) & (MT_OP_HAS_REMOTE | MT_OP_TAKES_RECV)))

@@ -87,7 +87,7 @@ static void push(enum mt_kind kind, uint32_t number, uint64_t position, const vo
 	};
 	struct mt_error err;
 
-	assert_int_equal(mt_join_push(scene.join, &record, &err), 0);
+	assert_int_equal(mt_join_push(scene.join, &record, 1, &err), 0);
 }
 
 /* Each of its pointers has 10 bytes, and its wr_id is its index before any wrap. */

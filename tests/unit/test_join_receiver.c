@@ -59,7 +59,7 @@ static void push(struct mt_record record, const void *data, size_t size)
 	record.size = (uint32_t)size;
 	record.host_ns = ++scene.now_ns;
 	record.flags |= MT_HAS_HOST_TIME;
-	assert_int_equal(mt_join_push(scene.join, &record, &err), 0);
+	assert_int_equal(mt_join_push(scene.join, &record, 1, &err), 0);
 }
 
 static void make_qp(uint32_t qpn, enum mt_qp_type type, uint32_t cqn, uint32_t srqn, uint32_t index)

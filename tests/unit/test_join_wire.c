@@ -75,7 +75,7 @@ static void push(const struct mt_origin *origin, enum mt_kind kind, uint32_t num
 	struct mt_error err;
 
 	mt_record_set(&record, data, size);
-	assert_int_equal(mt_join_push(scene.join, &record, &err), 0);
+	assert_int_equal(mt_join_push(scene.join, &record, 1, &err), 0);
 }
 
 static void set_address(uint8_t address[16], uint8_t host)
