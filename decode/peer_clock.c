@@ -136,18 +136,26 @@ static struct direction *direction_of(const struct peer_clock *clock,
 	return index < clock->directions.capacity ? &clock->directions.items[index] : NULL;
 }
 
+bool mt_peer_clock_counts_hold(const struct mt_analysis *analysis,
+			       const struct mt_connection *connection)
+{
+	const struct peer_clock *clock = (const struct peer_clock *)analysis;
+	const struct mt_connection *reverse = connection->reverse;
+
+	return mt_recorded_peer(connection) && reverse && reverse->reverse == connection &&
+	       !clock->all_lossy && !state_of(clock, connection->queue->origin).lossy &&
+	       !state_of(clock, reverse->queue->origin).lossy;
+}
+
 /* The other end's half of the same messages, if both halves can be trusted. */
 static struct direction *counterpart(const struct peer_clock *clock,
 				     const struct mt_connection *connection, enum side side)
 {
-	const struct mt_connection *reverse = connection->reverse;
 	struct direction *other;
 
-	if (!mt_recorded_peer(connection) || !reverse || reverse->reverse != connection ||
-	    clock->all_lossy || state_of(clock, connection->queue->origin).lossy ||
-	    state_of(clock, reverse->queue->origin).lossy)
+	if (!mt_peer_clock_counts_hold(&clock->analysis, connection))
 		return NULL;
-	other = direction_of(clock, reverse, !side);
+	other = direction_of(clock, connection->reverse, !side);
 	return other && !other->broken ? other : NULL;
 }
 

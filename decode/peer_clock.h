@@ -15,6 +15,9 @@ extern const struct mt_analysis_ops mt_peer_clock_analysis;
 bool mt_peer_clock_offset(const struct mt_analysis *analysis, const struct mt_origin *from,
 			  const struct mt_origin *to, int64_t *offset_ns);
 
+/* Whether the input holds both ends of a connection from its start, with no entry lost. */
+bool mt_peer_clock_counts_hold(const struct mt_analysis *analysis,
+			       const struct mt_connection *connection);
 /* How many messages have completed at this end whose receives the peer has not polled, if known. */
 uint64_t mt_peer_clock_unpolled(const struct mt_analysis *analysis,
 				const struct mt_connection *connection);

@@ -188,7 +188,10 @@ static void conclude(const struct mt_job *job)
 
 	if (result->finding_count) {
 		result->verdict = MT_BLAME_FOUND;
-		result->headline = result->findings[0]->text;
+		if (result->standstill.text[0])
+			mt_text_append(&result->headline,
+				       "%s Before that: ", result->standstill.text);
+		mt_text_append(&result->headline, "%s", result->findings[0]->text.text);
 	} else if (!job->rank_count) {
 		result->verdict = MT_BLAME_INCONCLUSIVE;
 		mt_text_append(

@@ -48,10 +48,10 @@ struct mt_blame_finding {
 	struct mt_text_list details; /* the chain of who waits for whom, or the incidents */
 };
 
-/* A process that has posted or polled. */
+/* A process that has posted or polled, or that is connected and ready to receive. */
 struct mt_blame_rank {
 	const struct mt_origin *origin; /* its first NIC */
-	int64_t first_ns, last_ns; /* of its traffic */
+	int64_t first_ns, last_ns; /* of its traffic; the first is MT_NO_TIME if it has had none */
 	int64_t own_ns, waited_ns; /* that time, divided as analyze/waits/ does */
 	int64_t polled_until_ns; /* its last empty poll, to a tenth of a second; or MT_NO_TIME */
 	int64_t seen_until_ns; /* how far its trace goes */

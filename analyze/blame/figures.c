@@ -7,7 +7,9 @@
 /* A QP that is connected after a rank's first send, but within this many, is part of start-up. */
 #define START_UP_SENDS 256
 #define SENDS_AFTER_START_UP 16
-/* A shorter one has no bearing on what counts as a hang. */
+/* UCX's flow control and keep-alives are shorter than any message of the program. */
+#define PROGRAM_BYTES_MIN 8
+/* A shorter silence has no bearing on what counts as a hang. */
 #define SILENCE_NS_MIN (100 * MT_NS_PER_MS)
 
 static struct mt_rank_figures *add_rank(struct mt_figures *figures, const struct mt_origin *origin)
@@ -27,6 +29,7 @@ static struct mt_rank_figures *add_rank(struct mt_figures *figures, const struct
 		.seen_until_ns = MT_NO_TIME,
 		.noted_until_ns = MT_NO_TIME,
 		.polled_until_ns = MT_NO_TIME,
+		.polling_since_ns = MT_NO_TIME,
 		.hole_from_ns = MT_NO_TIME,
 		.closed_ns = MT_NO_TIME,
 		.had_break = true,
@@ -42,6 +45,21 @@ static inline struct mt_rank_figures *rank_of(struct mt_figures *figures,
 	return mt_likely(rank) ? rank : add_rank(figures, origin);
 }
 
+static void note_polling(struct mt_activity *activity, const struct mt_polling_data *polling,
+			 int64_t at_ns)
+{
+	activity->has_uncounted_polls |= polling->uncounted_cqs > 0;
+	if (polling->empty_polls) {
+		if (activity->polled_until_ns == MT_NO_TIME ||
+		    activity->noted_until_ns > activity->polled_until_ns + MT_NOTE_SLACK_NS)
+			activity->polling_since_ns =
+				mt_time_shift(at_ns, -(int64_t)MT_MIN(polling->interval_ns,
+								      (uint64_t)MT_TIME_LIMIT_NS));
+		activity->polled_until_ns = at_ns;
+	}
+	activity->noted_until_ns = at_ns;
+}
+
 static void note_object(struct mt_activity *activity, const struct mt_entry *entry)
 {
 	const struct mt_record *record = entry->record;
@@ -52,10 +70,7 @@ static void note_object(struct mt_activity *activity, const struct mt_entry *ent
 	switch (record->kind) {
 	case MT_POLLING:
 		mt_record_get(record, &polling, sizeof(polling));
-		activity->noted_until_ns = entry->host_ns;
-		activity->has_uncounted_polls |= polling.uncounted_cqs > 0;
-		if (polling.empty_polls)
-			activity->polled_until_ns = entry->host_ns;
+		note_polling(activity, &polling, entry->host_ns);
 		break;
 	case MT_CQ:
 		mt_record_get(record, &cq, sizeof(cq));
@@ -118,7 +133,7 @@ static void resume(struct mt_rank_figures *rank, const struct mt_queue *queue, i
 	struct mt_activity *activity = &rank->activity;
 
 	if (activity->first_ns == MT_NO_TIME) {
-		activity->first_ns = at_ns;
+		activity->first_ns = activity->last_ns = at_ns;
 		rank->origin = queue->origin;
 		rank->process = queue->process;
 	}
@@ -141,9 +156,11 @@ static inline void note_action(struct mt_rank_figures *rank, const struct mt_que
 		resume(rank, queue, at_ns);
 	} else if (mt_unlikely(silence_ns >= SILENCE_NS_MIN)) {
 		activity->longest_silence_ns = MT_MAX(activity->longest_silence_ns, silence_ns);
-		if (activity->polled_until_ns > activity->last_ns + silence_ns / 2)
-			activity->longest_polled_ns =
-				MT_MAX(activity->longest_polled_ns, silence_ns);
+		if (activity->polled_until_ns > activity->last_ns)
+			activity->longest_polled_ns = MT_MAX(
+				activity->longest_polled_ns,
+				activity->polled_until_ns -
+					MT_MAX(activity->last_ns, activity->polling_since_ns));
 	}
 	activity->last_ns = MT_MAX(activity->last_ns, at_ns);
 }
@@ -154,18 +171,63 @@ static bool is_timed(const struct mt_request *request, int64_t at_ns)
 	       request->queue->origin->method != MT_BY_LOG;
 }
 
-static bool count_traffic(struct mt_figures *figures, const struct mt_request *request)
+/* A rank may hang before it has sent or polled anything. */
+static void note_ready(struct mt_rank_figures *rank, const struct mt_queue *queue, int64_t at_ns)
 {
-	const uint64_t bytes = mt_request_bytes(request);
-	struct mt_traffic *traffic;
+	if (!rank || rank->activity.first_ns != MT_NO_TIME || at_ns == MT_NO_TIME)
+		return;
+	rank->activity.last_ns = at_ns;
+	rank->origin = queue->origin;
+	rank->process = queue->process;
+}
 
-	if (!mt_vec_reserve(&figures->traffic, (size_t)request->connection->index + 1))
+static struct mt_traffic *traffic_of(struct mt_figures *figures,
+				     const struct mt_connection *connection)
+{
+	return mt_vec_reserve(&figures->traffic, (size_t)connection->index + 1) ?
+		       &figures->traffic.items[connection->index] :
+		       NULL;
+}
+
+static void count_sort(struct mt_activity *activity, enum mt_op op, uint64_t bytes)
+{
+	activity->last_sort = (uint8_t)((bytes << 9 | op) * UINT64_C(0x9e3779b97f4a7c15) >>
+					(64 - MT_SEND_SORT_BITS));
+	activity->sends_by_sort[activity->last_sort]++;
+}
+
+static bool count_traffic(struct mt_figures *figures, struct mt_rank_figures *rank,
+			  const struct mt_request *request)
+{
+	struct mt_traffic *traffic = traffic_of(figures, request->connection);
+	const struct mt_queue *peer = mt_recorded_peer(request->connection);
+	const uint64_t bytes = mt_request_bytes(request);
+	const enum mt_op op = request->work.op;
+
+	if (!traffic)
 		return false;
-	traffic = &figures->traffic.items[request->connection->index];
 	traffic->messages++;
 	traffic->bulk_bytes += bytes >= MT_DATA_BYTES_MIN ? bytes : 0;
-	traffic->silent_writes += mt_op_is_silent_write(request->work.op);
+	traffic->silent_writes += mt_op_is_silent_write(op);
 	traffic->last_ns = request->post_ns;
+	if (bytes >= PROGRAM_BYTES_MIN && request->queue->type != MT_QP_UD)
+		count_sort(&rank->activity, op, bytes);
+	if (request->queue->type != MT_QP_RC || !(mt_op_traits(op) & MT_OP_TAKES_RECV))
+		return true;
+	if (!traffic->needing_receives++ && peer && peer->origin->method == MT_BY_RINGS)
+		note_ready(mt_figures_of(figures, peer->origin), peer, peer->created_ns);
+	return true;
+}
+
+static bool count_receive(struct mt_figures *figures, struct mt_rank_figures *rank,
+			  const struct mt_request *request)
+{
+	const struct mt_queue *queue = request->queue->srq ? request->queue->srq : request->queue;
+
+	if (!mt_vec_reserve(&figures->open_receives, (size_t)queue->index + 1))
+		return false;
+	figures->open_receives.items[queue->index]++;
+	note_ready(rank, queue, request->post_ns);
 	return true;
 }
 
@@ -175,8 +237,10 @@ bool mt_figures_posted(struct mt_figures *figures, const struct mt_request *requ
 
 	if (!rank)
 		return false;
-	if (!is_timed(request, request->post_ns) || request->work.op == MT_OP_RECV)
+	if (!is_timed(request, request->post_ns))
 		return true;
+	if (request->work.op == MT_OP_RECV)
+		return count_receive(figures, rank, request);
 	note_action(rank, request->queue, request->post_ns);
 	mt_victims_posted(&rank->victims, request->post_ns);
 	rank->activity.sends++;
@@ -185,9 +249,25 @@ bool mt_figures_posted(struct mt_figures *figures, const struct mt_request *requ
 	rank->activity.last_send_ns = request->post_ns;
 	if (!request->connection)
 		return true;
-	if (request->connection->peer_qpn != MT_NO_NUMBER && !count_traffic(figures, request))
+	if (request->connection->peer_qpn != MT_NO_NUMBER && !count_traffic(figures, rank, request))
 		return false;
 	return !figures->waits || mt_rates_posted(&figures->rates, request);
+}
+
+static bool count_message(struct mt_figures *figures, const struct mt_request *request)
+{
+	const struct mt_queue *queue = request->queue->srq ? request->queue->srq : request->queue;
+	struct mt_traffic *traffic;
+
+	if (request->posting && queue->index < figures->open_receives.capacity)
+		figures->open_receives.items[queue->index] -=
+			figures->open_receives.items[queue->index] > 0;
+	if (!request->connection || request->connection->peer_qpn == MT_NO_NUMBER)
+		return true;
+	traffic = traffic_of(figures, request->connection);
+	if (traffic)
+		traffic->received++;
+	return traffic;
 }
 
 bool mt_figures_retired(struct mt_figures *figures, const struct mt_request *request,
@@ -209,6 +289,8 @@ bool mt_figures_retired(struct mt_figures *figures, const struct mt_request *req
 		return false;
 	if (request->status != MT_STATUS_SUCCESS || !is_timed(request, request->done_by_ns))
 		return true;
+	if (request->work.op == MT_OP_RECV && !count_message(figures, request))
+		return false;
 	if (figures->waits && !mt_victims_retired(&rank->victims, request))
 		return false;
 	if (request->poll_ns != MT_NO_TIME) {
@@ -275,5 +357,6 @@ void mt_figures_free(struct mt_figures *figures)
 	}
 	free(figures->ranks.items);
 	free(figures->traffic.items);
+	free(figures->open_receives.items);
 	mt_rates_free(&figures->rates);
 }

@@ -9,16 +9,24 @@
 #include "analyze/blame/rates.h"
 #include "analyze/blame/victims.h"
 
+/* Notes of polling come about every 100 ms. */
+#define MT_NOTE_SLACK_NS (350 * MT_NS_PER_MS)
+#define MT_SEND_SORT_BITS 7
+
 /* When a rank acted, and how it ended. Times are on its own clock, or MT_NO_TIME. */
 struct mt_activity {
-	int64_t first_ns, last_ns; /* of its sends and good completions */
+	/* Of its sends and good completions. Until the first, last_ns is when it was ready to
+	 * receive. */
+	int64_t first_ns, last_ns;
 	int64_t last_send_ns;
 	int64_t seen_until_ns; /* its last record of any kind */
 	int64_t noted_until_ns, polled_until_ns; /* by the recorder's notes */
 	int64_t hole_from_ns; /* entries have been missing since */
 	int64_t closed_ns; /* when it destroyed its last QP */
 	int64_t hole_ns; /* in all, before its last action */
-	/* Between two actions; and of those through which it polled. Setting up QPs is left out. */
+	int64_t polling_since_ns; /* without a pause, up to polled_until_ns */
+	/* Between two actions, and of that the part in which it polled. Setting up QPs is left out.
+	 */
 	int64_t longest_silence_ns, longest_polled_ns;
 	uint64_t sends, polls;
 	uint32_t live_qps;
@@ -30,6 +38,9 @@ struct mt_activity {
 	/* Its library sends too: UCX's acknowledgements, or datagrams that set up connections. */
 	bool has_protocol_sends;
 	const struct mt_connection *failed_connection; /* may be NULL */
+	/* Its sends by a hash of their operation and length, datagrams and the shortest aside. */
+	uint32_t sends_by_sort[1 << MT_SEND_SORT_BITS];
+	uint8_t last_sort;
 };
 
 /* Sums of the members of struct mt_wait. */
@@ -67,6 +78,8 @@ struct mt_rank_figures {
 struct mt_traffic {
 	uint64_t messages, bulk_bytes, silent_writes;
 	int64_t last_ns;
+	uint64_t needing_receives; /* of its messages, on RC */
+	uint64_t received; /* its own receives that it polled */
 };
 
 struct mt_figures {
@@ -74,6 +87,7 @@ struct mt_figures {
 	const struct mt_analysis *waits; /* NULL if only activity and traffic are gathered */
 	MT_VEC(struct mt_rank_figures *) ranks; /* by process; NULL where there is none */
 	MT_VEC(struct mt_traffic) traffic; /* by connection */
+	MT_VEC(uint32_t) open_receives; /* by QP or SRQ: posted, and never seen to take a message */
 	struct mt_rates rates;
 };
 

@@ -22,15 +22,32 @@ static int by_rank(const void *a, const void *b)
 	return (left->process > right->process) - (left->process < right->process);
 }
 
+/* For list_ranks(), in by_process: whether each process is connected to a QP of the input. */
+static void mark_connected(struct mt_job *job)
+{
+	const struct mt_join *join = job->analysis->join;
+
+	for (size_t i = 0; i < mt_join_connection_count(join); i++) {
+		const struct mt_connection *connection = mt_join_connection(join, i);
+		const uint32_t process = connection->queue->origin->process;
+
+		if (mt_recorded_peer(connection) && process < job->figures->ranks.capacity)
+			job->by_process[process] = true;
+	}
+}
+
 static void list_ranks(struct mt_job *job)
 {
 	const struct mt_figures *figures = job->figures;
 
+	mark_connected(job);
 	for (size_t i = 0; i < figures->ranks.capacity; i++) {
 		const struct mt_rank_figures *rank = figures->ranks.items[i];
+		const bool connected = job->by_process[i];
 
 		job->by_process[i] = MT_NO_MEMBER;
-		if (rank && rank->activity.first_ns != MT_NO_TIME)
+		if (rank &&
+		    (connected ? rank->activity.last_ns : rank->activity.first_ns) != MT_NO_TIME)
 			job->ranks[job->rank_count++] =
 				(struct mt_member_rank){ .figures = rank,
 							 .written_ns = MT_NO_TIME };
@@ -51,8 +68,13 @@ static void list_ranks(struct mt_job *job)
 			.seen_until_ns = activity->seen_until_ns,
 			.busy_gbps = NAN,
 		};
+		if (activity->first_ns == MT_NO_TIME)
+			continue;
 		job->result->duration_ns =
 			MT_MAX(job->result->duration_ns, activity->last_ns - activity->first_ns);
+		job->working_ns =
+			MT_MAX(job->working_ns,
+			       activity->last_ns - MT_MAX(activity->first_ns, rank->connected_ns));
 	}
 }
 
@@ -65,34 +87,66 @@ static int by_ends(const void *a, const void *b)
 	return (left->to > right->to) - (left->to < right->to);
 }
 
+static struct mt_traffic traffic_of(const struct mt_figures *figures,
+				    const struct mt_connection *connection)
+{
+	return connection->index < figures->traffic.capacity ?
+		       figures->traffic.items[connection->index] :
+		       (struct mt_traffic){ 0 };
+}
+
+static bool has_receives(const struct mt_figures *figures, const struct mt_queue *queue)
+{
+	const uint32_t index = (queue->srq ? queue->srq : queue)->index;
+
+	return index < figures->open_receives.capacity && figures->open_receives.items[index];
+}
+
+/* It takes counts of both ends from the start of the connection. */
+static uint64_t count_blocked(const struct mt_job *job, const struct mt_connection *connection)
+{
+	const struct mt_figures *figures = job->figures;
+	const struct mt_connection *reverse = connection->reverse;
+	const uint64_t sent = traffic_of(figures, connection).needing_receives;
+
+	if (job->analysis->filter || !mt_peer_clock_counts_hold(figures->clock, connection) ||
+	    reverse->queue->origin->method != MT_BY_RINGS || has_receives(figures, reverse->queue))
+		return 0;
+	return sent - MT_MIN(sent, traffic_of(figures, reverse).received);
+}
+
 static void add_connection(struct mt_job *job, const struct mt_connection *connection)
 {
 	const struct mt_figures *figures = job->figures;
 	const struct mt_filter *filter = job->analysis->filter;
 	const struct mt_queue *peer =
 		connection->basis >= MT_PEER_RECORDED ? connection->peer : NULL;
-	const struct mt_traffic traffic = connection->index < figures->traffic.capacity ?
-						  figures->traffic.items[connection->index] :
-						  (struct mt_traffic){ 0 };
+	const struct mt_traffic traffic = traffic_of(figures, connection);
 	const uint32_t from = mt_job_member(job, connection->queue->origin);
 	const uint32_t to = peer ? mt_job_member(job, peer->origin) : MT_NO_MEMBER;
 	const struct mt_rank_figures *other = peer ? mt_figures_of(figures, peer->origin) : NULL;
 
 	if (from == MT_NO_MEMBER)
 		return;
+	job->ranks[from].has_receives |= has_receives(figures, connection->queue);
 	job->has_silent_writes |= traffic.silent_writes && from != to;
 	if (!peer || (filter && !mt_filter_origin(filter, peer->origin))) {
 		job->ranks[from].untraced_peers += !connection->datagram;
 		return;
 	}
 	/* All that it did is missing from its trace. */
-	if (to == MT_NO_MEMBER && other && other->activity.hole_from_ns != MT_NO_TIME)
+	if (other && other->activity.first_ns == MT_NO_TIME &&
+	    other->activity.hole_from_ns != MT_NO_TIME)
 		job->ranks[from].untraced_peers++;
-	if (to == MT_NO_MEMBER || to == from || !traffic.messages)
+	/* A rank of a job that has done nothing yet may be awaited by any of its peers. */
+	if (to == MT_NO_MEMBER || to == from ||
+	    (!traffic.messages && (job->rows[from].first_ns != MT_NO_TIME ||
+				   job->rows[from].origin->rank == MT_NO_RANK)))
 		return;
 	job->edges[job->edge_count++] =
 		(struct mt_edge){ from, to, traffic,
-				  mt_peer_clock_unpolled(figures->clock, connection) };
+				  mt_peer_clock_unpolled(figures->clock, connection),
+				  count_blocked(job, connection) };
 }
 
 static void merge_edges(struct mt_job *job)
@@ -113,6 +167,7 @@ static void merge_edges(struct mt_job *job)
 		kept->traffic.silent_writes += edge->traffic.silent_writes;
 		kept->traffic.last_ns = MT_MAX(kept->traffic.last_ns, edge->traffic.last_ns);
 		kept->unpolled += edge->unpolled;
+		kept->blocked += edge->blocked;
 	}
 	job->edge_count = count;
 }
@@ -134,7 +189,8 @@ static void link_edges(struct mt_job *job)
 	for (size_t i = 0; i < job->edge_count; i++) {
 		const struct mt_edge *edge = &job->edges[i];
 		struct mt_member_rank *from = &job->ranks[edge->from], *to = &job->ranks[edge->to];
-		const bool carries_data = edge->traffic.bulk_bytes || !has_data;
+		const bool carries_data =
+			edge->traffic.bulk_bytes || (!has_data && edge->traffic.messages);
 
 		if (!from->edge_count++)
 			from->edges = edge;
@@ -142,7 +198,10 @@ static void link_edges(struct mt_job *job)
 		to->data_sources += carries_data;
 		from->sent_bytes += edge->traffic.bulk_bytes;
 		to->received_bytes += edge->traffic.bulk_bytes;
+		to->received_messages += edge->traffic.messages;
 		to->unpolled += edge->unpolled;
+		from->blocked += edge->blocked;
+		to->blocking += edge->blocked;
 		to->written_ns = MT_MAX(to->written_ns, edge->traffic.last_ns);
 		if (edge->traffic.silent_writes)
 			to->peer_hole_ns =
@@ -230,8 +289,7 @@ bool mt_job_has(const struct mt_job *job, enum mt_blame_kind kind, const struct 
 
 void mt_append_cost(const struct mt_job *job, struct mt_blame_finding *finding)
 {
-	const double percent =
-		100 * (double)finding->cost_ns / (double)MT_MAX(job->result->duration_ns, 1);
+	const double percent = 100 * (double)finding->cost_ns / (double)MT_MAX(job->working_ns, 1);
 
 	if (percent < 1)
 		mt_text_append(&finding->text, " That costs the job under 1%%.");

@@ -13,16 +13,19 @@ struct mt_edge {
 	uint32_t from, to;
 	struct mt_traffic traffic;
 	uint64_t unpolled; /* messages that arrived, and that to has not polled */
+	uint64_t blocked; /* messages for which to has posted no receive */
 };
 
-/* A rank that has posted or polled. */
+/* A rank that has posted or polled, or that is connected and ready to receive. */
 struct mt_member_rank {
 	const struct mt_rank_figures *figures;
 	const struct mt_edge *edges; /* from it, in order of to */
 	uint32_t edge_count;
 	uint32_t data_targets, data_sources; /* peers that it sends data to, and gets data from */
 	uint32_t untraced_peers; /* connections whose other end is not in the input */
-	uint64_t sent_bytes, received_bytes, unpolled;
+	uint64_t sent_bytes, received_bytes, received_messages, unpolled;
+	uint64_t blocked, blocking; /* its messages that find no receive, and others' to it */
+	bool has_receives; /* posted, on some connection */
 	int64_t written_ns; /* the last post to it, on the sender's clock */
 	int64_t peer_hole_ns; /* the most that a peer's trace lacks */
 };
@@ -38,6 +41,7 @@ struct mt_job {
 	uint32_t *by_process;
 	struct mt_edge *edges;
 	size_t edge_count;
+	int64_t working_ns; /* its duration after start-up, which costs are a share of */
 	bool has_silent_writes; /* some rank may wait on its memory */
 	bool doubtful; /* something may be wrong, but the traces do not settle what */
 };

@@ -199,10 +199,25 @@ static bool may_be_noise(const struct mt_excess *excess, double times)
 			       3;
 }
 
-static bool consider_late(struct mt_job *job, const struct mt_excess *excess, double times)
+/* A client or the head of a pipeline may do so; or a server, on each message or on all of a step.
+ */
+static bool sets_pace_by_role(const struct mt_job *job, const struct mt_excess *excess,
+			      double times)
 {
 	const struct mt_time_account *time = &excess->rank->figures->time;
 	const bool kept_waiting = (double)time->unanswered_ns >= excess->cost_ns / 2;
+
+	if (!excess->has_like && excess->rank->data_sources > 1 &&
+	    excess->rank->data_sources >= 2 * excess->reference->data_sources &&
+	    (!kept_waiting || (excess->steps && times > excess->steps * 1.5)))
+		return true;
+	return (!excess->has_like || job->rank_count == 2) && !kept_waiting &&
+	       excess->busiest->figures->time.own_ns < time->own_ns / 4;
+}
+
+static bool consider_late(struct mt_job *job, const struct mt_excess *excess, double times)
+{
+	const struct mt_time_account *time = &excess->rank->figures->time;
 	const double length_ns = excess->lengths.length_ns;
 
 	if (excess->cost_ns < excess->span_ns * LATE_SHARE_MIN || may_be_noise(excess, times))
@@ -212,13 +227,11 @@ static bool consider_late(struct mt_job *job, const struct mt_excess *excess, do
 	    excess->lengths.typical_ns > length_ns / 2 &&
 	    (double)time->own_ns < excess->steps * excess->step_own_ns * 1.5)
 		return false;
-	/* A client, or the head of a pipeline, sets the pace by its role. */
-	if ((!excess->has_like || job->rank_count == 2) && !kept_waiting &&
-	    excess->busiest->figures->time.own_ns < time->own_ns / 4) {
+	if (sets_pace_by_role(job, excess, times)) {
 		mt_text_list_add(
 			&job->result->notes,
 			"%s sets the pace: it spends %.0f%% of the time in its own code, and no "
-			"other rank does the like, so there is nothing to compare it with.",
+			"other rank has its role, so there is nothing to compare it with.",
 			mt_rank_title(excess->rank->figures->origin).text,
 			100 * (double)time->own_ns / excess->span_ns);
 		return true;

@@ -196,8 +196,10 @@ static void conclude(struct mt_diagnosis *diagnosis, const struct mt_join *join,
 			"input.",
 			mt_show_count(flushes).text, flushes == 1 ? " was" : "s were");
 	} else {
-		if (!mt_snapshot_conclude(result) && !mt_hang_conclude(diagnosis))
+		if (!mt_snapshot_conclude(result) && !mt_hang_conclude(diagnosis)) {
 			mt_stalls_conclude(diagnosis, join);
+			mt_hang_tell_standstill(diagnosis);
+		}
 		if (result->audit->faults)
 			mt_text_append(&result->headline, " The audit found %s fault%s.",
 				       mt_show_count(result->audit->faults).text,

@@ -16,13 +16,24 @@ static const struct mt_blame_finding *stopping_rank(const struct mt_diagnosis *d
 											 NULL;
 }
 
-static void tell_standstill(struct mt_diagnosis *diagnosis)
+void mt_hang_tell_standstill(struct mt_diagnosis *diagnosis)
 {
 	const struct mt_analysis *blame = diagnosis->analysis.arg;
-	const struct mt_blame_result *result = blame ? mt_blame_result(blame) : NULL;
+	const char *standstill = blame ? mt_blame_result(blame)->standstill.text : "";
+	struct mt_diagnosis_result *result = &diagnosis->result;
 
-	if (result && result->standstill.text[0])
-		mt_text_list_add(&diagnosis->result.facts, "%s", result->standstill.text);
+	if (!standstill[0])
+		return;
+	if (result->verdict == MT_UNFINISHED) {
+		mt_text_list_add(&result->facts, "%s", standstill);
+		return;
+	}
+	result->verdict = MT_UNFINISHED;
+	result->headline.text[0] = '\0';
+	mt_text_append(&result->headline, "No error. %s", standstill);
+	mt_text_list_add(&result->steps,
+			 "See which call each rank is in, with 'gdb -p' or 'py-spy dump'. "
+			 "'mlx5trace blame --json' says when each last moved.");
 }
 
 bool mt_hang_conclude(struct mt_diagnosis *diagnosis)
@@ -30,10 +41,8 @@ bool mt_hang_conclude(struct mt_diagnosis *diagnosis)
 	const struct mt_blame_finding *finding = stopping_rank(diagnosis);
 	struct mt_diagnosis_result *result = &diagnosis->result;
 
-	if (!finding) {
-		tell_standstill(diagnosis);
+	if (!finding)
 		return false;
-	}
 	result->names_rank = true;
 	result->verdict = MT_UNFINISHED;
 	mt_text_append(&result->headline, "No error. %s", finding->text.text);

@@ -160,6 +160,8 @@ bool mt_tell_clues(const struct mt_diagnosis *diagnosis, struct mt_failure *fail
 
 /* hang.c. The headline and advice, if a rank hung or died; false otherwise. */
 bool mt_hang_conclude(struct mt_diagnosis *diagnosis);
+/* After mt_stalls_conclude(): of ranks that wait with no culprit. */
+void mt_hang_tell_standstill(struct mt_diagnosis *diagnosis);
 /* For receives that were left waiting. */
 const char *mt_hang_next_step(const struct mt_diagnosis *diagnosis);
 

@@ -74,6 +74,10 @@ int mt_stalls_retired(struct mt_diagnosis *diagnosis, const struct mt_request *r
 	if ((request->outcome != MT_OUTSTANDING && !given_up) || !request->posting ||
 	    is_lone_dump(diagnosis, request) || is_in_flight(diagnosis, request))
 		return 0;
+	/* A library that drives its own rings keeps them full of receives, whatever it waits for.
+	 */
+	if (receive && mt_request_first_seen(request))
+		return 0;
 	/* Nothing on the wire answers an unreliable message. */
 	if (queue->is_wire && (queue->type == MT_QP_UC || queue->type == MT_QP_UD))
 		return 0;

@@ -48,12 +48,12 @@ void mt_blame_print(struct mt_out *out, const struct mt_blame_result *result)
 {
 	struct mt_text_list notes = { 0 };
 
-	if (!result->finding_count)
-		mt_print_sentence(out, "", &result->headline);
+	mt_print_sentence(out, "", &result->headline);
 	for (uint32_t i = 0; i < result->finding_count; i++) {
 		const struct mt_blame_finding *finding = result->findings[i];
 
-		mt_print_sentence(out, i ? "\nAlso: " : "", &finding->text);
+		if (i)
+			mt_print_sentence(out, "\nAlso: ", &finding->text);
 		for (uint32_t j = 0; j < finding->details.count; j++)
 			mt_print_sentence(out, "  - ", &finding->details.items[j]);
 	}

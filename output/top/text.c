@@ -53,7 +53,17 @@ static void print_first_line(struct mt_out *out, const struct mt_top_frame *fram
 		      frame->simulated ? " (simulated)" : "");
 }
 
-/* Returns how many lines of the screen they take. */
+/* This and the next return how many lines of the screen they take. */
+static uint32_t print_labelled(struct mt_out *out, const char *label, const struct mt_text *text,
+			       struct mt_screen screen)
+{
+	mt_out_printf(out, "%s: ", label);
+	mt_out_text(out, text->text);
+	mt_out_char(out, '\n');
+	return (uint32_t)MT_DIV_UP(strlen(label) + 2 + strlen(text->text),
+				   MT_MAX(screen.columns, 1U));
+}
+
 static uint32_t print_findings(struct mt_out *out, const struct mt_blame_result *blame,
 			       struct mt_screen screen)
 {
@@ -61,16 +71,11 @@ static uint32_t print_findings(struct mt_out *out, const struct mt_blame_result 
 					      blame->finding_count;
 	uint32_t lines = 0;
 
-	for (uint32_t i = 0; i < count; i++) {
-		const struct mt_blame_finding *finding = blame->findings[i];
-		const char *kind = mt_blame_kind_name(finding->kind);
-
-		mt_out_printf(out, "%s: ", kind);
-		mt_out_text(out, finding->text.text);
-		mt_out_char(out, '\n');
-		lines += (uint32_t)MT_DIV_UP(strlen(kind) + 2 + strlen(finding->text.text),
-					     MT_MAX(screen.columns, 1U));
-	}
+	if (blame->standstill.text[0])
+		lines += print_labelled(out, "stopped", &blame->standstill, screen);
+	for (uint32_t i = 0; i < count; i++)
+		lines += print_labelled(out, mt_blame_kind_name(blame->findings[i]->kind),
+					&blame->findings[i]->text, screen);
 	return lines;
 }
 

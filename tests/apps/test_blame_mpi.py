@@ -1,5 +1,6 @@
 """blame on Open MPI's own collectives, over UCX."""
 
+import json
 import time
 
 import jobs
@@ -37,3 +38,21 @@ class OpenMpi(AppCase):
             jobs.stop(launcher)
         self.assertEqual(named, 1)
         self.assertNotIn("perhaps done", self.mt("explain", "run").stdout)
+
+    def test_a_deadlock_in_which_every_rank_polls(self):
+        self.needs("mpirun", jobs.MPI_PROGRAM)
+        job = jobs.Job("mpi_alltoall", 3, {"steps": 12, "bytes": 32 << 10, "bad": 2, "spin_at": 8})
+        deadline, named = time.monotonic() + TIMEOUT_S, None
+        with jobs.running(job, self.tmp, (*self.enter, "env", "UCX_TLS=rc_x", *MPIRUN)) as launcher:
+            while named is None and time.monotonic() < deadline:
+                time.sleep(0.5)
+                if len(list(self.tmp.glob("run/*.mlx5t"))) == job.ranks:
+                    named = next((found["rank"]
+                                  for found in self.json("blame", "run", status=None)["findings"]
+                                  if "goes on polling" in str(found["details"])), None)
+            (line,) = self.mt("top", "run", "--json", "--count", 1).stdout.splitlines()
+            jobs.stop(launcher)
+        self.assertEqual(named, 2)
+        frame = json.loads(line)
+        self.assertEqual((frame["ranks"][2]["state"], frame["ranks"][2]["rank"]), ("polling", 2))
+        self.assertNotIn("receives", self.mt("explain", "run", "--rank", 0).stdout)

@@ -1,6 +1,7 @@
 """blame on recorded programs. The faults are large or exact, so that a loaded machine hides none;
 bench/blame.py measures how well small ones are found."""
 
+import re
 import time
 from typing import Any, Callable
 
@@ -71,6 +72,49 @@ class Recorded(Case):
         found = self.blame()["findings"][0]
         self.assertEqual((found["kind"], found["rank"]), ("died", 3))
         self.assertIn("signal 9", found["text"])
+
+    def stopped(self, pattern: str, awaited: str, **arguments: int) -> dict[str, Any]:
+        """Ends a job of 4 ranks once the first line of blame has that pattern."""
+        job = jobs.Job(pattern, 4, {**SMALL, "nap_us": 2000, **arguments})
+        with jobs.running(job, self.tmp) as processes:
+            self.await_result(lambda result: re.search(awaited, result["text"]))
+            jobs.stop(processes)
+        return self.blame(status=None)
+
+    def assert_first(self, result: dict[str, Any], kind: str, rank: int) -> None:
+        self.assertEqual([(found["kind"], found["rank"]) for found in result["findings"][:1]],
+                         [(kind, rank)], result["text"])
+
+    def test_a_rank_that_hangs_before_it_has_sent_anything(self):
+        self.assert_first(self.stopped("tree", "Rank 3 .* hung", bad=3, hang_at=0), "hung", 3)
+
+    def test_a_worker_that_goes_on_polling_but_sends_no_more(self):
+        self.assert_first(self.stopped("server", "Rank 2 .* hung", bad=2, spin_at=5), "hung", 2)
+
+    def test_workers_are_not_named_for_their_server(self):
+        result = self.stopped("server", "4 ranks .* all go on polling", bad=0, spin_at=5)
+        self.assertRegex(result["text"], "^(Cannot tell. )?4 ranks have not moved")
+        self.assertNotIn("hung", [found["kind"] for found in result["findings"]])
+
+    def test_a_send_with_no_receive_though_both_exit_with_status_0(self):
+        job = jobs.Job("stream", 2, {**SMALL, "nap_us": 2000, "bad": 1, "unposted_at": 0,
+                                     "give_up_ms": 2500})
+        with jobs.running(job, self.tmp) as processes:
+            processes[0].wait(TIMEOUT_S)
+            jobs.stop(processes)
+        result = self.blame()
+        self.assert_first(result, "hung", 1)
+        self.assertIn("stopped posting receives", result["text"])
+
+    def test_a_rank_that_exits_early_with_status_0(self):
+        self.assert_first(self.stopped("pipeline", "status 0", bad=2, exit_at=3), "died", 2)
+
+    def test_a_server_that_computes_for_longer_than_its_workers_is_not_late(self):
+        arguments = {**SMALL, "compute_us": 20000, "bad": 0, "late_us": 60000}
+        jobs.record(jobs.Job("server", 4, arguments), self.tmp)
+        result = self.blame(status=None)
+        self.assertNotIn(0, [found["rank"] for found in result["findings"]])
+        self.assertRegex(str(result["notes"]), "Rank 0 .* sets the pace")
 
     def storage(self, mode: str) -> None:
         self.mt("record", "--sim", "--gbps", 2, "-o", "run", "--",

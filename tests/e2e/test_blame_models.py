@@ -99,6 +99,15 @@ class Models(Case):
         self.assertNotIn("give their traces", self.mt("explain", "job.mlx5t", "--rank", 0).stdout)
         self.blame("tree", "bad=7", "hang_at=10", "hang_ms=500", status=0)
 
+    def test_a_long_computation_earlier_does_not_delay_naming_a_hang(self):
+        self.assertEqual(self.named("tree", "bad=7", "pause_ms=20000", "hang_at=10", "hang_ms=1500"),
+                         [("hung", 7)])
+
+    def test_the_last_to_finish_a_long_computation_has_not_hung(self):
+        job = ("alltoall", "bad=7", "hang_at=10", "busy_ms=5000")
+        self.blame(*job, "hang_ms=5400", status=0)
+        self.assertEqual(self.named(*job, "hang_ms=6500"), [("hung", 7)])
+
     def test_explain_tells_of_a_hang_that_has_no_culprit(self):
         self.make("alltoall", "bad=4", "omit=4", "hang_at=10")
         self.assertIn("7 ranks have not moved for over", self.mt("explain", "job.mlx5t").stdout)

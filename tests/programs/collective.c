@@ -69,9 +69,23 @@ static void post_receive(int peer)
 {
 	struct ibv_sge sge = fx_sge(&ends[peer], FLAG_BYTES, (uint32_t)job.bytes);
 	struct ibv_recv_wr wr = { .wr_id = (uint64_t)peer, .sg_list = &sge, .num_sge = 1 }, *bad;
+	static long posted;
 
+	if (job.rank == job.bad && posted == job.unposted_at)
+		return;
+	posted++;
 	CHECK_EQ(srq ? ibv_post_srq_recv(srq, &wr, &bad) : ibv_post_recv(ends[peer].qp, &wr, &bad),
 		 0);
+}
+
+static void give_up_in_time(bool moved)
+{
+	static double moved_ms;
+
+	if (moved || !moved_ms)
+		moved_ms = planted_now_ms();
+	else if (planted_now_ms() - moved_ms > (double)job.give_up_ms)
+		exit(0);
 }
 
 static void progress(void)
@@ -80,6 +94,8 @@ static void progress(void)
 	const int count = ibv_poll_cq(cq, 8, wcs);
 
 	CHECK(count >= 0);
+	if (job.give_up_ms)
+		give_up_in_time(count);
 	if (!count)
 		planted_sleep(job.nap_us);
 	for (const struct ibv_wc *wc = wcs; wc < wcs + count; wc++) {

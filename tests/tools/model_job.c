@@ -28,6 +28,8 @@ static uint64_t bad = NOBODY, late_us, stall_every, stall_us = 20000, hang_at = 
 		hang_ms = 3000;
 /* The bad rank's link has three quarters of the rate: outward, inward, or to one peer. */
 static uint64_t slow_out, slow_in, slow_to = NOBODY;
+/* All compute for this long before the third step; and in a hang, before they start to poll. */
+static uint64_t pause_ms, busy_ms;
 static uint64_t omit = NOBODY, lossy = NOBODY; /* a rank with no trace; one that lacks a third */
 
 static const struct {
@@ -39,7 +41,8 @@ static const struct {
 	{ "bad=", &bad },	    { "late_us=", &late_us }, { "stall_every=", &stall_every },
 	{ "stall_us=", &stall_us }, { "hang_at=", &hang_at }, { "hang_ms=", &hang_ms },
 	{ "slow_out=", &slow_out }, { "slow_in=", &slow_in }, { "slow_to=", &slow_to },
-	{ "omit=", &omit },	    { "lossy=", &lossy },
+	{ "omit=", &omit },	    { "lossy=", &lossy },     { "pause_ms=", &pause_ms },
+	{ "busy_ms=", &busy_ms },
 };
 
 struct event {
@@ -273,7 +276,9 @@ static void run(void (*run_step)(void))
 				add(rank, MT_LOSS, 0, 0, all[rank].now_ns, 0);
 			if (!all[rank].stopped)
 				all[rank].now_ns +=
-					(int64_t)(compute_us + (rank == bad ? late_us : 0)) * 1000 +
+					(int64_t)(compute_us + (rank == bad ? late_us : 0) +
+						  (step == 2 ? pause_ms * 1000 : 0)) *
+						1000 +
 					noise_ns((int64_t)compute_us * 50);
 		}
 		run_step();
@@ -282,7 +287,10 @@ static void run(void (*run_step)(void))
 		end_ns = MT_MAX(end_ns, all[rank].now_ns + (int64_t)hang_ms * MT_NS_PER_MS);
 	for (size_t rank = 0; hang_at != NOBODY && rank < ranks; rank++)
 		for (int64_t at_ns = all[rank].now_ns + NOTE_NS; at_ns <= end_ns; at_ns += NOTE_NS)
-			add(rank, MT_POLLING, rank != bad, 0, at_ns, 0);
+			add(rank, MT_POLLING,
+			    rank != bad &&
+				    at_ns - all[rank].now_ns > (int64_t)busy_ms * MT_NS_PER_MS,
+			    0, at_ns, 0);
 }
 
 union data {

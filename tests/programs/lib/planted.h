@@ -19,7 +19,11 @@ struct planted {
 	long compute_us; /* by every rank, before each step */
 	long jitter_us; /* it is up to this much longer, at random */
 	long nap_us; /* after an empty poll; 0 spins */
-	long pause_at; /* from this step on, every rank computes until it is ended */
+	long pause_at; /* before this step, every rank computes for pause_ms, or until it is ended
+			*/
+	long pause_ms;
+	long give_up_ms; /* after this long without a completion, a rank exits with status 0 */
+	long unposted_at; /* the bad rank posts no receive for its messages from this one on */
 
 	long bad; /* the rank that has the faults below */
 	long late_us; /* before each step */
@@ -42,6 +46,7 @@ static inline struct planted planted_parse(int rank, int count, char **arguments
 			       .kill_at = -1,
 			       .exit_at = -1,
 			       .spin_at = -1,
+			       .unposted_at = -1,
 			       .rank = rank };
 	const struct {
 		const char *name;
@@ -53,6 +58,9 @@ static inline struct planted planted_parse(int rank, int count, char **arguments
 		{ "jitter_us=", &job.jitter_us },
 		{ "nap_us=", &job.nap_us },
 		{ "pause_at=", &job.pause_at },
+		{ "pause_ms=", &job.pause_ms },
+		{ "give_up_ms=", &job.give_up_ms },
+		{ "unposted_at=", &job.unposted_at },
 		{ "bad=", &job.bad },
 		{ "late_us=", &job.late_us },
 		{ "stall_us=", &job.stall_us },
@@ -92,8 +100,10 @@ static inline void planted_before_step(const struct planted *job, long step)
 	const unsigned long noise =
 		(unsigned long)(step * 4099 + job->rank + 1) * 0x9e3779b97f4a7c15;
 
-	while (step == job->pause_at)
+	while (step == job->pause_at && !job->pause_ms)
 		pause();
+	if (step == job->pause_at)
+		planted_sleep(job->pause_ms * 1000);
 	planted_sleep(job->compute_us + (long)((noise ^ noise >> 29) % (job->jitter_us + 1)) +
 		      (job->rank == job->bad ? job->late_us : 0));
 }
