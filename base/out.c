@@ -8,10 +8,19 @@
 
 #include "base/digits.h"
 
+static void (*write_watcher)(int fd, const char *bytes, size_t size);
+
+void mt_watch_writes(void (*before_write)(int fd, const char *bytes, size_t size))
+{
+	write_watcher = before_write;
+}
+
 int mt_write_all(int fd, const void *bytes, size_t size)
 {
 	const char *at = bytes;
 
+	if (write_watcher)
+		write_watcher(fd, at, size);
 	while (size) {
 		const ssize_t written = write(fd, at, size);
 

@@ -20,6 +20,8 @@ struct mt_out {
 
 /* Writes all of it, through interruptions and short writes. Returns 0 or a negative errno. */
 int mt_write_all(int fd, const void *bytes, size_t size);
+/* Has it call this first, from now on. Call it before any thread writes. */
+void mt_watch_writes(void (*before_write)(int fd, const char *bytes, size_t size));
 
 void mt_out_init(struct mt_out *out, int fd, const char *name);
 void mt_out_drain(struct mt_out *out);

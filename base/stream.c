@@ -16,6 +16,8 @@ struct mt_stream {
 	struct mt_rawfile file;
 	char *name;
 	bool sniffed;
+	void (*before_read)(void *arg);
+	void *before_read_arg;
 
 	ZSTD_DCtx *zstd; /* NULL for plain input */
 	ZSTD_inBuffer packed;
@@ -99,6 +101,12 @@ void mt_stream_close(struct mt_stream *stream)
 void mt_stream_tail(struct mt_stream *stream)
 {
 	stream->file.tails = true;
+}
+
+void mt_stream_watch(struct mt_stream *stream, void (*before_read)(void *arg), void *arg)
+{
+	stream->before_read = before_read;
+	stream->before_read_arg = arg;
 }
 
 const char *mt_stream_name(const struct mt_stream *stream)
@@ -185,6 +193,8 @@ static ssize_t read_packed(struct mt_stream *stream, ZSTD_outBuffer plain, struc
 
 static ssize_t read_more(struct mt_stream *stream, void *buffer, size_t size, struct mt_error *err)
 {
+	if (stream->before_read)
+		stream->before_read(stream->before_read_arg);
 	if (stream->zstd)
 		return read_packed(stream, (ZSTD_outBuffer){ buffer, size, 0 }, err);
 	return mt_rawfile_read(&stream->file, buffer, size, err);

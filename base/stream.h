@@ -7,7 +7,7 @@
 
 #include "base/error.h"
 
-#define MT_STREAM_PEEK_MAX 16384
+#define MT_STREAM_PEEK_MAX 4096
 
 struct mt_stream;
 
@@ -29,6 +29,9 @@ void mt_stream_close(struct mt_stream *stream);
 
 /* From now on, a read at the end of the file gives -EAGAIN at once. */
 void mt_stream_tail(struct mt_stream *stream);
+
+/* From now on, this is called before each read of the file. */
+void mt_stream_watch(struct mt_stream *stream, void (*before_read)(void *arg), void *arg);
 
 const char *mt_stream_name(const struct mt_stream *stream);
 bool mt_stream_is_followed(const struct mt_stream *stream);

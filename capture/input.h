@@ -6,6 +6,14 @@
 #include "base/stream.h"
 #include "trace/source.h"
 
+#define MT_UNKNOWN_BYTES UINT64_MAX
+
+/* How far one reading of the inputs has come. */
+struct mt_read_progress {
+	uint64_t done_bytes, total_bytes; /* a pipe makes the total MT_UNKNOWN_BYTES */
+	bool has_ended;
+};
+
 struct mt_input_options {
 	const volatile sig_atomic_t *follow_until; /* see mt_stream_open() */
 	struct mt_pool *pool; /* for reading ahead; may be NULL */
@@ -18,6 +26,8 @@ struct mt_input_options {
 	/* One of several files held nothing usable: its reader gave -ENODATA or -EBADMSG. */
 	void (*skipped)(void *arg, const char *reason, bool from_directory);
 	void *arg;
+	/* May be NULL. It is called often in every reading, on the thread that reads the files. */
+	void (*progress)(const struct mt_read_progress *progress);
 };
 
 /* The files behind a list of paths, and the origins of all that is read from them. */
@@ -30,6 +40,15 @@ int mt_inputs_new(const char *const *paths, size_t count, const struct mt_input_
 int mt_inputs_open(struct mt_inputs *inputs, struct mt_source **source, struct mt_error *err);
 /* The same, in batches where that delays nothing. One of its sources may be open at a time. */
 struct mt_source_factory mt_inputs_factory(struct mt_inputs *inputs);
+/*
+ * For a reader that needs no rank's entries beside another's. If there are hundreds of traces, a
+ * rank's records then come in long runs, and only those about QPs, processes, losses and errors
+ * stay in order of time. If files turn out to share a process, the source gives -ERESTART: drop all
+ * that it gave, and open the inputs again. No note or loss is then told twice.
+ */
+void mt_inputs_allow_ranks_apart(struct mt_inputs *inputs);
+/* The size of all the files, or MT_UNKNOWN_BYTES. */
+uint64_t mt_inputs_bytes(const struct mt_inputs *inputs);
 size_t mt_inputs_count(const struct mt_inputs *inputs);
 const char *mt_inputs_path(const struct mt_inputs *inputs, size_t nth);
 /* Whether writing to path would overwrite one of the inputs. */
@@ -40,7 +59,11 @@ void mt_inputs_free(struct mt_inputs *inputs);
 int mt_input_open(struct mt_stream *stream, const struct mt_source_context *context,
 		  struct mt_source **source, struct mt_error *err);
 
-/* One member of a directory, with nothing said about it. The source has origins of its own. */
-int mt_input_open_path(const char *path, struct mt_source **source, struct mt_error *err);
+/*
+ * One member of a directory, with nothing said about it but its progress, which may be NULL. The
+ * source has origins of its own.
+ */
+int mt_input_open_path(const char *path, void (*progress)(const struct mt_read_progress *progress),
+		       struct mt_source **source, struct mt_error *err);
 
 #endif

@@ -14,6 +14,8 @@
 
 #define DEPTH_MAX 16
 #define HELD_OPEN_MAX 256
+/* So many files cost little side by side. */
+#define SIDE_BY_SIDE_FILES 256
 
 static bool is_standard_input(const char *path)
 {
@@ -25,7 +27,8 @@ static int stat_input(const char *path, struct stat *info)
 	return is_standard_input(path) ? fstat(STDIN_FILENO, info) : stat(path, info);
 }
 
-static int spool(struct mt_input_file *file, struct mt_error *err)
+static int spool(struct mt_input_file *file, const struct mt_input_options *options,
+		 struct mt_error *err)
 {
 	struct mt_rawfile pipe = { .name = file->path, .fd = -1 };
 	uint8_t buffer[65536];
@@ -41,13 +44,17 @@ static int spool(struct mt_input_file *file, struct mt_error *err)
 			got = mt_fail(err, -ret,
 				      "cannot keep a copy of the piped input in TMPDIR: %s",
 				      strerror(-ret));
+		if (options->progress)
+			options->progress(
+				&(struct mt_read_progress){ pipe.offset, MT_UNKNOWN_BYTES, false });
 	}
+	file->bytes = pipe.offset;
 	mt_rawfile_close(&pipe);
 	return (int)got;
 }
 
-static int add_file(struct mt_inputs *inputs, const char *path, bool from_directory,
-		    struct mt_error *err)
+static int add_file(struct mt_inputs *inputs, const char *path, const struct stat *info,
+		    bool from_directory, struct mt_error *err)
 {
 	struct mt_input_file *file;
 
@@ -58,6 +65,7 @@ static int add_file(struct mt_inputs *inputs, const char *path, bool from_direct
 	if (!file)
 		return mt_fail_memory(err);
 	*file = (struct mt_input_file){ .spool_fd = -1, .from_directory = from_directory };
+	file->bytes = S_ISREG(info->st_mode) ? (uint64_t)info->st_size : MT_UNKNOWN_BYTES;
 	if (asprintf(&file->path, "%s", path) >= 0)
 		return 0;
 	inputs->files.count--;
@@ -117,7 +125,7 @@ static int add_directory(struct mt_inputs *inputs, const char *path, int depth,
 		if (!ret && depth < DEPTH_MAX && !lstat(child, &info) && S_ISDIR(info.st_mode))
 			ret = add_directory(inputs, child, depth + 1, err);
 		else if (!ret && !stat(child, &info) && S_ISREG(info.st_mode))
-			ret = add_file(inputs, child, true, err);
+			ret = add_file(inputs, child, &info, true, err);
 	}
 	free(entries);
 	if (!ret && !inputs->options.follow_until && !inputs->options.names_only &&
@@ -135,10 +143,10 @@ static int add_path(struct mt_inputs *inputs, const char *path, struct mt_error 
 	if (stat_input(path, &info) && !(errno == ENOENT && inputs->options.follow_until))
 		return mt_fail_errno(err, "cannot open %s", path);
 	if (is_standard_input(path) || !S_ISDIR(info.st_mode)) {
-		ret = add_file(inputs, path, inputs->options.is_listed, err);
+		ret = add_file(inputs, path, &info, inputs->options.is_listed, err);
 		if (!ret && inputs->options.reopen &&
 		    (is_standard_input(path) || !S_ISREG(info.st_mode)))
-			ret = spool(&inputs->files.items[before], err);
+			ret = spool(&inputs->files.items[before], &inputs->options, err);
 		return ret;
 	}
 	ret = add_directory(inputs, path, 0, err);
@@ -237,6 +245,23 @@ static int open_again(void *arg, struct mt_source **source, struct mt_error *err
 struct mt_source_factory mt_inputs_factory(struct mt_inputs *inputs)
 {
 	return (struct mt_source_factory){ open_again, inputs };
+}
+
+void mt_inputs_allow_ranks_apart(struct mt_inputs *inputs)
+{
+	inputs->ranks_apart = inputs->files.count > SIDE_BY_SIDE_FILES;
+	for (size_t i = 0; i < inputs->files.count; i++)
+		inputs->ranks_apart &= inputs->files.items[i].can_reread;
+}
+
+uint64_t mt_inputs_bytes(const struct mt_inputs *inputs)
+{
+	uint64_t bytes = 0;
+
+	for (size_t i = 0; i < inputs->files.count; i++)
+		if (__builtin_add_overflow(bytes, inputs->files.items[i].bytes, &bytes))
+			return MT_UNKNOWN_BYTES;
+	return bytes;
 }
 
 size_t mt_inputs_count(const struct mt_inputs *inputs)

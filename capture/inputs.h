@@ -4,11 +4,14 @@
 
 #include "capture/input.h"
 
-#define MT_INPUT_FILES_MAX 16384
+/* Enough for the flight recorders of 4,096 ranks. capture/repeats.c keeps a file in 16 bits. */
+#define MT_INPUT_FILES_MAX 65536
 
 struct mt_input_file {
 	char *path;
 	int spool_fd; /* a copy of a pipe, a flight recorder's file that may be deleted; or -1 */
+	uint64_t bytes; /* when it was listed, or MT_UNKNOWN_BYTES */
+	bool was_read_through; /* and so all its notes have been given */
 	bool from_directory; /* nobody named it, so it may be of no interest */
 	bool is_of_running_flight;
 	/* These three are set only if there are several files. */
@@ -24,6 +27,8 @@ struct mt_inputs {
 	struct mt_origins origins;
 	MT_VEC(struct mt_input_file) files;
 	uint32_t readings;
+	uint64_t losses_told;
+	bool ranks_apart; /* see mt_inputs_allow_ranks_apart() */
 	size_t held_open; /* files of running flight recorders */
 };
 

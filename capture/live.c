@@ -4,7 +4,7 @@
 
 #include "base/arch.h"
 #include "base/heap.h"
-#include "trace/reader.h"
+#include "capture/spill.h"
 
 /* A flight recorder opens its next segment within the first. A file system may have no locks. */
 #define ENDED_NS MT_NS_PER_S
@@ -18,6 +18,7 @@ struct lane {
 	char *path;
 	struct mt_stream *stream;
 	struct mt_source *source; /* NULL until the file has its first bytes */
+	struct mt_spill *spill; /* NULL while there are few lanes */
 	const struct mt_record *record; /* NULL unless it is in the heap */
 	uint64_t recording; /* the same for all parts of one flight recorder */
 	uint64_t host_ns; /* of its last record that had one */
@@ -41,6 +42,7 @@ struct mt_live {
 	struct mt_map by_path;
 	struct mt_map flights; /* by recording: the number of the search that first found it */
 	MT_VEC(struct process) processes;
+	struct mt_spill_store store;
 	struct mt_heap ready;
 	struct lane *current; /* whose record the caller has */
 	uint64_t searches, search_due_ns, lanes_made, refreshes;
@@ -72,6 +74,10 @@ static void close_lane(struct lane *lane)
 	if (lane->source)
 		lane->source->close(lane->source);
 	mt_stream_close(lane->stream);
+	if (lane->spill)
+		mt_spill_free(lane->spill, &lane->live->store);
+	free(lane->spill);
+	lane->spill = NULL;
 	lane->source = NULL;
 	lane->stream = NULL;
 }
@@ -96,7 +102,9 @@ static int open_source(struct lane *lane, struct mt_error *err)
 {
 	const struct mt_source_context context = { .origins = &lane->live->origins,
 						   .note = lane_note,
-						   .note_arg = lane };
+						   .note_arg = lane,
+						   .spare_buffers =
+							   &lane->live->store.spare_buffers };
 	const uint8_t *head;
 	const ssize_t size = mt_stream_peek(lane->stream, MT_TRACE_SNIFF_BYTES, &head, err);
 
@@ -111,6 +119,29 @@ static int open_source(struct lane *lane, struct mt_error *err)
 	return 0;
 }
 
+/* As a source's next(), into lane->record. */
+static int read_record(struct lane *lane, struct mt_error *err)
+{
+	struct mt_live *live = lane->live;
+
+	if (lane->spill && lane->spill->records_left)
+		return mt_spill_next(lane->spill, &live->store, &lane->record, err);
+
+	int ret = lane->source->next(lane->source, &lane->record, err);
+
+	if (ret != 1 || live->lanes.count <= MT_UNSPILLED_FILES_MAX)
+		return ret;
+	if (!lane->spill)
+		lane->spill = calloc(1, sizeof(*lane->spill));
+	if (!lane->spill)
+		return mt_fail_memory(err);
+	ret = mt_spill_block(
+		lane->spill, &live->store,
+		&(struct mt_spill_request){ lane->source, lane->source, live->lanes.count, false },
+		&lane->record, err);
+	return ret ? ret : 1;
+}
+
 /* Puts the lane in the heap if its file has another record. */
 static int advance(struct lane *lane, struct mt_error *err)
 {
@@ -119,7 +150,7 @@ static int advance(struct lane *lane, struct mt_error *err)
 
 	if (ret || !lane->source)
 		return ret;
-	ret = lane->source->next(lane->source, &lane->record, err);
+	ret = read_record(lane, err);
 	if (mt_unlikely(ret != 1)) {
 		lane->record = NULL;
 		if (ret != -EAGAIN || mt_trace_has_ended(lane->source))
@@ -339,6 +370,7 @@ void mt_live_free(struct mt_live *live)
 		return;
 	for (size_t i = 0; i < live->lanes.count; i++)
 		free_lane(live->lanes.items[i]);
+	mt_spill_store_free(&live->store);
 	free(live->lanes.items);
 	free(live->processes.items);
 	free(live->ready.items);

@@ -2,43 +2,40 @@
 #include <limits.h>
 #include <stdio.h>
 
-#include "base/heap.h"
+#include "base/tournament.h"
 #include "base/units.h"
 #include "capture/copies.h"
-#include "capture/inputs.h"
+#include "capture/lane.h"
 #include "capture/repeats.h"
 #include "capture/reruns.h"
 
 /* Past this many, the files that repeat others are only counted. */
 #define REPEATING_FILES_SHOWN 10
+/* The records between two reports of progress, each of which looks at every lane. */
+#define REPORT_RECORDS 16384
+#define REPORT_RECORDS_PER_FILE 64
+/* A log may have few records in many bytes, so a read counts as this many. */
+#define RECORDS_PER_READ 4096
 
-struct merge;
-
-/* One file. It is opened when its first record is wanted, and closed after its last. */
 struct lane {
-	struct merge *merge;
-	struct mt_input_file *file;
-	struct mt_stream *stream;
-	struct mt_source *source;
-	const struct mt_record *record;
-	struct mt_record altered; /* what record points to, if it is not the source's */
 	uint64_t host_ns; /* the latest of its records */
-	uint64_t records;
-	const struct mt_origin *last_origin;
+	uint64_t entries;
 	uint32_t index;
 	bool gave_records;
 	bool yields; /* its record comes after the other lanes' of the same time */
 	struct mt_repeats_file repeats;
-	struct mt_rank_span *span; /* of the last record that had a rank */
-	uint64_t entries, repeated_entries, recorded_errors;
+	struct mt_reruns_file reruns;
+	struct mt_file_lane in;
+	uint64_t repeated_entries, recorded_errors;
 };
 
 struct merge {
 	struct mt_source source;
 	struct mt_inputs *inputs;
-	bool first_reading;
-	struct mt_heap ready; /* lanes that hold a record */
+	struct mt_lanes shared;
+	struct mt_tournament ready; /* the lanes that hold a record, by key_of() */
 	struct lane *current; /* whose record the caller has */
+	__uint128_t runner_up; /* the least key of the other lanes */
 	size_t opened, usable;
 	MT_VEC(struct lane *) idle; /* followed lanes that had nothing new */
 	struct mt_error refusal; /* why the last unusable file was */
@@ -46,73 +43,68 @@ struct merge {
 	struct mt_copies *copies; /* NULL if there is one file */
 	struct mt_reruns reruns;
 	size_t repeating_files;
+	uint64_t losses;
+	int64_t records_until_report;
+	bool ran_ahead; /* a record has been given before earlier ones of other files */
 	struct lane lanes[];
 };
 
-static const char *lane_name(const struct lane *lane)
+static const char *lane_name(const struct merge *merge, const struct lane *lane)
 {
-	return mt_inputs_name(lane->merge->inputs, lane->index);
+	return mt_inputs_name(merge->inputs, lane->index);
 }
 
-static void lane_note(void *arg, const char *text)
+static void report_progress(struct merge *merge, bool has_ended)
 {
-	const struct lane *lane = arg;
-	const struct mt_input_options *options = &lane->merge->inputs->options;
+	const struct mt_inputs *inputs = merge->inputs;
+	struct mt_read_progress progress = { .has_ended = has_ended };
 
-	if (options->note && lane->merge->first_reading)
-		options->note(options->arg, lane_name(lane), text);
+	merge->records_until_report = INT64_MAX;
+	if (!inputs->options.progress)
+		return;
+	merge->records_until_report =
+		(int64_t)MT_MAX(REPORT_RECORDS, REPORT_RECORDS_PER_FILE * inputs->files.count);
+	progress.total_bytes = mt_inputs_bytes(inputs);
+	for (size_t i = 0; i < merge->opened; i++)
+		progress.done_bytes += mt_lane_bytes_done(&merge->lanes[i].in);
+	inputs->options.progress(&progress);
 }
 
-static void lane_close(struct lane *lane)
+static void count_read(void *shared)
 {
-	if (lane->source)
-		lane->source->close(lane->source);
-	mt_stream_close(lane->stream);
-	lane->source = NULL;
-	lane->stream = NULL;
-}
+	struct merge *merge = MT_CONTAINER(shared, struct merge, shared);
 
-static int lane_open(struct lane *lane, struct mt_error *err)
-{
-	struct mt_inputs *inputs = lane->merge->inputs;
-	struct mt_source_context context = mt_inputs_context(inputs, lane->index, &inputs->origins);
-	const int ret = lane->stream ?
-				0 :
-				mt_inputs_stream(inputs, lane->index, inputs->options.follow_until,
-						 &lane->stream, err);
-
-	context.note = lane_note;
-	context.note_arg = lane;
-	return ret ? ret : mt_input_open(lane->stream, &context, &lane->source, err);
+	merge->records_until_report -= RECORDS_PER_READ;
+	if (merge->records_until_report < 0)
+		report_progress(merge, false);
 }
 
 /*
  * Among several files, one that holds nothing of ours does not spoil the rest: the passive side
  * of a test leaves an empty log, and a job's folder holds other things too.
  */
-static bool can_skip(struct lane *lane, int ret, const struct mt_error *err)
+static bool can_skip(struct merge *merge, const struct lane *lane, int ret,
+		     const struct mt_error *err)
 {
-	struct merge *merge = lane->merge;
 	const struct mt_input_options *options = &merge->inputs->options;
 
 	/* A flight recorder has rotated it away since its folder was listed. */
-	if (ret == -ENOENT && lane->file->from_directory && merge->inputs->files.count > 1) {
+	if (ret == -ENOENT && lane->in.file->from_directory && merge->inputs->files.count > 1) {
 		merge->refusal = *err;
 		return true;
 	}
 	if (merge->inputs->files.count == 1 || lane->gave_records ||
 	    (ret != -ENODATA && ret != -EBADMSG &&
-	     (ret != -EMEDIUMTYPE || !lane->file->from_directory)))
+	     (ret != -EMEDIUMTYPE || !lane->in.file->from_directory)))
 		return false;
 	merge->refusal = *err;
-	if (options->skipped && merge->first_reading)
-		options->skipped(options->arg, err->text, lane->file->from_directory);
+	if (options->skipped && merge->shared.first_reading && !lane->in.file->was_read_through)
+		options->skipped(options->arg, err->text, lane->in.file->from_directory);
 	return true;
 }
 
-static void tell_repeats(struct lane *lane)
+static void tell_repeats(struct merge *merge, const struct lane *lane)
 {
-	struct merge *merge = lane->merge;
 	const char *other = mt_inputs_name(merge->inputs, lane->repeats.other_file);
 	const uint64_t count = lane->repeated_entries;
 	char text[PATH_MAX + 128];
@@ -132,7 +124,7 @@ static void tell_repeats(struct lane *lane)
 			text, sizeof(text),
 			"%s of its %s entries were passed over: they are in other files too, such as %s",
 			mt_show_count(count).text, mt_show_count(lane->entries).text, other);
-	lane_note(lane, text);
+	mt_lane_note(&lane->in, text);
 }
 
 static void tell_more_repeats(struct merge *merge)
@@ -141,7 +133,7 @@ static void tell_more_repeats(struct merge *merge)
 	char files[64];
 
 	if (merge->repeating_files <= REPEATING_FILES_SHOWN || !options->note ||
-	    !merge->first_reading)
+	    !merge->shared.first_reading)
 		return;
 	snprintf(files, sizeof(files), "%zu more file%s",
 		 merge->repeating_files - REPEATING_FILES_SHOWN,
@@ -150,118 +142,97 @@ static void tell_more_repeats(struct merge *merge)
 	merge->repeating_files = 0;
 }
 
-static int say_still_written(struct lane *lane, const struct mt_origin *origin)
-{
-	static const struct mt_loss_data window = { .cause = MT_LOSS_WINDOW };
-
-	lane->altered = (struct mt_record){ .origin = origin,
-					    .kind = MT_LOSS,
-					    .number = MT_NO_NUMBER,
-					    .flags = MT_FOUND_NOW | MT_STILL_WRITTEN };
-	mt_record_set(&lane->altered, &window, sizeof(window));
-	lane->record = &lane->altered;
-	return 1;
-}
-
-/* Every reading must give the same records, so a later one stops where the first did. */
-static inline int read_record(struct lane *lane, struct mt_error *err)
-{
-	const uint64_t limit = lane->file->records_then;
-
-	lane->records++;
-	if (mt_unlikely(limit && lane->records >= limit))
-		return lane->records == limit ? say_still_written(lane, lane->file->origin_then) :
-						0;
-
-	const int ret = lane->source->next(lane->source, &lane->record, err);
-
-	if (mt_likely(ret == 1))
-		lane->last_origin = lane->record->origin;
-	/* Even its newest segment may have been finished since the folder was listed. */
-	else if (!ret && lane->file->is_of_running_flight && lane->last_origin)
-		return say_still_written(lane, lane->last_origin);
-	return ret;
-}
-
 /* Returns 1 if the lane's record is of a log or capture that another file holds, or -ENOMEM. */
-static int is_copy(struct lane *lane)
+static int is_copy(struct merge *merge, struct lane *lane)
 {
+	const struct mt_record *record = lane->in.record;
 	struct mt_copy_verdict verdict;
 
-	if (!mt_origin_is_imported(lane->record->origin))
-		return 0;
-	if (!mt_copies_judge(lane->merge->copies, lane->index, lane->record, &verdict))
+	if (!mt_copies_judge(merge->copies, lane->index, record, &verdict))
 		return -ENOMEM;
 	if (verdict.is_recorded_error) {
-		lane->recorded_errors += lane->record->kind == MT_CQE;
+		lane->recorded_errors += record->kind == MT_CQE;
 	} else if (verdict.is_repeat) {
-		lane->repeated_entries += mt_kind_is_entry(lane->record->kind);
+		lane->repeated_entries += mt_kind_is_entry(record->kind);
 		lane->repeats.other_file = verdict.other_file;
-	} else if (verdict.origin != lane->record->origin) {
-		lane->altered = *lane->record;
-		lane->altered.origin = verdict.origin;
-		lane->record = &lane->altered;
+	} else if (verdict.origin != record->origin) {
+		lane->in.altered = *record;
+		lane->in.altered.origin = verdict.origin;
+		lane->in.record = &lane->in.altered;
 	}
 	return verdict.is_repeat;
 }
 
-static int lane_end(struct lane *lane, int ret, struct mt_error *err)
+static int lane_end(struct merge *merge, struct lane *lane, int ret, struct mt_error *err)
 {
 	if (ret == -EAGAIN)
 		return ret;
-	lane->merge->usable += ret == 0;
-	ret = ret && can_skip(lane, ret, err) ? 0 : ret;
-	tell_repeats(lane);
-	lane_close(lane);
+	merge->usable += ret == 0;
+	ret = ret && can_skip(merge, lane, ret, err) ? 0 : ret;
+	tell_repeats(merge, lane);
+	mt_reruns_settle(&lane->reruns);
+	mt_lane_close(&lane->in);
+	lane->in.file->was_read_through = true;
 	return ret;
 }
 
-/* As a source's next(), into lane->record. */
-static inline __attribute__((always_inline)) int lane_next(struct lane *lane, struct mt_error *err)
+/* As a source's next(), into lane->in.record. */
+static inline __attribute__((always_inline)) int lane_next(struct merge *merge, struct lane *lane,
+							   struct mt_error *err)
 {
-	int ret = mt_likely(lane->source) ? 0 : lane_open(lane, err);
+	const struct mt_record *record;
+	int ret;
 
-	if (mt_unlikely(ret))
-		return lane_end(lane, ret, err);
 	do {
-		ret = read_record(lane, err);
+		ret = mt_lane_next(&lane->in, err);
 		if (mt_unlikely(ret != 1))
-			return lane_end(lane, ret, err);
-		lane->entries += mt_kind_is_entry(lane->record->kind);
-		lane->gave_records |= lane->record->kind != MT_LOSS;
-		ret = lane->merge->copies ? is_copy(lane) : 0;
-	} while (ret == 1);
-	if (ret)
-		return mt_fail_memory(err);
-	if (lane->record->flags & MT_HAS_HOST_TIME)
-		lane->host_ns = MT_MAX(lane->host_ns, lane->record->host_ns);
-	if (mt_unlikely(lane->record->flags & MT_STILL_WRITTEN)) {
-		lane->file->records_then = lane->records;
-		lane->file->origin_then = lane->record->origin;
+			return lane_end(merge, lane, ret, err);
+		record = lane->in.record;
+		lane->entries += mt_kind_is_entry(record->kind);
+		lane->gave_records |= record->kind != MT_LOSS;
+		if (!merge->copies)
+			break;
+		if (!mt_repeats_preview(&merge->repeats, &lane->repeats, record, &lane->yields))
+			return mt_fail_memory(err);
+		ret = lane->repeats.is_imported ? is_copy(merge, lane) : 0;
+		if (ret < 0)
+			return mt_fail_memory(err);
+	} while (ret);
+	if (record->flags & MT_HAS_HOST_TIME)
+		lane->host_ns = MT_MAX(lane->host_ns, record->host_ns);
+	if (mt_unlikely(record->flags & MT_STILL_WRITTEN)) {
+		lane->in.file->records_then = lane->in.records_then = lane->in.records;
+		lane->in.file->origin_then = lane->in.record->origin;
 	}
-	if (lane->merge->copies)
-		lane->yields =
-			mt_repeats_preview(&lane->merge->repeats, &lane->repeats, lane->record);
 	return 1;
 }
 
-/* Among records of one time. So the first file gives a record that several have. */
-static uint64_t precedence_of(const struct lane *lane)
+/* Among records of one time, the first file gives a record that several have. */
+static __uint128_t key_of(const struct lane *lane)
 {
-	return (uint64_t)lane->yields << 32 | lane->index;
+	return (__uint128_t)lane->host_ns << 64 | (uint64_t)lane->yields << 32 | lane->index;
 }
 
-/* Puts a lane in the ready heap or the idle list, by the result of lane_next(). */
-static int lane_file(struct lane *lane, int next, struct mt_error *err)
+static uint64_t time_of(__uint128_t key)
 {
-	struct merge *merge = lane->merge;
+	return (uint64_t)(key >> 64);
+}
 
-	if (next == -EAGAIN)
+static bool has_ready(const struct merge *merge)
+{
+	return mt_tournament_least(&merge->ready) != MT_NO_KEY;
+}
+
+/* Enters a lane among the ready or the idle ones, by the result of lane_next(). */
+static inline int lane_wait(struct merge *merge, struct lane *lane, int next, struct mt_error *err)
+{
+	mt_tournament_set(&merge->ready, lane->index, next == 1 ? key_of(lane) : MT_NO_KEY);
+	if (mt_unlikely(next == -EAGAIN))
 		merge->idle.items[merge->idle.count++] = lane;
-	else if (next < 0)
+	else if (mt_unlikely(next < 0))
 		return next;
-	else if (next && !mt_heap_push(&merge->ready, lane->host_ns, precedence_of(lane), lane))
-		return mt_fail_memory(err);
+	else if (next && lane->in.holds_block && merge->ready.entrants > MT_UNSPILLED_FILES_MAX)
+		return mt_lane_park(&lane->in, err);
 	return 0;
 }
 
@@ -270,55 +241,53 @@ static int gather(struct merge *merge, struct mt_error *err)
 	int ret = 0;
 
 	/* What has no time comes first, file by file, so that many logs are not open at once. */
-	while (!ret && merge->opened < merge->inputs->files.count &&
-	       (!merge->ready.count || merge->ready.items[0].key)) {
+	while (!ret && merge->opened < merge->ready.entrants &&
+	       time_of(mt_tournament_least(&merge->ready))) {
 		struct lane *lane = &merge->lanes[merge->opened++];
 
-		ret = lane_file(lane, lane_next(lane, err), err);
+		ret = lane_wait(merge, lane, lane_next(merge, lane, err), err);
 	}
-	if (!merge->ready.count) {
+	if (!has_ready(merge)) {
 		const size_t waiting = merge->idle.count;
 
 		merge->idle.count = 0;
-		for (size_t i = 0; !ret && i < waiting; i++)
-			ret = lane_file(merge->idle.items[i], lane_next(merge->idle.items[i], err),
-					err);
+		for (size_t i = 0; !ret && i < waiting; i++) {
+			struct lane *lane = merge->idle.items[i];
+
+			ret = lane_wait(merge, lane, lane_next(merge, lane, err), err);
+		}
 	}
 	return ret;
 }
 
-/* Whether a lane's record comes before all that are in the heap. */
-static bool is_still_first(const struct merge *merge, const struct lane *lane)
+/* Whether its place among other ranks' records decides peers, losses or which error was first. */
+static bool concerns_other_ranks(const struct mt_record *record)
 {
-	if (lane->host_ns && merge->opened != merge->inputs->files.count)
-		return false;
-	return !merge->ready.count || lane->host_ns < merge->ready.items[0].key ||
-	       (lane->host_ns == merge->ready.items[0].key &&
-		precedence_of(lane) < merge->ready.items[0].tie);
+	if (record->kind == MT_CQE)
+		return mt_cqe_is_error(mt_cqe_half(record->data, record->size));
+	if (record->kind == MT_VERBS_WC)
+		return mt_le32(record->data + offsetof(struct mt_wc_data, status));
+	return mt_kind_among(record->kind, MT_KIND_BIT(MT_QP) | MT_KIND_BIT(MT_SRQ) |
+						   MT_KIND_BIT(MT_PROCESS) | MT_KIND_BIT(MT_LOSS) |
+						   MT_KIND_BIT(MT_ERROR_LINE));
 }
 
-/* As a source's next(), into merge->current. */
-static int choose_lane(struct merge *merge, struct mt_error *err)
+/* Whether the current lane's new record is the next one to give. */
+static inline bool goes_on(struct merge *merge, const struct lane *lane)
 {
-	struct lane *lane = merge->current;
-	int ret;
+	if (lane->host_ns && merge->opened != merge->ready.entrants)
+		return false;
+	if (key_of(lane) < merge->runner_up)
+		return true;
+	if (!merge->inputs->ranks_apart || merge->repeats.files_may_overlap ||
+	    concerns_other_ranks(lane->in.record))
+		return false;
+	merge->ran_ahead = true;
+	return true;
+}
 
-	if (lane) {
-		ret = lane_next(lane, err);
-		if (ret == 1 && is_still_first(merge, lane))
-			return 1;
-		merge->current = NULL;
-		ret = lane_file(lane, ret, err);
-		if (ret)
-			return ret;
-	}
-	ret = gather(merge, err);
-	if (ret)
-		return ret;
-	if (merge->ready.count) {
-		merge->current = mt_heap_pop(&merge->ready);
-		return 1;
-	}
+static int end_of_lanes(struct merge *merge, struct mt_error *err)
+{
 	if (merge->idle.count)
 		return -EAGAIN;
 	tell_more_repeats(merge);
@@ -329,53 +298,97 @@ static int choose_lane(struct merge *merge, struct mt_error *err)
 			       merge->inputs->files.count, merge->refusal.text);
 }
 
+/* With thousands of lanes, none is in the cache when its turn comes. */
+static void prefetch_lane(const struct lane *lane)
+{
+	for (size_t at = 0; at < offsetof(struct lane, in.spill.slots[MT_SPILL_SLOTS]); at += 64)
+		__builtin_prefetch((const char *)lane + at);
+}
+
+/* As a source's next(), into merge->current. */
+static inline int choose_lane(struct merge *merge, struct mt_error *err)
+{
+	struct lane *lane = merge->current;
+	int ret = 0;
+
+	if (lane) {
+		ret = lane_next(merge, lane, err);
+		if (ret == 1 && goes_on(merge, lane))
+			return 1;
+		merge->current = NULL;
+		ret = lane_wait(merge, lane, ret, err);
+	}
+	if (!ret && mt_unlikely(merge->opened < merge->ready.entrants || !has_ready(merge)))
+		ret = gather(merge, err);
+	if (mt_unlikely(ret || !has_ready(merge)))
+		return ret ? ret : end_of_lanes(merge, err);
+
+	const uint32_t index = (uint32_t)mt_tournament_least(&merge->ready);
+
+	merge->current = &merge->lanes[index];
+	merge->runner_up = mt_tournament_least_of_others(&merge->ready, index);
+	if (merge->runner_up != MT_NO_KEY)
+		prefetch_lane(&merge->lanes[(uint32_t)merge->runner_up]);
+	return 1;
+}
+
 /* Returns 1 if the lane's record is of a recording and another file has given it, or -ENOMEM. */
 static int is_repeat(struct merge *merge, struct lane *lane)
 {
-	const bool is_tied = merge->ready.count && merge->ready.items[0].key == lane->host_ns;
-	const int ret = mt_repeats_judge(&merge->repeats, &lane->repeats, lane->record,
-					 lane->host_ns, is_tied);
+	const struct mt_record *record = lane->in.record;
+	const bool is_tied =
+		merge->runner_up != MT_NO_KEY && time_of(merge->runner_up) == lane->host_ns;
+	const int ret =
+		mt_repeats_judge(&merge->repeats, &lane->repeats, record, lane->host_ns, is_tied);
 
-	lane->repeated_entries += ret > 0 && mt_kind_is_entry(lane->record->kind);
+	lane->repeated_entries += ret > 0 && mt_kind_is_entry(record->kind);
 	return ret;
 }
 
-/* False when out of memory. */
-static bool extend_span(struct merge *merge, struct lane *lane)
+/* Repeats are found only where files are read side by side. The next reading takes this one's
+ * place. */
+static int give_up_reading_apart(struct merge *merge, struct mt_error *err)
 {
-	const struct mt_record *record = lane->record;
-	const struct mt_origin *origin = record->origin;
+	merge->inputs->ranks_apart = false;
+	merge->inputs->readings -= merge->shared.first_reading;
+	return mt_fail(err, ERESTART, "the files have to be read side by side");
+}
 
-	if (origin->rank == MT_NO_RANK || !(record->flags & MT_HAS_HOST_TIME) ||
-	    mt_origin_is_imported(origin))
-		return true;
-	if (!lane->span || lane->span->rank != origin->rank)
-		lane->span = mt_reruns_span(&merge->reruns, merge->inputs, lane->index, record);
-	if (!lane->span)
-		return false;
-	lane->span->last_ns = lane->host_ns;
-	lane->span->last_process = origin->process;
-	return true;
+static void tell_loss(struct merge *merge, const struct mt_record *record)
+{
+	struct mt_inputs *inputs = merge->inputs;
+
+	if (!inputs->options.loss || !merge->shared.first_reading ||
+	    merge->losses++ < inputs->losses_told)
+		return;
+	inputs->losses_told++;
+	inputs->options.loss(inputs->options.arg, lane_name(merge, merge->current), record);
 }
 
 static int merge_next(struct mt_source *source, const struct mt_record **record,
 		      struct mt_error *err)
 {
 	struct merge *merge = MT_CONTAINER(source, struct merge, source);
-	const struct mt_input_options *options = &merge->inputs->options;
+	struct lane *lane;
 	int ret;
 
+	if (mt_unlikely(--merge->records_until_report < 0))
+		report_progress(merge, false);
 	do {
 		ret = choose_lane(merge, err);
 		if (mt_unlikely(ret != 1))
 			return ret;
-		ret = merge->copies ? is_repeat(merge, merge->current) : 0;
+		if (mt_unlikely(merge->ran_ahead && merge->repeats.files_may_overlap))
+			return give_up_reading_apart(merge, err);
+		lane = merge->current;
+		ret = merge->copies ? is_repeat(merge, lane) : 0;
 	} while (ret == 1);
-	if (ret || (merge->copies && merge->first_reading && !extend_span(merge, merge->current)))
+	*record = lane->in.record;
+	if (ret || (merge->copies && merge->shared.first_reading &&
+		    !mt_reruns_add(&merge->reruns, &lane->reruns, *record, lane->host_ns)))
 		return mt_fail_memory(err);
-	*record = merge->current->record;
-	if (mt_unlikely((*record)->kind == MT_LOSS) && options->loss && merge->first_reading)
-		options->loss(options->arg, lane_name(merge->current), *record);
+	if (mt_unlikely((*record)->kind == MT_LOSS))
+		tell_loss(merge, *record);
 	return 1;
 }
 
@@ -383,12 +396,14 @@ static void merge_close(struct mt_source *source)
 {
 	struct merge *merge = MT_CONTAINER(source, struct merge, source);
 
+	report_progress(merge, true);
 	for (size_t i = 0; i < merge->opened; i++)
-		lane_close(&merge->lanes[i]);
+		mt_lane_close(&merge->lanes[i].in);
+	mt_spill_store_free(&merge->shared.store);
 	mt_repeats_free(&merge->repeats);
 	mt_reruns_free(&merge->reruns);
 	mt_copies_free(merge->copies);
-	free(merge->ready.items);
+	free(merge->ready.nodes);
 	free(merge->idle.items);
 	free(merge);
 }
@@ -400,21 +415,24 @@ int mt_inputs_open(struct mt_inputs *inputs, struct mt_source **source, struct m
 
 	if (!merge)
 		return mt_fail_memory(err);
-	merge->copies = count > 1 ? mt_copies_new(inputs) : NULL;
-	if (!mt_vec_reserve(&merge->idle, count) || (count > 1 && !merge->copies)) {
-		mt_copies_free(merge->copies);
-		free(merge->idle.items);
-		free(merge);
-		return mt_fail_memory(err);
-	}
 	merge->source = (struct mt_source){ .next = merge_next, .close = merge_close };
 	merge->inputs = inputs;
-	merge->first_reading = !inputs->readings++;
-	for (uint32_t i = 0; i < count; i++)
-		merge->lanes[i] = (struct lane){ .merge = merge,
-						 .file = &inputs->files.items[i],
-						 .index = i,
-						 .repeats.file = i };
+	merge->copies = count > 1 ? mt_copies_new(inputs) : NULL;
+	if (!mt_vec_reserve(&merge->idle, count) || !mt_tournament_init(&merge->ready, count) ||
+	    (count > 1 && !merge->copies)) {
+		merge_close(&merge->source);
+		return mt_fail_memory(err);
+	}
+	merge->shared = (struct mt_lanes){ .inputs = inputs,
+					   .first_reading = !inputs->readings++,
+					   .before_read = count_read };
+	for (uint32_t i = 0; i < count; i++) {
+		struct lane *lane = &merge->lanes[i];
+
+		lane->index = lane->repeats.file = i;
+		lane->reruns.name = mt_inputs_name(inputs, i);
+		mt_lane_init(&lane->in, &merge->shared, i);
+	}
 	*source = (struct mt_source *)merge;
 	return 0;
 }

@@ -24,9 +24,10 @@ static void close_source(struct mt_source *source)
 	free(own);
 }
 
-int mt_input_open_path(const char *path, struct mt_source **source, struct mt_error *err)
+int mt_input_open_path(const char *path, void (*progress)(const struct mt_read_progress *progress),
+		       struct mt_source **source, struct mt_error *err)
 {
-	static const struct mt_input_options quiet = { .is_listed = true };
+	const struct mt_input_options quiet = { .is_listed = true, .progress = progress };
 	struct path_source *own = calloc(1, sizeof(*own));
 	int ret;
 

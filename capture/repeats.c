@@ -51,20 +51,44 @@ static bool is_early_end(const struct mt_record *record)
 	return cause == MT_LOSS_CUT || cause == MT_LOSS_WINDOW;
 }
 
-bool mt_repeats_preview(struct mt_repeats *repeats, struct mt_repeats_file *file,
-			const struct mt_record *record)
+static bool take_origin(struct mt_repeats *repeats, struct mt_repeats_file *file,
+			const struct mt_origin *origin)
 {
-	if (mt_origin_is_imported(record->origin))
+	if (!mt_vec_reserve(&repeats->files, (size_t)origin->process + 1))
 		return false;
-	if (mt_unlikely(record->origin != file->last_origin)) {
-		file->last_origin = record->origin;
-		file->is_scrubbed = is_scrubbed(record->origin);
-		repeats->any_scrubbed |= file->is_scrubbed;
+
+	uint32_t *first = &repeats->files.items[origin->process];
+
+	file->last_origin = origin;
+	file->is_imported = mt_origin_is_imported(origin);
+	if (file->is_imported)
+		return true;
+	file->is_scrubbed = is_scrubbed(origin);
+	repeats->any_scrubbed |= file->is_scrubbed;
+	repeats->any_unscrubbed |= !file->is_scrubbed;
+	if (!*first)
+		*first = file->file + 1;
+	repeats->files_may_overlap |=
+		*first != file->file + 1 || (repeats->any_scrubbed && repeats->any_unscrubbed);
+	return true;
+}
+
+bool mt_repeats_preview(struct mt_repeats *repeats, struct mt_repeats_file *file,
+			const struct mt_record *record, bool *yields)
+{
+	if (mt_unlikely(record->origin != file->last_origin) &&
+	    !take_origin(repeats, file, record->origin))
+		return false;
+	if (file->is_imported) {
+		repeats->files_may_overlap |= record->kind != MT_LOSS;
+		*yields = false;
+	} else if (mt_likely(record->kind != MT_LOSS)) {
+		*yields = file->is_filtered || file->is_scrubbed;
+	} else {
+		file->is_filtered |= mt_is_filter_loss(record);
+		*yields = file->is_filtered || file->is_scrubbed || is_early_end(record);
 	}
-	if (mt_likely(record->kind != MT_LOSS))
-		return file->is_filtered || file->is_scrubbed;
-	file->is_filtered |= mt_is_filter_loss(record);
-	return file->is_filtered || file->is_scrubbed || is_early_end(record);
+	return true;
 }
 
 /* Of what stays the same when a trace is scrubbed, or its payload zeroed. */
@@ -187,8 +211,13 @@ static int judge_record(struct mt_repeats *repeats, struct mt_repeats_file *file
 int mt_repeats_judge(struct mt_repeats *repeats, struct mt_repeats_file *file,
 		     const struct mt_record *record, uint64_t at_ns, bool is_tied)
 {
-	if (mt_origin_is_imported(record->origin))
+	if (file->is_imported)
 		return 0;
+	/* Among thousands of ranks most entries are tied with some other rank's. */
+	if (mt_likely(!repeats->files_may_overlap && mt_kind_is_entry(record->kind))) {
+		file->last.hash = 0;
+		return 0;
+	}
 	if (!mt_vec_reserve(&repeats->origins, (size_t)record->origin->index + 1))
 		return -ENOMEM;
 
@@ -223,4 +252,5 @@ void mt_repeats_free(struct mt_repeats *repeats)
 	mt_map_free(&repeats->newer, NULL);
 	mt_map_free(&repeats->older, NULL);
 	free(repeats->origins.items);
+	free(repeats->files.items);
 }

@@ -15,7 +15,8 @@ struct mt_repeats_key {
 struct mt_repeats_file {
 	uint32_t file;
 	uint32_t other_file; /* one that had the last of its repeated records */
-	bool is_filtered, is_scrubbed;
+	bool is_filtered;
+	bool is_scrubbed, is_imported; /* last_origin is */
 	const struct mt_origin *last_origin;
 	struct mt_repeats_key last; /* of its last record, if that was remembered; or zero */
 };
@@ -29,16 +30,19 @@ struct mt_repeats_origin {
 struct mt_repeats {
 	struct mt_map newer, older;
 	MT_VEC(struct mt_repeats_origin) origins;
+	MT_VEC(uint32_t) files; /* by process: 1 + the first file that had it */
 	uint64_t remembered_ns;
-	bool any_scrubbed;
+	bool any_scrubbed, any_unscrubbed;
+	/* So far, a process is in two files, or could be under another name. */
+	bool files_may_overlap;
 };
 
 /*
- * For each record as it is read. Returns whether it must wait for the records that other files have
- * for the same time, because they are more complete.
+ * For each record as it is read. yields: it must wait for the records that other files have for the
+ * same time, because they are more complete. False when out of memory.
  */
 bool mt_repeats_preview(struct mt_repeats *repeats, struct mt_repeats_file *file,
-			const struct mt_record *record);
+			const struct mt_record *record, bool *yields);
 /*
  * For each record in merged order. at_ns is its place in that order, and is_tied says whether
  * another file is at that place too. Returns 1 if it is to be left out, 0 if not, or -ENOMEM.

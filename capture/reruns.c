@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "base/units.h"
+#include "capture/repeats.h"
 
 #define RERUNS_SHOWN 10
 
@@ -17,10 +18,11 @@ static uint64_t recording_of(const char *path)
 	return mt_hash(path, is_part ? (size_t)(name - path) : strlen(path), 0);
 }
 
-struct mt_rank_span *mt_reruns_span(struct mt_reruns *reruns, const struct mt_inputs *inputs,
-				    uint32_t file, const struct mt_record *record)
+/* NULL when out of memory. */
+static struct mt_rank_span *span_of(struct mt_reruns *reruns, const char *file,
+				    const struct mt_record *record)
 {
-	const uint64_t recording = recording_of(mt_inputs_name(inputs, file));
+	const uint64_t recording = recording_of(file);
 	const struct mt_origin *origin = record->origin;
 	struct mt_rank_span *span =
 		mt_map_get(&reruns->by_recording, recording, (uint32_t)origin->rank);
@@ -40,6 +42,28 @@ struct mt_rank_span *mt_reruns_span(struct mt_reruns *reruns, const struct mt_in
 	return span;
 }
 
+void mt_reruns_settle(const struct mt_reruns_file *file)
+{
+	if (file->span && file->span->last_ns <= file->last_ns) {
+		file->span->last_ns = file->last_ns;
+		file->span->last_process = file->origin->process;
+	}
+}
+
+bool mt_reruns_take_origin(struct mt_reruns *reruns, struct mt_reruns_file *file,
+			   const struct mt_record *record, uint64_t at_ns)
+{
+	const struct mt_origin *origin = record->origin;
+	const bool is_rank = origin->rank != MT_NO_RANK && !mt_origin_is_imported(origin);
+
+	mt_reruns_settle(file);
+	file->origin = origin;
+	file->last_ns = at_ns;
+	if (!is_rank || !file->span || file->span->rank != origin->rank)
+		file->span = is_rank ? span_of(reruns, file->name, record) : NULL;
+	return file->span || !is_rank;
+}
+
 static void tell_rerun(const struct mt_inputs *inputs, const struct mt_rank_span *earlier,
 		       const struct mt_rank_span *later)
 {
@@ -49,8 +73,8 @@ static void tell_rerun(const struct mt_inputs *inputs, const struct mt_rank_span
 		 "rank %d ended here %s before it began in %s; both are counted, "
 		 "so leave this file out if it is of an earlier run",
 		 later->rank, mt_show_ns((double)(later->first_ns - earlier->last_ns)).text,
-		 mt_inputs_name(inputs, later->file));
-	inputs->options.note(inputs->options.arg, mt_inputs_name(inputs, earlier->file), text);
+		 later->file);
+	inputs->options.note(inputs->options.arg, earlier->file, text);
 }
 
 void mt_reruns_tell(struct mt_reruns *reruns, const struct mt_inputs *inputs)

@@ -7,8 +7,17 @@
 /* When one rank was recorded, in one trace or in all the files of one flight recorder. */
 struct mt_rank_span {
 	uint64_t first_ns, last_ns;
-	uint32_t file, first_process, last_process;
+	const char *file;
+	uint32_t first_process, last_process;
 	int32_t rank;
+};
+
+/* One file's part. Set name, and the rest to zero. */
+struct mt_reruns_file {
+	const struct mt_origin *origin; /* of its last record that had a time */
+	uint64_t last_ns; /* the span gets it from mt_reruns_settle() */
+	struct mt_rank_span *span; /* NULL unless that origin is a recorded rank */
+	const char *name;
 };
 
 /* All zero is empty. */
@@ -17,9 +26,24 @@ struct mt_reruns {
 	MT_VEC(struct mt_rank_span *) spans; /* in order of first_ns */
 };
 
-/* Give it records in order of time. The caller keeps last_ns and last_process. NULL: no memory. */
-struct mt_rank_span *mt_reruns_span(struct mt_reruns *reruns, const struct mt_inputs *inputs,
-				    uint32_t file, const struct mt_record *record);
+/* The slow path of mt_reruns_add(). */
+bool mt_reruns_take_origin(struct mt_reruns *reruns, struct mt_reruns_file *file,
+			   const struct mt_record *record, uint64_t at_ns);
+
+/* For each record. at_ns is its place in the merged order. False when out of memory. */
+static inline bool mt_reruns_add(struct mt_reruns *reruns, struct mt_reruns_file *file,
+				 const struct mt_record *record, uint64_t at_ns)
+{
+	if (!(record->flags & MT_HAS_HOST_TIME))
+		return true;
+	if (record->origin != file->origin)
+		return mt_reruns_take_origin(reruns, file, record, at_ns);
+	file->last_ns = at_ns;
+	return true;
+}
+
+/* After a file's last record. */
+void mt_reruns_settle(const struct mt_reruns_file *file);
 /* Gives a note for each such rank. Call it after the last record. */
 void mt_reruns_tell(struct mt_reruns *reruns, const struct mt_inputs *inputs);
 void mt_reruns_free(struct mt_reruns *reruns);

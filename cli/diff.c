@@ -46,6 +46,7 @@ static int run(int count, char **operands)
 		return cli_fail("only one side can come from standard input");
 	if (cli_comparing.shape_only && cli_comparing.percentile)
 		return cli_fail("--shape compares no times, so it takes no --percentile");
+	cli_side_plan(operands[0], &operands[1], 1);
 	if (cli_side_read(operands[0], &base, &err) || cli_side_read(operands[1], &next, &err))
 		status = cli_report(&err);
 	else

@@ -4,6 +4,7 @@
 #include "cli/commands.h"
 #include "cli/help.h"
 #include "cli/output.h"
+#include "cli/progress.h"
 
 #define CLI_LIST(name) &cli_##name##_command,
 static const struct cli_command *const commands[] = { CLI_COMMANDS(CLI_LIST) NULL };
@@ -74,6 +75,7 @@ int main(int argc, char **argv)
 		return CLI_FAILED;
 	}
 	status = run(argc - 1, argv + 1);
+	cli_progress_erase();
 	if (mt_out_flush(cli_stdout(), &err) && status != CLI_FAILED)
 		status = cli_report(&err);
 	/* As any filter does under '| head'. */

@@ -4,6 +4,7 @@
 #include <sys/resource.h>
 
 #include "base/units.h"
+#include "cli/progress.h"
 #include "trace/schema.h"
 
 /* More than this many losses are only summed up. */
@@ -233,7 +234,7 @@ struct cli_loss_text cli_loss_text(const struct mt_loss_data *loss)
 	return shown;
 }
 
-/* The files of a large job are all open at once. */
+/* Files that cannot stay open are opened for each read, which is slow on a shared file system. */
 void cli_allow_many_files(void)
 {
 	struct rlimit limit;
@@ -253,6 +254,7 @@ struct mt_input_options cli_input_options(void)
 		.note = print_note,
 		.loss = print_loss,
 		.skipped = print_skipped,
+		.progress = !follow && cli_progress_is_shown() ? cli_progress : NULL,
 	};
 }
 
@@ -262,7 +264,13 @@ int cli_inputs_new(char *const *paths, int count, bool reopen, struct mt_inputs 
 	struct mt_input_options options = cli_input_options();
 
 	options.reopen = reopen;
-	return mt_inputs_new((const char *const *)paths, (size_t)count, &options, inputs, err);
+
+	const int ret =
+		mt_inputs_new((const char *const *)paths, (size_t)count, &options, inputs, err);
+
+	if (!ret && reopen)
+		cli_progress_plan(2 * mt_inputs_bytes(*inputs));
+	return ret;
 }
 
 int cli_read(struct mt_inputs *inputs, struct mt_pass *pass, struct mt_error *err)
@@ -285,6 +293,20 @@ int cli_analyze(struct mt_inputs *inputs, const struct mt_analysis_ops *ops, voi
 	if (!ret)
 		cli_join_warnings(mt_join_notes(mt_pass_join(*pass)));
 	return ret;
+}
+
+int cli_analyze_apart(struct mt_inputs *inputs, const struct mt_analysis_ops *ops,
+		      struct mt_pass **pass, struct mt_analysis **analysis, struct mt_error *err)
+{
+	mt_inputs_allow_ranks_apart(inputs);
+
+	const int ret = cli_analyze(inputs, ops, NULL, pass, analysis, err);
+
+	if (ret != -ERESTART)
+		return ret;
+	mt_pass_free(*pass);
+	*pass = NULL;
+	return cli_analyze(inputs, ops, NULL, pass, analysis, err);
 }
 
 int cli_check_input(const struct mt_inputs *inputs, const struct mt_join_notes *notes,

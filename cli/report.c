@@ -115,6 +115,8 @@ static int run_command(int count, char **operands)
 	if ((baseline_path && check_baseline(count, operands, &err)) ||
 	    cli_inputs_new(operands, count, false, &inputs, &err))
 		return cli_report(&err);
+	if (baseline_path)
+		cli_side_plan(baseline_path, operands, count);
 	ret = make_report(inputs, count, operands, &err);
 	mt_inputs_free(inputs);
 	return ret ? cli_report(&err) : cli_reading_status(CLI_DONE);

@@ -5,6 +5,7 @@
 #include "analyze/report/report_data.h"
 #include "analyze/stats/analysis.h"
 #include "capture/collector/flight_folder.h"
+#include "cli/progress.h"
 
 static enum mt_folder_kind folder;
 struct mt_compare_options cli_comparing = { .threshold_percent = MT_DEFAULT_THRESHOLD_PERCENT };
@@ -107,12 +108,49 @@ static void warn_skipped(const char *reason)
 	cli_warn("%s; it is no part of any run", reason);
 }
 
+static int open_to_skim(const char *path, struct mt_source **source, struct mt_error *err)
+{
+	return mt_input_open_path(path, cli_progress_is_shown() ? cli_progress_of_skim : NULL,
+				  source, err);
+}
+
+static enum mt_folder_kind folder_kind(const char *path)
+{
+	return mt_flight_is_at(path) ? MT_FOLDER_JOB : folder;
+}
+
+void cli_side_plan(char *base, char *const *next, int count)
+{
+	static const struct mt_input_options listing = { .names_only = true };
+	uint64_t total = 0;
+
+	for (int i = -1; i < count && cli_progress_is_shown(); i++) {
+		const char *path = i < 0 ? base : next[i];
+		struct mt_inputs *inputs;
+		struct mt_error ignored;
+
+		if (mt_inputs_new(&path, 1, &listing, &inputs, &ignored))
+			continue;
+
+		const uint64_t bytes = mt_inputs_bytes(inputs);
+		const bool is_skimmed = mt_inputs_count(inputs) > 1 && (i < 0 || count == 1) &&
+					folder_kind(path) != MT_FOLDER_JOB;
+
+		mt_inputs_free(inputs);
+		if (bytes == MT_UNKNOWN_BYTES || total == MT_UNKNOWN_BYTES)
+			total = MT_UNKNOWN_BYTES;
+		else
+			total += bytes + (is_skimmed ? bytes / CLI_SKIM_SHARE : 0);
+	}
+	cli_progress_plan(total);
+}
+
 int cli_side_read(char *path, struct cli_side *side, struct mt_error *err)
 {
-	const struct mt_run_visitor visitor = { mt_input_open_path, warn_skipped, add_run, side };
+	const struct mt_run_visitor visitor = { open_to_skim, warn_skipped, add_run, side };
 
 	side->to_compare = true;
-	return mt_for_each_run(path, mt_flight_is_at(path) ? MT_FOLDER_JOB : folder, &visitor, err);
+	return mt_for_each_run(path, folder_kind(path), &visitor, err);
 }
 
 void cli_side_free(struct cli_side *side)

@@ -3,6 +3,7 @@
 #include "base/units.h"
 #include "cli/commands.h"
 #include "cli/output.h"
+#include "cli/progress.h"
 #include "cli/reading.h"
 #include "trace/reader.h"
 
@@ -18,6 +19,11 @@ struct check {
 static void print_note(void *arg, const char *text)
 {
 	cli_warn("%s: %s", mt_stream_name(arg), text);
+}
+
+static void show_progress(void *stream)
+{
+	cli_progress(&(struct mt_read_progress){ mt_stream_bytes_taken(stream), 0, false });
 }
 
 static void count_record(struct check *check, const char *name, const struct mt_record *record)
@@ -119,8 +125,12 @@ static int verify_file(const char *path, struct mt_json *json)
 	/* A flight recorder has rotated it away since its folder was listed. */
 	if (ret == -ENOENT)
 		return CLI_DONE;
+	if (!ret && cli_progress_is_shown())
+		mt_stream_watch(stream, show_progress, stream);
 	if (!ret)
 		ret = check_stream(&check, stream, &err);
+	if (stream && cli_progress_is_shown())
+		cli_progress(&(struct mt_read_progress){ mt_stream_bytes_taken(stream), 0, true });
 	mt_stream_close(stream);
 	if (cli_output.json)
 		print_json(json, path, &check, ret ? err.text : NULL);
@@ -139,6 +149,7 @@ static int run(int count, char **operands)
 
 	if (cli_inputs_new(operands, count, false, &inputs, &err))
 		return cli_report(&err);
+	cli_progress_plan(mt_inputs_bytes(inputs));
 	if (cli_output.json) {
 		mt_json_document(&json, cli_stdout(), "verify");
 		mt_json_array(&json, "traces");

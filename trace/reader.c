@@ -10,7 +10,8 @@
 #include "trace/schema.h"
 #include "trace/unpack.h"
 
-#define READ_BYTES 32768
+/* The least that is asked for. What lies past a block stays in memory, for each of many files. */
+#define READ_BYTES 4096
 
 /* What looking at the bytes under the cursor came to. Failures are negative. */
 enum step {
@@ -23,9 +24,9 @@ struct reader {
 	struct mt_source source;
 	struct mt_source_context context;
 	struct mt_stream *stream;
-	ZSTD_DCtx *zstd;
-	struct mt_unpacker *unpacker;
-	MT_VEC(uint8_t) input, body;
+	struct mt_block_buffers buffers; /* none until a block needs them */
+	uint32_t block_records, block_bytes; /* of the last one that was loaded */
+	MT_VEC(uint8_t) input;
 	size_t at; /* the cursor, in input */
 	uint64_t offset; /* the cursor, in the file */
 	bool drained; /* the stream has ended */
@@ -68,6 +69,7 @@ static void advance(struct reader *reader, size_t bytes)
 static int fill(struct reader *reader, size_t wanted, struct mt_error *err)
 {
 	while (held(reader) < wanted && !reader->drained) {
+		const size_t asked = MT_MAX(wanted - held(reader), READ_BYTES);
 		ssize_t got;
 
 		/* Moving only when most of it is spent keeps the search through damage linear. */
@@ -77,10 +79,10 @@ static int fill(struct reader *reader, size_t wanted, struct mt_error *err)
 			reader->input.count -= reader->at;
 			reader->at = 0;
 		}
-		if (!mt_vec_reserve(&reader->input, reader->input.count + READ_BYTES))
+		if (!mt_vec_reserve(&reader->input, reader->input.count + asked))
 			return mt_fail_memory(err);
 		got = mt_stream_read(reader->stream, reader->input.items + reader->input.count,
-				     READ_BYTES, err);
+				     asked, err);
 		if (got == -ESTALE) {
 			reader->at = reader->input.count = reader->offset = 0;
 			return -EAGAIN;
@@ -227,15 +229,55 @@ static int read_file_header(struct reader *reader, struct mt_error *err)
 	return STEP_AGAIN;
 }
 
+void mt_block_buffers_free(struct mt_block_buffers *buffers)
+{
+	ZSTD_freeDCtx(buffers->zstd);
+	mt_unpacker_free(buffers->unpacker);
+	free(buffers->body.items);
+	*buffers = (struct mt_block_buffers){ 0 };
+}
+
+/* False when out of memory. */
+static bool take_buffers(struct reader *reader, size_t body_bytes)
+{
+	struct mt_block_buffers *own = &reader->buffers, *spare = reader->context.spare_buffers;
+
+	if (!own->zstd && spare) {
+		*own = *spare;
+		*spare = (struct mt_block_buffers){ 0 };
+	}
+	if (!own->zstd)
+		own->zstd = ZSTD_createDCtx();
+	if (own->zstd && !own->unpacker)
+		own->unpacker = mt_unpacker_new();
+	return own->unpacker && mt_vec_reserve(&own->body, body_bytes);
+}
+
+static void leave_buffers(struct reader *reader)
+{
+	struct mt_block_buffers *own = &reader->buffers, *spare = reader->context.spare_buffers;
+
+	if (spare && !spare->zstd && own->unpacker) {
+		mt_unpacker_clear(own->unpacker);
+		*spare = *own;
+		*own = (struct mt_block_buffers){ 0 };
+	}
+	mt_block_buffers_free(own);
+}
+
 static int load_records(struct reader *reader, const struct mt_block_header *header,
 			const uint8_t *stored, struct mt_error *err)
 {
-	if (!mt_vec_reserve(&reader->body, header->raw_bytes))
+	const struct mt_block_buffers *buffers = &reader->buffers;
+
+	if (!take_buffers(reader, header->raw_bytes))
 		return mt_fail_memory(err);
-	if (ZSTD_decompressDCtx(reader->zstd, reader->body.items, header->raw_bytes, stored,
+	reader->block_records = header->records;
+	reader->block_bytes = header->stored_bytes;
+	if (ZSTD_decompressDCtx(buffers->zstd, buffers->body.items, header->raw_bytes, stored,
 				header->stored_bytes) != header->raw_bytes)
 		return mt_fail(err, EBADMSG, "a block does not decompress");
-	return mt_unpacker_load(reader->unpacker, reader->body.items, header->raw_bytes,
+	return mt_unpacker_load(buffers->unpacker, buffers->body.items, header->raw_bytes,
 				header->records, &reader->context, err);
 }
 
@@ -302,7 +344,8 @@ static int reader_next(struct mt_source *source, const struct mt_record **result
 	struct reader *reader = MT_CONTAINER(source, struct reader, source);
 
 	for (;;) {
-		const struct mt_record *record = mt_unpacker_next(reader->unpacker);
+		struct mt_unpacker *unpacker = reader->buffers.unpacker;
+		const struct mt_record *record = unpacker ? mt_unpacker_next(unpacker) : NULL;
 		int ret;
 
 		if (mt_likely(record &&
@@ -332,18 +375,54 @@ bool mt_trace_has_ended(const struct mt_source *source)
 	return reader->whole && !held(reader);
 }
 
-static void reader_free(struct reader *reader)
+bool mt_source_is_trace(const struct mt_source *source)
 {
-	ZSTD_freeDCtx(reader->zstd);
-	mt_unpacker_free(reader->unpacker);
+	return source->next == reader_next;
+}
+
+uint32_t mt_trace_records_held(const struct mt_source *source)
+{
+	const struct reader *reader = MT_CONTAINER(source, struct reader, source);
+
+	return reader->buffers.unpacker ? mt_unpacker_left(reader->buffers.unpacker) : 0;
+}
+
+void mt_trace_release_buffers(struct mt_source *source)
+{
+	struct reader *reader = MT_CONTAINER(source, struct reader, source);
+	const size_t bytes = held(reader);
+
+	if (mt_trace_records_held(source))
+		return;
+	leave_buffers(reader);
+	if (reader->input.capacity <= bytes + READ_BYTES)
+		return;
+
+	uint8_t *rest = bytes ? mt_memdup(reader->input.items + reader->at, bytes) : NULL;
+
+	if (bytes && !rest)
+		return;
 	free(reader->input.items);
-	free(reader->body.items);
-	free(reader);
+	reader->input.items = rest;
+	reader->input.count = reader->input.capacity = bytes;
+	reader->at = 0;
+}
+
+uint64_t mt_trace_bytes_held(const struct mt_source *source, uint32_t records_given)
+{
+	const struct reader *reader = MT_CONTAINER(source, struct reader, source);
+	const uint64_t records = (uint64_t)mt_trace_records_held(source) + records_given;
+
+	return held(reader) + reader->block_bytes * records / MT_MAX(reader->block_records, 1);
 }
 
 static void reader_close(struct mt_source *source)
 {
-	reader_free(MT_CONTAINER(source, struct reader, source));
+	struct reader *reader = MT_CONTAINER(source, struct reader, source);
+
+	leave_buffers(reader);
+	free(reader->input.items);
+	free(reader);
 }
 
 int mt_trace_open(struct mt_stream *stream, const struct mt_source_context *context,
@@ -356,12 +435,6 @@ int mt_trace_open(struct mt_stream *stream, const struct mt_source_context *cont
 	reader->source = (struct mt_source){ .next = reader_next, .close = reader_close };
 	reader->context = *context;
 	reader->stream = stream;
-	reader->zstd = ZSTD_createDCtx();
-	reader->unpacker = mt_unpacker_new();
-	if (!reader->zstd || !reader->unpacker) {
-		reader_free(reader);
-		return mt_fail_memory(err);
-	}
 	*source = (struct mt_source *)reader;
 	return 0;
 }

@@ -21,6 +21,8 @@ struct mt_source {
 			  struct mt_error *err);
 };
 
+struct mt_block_buffers;
+
 /* What the reader of one input is given. It keeps a copy. */
 struct mt_source_context {
 	struct mt_origins *origins; /* outlives the source */
@@ -29,6 +31,8 @@ struct mt_source_context {
 	void (*note)(void *arg, const char *text);
 	void *note_arg;
 	const char *name; /* of the input, if there are several; outlives the origins' use */
+	/* May be NULL. Traces that are read in turn take their buffers here, and leave them. */
+	struct mt_block_buffers *spare_buffers;
 };
 
 /* For those that read twice. Each call gives the same records, with the same origins. */

@@ -203,6 +203,16 @@ static int load_header(struct mt_unpacker *unpacker, struct cursor *cursor, uint
 	return 0;
 }
 
+void mt_unpacker_clear(struct mt_unpacker *unpacker)
+{
+	unpacker->count = unpacker->at = 0;
+}
+
+uint32_t mt_unpacker_left(const struct mt_unpacker *unpacker)
+{
+	return unpacker->count - unpacker->at;
+}
+
 int mt_unpacker_load(struct mt_unpacker *unpacker, const uint8_t *body, size_t size,
 		     uint32_t records, const struct mt_source_context *context,
 		     struct mt_error *err)
@@ -212,7 +222,7 @@ int mt_unpacker_load(struct mt_unpacker *unpacker, const uint8_t *body, size_t s
 	const bool wide = unpacker->streams.count > 256;
 	size_t rows_at = 0;
 
-	unpacker->count = unpacker->at = 0;
+	mt_unpacker_clear(unpacker);
 	for (size_t i = 0; !ret && i < unpacker->origins.count; i++)
 		ret = load_origin(&cursor, context, &unpacker->origins.items[i], err);
 	if (ret)

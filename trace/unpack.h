@@ -17,6 +17,9 @@ void mt_unpacker_free(struct mt_unpacker *unpacker);
 int mt_unpacker_load(struct mt_unpacker *unpacker, const uint8_t *body, size_t size,
 		     uint32_t records, const struct mt_source_context *context,
 		     struct mt_error *err);
+/* Drops the records that are left. */
+void mt_unpacker_clear(struct mt_unpacker *unpacker);
+uint32_t mt_unpacker_left(const struct mt_unpacker *unpacker);
 /* NULL after the last. Its kind may be unknown. */
 const struct mt_record *mt_unpacker_next(struct mt_unpacker *unpacker);
 
