@@ -4,7 +4,7 @@
 
 /* A batch for another thread must outweigh waking it. One's own should stay in the cache. */
 #define SHARED_BATCH_RECORDS 8192
-#define OWN_BATCH_RECORDS 256
+#define OWN_BATCH_RECORDS 512
 #define USUAL_DATA_BYTES 64
 
 enum message_kind {

@@ -256,10 +256,18 @@ static bool is_stream(const char *path)
 	       (!stat(path, &status) && !S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode));
 }
 
+static bool needs_peers(const struct mt_columns *columns)
+{
+	for (size_t i = 0; i < columns->count; i++)
+		if (mt_column_needs_peers(&columns->items[i]))
+			return true;
+	return false;
+}
+
 /* A stream may never end, so it is kept and read twice only if a peer column is named. */
 static bool reads_twice(const struct mt_columns *columns, char **operands, int count)
 {
-	bool has_peers = false, has_stream = false;
+	bool has_stream = false;
 
 	for (size_t i = 0; i < columns->count; i++) {
 		const struct mt_column *column = &columns->items[i];
@@ -267,11 +275,10 @@ static bool reads_twice(const struct mt_columns *columns, char **operands, int c
 		if (mt_column_needs_peers(column) && column_list &&
 		    strstr(column_list, column->name))
 			return !cli_following();
-		has_peers |= mt_column_needs_peers(column);
 	}
-	for (int i = 0; has_peers && i < count; i++)
+	for (int i = 0; i < count; i++)
 		has_stream |= is_stream(operands[i]);
-	return has_peers && !has_stream && !cli_following();
+	return needs_peers(columns) && !has_stream && !cli_following();
 }
 
 /* A peer's records can come after the request, or be inferred only at the end. */
@@ -342,6 +349,7 @@ static int decode(struct decoding *decoding, struct mt_inputs *inputs, struct mt
 	/* No default column of a CQE depends on the WQEs. */
 	join_options.completions_only =
 		table == MT_TABLE_CQE && !decoding->all_entries && !column_list;
+	join_options.without_peers = has_columns() && !needs_peers(&decoding->columns);
 	if (has_columns())
 		ret = start_batches(decoding, err);
 	if (!ret && decoding->reads_twice)

@@ -295,18 +295,18 @@ int cli_analyze(struct mt_inputs *inputs, const struct mt_analysis_ops *ops, voi
 	return ret;
 }
 
-int cli_analyze_apart(struct mt_inputs *inputs, const struct mt_analysis_ops *ops,
+int cli_analyze_apart(struct mt_inputs *inputs, const struct mt_analysis_ops *ops, void *arg,
 		      struct mt_pass **pass, struct mt_analysis **analysis, struct mt_error *err)
 {
 	mt_inputs_allow_ranks_apart(inputs);
 
-	const int ret = cli_analyze(inputs, ops, NULL, pass, analysis, err);
+	const int ret = cli_analyze(inputs, ops, arg, pass, analysis, err);
 
 	if (ret != -ERESTART)
 		return ret;
 	mt_pass_free(*pass);
 	*pass = NULL;
-	return cli_analyze(inputs, ops, NULL, pass, analysis, err);
+	return cli_analyze(inputs, ops, arg, pass, analysis, err);
 }
 
 int cli_check_input(const struct mt_inputs *inputs, const struct mt_join_notes *notes,

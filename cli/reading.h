@@ -42,7 +42,7 @@ int cli_read(struct mt_inputs *inputs, struct mt_pass *pass, struct mt_error *er
 int cli_analyze(struct mt_inputs *inputs, const struct mt_analysis_ops *ops, void *arg,
 		struct mt_pass **pass, struct mt_analysis **analysis, struct mt_error *err);
 /* The same for an analysis that does not compare ranks; see mt_inputs_allow_ranks_apart(). */
-int cli_analyze_apart(struct mt_inputs *inputs, const struct mt_analysis_ops *ops,
+int cli_analyze_apart(struct mt_inputs *inputs, const struct mt_analysis_ops *ops, void *arg,
 		      struct mt_pass **pass, struct mt_analysis **analysis, struct mt_error *err);
 /* The checks of cli_read(), and those of them that are about the filter. */
 int cli_check_input(const struct mt_inputs *inputs, const struct mt_join_notes *notes,

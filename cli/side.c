@@ -62,7 +62,9 @@ int cli_side_add(struct cli_side *side, struct mt_inputs *inputs, struct mt_erro
 	ret = mt_pass_new(cli_join_options(), &pass, err);
 	if (ret)
 		return ret;
-	ret = mt_pass_add(pass, &mt_stats_analysis, &side->to_compare, &stats, err);
+	ret = mt_pass_add(pass, &mt_stats_analysis,
+			  &(struct mt_stats_options){ side->to_compare, .brief = true }, &stats,
+			  err);
 	if (!ret && !side->summary && !cli_comparing.shape_only)
 		ret = mt_pass_add(pass, &mt_blame_analysis, NULL, &blame, err);
 	if (!ret && keep)

@@ -24,7 +24,7 @@ static int run(int count, char **operands)
 
 	cli_time_receives_by_completion();
 	if (!ret)
-		ret = cli_analyze_apart(inputs, &mt_stats_analysis, &pass, &stats, &err);
+		ret = cli_analyze_apart(inputs, &mt_stats_analysis, &(struct mt_stats_options){ .brief = !all && !cli_output.json }, &pass, &stats, &err);
 	if (!ret && cli_output.json)
 		mt_print_summary_json(cli_stdout(), mt_stats_result(stats));
 	else if (!ret)

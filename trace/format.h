@@ -111,6 +111,7 @@ static inline uint8_t mt_cqe_fold(const uint8_t *cqe)
 {
 	uint64_t folded = 0;
 
+#pragma GCC unroll 8
 	for (size_t at = 0; at < MT_CQE_BYTES; at += 8)
 		folded ^= mt_le64(cqe + at);
 	folded ^= folded >> 32;

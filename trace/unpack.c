@@ -260,13 +260,16 @@ static uint8_t *next_row(struct mt_block_group *group)
 
 static void restore_cqe(struct mt_block_origin *origin, uint8_t transforms, uint8_t *cqe)
 {
+	const uint8_t stored = cqe[MT_CQE_SIGNATURE_AT];
+
 	if (transforms & MT_STAMP_IS_STEP) {
 		origin->timestamp += mt_unzigzag(mt_le64(cqe + MT_CQE_STAMP_AT));
 		mt_put_be64(cqe + MT_CQE_STAMP_AT, origin->timestamp);
 	}
 	if (transforms & MT_SIGNATURE_IS_FOLDED) {
-		origin->fold = cqe[MT_CQE_SIGNATURE_AT] ^= origin->fold;
-		cqe[MT_CQE_SIGNATURE_AT] = mt_cqe_fold(cqe);
+		origin->fold ^= stored;
+		/* The fold with that in the signature's place, which is not stored there first. */
+		cqe[MT_CQE_SIGNATURE_AT] = mt_cqe_fold(cqe) ^ stored ^ origin->fold;
 	}
 }
 

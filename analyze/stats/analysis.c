@@ -10,15 +10,19 @@
 static int start(void *self, struct mt_error *err)
 {
 	struct stats *stats = self;
-	const bool *to_compare = stats->analysis.arg;
+	const struct mt_stats_options *given = stats->analysis.arg;
+	const struct mt_stats_options options = given ? *given : (struct mt_stats_options){ 0 };
 
 	stats->links = &stats->own_links;
-	stats->tables.summary = stats->summary = mt_summary_new(to_compare && *to_compare);
+	stats->tables.summary = stats->summary = mt_summary_new(options.to_compare);
+	if (!stats->summary)
+		return mt_fail_memory(err);
+	stats->summary->brief |= options.brief;
 	stats->batch.tables = &stats->tables;
 	stats->batch.pool = stats->analysis.pool;
 	/* With such a filter a request is shown only as it retires, when the queue has moved on. */
 	stats->knows_depth = !mt_filter_needs_outcome(stats->analysis.filter);
-	return stats->summary ? 0 : mt_fail_memory(err);
+	return 0;
 }
 
 static int tally_error(struct stats *stats, const struct mt_entry *entry,
@@ -180,20 +184,24 @@ static bool take_turn(struct mt_summary *summary, struct queue_state *state,
 		      const struct mt_sample *sample)
 {
 	int64_t turn_ns;
+	bool ok = true;
 
 	if (sample->done_ns == MT_NO_TIME || sample->start_ns == MT_NO_TIME)
 		return true;
 	state->since_done += state->since_done < UINT32_MAX;
 	if (!sample->own_time)
 		return true;
-	turn_ns = sample->done_ns - sample->start_ns;
-	if (state->has_done)
-		turn_ns = MT_MIN(turn_ns,
-				 (sample->done_ns - state->last_done_ns) / state->since_done);
+	if (mt_summary_is_comparable(summary)) {
+		turn_ns = sample->done_ns - sample->start_ns;
+		if (state->has_done)
+			turn_ns = MT_MIN(turn_ns, (sample->done_ns - state->last_done_ns) /
+							  state->since_done);
+		ok = mt_hist_add(&summary->turns[sample->direction], (uint64_t)MT_MAX(turn_ns, 0));
+	}
 	state->last_done_ns = sample->done_ns;
 	state->since_done = 0;
 	state->has_done = true;
-	return mt_hist_add(&summary->turns[sample->direction], (uint64_t)MT_MAX(turn_ns, 0));
+	return ok;
 }
 
 /* Nothing shows when such a request finished, but it cannot have left faster than the link. */
@@ -295,11 +303,14 @@ static int on_retired(void *self, const struct mt_request *request, struct mt_er
 	if (request->outcome == MT_OUTSTANDING && sample->direction == MT_SENT)
 		take_tail(stats, state, request, sample);
 	stats->batch.count++;
-	mt_shape_add(summary->shape, &state->shape, &request->work, sample);
+
 	summary->qp_count[sample->direction] += !state->counted[sample->direction];
 	state->counted[sample->direction] = true;
 	summary->skewed += sample->skewed;
-	mt_progress_add(&summary->progress[sample->direction], sample);
+	if (mt_summary_is_comparable(summary)) {
+		mt_shape_add(summary->shape, &state->shape, &request->work, sample);
+		mt_progress_add(&summary->progress[sample->direction], sample);
+	}
 	if (!take_turn(summary, state, sample) ||
 	    (sample->direction != MT_RECEIVED && !take_send(stats, state, request, sample)))
 		return mt_fail_memory(err);

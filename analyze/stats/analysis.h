@@ -5,7 +5,12 @@
 #include "analyze/stats/summary.h"
 #include "decode/pass.h"
 
-/* Its arg, which may be NULL, points to the bool for the summary's to_compare. */
+/* As struct mt_summary describes them. */
+struct mt_stats_options {
+	bool to_compare, brief;
+};
+
+/* Its arg is its options, which are read when it is added; or NULL. */
 extern const struct mt_analysis_ops mt_stats_analysis;
 
 /* As of its last update. */

@@ -2,7 +2,8 @@
 
 /* A batch for another thread must outweigh waking it. One's own should stay in the cache. */
 #define SHARED_SAMPLES 4096
-#define OWN_SAMPLES 64
+#define OWN_SAMPLES 512
+#define FIRST_SAMPLES 16
 
 static void add_handed(struct mt_task *task)
 {
@@ -40,12 +41,12 @@ static bool hand_over(struct mt_sample_batch *batch)
 /* A batch grows as it is used, so that a short input takes little memory. */
 bool mt_sample_batch_make_room(struct mt_sample_batch *batch)
 {
-	const size_t capacity = MT_MAX(2 * batch->capacity, OWN_SAMPLES);
+	const size_t capacity = MT_MAX(2 * batch->capacity, FIRST_SAMPLES);
 	struct mt_sample *samples;
 
 	if (batch->capacity == SHARED_SAMPLES)
 		return hand_over(batch);
-	if (batch->capacity && !batch->pool)
+	if (batch->capacity == OWN_SAMPLES && !batch->pool)
 		return mt_sample_batch_flush(batch);
 	samples = realloc(batch->samples, capacity * sizeof(*samples));
 	if (!samples)

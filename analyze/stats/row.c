@@ -112,22 +112,24 @@ static void add_unusual(struct mt_stats_row *row, const struct mt_sample *sample
 		add_tail(&row->period, sample);
 }
 
-void mt_row_prefetch(const struct mt_stats_row *row, const struct mt_sample *sample)
+void mt_row_prefetch(const struct mt_stats_row *row, uint32_t intervals)
 {
 	mt_prefetch(&row->requests, offsetof(struct mt_stats_row, period.tail_posts) -
 					    offsetof(struct mt_stats_row, requests));
-	for (uint32_t left = sample->intervals; left; left &= left - 1)
+	for (uint32_t left = intervals; left; left &= left - 1)
 		mt_prefetch(&row->intervals[__builtin_ctz(left)], sizeof(struct mt_hist));
 }
 
-void mt_row_prefetch_buckets(const struct mt_stats_row *row, const struct mt_sample *sample)
+void mt_row_prefetch_buckets(const struct mt_stats_row *row, const struct mt_sample *sample,
+			     uint32_t intervals)
 {
-	for (uint32_t left = sample->intervals; left; left &= left - 1)
+	for (uint32_t left = intervals; left; left &= left - 1)
 		mt_hist_prefetch(&row->intervals[__builtin_ctz(left)],
 				 sample->intervals_ns[__builtin_ctz(left)]);
 }
 
-bool mt_row_add(struct mt_stats_row *row, const struct mt_sample *sample, size_t *buckets)
+bool mt_row_add(struct mt_stats_row *row, const struct mt_sample *sample, uint32_t intervals,
+		size_t *buckets)
 {
 	const uint64_t bytes = sample->bytes;
 	const uint32_t traits = sample->traits;
@@ -158,7 +160,7 @@ bool mt_row_add(struct mt_stats_row *row, const struct mt_sample *sample, size_t
 		add_unusual(row, sample);
 	if (sample->done_ns != MT_NO_TIME)
 		add_period(&row->period, sample);
-	for (uint32_t left = sample->intervals; left; left &= left - 1) {
+	for (uint32_t left = intervals; left; left &= left - 1) {
 		struct mt_hist *hist = &row->intervals[__builtin_ctz(left)];
 		const uint32_t used = hist->used;
 

@@ -64,11 +64,16 @@ struct mt_stats_row {
 	struct mt_hist intervals[MT_INTERVAL_COUNT]; /* in ns */
 };
 
-/* For a sample that will be added soon: first for the row, and once that is there, its buckets. */
-void mt_row_prefetch(const struct mt_stats_row *row, const struct mt_sample *sample);
-void mt_row_prefetch_buckets(const struct mt_stats_row *row, const struct mt_sample *sample);
+/*
+ * For a sample that will be added soon: first for the row, and once that is there, its buckets.
+ * Here and below, intervals has a bit for each of the sample's that the row is to take.
+ */
+void mt_row_prefetch(const struct mt_stats_row *row, uint32_t intervals);
+void mt_row_prefetch_buckets(const struct mt_stats_row *row, const struct mt_sample *sample,
+			     uint32_t intervals);
 /* These two return false when out of memory. *buckets grows by those that the row gains. */
-bool mt_row_add(struct mt_stats_row *row, const struct mt_sample *sample, size_t *buckets);
+bool mt_row_add(struct mt_stats_row *row, const struct mt_sample *sample, uint32_t intervals,
+		size_t *buckets);
 bool mt_row_merge(struct mt_stats_row *into, const struct mt_stats_row *from);
 void mt_row_free(struct mt_stats_row *row);
 

@@ -10,7 +10,7 @@ struct mt_summary *mt_summary_new(bool to_compare)
 
 	if (!summary)
 		return NULL;
-	summary->to_compare = to_compare;
+	summary->to_compare = summary->brief = to_compare;
 	summary->progress = calloc(MT_DIRECTION_COUNT, sizeof(*summary->progress));
 	summary->shape = calloc(1, sizeof(*summary->shape));
 	if (summary->progress && summary->shape)

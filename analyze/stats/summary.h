@@ -46,9 +46,14 @@ struct mt_shape_of_work;
 struct mt_summary {
 	/*
 	 * It is for one side of a comparison. What a replay added to its
-	 * original is then left out, and so that two summaries fit in memory there are no groups.
+	 * original is then left out, and it is brief.
 	 */
 	bool to_compare;
+	/*
+	 * It has no groups. Unless it is to compare, it has no shape, progress or turns either, and
+	 * its QPs and ranks have no gaps between posts.
+	 */
+	bool brief;
 	bool concluded; /* false only inside the analysis, while it is being gathered */
 
 	struct mt_stats_row totals[MT_DIRECTION_COUNT];
@@ -82,6 +87,11 @@ struct mt_summary {
 	uint64_t start_ns; /* the host time that is time 0, or 0 */
 	uint32_t queue_count, timebase_count; /* keep those of a merged summary apart */
 };
+
+static inline bool mt_summary_is_comparable(const struct mt_summary *summary)
+{
+	return summary->to_compare || !summary->brief;
+}
 
 /* NULL when out of memory. */
 struct mt_summary *mt_summary_new(bool to_compare);

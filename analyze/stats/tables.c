@@ -6,9 +6,9 @@
 
 #define BUCKETS_MAX ((32U << 20) / sizeof(uint64_t))
 
-/* The rows of so many samples are fetched together, if they are too many to stay in the cache. */
-#define FETCHED_SAMPLES 32
-#define CACHED_ROWS 256
+/* With more rows than stay in the cache, each step of finding one is this many samples ahead. */
+#define CACHED_ROWS 128
+#define AHEAD 8
 
 struct key {
 	const struct mt_queue *queue; /* NULL for any */
@@ -184,7 +184,7 @@ static bool find_narrow_row(struct mt_tables *tables, const struct key *key,
 		*row = new_row(tables, &tables->qps, &summary->qps, &qp_key);
 	if (!*row || (summary->groups.count == MT_GROUP_ROWS_MAX && !give_up_groups(tables)))
 		return false;
-	if (!summary->groups_cut && !summary->to_compare)
+	if (!summary->groups_cut && !summary->brief)
 		*row = new_row(tables, &tables->groups, &summary->groups, key);
 	return *row;
 }
@@ -200,55 +200,76 @@ static inline uint64_t narrow_key(const struct mt_tables *tables, const struct m
 				      key_of(sample->direction, MT_OP_COUNT, 0);
 }
 
-/* Each step asks for what the next one reads, so that the cache misses of all samples overlap. */
-static void prefetch_rows(const struct mt_tables *tables, const struct mt_sample *samples,
-			  size_t count)
+static inline uint32_t narrow_intervals(const struct mt_tables *tables,
+					const struct mt_sample *sample)
 {
-	const struct mt_map *map = narrow_rows(tables);
-	const struct mt_stats_row *rows[FETCHED_SAMPLES];
+	return mt_summary_is_comparable(tables->summary) ?
+		       sample->intervals :
+		       sample->intervals & ~(1U << MT_POST_TO_POST);
+}
 
-	for (size_t i = 0; i < count; i++)
-		mt_map_prefetch(map, samples[i].queue_index, narrow_key(tables, &samples[i]));
-	for (size_t i = 0; i < count; i++) {
-		rows[i] = mt_map_get(map, samples[i].queue_index, narrow_key(tables, &samples[i]));
-		if (rows[i])
-			mt_row_prefetch(rows[i], &samples[i]);
-	}
-	for (size_t i = 0; i < count; i++)
-		if (rows[i])
-			mt_row_prefetch_buckets(rows[i], &samples[i]);
+/* NULL if it has none yet. */
+static inline struct mt_stats_row *narrow_row(const struct mt_tables *tables,
+					      const struct mt_sample *sample)
+{
+	return mt_map_get(narrow_rows(tables), sample->queue_index, narrow_key(tables, sample));
+}
+
+static inline struct mt_stats_row *known_size_row(const struct mt_tables *tables,
+						  const struct mt_sample *sample)
+{
+	return mt_map_get(&tables->sizes, 0,
+			  key_of(sample->direction, sample->op, sample->size_class));
+}
+
+/* Each step asks for what the next one reads, so that the cache misses overlap with the work. */
+static inline void prefetch_rows(const struct mt_tables *tables, const struct mt_sample *now)
+{
+	const struct mt_sample *far = now + 3 * AHEAD, *next = now + 2 * AHEAD, *near = now + AHEAD;
+	const struct mt_stats_row *row = narrow_row(tables, next);
+
+	mt_map_prefetch(narrow_rows(tables), far->queue_index, narrow_key(tables, far));
+	if (row)
+		mt_row_prefetch(row, narrow_intervals(tables, next));
+	row = narrow_row(tables, near);
+	if (row)
+		mt_row_prefetch_buckets(row, near, narrow_intervals(tables, near));
+	/* Of a size's histograms, only this one is wide. */
+	row = tables->sizes_lack_groups ? NULL : known_size_row(tables, near);
+	if (row)
+		mt_row_prefetch_buckets(row, near, near->intervals & 1U << MT_POST_TO_POST);
 }
 
 static bool add_sample(struct mt_tables *tables, const struct mt_sample *sample)
 {
 	const struct key key = { sample->queue, sample->direction, sample->op, sample->size_class };
-	struct mt_stats_row *row =
-		mt_map_get(narrow_rows(tables), sample->queue_index, narrow_key(tables, sample));
+	struct mt_stats_row *row = narrow_row(tables, sample);
+	const uint32_t intervals = narrow_intervals(tables, sample);
 	size_t uncounted = 0;
 
 	if (mt_unlikely(!row)) {
-		tables->sizes_lack_groups |=
-			!tables->summary->qps.count && !tables->summary->to_compare;
+		tables->sizes_lack_groups |= !tables->summary->qps.count && !tables->summary->brief;
 		if (!find_narrow_row(tables, &key, &row))
 			return false;
 	}
 	if (!row || !tables->sizes_lack_groups) {
 		struct mt_stats_row *size = size_row(tables, key.direction, key.op, key.size_class);
 
-		if (!size || !mt_row_add(size, sample, &uncounted))
+		if (!size || !mt_row_add(size, sample, sample->intervals, &uncounted))
 			return false;
 	}
 	if (row)
-		return mt_row_add(row, sample, &tables->bucket_count) && keep_to_budget(tables);
-	return !sample->rank ||
-	       mt_row_add(mt_rank_direction(sample->rank, key.direction), sample, &uncounted);
+		return mt_row_add(row, sample, intervals, &tables->bucket_count) &&
+		       keep_to_budget(tables);
+	return !sample->rank || mt_row_add(mt_rank_direction(sample->rank, key.direction), sample,
+					   intervals, &uncounted);
 }
 
 bool mt_tables_add(struct mt_tables *tables, const struct mt_sample *samples, size_t count)
 {
 	for (size_t i = 0; i < count; i++) {
-		if (i % FETCHED_SAMPLES == 0 && narrow_rows(tables)->count > CACHED_ROWS)
-			prefetch_rows(tables, &samples[i], MT_MIN(count - i, FETCHED_SAMPLES));
+		if (narrow_rows(tables)->count > CACHED_ROWS && i + 3 * AHEAD < count)
+			prefetch_rows(tables, &samples[i]);
 		if (!add_sample(tables, &samples[i]))
 			return false;
 	}

@@ -130,7 +130,7 @@ struct mt_origin_state {
 	struct mt_clock
 		*clock; /* NULL until needed: a process's own origin, or packets', has none */
 	struct mt_device_data device;
-	bool has_device;
+	bool has_device, has_entries;
 	struct mt_queue_state *unnamed; /* the queues whose CQEs may not name them */
 	int64_t last_ns;
 	uint8_t title[MT_CQE_BYTES]; /* a compressed CQE, while it is its CQ's latest */
@@ -264,10 +264,10 @@ int mt_queue_describe(struct mt_join *join, struct mt_entry *entry, struct mt_er
 int mt_queue_apply_event(struct mt_join *join, const struct mt_entry *entry, struct mt_error *err);
 void mt_queues_free(struct mt_join *join);
 
-/* prefetch.c: asks for the memory that these records will need, once it outgrows the cache. */
-#define MT_PREFETCHED_RECORDS 16
-#define MT_CACHED_QUEUES 128
-void mt_queues_prefetch(const struct mt_join *join, const struct mt_record *records, size_t count);
+/* prefetch.c: for more queues than stay in the cache. So many records must follow now. */
+#define MT_CACHED_QUEUES 512
+#define MT_PREFETCHED_RECORDS 12
+void mt_queues_prefetch(const struct mt_join *join, const struct mt_record *now);
 
 /* pending.c: the life of a request. */
 struct mt_pending *mt_pending_new(struct mt_join *join, const struct mt_entry *entry);

@@ -283,13 +283,17 @@ static int apply(struct mt_join *join, const struct mt_entry *entry, struct mt_e
 	return 0;
 }
 
-static void note_record(struct mt_join_notes *notes, const struct mt_record *record)
+static void note_record(struct mt_join_notes *notes, struct mt_origin_state *state,
+			const struct mt_record *record)
 {
 	if (!mt_kind_is_entry(record->kind)) {
 		notes->objects += record->kind != MT_LOSS;
 		return;
 	}
 	notes->entries++;
+	if (mt_likely(state->has_entries))
+		return;
+	state->has_entries = true;
 	notes->runs = MT_MAX(notes->runs, record->origin->run);
 	notes->snapshot |= record->origin->flags & MT_SNAPSHOT;
 	notes->simulated |= record->origin->flags & MT_SIMULATED;
@@ -305,7 +309,7 @@ static int push_record(struct mt_join *join, const struct mt_record *record, str
 
 	if (!state)
 		return mt_fail_memory(err);
-	note_record(&join->notes, record);
+	note_record(&join->notes, state, record);
 	if (join->options.completions_only && record->kind == MT_SEND_WQE &&
 	    record->origin->method == MT_BY_LOG && !(record->flags & MT_HAS_HOST_TIME))
 		return 0;
@@ -340,10 +344,8 @@ int mt_join_push(struct mt_join *join, const struct mt_record *records, size_t c
 	int ret = 0;
 
 	for (size_t i = 0; i < count && !ret; i++) {
-		if (i % MT_PREFETCHED_RECORDS == 0 && join->queues.count > MT_CACHED_QUEUES &&
-		    count > 1)
-			mt_queues_prefetch(join, &records[i],
-					   MT_MIN(count - i, MT_PREFETCHED_RECORDS));
+		if (join->queues.count > MT_CACHED_QUEUES && i + MT_PREFETCHED_RECORDS < count)
+			mt_queues_prefetch(join, &records[i]);
 		ret = push_record(join, &records[i], err);
 	}
 	return ret;
@@ -364,7 +366,7 @@ int mt_join_finish(struct mt_join *join, struct mt_error *err)
 	join->notes.untimed = filter && (filter->has_from || filter->has_to) &&
 			      join->notes.entries && !join->notes.timed;
 	join->notes.finished = true;
-	return ret ? ret : mt_infer_peers(join, err);
+	return ret || join->options.without_peers ? ret : mt_infer_peers(join, err);
 }
 
 const struct mt_join_notes *mt_join_notes(const struct mt_join *join)

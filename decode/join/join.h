@@ -40,6 +40,8 @@ struct mt_join_options {
 	enum mt_stamp_format stamp_format;
 	/* For CQEs alone: a log's WQEs are only counted, and there are no requests. */
 	bool completions_only;
+	bool without_peers; /* nothing will ask for them, so those that no record names are not
+			       inferred */
 };
 
 /*

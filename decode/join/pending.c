@@ -194,7 +194,7 @@ int mt_pending_retire(struct mt_join *join, struct mt_pending *pending, enum mt_
 		complete(join, request, by);
 	if (!request->posting || request->work.op == MT_OP_RECV)
 		ret = mt_connection_assign(join, request, by, err);
-	if (!ret)
+	if (!ret && !join->options.without_peers)
 		ret = mt_inference_note(join, request, err);
 	if (!ret && judge_now && !pending->announced)
 		ret = announce(join, pending, err);

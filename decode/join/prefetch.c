@@ -1,8 +1,10 @@
 /*
  * With thousands of queues, an entry waits for a chain of cache misses: the table, the queue, then
- * its requests and its connection. Each step here is taken for several entries, so those overlap.
+ * its requests and its connection. Here each link is asked for some entries before it is read.
  */
 #include "decode/join/internal.h"
+
+#define STEP (MT_PREFETCHED_RECORDS / 3)
 
 /* The QP that a record most likely is about. A wrong guess costs only time. */
 static uint32_t likely_qpn(const struct mt_record *record)
@@ -41,26 +43,27 @@ static void prefetch_behind(const struct mt_join *join, const struct mt_queue_st
 	} else {
 		prefetch_request(join, state->recvs.first);
 	}
-	if (connection)
+	if (connection && !join->options.without_peers)
 		mt_prefetch(connection, sizeof(*connection));
 }
 
-void mt_queues_prefetch(const struct mt_join *join, const struct mt_record *records, size_t count)
+static const struct mt_queue_state *likely_queue(const struct mt_join *join,
+						 const struct mt_record *record)
 {
-	const struct mt_queue_state *states[MT_PREFETCHED_RECORDS];
-	uint32_t qpns[MT_PREFETCHED_RECORDS];
+	return mt_queue_find(join, record->origin, MT_CLASS_QP, likely_qpn(record));
+}
 
-	for (size_t i = 0; i < count; i++) {
-		qpns[i] = likely_qpn(&records[i]);
-		mt_map_prefetch(&join->queue_by_number,
-				mt_queue_table(records[i].origin, MT_CLASS_QP), qpns[i]);
-	}
-	for (size_t i = 0; i < count; i++) {
-		states[i] = mt_queue_find(join, records[i].origin, MT_CLASS_QP, qpns[i]);
-		if (states[i])
-			mt_prefetch(states[i], sizeof(*states[i]) + join->queue_room_bytes);
-	}
-	for (size_t i = 0; i < count; i++)
-		if (states[i])
-			prefetch_behind(join, states[i], &records[i]);
+void mt_queues_prefetch(const struct mt_join *join, const struct mt_record *now)
+{
+	const struct mt_record *far = now + MT_PREFETCHED_RECORDS, *next = far - STEP,
+			       *near = next - STEP;
+	const struct mt_queue_state *state = likely_queue(join, next);
+
+	mt_map_prefetch(&join->queue_by_number, mt_queue_table(far->origin, MT_CLASS_QP),
+			likely_qpn(far));
+	if (state)
+		mt_prefetch(state, sizeof(*state) + join->queue_room_bytes);
+	state = likely_queue(join, near);
+	if (state)
+		prefetch_behind(join, state, near);
 }

@@ -193,11 +193,11 @@ struct mt_summary *model_summary(struct model_run run)
 	struct player player = { .run = with_defaults(run), .origin = &origin };
 	struct mt_summary *summary;
 	struct mt_analysis *stats;
-	bool to_compare = true;
+	struct mt_stats_options options = { .to_compare = true };
 	struct mt_error err;
 
 	check(mt_pass_new(NULL, &player.pass, &err), &err);
-	check(mt_pass_add(player.pass, &mt_stats_analysis, &to_compare, &stats, &err), &err);
+	check(mt_pass_add(player.pass, &mt_stats_analysis, &options, &stats, &err), &err);
 	push_objects(&player);
 	for (uint32_t nth = 0; nth < player.run.requests; nth++)
 		play_request(&player, nth);
