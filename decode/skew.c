@@ -19,7 +19,7 @@ struct sample {
  * alike, so the samples can be matched at the end, however far apart the clocks are.
  */
 struct samples {
-	struct sample kept[SAMPLES];
+	struct sample *kept; /* SAMPLES of them, once there is a message */
 	uint64_t messages;
 	uint32_t stride_bits;
 	bool ended; /* the count can no longer be trusted */
@@ -43,7 +43,7 @@ struct edge {
 
 struct mt_skew {
 	struct mt_analysis analysis;
-	MT_VEC(struct end *) ends; /* by connection */
+	MT_VEC(struct end) ends; /* by connection */
 	MT_VEC(bool) seen; /* by origin */
 	MT_VEC(struct host) hosts;
 	MT_VEC(struct edge) edges;
@@ -67,8 +67,10 @@ static void release(void *self)
 {
 	struct mt_skew *skew = self;
 
-	for (size_t i = 0; i < skew->ends.capacity; i++)
-		free(skew->ends.items[i]);
+	for (size_t i = 0; i < skew->ends.capacity; i++) {
+		free(skew->ends.items[i].sent.kept);
+		free(skew->ends.items[i].received.kept);
+	}
 	free(skew->ends.items);
 	free(skew->seen.items);
 	free(skew->hosts.items);
@@ -137,22 +139,21 @@ static int on_retired(void *self, const struct mt_request *request, struct mt_er
 	const bool receive = request->work.op == MT_OP_RECV;
 	const int64_t at_ns = receive ? request->poll_ns : request->post_ns;
 	struct samples *samples;
-	struct end **end;
+	struct end *end;
 
 	if (mt_unlikely(!has_seen(skew, queue->origin)) && !note_host(skew, queue->origin))
 		return mt_fail_memory(err);
-	if (skew->filtered || !connection || !is_countable(queue) ||
-	    !(receive || mt_op_traits(request->work.op) & MT_OP_TAKES_RECV))
+	if (skew->filtered || !connection || connection->peer_qpn == MT_NO_NUMBER ||
+	    !is_countable(queue) || !(receive || mt_op_traits(request->work.op) & MT_OP_TAKES_RECV))
 		return 0;
 	if (!mt_vec_reserve(&skew->ends, (size_t)connection->index + 1))
 		return mt_fail_memory(err);
 	end = &skew->ends.items[connection->index];
-	if (!*end)
-		*end = calloc(1, sizeof(**end));
-	if (!*end)
+	samples = receive ? &end->received : &end->sent;
+	if (!samples->kept)
+		samples->kept = calloc(SAMPLES, sizeof(*samples->kept));
+	if (!samples->kept)
 		return mt_fail_memory(err);
-
-	samples = receive ? &(*end)->received : &(*end)->sent;
 	samples->ended |= mt_join_gaps(skew->analysis.join) ||
 			  request->status != MT_STATUS_SUCCESS || at_ns < -TIME_MAX_NS ||
 			  at_ns > TIME_MAX_NS;
@@ -196,7 +197,11 @@ static bool add_edge(struct mt_skew *skew, struct mt_map *by_pair, struct edge e
 
 static const struct end *end_of(const struct mt_skew *skew, const struct mt_connection *connection)
 {
-	return connection->index < skew->ends.capacity ? skew->ends.items[connection->index] : NULL;
+	const struct end *end = connection->index < skew->ends.capacity ?
+					&skew->ends.items[connection->index] :
+					NULL;
+
+	return end && (end->sent.kept || end->received.kept) ? end : NULL;
 }
 
 static bool match_connections(struct mt_skew *skew, const struct mt_join *join)
