@@ -50,6 +50,8 @@ static void describe_context(struct sim_call *call, uint32_t bfregs)
 		.num_uars_per_page = uars_per_page,
 		.num_dyn_bfregs = !bfregs ? 0 : SIM_PAGES_PER_COMMAND * bfregs_per_page,
 	};
+	if (sim_settings.features & SIM_ECE)
+		call->driver_out.get_context.comp_mask |= MLX5_IB_ALLOC_UCONTEXT_RESP_MASK_ECE;
 	/* As Linux does where pages are larger than 4 KiB. */
 	if (sim_settings.clock == SIM_CLOCK_UNREADABLE)
 		call->driver_out.get_context.comp_mask &=
@@ -155,7 +157,7 @@ int sim_query_device(struct sim_call *call)
 		.max_srq = SIM_RQS,
 		.max_srq_wr = SIM_MAX_QUEUE_DEPTH - 1,
 		.max_srq_sge = SIM_MAX_RECV_WQE_BYTES / 16 - 1,
-		.max_pkeys = 1,
+		.max_pkeys = sim_port_pkey_count(sim_settings.roce),
 		.local_ca_ack_delay = 16,
 		.phys_port_cnt = 1,
 	};
@@ -165,6 +167,20 @@ int sim_query_device(struct sim_call *call)
 	response->hca_core_clock = SIM_CLOCK_KHZ;
 	response->device_cap_flags_ex = response->base.device_cap_flags;
 	call->driver_out.query_device.response_length = sizeof(call->driver_out.query_device);
+	if (sim_settings.features & SIM_OUT_OF_ORDER)
+		call->driver_out.query_device.flags |= SIM_QUERY_DEVICE_OOO_DP;
+	return 0;
+}
+
+int sim_query_data_direct(struct sim_call *call)
+{
+	static const char path[] = "/devices/pciffff:01/ffff:01:00.0";
+
+	if (!(sim_settings.features & SIM_DATA_DIRECT))
+		return -ENODEV;
+	if (call->in.path.length < sizeof(path))
+		return -ENOSPC;
+	memcpy(call->in.path.data, path, sizeof(path));
 	return 0;
 }
 
@@ -179,7 +195,7 @@ int sim_query_port(struct sim_call *call)
 		.port_cap_flags = roce ? IB_UVERBS_PCF_IP_BASED_GIDS : 0,
 		.max_msg_sz = SIM_MAX_MESSAGE_BYTES,
 		.gid_tbl_len = SIM_GID_TABLE_LENGTH,
-		.pkey_tbl_len = 1,
+		.pkey_tbl_len = sim_port_pkey_count(roce),
 		.lid = roce ? 0 : SIM_LID,
 		.sm_lid = roce ? 0 : SIM_LID,
 		.state = IBV_PORT_ACTIVE,

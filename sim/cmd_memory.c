@@ -120,6 +120,9 @@ int sim_reg_dmabuf_mr(struct sim_call *call)
 
 	if (ret)
 		return ret;
+	if (call->in.reg_dmabuf.driver_access & SIM_REG_DMABUF_DATA_DIRECT &&
+	    !(sim_settings.features & SIM_DATA_DIRECT))
+		return -EOPNOTSUPP;
 	if (fcntl(call->in.reg_dmabuf.fd, F_GETFD) < 0)
 		return -EBADF;
 	region.gpu = sim_gpu_of(region.address, region.length);

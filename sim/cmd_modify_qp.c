@@ -72,6 +72,7 @@ static const struct {
 	FIELD(IBV_QP_MAX_DEST_RD_ATOMIC, max_dest_rd_atomic),
 	FIELD(IBV_QP_MIN_RNR_TIMER, min_rnr_timer),
 	FIELD(IBV_QP_PORT, port_num),
+	FIELD(IBV_QP_PKEY_INDEX, pkey_index),
 	FIELD(IBV_QP_TIMEOUT, timeout),
 	FIELD(IBV_QP_RETRY_CNT, retry_cnt),
 	FIELD(IBV_QP_RNR_RETRY, rnr_retry),
@@ -106,7 +107,7 @@ static bool has_valid_values(const struct ib_uverbs_modify_qp *request)
 	uint32_t mask = request->attr_mask;
 
 	if ((mask & IBV_QP_PORT && request->port_num != SIM_PORT) ||
-	    (mask & IBV_QP_PKEY_INDEX && request->pkey_index) ||
+	    (mask & IBV_QP_PKEY_INDEX && !sim_port_pkey(sim_settings.roce, request->pkey_index)) ||
 	    (mask & IBV_QP_AV && !is_valid_path(&request->dest)))
 		return false;
 	if (mask & IBV_QP_PATH_MTU &&
@@ -137,6 +138,7 @@ static void set_attributes(struct sim_qp *qp, const struct ib_uverbs_modify_qp *
 	if (request->attr_mask & IBV_QP_RQ_PSN)
 		qp->shared->expected_psn = request->rq_psn & PSN_MASK;
 	qp->shared->peer_qpn = attr->dest_qp_num;
+	qp->shared->pkey_index = attr->pkey_index;
 	qp->shared->qkey = attr->qkey;
 	qp->shared->access = attr->qp_access_flags;
 	qp->shared->min_rnr_timer = attr->min_rnr_timer;
@@ -184,6 +186,8 @@ int sim_modify_qp(struct sim_call *call)
 {
 	struct ib_uverbs_modify_qp *request = &call->in.modify_qp.base;
 	struct sim_qp *qp = sim_object_find(call->context, SIM_QP, request->qp_handle);
+	const struct mlx5_ib_modify_qp *driver = &call->driver_in.modify_qp;
+	struct mlx5_ib_modify_qp_resp *answer = &call->driver_out.modify_qp;
 	uint32_t from;
 
 	if (!qp)
@@ -195,10 +199,12 @@ int sim_modify_qp(struct sim_call *call)
 		return -EOPNOTSUPP;
 	if (!is_allowed(qp->shared->type, from, request->qp_state, request->attr_mask))
 		return -EINVAL;
+	if (driver->comp_mask & SIM_MODIFY_QP_OOO_DP && !(sim_settings.features & SIM_OUT_OF_ORDER))
+		return -EOPNOTSUPP;
+	answer->response_length = sizeof(*answer);
 	if (qp->shared->type == SIM_QPT_DCT && request->qp_state == IBV_QPS_RTR)
-		call->driver_out.modify_qp = (struct mlx5_ib_modify_qp_resp){
-			.response_length = sizeof(struct mlx5_ib_modify_qp_resp),
-			.dctn = sim_qpn(qp->shared),
-		};
+		answer->dctn = sim_qpn(qp->shared);
+	if (sim_settings.features & SIM_ECE)
+		answer->ece_options = driver->ece_options & SIM_ECE_OPTIONS;
 	return sim_qp_change(qp, request);
 }

@@ -4,6 +4,7 @@
 #include "sim/command.h"
 #include "sim/events.h"
 #include "sim/queues.h"
+#include "sim/settings.h"
 
 enum {
 	DC_FLAGS = MLX5_QP_FLAG_TYPE_DCI | MLX5_QP_FLAG_TYPE_DCT,
@@ -20,7 +21,8 @@ static uint32_t type_of(const struct ib_uverbs_ex_create_qp *request,
 {
 	uint32_t dc = driver->flags & DC_FLAGS;
 
-	if (request->qp_type == IBV_QPT_DRIVER && dc && dc != DC_FLAGS)
+	if (request->qp_type == IBV_QPT_DRIVER && dc && dc != DC_FLAGS &&
+	    sim_settings.features & SIM_DC)
 		return dc == MLX5_QP_FLAG_TYPE_DCI ? SIM_QPT_DCI : SIM_QPT_DCT;
 	return request->qp_type >= IBV_QPT_RC && request->qp_type <= IBV_QPT_UD ? request->qp_type :
 										  0;
@@ -83,6 +85,8 @@ int sim_create_qp(struct sim_call *call)
 	};
 	call->out.create_qp.base = qp->created;
 	call->out.create_qp.response_length = sizeof(call->out.create_qp);
+	if (sim_settings.features & SIM_ECE && call->driver_in.create_qp.ece_options)
+		call->driver_out.create_qp.ece_options = SIM_ECE_OPTIONS;
 	return 0;
 }
 
@@ -108,6 +112,7 @@ int sim_query_qp(struct sim_call *call)
 		.sq_psn = qp->attr.sq_psn,
 		.dest_qp_num = qp->attr.dest_qp_num,
 		.qp_access_flags = qp->attr.qp_access_flags,
+		.pkey_index = qp->attr.pkey_index,
 		.qp_state = (uint8_t)qp->shared->state,
 		.cur_qp_state = (uint8_t)qp->shared->state,
 		.path_mtu = qp->attr.path_mtu,

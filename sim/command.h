@@ -5,6 +5,7 @@
 #ifndef SIM_COMMAND_H
 #define SIM_COMMAND_H
 
+#include <rdma/ib_user_ioctl_cmds.h>
 #include <rdma/ib_user_ioctl_verbs.h>
 #include <rdma/ib_user_verbs.h>
 #include <rdma/mlx5-abi.h>
@@ -18,6 +19,16 @@
 #ifdef __clang__
 #pragma clang diagnostic ignored "-Wgnu-variable-sized-type-not-at-end"
 #endif
+
+/* Of the mlx5 driver's ABI, and newer than the headers of some distributions. */
+enum {
+	SIM_QUERY_DEVICE_OOO_DP = 1 << 4,
+	SIM_MODIFY_QP_OOO_DP = 1 << 0,
+	SIM_METHOD_DATA_DIRECT_PATH = (1 << UVERBS_ID_NS_SHIFT) + 1,
+	SIM_ATTR_DATA_DIRECT_PATH = 1 << UVERBS_ID_NS_SHIFT,
+	SIM_ATTR_REG_DMABUF_ACCESS = 1 << UVERBS_ID_NS_SHIFT,
+	SIM_REG_DMABUF_DATA_DIRECT = 1 << 0,
+};
 
 /* The caller's memory. */
 struct sim_bytes {
@@ -48,6 +59,7 @@ struct sim_call {
 			uint64_t iova;
 			uint32_t pd_handle;
 			uint32_t access;
+			uint32_t driver_access;
 			int32_t fd;
 		} reg_dmabuf;
 		struct {
@@ -73,6 +85,7 @@ struct sim_call {
 			struct sim_bytes eventfd;
 			uint64_t cookie;
 		} subscribe;
+		struct sim_bytes path; /* to fill in */
 		uint32_t word; /* flags, or an index */
 	} in;
 	union {
@@ -113,12 +126,14 @@ struct sim_call {
 		struct mlx5_ib_create_cq create_cq;
 		struct mlx5_ib_resize_cq resize_cq;
 		struct mlx5_ib_create_qp create_qp;
+		struct mlx5_ib_modify_qp modify_qp;
 		struct mlx5_ib_create_srq create_srq;
 	} driver_in;
 	union {
 		struct mlx5_ib_alloc_ucontext_resp get_context;
 		struct mlx5_ib_query_device_resp query_device;
 		struct mlx5_ib_create_ah_resp create_ah;
+		struct mlx5_ib_create_qp_resp create_qp;
 		struct mlx5_ib_modify_qp_resp modify_qp;
 		uint32_t number; /* of a new PD, CQ or SRQ */
 	} driver_out;
@@ -156,6 +171,7 @@ int sim_query_context(struct sim_call *call);
 int sim_alloc_uar(struct sim_call *call);
 int sim_free_uar(struct sim_call *call);
 int sim_query_device(struct sim_call *call);
+int sim_query_data_direct(struct sim_call *call);
 int sim_query_port(struct sim_call *call);
 int sim_query_gid(struct sim_call *call);
 int sim_query_gid_table(struct sim_call *call);

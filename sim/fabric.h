@@ -80,6 +80,7 @@ struct sim_qp_context {
 	uint8_t read_depth;
 	uint8_t scatter_bytes; /* the longest message that is delivered inside its CQE */
 	uint8_t path_mtu; /* enum ibv_mtu */
+	uint16_t pkey_index;
 	uint64_t dc_key;
 	alignas(64) uint32_t expected_psn;
 };

@@ -30,9 +30,9 @@ struct attribute {
 #define AT(passing, id, member) SPAN(passing, id, member, sizeof(((struct sim_call *)0)->member))
 #define DRIVER AT(BYTES_IN, UHW_IN, driver_in), AT(BYTES_OUT, UHW_OUT, driver_out)
 #define METHOD(object, method, handler) UVERBS_OBJECT_##object, UVERBS_METHOD_##method, handler
-#define MLX5(passing, id, member) \
-	{ passing, MLX5_IB_ATTR_##id, offsetof(struct sim_call, member), \
-	  sizeof(((struct sim_call *)0)->member) }
+#define NUMBERED(passing, id, member) \
+	{ passing, id, offsetof(struct sim_call, member), sizeof(((struct sim_call *)0)->member) }
+#define MLX5(passing, id, member) NUMBERED(passing, MLX5_IB_ATTR_##id, member)
 #define DEVX(passing, id, member) MLX5(passing, DEVX_##id, member)
 #define DEVX_COMMAND(method) \
 	DEVX(IN_PLACE_IN, method##_CMD_IN, in.devx.command), \
@@ -76,6 +76,8 @@ static const struct method {
 	{ METHOD(DEVICE, QUERY_PORT, sim_query_port), {
 		AT(BYTES_IN, QUERY_PORT_PORT_NUM, in.query_port.port_num),
 		AT(BYTES_OUT, QUERY_PORT_RESP, out.query_port) } },
+	{ UVERBS_OBJECT_DEVICE, SIM_METHOD_DATA_DIRECT_PATH, sim_query_data_direct, {
+		NUMBERED(IN_PLACE_OUT, SIM_ATTR_DATA_DIRECT_PATH, in.path) } },
 	{ METHOD(DEVICE, QUERY_GID_ENTRY, sim_query_gid), {
 		AT(BYTES_IN, QUERY_GID_ENTRY_PORT, in.query_gid.port),
 		AT(BYTES_IN, QUERY_GID_ENTRY_GID_INDEX, in.query_gid.index),
@@ -97,6 +99,7 @@ static const struct method {
 		AT(BYTES_IN, REG_DMABUF_MR_IOVA, in.reg_dmabuf.iova),
 		AT(BYTES_IN, REG_DMABUF_MR_FD, in.reg_dmabuf.fd),
 		AT(BYTES_IN, REG_DMABUF_MR_ACCESS_FLAGS, in.reg_dmabuf.access),
+		NUMBERED(BYTES_IN, SIM_ATTR_REG_DMABUF_ACCESS, in.reg_dmabuf.driver_access),
 		AT(BYTES_OUT, REG_DMABUF_MR_RESP_LKEY, out.reg_mr.lkey),
 		AT(BYTES_OUT, REG_DMABUF_MR_RESP_RKEY, out.reg_mr.rkey) } },
 	{ METHOD(CQ, CQ_CREATE, sim_create_cq), {

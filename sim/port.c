@@ -19,6 +19,9 @@ static const struct sim_gid roce_gids[] = {
 	{ MAPPED_IPV4, IBV_GID_TYPE_ROCE_V2 },
 };
 
+/* The default partition, another as a full member, and a third as a limited one. */
+static const uint16_t pkeys[] = { 0xffff, 0x8002, 0x0003 };
+
 struct sim_rate sim_port_rate(double gbps)
 {
 	/* Of two links with one rate, the first is the usual one. */
@@ -54,6 +57,21 @@ const struct sim_gid *sim_port_gid(bool roce, uint32_t index)
 	if (!roce)
 		return index ? NULL : &infiniband_gid;
 	return index < sizeof(roce_gids) / sizeof(roce_gids[0]) ? &roce_gids[index] : NULL;
+}
+
+uint16_t sim_port_pkey_count(bool roce)
+{
+	return roce ? 1 : sizeof(pkeys) / sizeof(pkeys[0]);
+}
+
+uint16_t sim_port_pkey(bool roce, uint32_t index)
+{
+	return index < sim_port_pkey_count(roce) ? pkeys[index] : 0;
+}
+
+bool sim_port_pkeys_match(uint32_t a, uint32_t b)
+{
+	return a == b && sim_port_pkey(sim_settings.roce, a) & 0x8000;
 }
 
 bool sim_port_reached(uint16_t dlid, const uint8_t *dgid)

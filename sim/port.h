@@ -15,6 +15,7 @@ enum {
 	SIM_PORT = 1,
 	SIM_LID = 1,
 	SIM_GID_TABLE_LENGTH = 8,
+	SIM_ECE_OPTIONS = 0x30000003, /* of the device's choosing: the bits are not published */
 	SIM_MTU_BYTES = 4096,
 	SIM_MAX_MESSAGE_BYTES = 1 << 30,
 	SIM_MAX_QUEUE_DEPTH = 1 << 15,
@@ -43,6 +44,12 @@ struct sim_rate sim_port_rate(double gbps);
 
 /* NULL for an empty entry, or one beyond the table. */
 const struct sim_gid *sim_port_gid(bool roce, uint32_t index);
+
+/* The table has no gaps, and this gives 0 beyond it. */
+uint16_t sim_port_pkey(bool roce, uint32_t index);
+uint16_t sim_port_pkey_count(bool roce);
+/* Whether QPs with these two indexes hear each other: one partition, and one a full member. */
+bool sim_port_pkeys_match(uint32_t a, uint32_t b);
 
 /* Whether a packet with this destination reaches the port. dgid is NULL without a GRH. */
 bool sim_port_reached(uint16_t dlid, const uint8_t *dgid);

@@ -140,6 +140,7 @@ static struct sim_answer transmit(struct sim_qp *qp, const struct sim_request *r
 		.packets = request->length ?
 				   ((request->length - 1) >> (qp->attr.path_mtu + 7)) + 1 :
 				   1,
+		.pkey_index = qp->attr.pkey_index,
 		.opcode = wqe->opcode,
 		.path_mtu = qp->attr.path_mtu,
 		.route_flags = sim_route_flags(path->is_global, path->sgid_index, path->sl),

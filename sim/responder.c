@@ -321,7 +321,8 @@ static bool accepts(const struct sim_qp_context *qp, const struct sim_message *m
 	uint32_t state = qp->state;
 
 	if (qp->type != (message->qp_type == SIM_QPT_DCI ? SIM_QPT_DCT : message->qp_type) ||
-	    state < IBV_QPS_RTR || state == IBV_QPS_ERR)
+	    state < IBV_QPS_RTR || state == IBV_QPS_ERR ||
+	    !sim_port_pkeys_match(qp->pkey_index, message->pkey_index))
 		return false;
 	if (qp->type == IBV_QPT_UD)
 		return qp->qkey == message->qkey;

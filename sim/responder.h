@@ -27,6 +27,7 @@ struct sim_message {
 	uint32_t source_qpn;
 	uint32_t target_qpn;
 	uint32_t qkey;
+	uint16_t pkey_index;
 	uint32_t psn;
 	uint32_t packets;
 	uint8_t opcode; /* MLX5_OPCODE_* */

@@ -41,7 +41,6 @@ static const struct {
 	{ DEVICE "board_id", "MLX5TRACE_SIMULATED" },
 	{ DEVICE "fw_ver", "0.0.0001" },
 	{ PORT "state", "4: ACTIVE" },
-	{ PORT "pkeys/0", "0xffff" },
 };
 
 static char home[PATH_BYTES / 4];
@@ -118,12 +117,33 @@ static int put_rate(const char *root, double gbps)
 	return put_file(root, PORT "rate", text);
 }
 
-static int put_tree(const char *root, bool roce, double gbps)
+static int put_numbers(const char *root, bool roce, int numa_node)
+{
+	char name[PATH_BYTES];
+	char text[16];
+	int ret;
+
+	snprintf(text, sizeof(text), "%d", numa_node);
+	ret = put_file(root, DEVICE "device/numa_node", text);
+	snprintf(text, sizeof(text), "0x%x", roce ? 0 : SIM_LID);
+	if (!ret)
+		ret = put_file(root, PORT "lid", text);
+	for (uint32_t i = 0; !ret && i < sim_port_pkey_count(roce); i++) {
+		snprintf(name, sizeof(name), PORT "pkeys/%u", i);
+		snprintf(text, sizeof(text), "0x%04x", sim_port_pkey(roce, i));
+		ret = put_file(root, name, text);
+	}
+	return ret;
+}
+
+static int put_tree(const char *root, bool roce, double gbps, int numa_node)
 {
 	int ret = put_file(root, PORT "link_layer", roce ? "Ethernet" : "InfiniBand");
 
 	if (!ret)
 		ret = put_rate(root, gbps);
+	if (!ret)
+		ret = put_numbers(root, roce, numa_node);
 	for (size_t i = 0; !ret && i < sizeof(fixed_files) / sizeof(fixed_files[0]); i++)
 		ret = put_file(root, fixed_files[i].path, fixed_files[i].text);
 	for (uint32_t i = 0; !ret && i < SIM_GID_TABLE_LENGTH; i++)
@@ -150,6 +170,7 @@ void sim_sysfs_publish(void)
 {
 	bool roce = sim_settings_want_roce();
 	double gbps = sim_settings_want_gbps();
+	int numa_node = sim_settings_want_numa_node();
 
 	home_error = make_home("/dev/shm");
 	if (home_error)
@@ -159,9 +180,10 @@ void sim_sysfs_publish(void)
 		setenv("SYSFS_PATH", "/dev/null", 1);
 		return;
 	}
-	/* Files are never replaced, so the name changes with the layout and the link. */
-	snprintf(tree, sizeof(tree), "%s/sys2-%s-%.10g", home, roce ? "roce" : "ib", gbps);
-	home_error = put_tree(tree, roce, gbps);
+	/* Files are never replaced, so the name changes with the layout and the settings. */
+	snprintf(tree, sizeof(tree), "%s/sys3-%s-%.10g-node%d", home, roce ? "roce" : "ib", gbps,
+		 numa_node);
+	home_error = put_tree(tree, roce, gbps, numa_node);
 	setenv("SYSFS_PATH", tree, 1);
 }
 

@@ -10,6 +10,8 @@ enum {
 	PAGE_GENERAL = 0,
 	PAGE_ATOMIC = 3,
 	PORT_IS_ETHERNET = FIELD(439, 1),
+	HAS_DCT = FIELD(538, 1),
+	OUT_OF_ORDER_DC_AND_RC = FIELD(819, 2),
 	CLOCK_KHZ = FIELD(1248, 32),
 	PORT_GUID = FIELD(384, 64),
 	PORT_NODE_GUID = FIELD(448, 64),
@@ -38,7 +40,6 @@ static const struct {
 	{ PAGE_GENERAL, FIELD(451, 5), LOG(SIM_MAX_MESSAGE_BYTES) }, /* log_max_msg */
 	{ PAGE_GENERAL, FIELD(508, 4), 1 }, /* cqe_version */
 	{ PAGE_GENERAL, FIELD(512, 1), 1 }, /* compact_address_vector */
-	{ PAGE_GENERAL, FIELD(538, 1), 1 }, /* dct */
 	{ PAGE_GENERAL, FIELD(542, 1), 1 }, /* atomic */
 	{ PAGE_GENERAL, FIELD(573, 3), 7 }, /* ud, uc, rc */
 	{ PAGE_GENERAL, FIELD(656, 16), SIM_MAX_SEND_WQE_BYTES }, /* max_wqe_sz_sq */
@@ -63,6 +64,9 @@ int sim_firmware_query_capabilities(struct sim_firmware_call *call)
 	}
 	if (page == PAGE_GENERAL) {
 		sim_set(out, PORT_IS_ETHERNET, sim_settings.roce);
+		sim_set(out, HAS_DCT, !!(sim_settings.features & SIM_DC));
+		sim_set(out, OUT_OF_ORDER_DC_AND_RC,
+			sim_settings.features & SIM_OUT_OF_ORDER ? 3 : 0);
 		sim_set(out, CLOCK_KHZ, SIM_CLOCK_KHZ);
 	}
 	return 0;

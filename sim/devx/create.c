@@ -254,9 +254,10 @@ int sim_firmware_create_dct(struct sim_firmware_call *call)
 		.recv_scatter_bytes = scatter_bytes(sim_get(dctc, DCTC_SCATTER)),
 	};
 	struct ib_uverbs_modify_qp ready = {
-		.attr_mask =
-			IBV_QP_PORT | IBV_QP_ACCESS_FLAGS | IBV_QP_PATH_MTU | IBV_QP_MIN_RNR_TIMER,
+		.attr_mask = IBV_QP_PORT | IBV_QP_PKEY_INDEX | IBV_QP_ACCESS_FLAGS |
+			     IBV_QP_PATH_MTU | IBV_QP_MIN_RNR_TIMER,
 		.qp_state = IBV_QPS_RTR,
+		.pkey_index = (uint16_t)sim_get(dctc, DCTC_PKEY_INDEX),
 		.port_num = (uint8_t)sim_get(dctc, DCTC_PORT),
 		.qp_access_flags = sim_firmware_rights(sim_get(dctc, DCTC_RIGHTS)),
 		.path_mtu = (uint8_t)sim_get(dctc, DCTC_MTU),
