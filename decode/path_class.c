@@ -44,7 +44,7 @@ bool mt_entry_path_class(const struct mt_entry *entry, struct mt_path_class *pat
 						message.traffic_class };
 		return true;
 	}
-	if (entry->role != MT_POSTS || at[MT_SEG_AV] == MT_NO_SEGMENT)
+	if (!mt_entry_names_path(entry))
 		return false;
 	*path = from_address_vector(wqe + at[MT_SEG_AV], at[MT_SEG_AV_GLOBAL] == MT_NO_SEGMENT ?
 								 NULL :

@@ -10,6 +10,12 @@ struct mt_path_class {
 	uint8_t service_level, traffic_class;
 };
 
+static inline bool mt_entry_names_path(const struct mt_entry *entry)
+{
+	return entry->record->kind == MT_WIRE_MESSAGE ||
+	       (entry->role == MT_POSTS && entry->layout.at[MT_SEG_AV] != MT_NO_SEGMENT);
+}
+
 /* From a WQE's address vector or a captured message. False for any other entry. */
 bool mt_entry_path_class(const struct mt_entry *entry, struct mt_path_class *path);
 

@@ -32,11 +32,11 @@ static bool change_facts(struct mt_comparison *comparison)
 {
 	const struct mt_environment *base = &comparison->base->environment;
 	const struct mt_environment *next = &comparison->next->environment;
+	/* What a log or a capture does not hold is no difference. */
+	const bool both_whole =
+		mt_environment_is_recorded(base) && mt_environment_is_recorded(next);
 	size_t i = 0, j = 0;
 
-	/* A log holds no environment, and that does not count as a difference. */
-	if (!base->facts.count || !next->facts.count)
-		return true;
 	while (i < base->facts.count || j < next->facts.count) {
 		struct mt_fact_change change = { 0 };
 		int order = i < base->facts.count ? -1 : 1;
@@ -51,7 +51,7 @@ static bool change_facts(struct mt_comparison *comparison)
 			change.name = next->facts.items[j].name;
 			change.next = next->facts.items[j++].value;
 		}
-		if (!order && !strcmp(change.base, change.next))
+		if (order ? !both_whole : !strcmp(change.base, change.next))
 			continue;
 		if (!mt_vec_reserve(&comparison->environment, comparison->environment.count + 1))
 			return false;

@@ -166,6 +166,9 @@ static size_t version_length(const struct mt_info_data *setting)
 		const char *name, *prefix;
 	} versions[] = { { "kernel", "" },
 			 { "mlx5trace", "" },
+			 { "numa_nic", "" },
+			 { "numa_threads", "" },
+			 { "numa_buffers", "" },
 			 { "libibverbs", "libibverbs.so." },
 			 { "libmlx5", "libmlx5.so." } };
 

@@ -3,6 +3,7 @@
 #include "analyze/stats/progress.h"
 #include "analyze/stats/state.h"
 #include "decode/mark.h"
+#include "decode/path_class.h"
 #include "decode/replay_mark.h"
 
 #define FASTEST_LINK_MBPS 800000
@@ -134,6 +135,9 @@ static int on_entry(void *self, const struct mt_entry *entry, struct mt_error *e
 		stats->own_wr_ids[record->origin->index] = true;
 	if (!mt_kind_is_entry(record->kind))
 		return on_object(stats->summary, record, err);
+	if (mt_entry_names_path(entry) &&
+	    !mt_environment_add_path(&stats->summary->environment, entry))
+		return mt_fail_memory(err);
 	if (record->kind == MT_ERROR_LINE)
 		return on_error_line(stats, entry, err);
 	if (record->kind == MT_WIRE_MESSAGE)

@@ -4,7 +4,12 @@
 #include <stdio.h>
 
 #include "base/units.h"
-#include "trace/schema.h"
+#include "decode/path_class.h"
+
+/* The facts that requests show too. */
+#define SERVICE_LEVEL "qp_service_level"
+#define TRAFFIC_CLASS "qp_traffic_class"
+#define PKEY "qp_pkey"
 
 /* One counter of one port, over all the processes that read it. */
 struct reading {
@@ -102,30 +107,59 @@ static bool add_device(struct mt_environment *environment, const struct mt_recor
 	       add_if_known(environment, "clock_khz", device.clock_khz);
 }
 
+static bool add_class(struct mt_environment *environment, uint8_t service_level,
+		      uint8_t traffic_class)
+{
+	return add_number(environment, SERVICE_LEVEL, service_level) &&
+	       add_number(environment, TRAFFIC_CLASS, traffic_class);
+}
+
+static bool add_connection(struct mt_environment *environment, const struct mt_qp_data *qp)
+{
+	return add_class(environment, qp->service_level, qp->traffic_class) &&
+	       add_number(environment, "qp_gid_index", qp->gid_index) &&
+	       add_hex_if_known(environment, "qp_flow_label", qp->flow_label);
+}
+
+/* UD and DC have their class in each request. */
 static bool add_qp(struct mt_environment *environment, const struct mt_record *record)
 {
 	struct mt_qp_data qp;
-	const char *state;
 
 	mt_record_get(record, &qp, sizeof(qp));
-	state = mt_qp_state_name(qp.state);
 	/* Before that state, most attributes are yet to be set. */
-	if (!state || strcmp(state, "RTS") != 0 || (qp.type != MT_QP_RC && qp.type != MT_QP_UC))
+	if (qp.state != IBV_QPS_RTS)
 		return true;
-	if (!add_if_known(environment, "qp_mtu", qp.mtu_bytes) ||
-	    !add_number(environment, "qp_service_level", qp.service_level) ||
-	    !add_number(environment, "qp_traffic_class", qp.traffic_class) ||
-	    !add_number(environment, "qp_gid_index", qp.gid_index) ||
-	    !add_hex_if_known(environment, "qp_pkey", qp.pkey) ||
-	    !add_hex_if_known(environment, "qp_flow_label", qp.flow_label) ||
+	if (!add_hex_if_known(environment, PKEY, qp.pkey) ||
 	    !add_hex_if_known(environment, "qp_ece", qp.ece) ||
 	    !add_text(environment, "qp_out_of_order", qp.out_of_order ? "on" : ""))
 		return false;
-	return qp.type != MT_QP_RC ||
+	if (qp.type != MT_QP_RC && qp.type != MT_QP_UC && qp.type != MT_QP_DC)
+		return true;
+	if (!add_if_known(environment, "qp_mtu", qp.mtu_bytes) ||
+	    (qp.type != MT_QP_DC && !add_connection(environment, &qp)))
+		return false;
+	return qp.type == MT_QP_UC ||
 	       (add_number(environment, "qp_timeout", qp.timeout) &&
 		add_number(environment, "qp_retry_count", qp.retry_count) &&
 		add_number(environment, "qp_rnr_retry", qp.rnr_retry) &&
 		add_number(environment, "qp_max_rd_atomic", qp.max_rd_atomic));
+}
+
+bool mt_environment_add_path(struct mt_environment *environment, const struct mt_entry *entry)
+{
+	struct mt_path_class path;
+	uint64_t key;
+
+	if (!mt_entry_path_class(entry, &path))
+		return true;
+	key = UINT64_C(1) << 32 | (uint32_t)path.pkey << 16 | (uint32_t)path.service_level << 8 |
+	      path.traffic_class;
+	if (key == environment->last_path)
+		return true;
+	environment->last_path = key;
+	return add_class(environment, path.service_level, path.traffic_class) &&
+	       add_hex_if_known(environment, PKEY, path.pkey);
 }
 
 static bool add_mr(struct mt_environment *environment, const struct mt_record *record)
@@ -358,6 +392,13 @@ const char *mt_environment_value(const struct mt_environment *environment, const
 	const struct mt_fact *fact = find_fact(environment, name);
 
 	return fact ? fact->value : "";
+}
+
+bool mt_environment_is_recorded(const struct mt_environment *environment)
+{
+	return environment->facts.count > (size_t) !!find_fact(environment, SERVICE_LEVEL) +
+						  !!find_fact(environment, TRAFFIC_CLASS) +
+						  !!find_fact(environment, PKEY);
 }
 
 void mt_environment_free(struct mt_environment *environment)

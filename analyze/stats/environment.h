@@ -30,15 +30,20 @@ struct mt_environment {
 	MT_VEC(struct mt_counter)
 	names; /* of all counters that were read, in order of appearance */
 	struct mt_map readings;
+	uint64_t last_path; /* that a request named, so that the next like it costs nothing */
 };
 
-/* These three return false when out of memory. Records that say nothing of it are passed over. */
+/* These four return false when out of memory. Records that say nothing of it are passed over. */
 bool mt_environment_add(struct mt_environment *environment, const struct mt_record *record);
+/* The class in a WQE's address vector, or of a captured message. */
+bool mt_environment_add_path(struct mt_environment *environment, const struct mt_entry *entry);
 bool mt_environment_merge(struct mt_environment *into, const struct mt_environment *from);
 /* More may be added afterwards, and then it is finished again. */
 bool mt_environment_finish(struct mt_environment *environment);
 /* Once finished. Empty if there is no such fact. */
 const char *mt_environment_value(const struct mt_environment *environment, const char *name);
+/* False for a log or a capture, which shows no more than the class of its requests. */
+bool mt_environment_is_recorded(const struct mt_environment *environment);
 void mt_environment_free(struct mt_environment *environment);
 
 #endif

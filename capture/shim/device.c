@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "capture/abi/sysfs.h"
+#include "capture/shim/numa.h"
 #include "capture/shim/object.h"
 #include "capture/shim/site.h"
 #include "capture/shim/stack.h"
@@ -20,6 +21,7 @@ static _Atomic(struct shim_context *) contexts;
 static uint32_t context_count;
 static struct mt_device_name *devices[MT_DEVICES_MAX + 1];
 static bool counters_told[MT_DEVICES_MAX + 1][64];
+static bool numa_told[MT_DEVICES_MAX + 1];
 
 struct shim_context *shim_context_of_fd(int fd)
 {
@@ -311,6 +313,18 @@ uint16_t shim_context_use_port(struct shim_context *context, uint32_t port)
 		shim_call_with_stack(tell_port, &(struct context_port){ context, port });
 	context->ports_told |= UINT64_C(1) << port;
 	return context->lids[port];
+}
+
+static void tell_numa(void *sysfs)
+{
+	shim_numa_tell_thread(sysfs);
+}
+
+void shim_context_tell_numa(struct shim_context *context)
+{
+	if (!numa_told[context->device])
+		shim_call_with_stack(tell_numa, devices[context->device]->sysfs);
+	numa_told[context->device] = true;
 }
 
 void shim_context_gid(const struct shim_context *context, uint32_t port, uint32_t index,

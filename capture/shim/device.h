@@ -44,6 +44,8 @@ bool shim_context_adopt(struct shim_context *context, struct ibv_context *verbs,
 
 /* Describes a port, the first time. Returns its LID. */
 uint16_t shim_context_use_port(struct shim_context *context, uint32_t port);
+/* Tells the NUMA nodes, the first time that a QP is given its port. */
+void shim_context_tell_numa(struct shim_context *context);
 void shim_context_gid(const struct shim_context *context, uint32_t port, uint32_t index,
 		      uint8_t gid[16]);
 enum mt_gid_type shim_context_gid_type(const struct shim_context *context, uint32_t port,

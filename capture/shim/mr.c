@@ -1,4 +1,5 @@
 /* Memory regions. */
+#include "capture/shim/numa.h"
 #include "capture/shim/object.h"
 #include "capture/shim/process.h"
 
@@ -35,6 +36,10 @@ static void create_mr(struct shim_object *object, struct shim_change *change)
 		.data_direct = command->data_direct,
 	};
 	object->subject.number = command->out.reg_mr.lkey;
+	/* Asking for the node of an on-demand page would fault it in. */
+	if (!((struct shim_mr *)object)->data.gpu && in->start &&
+	    !(in->access_flags & IBV_ACCESS_ON_DEMAND))
+		shim_numa_tell_buffer(in->start);
 }
 
 static void modify_mr(struct shim_object *object, struct shim_change *change)

@@ -193,9 +193,11 @@ static void prepare_qp(struct shim_object *object, const struct shim_command *co
 	}
 	if (command->event == MT_DESTROY)
 		return;
-	if (command->in.modify_qp.attr_mask & IBV_QP_PORT)
+	if (command->in.modify_qp.attr_mask & IBV_QP_PORT) {
 		qp->data.lid =
 			shim_context_use_port(object->context, command->in.modify_qp.port_num);
+		shim_context_tell_numa(object->context);
+	}
 	if (!object->context->is_mlx5)
 		shim_wrap_extended_qp(qp, (struct ibv_qp_ex *)atomic_load(&object->verbs));
 }

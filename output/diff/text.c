@@ -36,8 +36,8 @@ static void add_fact(struct mt_grid *grid, const char *name, const char *side, c
 static void print_environment(struct mt_out *out, const struct mt_comparison *comparison, bool all)
 {
 	static const char *const headings[] = { "<", "<", "<", NULL };
-	const bool base = comparison->base->environment.facts.count;
-	const bool next = comparison->next->environment.facts.count;
+	const bool base = mt_environment_is_recorded(&comparison->base->environment);
+	const bool next = mt_environment_is_recorded(&comparison->next->environment);
 	struct mt_grid grid = { .headings = headings };
 
 	mt_out_str(out, "1. Environment and counters\n");
