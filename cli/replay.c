@@ -25,6 +25,7 @@ static struct mt_replay_report report;
 static struct mt_cluster cluster;
 static struct mt_rendezvous rendezvous = { .listener.fd = -1 };
 static struct mt_device devices[MT_NICS_MAX];
+static struct mt_limits limits; /* of all the devices */
 static struct mt_gpu gpus[MT_ROLES];
 static uint64_t progress_due_ns;
 static bool progress_shown;
@@ -206,10 +207,35 @@ static int play(struct mt_plan *plan, struct mt_lead *lead)
 	return conclude(ret, &grade, &err);
 }
 
-static int make_plan(struct mt_inputs *inputs, struct mt_plan *plan, struct mt_error *err)
+/* DC is tried only for a plan that has it, so that other recordings do not show the trial. */
+static bool lacks_dc(const struct mt_layout *layout)
+{
+	const struct mt_replay_qp *end = layout->ends.items;
+
+	while (end < layout->ends.items + layout->ends.count && end->type != MT_QP_DC)
+		end++;
+	for (uint32_t i = 0;
+	     i < report.device_count && end < layout->ends.items + layout->ends.count; i++)
+		if (!mt_mlx5_has_dc(devices[i].pd, end->tuning.flags & MT_LARGE_SEND_CQES))
+			return true;
+	return false;
+}
+
+static int plan_for_devices(struct mt_inputs *inputs, struct mt_plan *plan, struct mt_error *err)
 {
 	const struct mt_source_factory factory = mt_inputs_factory(inputs);
 	const int ret = mt_plan_make(&factory, &cli_replay.plan, plan, err);
+
+	if (ret || !lacks_dc(&plan->layout))
+		return ret;
+	limits.dc = false;
+	mt_plan_free(plan);
+	return mt_plan_make(&factory, &cli_replay.plan, plan, err);
+}
+
+static int make_plan(struct mt_inputs *inputs, struct mt_plan *plan, struct mt_error *err)
+{
+	const int ret = plan_for_devices(inputs, plan, err);
 	/* These say better why nothing was selected. */
 	const int checked = (!ret || ret == -ENODATA) && plan->notes.entries ?
 				    cli_check_selection(&plan->notes, err) :
@@ -285,19 +311,19 @@ static int open_gpus(struct mt_error *err)
 	return ret;
 }
 
-static void lower_limits(struct mt_limits *limits, const struct mt_limits *other)
+static void lower_limits(const struct mt_limits *other)
 {
-	limits->message_bytes = MT_MIN(limits->message_bytes, other->message_bytes);
-	limits->mtu_bytes = MT_MIN(limits->mtu_bytes, other->mtu_bytes);
-	limits->depth = MT_MIN(limits->depth, other->depth);
-	limits->sges = MT_MIN(limits->sges, other->sges);
-	limits->atomics &= other->atomics;
-	limits->srqs &= other->srqs;
+	limits.message_bytes = MT_MIN(limits.message_bytes, other->message_bytes);
+	limits.mtu_bytes = MT_MIN(limits.mtu_bytes, other->mtu_bytes);
+	limits.depth = MT_MIN(limits.depth, other->depth);
+	limits.sges = MT_MIN(limits.sges, other->sges);
+	limits.atomics &= other->atomics;
+	limits.srqs &= other->srqs;
+	limits.dc &= other->dc;
 }
 
 static int open_devices(struct mt_error *err)
 {
-	static struct mt_limits limits;
 	const uint32_t count = cli_replay.plan.nic_count;
 	int ret = 0;
 
@@ -311,7 +337,7 @@ static int open_devices(struct mt_error *err)
 			ret = mt_numa_choose(&devices[i], cli_replay.numa, err);
 		if (!i)
 			limits = devices[0].limits;
-		lower_limits(&limits, &devices[i].limits);
+		lower_limits(&devices[i].limits);
 	}
 	report.threads_on_node = !ret && mt_numa_bind_threads(devices, count);
 	report.device = cli_replay.session.endpoint.devices = devices;

@@ -24,6 +24,9 @@ struct cli_replay_settings cli_replay = {
 	.numa = MT_NUMA_OF_NIC,
 };
 
+static const char *const dc_names[] = { "recorded", "off", NULL };
+static int dc_choice;
+
 static int parse_address(const struct cli_option *option, const char *text, struct mt_error *err)
 {
 	if (option->target == &cli_replay.connect && cli_replay.connect)
@@ -134,6 +137,11 @@ const struct cli_option cli_replay_options[] = {
 	  .target = &cli_replay.plan.overrides.out_of_order,
 	  .choices = mt_switch_names,
 	  .help = "out-of-order placement of data, on RC [recorded]" },
+	{ .name = "dc",
+	  .parse = cli_choice,
+	  .target = &dc_choice,
+	  .choices = dc_names,
+	  .help = "off sends DC requests on RC, as where the device has no DC [recorded]" },
 	{ .name = "cqe-size",
 	  .parse = cli_choice,
 	  .target = &cli_replay.plan.overrides.cqe_size,
@@ -344,6 +352,7 @@ int cli_replay_settle(int operands, struct mt_error *err)
 	cli_replay.plan.hosting = cli_replay.per_rank			  ? MT_PER_RANK :
 				  cli_replay.listen || cli_replay.connect ? MT_TWO_HOSTS :
 									    MT_LOOPED_BACK;
+	cli_replay.plan.dc_as_rc = dc_choice;
 	session->overrides = cli_replay.plan.overrides;
 	session->caps.whose = cli_replay.per_rank ? "this rank's" : "the listener's";
 	session->caps.memory_bytes =

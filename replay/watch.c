@@ -136,7 +136,7 @@ static void describe_stall(const struct watch *watch, struct mt_error *why)
 		const struct mt_replay_qp *end = &endpoint->layout->ends.items[i];
 
 		unreliable |=
-			endpoint->qps[i].qp && end->type != MT_QP_RC &&
+			endpoint->qps[i].qp && !mt_type_is_reliable(end->type) &&
 			endpoint->qps[i].received < end->receives * endpoint->layout->params.loops;
 	}
 	mt_error_set(

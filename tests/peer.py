@@ -23,8 +23,8 @@ def layout(arena_bytes: int = 8192, depth: int = 4, ends: int = 2) -> bytes:
         return struct.pack("<2Q6I", arena_bytes, 0, 0, 1, host, 0, 0, 0)
 
     def end(side: int, lane: int, rq: int) -> bytes:
-        return struct.pack("<2Q24x14I24x", 1 - side, side, RC, side, 1 - side, lane, 0, 0, rq,
-                           depth, 1, 0, 0, 0, 0, 0)
+        return struct.pack("<2Q16x14I32xI4x", 1 - side, side, RC, side, 1 - side, lane, 0, 0, rq,
+                           depth, 1, 0, 0, 0, 0, 0, NONE)
 
     params = struct.pack("<d7Q12I", 1, 0, 1, 0, 0, 0, 0, 0, 0, 1, 0, 1, 1, 0, 2, ends, 1, 1, 1, 0)
     arrays = (side(0) + side(1), end(0, 0, NONE) + end(1, NONE, 0),
@@ -59,10 +59,10 @@ def vain_waits(count: int, patience_ns: int) -> bytes:
     params = struct.pack("<d7Q12I", 1, 0, count, 0, 0, 0, 0, 0, DEPENDENT, 1, 0, 1, 1, 0,
                          1, 1, 0, 1, 1, 0)
     arrays = (struct.pack("<2Q6I", 8192, 4096, 0, 1, 0, 0, 0, 0),
-              struct.pack("<4Q16I24x", count, 0, 64, 1024, 8, count, RC, 0, 0, 0, 0, 0, NONE, 4, 1,
-                          0, 0, 0, 0, 0),
+              struct.pack("<3Q16I32xI4x", count, 0, 64, 8, 0, RC, 0, 0, 0, 0, 0, NONE, 4, 1,
+                          0, 0, 0, 0, 0, NONE),
               struct.pack("<2Q8x", 0, 8192), struct.pack("<2I", 0, 0))
-    wait = struct.pack("<2Q28x2BH", patience_ns, 1, AWAIT_WRITE, 0, UNSURE)
+    wait = struct.pack("<2Q3I16x2BH", patience_ns, 1, 16, count, 4, AWAIT_WRITE, 0, UNSURE)
     write = struct.pack("<3Q4I2H2BH", 0, 0, 0, 64, 0, 0, 0, 0, 0, 0, WRITE, 1)
     return (frame(PARAMS, params) + b"".join(frame(ARRAY, array) for array in arrays) +
             frame(STEPS, (wait + write) * count) + frame(READY))

@@ -15,6 +15,7 @@ from perftest import reserve_port
 FAKE_CUDA = {"LD_LIBRARY_PATH": str(BUILD / "tests/fake_cuda")}
 CUDA_INCLUDE = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda")) / "include"
 MIX = PROGRAMS / "replay_mix"
+RELAXED_ORDERING = 1 << 20  # IBV_ACCESS_RELAXED_ORDERING
 # The top of the wr_id of work that the original did not have, and of a signal that it lacked.
 STAND_IN, SIGNAL_ADDED = 0xe7a1, 0xe7a2
 
@@ -92,3 +93,43 @@ class ReplayCase(Case):
             if found:
                 return process, found[1]
         self.fail("it never listened")
+
+
+def number(value):
+    return int(value, 0) if isinstance(value, str) else value
+
+
+class PathCase(ReplayCase):
+    """For the cases of tests/programs/replay_path.c."""
+
+    def job(self, case, **env):
+        self.mt("record", "--sim", "--lossless", "-o", "job.mlx5t", "--force", "--",
+                PROGRAMS / "replay_path", case, env=env)
+        return "job.mlx5t"
+
+    def again(self, source, *args):
+        self.result = self.replay(source, *args, "-o", "again.mlx5t", "--force")
+        return "again.mlx5t"
+
+    def records(self, trace, kind):
+        return [record for record in self.objects(trace) if record["kind"] == kind]
+
+    def settings(self, trace, *names):
+        return {tuple(number(qp[name]) for name in names) for qp in self.records(trace, "qp")
+                if qp["state"] == "RTS"}
+
+    def orderings(self, trace):
+        return {bool(mr["access"] & RELAXED_ORDERING) for mr in self.records(trace, "mr")}
+
+    def sources(self, trace):
+        """The MR that each length of request came from."""
+        mrs = {number(mr["lkey"]): mr for mr in self.records(trace, "mr")}
+        return {int(row["length"]): mrs[number(row["lkey"])] for row in self.sends(trace)}
+
+    def differences(self, *traces):
+        return " ".join(self.mt("diff", *traces, status=None).stdout.split())
+
+    def changed(self, *traces):
+        """The facts that diff lists, each with its two values."""
+        listed = self.parse(self.mt("diff", *traces, "--json", status=None))["environment"]
+        return {fact["name"]: (fact["base"], fact["new"]) for fact in listed}

@@ -321,11 +321,11 @@ bool mt_shape_compare(const struct mt_shape_of_work *a, const struct mt_shape_of
 {
 	struct candidates left = list_flows(a), right = list_flows(b);
 	const bool ok = left.items && right.items;
-	const bool dc_as_rc = (a->has_dc && b->is_replay) || (b->has_dc && a->is_replay);
+	const bool dc_as_rc = a->has_dc != b->has_dc && (a->has_dc ? b : a)->is_replay;
 	struct mt_shape_flow sums[2][2] = { 0 };
 
 	*match = (struct mt_shape_match){ .skipped = a->unknown | b->unknown };
-	/* A replay sends DC's requests on RC, so it does not show what type they were. */
+	/* A replay that sent DC's requests on RC does not show what type they were. */
 	if (dc_as_rc)
 		match->skipped |= 1U << MT_FACET_TYPES;
 	if (ok)

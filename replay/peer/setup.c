@@ -17,7 +17,7 @@ struct announcement {
 };
 
 _Static_assert(sizeof(struct announcement) == 112 && sizeof(struct mt_side_contact) == 64 &&
-		       sizeof(struct mt_replay_side) == 40 && sizeof(struct mt_replay_qp) == 120 &&
+		       sizeof(struct mt_replay_side) == 40 && sizeof(struct mt_replay_qp) == 128 &&
 		       sizeof(struct mt_replay_mr) == 24 && sizeof(struct mt_replay_rq) == 48,
 	       "a change to these is a new version of the protocol");
 

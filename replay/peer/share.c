@@ -40,7 +40,7 @@ static uint32_t include_end(struct maker *maker, uint32_t end)
 	return include(maker, maker->share->end_of, &maker->share->ends, end);
 }
 
-static uint32_t include_destination(struct maker *maker, uint32_t end)
+static uint32_t include_destination(struct maker *maker, uint32_t end, bool takes_receives)
 {
 	struct mt_share *share = maker->share;
 	const uint32_t rq = maker->plan->ends.items[end].rq;
@@ -49,7 +49,7 @@ static uint32_t include_destination(struct maker *maker, uint32_t end)
 		const uint32_t index = include(maker, maker->rq_of, &share->rqs, rq);
 
 		if (!maker->out_of_memory)
-			share->sends_to.items[index] = true;
+			share->sends_to.items[index] |= takes_receives;
 	}
 	return include_end(maker, end);
 }
@@ -68,7 +68,7 @@ static void include_ends(struct maker *maker)
 		if (end->rq != MT_NONE)
 			include(maker, maker->rq_of, &share->rqs, end->rq);
 		if (end->peer != MT_NONE)
-			include_destination(maker, end->peer);
+			include_destination(maker, end->peer, true);
 	}
 	for (size_t i = 0; i < plan->routes.count; i++) {
 		const struct mt_replay_route *route = &plan->routes.items[i];
@@ -77,7 +77,8 @@ static void include_ends(struct maker *maker)
 
 		if (copy) {
 			copy->from = include_end(maker, route->from);
-			copy->to = include_destination(maker, route->to);
+			copy->to = include_destination(maker, route->to, route->takes_receives);
+			copy->takes_receives = route->takes_receives;
 		}
 		maker->out_of_memory |= !copy && is_own(maker, route->from);
 	}
@@ -92,12 +93,14 @@ static void copy_end(struct maker *maker, uint32_t index, struct mt_replay_qp *e
 	if (end->rq != MT_NONE)
 		end->rq = maker->rq_of[end->rq] - 1;
 	if (!is_own(maker, index)) {
-		end->lane = MT_NONE;
+		end->lane = end->counted_at = MT_NONE;
 		end->send_cq = end->recv_cq = 0;
 		return;
 	}
 	if (end->lane != MT_NONE)
 		end->lane = maker->lane_of[end->lane] - 1;
+	if (end->counted_at != MT_NONE)
+		end->counted_at = maker->share->end_of[end->counted_at] - 1;
 	end->send_cq = include(maker, maker->cq_of, &maker->cqs, end->send_cq);
 	end->recv_cq = include(maker, maker->cq_of, &maker->cqs, end->recv_cq);
 }

@@ -63,20 +63,24 @@ static uint32_t traits_of(const struct mt_scan *scan, const struct mt_region *re
 	       (region->attr.data_direct ? MT_WAS_DATA_DIRECT : 0);
 }
 
-static bool note_use(struct mt_scan *scan, struct mt_address_span *span,
-		     const struct mt_queue_usage *usage, bool remote)
+static bool note_use(struct mt_scan *scan, struct mt_address_span *span, struct mt_span_use use)
 {
-	struct mt_span_use *use;
+	/* Each target of a DC initiator needs the span, should two have the same key and addresses.
+	 */
+	const uint64_t user = (uintptr_t)use.usage + use.destination * UINT64_C(0x9e3779b97f4a7c15);
+	struct mt_span_use *added;
 
-	if (span == &scan->footprint.spare || span->last_user == usage)
+	if (span == &scan->footprint.spare ||
+	    (span->last_user == use.usage && span->last_destination == use.destination))
 		return true;
-	span->last_user = usage;
-	if (mt_map_get(&scan->span_use_by_key, (uintptr_t)span, (uintptr_t)usage))
+	span->last_user = use.usage;
+	span->last_destination = use.destination;
+	if (mt_map_get(&scan->span_use_by_key, (uintptr_t)span, user))
 		return true;
-	use = mt_vec_push(&scan->span_uses);
-	if (use)
-		*use = (struct mt_span_use){ span, usage, remote };
-	return use && mt_map_put(&scan->span_use_by_key, (uintptr_t)span, (uintptr_t)usage, span);
+	added = mt_vec_push(&scan->span_uses);
+	if (added)
+		*added = use;
+	return added && mt_map_put(&scan->span_use_by_key, (uintptr_t)span, user, span);
 }
 
 static bool note_access(struct mt_scan *scan, const struct mt_queue_usage *usage,
@@ -84,6 +88,7 @@ static bool note_access(struct mt_scan *scan, const struct mt_queue_usage *usage
 {
 	const struct mt_queue *owner =
 		access->remote ? mt_recorded_peer(request->connection) : request->queue;
+	const uint64_t destination = access->remote ? mt_scan_destination(scan, request) : 0;
 	const size_t known = scan->footprint.spans.count;
 	const struct mt_region *region;
 	struct mt_address_span *span;
@@ -93,7 +98,8 @@ static bool note_access(struct mt_scan *scan, const struct mt_queue_usage *usage
 		return true;
 	}
 	span = mt_footprint_note(&scan->footprint, access);
-	if (!span || !note_use(scan, span, usage, access->remote))
+	if (!span ||
+	    !note_use(scan, span, (struct mt_span_use){ span, usage, destination, access->remote }))
 		return false;
 	if (scan->footprint.spans.count == known)
 		return true;

@@ -38,8 +38,9 @@ void mt_draft_fit(struct mt_draft *draft, const struct mt_footprint *footprint,
 		plan->changes[MT_FEWER_SGES]++;
 	}
 	/* Whoever waits for it then gives up, or sees a later one. */
-	if (draft->bytes > end->awaited_bytes ||
-	    draft->local[draft->sges - 1].bytes < MT_FLAG_BYTES)
+	if (draft->post.flags & MT_STEP_AWAITED &&
+	    (draft->bytes > end->awaited_bytes ||
+	     draft->local[draft->sges - 1].bytes < mt_flag_width(draft->post.op, draft->bytes)))
 		draft->post.flags &= (uint16_t)~MT_STEP_AWAITED;
 }
 
@@ -64,7 +65,7 @@ void mt_draft_place(const struct mt_draft *draft, const struct mt_footprint *loc
 		steps[i].local = place.offset;
 		steps[i].local_area = place.area;
 	}
-	if (mt_op_traits(post->op) & MT_OP_HAS_REMOTE) {
+	if (mt_op_traits(post->op) & MT_OP_HAS_REMOTE && !(post->flags & MT_STEP_AWAITED)) {
 		place = mt_footprint_place(remote, &draft->remote);
 		post->remote = place.offset;
 		post->remote_area = place.area;

@@ -114,9 +114,12 @@ static int add_end(struct arranger *arranger, struct mt_queue_usage *usage, bool
 				      .peer = MT_NONE,
 				      .lane = MT_NONE,
 				      .rq = MT_NONE,
+				      .counted_at = MT_NONE,
 				      .depth = 1,
 				      .sges = 1,
-				      .stand_in = stand_in };
+				      .stand_in = stand_in,
+				      .is_dc_target = usage->type == MT_QP_DC &&
+						      stand_in == !!usage->sends };
 	if (!stand_in) {
 		*source = (struct mt_replay_qp_source){ usage->queue->origin, usage->queue->number,
 							usage->peer_inferred };
@@ -163,6 +166,12 @@ static int add_stand_in(struct arranger *arranger, struct mt_queue_usage *usage)
 	return ret ? ret : add_end(arranger, usage, true, side, &usage->sender);
 }
 
+static void connect_ends(struct arranger *arranger, uint32_t a, uint32_t b)
+{
+	end_at(arranger, a)->peer = b;
+	end_at(arranger, b)->peer = a;
+}
+
 static int add_connection(struct arranger *arranger, struct mt_queue_usage *usage)
 {
 	int ret = add_own_end(arranger, usage, MT_NONE);
@@ -178,14 +187,37 @@ static int add_connection(struct arranger *arranger, struct mt_queue_usage *usag
 	} else {
 		ret = add_stand_in(arranger, usage);
 	}
+	if (!ret)
+		connect_ends(arranger, usage->end, usage->sender);
+	return ret;
+}
+
+/* The target's first end stays its own, and counts the receives of the others on its host. */
+static int connect_initiator(struct arranger *arranger, struct mt_queue_usage *usage)
+{
+	struct mt_queue_usage *target = usage->peer;
+	const bool needs_stand_in = target->explained < target->received.count;
+	int ret = needs_stand_in && target->end == MT_NONE ? add_connection(arranger, target) : 0;
+	const uint32_t first = target->end;
+
+	if (!ret)
+		ret = add_own_end(arranger, usage, MT_NONE);
+	if (!ret)
+		ret = add_own_end(arranger, target, place_at(arranger, usage->end));
 	if (ret)
 		return ret;
-	end_at(arranger, usage->end)->peer = usage->sender;
-	end_at(arranger, usage->sender)->peer = usage->end;
+	usage->sender = target->end;
+	connect_ends(arranger, usage->end, usage->sender);
+	if (first == MT_NONE)
+		return 0;
+	target->end = first;
+	if (mt_side_of(arranger->layout, first)->host ==
+	    mt_side_of(arranger->layout, usage->sender)->host)
+		end_at(arranger, usage->sender)->counted_at = first;
 	return 0;
 }
 
-/* With two places every message crosses, so a datagram to its own place goes to a stand-in. */
+/* With two places every message crosses, so one to its own place goes to a stand-in. */
 static int find_destination(struct arranger *arranger, struct mt_datagram_route *route)
 {
 	struct mt_queue_usage *from = route->from, *to = route->to;
@@ -208,7 +240,7 @@ static int find_destination(struct arranger *arranger, struct mt_datagram_route 
 	ret = find_stand_in_side(arranger, from, route->connection, &side);
 	if (!ret)
 		ret = share(arranger, shared_key(arranger, SHARED_DESTINATION, side, side),
-			    route->qpn, fresh, &route->end);
+			    (uint64_t)from->type << 32 | route->qpn, fresh, &route->end);
 	return ret || route->end != fresh ? ret : add_end(arranger, from, true, side, &route->end);
 }
 
@@ -233,7 +265,7 @@ static int add_rq(struct arranger *arranger, const struct mt_queue_usage *usage,
 		return mt_fail_memory(arranger->err);
 	*rq = (struct mt_replay_rq){
 		.side = end->side,
-		.shared = !!srq,
+		.shared = srq || end->is_dc_target,
 		.room_bytes = 1,
 		.buffers = usage ? mt_receive_buffers(arranger->scan, usage->queue) : 1
 	};
@@ -248,34 +280,44 @@ struct flow {
 	uint32_t largest_bytes;
 };
 
-/* Counts the hosts that send to a receive queue, and lists where datagrams go. */
+/* Counts the hosts that send to a receive queue. */
 static int add_sender(struct arranger *arranger, struct flow flow)
 {
 	const struct mt_replay_qp *end = end_at(arranger, flow.to);
 	struct mt_replay_rq *rq = &arranger->layout->rqs.items[end->rq];
-	struct mt_replay_route *route =
-		end->type == MT_QP_UD ? mt_vec_push(&arranger->layout->routes) : NULL;
 	uint32_t nth;
 	const int ret = share(arranger, shared_key(arranger, SHARED_SENDER, end->rq, rq->side),
 			      mt_side_of(arranger->layout, flow.from)->host, rq->senders, &nth);
 
 	rq->senders += nth == rq->senders;
-	if (route)
-		*route = (struct mt_replay_route){ flow.from, flow.to };
-	return route || end->type != MT_QP_UD ? ret : mt_fail_memory(arranger->err);
+	return ret;
+}
+
+static int add_route(struct arranger *arranger, struct flow flow)
+{
+	struct mt_replay_route *route = mt_vec_push(&arranger->layout->routes);
+
+	if (!route)
+		return mt_fail_memory(arranger->err);
+	*route = (struct mt_replay_route){ flow.from, flow.to, flow.count > 0 };
+	return 0;
 }
 
 static int add_flow(struct arranger *arranger, struct flow flow)
 {
 	struct mt_replay_qp *end = end_at(arranger, flow.to);
 	const uint32_t header_bytes = end->type == MT_QP_UD ? MT_GRH_BYTES : 0;
-	const int ret = flow.count && end->rq == MT_NONE ? add_rq(arranger, flow.receiver, end) : 0;
+	int ret = mt_type_is_connected(end->type) ? 0 : add_route(arranger, flow);
 	struct mt_replay_rq *rq;
 
+	if (!ret && flow.count && end->rq == MT_NONE)
+		ret = add_rq(arranger, flow.receiver, end);
 	if (ret || !flow.count)
 		return ret;
 	rq = &arranger->layout->rqs.items[end->rq];
 	end->receives += flow.count;
+	if (end->counted_at != MT_NONE)
+		end_at(arranger, end->counted_at)->others_receives += flow.count;
 	rq->receives += flow.count;
 	rq->room_bytes = MT_MAX(rq->room_bytes, flow.largest_bytes + header_bytes);
 	rq->depth = MT_MIN(rq->depth + 2 * end_at(arranger, flow.from)->depth, MT_DEPTH_MAX);
@@ -360,7 +402,7 @@ static int add_own_sends(struct arranger *arranger, struct mt_queue_usage *usage
 {
 	const int ret = give_lane(arranger, usage->poster, usage->end);
 
-	if (ret || usage->type == MT_QP_UD)
+	if (ret || !usage->sends || !mt_type_is_connected(usage->type))
 		return ret;
 	return add_flow(arranger,
 			(struct flow){ usage->peer, usage->end, usage->sender, usage->sent.count,
@@ -370,17 +412,18 @@ static int add_own_sends(struct arranger *arranger, struct mt_queue_usage *usage
 static int add_connected_ends(struct arranger *arranger, struct mt_queue_usage *usage)
 {
 	/* Senders come first, so that they are on the side that connects. */
-	return usage->type != MT_QP_UD && usage->end == MT_NONE && usage->sends ?
-		       add_connection(arranger, usage) :
-		       0;
+	if (!mt_type_is_connected(usage->type) || usage->end != MT_NONE || !usage->sends)
+		return 0;
+	return usage->peer && usage->peer->has_initiators ? connect_initiator(arranger, usage) :
+							    add_connection(arranger, usage);
 }
 
 static int add_other_ends(struct arranger *arranger, struct mt_queue_usage *usage)
 {
 	if (usage->end != MT_NONE)
 		return 0;
-	return usage->type == MT_QP_UD ? add_own_end(arranger, usage, MT_NONE) :
-					 add_connection(arranger, usage);
+	return mt_type_is_connected(usage->type) ? add_connection(arranger, usage) :
+						   add_own_end(arranger, usage, MT_NONE);
 }
 
 static int for_each_usage(struct arranger *arranger,
@@ -403,7 +446,7 @@ static int add_routes(struct arranger *arranger)
 	for (size_t i = 0; i < arranger->scan->routes.count && !ret; i++) {
 		struct mt_datagram_route *route = arranger->scan->routes.items[i];
 
-		if (route->from->type != MT_QP_UD)
+		if (mt_type_is_connected(route->from->type))
 			continue;
 		ret = add_other_ends(arranger, route->from);
 		if (!ret)

@@ -37,6 +37,8 @@ static void copy_recorded_tuning(const struct mt_queue *queue, struct mt_tuning 
 		tuning->retry_count = attr->retry_count % 8;
 		tuning->rnr_retry = attr->rnr_retry % 8;
 		tuning->min_rnr_timer = attr->min_rnr_timer % 32;
+	} else if (queue->type == MT_QP_DC && attr->min_rnr_timer) {
+		tuning->min_rnr_timer = attr->min_rnr_timer % 32;
 	}
 }
 
@@ -83,6 +85,4 @@ void mt_copy_attributes(const struct mt_scan *scan, const struct mt_queue_usage 
 	end->tuning.flags |= usage->sends && end->depth < depth_of(usage) ? MT_DEPTH_LOWERED : 0;
 	end->sges = MT_MAX(usage->sges, 1);
 	end->inline_bytes = usage->inline_bytes;
-	end->awaited_bytes = usage->type == MT_QP_UD ? 0 : usage->awaited_bytes;
-	end->flag_stride = (uint32_t)usage->posted;
 }

@@ -120,22 +120,26 @@ static int await_writes(struct mt_awaits *awaits, const struct mt_request *reque
 	struct mt_request_cause cause;
 	int ret = mt_causes_get(awaits->scan->causes, request->sequence, &cause, err);
 
-	if (!ret && cause.is_awaited && post->op == MT_OP_RDMA_WRITE) {
+	if (!ret && cause.number && cause.flag->target == post->to) {
 		post->flags |= MT_STEP_AWAITED;
 		post->imm = cause.number;
+		post->flag_line = cause.flag->line;
+		post->flag_stride = cause.flag->count;
 	}
 	for (uint64_t next = cause.first_awaited; !ret && next; next = cause.next_awaited) {
-		const struct mt_queue_usage *writer;
+		const struct mt_flag *flag;
 
 		ret = mt_causes_get(awaits->scan->causes, next - 1, &cause, err);
-		writer = cause.writer;
-		if (ret || writer->end == MT_NONE ||
-		    !layout->ends.items[writer->end].awaited_bytes ||
-		    mt_side_of(layout, writer->sender)->host != mt_side_of(layout, post->end)->host)
+		flag = cause.flag;
+		if (ret || flag->target == MT_NONE ||
+		    mt_side_of(layout, flag->target)->host != mt_side_of(layout, post->end)->host)
 			continue;
 		planned.step = mt_unsure((struct mt_step){ .kind = MT_STEP_AWAIT_WRITE,
-							   .end = writer->sender,
-							   .count = cause.number },
+							   .end = flag->target,
+							   .count = cause.number,
+							   .flag_line = flag->line,
+							   .flag_stride = flag->count,
+							   .flag_width = flag->width },
 					 cause.waited_ns);
 		planned.at_ns = cause.arrived_ns;
 		plan->awaited_writes++;

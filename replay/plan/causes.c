@@ -4,7 +4,6 @@
 
 #include "analyze/waits/waits.h"
 #include "base/outfile.h"
-#include "replay/script/layout.h"
 
 #define PAGE_SENDS 64
 #define PAGES 512
@@ -32,7 +31,6 @@ struct process {
 
 struct mt_causes {
 	int fd; /* -1 until a page has to make room */
-	void (*awaited)(void *writer, uint32_t bytes);
 	MT_VEC(struct process) processes;
 	struct page pages[PAGES];
 };
@@ -83,36 +81,17 @@ static void put(struct mt_causes *causes, uint64_t sequence, const struct mt_req
 	page_of(causes, sequence)->changed = true;
 }
 
-/* Its last pointer must have room for its number. */
-static bool can_be_awaited(const struct mt_request *request)
+int mt_causes_note_write(struct mt_causes *causes, uint64_t sequence, struct mt_flag *flag,
+			 uint32_t bytes, struct mt_error *err)
 {
-	struct mt_sge sges[MT_SGE_MAX];
-	uint32_t count;
+	struct mt_request_cause write;
+	const int ret = mt_causes_get(causes, sequence, &write, err);
 
-	if (request->work.op != MT_OP_RDMA_WRITE || !request->posting ||
-	    !mt_recorded_peer(request->connection) || request->connection->datagram ||
-	    request->work.length < MT_FLAG_BYTES || request->work.length > MT_MESSAGE_MAX)
-		return false;
-	count = mt_request_sges(request, sges);
-	return !count || sges[count - 1].length >= MT_FLAG_BYTES;
-}
-
-int mt_causes_note_post(struct mt_causes *causes, const struct mt_request *request, void *writer,
-			uint64_t number, struct mt_error *err)
-{
-	struct mt_request_cause send;
-	int ret;
-
-	if (!can_be_awaited(request))
-		return 0;
-	ret = mt_causes_get(causes, request->sequence, &send, err);
-	if (ret)
-		return ret;
-	send.writer = writer;
-	send.number = (uint32_t)number;
-	send.bytes = (uint32_t)request->work.length;
-	put(causes, request->sequence, &send);
-	return 0;
+	write.flag = flag;
+	write.bytes = bytes;
+	if (!ret)
+		put(causes, sequence, &write);
+	return ret;
 }
 
 static struct process *process_of(struct mt_causes *causes, const struct mt_origin *origin)
@@ -135,18 +114,18 @@ static int on_arrival(void *arg, const struct mt_origin *target, const struct mt
 	if (arrival->bytes >= MT_DATA_BYTES_MIN)
 		return 0;
 	ret = mt_causes_get(arg, arrival->sequence, &write, err);
-	if (ret || !write.writer)
+	if (ret || !write.flag)
 		return ret;
 	for (size_t i = 0; i < process->flags.count && !flag; i++)
-		flag = process->flags.items[i].writer == write.writer ? &process->flags.items[i] :
-									NULL;
+		flag = process->flags.items[i].writer == write.flag ? &process->flags.items[i] :
+								      NULL;
 	if (!flag && process->flags.count == FLAGS_KEPT)
 		return 0;
 	if (!flag)
 		flag = mt_vec_push(&process->flags);
 	if (!flag)
 		return mt_fail_memory(err);
-	*flag = (struct flag){ write.writer, arrival->sequence, arrival->latest_ns };
+	*flag = (struct flag){ write.flag, arrival->sequence, arrival->latest_ns };
 	return 0;
 }
 
@@ -157,15 +136,17 @@ static int await_flag(struct mt_causes *causes, const struct flag *flag, int64_t
 	struct mt_request_cause write;
 	const int ret = mt_causes_get(causes, flag->sequence, &write, err);
 
-	if (ret || write.is_awaited)
+	/* A flag only counts up, and a later write shows that this one has come. */
+	if (ret || (write.flag->count && flag->sequence <= write.flag->last_sequence))
 		return ret;
-	write.is_awaited = true;
+	write.flag->last_sequence = flag->sequence;
+	write.flag->largest_bytes = MT_MAX(write.flag->largest_bytes, write.bytes);
+	write.number = ++write.flag->count;
 	write.arrived_ns = flag->arrived_ns;
 	write.waited_ns = waited_ns;
 	write.next_awaited = *first;
 	*first = flag->sequence + 1;
 	put(causes, flag->sequence, &write);
-	causes->awaited(write.writer, write.bytes);
 	return 0;
 }
 
@@ -229,9 +210,9 @@ static int on_wait(void *arg, const struct mt_wait *wait, struct mt_error *err)
 	if (wait->cause == MT_CAUSE_WRITE &&
 	    (!process->cause.writer || process->cause.sequence != wait->cause_sequence))
 		ret = mt_causes_get(arg, wait->cause_sequence, &write, err);
-	if (!ret && write.writer)
+	if (!ret && write.flag)
 		process->cause =
-			(struct flag){ write.writer, wait->cause_sequence,
+			(struct flag){ write.flag, wait->cause_sequence,
 				       wait->at_ns - (is_device_lag(wait) ? 0 : wait->own_ns) };
 	if (!ret && wait->action == MT_ACTION_POLL && is_device_lag(wait))
 		return note_prompt_poll(arg, wait->sequence, err);
@@ -245,8 +226,7 @@ static int on_wait(void *arg, const struct mt_wait *wait, struct mt_error *err)
 	return ret;
 }
 
-int mt_causes_new(struct mt_pass *pass, void (*awaited)(void *writer, uint32_t bytes),
-		  struct mt_causes **causes, struct mt_error *err)
+int mt_causes_new(struct mt_pass *pass, struct mt_causes **causes, struct mt_error *err)
 {
 	struct mt_analysis *waits;
 	int ret;
@@ -255,7 +235,6 @@ int mt_causes_new(struct mt_pass *pass, void (*awaited)(void *writer, uint32_t b
 	if (!*causes)
 		return mt_fail_memory(err);
 	(*causes)->fd = -1;
-	(*causes)->awaited = awaited;
 	ret = mt_pass_add(pass, &mt_waits_analysis, NULL, &waits, err);
 	return ret ? ret :
 		     mt_waits_listen(waits,

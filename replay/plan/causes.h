@@ -5,29 +5,28 @@
 #ifndef MT_REPLAY_PLAN_CAUSES_H
 #define MT_REPLAY_PLAN_CAUSES_H
 
-#include "decode/pass.h"
+#include "replay/plan/flag.h"
 
 struct mt_causes;
 
 /* What is known of one request. */
 struct mt_request_cause {
-	void *writer; /* of a write that can be waited for, as it was noted; else NULL */
+	struct mt_flag *flag; /* of a write or an atomic that can be waited for; else NULL */
 	/* Each is 1 + a request's sequence, or 0. */
 	uint64_t first_awaited; /* of the writes that this send waited for */
 	uint64_t next_awaited; /* by the send that waited for this write */
 	int64_t arrived_ns; /* on the clock of the process that waited for it */
 	int64_t waited_ns;
-	uint32_t number, bytes;
-	bool is_awaited;
+	uint32_t number; /* among those that land on its flag; 0 if it is not waited for */
+	uint32_t bytes;
 	bool seen_when_polled; /* its completion could not have been seen much before its poll */
 };
 
-/* Joins the pass. awaited is called for each write that turns out to be waited for. */
-int mt_causes_new(struct mt_pass *pass, void (*awaited)(void *writer, uint32_t bytes),
-		  struct mt_causes **causes, struct mt_error *err);
-/* For each send as it is posted. number counts the sends of writer, from 1. */
-int mt_causes_note_post(struct mt_causes *causes, const struct mt_request *request, void *writer,
-			uint64_t number, struct mt_error *err);
+/* Joins the pass. */
+int mt_causes_new(struct mt_pass *pass, struct mt_causes **causes, struct mt_error *err);
+/* For each request that can be waited for, as it is posted. */
+int mt_causes_note_write(struct mt_causes *causes, uint64_t sequence, struct mt_flag *flag,
+			 uint32_t bytes, struct mt_error *err);
 int mt_causes_get(struct mt_causes *causes, uint64_t sequence, struct mt_request_cause *cause,
 		  struct mt_error *err);
 void mt_causes_free(struct mt_causes *causes);

@@ -13,6 +13,7 @@
 /* How far the second reading has come on one queue, and on one end. */
 struct queue_state {
 	uint64_t posted, received;
+	uint64_t inferred; /* of those received, how many a stand-in sends */
 	uint64_t unsent; /* of those received, how many were sent before the input begins */
 	uint64_t done, taken; /* replayed sends that have retired; those that took a receive */
 	uint64_t covered_bytes; /* since its last completion */
@@ -22,6 +23,7 @@ struct queue_state {
 
 struct end_state {
 	uint64_t sends, arrivals;
+	uint64_t counted; /* its arrivals, and those of the ends that are counted at it */
 	bool tail_unsignaled;
 };
 
@@ -109,7 +111,10 @@ static int add_request(struct compiler *compiler, struct mt_draft *draft,
 	struct mt_step steps[MT_SGE_MAX];
 	int ret;
 
-	to->arrivals += !!(mt_op_traits(draft->post.op) & MT_OP_TAKES_RECV);
+	if (mt_op_traits(draft->post.op) & MT_OP_TAKES_RECV) {
+		to->arrivals++;
+		compiler->ends[mt_counting_end(&plan->layout, draft->post.to)].counted++;
+	}
 	if (++from->sends > end_at(compiler, draft->post.end)->sends ||
 	    to->arrivals > end_at(compiler, draft->post.to)->receives)
 		return fail_changed(err);
@@ -168,11 +173,11 @@ static int add_send(struct compiler *compiler, const struct mt_queue_usage *usag
 	struct mt_draft draft;
 	int ret;
 
-	if (usage->end == MT_NONE || (usage->type == MT_QP_UD && !route))
+	if (usage->end == MT_NONE || (!mt_type_is_connected(usage->type) && !route))
 		return fail_changed(err);
 	draft.post = (struct mt_step){
 		.end = usage->end,
-		.to = usage->type == MT_QP_UD ? route->end : usage->sender,
+		.to = mt_type_is_connected(usage->type) ? usage->sender : route->end,
 		.op = (uint8_t)replayed_op->op,
 		.flags = replayed_op->flags | (state->mid_batch ? MT_STEP_JOINS : 0),
 		.imm = mt_op_traits(replayed_op->op) & MT_OP_HAS_IMM ? request->work.imm : 0,
@@ -200,7 +205,7 @@ static int on_posted(void *arg, const struct mt_request *request, struct mt_erro
 	if (!usage)
 		return fail_changed(err);
 	state = &compiler->queues[usage->index];
-	replayed_op = mt_translate_send(request, compiler->scan->options->limits);
+	replayed_op = mt_translate_send(request, compiler->scan->options);
 	replayed = !is_dropped(usage, state) && !mt_change_skips(replayed_op.change);
 	*serial_of(compiler, request) = replayed ? 0 : NOT_REPLAYED;
 	if (compiler->awaits)
@@ -262,7 +267,7 @@ static int complete_send(struct compiler *compiler, const struct mt_queue_usage 
 		return 0;
 	ret = mt_await_completion(compiler->awaits, usage, request, sends, err);
 	/* A stand-in answers only once it has what had been sent to it by then. */
-	if (!ret && usage->type != MT_QP_UD && !usage->peer)
+	if (!ret && mt_type_is_connected(usage->type) && !usage->peer)
 		ret = mt_await_in_lane(compiler->awaits, request,
 				       end_at(compiler, usage->sender)->lane, arrivals, err);
 	return ret;
@@ -272,8 +277,7 @@ static int retire_send(struct compiler *compiler, const struct mt_queue_usage *u
 		       const struct mt_request *request, struct mt_error *err)
 {
 	struct queue_state *state = &compiler->queues[usage->index];
-	const struct mt_replay_op replayed_op =
-		mt_translate_send(request, compiler->scan->options->limits);
+	const struct mt_replay_op replayed_op = mt_translate_send(request, compiler->scan->options);
 	int ret = 0;
 
 	if (request->posting) {
@@ -336,15 +340,28 @@ static int await_message(struct compiler *compiler, const struct mt_queue_usage 
 	struct queue_state *state = &compiler->queues[usage->index];
 
 	wait.count -= state->unsent;
-	if (wait.count > compiler->ends[usage->end].arrivals) {
+	if (wait.count > compiler->ends[usage->end].counted) {
 		if (!may_be_skew(compiler, usage, request) ||
-		    wait.count > end_at(compiler, usage->end)->receives) {
+		    wait.count > mt_counted_receives(end_at(compiler, usage->end))) {
 			state->unsent++;
 			return 0;
 		}
 		wait = mt_unsure(wait, 0);
 	}
 	return mt_await_completion(compiler->awaits, usage, request, wait, err);
+}
+
+/* Of those that no send accounts for: each that is from an absent QP, and otherwise the last. */
+static bool is_inferred(const struct mt_queue_usage *usage, struct queue_state *state,
+			const struct mt_connection *connection)
+{
+	const bool is_absent = connection && connection->datagram && !connection->peer;
+	const bool inferred =
+		state->received > usage->explained + state->inferred ||
+		(is_absent && usage->explained + state->inferred < usage->received.count);
+
+	state->inferred += inferred;
+	return inferred;
 }
 
 static int retire_receive(struct compiler *compiler, const struct mt_queue_usage *usage,
@@ -354,13 +371,14 @@ static int retire_receive(struct compiler *compiler, const struct mt_queue_usage
 	struct mt_replay_op replayed_op;
 	int ret = 0;
 
-	if (!mt_translate_receive(request, &replayed_op) || mt_change_skips(replayed_op.change))
+	if (!mt_translate_receive(request, compiler->scan->options, &replayed_op) ||
+	    mt_change_skips(replayed_op.change))
 		return 0;
 	if (!usage || usage->end == MT_NONE)
 		return fail_changed(err);
 	wait.end = usage->end;
 	wait.count = ++compiler->queues[usage->index].received;
-	if (wait.count > usage->explained)
+	if (is_inferred(usage, &compiler->queues[usage->index], request->connection))
 		ret = add_inferred_send(compiler, usage, request, &replayed_op, err);
 	if (!ret)
 		ret = add_completion(compiler, request, replayed_op.bytes, err);

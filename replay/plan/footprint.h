@@ -27,7 +27,9 @@ enum mt_memory_trait {
 /* The recorded addresses that go in one area. */
 struct mt_address_span {
 	uint64_t key;
-	const void *last_user; /* for the scan */
+	/* For the scan. */
+	const void *last_user;
+	uint64_t last_destination;
 	uint64_t registered; /* where its MR starts, or low */
 	uint64_t low, high;
 	uint64_t base; /* the page that the area starts with */

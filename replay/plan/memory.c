@@ -1,7 +1,5 @@
 #include "replay/plan/memory.h"
 
-#define CACHE_LINE_BYTES 64
-
 static int share_spans(struct mt_scan *scan, struct mt_error *err)
 {
 	const struct mt_layout *layout = &scan->plan->layout;
@@ -14,7 +12,9 @@ static int share_spans(struct mt_scan *scan, struct mt_error *err)
 					       .spans_max = MT_SPANS_MAX };
 	for (size_t i = 0; i < scan->span_uses.count; i++) {
 		const struct mt_span_use *use = &scan->span_uses.items[i];
-		const uint32_t end = use->remote ? use->usage->sender : use->usage->end;
+		const uint32_t end = use->remote ?
+					     mt_scan_target(scan, use->usage, use->destination) :
+					     use->usage->end;
 
 		if (end != MT_NONE &&
 		    !mt_footprint_add(
@@ -60,28 +60,45 @@ static int lay_out_port(struct mt_scan *scan, uint32_t port, struct mt_arena_nee
 /* Returns the offset of bytes that have room for a write of lead_bytes before them. */
 static uint64_t take_flag_room(struct mt_replay_side *side, uint32_t lead_bytes, uint64_t bytes)
 {
-	const uint64_t offset = MT_ROUND_UP(side->flag_bytes + lead_bytes, CACHE_LINE_BYTES);
+	const uint64_t offset = MT_ROUND_UP(side->flag_bytes + lead_bytes, MT_FLAG_LINE_BYTES);
 
 	side->flag_bytes = offset + bytes;
 	return offset;
+}
+
+static void lay_out_flag(struct mt_scan *scan, struct mt_flag *flag)
+{
+	struct mt_layout *layout = &scan->plan->layout;
+	const uint32_t from = flag->writer->end;
+	const uint32_t to = mt_scan_target(scan, flag->writer, flag->destination);
+	struct mt_replay_side *side;
+	uint32_t bytes;
+
+	if (!flag->count || from == MT_NONE || to == MT_NONE)
+		return;
+	side = &layout->sides.items[layout->ends.items[to].side];
+	bytes = MT_MIN(flag->largest_bytes, mt_scan_footprint(scan, from)->message_bytes);
+	if ((side->flag_bytes + bytes) / MT_FLAG_LINE_BYTES >= UINT32_MAX)
+		return;
+	flag->target = to;
+	flag->line = (uint32_t)(take_flag_room(side, bytes, sizeof(uint64_t)) / MT_FLAG_LINE_BYTES);
+	layout->ends.items[from].awaited_bytes =
+		MT_MAX(layout->ends.items[from].awaited_bytes, bytes);
 }
 
 static void lay_out_flags(struct mt_scan *scan)
 {
 	struct mt_layout *layout = &scan->plan->layout;
 
+	for (size_t i = 0; i < scan->flags.list.count; i++)
+		lay_out_flag(scan, scan->flags.list.items[i]);
 	for (uint32_t i = 0; i < layout->ends.count; i++) {
-		struct mt_replay_qp *end = &layout->ends.items[i], *peer;
+		struct mt_replay_qp *end = &layout->ends.items[i];
 
-		end->awaited_bytes =
-			MT_MIN(end->awaited_bytes, mt_scan_footprint(scan, i)->message_bytes);
-		if (!end->awaited_bytes)
-			continue;
-		peer = &layout->ends.items[end->peer];
-		end->flag_ring = take_flag_room(&layout->sides.items[end->side], end->awaited_bytes,
-						mt_flag_ring_slots(end) * MT_FLAG_BYTES);
-		peer->flag_word = take_flag_room(&layout->sides.items[peer->side],
-						 end->awaited_bytes, MT_FLAG_BYTES);
+		if (end->awaited_bytes)
+			end->flag_ring =
+				take_flag_room(&layout->sides.items[end->side], end->awaited_bytes,
+					       mt_flag_ring_slots(end) * MT_FLAG_BYTES);
 	}
 }
 

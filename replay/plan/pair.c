@@ -1,11 +1,13 @@
 #include "replay/plan/pair.h"
 
-static enum mt_qp_type type_of(const struct mt_queue_usage *usage)
+static enum mt_qp_type type_of(const struct mt_scan *scan, const struct mt_queue_usage *usage)
 {
-	const enum mt_qp_type type = mt_translate_type(usage->queue->type);
+	const enum mt_qp_type type = mt_translate_type(usage->queue->type, scan->options);
 
 	/* A guess from the bytes may change from one WQE to the next; RC can carry them all. */
-	if (type == MT_QP_UD && usage->datagrams != usage->sends)
+	if (!mt_type_is_connected(type) && usage->datagrams != usage->sends)
+		return MT_QP_RC;
+	if (type == MT_QP_DC && usage->sends && usage->received.count)
 		return MT_QP_RC;
 	return type == MT_QP_UC && usage->reads ? MT_QP_RC : type;
 }
@@ -23,7 +25,7 @@ static void connect_pair(struct mt_queue_usage *a, struct mt_queue_usage *b, boo
 
 static bool is_unpaired(const struct mt_queue_usage *usage)
 {
-	return mt_usage_works(usage) && !usage->peer && usage->type != MT_QP_UD;
+	return mt_usage_works(usage) && !usage->peer && mt_type_is_connected(usage->type);
 }
 
 static void pair(const struct mt_scan *scan, struct mt_queue_usage *usage)
@@ -44,7 +46,7 @@ static void find_destination(const struct mt_scan *scan, struct mt_datagram_rout
 	const struct mt_queue *queue = mt_connection_peer(route->connection, MT_PEER_AMBIGUOUS);
 	struct mt_queue_usage *to = queue ? mt_scan_usage(scan, queue, NULL) : NULL;
 
-	if (!to || to->peer || to->explained >= to->received.count ||
+	if (!to || to->peer || to->type == MT_QP_DC || to->explained >= to->received.count ||
 	    (to->type != MT_QP_UD && to->sends))
 		return;
 	route->to = to;
@@ -52,23 +54,31 @@ static void find_destination(const struct mt_scan *scan, struct mt_datagram_rout
 	to->explained += route->count;
 }
 
-/*
- * A DC initiator becomes an RC QP for each target. If the target has no other sender, the two are
- * connected. Otherwise a stand-in beside the target takes the messages, and the target's receives
- * are not sent again.
- */
-static void find_dc_target(const struct mt_scan *scan, const struct mt_datagram_route *route)
+static void find_dc_target(const struct mt_scan *scan, struct mt_datagram_route *route)
 {
 	const struct mt_queue *queue = mt_connection_peer(route->connection, MT_PEER_AMBIGUOUS);
 	struct mt_queue_usage *to = queue ? mt_scan_usage(scan, queue, NULL) : NULL;
 
-	if (!mt_usage_works(to) || to->sends)
+	if (!mt_usage_works(to) || to->sends || to->peer || to->type == MT_QP_UD)
+		return;
+	route->to = to;
+	to->type = MT_QP_DC;
+	to->explained += route->count;
+}
+
+/* Where DC becomes RC. In a log, one usage may have several targets, and gets a stand-in. */
+static void connect_to_dc_target(const struct mt_scan *scan, const struct mt_datagram_route *route)
+{
+	const struct mt_queue *queue = mt_connection_peer(route->connection, MT_PEER_AMBIGUOUS);
+	struct mt_queue_usage *from = route->from;
+	struct mt_queue_usage *to = queue ? mt_scan_usage(scan, queue, NULL) : NULL;
+
+	if (!mt_usage_works(to) || to->sends || to->type != from->type)
 		return;
 	to->explained += route->count;
-	if (route->requests == route->from->sends && route->count >= to->received.count &&
-	    !route->from->peer && !to->peer) {
-		to->peer = route->from;
-		route->from->peer = to;
+	if (route->requests == from->sends && !from->peer && !to->peer) {
+		from->peer = to;
+		to->has_initiators = true;
 	}
 }
 
@@ -78,7 +88,7 @@ void mt_pair(struct mt_scan *scan)
 
 	for (size_t i = 0; i < scan->usages.count; i++) {
 		if (mt_usage_works(usages[i]))
-			usages[i]->type = type_of(usages[i]);
+			usages[i]->type = type_of(scan, usages[i]);
 	}
 	for (size_t i = 0; i < scan->usages.count; i++) {
 		if (is_unpaired(usages[i]))
@@ -87,7 +97,9 @@ void mt_pair(struct mt_scan *scan)
 	for (size_t i = 0; i < scan->routes.count; i++) {
 		if (scan->routes.items[i]->from->type == MT_QP_UD)
 			find_destination(scan, scan->routes.items[i]);
-		else if (scan->routes.items[i]->from->queue->type == MT_QP_DC)
+		else if (scan->routes.items[i]->from->type == MT_QP_DC)
 			find_dc_target(scan, scan->routes.items[i]);
+		else if (scan->routes.items[i]->from->queue->type == MT_QP_DC)
+			connect_to_dc_target(scan, scan->routes.items[i]);
 	}
 }

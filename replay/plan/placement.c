@@ -87,7 +87,7 @@ static bool list_origins(struct mt_placement *placement, struct origins *origins
 		if (!mt_usage_works(usage))
 			continue;
 		ok = list_origin(placement, origins, usage->queue->origin);
-		if (usage->type != MT_QP_UD)
+		if (mt_type_is_connected(usage->type) && !usage->has_initiators)
 			ok = ok && list_peer(placement, origins, usage->connection);
 		else
 			origins->has_absent_peer |= usage->explained < usage->received.count;

@@ -33,7 +33,13 @@ struct mt_plan_options {
 	uint32_t nic_count; /* how many devices each has; 0 is 1 */
 	const char *const *nic_names; /* NULL if there is one */
 	bool verify;
+	bool dc_as_rc; /* even where the device has DC */
 };
+
+static inline bool mt_plan_keeps_dc(const struct mt_plan_options *options)
+{
+	return !options->dc_as_rc && (!options->limits || options->limits->dc);
+}
 
 /* How a replayed request differs from the recorded one. */
 enum mt_change {

@@ -45,16 +45,18 @@ struct mt_posting_thread *mt_scan_find_poster(const struct mt_scan *scan,
 	return poster || !or_any ? poster : mt_map_get(&scan->first_posters, process, 0);
 }
 
-static bool is_dc_target(const struct mt_queue *queue, const struct mt_connection *connection)
+static bool is_dci_as_rc(const struct mt_scan *scan, const struct mt_queue *queue,
+			 const struct mt_connection *connection)
 {
 	return connection && connection->datagram && queue->attr && queue->attr->type == MT_QP_DC &&
-	       queue->attr->srqn == MT_NO_NUMBER;
+	       queue->attr->srqn == MT_NO_NUMBER && !mt_plan_keeps_dc(scan->options);
 }
 
-/* Tells the usages of a queue apart. A DC initiator has one for each of its targets. */
-static uint64_t usage_key(const struct mt_queue *queue, const struct mt_connection *connection)
+/* Tells the usages of a queue apart. */
+static uint64_t usage_key(const struct mt_scan *scan, const struct mt_queue *queue,
+			  const struct mt_connection *connection)
 {
-	if (is_dc_target(queue, connection))
+	if (is_dci_as_rc(scan, queue, connection))
 		return UINT64_C(1) << 32 | connection->index;
 	return connection ? connection->ordinal : 0;
 }
@@ -62,7 +64,7 @@ static uint64_t usage_key(const struct mt_queue *queue, const struct mt_connecti
 struct mt_queue_usage *mt_scan_usage(const struct mt_scan *scan, const struct mt_queue *queue,
 				     const struct mt_connection *connection)
 {
-	return mt_map_get(&scan->usage_by_key, queue->index, usage_key(queue, connection));
+	return mt_map_get(&scan->usage_by_key, queue->index, usage_key(scan, queue, connection));
 }
 
 /* NULL when out of memory. */
@@ -80,19 +82,14 @@ static struct mt_queue_usage *usage_of(struct mt_scan *scan, const struct mt_req
 		if (!usage)
 			return NULL;
 		usage->queue = request->queue;
-		usage->key = usage_key(request->queue, connection);
+		usage->key = usage_key(scan, request->queue, connection);
 		usage->end = usage->sender = MT_NONE;
 		scan->usages.items[scan->usages.count++] = usage;
 		if (!mt_map_put(&scan->usage_by_key, request->queue->index, usage->key, usage))
 			return NULL;
 	}
-	if (connection && !connection->datagram)
+	if (connection && (!connection->datagram || usage->key))
 		usage->connection = connection;
-	if (is_dc_target(request->queue, connection) && !usage->connection) {
-		usage->connection = connection;
-		if (!mt_map_put(&scan->dc_initiators, request->queue->index, 0, usage))
-			return NULL;
-	}
 	return usage;
 }
 
@@ -128,6 +125,24 @@ struct mt_datagram_route *mt_scan_route(const struct mt_scan *scan,
 	return mt_map_get(&scan->route_by_key, request->queue->index, destination_of(request));
 }
 
+uint64_t mt_scan_destination(const struct mt_scan *scan, const struct mt_request *request)
+{
+	return request->queue->type == MT_QP_DC && mt_plan_keeps_dc(scan->options) ?
+		       destination_of(request) :
+		       0;
+}
+
+uint32_t mt_scan_target(const struct mt_scan *scan, const struct mt_queue_usage *usage,
+			uint64_t destination)
+{
+	const struct mt_datagram_route *route;
+
+	if (usage->type != MT_QP_DC)
+		return mt_type_is_connected(usage->type) ? usage->sender : MT_NONE;
+	route = mt_map_get(&scan->route_by_key, usage->queue->index, destination);
+	return route ? route->end : MT_NONE;
+}
+
 static int note_datagram(struct mt_scan *scan, struct mt_queue_usage *usage,
 			 const struct mt_request *request, const struct mt_replay_op *replayed_op,
 			 struct mt_error *err)
@@ -135,12 +150,12 @@ static int note_datagram(struct mt_scan *scan, struct mt_queue_usage *usage,
 	struct mt_datagram_route *route = mt_scan_route(scan, request);
 
 	if (!route) {
-		if (scan->routes.count == MT_QUEUES_MAX && replayed_op->type != MT_QP_UD)
+		if (scan->routes.count == MT_QUEUES_MAX && mt_type_is_connected(replayed_op->type))
 			return 0;
 		if (scan->routes.count == MT_QUEUES_MAX)
 			return mt_fail(
 				err, E2BIG,
-				"datagrams go to more than %d places; choose some with --qpn",
+				"datagrams or DC requests go to more than %d places; choose some with --qpn",
 				MT_QUEUES_MAX);
 		if (!mt_vec_reserve(&scan->routes, scan->routes.count + 1))
 			return mt_fail_memory(err);
@@ -150,15 +165,17 @@ static int note_datagram(struct mt_scan *scan, struct mt_queue_usage *usage,
 		scan->routes.items[scan->routes.count++] = route;
 		*route = (struct mt_datagram_route){ .from = usage,
 						     .connection = request->connection,
-						     .qpn = request->work.remote_qpn };
+						     .qpn = request->work.remote_qpn,
+						     .end = MT_NONE };
 		if (!mt_map_put(&scan->route_by_key, request->queue->index, destination_of(request),
 				route))
 			return mt_fail_memory(err);
 	}
-	usage->datagrams += replayed_op->type == MT_QP_UD;
+	usage->datagrams += !mt_type_is_connected(replayed_op->type);
 	route->count += mt_replay_op_takes_receive(replayed_op);
 	route->requests++;
-	route->largest_bytes = MT_MAX(route->largest_bytes, replayed_op->bytes);
+	if (mt_replay_op_is_send(replayed_op))
+		route->largest_bytes = MT_MAX(route->largest_bytes, replayed_op->bytes);
 	return 0;
 }
 
@@ -234,7 +251,7 @@ static void note_speed(struct mt_scan *scan, const struct mt_request *request, u
 static int retire_send(struct mt_scan *scan, struct mt_queue_usage *usage,
 		       const struct mt_request *request, struct mt_error *err)
 {
-	const struct mt_replay_op replayed_op = mt_translate_send(request, scan->options->limits);
+	const struct mt_replay_op replayed_op = mt_translate_send(request, scan->options);
 	const bool failed = mt_request_failed(request);
 
 	if (request->outcome != MT_ABORTED) {
@@ -254,19 +271,9 @@ static int retire_send(struct mt_scan *scan, struct mt_queue_usage *usage,
 	if (!note_poster(scan, usage, request) ||
 	    !mt_note_send_memory(scan, usage, request, &replayed_op))
 		return mt_fail_memory(err);
-	return replayed_op.type == MT_QP_UD || request->queue->type == MT_QP_DC ?
+	return !mt_type_is_connected(replayed_op.type) || request->queue->type == MT_QP_DC ?
 		       note_datagram(scan, usage, request, &replayed_op, err) :
 		       0;
-}
-
-/* A DCI's sends are replayed, so the receives that they caused imply no others. */
-static bool is_from_replayed_dci(const struct mt_scan *scan, const struct mt_request *request)
-{
-	const struct mt_queue *peer = mt_connection_peer(request->connection, MT_PEER_AMBIGUOUS);
-
-	return peer && peer->type == MT_QP_DC &&
-	       (mt_map_get(&scan->dc_initiators, peer->index, 0) ||
-		mt_scan_usage(scan, peer, NULL));
 }
 
 static int retire_receive(struct mt_scan *scan, const struct mt_request *request,
@@ -275,7 +282,7 @@ static int retire_receive(struct mt_scan *scan, const struct mt_request *request
 	struct mt_queue_usage *usage;
 	struct mt_replay_op replayed_op;
 
-	if (!mt_translate_receive(request, &replayed_op))
+	if (!mt_translate_receive(request, scan->options, &replayed_op))
 		return 0;
 	if (mt_change_skips(replayed_op.change)) {
 		mt_amount_add(&scan->plan->recorded, replayed_op.bytes);
@@ -287,7 +294,6 @@ static int retire_receive(struct mt_scan *scan, const struct mt_request *request
 		return mt_fail_memory(err);
 	mt_need_note(&usage->need, *sends_of(scan, usage), usage->received.count);
 	note_message(&usage->received, &replayed_op);
-	usage->explained += is_from_replayed_dci(scan, request);
 	usage->largest_received_bytes = MT_MAX(usage->largest_received_bytes, replayed_op.bytes);
 	usage->received_bytes += replayed_op.bytes;
 	return 0;
@@ -308,6 +314,20 @@ static int on_entry(void *arg, const struct mt_entry *entry, struct mt_error *er
 	return 0;
 }
 
+static int note_write(struct mt_scan *scan, const struct mt_queue_usage *usage,
+		      const struct mt_request *request, struct mt_error *err)
+{
+	const struct mt_replay_op replayed_op = mt_translate_send(request, scan->options);
+	struct mt_flag *flag;
+
+	if (!mt_can_be_awaited(request, &replayed_op))
+		return 0;
+	flag = mt_flag_of(&scan->flags, usage, mt_scan_destination(scan, request), &replayed_op);
+	return flag ? mt_causes_note_write(scan->causes, request->sequence, flag, replayed_op.bytes,
+					   err) :
+		      mt_fail_memory(err);
+}
+
 static int on_posted(void *arg, const struct mt_request *request, struct mt_error *err)
 {
 	struct mt_scan *scan = arg;
@@ -321,9 +341,7 @@ static int on_posted(void *arg, const struct mt_request *request, struct mt_erro
 	*ordinal_in_usage(scan, request) = usage->posted++;
 	++*sends_of(scan, usage);
 	usage->depth = MT_MAX(usage->depth, usage->posted - usage->retired);
-	return scan->causes ?
-		       mt_causes_note_post(scan->causes, request, usage, usage->posted, err) :
-		       0;
+	return scan->causes ? note_write(scan, usage, request, err) : 0;
 }
 
 static int on_retired(void *arg, const struct mt_request *request, struct mt_error *err)
@@ -400,13 +418,6 @@ static int update(void *arg, struct mt_error *err)
 	return 0;
 }
 
-static void note_awaited(void *writer, uint32_t bytes)
-{
-	struct mt_queue_usage *usage = writer;
-
-	usage->awaited_bytes = MT_MAX(usage->awaited_bytes, bytes);
-}
-
 int mt_scan_run(struct mt_scan *scan, const struct mt_source_factory *input, struct mt_error *err)
 {
 	static const struct mt_analysis_ops ops = {
@@ -423,7 +434,7 @@ int mt_scan_run(struct mt_scan *scan, const struct mt_source_factory *input, str
 	if (!ret)
 		ret = mt_pass_add(scan->pass, &ops, scan, &scan->analysis, err);
 	if (!ret && options->mode == MT_DEPENDENT && !options->verify)
-		ret = mt_causes_new(scan->pass, note_awaited, &scan->causes, err);
+		ret = mt_causes_new(scan->pass, &scan->causes, err);
 	return ret ? ret : mt_plan_read(scan->pass, input, scan->options, err);
 }
 
@@ -444,12 +455,12 @@ void mt_scan_free(struct mt_scan *scan)
 	mt_map_free(&scan->lanes, NULL);
 	mt_map_free(&scan->span_use_by_key, NULL);
 	mt_map_free(&scan->large_cqs, NULL);
-	mt_map_free(&scan->dc_initiators, NULL);
 	mt_map_free(&scan->receive_addresses, NULL);
 	free(scan->receive_buffers.items);
 	free(scan->span_uses.items);
 	free(scan->sends_by_process.items);
 	mt_causes_free(scan->causes);
+	mt_flags_free(&scan->flags);
 	mt_footprint_free(&scan->footprint);
 	for (size_t i = 0; i < scan->footprints.count; i++)
 		mt_footprint_free(&scan->footprints.items[i]);

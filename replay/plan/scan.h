@@ -25,10 +25,12 @@ struct mt_posting_thread {
 	uint32_t index;
 };
 
-/* What a QP did on one connection, to one DC target, or with datagrams. Each is a QP of the replay.
+/*
+ * What a QP did on one connection, or with datagrams or DC. Each is a QP of the replay. Where DC
+ * becomes RC, an initiator has one for each of its targets.
  */
 struct mt_queue_usage {
-	/* Both are valid while the scan's pass is. connection is NULL for datagrams. */
+	/* Both are valid while the scan's pass is. connection is NULL if it has many peers. */
 	const struct mt_queue *queue;
 	const struct mt_connection *connection;
 	uint64_t key; /* among those of its queue */
@@ -43,7 +45,6 @@ struct mt_queue_usage {
 	uint64_t unsignaled; /* the last so many sends */
 	uint32_t longest_unsignaled, depth, batch, sges, inline_bytes;
 	uint32_t largest_received_bytes, first_tid;
-	uint32_t awaited_bytes; /* the largest of its writes that its peer waited for */
 	struct mt_path_class path; /* of its first send, if that names one */
 	bool has_path;
 	bool several_posters;
@@ -52,6 +53,7 @@ struct mt_queue_usage {
 	/* Set by mt_pair() and mt_arrange(). */
 	struct mt_queue_usage *peer;
 	bool peer_inferred;
+	bool has_initiators; /* a DC target as RC: it is their peer, and gets an end for each */
 	enum mt_qp_type type;
 	uint64_t explained; /* how many of its receives the trace's own sends account for */
 	uint32_t end, sender; /* sender is the end that causes the other receives */
@@ -68,7 +70,8 @@ struct mt_datagram_route {
 	const struct mt_connection *connection; /* may be NULL; valid while the scan's pass is */
 	uint64_t requests;
 	uint64_t count; /* of those that take a receive */
-	uint32_t qpn, largest_bytes;
+	uint32_t qpn;
+	uint32_t largest_bytes; /* of its sends */
 	uint32_t end;
 };
 
@@ -76,6 +79,7 @@ struct mt_datagram_route {
 struct mt_span_use {
 	const struct mt_address_span *span;
 	const struct mt_queue_usage *usage;
+	uint64_t destination; /* see mt_scan_destination() */
 	bool remote;
 };
 
@@ -93,11 +97,11 @@ struct mt_scan {
 	struct mt_footprint footprint; /* of the whole trace */
 	MT_VEC(struct mt_span_use) span_uses;
 	struct mt_map span_use_by_key;
-	struct mt_map dc_initiators; /* the set of those with a usage for each target, by index */
 	struct mt_map large_cqs; /* the set of those with CQEs of 128 bytes, by origin and number */
 	struct mt_map receive_addresses; /* a set, by the index of a QP or an SRQ */
 	MT_VEC(uint32_t) receive_buffers; /* how many each of those has */
 	struct mt_causes *causes; /* NULL unless posts wait for writes */
+	struct mt_flags flags;
 	/* Set by mt_arrange(). */
 	MT_VEC(struct mt_footprint) footprints; /* by port */
 	MT_VEC(uint32_t) port_of_side;
@@ -119,6 +123,12 @@ int mt_plan_read(struct mt_pass *pass, const struct mt_source_factory *input,
 /* NULL if it had no work. connection may be NULL. It finds the same in any pass over the input. */
 struct mt_queue_usage *mt_scan_usage(const struct mt_scan *scan, const struct mt_queue *queue,
 				     const struct mt_connection *connection);
+
+/* Tells the targets of a DC initiator's usage apart. It is 0 for any other request. */
+uint64_t mt_scan_destination(const struct mt_scan *scan, const struct mt_request *request);
+/* After mt_arrange(): the end that a usage's writes to that destination reach, or MT_NONE. */
+uint32_t mt_scan_target(const struct mt_scan *scan, const struct mt_queue_usage *usage,
+			uint64_t destination);
 
 /* The same for all origins of one process. */
 uint64_t mt_process_key(const struct mt_origin *origin);

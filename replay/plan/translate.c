@@ -20,11 +20,19 @@ const struct mt_change_words mt_change_words[MT_CHANGE_COUNT] = {
 	[MT_SIGNALED_TAIL] = { "signal_added", "signaled, to learn when a QP's last work is done" },
 };
 
-enum mt_qp_type mt_translate_type(enum mt_qp_type type)
+enum mt_qp_type mt_translate_type(enum mt_qp_type type, const struct mt_plan_options *options)
 {
+	if (type == MT_QP_DC && mt_plan_keeps_dc(options))
+		return MT_QP_DC;
 	if (type == MT_QP_UD || type == MT_QP_UNDERLAY)
 		return MT_QP_UD;
 	return type == MT_QP_UC ? MT_QP_UC : MT_QP_RC;
+}
+
+static bool becomes_rc(enum mt_qp_type type, const struct mt_replay_op *replayed_op)
+{
+	return replayed_op->type == MT_QP_RC &&
+	       (type == MT_QP_XRC || type == MT_QP_DC || type == MT_QP_OTHER);
 }
 
 static void substitute_op(struct mt_replay_op *replayed_op)
@@ -84,19 +92,20 @@ static enum mt_change reason_to_skip(const struct mt_work *work, bool is_wire,
 }
 
 struct mt_replay_op mt_translate_send(const struct mt_request *request,
-				      const struct mt_limits *limits)
+				      const struct mt_plan_options *options)
 {
 	const struct mt_work *work = &request->work;
 	const enum mt_qp_type type = work->qp_type;
-	struct mt_replay_op replayed_op = { .op = work->op, .type = mt_translate_type(type) };
+	struct mt_replay_op replayed_op = { .op = work->op,
+					    .type = mt_translate_type(type, options) };
 	enum mt_change skip;
 
-	if (type == MT_QP_XRC || type == MT_QP_DC || type == MT_QP_OTHER)
+	if (becomes_rc(type, &replayed_op))
 		replayed_op.change = MT_AS_RC;
 	if (request->queue->is_wire && !(work->traits & MT_WQE_HAS_LENGTH))
 		replayed_op.change = MT_AS_CAPTURED;
 	substitute_op(&replayed_op);
-	skip = reason_to_skip(work, request->queue->is_wire, &replayed_op, limits);
+	skip = reason_to_skip(work, request->queue->is_wire, &replayed_op, options->limits);
 	if (skip) {
 		replayed_op.change = skip;
 		return replayed_op;
@@ -107,7 +116,8 @@ struct mt_replay_op mt_translate_send(const struct mt_request *request,
 	return replayed_op;
 }
 
-bool mt_translate_receive(const struct mt_request *request, struct mt_replay_op *replayed_op)
+bool mt_translate_receive(const struct mt_request *request, const struct mt_plan_options *options,
+			  struct mt_replay_op *replayed_op)
 {
 	const enum mt_qp_type type = request->queue->type;
 	uint64_t bytes = MT_MIN(request->work.length, MT_MESSAGE_MAX);
@@ -117,7 +127,7 @@ bool mt_translate_receive(const struct mt_request *request, struct mt_replay_op 
 		return false;
 	*replayed_op =
 		(struct mt_replay_op){ .op = mt_cqe_opcode_cause(request->completion->opcode),
-				       .type = mt_translate_type(type),
+				       .type = mt_translate_type(type, options),
 				       .flags = MT_STEP_SIGNALED | MT_STEP_INFERRED };
 	if (replayed_op->op == MT_OP_UNKNOWN)
 		return false;
@@ -129,7 +139,7 @@ bool mt_translate_receive(const struct mt_request *request, struct mt_replay_op 
 		replayed_op->change = MT_SKIP_ETHERNET;
 	else if (!mt_step_op_allowed(replayed_op->type, replayed_op->op))
 		replayed_op->change = MT_SKIP_MALFORMED;
-	else if (type == MT_QP_XRC || type == MT_QP_DC || type == MT_QP_OTHER)
+	else if (becomes_rc(type, replayed_op))
 		replayed_op->change = MT_AS_RC;
 	return true;
 }

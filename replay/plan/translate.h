@@ -7,18 +7,19 @@
 struct mt_replay_op {
 	enum mt_change change;
 	enum mt_op op;
-	enum mt_qp_type type; /* MT_QP_RC, MT_QP_UC or MT_QP_UD */
+	enum mt_qp_type type; /* MT_QP_RC, MT_QP_UC, MT_QP_UD or MT_QP_DC */
 	uint32_t bytes;
 	uint16_t flags; /* enum mt_step_flag */
 };
 
-/* For a send, whatever its outcome. limits may be NULL. */
+/* For a send, whatever its outcome. */
 struct mt_replay_op mt_translate_send(const struct mt_request *request,
-				      const struct mt_limits *limits);
+				      const struct mt_plan_options *options);
 /* The send that a retired receive shows. False if it shows none. */
-bool mt_translate_receive(const struct mt_request *request, struct mt_replay_op *replayed_op);
+bool mt_translate_receive(const struct mt_request *request, const struct mt_plan_options *options,
+			  struct mt_replay_op *replayed_op);
 /* The transport that stands for a type of QP. */
-enum mt_qp_type mt_translate_type(enum mt_qp_type type);
+enum mt_qp_type mt_translate_type(enum mt_qp_type type, const struct mt_plan_options *options);
 
 /* What a request takes besides its bytes, and the rate where the trace shows none: 100 Gb/s. */
 #define MT_FASTEST_NS 2000

@@ -30,21 +30,41 @@ static enum ibv_wr_opcode verbs_opcode(enum mt_op op)
 	}
 }
 
-static int aim(struct mt_worker *worker, const struct mt_step *step, struct ibv_send_wr *wr)
+static bool is_atomic(const struct mt_step *step)
+{
+	return step->op == MT_OP_ATOMIC_CS || step->op == MT_OP_ATOMIC_FA;
+}
+
+static int find_destination(struct mt_worker *worker, uint32_t from, uint32_t to,
+			    struct mt_destination *destination)
 {
 	const struct mt_endpoint *endpoint = worker->endpoint;
+
+	destination->qpn = endpoint->contacts.qpns[to];
+	destination->ah =
+		mt_map_get(&endpoint->address_handles, from, endpoint->layout->ends.items[to].side);
+	return destination->ah ?
+		       0 :
+		       mt_fail(&worker->grade.why, EPROTO, "a request has no route in the plan");
+}
+
+static int aim(struct mt_worker *worker, const struct mt_step *step, struct ibv_send_wr *wr,
+	       struct mt_destination *destination)
+{
+	const struct mt_endpoint *endpoint = worker->endpoint;
+	const enum mt_qp_type type = endpoint->layout->ends.items[step->end].type;
 	const uint32_t side = endpoint->layout->ends.items[step->to].side;
 	const uint64_t address = endpoint->contacts.sides[side].address + step->remote;
 	const uint32_t rkey = endpoint->contacts.rkeys[side][step->remote_area];
+	const int ret = mt_type_is_connected(type) ?
+				0 :
+				find_destination(worker, step->end, step->to, destination);
 
-	if (endpoint->layout->ends.items[step->end].type == MT_QP_UD) {
-		wr->wr.ud.ah = mt_map_get(&endpoint->address_handles, step->end, side);
-		wr->wr.ud.remote_qpn = endpoint->contacts.qpns[step->to];
+	if (type == MT_QP_UD) {
+		wr->wr.ud.ah = destination->ah;
+		wr->wr.ud.remote_qpn = destination->qpn;
 		wr->wr.ud.remote_qkey = MT_REPLAY_QKEY;
-		if (!wr->wr.ud.ah)
-			return mt_fail(&worker->grade.why, EPROTO,
-				       "a datagram has no route in the plan");
-	} else if (step->op == MT_OP_ATOMIC_CS || step->op == MT_OP_ATOMIC_FA) {
+	} else if (is_atomic(step)) {
 		/* A swap of 0 for 0 leaves the word to count the additions. */
 		wr->wr.atomic.remote_addr = address;
 		wr->wr.atomic.compare_add = step->op == MT_OP_ATOMIC_FA;
@@ -54,28 +74,47 @@ static int aim(struct mt_worker *worker, const struct mt_step *step, struct ibv_
 		wr->wr.rdma.remote_addr = address;
 		wr->wr.rdma.rkey = rkey;
 	}
-	return 0;
+	endpoint->qps[step->end].last_to = step->to;
+	return ret;
 }
 
-/* Moves a write so that it ends with its number, and that lands in the word that its peer reads. */
+/* Makes a write's last bytes its number. Gives how many those are. */
+static uint32_t end_with_number(const struct mt_endpoint *endpoint, const struct mt_batch *batch,
+				uint32_t number, uint32_t bytes, struct ibv_send_wr *wr)
+{
+	const struct mt_replay_qp *end = &endpoint->layout->ends.items[batch->end];
+	const uint32_t width = mt_flag_width(MT_OP_RDMA_WRITE, bytes);
+	const uint64_t slot =
+		(endpoint->qps[batch->end].posted + batch->count) % mt_flag_ring_slots(end);
+	volatile uint32_t *word =
+		mt_flag_at(endpoint, batch->end, end->flag_ring + slot * MT_FLAG_BYTES);
+	struct ibv_sge *last = &wr->sg_list[wr->num_sge - 1];
+
+	*word = htole32(number);
+	last->addr = (uintptr_t)word + width - last->length;
+	last->lkey = mt_live_side_of(endpoint, batch->end)->flags.mrs.items[0]->lkey;
+	return width;
+}
+
+/* Moves a write or an atomic so that it leaves its number in the flag that its target reads. */
 static void aim_at_flag(const struct mt_endpoint *endpoint, const struct mt_cursor *cursor,
 			uint32_t bytes, struct ibv_send_wr *wr)
 {
 	const struct mt_step *step = cursor->step;
-	const struct mt_replay_qp *end = &endpoint->layout->ends.items[step->end];
 	const struct mt_side_contact *target = mt_contact_of(endpoint, step->to);
-	const uint64_t slot =
-		(endpoint->qps[step->end].posted + cursor->batch.count) % mt_flag_ring_slots(end);
-	volatile uint32_t *number =
-		mt_flag_at(endpoint, step->end, end->flag_ring + slot * MT_FLAG_BYTES);
-	struct ibv_sge *last = &wr->sg_list[wr->num_sge - 1];
+	const uint64_t flag = target->flag_address + step->flag_line * MT_FLAG_LINE_BYTES;
+	const uint64_t number = step->imm + (uint64_t)cursor->loop * step->flag_stride;
 
-	*number = htole32(step->imm + cursor->loop * end->flag_stride);
-	last->addr = (uintptr_t)number + MT_FLAG_BYTES - last->length;
-	last->lkey = mt_live_side_of(endpoint, step->end)->flags.mrs.items[0]->lkey;
-	wr->wr.rdma.remote_addr = target->flag_address +
-				  endpoint->layout->ends.items[step->to].flag_word + MT_FLAG_BYTES -
-				  bytes;
+	if (is_atomic(step)) {
+		wr->wr.atomic.remote_addr = flag;
+		wr->wr.atomic.compare_add = step->op == MT_OP_ATOMIC_FA ? 1 : number - 1;
+		wr->wr.atomic.swap = number;
+		wr->wr.atomic.rkey = target->flag_rkey;
+		return;
+	}
+	wr->wr.rdma.remote_addr =
+		flag + end_with_number(endpoint, &cursor->batch, (uint32_t)number, bytes, wr) -
+		bytes;
 	wr->wr.rdma.rkey = target->flag_rkey;
 }
 
@@ -171,7 +210,7 @@ static int add_request(struct mt_worker *worker, struct mt_cursor *cursor)
 	const struct mt_step *step = cursor->step;
 
 	if (!ret)
-		ret = aim(worker, step, wr);
+		ret = aim(worker, step, wr, &batch->destinations[batch->count]);
 	if (ret)
 		return ret;
 	wr->next = wr + 1;
@@ -265,10 +304,10 @@ bool mt_batch_take_receives(const struct mt_worker *worker, const struct mt_batc
 	return false;
 }
 
-static int post(struct mt_worker *worker, uint32_t end, struct ibv_send_wr *wrs, uint32_t count,
-		uint32_t signaled)
+static int post(struct mt_worker *worker, const struct mt_batch *batch)
 {
 	const struct mt_endpoint *endpoint = worker->endpoint;
+	const uint32_t end = batch->end, count = batch->count, signaled = batch->signaled;
 	struct mt_live_qp *qp = &endpoint->qps[end];
 	struct ibv_send_wr *bad;
 	int error;
@@ -276,7 +315,8 @@ static int post(struct mt_worker *worker, uint32_t end, struct ibv_send_wr *wrs,
 	for (uint32_t i = 1; i <= count && signaled; i++)
 		atomic_store_explicit(&qp->post_ticks[(qp->posted + i) & qp->ticks_mask],
 				      worker->pacer.now, memory_order_relaxed);
-	error = ibv_post_send(qp->qp, wrs, &bad);
+	error = qp->dci.verbs ? mt_mlx5_post_dc(&qp->dci, batch->wrs, batch->destinations) :
+				ibv_post_send(qp->qp, batch->wrs, &bad);
 	if (error)
 		return mt_fail(&worker->grade.why, EREMOTEIO, "%s refused a request on QP 0x%x: %s",
 			       mt_live_side_of(endpoint, end)->device->name, qp->qp->qp_num,
@@ -292,7 +332,7 @@ int mt_batch_post(struct mt_worker *worker, struct mt_batch *batch)
 {
 	const struct mt_endpoint *endpoint = worker->endpoint;
 	struct mt_replay_counters *counters = &worker->grade.counters;
-	const int ret = post(worker, batch->end, batch->wrs, batch->count, batch->signaled);
+	const int ret = post(worker, batch);
 
 	if (ret)
 		return ret;
@@ -310,19 +350,23 @@ int mt_batch_post(struct mt_worker *worker, struct mt_batch *batch)
 
 int mt_post_drain(struct mt_worker *worker, uint32_t end)
 {
-	const struct mt_replay_qp *ends = worker->endpoint->layout->ends.items;
-	const struct mt_contacts *contacts = &worker->endpoint->contacts;
-	const uint32_t side = ends[ends[end].peer].side;
 	struct mt_live_qp *qp = &worker->endpoint->qps[end];
 	struct ibv_send_wr wr = { .wr_id = mt_wr_id(MT_MARK_STAND_IN, end, qp->posted + 1),
 				  .opcode = IBV_WR_RDMA_WRITE,
-				  .send_flags = IBV_SEND_SIGNALED,
-				  .wr.rdma = { contacts->sides[side].address,
-					       contacts->rkeys[side][0] } };
+				  .send_flags = IBV_SEND_SIGNALED };
+	struct mt_destination destination = { 0 };
+	const struct mt_batch batch = {
+		.wrs = &wr, .destinations = &destination, .count = 1, .signaled = 1, .end = end
+	};
+	const int ret = aim(
+		worker, &(struct mt_step){ .end = end, .to = qp->last_to, .op = MT_OP_RDMA_WRITE },
+		&wr, &destination);
 
+	if (ret)
+		return ret;
 	qp->unsignaled = 0;
 	qp->drains++;
 	worker->grade.counters.drains_added++;
 	mt_pacer_read(&worker->pacer);
-	return post(worker, end, &wr, 1, 1);
+	return post(worker, &batch);
 }

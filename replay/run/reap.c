@@ -53,6 +53,7 @@ static int complete_receive(struct mt_worker *worker, const struct ibv_cq *cq,
 	struct mt_live_qp *qp =
 		mt_map_get(&endpoint->qp_by_number, wc->qp_num, (uintptr_t)cq->context);
 	const uint32_t buffer = wc->wr_id & MT_WR_COUNT_MASK;
+	uint32_t counted_at;
 	int ret = 0;
 
 	if (!qp)
@@ -64,6 +65,9 @@ static int complete_receive(struct mt_worker *worker, const struct ibv_cq *cq,
 	atomic_store_explicit(&qp->received,
 			      atomic_load_explicit(&qp->received, memory_order_relaxed) + 1,
 			      memory_order_relaxed);
+	counted_at = endpoint->layout->ends.items[qp - endpoint->qps].counted_at;
+	if (counted_at != MT_NONE)
+		endpoint->qps[counted_at].others_received++;
 	return ret ? ret :
 		     mt_endpoint_post_receive(endpoint, mt_wr_index(wc->wr_id), buffer,
 					      &worker->grade.why);

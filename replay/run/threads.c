@@ -69,6 +69,7 @@ static void free_batch(struct mt_batch *batch)
 {
 	free(batch->wrs);
 	free(batch->sges);
+	free(batch->destinations);
 	free(batch->receivers);
 }
 
@@ -113,9 +114,12 @@ static bool add_cursor(struct mt_worker *worker, struct mt_script *script)
 	const size_t most = worker->endpoint->layout->params.batch;
 	struct mt_batch batch = { .wrs = calloc(most, sizeof(struct ibv_send_wr)),
 				  .sges = calloc(most * MT_REPLAY_SGE_MAX, sizeof(struct ibv_sge)),
+				  .destinations = calloc(most, sizeof(struct mt_destination)),
 				  .receivers = calloc(most, sizeof(uint32_t)) };
 	struct mt_cursor *cursor =
-		batch.wrs && batch.sges && batch.receivers ? mt_vec_push(&worker->cursors) : NULL;
+		batch.wrs && batch.sges && batch.destinations && batch.receivers ?
+			mt_vec_push(&worker->cursors) :
+			NULL;
 
 	if (!cursor) {
 		free_batch(&batch);

@@ -20,22 +20,32 @@ static int next_loop(struct mt_worker *worker, struct mt_cursor *cursor)
 	return ret;
 }
 
+/* Numbers wrap, so one that is less than half the range ahead counts as later. */
+static bool has_flag_come(const struct mt_endpoint *endpoint, const struct mt_cursor *cursor)
+{
+	const struct mt_step *step = cursor->step;
+	const volatile uint32_t *flag =
+		mt_flag_at(endpoint, step->end, step->flag_line * MT_FLAG_LINE_BYTES);
+	/* Devices differ in the byte order of an atomic's word. A write leaves the second half 0.
+	 */
+	const uint32_t landed = le32toh(flag[0]) | be32toh(flag[1]);
+	const uint32_t ahead = landed - (uint32_t)step->count - cursor->loop * step->flag_stride;
+
+	return step->flag_width == 1 ? (int8_t)ahead >= 0 : (int32_t)ahead >= 0;
+}
+
 static bool has_come(const struct mt_worker *worker, const struct mt_cursor *cursor)
 {
 	const struct mt_step *step = cursor->step;
 	const struct mt_replay_qp *end = &worker->endpoint->layout->ends.items[step->end];
 	const struct mt_live_qp *qp = &worker->endpoint->qps[step->end];
 
-	if (step->kind == MT_STEP_AWAIT_WRITE) {
-		const uint32_t stride = worker->endpoint->layout->ends.items[end->peer].flag_stride;
-		const uint32_t landed =
-			le32toh(*mt_flag_at(worker->endpoint, step->end, end->flag_word));
-
-		return (int32_t)(landed - (uint32_t)step->count - cursor->loop * stride) >= 0;
-	}
+	if (step->kind == MT_STEP_AWAIT_WRITE)
+		return has_flag_come(worker->endpoint, cursor);
 	if (step->kind == MT_STEP_AWAIT_SENDS)
 		return qp->completed - qp->drains >= cursor->loop * end->sends + step->count;
-	return qp->received >= cursor->loop * end->receives + step->count;
+	return qp->received + qp->others_received >=
+	       cursor->loop * mt_counted_receives(end) + step->count;
 }
 
 /* A lane's patience halves each time, so however wrong the inferences are, the replay ends. */

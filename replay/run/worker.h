@@ -14,6 +14,7 @@
 struct mt_batch {
 	struct ibv_send_wr *wrs;
 	struct ibv_sge *sges;
+	struct mt_destination *destinations; /* of each, unless the QP is connected */
 	uint32_t *receivers; /* the end of each receive that it takes */
 	uint32_t count, sge_count, takes, signaled;
 	uint32_t end;

@@ -67,9 +67,9 @@ static bool peer_sound(const struct mt_layout *layout, uint32_t index)
 	const struct mt_replay_qp *end = &layout->ends.items[index];
 	const struct mt_replay_qp *peer;
 
-	if (end->type == MT_QP_UD)
+	if (end->type == MT_QP_UD || end->type == MT_QP_DC)
 		return end->peer == MT_NONE;
-	if ((end->type != MT_QP_RC && end->type != MT_QP_UC) || end->peer >= layout->ends.count)
+	if (!mt_type_is_connected(end->type) || end->peer >= layout->ends.count)
 		return false;
 	peer = &layout->ends.items[end->peer];
 	return peer->peer == index && peer->type == end->type;
@@ -110,23 +110,27 @@ static bool work_sound(const struct mt_layout *layout, const struct mt_replay_qp
 	if (!mt_side_is_here(layout, end->side))
 		return end->lane == MT_NONE;
 	return (end->lane < layout->lanes.count || (end->lane == MT_NONE && !end->sends)) &&
+	       (end->counted_at < layout->ends.count || end->counted_at == MT_NONE) &&
 	       end->send_cq < layout->params.cqs && end->recv_cq < layout->params.cqs;
 }
 
-/* An awaited write ends with a slot of the ring, and lands so that it ends with the peer's word. */
+/* A DC target only receives, and that through an SRQ. An initiator only sends. */
+static bool dc_sound(const struct mt_layout *layout, const struct mt_replay_qp *end)
+{
+	if (!end->is_dc_target)
+		return end->type != MT_QP_DC || end->rq == MT_NONE;
+	return end->type == MT_QP_DC && !end->sends &&
+	       (end->rq >= layout->rqs.count || layout->rqs.items[end->rq].shared);
+}
+
+/* An awaited write ends with a slot of the ring. */
 static bool flags_sound(const struct mt_layout *layout, const struct mt_replay_qp *end)
 {
-	const struct mt_replay_qp *peer =
-		end->peer == MT_NONE ? NULL : &layout->ends.items[end->peer];
-
-	if (!end->awaited_bytes)
-		return true;
-	return peer && peer->side < layout->sides.count && !layout->params.verify &&
-	       end->flag_ring >= end->awaited_bytes && peer->flag_word >= end->awaited_bytes &&
-	       !((end->flag_ring | peer->flag_word) % MT_FLAG_BYTES) &&
-	       within(end->flag_ring, mt_flag_ring_slots(end) * MT_FLAG_BYTES,
-		      layout->sides.items[end->side].flag_bytes) &&
-	       within(peer->flag_word, MT_FLAG_BYTES, layout->sides.items[peer->side].flag_bytes);
+	return !end->awaited_bytes ||
+	       (!layout->params.verify && end->flag_ring >= end->awaited_bytes &&
+		!(end->flag_ring % MT_FLAG_BYTES) &&
+		within(end->flag_ring, mt_flag_ring_slots(end) * MT_FLAG_BYTES,
+		       layout->sides.items[end->side].flag_bytes));
 }
 
 static bool end_sound(const struct mt_layout *layout, uint32_t index)
@@ -135,7 +139,8 @@ static bool end_sound(const struct mt_layout *layout, uint32_t index)
 	const uint64_t work_max = WORK_MAX / layout->params.loops;
 
 	return end->side < layout->sides.count && peer_sound(layout, index) &&
-	       tuning_sound(&end->tuning) && end->sends <= work_max && end->receives <= work_max &&
+	       dc_sound(layout, end) && tuning_sound(&end->tuning) && end->sends <= work_max &&
+	       end->receives <= work_max && end->others_receives <= work_max &&
 	       work_sound(layout, end) && flags_sound(layout, end) && end->depth &&
 	       end->depth <= MT_DEPTH_MAX && end->sges && end->sges <= MT_REPLAY_SGE_MAX &&
 	       end->inline_bytes <= MT_INLINE_MAX;

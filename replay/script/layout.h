@@ -32,8 +32,9 @@
 
 /* Looped back, the requesters and the responders may each have memory of their own. */
 #define MT_ROLES 2U
-/* The last bytes of an awaited write, which hold its number. */
-#define MT_FLAG_BYTES 4U
+/* A flag is a word that awaited writes or atomics count up in. Each has a cache line. */
+#define MT_FLAG_LINE_BYTES UINT64_C(64)
+#define MT_FLAG_BYTES 4U /* the last of an awaited write, which hold its number */
 
 enum mt_mode {
 	MT_TIMED,
@@ -56,13 +57,13 @@ struct mt_replay_side {
 /* One QP. Counts of work, here and below, are for one loop. */
 struct mt_replay_qp {
 	uint64_t sends, receives;
-	/* In the side's flag memory: its ring of numbers to send, and where its peer's land. */
-	uint64_t flag_ring, flag_word;
-	uint32_t awaited_bytes; /* the largest of its writes that its peer waits for, or 0 */
-	uint32_t flag_stride; /* what each loop adds to their numbers */
-	uint32_t type; /* MT_QP_RC, MT_QP_UC or MT_QP_UD */
+	uint64_t
+		flag_ring; /* in the side's flag memory: the numbers that its awaited writes send */
+	uint32_t awaited_bytes; /* the largest of its requests that a peer waits for, or 0 */
+	uint32_t is_dc_target; /* 0 or 1 */
+	uint32_t type; /* MT_QP_RC, MT_QP_UC, MT_QP_UD or MT_QP_DC */
 	uint32_t side;
-	uint32_t peer; /* MT_NONE for UD */
+	uint32_t peer; /* MT_NONE unless its type is a connected one */
 	uint32_t lane; /* the one that posts its sends, or MT_NONE */
 	uint32_t send_cq, recv_cq;
 	uint32_t rq; /* or MT_NONE */
@@ -70,6 +71,10 @@ struct mt_replay_qp {
 	uint32_t mtu_bytes, reads, served_reads; /* 0 for as much as the device allows */
 	uint32_t stand_in; /* 1 if the trace does not hold this end */
 	struct mt_tuning tuning;
+	/* Where DC becomes RC, a target has an end for each sender, and one counts for all. */
+	uint64_t others_receives;
+	uint32_t counted_at; /* that end, or MT_NONE */
+	uint32_t reserved;
 };
 
 /* A receive queue: a QP's own, or an SRQ. Its buffers lie side by side from offset. */
@@ -113,9 +118,10 @@ struct mt_replay_params {
 	uint32_t naps; /* 1 if the processes on this machine outnumber its cores */
 };
 
-/* Datagrams go from one end to another. */
+/* Datagrams or DC requests go from one end to another. */
 struct mt_replay_route {
 	uint32_t from, to;
+	uint32_t takes_receives; /* 0 or 1 */
 };
 
 /*
@@ -132,9 +138,41 @@ struct mt_layout {
 	MT_VEC(struct mt_replay_route) routes;
 };
 
+static inline bool mt_type_is_connected(enum mt_qp_type type)
+{
+	return type == MT_QP_RC || type == MT_QP_UC;
+}
+
+/* Whether it has acknowledgements, retries, reads and atomics. */
+static inline bool mt_type_is_reliable(enum mt_qp_type type)
+{
+	return type == MT_QP_RC || type == MT_QP_DC;
+}
+
+/* How much of a request is its number. A write that is shorter than a word sends the lowest byte.
+ */
+static inline uint32_t mt_flag_width(enum mt_op op, uint64_t bytes)
+{
+	if (op != MT_OP_RDMA_WRITE)
+		return sizeof(uint64_t);
+	return bytes < MT_FLAG_BYTES ? 1 : MT_FLAG_BYTES;
+}
+
 static inline const struct mt_replay_side *mt_side_of(const struct mt_layout *layout, uint32_t end)
 {
 	return &layout->sides.items[layout->ends.items[end].side];
+}
+
+static inline uint32_t mt_counting_end(const struct mt_layout *layout, uint32_t end)
+{
+	return layout->ends.items[end].counted_at == MT_NONE ? end :
+							       layout->ends.items[end].counted_at;
+}
+
+/* What a wait for its receives can count up to in one loop. */
+static inline uint64_t mt_counted_receives(const struct mt_replay_qp *end)
+{
+	return end->receives + end->others_receives;
 }
 
 static inline bool mt_side_is_here(const struct mt_layout *layout, uint32_t side)
@@ -165,7 +203,7 @@ static inline uint64_t mt_flag_ring_slots(const struct mt_replay_qp *end)
 struct mt_limits {
 	uint32_t message_bytes, mtu_bytes;
 	uint32_t depth, sges;
-	bool atomics, srqs;
+	bool atomics, srqs, dc;
 };
 
 /* Checks that every index and extent is in range, as a layout from a peer needs. */

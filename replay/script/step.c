@@ -16,7 +16,7 @@ bool mt_step_op_allowed(enum mt_qp_type type, enum mt_op op)
 	case MT_OP_RDMA_READ:
 	case MT_OP_ATOMIC_CS:
 	case MT_OP_ATOMIC_FA:
-		return type == MT_QP_RC;
+		return mt_type_is_reliable(type);
 	default:
 		return false;
 	}
@@ -30,9 +30,30 @@ static bool route_sound(const struct mt_layout *layout, const struct mt_step *st
 	if (step->to >= layout->ends.count || !mt_step_op_allowed(end->type, step->op))
 		return false;
 	to = &layout->ends.items[step->to];
-	if (end->type == MT_QP_UD ? to->type != MT_QP_UD : step->to != end->peer)
+	if (mt_type_is_connected(end->type) ? step->to != end->peer : to->type != end->type)
+		return false;
+	if (end->type == MT_QP_DC && (end->is_dc_target || !to->is_dc_target))
 		return false;
 	return !(mt_op_traits(step->op) & MT_OP_TAKES_RECV) || to->rq != MT_NONE;
+}
+
+/* Whether the step's flag is in the memory of that end's side, after room for so many bytes. */
+static bool flag_sound(const struct mt_layout *layout, const struct mt_step *step, uint32_t end,
+		       uint64_t lead_bytes)
+{
+	const uint64_t offset = step->flag_line * MT_FLAG_LINE_BYTES;
+
+	return offset >= lead_bytes &&
+	       offset + sizeof(uint64_t) <= mt_side_of(layout, end)->flag_bytes;
+}
+
+static bool awaited_sound(const struct mt_layout *layout, const struct mt_step *step,
+			  uint64_t bytes)
+{
+	return (step->op == MT_OP_RDMA_WRITE || mt_op_traits(step->op) & MT_OP_IS_ATOMIC) &&
+	       step->bytes >= mt_flag_width(step->op, bytes) && !step->remote_area &&
+	       bytes <= layout->ends.items[step->end].awaited_bytes &&
+	       flag_sound(layout, step, step->to, bytes);
 }
 
 static bool post_sound(const struct mt_layout *layout, const struct mt_step *step, uint64_t bytes)
@@ -43,10 +64,8 @@ static bool post_sound(const struct mt_layout *layout, const struct mt_step *ste
 	if (step->flags & MT_STEP_INLINE &&
 	    (bytes > end->inline_bytes || traits & MT_OP_WRITES_LOCAL))
 		return false;
-	if (step->flags & MT_STEP_AWAITED &&
-	    (step->op != MT_OP_RDMA_WRITE || step->bytes < MT_FLAG_BYTES ||
-	     bytes > end->awaited_bytes))
-		return false;
+	if (step->flags & MT_STEP_AWAITED)
+		return awaited_sound(layout, step, bytes);
 	if (traits & MT_OP_HAS_REMOTE)
 		return mt_area_holds(layout, layout->ends.items[step->to].side, step->remote_area,
 				     step->remote, bytes);
@@ -90,11 +109,12 @@ bool mt_step_sound(struct mt_step_checker *checker, const struct mt_layout *layo
 	case MT_STEP_AWAIT_SENDS:
 	case MT_STEP_AWAIT_RECEIVES:
 		return !checker->sges && mt_side_is_here(layout, end->side) &&
-		       step->count <=
-			       (step->kind == MT_STEP_AWAIT_SENDS ? end->sends : end->receives);
+		       step->count <= (step->kind == MT_STEP_AWAIT_SENDS ?
+					       end->sends :
+					       mt_counted_receives(end));
 	case MT_STEP_AWAIT_WRITE:
 		return !checker->sges && mt_side_is_here(layout, end->side) &&
-		       end->peer != MT_NONE && layout->ends.items[end->peer].awaited_bytes;
+		       flag_sound(layout, step, step->end, 0);
 	default:
 		return false;
 	}

@@ -9,7 +9,7 @@ enum mt_step_kind {
 	MT_STEP_SCATTER, /* an earlier scatter entry of the next request */
 	MT_STEP_AWAIT_SENDS, /* until count sends of the end have completed in this loop */
 	MT_STEP_AWAIT_RECEIVES,
-	MT_STEP_AWAIT_WRITE, /* until the awaited write whose number is count has reached the end */
+	MT_STEP_AWAIT_WRITE, /* until a flag on the end's side has reached count */
 	MT_STEP_CHECK, /* under verify: every lane stops here while the sinks are checked */
 	MT_STEP_KIND_COUNT,
 };
@@ -22,7 +22,7 @@ enum mt_step_flag {
 	MT_STEP_JOINS = 1 << 4, /* shares the doorbell of the request before it */
 	MT_STEP_SIGNAL_ADDED = 1 << 5, /* by the replay that this trace is of */
 	MT_STEP_INFERRED = 1 << 6, /* the trace has only the receive that it caused */
-	MT_STEP_AWAITED = 1 << 7, /* a write that its peer waits for; imm is its number */
+	MT_STEP_AWAITED = 1 << 7, /* a write or atomic that lands on a flag; imm is its number */
 	MT_STEP_UNSURE = 1 << 8, /* a wait that might never end, so it is given up after delay_ns */
 };
 
@@ -35,7 +35,13 @@ struct mt_step {
 			uint64_t local, remote; /* offsets in the arenas */
 			uint32_t bytes, imm;
 		};
-		uint64_t count;
+		/* Of a wait. An awaited request has the flag's two members in place of remote. */
+		struct {
+			uint64_t count;
+			uint32_t flag_line; /* in its side's flag memory */
+			uint32_t flag_stride; /* what each loop adds to the numbers */
+			uint32_t flag_width;
+		};
 		struct {
 			uint64_t sink_bytes[MT_ROLES]; /* filled since the last check */
 			uint32_t additions[MT_ROLES]; /* to each counter since then */

@@ -38,42 +38,28 @@ static uint32_t query_ece(struct ibv_qp *qp)
 	return ibv_query_ece(qp, &ece) ? 0 : ece.options;
 }
 
+/* The end that it must agree with. One that is not connected has only itself. */
+static uint32_t partner_of(const struct mt_endpoint *endpoint, uint32_t index)
+{
+	const uint32_t peer = endpoint->layout->ends.items[index].peer;
+
+	return peer == MT_NONE ? index : peer;
+}
+
 /* Asks for the options of the plan that both ends offer. */
 static void set_ece(const struct mt_endpoint *endpoint, uint32_t index)
 {
-	const struct mt_replay_qp *end = &endpoint->layout->ends.items[index];
-	const struct mt_replay_qp *peer = &endpoint->layout->ends.items[end->peer];
+	const uint32_t partner = partner_of(endpoint, index);
+	const struct mt_replay_qp *ends = endpoint->layout->ends.items;
 	struct ibv_qp *qp = endpoint->qps[index].qp;
 	struct ibv_ece ece = { 0 };
 
-	if (!end->tuning.ece || ibv_query_ece(qp, &ece))
+	if (!ends[index].tuning.ece || ibv_query_ece(qp, &ece))
 		return;
-	ece.options = end->tuning.ece & peer->tuning.ece & mt_contact_of(endpoint, index)->ece &
-		      mt_contact_of(endpoint, end->peer)->ece;
+	ece.options = ends[index].tuning.ece & ends[partner].tuning.ece &
+		      mt_contact_of(endpoint, index)->ece & mt_contact_of(endpoint, partner)->ece;
 	if (ece.options)
 		ibv_set_ece(qp, &ece);
-}
-
-int mt_endpoint_start_qp(struct mt_endpoint *endpoint, uint32_t end, struct mt_error *err)
-{
-	const struct mt_device *device = mt_live_side_of(endpoint, end)->device;
-	const struct mt_replay_qp *planned = &endpoint->layout->ends.items[end];
-	const uint32_t type = planned->type;
-	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_INIT,
-				    .port_num = device->port,
-				    .pkey_index = pkey_index_of(endpoint, planned),
-				    .qkey = MT_REPLAY_QKEY,
-				    .qp_access_flags = IBV_ACCESS_REMOTE_WRITE };
-
-	if (type == MT_QP_RC && planned->tuning.ece)
-		endpoint->contacts.sides[planned->side].ece = query_ece(endpoint->qps[end].qp);
-	if (type == MT_QP_RC)
-		attr.qp_access_flags |= IBV_ACCESS_REMOTE_READ |
-					(device->limits.atomics ? IBV_ACCESS_REMOTE_ATOMIC : 0);
-	return modify(endpoint, end, &attr,
-		      IBV_QP_PKEY_INDEX | IBV_QP_PORT |
-			      (type == MT_QP_UD ? IBV_QP_QKEY : IBV_QP_ACCESS_FLAGS),
-		      err);
 }
 
 /* 0 stands for no limit. */
@@ -82,22 +68,33 @@ static uint32_t at_most(uint32_t wanted, uint32_t limit)
 	return wanted ? MT_MIN(wanted, limit) : limit;
 }
 
-static uint32_t reads_of(const struct mt_endpoint *endpoint, uint32_t index)
+static uint8_t reads_of(const struct mt_endpoint *endpoint, uint32_t index)
+{
+	const uint32_t limit =
+		MT_MIN(mt_contact_of(endpoint, index)->port.reads,
+		       mt_contact_of(endpoint, partner_of(endpoint, index))->port.served_reads);
+
+	return (uint8_t)MT_MIN(at_most(endpoint->layout->ends.items[index].reads, limit),
+			       UINT8_MAX);
+}
+
+static uint8_t served_reads_of(const struct mt_endpoint *endpoint, uint32_t index)
 {
 	const struct mt_replay_qp *end = &endpoint->layout->ends.items[index];
-	const uint32_t limit = MT_MIN(mt_contact_of(endpoint, index)->port.reads,
-				      mt_contact_of(endpoint, end->peer)->port.served_reads);
+	const uint32_t served =
+		at_most(end->served_reads, mt_contact_of(endpoint, index)->port.served_reads);
 
-	return MT_MIN(at_most(end->reads, limit), UINT8_MAX);
+	return (uint8_t)MT_MIN(MT_MAX(reads_of(endpoint, end->peer), served), UINT8_MAX);
 }
 
 static enum ibv_mtu mtu_of(const struct mt_endpoint *endpoint, uint32_t index)
 {
-	const struct mt_replay_qp *end = &endpoint->layout->ends.items[index];
-	const struct mt_replay_qp *peer = &endpoint->layout->ends.items[end->peer];
+	const uint32_t partner = partner_of(endpoint, index);
+	const struct mt_replay_qp *ends = endpoint->layout->ends.items;
 	const uint32_t limit = MT_MIN(mt_contact_of(endpoint, index)->port.mtu_bytes,
-				      mt_contact_of(endpoint, end->peer)->port.mtu_bytes);
-	const uint32_t bytes = at_most(end->mtu_bytes, at_most(peer->mtu_bytes, limit));
+				      mt_contact_of(endpoint, partner)->port.mtu_bytes);
+	const uint32_t bytes =
+		at_most(ends[index].mtu_bytes, at_most(ends[partner].mtu_bytes, limit));
 	enum ibv_mtu mtu = IBV_MTU_256;
 
 	while (mtu < IBV_MTU_4096 && 256U << mtu <= bytes)
@@ -123,45 +120,95 @@ static int find_path(const struct mt_endpoint *endpoint, uint32_t end, uint32_t 
 	return 0;
 }
 
-static int connect_qp(struct mt_endpoint *endpoint, uint32_t index, struct mt_error *err)
+static int mask_to_receive(const struct mt_replay_qp *end)
 {
-	const struct mt_replay_qp *end = &endpoint->layout->ends.items[index];
-	const struct mt_tuning *tuning = &end->tuning;
+	const int path = IBV_QP_AV | IBV_QP_PATH_MTU, peer = IBV_QP_DEST_QPN | IBV_QP_RQ_PSN;
+
+	switch (end->type) {
+	case MT_QP_RC:
+		return path | peer | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
+	case MT_QP_UC:
+		return path | peer;
+	case MT_QP_DC:
+		return path | (end->is_dc_target ? IBV_QP_MIN_RNR_TIMER : 0);
+	default:
+		return 0;
+	}
+}
+
+/* To RTR. A DC QP's path is to its own port: only its class and its GID count. */
+static int let_receive(struct mt_endpoint *endpoint, uint32_t index, struct mt_error *err)
+{
+	const struct mt_replay_qp *ends = endpoint->layout->ends.items, *end = &ends[index];
+	const uint32_t partner = partner_of(endpoint, index);
+	const bool has_ece = end->tuning.ece && mt_type_is_reliable(end->type);
 	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_RTR,
-				    .timeout = tuning->timeout,
-				    .retry_cnt = tuning->retry_count,
-				    .rnr_retry = tuning->rnr_retry,
-				    .min_rnr_timer = tuning->min_rnr_timer };
-	int receive_mask = 0, send_mask = IBV_QP_SQ_PSN, ret = 0;
+				    .dest_qp_num = endpoint->contacts.qpns[partner],
+				    .min_rnr_timer = end->tuning.min_rnr_timer };
+	int ret = 0;
 
 	if (end->type != MT_QP_UD) {
 		attr.path_mtu = mtu_of(endpoint, index);
 		endpoint->shortfalls[MT_LOWER_MTU] +=
 			!end->stand_in && 128U << attr.path_mtu < end->mtu_bytes;
-		attr.dest_qp_num = endpoint->contacts.qpns[end->peer];
-		ret = find_path(endpoint, index, endpoint->layout->ends.items[end->peer].side,
-				&attr.ah_attr, err);
-		receive_mask = IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN;
+		ret = find_path(endpoint, index, ends[partner].side, &attr.ah_attr, err);
 	}
-	if (end->type == MT_QP_RC) {
-		const uint32_t asked = reads_of(endpoint, end->peer);
-		const uint32_t served = at_most(end->served_reads,
-						mt_contact_of(endpoint, index)->port.served_reads);
-
+	if (end->type == MT_QP_RC)
+		attr.max_dest_rd_atomic = served_reads_of(endpoint, index);
+	if (has_ece)
 		set_ece(endpoint, index);
-		attr.max_rd_atomic = (uint8_t)reads_of(endpoint, index);
-		attr.max_dest_rd_atomic = (uint8_t)MT_MIN(MT_MAX(asked, served), UINT8_MAX);
-		receive_mask |= IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
-		send_mask |= IBV_QP_MAX_QP_RD_ATOMIC | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT |
-			     IBV_QP_RNR_RETRY;
-	}
 	if (!ret)
-		ret = modify(endpoint, index, &attr, receive_mask, err);
-	if (tuning->ece && end->type == MT_QP_RC && !end->stand_in)
+		ret = modify(endpoint, index, &attr, mask_to_receive(end), err);
+	if (has_ece && !end->stand_in)
 		endpoint->shortfalls[MT_NO_ECE] +=
-			query_ece(endpoint->qps[index].qp) != tuning->ece;
-	attr.qp_state = IBV_QPS_RTS;
-	return ret ? ret : modify(endpoint, index, &attr, send_mask, err);
+			query_ece(endpoint->qps[index].qp) != end->tuning.ece;
+	return ret;
+}
+
+static int let_send(struct mt_endpoint *endpoint, uint32_t index, struct mt_error *err)
+{
+	const struct mt_replay_qp *end = &endpoint->layout->ends.items[index];
+	const int retries =
+		IBV_QP_MAX_QP_RD_ATOMIC | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY;
+	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_RTS,
+				    .max_rd_atomic = reads_of(endpoint, index),
+				    .timeout = end->tuning.timeout,
+				    .retry_cnt = end->tuning.retry_count,
+				    .rnr_retry = end->tuning.rnr_retry };
+
+	return modify(endpoint, index, &attr,
+		      IBV_QP_SQ_PSN | (mt_type_is_reliable(end->type) ? retries : 0), err);
+}
+
+int mt_endpoint_start_qp(struct mt_endpoint *endpoint, uint32_t index, struct mt_error *err)
+{
+	const struct mt_device *device = mt_live_side_of(endpoint, index)->device;
+	const struct mt_replay_qp *end = &endpoint->layout->ends.items[index];
+	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_INIT,
+				    .port_num = device->port,
+				    .pkey_index = pkey_index_of(endpoint, end),
+				    .qkey = MT_REPLAY_QKEY,
+				    .qp_access_flags = IBV_ACCESS_REMOTE_WRITE };
+	int mask = IBV_QP_PKEY_INDEX | IBV_QP_PORT, ret;
+
+	if (mt_type_is_reliable(end->type) && end->tuning.ece)
+		endpoint->contacts.sides[end->side].ece |= query_ece(endpoint->qps[index].qp);
+	if (mt_type_is_reliable(end->type))
+		attr.qp_access_flags |= IBV_ACCESS_REMOTE_READ |
+					(device->limits.atomics ? IBV_ACCESS_REMOTE_ATOMIC : 0);
+	if (end->type == MT_QP_UD)
+		mask |= IBV_QP_QKEY;
+	else if (end->type != MT_QP_DC || end->is_dc_target)
+		mask |= IBV_QP_ACCESS_FLAGS;
+	ret = modify(endpoint, index, &attr, mask, err);
+	return ret || !end->is_dc_target ? ret : let_receive(endpoint, index, err);
+}
+
+static int connect_qp(struct mt_endpoint *endpoint, uint32_t index, struct mt_error *err)
+{
+	const int ret = let_receive(endpoint, index, err);
+
+	return ret ? ret : let_send(endpoint, index, err);
 }
 
 static int open_route(struct mt_endpoint *endpoint, const struct mt_replay_route *route,
@@ -193,7 +240,7 @@ int mt_endpoint_connect(struct mt_endpoint *endpoint, struct mt_error *err)
 	int ret = 0;
 
 	for (uint32_t i = 0; i < layout->ends.count && !ret; i++)
-		if (endpoint->qps[i].qp)
+		if (endpoint->qps[i].qp && !layout->ends.items[i].is_dc_target)
 			ret = connect_qp(endpoint, i, err);
 	for (size_t i = 0; i < layout->routes.count && !ret; i++)
 		ret = open_route(endpoint, &layout->routes.items[i], err);

@@ -4,8 +4,8 @@
 
 #include "replay/verbs/endpoint.h"
 
-/* To INIT, in which it can take receives. */
-int mt_endpoint_start_qp(struct mt_endpoint *endpoint, uint32_t end, struct mt_error *err);
+/* To INIT, in which it can take receives; a DC target to RTR, which gives it its number. */
+int mt_endpoint_start_qp(struct mt_endpoint *endpoint, uint32_t index, struct mt_error *err);
 /* Once the contacts of the other hosts' sides are filled in. */
 int mt_endpoint_connect(struct mt_endpoint *endpoint, struct mt_error *err);
 

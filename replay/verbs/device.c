@@ -115,6 +115,7 @@ static int describe(struct mt_device *device, const struct mt_device_options *op
 		.sges = MT_MIN((uint32_t)attr->max_sge, MT_REPLAY_SGE_MAX),
 		.atomics = attr->atomic_cap != IBV_ATOMIC_NONE,
 		.srqs = attr->max_srq > 0,
+		.dc = attr->max_srq > 0, /* until a plan needs it, and it is tried */
 	};
 	device->pd = ibv_alloc_pd(device->context);
 	return device->pd ? 0 : mt_fail_errno(err, "cannot allocate a PD on %s", device->name);

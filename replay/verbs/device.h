@@ -4,9 +4,9 @@
 
 #include <infiniband/verbs.h>
 
+#include "base/numa.h"
 #include "replay/script/layout.h"
 
-#define MT_NUMA_NODES_MAX 1024
 #define MT_NUMA_OFF (-1)
 #define MT_NUMA_OF_NIC (-2)
 

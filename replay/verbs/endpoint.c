@@ -2,7 +2,6 @@
 
 #include "base/units.h"
 #include "replay/verbs/connect.h"
-#include "replay/verbs/mlx5.h"
 
 /*
  * A device limits a send queue in bytes, so a deep one with large WQEs may have to be made
@@ -143,20 +142,35 @@ static int create_cqs(struct mt_endpoint *endpoint, struct mt_error *err)
 	return ret;
 }
 
+static int create_srq(const struct mt_device *device, uint32_t depth, struct ibv_srq **srq,
+		      struct mt_error *err)
+{
+	struct ibv_srq_init_attr attr = { .attr = { .max_wr = depth, .max_sge = 1 } };
+
+	*srq = ibv_create_srq(device->pd, &attr);
+	return *srq ? 0 : fail_create(device, "an SRQ", depth, err);
+}
+
 static int create_srqs(struct mt_endpoint *endpoint, struct mt_error *err)
 {
-	for (size_t i = 0; i < endpoint->layout->rqs.count; i++) {
-		const struct mt_replay_rq *rq = &endpoint->layout->rqs.items[i];
-		const struct mt_device *device = endpoint->sides[rq->side].device;
-		struct ibv_srq_init_attr attr = { .attr = { .max_wr = rq->depth, .max_sge = 1 } };
+	const struct mt_layout *layout = endpoint->layout;
+	int ret = 0;
 
-		if (!rq->shared || !device)
-			continue;
-		endpoint->rqs[i].srq = ibv_create_srq(device->pd, &attr);
-		if (!endpoint->rqs[i].srq)
-			return fail_create(device, "an SRQ", rq->depth, err);
+	for (size_t i = 0; i < layout->rqs.count && !ret; i++) {
+		const struct mt_replay_rq *rq = &layout->rqs.items[i];
+		const struct mt_device *device = endpoint->sides[rq->side].device;
+
+		if (rq->shared && device)
+			ret = create_srq(device, rq->depth, &endpoint->rqs[i].srq, err);
 	}
-	return 0;
+	for (size_t i = 0; i < layout->ends.count && !ret; i++) {
+		const struct mt_replay_qp *end = &layout->ends.items[i];
+		struct mt_live_side *side = &endpoint->sides[end->side];
+
+		if (end->is_dc_target && end->rq == MT_NONE && side->device && !side->empty_srq)
+			ret = create_srq(side->device, 1, &side->empty_srq, err);
+	}
+	return ret;
 }
 
 static struct ibv_qp_init_attr describe_qp(const struct mt_endpoint *endpoint,
@@ -179,8 +193,31 @@ static struct ibv_qp_init_attr describe_qp(const struct mt_endpoint *endpoint,
 	if (end->rq != MT_NONE) {
 		attr.srq = endpoint->rqs[end->rq].srq;
 		attr.cap.max_recv_wr = attr.srq ? 0 : endpoint->layout->rqs.items[end->rq].depth;
+	} else if (end->is_dc_target) {
+		attr.srq = endpoint->sides[end->side].empty_srq;
 	}
 	return attr;
+}
+
+static struct ibv_qp *try_qp(struct mt_endpoint *endpoint, const struct mt_replay_qp *end,
+			     struct ibv_qp_init_attr attr)
+{
+	const struct mt_device *device = endpoint->sides[end->side].device;
+	const bool out_of_order =
+		end->tuning.flags & MT_OUT_OF_ORDER && mt_type_is_reliable(end->type);
+	struct mt_mlx5_qp_options options = { .out_of_order = out_of_order,
+					      .is_dci = end->type == MT_QP_DC && !end->is_dc_target,
+					      .is_dct = end->is_dc_target,
+					      .atomics = device->limits.atomics };
+	struct ibv_qp *qp = out_of_order ? mt_mlx5_create_qp(device->pd, &attr, options) : NULL;
+
+	if (qp)
+		return qp;
+	options.out_of_order = false;
+	qp = end->type == MT_QP_DC ? mt_mlx5_create_qp(device->pd, &attr, options) :
+				     ibv_create_qp(device->pd, &attr);
+	endpoint->shortfalls[MT_NO_OUT_OF_ORDER] += qp && out_of_order;
+	return qp;
 }
 
 /* No query tells how much inline data a device takes, so ask for less until it agrees. */
@@ -188,42 +225,52 @@ static int create_qp(struct mt_endpoint *endpoint, const struct mt_replay_qp *en
 		     struct mt_live_qp *live, struct mt_error *err)
 {
 	const struct mt_device *device = endpoint->sides[end->side].device;
-	const bool out_of_order = end->tuning.flags & MT_OUT_OF_ORDER && end->type == MT_QP_RC;
 
 	live->depth = end->depth;
 	live->inline_bytes = end->inline_bytes;
-	for (;;) {
-		struct ibv_qp_init_attr attr = describe_qp(endpoint, end, live);
-
-		live->qp = out_of_order ? mt_mlx5_create_out_of_order_qp(device->pd, &attr) : NULL;
-		if (live->qp)
-			break;
-		live->qp = ibv_create_qp(device->pd, &attr);
-		if (live->qp) {
-			endpoint->shortfalls[MT_NO_OUT_OF_ORDER] += out_of_order;
-			break;
-		}
+	while (!(live->qp = try_qp(endpoint, end, describe_qp(endpoint, end, live)))) {
 		if (live->depth > DEPTH_WORTH_KEEPING)
 			live->depth /= 2;
 		else if (live->inline_bytes)
 			live->inline_bytes = live->inline_bytes * 7 / 8;
+		else if (end->type == MT_QP_DC)
+			return mt_fail(err, EOPNOTSUPP,
+				       "%s cannot create a DC QP: %s; --dc off sends on RC",
+				       device->name, strerror(errno));
 		else
 			return fail_create(device, "a QP", end->depth, err);
 	}
 	endpoint->shortfalls[MT_LOWER_DEPTH] +=
 		live->depth < end->depth || end->tuning.flags & MT_DEPTH_LOWERED;
-	endpoint->contacts.qpns[live - endpoint->qps] = live->qp->qp_num;
+	if (end->type == MT_QP_DC && !end->is_dc_target)
+		live->dci = mt_mlx5_dci_of(live->qp);
 	while (live->ticks_mask < live->depth - 1)
 		live->ticks_mask = live->ticks_mask * 2 + 1;
 	live->post_ticks = calloc((size_t)live->ticks_mask + 1, sizeof(*live->post_ticks));
-	if (!live->post_ticks || !mt_map_put(&endpoint->qp_by_number, live->qp->qp_num,
-					     (uintptr_t)device->context, live))
+	if (!live->post_ticks)
 		return mt_fail_memory(err);
 	if (end->rq != MT_NONE) {
 		endpoint->rqs[end->rq].qp = live->qp;
 		endpoint->rqs[end->rq].marks = end->stand_in ? MT_MARK_STAND_IN : 0;
 	}
 	return 0;
+}
+
+/* A DC target has a number only once it is started. */
+static int open_qp(struct mt_endpoint *endpoint, uint32_t index, struct mt_error *err)
+{
+	struct mt_live_qp *live = &endpoint->qps[index];
+	int ret = create_qp(endpoint, &endpoint->layout->ends.items[index], live, err);
+
+	if (!ret)
+		ret = mt_endpoint_start_qp(endpoint, index, err);
+	if (ret)
+		return ret;
+	endpoint->contacts.qpns[index] = live->qp->qp_num;
+	return mt_map_put(&endpoint->qp_by_number, live->qp->qp_num, (uintptr_t)live->qp->context,
+			  live) ?
+		       0 :
+		       mt_fail_memory(err);
 }
 
 int mt_endpoint_post_receive(const struct mt_endpoint *endpoint, uint32_t index, uint32_t buffer,
@@ -292,15 +339,9 @@ int mt_endpoint_open(struct mt_endpoint *endpoint, const struct mt_layout *layou
 		ret = create_cqs(endpoint, err);
 	if (!ret)
 		ret = create_srqs(endpoint, err);
-	for (uint32_t i = 0; i < layout->ends.count && !ret; i++) {
-		const struct mt_replay_qp *end = &layout->ends.items[i];
-
-		if (!mt_side_is_here(layout, end->side))
-			continue;
-		ret = create_qp(endpoint, end, &endpoint->qps[i], err);
-		if (!ret)
-			ret = mt_endpoint_start_qp(endpoint, i, err);
-	}
+	for (uint32_t i = 0; i < layout->ends.count && !ret; i++)
+		if (mt_side_is_here(layout, layout->ends.items[i].side))
+			ret = open_qp(endpoint, i, err);
 	return ret ? ret : fill_rqs(endpoint, err);
 }
 
@@ -322,6 +363,10 @@ int mt_endpoint_close(struct mt_endpoint *endpoint, struct mt_error *err)
 	for (size_t i = 0; endpoint->rqs && i < layout->rqs.count; i++) {
 		if (endpoint->rqs[i].srq)
 			ibv_destroy_srq(endpoint->rqs[i].srq);
+	}
+	for (size_t i = 0; endpoint->sides && i < layout->sides.count; i++) {
+		if (endpoint->sides[i].empty_srq)
+			ibv_destroy_srq(endpoint->sides[i].empty_srq);
 	}
 	for (size_t i = 0; endpoint->cqs && i < layout->params.cqs; i++) {
 		if (endpoint->cqs[i].cq)

@@ -8,6 +8,7 @@
 #include "decode/replay_mark.h"
 #include "replay/verbs/arena.h"
 #include "replay/verbs/contacts.h"
+#include "replay/verbs/mlx5.h"
 
 #define MT_REPLAY_QKEY 0x11235813
 
@@ -32,15 +33,17 @@ static inline uint32_t mt_wr_index(uint64_t wr_id)
 
 struct mt_live_qp {
 	struct ibv_qp *qp; /* NULL on another host */
+	struct mt_dci dci; /* all zero unless it is one */
 	uint32_t depth, inline_bytes; /* as the device allowed */
 	/* Only the end's lane uses these. */
-	uint32_t unsignaled;
+	uint32_t unsignaled, last_to;
 	uint64_t posted, drains; /* the first includes the second */
 	uint64_t unsignaled_bytes;
 	_Atomic uint64_t *post_ticks; /* of signaled sends, by their number modulo a power of two */
 	uint32_t ticks_mask;
 	/* Written by whoever holds the CQ. */
 	_Atomic uint64_t completed, received;
+	_Atomic uint64_t others_received; /* by the ends that are counted at it */
 };
 
 struct mt_live_cq {
@@ -70,6 +73,8 @@ struct mt_live_side {
 	const struct mt_device *device; /* NULL on another host */
 	const struct mt_arena *arena; /* sides of one port in the same memory share one */
 	struct mt_arena own_arena, flags;
+	struct ibv_srq
+		*empty_srq; /* for DC targets that get no messages; NULL until one needs it */
 	uint32_t pkey, pkey_index; /* the last that was looked up */
 };
 
@@ -81,7 +86,7 @@ struct mt_endpoint {
 	struct mt_live_cq *cqs;
 	struct mt_live_rq *rqs;
 	struct mt_map qp_by_number; /* and by its context */
-	struct mt_map address_handles; /* by a UD end and the side that it sends to */
+	struct mt_map address_handles; /* by a UD or DC end and the side that it sends to */
 	uint64_t shortfalls[MT_SHORTFALL_COUNT];
 	bool looped_back;
 };

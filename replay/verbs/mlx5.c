@@ -5,6 +5,10 @@
 #include <infiniband/mlx5dv.h>
 #include <limits.h>
 
+#include "replay/script/layout.h"
+
+#define DC_KEY UINT64_C(0x1123581321345589)
+
 /* Newer than the headers of some distributions. */
 enum {
 	QP_CREATE_OOO_DP = 1 << 7,
@@ -39,8 +43,16 @@ struct ibv_cq *mt_mlx5_create_large_cq(struct ibv_context *context, uint32_t ent
 	return create ? ibv_cq_ex_to_cq(create(context, &attr, &mlx5)) : NULL;
 }
 
-struct ibv_qp *mt_mlx5_create_out_of_order_qp(struct ibv_pd *pd,
-					      const struct ibv_qp_init_attr *attr)
+static uint64_t dci_operations(bool atomics)
+{
+	return IBV_QP_EX_WITH_SEND | IBV_QP_EX_WITH_SEND_WITH_IMM | IBV_QP_EX_WITH_RDMA_WRITE |
+	       IBV_QP_EX_WITH_RDMA_WRITE_WITH_IMM | IBV_QP_EX_WITH_RDMA_READ |
+	       (atomics ? IBV_QP_EX_WITH_ATOMIC_CMP_AND_SWP | IBV_QP_EX_WITH_ATOMIC_FETCH_AND_ADD :
+			  0);
+}
+
+struct ibv_qp *mt_mlx5_create_qp(struct ibv_pd *pd, const struct ibv_qp_init_attr *attr,
+				 struct mt_mlx5_qp_options options)
 {
 	__typeof__(mlx5dv_create_qp) *create = (__typeof__(create))find("mlx5dv_create_qp");
 	struct ibv_qp_init_attr_ex extended = { .send_cq = attr->send_cq,
@@ -50,10 +62,110 @@ struct ibv_qp *mt_mlx5_create_out_of_order_qp(struct ibv_pd *pd,
 						.qp_type = attr->qp_type,
 						.comp_mask = IBV_QP_INIT_ATTR_PD,
 						.pd = pd };
-	struct mlx5dv_qp_init_attr mlx5 = { .comp_mask = MLX5DV_QP_INIT_ATTR_MASK_QP_CREATE_FLAGS,
-					    .create_flags = QP_CREATE_OOO_DP };
+	struct mlx5dv_qp_init_attr mlx5 = { 0 };
 
+	if (options.out_of_order) {
+		mlx5.comp_mask = MLX5DV_QP_INIT_ATTR_MASK_QP_CREATE_FLAGS;
+		mlx5.create_flags = QP_CREATE_OOO_DP;
+	}
+	if (options.is_dci || options.is_dct) {
+		extended.qp_type = IBV_QPT_DRIVER;
+		extended.cap.max_recv_wr = extended.cap.max_recv_sge = 0;
+		mlx5.comp_mask |= MLX5DV_QP_INIT_ATTR_MASK_DC;
+		mlx5.dc_init_attr.dc_type = options.is_dct ? MLX5DV_DCTYPE_DCT : MLX5DV_DCTYPE_DCI;
+	}
+	if (options.is_dct) {
+		extended.cap = (struct ibv_qp_cap){ 0 };
+		mlx5.dc_init_attr.dct_access_key = DC_KEY;
+	} else if (options.is_dci) {
+		extended.comp_mask |= IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
+		extended.send_ops_flags = dci_operations(options.atomics);
+	}
 	return create ? create(pd->context, &extended, &mlx5) : NULL;
+}
+
+bool mt_mlx5_has_dc(struct ibv_pd *pd, bool large_cqes)
+{
+	struct ibv_cq *large = large_cqes ? mt_mlx5_create_large_cq(pd->context, 1) : NULL;
+	struct ibv_cq *cq = large ? large : ibv_create_cq(pd->context, 1, NULL, NULL, 0);
+	const struct ibv_qp_init_attr attr = { .send_cq = cq,
+					       .recv_cq = cq,
+					       .cap = { .max_send_wr = 1, .max_send_sge = 1 } };
+	struct ibv_qp *qp =
+		cq ? mt_mlx5_create_qp(pd, &attr, (struct mt_mlx5_qp_options){ .is_dci = true }) :
+		     NULL;
+	const bool has_dc = qp;
+
+	if (qp)
+		ibv_destroy_qp(qp);
+	if (cq)
+		ibv_destroy_cq(cq);
+	return has_dc;
+}
+
+struct mt_dci mt_mlx5_dci_of(struct ibv_qp *qp)
+{
+	__typeof__(mlx5dv_qp_ex_from_ibv_qp_ex) *extend =
+		(__typeof__(extend))find("mlx5dv_qp_ex_from_ibv_qp_ex");
+	struct ibv_qp_ex *verbs = extend ? ibv_qp_to_qp_ex(qp) : NULL;
+
+	return (struct mt_dci){ verbs, verbs ? extend(verbs) : NULL };
+}
+
+static void begin_request(struct ibv_qp_ex *qp, const struct ibv_send_wr *wr)
+{
+	qp->wr_id = wr->wr_id;
+	qp->wr_flags = wr->send_flags & ~(unsigned int)IBV_SEND_INLINE;
+	switch (wr->opcode) {
+	case IBV_WR_SEND_WITH_IMM:
+		ibv_wr_send_imm(qp, wr->imm_data);
+		break;
+	case IBV_WR_RDMA_WRITE:
+		ibv_wr_rdma_write(qp, wr->wr.rdma.rkey, wr->wr.rdma.remote_addr);
+		break;
+	case IBV_WR_RDMA_WRITE_WITH_IMM:
+		ibv_wr_rdma_write_imm(qp, wr->wr.rdma.rkey, wr->wr.rdma.remote_addr, wr->imm_data);
+		break;
+	case IBV_WR_RDMA_READ:
+		ibv_wr_rdma_read(qp, wr->wr.rdma.rkey, wr->wr.rdma.remote_addr);
+		break;
+	case IBV_WR_ATOMIC_CMP_AND_SWP:
+		ibv_wr_atomic_cmp_swp(qp, wr->wr.atomic.rkey, wr->wr.atomic.remote_addr,
+				      wr->wr.atomic.compare_add, wr->wr.atomic.swap);
+		break;
+	case IBV_WR_ATOMIC_FETCH_AND_ADD:
+		ibv_wr_atomic_fetch_add(qp, wr->wr.atomic.rkey, wr->wr.atomic.remote_addr,
+					wr->wr.atomic.compare_add);
+		break;
+	default:
+		ibv_wr_send(qp);
+	}
+}
+
+static void set_data(struct ibv_qp_ex *qp, const struct ibv_send_wr *wr)
+{
+	struct ibv_data_buf buffers[MT_REPLAY_SGE_MAX];
+
+	if (!(wr->send_flags & IBV_SEND_INLINE) || !wr->num_sge) {
+		ibv_wr_set_sge_list(qp, (size_t)wr->num_sge, wr->sg_list);
+		return;
+	}
+	for (int i = 0; i < wr->num_sge; i++)
+		buffers[i] = (struct ibv_data_buf){ (void *)(uintptr_t)wr->sg_list[i].addr,
+						    wr->sg_list[i].length };
+	ibv_wr_set_inline_data_list(qp, (size_t)wr->num_sge, buffers);
+}
+
+int mt_mlx5_post_dc(const struct mt_dci *dci, const struct ibv_send_wr *wrs,
+		    const struct mt_destination *destinations)
+{
+	ibv_wr_start(dci->verbs);
+	for (const struct ibv_send_wr *wr = wrs; wr; wr = wr->next, destinations++) {
+		begin_request(dci->verbs, wr);
+		mlx5dv_wr_set_dc_addr(dci->mlx5, destinations->ah, destinations->qpn, DC_KEY);
+		set_data(dci->verbs, wr);
+	}
+	return ibv_wr_complete(dci->verbs);
 }
 
 bool mt_mlx5_has_data_direct(struct ibv_context *context)

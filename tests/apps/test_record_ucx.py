@@ -56,11 +56,12 @@ class Mpi(RecordedCase):
 
         self.mpirun("mpi_exchange", ROUNDS, 8, SMALL, LARGE, ranks=3, each=record_as("%r"),
                     env={"UCX_TLS": "dc_x", "UCX_DC_MLX5_NUM_DCI": "1", **BY_READS})
-        (self.tmp / "again").mkdir()
-        self.mt("replay", RUN, "--sim", "--per-rank", "--mode", "dependent", "-o", "again/%r.mlx5t")
         self.assertEqual(len({key[2:] for key in traffic(RUN)}), 6)
-        self.assertEqual(traffic("again"), traffic(RUN))
-        self.mt("diff", "--shape", RUN, "again")
+        for dc in ("recorded", "off"):
+            self.mt("replay", RUN, "--sim", "--per-rank", "--mode", "dependent", "--dc", dc, "-o",
+                    f"{dc}/%r.mlx5t")
+            self.assertEqual(traffic(dc), traffic(RUN))
+            self.mt("diff", "--shape", RUN, dc)
 
     def test_dc_without_devx(self):
         self.exchange("dc_x", **NO_DEVX)

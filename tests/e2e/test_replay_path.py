@@ -8,45 +8,12 @@ from pathlib import Path
 
 import debug_log as log
 import packets
-from harness import PROGRAMS, ROOT
-from replaying import FAKE_CUDA, ReplayCase
+from replaying import FAKE_CUDA, RELAXED_ORDERING, PathCase
 
-RELAXED_ORDERING = 1 << 20  # IBV_ACCESS_RELAXED_ORDERING
 ROCE = {"MLX5TRACE_SIM_LINK": "roce"}
 
 
-def number(value):
-    return int(value, 0) if isinstance(value, str) else value
-
-
-class Paths(ReplayCase):
-    def job(self, case, **env):
-        self.mt("record", "--sim", "--lossless", "-o", "job.mlx5t", "--force", "--",
-                PROGRAMS / "replay_path", case, env=env)
-        return "job.mlx5t"
-
-    def again(self, source, *args):
-        self.result = self.replay(source, *args, "-o", "again.mlx5t", "--force")
-        return "again.mlx5t"
-
-    def records(self, trace, kind):
-        return [record for record in self.objects(trace) if record["kind"] == kind]
-
-    def settings(self, trace, *names):
-        return {tuple(number(qp[name]) for name in names) for qp in self.records(trace, "qp")
-                if qp["state"] == "RTS"}
-
-    def orderings(self, trace):
-        return {bool(mr["access"] & RELAXED_ORDERING) for mr in self.records(trace, "mr")}
-
-    def sources(self, trace):
-        """The MR that each length of request came from."""
-        mrs = {number(mr["lkey"]): mr for mr in self.records(trace, "mr")}
-        return {int(row["length"]): mrs[number(row["lkey"])] for row in self.sends(trace)}
-
-    def differences(self, *traces):
-        return " ".join(self.mt("diff", *traces, status=None).stdout.split())
-
+class Paths(PathCase):
     def test_each_mr_keeps_its_ordering(self):
         sources = self.sources(self.again(self.job("relaxed")))
         self.assertEqual({length: mr["access"] & RELAXED_ORDERING
@@ -91,6 +58,30 @@ class Paths(ReplayCase):
                 rows = self.rows(trace, "--records", "wqe", "--columns", "stat_rate_sl,tclass")
                 self.assertEqual({(row["stat_rate_sl"], row["tclass"]) for row in rows
                                   if row["tclass"]}, {expected})
+            self.assertFalse({"qp_service_level", "qp_traffic_class"} &
+                             set(self.changed("job.mlx5t", "again.mlx5t")))
+        changed = self.changed("job.mlx5t", self.again("job.mlx5t", "--sl", 1, "--tclass", 8))
+        self.assertEqual((changed["qp_service_level"], changed["qp_traffic_class"]),
+                         (("3", "1"), ("104", "8")))
+
+    def test_a_partition_is_found_in_the_table_or_overridden(self):
+        self.assertEqual(self.settings(self.job("second_pkey"), "pkey"), {(0x8002,)})
+        self.assertEqual(self.settings(self.again("job.mlx5t"), "pkey"), {(0x8002,)})
+        self.assertEqual(self.result["pkeys_missing"], 0)
+        self.assertEqual(self.changed("job.mlx5t", self.again("job.mlx5t", "--pkey-index", 0))
+                         ["qp_pkey"], ("0x8002", "0xffff"))
+        limited = self.replay("job.mlx5t", "--pkey-index", 2, status=1)
+        self.assertIn("RETRY_EXC_ERR", limited["error"])
+
+    def test_ece_is_what_the_device_granted(self):
+        self.env.update(MLX5TRACE_SIM_FEATURES="ece")
+        for trace in (self.job("with_ece"), self.again("job.mlx5t")):
+            self.assertEqual(self.settings(trace, "ece"), {(0x30000002,)})
+        self.assertEqual(self.result["ece_changed"], 0)
+        self.assertEqual(self.changed("job.mlx5t", self.again("job.mlx5t", "--ece", 0))["qp_ece"],
+                         ("0x30000002", None))
+        self.env.update(MLX5TRACE_SIM_FEATURES="none")
+        self.assertEqual(self.replay("job.mlx5t")["ece_changed"], 2)
 
     def test_a_capture_gives_its_dscp_priority_port_and_partition(self):
         self.env.update(ROCE)
@@ -105,11 +96,16 @@ class Paths(ReplayCase):
         self.assertEqual(self.settings("again.mlx5t", "service_level", "traffic_class",
                                        "flow_label"), {(5, 104, 0x123)})
         self.assertEqual(self.result["pkeys_missing"], 1)
+        self.assertEqual(self.changed("in.pcap", "again.mlx5t"), {"qp_pkey": ("0x8005", "0xffff")})
+        plain = self.write("plain.pcap", packets.pcap([(0, packets.roce(replace(write, ecn=2)))]))
+        changed = self.changed("in.pcap", plain)
+        self.assertEqual((changed["qp_service_level"], changed["qp_traffic_class"]),
+                         (("5", "0"), ("104", "0")))
 
     def test_bad_values_are_refused(self):
         source = self.write("log", log.writes(1))
         for option, value, words in (("--sl", 16, "--sl"), ("--tclass", 256, "--tclass"),
-                                     ("--pkey-index", 1, "no P_Key at index 1"),
+                                     ("--pkey-index", 3, "no P_Key at index 3"),
                                      ("--numa", "near", "nic or off"),
                                      ("--numa", 1023, "no NUMA node 1023")):
             self.assertIn(words, self.mt("replay", source, "--sim", option, value, status=2).stderr)
@@ -151,7 +147,15 @@ class Paths(ReplayCase):
                    for cpu in os.sched_getaffinity(0))
         result = self.replay(source, "--numa", 0, "--verify")
         self.assertEqual((result["numa_node"], result["threads_on_numa_node"]), (0, near))
+        self.assertNotIn("numa_node", self.replay(source))
+        self.env.update(MLX5TRACE_SIM_NUMA_NODE="0")
         self.assertNotIn("numa_node", self.replay(source, "--numa", "off"))
+        self.again(self.job("plain", MLX5TRACE_SIM_NUMA_NODE="5"))
+        self.assertEqual(self.result["numa_node"], 0)
+        self.assertEqual(self.changed("job.mlx5t", "again.mlx5t")["numa_nic"], ("5", "0"))
+        if near:
+            facts = self.json("stats", "again.mlx5t")["environment"]
+            self.assertEqual((facts["numa_threads"], facts.get("numa_buffers", "0")), ("0", "0"))
 
     def test_only_what_was_in_a_gpu_goes_there(self):
         self.env.update(FAKE_CUDA)
@@ -173,20 +177,3 @@ class Paths(ReplayCase):
         self.assertIn("by Data Direct: the device or libmlx5 does not offer it",
                       self.mt("replay", source, "--sim", "--cuda", 0, "--cuda-register",
                               "data-direct", status=2).stderr)
-
-    def test_ece_and_data_direct_are_used_where_they_are_offered(self):
-        def replay(source, *args):
-            return self.mt("replay", source, "--sim", *args,
-                           env={"LD_PRELOAD": str(self.tmp / "offers.so"),
-                                "ASAN_OPTIONS": self.env.get("ASAN_OPTIONS", "") +
-                                ":verify_asan_link_order=0"})
-
-        self.finish(self.spawn("cc", "-shared", "-fPIC", "-o", "offers.so",
-                               ROOT / "tests/fake_mlx5/offers.c", "-libverbs"))
-        self.env.update(FAKE_CUDA)
-        self.env.pop("CUDA_VISIBLE_DEVICES", None)
-        done = replay(self.write("log", log.writes(3)), "--ece", 0x30000006, "--cuda", 0)
-        self.assertEqual(done.stderr.count("ECE 0x30000002 of vendor 0x15b3 in state 1\n"), 2)
-        self.assertIn("mlx5 access 1\n", done.stderr)
-        self.assertIn("registered by Data Direct", done.stdout)
-        self.assertIn("registered by dma-buf", replay(self.job("from_gpu"), "--cuda", 0).stdout)

@@ -3,6 +3,7 @@
 import os
 import signal
 import socket
+import tempfile
 from collections import Counter
 from pathlib import Path
 from typing import Any
@@ -17,8 +18,9 @@ STEPS, BYTES = 4, 8192
 class RanksCase(ReplayCase):
     def job(self, pattern: str, ranks: int, bad_gbps: Any = None, **arguments: int) -> Path:
         arguments = {"steps": STEPS, "bytes": BYTES, "compute_us": 200, **arguments}
-        jobs.record(jobs.Job(pattern, ranks, arguments, bad_gbps=bad_gbps), self.tmp / pattern)
-        return self.tmp / pattern / "run"
+        folder = Path(tempfile.mkdtemp(dir=self.tmp))
+        jobs.record(jobs.Job(pattern, ranks, arguments, bad_gbps=bad_gbps), folder)
+        return folder / "run"
 
     def traffic(self, run: Any) -> Counter:
         """Bytes of data, by the ranks that they went from and to."""
@@ -86,7 +88,67 @@ class Whole(RanksCase):
         self.assertEqual((result["completed"], result["plan"]["processes"]), (600, 1))
 
 
+class Dc(RanksCase):
+    def types(self, run: Any) -> Counter:
+        """The QPs that were made ready, by type."""
+        return Counter({(found["rank"], found["number"]): found["type"] for found in self.objects(run)
+                        if found["kind"] == "qp" and found["state"] == "RTR"}.values())
+
+    def test_it_stays_dc_where_the_device_has_it_and_is_rc_elsewhere(self):
+        run = self.job("alltoall", 3, dc=1)
+        for name, args, features, types in (("dc", (), "dc", {"DC": 6}),
+                                            ("off", ("--dc", "off"), "dc", {"RC": 12}),
+                                            ("lacking", (), "none", {"RC": 12})):
+            result = self.replay(run, "--per-rank", "--mode", "dependent", "-o", f"{name}/%r.mlx5t",
+                                 *args, env={"MLX5TRACE_SIM_FEATURES": features})
+            self.assertEqual((result["received"], result["plan"]["stand_in_qps"]), (6 * STEPS, 0))
+            self.assertEqual(result["plan"]["substituted"].get("as_rc", 0),
+                             0 if name == "dc" else 6 * STEPS)
+            self.assertEqual(self.types(name), types)
+            self.assertEqual(self.traffic(name), self.traffic(run))
+            self.assert_same_shape(run, name)
+
+    def test_a_message_inside_its_cqe_has_no_sender_and_is_still_sent_once(self):
+        run = self.job("alltoall", 3, dc=1, bytes=16)
+        for hosting in ((), ("--per-rank",)):
+            result = self.replay(run, "--dc", "off", "--mode", "dependent", "--loop", 3, *hosting)
+            self.assertEqual((result["requests"], result["received"]), (3 * 6 * STEPS,) * 2)
+
+    def test_data_arrives_intact_however_it_is_hosted(self):
+        for notice in (0, 3):
+            run = self.job("alltoall", 3, dc=1, notice=notice)
+            listener, address = self.listen()
+            for hosting in ((), ("--per-rank",), ("--connect", address), ("--rank", 1)):
+                result = self.replay(run, "--verify", "--loop", 2, *hosting)
+                self.assertEqual(result["completed"], 2 * result["plan"]["requests"])
+                self.assertGreaterEqual(result["verified_bytes"], 2 * 2 * STEPS * BYTES)
+            self.finish(listener)
+
+    def test_an_absent_rank_gets_stand_ins(self):
+        run = self.job("alltoall", 3, dc=1)
+        (run / "2.mlx5t").unlink()
+        for args in ((), ("--dc", "off")):
+            result = self.replay(run, "--per-rank", "--mode", "dependent", *args)
+            self.assertEqual((result["received"], result["waits_given_up"]), (6 * STEPS, 0))
+
+
 class WhatIf(RanksCase):
+    def test_a_hub_waits_for_its_slowest_sender_however_that_tells_it(self):
+        size, gbps = 64 << 10, 0.005
+        for arguments, args in (({"notice": 2}, ()), ({"notice": 3}, ()), ({"notice": 4}, ()),
+                                ({"dc": 1}, ()), ({"dc": 1}, ("--dc", "off")),
+                                ({"dc": 1, "notice": 1}, ()),
+                                ({"dc": 1, "notice": 3}, ("--dc", "off"))):
+            with self.subTest(**arguments, args=args):
+                run = self.job("star", 3, bad_gbps=4 * gbps, bad=1, bytes=size, steps=1,
+                               **arguments)
+                result = self.replay_ranks(3, run, "--mode", "dependent", "--loop", 2, *args, "-o",
+                                           "again/%r.mlx5t", "--force", own={1: ("--gbps", gbps)})
+                self.assertEqual(result["waits_given_up"], 0)
+                posts = [int(row["post_ns"]) for row in self.rows("again", "-r", "request", "--rank", 0)
+                         if row["opcode"] != "RECV"]
+                self.assertGreater(max(posts) - min(posts), 0.9 * size * 8 / gbps)
+
     def test_a_rank_waits_for_the_flag_of_a_peer_whose_link_got_slower(self):
         size, gbps = 256 << 10, 0.025
         run = self.job("flags", 3, bad_gbps=0.05, bad=1, bytes=size, steps=2)

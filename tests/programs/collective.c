@@ -8,12 +8,16 @@
  *   tree       Reduce and broadcast on a binary tree, by sends. Receives are posted far ahead.
  *   star       The same with rank 0 as every rank's parent.
  *   alltoall   A send to every other rank, into its SRQ.
+ *   pairwise   The same in turns: a rank sends to one, and waits for one, at a time.
  *   butterfly  Recursive doubling, for a power of two of ranks.
  *   pipeline   Each rank computes on a few parts in turn, forward and then backward.
  *   stream     A pipeline that only goes forward, one part at each step.
  *   server     Rank 0 is a parameter server, which computes while the others wait.
+ *
+ * From tree to butterfly, they take notice=N, an enum notice, for a write in place of each send;
+ * and dc=1 for one DC initiator and one target in place of the RC QPs.
  */
-#include "tests/programs/lib/fixture.h"
+#include "tests/programs/lib/direct.h"
 #include "tests/programs/lib/planted.h"
 
 #define RANKS_MAX 64
@@ -22,14 +26,25 @@
 #define FLAGS_PER_SIGNAL 8
 #define PIPELINE_PARTS 3
 
+/* How a peer learns of a message. */
+enum notice {
+	BY_RECEIVE,
+	BY_FLAG,
+	BY_ONE_BYTE,
+	BY_ADDITION,
+	BY_SWAP,
+};
+
 static struct planted job;
 static struct fx_device device;
 static struct fx_end ends[RANKS_MAX]; /* by peer */
+static struct fx_end dci, dct;
+static struct ibv_ah *ah;
 static struct ibv_cq *cq;
 static struct ibv_srq *srq;
 static const char *folder;
 static int ranks;
-static long received[RANKS_MAX], awaited[RANKS_MAX], sends_pending;
+static long sent[RANKS_MAX], received[RANKS_MAX], awaited[RANKS_MAX], sends_pending;
 static long flags_written; /* to one peer */
 static long rounds;
 static bool reposts;
@@ -106,12 +121,26 @@ static void progress(void)
 			sends_pending -= (long)wc->wr_id;
 			continue;
 		}
-		while (!ends[peer].qp || ends[peer].qp->qp_num != wc->qp_num)
+		while (job.dc ? peer < (int)wc->imm_data :
+				!ends[peer].qp || ends[peer].qp->qp_num != wc->qp_num)
 			peer++;
 		received[peer]++;
 		if (reposts)
 			post_receive((int)wc->wr_id);
 	}
+}
+
+static void post(int peer, struct ibv_send_wr *wr, uint64_t offset)
+{
+	struct fx_peer to = ends[peer].peer;
+
+	to.address += offset;
+	wr->wr.rdma.remote_addr += offset;
+	wr->imm_data = (uint32_t)job.rank;
+	if (job.dc)
+		fx_dc_post(&dci, ah, to, FX_DC_KEY, wr);
+	else
+		fx_post(&ends[peer], wr);
 }
 
 static void send_data(int peer, enum ibv_wr_opcode opcode)
@@ -120,8 +149,7 @@ static void send_data(int peer, enum ibv_wr_opcode opcode)
 	struct ibv_send_wr wr = fx_wr(&ends[peer], opcode, &sge);
 
 	wr.wr_id = 1;
-	wr.wr.rdma.remote_addr += FLAG_BYTES;
-	fx_post(&ends[peer], &wr);
+	post(peer, &wr, FLAG_BYTES);
 	sends_pending++;
 }
 
@@ -142,10 +170,46 @@ static void await_flag(int peer)
 		progress();
 }
 
+/* Counts up the first word of the peer's buffer. */
+static void send_notice(int peer)
+{
+	const bool is_atomic = job.notice >= BY_ADDITION;
+	const uint64_t count = (uint64_t)++sent[peer];
+	struct ibv_sge sge = fx_sge(&ends[peer], sizeof(count), sizeof(count));
+	struct ibv_send_wr wr = fx_wr(&ends[peer],
+				      job.notice == BY_SWAP ? IBV_WR_ATOMIC_CMP_AND_SWP :
+				      is_atomic		    ? IBV_WR_ATOMIC_FETCH_AND_ADD :
+							      IBV_WR_RDMA_WRITE,
+				      &sge);
+
+	if (is_atomic) {
+		wr.wr.atomic.compare_add = job.notice == BY_SWAP ? count - 1 : 1;
+		wr.wr.atomic.swap = count;
+	} else {
+		sge = (struct ibv_sge){ (uintptr_t)&count,
+					job.notice == BY_FLAG ? sizeof(count) : 1, 0 };
+		wr.send_flags |= IBV_SEND_INLINE;
+	}
+	wr.wr_id = 1;
+	post(peer, &wr, 0);
+	sends_pending++;
+}
+
+static void send_message(int peer)
+{
+	send_data(peer, job.notice ? IBV_WR_RDMA_WRITE :
+			job.dc	   ? IBV_WR_SEND_WITH_IMM :
+				     IBV_WR_SEND);
+	if (job.notice)
+		send_notice(peer);
+}
+
 static void await_message(int peer)
 {
+	const volatile uint8_t *noticed = ends[peer].buffer;
+
 	awaited[peer]++;
-	while (received[peer] < awaited[peer])
+	while (job.notice ? (int8_t)(*noticed - awaited[peer]) < 0 : received[peer] < awaited[peer])
 		progress();
 }
 
@@ -210,12 +274,12 @@ static void tree_step(long step)
 	for (int parent = 0; parent < job.rank; parent++) {
 		if (!ends[parent].qp)
 			continue;
-		send_data(parent, IBV_WR_SEND);
+		send_message(parent);
 		await_message(parent);
 	}
 	for (int child = job.rank + 1; child < ranks; child++)
 		if (ends[child].qp)
-			send_data(child, IBV_WR_SEND);
+			send_message(child);
 	await_sends();
 }
 
@@ -229,11 +293,22 @@ static void alltoall_step(long step)
 	for (int i = 1; i < ranks; i++) {
 		if (i == ranks / 2)
 			planted_within_step(&job, step, progress);
-		send_data((job.rank + i) % ranks, IBV_WR_SEND);
+		send_message((job.rank + i) % ranks);
 	}
 	for (int i = 1; i < ranks; i++)
 		await_message((job.rank + i) % ranks);
 	await_sends();
+}
+
+static void pairwise_step(long step)
+{
+	for (int i = 1; i < ranks; i++) {
+		if (i == ranks / 2)
+			planted_within_step(&job, step, progress);
+		send_message((job.rank + i) % ranks);
+		await_message((job.rank + ranks - i) % ranks);
+		await_sends();
+	}
 }
 
 static bool differ_in_one_bit(int a, int b)
@@ -247,7 +322,7 @@ static void butterfly_step(long step)
 	for (int bit = 1; bit < ranks; bit *= 2) {
 		if (bit == ranks / 2)
 			planted_within_step(&job, step, progress);
-		send_data(job.rank ^ bit, IBV_WR_SEND);
+		send_message(job.rank ^ bit);
 		await_message(job.rank ^ bit);
 		await_sends();
 	}
@@ -311,12 +386,33 @@ static const struct pattern {
 	{ "tree", are_parent_and_child, tree_step, true, false, false },
 	{ "star", are_hub_and_spoke, tree_step, true, false, false },
 	{ "alltoall", are_any_two, alltoall_step, true, true, false },
+	{ "pairwise", are_any_two, pairwise_step, true, true, false },
 	{ "butterfly", differ_in_one_bit, butterfly_step, true, false, false },
 	{ "pipeline", are_adjacent, pipeline_step, true, false, true },
 	{ "stream", are_adjacent, stream_step, true, false, true },
 	{ "server", are_hub_and_spoke, server_step, true, true, true },
 	{ NULL },
 };
+
+/* The RC QPs are still made, for their buffers, but carry nothing. */
+static void open_dc(void)
+{
+	const struct fx_options options = { .cq = cq, .depth = RECEIVES_AHEAD * (uint32_t)ranks };
+
+	dci = fx_dc_initiator(&device, &options);
+	dct = fx_dc_target(&device, &options);
+	srq = dct.options.srq;
+	ah = ibv_create_ah(device.pd, &device.address);
+	CHECK(ah);
+}
+
+static void close_dc(void)
+{
+	CHECK_EQ(ibv_destroy_ah(ah), 0);
+	fx_end_free(&dci);
+	fx_dc_target_free(&dct);
+	srq = NULL;
+}
 
 static void connect_peers(const struct pattern *pattern)
 {
@@ -326,7 +422,9 @@ static void connect_peers(const struct pattern *pattern)
 				      .buffer_bytes = FLAG_BYTES + (size_t)job.bytes };
 
 	options.cq = cq = ibv_create_cq(device.context, 4096, NULL, NULL, 0);
-	options.srq = srq = pattern->has_srq ? ibv_create_srq(device.pd, &attr) : NULL;
+	options.srq = srq = pattern->has_srq && !job.dc ? ibv_create_srq(device.pd, &attr) : NULL;
+	if (job.dc)
+		open_dc();
 	CHECK(cq && (srq || !pattern->has_srq));
 	reposts = pattern->posts_ahead;
 	for (int peer = 0; peer < ranks; peer++) {
@@ -334,6 +432,7 @@ static void connect_peers(const struct pattern *pattern)
 			continue;
 		ends[peer] = fx_end(&device, &options);
 		own[peer] = fx_describe(&ends[peer]);
+		own[peer].qpn = job.dc ? dct.qp->qp_num : own[peer].qpn;
 		for (int i = 0; reposts && i < RECEIVES_AHEAD; i++)
 			post_receive(peer);
 	}
@@ -342,7 +441,9 @@ static void connect_peers(const struct pattern *pattern)
 		if (!ends[peer].qp)
 			continue;
 		collect("ends", peer, theirs, sizeof(theirs));
-		fx_connect(&device, &ends[peer], theirs[job.rank]);
+		ends[peer].peer = theirs[job.rank];
+		if (!job.dc)
+			fx_connect(&device, &ends[peer], theirs[job.rank]);
 	}
 	barrier("ready");
 }
@@ -381,6 +482,8 @@ int main(int argc, char **argv)
 	for (int peer = 0; peer < ranks; peer++)
 		if (ends[peer].qp)
 			fx_end_free(&ends[peer]);
+	if (job.dc)
+		close_dc();
 	CHECK(!srq || !ibv_destroy_srq(srq));
 	CHECK_EQ(ibv_destroy_cq(cq), 0);
 	fx_close(&device);

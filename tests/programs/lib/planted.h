@@ -19,6 +19,7 @@ struct planted {
 	long compute_us; /* by every rank, before each step */
 	long jitter_us; /* it is up to this much longer, at random */
 	long nap_us; /* after an empty poll; 0 spins */
+	long notice, dc; /* see collective.c */
 	long pause_at; /* before this step, every rank computes for pause_ms, or until it is ended
 			*/
 	long pause_ms;
@@ -57,6 +58,8 @@ static inline struct planted planted_parse(int rank, int count, char **arguments
 		{ "compute_us=", &job.compute_us },
 		{ "jitter_us=", &job.jitter_us },
 		{ "nap_us=", &job.nap_us },
+		{ "notice=", &job.notice },
+		{ "dc=", &job.dc },
 		{ "pause_at=", &job.pause_at },
 		{ "pause_ms=", &job.pause_ms },
 		{ "give_up_ms=", &job.give_up_ms },
