@@ -281,12 +281,6 @@ bool mt_wqe_zero_payload(uint8_t *wqe, size_t size, enum mt_qp_type type)
 	struct mt_wqe_layout layout;
 	struct mt_work work;
 
-	/* Most WQEs are a plain write, read or send with one pointer. */
-	if (size == 3 * UNIT && (wqe[3] == MT_OP_RDMA_WRITE || wqe[3] == MT_OP_RDMA_READ) &&
-	    !(wqe[32] & 0x80)) {
-		memset(wqe + 12, 0, 4);
-		return false;
-	}
 	mt_send_wqe_decode(wqe, size, type, &work, &layout);
 	/* A cancelled WQE keeps its body, and an unknown one may be packets (multi-packet send). */
 	if (!(mt_op_traits(work.op) & MT_OP_HAS_DATA) && work.op != MT_OP_UMR && size > UNIT) {

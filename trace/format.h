@@ -106,6 +106,13 @@ static inline uint64_t mt_unzigzag(uint64_t value)
 	return value >> 1 ^ -(value & 1);
 }
 
+static inline uint8_t mt_word_fold(uint64_t word)
+{
+	word ^= word >> 32;
+	word ^= word >> 16;
+	return (uint8_t)(word ^ word >> 8);
+}
+
 /* The XOR of a CQE's bytes. Put in place of the signature, it turns back the same way. */
 static inline uint8_t mt_cqe_fold(const uint8_t *cqe)
 {
@@ -114,9 +121,7 @@ static inline uint8_t mt_cqe_fold(const uint8_t *cqe)
 #pragma GCC unroll 8
 	for (size_t at = 0; at < MT_CQE_BYTES; at += 8)
 		folded ^= mt_le64(cqe + at);
-	folded ^= folded >> 32;
-	folded ^= folded >> 16;
-	return (uint8_t)(folded ^ folded >> 8);
+	return mt_word_fold(folded);
 }
 
 /*

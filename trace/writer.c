@@ -9,7 +9,6 @@
 #include "base/vec.h"
 #include "trace/format.h"
 #include "trace/pack.h"
-#include "trace/schema.h"
 
 #define ZSTD_LEVEL 1
 /* A noisy column has no matches worth finding, only an entropy code, so search it in strides. */
@@ -169,16 +168,19 @@ int mt_writer_add(struct mt_writer *writer, const struct mt_record *record, stru
 {
 	if (mt_unlikely(writer->failure))
 		return fail(writer, writer->failure, err);
-	if (mt_unlikely(!mt_record_size_ok(record->kind, record->size)))
+
+	const int is_full = mt_packer_add(writer->packer, record);
+
+	if (mt_unlikely(is_full == -EINVAL))
 		return mt_fail(err, EINVAL, "a record of kind %u cannot have %u bytes",
 			       record->kind, record->size);
-	if (mt_unlikely(!mt_packer_add(writer->packer, record)))
+	if (mt_unlikely(is_full < 0))
 		return fail(writer, -ENOMEM, err);
-	if (mt_kind_is_entry(record->kind))
+	if (mt_likely(mt_kind_is_entry(record->kind)))
 		writer->totals.entries++;
 	else
 		writer->totals.objects++;
-	return mt_packer_full(writer->packer) ? mt_writer_flush(writer, err) : 0;
+	return mt_unlikely(is_full) ? mt_writer_flush(writer, err) : 0;
 }
 
 int mt_writer_finish(struct mt_writer *writer, struct mt_error *err)
