@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "base/pool.h"
 #include "cli/reading.h"
 
 static bool keep_payload;
@@ -30,6 +31,9 @@ int cli_trace_out_open(struct cli_trace_out *out, const struct mt_inputs *inputs
 		ret = mt_writer_open(out->file.fd, out->file.path, keep_payload, &out->writer, err);
 	if (ret)
 		mt_outfile_discard(&out->file);
+	/* Of two workers, one is reading ahead. */
+	else if (mt_pool_workers(cli_pool()) > 2)
+		mt_writer_use_pool(out->writer, cli_pool());
 	return ret;
 }
 

@@ -2,7 +2,8 @@
 
 FUZZERS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/fuzz/fuzz_*.c))
 FUZZ_SECONDS ?= 0
-THREADED_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*ring*.c tests/unit/test_pass.c))
+THREADED_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*ring*.c tests/unit/test_pass.c \
+	tests/unit/test_trace_file.c))
 
 # Every process that a test starts writes its reports here, whatever becomes of its exit status.
 REPORTS := $(abspath $(BUILD))/reports
@@ -28,7 +29,7 @@ test-asan:
 	@$(MAKE) -s BUILD=$(BUILD)/asan SANITIZE=address,undefined CFLAGS="-O1 -g1" asan-tests
 
 tsan-tests: $(COMMAND) $(SHIM) $(SIM) $(BUILD)/bench/traffic $(THREADED_TESTS) \
-		$(addprefix $(BUILD)/tests/programs/,record_hazards replay_mix)
+		$(addprefix $(BUILD)/tests/programs/,record_hazards record_steps replay_mix)
 	@$(call run_sanitized,tests/tsan $(THREADED_TESTS:$(BUILD)/%=%.c) $(SELECTED))
 
 test-tsan:

@@ -1,8 +1,11 @@
 """What the tests of `record` share."""
 
+import os
 import shutil
+import signal
 import subprocess
 import time
+import unittest
 from pathlib import Path
 from typing import Any, Callable, Optional
 
@@ -14,6 +17,7 @@ TRACE = "out.mlx5t"
 # By enum ibv_wr_opcode.
 OPCODES = ["RDMA_WRITE", "RDMA_WRITE_IMM", "SEND", "SEND_IMM", "RDMA_READ", "ATOMIC_CS",
            "ATOMIC_FA"]
+needs_two_cores = unittest.skipIf(len(os.sched_getaffinity(0)) < 2, "there is only one core")
 
 
 def words(told: str) -> list[list[str]]:
@@ -50,6 +54,19 @@ class RecordCase(Case):
         process.stdin.write("\n")
         process.stdin.flush()
         self.assertEqual(process.stdout.readline(), until + "\n")
+
+    def fall_behind(self, requests: int, *options: Any, **more: Any) -> subprocess.Popen:
+        """The recorder is stopped during a burst. The job then waits for one more resume()."""
+        process = self.start("wait", "burst", requests, "wait", options=options, **more)
+        process.send_signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, process.pid, os.WSTOPPED)
+        self.resume(process)
+        process.send_signal(signal.SIGCONT)
+        return process
+
+    def await_second_core(self, process: subprocess.Popen, threads: int = 3) -> None:
+        """Before, its threads are the collector and the one that passes signals on."""
+        self.eventually(lambda: len(os.listdir(f"/proc/{process.pid}/task")) >= threads)
 
     def eventually(self, condition: Callable[[], Any]) -> None:
         deadline = time.monotonic() + TIMEOUT_S

@@ -271,7 +271,21 @@ static void start_block(struct mt_packer *packer)
 	packer->arena_used = sizeof(struct mt_pack_stream);
 	packer->budget_bytes = CACHED_BYTES;
 	packer->count = packer->streams = 0;
+	packer->first_host_ns = 0;
 	packer->timed = false;
+}
+
+static uint32_t first_stream_of(const struct mt_pack_group *group)
+{
+	return group->firsts.count ? mt_le16(group->firsts.bytes.items) : UINT32_MAX;
+}
+
+static int by_first_stream(const void *a, const void *b)
+{
+	const uint32_t left = first_stream_of(*(struct mt_pack_group *const *)a);
+	const uint32_t right = first_stream_of(*(struct mt_pack_group *const *)b);
+
+	return (left > right) - (left < right);
 }
 
 bool mt_packer_emit(struct mt_packer *packer, const struct mt_piece_sink *sink)
@@ -282,6 +296,10 @@ bool mt_packer_emit(struct mt_packer *packer, const struct mt_piece_sink *sink)
 		.streams = packer->streams,
 	};
 
+	/* So a block's bytes do not depend on which blocks this packer had before. */
+	if (packer->groups.count > 1)
+		qsort(packer->groups.items, packer->groups.count, sizeof(struct mt_pack_group *),
+		      by_first_stream);
 	for (size_t i = 0; i < packer->groups.count; i++)
 		header.groups += packer->groups.items[i]->records.count > 0;
 

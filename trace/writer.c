@@ -1,29 +1,19 @@
 #include "trace/writer.h"
 
-#define ZSTD_STATIC_LINKING_ONLY /* for the number of one parameter; no call of that API is made \
-				  */
-#include <zstd.h>
-
 #include "base/crc32c.h"
 #include "base/out.h"
-#include "base/vec.h"
-#include "trace/format.h"
-#include "trace/pack.h"
-
-#define ZSTD_LEVEL 1
-/* A noisy column has no matches worth finding, only an entropy code, so search it in strides. */
-#define SEARCH_STRIDE 16
-/* A column this long pays for a zstd block, and so an entropy table, of its own. */
-#define OWN_BLOCK_BYTES 768
+#include "trace/encoder.h"
 
 struct mt_writer {
 	int fd;
 	const char *name;
-	struct mt_packer *packer;
-	ZSTD_CCtx *zstd;
-	MT_VEC(uint8_t) block; /* room for its header, then the stored body */
-	uint32_t raw_bytes;
-	uint64_t records_written;
+	bool keep_payload;
+	struct mt_encoder *current; /* takes the records */
+	struct mt_encoder *other; /* NULL until there is a pool */
+	struct mt_pool *pool;
+	struct mt_pool *other_pool; /* NULL unless the other has a block that is not written yet */
+	uint64_t other_entries; /* up to that block's end */
+	uint64_t ended_records;
 	struct mt_writer_totals totals;
 	int failure;
 	struct mt_error failure_text;
@@ -62,11 +52,11 @@ int mt_writer_open(int fd, const char *name, bool keep_payload, struct mt_writer
 		return mt_fail_memory(err);
 	writer->fd = fd;
 	writer->name = name;
-	writer->packer = mt_packer_new(keep_payload);
-	writer->zstd = ZSTD_createCCtx();
+	writer->keep_payload = keep_payload;
+	writer->current = mt_encoder_new(keep_payload);
 	memcpy(header.magic, MT_FILE_MAGIC, sizeof(header.magic));
 	header.crc = mt_crc32c(&header, offsetof(struct mt_file_header, crc));
-	if (writer->packer && writer->zstd)
+	if (writer->current)
 		ret = write_bytes(writer, &header, sizeof(header), err);
 	else
 		ret = mt_fail_memory(err);
@@ -74,10 +64,6 @@ int mt_writer_open(int fd, const char *name, bool keep_payload, struct mt_writer
 		mt_writer_free(writer);
 		return ret;
 	}
-	ZSTD_CCtx_setParameter(writer->zstd, ZSTD_c_compressionLevel, ZSTD_LEVEL);
-	/* A stride turns the entropy code off, unless this library lets us insist on it. */
-	if (!ZSTD_isError(ZSTD_CCtx_setParameter(writer->zstd, ZSTD_c_literalCompressionMode, 1)))
-		ZSTD_CCtx_setParameter(writer->zstd, ZSTD_c_targetLength, SEARCH_STRIDE);
 	*result = writer;
 	return 0;
 }
@@ -86,82 +72,73 @@ void mt_writer_free(struct mt_writer *writer)
 {
 	if (!writer)
 		return;
-	mt_packer_free(writer->packer);
-	ZSTD_freeCCtx(writer->zstd);
-	free(writer->block.items);
+	if (writer->other_pool)
+		mt_pool_wait(writer->other_pool, &writer->other->task);
+	mt_encoder_free(writer->current);
+	mt_encoder_free(writer->other);
 	free(writer);
 }
 
-static bool compress(struct mt_writer *writer, const uint8_t *bytes, size_t size,
-		     ZSTD_EndDirective then)
+void mt_writer_use_pool(struct mt_writer *writer, struct mt_pool *pool)
 {
-	ZSTD_inBuffer in = { bytes, size, 0 };
-	size_t left;
-
-	do {
-		ZSTD_outBuffer out;
-
-		if (!mt_vec_reserve(&writer->block, writer->block.count + ZSTD_CStreamOutSize()))
-			return false;
-		out = (ZSTD_outBuffer){ writer->block.items, writer->block.capacity,
-					writer->block.count };
-		left = ZSTD_compressStream2(writer->zstd, &out, &in, then);
-		if (ZSTD_isError(left))
-			return false;
-		writer->block.count = out.pos;
-	} while (then == ZSTD_e_continue ? in.pos < in.size : left);
-	return true;
+	writer->pool = pool;
 }
 
-static bool put_piece(void *arg, const uint8_t *bytes, size_t size)
+static int write_block(struct mt_writer *writer, const struct mt_encoder *encoder, uint64_t entries,
+		       struct mt_error *err)
 {
-	struct mt_writer *writer = arg;
+	const int ret = encoder->block.count ? write_bytes(writer, encoder->block.items,
+							   encoder->block.count, err) :
+					       fail(writer, -ENOMEM, err);
 
-	writer->raw_bytes += (uint32_t)size;
-	return compress(writer, bytes, size,
-			size >= OWN_BLOCK_BYTES ? ZSTD_e_flush : ZSTD_e_continue);
+	if (ret)
+		return ret;
+	writer->totals.blocks++;
+	writer->totals.written_entries = entries;
+	return 0;
 }
 
-static struct mt_block_header make_header(const struct mt_writer *writer, enum mt_block_type type,
-					  uint32_t records, const uint8_t *body,
-					  size_t stored_bytes)
+static int write_other(struct mt_writer *writer, struct mt_error *err)
 {
-	struct mt_block_header header = {
-		.version = MT_FORMAT_VERSION,
-		.type = (uint16_t)type,
-		.records_before = writer->records_written,
-		.records = records,
-		.raw_bytes = stored_bytes ? writer->raw_bytes : 0,
-		.stored_bytes = (uint32_t)stored_bytes,
-		.body_crc = mt_crc32c(body, stored_bytes),
-	};
+	if (!writer->other_pool)
+		return 0;
+	mt_pool_wait(writer->other_pool, &writer->other->task);
+	writer->other_pool = NULL;
+	return write_block(writer, writer->other, writer->other_entries, err);
+}
 
-	memcpy(header.magic, MT_BLOCK_MAGIC, sizeof(header.magic));
-	header.crc = mt_crc32c(&header, offsetof(struct mt_block_header, crc));
-	return header;
+/* With a pool, the block is only handed over. It is written before the next one ends. */
+static int end_block(struct mt_writer *writer, struct mt_pool *pool, struct mt_error *err)
+{
+	struct mt_encoder *ended = writer->current;
+	int ret;
+
+	ended->records_before = writer->ended_records;
+	writer->ended_records += mt_packer_count(ended->packer);
+	if (pool && !writer->other)
+		writer->other = mt_encoder_new(writer->keep_payload);
+	if (!pool || !writer->other) {
+		ended->task.run(&ended->task);
+		ret = write_other(writer, err);
+		return ret ? ret : write_block(writer, ended, writer->totals.entries, err);
+	}
+	ret = write_other(writer, err);
+	if (ret)
+		return ret;
+	writer->current = writer->other;
+	writer->other = ended;
+	writer->other_pool = pool;
+	writer->other_entries = writer->totals.entries;
+	mt_pool_submit(pool, &ended->task);
+	return 0;
 }
 
 int mt_writer_flush(struct mt_writer *writer, struct mt_error *err)
 {
-	const struct mt_piece_sink sink = { put_piece, writer };
-	const uint32_t records = mt_packer_count(writer->packer);
-	struct mt_block_header header;
-
 	if (writer->failure)
 		return fail(writer, writer->failure, err);
-	if (!records)
-		return 0;
-	writer->block.count = sizeof(header);
-	writer->raw_bytes = 0;
-	if (!mt_packer_emit(writer->packer, &sink) || !compress(writer, NULL, 0, ZSTD_e_end))
-		return fail(writer, -ENOMEM, err);
-	header =
-		make_header(writer, MT_BLOCK_RECORDS, records, writer->block.items + sizeof(header),
-			    writer->block.count - sizeof(header));
-	memcpy(writer->block.items, &header, sizeof(header));
-	writer->records_written += records;
-	writer->totals.blocks++;
-	return write_bytes(writer, writer->block.items, writer->block.count, err);
+	return mt_packer_count(writer->current->packer) ? end_block(writer, NULL, err) :
+							  write_other(writer, err);
 }
 
 int mt_writer_add(struct mt_writer *writer, const struct mt_record *record, struct mt_error *err)
@@ -169,7 +146,7 @@ int mt_writer_add(struct mt_writer *writer, const struct mt_record *record, stru
 	if (mt_unlikely(writer->failure))
 		return fail(writer, writer->failure, err);
 
-	const int is_full = mt_packer_add(writer->packer, record);
+	const int is_full = mt_packer_add(writer->current->packer, record);
 
 	if (mt_unlikely(is_full == -EINVAL))
 		return mt_fail(err, EINVAL, "a record of kind %u cannot have %u bytes",
@@ -180,14 +157,16 @@ int mt_writer_add(struct mt_writer *writer, const struct mt_record *record, stru
 		writer->totals.entries++;
 	else
 		writer->totals.objects++;
-	return mt_unlikely(is_full) ? mt_writer_flush(writer, err) : 0;
+	return mt_unlikely(is_full) ? end_block(writer, writer->pool, err) : 0;
 }
 
 int mt_writer_finish(struct mt_writer *writer, struct mt_error *err)
 {
 	const int ret = mt_writer_flush(writer, err);
-	const struct mt_block_header end = make_header(writer, MT_BLOCK_END, 0, NULL, 0);
+	struct mt_block_header end = { .type = MT_BLOCK_END,
+				       .records_before = writer->ended_records };
 
+	mt_block_header_seal(&end, NULL);
 	return ret ? ret : write_bytes(writer, &end, sizeof(end), err);
 }
 

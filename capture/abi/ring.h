@@ -8,6 +8,7 @@
 #define MT_CAPTURE_ABI_RING_H
 
 #include <stdatomic.h>
+#include <sys/mman.h>
 
 #include "trace/record.h"
 
@@ -96,6 +97,14 @@ static inline size_t mt_ring_bytes(uint32_t entry_chunks)
 static inline void mt_ring_init(struct mt_ring *ring)
 {
 	atomic_store_explicit(&ring->head, MT_CHUNK_BYTES, memory_order_relaxed);
+}
+
+/* One system call in place of a fault for each page. Before Linux 5.14 it only sets errno. */
+static inline void mt_ring_map_chunk(struct mt_ring *ring, uint32_t chunk)
+{
+	const int populate_write = 23; /* MADV_POPULATE_WRITE, which older headers lack */
+
+	madvise((uint8_t *)ring + (size_t)chunk * MT_CHUNK_BYTES, MT_CHUNK_BYTES, populate_write);
 }
 
 struct mt_producer {
@@ -221,17 +230,36 @@ static inline void mt_consumer_refresh(struct mt_consumer *consumer)
 	consumer->head = atomic_load_explicit(&consumer->ring->head, memory_order_acquire);
 }
 
+/* Whether the message at the tail leaves room for the jump that must end its chunk. */
+static inline bool mt_consumer_fits(const struct mt_consumer *consumer,
+				    const struct mt_ring_msg *message)
+{
+	return mt_ring_msg_bytes(message->size) + sizeof(*message) <=
+	       MT_CHUNK_BYTES - consumer->tail % MT_CHUNK_BYTES;
+}
+
+/* The quick way to the next message: NULL unless it is an entry in the same chunk. */
+static inline const struct mt_ring_msg *mt_consumer_peek_entry(const struct mt_consumer *consumer)
+{
+	const struct mt_ring_msg *message =
+		(const void *)((const uint8_t *)consumer->ring + consumer->tail);
+
+	return consumer->tail != consumer->head && !consumer->broken && message->kind &&
+			       mt_kind_is_entry(message->kind) &&
+			       mt_consumer_fits(consumer, message) ?
+		       message :
+		       NULL;
+}
+
 /* The next message as of the last refresh, or NULL. Its data lies within its chunk. */
 static inline const struct mt_ring_msg *mt_consumer_peek(struct mt_consumer *consumer)
 {
 	for (uint32_t jumps = 0; consumer->tail != consumer->head && !consumer->broken; jumps++) {
 		const struct mt_ring_msg *message =
 			(const void *)((const uint8_t *)consumer->ring + consumer->tail);
-		const size_t room = MT_CHUNK_BYTES - consumer->tail % MT_CHUNK_BYTES;
 
 		if (mt_likely(message->kind != MT_MESSAGE_JUMP)) {
-			if (mt_likely(message->kind &&
-				      mt_ring_msg_bytes(message->size) + sizeof(*message) <= room))
+			if (mt_likely(message->kind && mt_consumer_fits(consumer, message)))
 				return message;
 			consumer->broken = true;
 		} else if (!message->number || message->number > consumer->chunks ||

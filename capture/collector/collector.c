@@ -41,6 +41,7 @@ struct stream {
 	uint64_t dropped, dropped_told;
 	uint64_t last_ticks;
 	uint64_t ignored_hold; /* that of a command which took too long */
+	uint32_t mapped_chunk; /* the highest */
 	struct mt_trim trim;
 	bool broken_told;
 };
@@ -53,6 +54,7 @@ struct mt_collector {
 	struct mt_heap ready;
 	uint64_t settled_ticks; /* all messages up to here have been taken */
 	uint64_t roll_call_due_ns, probe_due_ns;
+	bool is_behind; /* the last merge left messages that were due */
 	pid_t command;
 	bool command_ended;
 	int wait_status;
@@ -284,7 +286,8 @@ static void tell_dropped(struct mt_collector *collector, struct stream *stream, 
  * The next message, or NULL. A gap is told as soon as the message before it is through, so that
  * it precedes whatever other threads saw of the missing entries.
  */
-static inline const struct mt_ring_msg *peek(struct mt_collector *collector, struct stream *stream)
+static const struct mt_ring_msg *peek_past_gaps(struct mt_collector *collector,
+						struct stream *stream)
 {
 	const struct mt_ring_msg *message;
 
@@ -293,7 +296,11 @@ static inline const struct mt_ring_msg *peek(struct mt_collector *collector, str
 		tell_dropped(collector, stream, message->value, message->ticks);
 		mt_consumer_pop(&stream->consumer, message);
 	}
-	if (mt_likely(message))
+	if (stream->mapped_chunk < stream->consumer.highest_chunk) {
+		stream->mapped_chunk = stream->consumer.highest_chunk;
+		mt_ring_map_chunk(stream->segment.ring, stream->mapped_chunk);
+	}
+	if (message)
 		return message;
 	if (stream->dropped > stream->dropped_told)
 		tell_dropped(collector, stream, stream->dropped,
@@ -305,6 +312,13 @@ static inline const struct mt_ring_msg *peek(struct mt_collector *collector, str
 			"the program wrote over a thread's buffer; the rest of that thread is lost");
 	}
 	return NULL;
+}
+
+static inline const struct mt_ring_msg *peek(struct mt_collector *collector, struct stream *stream)
+{
+	const struct mt_ring_msg *message = mt_consumer_peek_entry(&stream->consumer);
+
+	return mt_likely(message) ? message : peek_past_gaps(collector, stream);
 }
 
 static void queue_up(struct mt_collector *collector, struct stream *stream, uint64_t horizon)
@@ -322,6 +336,8 @@ static size_t merge(struct mt_collector *collector, uint64_t horizon)
 	struct mt_heap *ready = &collector->ready;
 	size_t taken = 0;
 
+	mt_sink_set_behind(collector->recording->sink,
+			   collector->is_behind || is_any_ring_filling(collector));
 	ready->count = 0;
 	for (struct stream *stream = collector->streams; stream; stream = stream->next) {
 		if (!stream->process)
@@ -345,6 +361,7 @@ static size_t merge(struct mt_collector *collector, uint64_t horizon)
 		}
 		queue_up(collector, stream, horizon);
 	}
+	collector->is_behind = taken == ROUND_MESSAGES;
 	return taken;
 }
 

@@ -291,6 +291,11 @@ static int next_segment(struct mt_flight *flight, struct mt_error *err)
 	return ret ? ret : make_room(flight, err);
 }
 
+void mt_flight_use_pool(struct mt_flight *flight, struct mt_pool *pool)
+{
+	mt_live_file_use_pool(&flight->live, pool);
+}
+
 int mt_flight_flush(struct mt_flight *flight, struct mt_error *err)
 {
 	/* Objects first: no entry is on disk without its MR. */

@@ -11,10 +11,13 @@
 #include "trace/record.h"
 
 struct mt_flight;
+struct mt_pool;
 
 int mt_flight_open(struct mt_record_summary *summary, const struct mt_record_options *options,
 		   struct mt_flight **flight, struct mt_error *err);
 int mt_flight_add(struct mt_flight *flight, const struct mt_record *record, struct mt_error *err);
+/* As mt_writer_use_pool(), for the current segment. */
+void mt_flight_use_pool(struct mt_flight *flight, struct mt_pool *pool);
 int mt_flight_flush(struct mt_flight *flight, struct mt_error *err);
 /* Keeps every segment that is there, and those that begin before until_ns. */
 void mt_flight_keep(struct mt_flight *flight, uint64_t until_ns);

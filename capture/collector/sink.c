@@ -1,5 +1,6 @@
 #include "capture/collector/sink.h"
 
+#include "base/pool.h"
 #include "capture/collector/earlier.h"
 #include "capture/collector/flight.h"
 #include "capture/collector/omitted.h"
@@ -9,16 +10,19 @@
 /* How much a kill of the recorder itself can cost. */
 #define FLUSH_NS (250 * MT_NS_PER_MS)
 #define FLIGHT_FLUSH_NS (100 * MT_NS_PER_MS)
+#define THREAD_ADDRESS_SPACE_BYTES (UINT64_C(1) << 30)
 
 struct mt_sink {
 	const struct mt_record_options *options;
 	struct mt_record_summary *summary;
 	struct mt_live_file live;
 	struct mt_flight *flight; /* instead of live */
+	struct mt_pool *pool; /* NULL until the collector falls behind */
 	uint64_t now_ns, flush_due_ns;
 	uint64_t opens_ns, closes_ns; /* the window */
 	struct mt_omitted early, late;
 	uint64_t left_out_entries;
+	bool takes_all; /* there is no window, no rotation and no failure */
 	bool saw_flush, saw_error;
 };
 
@@ -36,6 +40,7 @@ int mt_sink_open(const struct mt_record_options *options, struct mt_record_summa
 	sink->closes_ns = options->duration_ns ? start_ns + (uint64_t)options->delay_ns +
 							 (uint64_t)options->duration_ns :
 						 UINT64_MAX;
+	sink->takes_all = !options->delay_ns && !options->duration_ns && !options->last_bytes;
 
 	const int ret = options->last_bytes ?
 				mt_flight_open(summary, options, &sink->flight, err) :
@@ -59,6 +64,7 @@ void mt_sink_fail(struct mt_sink *sink, const struct mt_error *err)
 {
 	struct mt_error text;
 
+	sink->takes_all = false;
 	if (sink->summary->write_failed)
 		return;
 	sink->summary->write_failed = true;
@@ -85,6 +91,25 @@ static void flush(struct mt_sink *sink)
 	if (!sink->summary->write_failed && (sink->flight ? mt_flight_flush(sink->flight, &err) :
 							    mt_live_file_flush(&sink->live, &err)))
 		mt_sink_fail(sink, &err);
+}
+
+/* Under a tight 'ulimit -v', a thread's stack and heap would take what the buffers need. */
+static bool can_afford_thread(void)
+{
+	struct rlimit limit;
+
+	return mt_usable_cores() > 1 &&
+	       (getrlimit(RLIMIT_AS, &limit) || limit.rlim_cur >= THREAD_ADDRESS_SPACE_BYTES);
+}
+
+void mt_sink_set_behind(struct mt_sink *sink, bool is_behind)
+{
+	if (is_behind && !sink->pool && can_afford_thread())
+		sink->pool = mt_pool_new(2);
+	if (sink->flight)
+		mt_flight_use_pool(sink->flight, is_behind ? sink->pool : NULL);
+	else
+		mt_live_file_use_pool(&sink->live, is_behind ? sink->pool : NULL);
 }
 
 void mt_sink_tick(struct mt_sink *sink, uint64_t now_ns)
@@ -194,7 +219,8 @@ static void count_object(struct mt_record_summary *summary, const struct mt_reco
 		memcpy(summary->first_loss[loss.cause], loss.text, sizeof(loss.text));
 }
 
-void mt_sink_add(struct mt_sink *sink, const struct mt_record *record)
+static __attribute__((noinline)) void add_in_general(struct mt_sink *sink,
+						     const struct mt_record *record)
 {
 	const uint64_t ns = record->flags & MT_HAS_HOST_TIME ? record->host_ns : sink->now_ns;
 
@@ -215,6 +241,19 @@ void mt_sink_add(struct mt_sink *sink, const struct mt_record *record)
 		store_watching(sink, record);
 	else
 		store(sink, record);
+}
+
+void mt_sink_add(struct mt_sink *sink, const struct mt_record *record)
+{
+	struct mt_error err;
+
+	if (mt_unlikely(!sink->takes_all || !mt_kind_has_device_bytes(record->kind))) {
+		add_in_general(sink, record);
+		return;
+	}
+	sink->summary->seen_entries++;
+	if (mt_unlikely(mt_live_file_add(&sink->live, record, &err)))
+		mt_sink_fail(sink, &err);
 }
 
 /* There was traffic, but all of it was missed. That is not worth an earlier recording. */
@@ -263,6 +302,7 @@ void mt_sink_close(struct mt_sink *sink, bool keep)
 		sink->options->warn(err.text);
 	summary->write_failed |= ret != 0;
 	summary->kept = summary->bytes != 0;
+	mt_pool_free(sink->pool);
 	free(sink->late.items);
 	free(sink);
 }

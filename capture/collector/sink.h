@@ -17,6 +17,8 @@ int mt_sink_fd(const struct mt_sink *sink);
  */
 void mt_sink_add(struct mt_sink *sink, const struct mt_record *record);
 void mt_sink_fail(struct mt_sink *sink, const struct mt_error *err);
+/* While the collector is behind, blocks are compressed on a second core, if it may use one. */
+void mt_sink_set_behind(struct mt_sink *sink, bool is_behind);
 /* Call it often. It gets records onto the disk in time. */
 void mt_sink_tick(struct mt_sink *sink, uint64_t now_ns);
 /* Protects the segments written so far from rotation. */

@@ -28,7 +28,7 @@ int mt_live_file_begin(struct mt_live_file *live, const char *path, bool is_hidd
 		return ret;
 	live->is_open = true;
 	mt_writer_lock_take(live->file.fd);
-	ret = mt_writer_open(live->file.fd, live->file.path, keep_payload, &live->writer, err);
+	ret = mt_live_file_start(live, err);
 	if (!ret && !is_hidden)
 		ret = mt_outfile_publish(&live->file, err);
 	if (ret)
@@ -43,30 +43,27 @@ int mt_live_file_show(struct mt_live_file *live, const char *path, struct mt_err
 	return mt_outfile_publish(&live->file, err);
 }
 
-/* Notes what has reached the disk, after a write that succeeded. */
+/* Notes what has reached the disk. */
 static void note_written(struct mt_live_file *live)
 {
 	const struct mt_writer_totals *totals = mt_writer_totals(live->writer);
 
-	if (totals->bytes != live->bytes && totals->blocks) {
+	if (totals->blocks) {
 		live->bytes = totals->bytes;
-		live->entries = totals->entries;
+		live->entries = totals->written_entries;
 	}
 }
 
-int mt_live_file_add(struct mt_live_file *live, const struct mt_record *record,
-		     struct mt_error *err)
+int mt_live_file_start(struct mt_live_file *live, struct mt_error *err)
 {
-	int ret = 0;
+	return mt_writer_open(live->file.fd, live->file.path, live->keep_payload, &live->writer,
+			      err);
+}
 
-	if (mt_unlikely(!live->writer))
-		ret = mt_writer_open(live->file.fd, live->file.path, live->keep_payload,
-				     &live->writer, err);
-	if (!ret)
-		ret = mt_writer_add(live->writer, record, err);
-	if (!ret)
-		note_written(live);
-	return ret;
+void mt_live_file_use_pool(struct mt_live_file *live, struct mt_pool *pool)
+{
+	if (live->writer)
+		mt_writer_use_pool(live->writer, pool);
 }
 
 int mt_live_file_flush(struct mt_live_file *live, struct mt_error *err)
@@ -88,8 +85,7 @@ int mt_live_file_finish(struct mt_live_file *live, struct mt_error *err)
 
 	const int ret = mt_writer_finish(live->writer, err);
 
-	if (!ret)
-		note_written(live);
+	note_written(live);
 	return ret;
 }
 

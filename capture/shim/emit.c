@@ -168,16 +168,16 @@ void shim_threads_forget(void)
 /* Makes sure that the first chunk that has never been used can be written. */
 static bool open_fresh(const struct mt_producer *producer)
 {
-	if (producer->fresh % OPENING_CHUNKS)
-		return true;
-
 	const size_t at = (size_t)producer->fresh * MT_CHUNK_BYTES;
 	const size_t left = mt_ring_bytes(shim_process.session->entry_chunks) - at;
 	const int saved = errno;
-	const bool opened = mprotect((uint8_t *)producer->ring + at,
+	const bool opened = producer->fresh % OPENING_CHUNKS ||
+			    mprotect((uint8_t *)producer->ring + at,
 				     MT_MIN(left, (size_t)OPENING_CHUNKS * MT_CHUNK_BYTES),
 				     PROT_READ | PROT_WRITE) == 0;
 
+	if (opened && producer->fresh > WARM_CHUNKS)
+		mt_ring_map_chunk(producer->ring, producer->fresh);
 	errno = saved;
 	return opened;
 }

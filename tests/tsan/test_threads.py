@@ -1,7 +1,7 @@
 """What has threads, for ThreadSanitizer to watch: the shim, the software device and a replay."""
 
 from harness import PROGRAMS
-from recording import RecordCase
+from recording import RecordCase, needs_two_cores
 from replaying import ReplayCase
 
 
@@ -11,6 +11,16 @@ class Threads(RecordCase, ReplayCase):
             with self.subTest(case):
                 self.record(PROGRAMS / "record_hazards", case)
                 self.assert_complete(requests)
+
+    @needs_two_cores
+    def test_the_collector_on_two_cores(self) -> None:
+        for options in ((), ("--last", "8M")):
+            with self.subTest(options):
+                process = self.fall_behind(20000, "--force", "--buffer", "8M", *options)
+                self.await_second_core(process, threads=4)  # the sanitizer has one too
+                self.resume(process, until="done")
+                self.finish(process)
+                self.assert_complete(20000)
 
     def test_a_replay_from_several_threads(self) -> None:
         trace = self.mix(1, 300, 3)

@@ -5,6 +5,8 @@
 #include <unistd.h>
 
 #include "base/crc32c.h"
+#include "base/pool.h"
+#include "hw/plain_wqe.h"
 #include "tests/unit/lib/unit.h"
 #include "trace/format.h"
 #include "trace/reader.h"
@@ -71,6 +73,9 @@ static void make_record(struct file *file, uint64_t *seed, uint32_t queues, uint
 	record->qp_type = unit_random(seed) % MT_QP_TYPE_COUNT;
 }
 
+/* What write_file() lends its writer, during two thirds of the records. */
+static struct mt_pool *writer_pool;
+
 /* A block ends after every flush_every records, unless that is 0. */
 static void write_file(struct file *file, uint64_t seed, size_t count, uint32_t queues,
 		       size_t flush_every)
@@ -87,6 +92,7 @@ static void write_file(struct file *file, uint64_t seed, size_t count, uint32_t 
 
 		make_record(file, &seed, queues, data, &record);
 		*mt_vec_push(&file->digests) = digest(&record);
+		mt_writer_use_pool(writer, i / 5000 % 3 ? writer_pool : NULL);
 		assert_int_equal(mt_writer_add(writer, &record, &err), 0);
 		if (flush_every && i % flush_every == 0) {
 			assert_int_equal(mt_writer_flush(writer, &err), 0);
@@ -314,11 +320,93 @@ static void the_schema_names_every_member(void **state)
 	}
 }
 
+static void a_pool_gives_the_same_bytes(void **state)
+{
+	struct file alone, helped;
+
+	(void)state;
+	/* One queue has 12 streams, and so short blocks. A flush finds one in the pool, or none. */
+	for (size_t flush_every = 0; flush_every <= 27000; flush_every += 13500) {
+		write_file(&alone, 7, 60000, 1, flush_every);
+		writer_pool = mt_pool_new(2);
+		write_file(&helped, 7, 60000, 1, flush_every);
+		mt_pool_free(writer_pool);
+		writer_pool = NULL;
+		assert_int_equal(helped.size, alone.size);
+		assert_memory_equal(helped.bytes, alone.bytes, alone.size);
+		assert_memory_equal(helped.block_ends.items, alone.block_ends.items,
+				    alone.block_ends.count * sizeof(size_t));
+		free_file(&alone);
+		free_file(&helped);
+	}
+}
+
+/* Random bytes, most with the outline of a write, read or send, or of a CQE that holds payload. */
+static void make_entry_with_payload(uint64_t *seed, uint8_t *data, struct mt_record *record)
+{
+	static const uint8_t ops[] = { MT_OP_RDMA_WRITE, MT_OP_RDMA_WRITE_IMM, MT_OP_RDMA_READ,
+				       MT_OP_SEND,	 MT_OP_SEND_IMM,       MT_OP_ATOMIC_FA };
+	const uint32_t units = 1 + unit_random(seed) % 6, at = 16U << unit_random(seed) % 2;
+
+	unit_fill(seed, data, 128);
+	record->kind = unit_random(seed) % 4 ? MT_SEND_WQE : MT_CQE;
+	record->size = record->kind == MT_CQE ? 64U << units % 2 : 16 * units;
+	record->qp_type = unit_random(seed) % 2 ? unit_random(seed) % MT_QP_TYPE_COUNT : MT_QP_RC;
+	if (record->kind == MT_CQE)
+		return;
+	data[3] = ops[unit_random(seed) % MT_COUNT(ops)];
+	data[7] = (uint8_t)(unit_random(seed) % 8 ? units : units - 1);
+	if (unit_random(seed) % 2)
+		mt_put_be32(data + at, 1U << 31 | (record->size - at - unit_random(seed) % 24));
+}
+
+/* The packer leaves the payload out of common entries without calling those that zero it. */
+static void payload_is_left_out_as_zeroing_would(void **state)
+{
+	const struct mt_origin like = { .rank = -1, .method = MT_BY_RINGS };
+	const int fd = memfd_create("trace", 0);
+	struct file file = { 0 };
+	struct mt_writer *writer;
+	struct mt_error err;
+	uint64_t seed = 11, plain = 0;
+
+	(void)state;
+	assert_int_equal(mt_writer_open(fd, "trace", false, &writer, &err), 0);
+	for (int i = 0; i < 30000; i++) {
+		uint8_t data[128];
+		struct mt_record record = { .data = data };
+
+		assert_int_equal(mt_origins_intern(&file.origins, &like, &record.origin, &err), 0);
+		make_entry_with_payload(&seed, data, &record);
+		assert_int_equal(mt_writer_add(writer, &record, &err), 0);
+		plain += mt_wqe_as_plain(data, record.size, record.qp_type).payload_at != 0;
+		if (record.kind == MT_CQE ? mt_cqe_zero_payload(data, record.size) :
+					    mt_wqe_zero_payload(data, record.size, record.qp_type))
+			record.flags |= MT_PAYLOAD_ZEROED;
+		*mt_vec_push(&file.digests) = digest(&record);
+	}
+	assert_in_range(plain, 1000, 20000);
+	assert_int_equal(mt_writer_finish(writer, &err), 0);
+	file.size = mt_writer_totals(writer)->bytes;
+	file.bytes = malloc(file.size);
+	assert_int_equal(pread(fd, file.bytes, file.size, 0), file.size);
+
+	const struct reading *reading = read_bytes(&file, file.bytes, file.size);
+
+	assert_int_equal(reading->digests.count, file.digests.count);
+	assert_memory_equal(reading->digests.items, file.digests.items, 8 * file.digests.count);
+	mt_writer_free(writer);
+	close(fd);
+	free_file(&file);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(any_records_survive),
 		cmocka_unit_test(portable_code_gives_the_same_bytes),
+		cmocka_unit_test(a_pool_gives_the_same_bytes),
+		cmocka_unit_test(payload_is_left_out_as_zeroing_would),
 		cmocka_unit_test(a_cut_at_any_byte),
 		cmocka_unit_test(any_byte_changed_or_dropped),
 		cmocka_unit_test(a_missing_block_is_noticed),
