@@ -1,9 +1,9 @@
 #include "capture/log/message.h"
 
 #include <infiniband/verbs.h>
-#include <strings.h>
 
 #include "capture/log/fields.h"
+#include "capture/log/ordinary.h"
 #include "capture/log/prefix.h"
 #include "hw/opcode.h"
 
@@ -75,50 +75,6 @@ static const char *find_prefix(const struct reading *reading, const char *before
 	return NULL;
 }
 
-/* The list has a space before and after each word. No word at all is among them too. */
-static bool is_among(const char *list, const char *at, const char *end)
-{
-	char word[16] = " ";
-
-	if (end - at > (ptrdiff_t)sizeof(word) - 3)
-		return false;
-	memcpy(mempcpy(word + 1, at, (size_t)(end - at)), " ", 2);
-	return at == end || strcasestr(list, word);
-}
-
-static bool parts_words(char c)
-{
-	return c == ' ' || c == '_' || c == '-';
-}
-
-/* Jobs and tasks have completions too. The words beside it tell. */
-static bool is_work_completion(const struct reading *reading, struct mt_substring word)
-{
-	static const char before[] = " got bad error failed unexpected invalid send recv receive "
-				     "read write poll polled polling received wr cq with in on a ";
-	static const char after[] = " with status error err failed failure for from was has ";
-	const struct mt_substring text = reading->text;
-	const char *const end = word.at - (word.at > text.at && parts_words(word.at[-1]));
-	const char *const next = word.end + (word.end < text.end && parts_words(*word.end));
-	const char *const previous = mt_skip_back(text.at, end, mt_is_letter);
-
-	if (reading->message->cues & MT_SAYS_RDMA)
-		return true;
-	/* "Job 42 completed with status 5": the verb needs a word that says what completed. */
-	if (previous == end && !strncasecmp(word.at, "completed", strlen("completed")))
-		return false;
-	return is_among(before, previous, end) &&
-	       is_among(after, next, mt_skip(next, text.end, mt_is_letter));
-}
-
-/* "wc.status == IBV_WC_RETRY_EXC_ERR" and "case IBV_EVENT_QP_FATAL:" are source code. */
-static bool is_compared(struct mt_substring text, const char *at)
-{
-	at = mt_skip_back(text.at, mt_skip_back(text.at, at, mt_is_name), mt_is_space);
-	return (at - text.at >= 2 && at[-1] == '=' && (at[-2] == '=' || at[-2] == '!')) ||
-	       (at - text.at >= 4 && !memcmp(at - 4, "case", 4));
-}
-
 /* Ordinary words name a status only right after "status" or a word for a completion. */
 static bool is_introduced(const struct reading *reading, const struct mt_term *term,
 			  struct mt_substring span)
@@ -144,7 +100,7 @@ static bool take_name(struct reading *reading, const struct mt_term *term, struc
 	const bool vague = term->cues & MT_SAYS_VAGUE, is_status = term->field == MT_FIELD_NAMED;
 	const bool known = mt_message_has(message, term->field);
 
-	if (term->cues & MT_SAYS_NAME && is_compared(reading->text, span.at))
+	if (term->cues & MT_SAYS_NAME && mt_is_compared(reading->text, span))
 		message->cues |= MT_SAYS_IGNORE;
 	if ((reading->name && span.at < reading->name) ||
 	    (vague && is_status && !is_introduced(reading, term, span)))
@@ -210,6 +166,8 @@ static bool take_capture(struct reading *reading, const struct mt_term *term,
 	bool *const was_near = is_number ? &reading->number_is_near : &reading->code_is_near;
 	bool near = false;
 
+	if (is_code && mt_starts_with_plural(match->span))
+		return false;
 	if (is_number)
 		near = is_within(reading->completion, match->span.at, STATUS_CHARS_MAX) ||
 		       precedes_completion(reading, match->span.end);
@@ -301,6 +259,8 @@ static void take_term(struct reading *reading, const struct mt_term *term,
 	struct mt_message *message = reading->message;
 	bool gave = false;
 
+	if (term->cues == MT_SAYS_FAILURE && mt_is_counted_as_none(reading->text, span))
+		return;
 	if (term->cues & MT_SAYS_FORM &&
 	    ((reading->form && span.at < reading->form) || !open_form(reading, term, span)))
 		return;
@@ -313,7 +273,8 @@ static void take_term(struct reading *reading, const struct mt_term *term,
 	if (term->cues & MT_SAYS_DEVICE)
 		take_device(reading, span.at);
 	if (term->cues & MT_SAYS_COMPLETION ||
-	    (term->cues & MT_SAYS_MAYBE_COMPLETION && is_work_completion(reading, span))) {
+	    (term->cues & MT_SAYS_MAYBE_COMPLETION &&
+	     (message->cues & MT_SAYS_RDMA || mt_is_work_completion(reading->text, span)))) {
 		reading->completion = span.end;
 		message->cues |= MT_SAYS_COMPLETION;
 	}
@@ -473,6 +434,22 @@ static bool has_conversion(struct mt_substring text)
 	return false;
 }
 
+/* Another program's error, in words that libibverbs has too. */
+static bool is_foreign(const struct reading *reading, const char *start)
+{
+	const struct mt_message *message = reading->message;
+	const uint64_t named = mt_message_value(message, MT_FIELD_NAMED);
+
+	/* No other program has the words for these. */
+	if (named == IBV_WC_WR_FLUSH_ERR || named == IBV_WC_RETRY_EXC_ERR ||
+	    named == IBV_WC_RNR_RETRY_EXC_ERR)
+		return false;
+	return !(message->cues & (MT_SAYS_RDMA | MT_SAYS_WC_FIELD)) &&
+	       !(message->means & MT_BY_NAME) && !mt_message_has(message, MT_FIELD_EVENT) &&
+	       mt_has_foreign_tag((struct mt_substring){ start, reading->text.end },
+				  reading->anchor);
+}
+
 static const char *read_from(const struct mt_term_index *index, struct mt_substring text,
 			     const char *start, struct mt_message *message)
 {
@@ -492,7 +469,8 @@ static const char *read_from(const struct mt_term_index *index, struct mt_substr
 		promote(message, MT_FIELD_NUMBER);
 	if (reading.code_is_near)
 		promote(message, MT_FIELD_CODE);
-	if (reading.anchor && has_conversion((struct mt_substring){ reading.anchor, end }))
+	if (reading.anchor && (has_conversion((struct mt_substring){ reading.anchor, end }) ||
+			       is_foreign(&reading, start)))
 		message->cues |= MT_SAYS_IGNORE;
 	decide(message);
 	message->start = (uint32_t)(start - text.at);
