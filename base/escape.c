@@ -46,11 +46,36 @@ static char *escape_character(char *at, const char *text, size_t length, uint32_
 	return at;
 }
 
+/* How many bytes at the start pass as they are in every output. */
+static size_t plain_length(const char *text)
+{
+	const uint64_t special = UINT64_C(1) << ('"' - ' ') | UINT64_C(1) << ('&' - ' ') |
+				 UINT64_C(1) << ('\'' - ' ') | UINT64_C(1) << ('<' - ' ') |
+				 UINT64_C(1) << ('>' - ' ') | UINT64_C(1) << ('\\' - ' ');
+
+	for (size_t length = 0;; length++) {
+		const unsigned int code = (uint8_t)text[length] - (unsigned int)' ';
+
+		if (code > '~' - ' ' || ((code < 64) & special >> code % 64))
+			return length;
+	}
+}
+
+/* Returns the rest. */
+static const char *put_plain(struct mt_out *out, const char *text)
+{
+	const size_t length = plain_length(text);
+
+	mt_out_bytes(out, text, length);
+	return text + length;
+}
+
 size_t mt_escape_text(char *to, const char *text)
 {
-	char *at = to;
+	const size_t plain = plain_length(text);
+	char *at = mempcpy(to, text, plain);
 
-	while (*text) {
+	for (text += plain; *text;) {
 		uint32_t code;
 		const size_t length = next_character(text, &code);
 
@@ -64,7 +89,7 @@ size_t mt_escape_text(char *to, const char *text)
 /* replace returns what stands for a character in this output, or NULL for the usual treatment. */
 static void put_escaped(struct mt_out *out, const char *text, const char *(*replace)(uint32_t code))
 {
-	while (*text) {
+	for (text = put_plain(out, text); *text;) {
 		uint32_t code;
 		const size_t length = next_character(text, &code);
 		const char *replacement = replace ? replace(code) : NULL;
@@ -75,7 +100,7 @@ static void put_escaped(struct mt_out *out, const char *text, const char *(*repl
 			mt_out_to(out,
 				  escape_character(mt_out_room(out, length * MT_ESCAPED_BYTES + 1),
 						   text, length, code));
-		text += length;
+		text = put_plain(out, text + length);
 	}
 }
 
@@ -117,7 +142,7 @@ void mt_out_csv_cell(struct mt_out *out, const char *text)
 void mt_out_json_string(struct mt_out *out, const char *text)
 {
 	mt_out_char(out, '"');
-	while (*text) {
+	for (text = put_plain(out, text); *text;) {
 		uint32_t code;
 		const size_t length = next_character(text, &code);
 
@@ -127,7 +152,7 @@ void mt_out_json_string(struct mt_out *out, const char *text)
 			mt_out_bytes(out, text, length);
 		else
 			mt_out_printf(out, "\\u%04x", code == NOT_UTF8 ? 0xfffd : code);
-		text += length;
+		text = put_plain(out, text + length);
 	}
 	mt_out_char(out, '"');
 }

@@ -4,6 +4,8 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "base/digits.h"
+
 static void append(char *text, size_t size, const char *format, ...) MT_PRINTF(3, 4);
 
 static void append(char *text, size_t size, const char *format, ...)
@@ -18,10 +20,18 @@ static void append(char *text, size_t size, const char *format, ...)
 
 void mt_format_sges(char *text, size_t size, const struct mt_sge *sges, uint32_t count)
 {
-	text[0] = '\0';
-	for (uint32_t i = 0; i < count; i++)
-		append(text, size, "%s0x%x:0x%" PRIx64 ":%u", i ? " " : "", sges[i].lkey,
-		       sges[i].addr, sges[i].length);
+	const size_t room = 3 * (size_t)MT_DIGITS_MAX;
+	char *at = text;
+
+	for (uint32_t i = 0; i < count && (size_t)(at - text) + room < size; i++) {
+		*at = ' ';
+		at = mt_put_hex(at + (i != 0), sges[i].lkey);
+		*at++ = ':';
+		at = mt_put_hex(at, sges[i].addr);
+		*at++ = ':';
+		at = mt_put_u64(at, sges[i].length);
+	}
+	*at = '\0';
 }
 
 static struct mt_value text_value(const char *text)
