@@ -4,6 +4,7 @@
 
 #include "base/pool.h"
 #include "base/stream.h"
+#include "capture/sniff.h"
 #include "trace/source.h"
 
 #define MT_UNKNOWN_BYTES UINT64_MAX
@@ -20,6 +21,7 @@ struct mt_input_options {
 	bool reopen; /* spool pipes, so that the inputs can be opened more than once */
 	bool names_only; /* the caller opens the files itself, so none is looked into */
 	bool is_listed; /* the paths are what a directory holds: nobody named them */
+	mt_column_test *is_column; /* for telling our own tables from inputs; may be NULL */
 	/* Each may be NULL. They are called during the first reading only. */
 	void (*note)(void *arg, const char *input, const char *text);
 	void (*loss)(void *arg, const char *input, const struct mt_record *record);
@@ -63,7 +65,8 @@ int mt_input_open(struct mt_stream *stream, const struct mt_source_context *cont
  * One member of a directory, with nothing said about it but its progress, which may be NULL. The
  * source has origins of its own.
  */
-int mt_input_open_path(const char *path, void (*progress)(const struct mt_read_progress *progress),
+int mt_input_open_path(const char *path, mt_column_test *is_column,
+		       void (*progress)(const struct mt_read_progress *progress),
 		       struct mt_source **source, struct mt_error *err);
 
 #endif

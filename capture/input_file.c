@@ -70,7 +70,7 @@ static enum mt_own_output sniff_file(struct mt_inputs *inputs, uint32_t nth)
 	file->is_trace = size > 0 && mt_trace_sniff(head, (size_t)size);
 	file->is_plain = !file->is_trace && file->spool_fd < 0 && !mt_stream_is_compressed(stream);
 	if (size > 0 && !file->is_trace)
-		kind = mt_sniff_own_output(head, (size_t)size);
+		kind = mt_sniff_own_output(head, (size_t)size, inputs->options.is_column);
 	mt_stream_close(stream);
 	return kind;
 }

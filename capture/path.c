@@ -24,10 +24,13 @@ static void close_source(struct mt_source *source)
 	free(own);
 }
 
-int mt_input_open_path(const char *path, void (*progress)(const struct mt_read_progress *progress),
+int mt_input_open_path(const char *path, mt_column_test *is_column,
+		       void (*progress)(const struct mt_read_progress *progress),
 		       struct mt_source **source, struct mt_error *err)
 {
-	const struct mt_input_options quiet = { .is_listed = true, .progress = progress };
+	const struct mt_input_options quiet = { .is_listed = true,
+						.is_column = is_column,
+						.progress = progress };
 	struct path_source *own = calloc(1, sizeof(*own));
 	int ret;
 

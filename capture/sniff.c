@@ -106,18 +106,90 @@ static bool is_diagnosis(const char *text)
 	return false;
 }
 
-enum mt_own_output mt_sniff_own_output(const uint8_t *head, size_t size)
+/*
+ * Passes over a cell of CSV or a value of JSON, or gives NULL if that column cannot have it.
+ * Somebody's log with a message under "line" or "event" must not be taken for a table.
+ */
+static const char *skip_cell(const char *at, const char *name, size_t length, bool json)
+{
+	static const char *const with_spaces[] = { "device", "peer_device", "sges", "fields" };
+	bool quoted = false, may_have_spaces = false;
+
+	for (size_t i = 0; i < MT_COUNT(with_spaces); i++)
+		may_have_spaces |=
+			strlen(with_spaces[i]) == length && !memcmp(with_spaces[i], name, length);
+	for (; *at && *at != '\n' && (quoted || !strchr(json ? ",}" : ",", *at)); at++) {
+		if (*at == ' ' && !may_have_spaces)
+			return NULL;
+		if (json && *at == '\\' && at[1])
+			at++;
+		else if (*at == '"')
+			quoted = !quoted;
+	}
+	return at;
+}
+
+static const char *skip_messages(const char *text)
+{
+	while (!strncmp(text, MESSAGE_PREFIX, strlen(MESSAGE_PREFIX)) && strchr(text, '\n'))
+		text = strchr(text, '\n') + 1;
+	return text;
+}
+
+/* The text may end anywhere after the header. */
+static bool is_csv_table(const char *header, mt_column_test *is_column)
+{
+	const char *name = header, *at;
+	size_t length;
+
+	for (;; name += length + 1) {
+		length = strcspn(name, ",\n");
+		if (!name[length] || !is_column(name, length))
+			return false;
+		if (name[length] == '\n')
+			break;
+	}
+	for (at = name + length + 1, name = header; strchr(at, '\n');) {
+		if (name == header)
+			at = skip_messages(at);
+		length = strcspn(name, ",\n");
+		at = skip_cell(at, name, length, false);
+		if (!at || (*at && *at++ != name[length]))
+			return false;
+		name = name[length] == ',' ? name + length + 1 : header;
+	}
+	return true;
+}
+
+/* By its first line. */
+static bool is_json_table(const char *at, mt_column_test *is_column)
+{
+	for (char before = '{'; at[0] == before && at[1] == '"'; before = ',') {
+		const char *name = at + 2;
+		const size_t length = strcspn(name, "\"");
+
+		if (strncmp(name + length, "\":", 2) != 0 || !is_column(name, length))
+			return false;
+		at = skip_cell(name + length + 2, name, length, true);
+		if (!at || *at == '}')
+			return at && at[1] == '\n';
+	}
+	return false;
+}
+
+enum mt_own_output mt_sniff_own_output(const uint8_t *head, size_t size, mt_column_test *is_column)
 {
 	char whole[MT_OUTPUT_SNIFF_BYTES + 1] = "", line[512];
-	const char *text = whole;
+	const char *text;
 
 	memcpy(whole, head, MT_MIN(size, MT_OUTPUT_SNIFF_BYTES));
 	/* Our warnings come first in what was saved with 2>&1. */
-	while (!strncmp(text, MESSAGE_PREFIX, strlen(MESSAGE_PREFIX)) && strchr(text, '\n'))
-		text = strchr(text, '\n') + 1;
+	text = skip_messages(whole);
 	mt_copy_text(line, MT_MIN(sizeof(line), strcspn(text, "\n") + 1), text);
 	for (size_t i = 0; i < MT_COUNT(outputs); i++)
 		if (!fnmatch(outputs[i].pattern, outputs[i].is_first_line ? line : text, 0))
 			return outputs[i].kind;
+	if (is_column && (is_csv_table(text, is_column) || is_json_table(text, is_column)))
+		return MT_OWN_RESULT;
 	return is_diagnosis(text) ? MT_OWN_RESULT : MT_NOT_OWN_OUTPUT;
 }

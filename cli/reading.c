@@ -5,6 +5,7 @@
 
 #include "base/units.h"
 #include "cli/progress.h"
+#include "output/table/table.h"
 #include "trace/schema.h"
 
 /* More than this many losses are only summed up. */
@@ -251,6 +252,7 @@ struct mt_input_options cli_input_options(void)
 	return (struct mt_input_options){
 		.follow_until = follow ? cli_catch_stop() : NULL,
 		.pool = cli_pool(),
+		.is_column = mt_is_column,
 		.note = print_note,
 		.loss = print_loss,
 		.skipped = print_skipped,

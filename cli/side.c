@@ -6,6 +6,7 @@
 #include "analyze/stats/analysis.h"
 #include "capture/collector/flight_folder.h"
 #include "cli/progress.h"
+#include "output/table/table.h"
 
 static enum mt_folder_kind folder;
 struct mt_compare_options cli_comparing = { .threshold_percent = MT_DEFAULT_THRESHOLD_PERCENT };
@@ -112,8 +113,9 @@ static void warn_skipped(const char *reason)
 
 static int open_to_skim(const char *path, struct mt_source **source, struct mt_error *err)
 {
-	return mt_input_open_path(path, cli_progress_is_shown() ? cli_progress_of_skim : NULL,
-				  source, err);
+	return mt_input_open_path(path, mt_is_column,
+				  cli_progress_is_shown() ? cli_progress_of_skim : NULL, source,
+				  err);
 }
 
 static enum mt_folder_kind folder_kind(const char *path)

@@ -31,9 +31,9 @@ int mlx5trace_open(const char *const *paths, size_t count, struct mlx5trace_inpu
 		   struct mlx5trace_error *error)
 {
 	struct mlx5trace_input *input = calloc(1, sizeof(*input));
-	const struct mt_input_options options = { .reopen = true,
-						  .skipped = count_skipped,
-						  .arg = input };
+	const struct mt_input_options options = {
+		.reopen = true, .is_column = mt_is_column, .skipped = count_skipped, .arg = input
+	};
 	struct mt_error err;
 	int ret;
 

@@ -146,6 +146,24 @@ int mt_columns_choose(struct mt_columns *columns, enum mt_table table, const cha
 	return add_list(columns, &all, table, list ? list : "default", err);
 }
 
+bool mt_is_column(const char *name, size_t length)
+{
+	for (size_t table = 0; table < MT_COUNT(tables); table++) {
+		for (size_t i = 0; i < MT_COUNT(tables[table].computed); i++) {
+			const struct mt_column_list *list = tables[table].computed[i];
+
+			for (size_t j = 0; list && j < list->count; j++)
+				if (is_named(list->items[j].name, name, length))
+					return true;
+		}
+		for (const struct mt_field *field = tables[table].fields; field && field->name;
+		     field++)
+			if (is_named(field->name, name, length))
+				return true;
+	}
+	return false;
+}
+
 bool mt_column_needs_peers(const struct mt_column *column)
 {
 	for (size_t i = 0; i < mt_peer_columns.count; i++)

@@ -90,6 +90,8 @@ const char *mt_table_name(enum mt_table table);
  */
 int mt_columns_choose(struct mt_columns *columns, enum mt_table table, const char *list,
 		      struct mt_error *err);
+/* Whether any table has a column of that name. */
+bool mt_is_column(const char *name, size_t length);
 /* Whether its values can be better with the peers of a row. */
 bool mt_column_needs_peers(const struct mt_column *column);
 

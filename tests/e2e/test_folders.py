@@ -171,6 +171,11 @@ class OtherFiles(FolderCase):
         commands += [("decode", "--records", records, "--format", "text")
                      for records in ("request", "object")]
         commands += [("decode", "--records", "event"), ("blame",), ("top",), ("verify",)]
+        commands += [("decode", "--records", records, "--columns", columns, "--format", form)
+                     for form in ("csv", "jsonl")
+                     for records, columns in (("cqe", "raw"), ("cqe", "status,vendor_syndrome,qpn"),
+                                              ("wqe", "sges,host,all"), ("request", "latency_ns"))]
+        commands += [("decode", "--records", "object", "--columns", "fields,kind")]
         for number, (name, *more) in enumerate(commands):
             with open(self.folder / f"saved-{number}", "w", encoding="ascii") as saved:
                 self.mt(name, trace, *more, stdout=saved, stderr=subprocess.STDOUT, status=None)
@@ -179,6 +184,15 @@ class OtherFiles(FolderCase):
         self.assertEqual(done.stderr.count("an output of mlx5trace"), 1 + len(commands))
         self.mt("verify", "run")
         self.mt("report", "run", "-o", "run/report.html", "--force", status=None)
+
+    def test_a_log_whose_headings_are_names_of_our_columns_is_still_read(self) -> None:
+        message = "mlx5_0/1: QP 4660 error: transport retry counter exceeded (0x15 0x0 0x81)"
+        self.folder.mkdir(exist_ok=True)
+        for text in (f"host,line\nnode1,{message}\n", f"status\n{message}\n",
+                     f'{{"host":"node1","event":"{message}"}}\n'):
+            with self.subTest(text):
+                self.write("run/export", text)
+                self.assertIn("0x1234", self.mt("explain", "run", status=None).stdout)
 
     def test_an_archive_is_refused_with_the_command_that_unpacks_it(self) -> None:
         trace = self.record_rank(0, "write", 3, "error", MLX5_DEBUG_FILE="run/mlx5.log")
