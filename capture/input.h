@@ -57,6 +57,20 @@ const char *mt_inputs_path(const struct mt_inputs *inputs, size_t nth);
 bool mt_inputs_include(const struct mt_inputs *inputs, const char *path);
 void mt_inputs_free(struct mt_inputs *inputs);
 
+/* Before the first reading: takes the summaries out of the files, which may leave none. */
+int mt_inputs_set_summaries_aside(struct mt_inputs *inputs, struct mt_error *err);
+size_t mt_inputs_summary_count(const struct mt_inputs *inputs);
+/* Returns its name, which is its path unless *fd, a copy of a pipe, is other than -1. */
+const char *mt_inputs_summary(const struct mt_inputs *inputs, size_t nth, int *fd);
+/* After that: whether some input can be read only once. */
+bool mt_inputs_have_pipe(const struct mt_inputs *inputs);
+/* Whether the first file was in a directory, so that nobody named it. */
+bool mt_inputs_are_listed(const struct mt_inputs *inputs);
+/* Forgets all files but the summaries. No source may be open. */
+void mt_inputs_leave_out_all(struct mt_inputs *inputs);
+/* Those of all that has been read. */
+const struct mt_origins *mt_inputs_origins(const struct mt_inputs *inputs);
+
 /* One stream of any kind. The caller keeps the stream, and closes it after the source. */
 int mt_input_open(struct mt_stream *stream, const struct mt_source_context *context,
 		  struct mt_source **source, struct mt_error *err);

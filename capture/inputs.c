@@ -27,8 +27,8 @@ static int stat_input(const char *path, struct stat *info)
 	return is_standard_input(path) ? fstat(STDIN_FILENO, info) : stat(path, info);
 }
 
-static int spool(struct mt_input_file *file, const struct mt_input_options *options,
-		 struct mt_error *err)
+int mt_inputs_spool(struct mt_input_file *file, const struct mt_input_options *options,
+		    struct mt_error *err)
 {
 	struct mt_rawfile pipe = { .name = file->path, .fd = -1 };
 	uint8_t buffer[65536];
@@ -146,7 +146,7 @@ static int add_path(struct mt_inputs *inputs, const char *path, struct mt_error 
 		ret = add_file(inputs, path, &info, inputs->options.is_listed, err);
 		if (!ret && inputs->options.reopen &&
 		    (is_standard_input(path) || !S_ISREG(info.st_mode)))
-			ret = spool(&inputs->files.items[before], &inputs->options, err);
+			ret = mt_inputs_spool(&inputs->files.items[before], &inputs->options, err);
 		return ret;
 	}
 	ret = add_directory(inputs, path, 0, err);
@@ -208,15 +208,28 @@ int mt_inputs_new(const char *const *paths, size_t count, const struct mt_input_
 	return 0;
 }
 
+static void close_files(struct mt_input_file *files, size_t count)
+{
+	for (size_t i = 0; i < count; i++) {
+		if (files[i].spool_fd >= 0)
+			close(files[i].spool_fd);
+		free(files[i].path);
+	}
+}
+
+void mt_inputs_leave_out_all(struct mt_inputs *inputs)
+{
+	close_files(inputs->files.items, inputs->files.count);
+	inputs->files.count = 0;
+}
+
 void mt_inputs_free(struct mt_inputs *inputs)
 {
 	if (!inputs)
 		return;
-	for (size_t i = 0; i < inputs->files.count; i++) {
-		if (inputs->files.items[i].spool_fd >= 0)
-			close(inputs->files.items[i].spool_fd);
-		free(inputs->files.items[i].path);
-	}
+	mt_inputs_leave_out_all(inputs);
+	close_files(inputs->summaries.items, inputs->summaries.count);
+	free(inputs->summaries.items);
 	free(inputs->files.items);
 	mt_origins_free(&inputs->origins);
 	free(inputs);
@@ -281,8 +294,10 @@ bool mt_inputs_include(const struct mt_inputs *inputs, const char *path)
 	const bool exists = strcmp(path, "-") ? !stat(path, &output) :
 						!fstat(STDOUT_FILENO, &output) && output.st_size;
 
-	for (size_t i = 0; i < inputs->files.count; i++) {
-		const char *name = inputs->files.items[i].path;
+	for (size_t i = 0; i < inputs->files.count + inputs->summaries.count; i++) {
+		const char *name = i < inputs->files.count ?
+					   inputs->files.items[i].path :
+					   inputs->summaries.items[i - inputs->files.count].path;
 
 		if (!exists && !is_standard_input(name) && !strcmp(name, path))
 			return true;

@@ -26,6 +26,8 @@ struct mt_inputs {
 	struct mt_input_options options;
 	struct mt_origins origins;
 	MT_VEC(struct mt_input_file) files;
+	MT_VEC(struct mt_input_file) summaries; /* that were taken out of files */
+	bool has_pipe;
 	uint32_t readings;
 	uint64_t losses_told;
 	bool ranks_apart; /* see mt_inputs_allow_ranks_apart() */
@@ -33,6 +35,9 @@ struct mt_inputs {
 };
 
 const char *mt_inputs_name(const struct mt_inputs *inputs, uint32_t file);
+/* Copies a pipe into a scratch file. */
+int mt_inputs_spool(struct mt_input_file *file, const struct mt_input_options *options,
+		    struct mt_error *err);
 /* A new stream of one file. */
 int mt_inputs_stream(const struct mt_inputs *inputs, uint32_t file,
 		     const volatile sig_atomic_t *follow_until, struct mt_stream **stream,

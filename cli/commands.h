@@ -26,6 +26,7 @@
 	/* replay */ \
 	X(replay) \
 	/* files */ \
+	X(summarize) \
 	X(edit) \
 	X(verify) \
 	/* machine */ \

@@ -5,6 +5,7 @@
 
 #include "base/units.h"
 #include "cli/progress.h"
+#include "cli/summaries.h"
 #include "output/table/table.h"
 #include "trace/schema.h"
 
@@ -260,19 +261,38 @@ struct mt_input_options cli_input_options(void)
 	};
 }
 
+static int new_inputs(char *const *paths, int count, bool reopen, bool needs_entries,
+		      struct mt_inputs **result, struct mt_error *err)
+{
+	struct mt_input_options options = cli_input_options();
+	struct mt_inputs *inputs = NULL;
+	int ret;
+
+	options.reopen = reopen;
+	ret = mt_inputs_new((const char *const *)paths, (size_t)count, &options, &inputs, err);
+	if (!ret)
+		ret = mt_inputs_set_summaries_aside(inputs, err);
+	if (!ret && needs_entries)
+		ret = cli_refuse_summaries(inputs, &filter, err);
+	if (!ret && reopen)
+		cli_progress_plan(2 * mt_inputs_bytes(inputs));
+	if (ret)
+		mt_inputs_free(inputs);
+	else
+		*result = inputs;
+	return ret;
+}
+
 int cli_inputs_new(char *const *paths, int count, bool reopen, struct mt_inputs **inputs,
 		   struct mt_error *err)
 {
-	struct mt_input_options options = cli_input_options();
+	return new_inputs(paths, count, reopen, true, inputs, err);
+}
 
-	options.reopen = reopen;
-
-	const int ret =
-		mt_inputs_new((const char *const *)paths, (size_t)count, &options, inputs, err);
-
-	if (!ret && reopen)
-		cli_progress_plan(2 * mt_inputs_bytes(*inputs));
-	return ret;
+int cli_inputs_with_summaries(char *const *paths, int count, struct mt_inputs **inputs,
+			      struct mt_error *err)
+{
+	return new_inputs(paths, count, false, false, inputs, err);
 }
 
 int cli_read(struct mt_inputs *inputs, struct mt_pass *pass, struct mt_error *err)
@@ -297,23 +317,14 @@ int cli_analyze(struct mt_inputs *inputs, const struct mt_analysis_ops *ops, voi
 	return ret;
 }
 
-int cli_analyze_apart(struct mt_inputs *inputs, const struct mt_analysis_ops *ops, void *arg,
-		      struct mt_pass **pass, struct mt_analysis **analysis, struct mt_error *err)
-{
-	mt_inputs_allow_ranks_apart(inputs);
-
-	const int ret = cli_analyze(inputs, ops, arg, pass, analysis, err);
-
-	if (ret != -ERESTART)
-		return ret;
-	mt_pass_free(*pass);
-	*pass = NULL;
-	return cli_analyze(inputs, ops, arg, pass, analysis, err);
-}
-
 int cli_check_input(const struct mt_inputs *inputs, const struct mt_join_notes *notes,
 		    struct mt_error *err)
 {
+	const int passed_over = cli_tell_of_summaries(inputs, &filter, err);
+
+	if (passed_over < 0)
+		return passed_over;
+	damage.skipped_files += (uint64_t)passed_over;
 	if (!notes->entries && !notes->objects && !follow && !notes->still_written)
 		return mt_fail(err, ENODATA, "%s holds no whole record",
 			       mt_inputs_count(inputs) == 1 ? mt_inputs_path(inputs, 0) :

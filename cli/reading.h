@@ -33,6 +33,9 @@ struct mt_input_options cli_input_options(void);
 /* Notes and losses are printed as they are read. Free the result with mt_inputs_free(). */
 int cli_inputs_new(char *const *paths, int count, bool reopen, struct mt_inputs **inputs,
 		   struct mt_error *err);
+/* That refuses inputs that are all summaries. This is for the commands that read those. */
+int cli_inputs_with_summaries(char *const *paths, int count, struct mt_inputs **inputs,
+			      struct mt_error *err);
 /* Reads the inputs into a pass. Fails if they hold nothing, or not what the filter needs. */
 int cli_read(struct mt_inputs *inputs, struct mt_pass *pass, struct mt_error *err);
 /*
@@ -41,9 +44,6 @@ int cli_read(struct mt_inputs *inputs, struct mt_pass *pass, struct mt_error *er
  */
 int cli_analyze(struct mt_inputs *inputs, const struct mt_analysis_ops *ops, void *arg,
 		struct mt_pass **pass, struct mt_analysis **analysis, struct mt_error *err);
-/* The same for an analysis that does not compare ranks; see mt_inputs_allow_ranks_apart(). */
-int cli_analyze_apart(struct mt_inputs *inputs, const struct mt_analysis_ops *ops, void *arg,
-		      struct mt_pass **pass, struct mt_analysis **analysis, struct mt_error *err);
 /* The checks of cli_read(), and those of them that are about the filter. */
 int cli_check_input(const struct mt_inputs *inputs, const struct mt_join_notes *notes,
 		    struct mt_error *err);

@@ -238,7 +238,7 @@ static int make_plan(struct mt_inputs *inputs, struct mt_plan *plan, struct mt_e
 	const int ret = plan_for_devices(inputs, plan, err);
 	/* These say better why nothing was selected. */
 	const int checked = (!ret || ret == -ENODATA) && plan->notes.entries ?
-				    cli_check_selection(&plan->notes, err) :
+				    cli_check_input(inputs, &plan->notes, err) :
 				    0;
 
 	report.plan = plan;

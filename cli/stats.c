@@ -1,7 +1,7 @@
 #include "analyze/stats/analysis.h"
+#include "cli/analyses.h"
 #include "cli/commands.h"
 #include "cli/output.h"
-#include "cli/reading.h"
 #include "output/stats/print.h"
 
 static bool all;
@@ -17,19 +17,17 @@ static const struct cli_option options[] = {
 static int run(int count, char **operands)
 {
 	struct mt_inputs *inputs = NULL;
-	struct mt_pass *pass = NULL;
-	struct mt_analysis *stats;
+	struct cli_analyses analyses = { .with_stats = true, .in_full = all || cli_output.json };
 	struct mt_error err;
-	int ret = cli_inputs_new(operands, count, false, &inputs, &err);
+	int ret = cli_inputs_with_summaries(operands, count, &inputs, &err);
 
-	cli_time_receives_by_completion();
 	if (!ret)
-		ret = cli_analyze_apart(inputs, &mt_stats_analysis, &(struct mt_stats_options){ .brief = !all && !cli_output.json }, &pass, &stats, &err);
+		ret = cli_analyses_run(&analyses, inputs, &err);
 	if (!ret && cli_output.json)
-		mt_print_summary_json(cli_stdout(), mt_stats_result(stats));
+		mt_print_summary_json(cli_stdout(), mt_stats_result(analyses.run.stats));
 	else if (!ret)
-		mt_print_summary(cli_stdout(), mt_stats_result(stats), all);
-	mt_pass_free(pass);
+		mt_print_summary(cli_stdout(), mt_stats_result(analyses.run.stats), all);
+	cli_analyses_free(&analyses);
 	mt_inputs_free(inputs);
 	return ret ? cli_report(&err) : cli_reading_status(CLI_DONE);
 }
@@ -39,7 +37,7 @@ const struct cli_command cli_stats_command = {
 	.operands = "INPUT...",
 	.summary = "counts, bandwidth, queue depth and latency, by rank, QP, opcode and size",
 	.description =
-		"Sums up traces, logs or packet captures. Latency is split into post to NIC completion "
+		"Sums up traces, summaries, logs or packet captures. Latency is split into post to NIC completion "
 		"and NIC completion to poll where the clocks allow. An unsignaled request has no latency "
 		"of its own, and a text log has no post times.\n\n"
 		"A job has a table by rank, with the ranks that stand out first. Busy Gb/s leaves out the "

@@ -203,6 +203,14 @@ bool mt_filter_origin(const struct mt_filter *filter, const struct mt_origin *or
 	       (!mt_filter_names_origins(filter) || mt_filter_names(filter, origin));
 }
 
+bool mt_filter_figures(const struct mt_filter *filter, const struct mt_origin *origin)
+{
+	if (!filter || origin->device[0])
+		return !filter || mt_filter_origin(filter, origin);
+	return selects_run(filter, origin) && names_process(filter, origin) &&
+	       (origin->method != MT_BY_LOG || !filter->nics.count);
+}
+
 static bool selects_object(const struct mt_filter *filter, const struct mt_record *record)
 {
 	const struct mt_origin *origin = record->origin;

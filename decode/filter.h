@@ -48,6 +48,9 @@ bool mt_filter_names_origins(const struct mt_filter *filter);
 bool mt_filter_names(const struct mt_filter *filter, const struct mt_origin *origin);
 /* The same, and by its run. */
 bool mt_filter_origin(const struct mt_filter *filter, const struct mt_origin *origin);
+/* The same, but what is about a process as a whole goes with any of its NICs. filter may be NULL.
+ */
+bool mt_filter_figures(const struct mt_filter *filter, const struct mt_origin *origin);
 /* Whether a request can be judged only once it has retired. */
 bool mt_filter_needs_outcome(const struct mt_filter *filter);
 /* Objects are selected by their origin alone. A loss passes unless it is known to be another's. */

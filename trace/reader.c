@@ -307,6 +307,11 @@ static int read_block(struct reader *reader, struct mt_error *err)
 	/* Search the body too: if bytes were dropped from it, the next block starts inside. */
 	if (header.body_crc != mt_crc32c(stored, header.stored_bytes))
 		return skip_damage(reader, "a block fails its checksum");
+	if (header.type == MT_BLOCK_SUMMARY_HEADING || header.type == MT_BLOCK_SUMMARY_BODY)
+		return mt_fail(
+			err, EMEDIUMTYPE,
+			"%s holds a summary, which has no entries; only stats, diff, report and blame read one, and only if it is whole and in a file of its own",
+			mt_stream_name(reader->stream));
 	if (reader->damaged || header.records_before != reader->records_before)
 		return report_gap(reader, header.records_before, err);
 	ret = header.type == MT_BLOCK_RECORDS ? load_records(reader, &header, stored, err) : 0;

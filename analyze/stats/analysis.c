@@ -228,30 +228,33 @@ static void take_tail(const struct stats *stats, struct queue_state *state,
 	sample->tail_ns = state->tail_ns;
 }
 
+struct rank_state *mt_stats_rank(struct stats *stats, const struct mt_origin *origin)
+{
+	struct rank_state *rank = mt_map_get(&stats->ranks, origin->index, 0);
+	struct mt_rank_row *row = NULL;
+
+	if (rank)
+		return rank;
+	if (!stats->summary->ranks.cut &&
+	    (!mt_sample_batch_flush(&stats->batch) || !mt_ranks_find(stats->summary, origin, &row)))
+		return NULL;
+	if (!row)
+		return &stats->no_rank;
+	rank = calloc(1, sizeof(*rank));
+	if (!rank || !mt_map_put(&stats->ranks, origin->index, 0, rank)) {
+		free(rank);
+		return NULL;
+	}
+	rank->row = row;
+	rank->unconnected.from = origin;
+	return rank;
+}
+
 static bool find_rank(struct stats *stats, struct queue_state *state,
 		      const struct mt_origin *origin)
 {
-	struct mt_rank_row *row;
-
-	state->rank = mt_map_get(&stats->ranks, origin->index, 0);
-	if (state->rank)
-		return true;
-	state->rank = &stats->no_rank;
-	if (stats->summary->ranks.cut)
-		return true;
-	if (!mt_sample_batch_flush(&stats->batch) || !mt_ranks_find(stats->summary, origin, &row))
-		return false;
-	if (!row)
-		return true;
-	state->rank = calloc(1, sizeof(*state->rank));
-	if (state->rank && mt_map_put(&stats->ranks, origin->index, 0, state->rank)) {
-		state->rank->row = row;
-		state->rank->unconnected.from = origin;
-		return true;
-	}
-	free(state->rank);
-	state->rank = NULL;
-	return false;
+	state->rank = mt_stats_rank(stats, origin);
+	return state->rank;
 }
 
 static bool take_send(struct stats *stats, struct queue_state *state,

@@ -11,13 +11,6 @@
 #define TRAFFIC_CLASS "qp_traffic_class"
 #define PKEY "qp_pkey"
 
-/* One counter of one port, over all the processes that read it. */
-struct reading {
-	uint64_t before, after;
-	size_t counter; /* its place among the names */
-	bool has_before, has_after;
-};
-
 static bool add_value(struct mt_fact *fact, const char *value)
 {
 	uint32_t at = 0;
@@ -197,7 +190,7 @@ static bool add_process(struct mt_environment *environment, const struct mt_reco
 
 /* Leaves *reading NULL past the limits. */
 static bool find_reading(struct mt_environment *environment, uint64_t port, const char *name,
-			 struct reading **reading)
+			 struct mt_counter_reading **reading)
 {
 	const uint64_t key = mt_hash(name, strlen(name), 0);
 	size_t at = 0;
@@ -227,9 +220,9 @@ static bool find_reading(struct mt_environment *environment, uint64_t port, cons
 }
 
 static bool merge_reading(struct mt_environment *environment, uint64_t port, const char *name,
-			  const struct reading *from)
+			  const struct mt_counter_reading *from)
 {
-	struct reading *reading;
+	struct mt_counter_reading *reading;
 
 	if (!find_reading(environment, port, name, &reading))
 		return false;
@@ -250,8 +243,8 @@ static bool add_reading(struct mt_environment *environment, const struct mt_reco
 {
 	const struct mt_origin *origin = record->origin;
 	const uint64_t host = mt_hash(origin->host, strlen(origin->host), record->number);
-	struct reading reading = { .has_before = info->topic == MT_INFO_COUNTER_BEFORE,
-				   .has_after = info->topic == MT_INFO_COUNTER_AFTER };
+	struct mt_counter_reading reading = { .has_before = info->topic == MT_INFO_COUNTER_BEFORE,
+					      .has_after = info->topic == MT_INFO_COUNTER_AFTER };
 
 	return !mt_parse_u64(info->value, reading.has_before ? &reading.before : &reading.after) ||
 	       merge_reading(environment, mt_hash(origin->device, strlen(origin->device), host),
@@ -314,7 +307,7 @@ bool mt_environment_merge(struct mt_environment *into, const struct mt_environme
 	}
 	for (size_t i = 0; ok && i < from->readings.capacity; i++) {
 		const struct mt_map_slot *slot = &from->readings.slots[i];
-		const struct reading *reading = slot->value;
+		const struct mt_counter_reading *reading = slot->value;
 
 		ok = !reading || merge_reading(into, slot->a,
 					       from->names.items[reading->counter].name, reading);
@@ -349,7 +342,7 @@ static int by_name(const void *a, const void *b)
 static bool sum_readings(struct mt_environment *environment)
 {
 	bool whole[MT_COUNTERS_MAX] = { false };
-	const struct reading *reading;
+	const struct mt_counter_reading *reading;
 	size_t cursor = 0, kept = 0;
 
 	if (!mt_vec_reserve(&environment->counters, environment->names.count))

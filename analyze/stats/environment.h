@@ -23,13 +23,20 @@ struct mt_counter {
 	uint64_t increase; /* over all ports, each once however many processes read it */
 };
 
+/* One counter of one port, over all the processes that read it. */
+struct mt_counter_reading {
+	uint64_t before, after;
+	size_t counter; /* its place among the names */
+	bool has_before, has_after;
+};
+
 /* All zero is empty. Once finished, both lists are sorted by name. */
 struct mt_environment {
 	MT_VEC(struct mt_fact) facts;
 	MT_VEC(struct mt_counter) counters;
 	MT_VEC(struct mt_counter)
 	names; /* of all counters that were read, in order of appearance */
-	struct mt_map readings;
+	struct mt_map readings; /* by a hash of the port, and one of the name */
 	uint64_t last_path; /* that a request named, so that the next like it costs nothing */
 };
 

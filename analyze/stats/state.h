@@ -49,4 +49,7 @@ struct stats {
 	bool own_wr_ids[MT_ORIGINS_MAX]; /* by origin: it posted one that is not a replay's */
 };
 
+/* It is made at the first call. NULL when out of memory. */
+struct rank_state *mt_stats_rank(struct stats *stats, const struct mt_origin *origin);
+
 #endif

@@ -26,9 +26,7 @@ int mt_summary_add_errors(struct mt_summary *summary, const struct mt_error_tall
 
 	for (size_t i = 0; i < summary->errors.count; i++) {
 		tally = &summary->errors.items[i];
-		if (tally->status == like->status &&
-		    tally->vendor_syndrome == like->vendor_syndrome &&
-		    tally->has_vendor_syndrome == like->has_vendor_syndrome) {
+		if (mt_errors_are_alike(tally, like)) {
 			tally->count += like->count;
 			return 0;
 		}

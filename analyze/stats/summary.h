@@ -23,6 +23,13 @@ struct mt_error_tally {
 	int64_t at_ns;
 };
 
+static inline bool mt_errors_are_alike(const struct mt_error_tally *a,
+				       const struct mt_error_tally *b)
+{
+	return a->status == b->status && a->vendor_syndrome == b->vendor_syndrome &&
+	       a->has_vendor_syndrome == b->has_vendor_syndrome;
+}
+
 struct mt_loss_tally {
 	uint64_t records, entries; /* entries, as far as they were counted */
 	char text[496]; /* the first one's; input text */
@@ -65,6 +72,7 @@ struct mt_summary {
 	struct mt_ranks ranks;
 	uint64_t qp_count[MT_DIRECTION_COUNT]; /* with those that have no row */
 	bool qps_cut, groups_cut; /* a limit above was met */
+	double percentile_error; /* a fraction; more than 1/256 only from a stored summary */
 	double qp_percentile_error; /* a fraction: histograms of QPs get coarser to save memory */
 
 	uint64_t unused_receives; /* posted, and then flushed or never completed */

@@ -276,6 +276,31 @@ bool mt_tables_add(struct mt_tables *tables, const struct mt_sample *samples, si
 	return true;
 }
 
+bool mt_tables_add_row(struct mt_tables *tables, const struct mt_queue *queue,
+		       const struct mt_stats_row *from, struct mt_rank_row *rank)
+{
+	const struct key key = { queue, from->direction, from->op, from->size_class };
+	struct mt_summary *summary = tables->summary;
+	struct mt_stats_row *row = NULL;
+
+	if (!queue) {
+		row = size_row(tables, key.direction, key.op, key.size_class);
+		return row && mt_row_merge(row, from);
+	}
+	if (from->op == MT_OP_COUNT && !summary->groups_cut && !summary->brief &&
+	    !give_up_groups(tables))
+		return false;
+	if (!find_narrow_row(tables, &key, &row))
+		return false;
+	if (!row)
+		return !rank || mt_row_merge(mt_rank_direction(rank, from->direction), from);
+	tables->bucket_count -= buckets_of(row);
+	if (!mt_row_merge(row, from))
+		return false;
+	tables->bucket_count += buckets_of(row);
+	return keep_to_budget(tables);
+}
+
 static int by_place(const void *a, const void *b)
 {
 	const struct mt_stats_row *left = *(struct mt_stats_row *const *)a,
@@ -330,6 +355,15 @@ static bool sum_sizes(struct mt_summary *summary)
 	return true;
 }
 
+/* Rows from a stored summary may be coarser than the tables' own. */
+static double percentile_error(const struct mt_stats_rows *rows, uint32_t coarse)
+{
+	for (size_t i = 0; i < rows->count; i++)
+		for (size_t j = 0; j < MT_INTERVAL_COUNT; j++)
+			coarse = MT_MAX(coarse, rows->items[i]->intervals[j].coarse);
+	return (double)(1U << coarse) / 256;
+}
+
 static bool sort_and_sum(const struct mt_tables *tables)
 {
 	struct mt_summary *summary = tables->summary;
@@ -337,7 +371,8 @@ static bool sort_and_sum(const struct mt_tables *tables)
 	tidy(&summary->sizes);
 	tidy(&summary->qps);
 	tidy(&summary->groups);
-	summary->qp_percentile_error = (double)(1U << tables->coarse) / 256;
+	summary->percentile_error = percentile_error(&summary->sizes, 0);
+	summary->qp_percentile_error = percentile_error(&summary->qps, tables->coarse);
 	return sum_sizes(summary);
 }
 

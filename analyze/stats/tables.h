@@ -17,6 +17,9 @@ struct mt_tables {
 bool mt_tables_add(struct mt_tables *tables, const struct mt_sample *samples, size_t count);
 /* Before the summary is read while samples may still follow. */
 bool mt_tables_sum_sizes(struct mt_tables *tables);
+/* The row of a size, or with queue that of a group or of a whole QP, from a stored summary. */
+bool mt_tables_add_row(struct mt_tables *tables, const struct mt_queue *queue,
+		       const struct mt_stats_row *from, struct mt_rank_row *rank);
 /* Fills the wider rows from the narrower, and sorts. */
 bool mt_tables_finish(struct mt_tables *tables);
 void mt_tables_free(struct mt_tables *tables);
