@@ -127,25 +127,28 @@ static void note_missing_peers(struct mt_job *job)
 static void note_holes(struct mt_job *job)
 {
 	const struct mt_rank_figures *most = NULL;
+	int64_t most_ns = 0;
 	uint32_t count = 0;
 
 	for (uint32_t i = 0; i < job->rank_count; i++) {
 		const struct mt_rank_figures *rank = job->ranks[i].figures;
+		const int64_t hole_ns = mt_hole_ns(&rank->activity, job->last_ns);
 
-		count += rank->activity.hole_ns > 0;
-		if (rank->activity.hole_ns > (most ? most->activity.hole_ns : 0))
+		count += hole_ns > 0;
+		if (hole_ns > most_ns) {
 			most = rank;
+			most_ns = hole_ns;
+		}
 	}
 	if (!most)
 		return;
-	job->doubtful |=
-		(double)most->activity.hole_ns > (double)job->result->duration_ns * HOLE_SHARE_MAX;
+	job->doubtful |= (double)most_ns > (double)job->result->duration_ns * HOLE_SHARE_MAX;
 	mt_text_list_add(
 		&job->result->notes,
 		"Entries are missing from the trace%s of %s rank%s, and what happened then is "
 		"not judged. That of %s lacks the most, %s.",
 		mt_plural(count), mt_show_count(count).text, mt_plural(count),
-		mt_rank_name(most->origin).text, mt_show_ns((double)most->activity.hole_ns).text);
+		mt_rank_name(most->origin).text, mt_show_ns((double)most_ns).text);
 }
 
 static void note_limits(struct mt_job *job)

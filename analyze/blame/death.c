@@ -22,49 +22,57 @@ static bool was_told_to_end(const struct mt_process *process)
 	       (process->code == SIGTERM || process->code == SIGINT || process->code == SIGHUP);
 }
 
-/* Whether a rank that exited with status 0 was still needed. */
-static bool left_early(const struct mt_ends *ending, uint32_t rank)
+/* Whether another rank failed because it could not reach this one. */
+static bool was_missed(const struct mt_ends *ending, uint32_t rank)
 {
-	const int64_t end_ns = mt_end_process(ending, rank)->end_ns;
-	bool all_stopped = mt_end_origin(ending, rank)->rank != MT_NO_RANK && ending->stuck;
-
 	for (uint32_t i = 0; i < ending->job->rank_count; i++) {
 		const struct mt_activity *activity = mt_end_activity(ending, i);
-		const struct mt_process *process = mt_end_process(ending, i);
 		const struct mt_queue *lost = mt_recorded_peer(activity->failed_connection);
-		const struct mt_rank_end *end = &ending->ends[i];
 
-		if (i == rank)
-			continue;
-		if (!end->finished && lost_its_peer(activity) && lost &&
+		if (i != rank && !ending->ends[i].finished && lost_its_peer(activity) && lost &&
 		    lost->process == mt_end_process(ending, rank))
 			return true;
-		/* A launcher may end some of them before they count as stuck. */
-		all_stopped &=
-			end->stuck || (!end->finished && activity->last_ns < end_ns + TOGETHER_NS &&
-				       (process->ended || process->cut_ns != MT_NO_TIME));
 	}
-	return all_stopped;
+	return false;
+}
+
+/* Whether all the others stopped when it exited with status 0. */
+static bool stopped_the_job(const struct mt_ends *ending, uint32_t rank)
+{
+	const int64_t end_ns = mt_end_process(ending, rank)->end_ns;
+	bool stopped = mt_end_origin(ending, rank)->rank != MT_NO_RANK && ending->stuck;
+
+	for (uint32_t i = 0; stopped && i < ending->job->rank_count; i++) {
+		const struct mt_process *process = mt_end_process(ending, i);
+		const struct mt_rank_end *end = &ending->ends[i];
+
+		/* A launcher may end some of them before they count as stuck. */
+		stopped = i == rank || end->stuck ||
+			  (!end->finished &&
+			   mt_end_activity(ending, i)->last_ns < end_ns + TOGETHER_NS &&
+			   (process->ended || process->cut_ns != MT_NO_TIME));
+	}
+	return stopped;
 }
 
 /* When it ended, if it may have ended the job by that; or MT_NO_TIME. */
-static int64_t death_ns(const struct mt_ends *ending, uint32_t rank, bool troubled)
+static int64_t death_ns(const struct mt_ends *ending, uint32_t rank, bool by_trace_alone)
 {
 	const struct mt_activity *activity = mt_end_activity(ending, rank);
 	const struct mt_process *process = mt_end_process(ending, rank);
 	const struct mt_rank_end *end = &ending->ends[rank];
 
-	if (lost_its_peer(activity) || end->stuck)
+	if (lost_its_peer(activity) || end->stuck || !(process->ended || end->vanished))
 		return MT_NO_TIME;
-	if (end->finished)
-		return process->ended && troubled && left_early(ending, rank) ? process->end_ns :
-										MT_NO_TIME;
-	if (process->ended)
+	if (process->ended && !end->finished)
 		return mt_time_shift(process->end_ns,
 				     was_told_to_end(process) ? MT_END_SKEW_NS : 0);
-	/* Its recorder went with it, as when a host fails. */
-	return activity->noted_until_ns != MT_NO_TIME &&
-			       ending->now_ns - activity->seen_until_ns > 2 * ending->hang_ns ?
+	if (ending->has_failures && was_missed(ending, rank))
+		return process->ended ? process->end_ns : activity->seen_until_ns;
+	if (process->ended)
+		return stopped_the_job(ending, rank) ? process->end_ns : MT_NO_TIME;
+	/* If the job went on without it, only its recording had stopped. */
+	return by_trace_alone && ending->job->last_ns < activity->seen_until_ns + TOGETHER_NS ?
 		       activity->seen_until_ns :
 		       MT_NO_TIME;
 }
@@ -105,18 +113,15 @@ static bool had_closed(const struct mt_activity *activity, int64_t at_ns)
 	       !activity->failed_status && !activity->flushed;
 }
 
-bool mt_judge_death(struct mt_ends *ending)
+bool mt_judge_death(struct mt_ends *ending, bool by_trace_alone)
 {
 	uint32_t first = MT_NO_MEMBER, count;
 	int64_t first_ns = INT64_MAX, last_ns = MT_NO_TIME;
 	struct mt_blame_finding *finding;
 	const struct mt_process *process;
-	bool troubled = ending->stuck;
 
-	for (uint32_t i = 0; i < ending->job->rank_count; i++)
-		troubled |= lost_its_peer(mt_end_activity(ending, i));
 	for (uint32_t i = 0; i < ending->job->rank_count; i++) {
-		const int64_t at_ns = death_ns(ending, i, troubled);
+		const int64_t at_ns = death_ns(ending, i, by_trace_alone);
 
 		if (at_ns != MT_NO_TIME && at_ns < first_ns) {
 			first = i;
@@ -150,6 +155,10 @@ bool mt_judge_death(struct mt_ends *ending)
 			&finding->details,
 			"A request of its own had failed with %s: 'mlx5trace explain' has that.",
 			mt_status_name(mt_end_activity(ending, first)->failed_status));
+	if (by_trace_alone)
+		mt_text_list_add(
+			&finding->details,
+			"Its host may have failed; but a trace that was copied in part looks the same.");
 	mt_say_chain(ending, count, finding);
 	return true;
 }

@@ -78,13 +78,18 @@ static void find_stuck(struct mt_ends *ending, double *longest_ns)
 	ending->hang_ns = waits ? polled_ns : too_long_ns(ending, false, longest_ns);
 	all_count = gave_up(ending);
 	for (uint32_t i = 0; i < ending->job->rank_count; i++) {
+		const struct mt_activity *activity = mt_end_activity(ending, i);
 		struct mt_rank_end *end = &ending->ends[i];
 
 		end->stuck = end->silent_ns >= ending->hang_ns && (all_count || !end->finished);
+		end->vanished = !end->stuck && !end->finished &&
+				!mt_end_process(ending, i)->ended &&
+				activity->noted_until_ns != MT_NO_TIME &&
+				ending->now_ns - activity->seen_until_ns > 2 * ending->hang_ns;
+		ending->has_failures |= activity->failed_status;
 		ending->stuck += end->stuck;
 		ending->polling += end->stuck && end->polling;
-		ending->channels_unused |=
-			end->stuck && end->polling && mt_end_activity(ending, i)->has_channel;
+		ending->channels_unused |= end->stuck && end->polling && activity->has_channel;
 	}
 	ending->resuming = ending->polling && !waits;
 }

@@ -13,6 +13,7 @@ struct mt_rank_end {
 	int64_t silent_ns; /* by then */
 	int64_t polled_ns; /* for how long it had been polling in vain by then; 0 if it was not */
 	bool finished; /* it ended well, or closed its QPs and runs on */
+	bool vanished; /* its trace stops long before the others, and does not say why */
 	bool stuck, polling, suspect;
 	uint32_t awaits; /* the rank before it in the chain, or MT_NO_MEMBER */
 };
@@ -24,6 +25,7 @@ struct mt_ends {
 	int64_t hang_ns; /* the silence after which a rank is stuck */
 	int64_t now_ns;
 	uint32_t stuck, polling; /* ranks; the second are among the first */
+	bool has_failures; /* of any rank's requests */
 	bool resuming; /* those that poll have only begun to, as after a long computation */
 	bool channels_unused; /* a rank polls although it has a completion channel, as UCX's do */
 };
@@ -51,8 +53,8 @@ void mt_ends_free(struct mt_ends *ending);
 uint32_t mt_follow_chain(struct mt_ends *ending, uint32_t culprit, bool only_stuck);
 void mt_say_chain(const struct mt_ends *ending, uint32_t count, struct mt_blame_finding *finding);
 
-/* death.c. True if it added a finding. */
-bool mt_judge_death(struct mt_ends *ending);
+/* death.c. True if it added a finding. by_trace_alone takes the end of a trace for a death. */
+bool mt_judge_death(struct mt_ends *ending, bool by_trace_alone);
 /* behind.c. The suspect that has got less far than ranks that do the same, or MT_NO_MEMBER. */
 uint32_t mt_furthest_behind(const struct mt_ends *ending);
 

@@ -1,5 +1,7 @@
 #include "analyze/blame/excess.h"
 
+#include <math.h>
+
 /* A rank is measured against this many of its busiest like. */
 #define REFERENCES_MAX 8
 /* Several ranks may have the fault: in a large job this part of them, and from this many on, two.
@@ -174,6 +176,22 @@ static void limit_cost(struct mt_excess *excess)
 	excess->cost_ns = MT_MIN(excess->cost_ns, (double)time->awaited_ns * 2);
 }
 
+/* The end of a pipeline does the same work as the others, in fewer and longer stretches. */
+static bool is_regrouped(const struct mt_excess *excess)
+{
+	const double least_ns = excess->lengths.typical_ns / 8;
+	const double own_ns =
+		mt_lengths_between(&excess->rank->figures->stretches[MT_ALL_STRETCHES], least_ns,
+				   INFINITY)
+			.sum_ns;
+	const double their_ns =
+		mt_lengths_between(&excess->reference->figures->stretches[MT_ALL_STRETCHES],
+				   least_ns, INFINITY)
+			.sum_ns;
+
+	return own_ns - their_ns * weight_of(excess->rank, excess->reference) < excess->cost_ns / 4;
+}
+
 static bool find_excess(struct mt_excess *excess, const struct references *like,
 			const struct references *others)
 {
@@ -194,7 +212,7 @@ static bool find_excess(struct mt_excess *excess, const struct references *like,
 	choose(excess, kinds);
 	limit_cost(excess);
 	return excess->cost_ns >= excess->span_ns * MT_EXCESS_SHARE_MIN / 2 &&
-	       excess->lengths.typical_ns > 0;
+	       excess->lengths.typical_ns > 0 && !is_regrouped(excess);
 }
 
 static size_t list_entrants(const struct mt_job *job, struct entrant *entrants)
@@ -203,10 +221,12 @@ static size_t list_entrants(const struct mt_job *job, struct entrant *entrants)
 
 	for (const struct mt_member_rank *rank = job->ranks; rank < job->ranks + job->rank_count;
 	     rank++)
-		if (mt_accounted_ns(rank) > 0 && (rank->data_sources || rank->edge_count))
+		if (mt_accounted_ns(rank) > 0 &&
+		    (rank->data_sources || rank->edge_count || rank->untraced_peers))
 			entrants[count++] = (struct entrant){
 				.rank = rank,
-				.role = (uint64_t)rank->data_targets << 32 | rank->data_sources,
+				.role = (uint64_t)rank->untraced_peers << 40 ^
+					(uint64_t)rank->data_targets << 20 ^ rank->data_sources,
 				.own_share =
 					(double)rank->figures->time.own_ns / mt_accounted_ns(rank),
 			};

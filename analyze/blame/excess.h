@@ -1,6 +1,6 @@
 /*
  * How much more time a rank spends in its own code than its like do. Ranks are alike if they send
- * data to as many peers, and get it from as many.
+ * data to as many peers, get it from as many, and have as many that are not in the input.
  */
 #ifndef MT_ANALYZE_BLAME_EXCESS_H
 #define MT_ANALYZE_BLAME_EXCESS_H

@@ -43,6 +43,14 @@ struct mt_activity {
 	uint8_t last_sort;
 };
 
+/* How much of the time up to then its trace lacks. */
+static inline int64_t mt_hole_ns(const struct mt_activity *activity, int64_t until_ns)
+{
+	if (activity->hole_from_ns == MT_NO_TIME || until_ns < activity->hole_from_ns)
+		return activity->hole_ns;
+	return activity->hole_ns + mt_time_clamp(until_ns - activity->hole_from_ns);
+}
+
 /* Sums of the members of struct mt_wait. */
 struct mt_time_account {
 	int64_t own_ns, waited_ns, unanswered_ns;

@@ -111,10 +111,22 @@ static void report_hang(struct mt_ends *ending, uint32_t hung, uint32_t count)
 	mt_say_chain(ending, count, finding);
 }
 
+/* A rank whose trace does not reach into the hang, or MT_NO_MEMBER. */
+static uint32_t first_cut(const struct mt_ends *ending)
+{
+	for (uint32_t i = 0; i < ending->job->rank_count; i++)
+		if (ending->ends[i].vanished ||
+		    (!ending->ends[i].stuck && !ending->ends[i].finished &&
+		     mt_end_activity(ending, i)->hole_from_ns != MT_NO_TIME))
+			return i;
+	return MT_NO_MEMBER;
+}
+
 /* The job has stopped, but the traces single nobody out. */
 static void report_doubt(struct mt_ends *ending)
 {
 	struct mt_job *job = ending->job;
+	const uint32_t cut = first_cut(ending);
 	uint32_t untraced = MT_NO_MEMBER, listed = 0, blocked = 0;
 	struct mt_text *note;
 
@@ -133,6 +145,11 @@ static void report_doubt(struct mt_ends *ending)
 			       mt_rank_name(mt_end_origin(ending, untraced)).text);
 		mt_append_missing(job, note);
 		mt_text_append(note, " would settle it.");
+	} else if (cut != MT_NO_MEMBER) {
+		mt_text_append(note, "and the trace of %s stops",
+			       mt_rank_name(mt_end_origin(ending, cut)).text);
+		mt_append_time(note, ending->ends[cut].until_ns);
+		mt_text_append(note, ": the rest of it would settle who waits for whom.");
 	} else if (blocked > 1) {
 		mt_text_append(note,
 			       "and %s of them wait to send to a peer that has posted no receive.",
@@ -160,17 +177,18 @@ static void judge(struct mt_ends *ending)
 	const struct mt_job *job = ending->job;
 	uint32_t hung, count;
 
-	if (mt_judge_death(ending) || !ending->stuck || ending->resuming)
+	if (mt_judge_death(ending, false) || !ending->stuck || ending->resuming)
 		return;
 	hung = find_hung(ending);
 	count = hung == MT_NO_MEMBER ? 0 : mt_follow_chain(ending, hung, true);
 	/* One that is silent on its memory may be waiting for a rank that has no trace. */
-	if (count > 1 && job->ranks[hung].untraced_peers && job->has_silent_writes &&
-	    !job->ranks[hung].unpolled && ending->polling + 1 < ending->stuck)
+	if (count > 1 && (job->ranks[hung].untraced_peers || first_cut(ending) != MT_NO_MEMBER) &&
+	    job->has_silent_writes && !job->ranks[hung].unpolled &&
+	    ending->polling + 1 < ending->stuck)
 		count = 0;
 	if (count > 1)
 		report_hang(ending, hung, count);
-	else
+	else if (!mt_judge_death(ending, true))
 		report_doubt(ending);
 }
 

@@ -41,6 +41,7 @@ static void list_ranks(struct mt_job *job)
 	const struct mt_figures *figures = job->figures;
 
 	mark_connected(job);
+	job->last_ns = MT_NO_TIME;
 	for (size_t i = 0; i < figures->ranks.capacity; i++) {
 		const struct mt_rank_figures *rank = figures->ranks.items[i];
 		const bool connected = job->by_process[i];
@@ -72,6 +73,7 @@ static void list_ranks(struct mt_job *job)
 			continue;
 		job->result->duration_ns =
 			MT_MAX(job->result->duration_ns, activity->last_ns - activity->first_ns);
+		job->last_ns = MT_MAX(job->last_ns, activity->last_ns);
 		job->working_ns =
 			MT_MAX(job->working_ns,
 			       activity->last_ns - MT_MAX(activity->first_ns, rank->connected_ns));
@@ -172,14 +174,6 @@ static void merge_edges(struct mt_job *job)
 	job->edge_count = count;
 }
 
-/* How much of the job's time its trace lacks, up to another rank's last action. */
-static int64_t hole_ns(const struct mt_activity *activity, const struct mt_activity *other)
-{
-	if (activity->hole_from_ns == MT_NO_TIME || other->last_ns < activity->hole_from_ns)
-		return activity->hole_ns;
-	return activity->hole_ns + mt_time_clamp(other->last_ns - activity->hole_from_ns);
-}
-
 static void link_edges(struct mt_job *job)
 {
 	bool has_data = false;
@@ -205,8 +199,8 @@ static void link_edges(struct mt_job *job)
 		to->written_ns = MT_MAX(to->written_ns, edge->traffic.last_ns);
 		if (edge->traffic.silent_writes)
 			to->peer_hole_ns =
-				MT_MAX(to->peer_hole_ns,
-				       hole_ns(&from->figures->activity, &to->figures->activity));
+				MT_MAX(to->peer_hole_ns, mt_hole_ns(&from->figures->activity,
+								    to->figures->activity.last_ns));
 	}
 }
 

@@ -41,6 +41,7 @@ struct mt_job {
 	uint32_t *by_process;
 	struct mt_edge *edges;
 	size_t edge_count;
+	int64_t last_ns; /* the last action of any rank */
 	int64_t working_ns; /* its duration after start-up, which costs are a share of */
 	bool has_silent_writes; /* some rank may wait on its memory */
 	bool doubtful; /* something may be wrong, but the traces do not settle what */

@@ -215,12 +215,26 @@ static bool sets_pace_by_role(const struct mt_job *job, const struct mt_excess *
 	       excess->busiest->figures->time.own_ns < time->own_ns / 4;
 }
 
+/* A rank of another role may do the same computation as the others, only more often. */
+static bool is_usual_length(const struct mt_excess *excess, const struct mt_member_rank *other,
+			    double times)
+{
+	const double length_ns = excess->lengths.length_ns;
+
+	return (double)mt_lengths_between(&other->figures->stretches[MT_ALL_STRETCHES],
+					  length_ns * 0.9, length_ns * 1.1)
+		       .count >= times / 3;
+}
+
 static bool consider_late(struct mt_job *job, const struct mt_excess *excess, double times)
 {
 	const struct mt_time_account *time = &excess->rank->figures->time;
 	const double length_ns = excess->lengths.length_ns;
 
 	if (excess->cost_ns < excess->span_ns * LATE_SHARE_MIN || may_be_noise(excess, times))
+		return false;
+	if (!excess->has_like && (is_usual_length(excess, excess->reference, times) ||
+				  is_usual_length(excess, excess->busiest, times)))
 		return false;
 	/* Its like compute for as long, but their inputs come only afterwards and so hide it. */
 	if (fabs(length_ns - excess->step_own_ns) < excess->step_own_ns * 0.1 &&

@@ -116,6 +116,24 @@ class Recorded(Case):
         self.assertNotIn(0, [found["rank"] for found in result["findings"]])
         self.assertRegex(str(result["notes"]), "Rank 0 .* sets the pace")
 
+    def test_a_pipeline_with_a_trace_missing_has_no_late_rank(self):
+        jobs.record(jobs.Job("pipeline", 4, {**SMALL, "compute_us": 30000, "steps": 6}), self.tmp)
+        result = self.json("blame", *(f"run/{rank}.mlx5t" for rank in (0, 2, 3)), status=None)
+        self.assertNotIn("late", [found["kind"] for found in result["findings"]])
+        self.assertIn("the trace of rank 1", str(result["notes"]))
+
+    def test_a_trace_that_was_copied_in_part_is_no_death(self):
+        job = jobs.Job("tree", 4, {**SMALL, "nap_us": 2000, "bad": 3, "hang_at": 5})
+        with jobs.running(job, self.tmp) as processes:
+            self.await_result(lambda result: min(row["first_ns"] or 0 for row in result["by_rank"]))
+            early = (self.tmp / "run/2.mlx5t").read_bytes()
+            now_ns = self.blame(status=None)["by_rank"][2]["seen_until_ns"]
+            self.await_result(lambda result: "hung" in result["text"] and
+                              result["by_rank"][0]["seen_until_ns"] > now_ns + 2.5e9)
+            jobs.stop(processes)
+        (self.tmp / "run/2.mlx5t").write_bytes(early)
+        self.assert_first(self.blame(), "hung", 3)
+
     def storage(self, mode: str) -> None:
         self.mt("record", "--sim", "--gbps", 2, "-o", "run", "--",
                 PROGRAMS / "storage", mode)
