@@ -146,8 +146,8 @@ static bool reserve_runs(struct mt_chunk *chunk, size_t wanted)
 	return true;
 }
 
-void mt_chunk_add(struct mt_chunk *chunk, uint32_t first_row, const struct mt_batch_column *column,
-		  uint32_t rows)
+void mt_chunk_add(struct mt_chunk *chunk, uint32_t first_row,
+		  const struct mt_row_batch_column *column, uint32_t rows)
 {
 	const struct mt_cells *cells = column->cells;
 	struct appender last;

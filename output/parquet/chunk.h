@@ -43,8 +43,8 @@ static inline uint32_t mt_run_rows(const struct mt_chunk_run *run)
 }
 
 /* Adds the rows of a batch, the first of which is first_row of the row group. */
-void mt_chunk_add(struct mt_chunk *chunk, uint32_t first_row, const struct mt_batch_column *column,
-		  uint32_t rows);
+void mt_chunk_add(struct mt_chunk *chunk, uint32_t first_row,
+		  const struct mt_row_batch_column *column, uint32_t rows);
 /* About how much memory its rows take. It depends on those rows alone. */
 size_t mt_chunk_size(const struct mt_chunk *chunk);
 void mt_chunk_close(struct mt_chunk *chunk, uint32_t rows);

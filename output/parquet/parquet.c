@@ -24,7 +24,7 @@ struct mt_parquet {
 	struct mt_out *out;
 	const struct mt_columns *columns;
 	struct mt_pool *pool;
-	struct mt_batch batch;
+	struct mt_row_batch batch;
 	/* With a pool, one group is filled while the other is encoded. */
 	struct row_group groups[2], *filling;
 	struct mt_task task; /* all that follows is the task's while it runs */
@@ -107,7 +107,7 @@ static int end_row_group(struct mt_parquet *parquet, struct mt_error *err)
 int mt_parquet_add(struct mt_parquet *parquet, struct mt_batcher *batcher, struct mt_error *err)
 {
 	struct row_group *group = parquet->filling;
-	struct mt_batch *batch = &parquet->batch;
+	struct mt_row_batch *batch = &parquet->batch;
 	const int ret = mt_batcher_take(batcher, batch, err);
 	size_t bytes = 0;
 
@@ -204,7 +204,7 @@ void mt_parquet_free(struct mt_parquet *parquet)
 	for (size_t group = 0; group < MT_COUNT(parquet->groups); group++)
 		for (size_t i = 0; i < parquet->columns->count; i++)
 			mt_chunk_free(&parquet->groups[group].chunks[i]);
-	mt_batch_free(&parquet->batch);
+	mt_row_batch_free(&parquet->batch);
 	mt_page_writer_free(&parquet->pages);
 	free(parquet->row_groups.bytes.items);
 	free(parquet);

@@ -225,7 +225,7 @@ static bool varies(const struct mt_cells *cells, uint32_t rows)
 }
 
 static bool take_column(const struct mt_batcher *batcher, size_t index,
-			struct mt_batch_column *column)
+			struct mt_row_batch_column *column)
 {
 	const struct mt_cells *cells = batcher->cells[index];
 	const bool steady = batcher->origin && batcher->columns->places[index].steady;
@@ -241,7 +241,7 @@ static bool take_column(const struct mt_batcher *batcher, size_t index,
 	return true;
 }
 
-int mt_batcher_take(struct mt_batcher *batcher, struct mt_batch *batch, struct mt_error *err)
+int mt_batcher_take(struct mt_batcher *batcher, struct mt_row_batch *batch, struct mt_error *err)
 {
 	char *spare = batch->copies ? batch->copies : malloc(batcher->copies_bytes);
 	bool allocated = spare;
@@ -271,7 +271,7 @@ void mt_batcher_free(struct mt_batcher *batcher)
 	free(batcher);
 }
 
-void mt_batch_free(struct mt_batch *batch)
+void mt_row_batch_free(struct mt_row_batch *batch)
 {
 	for (size_t i = 0; i < MT_COLUMNS_MAX; i++)
 		free(batch->columns[i].cells);

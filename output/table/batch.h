@@ -7,17 +7,17 @@
 
 #include "output/table/cells.h"
 
-struct mt_batch_column {
+struct mt_row_batch_column {
 	struct mt_value first;
 	bool varies; /* if not, every row has the first value, and cells is not filled */
 	struct mt_cells *cells;
 };
 
 /* All zero is empty. */
-struct mt_batch {
+struct mt_row_batch {
 	uint32_t rows;
 	char *copies; /* of the bytes and the text that would not have lasted */
-	struct mt_batch_column columns[MT_COLUMNS_MAX];
+	struct mt_row_batch_column columns[MT_COLUMNS_MAX];
 };
 
 /* Takes the chosen columns' values out of rows, until it has a batch of them. */
@@ -30,9 +30,9 @@ int mt_batcher_new(const struct mt_columns *columns, struct mt_batcher **batcher
 bool mt_batcher_add(struct mt_batcher *batcher, struct mt_table_row *row);
 uint32_t mt_batcher_rows(const struct mt_batcher *batcher);
 /* Moves its rows, at least one, into a new batch or one that it has filled before. */
-int mt_batcher_take(struct mt_batcher *batcher, struct mt_batch *batch, struct mt_error *err);
+int mt_batcher_take(struct mt_batcher *batcher, struct mt_row_batch *batch, struct mt_error *err);
 /* batcher may be NULL. */
 void mt_batcher_free(struct mt_batcher *batcher);
-void mt_batch_free(struct mt_batch *batch);
+void mt_row_batch_free(struct mt_row_batch *batch);
 
 #endif

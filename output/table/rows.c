@@ -15,8 +15,8 @@
 /* A column that varies, and the fixed text up to the next. */
 struct part {
 	const char *buffer; /* that its cells are in: its digits, or the formatter's texts */
-	struct mt_extent after;
-	struct mt_extent cells[MT_SLICE_ROWS];
+	struct mt_substring after;
+	struct mt_substring cells[MT_SLICE_ROWS];
 	size_t column;
 	struct mt_digits digits;
 };
@@ -32,11 +32,11 @@ struct mt_row_formatter {
 	MT_VEC(char) rows;
 	/* The rest is for one batch. */
 	MT_VEC(char) texts; /* the empty cell, the fixed text, and cells that are not numbers */
-	struct mt_extent start; /* the fixed text before the first part */
+	struct mt_substring start; /* the fixed text before the first part */
 	size_t fixed_bytes; /* in a row */
 	struct kept_text {
 		const char *address;
-		struct mt_extent extent;
+		struct mt_substring text;
 	} kept[TEXTS_KEPT];
 	struct mt_out value; /* has no file: it holds one value on its way to texts */
 	size_t part_count;
@@ -135,15 +135,15 @@ static void add_cell(struct mt_row_formatter *formatter, size_t column, struct m
 		add_value(formatter, value);
 }
 
-static struct mt_extent texts_since(const struct mt_row_formatter *formatter, size_t start)
+static struct mt_substring texts_since(const struct mt_row_formatter *formatter, size_t start)
 {
-	return (struct mt_extent){ (uint32_t)start, (uint32_t)(formatter->texts.count - start) };
+	return (struct mt_substring){ (uint32_t)start, (uint32_t)(formatter->texts.count - start) };
 }
 
 /* Makes the parts and the fixed text. */
-static void plan_batch(struct mt_row_formatter *formatter, const struct mt_batch *batch)
+static void plan_batch(struct mt_row_formatter *formatter, const struct mt_row_batch *batch)
 {
-	struct mt_extent *fixed = &formatter->start;
+	struct mt_substring *fixed = &formatter->start;
 	size_t start;
 
 	memset(formatter->kept, 0, sizeof(formatter->kept));
@@ -205,8 +205,8 @@ static size_t format_texts(struct mt_row_formatter *formatter, struct part *part
 			add_cell(formatter, part->column, mt_cell_value(cells, first_row + row));
 			*kept = (struct kept_text){ address, texts_since(formatter, start) };
 		}
-		part->cells[row] = kept->extent;
-		bytes += kept->extent.size;
+		part->cells[row] = kept->text;
+		bytes += kept->text.size;
 	}
 	return bytes;
 }
@@ -230,14 +230,14 @@ static size_t format_cells(struct mt_row_formatter *formatter, struct part *part
 typedef char step_t __attribute__((vector_size(MT_STEP_BYTES), aligned(1), may_alias));
 
 static inline __attribute__((always_inline)) char *copy_text(char *at, const char *buffer,
-							     struct mt_extent extent)
+							     struct mt_substring text)
 {
-	const char *from = buffer + extent.at;
+	const char *from = buffer + text.at;
 
 	*(step_t *)at = *(const step_t *)from;
-	for (size_t done = MT_STEP_BYTES; mt_unlikely(done < extent.size); done += MT_STEP_BYTES)
+	for (size_t done = MT_STEP_BYTES; mt_unlikely(done < text.size); done += MT_STEP_BYTES)
 		*(step_t *)(at + done) = *(const step_t *)(from + done);
-	return at + extent.size;
+	return at + text.size;
 }
 
 static inline __attribute__((always_inline)) char *
@@ -245,7 +245,7 @@ put_rows(const struct mt_row_formatter *formatter, char *at, uint32_t count)
 {
 	const struct part *const end = formatter->parts + formatter->part_count;
 	const char *const texts = formatter->texts.items;
-	const struct mt_extent start = formatter->start;
+	const struct mt_substring start = formatter->start;
 
 	for (uint32_t row = 0; row < count; row++) {
 		at = copy_text(at, texts, start);
@@ -265,7 +265,7 @@ static char *put_rows_avx2(const struct mt_row_formatter *formatter, char *at, u
 	return put_rows(formatter, at, count);
 }
 
-static void format_slice(struct mt_row_formatter *formatter, const struct mt_batch *batch,
+static void format_slice(struct mt_row_formatter *formatter, const struct mt_row_batch *batch,
 			 uint32_t first_row, uint32_t count)
 {
 	struct part *const end = formatter->parts + formatter->part_count;
@@ -289,7 +289,7 @@ static void format_slice(struct mt_row_formatter *formatter, const struct mt_bat
 	formatter->rows.count = (size_t)(at - formatter->rows.items);
 }
 
-const char *mt_format_rows(struct mt_row_formatter *formatter, const struct mt_batch *batch,
+const char *mt_format_rows(struct mt_row_formatter *formatter, const struct mt_row_batch *batch,
 			   size_t *size)
 {
 	plan_batch(formatter, batch);

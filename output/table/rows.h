@@ -17,7 +17,7 @@ void mt_csv_header(struct mt_out *out, const struct mt_columns *columns);
 struct mt_row_formatter *mt_row_formatter_new(const struct mt_columns *columns,
 					      enum mt_row_syntax syntax);
 /* The text lasts until the next call. NULL when out of memory. */
-const char *mt_format_rows(struct mt_row_formatter *formatter, const struct mt_batch *batch,
+const char *mt_format_rows(struct mt_row_formatter *formatter, const struct mt_row_batch *batch,
 			   size_t *size);
 /* formatter may be NULL. */
 void mt_row_formatter_free(struct mt_row_formatter *formatter);

@@ -9,7 +9,7 @@ struct slot {
 	struct mt_task task;
 	struct mt_row_writer *writer;
 	struct mt_row_formatter *formatter;
-	struct mt_batch batch;
+	struct mt_row_batch batch;
 	const char *text; /* NULL when out of memory */
 	size_t size;
 	bool formatted; /* and not yet written */
@@ -124,7 +124,7 @@ void mt_row_writer_free(struct mt_row_writer *writer)
 	mt_row_writer_wait(writer, &ignored);
 	for (size_t i = 0; i < writer->slot_count; i++) {
 		mt_row_formatter_free(writer->slots[i].formatter);
-		mt_batch_free(&writer->slots[i].batch);
+		mt_row_batch_free(&writer->slots[i].batch);
 	}
 	pthread_mutex_destroy(&writer->lock);
 	free(writer);

@@ -21,7 +21,7 @@ static void print_number(char text[32], enum mt_value_type type, uint64_t value,
 static void check_slice(const struct mt_slice *slice, bool quoted, bool use_avx2)
 {
 	const struct mt_number_style style = { quoted, use_avx2, 4 };
-	struct mt_extent cells[MT_SLICE_ROWS];
+	struct mt_substring cells[MT_SLICE_ROWS];
 	struct mt_digits digits = { "null" };
 
 	mt_format_numbers(slice, &style, &digits, cells);
@@ -75,7 +75,7 @@ struct table_test {
 	struct mt_columns columns;
 	struct mt_batcher *batcher;
 	struct mt_row_formatter *formatter;
-	struct mt_batch batch;
+	struct mt_row_batch batch;
 	struct mt_table_row row;
 	MT_VEC(char) expected;
 	struct mt_out line;
@@ -148,7 +148,7 @@ static void check_table(enum mt_table table, enum mt_kind kind)
 	check_batch(test);
 	mt_row_formatter_free(test->formatter);
 	mt_batcher_free(test->batcher);
-	mt_batch_free(&test->batch);
+	mt_row_batch_free(&test->batch);
 	free(test->expected.items);
 	free(test);
 }
