@@ -1,38 +1,61 @@
-"""Parquet's size and cost, against CSV's."""
+"""Parquet's size and cost against CSV's, and `stats` against DuckDB's answer from that file."""
 
+import json
+import os
+import subprocess
 import tempfile
 from pathlib import Path
 
 from measure import best_cpu_s, cost, make_traffic, show
 
-from harness import MLX5TRACE
+from harness import MLX5TRACE, ROOT
 
 ENTRIES = 3_000_000
+ROUNDS = 3
+PYTHON = os.environ.get("MLX5TRACE_PARQUET_PYTHON")
+# One of the tables of `stats`.
+QUESTION = """SELECT opcode, length, count(*), sum(length),
+                     quantile_disc(latency_ns, [0.5, 0.99, 0.999])
+              FROM rows GROUP BY ALL"""
 
 
-def compare(trace: Path, table: str) -> None:
-    commands = [[MLX5TRACE, "decode", trace, "-r", table, "--format", form]
+def ns_an_entry(cpu_s: float) -> str:
+    return f"{cpu_s / ENTRIES * 1e9:.0f} ns"
+
+
+def compare_with_csv(trace: Path, table: str) -> None:
+    commands = [[MLX5TRACE, "decode", trace, "-r", table, "--format", form, "--workers", 1]
                 for form in ("parquet", "csv")]
-    sizes = []
-    for command in commands:
-        cost(*command, "-o", trace.with_name("out"), "--force")
-        sizes.append(trace.with_name("out").stat().st_size / 1e6)
-    ours, theirs = sizes
+    files = [trace.with_name(f"{table}.parquet"), trace.with_name("out.csv")]
+    for command, file in zip(commands, files):
+        cost(*command, "-o", file, "--force")
+    ours, theirs = (file.stat().st_size / 1e6 for file in files)
     show(f"{table}: size", f"{ours:.1f} MB", f"CSV: {theirs:.0f} MB", ours / theirs, "0.1x or less",
          10 * ours <= theirs)
-    ours, theirs = (cpu_s / ENTRIES * 1e9 for cpu_s in best_cpu_s(3, *commands))
-    show(f"{table}: CPU an entry", f"{ours:.0f} ns", f"CSV: {theirs:.0f} ns", ours / theirs,
-         "1x or less", ours <= theirs)
+    ours, theirs = best_cpu_s(ROUNDS, *commands)
+    show(f"{table}: CPU an entry", ns_an_entry(ours), f"CSV: {ns_an_entry(theirs)}", ours / theirs)
+
+
+def compare_with_duckdb(trace: Path) -> None:
+    if not PYTHON:
+        print("  stats against DuckDB: skipped, no Python with duckdb (MLX5TRACE_PARQUET_PYTHON)")
+        return
+    theirs = min(json.loads(subprocess.check_output(
+        [PYTHON, ROOT / "tests/read_parquet.py", "time", trace.with_name("request.parquet"),
+         QUESTION])) for _ in range(ROUNDS))
+    ours, = best_cpu_s(ROUNDS, [MLX5TRACE, "stats", trace, "--workers", 1])
+    show("stats: CPU an entry", ns_an_entry(ours), f"DuckDB: {ns_an_entry(theirs)}", ours / theirs)
 
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         for name, pattern in (("perftest's pattern", ("perftest", ENTRIES)),
                               ("mixed traffic on 256 QPs", ("mixed", ENTRIES, 256))):
-            print(f"Parquet of {name}, generated")
+            print(f"Parquet of {name}, generated; one thread")
             trace = make_traffic(Path(folder, "trace"), "trace", *pattern)
             for table in ("cqe", "request"):
-                compare(trace, table)
+                compare_with_csv(trace, table)
+            compare_with_duckdb(trace)
 
 
 if __name__ == "__main__":

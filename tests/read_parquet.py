@@ -2,10 +2,12 @@
 
 compare PARQUET JSONL   their types and statistics, and the first value that differs from JSONL's
 query PARQUET SQL       DuckDB's rows; the file is the table `rows`
+time PARQUET SQL        the CPU seconds of that query, on one thread
 """
 
 import json
 import sys
+import time
 from typing import Any
 
 import duckdb
@@ -66,5 +68,13 @@ def query(path: str, sql: str) -> list[Any]:
     return duckdb.sql(sql).fetchall()
 
 
+def cpu_s(path: str, sql: str) -> float:
+    duckdb.sql("SET threads = 1")
+    start = time.process_time()
+    query(path, sql)
+    return time.process_time() - start
+
+
 if __name__ == "__main__":
-    print(json.dumps({"compare": compare, "query": query}[sys.argv[1]](*sys.argv[2:])))
+    COMMANDS = {"compare": compare, "query": query, "time": cpu_s}
+    print(json.dumps(COMMANDS[sys.argv[1]](*sys.argv[2:])))
