@@ -5,7 +5,7 @@
 /* A batch for another thread must outweigh waking it. One's own should stay in the cache. */
 #define SHARED_BATCH_RECORDS 8192
 #define OWN_BATCH_RECORDS 512
-#define USUAL_DATA_BYTES 64
+#define USUAL_DATA_BYTES 96
 
 enum message_kind {
 	MESSAGE_NOTE,
@@ -22,9 +22,8 @@ struct message {
 };
 
 struct batch {
-	struct mt_record *records;
+	struct mt_record_batch held;
 	uint8_t *data;
-	size_t count;
 	MT_VEC(struct message) messages;
 	int status; /* 1 if more batches follow; else what the inputs' next() gave */
 	struct mt_error err;
@@ -34,7 +33,7 @@ struct ahead {
 	struct mt_source source;
 	struct mt_inputs *inputs;
 	struct mt_input_options options; /* the inputs' own, whose callbacks this stands in for */
-	size_t batch_records;
+
 	struct batch *current;
 	size_t records_given, messages_given; /* of current */
 
@@ -53,7 +52,7 @@ static void keep_message(struct ahead *ahead, enum message_kind kind, const char
 	struct message *message = mt_vec_push(&ahead->filling->messages);
 
 	if (message)
-		*message = (struct message){ kind, ahead->filling->count, strdup(input),
+		*message = (struct message){ kind, ahead->filling->held.count, strdup(input),
 					     strdup(text), from_directory };
 	ahead->out_of_memory |= !message || !message->input || !message->text;
 }
@@ -83,7 +82,7 @@ static void give_message(const struct ahead *ahead, const struct message *messag
 		options->note(options->arg, message->input, message->text);
 	else if (message->kind == MESSAGE_LOSS && options->loss)
 		options->loss(options->arg, message->input,
-			      &ahead->current->records[message->before]);
+			      &ahead->current->held.records[message->before]);
 	else if (message->kind == MESSAGE_SKIPPED && options->skipped)
 		options->skipped(options->arg, message->text, message->from_directory);
 }
@@ -97,31 +96,39 @@ static void clear_messages(struct batch *batch)
 	batch->messages.count = 0;
 }
 
+/* As the source's next(). */
+static int add_records(struct mt_source *source, struct mt_record_batch *batch,
+		       struct mt_error *err)
+{
+	const struct mt_record *record;
+	const int ret = source->next(source, &record, err);
+
+	if (mt_unlikely(ret != 1))
+		return ret;
+	batch->records[batch->count] = *record;
+	batch->records[batch->count++].data = batch->data;
+	if (record->size)
+		batch->data = mempcpy(batch->data, record->data, record->size);
+	if (source->add_entries)
+		source->add_entries(source, batch);
+	return 1;
+}
+
 static void fill(struct mt_task *task)
 {
 	struct ahead *ahead = MT_CONTAINER(task, struct ahead, task);
-	struct mt_source *merged = ahead->merged;
 	struct batch *batch = ahead->filling;
-	const size_t most = ahead->batch_records;
-	const uint8_t *const full = batch->data + most * USUAL_DATA_BYTES;
-	uint8_t *data = batch->data;
-	const struct mt_record *record;
 	int ret = 1;
 
 	clear_messages(batch);
-	for (batch->count = 0; batch->count < most && data <= full; batch->count++) {
-		ret = merged->next(merged, &record, &batch->err);
-		if (mt_unlikely(ret != 1))
-			break;
-		batch->records[batch->count] = *record;
-		batch->records[batch->count].data = data;
-		if (record->size)
-			data = mempcpy(data, record->data, record->size);
-	}
+	batch->held.count = 0;
+	batch->held.data = batch->data;
+	while (ret == 1 && mt_batch_has_room(&batch->held))
+		ret = add_records(ahead->merged, &batch->held, &batch->err);
 	batch->status = ret;
 	if (ahead->out_of_memory) {
 		clear_messages(batch);
-		batch->count = 0;
+		batch->held.count = 0;
 		batch->status = mt_fail_memory(&batch->err);
 	}
 }
@@ -158,8 +165,8 @@ static int advance(struct ahead *ahead, struct mt_error *err)
 				return (int)(message->before - ahead->records_given);
 			give_message(ahead, message);
 		}
-		if (ahead->records_given < batch->count)
-			return (int)(batch->count - ahead->records_given);
+		if (ahead->records_given < batch->held.count)
+			return (int)(batch->held.count - ahead->records_given);
 		if (batch->status < 0)
 			*err = batch->err;
 		if (batch->status != 1)
@@ -173,7 +180,7 @@ static int ahead_next_batch(struct mt_source *source, const struct mt_record **r
 	struct ahead *ahead = MT_CONTAINER(source, struct ahead, source);
 	const int count = advance(ahead, err);
 
-	*records = &ahead->current->records[ahead->records_given];
+	*records = &ahead->current->held.records[ahead->records_given];
 	ahead->records_given += (size_t)MT_MAX(count, 0);
 	return count;
 }
@@ -186,7 +193,7 @@ static int ahead_next(struct mt_source *source, const struct mt_record **record,
 
 	if (count <= 0)
 		return count;
-	*record = &ahead->current->records[ahead->records_given++];
+	*record = &ahead->current->held.records[ahead->records_given++];
 	return 1;
 }
 
@@ -201,7 +208,7 @@ static void ahead_close(struct mt_source *source)
 	for (size_t i = 0; i < MT_COUNT(ahead->batches); i++) {
 		clear_messages(&ahead->batches[i]);
 		free(ahead->batches[i].messages.items);
-		free(ahead->batches[i].records);
+		free(ahead->batches[i].held.records);
 		free(ahead->batches[i].data);
 	}
 	free(ahead);
@@ -211,14 +218,18 @@ static void ahead_close(struct mt_source *source)
 static bool start_batch(struct batch *batch, size_t records)
 {
 	batch->status = 1;
-	batch->records = malloc(records * sizeof(*batch->records));
-	batch->data = malloc(records * USUAL_DATA_BYTES + MT_RECORD_BYTES_MAX);
-	return batch->records && batch->data;
+	batch->held.records = malloc(records * sizeof(*batch->held.records));
+	batch->held.capacity = records;
+	batch->data = malloc(records * USUAL_DATA_BYTES + MT_BATCH_SLACK_BYTES);
+	if (batch->data)
+		batch->held.data_limit = batch->data + records * USUAL_DATA_BYTES;
+	return batch->held.records && batch->data;
 }
 
 int mt_ahead_open(struct mt_inputs *inputs, struct mt_source **source, struct mt_error *err)
 {
 	struct mt_pool *pool = inputs->options.pool;
+	const size_t records = pool ? SHARED_BATCH_RECORDS : OWN_BATCH_RECORDS;
 	struct ahead *ahead = aligned_alloc(_Alignof(struct ahead), sizeof(*ahead));
 	int ret;
 
@@ -228,7 +239,7 @@ int mt_ahead_open(struct mt_inputs *inputs, struct mt_source **source, struct mt
 		.source = { ahead_next, ahead_close, ahead_next_batch },
 		.inputs = inputs,
 		.options = inputs->options,
-		.batch_records = pool ? SHARED_BATCH_RECORDS : OWN_BATCH_RECORDS,
+
 		.current = &ahead->batches[0],
 		.task.run = fill,
 		.filling = &ahead->batches[pool ? 1 : 0],
@@ -237,8 +248,7 @@ int mt_ahead_open(struct mt_inputs *inputs, struct mt_source **source, struct mt
 	inputs->options.loss = keep_loss;
 	inputs->options.skipped = keep_skipped;
 	inputs->options.arg = ahead;
-	if (start_batch(ahead->current, ahead->batch_records) &&
-	    (!pool || start_batch(ahead->filling, ahead->batch_records)))
+	if (start_batch(ahead->current, records) && (!pool || start_batch(ahead->filling, records)))
 		ret = mt_inputs_open(inputs, &ahead->merged, err);
 	else
 		ret = mt_fail_memory(err);

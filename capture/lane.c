@@ -124,6 +124,20 @@ int mt_lane_read(struct mt_file_lane *lane, struct mt_error *err)
 	return ret;
 }
 
+size_t mt_lane_add_entries(struct mt_file_lane *lane, struct mt_record_batch *batch)
+{
+	const size_t before = batch->count;
+
+	if (!lane->source || !lane->source->add_entries || lane->spill.records_left ||
+	    lane->records_then)
+		return 0;
+	lane->source->add_entries(lane->source, batch);
+	if (batch->count > before)
+		lane->last_origin = batch->records[batch->count - 1].origin;
+	lane->records += batch->count - before;
+	return batch->count - before;
+}
+
 /*
  * Every file is opened at the start for the time of its first record, and many are not needed for
  * long after that. So at first a slice is kept and the file is closed, with nothing spilled.

@@ -45,6 +45,8 @@ static inline int mt_lane_next(struct mt_file_lane *lane, struct mt_error *err)
 	return mt_lane_read(lane, err);
 }
 
+/* As a source's add_entries(). Returns how many it added. */
+size_t mt_lane_add_entries(struct mt_file_lane *lane, struct mt_record_batch *batch);
 /* For a lane that holds a block and has to wait for others: frees most of its memory. */
 int mt_lane_park(struct mt_file_lane *lane, struct mt_error *err);
 /* How far into its file its records have come, as an estimate. */

@@ -392,6 +392,17 @@ static int merge_next(struct mt_source *source, const struct mt_record **record,
 	return 1;
 }
 
+/* For a single file, whose records need neither an order nor a search for repeats. */
+static void merge_add_entries(struct mt_source *source, struct mt_record_batch *batch)
+{
+	struct merge *merge = MT_CONTAINER(source, struct merge, source);
+	struct lane *lane = merge->lanes;
+	const size_t added = mt_lane_add_entries(&lane->in, batch);
+
+	lane->entries += added;
+	merge->records_until_report -= (int64_t)added;
+}
+
 static void merge_close(struct mt_source *source)
 {
 	struct merge *merge = MT_CONTAINER(source, struct merge, source);
@@ -415,7 +426,9 @@ int mt_inputs_open(struct mt_inputs *inputs, struct mt_source **source, struct m
 
 	if (!merge)
 		return mt_fail_memory(err);
-	merge->source = (struct mt_source){ .next = merge_next, .close = merge_close };
+	merge->source = (struct mt_source){ .next = merge_next,
+					    .close = merge_close,
+					    .add_entries = count == 1 ? merge_add_entries : NULL };
 	merge->inputs = inputs;
 	merge->copies = count > 1 ? mt_copies_new(inputs) : NULL;
 	if (!mt_vec_reserve(&merge->idle, count) || !mt_tournament_init(&merge->ready, count) ||

@@ -194,8 +194,9 @@ static uint32_t control_traits(const uint8_t *wqe, enum mt_op op)
 			0);
 }
 
-void mt_send_wqe_decode(const uint8_t *wqe, size_t size, enum mt_qp_type type, struct mt_work *work,
-			struct mt_wqe_layout *layout)
+static __attribute__((noinline)) void walk_send(const uint8_t *wqe, size_t size,
+						enum mt_qp_type type, struct mt_work *work,
+						struct mt_wqe_layout *layout)
 {
 	const enum mt_op op = mt_wqe_op(wqe);
 	const uint32_t op_traits = mt_op_traits(op);
@@ -228,6 +229,37 @@ void mt_send_wqe_decode(const uint8_t *wqe, size_t size, enum mt_qp_type type, s
 			take_operands(&walk);
 		take_data(&walk);
 	}
+}
+
+/* Most WQEs are a write, read or send with one pointer on a connected QP, and need no walk. */
+void mt_send_wqe_decode(const uint8_t *wqe, size_t size, enum mt_qp_type type, struct mt_work *work,
+			struct mt_wqe_layout *layout)
+{
+	const enum mt_op op = mt_wqe_op(wqe);
+	const bool remote = op == MT_OP_RDMA_WRITE || op == MT_OP_RDMA_READ;
+	const size_t pointer_at = remote ? 2 * UNIT : UNIT;
+
+	if (type != MT_QP_RC || (!remote && op != MT_OP_SEND) || size != pointer_at + UNIT ||
+	    (size_t)mt_wqe_ds(wqe) * UNIT != size ||
+	    mt_be32(wqe + pointer_at) - 1 >= INLINE_BIT - 1) {
+		walk_send(wqe, size, type, work, layout);
+		return;
+	}
+	*work = (struct mt_work){
+		.length = mt_be32(wqe + pointer_at),
+		.remote_addr = remote ? mt_be64(wqe + UNIT) : 0,
+		.rkey = remote ? mt_be32(wqe + UNIT + 8) : 0,
+		.traits = control_traits(wqe, MT_OP_SEND) | MT_WQE_HAS_LENGTH |
+			  (remote ? MT_WQE_HAS_REMOTE : 0),
+		.op = op,
+		.qp_type = type,
+		.index = mt_wqe_index(wqe),
+		.sge_count = 1,
+	};
+	mt_wqe_layout_clear(layout);
+	layout->at[MT_SEG_CTRL] = 0;
+	layout->at[MT_SEG_REMOTE] = remote ? UNIT : MT_NO_SEGMENT;
+	layout->at[MT_SEG_POINTER] = (uint16_t)pointer_at;
 }
 
 void mt_recv_wqe_decode(const uint8_t *wqe, size_t size, bool srq, struct mt_work *work,

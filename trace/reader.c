@@ -373,6 +373,17 @@ static int reader_next(struct mt_source *source, const struct mt_record **result
 	}
 }
 
+static void reader_add_entries(struct mt_source *source, struct mt_record_batch *batch)
+{
+	struct reader *reader = MT_CONTAINER(source, struct reader, source);
+	const size_t before = batch->count;
+
+	if (reader->buffers.unpacker)
+		mt_unpacker_add_entries(reader->buffers.unpacker, batch);
+	if (batch->count > before)
+		reader->last_origin = batch->records[batch->count - 1].origin;
+}
+
 bool mt_trace_has_ended(const struct mt_source *source)
 {
 	const struct reader *reader = MT_CONTAINER(source, struct reader, source);
@@ -437,7 +448,9 @@ int mt_trace_open(struct mt_stream *stream, const struct mt_source_context *cont
 
 	if (!reader)
 		return mt_fail_memory(err);
-	reader->source = (struct mt_source){ .next = reader_next, .close = reader_close };
+	reader->source = (struct mt_source){ .next = reader_next,
+					     .close = reader_close,
+					     .add_entries = reader_add_entries };
 	reader->context = *context;
 	reader->stream = stream;
 	*source = (struct mt_source *)reader;

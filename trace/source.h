@@ -7,6 +7,23 @@
 #include "trace/origin.h"
 #include "trace/record.h"
 
+/* Records that are being gathered, with their data. */
+struct mt_record_batch {
+	struct mt_record *records;
+	size_t count, capacity;
+	/* Where the next record's data goes. Any one fits while that is not past data_limit. */
+	uint8_t *data;
+	const uint8_t *data_limit;
+};
+
+/* How much must lie behind data_limit. A source may put a little before each record's data. */
+#define MT_BATCH_SLACK_BYTES (MT_RECORD_BYTES_MAX + 64)
+
+static inline bool mt_batch_has_room(const struct mt_record_batch *batch)
+{
+	return batch->count < batch->capacity && batch->data <= batch->data_limit;
+}
+
 struct mt_source {
 	/*
 	 * Returns 1 with a record that stays valid until the next call, 0 at the end, or a negative
@@ -19,6 +36,11 @@ struct mt_source {
 	/* May be NULL. As next, but gives an array of records, and returns how many. */
 	int (*next_batch)(struct mt_source *source, const struct mt_record **records,
 			  struct mt_error *err);
+	/*
+	 * May be NULL. After a record from next, adds the WQEs and CQEs that follow it directly and
+	 * are at hand, as far as there is room. That is faster than to take and copy each.
+	 */
+	void (*add_entries)(struct mt_source *source, struct mt_record_batch *batch);
 };
 
 struct mt_block_buffers;

@@ -6,7 +6,8 @@
 
 /* Rows are put together a few at a time, so that a block never stands in memory at full size. */
 #define BATCH_ROWS 32
-#define PREFETCHED_RECORDS 8
+#define PREFETCHED_RECORDS 12
+#define PLAIN_WRITE_BYTES (3 * MT_WQE_UNIT_BYTES)
 
 struct cursor {
 	const uint8_t *at;
@@ -246,7 +247,7 @@ int mt_unpacker_load(struct mt_unpacker *unpacker, const uint8_t *body, size_t s
 	return 0;
 }
 
-static uint8_t *next_row(struct mt_block_group *group)
+static inline uint8_t *next_row(struct mt_block_group *group)
 {
 	const size_t slot = group->taken % BATCH_ROWS;
 
@@ -258,7 +259,7 @@ static uint8_t *next_row(struct mt_block_group *group)
 	return group->batch + slot * group->records.width;
 }
 
-static void restore_cqe(struct mt_block_origin *origin, uint8_t transforms, uint8_t *cqe)
+static inline void restore_cqe(struct mt_block_origin *origin, uint8_t transforms, uint8_t *cqe)
 {
 	const uint8_t stored = cqe[MT_CQE_SIGNATURE_AT];
 
@@ -273,7 +274,8 @@ static void restore_cqe(struct mt_block_origin *origin, uint8_t transforms, uint
 	}
 }
 
-static void restore_wqe(struct mt_block_stream *leader, struct mt_row_head *head, uint8_t *wqe)
+static inline void restore_wqe(struct mt_block_stream *leader, struct mt_row_head *head,
+			       uint8_t *wqe)
 {
 	const uint16_t index = (uint16_t)(mt_wqe_index(wqe) + leader->next_index);
 
@@ -284,71 +286,114 @@ static void restore_wqe(struct mt_block_stream *leader, struct mt_row_head *head
 }
 
 /* Whole tiles only: a narrow store to last would stall the next row's load of it. */
-static void add_last(const struct mt_block_group *group, uint8_t *row, uint8_t *last)
+static inline void add_last(const struct mt_block_group *group, const uint8_t *row, uint8_t *last,
+			    uint8_t *sum, size_t width)
 {
-	const size_t width = group->records.width;
 	const size_t transforms_at = offsetof(struct mt_row_head, transforms);
 	const uint8_t *kept = (row[transforms_at] + last[transforms_at]) & MT_STAMP_IS_STEP ?
 				      group->kept + width :
 				      group->kept;
 
+#pragma GCC unroll 6
 	for (size_t at = 0; at < width; at += MT_TILE_BYTES) {
-		const mt_tile sum = *(mt_tile *)(row + at) + *(mt_tile *)(last + at);
+		const mt_tile tile = *(const mt_tile *)(row + at) + *(mt_tile *)(last + at);
 
-		*(mt_tile *)(row + at) = sum;
-		*(mt_tile *)(last + at) = sum & *(const mt_tile *)(kept + at);
+		*(mt_tile *)(sum + at) = tile;
+		*(mt_tile *)(last + at) = tile & *(const mt_tile *)(kept + at);
 	}
 }
 
 /* Many streams do not fit in the cache. */
-static void prefetch_streams(const struct mt_unpacker *unpacker)
+static inline void prefetch_streams(const struct mt_unpacker *unpacker, uint32_t at)
 {
 	const struct mt_block_stream *streams = unpacker->streams.items, *soon;
 
-	if (unpacker->at + 2 * PREFETCHED_RECORDS >= unpacker->count)
+	if (at + 2 * PREFETCHED_RECORDS >= unpacker->count)
 		return;
-	mt_prefetch(&streams[mt_stream_id(unpacker, unpacker->at + 2 * PREFETCHED_RECORDS)],
+	mt_prefetch(&streams[mt_stream_id(unpacker, at + 2 * PREFETCHED_RECORDS)],
 		    sizeof(*streams));
-	soon = &streams[mt_stream_id(unpacker, unpacker->at + PREFETCHED_RECORDS)];
+	soon = &streams[mt_stream_id(unpacker, at + PREFETCHED_RECORDS)];
 	mt_prefetch(soon->last, mt_row_bytes(MT_CQE_BYTES));
 	mt_prefetch_line(&soon->leader->next_index);
 }
 
-const struct mt_record *mt_unpacker_next(struct mt_unpacker *unpacker)
+/* Makes the stream's next record. Its row is put together at to, or in place if that is NULL. */
+static inline __attribute__((always_inline)) void restore(const struct mt_block_stream *stream,
+							  uint8_t *to, uint64_t *host_ns,
+							  struct mt_record *record)
 {
-	const struct mt_block_stream *stream;
-	struct mt_row_head *head;
-	struct mt_block_group *group;
-	uint8_t *row;
+	struct mt_block_group *group = stream->group;
+	const uint32_t size = group->size;
+	const uint8_t kind = group->kind;
+	uint8_t *row = next_row(group);
+	struct mt_row_head *head = (struct mt_row_head *)(to ? to : row);
+	uint8_t *data = (uint8_t *)(head + 1);
 
-	if (unpacker->at == unpacker->count)
-		return NULL;
-	stream = &unpacker->streams.items[mt_stream_id(unpacker, unpacker->at++)];
-	group = stream->group;
-	if (unpacker->order_high)
-		prefetch_streams(unpacker);
-	row = next_row(group);
-	add_last(group, row, stream->last);
-	head = (struct mt_row_head *)row;
-	row += sizeof(*head);
-	if (group->kind == MT_CQE)
-		restore_cqe(stream->origin, head->transforms, row + group->size - MT_CQE_BYTES);
-	else if (group->kind == MT_SEND_WQE)
-		restore_wqe(stream->leader, head, row);
-	unpacker->host_ns += mt_unzigzag(head->host_step);
-	unpacker->record = (struct mt_record){
+	/* The usual width is a constant, for which there is no loop. */
+	if (kind == MT_CQE && size == MT_CQE_BYTES)
+		add_last(group, row, stream->last, (uint8_t *)head, mt_row_bytes(MT_CQE_BYTES));
+	else if (size == PLAIN_WRITE_BYTES)
+		add_last(group, row, stream->last, (uint8_t *)head,
+			 mt_row_bytes(PLAIN_WRITE_BYTES));
+	else
+		add_last(group, row, stream->last, (uint8_t *)head, group->records.width);
+	if (kind == MT_CQE)
+		restore_cqe(stream->origin, head->transforms, data + size - MT_CQE_BYTES);
+	else if (kind == MT_SEND_WQE)
+		restore_wqe(stream->leader, head, data);
+	*host_ns += mt_unzigzag(head->host_step);
+	*record = (struct mt_record){
 		.origin = stream->origin->origin,
-		.data = row,
-		.host_ns = head->flags & MT_HAS_HOST_TIME ? unpacker->host_ns : 0,
+		.data = data,
+		.host_ns = head->flags & MT_HAS_HOST_TIME ? *host_ns : 0,
 		.wr_id = head->wr_id,
 		.position = head->position,
-		.size = group->size,
+		.size = size,
 		.number = stream->number,
 		.generation = stream->generation,
 		.tid = head->tid,
 		.flags = head->flags,
-		.kind = group->kind,
+		.kind = kind,
 		.qp_type = head->qp_type < MT_QP_TYPE_COUNT ? head->qp_type : MT_QP_OTHER,
 	};
+}
+
+const struct mt_record *mt_unpacker_next(struct mt_unpacker *unpacker)
+{
+	if (unpacker->at == unpacker->count)
+		return NULL;
+	if (unpacker->order_high)
+		prefetch_streams(unpacker, unpacker->at);
+	restore(&unpacker->streams.items[mt_stream_id(unpacker, unpacker->at++)], NULL,
+		&unpacker->host_ns, &unpacker->record);
 	return &unpacker->record;
+}
+
+void mt_unpacker_add_entries(struct mt_unpacker *unpacker, struct mt_record_batch *batch)
+{
+	const struct mt_block_stream *const streams = unpacker->streams.items;
+	const uint32_t end =
+		(uint32_t)MT_MIN(unpacker->count, unpacker->at + (batch->capacity - batch->count));
+	const uint8_t *const data_limit = batch->data_limit;
+	struct mt_record *record = &batch->records[batch->count];
+	/* Copies, since the compiler must take any store of a byte to change the originals. */
+	uint8_t *data = batch->data + (-(uintptr_t)batch->data & (MT_TILE_BYTES - 1));
+	uint64_t host_ns = unpacker->host_ns;
+	uint32_t at = unpacker->at;
+
+	for (; at < end && data <= data_limit; at++, record++) {
+		const struct mt_block_stream *stream = &streams[mt_stream_id(unpacker, at)];
+		const size_t width = stream->group->records.width;
+
+		if (mt_unlikely(stream->group->kind - 1U >= MT_SRQ_WQE))
+			break;
+		if (unpacker->order_high)
+			prefetch_streams(unpacker, at);
+		restore(stream, data, &host_ns, record);
+		data += width;
+	}
+	batch->count += at - unpacker->at;
+	batch->data = data;
+	unpacker->at = at;
+	unpacker->host_ns = host_ns;
 }

@@ -23,4 +23,7 @@ uint32_t mt_unpacker_left(const struct mt_unpacker *unpacker);
 /* NULL after the last. Its kind may be unknown. */
 const struct mt_record *mt_unpacker_next(struct mt_unpacker *unpacker);
 
+/* As a source's add_entries(). */
+void mt_unpacker_add_entries(struct mt_unpacker *unpacker, struct mt_record_batch *batch);
+
 #endif

@@ -19,7 +19,8 @@ static int start(void *self, struct mt_error *err)
 	if (!stats->summary)
 		return mt_fail_memory(err);
 	stats->summary->brief |= options.brief;
-	stats->batch.tables = &stats->tables;
+	stats->batch.add = mt_stats_add_samples;
+	stats->batch.arg = stats;
 	stats->batch.pool = stats->analysis.pool;
 	/* With such a filter a request is shown only as it retires, when the queue has moved on. */
 	stats->knows_depth = !mt_filter_needs_outcome(stats->analysis.filter);
@@ -131,13 +132,17 @@ static int on_entry(void *self, const struct mt_entry *entry, struct mt_error *e
 		return entry->completion.traits & (MT_CQE_ERROR | MT_CQE_SIGNATURE) ?
 			       on_failure(stats, entry, err) :
 			       0;
-	if (entry->role == MT_POSTS && !mt_is_replay_wr_id(record->wr_id))
+	if (stats->summary->to_compare && entry->role == MT_POSTS &&
+	    !mt_is_replay_wr_id(record->wr_id))
 		stats->own_wr_ids[record->origin->index] = true;
+
 	if (!mt_kind_is_entry(record->kind))
 		return on_object(stats->summary, record, err);
 	if (mt_entry_names_path(entry) &&
 	    !mt_environment_add_path(&stats->summary->environment, entry))
 		return mt_fail_memory(err);
+	if (mt_likely(record->kind <= MT_SRQ_WQE))
+		return 0;
 	if (record->kind == MT_ERROR_LINE)
 		return on_error_line(stats, entry, err);
 	if (record->kind == MT_WIRE_MESSAGE)
@@ -184,28 +189,24 @@ static void take_gap(struct queue_state *state, const struct mt_request *request
 	state->in_batch = sample->batched && !sample->ends_batch;
 }
 
-static bool take_turn(struct mt_summary *summary, struct queue_state *state,
-		      const struct mt_sample *sample)
+static void take_turn(struct queue_state *state, struct mt_sample *sample)
 {
-	int64_t turn_ns;
-	bool ok = true;
-
 	if (sample->done_ns == MT_NO_TIME || sample->start_ns == MT_NO_TIME)
-		return true;
+		return;
 	state->since_done += state->since_done < UINT32_MAX;
 	if (!sample->own_time)
-		return true;
-	if (mt_summary_is_comparable(summary)) {
-		turn_ns = sample->done_ns - sample->start_ns;
-		if (state->has_done)
-			turn_ns = MT_MIN(turn_ns, (sample->done_ns - state->last_done_ns) /
-							  state->since_done);
-		ok = mt_hist_add(&summary->turns[sample->direction], (uint64_t)MT_MAX(turn_ns, 0));
+		return;
+	sample->turn_ns = sample->done_ns - sample->start_ns;
+	if (state->has_done) {
+		const int64_t since_ns = sample->done_ns - state->last_done_ns;
+
+		sample->turn_ns =
+			MT_MIN(sample->turn_ns,
+			       state->since_done == 1 ? since_ns : since_ns / state->since_done);
 	}
 	state->last_done_ns = sample->done_ns;
 	state->since_done = 0;
 	state->has_done = true;
-	return ok;
 }
 
 /* Nothing shows when such a request finished, but it cannot have left faster than the link. */
@@ -228,9 +229,9 @@ static void take_tail(const struct stats *stats, struct queue_state *state,
 	sample->tail_ns = state->tail_ns;
 }
 
-struct rank_state *mt_stats_rank(struct stats *stats, const struct mt_origin *origin)
+struct mt_rank_state *mt_stats_rank(struct stats *stats, const struct mt_origin *origin)
 {
-	struct rank_state *rank = mt_map_get(&stats->ranks, origin->index, 0);
+	struct mt_rank_state *rank = mt_map_get(&stats->ranks, origin->index, 0);
 	struct mt_rank_row *row = NULL;
 
 	if (rank)
@@ -257,28 +258,6 @@ static bool find_rank(struct stats *stats, struct queue_state *state,
 	return state->rank;
 }
 
-static bool take_send(struct stats *stats, struct queue_state *state,
-		      const struct mt_request *request, const struct mt_sample *sample)
-{
-	const struct mt_connection *connection = request->connection;
-	struct mt_rank_row *row = state->rank->row;
-
-	if (!row)
-		return true;
-	if (connection && !mt_vec_reserve(stats->links, (size_t)connection->index + 1))
-		return false;
-	mt_link_add(connection ? &stats->links->items[connection->index] :
-				 &state->rank->unconnected,
-		    sample);
-	if (sample->service_ns == MT_NO_TIME)
-		return true;
-	row->busy_ns += (uint64_t)mt_busy_add(&state->rank->busy, request);
-	return mt_rank_add_service(
-		row, &(struct mt_rank_class){ sample->op,
-					      sample->size_class,
-					      { 1, sample->bytes, (uint64_t)sample->service_ns } });
-}
-
 static int on_retired(void *self, const struct mt_request *request, struct mt_error *err)
 {
 	struct stats *stats = self;
@@ -293,34 +272,27 @@ static int on_retired(void *self, const struct mt_request *request, struct mt_er
 		summary->unused_receives += request->outcome != MT_LOST;
 		return 0;
 	}
-	if (request->nic_error_ns != MT_NO_TIME &&
-	    !mt_hist_add(&summary->clock_errors, (uint64_t)request->nic_error_ns))
-		return mt_fail_memory(err);
 	if (!state->rank && !find_rank(stats, state, request->queue->origin))
 		return mt_fail_memory(err);
 	sample = mt_sample_batch_next(&stats->batch);
 	if (!sample)
 		return mt_fail_memory(err);
 	mt_sample_take(sample, request);
-	sample->rank = state->rank->row;
+	sample->rank = state->rank;
 	if (is_marked(stats, request, MT_MARK_SIGNAL_ADDED))
 		sample->traits &= (uint16_t)~MT_WQE_SIGNALED;
 	take_depth(stats, request, sample);
 	take_gap(state, request, sample);
 	if (request->outcome == MT_OUTSTANDING && sample->direction == MT_SENT)
 		take_tail(stats, state, request, sample);
+	take_turn(state, sample);
 	stats->batch.count++;
-
-	summary->qp_count[sample->direction] += !state->counted[sample->direction];
-	state->counted[sample->direction] = true;
-	summary->skewed += sample->skewed;
-	if (mt_summary_is_comparable(summary)) {
-		mt_shape_add(summary->shape, &state->shape, &request->work, sample);
-		mt_progress_add(&summary->progress[sample->direction], sample);
+	if (mt_unlikely(!state->counted[sample->direction])) {
+		state->counted[sample->direction] = true;
+		summary->qp_count[sample->direction]++;
 	}
-	if (!take_turn(summary, state, sample) ||
-	    (sample->direction != MT_RECEIVED && !take_send(stats, state, request, sample)))
-		return mt_fail_memory(err);
+	if (mt_summary_is_comparable(summary))
+		mt_shape_add(summary->shape, &state->shape, &request->work, sample);
 	return 0;
 }
 
@@ -360,7 +332,7 @@ static bool take_links(const struct stats *stats, struct mt_summary *summary)
 {
 	const struct mt_join *join = stats->analysis.join;
 	const size_t count = MT_MIN(mt_join_connection_count(join), stats->links->capacity);
-	const struct rank_state *rank;
+	const struct mt_rank_state *rank;
 	bool ok = true;
 
 	for (size_t i = 0; ok && i < count; i++) {
@@ -416,6 +388,8 @@ static int update(void *self, struct mt_error *err)
 		stats->tables = (struct mt_tables){ 0 };
 	} else {
 		stats->result = mt_summary_new(stats->summary->to_compare);
+		if (stats->result)
+			stats->result->brief = stats->summary->brief;
 		tables = (struct mt_tables){ .summary = stats->result };
 		ret = stats->result ? mt_summary_merge(stats->result, stats->summary, err) :
 				      mt_fail_memory(err);

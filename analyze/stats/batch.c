@@ -1,5 +1,7 @@
 #include "analyze/stats/batch.h"
 
+#include <stdlib.h>
+
 /* A batch for another thread must outweigh waking it. One's own should stay in the cache. */
 #define SHARED_SAMPLES 4096
 #define OWN_SAMPLES 512
@@ -9,13 +11,13 @@ static void add_handed(struct mt_task *task)
 {
 	struct mt_sample_batch *batch = MT_CONTAINER(task, struct mt_sample_batch, task);
 
-	batch->failed |= !mt_tables_add(batch->tables, batch->handed, batch->handed_count);
+	batch->failed |= !batch->add(batch->arg, batch->handed, batch->handed_count);
 }
 
 bool mt_sample_batch_flush(struct mt_sample_batch *batch)
 {
 	mt_pool_wait(batch->pool, &batch->task);
-	batch->failed |= !mt_tables_add(batch->tables, batch->samples, batch->count);
+	batch->failed |= !batch->add(batch->arg, batch->samples, batch->count);
 	batch->count = 0;
 	return !batch->failed;
 }

@@ -1,13 +1,14 @@
-/* Samples on their way into the tables, which take them many at a time, and on another thread. */
+/* Samples that wait to be added up many at a time, and on another thread if there is a pool. */
 #ifndef MT_ANALYZE_STATS_BATCH_H
 #define MT_ANALYZE_STATS_BATCH_H
 
-#include "analyze/stats/tables.h"
+#include "analyze/stats/sample.h"
 #include "base/pool.h"
 
-/* All zero, but for the first two members, is empty. */
+/* All zero, but for the first three members, is empty. */
 struct mt_sample_batch {
-	struct mt_tables *tables;
+	bool (*add)(void *arg, const struct mt_sample *samples, size_t count); /* as below */
+	void *arg;
 	struct mt_pool *pool; /* may be NULL */
 	struct mt_sample *samples;
 	size_t count, capacity;
@@ -21,7 +22,7 @@ struct mt_sample_batch {
 
 /* These two return false when out of memory. */
 bool mt_sample_batch_make_room(struct mt_sample_batch *batch);
-/* After this the tables and their summary hold every sample, and the caller may use them. */
+/* Adds every sample. After this, the caller may use what they are added to. */
 bool mt_sample_batch_flush(struct mt_sample_batch *batch);
 void mt_sample_batch_free(struct mt_sample_batch *batch);
 

@@ -43,6 +43,16 @@ int64_t mt_busy_add_span(struct mt_busy *busy, int64_t from_ns, int64_t to_ns)
 
 	if (busy->count == MT_SERVICE_SPANS)
 		make_room(busy);
+	/* Most often it lengthens the last span, or follows it. */
+	if (busy->count && from_ns >= spans[busy->count - 1].to_ns && to_ns > from_ns) {
+		struct mt_busy_span *last = &spans[busy->count - 1];
+
+		if (from_ns == last->to_ns)
+			last->to_ns = to_ns;
+		else
+			spans[busy->count++] = joined;
+		return to_ns - from_ns;
+	}
 	for (end = busy->count; end && spans[end - 1].from_ns > to_ns;)
 		end--;
 	for (first = end; first && spans[first - 1].to_ns >= from_ns; first--) {

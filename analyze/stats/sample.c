@@ -63,12 +63,17 @@ void mt_sample_take(struct mt_sample *sample, const struct mt_request *request)
 	const uint32_t flags = flagged ? request->posting->flags : 0;
 
 	sample->queue = request->queue;
-	sample->rank = NULL;
+	sample->connection_index = request->connection ? request->connection->index : MT_NO_NUMBER;
 	sample->bytes = sized ? work->length : 0;
 	sample->covering = mt_request_is_covering(request);
 	sample->covered_bytes = sample->covering ? request->covered->bytes - sample->bytes : 0;
 	sample->service_ns = mt_request_service_ns(request);
-	sample->tail_ns = sample->start_ns = sample->done_ns = MT_NO_TIME;
+	if (request->covered) {
+		sample->run_start_ns = request->covered->start_ns;
+		sample->run_service_ns = request->covered->service_ns;
+	}
+	sample->nic_error_ns = request->nic_error_ns;
+	sample->turn_ns = sample->tail_ns = sample->start_ns = sample->done_ns = MT_NO_TIME;
 	sample->queue_index = request->queue->index;
 	sample->timebase = MT_TIMEBASE_HOST;
 	sample->depth = 0;

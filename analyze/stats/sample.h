@@ -55,19 +55,22 @@ static inline uint32_t mt_timebase_of(const struct mt_origin *origin)
 	return origin->method == MT_BY_LOG ? origin->index + 1 : MT_TIMEBASE_HOST;
 }
 
-struct mt_rank_row;
+struct mt_rank_state;
 
 /* It outlasts its request, and another thread may read it. */
 struct mt_sample {
 	const struct mt_queue *queue;
-	struct mt_rank_row *rank; /* takes it if its QP has no row; may be NULL */
+	struct mt_rank_state *rank;
 	uint64_t bytes;
 	uint64_t covered_bytes; /* of the larger requests, if it is covering */
 	int64_t service_ns;
+	int64_t run_start_ns, run_service_ns; /* valid if it has service_ns and is MT_COMPLETED */
+	int64_t nic_error_ns, turn_ns; /* either may be MT_NO_TIME */
 	int64_t tail_ns; /* MT_NO_TIME unless it is in its QP's tail */
 	int64_t start_ns, done_ns; /* for rates; done_ns is MT_NO_TIME unless it went well */
 	uint64_t intervals_ns[MT_INTERVAL_COUNT];
 	uint32_t queue_index, timebase;
+	uint32_t connection_index; /* or MT_NO_NUMBER */
 	uint32_t depth; /* 0 if unknown */
 	uint16_t traits, sges; /* of the work; 0 unless flagged */
 	uint16_t op; /* an enum mt_op */
@@ -81,7 +84,8 @@ struct mt_sample {
 	bool tail_sent;
 };
 
-/* From a request that has retired. The rank, depth, tail and MT_POST_TO_POST are left empty. */
+/* From a request that has retired. The rank, depth, turn, tail and MT_POST_TO_POST are left to the
+ * caller. */
 void mt_sample_take(struct mt_sample *sample, const struct mt_request *request);
 
 static inline void mt_sample_set(struct mt_sample *sample, enum mt_interval interval, uint64_t ns)

@@ -1,12 +1,13 @@
-/* What the analysis gathers. Only analysis.c and stored.c include this. */
+/* What the analysis gathers. Only the files of this folder include this. */
 #ifndef MT_ANALYZE_STATS_STATE_H
 #define MT_ANALYZE_STATS_STATE_H
 
 #include "analyze/stats/batch.h"
 #include "analyze/stats/busy.h"
 #include "analyze/stats/shape.h"
+#include "analyze/stats/tables.h"
 
-struct rank_state {
+struct mt_rank_state {
 	struct mt_rank_row *row; /* NULL past the limit */
 	struct mt_busy busy;
 	struct mt_link unconnected; /* what it sent with no known connection */
@@ -14,7 +15,7 @@ struct rank_state {
 
 struct queue_state {
 	struct mt_queue_shape shape; /* first, for mt_shape_finish() */
-	struct rank_state *rank; /* NULL until a request retires */
+	struct mt_rank_state *rank; /* NULL until a request retires */
 	int64_t tail_ns; /* the earliest at which its tail so far can have been sent */
 	int64_t last_post_ns, last_done_ns;
 	uint32_t since_done; /* requests */
@@ -35,14 +36,13 @@ struct stats {
 	struct mt_summary
 		*summary; /* of the records so far, with its wider rows yet to be summed */
 	struct mt_summary *result;
-	/* The batch's task has these to itself, and the summary's rows and origins, until a flush.
-	 */
+	/* Until a flush, the batch's task has these to itself, and all else that samples add to. */
 	char gap_before[MT_CACHE_LINE_BYTES];
 	struct mt_tables tables;
 	char gap_after[MT_CACHE_LINE_BYTES];
 	struct mt_sample_batch batch;
 	struct mt_map ranks; /* by origin */
-	struct rank_state no_rank; /* of all that are past the limit */
+	struct mt_rank_state no_rank; /* of all that are past the limit */
 	struct mt_connection_links own_links;
 	struct mt_connection_links *links; /* its own, or those that it shares with other origins */
 	bool knows_depth;
@@ -50,6 +50,8 @@ struct stats {
 };
 
 /* It is made at the first call. NULL when out of memory. */
-struct rank_state *mt_stats_rank(struct stats *stats, const struct mt_origin *origin);
+struct mt_rank_state *mt_stats_rank(struct stats *stats, const struct mt_origin *origin);
+/* For the batch, with a struct stats. False when out of memory. */
+bool mt_stats_add_samples(void *stats, const struct mt_sample *samples, size_t count);
 
 #endif

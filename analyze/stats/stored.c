@@ -282,7 +282,7 @@ static void thin_out(struct mt_progress *progress, size_t most)
 static void save_origin(struct stats *stats, const struct mt_origin *origin,
 			const struct mt_part *part, size_t shares, struct mt_codec *codec)
 {
-	struct rank_state *rank = mt_map_get(&stats->ranks, origin->index, 0);
+	struct mt_rank_state *rank = mt_map_get(&stats->ranks, origin->index, 0);
 	struct mt_summary *summary = stats->summary;
 
 	if (!mt_codec_got(codec, mt_sample_batch_flush(&stats->batch)))
@@ -331,7 +331,7 @@ static void load_requests(struct mt_stats_loader *loader, const struct mt_origin
 			  const struct mt_part *part, struct mt_codec *codec)
 {
 	struct stats *stats = (struct stats *)loader->analysis;
-	struct rank_state *rank = mt_stats_rank(stats, origin);
+	struct mt_rank_state *rank = mt_stats_rank(stats, origin);
 	struct mt_progress *progress = calloc(1, sizeof(*progress));
 	struct mt_link ignored = { 0 };
 

@@ -58,7 +58,7 @@ struct mt_summary {
 	bool to_compare;
 	/*
 	 * It has no groups. Unless it is to compare, it has no shape, progress or turns either, and
-	 * its QPs and ranks have no gaps between posts.
+	 * the gaps between posts are not whole in its QPs and ranks.
 	 */
 	bool brief;
 	bool concluded; /* false only inside the analysis, while it is being gathered */

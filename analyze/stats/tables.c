@@ -6,9 +6,8 @@
 
 #define BUCKETS_MAX ((32U << 20) / sizeof(uint64_t))
 
-/* With more rows than stay in the cache, each step of finding one is this many samples ahead. */
+/* So many rows stay in the cache. */
 #define CACHED_ROWS 128
-#define AHEAD 8
 
 struct key {
 	const struct mt_queue *queue; /* NULL for any */
@@ -171,6 +170,8 @@ static bool find_narrow_row(struct mt_tables *tables, const struct key *key,
 {
 	const struct key qp_key = { key->queue, key->direction, MT_OP_COUNT, 0 };
 	struct mt_summary *summary = tables->summary;
+	/* A brief one has groups for a while too, since a request then goes into one row only. */
+	const size_t groups_max = summary->brief ? CACHED_ROWS : MT_GROUP_ROWS_MAX;
 
 	*row = find_row(&tables->groups, key);
 	if (*row)
@@ -182,9 +183,9 @@ static bool find_narrow_row(struct mt_tables *tables, const struct key *key,
 	}
 	if (!*row)
 		*row = new_row(tables, &tables->qps, &summary->qps, &qp_key);
-	if (!*row || (summary->groups.count == MT_GROUP_ROWS_MAX && !give_up_groups(tables)))
+	if (!*row || (summary->groups.count == groups_max && !give_up_groups(tables)))
 		return false;
-	if (!summary->groups_cut && !summary->brief)
+	if (!summary->groups_cut)
 		*row = new_row(tables, &tables->groups, &summary->groups, key);
 	return *row;
 }
@@ -203,7 +204,7 @@ static inline uint64_t narrow_key(const struct mt_tables *tables, const struct m
 static inline uint32_t narrow_intervals(const struct mt_tables *tables,
 					const struct mt_sample *sample)
 {
-	return mt_summary_is_comparable(tables->summary) ?
+	return tables->sizes_lack_groups || mt_summary_is_comparable(tables->summary) ?
 		       sample->intervals :
 		       sample->intervals & ~(1U << MT_POST_TO_POST);
 }
@@ -222,10 +223,14 @@ static inline struct mt_stats_row *known_size_row(const struct mt_tables *tables
 			  key_of(sample->direction, sample->op, sample->size_class));
 }
 
-/* Each step asks for what the next one reads, so that the cache misses overlap with the work. */
-static inline void prefetch_rows(const struct mt_tables *tables, const struct mt_sample *now)
+bool mt_tables_outgrow_cache(const struct mt_tables *tables)
 {
-	const struct mt_sample *far = now + 3 * AHEAD, *next = now + 2 * AHEAD, *near = now + AHEAD;
+	return narrow_rows(tables)->count > CACHED_ROWS;
+}
+
+void mt_tables_prefetch(const struct mt_tables *tables, const struct mt_sample *far,
+			const struct mt_sample *next, const struct mt_sample *near)
+{
 	const struct mt_stats_row *row = narrow_row(tables, next);
 
 	mt_map_prefetch(narrow_rows(tables), far->queue_index, narrow_key(tables, far));
@@ -240,15 +245,17 @@ static inline void prefetch_rows(const struct mt_tables *tables, const struct mt
 		mt_row_prefetch_buckets(row, near, near->intervals & 1U << MT_POST_TO_POST);
 }
 
-static bool add_sample(struct mt_tables *tables, const struct mt_sample *sample)
+bool mt_tables_add(struct mt_tables *tables, const struct mt_sample *sample,
+		   struct mt_rank_row *rank)
 {
 	const struct key key = { sample->queue, sample->direction, sample->op, sample->size_class };
 	struct mt_stats_row *row = narrow_row(tables, sample);
-	const uint32_t intervals = narrow_intervals(tables, sample);
 	size_t uncounted = 0;
+	uint32_t intervals;
 
 	if (mt_unlikely(!row)) {
-		tables->sizes_lack_groups |= !tables->summary->qps.count && !tables->summary->brief;
+		tables->sizes_lack_groups |=
+			!tables->summary->qps.count && !tables->summary->groups_cut;
 		if (!find_narrow_row(tables, &key, &row))
 			return false;
 	}
@@ -258,22 +265,12 @@ static bool add_sample(struct mt_tables *tables, const struct mt_sample *sample)
 		if (!size || !mt_row_add(size, sample, sample->intervals, &uncounted))
 			return false;
 	}
+	intervals = narrow_intervals(tables, sample);
 	if (row)
 		return mt_row_add(row, sample, intervals, &tables->bucket_count) &&
 		       keep_to_budget(tables);
-	return !sample->rank || mt_row_add(mt_rank_direction(sample->rank, key.direction), sample,
-					   intervals, &uncounted);
-}
-
-bool mt_tables_add(struct mt_tables *tables, const struct mt_sample *samples, size_t count)
-{
-	for (size_t i = 0; i < count; i++) {
-		if (narrow_rows(tables)->count > CACHED_ROWS && i + 3 * AHEAD < count)
-			prefetch_rows(tables, &samples[i]);
-		if (!add_sample(tables, &samples[i]))
-			return false;
-	}
-	return true;
+	return !rank ||
+	       mt_row_add(mt_rank_direction(rank, key.direction), sample, intervals, &uncounted);
 }
 
 bool mt_tables_add_row(struct mt_tables *tables, const struct mt_queue *queue,
@@ -287,8 +284,8 @@ bool mt_tables_add_row(struct mt_tables *tables, const struct mt_queue *queue,
 		row = size_row(tables, key.direction, key.op, key.size_class);
 		return row && mt_row_merge(row, from);
 	}
-	if (from->op == MT_OP_COUNT && !summary->groups_cut && !summary->brief &&
-	    !give_up_groups(tables))
+	if (!mt_tables_sum_sizes(tables) ||
+	    (from->op == MT_OP_COUNT && !summary->groups_cut && !give_up_groups(tables)))
 		return false;
 	if (!find_narrow_row(tables, &key, &row))
 		return false;
@@ -378,7 +375,12 @@ static bool sort_and_sum(const struct mt_tables *tables)
 
 bool mt_tables_finish(struct mt_tables *tables)
 {
-	return sum_groups(tables, false) && sort_and_sum(tables);
+	struct mt_summary *summary = tables->summary;
+
+	if (!(summary->brief ? give_up_groups(tables) : sum_groups(tables, false)))
+		return false;
+	summary->groups_cut &= !summary->brief;
+	return sort_and_sum(tables);
 }
 
 static void measure_rows(struct mt_tables *tables, const struct mt_stats_rows *rows)

@@ -13,8 +13,14 @@ struct mt_tables {
 	bool sizes_lack_groups; /* what is in a group is not yet in the row of its size */
 };
 
-/* Each returns false when out of memory. */
-bool mt_tables_add(struct mt_tables *tables, const struct mt_sample *samples, size_t count);
+bool mt_tables_outgrow_cache(const struct mt_tables *tables);
+/* For three samples to come: asks for where far's row is, for next's row and for near's buckets. */
+void mt_tables_prefetch(const struct mt_tables *tables, const struct mt_sample *far,
+			const struct mt_sample *next, const struct mt_sample *near);
+
+/* Each returns false when out of memory. rank, or NULL, takes what the QP has no row for. */
+bool mt_tables_add(struct mt_tables *tables, const struct mt_sample *sample,
+		   struct mt_rank_row *rank);
 /* Before the summary is read while samples may still follow. */
 bool mt_tables_sum_sizes(struct mt_tables *tables);
 /* The row of a size, or with queue that of a group or of a whole QP, from a stored summary. */

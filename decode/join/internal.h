@@ -255,10 +255,22 @@ static inline struct mt_queue_state *mt_queue_find(const struct mt_join *join,
 	return mt_map_get(&join->queue_by_number, mt_queue_table(origin, class), number);
 }
 
-/* The latest queue of that number; a new one if there is none, or if the generation is later. */
-int mt_queue_get(struct mt_join *join, const struct mt_origin *origin, enum mt_queue_class class,
-		 uint32_t number, uint32_t generation, struct mt_queue_state **state,
+/* Closes latest, which may be NULL, and adds a queue in its place. */
+int mt_queue_add(struct mt_join *join, const struct mt_origin *origin, enum mt_queue_class class,
+		 uint32_t number, uint32_t generation, struct mt_queue_state **latest,
 		 struct mt_error *err);
+
+/* The latest queue of that number; a new one if there is none, or if the generation is later. */
+static inline int mt_queue_get(struct mt_join *join, const struct mt_origin *origin,
+			       enum mt_queue_class class, uint32_t number, uint32_t generation,
+			       struct mt_queue_state **state, struct mt_error *err)
+{
+	*state = mt_queue_find(join, origin, class, number);
+	if (mt_likely(*state && generation <= (*state)->queue.generation))
+		return 0;
+	return mt_queue_add(join, origin, class, number, generation, state, err);
+}
+
 /* For an MT_QP, MT_SRQ or MT_PROCESS record: before its entry is given, and after. */
 int mt_queue_describe(struct mt_join *join, struct mt_entry *entry, struct mt_error *err);
 int mt_queue_apply_event(struct mt_join *join, const struct mt_entry *entry, struct mt_error *err);

@@ -34,6 +34,8 @@ static void prefetch_behind(const struct mt_join *join, const struct mt_queue_st
 			mt_prefetch_line(&list->first->request.work.index);
 			mt_prefetch_line(&list->last->next);
 		}
+		if (connection && record->kind == MT_SEND_WQE && !join->options.without_peers)
+			mt_prefetch(&connection->connection, sizeof(connection->connection));
 		return;
 	}
 	if (mt_cqe_opcode(mt_cqe_half(record->data, record->size)) == MT_CQE_REQ) {

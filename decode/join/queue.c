@@ -48,18 +48,12 @@ static int add_queue(struct mt_join *join, const struct mt_queue *like, enum mt_
 	return 0;
 }
 
-int mt_queue_get(struct mt_join *join, const struct mt_origin *origin, enum mt_queue_class class,
-		 uint32_t number, uint32_t generation, struct mt_queue_state **state,
+int mt_queue_add(struct mt_join *join, const struct mt_origin *origin, enum mt_queue_class class,
+		 uint32_t number, uint32_t generation, struct mt_queue_state **latest,
 		 struct mt_error *err)
 {
-	struct mt_queue_state *latest = mt_queue_find(join, origin, class, number);
-	int ret;
+	const int ret = *latest ? close_queue(join, *latest, err) : 0;
 
-	if (mt_likely(latest && generation <= latest->queue.generation)) {
-		*state = latest;
-		return 0;
-	}
-	ret = latest ? close_queue(join, latest, err) : 0;
 	if (ret)
 		return ret;
 	return add_queue(join,
@@ -77,7 +71,7 @@ int mt_queue_get(struct mt_join *join, const struct mt_origin *origin, enum mt_q
 				 .is_srq = class == MT_CLASS_SRQ,
 				 .is_wire = class == MT_CLASS_WIRE,
 			 },
-			 class, state, err);
+			 class, latest, err);
 }
 
 static int describe_qp(struct mt_join *join, struct mt_queue_state *state,
