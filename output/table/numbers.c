@@ -10,14 +10,14 @@
 #define FIRST_NUMBER_AT 8
 #define E8 UINT64_C(100000000)
 
-static inline struct mt_substring substring_of(const struct mt_digits *digits, const char *start,
-					       const char *end)
+static inline struct mt_text_range range_of(const struct mt_digits *digits, const char *start,
+					    const char *end)
 {
-	return (struct mt_substring){ (uint32_t)(start - digits->bytes), (uint32_t)(end - start) };
+	return (struct mt_text_range){ (uint32_t)(start - digits->bytes), (uint32_t)(end - start) };
 }
 
 static void format_one_by_one(const struct mt_slice *slice, enum mt_value_type type, bool quoted,
-			      struct mt_digits *digits, struct mt_substring *cells)
+			      struct mt_digits *digits, struct mt_text_range *cells)
 {
 	char *at = digits->bytes + FIRST_NUMBER_AT;
 
@@ -36,7 +36,7 @@ static void format_one_by_one(const struct mt_slice *slice, enum mt_value_type t
 		} else {
 			at = mt_put_digits(at, value);
 		}
-		cells[row] = substring_of(digits, start, at);
+		cells[row] = range_of(digits, start, at);
 	}
 }
 
@@ -133,10 +133,11 @@ static inline MT_TARGET_AVX2 void store_two_slots(char *slot, __m128i prefix, __
 			_mm_unpackhi_epi64(texts, texts));
 }
 
-/* False if the numbers differ in more than 8 digits. A struct mt_substring is one lane. */
+/* False if the numbers differ in more than 8 digits. A struct mt_text_range is one lane. */
 static MT_TARGET_AVX2 bool format_four_at_once(const struct mt_slice *slice, uint64_t first,
 					       bool hex, const struct mt_number_style *style,
-					       struct mt_digits *digits, struct mt_substring *cells)
+					       struct mt_digits *digits,
+					       struct mt_text_range *cells)
 {
 	const bool quoted = hex && style->quotes_hex;
 	const struct common_part common = common_part_of(first, hex, quoted);
@@ -163,12 +164,12 @@ static MT_TARGET_AVX2 bool format_four_at_once(const struct mt_slice *slice, uin
 		const __m256i spread = hex ? spread_hex(added) : spread_decimal(added);
 		const __m256i zeros = _mm256_and_si256(leading_zeros(spread), if_unpadded);
 		const __m256i text = to_text(spread, zeros);
-		const __m256i substrings = _mm256_sub_epi64(whole, _mm256_slli_epi64(zeros, 32));
+		const __m256i ranges = _mm256_sub_epi64(whole, _mm256_slli_epi64(zeros, 32));
 
 		store_two_slots(slot, prefix, _mm256_castsi256_si128(text));
 		store_two_slots(slot + 2 * stride, prefix, _mm256_extracti128_si256(text, 1));
 		_mm256_storeu_si256((void *)(cells + row),
-				    _mm256_blendv_epi8(substrings, empty, is_empty));
+				    _mm256_blendv_epi8(ranges, empty, is_empty));
 		outside = _mm256_or_si256(
 			outside, _mm256_or_si256(added, _mm256_sub_epi64(most_added, added)));
 		whole = _mm256_add_epi64(whole, ALL(4 * stride));
@@ -179,7 +180,7 @@ static MT_TARGET_AVX2 bool format_four_at_once(const struct mt_slice *slice, uin
 #endif
 
 void mt_format_numbers(const struct mt_slice *slice, const struct mt_number_style *style,
-		       struct mt_digits *digits, struct mt_substring cells[MT_SLICE_ROWS])
+		       struct mt_digits *digits, struct mt_text_range cells[MT_SLICE_ROWS])
 {
 	const int first_row = __builtin_ctzll(slice->present);
 	const enum mt_value_type type = slice->types[first_row];

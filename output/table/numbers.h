@@ -10,7 +10,7 @@
 #define MT_STEP_BYTES 32
 
 /* Some text in a buffer. */
-struct mt_substring {
+struct mt_text_range {
 	uint32_t at, size;
 };
 
@@ -40,15 +40,15 @@ static inline uint32_t mt_next_present(uint64_t *present)
 	return row;
 }
 
-static inline void mt_set_empty_cells(struct mt_substring cells[MT_SLICE_ROWS], uint64_t present,
+static inline void mt_set_empty_cells(struct mt_text_range cells[MT_SLICE_ROWS], uint64_t present,
 				      uint32_t empty_size)
 {
 	for (size_t row = 0; present != UINT64_MAX && row < MT_SLICE_ROWS; row++)
-		cells[row] = (struct mt_substring){ 0, empty_size };
+		cells[row] = (struct mt_text_range){ 0, empty_size };
 }
 
 /* At least one row is present. */
 void mt_format_numbers(const struct mt_slice *slice, const struct mt_number_style *style,
-		       struct mt_digits *digits, struct mt_substring cells[MT_SLICE_ROWS]);
+		       struct mt_digits *digits, struct mt_text_range cells[MT_SLICE_ROWS]);
 
 #endif

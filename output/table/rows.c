@@ -15,8 +15,8 @@
 /* A column that varies, and the fixed text up to the next. */
 struct part {
 	const char *buffer; /* that its cells are in: its digits, or the formatter's texts */
-	struct mt_substring after;
-	struct mt_substring cells[MT_SLICE_ROWS];
+	struct mt_text_range after;
+	struct mt_text_range cells[MT_SLICE_ROWS];
 	size_t column;
 	struct mt_digits digits;
 };
@@ -32,11 +32,11 @@ struct mt_row_formatter {
 	MT_VEC(char) rows;
 	/* The rest is for one batch. */
 	MT_VEC(char) texts; /* the empty cell, the fixed text, and cells that are not numbers */
-	struct mt_substring start; /* the fixed text before the first part */
+	struct mt_text_range start; /* the fixed text before the first part */
 	size_t fixed_bytes; /* in a row */
 	struct kept_text {
 		const char *address;
-		struct mt_substring text;
+		struct mt_text_range text;
 	} kept[TEXTS_KEPT];
 	struct mt_out value; /* has no file: it holds one value on its way to texts */
 	size_t part_count;
@@ -135,15 +135,16 @@ static void add_cell(struct mt_row_formatter *formatter, size_t column, struct m
 		add_value(formatter, value);
 }
 
-static struct mt_substring texts_since(const struct mt_row_formatter *formatter, size_t start)
+static struct mt_text_range texts_since(const struct mt_row_formatter *formatter, size_t start)
 {
-	return (struct mt_substring){ (uint32_t)start, (uint32_t)(formatter->texts.count - start) };
+	return (struct mt_text_range){ (uint32_t)start,
+				       (uint32_t)(formatter->texts.count - start) };
 }
 
 /* Makes the parts and the fixed text. */
 static void plan_batch(struct mt_row_formatter *formatter, const struct mt_row_batch *batch)
 {
-	struct mt_substring *fixed = &formatter->start;
+	struct mt_text_range *fixed = &formatter->start;
 	size_t start;
 
 	memset(formatter->kept, 0, sizeof(formatter->kept));
@@ -230,7 +231,7 @@ static size_t format_cells(struct mt_row_formatter *formatter, struct part *part
 typedef char step_t __attribute__((vector_size(MT_STEP_BYTES), aligned(1), may_alias));
 
 static inline __attribute__((always_inline)) char *copy_text(char *at, const char *buffer,
-							     struct mt_substring text)
+							     struct mt_text_range text)
 {
 	const char *from = buffer + text.at;
 
@@ -245,7 +246,7 @@ put_rows(const struct mt_row_formatter *formatter, char *at, uint32_t count)
 {
 	const struct part *const end = formatter->parts + formatter->part_count;
 	const char *const texts = formatter->texts.items;
-	const struct mt_substring start = formatter->start;
+	const struct mt_text_range start = formatter->start;
 
 	for (uint32_t row = 0; row < count; row++) {
 		at = copy_text(at, texts, start);

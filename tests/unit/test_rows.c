@@ -21,7 +21,7 @@ static void print_number(char text[32], enum mt_value_type type, uint64_t value,
 static void check_slice(const struct mt_slice *slice, bool quoted, bool use_avx2)
 {
 	const struct mt_number_style style = { quoted, use_avx2, 4 };
-	struct mt_substring cells[MT_SLICE_ROWS];
+	struct mt_text_range cells[MT_SLICE_ROWS];
 	struct mt_digits digits = { "null" };
 
 	mt_format_numbers(slice, &style, &digits, cells);
