@@ -126,6 +126,9 @@ static bool follows_last_write(const struct mt_silence *silence, int64_t at_ns)
 	if (surplus && silence->sends_first)
 		return at_ns - silence->last.latest_ns <=
 		       mt_reaction_prompt_ns(silence->reaction) / 2;
+	/* In an all-to-all, a quick peer's next message may come as the rank finishes computing. */
+	if (silence->surplus_writer && silence->sends_first)
+		return at_ns - silence->last.latest_ns <= mt_reaction_prompt_ns(silence->reaction);
 	return is_prompt(silence, silence->last.latest_ns, at_ns);
 }
 

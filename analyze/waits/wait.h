@@ -63,6 +63,8 @@ struct mt_arrival {
 	uint64_t sequence;
 	int64_t earliest_ns, latest_ns; /* equal if the write had a completion of its own */
 	uint32_t bytes;
+	uint32_t queue_index; /* of the writer's QP */
+	bool in_flight; /* no completion has covered it yet */
 	bool unplaced; /* the two clocks' offset, or the link's rate, is unknown */
 };
 

@@ -4,11 +4,15 @@
 #include "analyze/waits/silence.h"
 #include "decode/peer_clock.h"
 
-/* For each process, of actions and of arrivals: 96 KiB and 80 KiB. */
+/* For each process, of actions and of arrivals: 96 KiB each. */
 #define HELD_MAX 2048
 #define BATCH 128
 /* How long a write's completion may take to be polled and still correct its time of arrival. */
 #define HOLD_NS (20 * MT_NS_PER_MS)
+/* How long a write is taken to be on its way, at most, while its link's rate is unknown. */
+#define UNPLACED_HOLD_NS MT_NS_PER_S
+/* How many later writes into a process are searched for the next of the same QP. */
+#define FOLLOWERS_MAX 64
 /* A write has arrived this long before its completion, at most: the acknowledgement's trip. */
 #define ACK_NS (5 * MT_NS_PER_US)
 /* Within this, another host's receive queue is seen as it was when a send was posted. */
@@ -166,6 +170,22 @@ static int64_t forced_until(const struct process *process)
 	return until_ns;
 }
 
+/* Before that time no write into the process is waiting for a completion to correct it. */
+static int64_t settled_until(const struct process *process, int64_t known_ns)
+{
+	int64_t until_ns = known_ns - HOLD_NS;
+
+	for (size_t i = 0; i < process->arrivals.count; i++) {
+		const struct mt_arrival *arrival = &process->arrivals.items[i];
+
+		if (arrival->in_flight &&
+		    arrival->latest_ns >
+			    known_ns - (arrival->unplaced ? UNPLACED_HOLD_NS : HOLD_NS))
+			until_ns = MT_MIN(until_ns, mt_time_shift(arrival->earliest_ns, -1));
+	}
+	return until_ns;
+}
+
 /* Gives what no later record can change, and more if there is no room to hold it. */
 static int give_settled(struct waits *waits, struct process *process, struct mt_error *err)
 {
@@ -181,7 +201,7 @@ static int give_settled(struct waits *waits, struct process *process, struct mt_
 	forced_ns = forced_until(process);
 	if (process->skew_ns && forced_ns > known_ns)
 		process->silence.doubtful_acts = HELD_MAX;
-	ret = give_until(waits, process, MT_MAX(known_ns - HOLD_NS, forced_ns), err);
+	ret = give_until(waits, process, MT_MAX(settled_until(process, known_ns), forced_ns), err);
 	held = process->acts.count + process->arrivals.count;
 	process->due_count = held + MT_MAX(held, BATCH);
 	process->looked_ns = waits->now_ns;
@@ -266,6 +286,8 @@ static struct mt_arrival book_queue(const struct waits *waits, const struct link
 		.earliest_ns = *queue_free_ns,
 		.latest_ns = link->free_ns,
 		.bytes = bytes,
+		.queue_index = request->queue->index,
+		.in_flight = true,
 		.unplaced = bytes >= MT_DATA_BYTES_MIN && !link->ns_per_byte,
 	};
 }
@@ -356,6 +378,22 @@ static int by_sequence(const void *key, const void *item)
 	return (sequence > arrival->sequence) - (sequence < arrival->sequence);
 }
 
+/* An unsignaled flag cannot overtake the data before it. */
+static void keep_order(const struct process *target, const struct mt_arrival *arrival)
+{
+	const size_t at = (size_t)(arrival - target->arrivals.items);
+
+	for (size_t i = at + 1; i < MT_MIN(target->arrivals.count, at + FOLLOWERS_MAX); i++) {
+		struct mt_arrival *next = &target->arrivals.items[i];
+
+		if (next->queue_index != arrival->queue_index)
+			continue;
+		next->earliest_ns = MT_MAX(next->earliest_ns, arrival->earliest_ns);
+		next->latest_ns = MT_MAX(next->latest_ns, arrival->latest_ns);
+		return;
+	}
+}
+
 /* A completion says when a write arrived, or by when. */
 static void correct_arrival(struct waits *waits, const struct mt_request *request)
 {
@@ -368,7 +406,9 @@ static void correct_arrival(struct waits *waits, const struct mt_request *reques
 	if (target && target->arrivals.count)
 		arrival = bsearch(&request->sequence, target->arrivals.items,
 				  target->arrivals.count, sizeof(*arrival), by_sequence);
-	if (!arrival || request->done_by_ns == MT_NO_TIME)
+	if (arrival)
+		arrival->in_flight = false;
+	if (!arrival || request->status != MT_STATUS_SUCCESS || request->done_by_ns == MT_NO_TIME)
 		return;
 	placed = mt_peer_clock_offset(waits->analysis.used, arrival->writer, peer->origin,
 				      &offset_ns);
@@ -379,6 +419,7 @@ static void correct_arrival(struct waits *waits, const struct mt_request *reques
 	}
 	arrival->earliest_ns = MT_MIN(arrival->earliest_ns, done_ns - ACK_NS);
 	arrival->latest_ns = MT_MIN(arrival->latest_ns, done_ns);
+	keep_order(target, arrival);
 }
 
 static void measure_link(struct link *link, const struct mt_request *request)
@@ -423,7 +464,7 @@ static int on_retired(void *self, const struct mt_request *request, struct mt_er
 	if (origin < waits->links.capacity && goes_out(request->work.op) &&
 	    request->post_ns != MT_NO_TIME)
 		measure_link(&waits->links.items[origin], request);
-	if (state->announced && request->status == MT_STATUS_SUCCESS)
+	if (state->announced)
 		correct_arrival(waits, request);
 	if (request->status != MT_STATUS_SUCCESS || request->poll_ns == MT_NO_TIME ||
 	    request->queue->origin->method == MT_BY_LOG)
