@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 
 #include "base/arch.h"
+#include "base/pool.h"
 
 /* Two hosts are often started together, so the listener gets this long to come up. */
 #define LISTENER_START_NS (3 * MT_NS_PER_S)
@@ -66,18 +67,6 @@ static int connect_threads(struct mt_lead *lead, struct mt_error *err)
 	return 0;
 }
 
-static int start_thread(struct mt_lead *lead, struct mt_error *err)
-{
-	sigset_t all, before;
-	int error;
-
-	sigfillset(&all);
-	pthread_sigmask(SIG_BLOCK, &all, &before);
-	error = pthread_create(&lead->thread, NULL, coordinate, lead);
-	pthread_sigmask(SIG_SETMASK, &before, NULL);
-	return error ? mt_fail(err, error, "cannot start a thread: %s", strerror(error)) : 0;
-}
-
 /* With a rendezvous, the other hosts come there; otherwise listener is the only one. */
 static int start(const struct mt_replay_config *session, struct mt_rendezvous *rendezvous,
 		 uint32_t hosts, struct mt_channel *listener, struct mt_lead **result,
@@ -99,7 +88,7 @@ static int start(const struct mt_replay_config *session, struct mt_rendezvous *r
 		mt_roster_add(&lead->roster, 1, listener);
 	ret = connect_threads(lead, err);
 	if (!ret)
-		ret = start_thread(lead, err);
+		ret = mt_thread_start(&lead->thread, coordinate, lead, err);
 	if (!ret) {
 		*result = lead;
 		return 0;

@@ -1,23 +1,16 @@
 #include "replay/run/threads.h"
 
 #include <sched.h>
-#include <signal.h>
 #include <sys/eventfd.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
+#include "base/pool.h"
 #include "replay/run/worker.h"
 
 /* From the start signal until the first deadline: time for the caller to go to sleep. */
 #define START_LEAD_NS 500000
 #define START_NAP_NS 100000
-
-static uint32_t count_cores(void)
-{
-	cpu_set_t cores;
-
-	return sched_getaffinity(0, sizeof(cores), &cores) ? 1 : (uint32_t)CPU_COUNT(&cores);
-}
 
 /* The first thread to run fixes the start, so a late wake-up is not counted as late posts. */
 static int await_start(struct mt_worker *worker)
@@ -175,23 +168,14 @@ static bool assign_lanes(struct mt_worker_pool *pool, struct mt_scripts *scripts
 
 static int start_threads(struct mt_worker_pool *pool, struct mt_error *err)
 {
-	sigset_t all, before;
-	int error = 0;
-
-	/* Signals go to the caller, and delay no post. */
-	sigfillset(&all);
-	pthread_sigmask(SIG_BLOCK, &all, &before);
 	pool->running = (uint32_t)pool->workers.count;
-	while (!error && pool->started < pool->workers.count) {
+	for (; pool->started < pool->workers.count; pool->started++) {
 		struct mt_worker *worker = pool->workers.items[pool->started];
+		const int ret = mt_thread_start(&worker->thread, work, worker, err);
 
-		error = pthread_create(&worker->thread, NULL, work, worker);
-		pool->started += !error;
+		if (ret)
+			return mt_fail(err, -ret, "%s; try --threads 1", err->text);
 	}
-	pthread_sigmask(SIG_SETMASK, &before, NULL);
-	if (error)
-		return mt_fail(err, error, "cannot start a thread: %s; try --threads 1",
-			       strerror(error));
 	while (pool->waiting < pool->started)
 		sched_yield();
 	return 0;
@@ -210,7 +194,7 @@ static int equip(struct mt_worker_pool *pool, struct mt_scripts *scripts, uint32
 		return mt_fail_errno(err, "cannot create an eventfd");
 	pool->pattern = malloc(pattern_bytes);
 	if (!threads_max)
-		threads_max = count_cores();
+		threads_max = mt_usable_cores();
 	if (!pool->pattern || !assign_lanes(pool, scripts, verify ? 1 : threads_max))
 		return mt_fail_memory(err);
 	for (size_t i = 0; i < pattern_bytes; i++)
