@@ -79,6 +79,9 @@ static void note_waits(struct notes *notes, const struct mt_plan *plan)
 	note_if(notes, plan->awaited_writes,
 		"posts wait for %s write%s of their peers; these go to a place in host memory that the replay polls",
 		COUNTED(plan->awaited_writes));
+	note_if(notes, plan->early_inputs,
+		"a link was slow, so %s time%s a peer's message or write is taken to have come before it was needed",
+		COUNTED(plan->early_inputs));
 }
 
 static void gather_notes(struct notes *notes, const struct mt_plan *plan)
@@ -290,6 +293,7 @@ void mt_replay_plan_json(struct mt_json *json, const struct mt_plan *plan)
 	mt_json_u64(json, "ranks_on_a_port", plan->ranks_on_a_port);
 	mt_json_u64(json, "nics_on_a_port", plan->nics_on_a_port);
 	mt_json_u64(json, "awaited_writes", plan->awaited_writes);
+	mt_json_u64(json, "early_inputs", plan->early_inputs);
 	if (plan->layout.params.mode == MT_DEPENDENT)
 		mt_json_u64(json, "own_ns", plan->own_ns);
 	qps_json(json, plan);

@@ -14,7 +14,7 @@ void mt_awaits_free(struct mt_awaits *awaits);
 /* For every send, replayed or not, as it is posted. */
 void mt_awaits_count_send(struct mt_awaits *awaits, const struct mt_request *request);
 /* Before a send's steps: holds it back, and numbers post if it is a write that is waited for. */
-int mt_await_causes(struct mt_awaits *awaits, const struct mt_request *request,
+int mt_await_causes(struct mt_awaits *awaits, const struct mt_request *request, uint32_t bytes,
 		    struct mt_step *post, struct mt_error *err);
 /* A completion holds back the thread that posts to its QP, and the thread that polled it. */
 int mt_await_completion(struct mt_awaits *awaits, const struct mt_queue_usage *usage,

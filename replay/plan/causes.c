@@ -94,6 +94,18 @@ int mt_causes_note_write(struct mt_causes *causes, uint64_t sequence, struct mt_
 	return ret;
 }
 
+int mt_causes_note_repaired(struct mt_causes *causes, uint64_t sequence,
+			    struct mt_repaired_arrival repaired, struct mt_error *err)
+{
+	struct mt_request_cause send;
+	const int ret = mt_causes_get(causes, sequence, &send, err);
+
+	send.repaired = repaired;
+	if (!ret)
+		put(causes, sequence, &send);
+	return ret;
+}
+
 static struct process *process_of(struct mt_causes *causes, const struct mt_origin *origin)
 {
 	return mt_vec_reserve(&causes->processes, (size_t)origin->process + 1) ?

@@ -6,6 +6,7 @@
 #define MT_REPLAY_PLAN_CAUSES_H
 
 #include "replay/plan/flag.h"
+#include "replay/plan/repaired.h"
 
 struct mt_causes;
 
@@ -17,6 +18,7 @@ struct mt_request_cause {
 	uint64_t next_awaited; /* by the send that waited for this write */
 	int64_t arrived_ns; /* on the clock of the process that waited for it */
 	int64_t waited_ns;
+	struct mt_repaired_arrival repaired; /* from the second reading, if links were unequal */
 	uint32_t number; /* among those that land on its flag; 0 if it is not waited for */
 	uint32_t bytes;
 	bool seen_when_polled; /* its completion could not have been seen much before its poll */
@@ -29,6 +31,8 @@ int mt_causes_note_write(struct mt_causes *causes, uint64_t sequence, struct mt_
 			 uint32_t bytes, struct mt_error *err);
 int mt_causes_get(struct mt_causes *causes, uint64_t sequence, struct mt_request_cause *cause,
 		  struct mt_error *err);
+int mt_causes_note_repaired(struct mt_causes *causes, uint64_t sequence,
+			    struct mt_repaired_arrival repaired, struct mt_error *err);
 void mt_causes_free(struct mt_causes *causes);
 
 #endif

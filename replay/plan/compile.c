@@ -61,14 +61,6 @@ static const struct mt_replay_qp *end_at(const struct compiler *compiler, uint32
 	return &compiler->plan->layout.ends.items[index];
 }
 
-static int64_t fastest_ns(const struct compiler *compiler, uint64_t bytes)
-{
-	const double measured = compiler->scan->ns_per_byte;
-
-	return MT_FASTEST_NS +
-	       (int64_t)((double)bytes * (measured ? measured : MT_ASSUMED_NS_PER_BYTE));
-}
-
 static int add_checks(struct compiler *compiler, struct mt_error *err)
 {
 	const struct mt_plan *plan = compiler->plan;
@@ -157,7 +149,7 @@ static struct mt_planned_step timing_of(const struct compiler *compiler,
 	if (request->post_ns != MT_NO_TIME)
 		return planned;
 	planned.kind = MT_TIMING_BETWEEN;
-	planned.least_ns = fastest_ns(compiler, bytes);
+	planned.least_ns = mt_links_fastest_ns(&compiler->scan->links, bytes);
 	planned.most_ns =
 		SLOWEST_NS + (int64_t)(compiler->in_flight.requests * SLOWEST_NS_PER_REQUEST +
 				       compiler->in_flight.bytes * SLOWEST_NS_PER_BYTE);
@@ -186,7 +178,9 @@ static int add_send(struct compiler *compiler, const struct mt_queue_usage *usag
 	draft.sges = mt_local_accesses(request, replayed_op, draft.local);
 	draft.remote = mt_remote_access(request, replayed_op);
 	compiler->plan->changes[replayed_op->change]++;
-	ret = compiler->awaits ? mt_await_causes(compiler->awaits, request, &draft.post, err) : 0;
+	ret = compiler->awaits ?
+		      mt_await_causes(compiler->awaits, request, draft.bytes, &draft.post, err) :
+		      0;
 	return ret ? ret :
 		     add_request(compiler, &draft, &planned, serial_of(compiler, request), err);
 }
@@ -227,7 +221,8 @@ static int add_completion(struct compiler *compiler, const struct mt_request *re
 			  uint64_t bytes, struct mt_error *err)
 {
 	const struct mt_planned_step planned = { .at_ns = mt_finished_ns(request),
-						 .least_ns = fastest_ns(compiler, bytes),
+						 .least_ns = mt_links_fastest_ns(
+							 &compiler->scan->links, bytes),
 						 .clock = mt_clock_of(request),
 						 .kind = MT_TIMING_COMPLETION };
 
@@ -241,7 +236,8 @@ static struct mt_planned_step timing_before(const struct compiler *compiler,
 					    const struct mt_request *request, uint32_t bytes)
 {
 	return (struct mt_planned_step){ .at_ns = mt_finished_ns(request),
-					 .least_ns = fastest_ns(compiler, bytes),
+					 .least_ns =
+						 mt_links_fastest_ns(&compiler->scan->links, bytes),
 					 .clock = mt_clock_of(request),
 					 .kind = MT_TIMING_AT };
 }

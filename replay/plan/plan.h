@@ -102,6 +102,8 @@ struct mt_plan {
 	uint32_t ranks_on_a_port, nics_on_a_port;
 	bool stand_ins_share_a_port; /* with a rank, though each rank has a process */
 	uint64_t awaited_writes;
+	uint64_t early_inputs; /* waits that are left out, as only a slow link made them look needed
+				*/
 	uint64_t own_ns; /* in dependent mode: the think times of the thread that has the most */
 
 	struct mt_amount recorded; /* each message of the trace once, with those that are skipped */

@@ -2,9 +2,6 @@
 
 #include "replay/plan/access.h"
 
-/* The time of a smaller message says little of the link's rate, and so does one under 0.1 Gb/s. */
-#define TIMED_BYTES_MIN 4096
-#define NS_PER_BYTE_MAX 80.0
 #define JOB_SPANS_MAX (1U << 18)
 
 uint64_t mt_process_key(const struct mt_origin *origin)
@@ -235,19 +232,6 @@ static void note_shape(struct mt_scan *scan, struct mt_queue_usage *usage,
 		note_message(&usage->sent, replayed_op);
 }
 
-static void note_speed(struct mt_scan *scan, const struct mt_request *request, uint32_t bytes)
-{
-	const int64_t latency_ns = mt_request_latency_ns(request);
-
-	if (latency_ns > MT_FASTEST_NS && bytes >= TIMED_BYTES_MIN) {
-		const double ns_per_byte =
-			MT_MIN((double)(latency_ns - MT_FASTEST_NS) / bytes, NS_PER_BYTE_MAX);
-
-		if (!scan->ns_per_byte || ns_per_byte < scan->ns_per_byte)
-			scan->ns_per_byte = ns_per_byte;
-	}
-}
-
 static int retire_send(struct mt_scan *scan, struct mt_queue_usage *usage,
 		       const struct mt_request *request, struct mt_error *err)
 {
@@ -267,8 +251,8 @@ static int retire_send(struct mt_scan *scan, struct mt_queue_usage *usage,
 	if (mt_change_skips(replayed_op.change))
 		return 0;
 	note_shape(scan, usage, request, &replayed_op);
-	note_speed(scan, request, replayed_op.bytes);
-	if (!note_poster(scan, usage, request) ||
+	if (!mt_links_note(&scan->links, request, replayed_op.bytes) ||
+	    !note_poster(scan, usage, request) ||
 	    !mt_note_send_memory(scan, usage, request, &replayed_op))
 		return mt_fail_memory(err);
 	return !mt_type_is_connected(replayed_op.type) || request->queue->type == MT_QP_DC ?
@@ -458,6 +442,7 @@ void mt_scan_free(struct mt_scan *scan)
 	mt_map_free(&scan->receive_addresses, NULL);
 	free(scan->receive_buffers.items);
 	free(scan->span_uses.items);
+	free(scan->links.ns_per_byte.items);
 	free(scan->sends_by_process.items);
 	mt_causes_free(scan->causes);
 	mt_flags_free(&scan->flags);

@@ -6,6 +6,7 @@
 #include "decode/path_class.h"
 #include "replay/plan/causes.h"
 #include "replay/plan/footprint.h"
+#include "replay/plan/links.h"
 #include "replay/plan/need.h"
 #include "replay/plan/translate.h"
 
@@ -107,7 +108,7 @@ struct mt_scan {
 	MT_VEC(uint32_t) port_of_side;
 	struct mt_hist poll_lag_ns; /* from a completion to its poll */
 	uint64_t inferred_bytes; /* at most this much is sent because of receives */
-	double ns_per_byte; /* of the quickest large request; 0 if none was timed */
+	struct mt_link_notes links;
 	uint32_t longest_batch;
 };
 

@@ -163,6 +163,8 @@ static int write_planned(struct mt_schedule *schedule, const struct held *held,
 		lane->awaited_ns = MT_MAX(lane->awaited_ns, at_ns);
 	else if (held->planned.kind != MT_TIMING_FOLLOWS)
 		time_request(schedule, held, &step);
+	if (!is_data && step.kind != MT_STEP_CHECK && !step.count)
+		return 0;
 	lane->end = is_data ? step.end : MT_NONE;
 	return mt_script_add(plan->scripts.of_lane[held->planned.lane], &step, err);
 }

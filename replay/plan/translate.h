@@ -21,10 +21,6 @@ bool mt_translate_receive(const struct mt_request *request, const struct mt_plan
 /* The transport that stands for a type of QP. */
 enum mt_qp_type mt_translate_type(enum mt_qp_type type, const struct mt_plan_options *options);
 
-/* What a request takes besides its bytes, and the rate where the trace shows none: 100 Gb/s. */
-#define MT_FASTEST_NS 2000
-#define MT_ASSUMED_NS_PER_BYTE 0.08
-
 /* When the NIC finished a request, on the clock of the posts around it; or MT_NO_TIME. */
 int64_t mt_finished_ns(const struct mt_request *request);
 

@@ -160,6 +160,21 @@ class WhatIf(RanksCase):
         self.assertGreater(max(posts), 0.9 * 7 * size * 8 / gbps)
         self.assert_same_shape(run, "again")
 
+    def plan(self, run: Path) -> Any:
+        return self.json("replay", run, "--per-rank", "--mode", "dependent", "--dry-run")["plan"]
+
+    def test_a_flag_is_waited_for_though_its_data_is_long_on_the_way(self):
+        run = self.job("alltoall", 3, bad_gbps=0.01, bad=1, bytes=64 << 10, notice=1,
+                       compute_us=30000, nap_us=500)
+        # A step is 30 ms of computing and 105 ms of waiting.
+        self.assertLess(self.plan(run)["own_ns"],
+                        0.8 * self.json("replay", run, "--dry-run")["planned_duration_ns"])
+
+    def test_what_a_slow_rank_gets_early_is_not_taken_as_needed_unless_ranks_differ(self):
+        for pattern, some in (("pairwise", True), ("tree", False)):
+            run = self.job(pattern, 4, bad_gbps=0.02, bad=1, bytes=64 << 10, nap_us=500)
+            self.assertEqual(self.plan(run)["early_inputs"] > 0, some)
+
     def test_any_stretch_of_a_job_replays_to_its_end(self):
         run = self.job("ring", 4)
         last_ns = max(int(row["post_ns"]) for row in self.rows(run, "-r", "request"))
