@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 from typing import Any, NamedTuple, Optional
 
@@ -16,18 +17,21 @@ TRAFFIC = BUILD / "bench/traffic"
 class Cost(NamedTuple):
     cpu_s: float
     memory_mb: float
+    wall_s: float
 
 
 def cost(*argv: Any, stdout: Any = subprocess.DEVNULL) -> Cost:
     """User and system time, and the peak of resident memory. Exit status 1 or 3 is a finding."""
     with tempfile.TemporaryFile() as errors:
+        start_s = time.monotonic()
         process = subprocess.Popen([str(arg) for arg in argv], stdout=stdout, stderr=errors)
         _, status, usage = os.wait4(process.pid, 0)
+        wall_s = time.monotonic() - start_s
         process.returncode = os.waitstatus_to_exitcode(status)
         if process.returncode not in (0, 1, 3):
             errors.seek(0)
             sys.exit(f"{argv} failed ({process.returncode}):\n{errors.read().decode()}")
-    return Cost(usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
+    return Cost(usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, wall_s)
 
 
 def best_cpu_s(rounds: int, *commands: list[Any]) -> list[float]:

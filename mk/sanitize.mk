@@ -3,7 +3,7 @@
 FUZZERS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/fuzz/fuzz_*.c))
 FUZZ_SECONDS ?= 0
 THREADED_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*ring*.c tests/unit/test_pass.c \
-	tests/unit/test_trace_file.c))
+	tests/unit/test_pool.c tests/unit/test_trace_file.c))
 
 # Every process that a test starts writes its reports here, whatever becomes of its exit status.
 REPORTS := $(abspath $(BUILD))/reports

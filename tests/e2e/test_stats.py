@@ -111,6 +111,12 @@ class Stats(StatsCase):
                 self.assertIsNone(result["total"][key])
 
     @needs_reference
+    def test_aborted_wqes_are_in_no_depth(self) -> None:
+        """The program aborts three WQEs, and then has two writes in flight."""
+        total = self.json("stats", REFERENCE / "debug-logs/wr_abort.log")["total"]
+        self.assertEqual((total["requests"], total["mean_depth"], total["max_depth"]), (2, 1.5, 2))
+
+    @needs_reference
     def test_a_log_has_a_rate_only_with_its_clock(self) -> None:
         log = REFERENCE / "field-logs/00-send-bw-receiver.txt"
         self.assertIsNone(self.json("stats", log)["total"]["gbps"])
