@@ -75,12 +75,4 @@ const struct mt_origins *mt_inputs_origins(const struct mt_inputs *inputs);
 int mt_input_open(struct mt_stream *stream, const struct mt_source_context *context,
 		  struct mt_source **source, struct mt_error *err);
 
-/*
- * One member of a directory, with nothing said about it but its progress, which may be NULL. The
- * source has origins of its own.
- */
-int mt_input_open_path(const char *path, mt_column_test *is_column,
-		       void (*progress)(const struct mt_read_progress *progress),
-		       struct mt_source **source, struct mt_error *err);
-
 #endif

@@ -258,3 +258,23 @@ int cli_analyses_run(struct cli_analyses *analyses, struct mt_inputs *inputs, st
 	mt_catalog_free(&catalog);
 	return ret;
 }
+
+int cli_check_summary(struct mt_catalog_file file, struct mt_join_notes *notes,
+		      struct mt_error *err)
+{
+	struct cli_analyses all = { .with_stats = true, .with_blame = true, .with_charts = true };
+	struct mt_catalog catalog = { 0 };
+	int ret = mt_catalog_add(&catalog, file, err);
+
+	if (!ret)
+		ret = mt_catalog_choose(&catalog, err);
+	if (!ret)
+		ret = new_pass(&all, false, err);
+	if (!ret)
+		ret = mt_summaries_load(&catalog, &all.run, &all.origins, err);
+	if (!ret)
+		*notes = *mt_join_notes(mt_pass_join(all.run.pass));
+	cli_analyses_free(&all);
+	mt_catalog_free(&catalog);
+	return ret;
+}

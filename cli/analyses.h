@@ -29,6 +29,9 @@ void cli_analyses_free(struct cli_analyses *analyses);
  */
 int cli_summarize_traces(struct mt_inputs *inputs, const struct mt_join_options *options,
 			 struct mt_catalog *catalog, int *fd, struct mt_error *err);
+/* Loads all that one summary holds, to see that it can be. notes is set only on success. */
+int cli_check_summary(struct mt_catalog_file file, struct mt_join_notes *notes,
+		      struct mt_error *err);
 /* Says which parts are passed over for others, and what the chosen summaries' traces had lost. */
 void cli_tell_of_parts(const struct mt_catalog *catalog);
 

@@ -1,7 +1,7 @@
 /* mlx5trace blame: name the rank, link or request that slows a job. */
+#include "cli/analyses.h"
 #include "cli/commands.h"
 #include "cli/output.h"
-#include "cli/reading.h"
 #include "output/blame/print.h"
 
 /* Returns the exit status. */
@@ -18,18 +18,16 @@ static int print_result(const struct mt_blame_result *result)
 static int run(int count, char **operands)
 {
 	struct mt_inputs *inputs = NULL;
-	struct mt_pass *pass = NULL;
-	struct mt_analysis *analysis;
+	struct cli_analyses analyses = { .with_blame = true };
 	struct mt_error err;
 	int status;
 
-	cli_time_receives_by_completion();
-	if (cli_inputs_new(operands, count, false, &inputs, &err) ||
-	    cli_analyze(inputs, &mt_blame_analysis, NULL, &pass, &analysis, &err))
+	if (cli_inputs_with_summaries(operands, count, &inputs, &err) ||
+	    cli_analyses_run(&analyses, inputs, &err))
 		status = cli_report(&err);
 	else
-		status = print_result(mt_blame_result(analysis));
-	mt_pass_free(pass);
+		status = print_result(mt_blame_result(analyses.run.blame));
+	cli_analyses_free(&analyses);
 	mt_inputs_free(inputs);
 	return cli_reading_status(status);
 }
@@ -39,7 +37,7 @@ const struct cli_command cli_blame_command = {
 	.operands = "INPUT...",
 	.summary = "name the rank, link or request that slows a job",
 	.description =
-		"Takes the traces of a job's ranks. It needs no baseline, and knows nothing of the "
+		"Takes the traces or summaries of a job's ranks. It needs no baseline, and knows nothing of the "
 		"algorithm: it works out what each post waited for, and compares each rank with its "
 		"like. The first line is the answer, with its evidence and cost.\n\n"
 		"It finds a slow link, a rank that is late at every step or stalls now and then, and "

@@ -27,9 +27,11 @@ static int write_page(struct mt_out *out, const char *name, const struct cli_sid
 	struct cli_side baseline = { .with_charts = true };
 	struct mt_comparison comparison;
 	struct mt_report report = {
-		.run = { name, run->summary, mt_report_data_result(run->charts) },
-		.diagnosis = mt_diagnosis_result(run->diagnosis),
-		.blame = run->blame,
+		.run = { name, run->summary, mt_report_data_result(run->kept.run.report) },
+		.diagnosis = run->kept.diagnosis ? mt_diagnosis_result(run->kept.diagnosis) : NULL,
+		.summarized = run->kept.summarized.text,
+		.failed = run->kept.failed.text,
+		.blame = mt_blame_result(run->kept.run.blame),
 		.start_ns = run->summary->start_ns,
 		.filtered = !mt_filter_is_empty(cli_join_options()->filter),
 	};
@@ -43,8 +45,9 @@ static int write_page(struct mt_out *out, const char *name, const struct cli_sid
 	if (!ret)
 		ret = mt_compare(&baseline.side, &run->side, &cli_comparing, &comparison, err);
 	if (!ret) {
-		report.baseline = (struct mt_report_run){ name_of(baseline_path), baseline.summary,
-							  mt_report_data_result(baseline.charts) };
+		report.baseline =
+			(struct mt_report_run){ name_of(baseline_path), baseline.summary,
+						mt_report_data_result(baseline.kept.run.report) };
 		report.comparison = &comparison;
 		mt_report_write(out, &report);
 		cli_note("%s", mt_comparison_headline(&comparison).text);
@@ -77,6 +80,9 @@ static int make_report(struct mt_inputs *inputs, int count, char **paths, struct
 		cli_note(
 			"charts need the NIC's clock rate: give it with --clock-khz (hca_core_clock in "
 			"ibv_devinfo -v)");
+	if (!ret && *run.kept.failed.text)
+		cli_note("the causes of errors need the entries: fetch the traces of %s",
+			 run.kept.failed.text);
 	if (!ret)
 		ret = write_page(out, name, &run, err);
 	cli_side_free(&run);
@@ -92,7 +98,7 @@ static int check_baseline(int count, char **paths, struct mt_error *err)
 		if (!strcmp(paths[i], "-") && !strcmp(baseline_path, "-"))
 			return mt_fail(err, EINVAL, "only one run can come from standard input");
 	}
-	ret = cli_inputs_new(&baseline_path, 1, false, &inputs, err);
+	ret = cli_inputs_with_summaries(&baseline_path, 1, &inputs, err);
 	if (ret)
 		return ret;
 	if (mt_inputs_include(inputs, cli_output.path))
@@ -113,7 +119,7 @@ static int run_command(int count, char **operands)
 	if (cli_comparing.percentile && !baseline_path)
 		return cli_fail("--percentile needs a --baseline to compare with");
 	if ((baseline_path && check_baseline(count, operands, &err)) ||
-	    cli_inputs_new(operands, count, false, &inputs, &err))
+	    cli_inputs_with_summaries(operands, count, &inputs, &err))
 		return cli_report(&err);
 	if (baseline_path)
 		cli_side_plan(baseline_path, operands, count);

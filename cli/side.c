@@ -1,11 +1,10 @@
 #include "cli/side.h"
 
 #include "analyze/diff/folder.h"
-#include "analyze/explain/diagnosis.h"
-#include "analyze/report/report_data.h"
 #include "analyze/stats/analysis.h"
 #include "capture/collector/flight_folder.h"
 #include "cli/progress.h"
+#include "cli/summaries.h"
 #include "output/table/table.h"
 
 static enum mt_folder_kind folder;
@@ -54,39 +53,26 @@ const struct cli_option cli_comparing_options[] = {
 int cli_side_add(struct cli_side *side, struct mt_inputs *inputs, struct mt_error *err)
 {
 	const bool keep = !side->summary && side->with_charts;
-	struct mt_analysis *stats, *blame = NULL;
-	struct mt_pass *pass;
+	struct cli_analyses passing, *analyses = keep ? &side->kept : &passing;
+	const struct mt_loaded_pass *run = &analyses->run;
 	int ret;
 
 	side->side.percentile = cli_comparing.percentile;
-	cli_time_receives_by_completion();
-	ret = mt_pass_new(cli_join_options(), &pass, err);
-	if (ret)
-		return ret;
-	ret = mt_pass_add(pass, &mt_stats_analysis,
-			  &(struct mt_stats_options){ side->to_compare, .brief = true }, &stats,
-			  err);
-	if (!ret && !side->summary && !cli_comparing.shape_only)
-		ret = mt_pass_add(pass, &mt_blame_analysis, NULL, &blame, err);
-	if (!ret && keep)
-		ret = mt_pass_add(pass, &mt_report_analysis, &side->to_compare, &side->charts, err);
-	if (!ret && keep && side->with_diagnosis)
-		ret = mt_pass_add(pass, &mt_explain_analysis, blame, &side->diagnosis, err);
-	if (!ret)
-		ret = cli_read(inputs, pass, err);
+	*analyses =
+		(struct cli_analyses){ .with_stats = true,
+				       .with_blame = !side->summary && !cli_comparing.shape_only,
+				       .with_charts = keep,
+				       .with_diagnosis = keep && side->with_diagnosis,
+				       .to_compare = side->to_compare };
+	ret = cli_analyses_run(analyses, inputs, err);
 	if (!ret) {
-		cli_join_warnings(mt_join_notes(mt_pass_join(pass)));
-		ret = mt_side_add(&side->side, mt_stats_result(stats), err);
-		side->summary = side->summary ? side->summary : mt_stats_take(stats);
+		ret = mt_side_add(&side->side, mt_stats_result(run->stats), err);
+		side->summary = side->summary ? side->summary : mt_stats_take(run->stats);
 	}
-	if (!ret && blame)
-		ret = mt_side_add_findings(&side->side, mt_blame_result(blame), err);
-	if (!ret && blame && keep)
-		side->blame = mt_blame_result(blame);
-	if (keep)
-		side->pass = pass;
-	else
-		mt_pass_free(pass);
+	if (!ret && run->blame)
+		ret = mt_side_add_findings(&side->side, mt_blame_result(run->blame), err);
+	if (!keep)
+		cli_analyses_free(analyses);
 	return ret;
 }
 
@@ -94,7 +80,7 @@ static int add_run(void *arg, char *const *paths, size_t count, struct mt_error 
 {
 	struct cli_side *side = arg;
 	struct mt_inputs *inputs;
-	int ret = cli_inputs_new(paths, (int)count, false, &inputs, err);
+	int ret = cli_inputs_with_summaries(paths, (int)count, &inputs, err);
 
 	if (ret)
 		return ret;
@@ -111,11 +97,58 @@ static void warn_skipped(const char *reason)
 	cli_warn("%s; it is no part of any run", reason);
 }
 
-static int open_to_skim(const char *path, struct mt_source **source, struct mt_error *err)
+/* A summary stands in its folder for the records that it was made from. */
+static int scan_summaries(const struct mt_inputs *inputs, struct mt_run_file *file,
+			  struct mt_error *err)
 {
-	return mt_input_open_path(path, mt_is_column,
-				  cli_progress_is_shown() ? cli_progress_of_skim : NULL, source,
-				  err);
+	struct mt_catalog catalog = { 0 };
+	const int ret = cli_list_summaries(inputs, &catalog, err);
+
+	for (size_t i = 0; !ret && i < catalog.parts.count; i++) {
+		const struct mt_heading *heading = &catalog.parts.items[i].heading;
+
+		mt_run_file_add(file, heading->origins.items, heading->extent.first_ns);
+		mt_run_file_add(file, heading->origins.items, heading->extent.last_ns);
+		file->entries += heading->extent.entries;
+		file->sends |= heading->extent.sends;
+	}
+	mt_catalog_free(&catalog);
+	return ret;
+}
+
+static int scan_records(struct mt_inputs *inputs, struct mt_run_file *file, struct mt_error *err)
+{
+	struct mt_source *source;
+	int ret = mt_inputs_open(inputs, &source, err);
+
+	if (ret)
+		return ret;
+	ret = mt_run_file_scan(file, source, err);
+	source->close(source);
+	return ret;
+}
+
+static int scan_path(const char *path, struct mt_run_file *file, struct mt_error *err)
+{
+	const struct mt_input_options quiet = {
+		.is_listed = true,
+		.is_column = mt_is_column,
+		.progress = cli_progress_is_shown() ? cli_progress_of_skim : NULL,
+	};
+	struct mt_inputs *inputs;
+	int ret = mt_inputs_new(&path, 1, &quiet, &inputs, err);
+
+	if (ret)
+		return ret;
+	ret = mt_inputs_set_summaries_aside(inputs, err);
+	if (!ret && mt_inputs_count(inputs))
+		ret = scan_records(inputs, file, err);
+	if (mt_inputs_summary_count(inputs)) {
+		ret = scan_summaries(inputs, file, err);
+		file->is_unique = false;
+	}
+	mt_inputs_free(inputs);
+	return ret;
 }
 
 static enum mt_folder_kind folder_kind(const char *path)
@@ -151,7 +184,7 @@ void cli_side_plan(char *base, char *const *next, int count)
 
 int cli_side_read(char *path, struct cli_side *side, struct mt_error *err)
 {
-	const struct mt_run_visitor visitor = { open_to_skim, warn_skipped, add_run, side };
+	const struct mt_run_visitor visitor = { scan_path, warn_skipped, add_run, side };
 
 	side->to_compare = true;
 	return mt_for_each_run(path, folder_kind(path), &visitor, err);
@@ -161,7 +194,7 @@ void cli_side_free(struct cli_side *side)
 {
 	mt_side_free(&side->side);
 	mt_summary_free(side->summary);
-	mt_pass_free(side->pass);
+	cli_analyses_free(&side->kept);
 	mt_inputs_free(side->inputs);
 }
 

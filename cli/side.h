@@ -4,7 +4,7 @@
 
 #include "analyze/blame/blame.h"
 #include "analyze/diff/compare.h"
-#include "cli/reading.h"
+#include "cli/analyses.h"
 
 /* --threshold, --percentile and --folder. */
 extern const struct cli_option cli_comparing_options[];
@@ -19,9 +19,7 @@ struct cli_side {
 	struct mt_side side;
 	/* Of the first run. All but the summary are kept only for a report. */
 	struct mt_summary *summary;
-	struct mt_analysis *charts, *diagnosis;
-	const struct mt_blame_result *blame;
-	struct mt_pass *pass;
+	struct cli_analyses kept;
 	struct mt_inputs *inputs;
 };
 

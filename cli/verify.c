@@ -1,10 +1,10 @@
 #include "base/escape.h"
 #include "base/json.h"
 #include "base/units.h"
+#include "cli/analyses.h"
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "cli/progress.h"
-#include "cli/reading.h"
 #include "trace/reader.h"
 
 #define PLACES_SHOWN 10
@@ -14,6 +14,7 @@ struct check {
 	uint64_t places; /* where the file is damaged */
 	uint64_t recorded_losses; /* that it was written with: they are no fault of the file */
 	bool simulated, growing;
+	bool is_summary; /* its entries and objects are those that it stands for */
 };
 
 static void print_note(void *arg, const char *text)
@@ -89,6 +90,8 @@ static void print_text(struct mt_out *out, const char *path, const struct check 
 			      mt_show_count(check->places).text, mt_plural(check->places));
 	else
 		mt_out_str(out, ": ok,");
+	if (check->is_summary)
+		mt_out_str(out, " a summary of");
 	mt_out_printf(out, " %s entries and %s other records%s", mt_show_count(check->entries).text,
 		      mt_show_count(check->objects).text,
 		      check->simulated ? ", from the software device" : "");
@@ -112,6 +115,8 @@ static void print_json(struct mt_json *json, const char *path, const struct chec
 	mt_json_u64(json, "recorded_losses", check->recorded_losses);
 	mt_json_bool(json, "simulated", check->simulated);
 	mt_json_bool(json, "still_recording", check->growing);
+	if (check->is_summary)
+		mt_json_bool(json, "summary", true);
 	mt_json_end(json);
 }
 
@@ -140,6 +145,35 @@ static int verify_file(const char *path, struct mt_json *json)
 	return ret ? cli_report(&err) : check.places ? CLI_FINDING : CLI_DONE;
 }
 
+static int verify_summary(const struct mt_inputs *inputs, size_t nth, struct mt_json *json)
+{
+	struct mt_catalog_file file = { 0 };
+	struct mt_join_notes notes = { 0 };
+	struct mt_error err;
+
+	file.name = mt_inputs_summary(inputs, nth, &file.fd);
+
+	const int ret = cli_check_summary(file, &notes, &err);
+	const bool damaged = ret == -EBADMSG;
+	const struct check check = { .entries = notes.entries,
+				     .objects = notes.objects,
+				     .places = damaged,
+				     .recorded_losses = notes.losses,
+				     .simulated = notes.simulated,
+				     .is_summary = true };
+
+	if (damaged)
+		cli_warn("%s", err.text);
+	if (cli_output.json)
+		print_json(json, file.name, &check, ret && !damaged ? err.text : NULL);
+	else if (!ret || damaged)
+		print_text(cli_stdout(), file.name, &check);
+	mt_out_drain(cli_stdout());
+	if (damaged)
+		return CLI_FINDING;
+	return ret ? cli_report(&err) : CLI_DONE;
+}
+
 static int run(int count, char **operands)
 {
 	struct mt_json json = { 0 };
@@ -147,7 +181,7 @@ static int run(int count, char **operands)
 	struct mt_error err;
 	int status = CLI_DONE;
 
-	if (cli_inputs_new(operands, count, false, &inputs, &err))
+	if (cli_inputs_with_summaries(operands, count, &inputs, &err))
 		return cli_report(&err);
 	cli_progress_plan(mt_inputs_bytes(inputs));
 	if (cli_output.json) {
@@ -156,6 +190,11 @@ static int run(int count, char **operands)
 	}
 	for (size_t i = 0; i < mt_inputs_count(inputs); i++) {
 		const int result = verify_file(mt_inputs_path(inputs, i), &json);
+
+		status = MT_MAX(status, result);
+	}
+	for (size_t i = 0; i < mt_inputs_summary_count(inputs); i++) {
+		const int result = verify_summary(inputs, i, &json);
 
 		status = MT_MAX(status, result);
 	}
@@ -170,7 +209,7 @@ const struct cli_command cli_verify_command = {
 	.operands = "TRACE...",
 	.summary = "check that traces are whole",
 	.description =
-		"Read every block of each trace and check it. The exit status is 0 if all are whole, "
+		"Read every block of each trace or summary and check it. The exit status is 0 if all are whole, "
 		"1 if one is damaged or cut short, and 2 if one is not a trace that this release reads.\n\n"
 		"Every command reads what is left of a damaged trace, and 'mlx5trace edit' writes that as a sound one.",
 	.examples = "mlx5trace verify run/",

@@ -114,6 +114,17 @@ void mt_code_skip(struct mt_codec *codec)
 	mt_code_end(codec, mt_code_begin(codec));
 }
 
+struct mt_codec mt_code_keep(struct mt_codec *codec, struct mt_kept_group *kept)
+{
+	const size_t group = mt_code_begin(codec), size = (size_t)(codec->end - codec->at);
+
+	kept->bytes = size ? mt_memdup(codec->at, size) : NULL;
+	kept->size = mt_codec_got(codec, kept->bytes || !size) ? size : 0;
+	kept->later_ns = codec->later_ns;
+	mt_code_end(codec, group);
+	return mt_codec_of(kept);
+}
+
 int64_t mt_code_signed(struct mt_codec *codec, int64_t value)
 {
 	return (int64_t)mt_unzigzag(mt_code_number(codec, mt_zigzag((uint64_t)mt_time_clamp(value)),

@@ -33,6 +33,21 @@ void mt_code_end(struct mt_codec *codec, size_t group);
 /* Passes over a whole group. */
 void mt_code_skip(struct mt_codec *codec);
 
+/* A copy of a group's content, to load later. All zero is an empty one. Free the bytes. */
+struct mt_kept_group {
+	uint8_t *bytes;
+	size_t size;
+	int64_t later_ns;
+};
+
+/* Passes over a group, and keeps it. Returns mt_codec_of() that. */
+struct mt_codec mt_code_keep(struct mt_codec *codec, struct mt_kept_group *kept);
+
+static inline struct mt_codec mt_codec_of(const struct mt_kept_group *kept)
+{
+	return mt_codec_loading(kept->bytes, kept->size, kept->later_ns);
+}
+
 uint64_t mt_code_number(struct mt_codec *codec, uint64_t value, uint64_t most);
 int64_t mt_code_signed(struct mt_codec *codec, int64_t value); /* within MT_TIME_LIMIT_NS */
 int64_t mt_code_time(struct mt_codec *codec, int64_t ns); /* or MT_NO_TIME */

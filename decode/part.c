@@ -61,6 +61,27 @@ const struct mt_connection *mt_code_connection(struct mt_codec *codec, const str
 	return place ? items[place - 1] : NULL;
 }
 
+void mt_code_request_ref(struct mt_codec *codec, const struct mt_part *part,
+			 struct mt_request_ref *ref)
+{
+	const size_t group = mt_code_begin(codec);
+
+	ref->origin = mt_code_origin(codec, part, ref->origin);
+	mt_codec_check(codec, ref->origin);
+	MT_CODE(codec, ref->number, UINT32_MAX);
+	MT_CODE(codec, ref->work.op, MT_OP_COUNT - 1);
+	MT_CODE(codec, ref->work.traits, UINT32_MAX);
+	MT_CODE(codec, ref->work.length, UINT64_MAX);
+	MT_CODE(codec, ref->work.index, UINT16_MAX);
+	MT_CODE(codec, ref->wr_id, UINT64_MAX);
+	MT_CODE_TIMES(codec, &ref->post_ns);
+	ref->latency_ns = mt_code_signed(codec, ref->latency_ns);
+	MT_CODE(codec, ref->outcome, MT_ABORTED);
+	MT_CODE(codec, ref->status, UINT8_MAX);
+	MT_CODE_FLAGS(codec, &ref->has_wr_id, &ref->in_srq, &ref->posted);
+	mt_code_end(codec, group);
+}
+
 void mt_part_free(struct mt_part *part)
 {
 	free(part->origins.items);

@@ -4,12 +4,14 @@
 
 #include "decode/codec.h"
 #include "decode/join/join.h"
+#include "decode/request_ref.h"
 
 /* All zero is empty. The last two lists are in order of index. */
 struct mt_part {
 	MT_VEC(const struct mt_origin *) origins;
 	MT_VEC(const struct mt_queue *) queues;
 	MT_VEC(const struct mt_connection *) connections;
+	const struct mt_process *process; /* set by mt_join_load() */
 };
 
 /* Each stands for a member of the part by its place in that list. Anything else loads as NULL. */
@@ -19,6 +21,9 @@ const struct mt_queue *mt_code_queue(struct mt_codec *codec, const struct mt_par
 				     const struct mt_queue *queue);
 const struct mt_connection *mt_code_connection(struct mt_codec *codec, const struct mt_part *part,
 					       const struct mt_connection *connection);
+/* Without its addresses and keys. */
+void mt_code_request_ref(struct mt_codec *codec, const struct mt_part *part,
+			 struct mt_request_ref *ref);
 void mt_part_free(struct mt_part *part);
 
 /* The process with its queues and connections, but not their peers. */

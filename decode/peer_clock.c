@@ -232,3 +232,32 @@ uint64_t mt_peer_clock_unpolled(const struct mt_analysis *analysis,
 		return 0;
 	return sent->count - polled->count;
 }
+
+struct mt_message_count mt_peer_clock_count(const struct mt_analysis *analysis,
+					    const struct mt_connection *connection, bool received)
+{
+	const struct peer_clock *clock = (const struct peer_clock *)analysis;
+	const struct direction *own = direction_of(clock, connection, received ? RECEIVER : SENDER);
+
+	return (struct mt_message_count){
+		.count = own ? own->count : 0,
+		.broken = own && own->broken,
+		.lossy = clock->all_lossy || state_of(clock, connection->queue->origin).lossy,
+	};
+}
+
+bool mt_peer_clock_set_count(const struct mt_analysis *analysis,
+			     const struct mt_connection *connection, bool received,
+			     struct mt_message_count count)
+{
+	struct peer_clock *clock = (struct peer_clock *)analysis;
+	const uint32_t origin = connection->queue->origin->index;
+
+	if (!mt_vec_reserve(&clock->directions, ((size_t)connection->index + 1) * 2) ||
+	    !mt_vec_reserve(&clock->origins, (size_t)origin + 1))
+		return false;
+	clock->directions.items[(size_t)connection->index * 2 + (received ? RECEIVER : SENDER)] =
+		(struct direction){ .count = count.count, .broken = count.broken };
+	clock->origins.items[origin].lossy |= count.lossy;
+	return true;
+}

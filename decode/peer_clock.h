@@ -22,4 +22,18 @@ bool mt_peer_clock_counts_hold(const struct mt_analysis *analysis,
 uint64_t mt_peer_clock_unpolled(const struct mt_analysis *analysis,
 				const struct mt_connection *connection);
 
+/* One end's count of the messages that took a receive, which a summary keeps. */
+struct mt_message_count {
+	uint64_t count;
+	bool broken; /* it may no longer be of the same messages as the other end's */
+	bool lossy; /* entries of its origin are missing */
+};
+
+struct mt_message_count mt_peer_clock_count(const struct mt_analysis *analysis,
+					    const struct mt_connection *connection, bool received);
+/* False when out of memory. */
+bool mt_peer_clock_set_count(const struct mt_analysis *analysis,
+			     const struct mt_connection *connection, bool received,
+			     struct mt_message_count count);
+
 #endif

@@ -48,17 +48,32 @@ static int start_for_hangs(void *self, struct mt_error *err)
 	return 0;
 }
 
+bool mt_blame_takes(struct mt_analysis *analysis, const struct mt_origin *origin)
+{
+	struct blame *blame = (struct blame *)analysis;
+
+	if (mt_unlikely(!blame->too_many && !mt_waits_follow(origin))) {
+		blame->too_many = true;
+		mt_figures_free(&blame->figures);
+		blame->figures = (struct mt_figures){ .clock = blame->figures.clock,
+						      .waits = blame->figures.waits };
+	}
+	return !blame->too_many;
+}
+
+struct mt_figures *mt_blame_figures(const struct mt_analysis *blame)
+{
+	return &((struct blame *)blame)->figures;
+}
+
 static int on_entry(void *self, const struct mt_entry *entry, struct mt_error *err)
 {
 	struct blame *blame = self;
 
-	if (!blame->too_many && !mt_waits_follow(entry->record->origin)) {
-		blame->too_many = true;
-		mt_figures_free(&blame->figures);
-		blame->figures = (struct mt_figures){ 0 };
-	}
-	return blame->too_many || mt_figures_entry(&blame->figures, entry) ? 0 :
-									     mt_fail_memory(err);
+	return !mt_blame_takes(&blame->analysis, entry->record->origin) ||
+			       mt_figures_entry(&blame->figures, entry) ?
+		       0 :
+		       mt_fail_memory(err);
 }
 
 static int on_posted(void *self, const struct mt_request *request, struct mt_error *err)
@@ -213,6 +228,11 @@ static void conclude(const struct mt_job *job)
 				       mt_show_count(job->rank_count).text);
 		mt_text_append(&result->headline, ".");
 	}
+	if (job->has_estimates)
+		mt_text_list_add(
+			&result->notes,
+			"Ranks that were summarized apart write into each other's memory, so "
+			"their own time is estimated from samples.");
 	if (mt_join_notes(job->analysis->join)->simulated)
 		mt_text_list_add(&result->notes,
 				 "This ran on the software device: its times are not a NIC's.");
@@ -228,7 +248,7 @@ static bool judge(struct mt_job *job)
 	if (!hides_actions(filter) && !(filter && filter->has_to) && !mt_judge_ends(job))
 		return false;
 	if (!hides_actions(filter) && all_kinds) {
-		if (!mt_judge_own_time(job))
+		if (!mt_note_samples(job) || !mt_judge_own_time(job))
 			return false;
 		mt_judge_victims(job);
 	}

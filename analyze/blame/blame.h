@@ -78,6 +78,11 @@ extern const struct mt_analysis_ops mt_hang_analysis;
 /* As of its last update, and valid until the next, while the pass and the origins are. */
 const struct mt_blame_result *mt_blame_result(const struct mt_analysis *blame);
 
+/* For summaries: what it has gathered; and whether there is room for that process and all before.
+ */
+struct mt_figures *mt_blame_figures(const struct mt_analysis *blame);
+bool mt_blame_takes(struct mt_analysis *blame, const struct mt_origin *origin);
+
 const char *mt_blame_verdict_name(enum mt_blame_verdict verdict);
 const char *mt_blame_kind_name(enum mt_blame_kind kind);
 /* NULL for MT_FOLLOWS_UNKNOWN. */

@@ -12,7 +12,7 @@
 /* A shorter silence has no bearing on what counts as a hang. */
 #define SILENCE_NS_MIN (100 * MT_NS_PER_MS)
 
-static struct mt_rank_figures *add_rank(struct mt_figures *figures, const struct mt_origin *origin)
+struct mt_rank_figures *mt_figures_add(struct mt_figures *figures, const struct mt_origin *origin)
 {
 	struct mt_rank_figures *rank;
 
@@ -42,7 +42,7 @@ static inline struct mt_rank_figures *rank_of(struct mt_figures *figures,
 {
 	struct mt_rank_figures *rank = mt_figures_of(figures, origin);
 
-	return mt_likely(rank) ? rank : add_rank(figures, origin);
+	return mt_likely(rank) ? rank : mt_figures_add(figures, origin);
 }
 
 static void note_polling(struct mt_activity *activity, const struct mt_polling_data *polling,
@@ -93,14 +93,19 @@ static void note_object(struct mt_activity *activity, const struct mt_entry *ent
 	}
 }
 
-/* UCX and MPI connect at the first message, and take far longer over that than over any step. */
-static void restart(struct mt_rank_figures *rank, int64_t at_ns)
+void mt_rank_forget_waits(struct mt_rank_figures *rank)
 {
 	for (size_t kind = 0; kind < MT_STRETCH_KINDS; kind++) {
 		mt_lengths_free(&rank->stretches[kind]);
 		rank->stretches[kind] = (struct mt_lengths){ 0 };
 	}
 	rank->time = (struct mt_time_account){ 0 };
+}
+
+/* UCX and MPI connect at the first message, and take far longer over that than over any step. */
+static void restart(struct mt_rank_figures *rank, int64_t at_ns)
+{
+	mt_rank_forget_waits(rank);
 	rank->activity.longest_silence_ns = rank->activity.longest_polled_ns = 0;
 	rank->connected_ns = at_ns;
 	rank->start_up_sends = SENDS_AFTER_START_UP;
@@ -300,20 +305,51 @@ bool mt_figures_retired(struct mt_figures *figures, const struct mt_request *req
 	return true;
 }
 
-/* Neither is negative. */
-static void add_ns(int64_t *sum_ns, int64_t more_ns)
+/* None of them is negative. */
+static inline void add_ns(int64_t *sum_ns, int64_t more_ns, uint64_t times)
 {
-	*sum_ns =
-		(int64_t)MT_MIN((uint64_t)*sum_ns + (uint64_t)more_ns, (uint64_t)MT_TIME_LIMIT_NS);
+	const __uint128_t total_ns = (uint64_t)*sum_ns + (__uint128_t)(uint64_t)more_ns * times;
+
+	*sum_ns = (int64_t)MT_MIN(total_ns, (__uint128_t)MT_TIME_LIMIT_NS);
+}
+
+static inline __attribute__((always_inline)) bool
+add_waits(struct mt_rank_figures *rank, const struct mt_wait *wait, uint64_t times)
+{
+	const int64_t own_ns = wait->prompt ? 0 : wait->own_ns, waited_ns = mt_waited_ns(wait);
+	struct mt_time_account *time = &rank->time;
+	struct mt_lengths *stretches = rank->stretches;
+
+	add_ns(&time->own_ns, own_ns, times);
+	add_ns(&time->waited_ns, waited_ns, times);
+	add_ns(&time->unanswered_ns, wait->unanswered_ns, times);
+	add_ns(&time->sure_ns, wait->unanswered_ns ? wait->unanswered_ns : own_ns, times);
+	if (wait->action != MT_ACTION_POLL &&
+	    !mt_lengths_add(&stretches[MT_MAY_BE_OWN], wait->at_ns,
+			    wait->may_be_own ? waited_ns : own_ns, times))
+		return false;
+	if (wait->may_be_wait)
+		add_ns(&time->may_be_wait_ns, own_ns, times);
+	return mt_lengths_add(&stretches[MT_ALL_STRETCHES], wait->at_ns, own_ns, times) &&
+	       mt_lengths_add(&stretches[MT_UNANSWERED], wait->at_ns, wait->unanswered_ns, times) &&
+	       (wait->action == MT_ACTION_POLL ||
+		mt_lengths_add(&stretches[MT_BEFORE_POSTS], wait->at_ns, own_ns, times));
+}
+
+bool mt_rank_add_waits(struct mt_rank_figures *rank, const struct mt_wait *wait, uint64_t times)
+{
+	return add_waits(rank, wait, times);
+}
+
+void mt_rank_add_awaited(struct mt_rank_figures *rank, int64_t waited_ns, uint64_t times)
+{
+	add_ns(&rank->time.awaited_ns, waited_ns, times);
 }
 
 bool mt_figures_wait(struct mt_figures *figures, const struct mt_wait *wait)
 {
 	struct mt_rank_figures *rank = mt_figures_of(figures, wait->origin);
 	struct mt_rank_figures *peer = wait->peer ? mt_figures_of(figures, wait->peer) : NULL;
-	const int64_t own_ns = wait->prompt ? 0 : wait->own_ns;
-	const int64_t waited_ns = wait->waited_ns + wait->own_ns - own_ns;
-	struct mt_time_account *time;
 
 	if (!rank)
 		return true;
@@ -322,25 +358,11 @@ bool mt_figures_wait(struct mt_figures *figures, const struct mt_wait *wait)
 			wait->action == MT_ACTION_SEND && wait->at_ns > rank->connected_ns;
 		return true;
 	}
-	time = &rank->time;
-	add_ns(&time->own_ns, own_ns);
-	add_ns(&time->waited_ns, waited_ns);
-	add_ns(&time->unanswered_ns, wait->unanswered_ns);
-	add_ns(&time->sure_ns, wait->unanswered_ns ? wait->unanswered_ns : own_ns);
-	if (wait->action != MT_ACTION_POLL &&
-	    !mt_lengths_add(&rank->stretches[MT_MAY_BE_OWN], wait->at_ns,
-			    wait->may_be_own ? waited_ns : own_ns))
-		return false;
-	if (wait->may_be_wait)
-		add_ns(&time->may_be_wait_ns, own_ns);
 	if (peer && peer != rank)
-		add_ns(&peer->time.awaited_ns, waited_ns);
+		add_ns(&peer->time.awaited_ns, mt_waited_ns(wait), 1);
 	else if (!peer && wait->cause == MT_CAUSE_MESSAGE)
-		add_ns(&time->waited_for_untraced_ns, waited_ns);
-	return mt_lengths_add(&rank->stretches[MT_ALL_STRETCHES], wait->at_ns, own_ns) &&
-	       mt_lengths_add(&rank->stretches[MT_UNANSWERED], wait->at_ns, wait->unanswered_ns) &&
-	       (wait->action == MT_ACTION_POLL ||
-		mt_lengths_add(&rank->stretches[MT_BEFORE_POSTS], wait->at_ns, own_ns));
+		add_ns(&rank->time.waited_for_untraced_ns, mt_waited_ns(wait), 1);
+	return add_waits(rank, wait, 1);
 }
 
 void mt_figures_free(struct mt_figures *figures)
@@ -350,8 +372,7 @@ void mt_figures_free(struct mt_figures *figures)
 
 		if (!rank)
 			continue;
-		for (size_t kind = 0; kind < MT_STRETCH_KINDS; kind++)
-			mt_lengths_free(&rank->stretches[kind]);
+		mt_rank_forget_waits(rank);
 		mt_victims_free(&rank->victims);
 		free(rank);
 	}

@@ -80,6 +80,10 @@ struct mt_rank_figures {
 	struct mt_time_account time;
 	struct mt_lengths stretches[MT_STRETCH_KINDS];
 	struct mt_victims victims;
+	/* Only from summaries: see recount.h. Estimated, if some samples stand for more than one.
+	 */
+	bool is_recounted, is_estimated;
+	int64_t unsampled_ns; /* of its time, how much may be divided otherwise in the traces */
 };
 
 /* What one end of a connection posted. */
@@ -106,6 +110,20 @@ static inline struct mt_rank_figures *mt_figures_of(const struct mt_figures *fig
 	return origin->process < figures->ranks.capacity ? figures->ranks.items[origin->process] :
 							   NULL;
 }
+
+/* With the time that it took to notice its input. */
+static inline int64_t mt_waited_ns(const struct mt_wait *wait)
+{
+	return wait->waited_ns + (wait->prompt ? wait->own_ns : 0);
+}
+
+/* For a process that has none. NULL when out of memory. */
+struct mt_rank_figures *mt_figures_add(struct mt_figures *figures, const struct mt_origin *origin);
+/* To its time account and stretches, as so many alike. False when out of memory. */
+bool mt_rank_add_waits(struct mt_rank_figures *rank, const struct mt_wait *wait, uint64_t times);
+void mt_rank_add_awaited(struct mt_rank_figures *rank, int64_t waited_ns, uint64_t times);
+/* Empties those two. */
+void mt_rank_forget_waits(struct mt_rank_figures *rank);
 
 /* Each is false when out of memory. */
 bool mt_figures_entry(struct mt_figures *figures, const struct mt_entry *entry);

@@ -44,6 +44,7 @@ struct mt_job {
 	int64_t last_ns; /* the last action of any rank */
 	int64_t working_ns; /* its duration after start-up, which costs are a share of */
 	bool has_silent_writes; /* some rank may wait on its memory */
+	bool has_estimates; /* of own time, from the samples in summaries */
 	bool doubtful; /* something may be wrong, but the traces do not settle what */
 };
 
@@ -63,8 +64,13 @@ void mt_append_cost(const struct mt_job *job, struct mt_blame_finding *finding);
 /* "the trace of rank 3", or "the traces of ranks 3 and 6", as far as the numbers show. */
 void mt_append_missing(const struct mt_job *job, struct mt_text *text);
 
+/* "fetch the traces of ranks 4-5 (on node1).", of a recounted rank and those that write to it. */
+void mt_append_traces_to_fetch(const struct mt_job *job, const struct mt_member_rank *rank,
+			       struct mt_text *text);
+
 /* Each adds its findings and notes, and is false when out of memory. */
 bool mt_judge_links(struct mt_job *job); /* links.c */
+bool mt_note_samples(struct mt_job *job); /* unsure.c */
 bool mt_judge_own_time(struct mt_job *job); /* late.c */
 bool mt_judge_ends(struct mt_job *job); /* hang.c */
 void mt_judge_victims(struct mt_job *job); /* incidents.c; after mt_judge_own_time() */

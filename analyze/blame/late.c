@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "analyze/blame/excess.h"
+#include "analyze/blame/strata.h"
 #include "base/units.h"
 
 /* Shares of the job's time. */
@@ -50,9 +51,12 @@ static bool is_in_doubt(struct mt_job *job, const struct mt_excess *excess)
 		rank->untraced_peers && (job->has_silent_writes || job->rank_count < 3);
 	const bool lossy =
 		(double)(rank->peer_hole_ns - figures->activity.hole_ns) > excess->cost_ns;
+	const bool unsampled = figures->is_recounted &&
+			       (excess->lengths.length_ns < 2 * MT_SAMPLED_NS ||
+				(double)figures->unsampled_ns >= excess->lengths.sum_ns / 2);
 	struct mt_text *note;
 
-	if (!untraced && !lossy &&
+	if (!untraced && !lossy && !unsampled &&
 	    (double)figures->time.may_be_wait_ns < excess->lengths.sum_ns / 2)
 		return false;
 	job->doubtful = true;
@@ -67,6 +71,9 @@ static bool is_in_doubt(struct mt_job *job, const struct mt_excess *excess)
 		mt_text_append(note, " would settle it.");
 	} else if (lossy) {
 		mt_text_append(note, "entries are missing from that peer's trace.");
+	} else if (unsampled) {
+		mt_text_append(note, "its summary cannot tell, so ");
+		mt_append_traces_to_fetch(job, rank, note);
 	} else {
 		mt_text_append(note, "the times of those writes are not known on its clock.");
 	}

@@ -7,7 +7,7 @@
 #define PERIOD_SHARE 0.7
 #define PERIOD_TOLERANCE 0.15
 
-bool mt_lengths_count(struct mt_lengths *lengths, int64_t end_ns, int64_t length_ns)
+bool mt_lengths_count(struct mt_lengths *lengths, int64_t end_ns, int64_t length_ns, uint64_t times)
 {
 	const int64_t start_ns = end_ns - length_ns;
 	struct mt_length_bucket *bucket;
@@ -23,10 +23,10 @@ bool mt_lengths_count(struct mt_lengths *lengths, int64_t end_ns, int64_t length
 		return false;
 	bucket = &(*octave)->buckets[MT_MIN((length_ns >> (bits - 3)) - MT_BUCKETS_PER_OCTAVE,
 					    MT_BUCKETS_PER_OCTAVE - 1)];
-	if (!bucket->count++)
-		bucket->first_ns = start_ns;
-	bucket->last_ns = start_ns;
-	bucket->sum_ns += (double)length_ns;
+	bucket->first_ns = bucket->count ? MT_MIN(bucket->first_ns, start_ns) : start_ns;
+	bucket->last_ns = bucket->count ? MT_MAX(bucket->last_ns, start_ns) : start_ns;
+	bucket->count += times;
+	bucket->sum_ns += (double)length_ns * (double)times;
 	(*octave)->recent[(*octave)->count++ % MT_RECENT_STRETCHES] =
 		(struct mt_stretch){ start_ns, length_ns };
 	return true;

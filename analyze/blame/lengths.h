@@ -46,12 +46,18 @@ struct mt_length_excess {
 	double length_ns; /* of the stretches that have that difference */
 };
 
-/* Both are false when out of memory. The first takes no stretch that is too short to count. */
-bool mt_lengths_count(struct mt_lengths *lengths, int64_t end_ns, int64_t length_ns);
+/*
+ * For a stretch that stands for so many. Both are false when out of memory. The first takes no
+ * stretch that is too short to count.
+ */
+bool mt_lengths_count(struct mt_lengths *lengths, int64_t end_ns, int64_t length_ns,
+		      uint64_t times);
 
-static inline bool mt_lengths_add(struct mt_lengths *lengths, int64_t end_ns, int64_t length_ns)
+static inline bool mt_lengths_add(struct mt_lengths *lengths, int64_t end_ns, int64_t length_ns,
+				  uint64_t times)
 {
-	return length_ns < 1 << MT_SHORTEST_BITS || mt_lengths_count(lengths, end_ns, length_ns);
+	return length_ns < 1 << MT_SHORTEST_BITS ||
+	       mt_lengths_count(lengths, end_ns, length_ns, times);
 }
 
 void mt_lengths_free(struct mt_lengths *lengths);

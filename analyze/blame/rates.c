@@ -99,24 +99,56 @@ static void end_period(struct mt_lane *lane)
 	lane->period.count = 0;
 }
 
-static struct mt_rate *rate_of(struct mt_rates *rates, const struct mt_connection *connection,
-			       bool reads, uint64_t message_bytes)
+static size_t key_of(const struct mt_connection *connection, bool reads, uint8_t band)
 {
-	const uint8_t band = (message_bytes >= 32 << 10) + (message_bytes >= 256 << 10);
-	const size_t key = ((size_t)connection->index * MT_RATE_BANDS + band) * 2 + reads;
-	struct mt_rate *rate;
+	return ((size_t)connection->index * MT_RATE_BANDS + band) * 2 + reads;
+}
 
-	if (!mt_vec_reserve(&rates->places, key + 1))
-		return NULL;
-	if (mt_likely(rates->places.items[key]))
-		return rates->all.items[rates->places.items[key] - 1];
-	rate = mt_vec_reserve(&rates->all, rates->all.count + 1) ? malloc(sizeof(*rate)) : NULL;
+struct mt_rate *mt_rates_find(const struct mt_rates *rates, const struct mt_connection *connection,
+			      bool reads, uint8_t band)
+{
+	const size_t key = key_of(connection, reads, band);
+
+	return key < rates->places.capacity && rates->places.items[key] ?
+		       rates->all.items[rates->places.items[key] - 1] :
+		       NULL;
+}
+
+struct mt_rate *mt_rates_add(struct mt_rates *rates, const struct mt_rate *like)
+{
+	const size_t key = key_of(like->connection, like->reads, like->band);
+	struct mt_rate *rate = NULL;
+
+	if (mt_vec_reserve(&rates->places, key + 1) &&
+	    mt_vec_reserve(&rates->all, rates->all.count + 1))
+		rate = mt_memdup(like, sizeof(*like));
 	if (!rate)
 		return NULL;
-	*rate = (struct mt_rate){ .connection = connection, .reads = reads, .band = band };
 	rates->all.items[rates->all.count++] = rate;
 	rates->places.items[key] = (uint32_t)rates->all.count;
 	return rate;
+}
+
+static struct mt_rate *rate_of(struct mt_rates *rates, const struct mt_connection *connection,
+			       bool reads, uint64_t message_bytes)
+{
+	const uint8_t band = mt_rate_band(message_bytes);
+	struct mt_rate *rate = mt_rates_find(rates, connection, reads, band);
+
+	return mt_likely(rate) ? rate :
+				 mt_rates_add(rates, &(struct mt_rate){ .connection = connection,
+									.reads = reads,
+									.band = band });
+}
+
+bool mt_rates_set_inbound(struct mt_rates *rates, const struct mt_origin *origin, double bytes,
+			  double sum_ns)
+{
+	struct mt_nic_rates *nic = nic_of(rates, origin);
+
+	if (nic)
+		nic->inbound = (struct mt_busy_time){ .bytes = bytes, .sum_ns = sum_ns };
+	return nic;
 }
 
 /* The part of a run in which its QP cannot have been idle. False if there is none. */

@@ -68,6 +68,19 @@ bool mt_rates_retired(struct mt_rates *rates, const struct mt_analysis *waits,
 		      const struct mt_request *request, struct mt_queue_run *run);
 void mt_rates_free(struct mt_rates *rates);
 
+static inline uint8_t mt_rate_band(uint64_t message_bytes)
+{
+	return (message_bytes >= 32 << 10) + (message_bytes >= 256 << 10);
+}
+
+/* NULL if there is none. */
+struct mt_rate *mt_rates_find(const struct mt_rates *rates, const struct mt_connection *connection,
+			      bool reads, uint8_t band);
+/* These two are NULL or false when out of memory. */
+struct mt_rate *mt_rates_add(struct mt_rates *rates, const struct mt_rate *like);
+bool mt_rates_set_inbound(struct mt_rates *rates, const struct mt_origin *origin, double bytes,
+			  double sum_ns);
+
 /* NULL if it has moved no data. */
 const struct mt_nic_rates *mt_rates_of(const struct mt_rates *rates,
 				       const struct mt_origin *origin);

@@ -4,8 +4,6 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
-#include "analyze/diff/run_grouping.h"
-
 /* What is directly in a folder. */
 struct listing {
 	MT_VEC(char *) paths;
@@ -42,13 +40,8 @@ static int list_folder(const char *path, struct listing *listing, struct mt_erro
 static int scan_file(const struct mt_run_visitor *visitor, const char *path,
 		     struct mt_run_file *file, struct mt_error *err)
 {
-	struct mt_source *source;
-	int ret = visitor->open(path, &source, err);
+	const int ret = visitor->scan(path, file, err);
 
-	if (ret)
-		return ret;
-	ret = mt_run_file_scan(file, source, err);
-	source->close(source);
 	if (!ret && !file->entries && !file->last_ns)
 		return mt_fail(err, ENODATA, "%s holds no entries", path);
 	return ret;
@@ -57,7 +50,7 @@ static int scan_file(const struct mt_run_visitor *visitor, const char *path,
 static void scan_files(struct listing *listing, const struct mt_run_visitor *visitor)
 {
 	for (size_t i = 0; i < listing->paths.count; i++) {
-		struct mt_run_file file = { .id = i };
+		struct mt_run_file file = { .id = i, .rank = MT_NO_RANK };
 		struct mt_error why;
 
 		if (scan_file(visitor, listing->paths.items[i], &file, &why)) {

@@ -2,7 +2,7 @@
 #ifndef MT_ANALYZE_DIFF_FOLDER_H
 #define MT_ANALYZE_DIFF_FOLDER_H
 
-#include "trace/source.h"
+#include "analyze/diff/run_grouping.h"
 
 enum mt_folder_kind {
 	MT_FOLDER_AUTO,
@@ -11,7 +11,8 @@ enum mt_folder_kind {
 };
 
 struct mt_run_visitor {
-	int (*open)(const char *path, struct mt_source **source, struct mt_error *err);
+	/* Adds what a file or a subfolder holds, with nothing said about it. */
+	int (*scan)(const char *path, struct mt_run_file *file, struct mt_error *err);
 	/* Something in the folder is no part of any run, for this reason, which names it. */
 	void (*skipped)(const char *reason);
 	int (*visit)(void *arg, char *const *paths, size_t count, struct mt_error *err);

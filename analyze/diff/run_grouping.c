@@ -1,20 +1,24 @@
 #include "analyze/diff/run_grouping.h"
 
-static void take_record(struct mt_run_file *file, const struct mt_record *record)
+void mt_run_file_add(struct mt_run_file *file, const struct mt_origin *origin, uint64_t host_ns)
 {
-	const struct mt_origin *origin = record->origin;
-
-	file->entries += mt_kind_is_entry(record->kind);
 	if (!file->process && origin->pid)
 		file->process = mt_hash(origin->host, strlen(origin->host),
 					mt_mix64(origin->instance) + origin->pid);
 	if (origin->rank != MT_NO_RANK && (file->rank == MT_NO_RANK || origin->rank < file->rank))
 		file->rank = origin->rank;
-	file->sends |= record->kind == MT_SEND_WQE || record->kind == MT_VERBS_SEND;
-	if (!(record->flags & MT_HAS_HOST_TIME))
+	if (!host_ns)
 		return;
-	file->first_ns = file->last_ns ? MT_MIN(file->first_ns, record->host_ns) : record->host_ns;
-	file->last_ns = MT_MAX(file->last_ns, record->host_ns);
+	file->first_ns = file->last_ns ? MT_MIN(file->first_ns, host_ns) : host_ns;
+	file->last_ns = MT_MAX(file->last_ns, host_ns);
+}
+
+static void take_record(struct mt_run_file *file, const struct mt_record *record)
+{
+	file->entries += mt_kind_is_entry(record->kind);
+	file->sends |= record->kind == MT_SEND_WQE || record->kind == MT_VERBS_SEND;
+	mt_run_file_add(file, record->origin,
+			record->flags & MT_HAS_HOST_TIME ? record->host_ns : 0);
 }
 
 /* Of bytes that are never payload, so that it is the same for a log and its import. */
@@ -48,7 +52,6 @@ int mt_run_file_scan(struct mt_run_file *file, struct mt_source *source, struct 
 	const struct mt_record *record;
 	int ret;
 
-	*file = (struct mt_run_file){ .id = file->id, .rank = MT_NO_RANK };
 	while ((ret = source->next(source, &record, err)) > 0) {
 		take_record(file, record);
 		if (!hash_record(file, record))

@@ -19,7 +19,9 @@ struct mt_run_file {
 	size_t run; /* set by mt_run_files_group(), from 0 */
 };
 
-/* Reads all of the source. */
+/* Notes that it holds something of that origin at that time, which is 0 if unknown. */
+void mt_run_file_add(struct mt_run_file *file, const struct mt_origin *origin, uint64_t host_ns);
+/* Adds all of the source. */
 int mt_run_file_scan(struct mt_run_file *file, struct mt_source *source, struct mt_error *err);
 /*
  * Marks the files of which others hold every origin whole: copies, and merged traces, which would

@@ -59,7 +59,7 @@ static bool is_among(const struct mt_slowest *slowest, int64_t latency_ns)
 	       latency_ns > slowest->items[MT_SLOWEST_MAX - 1].ref.latency_ns;
 }
 
-static void insert(struct mt_slowest *slowest, const struct mt_slow_request *slow)
+void mt_slowest_insert(struct mt_slowest *slowest, const struct mt_slow_request *slow)
 {
 	uint32_t at = slowest->count;
 
@@ -106,12 +106,12 @@ static void consider_slowest(struct state *state, struct mt_slowest *slowest,
 	}
 	if (serviced && mt_request_is_covering(request)) {
 		if (state->has_bulk)
-			insert(slowest, &state->bulk);
+			mt_slowest_insert(slowest, &state->bulk);
 	} else if (mt_request_has_latency(request) && request->status != MT_STATUS_FLUSH &&
 		   is_among(slowest, mt_request_latency_ns(request))) {
 		const struct mt_slow_request slow = slow_of(request);
 
-		insert(slowest, &slow);
+		mt_slowest_insert(slowest, &slow);
 	}
 	state->has_bulk = false;
 }
@@ -134,8 +134,9 @@ static int add_to_strip(struct mt_strips *strips, struct mt_strip **strip,
 	return mt_timeseries_add(&(*strip)->timeseries, request, MT_NO_TIME, err);
 }
 
-static bool add_rank(struct state *state, const struct mt_origin *origin)
+bool mt_report_add_rank(struct mt_analysis *analysis, const struct mt_origin *origin)
 {
+	struct state *state = (struct state *)analysis;
 	const size_t count = state->gathered.ranks.count;
 	struct rank_state *rank = calloc(1, sizeof(*rank));
 
@@ -161,7 +162,7 @@ static int add_to_rank(struct state *state, const struct mt_request *request, st
 		origin->index < state->ranks.capacity ? state->ranks.items[origin->index] : NULL;
 
 	if (!rank && state->gathered.ranks.count < MT_RANK_SERIES_MAX) {
-		if (!add_rank(state, origin))
+		if (!mt_report_add_rank(&state->analysis, origin))
 			return mt_fail_memory(err);
 		rank = state->ranks.items[origin->index];
 	}
@@ -325,4 +326,9 @@ const struct mt_analysis_ops mt_report_analysis = {
 const struct mt_report_data *mt_report_data_result(const struct mt_analysis *analysis)
 {
 	return ((const struct state *)analysis)->result;
+}
+
+struct mt_report_data *mt_report_gathered(struct mt_analysis *analysis)
+{
+	return &((struct state *)analysis)->gathered;
 }

@@ -54,4 +54,10 @@ extern const struct mt_analysis_ops mt_report_analysis;
 /* As of its last update. */
 const struct mt_report_data *mt_report_data_result(const struct mt_analysis *analysis);
 
+/* For summaries: what an update works from, and two ways to add to it. */
+struct mt_report_data *mt_report_gathered(struct mt_analysis *analysis);
+/* An empty series at the end of the ranks. False when out of memory. */
+bool mt_report_add_rank(struct mt_analysis *analysis, const struct mt_origin *origin);
+void mt_slowest_insert(struct mt_slowest *slowest, const struct mt_slow_request *slow);
+
 #endif

@@ -211,6 +211,31 @@ void mt_timeseries_widen(struct mt_timeseries *timeseries, int64_t width_ns)
 		widen(timeseries);
 }
 
+/* With slots at least as wide, each gets as many of the other's, and a steady rate stays level. */
+bool mt_timeseries_merge(struct mt_timeseries *into, struct mt_timeseries *from)
+{
+	into->untimed += from->untimed;
+	into->completions += from->completions;
+	into->latency_clocks |= from->latency_clocks;
+	into->has_depth |= from->has_depth;
+	if (!from->slots.count || from->end_ns == from->start_ns)
+		return true;
+	mt_timeseries_widen(into, mt_timeseries_width_ns(from));
+	if (!slot_at(into, from->start_ns) || !slot_at(into, from->end_ns - 1))
+		return false;
+	for (size_t i = 0; i < from->slots.count; i++) {
+		const int64_t at_ns = MT_MIN(mt_timeseries_at_ns(from, i), from->end_ns - 1);
+		const int64_t middle_ns =
+			MT_MIN(at_ns + mt_timeseries_width_ns(from) / 2, from->end_ns - 1);
+		const size_t slot = (size_t)((middle_ns - into->start_ns) >> into->width_bits);
+
+		absorb(&into->slots.items[slot], &from->slots.items[i],
+		       at_ns - mt_timeseries_at_ns(into, slot));
+		from->slots.items[i].latencies = NULL;
+	}
+	return true;
+}
+
 /* A rate over the sliver that ends with the last completion would be a spike. */
 static void fold_last_slot(struct mt_timeseries *timeseries)
 {

@@ -51,6 +51,8 @@ int mt_timeseries_add_busy(struct mt_timeseries *timeseries, const struct mt_req
 			   int64_t busy_ns, struct mt_error *err);
 /* Counts an event, unless its time is unknown. */
 int mt_timeseries_mark(struct mt_timeseries *timeseries, int64_t at_ns, struct mt_error *err);
+/* Adds each slot of another to the one that holds its middle. False when out of memory. */
+bool mt_timeseries_merge(struct mt_timeseries *into, struct mt_timeseries *from);
 /* Makes the slots at least that wide. */
 void mt_timeseries_widen(struct mt_timeseries *timeseries, int64_t width_ns);
 /* Widens the slots until they hold enough completions for a rate, and sets their depths. */

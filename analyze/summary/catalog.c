@@ -101,9 +101,10 @@ static bool is_better(const struct mt_catalog *catalog, const struct mt_listed_p
 	/* A hang adds no entries. */
 	if (own->extent.last_ns != theirs->extent.last_ns)
 		return own->extent.last_ns > theirs->extent.last_ns;
-	if (own->batch_size != theirs->batch_size)
-		return own->batch_size > theirs->batch_size;
-	return catalog->files.items[part->file].of_traces;
+	/* Traces are fetched to be read together. A lone one sees less than its host's summary. */
+	if (catalog->files.items[part->file].of_traces)
+		return own->batch_size > 1 || theirs->batch_size == 1;
+	return own->batch_size > theirs->batch_size;
 }
 
 static bool is_within(const struct mt_coverage *part, const struct mt_coverage *whole)

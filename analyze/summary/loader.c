@@ -1,5 +1,7 @@
 #include "analyze/summary/loader.h"
 
+#include "analyze/blame/batches.h"
+#include "analyze/report/stored.h"
 #include "analyze/stats/stored.h"
 
 struct loader {
@@ -11,6 +13,7 @@ struct loader {
 	struct mt_join_notes notes;
 	struct mt_map batches; /* whose notes have been taken */
 	struct mt_stats_loader stats;
+	struct mt_blame_loader blame;
 };
 
 bool mt_summaries_honour(const struct mt_filter *filter)
@@ -72,12 +75,19 @@ static int take_origins(struct loader *loader, const struct mt_listed_part *list
 	return ret;
 }
 
-static void load_figures(struct loader *loader, const struct mt_part *part, struct mt_codec *codec)
+static void load_figures(struct loader *loader, const struct mt_part *part, uint64_t batch,
+			 struct mt_codec *codec)
 {
 	if (loader->into->stats)
 		mt_stats_load(&loader->stats, part, codec);
 	else
 		mt_code_skip(codec);
+	if (loader->into->blame && !codec->status)
+		mt_blame_load(&loader->blame, part, batch, codec);
+	else
+		mt_code_skip(codec);
+	if (loader->into->report && !codec->status)
+		mt_report_load(loader->into->report, part, codec);
 }
 
 static int load_part(void *arg, const struct mt_listed_part *listed, const struct mt_bytes *body,
@@ -94,7 +104,7 @@ static int load_part(void *arg, const struct mt_listed_part *listed, const struc
 	if (!ret && !codec.status)
 		ret = mt_join_load(loader->join, &part, &codec, err);
 	if (!ret && !codec.status)
-		load_figures(loader, &part, &codec);
+		load_figures(loader, &part, heading->batch, &codec);
 	mt_part_free(&part);
 	if (ret)
 		return ret;
@@ -112,11 +122,15 @@ int mt_summaries_load(const struct mt_catalog *catalog, const struct mt_loaded_p
 				 .join = (struct mt_join *)mt_pass_join(into->pass),
 				 .origins = origins,
 				 .start_ns = find_start(catalog),
-				 .stats.analysis = into->stats };
+				 .stats.analysis = into->stats,
+				 .blame.analysis = into->blame };
 	int ret = mt_catalog_visit(catalog, load_part, &loader, err);
 
 	if (!ret)
 		ret = mt_join_end_loading(loader.join, loader.start_ns, &loader.notes, err);
+	if (!ret && into->blame && !mt_blame_join_batches(&loader.blame))
+		ret = mt_fail_memory(err);
+	mt_blame_loader_free(&loader.blame);
 	if (into->stats)
 		mt_stats_end_loading(&loader.stats);
 	mt_map_free(&loader.batches, NULL);

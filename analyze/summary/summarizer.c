@@ -1,12 +1,16 @@
 #include "analyze/summary/summarizer.h"
 
+#include "analyze/blame/sampler.h"
+#include "analyze/blame/stored.h"
+#include "analyze/report/stored.h"
 #include "analyze/stats/stored.h"
 #include "analyze/summary/heading.h"
+#include "analyze/waits/waits.h"
 
 struct mt_summarizer {
 	struct mt_pass *pass;
-	struct mt_analysis *extents;
-	struct mt_by_origin stats;
+	struct mt_analysis *extents, *sampler;
+	struct mt_by_origin stats, report;
 };
 
 int mt_summarizer_new(const struct mt_join_options *options, struct mt_summarizer **result,
@@ -18,12 +22,18 @@ int mt_summarizer_new(const struct mt_join_options *options, struct mt_summarize
 	if (!summarizer)
 		return mt_fail_memory(err);
 	summarizer->stats = mt_stats_by_origin();
+	summarizer->report = mt_report_by_origin();
 	ret = mt_pass_new(options, &summarizer->pass, err);
 	if (!ret)
 		ret = mt_pass_add(summarizer->pass, &mt_extent_analysis, NULL, &summarizer->extents,
 				  err);
 	if (!ret)
 		ret = mt_pass_add_by_origin(summarizer->pass, &summarizer->stats, err);
+	if (!ret)
+		ret = mt_pass_add(summarizer->pass, &mt_sampler_analysis, NULL,
+				  &summarizer->sampler, err);
+	if (!ret)
+		ret = mt_pass_add_by_origin(summarizer->pass, &summarizer->report, err);
 	if (ret)
 		mt_summarizer_free(summarizer);
 	else
@@ -121,6 +131,8 @@ static int write_part(struct mt_summarizer *summarizer, struct mt_summary_writer
 
 	mt_join_save(mt_pass_join(summarizer->pass), part, &body);
 	mt_stats_save(&summarizer->stats, part, &body);
+	mt_blame_save(summarizer->sampler, part, &body);
+	mt_report_save(&summarizer->report, part, &body);
 	heading.body_bytes = body.out.count;
 	if (mt_codec_got(&head, mt_vec_reserve(&heading.origins, part->origins.count))) {
 		for (size_t i = 0; i < part->origins.count; i++)
@@ -149,10 +161,13 @@ int mt_summarizer_write(struct mt_summarizer *summarizer, int fd, const char *na
 	struct mt_heading heading = batch_heading(join, processes, count);
 	struct mt_part *parts = calloc(count + 1, sizeof(*parts));
 	struct mt_summary_writer *writer = NULL;
-	int ret = parts && divide(join, processes, parts, count) ?
-			  mt_summary_writer_open(fd, name, &writer, err) :
-			  mt_fail_memory(err);
+	int ret = parts && divide(join, processes, parts, count) ? 0 : mt_fail_memory(err);
 
+	if (!ret && count > MT_WAITS_PROCESSES_MAX)
+		ret = mt_fail(err, E2BIG, "more than %d processes; summarize fewer at a time",
+			      MT_WAITS_PROCESSES_MAX);
+	if (!ret)
+		ret = mt_summary_writer_open(fd, name, &writer, err);
 	for (size_t i = 0; !ret && i < count; i++) {
 		if (!parts[i].origins.count)
 			continue;

@@ -184,6 +184,8 @@ void mt_silence_end(struct mt_silence *silence, const struct mt_act *act, struct
 	}
 	*wait = (struct mt_wait){
 		.origin = act->origin,
+		.act = act,
+		.silence = silence,
 		.sequence = act->sequence,
 		.action = (enum mt_action)act->action,
 		.at_ns = act->at_ns,

@@ -12,6 +12,7 @@ struct mt_act {
 	int64_t at_ns;
 	int64_t ready_ns; /* of a poll: when the NIC wrote the CQE, or at_ns if that is unknown */
 	uint32_t bytes; /* that it sent to a peer or received from one */
+	uint32_t connection; /* of a poll: 1 more than its index, or 0 */
 	uint8_t action; /* enum mt_action */
 	uint8_t cause; /* of a poll: enum mt_wait_cause */
 	bool after_break; /* the silence before it does not count */

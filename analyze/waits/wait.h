@@ -13,6 +13,12 @@ static inline bool mt_op_is_silent_write(enum mt_op op)
 	return op == MT_OP_RDMA_WRITE || mt_op_traits(op) & MT_OP_IS_ATOMIC;
 }
 
+/* A write has arrived this long before its completion, at most: the acknowledgement's trip. */
+#define MT_ACK_NS (5 * MT_NS_PER_US)
+
+struct mt_act;
+struct mt_silence;
+
 enum mt_action {
 	MT_ACTION_SEND, /* it posted to a send queue */
 	MT_ACTION_RECEIVE, /* it posted a receive */
@@ -55,6 +61,10 @@ struct mt_wait {
 	/* Its peers' writes cannot be placed on its clock, so own_ns may have been a wait for one.
 	 */
 	bool may_be_wait;
+
+	/* What it was worked out from, as that is after the action. They last for the call. */
+	const struct mt_act *act;
+	const struct mt_silence *silence;
 };
 
 /* A peer's write, on the clock of the process that it is for. */
@@ -67,5 +77,17 @@ struct mt_arrival {
 	bool in_flight; /* no completion has covered it yet */
 	bool unplaced; /* the two clocks' offset, or the link's rate, is unknown */
 };
+
+/* A completion says by when a write arrived; or, if it has the time of the write's own CQE, when.
+ */
+static inline void mt_arrival_complete(struct mt_arrival *arrival, int64_t done_ns, bool is_exact)
+{
+	if (is_exact) {
+		arrival->earliest_ns = arrival->latest_ns = done_ns;
+		arrival->unplaced = false;
+	}
+	arrival->earliest_ns = MT_MIN(arrival->earliest_ns, done_ns - MT_ACK_NS);
+	arrival->latest_ns = MT_MIN(arrival->latest_ns, done_ns);
+}
 
 #endif

@@ -13,8 +13,6 @@
 #define UNPLACED_HOLD_NS MT_NS_PER_S
 /* How many later writes into a process are searched for the next of the same QP. */
 #define FOLLOWERS_MAX 64
-/* A write has arrived this long before its completion, at most: the acknowledgement's trip. */
-#define ACK_NS (5 * MT_NS_PER_US)
 /* Within this, another host's receive queue is seen as it was when a send was posted. */
 #define SAME_TIME_NS (20 * MT_NS_PER_US)
 #define LISTENERS_MAX 4
@@ -47,6 +45,7 @@ struct waits {
 	struct mt_reaction reaction;
 	int64_t now_ns;
 	uint64_t damaged_blocks;
+	const struct mt_wait_listener *booking; /* the listener that has booked, or NULL */
 	size_t listener_count;
 	struct mt_wait_listener listeners[LISTENERS_MAX];
 };
@@ -304,7 +303,7 @@ static int announce(struct waits *waits, const struct mt_queue *peer, struct mt_
 	if (!mt_peer_clock_offset(waits->analysis.used, arrival.writer, peer->origin, &offset_ns))
 		arrival.unplaced = true;
 	arrival.earliest_ns =
-		mt_time_shift(arrival.earliest_ns, offset_ns - (offset_ns ? ACK_NS : 0));
+		mt_time_shift(arrival.earliest_ns, offset_ns - (offset_ns ? MT_ACK_NS : 0));
 	arrival.latest_ns = mt_time_shift(arrival.latest_ns, offset_ns);
 	target->skew_ns = MT_MAX(target->skew_ns, -offset_ns);
 	*held = arrival;
@@ -336,9 +335,13 @@ static int follow_send(struct waits *waits, const struct mt_request *request,
 		return mt_fail_memory(err);
 	link = &waits->links.items[origin->index];
 	takes_ns = book_link(link, request, sent_bytes(request));
-	if (!peer || peer->origin->process == origin->process)
+	if (peer ? peer->origin->process == origin->process : !waits->booking)
 		return 0;
 	arrival = book_queue(waits, link, request, takes_ns);
+	if (waits->booking && mt_op_is_silent_write(request->work.op))
+		waits->booking->booked(waits->booking->arg, request, &arrival);
+	if (!peer)
+		return 0;
 	state->lacked_receive = lacks_receive(waits, request, peer);
 	state->announced = mt_op_is_silent_write(request->work.op);
 	return state->announced ? announce(waits, peer, arrival, err) : 0;
@@ -365,7 +368,7 @@ static int on_posted(void *self, const struct mt_request *request, struct mt_err
 	if (act.action == MT_ACTION_RECEIVE && request->outcome != MT_PENDING)
 		return 0;
 	ret = add_act(waits, &act, err);
-	if (ret || waits->process_count == 1 || !goes_out(request->work.op))
+	if (ret || (waits->process_count == 1 && !waits->booking) || !goes_out(request->work.op))
 		return ret;
 	return follow_send(waits, request, peer, err);
 }
@@ -413,12 +416,7 @@ static void correct_arrival(struct waits *waits, const struct mt_request *reques
 	placed = mt_peer_clock_offset(waits->analysis.used, arrival->writer, peer->origin,
 				      &offset_ns);
 	done_ns = mt_time_shift(request->done_by_ns, offset_ns);
-	if (request->complete_clock == MT_CLOCK_NIC && placed) {
-		arrival->earliest_ns = arrival->latest_ns = done_ns;
-		arrival->unplaced = false;
-	}
-	arrival->earliest_ns = MT_MIN(arrival->earliest_ns, done_ns - ACK_NS);
-	arrival->latest_ns = MT_MIN(arrival->latest_ns, done_ns);
+	mt_arrival_complete(arrival, done_ns, request->complete_clock == MT_CLOCK_NIC && placed);
 	keep_order(target, arrival);
 }
 
@@ -478,6 +476,7 @@ static int on_retired(void *self, const struct mt_request *request, struct mt_er
 			.at_ns = request->poll_ns,
 			.ready_ns = request->complete_ns,
 			.bytes = receive ? (uint32_t)mt_request_bytes(request) : 0,
+			.connection = request->connection ? request->connection->index + 1 : 0,
 			.action = MT_ACTION_POLL,
 			.cause = receive ? MT_CAUSE_MESSAGE : MT_CAUSE_COMPLETION,
 		},
@@ -539,8 +538,15 @@ int mt_waits_listen(const struct mt_analysis *analysis, const struct mt_wait_lis
 	if (waits->listener_count == LISTENERS_MAX)
 		return mt_fail(err, E2BIG, "at most %d analyses can follow the waits",
 			       LISTENERS_MAX);
+	if (listener->booked)
+		waits->booking = &waits->listeners[waits->listener_count];
 	waits->listeners[waits->listener_count++] = *listener;
 	return 0;
+}
+
+struct mt_reaction *mt_waits_reaction(const struct mt_analysis *waits)
+{
+	return &((struct waits *)waits)->reaction;
 }
 
 int64_t mt_waits_prompt_ns(const struct mt_analysis *waits)

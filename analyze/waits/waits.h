@@ -28,6 +28,10 @@ struct mt_wait_listener {
 	/* May be NULL. For each write into a process, in order with that process's actions. */
 	int (*arrived)(void *arg, const struct mt_origin *target, const struct mt_arrival *arrival,
 		       struct mt_error *err);
+	/* One listener may have it. As a write is posted, even to a peer that is not in the input.
+	 */
+	void (*booked)(void *arg, const struct mt_request *request,
+		       const struct mt_arrival *arrival);
 	void *arg;
 };
 
@@ -39,6 +43,8 @@ struct mt_wait_listener {
 int mt_waits_listen(const struct mt_analysis *waits, const struct mt_wait_listener *listener,
 		    struct mt_error *err);
 
+/* The job's, which a summary saves and restores. */
+struct mt_reaction *mt_waits_reaction(const struct mt_analysis *waits);
 /* How long a completion may lie, in this job so far, before a process that waits has polled it. */
 int64_t mt_waits_prompt_ns(const struct mt_analysis *waits);
 

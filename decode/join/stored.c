@@ -95,6 +95,8 @@ void mt_join_save(const struct mt_join *join, const struct mt_part *part, struct
 
 		code_connection(codec, part, &state);
 	}
+	for (size_t i = 0; i < part->queues.count; i++)
+		mt_code_queue(codec, part, part->queues.items[i]->srq);
 	mt_code_end(codec, group);
 }
 
@@ -181,14 +183,19 @@ int mt_join_load(struct mt_join *join, struct mt_part *part, struct mt_codec *co
 		if (!mt_codec_got(codec, origin))
 			return 0;
 	}
-	if (origin)
+	if (origin) {
 		code_process(codec, origin->process);
+		part->process = origin->process;
+	}
 	for (size_t left = mt_code_length(codec, 0, SIZE_MAX); left && !ret && !codec->status;
 	     left--)
 		ret = load_queue(join, part, codec, err);
 	for (size_t left = mt_code_length(codec, 0, SIZE_MAX); left && !ret && !codec->status;
 	     left--)
 		ret = load_connection(join, part, codec, err);
+	for (size_t i = 0; !ret && i < part->queues.count; i++)
+		mt_queue_state_of(part->queues.items[i])->queue.srq =
+			(struct mt_queue *)mt_code_queue(codec, part, NULL);
 	mt_code_end(codec, group);
 	return ret;
 }

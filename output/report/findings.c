@@ -178,9 +178,10 @@ static void put_caveats(struct mt_out *out, const struct mt_report *report)
 			out,
 			"<p class=\"card warn\">The log holds several runs, whose times cannot be "
 			"compared; <code>--run</code> picks one.</p>\n");
-	mt_html_element(out, "p",
-			report->diagnosis->skew->known ? "card clocks" : "card warn clocks",
-			report->diagnosis->skew->text);
+	if (report->diagnosis)
+		mt_html_element(out, "p",
+				report->diagnosis->skew->known ? "card clocks" : "card warn clocks",
+				report->diagnosis->skew->text);
 }
 
 static void put_blame(struct mt_out *out, const struct mt_blame_result *blame)
@@ -204,20 +205,39 @@ static void put_blame(struct mt_out *out, const struct mt_blame_result *blame)
 	mt_out_str(out, "</div>\n");
 }
 
-void mt_report_findings(struct mt_out *out, const struct mt_report *report)
+/* In place of the diagnosis, which needs the entries. */
+static void put_summarized(struct mt_out *out, const struct mt_report *report)
+{
+	struct mt_text text = { "" };
+
+	mt_out_printf(out, "<div id=\"diagnosis\" class=\"card %s\">\n",
+		      *report->failed ? "bad" : "warn");
+	if (*report->failed)
+		mt_text_append(
+			&text,
+			"There were errors, and their causes need the entries: fetch the traces of %s.",
+			report->failed);
+	else
+		mt_text_append(&text, "The summaries hold no error.");
+	mt_html_element(out, "h3", NULL, text.text);
+	text = (struct mt_text){ "" };
+	mt_text_append(
+		&text,
+		"What mlx5trace explain and audit find is not on this page: causes, requests that "
+		"were left outstanding, and faults in keys and queues. For that, fetch the traces of %s.",
+		*report->summarized ? report->summarized : "all ranks");
+	mt_html_element(out, "p", NULL, text.text);
+	mt_out_str(out, "</div>\n");
+}
+
+static void put_diagnosis(struct mt_out *out, const struct mt_report *report, bool blamed)
 {
 	const struct mt_diagnosis_result *result = report->diagnosis;
 	const bool failed = result->errors || result->failure_count || result->verdict == MT_FAILED;
 	const bool doubtful = result->verdict != MT_NO_ERROR || result->delay_count ||
 			      (result->audit->conclusive && result->audit->faults);
-	const bool blamed = report->blame && report->blame->finding_count;
-	struct list list = { .out = out };
+	struct list list = { .out = out, .budget = mt_budget_of(out, BUDGET_KIB) };
 
-	if (report->comparison)
-		mt_report_verdict(out, report->comparison);
-	if (blamed)
-		put_blame(out, report->blame);
-	list.budget = mt_budget_of(out, BUDGET_KIB);
 	mt_out_printf(out, "<div id=\"diagnosis\" class=\"card %s\">\n",
 		      failed			   ? "bad" :
 		      doubtful			   ? "warn" :
@@ -229,6 +249,20 @@ void mt_report_findings(struct mt_out *out, const struct mt_report *report)
 	put_observations(&list, result);
 	mt_out_str(out, "</div>\n");
 	put_further_failures(&list, result);
+}
+
+void mt_report_findings(struct mt_out *out, const struct mt_report *report)
+{
+	const bool blamed = report->blame && report->blame->finding_count;
+
+	if (report->comparison)
+		mt_report_verdict(out, report->comparison);
+	if (blamed)
+		put_blame(out, report->blame);
+	if (report->diagnosis)
+		put_diagnosis(out, report, blamed);
+	else
+		put_summarized(out, report);
 	if (report->blame && !blamed && report->blame->rank_count > 1)
 		put_blame(out, report->blame);
 	put_caveats(out, report);

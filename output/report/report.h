@@ -16,7 +16,9 @@ struct mt_report_run {
 
 struct mt_report {
 	struct mt_report_run run;
-	const struct mt_diagnosis_result *diagnosis;
+	const struct mt_diagnosis_result *diagnosis; /* NULL if summaries were read */
+	/* Then, as input text: the ranks that only they hold, and all that saw errors; or "". */
+	const char *summarized, *failed;
 	const struct mt_blame_result *blame; /* may be NULL */
 	uint64_t start_ns; /* the host time of time 0; 0 if unknown */
 	bool filtered;

@@ -201,7 +201,7 @@ void mt_report_slowest(struct mt_out *out, const struct mt_report *report)
 {
 	const struct mt_slowest *slowest =
 		&report->run.data->slowest[mt_summary_direction(report->run.summary)];
-	const bool delays = report->diagnosis->delay_count;
+	const bool delays = report->diagnosis && report->diagnosis->delay_count;
 
 	if (!has_rows(out, slowest->count,
 		      "No request has both a post time and a completion time."))
