@@ -15,9 +15,12 @@ from harness import BUILD, MLX5TRACE, Case
 from perftest import run_pair
 
 CALLS = BUILD / "bench/capture_calls"
+FLOODER = BUILD / "bench/capture_flood"
+ONE_CORE = ("--collector-cpu", max(os.sched_getaffinity(0)))
 FAST = ("--gbps", 1e6, "--latency-ns", 0)
 ROUNDS = 5
 FLOOD = 3_000_000
+BACKLOG = 1_000_000
 PERFTEST = 500_000
 CALL_NAMES = ("ibv_post_send", "a CQE, ibv_poll_cq", "an empty ibv_poll_cq",
               "ibv_wr_* of one request", "a CQE, ibv_next_poll", "an empty ibv_start_poll",
@@ -72,7 +75,7 @@ def collector_cpu_s(case: Case, qps: int) -> float:
     The software device is slower than the collector, which would be timed waking up for a few
     entries at a time. So it is stopped for spells, and then has rings to drain.
     """
-    process = case.spawn(*record(*FAST, "--lossless"), BUILD / "bench/capture_flood", qps, FLOOD)
+    process = case.spawn(*record(*FAST, "--lossless", *ONE_CORE), FLOODER, qps, FLOOD)
     while not os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT | os.WNOHANG):
         for number, seconds in ((signal.SIGSTOP, 0.05), (signal.SIGCONT, 0.03)):
             os.kill(process.pid, number)
@@ -80,6 +83,20 @@ def collector_cpu_s(case: Case, qps: int) -> float:
     fields = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()
     case.finish(process)
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+def backlog_wall_s(case: Case, qps: int, *options: Any) -> float:
+    """The collector is stopped while the job runs. Its time is up to the trace's last block."""
+    process = case.spawn(*record(*FAST, "--buffer", "1G", *options), "sh", "-c",
+                         f"echo; read go; {FLOODER} {qps} {BACKLOG}; echo", stdin=subprocess.PIPE)
+    process.stdout.readline()
+    process.send_signal(signal.SIGSTOP)
+    print(file=process.stdin, flush=True)
+    process.stdout.readline()
+    start_ns = time.time_ns()
+    process.send_signal(signal.SIGCONT)
+    case.finish(process)
+    return ((case.tmp / "trace").stat().st_mtime_ns - start_ns) / 1e9
 
 
 def show_size(case: Case, what: str, entries: int, has_target: bool) -> None:
@@ -102,6 +119,11 @@ def time_collector(case: Case) -> None:
         show(f"collector, {what}", f"{rate:.1f} M/s", "entries a second of its CPU", rate / 10,
              "10 M/s", rate >= 10)
         show_size(case, what, entries, False)
+        one_s, two_s = (min(backlog_wall_s(case, qps, *options) for _ in range(3))
+                        for options in (ONE_CORE, ()))
+        millions = count_entries(case) / 1e6
+        show(f"a backlog, {what}", f"{millions / two_s:.1f} M/s",
+             f"{millions / one_s:.1f} M/s on one core", one_s / two_s)
     for program in ("ib_write_bw", "ib_send_bw"):
         for moderation in (100, 1):
             run_pair(case, program, "-s", 64, "-n", PERFTEST, "-Q", moderation, client=record())

@@ -101,7 +101,7 @@ ORDINARY = [
     "make: *** [Makefile:12: completion] Error 2", "ninja target 'completion' error 4",
     "src/completion.c: error 5", "nvme0: completion status 0x2", "nvme1n1: CQE status 0x4",
     "xhci_hcd 0000:00:14.0: completion error 4", "usb 1-1: completion with status 5",
-    "ssh: remote access error", "sshd[812]: local protection error", "rsync: remote operation error",
+    "ssh: remote access error", "sshd[812]: local protection error", "git: remote operation error",
     "ibv_create_qp: 128 calls, 0 errors", "ibv_reg_mr took 12 us, 0 failed",
     "ibv_reg_mr: calls=9 failed=0", "ibv_modify_qp x 64 (0 failed)", "ibv_create_cq failures: 0",
     "ibv_create_qp finished without error", "ibv_reg_mr: no errors", "wc errors: 5",

@@ -134,13 +134,13 @@ static void only_as_many_as_there_is_room_for(void **state)
 static void on_signal(int number)
 {
 	(void)number;
-	look(); /* NOLINT(bugprone-signal-handler,cert-sig30-c): raise() is the only sender */
+	look();
 }
 
 static void a_signal_frame_is_left_to_the_library(void **state)
 {
 	(void)state;
-	signal(SIGUSR1, on_signal);
+	sigaction(SIGUSR1, &(struct sigaction){ .sa_handler = on_signal }, NULL);
 	raise(SIGUSR1);
 	assert_true(seen.their_depth > 0);
 	assert_int_equal(seen.our_depth, 0);
