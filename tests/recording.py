@@ -1,6 +1,7 @@
 """What the tests of `record` share."""
 
 import os
+import resource
 import shutil
 import signal
 import subprocess
@@ -55,9 +56,12 @@ class RecordCase(Case):
         process.stdin.flush()
         self.assertEqual(process.stdout.readline(), until + "\n")
 
-    def fall_behind(self, requests: int, *options: Any, **more: Any) -> subprocess.Popen:
+    def fall_behind(self, requests: int, *options: Any,
+                    file_bytes: int = 0) -> subprocess.Popen:
         """The recorder is stopped during a burst. The job then waits for one more resume()."""
-        process = self.start("wait", "burst", requests, "wait", options=options, **more)
+        process = self.start("wait", "burst", requests, "wait", options=options)
+        if file_bytes:
+            resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (file_bytes, file_bytes))
         process.send_signal(signal.SIGSTOP)
         os.waitid(os.P_PID, process.pid, os.WSTOPPED)
         self.resume(process)

@@ -1,9 +1,9 @@
 """A collector that falls behind compresses on a second core, and nothing else changes."""
 
 import os
-import resource
 import signal
 
+from harness import TIMEOUT_S
 from recording import TRACE, RecordCase, needs_two_cores
 
 # More than a quarter of this buffer, and several blocks.
@@ -33,14 +33,12 @@ class Behind(RecordCase):
         process = self.fall_behind(REQUESTS, *BUFFER)
         self.await_second_core(process)
         process.terminate()
+        process.wait(TIMEOUT_S)  # finish() would close the input that the job waits on
         self.finish(process, 128 + signal.SIGTERM)
         self.assert_in_order()
 
     def test_a_failed_write_leaves_the_blocks_before_it_and_the_job(self) -> None:
-        def limit() -> None:
-            resource.setrlimit(resource.RLIMIT_FSIZE, (20000, 20000))
-
-        process = self.fall_behind(5 * REQUESTS, preexec_fn=limit)
+        process = self.fall_behind(5 * REQUESTS, file_bytes=100000)
         self.resume(process, until="done")
         self.assertIn("File too large", self.finish(process, 2).stderr)
         found = [int(value, 0) for value in self.column("wqe", "wr_id")]
