@@ -67,6 +67,18 @@ static inline void mt_prefetch_for_write(const void *address)
 #endif
 }
 
+/*
+ * For one who fills a buffer that another core has read: asks for the lines that it will write
+ * next but some. Without that, each store waits for the other core to give its line up.
+ */
+static inline void mt_prefetch_for_filling(const void *at, size_t bytes)
+{
+	const size_t ahead_bytes = 2048;
+
+	for (size_t line = 0; line < bytes; line += MT_CACHE_LINE_BYTES)
+		mt_prefetch_for_write((const void *)((uintptr_t)at + ahead_bytes + line));
+}
+
 /* Orders a load of a CQE's owner bit before the loads of the rest of what the device wrote. */
 static inline void mt_device_read_barrier(void)
 {

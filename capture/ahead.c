@@ -1,5 +1,6 @@
 #include "capture/ahead.h"
 
+#include "base/arch.h"
 #include "base/pool.h"
 
 /* A batch for another thread must outweigh waking it. One's own should stay in the cache. */
@@ -105,6 +106,8 @@ static int add_records(struct mt_source *source, struct mt_record_batch *batch,
 
 	if (mt_unlikely(ret != 1))
 		return ret;
+	mt_prefetch_for_filling(&batch->records[batch->count], sizeof(*record));
+	mt_prefetch_for_filling(batch->data, MT_CQE_BYTES);
 	batch->records[batch->count] = *record;
 	batch->records[batch->count++].data = batch->data;
 	if (record->size)

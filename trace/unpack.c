@@ -389,6 +389,8 @@ void mt_unpacker_add_entries(struct mt_unpacker *unpacker, struct mt_record_batc
 			break;
 		if (unpacker->order_high)
 			prefetch_streams(unpacker, at);
+		mt_prefetch_for_filling(record, sizeof(*record));
+		mt_prefetch_for_filling(data, mt_row_bytes(MT_CQE_BYTES));
 		restore(stream, data, &host_ns, record);
 		data += width;
 	}

@@ -66,6 +66,8 @@ bool mt_stats_add_samples(void *arg, const struct mt_sample *samples, size_t cou
 	for (size_t i = 0; i < count; i++) {
 		if (outgrows_cache && i + 3 * AHEAD < count)
 			prefetch(stats, &samples[i]);
+		if (i + 4 * AHEAD < count)
+			mt_prefetch(&samples[i + 4 * AHEAD], sizeof(*samples));
 		if (!add_sample(stats, &samples[i]))
 			return false;
 	}

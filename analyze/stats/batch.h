@@ -3,6 +3,7 @@
 #define MT_ANALYZE_STATS_BATCH_H
 
 #include "analyze/stats/sample.h"
+#include "base/arch.h"
 #include "base/pool.h"
 
 /* All zero, but for the first three members, is empty. */
@@ -31,6 +32,7 @@ static inline struct mt_sample *mt_sample_batch_next(struct mt_sample_batch *bat
 {
 	if (mt_unlikely(batch->count == batch->capacity) && !mt_sample_batch_make_room(batch))
 		return NULL;
+	mt_prefetch_for_filling(&batch->samples[batch->count], sizeof(struct mt_sample));
 	return &batch->samples[batch->count];
 }
 

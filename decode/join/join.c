@@ -2,6 +2,8 @@
 
 /* A loss of this many entries could carry a 16-bit index half way round. */
 #define LONG_GAP_ENTRIES 2048
+/* Records, which another core may have written. */
+#define FETCHED_AHEAD 48
 
 int mt_join_new(const struct mt_join_options *options, const struct mt_join_hooks *hooks,
 		struct mt_join **result, struct mt_error *err)
@@ -102,10 +104,9 @@ static int64_t host_time(struct mt_join *join, const struct mt_record *record)
 	return mt_time_clamp((int64_t)(record->host_ns - *start_ns));
 }
 
-static struct mt_nic_time nic_time(struct mt_join *join, struct mt_clock *clock,
-				   const struct mt_entry *entry)
+static void set_nic_time(struct mt_join *join, struct mt_clock *clock, struct mt_entry *entry)
 {
-	static const struct mt_nic_time none = { MT_NO_TIME, MT_NO_TIME };
+	struct mt_nic_time time;
 	const struct mt_join_options *options = &join->options;
 	const bool automatic = options->stamp_format == MT_STAMP_AUTO;
 	struct mt_stamp stamp = {
@@ -125,13 +126,13 @@ static struct mt_nic_time nic_time(struct mt_join *join, struct mt_clock *clock,
 	/* A snapshot's CQEs are leftovers of unknown age, in no order between one CQ and the next.
 	 */
 	if (!stamp.value || entry->record->origin->flags & MT_SNAPSHOT)
-		return none;
+		return;
 	if (automatic && !stamp.is_realtime && mt_stamp_looks_realtime(stamp.value))
 		join->notes.guessed_realtime = stamp.is_realtime = true;
 	if (!stamp.is_realtime && !stamp.khz && !clock->khz) {
 		join->notes.unknown_rate = true;
 		if (!options->fallback_khz)
-			return none;
+			return;
 		/* No error can be stated for a guess. */
 		stamp.khz = options->fallback_khz;
 		stamp.poll_ns = MT_NO_TIME;
@@ -140,7 +141,11 @@ static struct mt_nic_time nic_time(struct mt_join *join, struct mt_clock *clock,
 		join->notes.sampled_times++;
 	else if (stamp.poll_ns != MT_NO_TIME)
 		join->notes.bounded_times++;
-	return mt_clock_convert(clock, &stamp);
+	time = mt_clock_convert(clock, &stamp);
+	entry->nic_ns = time.ns;
+	if (entry->host_ns == MT_NO_TIME && time.ns != MT_NO_TIME)
+		entry->at_ns = time.ns;
+	entry->nic_error_ns = time.error_ns;
 }
 
 static void note_loss(struct mt_join *join, const struct mt_entry *entry)
@@ -239,7 +244,6 @@ static int prepare_other(struct mt_join *join, struct mt_origin_state *state,
 static int prepare(struct mt_join *join, struct mt_origin_state *state, struct mt_entry *entry,
 		   struct mt_error *err)
 {
-	struct mt_nic_time time;
 	int ret;
 
 	switch (entry->record->kind) {
@@ -248,11 +252,7 @@ static int prepare(struct mt_join *join, struct mt_origin_state *state, struct m
 		ret = mt_match_prepare_completion(join, entry, err);
 		if (entry->completion.timestamp && !need_clock(state))
 			return mt_fail_memory(err);
-		time = nic_time(join, state->clock, entry);
-		entry->nic_ns = time.ns;
-		entry->nic_error_ns = time.error_ns;
-		if (entry->host_ns == MT_NO_TIME && entry->nic_ns != MT_NO_TIME)
-			entry->at_ns = entry->nic_ns;
+		set_nic_time(join, state->clock, entry);
 		return ret;
 	case MT_SEND_WQE:
 	case MT_RECV_WQE:
@@ -346,6 +346,11 @@ int mt_join_push(struct mt_join *join, const struct mt_record *records, size_t c
 	for (size_t i = 0; i < count && !ret; i++) {
 		if (join->queues.count > MT_CACHED_QUEUES && i + MT_PREFETCHED_RECORDS < count)
 			mt_queues_prefetch(join, &records[i]);
+		if (i + FETCHED_AHEAD < count) {
+			mt_prefetch_line(&records[i + FETCHED_AHEAD]);
+			mt_prefetch_line(records[i + FETCHED_AHEAD / 2].data);
+			mt_prefetch_line(records[i + FETCHED_AHEAD / 2].data + MT_CQE_BYTES - 1);
+		}
 		ret = push_record(join, &records[i], err);
 	}
 	return ret;
