@@ -40,7 +40,7 @@ class Behind(RecordCase):
     def test_a_failed_write_leaves_the_blocks_before_it_and_the_job(self) -> None:
         process = self.fall_behind(5 * REQUESTS, file_bytes=100000)
         self.resume(process, until="done")
-        self.assertIn("File too large", self.finish(process, 2).stderr)
+        self.assertIn("File too large", self.finish(process).stderr)
         found = [int(value, 0) for value in self.column("wqe", "wr_id")]
         self.assertTrue(0 < len(found) < 5 * REQUESTS)
         self.assertEqual(found, list(range(len(found))))
