@@ -31,10 +31,13 @@ static void release(void *self)
 		const struct mt_audit_queue *queue = mt_audit_queue(audit, mt_join_queue(join, i));
 
 		free(queue->heard_ns.items);
-		free(queue->early.first);
-		free(queue->waiting.first);
-		free(queue->unsignaled.first);
-		free(queue->unanswered.first);
+		if (!queue->loose)
+			continue;
+		free(queue->loose->early.first);
+		free(queue->loose->waiting.first);
+		free(queue->loose->unsignaled.first);
+		free(queue->loose->unanswered.first);
+		free(queue->loose);
 	}
 	free(audit->refusals.items);
 	mt_findings_free(&audit->findings);

@@ -6,30 +6,31 @@
 
 /* Several requests, of which only the first is kept. */
 struct mt_request_run {
-	struct mt_request_ref *first; /* few queues ever have one, so it is allocated then */
+	struct mt_request_ref *first;
 	uint64_t count;
 	uint64_t gaps; /* mt_join_gaps() when the first was posted */
 };
 
+/* What only some queues have: sends that never finished, or that nothing answers. */
+struct mt_loose_sends {
+	int64_t ended_ns; /* when its last request was given up */
+	struct mt_request_run unsignaled; /* the last requests, if they are that and unfinished */
+	struct mt_request_run waiting; /* requests that take a receive, and were left waiting */
+	struct mt_request_run unanswered; /* the UC and UD sends that came here */
+	struct mt_request_run early; /* those of them that came while all its receives were taken */
+};
+
 struct mt_audit_queue {
-	/* What every request touches comes first, to lie in few cache lines. */
 	uint64_t receives, filled; /* that retired, and those of them that took a message */
 	uint64_t receives_so_far; /* that were posted */
 	uint64_t delivered; /* requests that take a receive and were not left waiting */
 	/* When the first receive was polled after each send that is still pending. */
 	MT_VEC(int64_t) heard_ns;
-	size_t heard_first;
+	uint32_t heard_first;
 	bool sent_since_heard;
 	bool failed; /* by an error other than a flush */
-	/* The last requests, if they are unsignaled and unfinished. */
-	struct mt_request_run unsignaled;
-
-	int64_t ended_ns; /* when its last request was given up */
 	uint64_t overrun_likeness; /* of the last range that the device refused */
-	/* UC and UD sends that came here while all of those were taken. */
-	struct mt_request_run early;
-	struct mt_request_run waiting; /* requests that take a receive, and were left waiting */
-	struct mt_request_run unanswered; /* the UC and UD sends that came here */
+	struct mt_loose_sends *loose; /* NULL until it has one */
 };
 
 /* A remote access that was refused, until the peer's records have all been read. */

@@ -169,21 +169,48 @@ static int report_rnr_error(struct mt_audit *audit, const struct mt_request *req
 	return ret ? ret : 1;
 }
 
+/* NULL when out of memory. */
+static struct mt_loose_sends *loose_of(struct mt_audit_queue *state)
+{
+	if (!state->loose)
+		state->loose = calloc(1, sizeof(*state->loose));
+	return state->loose;
+}
+
+static bool count_unfinished(const struct mt_audit *audit, const struct mt_request *request,
+			     struct mt_audit_queue *state)
+{
+	struct mt_loose_sends *loose = loose_of(state);
+
+	if (!loose)
+		return false;
+	loose->ended_ns =
+		request->status == MT_STATUS_FLUSH ? request->queue->error_ns : audit->now_ns;
+	if (!request->posting || request->work.traits & MT_WQE_SIGNALED)
+		loose->unsignaled.count = 0;
+	else if (!add_to_run(&loose->unsignaled, request))
+		return false;
+	return !(mt_op_traits(request->work.op) & MT_OP_TAKES_RECV) ||
+	       request->queue->type != MT_QP_RC || add_to_run(&loose->waiting, request);
+}
+
 /* A UC or UD send succeeds whether or not it finds a receive. */
 static bool count_unanswered(const struct mt_audit *audit, const struct mt_request *request)
 {
 	const struct mt_queue *queue = request->queue;
 	const struct mt_queue *target = mt_recorded_peer(request->connection);
 	struct mt_audit_queue *state;
+	struct mt_loose_sends *loose;
 
 	if (!target)
 		return true;
 	state = mt_audit_queue(audit, target);
-	if (!add_to_run(&state->unanswered, request))
+	loose = loose_of(state);
+	if (!loose || !add_to_run(&loose->unanswered, request))
 		return false;
 	if (!target->srq && mt_same_clock(queue->origin, target->origin) &&
-	    state->unanswered.count - state->early.count > state->receives_so_far)
-		return add_to_run(&state->early, request);
+	    loose->unanswered.count - loose->early.count > state->receives_so_far)
+		return add_to_run(&loose->early, request);
 	return true;
 }
 
@@ -204,18 +231,11 @@ int mt_check_flow(struct mt_audit *audit, const struct mt_request *request,
 	if (request->status == IBV_WC_RNR_RETRY_EXC_ERR)
 		return report_rnr_error(audit, request, err);
 	if (unfinished)
-		state->ended_ns = flushed ? request->queue->error_ns : audit->now_ns;
-	if (unfinished && request->posting && !(request->work.traits & MT_WQE_SIGNALED)) {
-		if (!add_to_run(&state->unsignaled, request))
-			return mt_fail_memory(err);
-	} else if (unfinished || !flushed) {
-		state->unsignaled.count = 0;
-	}
-	if (!(mt_op_traits(request->work.op) & MT_OP_TAKES_RECV))
-		return 0;
-	if (unfinished && request->queue->type == MT_QP_RC && !add_to_run(&state->waiting, request))
-		return mt_fail_memory(err);
-	if (request->status != MT_STATUS_SUCCESS)
+		return count_unfinished(audit, request, state) ? 0 : mt_fail_memory(err);
+	if (state->loose && !flushed)
+		state->loose->unsignaled.count = 0;
+	if (request->status != MT_STATUS_SUCCESS ||
+	    !(mt_op_traits(request->work.op) & MT_OP_TAKES_RECV))
 		return 0;
 	if (request->queue->type == MT_QP_UC || request->queue->type == MT_QP_UD)
 		return count_unanswered(audit, request) ? 0 : mt_fail_memory(err);
@@ -282,11 +302,11 @@ static int check_receives(struct flow *flow, struct mt_error *err)
 	    peer->origin->method != MT_BY_RINGS)
 		return 0;
 	flow->receives = own->receives + (shared ? shared->receives : 0);
-	if (own->early.count) {
+	if (own->loose && own->loose->early.count) {
 		/* A receive that was posted a moment later may still have been in time. */
 		flow->in_time = flow->sends <= flow->receives;
-		flow->receives = MT_MAX(own->filled, flow->sends - own->early.count);
-		flow->run = &own->early;
+		flow->receives = MT_MAX(own->filled, flow->sends - own->loose->early.count);
+		flow->run = &own->loose->early;
 	}
 	if (flow->sends <= flow->receives)
 		return 0;
@@ -300,15 +320,16 @@ static int check_queue(struct mt_audit *audit, const struct mt_join *join,
 		       const struct mt_queue *queue, struct mt_error *err)
 {
 	const struct mt_audit_queue *state = mt_audit_queue(audit, queue);
+	const struct mt_loose_sends *loose = state->loose;
 	struct flow flow = { .audit = audit, .queue = queue };
 
-	if (!queue->attr || state->failed)
+	if (!queue->attr || state->failed || !loose)
 		return 0;
-	if (queue->attr->max_send_wr && state->unsignaled.count >= queue->attr->max_send_wr) {
+	if (queue->attr->max_send_wr && loose->unsignaled.count >= queue->attr->max_send_wr) {
 		struct mt_case found;
 		int ret;
 
-		flow.run = &state->unsignaled;
+		flow.run = &loose->unsignaled;
 		found = flow_case(&flow, MT_UNSIGNALED_FULL, describe_full);
 		/*
 		 * Their indices show that none is missing between them, whatever was lost before.
@@ -324,10 +345,10 @@ static int check_queue(struct mt_audit *audit, const struct mt_join *join,
 	if (queue->was_reset)
 		return 0;
 	flow.peer = queue->type == MT_QP_RC ? mt_recorded_peer(queue->connection) : queue;
-	flow.run = queue->type == MT_QP_RC ? &state->waiting : &state->unanswered;
+	flow.run = queue->type == MT_QP_RC ? &loose->waiting : &loose->unanswered;
 	flow.sends = state->delivered + flow.run->count;
-	flow.hung = state->waiting.count && queue->destroyed_ns == MT_NO_TIME &&
-		    mt_elapsed_ns(state->waiting.first->post_ns, state->ended_ns) >= STUCK_NS;
+	flow.hung = loose->waiting.count && queue->destroyed_ns == MT_NO_TIME &&
+		    mt_elapsed_ns(loose->waiting.first->post_ns, loose->ended_ns) >= STUCK_NS;
 	return check_receives(&flow, err);
 }
 

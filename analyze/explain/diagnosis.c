@@ -20,7 +20,8 @@ static void release(void *self)
 	for (size_t i = 0; i < mt_join_queue_count(join); i++) {
 		const struct mt_queue_notes *notes = mt_notes_of(diagnosis, mt_join_queue(join, i));
 
-		free(notes->history);
+		free(notes->histories[0].refs);
+		free(notes->histories[1].refs);
 		free(notes->outstanding);
 	}
 	free(diagnosis->lone_wqes.items);
@@ -36,9 +37,11 @@ static void on_queue_record(struct mt_diagnosis *diagnosis, const struct mt_entr
 	struct mt_queue_notes *notes = mt_notes_of(diagnosis, queue);
 
 	if (entry->event == MT_DESTROY) {
-		diagnosis->histories -= notes->history != NULL;
-		free(notes->history);
-		notes->history = NULL;
+		diagnosis->histories -= notes->histories[0].refs || notes->histories[1].refs;
+		for (size_t i = 0; i < MT_COUNT(notes->histories); i++) {
+			free(notes->histories[i].refs);
+			notes->histories[i] = (struct mt_history){ 0 };
+		}
 	} else if (queue->stopped_ns == entry->at_ns && queue->attr &&
 		   !diagnosis->stop_stack.depth) {
 		mt_stacks_name(mt_audit_stacks(diagnosis->analysis.used), queue->origin,

@@ -376,18 +376,17 @@ int mt_errors_entry(struct mt_diagnosis *diagnosis, const struct mt_entry *entry
 }
 
 static void attach(struct mt_recent_error *recent, const struct mt_request *request,
-		   const struct mt_queue_notes *notes)
+		   const struct mt_history *history)
 {
 	const bool receive = request->work.op == MT_OP_RECV;
 	const struct mt_record *posting = request->posting;
 	struct mt_error_line_data *error = &recent->report.error;
 	struct mt_failure_context *context = &recent->context;
-	const uint64_t count = notes->history ? notes->history_counts[receive] : 0;
+	const uint64_t count = history->count;
 
 	mt_request_ref_take(&context->request, request);
 	for (uint64_t nth = count - MT_MIN(count, MT_EARLIER_MAX); nth < count; nth++)
-		context->earlier[context->earlier_count++] =
-			notes->history->refs[receive][nth % MT_EARLIER_MAX];
+		context->earlier[context->earlier_count++] = history->refs[nth % MT_EARLIER_MAX];
 	if (!posting)
 		return;
 	if (mt_kind_has_device_bytes(posting->kind)) {
@@ -423,31 +422,27 @@ int mt_errors_retired(struct mt_diagnosis *diagnosis, const struct mt_request *r
 		      struct mt_error *err)
 {
 	const bool receive = request->work.op == MT_OP_RECV;
-	struct mt_queue_notes *notes = mt_notes_of(diagnosis, request->queue);
-	struct mt_history *history;
+	struct mt_history *histories = mt_notes_of(diagnosis, request->queue)->histories;
+	struct mt_history *history = &histories[receive];
 
 	if (mt_request_failed(request) && request->outcome == MT_COMPLETED) {
 		if (request->posting && request->posting->kind == MT_WIRE_MESSAGE)
 			add_nak(diagnosis, request);
 		if (diagnosis->awaiting)
-			attach(diagnosis->awaiting, request, notes);
+			attach(diagnosis->awaiting, request, history);
 		diagnosis->awaiting = NULL;
 	}
 	if (!request->posting || request->outcome == MT_OUTSTANDING ||
 	    request->outcome == MT_ABORTED)
 		return 0;
-	if (!notes->history && diagnosis->histories < HISTORIES_MAX) {
-		notes->history = calloc(1, sizeof(*notes->history));
-		if (!notes->history)
+	if (!history->refs && (histories[!receive].refs || diagnosis->histories < HISTORIES_MAX)) {
+		history->refs = malloc(MT_EARLIER_MAX * sizeof(*history->refs));
+		if (!history->refs)
 			return mt_fail_memory(err);
-		notes->history_counts[0] = notes->history_counts[1] = 0;
-		diagnosis->histories++;
+		diagnosis->histories += !histories[!receive].refs;
 	}
-	history = notes->history;
-	if (history)
-		mt_request_ref_take(
-			&history->refs[receive][notes->history_counts[receive]++ % MT_EARLIER_MAX],
-			request);
+	if (history->refs)
+		mt_request_ref_take(&history->refs[history->count++ % MT_EARLIER_MAX], request);
 	return 0;
 }
 

@@ -12,15 +12,15 @@
 /* How many pairs of GIDs are kept, to find the two ends of a path. */
 #define MT_LOGGED_ENDS_MAX 16384
 
-/* The last requests of a queue: its sends, then its receives. */
+/* The last sends of a queue, or its last receives. */
 struct mt_history {
-	struct mt_request_ref refs[2][MT_EARLIER_MAX];
+	struct mt_request_ref *refs; /* MT_EARLIER_MAX of them, or NULL */
+	uint64_t count;
 };
 
 struct mt_queue_notes {
-	struct mt_history *history; /* may be NULL */
+	struct mt_history histories[2]; /* of sends, and of receives */
 	struct mt_outstanding *outstanding; /* NULL if nothing was outstanding */
-	uint64_t history_counts[2]; /* here, so that adding to a history reads none of it */
 	uint64_t flushes;
 	int64_t last_completion_ns; /* valid if has_completion */
 	bool has_completion;
@@ -62,7 +62,7 @@ struct mt_diagnosis {
 	/* An update draws the conclusions in a copy of this, which shares what this points to. */
 	struct mt_diagnosis *concluded;
 	struct mt_diagnosis_result result;
-	uint32_t histories;
+	uint32_t histories; /* queues that have one */
 	int64_t now_ns; /* the latest time seen */
 	uint64_t postings, signature_errors;
 
