@@ -1,19 +1,21 @@
 /* Each step is stored as a mask of the words that differ from the last step, then those words. */
 #include "replay/script/script.h"
 
-#include <fcntl.h>
+#include <stdatomic.h>
+#include <stdlib.h>
 #include <unistd.h>
-
-#include "base/out.h"
-#include "base/outfile.h"
 
 #define WORD_BYTES sizeof(uint32_t)
 #define WORDS (sizeof(struct mt_step) / WORD_BYTES)
 #define STORED_BYTES_MAX (sizeof(uint16_t) + sizeof(struct mt_step))
 #define BUFFER_BYTES 16384
+#define EXTENTS_MAX 48
 
 struct mt_script {
-	int fd;
+	struct mt_script_file *file;
+	/* Their offsets in the file. Each is twice the last, so a long script is read in order. */
+	uint64_t extents[EXTENTS_MAX];
+	uint32_t extent_count;
 	bool reading;
 	uint64_t file_bytes, read_bytes;
 	size_t at, used;
@@ -24,31 +26,53 @@ struct mt_script {
 	uint8_t buffer[BUFFER_BYTES];
 };
 
-int mt_script_new(struct mt_script **script, struct mt_error *err)
+struct mt_script *mt_script_new(struct mt_script_file *file)
 {
-	const int fd = mt_scratch_file(err);
+	struct mt_script *script = calloc(1, sizeof(*script));
 
-	if (fd < 0)
-		return fd;
-	*script = calloc(1, sizeof(**script));
-	if (!*script) {
-		close(fd);
-		return mt_fail_memory(err);
-	}
-	(*script)->fd = fd;
-	return 0;
+	if (script)
+		script->file = file;
+	return script;
 }
 
-void mt_script_free(struct mt_script *script)
+/* Where a byte of the script lies in the file. Cuts *bytes to what follows it in that extent. */
+static off_t locate(struct mt_script *script, uint64_t at, size_t *bytes)
 {
-	if (script)
-		close(script->fd);
-	free(script);
+	const uint32_t nth = 63 - (uint32_t)__builtin_clzll(at / BUFFER_BYTES + 1);
+	const uint64_t extent_bytes = (uint64_t)BUFFER_BYTES << nth;
+	const uint64_t within = at - (extent_bytes - BUFFER_BYTES);
+
+	if (nth == script->extent_count)
+		script->extents[script->extent_count++] =
+			atomic_fetch_add(&script->file->end, extent_bytes);
+	*bytes = MT_MIN(*bytes, extent_bytes - within);
+	return (off_t)(script->extents[nth] + within);
+}
+
+/* Writes or reads the script's bytes from at on. Returns 0 or a negative errno. */
+static int transfer(struct mt_script *script, uint8_t *bytes, size_t size, uint64_t at)
+{
+	while (size) {
+		size_t piece = size;
+		const off_t offset = locate(script, at, &piece);
+		const ssize_t done = script->reading ?
+					     pread(script->file->fd, bytes, piece, offset) :
+					     pwrite(script->file->fd, bytes, piece, offset);
+
+		if (done < 0 && errno == EINTR)
+			continue;
+		if (done <= 0)
+			return done ? mt_negative(errno) : -ENODATA;
+		bytes += done;
+		at += (uint64_t)done;
+		size -= (size_t)done;
+	}
+	return 0;
 }
 
 static int drain(struct mt_script *script, struct mt_error *err)
 {
-	const int ret = mt_write_all(script->fd, script->buffer, script->used);
+	const int ret = transfer(script, script->buffer, script->used, script->file_bytes);
 
 	if (ret)
 		return mt_fail(err, -ret,
@@ -90,17 +114,15 @@ static int refill(struct mt_script *script, struct mt_error *err)
 {
 	const size_t left = script->used - script->at;
 	const size_t wanted = MT_MIN(BUFFER_BYTES - left, script->file_bytes - script->read_bytes);
-	ssize_t got;
+	int ret;
 
 	if (!wanted)
 		return 0;
 	memmove(script->buffer, script->buffer + script->at, left);
-	do
-		got = pread(script->fd, script->buffer + left, wanted, (off_t)script->read_bytes);
-	while (got < 0 && errno == EINTR);
-	if (got != (ssize_t)wanted)
+	ret = transfer(script, script->buffer + left, wanted, script->read_bytes);
+	if (ret)
 		return mt_fail(err, EIO, "cannot read the replay's scratch file back: %s",
-			       got < 0 ? strerror(errno) : "it is cut short");
+			       strerror(-ret));
 	script->read_bytes += wanted;
 	script->at = 0;
 	script->used = left + wanted;
@@ -117,7 +139,6 @@ int mt_script_rewind(struct mt_script *script, struct mt_error *err)
 		if (ret)
 			return ret;
 		script->reading = true;
-		posix_fadvise(script->fd, 0, 0, POSIX_FADV_SEQUENTIAL);
 	} else if (script->used == script->file_bytes) {
 		return 0; /* all of it is in the buffer */
 	}

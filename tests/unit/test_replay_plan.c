@@ -297,16 +297,18 @@ static void a_script_gives_back_any_steps_on_every_loop(void **state)
 		unit_fill(&random, (uint8_t *)&given[i] + i % 24, i % 25);
 	}
 	for (size_t count = 0; count <= STEPS_MAX; count = count * 2 + 1) {
-		struct mt_script *script;
+		struct mt_scripts scripts = { 0 };
 
-		assert_int_equal(mt_script_new(&script, &err), 0);
-		for (size_t i = 0; i < count; i++)
-			assert_int_equal(mt_script_add(script, &given[i], &err), 0);
-		for (int loop = 0; loop < 3; loop++) {
-			assert_int_equal(planning_steps(script, steps, STEPS_MAX), count);
+		assert_int_equal(mt_scripts_new(&scripts, 2, &err), 0);
+		for (size_t i = 0; i < 2 * count; i++)
+			assert_int_equal(mt_script_add(scripts.of_lane[i % 2], &given[i / 2], &err),
+					 0);
+		for (int loop = 0; loop < 6; loop++) {
+			assert_int_equal(
+				planning_steps(scripts.of_lane[loop % 2], steps, STEPS_MAX), count);
 			assert_memory_equal(steps, given, count * sizeof(*steps));
 		}
-		mt_script_free(script);
+		mt_scripts_free(&scripts);
 	}
 }
 
