@@ -8,7 +8,6 @@
 
 #include "base/writer_lock.h"
 
-#define FOLLOW_WAIT_MS 50
 /* For the standard streams, outputs, scratch files and libraries. */
 #define RESERVED_FDS 16
 
@@ -148,7 +147,7 @@ static ssize_t wait_for_more(const struct mt_rawfile *file)
 {
 	if (file->stopping)
 		return 0;
-	poll(NULL, 0, FOLLOW_WAIT_MS);
+	poll(NULL, 0, file->wait_ms);
 	return -EAGAIN;
 }
 
@@ -206,7 +205,7 @@ static ssize_t follow(struct mt_rawfile *file, void *buffer, size_t size, struct
 		return follow_file(file, buffer, size, err);
 	if (*file->follow_until)
 		return 0;
-	if (poll(&(struct pollfd){ .fd = file->fd, .events = POLLIN }, 1, FOLLOW_WAIT_MS) <= 0)
+	if (poll(&(struct pollfd){ .fd = file->fd, .events = POLLIN }, 1, file->wait_ms) <= 0)
 		return -EAGAIN;
 	return read_once(file, buffer, size, err);
 }

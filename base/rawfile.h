@@ -18,6 +18,7 @@ struct mt_rawfile {
 	bool vanished; /* a detached file was deleted or replaced, which ended it */
 	dev_t device;
 	ino_t inode;
+	int wait_ms; /* for a followed file that has nothing new */
 	bool tails; /* see mt_stream_tail() */
 	uint64_t offset;
 

@@ -54,6 +54,7 @@ int mt_stream_open(const char *path, const volatile sig_atomic_t *follow_until,
 	if (ret)
 		return ret;
 	stream->file.follow_until = follow_until;
+	stream->file.wait_ms = MT_FOLLOW_WAIT_MS;
 	ret = mt_rawfile_open(&stream->file, !strcmp(path, "-"), err);
 	if (ret) {
 		mt_stream_close(stream);
@@ -101,6 +102,11 @@ void mt_stream_close(struct mt_stream *stream)
 void mt_stream_tail(struct mt_stream *stream)
 {
 	stream->file.tails = true;
+}
+
+void mt_stream_skip_waits(struct mt_stream *stream)
+{
+	stream->file.wait_ms = 0;
 }
 
 void mt_stream_watch(struct mt_stream *stream, void (*before_read)(void *arg), void *arg)

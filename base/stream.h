@@ -8,6 +8,7 @@
 #include "base/error.h"
 
 #define MT_STREAM_PEEK_MAX 4096
+#define MT_FOLLOW_WAIT_MS 50
 
 struct mt_stream;
 
@@ -30,6 +31,8 @@ void mt_stream_close(struct mt_stream *stream);
 /* From now on, a read at the end of the file gives -EAGAIN at once. */
 void mt_stream_tail(struct mt_stream *stream);
 
+/* For one of several followed streams: its caller waits once for them all. */
+void mt_stream_skip_waits(struct mt_stream *stream);
 /* From now on, this is called before each read of the file. */
 void mt_stream_watch(struct mt_stream *stream, void (*before_read)(void *arg), void *arg);
 

@@ -59,6 +59,8 @@ static int open_file(struct mt_file_lane *lane, struct mt_error *err)
 	context.spare_buffers = &lane->shared->store.spare_buffers;
 	if (ret)
 		return ret;
+	if (inputs->files.count > 1)
+		mt_stream_skip_waits(lane->stream);
 	mt_stream_watch(lane->stream, lane->shared->before_read, lane->shared);
 	ret = mt_input_open(lane->stream, &context, &lane->source, err);
 	if (!ret && mt_source_is_trace(lane->source))

@@ -1,5 +1,6 @@
 /* Reads all the input files at once, and gives each record once, in order of host time. */
 #include <limits.h>
+#include <poll.h>
 #include <stdio.h>
 
 #include "base/tournament.h"
@@ -16,6 +17,7 @@
 #define REPORT_RECORDS_PER_FILE 64
 /* A log may have few records in many bytes, so a read counts as this many. */
 #define RECORDS_PER_READ 4096
+#define CACHED_LANES 128
 
 struct lane {
 	uint64_t host_ns; /* the latest of its records */
@@ -288,6 +290,8 @@ static inline bool goes_on(struct merge *merge, const struct lane *lane)
 
 static int end_of_lanes(struct merge *merge, struct mt_error *err)
 {
+	if (merge->idle.count && merge->ready.entrants > 1)
+		poll(NULL, 0, MT_FOLLOW_WAIT_MS);
 	if (merge->idle.count)
 		return -EAGAIN;
 	tell_more_repeats(merge);
@@ -296,13 +300,6 @@ static int end_of_lanes(struct merge *merge, struct mt_error *err)
 		       0 :
 		       mt_fail(err, ENODATA, "none of the %zu files is usable; the last: %s",
 			       merge->inputs->files.count, merge->refusal.text);
-}
-
-/* With thousands of lanes, none is in the cache when its turn comes. */
-static void prefetch_lane(const struct lane *lane)
-{
-	for (size_t at = 0; at < offsetof(struct lane, in.spill.slots[MT_SPILL_SLOTS]); at += 64)
-		__builtin_prefetch((const char *)lane + at);
 }
 
 /* As a source's next(), into merge->current. */
@@ -327,8 +324,10 @@ static inline int choose_lane(struct merge *merge, struct mt_error *err)
 
 	merge->current = &merge->lanes[index];
 	merge->runner_up = mt_tournament_least_of_others(&merge->ready, index);
-	if (merge->runner_up != MT_NO_KEY)
-		prefetch_lane(&merge->lanes[(uint32_t)merge->runner_up]);
+	/* With thousands of lanes, none is in the cache when its turn comes. */
+	if (merge->ready.entrants > CACHED_LANES && merge->runner_up != MT_NO_KEY)
+		mt_prefetch(&merge->lanes[(uint32_t)merge->runner_up],
+			    offsetof(struct lane, in.spill.memory));
 	return 1;
 }
 

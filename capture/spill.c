@@ -11,7 +11,7 @@
 #include "base/outfile.h"
 
 /* For the slices of all files together. */
-#define MEMORY_BYTES (32 << 20)
+#define MEMORY_BYTES (16 << 20)
 #define SLICE_BYTES_MIN 2048
 
 #define WORD_BYTES sizeof(uint64_t)
@@ -111,7 +111,7 @@ static inline void decode(struct mt_spill *spill, const struct mt_record **recor
 	}
 	slot->record.data = fits_slot(&slot->record) ? slot->data : at;
 	spill->at = at + (fits_slot(&slot->record) ? 0 : slot->record.size);
-	__builtin_prefetch(spill->at + 64);
+	mt_prefetch_line(spill->at + 64);
 	spill->records_left--;
 	*record = &slot->record;
 }

@@ -49,17 +49,19 @@ static void show(const char *text)
 	state.is_off |= write(STDERR_FILENO, line, (size_t)bytes) < 0;
 }
 
-static bool is_pipe(int fd)
+static bool is_piped_output(int fd)
 {
-	struct stat info;
+	struct stat info, output;
 
-	return !fstat(fd, &info) && (S_ISFIFO(info.st_mode) || S_ISSOCK(info.st_mode));
+	return !fstat(fd, &info) && (S_ISFIFO(info.st_mode) || S_ISSOCK(info.st_mode)) &&
+	       !fstat(STDOUT_FILENO, &output) && info.st_dev == output.st_dev &&
+	       info.st_ino == output.st_ino;
 }
 
 /* What reads our standard output, as grep or less does, may show it on the terminal at any time. */
 static void before_write(int fd, const char *bytes, size_t size)
 {
-	const bool is_piped = fd == STDOUT_FILENO && is_pipe(fd);
+	const bool is_piped = is_piped_output(fd);
 
 	if (!size || (!is_piped && !isatty(fd)))
 		return;

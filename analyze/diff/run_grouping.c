@@ -101,15 +101,16 @@ static int by_start(const void *a, const void *b)
 /* Whether a file belongs with those of a run, none of which starts after it. */
 static bool belongs(const struct mt_run_file *file, const struct mt_run_file *run, size_t count)
 {
-	bool together = false, ranked = file->rank != MT_NO_RANK;
+	bool ranked = file->rank != MT_NO_RANK;
 
 	for (const struct mt_run_file *other = run; other < run + count; other++) {
 		/* Segments of one process follow each other, and the hosts' clocks may disagree. */
-		together |= file->first_ns <= other->last_ns ||
-			    (file->process && file->process == other->process);
+		if (file->first_ns <= other->last_ns ||
+		    (file->process && file->process == other->process))
+			return true;
 		ranked &= other->rank != MT_NO_RANK && other->rank != file->rank;
 	}
-	return together || ranked;
+	return ranked;
 }
 
 /* With no times to go by, a sender's log beside a receiver's is the one sign of a single job. */

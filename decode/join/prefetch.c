@@ -55,6 +55,20 @@ static const struct mt_queue_state *likely_queue(const struct mt_join *join,
 	return mt_queue_find(join, record->origin, MT_CLASS_QP, likely_qpn(record));
 }
 
+/* With thousands of ranks, the same goes for what an entry needs of its origin. */
+static void prefetch_origins(const struct mt_join *join, const struct mt_record *next,
+			     const struct mt_record *near)
+{
+	const struct mt_origin_state *states = join->origins.items;
+	const size_t last = join->origins.count - 1;
+	const struct mt_origin_state *state = &states[MT_MIN(near->origin->index, last)];
+
+	mt_prefetch(&states[MT_MIN(next->origin->index, last)], sizeof(*state));
+	mt_prefetch_line(state->process);
+	if (near->kind == MT_CQE && state->clock)
+		mt_prefetch(state->clock, offsetof(struct mt_clock, realtime));
+}
+
 void mt_queues_prefetch(const struct mt_join *join, const struct mt_record *now)
 {
 	const struct mt_record *far = now + MT_PREFETCHED_RECORDS, *next = far - STEP,
@@ -68,4 +82,6 @@ void mt_queues_prefetch(const struct mt_join *join, const struct mt_record *now)
 	state = likely_queue(join, near);
 	if (state)
 		prefetch_behind(join, state, near);
+	if (join->origins.count > MT_CACHED_QUEUES)
+		prefetch_origins(join, next, near);
 }

@@ -6,6 +6,7 @@
 
 #include "base/crc32c.h"
 #include "base/pool.h"
+#include "capture/spill.h"
 #include "hw/plain_wqe.h"
 #include "tests/unit/lib/unit.h"
 #include "trace/format.h"
@@ -170,6 +171,54 @@ static void any_records_survive(void **state)
 		reading = read_bytes(&file, file.bytes, file.size);
 		expect_all_but(&file, reading, 0, 0);
 		assert_int_equal(reading->losses, 0);
+		free_file(&file);
+	}
+}
+
+static void expect_whole_through_spill(struct file *file, size_t files, bool has_scratch)
+{
+	struct mt_spill_store store = { .is_full = !has_scratch };
+	const struct mt_source_context context = { .origins = &file->origins,
+						   .spare_buffers = &store.spare_buffers };
+	struct mt_spill spill = { 0 };
+	const struct mt_record *record;
+	struct mt_stream *stream;
+	struct mt_source *source;
+	struct mt_error err;
+
+	assert_int_equal(mt_stream_from_memory(file->bytes, file->size, "trace", &stream, &err), 0);
+	assert_int_equal(mt_trace_open(stream, &context, &source, &err), 0);
+	for (size_t i = 0; i < file->digests.count; i++) {
+		const struct mt_spill_request request = { source, source, files, false };
+
+		if (spill.records_left) {
+			assert_int_equal(mt_spill_next(&spill, &store, &record, &err), 1);
+		} else {
+			assert_int_equal(source->next(source, &record, &err), 1);
+			assert_int_equal(mt_spill_block(&spill, &store, &request, &record, &err),
+					 0);
+		}
+		assert_int_equal(digest(record), file->digests.items[i]);
+	}
+	assert_int_equal(spill.records_left, 0);
+	assert_int_equal(source->next(source, &record, &err), 0);
+	assert_int_equal(store.has_fd, has_scratch && files > 1);
+	source->close(source);
+	mt_stream_close(stream);
+	mt_spill_free(&spill, &store);
+	mt_spill_store_free(&store);
+}
+
+static void any_records_survive_a_spill(void **state)
+{
+	(void)state;
+	for (uint32_t queues = 0; queues < 3; queues++) {
+		struct file file;
+
+		write_file(&file, queues, 5001, queues, 1000);
+		expect_whole_through_spill(&file, 1, true);
+		expect_whole_through_spill(&file, 65536, true);
+		expect_whole_through_spill(&file, 65536, false);
 		free_file(&file);
 	}
 }
@@ -404,6 +453,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(any_records_survive),
+		cmocka_unit_test(any_records_survive_a_spill),
 		cmocka_unit_test(portable_code_gives_the_same_bytes),
 		cmocka_unit_test(a_pool_gives_the_same_bytes),
 		cmocka_unit_test(payload_is_left_out_as_zeroing_would),
