@@ -250,7 +250,9 @@ int mt_causes_new(struct mt_pass *pass, struct mt_causes **causes, struct mt_err
 	ret = mt_pass_add(pass, &mt_waits_analysis, NULL, &waits, err);
 	return ret ? ret :
 		     mt_waits_listen(waits,
-				     &(struct mt_wait_listener){ on_wait, on_arrival, *causes },
+				     &(struct mt_wait_listener){ .acted = on_wait,
+								 .arrived = on_arrival,
+								 .arg = *causes },
 				     err);
 }
 
