@@ -251,6 +251,22 @@ static inline const struct mt_ring_msg *mt_consumer_peek_entry(const struct mt_c
 		       NULL;
 }
 
+/*
+ * Writes to each line of the chunk that was just read, so that this core alone has it. On AMD, a
+ * prefetch does not claim a line that both cores share, and each post would wait for the other
+ * core. A cold chunk has left the caches by the time it is used again.
+ */
+static inline void mt_consumer_unshare(const struct mt_consumer *consumer)
+{
+	volatile uint8_t *memory = (uint8_t *)consumer->ring;
+	const uint64_t chunk = consumer->tail / MT_CHUNK_BYTES;
+
+	if (chunk < MT_FIRST_COLD_CHUNK)
+		for (uint64_t at = chunk * MT_CHUNK_BYTES; at <= consumer->tail;
+		     at += MT_LINE_BYTES)
+			memory[at] = 0;
+}
+
 /* The next message as of the last refresh, or NULL. Its data lies within its chunk. */
 static inline const struct mt_ring_msg *mt_consumer_peek(struct mt_consumer *consumer)
 {
@@ -262,13 +278,18 @@ static inline const struct mt_ring_msg *mt_consumer_peek(struct mt_consumer *con
 			if (mt_likely(message->kind && mt_consumer_fits(consumer, message)))
 				return message;
 			consumer->broken = true;
-		} else if (!message->number || message->number > consumer->chunks ||
-			   jumps > consumer->chunks) {
+			continue;
+		}
+
+		const uint32_t chunk = message->number;
+
+		if (!chunk || chunk > consumer->chunks || jumps > consumer->chunks) {
 			consumer->broken = true;
 		} else {
-			consumer->tail = (uint64_t)message->number * MT_CHUNK_BYTES;
-			consumer->cold_jumps += message->number >= MT_FIRST_COLD_CHUNK;
-			consumer->highest_chunk = MT_MAX(consumer->highest_chunk, message->number);
+			mt_consumer_unshare(consumer);
+			consumer->tail = (uint64_t)chunk * MT_CHUNK_BYTES;
+			consumer->cold_jumps += chunk >= MT_FIRST_COLD_CHUNK;
+			consumer->highest_chunk = MT_MAX(consumer->highest_chunk, chunk);
 			atomic_fetch_add_explicit(&consumer->ring->released, 1,
 						  memory_order_release);
 		}

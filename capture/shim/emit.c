@@ -200,6 +200,8 @@ static bool take_chunk(struct mt_producer *producer, uint32_t limit)
 		return false;
 	}
 	mt_producer_jump(producer, used_before ? used_before : producer->fresh++);
+	for (size_t at = 0; at < SHIM_AHEAD_BYTES; at += MT_LINE_BYTES)
+		mt_prefetch_for_write(producer->at + at);
 	return true;
 }
 
