@@ -1,4 +1,5 @@
 /* mlx5trace replay: post a trace's traffic again. */
+#include <glob.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -22,6 +23,7 @@
 #define RENDEZVOUS_NS (30 * MT_NS_PER_S)
 
 static struct mt_replay_report report;
+static struct mt_plan job_plan;
 static struct mt_cluster cluster;
 static struct mt_rendezvous rendezvous = { .listener.fd = -1 };
 static struct mt_device devices[MT_NICS_MAX];
@@ -62,6 +64,7 @@ static void on_placed(void *arg, const struct mt_cluster *placed)
 		cluster.hosts_on_a_port = 1;
 	}
 	report.cluster = &cluster;
+	job_plan.processes_on_a_port = cluster.hosts_on_a_port;
 	if (!cli_replay.rank.hosts)
 		show_setup();
 }
@@ -241,6 +244,9 @@ static int make_plan(struct mt_inputs *inputs, struct mt_plan *plan, struct mt_e
 				    cli_check_input(inputs, &plan->notes, err) :
 				    0;
 
+	/* The software device gives each process a link. */
+	if (cli_replay.per_rank && !cli_replay.rank.hosts && !cli_sim && !devices[0].simulated)
+		plan->processes_on_a_port = (uint32_t)plan->ranks.count;
 	report.plan = plan;
 	report.layout = &plan->layout;
 	report.peer = cli_replay.connect;
@@ -277,7 +283,6 @@ static int gather_ranks(struct mt_lead **lead, struct mt_error *err)
 
 static int replay(int count, char **operands)
 {
-	static struct mt_plan plan;
 	struct mt_inputs *inputs = NULL;
 	struct mt_lead *lead = NULL;
 	struct mt_error err = { .text = "its input is damaged (--strict)" };
@@ -286,13 +291,13 @@ static int replay(int count, char **operands)
 	if (!ret)
 		ret = cli_inputs_new(operands, count, true, &inputs, &err);
 	if (!ret)
-		ret = make_plan(inputs, &plan, &err);
-	status = ret ? cli_report(&err) : show_plan(&plan);
+		ret = make_plan(inputs, &job_plan, &err);
+	status = ret ? cli_report(&err) : show_plan(&job_plan);
 	if (status && lead)
 		mt_lead_give_up(lead, &err);
 	else if (!status && !cli_replay.dry_run)
-		status = play(&plan, lead);
-	mt_plan_free(&plan);
+		status = play(&job_plan, lead);
+	mt_plan_free(&job_plan);
 	mt_inputs_free(inputs);
 	return status;
 }
@@ -375,19 +380,46 @@ static int run_here(int count, char **operands)
 	return status;
 }
 
+/* The files that -o could name, for any host, process or rank. Free it either way. */
+static bool find_outputs(glob_t *found)
+{
+	char *pattern = malloc(2 * strlen(cli_output.path) + 1), *to = pattern;
+	bool any;
+
+	for (const char *at = cli_output.path; pattern && *at; at++) {
+		const bool is_field = *at == '%' && at[1] && *++at != '%';
+
+		if (!is_field && strchr("*?[\\", *at))
+			*to++ = '\\';
+		*to++ = is_field ? '*' : *at;
+	}
+	if (pattern)
+		*to = '\0';
+	any = pattern && !glob(pattern, GLOB_NOSORT, NULL, found);
+	free(pattern);
+	return any;
+}
+
+/* A rank that has no plan need not see the input, but must not replace it if it does. */
 static int refuse_overwrite(int count, char **operands, struct mt_error *err)
 {
-	struct mt_inputs *inputs;
-	bool included;
-	const int ret = cli_inputs_new(operands, count, false, &inputs, err);
+	struct mt_inputs *inputs = NULL;
+	const char *input = NULL;
+	glob_t found = { 0 };
+	const bool has_plan = cli_replay_has_plan();
+	const bool look = find_outputs(&found) ? count && !cli_replay.listen : has_plan;
+	int ret = look ? cli_inputs_new(operands, count, false, &inputs, err) : 0;
 
-	if (ret)
-		return ret;
-	included = mt_inputs_include(inputs, cli_output.path);
+	if (look && !ret && mt_inputs_include(inputs, cli_output.path))
+		input = cli_output.path;
+	for (size_t i = 0; look && !ret && !input && i < found.gl_pathc; i++)
+		input = mt_inputs_include(inputs, found.gl_pathv[i]) ? found.gl_pathv[i] : NULL;
+	ret = input    ? mt_fail(err, EINVAL, "%s is an input; give -o another file", input) :
+	      has_plan ? ret :
+			 0;
 	mt_inputs_free(inputs);
-	return included ? mt_fail(err, EINVAL, "%s is an input; give -o another file",
-				  cli_output.path) :
-			  0;
+	globfree(&found);
+	return ret;
 }
 
 /* -o: this program runs again as the command of `record`. */
@@ -397,7 +429,7 @@ static int run_recorded(int count, char **operands)
 	const struct mt_plan_options *plan = &cli_replay.plan;
 	struct mt_error err;
 
-	if ((cli_replay_has_plan() && refuse_overwrite(count, operands, &err)) ||
+	if ((!cli_replay.rank.is_child && refuse_overwrite(count, operands, &err)) ||
 	    cli_apply_sim(&err) || cli_find_self(self, &err))
 		return cli_report(&err);
 	if (setenv(REPLAYED_VARIABLE, "1", 1) || setenv(RECORDING_VARIABLE, "1", 1))

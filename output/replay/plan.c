@@ -61,6 +61,9 @@ static void note_sharing(struct notes *notes, const struct mt_plan *plan)
 		plan->ranks_on_a_port,
 		plan->hosting == MT_PER_RANK ? "start as many as the job had" :
 					       "--per-rank gives each its own");
+	note_if(notes, plan->processes_on_a_port > 1,
+		"up to %u ranks of the replay share one port, and so its rate; a launcher can give each a host or a NIC",
+		plan->processes_on_a_port);
 	note_if(notes, plan->nics_on_a_port > 1,
 		"the traffic of %u NICs goes through one port; -d takes several devices, and --nic chooses one",
 		plan->nics_on_a_port);
@@ -290,7 +293,8 @@ void mt_replay_plan_json(struct mt_json *json, const struct mt_plan *plan)
 	mt_json_u64(json, "threads", plan->threads);
 	mt_json_u64(json, "memory_bytes", plan->buffer_bytes);
 	mt_json_u64(json, "processes", plan->ranks.count);
-	mt_json_u64(json, "ranks_on_a_port", plan->ranks_on_a_port);
+	mt_json_u64(json, "ranks_on_a_port",
+		    MT_MAX(plan->ranks_on_a_port, plan->processes_on_a_port));
 	mt_json_u64(json, "nics_on_a_port", plan->nics_on_a_port);
 	mt_json_u64(json, "awaited_writes", plan->awaited_writes);
 	mt_json_u64(json, "early_inputs", plan->early_inputs);

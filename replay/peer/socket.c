@@ -176,11 +176,16 @@ int mt_connect(const struct mt_address *address, int64_t retry_ns, struct mt_cha
 		for (const struct addrinfo *info = found; info && error; info = info->ai_next)
 			error = connect_to(info, now_ns + (uint64_t)channel->timeout_ns, channel);
 		now_ns = mt_clock_ns(CLOCK_MONOTONIC);
-		if (error != ECONNREFUSED || now_ns >= retry_until_ns ||
-		    mt_await_fd(-1, 0, now_ns + RETRY_NS, channel->stop) == -EINTR)
+		if (error != ECONNREFUSED || now_ns >= retry_until_ns)
 			break;
+		if (mt_await_fd(-1, 0, now_ns + RETRY_NS, channel->stop) == -EINTR) {
+			error = EINTR;
+			break;
+		}
 	}
 	freeaddrinfo(found);
+	if (error == EINTR)
+		return mt_fail(err, EINTR, "interrupted while connecting to %s", channel->name);
 	return error ? mt_fail(err, error, "cannot connect to %s: %s", channel->name,
 			       strerror(error)) :
 		       0;

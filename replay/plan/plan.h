@@ -100,6 +100,8 @@ struct mt_plan {
 	uint64_t buffer_bytes; /* the most that one host has */
 	/* The most ranks, and the most NICs, of the trace that one port of the replay has. */
 	uint32_t ranks_on_a_port, nics_on_a_port;
+	uint32_t
+		processes_on_a_port; /* of the replay, the most; the caller sets it once it knows */
 	bool stand_ins_share_a_port; /* with a rank, though each rank has a process */
 	uint64_t awaited_writes;
 	uint64_t early_inputs; /* waits that are left out, as only a slow link made them look needed

@@ -74,6 +74,9 @@ class Whole(RanksCase):
         run = self.job("ring", 3)
         looped = self.json("replay", run, "--dry-run")["plan"]
         self.assertIn("3 ranks or processes of the trace share one port", " ".join(looped["notes"]))
+        for args, sharing in (((), 3), (("--sim",), 1)):
+            own = self.json("replay", run, "--dry-run", "--per-rank", *args)["plan"]
+            self.assertEqual(own["ranks_on_a_port"], sharing)
         folded = self.replay_ranks(2, run, "--mode", "dependent")
         self.assertEqual((folded["plan"]["ranks_on_a_port"], folded["completed"]),
                          (2, 2 * 3 * 4 * STEPS))
@@ -196,6 +199,15 @@ class Failures(RanksCase):
     def test_rank_0_that_does_not_come(self):
         [rank] = self.start_ranks(2, "--timeout", "300ms", absent=(0,))
         self.assertIn("rank 0 did not listen there within 300 ms", self.finish(rank, 2).stderr)
+
+    def test_an_output_that_names_the_inputs_is_refused_by_every_rank(self):
+        run = self.job("tree", 2)
+        before = [trace.read_bytes() for trace in sorted(run.iterdir())]
+        args = (run, "-o", run / "%r.mlx5t", "--force")
+        done = [self.finish(rank, 2) for rank in self.start_ranks(2, *args)]
+        for refused in (*done, self.mt("replay", "--sim", "--per-rank", *args, status=2)):
+            self.assertIn("is an input", refused.stderr)
+        self.assertEqual([trace.read_bytes() for trace in sorted(run.iterdir())], before)
 
     def test_a_wrong_token_and_a_cap(self):
         run = self.job("tree", 2, bytes=1 << 20, steps=1)
