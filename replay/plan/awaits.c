@@ -2,6 +2,7 @@
 
 /* A poll later than this after its completion means that the program was busy, not waiting. */
 #define POLL_LAG_NS_MAX 2000
+#define WRITE_LAG_NS_MAX (500 * MT_NS_PER_US)
 /* A wait that rests on an inference is given up after this, and so many times the recorded wait. */
 #define PATIENCE_NS (500 * MT_NS_PER_MS)
 #define PATIENCE_TIMES 50
@@ -39,7 +40,7 @@ struct mt_awaits {
 	/* These two are NULL unless a job of like ranks had a slow link. */
 	struct mt_repaired_messages *messages; /* by end */
 	int64_t *link_free_ns; /* by origin */
-	int64_t poll_lag_ns;
+	int64_t poll_lag_ns, write_lag_ns;
 	bool is_job; /* between two processes, neither has another to wait for meanwhile */
 };
 
@@ -62,6 +63,7 @@ int mt_awaits_new(const struct mt_scan *scan, struct mt_schedule *schedule,
 {
 	const size_t processes = scan->sends_by_process.capacity;
 	struct mt_awaits *awaits = *result = calloc(1, sizeof(*awaits));
+	const uint64_t lag_ns = mt_hist_percentile(&scan->poll_lag_ns, 50);
 	uint32_t senders = 0;
 
 	if (!awaits)
@@ -72,8 +74,11 @@ int mt_awaits_new(const struct mt_scan *scan, struct mt_schedule *schedule,
 	awaits->schedule = schedule;
 	awaits->processes = calloc(processes + 1, sizeof(*awaits->processes));
 	awaits->early = calloc(scan->usages.count + 1, sizeof(*awaits->early));
-	awaits->poll_lag_ns =
-		(int64_t)MT_MIN(mt_hist_percentile(&scan->poll_lag_ns, 50), POLL_LAG_NS_MAX);
+	awaits->poll_lag_ns = (int64_t)MT_MIN(lag_ns, POLL_LAG_NS_MAX);
+	/* The software device shows a write once it has copied it, and the replay pays that again.
+	 */
+	if (scan->plan->notes.simulated)
+		awaits->write_lag_ns = (int64_t)MT_MIN(lag_ns, WRITE_LAG_NS_MAX);
 	awaits->is_job = senders > 2;
 	if (!awaits->processes || !awaits->early)
 		return mt_fail_memory(err);
@@ -168,7 +173,8 @@ static int list_writes(struct mt_awaits *awaits, uint64_t first, uint32_t end, s
 		if (!input)
 			return mt_fail_memory(err);
 		*input = (struct input){ .wait = { .lane = layout->ends.items[end].lane,
-						   .at_ns = cause.arrived_ns,
+						   .at_ns = mt_time_shift(cause.arrived_ns,
+									  awaits->write_lag_ns),
 						   .kind = MT_TIMING_AT },
 					 .repaired = cause.repaired };
 		input->wait.step = mt_unsure((struct mt_step){ .kind = MT_STEP_AWAIT_WRITE,
@@ -203,6 +209,20 @@ static struct input *find_awaited_input(const struct mt_awaits *awaits,
 		    (!first || inputs[i].repaired.at_ns < first->repaired.at_ns))
 			first = &inputs[i];
 	return first;
+}
+
+/*
+ * The rank with the slow link is the last to finish a step. So a write that seems to end its wait,
+ * and would come later still on repaired links, only came as it finished computing.
+ */
+static void drop_chance_writes(struct mt_awaits *awaits, const struct process *process)
+{
+	for (size_t i = 0; i < awaits->inputs.count; i++) {
+		struct input *input = &awaits->inputs.items[i];
+
+		if (!input->early && !mt_repaired_is_in_time(&process->repaired, input->repaired))
+			input->wait.at_ns = MT_NO_TIME;
+	}
 }
 
 /* Lowers each wait to what would have come in time on repaired links. 0 is no wait. */
@@ -291,6 +311,9 @@ int mt_await_causes(struct mt_awaits *awaits, const struct mt_request *request, 
 		post->flag_line = cause.flag->line;
 		post->flag_stride = cause.flag->count;
 	}
+	if (awaits->messages &&
+	    mt_link_is_slow(&awaits->scan->links, request->queue->origin->index))
+		drop_chance_writes(awaits, process);
 	if (awaits->messages)
 		drop_early_inputs(awaits, process);
 	ret = await_inputs(awaits, process, err);

@@ -32,10 +32,16 @@ bool mt_links_note(struct mt_link_notes *links, const struct mt_request *request
 	return true;
 }
 
+bool mt_link_is_slow(const struct mt_link_notes *links, size_t origin)
+{
+	return origin < links->ns_per_byte.count &&
+	       links->ns_per_byte.items[origin] > links->least_ns_per_byte * UNEQUAL_RATIO;
+}
+
 bool mt_links_are_unequal(const struct mt_link_notes *links)
 {
 	for (size_t i = 0; i < links->ns_per_byte.count; i++)
-		if (links->ns_per_byte.items[i] > links->least_ns_per_byte * UNEQUAL_RATIO)
+		if (mt_link_is_slow(links, i))
 			return true;
 	return false;
 }

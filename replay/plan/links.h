@@ -14,6 +14,7 @@ struct mt_link_notes {
 
 /* For each send that has retired. False when out of memory. */
 bool mt_links_note(struct mt_link_notes *links, const struct mt_request *request, uint32_t bytes);
+bool mt_link_is_slow(const struct mt_link_notes *links, size_t origin);
 bool mt_links_are_unequal(const struct mt_link_notes *links);
 /* What a request takes with the quickest link to itself. */
 int64_t mt_links_fastest_ns(const struct mt_link_notes *links, uint64_t bytes);
