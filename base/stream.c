@@ -99,6 +99,18 @@ void mt_stream_close(struct mt_stream *stream)
 	free(stream);
 }
 
+bool mt_stream_seek(struct mt_stream *stream, uint64_t offset)
+{
+	struct mt_rawfile *file = &stream->file;
+
+	if (!(file->seekable || file->memory) || file->follow_until || stream->zstd)
+		return false;
+	stream->sniffed = true;
+	stream->head_at = stream->head_size = file->tail_size = 0;
+	file->offset = file->memory ? MT_MIN(offset, file->memory_size) : offset;
+	return true;
+}
+
 void mt_stream_tail(struct mt_stream *stream)
 {
 	stream->file.tails = true;

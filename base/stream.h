@@ -28,6 +28,8 @@ int mt_stream_from_memory(const void *bytes, size_t size, const char *name,
 			  struct mt_stream **stream, struct mt_error *err);
 void mt_stream_close(struct mt_stream *stream);
 
+/* False unless it is memory or a regular file, and neither followed nor known to be compressed. */
+bool mt_stream_seek(struct mt_stream *stream, uint64_t offset);
 /* From now on, a read at the end of the file gives -EAGAIN at once. */
 void mt_stream_tail(struct mt_stream *stream);
 

@@ -227,6 +227,7 @@ void mt_inputs_free(struct mt_inputs *inputs)
 {
 	if (!inputs)
 		return;
+	mt_inputs_drop_plan(inputs);
 	mt_inputs_leave_out_all(inputs);
 	close_files(inputs->summaries.items, inputs->summaries.count);
 	free(inputs->summaries.items);
@@ -250,14 +251,25 @@ static bool may_wait(const struct mt_inputs *inputs)
 	return inputs->options.follow_until;
 }
 
+static int open_selected(void *arg, const struct mt_block_selection *selection,
+			 struct mt_source **source, struct mt_error *err)
+{
+	mt_inputs_drop_plan(arg);
+	if (may_wait(arg))
+		return mt_inputs_open(arg, source, err);
+	if (selection)
+		mt_inputs_plan(arg, selection);
+	return mt_ahead_open(arg, source, err);
+}
+
 static int open_again(void *arg, struct mt_source **source, struct mt_error *err)
 {
-	return may_wait(arg) ? mt_inputs_open(arg, source, err) : mt_ahead_open(arg, source, err);
+	return open_selected(arg, NULL, source, err);
 }
 
 struct mt_source_factory mt_inputs_factory(struct mt_inputs *inputs)
 {
-	return (struct mt_source_factory){ open_again, inputs };
+	return (struct mt_source_factory){ open_again, inputs, open_selected };
 }
 
 void mt_inputs_allow_ranks_apart(struct mt_inputs *inputs)

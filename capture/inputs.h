@@ -28,6 +28,7 @@ struct mt_inputs {
 	MT_VEC(struct mt_input_file) files;
 	MT_VEC(struct mt_input_file) summaries; /* that were taken out of files */
 	bool has_pipe;
+	struct mt_index *indexes; /* one for each file, if the next reading skips blocks; or NULL */
 	uint32_t readings;
 	uint64_t losses_told;
 	bool ranks_apart; /* see mt_inputs_allow_ranks_apart() */
@@ -45,6 +46,9 @@ int mt_inputs_stream(const struct mt_inputs *inputs, uint32_t file,
 /* With no notes. */
 struct mt_source_context mt_inputs_context(const struct mt_inputs *inputs, uint32_t file,
 					   struct mt_origins *origins);
+/* Sets indexes, if all the files are traces that the selection can skip blocks of. */
+void mt_inputs_plan(struct mt_inputs *inputs, const struct mt_block_selection *selection);
+void mt_inputs_drop_plan(struct mt_inputs *inputs);
 /* Leaves out our own outputs, and finds out what the other files are. */
 int mt_inputs_sift(struct mt_inputs *inputs, struct mt_error *err);
 

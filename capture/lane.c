@@ -1,5 +1,7 @@
 #include "capture/lane.h"
 
+#include "trace/index/skipping.h"
+
 static const char *name_of(const struct mt_file_lane *lane)
 {
 	return mt_inputs_name(lane->shared->inputs, lane->index);
@@ -65,6 +67,8 @@ static int open_file(struct mt_file_lane *lane, struct mt_error *err)
 	ret = mt_input_open(lane->stream, &context, &lane->source, err);
 	if (!ret && mt_source_is_trace(lane->source))
 		lane->trace = lane->source;
+	if (lane->trace && inputs->indexes)
+		ret = mt_skipping_wrap(&lane->source, &inputs->indexes[lane->index], &context, err);
 	return ret;
 }
 

@@ -349,7 +349,7 @@ static int decode(struct decoding *decoding, struct mt_inputs *inputs, struct mt
 	/* No default column of a CQE depends on the WQEs. */
 	join_options.completions_only =
 		table == MT_TABLE_CQE && !decoding->all_entries && !column_list;
-	join_options.without_peers = has_columns() && !needs_peers(&decoding->columns);
+	join_options.without_peers = !has_columns() || !needs_peers(&decoding->columns);
 	if (has_columns())
 		ret = start_batches(decoding, err);
 	if (!ret && decoding->reads_twice)

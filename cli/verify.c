@@ -77,6 +77,11 @@ static int check_stream(struct check *check, struct mt_stream *stream, struct mt
 		return ret;
 	while ((ret = source->next(source, &record, err)) == 1)
 		count_record(check, name, record);
+	if (mt_trace_damaged_indexes(source))
+		cli_warn(
+			"%s: its index is damaged, which loses no record; 'mlx5trace edit' writes a new one",
+			name);
+	check->places += mt_trace_damaged_indexes(source);
 	source->close(source);
 	mt_origins_free(&origins);
 	return ret;

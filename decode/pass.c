@@ -1,5 +1,7 @@
 #include "decode/pass.h"
 
+#include "trace/index/selection.h"
+
 #define ANALYSES_MAX 16
 
 struct member {
@@ -176,11 +178,22 @@ static int push_all(struct mt_pass *pass, struct mt_source *source,
 	}
 }
 
+static int open_input(const struct mt_pass *pass, const struct mt_source_factory *input,
+		      struct mt_source **source, struct mt_error *err)
+{
+	struct mt_block_selection selection;
+
+	if (!input->open_selected || !mt_join_selection(pass->join, &selection))
+		return input->open(input->arg, source, err);
+	selection.follows_requests = pass->posted.count || pass->retired.count;
+	return input->open_selected(input->arg, &selection, source, err);
+}
+
 int mt_pass_read(struct mt_pass *pass, const struct mt_source_factory *input,
 		 const volatile sig_atomic_t *stop, struct mt_error *err)
 {
 	struct mt_source *source;
-	int ret = input->open(input->arg, &source, err);
+	int ret = open_input(pass, input, &source, err);
 
 	if (ret)
 		return ret;

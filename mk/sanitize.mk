@@ -36,7 +36,10 @@ test-tsan:
 	@$(MAKE) -s BUILD=$(BUILD)/tsan SANITIZE=thread CFLAGS="-O1 -g1" tsan-tests
 
 $(BUILD)/tests/fuzz/%: $(BUILD)/obj/tests/fuzz/%.o $(CORE)
-	$(call show,LD) $(CC) $(MT_LDFLAGS) -fsanitize=fuzzer $^ $(MT_LIBS) -o $@
+	$(call show,LD) $(CC) $(MT_LDFLAGS) -fsanitize=fuzzer $(filter %.o,$^) $(CORE) $(MT_LIBS) -o $@
+
+$(BUILD)/tests/fuzz/fuzz_trace_index: $(call objects,tests/unit/lib/observation.c \
+	tests/unit/lib/random_job.c)
 
 fuzzers: $(FUZZERS)
 

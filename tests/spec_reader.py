@@ -2,7 +2,7 @@
 
 import struct
 import subprocess
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import reduce
 from operator import xor
 from typing import Iterator
@@ -10,6 +10,7 @@ from typing import Iterator
 FILE_MAGIC = bytes.fromhex("894d4c5835540d0a")
 BLOCK_MAGIC = bytes.fromhex("b74d5442")
 BLOCK_HEADER = struct.Struct("<4sHHQIIIII")
+RECORDS_BLOCK, END_BLOCK, INDEX_BLOCK = 1, 2, 3
 CQE, SEND_WQE = 1, 2
 MASK64 = (1 << 64) - 1
 
@@ -42,6 +43,20 @@ class Record:
     data: bytes
 
 
+@dataclass
+class IndexedBlock:
+    """What the index says of a record block."""
+
+    hosts: list[str] = field(default_factory=list)  # of the origins that are new in it
+    objects: list[Record] = field(default_factory=list)
+    entries: int = 0
+    retires: list[int] = field(default_factory=list)
+    releases: list[int] = field(default_factory=list)
+    earliest_ns: int = 0
+    latest_ns: int = 0
+    irregular: bool = False
+
+
 class Cursor:
     def __init__(self, data: bytes) -> None:
         self.data, self.at = data, 0
@@ -59,6 +74,19 @@ class Cursor:
         return [bytes(row) for row in zip(*columns)]
 
 
+def decompress(stored: bytes) -> bytes:
+    return subprocess.run(["zstd", "-d"], input=stored, capture_output=True, check=True).stdout
+
+
+def framed(trace: bytes) -> Iterator[tuple[int, int, int]]:
+    """The type, start and end of each block of one file. Nothing is checked."""
+    at = 16
+    while at < len(trace):
+        header = BLOCK_HEADER.unpack_from(trace, at)
+        yield header[2], at, at + BLOCK_HEADER.size + header[6]
+        at += BLOCK_HEADER.size + header[6]
+
+
 def blocks(trace: bytes) -> Iterator[Block]:
     """The record blocks of a sound trace, decompressed."""
     assert trace[:12] == FILE_MAGIC + struct.pack("<I", 1)
@@ -71,13 +99,12 @@ def blocks(trace: bytes) -> Iterator[Block]:
         stored = trace[end - stored_size:end]
         assert (magic, version, before) == (BLOCK_MAGIC, 1, total)
         assert (crc, body_crc) == (crc32c(trace[at:at + 32]), crc32c(stored))
-        if kind == 1:
-            body = subprocess.run(["zstd", "-d"], input=stored, capture_output=True,
-                                  check=True).stdout
+        if kind == RECORDS_BLOCK:
+            body = decompress(stored)
             assert len(body) == size
             yield Block(at, end, records, body)
         at, total = end, total + records
-    assert kind == 2
+    assert kind == END_BLOCK
 
 
 def add(first: bytes, second: bytes) -> bytearray:
@@ -150,3 +177,48 @@ def records_of(block: Block) -> Iterator[Record]:
 
 def records(trace: bytes) -> list[Record]:
     return [record for block in blocks(trace) for record in records_of(block)]
+
+
+def without_index(trace: bytes) -> bytes:
+    """The trace as a release that has no index writes it."""
+    return trace[:16] + b"".join(trace[at:end] for kind, at, end in framed(trace)
+                                 if kind != INDEX_BLOCK)
+
+
+def index_items(trace: bytes) -> Iterator[tuple[int, bytes]]:
+    chain = 0
+    for kind, at, end in framed(trace):
+        if kind == RECORDS_BLOCK:
+            chain = chain * 31 + BLOCK_HEADER.unpack_from(trace, at)[8] & 0xffffffff
+        elif kind == INDEX_BLOCK:
+            cursor = Cursor(decompress(trace[at + BLOCK_HEADER.size:end]))
+            assert cursor.fields("<I") == (chain,)
+            while cursor.at < len(cursor.data):
+                item, size = cursor.fields("<HH")
+                yield item, cursor.take(size)
+
+
+def index(trace: bytes) -> list[IndexedBlock]:
+    result, hosts, block = [], [], IndexedBlock()
+    for item, data in index_items(trace):
+        if item == 1:
+            hosts.append(data[:72].rstrip(b"\0").decode())
+            block.hosts.append(hosts[-1])
+        elif item == 2:
+            _, host_ns, wr_id, position, origin, number, _, _, _, kind, _ = \
+                struct.unpack_from("<QQQQIIIIHBB", data)
+            block.objects.append(Record(kind, hosts[origin], number, host_ns, wr_id, position,
+                                        data[52:]))
+        elif item == 3:
+            block.entries += struct.unpack("<QIIII", data)[2]
+        elif item in (4, 5):
+            earlier = len(result) - struct.unpack("<I", data)[0]
+            (block.retires if item == 4 else block.releases).append(earlier)
+        else:
+            _, block.earliest_ns, block.latest_ns, _, _, _, _, flags, rules = \
+                struct.unpack("<QQQQQIHBB", data)
+            assert (item, rules) == (6, 1)
+            block.irregular = bool(flags & 1)
+            result.append(block)
+            block = IndexedBlock()
+    return result

@@ -27,6 +27,7 @@ struct mt_file_header {
 enum mt_block_type {
 	MT_BLOCK_RECORDS = 1,
 	MT_BLOCK_END = 2,
+	MT_BLOCK_INDEX = 3,
 	MT_BLOCK_SUMMARY_HEADING = 5,
 	MT_BLOCK_SUMMARY_BODY = 6,
 };

@@ -29,6 +29,7 @@ struct reader {
 	MT_VEC(uint8_t) input;
 	size_t at; /* the cursor, in input */
 	uint64_t offset; /* the cursor, in the file */
+	uint64_t end_offset; /* see mt_trace_read_range() */
 	bool drained; /* the stream has ended */
 	bool whole; /* the last thing read was an end block */
 	bool finished;
@@ -37,6 +38,8 @@ struct reader {
 
 	/* Damage is reported once what follows it is sound, which tells how much was lost. */
 	bool damaged;
+	bool damage_is_index; /* as far as what is left of its header shows */
+	uint64_t damaged_indexes;
 	uint64_t damage_offset;
 	char damage[128];
 	const struct mt_origin *last_origin;
@@ -95,9 +98,22 @@ static int fill(struct reader *reader, size_t wanted, struct mt_error *err)
 	return 0;
 }
 
+/* No other block of a trace has a body and no records. */
+static bool resembles_index(const struct reader *reader)
+{
+	struct mt_block_header header;
+
+	if (held(reader) < sizeof(header))
+		return false;
+	memcpy(&header, reader->input.items + reader->at, sizeof(header));
+	return header.type == MT_BLOCK_INDEX ||
+	       (!header.records && header.stored_bytes && header.raw_bytes);
+}
+
 static void mark_damage(struct reader *reader, const char *what)
 {
 	if (!reader->damaged) {
+		reader->damage_is_index = resembles_index(reader);
 		reader->damage_offset = reader->offset;
 		snprintf(reader->damage, sizeof(reader->damage), "%.127s", what);
 	}
@@ -312,6 +328,11 @@ static int read_block(struct reader *reader, struct mt_error *err)
 			err, EMEDIUMTYPE,
 			"%s holds a summary, which has no entries; only stats, diff, report and blame read one, and only if it is whole and in a file of its own",
 			mt_stream_name(reader->stream));
+	if (reader->damaged && reader->damage_is_index && header.records_before &&
+	    header.records_before == reader->records_before) {
+		reader->damaged = false;
+		reader->damaged_indexes++;
+	}
 	if (reader->damaged || header.records_before != reader->records_before)
 		return report_gap(reader, header.records_before, err);
 	ret = header.type == MT_BLOCK_RECORDS ? load_records(reader, &header, stored, err) : 0;
@@ -328,9 +349,12 @@ static int read_block(struct reader *reader, struct mt_error *err)
 
 static int step(struct reader *reader, struct mt_error *err)
 {
-	const int ret = fill(reader, sizeof(struct mt_block_header), err);
 	const uint8_t *bytes;
+	int ret;
 
+	if (reader->offset >= reader->end_offset)
+		return STEP_END;
+	ret = fill(reader, sizeof(struct mt_block_header), err);
 	if (ret)
 		return ret;
 	if (!held(reader))
@@ -382,6 +406,23 @@ static void reader_add_entries(struct mt_source *source, struct mt_record_batch 
 		mt_unpacker_add_entries(reader->buffers.unpacker, batch);
 	if (batch->count > before)
 		reader->last_origin = batch->records[batch->count - 1].origin;
+}
+
+void mt_trace_read_range(struct mt_source *source, uint64_t offset, uint64_t end_offset,
+			 uint64_t records_before)
+{
+	struct reader *reader = MT_CONTAINER(source, struct reader, source);
+
+	reader->drained = !mt_stream_seek(reader->stream, offset);
+	reader->at = reader->input.count = 0;
+	reader->offset = offset;
+	reader->end_offset = end_offset;
+	reader->records_before = records_before;
+}
+
+uint64_t mt_trace_damaged_indexes(const struct mt_source *source)
+{
+	return MT_CONTAINER(source, struct reader, source)->damaged_indexes;
 }
 
 bool mt_trace_has_ended(const struct mt_source *source)
@@ -453,6 +494,7 @@ int mt_trace_open(struct mt_stream *stream, const struct mt_source_context *cont
 					     .add_entries = reader_add_entries };
 	reader->context = *context;
 	reader->stream = stream;
+	reader->end_offset = UINT64_MAX;
 	*source = (struct mt_source *)reader;
 	return 0;
 }

@@ -27,6 +27,15 @@ uint32_t mt_trace_records_held(const struct mt_source *source);
 void mt_trace_release_buffers(struct mt_source *source);
 /* The bytes that it has read, for the records that it holds and so many that it has just given. */
 uint64_t mt_trace_bytes_held(const struct mt_source *source, uint32_t records_given);
+/*
+ * Between two blocks of a source whose stream can seek: goes on at the block at offset, whose
+ * header has records_before, and ends at end_offset with nothing said. UINT64_MAX is the file's own
+ * end.
+ */
+void mt_trace_read_range(struct mt_source *source, uint64_t offset, uint64_t end_offset,
+			 uint64_t records_before);
+/* How many index blocks were damaged so far. That loses no record, and so is no loss. */
+uint64_t mt_trace_damaged_indexes(const struct mt_source *source);
 /* After -EAGAIN from such a source: whether its writer has finished the file. */
 bool mt_trace_has_ended(const struct mt_source *source);
 

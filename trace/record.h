@@ -43,6 +43,9 @@ enum mt_kind {
 	MT_POLLING = 44, /* the CQ, or none if no CQ was polled in vain; mt_polling_data */
 	MT_CLUE_LINE = 45, /* none; mt_clue_line_data */
 	MT_KIND_COUNT,
+
+	/* Never stored: it stands for entries that an index let the reader skip. */
+	MT_SKIPPED = 56, /* none; mt_skipped_data */
 };
 
 /* The low 16 bits are stored in traces. */
@@ -64,6 +67,8 @@ enum mt_record_flag {
 	MT_FOUND_NOW = 1 << 16, /* a loss that this reading found, not one stored in the input */
 	/* On the MT_LOSS_WINDOW that ends a trace whose recorder is still running. It is no gap. */
 	MT_STILL_WRITTEN = 1 << 17,
+	/* A regular entry that follows skipped ones: it is not selected, and nothing is lost. */
+	MT_CATCHING_UP = 1 << 18,
 };
 
 struct mt_record {

@@ -57,10 +57,22 @@ struct mt_source_context {
 	struct mt_block_buffers *spare_buffers;
 };
 
+/* The data of MT_SKIPPED, whose own time is only its place among other files' records. */
+struct mt_skipped_data {
+	uint64_t last_ns; /* of its origin's last record, or 0 */
+	uint64_t entries, requests;
+	uint64_t timestamps; /* of completions, that clock samples would have converted */
+};
+
+struct mt_block_selection;
+
 /* For those that read twice. Each call gives the same records, with the same origins. */
 struct mt_source_factory {
 	int (*open)(void *arg, struct mt_source **source, struct mt_error *err);
 	void *arg;
+	/* May be NULL. As open, but the source may skip what the selection does not need. */
+	int (*open_selected)(void *arg, const struct mt_block_selection *selection,
+			     struct mt_source **source, struct mt_error *err);
 };
 
 /* Interns an origin. Logs and packets of different inputs never share one. */

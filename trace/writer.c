@@ -3,6 +3,7 @@
 #include "base/crc32c.h"
 #include "base/out.h"
 #include "trace/encoder.h"
+#include "trace/index/store.h"
 
 struct mt_writer {
 	int fd;
@@ -14,6 +15,7 @@ struct mt_writer {
 	struct mt_pool *other_pool; /* NULL unless the other has a block that is not written yet */
 	uint64_t other_entries; /* up to that block's end */
 	uint64_t ended_records;
+	struct mt_index_store index;
 	struct mt_writer_totals totals;
 	int failure;
 	struct mt_error failure_text;
@@ -56,7 +58,7 @@ int mt_writer_open(int fd, const char *name, bool keep_payload, struct mt_writer
 	writer->current = mt_encoder_new(keep_payload);
 	memcpy(header.magic, MT_FILE_MAGIC, sizeof(header.magic));
 	header.crc = mt_crc32c(&header, offsetof(struct mt_file_header, crc));
-	if (writer->current)
+	if (writer->current && mt_index_store_init(&writer->index))
 		ret = write_bytes(writer, &header, sizeof(header), err);
 	else
 		ret = mt_fail_memory(err);
@@ -76,6 +78,7 @@ void mt_writer_free(struct mt_writer *writer)
 		mt_pool_wait(writer->other_pool, &writer->other->task);
 	mt_encoder_free(writer->current);
 	mt_encoder_free(writer->other);
+	mt_index_store_free(&writer->index);
 	free(writer);
 }
 
@@ -93,6 +96,7 @@ static int write_block(struct mt_writer *writer, const struct mt_encoder *encode
 
 	if (ret)
 		return ret;
+	mt_index_store_note(&writer->index, encoder->block.items);
 	writer->totals.blocks++;
 	writer->totals.written_entries = entries;
 	return 0;
@@ -107,12 +111,32 @@ static int write_other(struct mt_writer *writer, struct mt_error *err)
 	return write_block(writer, writer->other, writer->other_entries, err);
 }
 
+/* For all the blocks that have ended. */
+static int write_index(struct mt_writer *writer, struct mt_error *err)
+{
+	const struct mt_index_store *index = &writer->index;
+	struct mt_block_header header = { .type = MT_BLOCK_INDEX,
+					  .records_before = writer->ended_records };
+	int ret = write_other(writer, err);
+
+	header.raw_bytes = ret ? 0 : mt_index_store_take(&writer->index);
+	if (!header.raw_bytes)
+		return ret;
+	header.stored_bytes = (uint32_t)index->stored.count;
+	mt_block_header_seal(&header, index->stored.items);
+	ret = write_bytes(writer, &header, sizeof(header), err);
+	return ret ? ret : write_bytes(writer, index->stored.items, index->stored.count, err);
+}
+
 /* With a pool, the block is only handed over. It is written before the next one ends. */
 static int end_block(struct mt_writer *writer, struct mt_pool *pool, struct mt_error *err)
 {
 	struct mt_encoder *ended = writer->current;
-	int ret;
+	int ret = mt_index_store_is_due(&writer->index) ? write_index(writer, err) : 0;
 
+	if (ret)
+		return ret;
+	mt_index_store_end_block(&writer->index, mt_packer_count(ended->packer));
 	ended->records_before = writer->ended_records;
 	writer->ended_records += mt_packer_count(ended->packer);
 	if (pool && !writer->other)
@@ -157,15 +181,18 @@ int mt_writer_add(struct mt_writer *writer, const struct mt_record *record, stru
 		writer->totals.entries++;
 	else
 		writer->totals.objects++;
+	mt_indexer_add(writer->index.indexer, record);
 	return mt_unlikely(is_full) ? end_block(writer, writer->pool, err) : 0;
 }
 
 int mt_writer_finish(struct mt_writer *writer, struct mt_error *err)
 {
-	const int ret = mt_writer_flush(writer, err);
+	int ret = mt_writer_flush(writer, err);
 	struct mt_block_header end = { .type = MT_BLOCK_END,
 				       .records_before = writer->ended_records };
 
+	if (!ret)
+		ret = write_index(writer, err);
 	mt_block_header_seal(&end, NULL);
 	return ret ? ret : write_bytes(writer, &end, sizeof(end), err);
 }

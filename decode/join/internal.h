@@ -282,6 +282,7 @@ void mt_queues_free(struct mt_join *join);
 void mt_queues_prefetch(const struct mt_join *join, const struct mt_record *now);
 
 /* pending.c: the life of a request. */
+size_t mt_pending_bytes(const struct mt_join *join, size_t data_bytes);
 struct mt_pending *mt_pending_new(struct mt_join *join, const struct mt_entry *entry);
 /* list may be NULL. */
 int mt_pending_post(struct mt_join *join, struct mt_pending *pending, struct mt_pending_list *list,
@@ -343,6 +344,10 @@ uint64_t mt_senders_count_missed(const struct mt_join *join);
 /* region.c: memory regions. */
 int mt_regions_apply(struct mt_join *join, struct mt_entry *entry, struct mt_error *err);
 void mt_regions_free(struct mt_regions *regions);
+
+/* skipped.c: for an MT_SKIPPED record. */
+void mt_skipped_apply(struct mt_join *join, struct mt_origin_state *state,
+		      const struct mt_record *record);
 
 /* gap.c */
 void mt_gap_note(struct mt_join *join, const struct mt_entry *entry,

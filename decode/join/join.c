@@ -309,6 +309,10 @@ static int push_record(struct mt_join *join, const struct mt_record *record, str
 
 	if (!state)
 		return mt_fail_memory(err);
+	if (mt_unlikely(record->kind == MT_SKIPPED)) {
+		mt_skipped_apply(join, state, record);
+		return 0;
+	}
 	note_record(&join->notes, state, record);
 	if (join->options.completions_only && record->kind == MT_SEND_WQE &&
 	    record->origin->method == MT_BY_LOG && !(record->flags & MT_HAS_HOST_TIME))

@@ -42,6 +42,7 @@ struct mt_join_options {
 	bool completions_only;
 	bool without_peers; /* nothing will ask for them, so those that no record names are not
 			       inferred */
+	bool reads_all; /* no index is to be used */
 };
 
 /*
@@ -101,6 +102,8 @@ int mt_join_new(const struct mt_join_options *options, const struct mt_join_hook
  */
 size_t mt_join_extend_queues(struct mt_join *join, size_t bytes);
 size_t mt_join_extend_requests(struct mt_join *join, size_t bytes);
+/* Its own part of a selection: what its filter needs. False if every record has to be pushed. */
+bool mt_join_selection(const struct mt_join *join, struct mt_block_selection *selection);
 /* It is faster with many records at once, where the queues are many. */
 int mt_join_push(struct mt_join *join, const struct mt_record *records, size_t count,
 		 struct mt_error *err);

@@ -22,6 +22,15 @@ static bool is_text(const struct mt_origin *origin)
 	return origin->method == MT_BY_LOG || origin->method == MT_BY_DEBUG_LOG;
 }
 
+/*
+ * The posts and completions that such an entry does not fit were skipped, and no filter selects
+ * them. trace/index/ repeats this file's rules for regular entries: see MT_INDEX_RULES.
+ */
+static bool is_catching_up(const struct mt_record *record)
+{
+	return record->flags & MT_CATCHING_UP;
+}
+
 /* The pending WQE that a log's next one is written over, if any. */
 static struct mt_pending *overwritten(const struct mt_pending_list *list, uint16_t index)
 {
@@ -47,9 +56,11 @@ static int abort_from(struct mt_join *join, struct mt_pending *pending, struct m
 }
 
 /* Entries are missing before this index. What is pending may be too old to tell from the new. */
-static int note_jump(struct mt_join *join, struct mt_pending_list *list, uint16_t index,
-		     struct mt_error *err)
+static int note_jump(struct mt_join *join, struct mt_pending_list *list,
+		     const struct mt_record *record, uint16_t index, struct mt_error *err)
 {
+	if (is_catching_up(record))
+		return mt_pending_abandon(join, list, MT_LOST, err);
 	join->gaps++;
 	if (distance(list->next_index, index) < 0 || list->long_gaps != join->long_gaps)
 		return mt_pending_abandon(join, list, MT_LOST, err);
@@ -57,22 +68,25 @@ static int note_jump(struct mt_join *join, struct mt_pending_list *list, uint16_
 }
 
 /* A log shows neither an aborted batch nor a new QP with an old number, except by the index. */
-static int check_send_index(struct mt_join *join, struct mt_queue_state **state, uint16_t index,
-			    struct mt_error *err)
+static int check_send_index(struct mt_join *join, struct mt_queue_state **state,
+			    const struct mt_record *record, struct mt_error *err)
 {
+	const uint16_t index = mt_wqe_index(record->data);
 	const struct mt_queue *queue = &(*state)->queue;
 	struct mt_pending_list *list = &(*state)->sends;
 	struct mt_pending *first_aborted;
 
 	if (mt_likely(!list->indexed || index == list->next_index))
 		return 0;
-	first_aborted = is_text(queue->origin) ? overwritten(list, index) : NULL;
+	if (!is_text(queue->origin) || is_catching_up(record))
+		return note_jump(join, list, record, index, err);
+	first_aborted = overwritten(list, index);
 	if (first_aborted)
 		return abort_from(join, first_aborted, err);
-	if (is_text(queue->origin) && !index && list->gaps == join->gaps)
+	if (!index && list->gaps == join->gaps)
 		return mt_queue_get(join, queue->origin, MT_CLASS_QP, queue->number,
 				    queue->generation + 1, state, err);
-	return note_jump(join, list, index, err);
+	return note_jump(join, list, record, index, err);
 }
 
 /* No message is longer than 2 GiB, and libmlx5 writes an address vector whole. */
@@ -119,10 +133,10 @@ int mt_match_prepare_post(struct mt_join *join, struct mt_entry *entry, struct m
 			       record->generation, &state, err);
 
 	if (!ret && send_wqe && !(record->flags & MT_ERROR_DUMP))
-		ret = check_send_index(join, &state, mt_wqe_index(record->data), err);
+		ret = check_send_index(join, &state, record, err);
 	else if (!ret && record->kind == MT_RECV_WQE && state->recvs.indexed &&
 		 (uint16_t)record->position != state->recvs.next_index)
-		ret = note_jump(join, &state->recvs, (uint16_t)record->position, err);
+		ret = note_jump(join, &state->recvs, record, (uint16_t)record->position, err);
 	if (ret)
 		return ret;
 	entry->queue = &state->queue;
@@ -430,7 +444,7 @@ static int complete_send(struct mt_join *join, struct mt_pending_list *list,
 	join->covering = first ? &run : NULL;
 	if (!ret && match)
 		ret = mt_pending_retire(join, match, MT_COMPLETED, entry, err);
-	else if (!ret && !list->evicted)
+	else if (!ret && !list->evicted && !is_catching_up(entry->record))
 		ret = mt_pending_imply(join, entry, err);
 	join->covering = NULL;
 	return ret;
@@ -441,13 +455,14 @@ static int complete_receive(struct mt_join *join, struct mt_pending_list *list,
 			    const struct mt_entry *entry, struct mt_error *err)
 {
 	struct mt_pending *match = (struct mt_pending *)entry->request;
+	const bool catching_up = is_catching_up(entry->record);
 	int ret = 0;
 
 	while (!ret && list->first && list->first != match &&
-	       list->first->request.gaps != join->gaps &&
+	       (list->first->request.gaps != join->gaps || catching_up) &&
 	       (match || is_passed(list->first, &entry->completion)))
 		ret = mt_pending_retire(join, list->first, MT_LOST, NULL, err);
-	if (ret)
+	if (ret || (!match && catching_up && (list->indexed || entry->queue->srq)))
 		return ret;
 	return match ? mt_pending_retire(join, match, MT_COMPLETED, entry, err) :
 		       mt_pending_imply(join, entry, err);

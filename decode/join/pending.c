@@ -4,7 +4,7 @@
 /* Most postings fit in this, and their memory is used again. */
 #define USUAL_DATA_BYTES 64
 
-static size_t footprint(const struct mt_join *join, size_t data_bytes)
+size_t mt_pending_bytes(const struct mt_join *join, size_t data_bytes)
 {
 	return sizeof(struct mt_pending) + join->request_room_bytes +
 	       MT_MAX(data_bytes, USUAL_DATA_BYTES);
@@ -40,7 +40,7 @@ static struct mt_pending *allocate(struct mt_join *join, uint32_t data_bytes)
 	if (pending)
 		join->spare = pending->next;
 	else
-		pending = malloc(footprint(join, data_bytes));
+		pending = malloc(mt_pending_bytes(join, data_bytes));
 	if (!pending)
 		return NULL;
 	if (join->request_room_bytes)
@@ -48,7 +48,7 @@ static struct mt_pending *allocate(struct mt_join *join, uint32_t data_bytes)
 	pending->list = NULL;
 	pending->announced = pending->reposted = false;
 	pending->record.size = data_bytes;
-	join->pending_bytes += footprint(join, data_bytes);
+	join->pending_bytes += mt_pending_bytes(join, data_bytes);
 	return pending;
 }
 
@@ -101,7 +101,7 @@ static void unlink_pending(struct mt_join *join, struct mt_pending *pending)
 void mt_pending_free(struct mt_join *join, struct mt_pending *pending)
 {
 	unlink_pending(join, pending);
-	join->pending_bytes -= footprint(join, pending->record.size);
+	join->pending_bytes -= mt_pending_bytes(join, pending->record.size);
 	if (pending->record.size > USUAL_DATA_BYTES) {
 		free(pending);
 		return;

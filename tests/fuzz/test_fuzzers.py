@@ -4,6 +4,7 @@ Every input that once broke a target is kept in tests/fuzz/finds/TARGET and is r
 """
 
 import os
+import random
 import struct
 import subprocess
 from pathlib import Path
@@ -52,6 +53,15 @@ class Fuzzers(Case):
                        for record in spec_reader.records(trace)[:400]]
             seeds += [b"R" + b"".join(records[at:at + 16]) for at in range(0, len(records), 12)]
         self.fuzz("trace", seeds, 3000)
+
+    def test_trace_index(self) -> None:
+        traces = samples("*.mlx5t")
+        chance = random.Random(1)
+        jobs = [b"J" + chance.randbytes(size) for size in range(500, 5000, 150)]
+        changes = [b"I" + chance.randbytes(size) for size in (4, 7, 10, 31)]
+        bodies = [b"B" + struct.pack("<H", block.records - 1) + block.body
+                  for trace in traces for block in spec_reader.blocks(trace)]
+        self.fuzz("trace_index", traces + jobs + changes + bodies, 600)
 
     def test_log_reader(self) -> None:
         self.fuzz("log", samples("*.txt", "*.log"), 5000)

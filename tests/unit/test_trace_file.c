@@ -276,9 +276,11 @@ static void expect_one_block_lost(const struct file *file, const struct reading 
 	const size_t block = block_at(file, offset);
 	const size_t lost =
 		offset < sizeof(struct mt_file_header) || block == BLOCKS ? 0 : PER_BLOCK;
+	const bool in_index =
+		block == BLOCKS && offset < file->size - sizeof(struct mt_block_header);
 
 	expect_all_but(file, reading, block * PER_BLOCK, lost);
-	assert_int_equal(reading->losses, 1);
+	assert_in_range(reading->losses, !in_index, 1);
 	assert_int_equal(reading->lost_records, lost);
 }
 

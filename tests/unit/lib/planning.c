@@ -94,8 +94,8 @@ int planning_plan(const struct call *calls, size_t count, struct mt_plan_options
 				 .calls = calls,
 				 .count = count };
 
-	return plan_from((struct mt_source_factory){ open_planning, &teller.source }, options, plan,
-			 err);
+	return plan_from((struct mt_source_factory){ open_planning, &teller.source, NULL }, options,
+			 plan, err);
 }
 
 struct log {
@@ -119,7 +119,8 @@ int planning_plan_log(const char *text, struct mt_plan_options options, struct m
 		      struct mt_error *err)
 {
 	struct log log = { text, NULL };
-	const int ret = plan_from((struct mt_source_factory){ open_log, &log }, options, plan, err);
+	const int ret =
+		plan_from((struct mt_source_factory){ open_log, &log, NULL }, options, plan, err);
 
 	mt_stream_close(log.stream);
 	return ret;

@@ -1,0 +1,63 @@
+/*
+ * Judges each record: is it regular, so that a reader may skip it, or does it change something that
+ * only reading it can show? Where in doubt it is irregular, which costs nothing but time.
+ */
+#ifndef MT_TRACE_INDEX_QUEUES_H
+#define MT_TRACE_INDEX_QUEUES_H
+
+#include "trace/index/items.h"
+#include "trace/index/rings.h"
+#include "trace/index/stamps.h"
+#include "trace/origin.h"
+
+#define MT_JUDGED_AT_ONCE 64
+
+/* The few fields of a CQE or WQE that an index needs, which a block's columns give cheaply. */
+struct mt_ring_entry {
+	const struct mt_origin *origin;
+	uint64_t host_ns;
+	uint64_t timestamp; /* of a CQE: bytes 48 to 55 */
+	uint32_t number, generation;
+	uint32_t qpn; /* that a CQE names; else number again */
+	uint32_t user_index; /* of a CQE */
+	uint16_t index; /* a WQE's index, counter or slot; a CQE's wqe_counter */
+	uint16_t flags, size;
+	uint8_t kind, qp_type;
+	uint8_t opcode; /* a send WQE's, or a CQE's last byte */
+	uint8_t wqe_blocks; /* of a send WQE */
+};
+
+/* One origin's queues and clock. */
+struct mt_indexed_origin {
+	const struct mt_origin *origin;
+	/* Something happened that the index does not follow, so all its later entries are read. */
+	bool is_opaque;
+	uint64_t khz;
+	struct mt_sample_bounds samples[2]; /* of the cycle counter, and of the real-time clock */
+
+	/* Of the current block. */
+	struct mt_traffic_item traffic;
+	uint32_t last_record; /* its place there, from 1; or 0 */
+	bool has_received;
+	uint64_t lowest_receive_stamp[2]; /* by counter; UINT64_MAX if none, and 0 if unknown */
+};
+
+/* All zero is empty. */
+struct mt_indexed_queues {
+	struct mt_holds holds;
+	struct mt_map qps, srqs;
+	MT_VEC(struct indexed_srq *)
+	all_srqs; /* a QP keeps its SRQ when the number is used again */
+};
+
+/* Both return enum mt_block_flags. The first takes up to MT_JUDGED_AT_ONCE, and the second every
+ * kind that has no device bytes. */
+uint32_t mt_judge_entries(struct mt_indexed_queues *queues, struct mt_indexed_origin *origin,
+			  const struct mt_ring_entry *entries, size_t count);
+uint32_t mt_judge_other(struct mt_indexed_queues *queues, struct mt_indexed_origin *origin,
+			const struct mt_record *record);
+/* See struct mt_block_item. earliest_ns is that of the block. */
+uint64_t mt_received_from_ns(const struct mt_indexed_origin *origin, uint64_t earliest_ns);
+void mt_indexed_queues_free(struct mt_indexed_queues *queues);
+
+#endif
