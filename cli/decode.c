@@ -59,7 +59,7 @@ struct decoding {
 	struct mt_out *out;
 	struct mt_columns columns;
 	struct mt_table_row row;
-	/* The formats with columns have a batcher, and one of the other two. */
+	/* The formats with columns have these two. */
 	struct mt_batcher *batcher;
 	struct mt_row_writer *writer;
 	struct mt_parquet *parquet;
@@ -98,8 +98,6 @@ static int pass_on_closed_pipe(int ret)
 
 static int put_batch(struct decoding *decoding, struct mt_error *err)
 {
-	if (decoding->parquet)
-		return mt_parquet_add(decoding->parquet, decoding->batcher, err);
 	return pass_on_closed_pipe(mt_row_writer_add(decoding->writer, decoding->batcher, err));
 }
 
@@ -201,7 +199,7 @@ static int on_idle(void *arg, struct mt_error *err)
 	struct decoding *decoding = arg;
 	int ret = start(decoding, err);
 
-	if (!ret && decoding->writer)
+	if (!ret)
 		ret = put_last_rows(decoding, err);
 	return ret ? ret : mt_out_flush(decoding->out, err);
 }
@@ -296,19 +294,23 @@ static int settle_peers(struct decoding *decoding, struct mt_inputs *inputs, str
 
 static int start_batches(struct decoding *decoding, struct mt_error *err)
 {
-	const struct mt_columns *columns = &decoding->columns;
-	const int ret = mt_batcher_new(columns, &decoding->batcher, err);
+	struct mt_row_writer_options rows = {
+		.out = decoding->out,
+		.columns = &decoding->columns,
+		.pool = cli_pool(),
+		.syntax = format == FORMAT_JSONL ? MT_ROWS_JSONL : MT_ROWS_CSV,
+	};
+	int ret = mt_batcher_new(rows.columns, &decoding->batcher, err);
 
-	if (ret)
-		return ret;
 	decoding->row.fields_as_record = format == FORMAT_JSONL;
-	if (format != FORMAT_PARQUET)
-		return mt_row_writer_new(decoding->out, columns,
-					 format == FORMAT_CSV ? MT_ROWS_CSV : MT_ROWS_JSONL,
-					 cli_pool(), &decoding->writer, err);
-	if (isatty(decoding->out->fd))
-		return mt_fail(err, EINVAL, "Parquet is not for a terminal; give -o FILE");
-	return mt_parquet_new(decoding->out, columns, cli_pool(), &decoding->parquet, err);
+	if (!ret && format == FORMAT_PARQUET) {
+		if (isatty(rows.out->fd))
+			return mt_fail(err, EINVAL, "Parquet is not for a terminal; give -o FILE");
+		ret = mt_parquet_new(rows.out, rows.columns, &decoding->parquet, err);
+		rows.encode = mt_parquet_add;
+		rows.encode_arg = decoding->parquet;
+	}
+	return ret ? ret : mt_row_writer_new(&rows, &decoding->writer, err);
 }
 
 /* Takes and returns the outcome. The rows before a failure still go to a pipe. */
@@ -316,7 +318,7 @@ static int finish_output(struct decoding *decoding, int ret, struct mt_error *er
 {
 	struct mt_error second;
 
-	if (ret && decoding->writer)
+	if (ret)
 		put_last_rows(decoding, &second);
 	if (!ret)
 		ret = start(decoding, err);

@@ -1,8 +1,6 @@
 /* Field numbers and enumerations are those of the format's parquet.thrift. */
 #include "output/parquet/pages.h"
 
-#include "output/parquet/encoding.h"
-
 #define ZSTD_LEVEL 1
 #define CODEC_ZSTD 6
 /* Longer text would only swell the footer. */
@@ -50,27 +48,6 @@ static void set_integer_bound(struct bound *bound, uint64_t value)
 	bound->size = sizeof(bound->integer);
 }
 
-/* For text and bytes, only the count of nulls means anything. */
-static void summarize_runs(struct written_chunk *written, const struct mt_chunk *chunk)
-{
-	/* With the sign bit turned over, signed integers are in the order of unsigned ones. */
-	const uint64_t sign = chunk->type == MT_COLUMN_INT ? UINT64_C(1) << 63 : 0;
-	uint64_t min = UINT64_MAX, max = 0;
-	uint32_t null_count = 0;
-
-	for (const struct mt_chunk_run *run = chunk->runs; run < chunk->runs + chunk->run_count;
-	     run++) {
-		const uint64_t if_null = 0 - (uint64_t)run->is_null;
-
-		null_count += mt_run_rows(run) & (uint32_t)if_null;
-		min = MT_MIN(min, (run->value ^ sign) | if_null);
-		max = MT_MAX(max, (run->value ^ sign) & ~if_null);
-	}
-	written->null_count = null_count;
-	set_integer_bound(&written->min, min ^ sign);
-	set_integer_bound(&written->max, max ^ sign);
-}
-
 static bool is_before(const struct bound *a, const struct bound *b)
 {
 	const int order = memcmp(a->bytes, b->bytes, MT_MIN(a->size, b->size));
@@ -80,7 +57,7 @@ static bool is_before(const struct bound *a, const struct bound *b)
 
 static void bound_dictionary(struct written_chunk *written, const struct mt_chunk *chunk)
 {
-	for (size_t i = 0; i < chunk->dictionary.offsets.count; i++) {
+	for (size_t i = 0; i < chunk->dictionary.count; i++) {
 		struct bound value = { 0 };
 
 		value.bytes = mt_chunk_bytes(chunk, i, &value.size);
@@ -93,12 +70,7 @@ static void bound_dictionary(struct written_chunk *written, const struct mt_chun
 
 void mt_page_writer_put(struct mt_page_writer *writer, const void *bytes, size_t size)
 {
-	if (!mt_vec_reserve(&writer->bytes, writer->bytes.count + size)) {
-		writer->out_of_memory = true;
-		return;
-	}
-	memcpy(writer->bytes.items + writer->bytes.count, bytes, size);
-	writer->bytes.count += size;
+	mt_out_bytes(writer->out, bytes, size);
 	writer->offset += size;
 }
 
@@ -141,15 +113,22 @@ static bool put_pages(struct mt_page_writer *writer, const struct mt_chunk *chun
 		      struct written_chunk *written)
 {
 	const struct mt_dictionary *dictionary = &chunk->dictionary;
-	uint8_t *const page = writer->page.items;
-	uint8_t *end = mt_encode_levels(page, chunk, written->rows, written->null_count);
+	const struct mt_deltas *deltas = &chunk->deltas;
+	uint8_t *page, *end;
 
+	if (!mt_vec_reserve(&writer->page,
+			    chunk->rows / 8 + chunk->indexes.count * sizeof(uint32_t) +
+				    deltas->blocks.count + MT_ENCODING_OVERHEAD_BYTES))
+		return false;
+	page = writer->page.items;
+	end = mt_encode_levels(page, chunk->present, chunk->rows, chunk->value_count);
 	if (written->encoding == DELTA_BINARY_PACKED) {
-		end = mt_encode_deltas(end, chunk, writer->scratch.items);
+		end = mt_encode_delta_header(end, deltas->first_value, chunk->value_count);
+		end = mempcpy(end, deltas->blocks.items, deltas->blocks.count);
 	} else if (written->encoding == RLE_DICTIONARY) {
-		end = mt_encode_indexes(end, chunk, written->rows - written->null_count,
-					writer->scratch.items);
-		if (!put_page(writer, DICTIONARY_PAGE, PLAIN, (uint32_t)dictionary->offsets.count,
+		end = mt_encode_indexes(end, chunk->indexes.items, chunk->value_count,
+					dictionary->count);
+		if (!put_page(writer, DICTIONARY_PAGE, PLAIN, (uint32_t)dictionary->count,
 			      dictionary->plain.items, dictionary->plain.count))
 			return false;
 	}
@@ -200,28 +179,29 @@ static void describe(struct mt_thrift *footer, const struct mt_page_writer *writ
 }
 
 bool mt_page_writer_chunk(struct mt_page_writer *writer, struct mt_chunk *chunk, const char *name,
-			  uint32_t rows, struct mt_thrift *footer)
+			  struct mt_thrift *footer)
 {
 	struct written_chunk written = {
-		.rows = rows,
-		.encoding = RLE_DICTIONARY,
+		.rows = chunk->rows,
+		.null_count = chunk->rows - chunk->value_count,
+		.encoding = mt_chunk_has_deltas(chunk) ? DELTA_BINARY_PACKED : RLE_DICTIONARY,
 		.offset = writer->offset,
 		.uncompressed_before = writer->uncompressed_bytes,
 	};
 
 	if (!writer->zstd)
 		writer->zstd = ZSTD_createCCtx();
-	if (!writer->zstd || !mt_vec_reserve(&writer->page, (size_t)MT_PAGE_BYTES_MAX) ||
-	    !mt_vec_reserve(&writer->scratch, MT_SCRATCH_VALUES) || chunk->out_of_memory)
+	mt_chunk_close(chunk);
+	if (!writer->zstd || chunk->out_of_memory)
 		return false;
-	mt_chunk_close(chunk, rows);
-	summarize_runs(&written, chunk);
-	if (written.null_count == rows)
+	if (!chunk->value_count) {
 		written.encoding = PLAIN;
-	else if (!mt_chunk_has_integers(chunk))
+	} else if (mt_chunk_has_integers(chunk)) {
+		set_integer_bound(&written.min, chunk->min);
+		set_integer_bound(&written.max, chunk->max);
+	} else {
 		bound_dictionary(&written, chunk);
-	else if (!mt_chunk_index_integers(chunk))
-		written.encoding = DELTA_BINARY_PACKED;
+	}
 	if (!put_pages(writer, chunk, &written))
 		return false;
 	describe(footer, writer, &written, chunk->type, name);
@@ -231,9 +211,7 @@ bool mt_page_writer_chunk(struct mt_page_writer *writer, struct mt_chunk *chunk,
 void mt_page_writer_free(struct mt_page_writer *writer)
 {
 	ZSTD_freeCCtx(writer->zstd);
-	free(writer->bytes.items);
 	free(writer->page.items);
-	free(writer->scratch.items);
 	free(writer->compressed.items);
 	free(writer->header.bytes.items);
 }

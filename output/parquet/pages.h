@@ -4,17 +4,16 @@
 
 #include <zstd.h>
 
+#include "base/out.h"
 #include "output/parquet/chunk.h"
 #include "output/parquet/thrift.h"
 
-/* All zero is a new one. */
+/* All zero but for out is a new one. */
 struct mt_page_writer {
-	MT_VEC(uint8_t) bytes; /* the end of the file so far, which the caller writes and empties */
-	bool out_of_memory;
-	uint64_t offset; /* in the file, of what comes next */
+	struct mt_out *out;
+	uint64_t offset; /* in the file */
 	uint64_t uncompressed_bytes; /* of all pages so far, with their headers */
 	ZSTD_CCtx *zstd;
-	MT_VEC(uint64_t) scratch;
 	MT_VEC(uint8_t) page;
 	MT_VEC(uint8_t) compressed;
 	struct mt_thrift header;
@@ -25,7 +24,7 @@ uint32_t mt_parquet_physical_type(enum mt_column_type type);
 void mt_page_writer_put(struct mt_page_writer *writer, const void *bytes, size_t size);
 /* Adds its ColumnChunk to footer. False when out of memory. */
 bool mt_page_writer_chunk(struct mt_page_writer *writer, struct mt_chunk *chunk, const char *name,
-			  uint32_t rows, struct mt_thrift *footer);
+			  struct mt_thrift *footer);
 void mt_page_writer_free(struct mt_page_writer *writer);
 
 #endif

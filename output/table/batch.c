@@ -230,7 +230,8 @@ static bool take_column(const struct mt_batcher *batcher, size_t index,
 	const struct mt_cells *cells = batcher->cells[index];
 	const bool steady = batcher->origin && batcher->columns->places[index].steady;
 
-	column->first = mt_cell_value(cells, 0);
+	column->first = cells->values[0];
+	column->first_type = cells->types[0];
 	column->varies = !steady && varies(cells, batcher->rows);
 	if (!column->varies)
 		return true;

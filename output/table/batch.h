@@ -8,7 +8,8 @@
 #include "output/table/cells.h"
 
 struct mt_row_batch_column {
-	struct mt_value first;
+	union mt_cell first;
+	enum mt_value_type first_type;
 	bool varies; /* if not, every row has the first value, and cells is not filled */
 	struct mt_cells *cells;
 };

@@ -182,12 +182,11 @@ static MT_TARGET_AVX2 bool format_four_at_once(const struct mt_slice *slice, uin
 void mt_format_numbers(const struct mt_slice *slice, const struct mt_number_style *style,
 		       struct mt_digits *digits, struct mt_text_range cells[MT_SLICE_ROWS])
 {
-	const int first_row = __builtin_ctzll(slice->present);
-	const enum mt_value_type type = slice->types[first_row];
+	const enum mt_value_type type = mt_slice_type(slice);
 	const bool hex = type == MT_VALUE_HEX;
 
 #if MT_AVX2
-	const uint64_t first = slice->values[first_row].number;
+	const uint64_t first = slice->values[__builtin_ctzll(slice->present)].number;
 
 	/* Near the ends of their range, decimal numbers could wrap around or change sign. */
 	if (style->use_avx2 && (hex || first < UINT64_C(1) << 62) &&

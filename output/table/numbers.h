@@ -4,7 +4,6 @@
 
 #include "output/table/cells.h"
 
-#define MT_SLICE_ROWS 64 /* one for each bit of a word */
 #define MT_NUMBER_BYTES_MAX 24 /* with its sign, or its 0x and quotes */
 /* Text is copied in whole steps, so a buffer of cells has this much room past its end. */
 #define MT_STEP_BYTES 32
@@ -12,12 +11,6 @@
 /* Some text in a buffer. */
 struct mt_text_range {
 	uint32_t at, size;
-};
-
-struct mt_slice {
-	const union mt_cell *values; /* MT_SLICE_ROWS of these two can be read */
-	const uint8_t *types;
-	uint64_t present; /* a bit for each row that is not empty */
 };
 
 struct mt_number_style {
@@ -30,15 +23,6 @@ struct mt_number_style {
 struct mt_digits {
 	char bytes[8 + MT_SLICE_ROWS * MT_NUMBER_BYTES_MAX + MT_STEP_BYTES];
 };
-
-/* Takes the next row out of a slice's present. */
-static inline uint32_t mt_next_present(uint64_t *present)
-{
-	const uint32_t row = (uint32_t)__builtin_ctzll(*present);
-
-	*present &= *present - 1;
-	return row;
-}
 
 static inline void mt_set_empty_cells(struct mt_text_range cells[MT_SLICE_ROWS], uint64_t present,
 				      uint32_t empty_size)

@@ -158,7 +158,9 @@ static void plan_batch(struct mt_row_formatter *formatter, const struct mt_row_b
 		if (formatter->json && i != formatter->members_column)
 			add_key(formatter, formatter->columns->items[i].name);
 		if (!batch->columns[i].varies) {
-			add_cell(formatter, i, batch->columns[i].first);
+			add_cell(formatter, i,
+				 mt_cell_value(batch->columns[i].first_type,
+					       batch->columns[i].first));
 			continue;
 		}
 		*fixed = texts_since(formatter, start);
@@ -173,38 +175,23 @@ static void plan_batch(struct mt_row_formatter *formatter, const struct mt_row_b
 	formatter->fixed_bytes = formatter->texts.count;
 }
 
-/* A bit for each cell that is not empty. No type is above 7. */
-static uint64_t present_cells(const uint8_t *types, uint32_t count)
-{
-	uint64_t present = 0;
-
-	for (uint32_t i = 0; i < MT_SLICE_ROWS; i += 8) {
-		const uint64_t ones = UINT64_C(0x0101010101010101);
-		const uint64_t flags = (mt_le64(types + i) + 7 * ones) >> 3 & ones;
-
-		present |= flags * UINT64_C(0x0102040810204080) >> 56 << i;
-	}
-	return count < MT_SLICE_ROWS ? present & ((UINT64_C(1) << count) - 1) : present;
-}
-
 /* Within a batch, one address means one text. Returns no less than the cells' bytes. */
 static size_t format_texts(struct mt_row_formatter *formatter, struct part *part,
-			   const struct mt_cells *cells, uint32_t first_row, uint64_t present)
+			   const struct mt_slice *slice)
 {
 	size_t bytes = MT_SLICE_ROWS * formatter->style.empty_size;
 
-	mt_set_empty_cells(part->cells, present, formatter->style.empty_size);
-	while (present) {
+	mt_set_empty_cells(part->cells, slice->present, formatter->style.empty_size);
+	for (uint64_t present = slice->present; present;) {
 		const uint32_t row = mt_next_present(&present);
-		const char *address = cells->values[first_row + row].text;
-		struct kept_text *kept =
-			&formatter->kept[(uint32_t)(uintptr_t)address % TEXTS_KEPT];
+		const union mt_cell cell = slice->values[row];
+		struct kept_text *kept = &formatter->kept[(uint32_t)cell.number % TEXTS_KEPT];
 
-		if (mt_unlikely(kept->address != address)) {
+		if (mt_unlikely(kept->address != cell.text)) {
 			const size_t start = formatter->texts.count;
 
-			add_cell(formatter, part->column, mt_cell_value(cells, first_row + row));
-			*kept = (struct kept_text){ address, texts_since(formatter, start) };
+			add_cell(formatter, part->column, mt_cell_value(slice->types[row], cell));
+			*kept = (struct kept_text){ cell.text, texts_since(formatter, start) };
 		}
 		part->cells[row] = kept->text;
 		bytes += kept->text.size;
@@ -216,12 +203,11 @@ static size_t format_texts(struct mt_row_formatter *formatter, struct part *part
 static size_t format_cells(struct mt_row_formatter *formatter, struct part *part,
 			   const struct mt_cells *cells, uint32_t first_row, uint32_t count)
 {
-	const struct mt_slice slice = { cells->values + first_row, cells->types + first_row,
-					present_cells(cells->types + first_row, count) };
+	const struct mt_slice slice = mt_slice_of(cells, first_row, count);
 
 	part->buffer = NULL;
-	if (!slice.present || slice.types[__builtin_ctzll(slice.present)] >= MT_VALUE_NAME)
-		return format_texts(formatter, part, cells, first_row, slice.present);
+	if (!slice.present || mt_slice_type(&slice) >= MT_VALUE_NAME)
+		return format_texts(formatter, part, &slice);
 	part->buffer = part->digits.bytes;
 	mt_format_numbers(&slice, &formatter->style, &part->digits, part->cells);
 	return count * MT_NUMBER_BYTES_MAX;

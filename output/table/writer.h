@@ -1,4 +1,4 @@
-/* Writes batches of rows as text, in their order, on the threads of a pool. */
+/* Writes batches of rows in their order, on the threads of a pool. */
 #ifndef MT_OUTPUT_TABLE_WRITER_H
 #define MT_OUTPUT_TABLE_WRITER_H
 
@@ -7,10 +7,21 @@
 
 struct mt_row_writer;
 
-/* out, columns and pool must outlive it. pool may be NULL. */
-int mt_row_writer_new(struct mt_out *out, const struct mt_columns *columns,
-		      enum mt_row_syntax syntax, struct mt_pool *pool,
-		      struct mt_row_writer **writer, struct mt_error *err);
+/* Gets the batches one after the other, on any thread. False when out of memory. */
+typedef bool mt_row_encoder(void *arg, const struct mt_row_batch *batch);
+
+/* What these point to must outlive the writer. */
+struct mt_row_writer_options {
+	struct mt_out *out;
+	const struct mt_columns *columns;
+	struct mt_pool *pool; /* may be NULL */
+	enum mt_row_syntax syntax;
+	mt_row_encoder *encode; /* unless NULL, it writes to out, in place of text of that syntax */
+	void *encode_arg;
+};
+
+int mt_row_writer_new(const struct mt_row_writer_options *options, struct mt_row_writer **writer,
+		      struct mt_error *err);
 /*
  * Takes the batcher's rows. From now until mt_row_writer_wait(), out belongs to other threads. A
  * failure may be that of an earlier batch.

@@ -89,6 +89,21 @@ class Reading(Case):
         self.assertIn("DELTA_BINARY_PACKED", found["encodings"]["timestamp"])
         self.assertIn("RLE_DICTIONARY", found["encodings"]["byte_cnt"])
 
+    def test_wide_rows_and_columns_that_are_constant_for_long_stretches(self) -> None:
+        """Many pointers end a batch early, at no round number of rows."""
+        def request(i: int) -> str:
+            stretch = i // 2500
+            remote = log.remote(addr=i << 12 if stretch == 2 else 1 << 63, rkey=stretch % 2)
+            pointers = log.pointer(8 + stretch, addr=i) * (9 + stretch)
+            if stretch % 3 == 0 and i % 3 == 0:
+                return log.wqe(0x101, 3 * i, log.SEND, pointers)
+            return log.wqe(0x101, 3 * i, log.WRITE, remote + pointers)
+
+        found = self.compare(self.write("wide.log", "".join(map(request, range(12500)))), "-r",
+                             "wqe", "-c", "opcode,length,rkey,remote_addr,addr,num_sge,sges,raw")
+        self.assertEqual(found["rows"], 12500)
+        self.assertIn("DELTA_BINARY_PACKED", found["encodings"]["remote_addr"])
+
     def test_no_rows_is_a_table_with_columns(self) -> None:
         found = self.compare(SAMPLES / "send-bw-receiver.txt", "--errors", "-c", "qpn,status")
         self.assertEqual((found["rows"], found["types"]), (0, {"qpn": "int64", "status": "string"}))

@@ -163,12 +163,15 @@ static void read_records(struct readers *readers, const uint8_t *bytes, size_t s
 static void start_table(enum mt_table which)
 {
 	struct table *table = &tables[which];
+	const struct mt_row_writer_options options = {
+		.out = &out,
+		.columns = &table->columns,
+		.syntax = which == MT_TABLE_REQUEST ? MT_ROWS_CSV : MT_ROWS_JSONL,
+	};
 
 	must(mt_columns_choose(&table->columns, which, "all", &err));
 	must(mt_batcher_new(&table->columns, &table->batcher, &err));
-	must(mt_row_writer_new(&out, &table->columns,
-			       which == MT_TABLE_REQUEST ? MT_ROWS_CSV : MT_ROWS_JSONL, NULL,
-			       &table->writer, &err));
+	must(mt_row_writer_new(&options, &table->writer, &err));
 }
 
 static void start(struct readers *readers)
