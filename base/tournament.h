@@ -21,7 +21,7 @@ struct mt_tournament {
 /* All start with MT_NO_KEY. False when out of memory. */
 static inline bool mt_tournament_init(struct mt_tournament *tournament, size_t entrants)
 {
-	const size_t bytes = 2 * entrants * sizeof(*tournament->nodes);
+	const size_t bytes = 2 * (entrants + 1) * sizeof(*tournament->nodes);
 
 	*tournament = (struct mt_tournament){ malloc(bytes), entrants };
 	if (tournament->nodes)
@@ -50,6 +50,15 @@ static inline void mt_tournament_set(struct mt_tournament *tournament, size_t en
 static inline __uint128_t mt_tournament_least(const struct mt_tournament *tournament)
 {
 	return tournament->nodes[1];
+}
+
+/* The least among a group of entrants, one of so many. groups is a power of two, and not more. */
+static inline __uint128_t mt_tournament_least_near(const struct mt_tournament *tournament,
+						   size_t entrant, size_t groups)
+{
+	const size_t at = tournament->entrants + entrant;
+
+	return tournament->nodes[at >> (__builtin_clzll(groups) - __builtin_clzll(at))];
 }
 
 static inline __uint128_t mt_tournament_least_of_others(const struct mt_tournament *tournament,

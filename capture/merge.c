@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <stdio.h>
 
+#include "base/slabs.h"
 #include "base/tournament.h"
 #include "base/units.h"
 #include "capture/copies.h"
@@ -17,7 +18,10 @@
 #define REPORT_RECORDS_PER_FILE 64
 /* A log may have few records in many bytes, so a read counts as this many. */
 #define RECORDS_PER_READ 4096
+/* See prefetch_lanes(). */
 #define CACHED_LANES 128
+#define LANE_GROUPS 32
+#define UPCOMING_LANES 8
 
 struct lane {
 	uint64_t host_ns; /* the latest of its records */
@@ -48,7 +52,10 @@ struct merge {
 	uint64_t losses;
 	int64_t records_until_report;
 	bool ran_ahead; /* a record has been given before earlier ones of other files */
-	struct lane lanes[];
+	const struct lane *upcoming[UPCOMING_LANES];
+	size_t turns;
+	struct mt_slabs memory; /* of the lanes */
+	struct lane *lanes;
 };
 
 static const char *lane_name(const struct merge *merge, const struct lane *lane)
@@ -302,6 +309,31 @@ static int end_of_lanes(struct merge *merge, struct mt_error *err)
 			       merge->inputs->files.count, merge->refusal.text);
 }
 
+/*
+ * With thousands of lanes, none is in the cache when its turn comes. The lane that has just become
+ * the first of its group will be taken in about LANE_GROUPS turns, so its memory is asked for now,
+ * in three steps that each need the one before.
+ */
+static void prefetch_lanes(struct merge *merge, uint32_t changed)
+{
+	const __uint128_t key = mt_tournament_least_near(&merge->ready, changed, LANE_GROUPS);
+	const struct lane *lane = &merge->lanes[key == MT_NO_KEY ? changed : (uint32_t)key];
+	const struct lane **upcoming = merge->upcoming;
+	const size_t turn = merge->turns++;
+
+	mt_prefetch(lane, offsetof(struct lane, in.spill.slots));
+	mt_prefetch_line(
+		&merge->ready.nodes[merge->ready.entrants + (size_t)(lane - merge->lanes)]);
+	if (upcoming[turn % UPCOMING_LANES])
+		mt_spill_prefetch_slot(&upcoming[turn % UPCOMING_LANES]->in.spill);
+	upcoming[turn % UPCOMING_LANES] = lane;
+	lane = upcoming[(turn + UPCOMING_LANES / 2) % UPCOMING_LANES];
+	if (lane && lane->in.spill.records_left) {
+		mt_prefetch(lane->in.spill.at, MT_CACHE_LINE_BYTES / 2);
+		mt_prefetch(lane->in.record, sizeof(struct mt_record) + MT_CQE_BYTES);
+	}
+}
+
 /* As a source's next(), into merge->current. */
 static inline int choose_lane(struct merge *merge, struct mt_error *err)
 {
@@ -314,6 +346,8 @@ static inline int choose_lane(struct merge *merge, struct mt_error *err)
 			return 1;
 		merge->current = NULL;
 		ret = lane_wait(merge, lane, ret, err);
+		if (merge->ready.entrants > CACHED_LANES)
+			prefetch_lanes(merge, lane->index);
 	}
 	if (!ret && mt_unlikely(merge->opened < merge->ready.entrants || !has_ready(merge)))
 		ret = gather(merge, err);
@@ -324,10 +358,6 @@ static inline int choose_lane(struct merge *merge, struct mt_error *err)
 
 	merge->current = &merge->lanes[index];
 	merge->runner_up = mt_tournament_least_of_others(&merge->ready, index);
-	/* With thousands of lanes, none is in the cache when its turn comes. */
-	if (merge->ready.entrants > CACHED_LANES && merge->runner_up != MT_NO_KEY)
-		mt_prefetch(&merge->lanes[(uint32_t)merge->runner_up],
-			    offsetof(struct lane, in.spill.memory));
 	return 1;
 }
 
@@ -413,6 +443,7 @@ static void merge_close(struct mt_source *source)
 	mt_repeats_free(&merge->repeats);
 	mt_reruns_free(&merge->reruns);
 	mt_copies_free(merge->copies);
+	mt_slabs_free(&merge->memory);
 	free(merge->ready.nodes);
 	free(merge->idle.items);
 	free(merge);
@@ -421,7 +452,7 @@ static void merge_close(struct mt_source *source)
 int mt_inputs_open(struct mt_inputs *inputs, struct mt_source **source, struct mt_error *err)
 {
 	const size_t count = inputs->files.count;
-	struct merge *merge = calloc(1, sizeof(*merge) + count * sizeof(struct lane));
+	struct merge *merge = calloc(1, sizeof(*merge));
 
 	if (!merge)
 		return mt_fail_memory(err);
@@ -430,8 +461,9 @@ int mt_inputs_open(struct mt_inputs *inputs, struct mt_source **source, struct m
 					    .add_entries = count == 1 ? merge_add_entries : NULL };
 	merge->inputs = inputs;
 	merge->copies = count > 1 ? mt_copies_new(inputs) : NULL;
-	if (!mt_vec_reserve(&merge->idle, count) || !mt_tournament_init(&merge->ready, count) ||
-	    (count > 1 && !merge->copies)) {
+	merge->lanes = mt_slabs_take(&merge->memory, count * sizeof(struct lane));
+	if (!merge->lanes || !mt_vec_reserve(&merge->idle, count) ||
+	    !mt_tournament_init(&merge->ready, count) || (count > 1 && !merge->copies)) {
 		merge_close(&merge->source);
 		return mt_fail_memory(err);
 	}
@@ -441,8 +473,9 @@ int mt_inputs_open(struct mt_inputs *inputs, struct mt_source **source, struct m
 	for (uint32_t i = 0; i < count; i++) {
 		struct lane *lane = &merge->lanes[i];
 
-		lane->index = lane->repeats.file = i;
-		lane->reruns.name = mt_inputs_name(inputs, i);
+		*lane = (struct lane){ .index = i,
+				       .repeats.file = i,
+				       .reruns.name = mt_inputs_name(inputs, i) };
 		mt_lane_init(&lane->in, &merge->shared, i);
 	}
 	*source = (struct mt_source *)merge;

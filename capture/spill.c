@@ -111,7 +111,6 @@ static inline void decode(struct mt_spill *spill, const struct mt_record **recor
 	}
 	slot->record.data = fits_slot(&slot->record) ? slot->data : at;
 	spill->at = at + (fits_slot(&slot->record) ? 0 : slot->record.size);
-	mt_prefetch_line(spill->at + 64);
 	spill->records_left--;
 	*record = &slot->record;
 }

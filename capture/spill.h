@@ -61,6 +61,14 @@ int mt_spill_block(struct mt_spill *spill, struct mt_spill_store *store,
 /* As a source's next(), while records_left is not 0. */
 int mt_spill_next(struct mt_spill *spill, const struct mt_spill_store *store,
 		  const struct mt_record **record, struct mt_error *err);
+/* Asks for the memory that its next record will take. It may be empty. */
+static inline void mt_spill_prefetch_slot(const struct mt_spill *spill)
+{
+	if (spill->records_left)
+		mt_prefetch(&spill->slots[*spill->at % MT_SPILL_SLOTS],
+			    sizeof(struct mt_record) + MT_CQE_BYTES);
+}
+
 void mt_spill_free(struct mt_spill *spill, const struct mt_spill_store *store);
 /* After its spills, and the traces that use its buffers. */
 void mt_spill_store_free(struct mt_spill_store *store);

@@ -3,6 +3,7 @@
 #define MT_DECODE_JOIN_INTERNAL_H
 
 #include "base/heap.h"
+#include "base/slabs.h"
 #include "decode/clock.h"
 #include "decode/join/join.h"
 
@@ -177,6 +178,7 @@ struct mt_join {
 	uint64_t long_gaps; /* those that could hide half a wrap of an index */
 	size_t pending_bytes;
 	struct mt_pending *spare;
+	struct mt_slabs slabs; /* of the queues, and of the requests that are used again */
 	const struct mt_covered_run *covering; /* while the requests of that run retire */
 	struct mt_map pending_by_slot; /* of SRQs */
 	struct mt_map receiver_by_index; /* QPs and SRQs, by their CQ and user index */

@@ -36,12 +36,7 @@ void mt_join_free(struct mt_join *join)
 	mt_regions_free(&join->regions);
 	mt_map_free(&join->pending_by_slot, NULL);
 	mt_map_free(&join->receiver_by_index, NULL);
-	while (join->spare) {
-		struct mt_pending *next = join->spare->next;
-
-		free(join->spare);
-		join->spare = next;
-	}
+	mt_slabs_free(&join->slabs);
 	for (size_t i = 0; i < join->origins.count; i++)
 		free(join->origins.items[i].clock);
 	free(join->origins.items);

@@ -31,9 +31,10 @@ static int add_queue(struct mt_join *join, const struct mt_queue *like, enum mt_
 			join->limits.queues);
 	if (!mt_vec_reserve(&join->queues, join->queues.count + 1))
 		return mt_fail_memory(err);
-	state = calloc(1, sizeof(*state) + join->queue_room_bytes);
+	state = mt_slabs_take(&join->slabs, sizeof(*state) + join->queue_room_bytes);
 	if (!state)
 		return mt_fail_memory(err);
+	memset(state, 0, sizeof(*state) + join->queue_room_bytes);
 	state->queue = *like;
 	state->sends.last_done_ns = MT_NO_TIME;
 	state->user_index = MT_NO_NUMBER;
@@ -166,10 +167,8 @@ void mt_queues_free(struct mt_join *join)
 		while (state->recvs.first)
 			mt_pending_free(join, state->recvs.first);
 	}
-	for (size_t i = 0; i < join->queues.count; i++) {
+	for (size_t i = 0; i < join->queues.count; i++)
 		free(join->queues.items[i]->attr);
-		free(join->queues.items[i]);
-	}
 	free(join->queues.items);
 	mt_map_free(&join->queue_by_number, NULL);
 	mt_map_free(&join->queues_by_process, NULL);
