@@ -15,6 +15,8 @@
 #define MT_ROUND_UP(value, unit) (MT_DIV_UP(value, unit) * (unit))
 #define MT_CONTAINER(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
 #define MT_PRINTF(format_at, first) __attribute__((format(printf, format_at, first)))
+/* For a loop over entries: all that it calls is inlined, across files too (see mk/build.mk). */
+#define MT_FLATTEN __attribute__((flatten))
 #define mt_likely(condition) __builtin_expect(!!(condition), 1)
 #define mt_unlikely(condition) __builtin_expect(!!(condition), 0)
 

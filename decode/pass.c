@@ -87,8 +87,8 @@ int mt_pass_new(const struct mt_join_options *options, struct mt_pass **result,
 		struct mt_error *err)
 {
 	struct mt_pass *pass = calloc(1, sizeof(*pass));
-	const struct mt_join_hooks hooks = { on_entry, on_posted, on_retired, pass };
-	const int ret = pass ? mt_join_new(options, &hooks, &pass->join, err) : mt_fail_memory(err);
+
+	const int ret = pass ? mt_join_new(options, NULL, &pass->join, err) : mt_fail_memory(err);
 
 	if (ret) {
 		free(pass);
@@ -107,6 +107,17 @@ static struct mt_analysis *find(const struct mt_pass *pass, const struct mt_anal
 		if (pass->members[i].ops == ops)
 			return pass->members[i].analysis;
 	return NULL;
+}
+
+/* The join calls a single analysis itself. */
+static void set_hooks(struct mt_pass *pass)
+{
+	const struct mt_analysis_ops *ops = pass->members[0].ops;
+	const struct mt_join_hooks direct = { ops->entry, ops->posted, ops->retired,
+					      pass->members[0].self };
+	const struct mt_join_hooks each = { on_entry, on_posted, on_retired, pass };
+
+	mt_join_set_hooks(pass->join, pass->count == 1 ? &direct : &each);
 }
 
 int mt_pass_add(struct mt_pass *pass, const struct mt_analysis_ops *ops, void *arg,
@@ -138,6 +149,7 @@ int mt_pass_add(struct mt_pass *pass, const struct mt_analysis_ops *ops, void *a
 	LISTEN(pass->entry, ops->entry, self);
 	LISTEN(pass->posted, ops->posted, self);
 	LISTEN(pass->retired, ops->retired, self);
+	set_hooks(pass);
 	ret = ops->start ? ops->start(self, err) : 0;
 	if (!ret && result)
 		*result = analysis;

@@ -34,6 +34,19 @@ CLI_SOURCES := $(call sources,cli)
 CORE_SOURCES := $(filter-out $(SHIM_SOURCES),\
 	$(call sources,base hw trace capture decode analyze output replay doctor))
 
+# What every entry passes through is optimized across files, in the command alone, since that takes
+# some seconds a link. The objects hold ordinary code too, for the tests and the library.
+WITH_LTO ?= $(if $(CC_WARNINGS)$(SANITIZE),0,1)
+LTO_SOURCES := base/hist.c hw/cqe.c hw/wqe.c decode/clock.c decode/entry.c decode/request.c \
+	$(addprefix decode/join/,connection.c inference.c join.c match.c pending.c prefetch.c \
+		receiver.c sender.c) \
+	$(addprefix analyze/stats/,adding.c analysis.c busy.c progress.c ranks.c row.c sample.c \
+		shape.c tables.c)
+ifeq ($(WITH_LTO),1)
+$(call objects,$(LTO_SOURCES)): private LTO_FLAGS := -flto -ffat-lto-objects
+MT_LDFLAGS += -fno-lto
+endif
+
 CORE := $(BUILD)/obj/core.a
 COMMAND := $(BUILD)/bin/mlx5trace
 SHIM := $(BUILD)/lib/mlx5trace/libmlx5trace-shim.so
@@ -50,13 +63,13 @@ $(BUILD)/flags: FORCE
 	@mkdir -p $(@D); echo "$$FLAGS" | cmp -s - $@ || echo "$$FLAGS" >$@
 
 $(BUILD)/obj/%.o: %.c $(BUILD)/flags
-	$(call show,CC) $(CC) $(MT_CPPFLAGS) $(MT_CFLAGS) -MMD -MP -c $< -o $@
+	$(call show,CC) $(CC) $(MT_CPPFLAGS) $(MT_CFLAGS) $(LTO_FLAGS) -MMD -MP -c $< -o $@
 
 $(CORE): $(call objects,$(CORE_SOURCES))
 	$(call show,AR) rm -f $@; $(AR) qcs $@ $^
 
 $(COMMAND): $(call objects,$(CLI_SOURCES)) $(CORE)
-	$(call show,LD) $(CC) $(MT_LDFLAGS) $^ $(MT_LIBS) -o $@
+	$(call show,LD) $(CC) $(subst -fno-lto,-flto=auto,$(MT_LDFLAGS)) $^ $(MT_LIBS) -o $@
 
 # Both are loaded into other people's programs, so they link to libc alone. Binding a symbol at its
 # first call would put every vector register on a stack that may be small.

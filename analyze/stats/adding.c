@@ -58,7 +58,7 @@ static void prefetch(const struct stats *stats, const struct mt_sample *now)
 		mt_prefetch(&stats->links->items[connection], sizeof(struct mt_link));
 }
 
-bool mt_stats_add_samples(void *arg, const struct mt_sample *samples, size_t count)
+MT_FLATTEN bool mt_stats_add_samples(void *arg, const struct mt_sample *samples, size_t count)
 {
 	struct stats *stats = arg;
 	const bool outgrows_cache = mt_tables_outgrow_cache(&stats->tables);

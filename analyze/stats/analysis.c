@@ -258,7 +258,7 @@ static bool find_rank(struct stats *stats, struct queue_state *state,
 	return state->rank;
 }
 
-static int on_retired(void *self, const struct mt_request *request, struct mt_error *err)
+static MT_FLATTEN int on_retired(void *self, const struct mt_request *request, struct mt_error *err)
 {
 	struct stats *stats = self;
 	struct mt_summary *summary = stats->summary;

@@ -43,6 +43,11 @@ void mt_join_free(struct mt_join *join)
 	free(join);
 }
 
+void mt_join_set_hooks(struct mt_join *join, const struct mt_join_hooks *hooks)
+{
+	join->hooks = *hooks;
+}
+
 static size_t extend(size_t *room_bytes, size_t bytes)
 {
 	const size_t at = *room_bytes;
@@ -337,8 +342,8 @@ static int push_record(struct mt_join *join, const struct mt_record *record, str
 	return ret ? ret : apply(join, &entry, err);
 }
 
-int mt_join_push(struct mt_join *join, const struct mt_record *records, size_t count,
-		 struct mt_error *err)
+MT_FLATTEN int mt_join_push(struct mt_join *join, const struct mt_record *records, size_t count,
+			    struct mt_error *err)
 {
 	int ret = 0;
 

@@ -96,6 +96,8 @@ struct mt_join;
 
 int mt_join_new(const struct mt_join_options *options, const struct mt_join_hooks *hooks,
 		struct mt_join **join, struct mt_error *err);
+/* Before the first record. */
+void mt_join_set_hooks(struct mt_join *join, const struct mt_join_hooks *hooks);
 /*
  * Before the first record: each adds zeroed room behind every queue, or every request, and returns
  * its offset from that structure.
