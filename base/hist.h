@@ -28,6 +28,8 @@ static inline uint32_t mt_hist_bucket(uint64_t value)
 uint64_t mt_hist_bucket_floor(uint32_t bucket);
 
 #define MT_HIST_COARSE_MAX 7
+/* Of a percentile, as a fraction, unless the histogram was coarsened. */
+#define MT_HIST_ERROR (1.0 / 256)
 
 /* These four return false when out of memory. The first makes room for a bucket. */
 bool mt_hist_cover(struct mt_hist *hist, uint32_t bucket);

@@ -8,6 +8,8 @@
 /* A link's rate is not its own if this share of its messages found no receive posted. */
 #define LACKING_SHARE 0.25
 #define FASTER_RATIO 1.05
+/* A batch whose idea of a prompt poll is this many times off has its silences divided again. */
+#define REACTION_RATIO 1.5
 
 struct joining {
 	struct mt_blame_loader *loader;
@@ -258,6 +260,13 @@ static bool recount_silences(struct mt_recount *recount, const struct mt_kept_pr
 	return ok;
 }
 
+static bool reacts_otherwise(const struct mt_reaction *batch, const struct mt_reaction *job)
+{
+	const double ratio = (double)mt_reaction_prompt_ns(batch) / (double)mt_reaction_prompt_ns(job);
+
+	return ratio > REACTION_RATIO || ratio * REACTION_RATIO < 1;
+}
+
 /* Gives a rank its time account. The connections to it are those from first to end. */
 static bool account_for(struct joining *joining, struct mt_rank_figures *rank, size_t first,
 			size_t end)
@@ -275,7 +284,7 @@ static bool account_for(struct joining *joining, struct mt_rank_figures *rank, s
 		recount.writer_count += writers[recount.writer_count].writes != NULL;
 	}
 	if (ok)
-		ok = recount.writer_count ? recount_silences(&recount, kept) :
+		ok = recount.writer_count || reacts_otherwise(&kept->reaction, &recount.reaction) ? recount_silences(&recount, kept) :
 					    mt_blame_load_account(rank, &kept->account);
 	for (size_t i = 0; i < recount.writer_count; i++)
 		free(writers[i].writes);

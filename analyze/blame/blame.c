@@ -231,8 +231,7 @@ static void conclude(const struct mt_job *job)
 	if (job->has_estimates)
 		mt_text_list_add(
 			&result->notes,
-			"Ranks that were summarized apart write into each other's memory, so "
-			"their own time is estimated from samples.");
+			"The own time of ranks that were summarized apart is estimated from samples.");
 	if (mt_join_notes(job->analysis->join)->simulated)
 		mt_text_list_add(&result->notes,
 				 "This ran on the software device: its times are not a NIC's.");

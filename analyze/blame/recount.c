@@ -186,8 +186,10 @@ static bool divide(struct mt_recount *recount, const struct mt_silence_sample *s
 		wait->unanswered_ns =
 			MT_MIN(MT_MAX(wait->unanswered_ns, sample->unanswered_ns), wait->own_ns);
 	outcome->unplaced = division.is_unplaced;
-	outcome->known = !division.is_unplaced && !division.is_blurred &&
-			 (wait->prompt || !division.hides_writes);
+	/* A poll that follows its own CQE promptly is a wait, whatever was written meanwhile. */
+	outcome->known = (wait->prompt && !wait->peer) ||
+			 (!division.is_unplaced && !division.is_blurred &&
+			  (wait->prompt || !division.hides_writes));
 	if (!outcome->known)
 		*wait = wait_of(sample);
 	return true;

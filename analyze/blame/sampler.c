@@ -6,8 +6,8 @@
 #include "analyze/waits/waits.h"
 #include "decode/peer_clock.h"
 
-/* Of a process, and of each range of lengths in it. */
-#define SILENCES_MAX 512
+/* Of a process's silences before posts, and before polls; and of each range of lengths. */
+#define SILENCES_MAX 288
 #define LATEST_SILENCES 47
 /* The same for the gaps of a connection. A process's later writers get a quarter of these. */
 #define GAPS_MAX 192
@@ -25,7 +25,7 @@ struct connection_state {
 };
 
 struct process_state {
-	struct mt_strata silences;
+	struct mt_strata silences[2]; /* before posts, and before polls */
 	struct mt_rank_figures rest;
 	uint32_t writers; /* connections */
 };
@@ -54,12 +54,18 @@ static struct process_state *process_of(struct sampler *sampler, const struct mt
 	if (mt_likely(*place))
 		return *place;
 	*place = calloc(1, sizeof(**place));
-	if (*place)
-		(*place)->silences =
-			(struct mt_strata){ .item_bytes = sizeof(struct mt_silence_sample),
-					    .octave_bits = 2,
-					    .latest_max = LATEST_SILENCES };
+	for (size_t i = 0; *place && i < MT_COUNT((*place)->silences); i++)
+		(*place)->silences[i] = (struct mt_strata){ .item_bytes = sizeof(struct mt_silence_sample),
+							    .octave_bits = 2,
+							    .latest_max = LATEST_SILENCES };
 	return *place;
+}
+
+static void forget_silences(struct process_state *process)
+{
+	for (size_t i = 0; i < MT_COUNT(process->silences); i++)
+		mt_strata_clear(&process->silences[i]);
+	mt_rank_forget_waits(&process->rest);
 }
 
 static struct connection_state *connection_of(struct sampler *sampler, uint32_t index)
@@ -78,6 +84,16 @@ static struct mt_balance less_one(struct mt_balance balance, uint32_t bytes)
 	return balance;
 }
 
+/* The part of a silence that the rest of the job may show to be other than it seems here. */
+static int64_t open_ns(const struct mt_wait *wait)
+{
+	const int64_t length_ns = wait->waited_ns + wait->own_ns;
+
+	if (!wait->prompt)
+		return wait->own_ns;
+	return wait->action == MT_ACTION_POLL && mt_prompt_by_reaction(wait) ? length_ns : 0;
+}
+
 static struct mt_silence_sample sample_of(const struct mt_wait *wait)
 {
 	const struct mt_silence *silence = wait->silence;
@@ -86,8 +102,8 @@ static struct mt_silence_sample sample_of(const struct mt_wait *wait)
 
 	return (struct mt_silence_sample){
 		.at_ns = wait->at_ns,
-		.waited_ns = wait->waited_ns,
-		.own_ns = wait->own_ns,
+		.waited_ns = wait->waited_ns + wait->own_ns - open_ns(wait),
+		.own_ns = open_ns(wait),
 		.unanswered_ns = wait->unanswered_ns,
 		.lay_ns = act->action == MT_ACTION_POLL ? act->at_ns - act->ready_ns : 0,
 		.in = !is_send && act->cause == MT_CAUSE_MESSAGE ?
@@ -129,13 +145,12 @@ static int on_wait(void *self, const struct mt_wait *wait, struct mt_error *err)
 	if (!process || (wait->prompt && wait->act->connection && !note_waiting(sampler, wait)))
 		return mt_fail_memory(err);
 	if (process->rest.connected_ns != rank->connected_ns) {
-		mt_strata_clear(&process->silences);
-		mt_rank_forget_waits(&process->rest);
+		forget_silences(process);
 		process->rest.connected_ns = rank->connected_ns;
 	}
-	if (wait->prompt || wait->own_ns < MT_SAMPLED_NS)
+	if (open_ns(wait) < MT_SAMPLED_NS)
 		return mt_rank_add_waits(&process->rest, wait, 1) ? 0 : mt_fail_memory(err);
-	sample = mt_strata_add(&process->silences, wait->own_ns);
+	sample = mt_strata_add(&process->silences[wait->action == MT_ACTION_POLL], open_ns(wait));
 	if (!sample)
 		return mt_fail_memory(err);
 	*sample = sample_of(wait);
@@ -291,8 +306,7 @@ static void release(void *self)
 
 		if (!process)
 			continue;
-		mt_strata_clear(&process->silences);
-		mt_rank_forget_waits(&process->rest);
+		forget_silences(process);
 		free(process);
 	}
 	for (size_t i = 0; i < sampler->connections.capacity; i++) {
@@ -334,16 +348,11 @@ struct mt_rank_figures *mt_sampler_rest(const struct mt_analysis *sampler,
 	return process ? &process->rest : NULL;
 }
 
-void mt_sampler_save_silences(struct mt_analysis *sampler, const struct mt_origin *origin,
-			      struct mt_codec *codec)
+static void save_ranges(struct mt_codec *codec, struct mt_strata *silences)
 {
-	struct process_state *process = find_process((struct sampler *)sampler, origin);
-	struct mt_strata none = { 0 }, *silences = process ? &process->silences : &none;
-	const size_t group = mt_code_begin(codec);
 	struct mt_silence_range range;
 
 	mt_strata_choose(silences, SILENCES_MAX);
-	mt_code_length(codec, silences->ranges.count, SIZE_MAX);
 	for (size_t i = 0; i < silences->ranges.count; i++) {
 		const struct mt_stratum *stratum = &silences->ranges.items[i];
 
@@ -353,6 +362,20 @@ void mt_sampler_save_silences(struct mt_analysis *sampler, const struct mt_origi
 			range.samples[j] =
 				*(struct mt_silence_sample *)mt_stratum_item(silences, stratum, j);
 		mt_code_silence_range(codec, &range);
+	}
+}
+
+void mt_sampler_save_silences(struct mt_analysis *sampler, const struct mt_origin *origin,
+			      struct mt_codec *codec)
+{
+	struct process_state *process = find_process((struct sampler *)sampler, origin);
+	const size_t group = mt_code_begin(codec);
+
+	if (process) {
+		mt_code_length(codec, process->silences[0].ranges.count + process->silences[1].ranges.count,
+			       SIZE_MAX);
+		save_ranges(codec, &process->silences[0]);
+		save_ranges(codec, &process->silences[1]);
 	}
 	mt_code_end(codec, group);
 }

@@ -12,7 +12,7 @@
 #define MT_TRANSFERS_KEPT 16
 #define MT_RANGE_SAMPLES_MAX 256
 
-/* A silence that ended in own time, as far as the processes that were read with it show. */
+/* A silence that may be own time, as far as the processes that were read with it show. */
 struct mt_silence_sample {
 	int64_t at_ns, waited_ns, own_ns, unanswered_ns; /* as in struct mt_wait */
 	int64_t lay_ns; /* of a poll: since its CQE was written */

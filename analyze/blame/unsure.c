@@ -57,8 +57,7 @@ bool mt_note_samples(struct mt_job *job)
 
 		job->doubtful = true;
 		mt_text_append(note,
-			       "The summaries cannot tell some ranks' own time from their waits "
-			       "for peers' writes, so one may be late or stall unseen: ");
+			       "The summaries cannot tell some ranks' own time from their waits, so one may be late or stall unseen: ");
 		ok = append_with_writers(job, marked, note);
 	}
 	free(marked);

@@ -62,6 +62,7 @@ static bool fill_run(const struct mt_side *side, struct mt_run *run,
 	if (!run->errors)
 		run->errors = summary->totals[run->direction].failed;
 	run->clock_error_ns = clock_error_ns(summary);
+	run->percentile_error = summary->percentile_error;
 	run->turn_ns = (double)mt_hist_percentile(&summary->turns[run->direction], 50);
 	run->all = class_of(side, &summary->totals[run->direction]);
 	run->progress = summary->progress[run->direction];

@@ -39,6 +39,7 @@ struct mt_run {
 	bool keeps_think_times; /* a dependent replay at the recorded speed */
 	uint64_t errors;
 	double clock_error_ns; /* how far the median of its NIC times may be off */
+	double percentile_error; /* as the summary has it */
 	double turn_ns; /* the median of the summary's turns */
 	struct mt_shape_match against_first; /* the first run of its side */
 	struct mt_run_class all;

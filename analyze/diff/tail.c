@@ -82,13 +82,31 @@ static void keep_worse(struct mt_tail *tail, const struct subject *subject, enum
 					  row_of(subject) };
 }
 
+/* By how much a side's percentiles may be off, if a stored summary has made them coarser. */
+static double coarseness_percent(const struct mt_side *side)
+{
+	double error = 0;
+
+	for (size_t i = 0; i < side->runs.count; i++)
+		error = fmax(error, side->runs.items[i]->percentile_error);
+	return error > MT_HIST_ERROR ? 100 * error : 0;
+}
+
 static void measure_gate(const struct subject *subject, double floor_ns,
 			 struct mt_comparison *comparison)
 {
 	struct mt_measure measure = measure_of(subject, MT_TAIL_CHOSEN);
+	const double threshold_percent = comparison->options.threshold_percent;
+	const double error_percent =
+		coarseness_percent(subject->sides[0]) + coarseness_percent(subject->sides[1]);
 
 	if (measure.next_ns - measure.base_ns > floor_ns)
-		measure.verdict = mt_measure_judge(&measure, comparison->options.threshold_percent);
+		measure.verdict = mt_measure_judge(&measure, threshold_percent);
+	if (fabs(measure.change_percent - threshold_percent) < error_percent &&
+	    measure.next_ns * (1 + error_percent / 100) - measure.base_ns > floor_ns) {
+		measure.verdict = MT_VERDICT_INCONCLUSIVE;
+		comparison->coarse_percent = error_percent;
+	}
 	keep_worse(&comparison->gate, subject, MT_TAIL_CHOSEN, &measure);
 }
 
@@ -152,6 +170,10 @@ bool mt_tell_gate(struct mt_comparison *comparison, enum mt_verdict verdict)
 		mt_tell(&comparison->reasons, "too_few_samples",
 			"Percentile %g needs %.0f latencies in each run. Run longer, or choose a lower one.",
 			percent, fmax(MT_SAMPLES_MIN, ceil(100 / (100 - percent) - 1e-6)));
+	else if (verdict == MT_VERDICT_INCONCLUSIVE && comparison->coarse_percent)
+		mt_tell(&comparison->reasons, "too_coarse",
+			"The %s changed by %+.1f%%, but the summaries give that only to within %.1f%%. Compare the traces of all ranks.",
+			mt_tail_label(gate).text, measure->change_percent, comparison->coarse_percent);
 	else
 		mt_tell(&comparison->reasons,
 			verdict == MT_VERDICT_REGRESSION ? "percentile" :

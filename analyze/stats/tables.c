@@ -358,7 +358,7 @@ static double percentile_error(const struct mt_stats_rows *rows, uint32_t coarse
 	for (size_t i = 0; i < rows->count; i++)
 		for (size_t j = 0; j < MT_INTERVAL_COUNT; j++)
 			coarse = MT_MAX(coarse, rows->items[i]->intervals[j].coarse);
-	return (double)(1U << coarse) / 256;
+	return (1U << coarse) * MT_HIST_ERROR;
 }
 
 static bool sort_and_sum(const struct mt_tables *tables)

@@ -112,6 +112,14 @@ static bool is_prompt(const struct mt_silence *silence, int64_t input_ns, int64_
 					  (at_ns - silence->start_ns) / PROMPT_DIVISOR);
 }
 
+bool mt_prompt_by_reaction(const struct mt_wait *wait)
+{
+	const int64_t lay_ns = wait->at_ns - wait->act->ready_ns;
+
+	return lay_ns > MT_MAX(PROMPT_NS, (wait->waited_ns + wait->own_ns) / PROMPT_DIVISOR) &&
+	       lay_ns <= mt_reaction_prompt_ns(wait->silence->reaction);
+}
+
 /*
  * Data that comes one way, as in a ring, may come ahead of need and so be recent by chance. A rank
  * that lets whole messages pile up is not waiting for the latest, and one that usually sends before

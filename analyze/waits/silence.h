@@ -54,6 +54,8 @@ struct mt_silence {
 };
 
 int64_t mt_reaction_prompt_ns(const struct mt_reaction *reaction);
+/* Whether a poll followed its CQE promptly only because the job is usually that slow to react. */
+bool mt_prompt_by_reaction(const struct mt_wait *wait);
 /* Arrivals and actions must come in order of time. */
 void mt_silence_add(struct mt_silence *silence, const struct mt_arrival *arrival);
 void mt_silence_end(struct mt_silence *silence, const struct mt_act *act, struct mt_wait *wait);

@@ -267,7 +267,7 @@ void mt_print_summary_json(struct mt_out *out, const struct mt_summary *summary)
 	mt_json_bool(&json, "all_qps_listed", !summary->qps_cut);
 	mt_json_bool(&json, "all_groups_listed", !summary->groups_cut && !summary->qps_cut);
 	mt_json_double(&json, "qp_percentile_error", summary->qp_percentile_error);
-	if (summary->percentile_error > 1.0 / 256)
+	if (summary->percentile_error > MT_HIST_ERROR)
 		mt_json_double(&json, "percentile_error", summary->percentile_error);
 	mt_json_u64(&json, "page_faults", summary->notes.page_faults);
 	mt_json_known_u64(&json, "clock_error_ns", summary->clock_error_ns,

@@ -371,7 +371,7 @@ static void print_notes(struct mt_out *out, const struct mt_summary *summary)
 		mt_grid_cell(
 			&grid,
 			"Too many rows to give each QP by opcode and size. Choose some with --qpn.");
-	if (summary->percentile_error > 0.005)
+	if (summary->percentile_error > MT_HIST_ERROR)
 		mt_grid_cell(&grid, "To keep summaries small, percentiles are only within %.1f%%.",
 			     100 * summary->percentile_error);
 	if (summary->qp_percentile_error > 0.005)
