@@ -14,6 +14,8 @@
 /* Of the steps. */
 #define LATE_STEPS_SHARE 0.55
 #define STALLS_MIN 3
+/* So many regular ones, which its like hardly have, are no chance even if they cost little. */
+#define PLAIN_STALLS_MIN 5
 /* Shorter ones are what any operating system does to a thread. */
 #define STALL_NS_MIN (2 * MT_NS_PER_MS)
 /* Fewer than STALLS_MIN must be this long, and this far from a job's start-up. */
@@ -175,13 +177,17 @@ static struct mt_length_sum extra_stretches(const struct mt_excess *excess)
 
 /* The more like chance they are, the more they must cost. */
 static bool stand_out(const struct mt_excess *excess, struct mt_length_sum stalls,
-		      int64_t period_ns)
+		      int64_t period_ns, uint64_t their_count)
 {
+	const bool plain =
+		period_ns && stalls.count >= PLAIN_STALLS_MIN && their_count * 4 < stalls.count;
 	const double share = excess->cost_ns / excess->span_ns, count = (double)stalls.count;
+	const double least_share = plain     ? MT_EXCESS_SHARE_MIN / 2 :
+				   period_ns ? MT_EXCESS_SHARE_MIN :
+					       IRREGULAR_SHARE_MIN;
 
 	if (stalls.count >= STALLS_MIN)
-		return stalls.sum_ns >= count * STALL_NS_MIN &&
-		       share >= (period_ns ? MT_EXCESS_SHARE_MIN : IRREGULAR_SHARE_MIN);
+		return stalls.sum_ns >= count * STALL_NS_MIN && share >= least_share;
 	return stalls.count && stalls.sum_ns >= count * FEW_STALLS_NS_MIN &&
 	       stalls.first_ns - excess->rank->figures->activity.first_ns >= FEW_STALLS_NS_MIN &&
 	       share >= FEW_STALLS_SHARE_MIN;
@@ -265,16 +271,25 @@ static bool consider_late(struct mt_job *job, const struct mt_excess *excess, do
 static bool consider_stalls(struct mt_job *job, struct mt_excess excess)
 {
 	const struct mt_lengths *own = &excess.rank->figures->stretches[excess.kind];
+	const struct mt_lengths *all = &excess.rank->figures->stretches[MT_ALL_STRETCHES];
+	const struct mt_lengths *reference = excess.reference->figures->stretches;
 	const double least_ns = MT_MAX(excess.lengths.length_ns - excess.lengths.typical_ns * 0.4,
 				       excess.kind == MT_UNANSWERED ? 0 : excess.step_own_ns * 1.3);
-	const struct mt_length_sum theirs = mt_lengths_between(
-		&excess.reference->figures->stretches[excess.kind], least_ns, INFINITY);
+	struct mt_length_sum theirs =
+		mt_lengths_between(&reference[excess.kind], least_ns, INFINITY);
 	struct mt_length_sum stalls = mt_lengths_between(own, least_ns, INFINITY);
 	int64_t period_ns = mt_lengths_period(own, least_ns);
 
 	if (excess.steps * excess.step_own_ns > excess.span_ns * STEP_SHARE_MIN &&
 	    (double)stalls.count >= excess.steps * 0.8 && stalls.count >= theirs.count * 2)
 		return consider_late(job, &excess, (double)stalls.count);
+	/* A poll ends some of them, if the rank went on to wait for a message. */
+	if (!period_ns && excess.kind == MT_BEFORE_POSTS && stalls.count &&
+	    mt_lengths_period(all, least_ns)) {
+		stalls = mt_lengths_between(all, least_ns, INFINITY);
+		theirs = mt_lengths_between(&reference[MT_ALL_STRETCHES], least_ns, INFINITY);
+		period_ns = mt_lengths_period(all, least_ns);
+	}
 	if (stalls.count < STALLS_MIN && extra_stretches(&excess).count) {
 		stalls = extra_stretches(&excess);
 		period_ns = 0;
@@ -282,15 +297,28 @@ static bool consider_stalls(struct mt_job *job, struct mt_excess excess)
 		return false;
 	}
 	excess.cost_ns = MT_MIN(excess.cost_ns, stalls.sum_ns);
-	if (!stand_out(&excess, stalls, period_ns))
+	if (!period_ns && !stand_out(&excess, stalls, 0, theirs.count))
 		return false;
 	/* Stalls that are not part of a step's computation count in full. */
 	if (!excess.outliers && (double)usual_stretches(&excess, MT_MAY_BE_OWN) >
 					excess.steps - (double)stalls.count / 2)
 		excess.cost_ns = MT_MAX(excess.cost_ns, stalls.sum_ns - theirs.sum_ns);
+	if (period_ns && !stand_out(&excess, stalls, period_ns, theirs.count))
+		return false;
 	if (!is_in_doubt(job, &excess))
 		report_stalls(job, &excess, stalls, period_ns);
 	return true;
+}
+
+/* The end of a pipeline does several steps in one stretch, and so has fewer that are long. */
+static bool lengthens_every_step(const struct mt_excess *excess, double times)
+{
+	const struct mt_length_sum usual =
+		mt_lengths_between(&excess->rank->figures->stretches[MT_ALL_STRETCHES],
+				   excess->step_own_ns * 0.9, excess->step_own_ns * 1.1);
+
+	return excess->has_like && times >= excess->steps / 3 &&
+	       (double)usual.count < excess->steps / 16;
 }
 
 static bool judge(struct mt_job *job, const struct mt_excess *excess)
@@ -304,7 +332,9 @@ static bool judge(struct mt_job *job, const struct mt_excess *excess)
 		 excess->steps * excess->step_own_ns > excess->span_ns * STEP_SHARE_MIN);
 	const double steps = counted ? excess->steps : guessed_steps;
 
-	if (times >= steps * LATE_STEPS_SHARE && times >= LATE_TIMES_MIN)
+	if ((times >= steps * LATE_STEPS_SHARE ||
+	     (counted && lengthens_every_step(excess, times))) &&
+	    times >= LATE_TIMES_MIN)
 		return consider_late(job, excess,
 				     counted && times < steps * 1.5 ? MT_MIN(times, steps) : times);
 	return consider_stalls(job, *excess);

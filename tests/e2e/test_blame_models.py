@@ -80,6 +80,13 @@ class Models(Case):
                                delta=5e6)
         self.assertIn("8 times, for about 20.0 ms each, regularly", found["text"])
 
+    def test_regular_stalls_that_cost_little(self):
+        # 20 ms in every 5 steps of about 137 ms.
+        job = ("ring", "bad=3", "stall_every=5", "steps=40", "compute_us=5000", "mbps=95")
+        (found,) = self.blame(*job)["findings"]
+        self.assertEqual((found["kind"], found["rank"], found["count"]), ("stalls", 3, 8))
+        self.assertIn("about 3%", found["text"])
+
     def test_faults_in_a_job_that_does_not_compute(self):
         for pattern in PATTERNS:
             for kind in ("late", "stalls"):
