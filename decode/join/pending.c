@@ -40,7 +40,7 @@ static struct mt_pending *allocate(struct mt_join *join, uint32_t data_bytes)
 	if (pending)
 		join->spare = pending->next;
 	else if (data_bytes <= USUAL_DATA_BYTES)
-		pending = mt_slabs_take(&join->slabs, footprint(join, data_bytes));
+		pending = mt_slabs_take(&join->slabs, mt_pending_bytes(join, data_bytes));
 	else
 		pending = malloc(mt_pending_bytes(join, data_bytes));
 	if (!pending)
