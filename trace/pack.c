@@ -2,16 +2,24 @@
 
 #include "base/arch.h"
 #include "trace/pack_state.h"
-#include "trace/transpose.h"
 
 /* Well under the format's limit, which leaves room for the tables and for the last few records. */
 #define BUDGET_BYTES (MT_BLOCK_BYTES_MAX / 2)
-/* With few streams a block costs little to start, so it ends while its rows are in the cache. */
+/* With few streams a block costs little to start, so it ends while it is in the cache. */
 #define FEW_STREAMS 16
 #define CACHED_BYTES (640 << 10)
 /* Few buckets are quick to clear. A block gets more if the one before had many streams. */
 #define BUCKET_BITS 14
-#define ARENA_BYTES (BUDGET_BYTES + 2 * MT_PACK_ROW_BYTES_MAX)
+#define ARENA_BYTES (BUDGET_BYTES + 4 * MT_RECORD_BYTES_MAX)
+/* Groups keep their memory for the next block, up to these. */
+#define KEPT_BYTES_MAX (4 * BUDGET_BYTES)
+#define KEPT_GROUPS_MAX 64
+
+/* Each stream starts a cache line, after the one at offset 0 that stands for none. */
+static size_t arena_start(const struct mt_packer *packer)
+{
+	return MT_CACHE_LINE_BYTES + -(uintptr_t)packer->arena % MT_CACHE_LINE_BYTES;
+}
 
 struct mt_packer *mt_packer_new(bool keep_payload)
 {
@@ -20,32 +28,35 @@ struct mt_packer *mt_packer_new(bool keep_payload)
 	if (packer) {
 		packer->keep_payload = keep_payload;
 		packer->vector = mt_use_avx2();
-		packer->arena_used = sizeof(struct mt_pack_stream);
+		packer->arena_used = arena_start(packer);
 		packer->budget_bytes = CACHED_BYTES;
 		packer->bucket_bits = BUCKET_BITS;
 	}
 	return packer;
 }
 
-static void group_free(struct mt_pack_group *group)
+static void free_groups(struct mt_packer *packer)
 {
-	free(group->firsts.bytes.items);
-	free(group->records.bytes.items);
-	free(group);
+	for (size_t i = 0; i < packer->groups.count; i++) {
+		mt_columns_free(&packer->groups.items[i]->firsts);
+		mt_columns_free(&packer->groups.items[i]->records);
+		free(packer->groups.items[i]);
+	}
+	packer->groups.count = 0;
+	mt_map_clear(&packer->group_by_shape);
+	memset(packer->recent_groups, 0, sizeof(packer->recent_groups));
 }
 
 void mt_packer_free(struct mt_packer *packer)
 {
 	if (!packer)
 		return;
-	for (size_t i = 0; i < packer->groups.count; i++)
-		group_free(packer->groups.items[i]);
+	free_groups(packer);
 	mt_map_free(&packer->leader_by_queue, NULL);
 	mt_map_free(&packer->origin_by_index, NULL);
 	mt_map_free(&packer->group_by_shape, NULL);
 	free(packer->origins.items);
 	free(packer->groups.items);
-	free(packer->columns.items);
 	free(packer);
 }
 
@@ -58,20 +69,10 @@ static void *arena_take(struct mt_packer *packer, size_t size)
 {
 	void *memory = packer->arena + packer->arena_used;
 
-	size = MT_ROUND_UP(size, MT_TILE_BYTES);
-	packer->arena_used += size;
+	/* What rounding adds is less than the row or the origin that is counted beside it. */
+	packer->arena_used += MT_ROUND_UP(size, MT_CACHE_LINE_BYTES);
 	packer->spent_bytes += size;
 	return memset(memory, 0, size);
-}
-
-static uint8_t *rows_add(struct mt_pack_rows *rows, size_t width)
-{
-	const size_t at = rows->count * width;
-
-	if (!mt_vec_reserve(&rows->bytes, at + width))
-		return NULL;
-	rows->count++;
-	return rows->bytes.items + at;
 }
 
 static struct mt_pack_origin *origin_of(struct mt_packer *packer, const struct mt_origin *origin)
@@ -92,18 +93,23 @@ static struct mt_pack_group *group_of(struct mt_packer *packer, const struct mt_
 {
 	struct mt_pack_group *group =
 		mt_map_get(&packer->group_by_shape, record->kind, record->size);
+	const uint32_t width = (uint32_t)mt_row_bytes(record->size);
+	const uint32_t first_width = sizeof(struct mt_stream_key) + width;
 
 	if (group || !mt_vec_reserve(&packer->groups, packer->groups.count + 1))
 		return group;
-	group = calloc(1, sizeof(*group) + 3 * mt_row_bytes(record->size));
+	group = calloc(1, sizeof(*group) + first_width + 2 * (size_t)width);
 	if (!group)
 		return NULL;
 	group->kind = record->kind;
 	group->size = (uint16_t)record->size;
-	group->width = mt_row_bytes(record->size);
+	group->first_stream = UINT32_MAX;
+	group->records = (struct mt_column_builder){ .width = width, .vector = packer->vector };
+	group->firsts =
+		(struct mt_column_builder){ .width = first_width, .vector = packer->vector };
 	for (uint8_t stepped = 0; stepped < 2; stepped++) {
-		group->kept[stepped] =
-			memset(group->seen + (1 + stepped) * group->width, 0xff, group->width);
+		group->kept[stepped] = memset(
+			group->last_first + first_width + (size_t)stepped * width, 0xff, width);
 		mt_row_forget(group->kept[stepped], group->kind, group->size, stepped);
 	}
 	packer->groups.items[packer->groups.count++] = group;
@@ -147,8 +153,7 @@ struct mt_pack_group *mt_pack_ready_group(struct mt_packer *packer, const struct
 {
 	struct mt_pack_group *group = group_of(packer, record);
 
-	if (!group ||
-	    !mt_vec_reserve(&group->records.bytes, (group->records.count + 1) * group->width))
+	if (!group || !mt_columns_make_room(&group->records))
 		return NULL;
 	return *mt_pack_recent_group(packer, record->kind, record->size) = group;
 }
@@ -158,68 +163,43 @@ struct mt_pack_group *mt_pack_ready_group(struct mt_packer *packer, const struct
  * record's row was stored as a difference from zeros, which this corrects.
  */
 bool mt_pack_start_stream(struct mt_packer *packer, struct mt_pack_group *group,
-			  const struct mt_pack_stream *stream)
+			  const struct mt_pack_stream *stream, uint8_t *row)
 {
 	const struct mt_stream_key key = { stream->id,
 					   mt_pack_stream_at(packer, stream->leader_at)->id,
 					   mt_pack_origin_at(packer, stream->origin_at)->id,
 					   (uint32_t)(stream->name.queue >> 32),
 					   (uint32_t)stream->name.queue };
-	uint8_t *row = group->records.bytes.items + (group->records.count - 1) * group->width;
-	uint8_t *first = rows_add(&group->firsts, sizeof(key) + group->width);
+	mt_tile *before = (mt_tile *)group->last_first, *first, now;
 
-	if (!first)
+	if (!mt_columns_make_room(&group->firsts))
 		return false;
-	memcpy(first, &key, sizeof(key));
-	for (size_t at = 0, width = group->width; at < width; at += MT_TILE_BYTES) {
-		const mt_tile last = *(const mt_tile *)(stream->last + at);
-
-		*(mt_tile *)(first + sizeof(key) + at) = last;
-		*(mt_tile *)(group->seen + at) |= *(mt_tile *)(row + at) -= last;
+	if (group->first_stream == UINT32_MAX) {
+		group->first_stream = stream->id;
+		memset(before, 0, group->firsts.width);
+	}
+	first = (mt_tile *)mt_columns_add_row(&group->firsts);
+	memcpy(&now, &key, sizeof(key));
+	*first = now - *before;
+	*before = now;
+	for (size_t i = 0, tiles = group->records.width / MT_TILE_BYTES; i < tiles; i++) {
+		now = ((const mt_tile *)stream->last)[i];
+		first[1 + i] = now - before[1 + i];
+		before[1 + i] = now;
+		((mt_tile *)row)[i] -= now;
 	}
 	return true;
 }
 
-static bool emit_matrix(struct mt_packer *packer, const struct mt_pack_rows *rows, size_t width,
-			const uint8_t *seen, const struct mt_piece_sink *sink)
+static bool emit_group(struct mt_pack_group *group, const struct mt_piece_sink *sink)
 {
-	uint8_t mask[MT_PACK_ROW_BYTES_MAX / 8];
-	const struct mt_matrix matrix = { width, rows->count, mask, packer->vector };
-	size_t columns;
+	const struct mt_group_header header = { group->kind, group->size,
+						mt_columns_rows(&group->firsts),
+						mt_columns_rows(&group->records) };
 
-	mt_mask_make(seen, width, mask);
-	columns = mt_mask_count(mask, width);
-	if (!mt_vec_reserve(&packer->columns, columns * rows->count) ||
-	    !sink->put(sink->arg, mask, width / 8))
-		return false;
-	mt_rows_to_columns(&matrix, rows->bytes.items, packer->columns.items);
-	for (size_t i = 0; i < columns; i++)
-		if (!sink->put(sink->arg, packer->columns.items + i * rows->count, rows->count))
-			return false;
-	return true;
-}
-
-static bool emit_group(struct mt_packer *packer, struct mt_pack_group *group,
-		       const struct mt_piece_sink *sink)
-{
-	const struct mt_group_header header = { group->kind, group->size, group->firsts.count,
-						group->records.count };
-	const size_t width = sizeof(struct mt_stream_key) + group->width;
-	uint8_t *firsts = group->firsts.bytes.items;
-	uint8_t seen[MT_PACK_ROW_BYTES_MAX];
-
-	memcpy(seen, firsts, width);
-	for (size_t row = group->firsts.count - 1; row; row--) {
-		for (size_t at = 0; at < width; at += MT_TILE_BYTES) {
-			mt_tile *tile = (mt_tile *)(firsts + row * width + at);
-
-			*tile -= *(mt_tile *)(firsts + (row - 1) * width + at);
-			*(mt_tile *)(seen + at) |= *tile;
-		}
-	}
+	group->first_stream = UINT32_MAX;
 	return sink->put(sink->arg, (const uint8_t *)&header, sizeof(header)) &&
-	       emit_matrix(packer, &group->firsts, width, seen, sink) &&
-	       emit_matrix(packer, &group->records, group->width, group->seen, sink);
+	       mt_columns_emit(&group->firsts, sink) && mt_columns_emit(&group->records, sink);
 }
 
 static bool emit_origin(const struct mt_pack_origin *entry, const struct mt_piece_sink *sink)
@@ -242,48 +222,32 @@ static bool emit_origin(const struct mt_pack_origin *entry, const struct mt_piec
 	       sink->put(sink->arg, (const uint8_t *)origin->device, stored.device_bytes);
 }
 
-/* Keeps the memory of the groups that made good use of it, which the next block will want too. */
 static void start_block(struct mt_packer *packer)
 {
-	size_t kept = 0;
+	size_t kept_bytes = 0;
 
-	for (size_t i = 0; i < packer->groups.count; i++) {
-		struct mt_pack_group *group = packer->groups.items[i];
-
-		if (group->records.count * group->width * 4 <
-		    group->records.bytes.capacity + group->firsts.bytes.capacity) {
-			mt_map_remove(&packer->group_by_shape, group->kind, group->size);
-			group_free(group);
-			continue;
-		}
-		group->firsts.count = group->records.count = 0;
-		memset(group->seen, 0, group->width);
-		packer->groups.items[kept++] = group;
-	}
-	packer->groups.count = kept;
-	memset(packer->recent_groups, 0, sizeof(packer->recent_groups));
+	for (size_t i = 0; i < packer->groups.count; i++)
+		kept_bytes += mt_columns_kept_bytes(&packer->groups.items[i]->firsts) +
+			      mt_columns_kept_bytes(&packer->groups.items[i]->records);
+	if (kept_bytes > KEPT_BYTES_MAX || packer->groups.count > KEPT_GROUPS_MAX)
+		free_groups(packer);
 	memset(packer->buckets, 0, sizeof(*packer->buckets) << packer->bucket_bits);
 	packer->bucket_bits =
 		packer->streams > 1 << (BUCKET_BITS - 2) ? MT_PACK_BUCKET_BITS_MAX : BUCKET_BITS;
 	mt_map_clear(&packer->leader_by_queue);
 	mt_map_clear(&packer->origin_by_index);
 	packer->origins.count = packer->spent_bytes = 0;
-	packer->arena_used = sizeof(struct mt_pack_stream);
+	packer->arena_used = arena_start(packer);
 	packer->budget_bytes = CACHED_BYTES;
 	packer->count = packer->streams = 0;
 	packer->first_host_ns = 0;
 	packer->timed = false;
 }
 
-static uint32_t first_stream_of(const struct mt_pack_group *group)
-{
-	return group->firsts.count ? mt_le16(group->firsts.bytes.items) : UINT32_MAX;
-}
-
 static int by_first_stream(const void *a, const void *b)
 {
-	const uint32_t left = first_stream_of(*(struct mt_pack_group *const *)a);
-	const uint32_t right = first_stream_of(*(struct mt_pack_group *const *)b);
+	const uint32_t left = (*(struct mt_pack_group *const *)a)->first_stream;
+	const uint32_t right = (*(struct mt_pack_group *const *)b)->first_stream;
 
 	return (left > right) - (left < right);
 }
@@ -301,7 +265,7 @@ bool mt_packer_emit(struct mt_packer *packer, const struct mt_piece_sink *sink)
 		qsort(packer->groups.items, packer->groups.count, sizeof(struct mt_pack_group *),
 		      by_first_stream);
 	for (size_t i = 0; i < packer->groups.count; i++)
-		header.groups += packer->groups.items[i]->records.count > 0;
+		header.groups += packer->groups.items[i]->first_stream != UINT32_MAX;
 
 	bool good = sink->put(sink->arg, (const uint8_t *)&header, sizeof(header));
 
@@ -309,9 +273,8 @@ bool mt_packer_emit(struct mt_packer *packer, const struct mt_piece_sink *sink)
 		good = emit_origin(packer->origins.items[i], sink);
 	good = good && sink->put(sink->arg, packer->order[0], packer->count) &&
 	       (packer->streams <= 256 || sink->put(sink->arg, packer->order[1], packer->count));
-	for (size_t i = 0; good && i < packer->groups.count; i++)
-		if (packer->groups.items[i]->records.count)
-			good = emit_group(packer, packer->groups.items[i], sink);
+	for (size_t i = 0; good && i < header.groups; i++)
+		good = emit_group(packer->groups.items[i], sink);
 	start_block(packer);
 	return good;
 }

@@ -14,8 +14,9 @@ typedef uint64_t words __attribute__((vector_size(MT_TILE_BYTES)));
 struct place {
 	struct mt_pack_group *group;
 	struct mt_pack_stream *stream;
-	uint8_t *row, *seen;
+	uint8_t *row;
 	const uint8_t *kept;
+	bool starts_stream;
 };
 
 /* likeness, of 25 bits, splits a queue's records further. A reader need not know how. */
@@ -27,18 +28,19 @@ INLINE bool find_place(struct mt_packer *packer, const struct mt_record *record,
 			(uint64_t)size << 25 | likeness,
 		(uint64_t)record->number << 32 | record->generation,
 	};
-	const uint64_t hash = name.shape * UINT64_C(0xd6e8feb86659fd93) +
-			      (name.queue << 32 | name.queue >> 32) * UINT64_C(0x9e3779b97f4a7c15);
+	const uint64_t hash =
+		(name.shape + ((uint64_t)record->generation << 32)) * UINT64_C(0xd6e8feb86659fd93) +
+		record->number * UINT64_C(0x9e3779b97f4a7c15);
 	uint32_t *bucket = &packer->buckets[hash >> (64 - packer->bucket_bits)];
 	struct mt_pack_stream *stream = mt_pack_stream_at(packer, *bucket);
 	struct mt_pack_group *group = *mt_pack_recent_group(packer, kind, size);
 	const size_t width = mt_row_bytes(size);
 
 	if (mt_unlikely(!group || group->kind != kind || group->size != size ||
-			(group->records.count + 1) * width > group->records.bytes.capacity) &&
+			group->records.at == group->records.end) &&
 	    !(group = mt_pack_ready_group(packer, record)))
 		return false;
-	place->seen = group->seen;
+	place->starts_stream = false;
 	while (mt_unlikely(stream->name.shape != name.shape || stream->name.queue != name.queue)) {
 		if (stream->next_at) {
 			stream = mt_pack_stream_at(packer, stream->next_at);
@@ -47,11 +49,11 @@ INLINE bool find_place(struct mt_packer *packer, const struct mt_record *record,
 		stream = mt_pack_new_stream(packer, record, name, bucket);
 		if (!stream)
 			return false;
-		place->seen = packer->first_seen;
+		place->starts_stream = true;
 	}
 	place->group = group;
 	place->stream = stream;
-	place->row = group->records.bytes.items + group->records.count++ * width;
+	place->row = mt_columns_add_row(&group->records);
 	place->kept = group->kept[0];
 	packer->order[0][packer->count] = (uint8_t)stream->id;
 	packer->order[1][packer->count++] = (uint8_t)(stream->id >> 8);
@@ -70,7 +72,6 @@ INLINE void put_tile(const struct place *place, size_t at, mt_tile now)
 
 	*last = now & *(const mt_tile *)(place->kept + at);
 	*(mt_tile *)(place->row + at) = change;
-	*(mt_tile *)(place->seen + at) |= change;
 }
 
 INLINE void put_data(const struct place *place, size_t at, mt_tile now)
@@ -108,8 +109,8 @@ INLINE void put_head(struct mt_packer *packer, const struct place *place,
 
 INLINE int end_row(struct mt_packer *packer, const struct place *place)
 {
-	if (mt_unlikely(place->seen == packer->first_seen) &&
-	    !mt_pack_start_stream(packer, place->group, place->stream))
+	if (mt_unlikely(place->starts_stream) &&
+	    !mt_pack_start_stream(packer, place->group, place->stream, place->row))
 		return -ENOMEM;
 	return (packer->count == MT_BLOCK_RECORDS_MAX) |
 	       (packer->spent_bytes >= packer->budget_bytes);

@@ -2,27 +2,21 @@
 #ifndef MT_TRACE_PACK_STATE_H
 #define MT_TRACE_PACK_STATE_H
 
+#include "trace/columns.h"
 #include "trace/format.h"
 #include "trace/origin.h"
 #include "trace/pack.h"
 
-#define MT_PACK_ROW_BYTES_MAX \
-	(sizeof(struct mt_stream_key) + sizeof(struct mt_row_head) + MT_RECORD_BYTES_MAX)
 #define MT_PACK_BUCKET_BITS_MAX 17
-
-struct mt_pack_rows {
-	MT_VEC(uint8_t) bytes;
-	uint32_t count;
-};
 
 /* The records of one kind and size. */
 struct mt_pack_group {
 	uint8_t kind;
 	uint16_t size;
-	size_t width;
-	struct mt_pack_rows firsts, records;
+	uint32_t first_stream; /* UINT32_MAX if this block has none of its records */
+	struct mt_column_builder records, firsts;
 	uint8_t *kept[2]; /* masks of what a last row keeps, without and with MT_STAMP_IS_STEP */
-	uint8_t seen[]; /* the OR of all rows of records */
+	uint8_t last_first[]; /* the latest row of firsts, before it was made a difference */
 };
 
 struct mt_pack_origin {
@@ -56,14 +50,10 @@ struct mt_packer {
 	MT_VEC(struct mt_pack_origin *) origins;
 	MT_VEC(struct mt_pack_group *) groups;
 	struct mt_pack_group *recent_groups[64]; /* spares most records the map */
-	/* Streams by the hash of their names. Offset 0 of the arena has one that no name matches.
-	 */
+	/* Streams by their hash. Offset 0 of the arena has one that no name matches. */
 	uint32_t bucket_bits, buckets[1 << MT_PACK_BUCKET_BITS_MAX];
-	MT_VEC(uint8_t) columns;
 	uint8_t order[2][MT_BLOCK_RECORDS_MAX]; /* each record's stream: low bytes, high bytes */
 	uint8_t copy[MT_RECORD_BYTES_MAX]; /* of data that cannot be read where it is */
-	uint8_t first_seen[MT_PACK_ROW_BYTES_MAX]; /* stands in for seen until
-						      mt_pack_start_stream() */
 	size_t arena_used;
 	_Alignas(MT_TILE_BYTES) uint8_t arena[]; /* this block's streams and origins */
 };
@@ -88,8 +78,8 @@ static inline struct mt_pack_group **mt_pack_recent_group(struct mt_packer *pack
 struct mt_pack_group *mt_pack_ready_group(struct mt_packer *packer, const struct mt_record *record);
 struct mt_pack_stream *mt_pack_new_stream(struct mt_packer *packer, const struct mt_record *record,
 					  struct mt_pack_stream_name name, uint32_t *bucket);
-/* Call it once the stream's first record is the last row of its group. */
+/* Call it once the stream's first record is in row. */
 bool mt_pack_start_stream(struct mt_packer *packer, struct mt_pack_group *group,
-			  const struct mt_pack_stream *stream);
+			  const struct mt_pack_stream *stream, uint8_t *row);
 
 #endif

@@ -8,15 +8,6 @@
 
 #define TILE_WIDTH 16
 #define TILE_HEIGHT 32
-/* So many rows stay in the first-level cache while their columns are taken. */
-#define BAND_HEIGHT 256
-
-void mt_mask_make(const uint8_t *seen, size_t width, uint8_t *mask)
-{
-	memset(mask, 0, width / 8);
-	for (size_t i = 0; i < width; i++)
-		mask[i / 8] |= (uint8_t)((seen[i] != 0) << i % 8);
-}
 
 size_t mt_mask_count(const uint8_t *mask, size_t width)
 {
@@ -58,8 +49,10 @@ static MT_TARGET_AVX2 void tile_to_columns(const struct mt_matrix *matrix, uint3
 		lines[i] = _mm256_loadu2_m128i((const void *)(rows + (i + TILE_WIDTH) * width),
 					       (const void *)(rows + i * width));
 	shuffle(lines);
-	for (; bits; bits &= bits - 1, column += height)
-		_mm256_storeu_si256((void *)column, lines[__builtin_ctz(bits)]);
+#pragma GCC unroll 16
+	for (size_t i = 0; i < TILE_WIDTH; i++)
+		if (bits >> i & 1)
+			_mm256_storeu_si256((void *)(column + i * height), lines[i]);
 }
 
 static MT_TARGET_AVX2 void tile_to_rows(const struct mt_matrix *matrix, uint32_t bits,
@@ -95,9 +88,12 @@ static void strip_to_columns(const struct mt_matrix *matrix, uint32_t bits, cons
 	for (; matrix->vector && done + TILE_HEIGHT <= count; done += TILE_HEIGHT)
 		tile_to_columns(matrix, bits, rows + done * width, column + done);
 #endif
-	for (; bits && done < count; bits &= bits - 1, column += height)
+	for (; bits && done < count; bits &= bits - 1) {
+		const size_t nth = (size_t)__builtin_ctz(bits);
+
 		for (size_t row = done; row < count; row++)
-			column[row] = rows[row * width + (size_t)__builtin_ctz(bits)];
+			column[nth * height + row] = rows[row * width + nth];
+	}
 }
 
 static void strip_to_rows(const struct mt_matrix *matrix, uint32_t bits, const uint8_t *column,
@@ -117,21 +113,15 @@ static void strip_to_rows(const struct mt_matrix *matrix, uint32_t bits, const u
 			rows[row * width + (size_t)__builtin_ctz(bits)] = column[row];
 }
 
-void mt_rows_to_columns(const struct mt_matrix *matrix, const uint8_t *rows, uint8_t *columns)
+void mt_rows_to_columns(const struct mt_matrix *matrix, const uint8_t *rows, size_t count,
+			uint8_t *columns)
 {
-	for (size_t first = 0; first < matrix->height; first += BAND_HEIGHT) {
-		size_t column_at = first;
+	for (size_t at = 0; at < matrix->width; at += TILE_WIDTH) {
+		const uint32_t bits = mt_le16(matrix->mask + at / 8);
 
-		for (size_t at = 0; at < matrix->width; at += TILE_WIDTH) {
-			const uint32_t bits = mt_le16(matrix->mask + at / 8);
-
-			if (!bits)
-				continue;
-			strip_to_columns(matrix, bits, rows + first * matrix->width + at,
-					 MT_MIN(BAND_HEIGHT, matrix->height - first),
-					 columns + column_at);
-			column_at += (size_t)__builtin_popcount(bits) * matrix->height;
-		}
+		if (bits)
+			strip_to_columns(matrix, bits, rows + at, count,
+					 columns + at * matrix->height);
 	}
 }
 

@@ -14,11 +14,11 @@ struct mt_matrix {
 	bool vector; /* from mt_use_avx2() */
 };
 
-/* Sets a bit for each byte that is not 0 in seen, a row's width of bytes. */
-void mt_mask_make(const uint8_t *seen, size_t width, uint8_t *mask);
 size_t mt_mask_count(const uint8_t *mask, size_t width);
 
-void mt_rows_to_columns(const struct mt_matrix *matrix, const uint8_t *rows, uint8_t *columns);
+/* Here a column that is not stored has its place all the same, which is left as it is. */
+void mt_rows_to_columns(const struct mt_matrix *matrix, const uint8_t *rows, size_t count,
+			uint8_t *columns);
 /* Only count rows, from the one numbered first. */
 void mt_columns_to_rows(const struct mt_matrix *matrix, const uint8_t *columns, size_t first,
 			size_t count, uint8_t *rows);
