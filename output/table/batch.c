@@ -124,12 +124,11 @@ int mt_batcher_new(const struct mt_columns *columns, struct mt_batcher **result,
 static inline void get_number(const struct field_getter *getter, const uint8_t *segment, bool valid,
 			      size_t at_row)
 {
-	const uint64_t if_valid = 0 - (uint64_t)valid;
 	const uint64_t number = mt_be64(segment + getter->at) >> getter->shift & getter->mask;
 	struct mt_cells *cells = getter->cells;
 
-	cells->values[at_row].number = number & if_valid;
-	cells->types[at_row] = (uint8_t)(getter->type & if_valid);
+	cells->values[at_row].number = number;
+	cells->types[at_row] = (uint8_t)(getter->type * valid);
 }
 
 /* A CQE's fields are all numbers. */

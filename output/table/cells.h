@@ -7,8 +7,9 @@
 #define MT_BATCH_ROWS 2048
 #define MT_SLICE_ROWS 64 /* one for each bit of a word */
 
+/* It holds anything if the cell is empty, so that an empty column takes little of the cache. */
 union mt_cell {
-	uint64_t number; /* 0 if the cell is empty */
+	uint64_t number;
 	const char *text;
 	const uint8_t *sized_bytes; /* a uint32_t, and that many bytes */
 };
@@ -84,7 +85,8 @@ static inline void mt_cell_set(struct mt_cells *cells, size_t at_row, struct mt_
 		value.text = *copies_end;
 		*copies_end = stpcpy(*copies_end, row->scratch) + 1;
 	}
-	cells->values[at_row].number = value.number;
+	if (value.type != MT_VALUE_EMPTY)
+		cells->values[at_row].number = value.number;
 	cells->types[at_row] = (uint8_t)value.type;
 }
 
