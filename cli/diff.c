@@ -11,6 +11,7 @@ static const struct cli_option options[] = {
 	  .target = &cli_comparing.shape_only,
 	  .help = "compare the posted work alone, and exit 1 if it differs" },
 	{ .name = "as-nic",
+	  .is_later = true,
 	  .parse = cli_flag,
 	  .target = &cli_comparing.as_nic,
 	  .help = "judge the software device by a NIC's rules, with no allowance for its noise" },

@@ -164,6 +164,22 @@ static int take_option(int code, const char *word, struct mt_error *err)
 	return mt_fail(err, EINVAL, "unknown option %s", word);
 }
 
+/* As getopt_long(). An abbreviation that fits several options is tried without the later ones. */
+static int next_option(int argc, char **words)
+{
+	const int code = getopt_long(argc, words, table.letters, table.longs, NULL);
+	struct option older[OPTIONS_MAX + 2] = { 0 };
+	size_t count = 0;
+
+	if (code != '?' || optopt)
+		return code;
+	for (int i = 0; i <= table.count; i++)
+		if (i == table.count || !table.all[i]->is_later)
+			older[count++] = table.longs[i];
+	optind--;
+	return getopt_long(argc, words, table.letters, older, NULL);
+}
+
 int cli_dispatch(const struct cli_command *command, int argc, char **argv,
 		 int (*help)(const struct cli_command *command))
 {
@@ -177,7 +193,7 @@ int cli_dispatch(const struct cli_command *command, int argc, char **argv,
 		return cli_fail("out of memory");
 	memcpy(words, argv, (size_t)argc * sizeof(*words));
 	build_table(command);
-	while ((code = getopt_long(argc, words, table.letters, table.longs, NULL)) != -1) {
+	while ((code = next_option(argc, words)) != -1) {
 		if (code == 'h')
 			return help(command);
 		if (take_option(code, words[optind - 1], &err))

@@ -7,6 +7,8 @@
 struct cli_option {
 	const char *name; /* without the dashes; NULL ends a table */
 	char letter; /* 0 if none */
+	/* It was added to a released command, so it leaves older options their abbreviations. */
+	bool is_later;
 	const char *value; /* as "N" or "PATH"; NULL for a flag or a choice */
 	/* On failure err says what was expected; the caller adds the option and the text. */
 	int (*parse)(const struct cli_option *option, const char *text, struct mt_error *err);

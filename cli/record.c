@@ -84,6 +84,7 @@ static const struct cli_option options[] = {
 	  .help = "keep entries for TIME only; the command runs on",
 	  .min = 1 },
 	{ .name = "grace",
+	  .is_later = true,
 	  .value = "TIME",
 	  .parse = parse_seconds,
 	  .target = &settings.grace_ns,

@@ -38,6 +38,7 @@ const struct cli_option cli_comparing_options[] = {
 	  .target = &cli_comparing.threshold_percent,
 	  .help = "how much more time is a regression [5]" },
 	{ .name = "percentile",
+	  .is_later = true,
 	  .value = "P",
 	  .parse = parse_percentile,
 	  .target = &cli_comparing.percentile,

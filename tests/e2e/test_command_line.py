@@ -36,6 +36,17 @@ class Usage(Case):
                 self.assertIn(word, done.stderr)
                 self.assertEqual(done.stdout, "")
 
+    def test_a_new_option_takes_no_abbreviation_from_an_older_one(self) -> None:
+        self.write("log", writes(1))
+        for short, whole in (("stats log --r 1", "stats log --run 1"),
+                             ("stats --h", "stats --help"),
+                             ("audit --w=0x1234 log", "audit --whatis=0x1234 log")):
+            with self.subTest(short):
+                found, expected = (self.mt(*line.split(), status=None) for line in (short, whole))
+                self.assertEqual((found.returncode, found.stdout, found.stderr),
+                                 (expected.returncode, expected.stdout, expected.stderr))
+        self.assertIn("--max", self.mt("stats", "log", "--max", 1, status=2).stderr)
+
     def test_unusable_input(self) -> None:
         (self.tmp / "folder").mkdir()
         self.write("empty", "")
