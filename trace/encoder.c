@@ -7,6 +7,8 @@
 #define ZSTD_LEVEL 1
 /* A noisy column has no matches worth finding, only an entropy code, so search it in strides. */
 #define SEARCH_STRIDE 16
+/* The matches that there are lie close, so a small table finds them, and stays in the cache. */
+#define HASH_BITS 10
 /* A column this long pays for a zstd block, and so an entropy table, of its own. */
 #define OWN_BLOCK_BYTES 768
 
@@ -84,6 +86,7 @@ struct mt_encoder *mt_encoder_new(bool keep_payload)
 		return NULL;
 	}
 	ZSTD_CCtx_setParameter(encoder->zstd, ZSTD_c_compressionLevel, ZSTD_LEVEL);
+	ZSTD_CCtx_setParameter(encoder->zstd, ZSTD_c_hashLog, HASH_BITS);
 	/* A stride turns the entropy code off, unless this library lets us insist on it. */
 	if (!ZSTD_isError(ZSTD_CCtx_setParameter(encoder->zstd, ZSTD_c_literalCompressionMode, 1)))
 		ZSTD_CCtx_setParameter(encoder->zstd, ZSTD_c_targetLength, SEARCH_STRIDE);
