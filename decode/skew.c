@@ -31,6 +31,7 @@ struct end {
 
 struct host {
 	const struct mt_origin *origin;
+	const struct edge *edges[2]; /* those from it, and those to it */
 	uint32_t index;
 	int64_t above_ns, below_ns; /* bounds on its clock less the first host's, and the reverse */
 };
@@ -39,6 +40,15 @@ struct host {
 struct edge {
 	uint32_t from, to;
 	int64_t limit_ns;
+	const struct edge *next[2]; /* with the same from; with the same to */
+};
+
+/* A host in one search. */
+struct reach {
+	int64_t ns;
+	struct reach *next; /* whose edges are to be tried */
+	uint32_t hops;
+	bool is_queued;
 };
 
 struct mt_skew {
@@ -46,8 +56,10 @@ struct mt_skew {
 	MT_VEC(struct end) ends; /* by connection */
 	MT_VEC(bool) seen; /* by origin */
 	MT_VEC(struct host) hosts;
+	struct mt_map by_name; /* a host's first origin */
+	MT_VEC(uint32_t) host_of; /* by the index of such an origin */
 	MT_VEC(struct edge) edges;
-	int64_t *distances; /* room for one search */
+	struct reach *reached; /* by host */
 	uint64_t matches;
 	bool filtered, contradictory;
 	struct mt_skew_summary summary;
@@ -74,17 +86,23 @@ static void release(void *self)
 	free(skew->ends.items);
 	free(skew->seen.items);
 	free(skew->hosts.items);
+	mt_map_free(&skew->by_name, NULL);
+	free(skew->host_of.items);
 	free(skew->edges.items);
-	free(skew->distances);
+	free(skew->reached);
+}
+
+static uint64_t hash_name(const struct mt_origin *origin, uint64_t seed)
+{
+	return mt_hash(origin->host, strlen(origin->host), seed);
 }
 
 static const struct host *find_host(const struct mt_skew *skew, const struct mt_origin *origin)
 {
-	for (size_t i = 0; i < skew->hosts.count; i++) {
-		if (!strcmp(skew->hosts.items[i].origin->host, origin->host))
-			return &skew->hosts.items[i];
-	}
-	return NULL;
+	const struct mt_origin *first =
+		mt_map_get(&skew->by_name, hash_name(origin, 1), hash_name(origin, 2));
+
+	return first ? &skew->hosts.items[skew->host_of.items[first->index]] : NULL;
 }
 
 static bool has_seen(const struct mt_skew *skew, const struct mt_origin *origin)
@@ -104,11 +122,15 @@ static bool note_host(struct mt_skew *skew, const struct mt_origin *origin)
 	/* The hosts of a capture are addresses, and all its times are from one clock. */
 	if (!origin->host[0] || origin->method == MT_BY_PCAP || find_host(skew, origin))
 		return true;
-	host = mt_vec_push(&skew->hosts);
+	host = mt_vec_reserve(&skew->host_of, (size_t)origin->index + 1) ?
+		       mt_vec_push(&skew->hosts) :
+		       NULL;
 	if (!host)
 		return false;
 	*host = (struct host){ .origin = origin, .index = (uint32_t)skew->hosts.count - 1 };
-	return true;
+	skew->host_of.items[origin->index] = host->index;
+	return mt_map_put(&skew->by_name, hash_name(origin, 1), hash_name(origin, 2),
+			  (void *)origin);
 }
 
 static void add_sample(struct samples *samples, int64_t at_ns, uint64_t length)
@@ -229,39 +251,62 @@ static bool match_connections(struct mt_skew *skew, const struct mt_join *join)
 		limit_ns = least_transit(&near->sent, &far->received, &skew->matches);
 		if (limit_ns != UNBOUNDED)
 			ok = add_edge(skew, &by_pair,
-				      (struct edge){ from->index, to->index, limit_ns });
+				      (struct edge){ .from = from->index,
+						     .to = to->index,
+						     .limit_ns = limit_ns });
 	}
 	mt_map_free(&by_pair, NULL);
 	return ok;
 }
 
+static void link_edges(struct mt_skew *skew)
+{
+	for (size_t i = 0; i < skew->hosts.count; i++)
+		skew->hosts.items[i].edges[0] = skew->hosts.items[i].edges[1] = NULL;
+	for (size_t i = 0; i < skew->edges.count; i++) {
+		struct edge *edge = &skew->edges.items[i];
+
+		for (size_t reverse = 0; reverse < 2; reverse++) {
+			struct host *near = &skew->hosts.items[reverse ? edge->to : edge->from];
+
+			edge->next[reverse] = near->edges[reverse];
+			near->edges[reverse] = edge;
+		}
+	}
+}
+
 /*
- * Bellman-Ford: leaves in distances the tightest bound on each clock less that of start, or with
- * reverse on start's less each. False if no constant offsets satisfy all the bounds.
+ * Bellman-Ford, over the hosts whose bound has changed: leaves in reached the tightest bound on
+ * each clock less that of first, or with reverse on first's less each. False if no constant offsets
+ * satisfy all the bounds.
  */
 static bool search(const struct mt_skew *skew, uint32_t first, bool reverse)
 {
-	int64_t *const distances = skew->distances;
-	bool changed = true;
+	struct reach *const reached = skew->reached, *last = &reached[first];
 
 	for (size_t i = 0; i < skew->hosts.count; i++)
-		distances[i] = i == first ? 0 : UNBOUNDED;
-	for (size_t round = 0; changed && round < skew->hosts.count; round++) {
-		changed = false;
-		for (size_t i = 0; i < skew->edges.count; i++) {
-			const struct edge *edge = &skew->edges.items[i];
-			const int64_t near_ns = distances[reverse ? edge->to : edge->from];
-			int64_t *far_ns = &distances[reverse ? edge->from : edge->to];
+		reached[i] = (struct reach){ .ns = i == first ? 0 : UNBOUNDED };
+	for (struct reach *near = last; near; near = near->next) {
+		const struct edge *edge = skew->hosts.items[near - reached].edges[reverse];
 
-			if (near_ns == UNBOUNDED || near_ns + edge->limit_ns >= *far_ns)
+		near->is_queued = false;
+		for (; edge; edge = edge->next[reverse]) {
+			struct reach *far = &reached[reverse ? edge->from : edge->to];
+
+			if (near->ns + edge->limit_ns >= far->ns)
 				continue;
-			*far_ns = near_ns + edge->limit_ns;
-			if (llabs(*far_ns) > 4 * TIME_MAX_NS)
+			far->ns = near->ns + edge->limit_ns;
+			far->hops = near->hops + 1;
+			if (far->hops == skew->hosts.count || llabs(far->ns) > 4 * TIME_MAX_NS)
 				return false;
-			changed = true;
+			if (far->is_queued)
+				continue;
+			far->is_queued = true;
+			far->next = NULL;
+			last = last->next = far;
 		}
 	}
-	return !changed;
+	return true;
 }
 
 static void bound_hosts(struct mt_skew *skew)
@@ -271,19 +316,22 @@ static void bound_hosts(struct mt_skew *skew)
 
 	skew->contradictory = !search(skew, 0, false);
 	for (size_t i = 0; i < skew->hosts.count; i++)
-		hosts[i].above_ns = skew->distances[i];
+		hosts[i].above_ns = skew->reached[i].ns;
 	skew->contradictory |= !search(skew, 0, true);
 	summary->known = !skew->contradictory;
 	for (size_t i = 0; i < skew->hosts.count; i++) {
-		hosts[i].below_ns = skew->distances[i];
+		hosts[i].below_ns = skew->reached[i].ns;
 		summary->known &= hosts[i].above_ns != UNBOUNDED && hosts[i].below_ns != UNBOUNDED;
 	}
-	for (size_t i = 0; summary->known && i < skew->hosts.count; i++) {
-		for (size_t j = 0; j < skew->hosts.count; j++) {
-			if (i != j)
-				summary->within_ns = MT_MAX(summary->within_ns,
-							    hosts[i].above_ns + hosts[j].below_ns);
-		}
+
+	/* The most by which any one clock may be ahead of any other. */
+	int64_t above_ns = hosts[0].above_ns, below_ns = hosts[0].below_ns;
+
+	for (size_t i = 1; summary->known && i < skew->hosts.count; i++) {
+		summary->within_ns = MT_MAX(summary->within_ns, hosts[i].above_ns + below_ns);
+		summary->within_ns = MT_MAX(summary->within_ns, above_ns + hosts[i].below_ns);
+		above_ns = MT_MAX(above_ns, hosts[i].above_ns);
+		below_ns = MT_MAX(below_ns, hosts[i].below_ns);
 	}
 }
 
@@ -340,10 +388,11 @@ static int update(void *self, struct mt_error *err)
 	skew->edges.count = skew->matches = 0;
 	if (skew->hosts.count < 2)
 		return 0;
-	free(skew->distances);
-	skew->distances = calloc(skew->hosts.count, sizeof(*skew->distances));
-	if (!skew->distances || !match_connections(skew, join))
+	free(skew->reached);
+	skew->reached = calloc(skew->hosts.count, sizeof(*skew->reached));
+	if (!skew->reached || !match_connections(skew, join))
 		return mt_fail_memory(err);
+	link_edges(skew);
 	bound_hosts(skew);
 	describe(skew, join);
 	return 0;
@@ -375,13 +424,13 @@ bool mt_skew_offset(const struct mt_analysis *analysis, const struct mt_origin *
 		/* A kernel log counts from boot, and a trace of the same host from 1970. */
 		return !((from->flags ^ to->flags) & MT_UPTIME);
 	}
-	if (!near || !far || !skew->distances || skew->hosts.count != skew->summary.hosts ||
+	if (!near || !far || !skew->reached || skew->hosts.count != skew->summary.hosts ||
 	    (from->flags | to->flags) & MT_UPTIME || !search(skew, near->index, false))
 		return false;
-	high_ns = skew->distances[far->index];
+	high_ns = skew->reached[far->index].ns;
 	if (high_ns == UNBOUNDED || !search(skew, near->index, true) ||
-	    skew->distances[far->index] == UNBOUNDED)
+	    skew->reached[far->index].ns == UNBOUNDED)
 		return false;
-	*offset = (struct mt_offset){ -skew->distances[far->index], high_ns };
+	*offset = (struct mt_offset){ -skew->reached[far->index].ns, high_ns };
 	return true;
 }
