@@ -87,7 +87,8 @@ class Size(RanksCase):
         self.assertLess(self.peak_mb("stats", "job", "--json"), 256)
         sent = json.loads((self.tmp / "out").read_text())["total"]
         self.assertEqual((sent["requests"], sent["lost"]), (4096 * DEPTH, 0))
-        self.assertLess(self.peak_mb("decode", "job", "-r", "request", "-c", "outcome"), 64 + 4096 // 4)
+        # Side by side, all their requests are pending at once. They take 46 KiB a rank.
+        self.assertLess(self.peak_mb("decode", "job", "-r", "request", "-c", "outcome"), 320)
         self.assertEqual(Counter((self.tmp / "out").read_text().split()[1:]),
                          {"completed": 4096 * DEPTH})
 
