@@ -18,9 +18,11 @@ const struct cli_option cli_payload_options[] = {
 int cli_trace_out_open(struct cli_trace_out *out, const struct mt_inputs *inputs,
 		       struct mt_error *err)
 {
+	const struct mt_join_options *clock = cli_join_options();
 	int ret;
 
-	*out = (struct cli_trace_out){ 0 };
+	*out = (struct cli_trace_out){ .sets_clock = clock->clock_khz ||
+						     clock->stamp_format == MT_STAMP_REALTIME };
 	ret = cli_outfile_open(&out->file, CLI_TRACE_MODE, inputs, err);
 	if (ret)
 		return ret;
@@ -55,8 +57,8 @@ static int write_rate(struct cli_trace_out *out, const struct mt_record *like, s
 	return mt_writer_add(out->writer, &record, err);
 }
 
-static int add_with_clock(struct cli_trace_out *out, const struct mt_record *record,
-			  struct mt_error *err)
+static __attribute__((noinline)) int
+add_with_clock(struct cli_trace_out *out, const struct mt_record *record, struct mt_error *err)
 {
 	const struct mt_join_options *clock = cli_join_options();
 	struct mt_record copy = *record;
@@ -77,9 +79,7 @@ static int add_with_clock(struct cli_trace_out *out, const struct mt_record *rec
 int cli_trace_out_add(struct cli_trace_out *out, const struct mt_record *record,
 		      struct mt_error *err)
 {
-	const struct mt_join_options *clock = cli_join_options();
-
-	if (clock->clock_khz || clock->stamp_format == MT_STAMP_REALTIME)
+	if (out->sets_clock)
 		return add_with_clock(out, record, err);
 	return mt_writer_add(out->writer, record, err);
 }

@@ -11,6 +11,7 @@ extern const struct cli_option cli_payload_options[];
 struct cli_trace_out {
 	struct mt_outfile file;
 	struct mt_writer *writer;
+	bool sets_clock; /* the options give its rate or its format */
 	MT_VEC(bool) rated; /* by origin: --clock-khz has been written */
 };
 

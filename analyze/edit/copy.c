@@ -24,17 +24,21 @@ static int copy_record(struct mt_copy *copy, struct mt_cut *cut, const struct mt
 static int copy_records(struct mt_copy *copy, struct mt_cut *cut,
 			const struct mt_source_factory *input, struct mt_error *err)
 {
-	const struct mt_record *record;
+	const struct mt_record *records;
 	struct mt_source *source;
 	int ret = input->open(input->arg, &source, err);
 
 	if (ret)
 		return ret;
-	while (!ret && (ret = source->next(source, &record, err)) != 0) {
-		if (ret == 1)
-			ret = copy_record(copy, cut, record, err);
-		else if (ret == -EAGAIN)
-			ret = copy->idle(copy->arg, err);
+	while (!ret) {
+		const int count = source->next_batch ? source->next_batch(source, &records, err) :
+						       source->next(source, &records, err);
+
+		if (!count)
+			break;
+		ret = count == -EAGAIN ? copy->idle(copy->arg, err) : MT_MIN(count, 0);
+		for (int i = 0; !ret && i < count; i++)
+			ret = copy_record(copy, cut, &records[i], err);
 	}
 	source->close(source);
 	return ret;

@@ -179,7 +179,7 @@ static enum mt_fast_path_result unfinished(struct mt_fast_path *exact, const cha
 }
 
 INLINE enum mt_fast_path_result parse(struct mt_fast_path *exact, const char **text,
-				      const char *end, struct mt_record *record,
+				      const char *end, struct mt_record *record, uint8_t *bytes,
 				      rows_function *parse_rows)
 {
 	const char *at = *text;
@@ -199,11 +199,11 @@ INLINE enum mt_fast_path_result parse(struct mt_fast_path *exact, const char **t
 		rows = mt_hex_pair(at + 15) & MT_WQE_UNITS_MAX;
 	if (mt_unlikely(end - at < rows * MT_ROW_CHARS))
 		return unfinished(exact, at, end);
-	if (!rows || !parse_rows(at, rows, exact->bytes))
+	if (!rows || !parse_rows(at, rows, bytes))
 		return MT_NOT_EXACT;
 	if (is_wqe)
-		record->number = mt_wqe_qpn(exact->bytes);
-	record->data = exact->bytes;
+		record->number = mt_wqe_qpn(bytes);
+	record->data = bytes;
 	record->size = rows * MT_ROW_BYTES;
 	*text = at + rows * MT_ROW_CHARS;
 	return MT_FAST_PATH;
@@ -214,14 +214,14 @@ __attribute__((noinline)) static enum mt_fast_path_result parse_portable(struct 
 									 const char *end,
 									 struct mt_record *record)
 {
-	return parse(exact, text, end, record, rows_portable);
+	return parse(exact, text, end, record, exact->bytes, rows_portable);
 }
 
 #if MT_AVX2
 MT_TARGET_AVX2 static enum mt_fast_path_result
 parse_avx2(struct mt_fast_path *exact, const char **text, const char *end, struct mt_record *record)
 {
-	return parse(exact, text, end, record, rows_avx2);
+	return parse(exact, text, end, record, exact->bytes, rows_avx2);
 }
 #endif
 
@@ -233,4 +233,44 @@ enum mt_fast_path_result mt_fast_path_parse(struct mt_fast_path *exact, const ch
 		return parse_avx2(exact, text, end, record);
 #endif
 	return parse_portable(exact, text, end, record);
+}
+
+INLINE size_t parse_run(struct mt_fast_path *exact, const char **starts, const char *end,
+			size_t most, const struct mt_record_batch *batch, rows_function *parse_rows)
+{
+	struct mt_record *record = batch->records + batch->count;
+	const uint8_t *const data_limit = batch->data_limit;
+	const char *at = starts[0];
+	uint8_t *data = batch->data;
+	size_t count = 0;
+
+	for (; count < most && data <= data_limit; data += record++->size) {
+		mt_prefetch_for_filling(record, sizeof(*record));
+		mt_prefetch_for_filling(data, MT_CQE_BYTES);
+		*record = (struct mt_record){ 0 };
+		if (parse(exact, &at, end, record, data, parse_rows) != MT_FAST_PATH ||
+		    !mt_fast_path_is_followed(at, end))
+			break;
+		starts[++count] = at;
+	}
+	return count;
+}
+
+#if MT_AVX2
+MT_TARGET_AVX2 static size_t parse_run_avx2(struct mt_fast_path *exact, const char **starts,
+					    const char *end, size_t most,
+					    const struct mt_record_batch *batch)
+{
+	return parse_run(exact, starts, end, most, batch, rows_avx2);
+}
+#endif
+
+size_t mt_fast_path_parse_run(struct mt_fast_path *exact, const char **starts, const char *end,
+			      size_t most, const struct mt_record_batch *batch)
+{
+#if MT_AVX2
+	if (exact->vector)
+		return parse_run_avx2(exact, starts, end, most, batch);
+#endif
+	return parse_run(exact, starts, end, most, batch, rows_portable);
 }

@@ -3,7 +3,7 @@
 #define MT_CAPTURE_LOG_FAST_PATH_H
 
 #include "hw/wqe.h"
-#include "trace/record.h"
+#include "trace/source.h"
 
 #define MT_ROW_BYTES 16
 #define MT_ROW_CHARS 36 /* four words, three spaces and a line end */
@@ -28,5 +28,18 @@ enum mt_fast_path_result {
 /* Sets the record's kind, number, position, data and size, and moves *text past it. */
 enum mt_fast_path_result mt_fast_path_parse(struct mt_fast_path *exact, const char **text,
 					    const char *end, struct mt_record *record);
+
+/* Whether more text follows a record, and is not one more row. */
+static inline bool mt_fast_path_is_followed(const char *at, const char *end)
+{
+	return end - at >= MT_ROW_CHARS && at[17] != ' ';
+}
+
+/*
+ * Parses up to most records from starts[0] on, each exact and followed, into the batch's room,
+ * which stays free. Returns how many. Record n ends at starts[n + 1].
+ */
+size_t mt_fast_path_parse_run(struct mt_fast_path *exact, const char **starts, const char *end,
+			      size_t most, const struct mt_record_batch *batch);
 
 #endif

@@ -6,6 +6,7 @@
 
 /* glibc flushes a file's buffer at this size, so processes that share a log tear it there. */
 #define STDIO_BUFFER_BYTES 4096
+#define RUN_RECORDS_MAX 64
 
 struct mt_log_parser {
 	MT_VEC(char) text;
@@ -312,7 +313,7 @@ static inline bool take_expected(struct mt_log_parser *parser)
 	const char *next = parser->text.items + parser->at;
 
 	if (mt_fast_path_parse(&parser->exact, &next, end, &parser->record) != MT_FAST_PATH ||
-	    end - next < MT_ROW_CHARS || next[17] == ' ' ||
+	    !mt_fast_path_is_followed(next, end) ||
 	    !mt_resolver_at_once(&parser->resolver, &parser->record))
 		return false;
 	parser->at = (size_t)(next - parser->text.items);
@@ -321,11 +322,48 @@ static inline bool take_expected(struct mt_log_parser *parser)
 	return true;
 }
 
+static inline bool is_in_clean_text(const struct mt_log_parser *parser)
+{
+	return !(parser->scanned | parser->shared | parser->resolver.ending_run) &&
+	       is_clear(parser);
+}
+
+/* As take_expected() for up to most records. Returns how many it took. */
+static size_t take_expected_run(struct mt_log_parser *parser, struct mt_record_batch *batch,
+				size_t most)
+{
+	const char *starts[RUN_RECORDS_MAX + 1];
+	struct mt_record *const records = batch->records + batch->count;
+	size_t taken = 0;
+
+	starts[0] = parser->text.items + parser->at;
+
+	const size_t parsed = mt_fast_path_parse_run(
+		&parser->exact, starts, parser->text.items + parser->text.count, most, batch);
+
+	for (; taken < parsed && mt_resolver_at_once(&parser->resolver, &records[taken]); taken++) {
+		records[taken].line = parser->line;
+		parser->line += 1 + records[taken].size / MT_ROW_BYTES;
+		batch->data += records[taken].size;
+	}
+	batch->count += taken;
+	parser->at = (size_t)(starts[taken] - parser->text.items);
+	return taken;
+}
+
+void mt_log_parser_add_entries(struct mt_log_parser *parser, struct mt_record_batch *batch)
+{
+	/* What follows a record that was not expected is parsed in vain, so runs start short. */
+	for (size_t most = 1; is_in_clean_text(parser); most = MT_MIN(2 * most, RUN_RECORDS_MAX))
+		if (take_expected_run(parser, batch, MT_MIN(most, batch->capacity - batch->count)) <
+		    most)
+			return;
+}
+
 int mt_log_parser_next(struct mt_log_parser *parser, const struct mt_record **record,
 		       struct mt_error *err)
 {
-	if (mt_unlikely(parser->scanned | parser->shared | parser->resolver.ending_run) ||
-	    !is_clear(parser) || !take_expected(parser))
+	if (mt_unlikely(!is_in_clean_text(parser)) || !take_expected(parser))
 		return next_in_general(parser, record, err);
 	*record = &parser->record;
 	return 1;

@@ -35,6 +35,8 @@ void mt_log_parser_fed(struct mt_log_parser *parser, size_t size);
  */
 int mt_log_parser_next(struct mt_log_parser *parser, const struct mt_record **record,
 		       struct mt_error *err);
+/* As a source's add_entries(). */
+void mt_log_parser_add_entries(struct mt_log_parser *parser, struct mt_record_batch *batch);
 /* The writer has paused: whole records stop waiting for the text after them. Half ones wait. */
 void mt_log_parser_flush(struct mt_log_parser *parser);
 /* No more will come: a half-written record becomes an MT_LOSS. */

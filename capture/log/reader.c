@@ -229,6 +229,11 @@ static int reader_next(struct mt_source *source, const struct mt_record **record
 	return mt_likely(ret) ? ret : next_slowly(reader, record, err);
 }
 
+static void reader_add_entries(struct mt_source *source, struct mt_record_batch *batch)
+{
+	mt_log_parser_add_entries(MT_CONTAINER(source, struct reader, source)->parser, batch);
+}
+
 static void reader_close(struct mt_source *source)
 {
 	struct reader *reader = MT_CONTAINER(source, struct reader, source);
@@ -250,7 +255,9 @@ int mt_log_open(struct mt_stream *stream, const struct mt_source_context *contex
 		free(reader);
 		return ret;
 	}
-	reader->source = (struct mt_source){ .next = reader_next, .close = reader_close };
+	reader->source = (struct mt_source){ .next = reader_next,
+					     .close = reader_close,
+					     .add_entries = reader_add_entries };
 	reader->context = *context;
 	reader->stream = stream;
 	*source = &reader->source;
