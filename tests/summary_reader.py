@@ -2,13 +2,14 @@
 with the C code. It checks that each group is used up exactly. Times stay as they are stored."""
 
 import re
+import struct
 import subprocess
-from typing import Any, Iterator
+from typing import Any, Iterable, Iterator
 
 from harness import ROOT
-from spec_reader import BLOCK_HEADER, FILE_MAGIC, crc32c
+from spec_reader import BLOCK_HEADER, BLOCK_MAGIC, FILE_MAGIC, crc32c
 
-HEADING, BODY = 5, 6
+END, HEADING, BODY = 2, 5, 6
 TOKEN = re.compile(r"if \w+\(|[\w<]*\w\*\(|\?\(|\w+=|<[\w ]+>|\w+(?::.)?|[\[\]{})]")
 OPENERS = ("(", "[", "{")
 
@@ -139,3 +140,18 @@ def parts(data: bytes) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
         reader.read(reader.rules["Body"], body)
         assert reader.at == len(raw_body)
         yield heading, body
+
+
+def block(kind: int, raw: bytes) -> bytes:
+    """With its zstd frame stored, not compressed."""
+    stored = (b"\x28\xb5\x2f\xfd\xa0" + struct.pack("<I", len(raw)) +
+              (len(raw) << 3 | 1).to_bytes(3, "little") + raw) if raw else b""
+    header = BLOCK_HEADER.pack(BLOCK_MAGIC, 1, kind, 0, 0, len(raw), len(stored), crc32c(stored), 0)
+    return header[:-4] + struct.pack("<I", crc32c(header[:-4])) + stored
+
+
+def pack(raws: Iterable[tuple[bytes, bytes]]) -> bytes:
+    """The reverse of raw_parts(), for parts of under 128 KiB."""
+    start = FILE_MAGIC + struct.pack("<I", 1)
+    return start + struct.pack("<I", crc32c(start)) + b"".join(
+        block(HEADING, heading) + block(BODY, body) for heading, body in raws) + block(END, b"")

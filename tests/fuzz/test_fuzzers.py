@@ -13,6 +13,7 @@ from typing import Iterable
 import cores
 import peer
 import spec_reader
+import summary_reader
 from harness import BUILD, ROOT, SAMPLES, Case
 
 SECONDS = int(os.environ.get("FUZZ_SECONDS") or 0)
@@ -24,7 +25,7 @@ def samples(*patterns: str) -> list[bytes]:
 
 
 class Fuzzers(Case):
-    def fuzz(self, name: str, seeds: Iterable[bytes], runs: int) -> None:
+    def fuzz(self, name: str, seeds: Iterable[bytes], runs: int, most_bytes: int = 8192) -> None:
         if ONLY not in name:
             self.skipTest(f"only {ONLY} was asked for")
         # A long run goes on from where the last one stopped.
@@ -34,7 +35,8 @@ class Fuzzers(Case):
             (corpus / f"seed-{number}").write_bytes(seed)
         finds = [path for path in [Path(__file__).parent / "finds" / name] if path.is_dir()]
         extent = [f"-max_total_time={SECONDS}"] if SECONDS else ["-seed=1", f"-runs={runs}"]
-        done = subprocess.run([BUILD / f"tests/fuzz/fuzz_{name}", *extent, "-max_len=8192",
+        done = subprocess.run([BUILD / f"tests/fuzz/fuzz_{name}", *extent,
+                               f"-max_len={most_bytes}",
                                "-timeout=60", "-rss_limit_mb=1500", f"-artifact_prefix={BUILD}/",
                                corpus, *finds], capture_output=True, errors="replace", check=False)
         self.assertEqual(done.returncode, 0, done.stderr[-6000:])
@@ -62,6 +64,15 @@ class Fuzzers(Case):
         bodies = [b"B" + struct.pack("<H", block.records - 1) + block.body
                   for trace in traces for block in spec_reader.blocks(trace)]
         self.fuzz("trace_index", traces + jobs + changes + bodies, 600)
+
+    def test_summary_reader(self) -> None:
+        files = [path.read_bytes() for path in sorted((ROOT / "tests/traces/summaries").iterdir())]
+        seeds = list(files)
+        for file in files:
+            parts = [struct.pack("<HH", len(heading), len(body)) + heading + body
+                     for heading, body in summary_reader.raw_parts(file)]
+            seeds += [b"P" + part for part in (*parts, b"".join(parts))]
+        self.fuzz("summary", seeds, 1500, most_bytes=32768)
 
     def test_log_reader(self) -> None:
         self.fuzz("log", samples("*.txt", "*.log"), 5000)
