@@ -105,8 +105,7 @@ static bool add_writer(struct division *division, const struct mt_recount_writer
 		mt_host_offset_at(division->recount->offsets, writer->origin,
 				  division->recount->rank->origin, division->at_ns);
 	const int64_t end_ns = mt_time_shift(division->at_ns, -offset.ns);
-	const int64_t slack_ns =
-		offset.ns ? MT_ACK_NS + MT_MIN(offset.error_ns, OFFSET_ERROR_NS) : 0;
+	const int64_t slack_ns = offset.ns ? MT_ACK_NS : 0;
 	const size_t first = writes_by(writer, mt_time_shift(silence->start_ns, -offset.ns), false);
 	const size_t end = MT_MAX(writes_by(writer, end_ns + slack_ns, true), first);
 	bool ok = true;

@@ -5,7 +5,7 @@
 #include "base/vec.h"
 
 /* Shorter silences, and gaps between writes, are not sampled. */
-#define MT_SAMPLED_BITS 14
+#define MT_SAMPLED_BITS 11
 #define MT_SAMPLED_NS (INT64_C(1) << MT_SAMPLED_BITS)
 
 struct mt_stratum {

@@ -89,8 +89,8 @@ class Reading(SummaryCase):
 
     def test_report(self):
         pages = [self.mt("report", name, "-o", "-").stdout for name in ("sums", "job.mlx5t")]
-        for pattern in (r'<dl class="tiles">.*?</dl>', r'<(?:figure|table)[^>]* id="[\w-]+"',
-                        r'id="slowest-table".*?</tr>'):
+        for pattern in (r'<dl class="tiles">.*?</dl>', r' id="[\w-]+"',
+                        r'id="slowest-table".*?</table>'):
             found = [re.findall(pattern, page, re.DOTALL) for page in pages]
             self.assertTrue(found[0])
             self.assertEqual(*found)

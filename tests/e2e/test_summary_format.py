@@ -29,7 +29,8 @@ class Format(SummaryCase):
         self.assertEqual(result["findings"][0]["count"], 12 // 3)
         self.assertIn('id="slowest-table"', self.mt("report", ring, "-o", "-").stdout)
         trace = ROOT / "tests/traces/v1.mlx5t"
-        self.mt("diff", "--shape", KEPT / "v1.mlx5t", trace)
+        self.assertIn("The same: 25 requests",
+                      self.mt("diff", "--shape", KEPT / "v1.mlx5t", trace, status=None).stdout)
         for inputs in ([KEPT / "v1.mlx5t"], [KEPT / "v1.mlx5t", trace]):
             for key in ("entries", "sent", "received", "errors"):
                 self.assertEqual(self.json("stats", *inputs)[key], self.json("stats", trace)[key])
