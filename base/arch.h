@@ -61,7 +61,7 @@ static inline void mt_relax(void)
 static inline void mt_prefetch_for_write(const void *address)
 {
 #if defined(__x86_64__)
-	__asm__ volatile("prefetchw %a0" ::"p"(address));
+	__asm__ volatile("prefetchw (%0)" ::"r"(address));
 #else
 	__builtin_prefetch(address, 1);
 #endif
