@@ -212,7 +212,7 @@ static bool find_excess(struct mt_excess *excess, const struct references *like,
 	choose(excess, kinds);
 	limit_cost(excess);
 	return excess->cost_ns >= excess->span_ns * MT_EXCESS_SHARE_MIN / 2 &&
-	       excess->lengths.typical_ns > 0 && !is_regrouped(excess);
+	       excess->lengths.typical_ns > 0 && (excess->has_like || !is_regrouped(excess));
 }
 
 static size_t list_entrants(const struct mt_job *job, struct entrant *entrants)

@@ -186,6 +186,10 @@ static bool stand_out(const struct mt_excess *excess, struct mt_length_sum stall
 				   period_ns ? MT_EXCESS_SHARE_MIN :
 					       IRREGULAR_SHARE_MIN;
 
+	/* A thread that loses its core while it waits looks the same, but never before a post. */
+	if (!period_ns && excess->kind == MT_ALL_STRETCHES && stalls.count >= STALLS_MIN &&
+	    share < 2 * IRREGULAR_SHARE_MIN)
+		return false;
 	if (stalls.count >= STALLS_MIN)
 		return stalls.sum_ns >= count * STALL_NS_MIN && share >= least_share;
 	return stalls.count && stalls.sum_ns >= count * FEW_STALLS_NS_MIN &&

@@ -109,9 +109,7 @@ struct mt_rate *mt_rates_find(const struct mt_rates *rates, const struct mt_conn
 {
 	const size_t key = key_of(connection, reads, band);
 
-	return key < rates->places.capacity && rates->places.items[key] ?
-		       rates->all.items[rates->places.items[key] - 1] :
-		       NULL;
+	return key < rates->by_key.capacity ? rates->by_key.items[key] : NULL;
 }
 
 struct mt_rate *mt_rates_add(struct mt_rates *rates, const struct mt_rate *like)
@@ -119,13 +117,13 @@ struct mt_rate *mt_rates_add(struct mt_rates *rates, const struct mt_rate *like)
 	const size_t key = key_of(like->connection, like->reads, like->band);
 	struct mt_rate *rate = NULL;
 
-	if (mt_vec_reserve(&rates->places, key + 1) &&
+	if (mt_vec_reserve(&rates->by_key, key + 1) &&
 	    mt_vec_reserve(&rates->all, rates->all.count + 1))
 		rate = mt_memdup(like, sizeof(*like));
 	if (!rate)
 		return NULL;
 	rates->all.items[rates->all.count++] = rate;
-	rates->places.items[key] = (uint32_t)rates->all.count;
+	rates->by_key.items[key] = rate;
 	return rate;
 }
 
@@ -202,6 +200,8 @@ static bool measure(struct mt_rates *rates, const struct mt_analysis *waits,
 	measured = rate ? mt_vec_push(&lane->period) : NULL;
 	if (!measured)
 		return false;
+	/* Its sample is added when the period ends. */
+	mt_prefetch(rate, sizeof(*rate));
 	added_ns = (double)mt_busy_add_span(&lane->busy, mt_time_clamp(span.from_ns),
 					    mt_time_clamp(span.to_ns));
 	*measured = (struct mt_measured_run){ rate, (double)run->bytes, added_ns,
@@ -261,7 +261,7 @@ void mt_rates_free(struct mt_rates *rates)
 	for (size_t i = 0; i < rates->nics.capacity; i++)
 		free_nic(rates->nics.items[i]);
 	free(rates->nics.items);
-	free(rates->places.items);
+	free(rates->by_key.items);
 }
 
 double mt_rate_gbps(const struct mt_rate *rate)

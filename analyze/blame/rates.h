@@ -48,8 +48,8 @@ struct mt_nic_rates {
 /* All zero is empty. */
 struct mt_rates {
 	MT_VEC(struct mt_rate *) all;
-	/* By connection, band and reads: a place in all, from 1, or 0. */
-	MT_VEC(uint32_t) places;
+	/* By connection, band and reads: one of all, or NULL. */
+	MT_VEC(struct mt_rate *) by_key;
 	MT_VEC(struct mt_nic_rates *) nics; /* by origin; NULL where there is none */
 };
 
