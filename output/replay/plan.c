@@ -82,6 +82,9 @@ static void note_waits(struct notes *notes, const struct mt_plan *plan)
 	note_if(notes, plan->awaited_writes,
 		"posts wait for %s write%s of their peers; these go to a place in host memory that the replay polls",
 		COUNTED(plan->awaited_writes));
+	note_if(notes, plan->circular_waits,
+		"%s wait%s could never end, as the hosts' clocks or a gap mislead: that time counts as the program's own",
+		COUNTED(plan->circular_waits));
 	note_if(notes, plan->early_inputs,
 		"a link was slow, so %s time%s a peer's message or write is taken to have come before it was needed",
 		COUNTED(plan->early_inputs));
@@ -297,6 +300,7 @@ void mt_replay_plan_json(struct mt_json *json, const struct mt_plan *plan)
 		    MT_MAX(plan->ranks_on_a_port, plan->processes_on_a_port));
 	mt_json_u64(json, "nics_on_a_port", plan->nics_on_a_port);
 	mt_json_u64(json, "awaited_writes", plan->awaited_writes);
+	mt_json_u64(json, "circular_waits", plan->circular_waits);
 	mt_json_u64(json, "early_inputs", plan->early_inputs);
 	if (plan->layout.params.mode == MT_DEPENDENT)
 		mt_json_u64(json, "own_ns", plan->own_ns);

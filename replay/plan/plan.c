@@ -3,6 +3,7 @@
 #include "base/units.h"
 #include "replay/plan/arrange.h"
 #include "replay/plan/compile.h"
+#include "replay/plan/cycles.h"
 #include "replay/plan/memory.h"
 #include "replay/plan/pair.h"
 
@@ -79,6 +80,8 @@ int mt_plan_make(const struct mt_source_factory *input, const struct mt_plan_opt
 		ret = mt_scripts_new(&plan->scripts, plan->layout.lanes.count, err);
 	if (!ret)
 		ret = mt_compile(&scan, input, err);
+	if (!ret && plan->unsure_waits)
+		ret = mt_break_cycles(&scan, err);
 	mt_scan_free(&scan);
 	if (ret)
 		return ret;

@@ -104,6 +104,8 @@ struct mt_plan {
 		processes_on_a_port; /* of the replay, the most; the caller sets it once it knows */
 	bool stand_ins_share_a_port; /* with a rank, though each rank has a process */
 	uint64_t awaited_writes;
+	uint64_t unsure_waits;
+	uint64_t circular_waits; /* of those, how many could never have ended, and are left out */
 	uint64_t early_inputs; /* waits that are left out, as only a slow link made them look needed
 				*/
 	uint64_t own_ns; /* in dependent mode: the think times of the thread that has the most */

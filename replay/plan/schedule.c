@@ -159,6 +159,10 @@ static int write_planned(struct mt_schedule *schedule, const struct held *held,
 		plan->last_event_ns = MT_MAX(plan->last_event_ns, (uint64_t)clamp_time(at_ns));
 		return 0;
 	}
+	if (!is_data && step.flags & MT_STEP_UNSURE) {
+		step.waited_ns = (uint32_t)MT_MIN(MT_MAX(at_ns - lane->awaited_ns, 0), UINT32_MAX);
+		plan->unsure_waits++;
+	}
 	if (!is_data)
 		lane->awaited_ns = MT_MAX(lane->awaited_ns, at_ns);
 	else if (held->planned.kind != MT_TIMING_FOLLOWS)

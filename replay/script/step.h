@@ -41,6 +41,7 @@ struct mt_step {
 			uint32_t flag_line; /* in its side's flag memory */
 			uint32_t flag_stride; /* what each loop adds to the numbers */
 			uint32_t flag_width;
+			uint32_t waited_ns; /* in the trace, if it is unsure; at most UINT32_MAX */
 		};
 		struct {
 			uint64_t sink_bytes[MT_ROLES]; /* filled since the last check */

@@ -3,13 +3,14 @@
 import os
 import signal
 import socket
+import subprocess
 import tempfile
 from collections import Counter
 from pathlib import Path
 from typing import Any
 
 import jobs
-from harness import MLX5TRACE, TIMEOUT_S
+from harness import BUILD, MLX5TRACE, TIMEOUT_S
 from replaying import ReplayCase
 
 STEPS, BYTES = 4, 8192
@@ -177,6 +178,18 @@ class WhatIf(RanksCase):
         for pattern, some in (("pairwise", True), ("tree", False)):
             run = self.job(pattern, 4, bad_gbps=0.02, bad=1, bytes=64 << 10, nap_us=500)
             self.assertEqual(self.plan(run)["early_inputs"] > 0, some)
+
+    def test_ranks_on_several_hosts_never_wait_for_each_other_in_a_circle(self):
+        steps, compute_ns = 6, 5_000_000
+        for fault in ("skew_us=0", "skew_us=50000", "lossy=1"):
+            with open(self.tmp / "model", "wb") as trace:
+                subprocess.run([BUILD / "tests/tools/model_job", "ring", "ranks=4", f"steps={steps}",
+                                fault], stdout=trace, check=True)
+            result = self.replay("model", "--per-rank", "--mode", "dependent", "--timeout", "60s")
+            self.assertEqual((result["completed"], result["waits_given_up"]),
+                             (result["plan"]["requests"], 0))
+            self.assertGreater(result["plan"]["circular_waits"], 0)
+            self.assertGreater(result["duration_ns"], (steps - 1) * compute_ns)
 
     def test_any_stretch_of_a_job_replays_to_its_end(self):
         run = self.job("ring", 4)
