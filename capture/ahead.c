@@ -38,13 +38,16 @@ struct ahead {
 	struct batch *current;
 	size_t records_given, messages_given; /* of current */
 
+	char gap[MT_CACHE_LINE_BYTES]; /* between what each thread writes */
+
 	/* The task's, while it runs. */
-	_Alignas(MT_CACHE_LINE_BYTES) struct mt_task task;
+	struct mt_task task;
 	struct mt_source *merged;
 	struct batch *filling;
 	bool out_of_memory;
 
 	struct batch batches[2];
+	_Alignas(max_align_t) uint8_t room[]; /* for the records and the data of each batch */
 };
 
 static void keep_message(struct ahead *ahead, enum message_kind kind, const char *input,
@@ -211,29 +214,31 @@ static void ahead_close(struct mt_source *source)
 	for (size_t i = 0; i < MT_COUNT(ahead->batches); i++) {
 		clear_messages(&ahead->batches[i]);
 		free(ahead->batches[i].messages.items);
-		free(ahead->batches[i].held.records);
-		free(ahead->batches[i].data);
 	}
 	free(ahead);
 }
 
-/* It starts as one that is spent. False when out of memory. */
-static bool start_batch(struct batch *batch, size_t records)
+static size_t batch_bytes(size_t records)
+{
+	return records * (sizeof(struct mt_record) + USUAL_DATA_BYTES) + MT_BATCH_SLACK_BYTES;
+}
+
+/* It starts as one that is spent. */
+static void start_batch(struct batch *batch, uint8_t *room, size_t records)
 {
 	batch->status = 1;
-	batch->held.records = malloc(records * sizeof(*batch->held.records));
+	batch->held.records = (struct mt_record *)room;
 	batch->held.capacity = records;
-	batch->data = malloc(records * USUAL_DATA_BYTES + MT_BATCH_SLACK_BYTES);
-	if (batch->data)
-		batch->held.data_limit = batch->data + records * USUAL_DATA_BYTES;
-	return batch->held.records && batch->data;
+	batch->data = room + records * sizeof(struct mt_record);
+	batch->held.data_limit = batch->data + records * USUAL_DATA_BYTES;
 }
 
 int mt_ahead_open(struct mt_inputs *inputs, struct mt_source **source, struct mt_error *err)
 {
 	struct mt_pool *pool = inputs->options.pool;
 	const size_t records = pool ? SHARED_BATCH_RECORDS : OWN_BATCH_RECORDS;
-	struct ahead *ahead = aligned_alloc(_Alignof(struct ahead), sizeof(*ahead));
+	const size_t batches = pool ? 2 : 1;
+	struct ahead *ahead = malloc(sizeof(*ahead) + batches * batch_bytes(records));
 	int ret;
 
 	if (!ahead)
@@ -242,19 +247,17 @@ int mt_ahead_open(struct mt_inputs *inputs, struct mt_source **source, struct mt
 		.source = { ahead_next, ahead_close, ahead_next_batch },
 		.inputs = inputs,
 		.options = inputs->options,
-
 		.current = &ahead->batches[0],
 		.task.run = fill,
-		.filling = &ahead->batches[pool ? 1 : 0],
+		.filling = &ahead->batches[batches - 1],
 	};
 	inputs->options.note = keep_note;
 	inputs->options.loss = keep_loss;
 	inputs->options.skipped = keep_skipped;
 	inputs->options.arg = ahead;
-	if (start_batch(ahead->current, records) && (!pool || start_batch(ahead->filling, records)))
-		ret = mt_inputs_open(inputs, &ahead->merged, err);
-	else
-		ret = mt_fail_memory(err);
+	for (size_t i = 0; i < batches; i++)
+		start_batch(&ahead->batches[i], ahead->room + i * batch_bytes(records), records);
+	ret = mt_inputs_open(inputs, &ahead->merged, err);
 	if (ret) {
 		ahead_close(&ahead->source);
 		return ret;

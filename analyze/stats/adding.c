@@ -2,7 +2,7 @@
 #include "analyze/stats/progress.h"
 #include "analyze/stats/state.h"
 
-/* With more rows than stay in the cache, each step of finding one is this many samples ahead. */
+/* Each step in fetching what a sample adds to is taken this many samples before the next. */
 #define AHEAD 8
 
 static inline bool add_send(struct stats *stats, const struct mt_sample *sample)

@@ -6,8 +6,8 @@
 
 #define BUCKETS_MAX ((32U << 20) / sizeof(uint64_t))
 
-/* So many rows stay in the cache. */
-#define CACHED_ROWS 128
+#define CACHED_BYTES (1U << 20)
+#define BRIEF_GROUPS_MAX 128
 
 struct key {
 	const struct mt_queue *queue; /* NULL for any */
@@ -171,7 +171,7 @@ static bool find_narrow_row(struct mt_tables *tables, const struct key *key,
 	const struct key qp_key = { key->queue, key->direction, MT_OP_COUNT, 0 };
 	struct mt_summary *summary = tables->summary;
 	/* A brief one has groups for a while too, since a request then goes into one row only. */
-	const size_t groups_max = summary->brief ? CACHED_ROWS : MT_GROUP_ROWS_MAX;
+	const size_t groups_max = summary->brief ? BRIEF_GROUPS_MAX : MT_GROUP_ROWS_MAX;
 
 	*row = find_row(&tables->groups, key);
 	if (*row)
@@ -225,7 +225,9 @@ static inline struct mt_stats_row *known_size_row(const struct mt_tables *tables
 
 bool mt_tables_outgrow_cache(const struct mt_tables *tables)
 {
-	return narrow_rows(tables)->count > CACHED_ROWS;
+	return narrow_rows(tables)->count * sizeof(struct mt_stats_row) +
+		       tables->bucket_count * sizeof(uint64_t) >
+	       CACHED_BYTES;
 }
 
 void mt_tables_prefetch(const struct mt_tables *tables, const struct mt_sample *far,
