@@ -18,7 +18,6 @@ struct lane {
 	char *path;
 	struct mt_stream *stream;
 	struct mt_source *source; /* NULL until the file has its first bytes */
-	struct mt_spill *spill; /* NULL while there are few lanes */
 	const struct mt_record *record; /* NULL unless it is in the heap */
 	uint64_t recording; /* the same for all parts of one flight recorder */
 	uint64_t host_ns; /* of its last record that had one */
@@ -26,6 +25,7 @@ struct lane {
 	uint64_t inode, order;
 	uint64_t search; /* the last that found it */
 	bool named; /* it is an operand */
+	struct mt_spill spill; /* empty while there are few lanes */
 };
 
 /* Where a process's records have come from. */
@@ -74,10 +74,7 @@ static void close_lane(struct lane *lane)
 	if (lane->source)
 		lane->source->close(lane->source);
 	mt_stream_close(lane->stream);
-	if (lane->spill)
-		mt_spill_free(lane->spill, &lane->live->store);
-	free(lane->spill);
-	lane->spill = NULL;
+	mt_spill_free(&lane->spill, &lane->live->store);
 	lane->source = NULL;
 	lane->stream = NULL;
 }
@@ -124,19 +121,15 @@ static int read_record(struct lane *lane, struct mt_error *err)
 {
 	struct mt_live *live = lane->live;
 
-	if (lane->spill && lane->spill->records_left)
-		return mt_spill_next(lane->spill, &live->store, &lane->record, err);
+	if (lane->spill.records_left)
+		return mt_spill_next(&lane->spill, &live->store, &lane->record, err);
 
 	int ret = lane->source->next(lane->source, &lane->record, err);
 
 	if (ret != 1 || live->lanes.count <= MT_UNSPILLED_FILES_MAX)
 		return ret;
-	if (!lane->spill)
-		lane->spill = calloc(1, sizeof(*lane->spill));
-	if (!lane->spill)
-		return mt_fail_memory(err);
 	ret = mt_spill_block(
-		lane->spill, &live->store,
+		&lane->spill, &live->store,
 		&(struct mt_spill_request){ lane->source, lane->source, live->lanes.count, false },
 		&lane->record, err);
 	return ret ? ret : 1;

@@ -15,7 +15,7 @@
 #define REPEATING_FILES_SHOWN 10
 /* The records between two reports of progress, each of which looks at every lane. */
 #define REPORT_RECORDS 16384
-#define REPORT_RECORDS_PER_FILE 64
+#define REPORT_RECORDS_PER_FILE 16
 /* A log may have few records in many bytes, so a read counts as this many. */
 #define RECORDS_PER_READ 4096
 /* See prefetch_lanes(). */
