@@ -33,7 +33,7 @@ void mt_code_end(struct mt_codec *codec, size_t group);
 /* Passes over a whole group. */
 void mt_code_skip(struct mt_codec *codec);
 
-/* A copy of a group's content, to load later. All zero is an empty one. Free the bytes. */
+/* A copy of a group's content, to load later. All zero is an empty one. */
 struct mt_kept_group {
 	uint8_t *bytes;
 	size_t size;
@@ -42,6 +42,12 @@ struct mt_kept_group {
 
 /* Passes over a group, and keeps it. Returns mt_codec_of() that. */
 struct mt_codec mt_code_keep(struct mt_codec *codec, struct mt_kept_group *kept);
+
+static inline void mt_kept_group_free(struct mt_kept_group *kept)
+{
+	free(kept->bytes);
+	*kept = (struct mt_kept_group){ 0 };
+}
 
 static inline struct mt_codec mt_codec_of(const struct mt_kept_group *kept)
 {

@@ -262,7 +262,8 @@ static bool recount_silences(struct mt_recount *recount, const struct mt_kept_pr
 
 static bool reacts_otherwise(const struct mt_reaction *batch, const struct mt_reaction *job)
 {
-	const double ratio = (double)mt_reaction_prompt_ns(batch) / (double)mt_reaction_prompt_ns(job);
+	const double ratio =
+		(double)mt_reaction_prompt_ns(batch) / (double)mt_reaction_prompt_ns(job);
 
 	return ratio > REACTION_RATIO || ratio * REACTION_RATIO < 1;
 }
@@ -281,11 +282,13 @@ static bool account_for(struct joining *joining, struct mt_rank_figures *rank, s
 
 	for (size_t i = first; ok && i < end; i++) {
 		ok = load_writer(joining, joining->inbound[i], &writers[recount.writer_count]);
+		mt_kept_group_free(&joining->loader->connections.items[joining->inbound[i]->index]);
 		recount.writer_count += writers[recount.writer_count].writes != NULL;
 	}
 	if (ok)
-		ok = recount.writer_count || reacts_otherwise(&kept->reaction, &recount.reaction) ? recount_silences(&recount, kept) :
-					    mt_blame_load_account(rank, &kept->account);
+		ok = recount.writer_count || reacts_otherwise(&kept->reaction, &recount.reaction) ?
+			     recount_silences(&recount, kept) :
+			     mt_blame_load_account(rank, &kept->account);
 	for (size_t i = 0; i < recount.writer_count; i++)
 		free(writers[i].writes);
 	free(writers);

@@ -30,6 +30,9 @@ struct mt_excess {
  * when out of memory. */
 bool mt_excess_each(struct mt_job *job, bool (*judge)(struct mt_job *, const struct mt_excess *));
 
+/* Whether it may be due to the samples that a summary gives own time by. In unsure.c. */
+bool mt_excess_is_unsampled(const struct mt_excess *excess);
+
 static inline double mt_accounted_ns(const struct mt_member_rank *rank)
 {
 	return (double)rank->figures->time.own_ns + (double)rank->figures->time.waited_ns;

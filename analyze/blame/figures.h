@@ -80,10 +80,10 @@ struct mt_rank_figures {
 	struct mt_time_account time;
 	struct mt_lengths stretches[MT_STRETCH_KINDS];
 	struct mt_victims victims;
-	/* Only from summaries: see recount.h. Estimated, if some samples stand for more than one.
-	 */
-	bool is_recounted, is_estimated;
-	int64_t unsampled_ns; /* of its time, how much may be divided otherwise in the traces */
+	/* Only from summaries; see recount.h. */
+	bool is_recounted;
+	double unsampled_ns; /* own time that the traces may show to be waits */
+	double sampling_variance; /* of its own time, where samples stand for others */
 };
 
 /* What one end of a connection posted. */

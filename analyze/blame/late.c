@@ -2,7 +2,6 @@
 #include <math.h>
 
 #include "analyze/blame/excess.h"
-#include "analyze/blame/strata.h"
 #include "base/units.h"
 
 /* Shares of the job's time. */
@@ -53,9 +52,7 @@ static bool is_in_doubt(struct mt_job *job, const struct mt_excess *excess)
 		rank->untraced_peers && (job->has_silent_writes || job->rank_count < 3);
 	const bool lossy =
 		(double)(rank->peer_hole_ns - figures->activity.hole_ns) > excess->cost_ns;
-	const bool unsampled = figures->is_recounted &&
-			       (excess->lengths.length_ns < 2 * MT_SAMPLED_NS ||
-				(double)figures->unsampled_ns >= excess->lengths.sum_ns / 2);
+	const bool unsampled = mt_excess_is_unsampled(excess);
 	struct mt_text *note;
 
 	if (!untraced && !lossy && !unsampled &&

@@ -6,6 +6,8 @@
 #define OFFSET_ERROR_NS (15 * MT_NS_PER_US)
 /* Writes that were not sampled may be spread over this part of a silence. */
 #define UNSAMPLED_DIVISOR 4
+/* Samples stand for others as far back as only one in so many is unknown. */
+#define UNKNOWN_DIVISOR 16
 
 /* One silence while the writes in it are looked for. */
 struct division {
@@ -186,18 +188,12 @@ static bool divide(struct mt_recount *recount, const struct mt_silence_sample *s
 			MT_MIN(MT_MAX(wait->unanswered_ns, sample->unanswered_ns), wait->own_ns);
 	outcome->unplaced = division.is_unplaced;
 	/* A poll that follows its own CQE promptly is a wait, whatever was written meanwhile. */
-	outcome->known = (wait->prompt && !wait->peer) ||
-			 (!division.is_unplaced && !division.is_blurred &&
-			  (wait->prompt || !division.hides_writes));
+	outcome->known =
+		(wait->prompt && !wait->peer) || (!division.is_unplaced && !division.is_blurred &&
+						  (wait->prompt || !division.hides_writes));
 	if (!outcome->known)
 		*wait = wait_of(sample);
 	return true;
-}
-
-static void add_unsampled(struct mt_rank_figures *rank, double more_ns)
-{
-	rank->unsampled_ns =
-		(int64_t)fmin((double)rank->unsampled_ns + more_ns, (double)MT_TIME_LIMIT_NS);
 }
 
 static bool add_outcome(const struct mt_recount *recount, const struct outcome *outcome,
@@ -211,12 +207,12 @@ static bool add_outcome(const struct mt_recount *recount, const struct outcome *
 	if (writer < recount->writer_count)
 		mt_rank_add_awaited(recount->writers[writer].figures, mt_waited_ns(wait), times);
 	if (!outcome->known && !outcome->unplaced)
-		add_unsampled(recount->rank, (double)wait->own_ns * (double)times);
+		recount->rank->unsampled_ns += (double)wait->own_ns * (double)times;
 	return mt_rank_add_waits(recount->rank, wait, times);
 }
 
-/* Twice the standard error of the own time that the samples give for the whole range. */
-static double sampling_error_ns(const struct outcome *outcomes, size_t count, uint64_t all)
+/* Of the own time that the samples give for the whole range, in square nanoseconds. */
+static double sampling_variance(const struct outcome *outcomes, size_t count, uint64_t all)
 {
 	double sum_ns = 0, shares = 0, squares = 0, variance;
 
@@ -232,11 +228,26 @@ static double sampling_error_ns(const struct outcome *outcomes, size_t count, ui
 		squares += share * share;
 	}
 	variance = squares / (double)count - pow(shares / (double)count, 2);
-	/* So few samples say little, even if they agree. */
-	if (count < 3)
-		variance = 0.25;
-	return 2 * (double)all * sum_ns / (double)count *
-	       sqrt(fmax(variance, 0) / (double)count * (1 - (double)count / (double)all));
+	/* A few samples say little, even if they agree. */
+	variance = fmax(variance, 0.25 / (double)count);
+	return pow((double)all * sum_ns / (double)count, 2) * variance / (double)count *
+	       (1 - (double)count / (double)all);
+}
+
+/*
+ * The writers' samples may not reach as far back as these. Returns the first of the longest run of
+ * the latest in which nearly all are known, or else the first of the latest.
+ */
+static size_t first_usable(const struct outcome *outcomes, size_t count)
+{
+	size_t first = count > 1, unknown = 0;
+
+	for (size_t i = count - 1; i; i--) {
+		unknown += !outcomes[i].known;
+		if (outcomes[i].known && unknown * UNKNOWN_DIVISOR <= count - i)
+			first = i;
+	}
+	return first;
 }
 
 bool mt_recount_range(struct mt_recount *recount, const struct mt_silence_range *range)
@@ -244,30 +255,27 @@ bool mt_recount_range(struct mt_recount *recount, const struct mt_silence_range 
 	struct outcome outcomes[MT_RANGE_SAMPLES_MAX];
 	const size_t count = range->sample_count;
 	uint64_t left = range->count;
-	size_t oldest = 0;
 	bool ok = true;
+	size_t first;
 
+	if (!count)
+		return true;
 	for (size_t i = 0; i < count; i++)
 		if (!divide(recount, &range->samples[i], &outcomes[i]))
 			return false;
-	if (!count)
-		return true;
-	/* The writers' samples may not reach as far back. Then the later ones stand for all. */
-	oldest = count > 1;
-	while (oldest < count && !outcomes[oldest].known)
-		oldest++;
-	if (oldest == count)
-		oldest = count > 1;
-	if (oldest && !outcomes[0].known) {
-		outcomes[0] = outcomes[oldest];
+	first = first_usable(outcomes, count);
+	/* The very first stands for itself alone, and says when they began. */
+	if (first && !outcomes[0].known) {
+		outcomes[0] = outcomes[first];
 		outcomes[0].wait.at_ns = range->samples[0].at_ns;
 	}
-	if (oldest)
+	if (first) {
 		ok = add_outcome(recount, &outcomes[0], 1);
-	left -= oldest > 0;
-	recount->rank->is_estimated |= left > count - oldest;
-	add_unsampled(recount->rank, sampling_error_ns(outcomes + oldest, count - oldest, left));
-	for (size_t i = oldest; ok && i < count; i++) {
+		left--;
+	}
+	recount->rank->sampling_variance +=
+		sampling_variance(outcomes + first, count - first, left);
+	for (size_t i = first; ok && i < count; i++) {
 		const uint64_t times = left / (count - i);
 
 		ok = add_outcome(recount, &outcomes[i], times);

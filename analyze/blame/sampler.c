@@ -8,11 +8,13 @@
 
 /* Of a process's silences before posts, and before polls; and of each range of lengths. */
 #define SILENCES_MAX 288
-#define LATEST_SILENCES 47
-/* The same for the gaps of a connection. A process's later writers get a quarter of these. */
-#define GAPS_MAX 192
-#define LATEST_GAPS 63
-#define FINE_WRITERS 32
+#define LATEST_SILENCES 95
+/* The same for the gaps between writes. A process's connections share them, but each keeps some. */
+#define GAPS_MAX 640
+#define GAPS_MIN 48
+#define LATEST_GAPS 127
+/* Its further connections keep fewer of each range, and have wider ranges. */
+#define FINE_WRITERS 16
 
 struct gap {
 	struct mt_write_sample before, after;
@@ -55,9 +57,10 @@ static struct process_state *process_of(struct sampler *sampler, const struct mt
 		return *place;
 	*place = calloc(1, sizeof(**place));
 	for (size_t i = 0; *place && i < MT_COUNT((*place)->silences); i++)
-		(*place)->silences[i] = (struct mt_strata){ .item_bytes = sizeof(struct mt_silence_sample),
-							    .octave_bits = 2,
-							    .latest_max = LATEST_SILENCES };
+		(*place)->silences[i] =
+			(struct mt_strata){ .item_bytes = sizeof(struct mt_silence_sample),
+					    .octave_bits = 2,
+					    .latest_max = LATEST_SILENCES };
 	return *place;
 }
 
@@ -263,9 +266,9 @@ static bool note_write(struct sampler *sampler, struct connection_state *state,
 		state->first = write;
 		state->gaps = (struct mt_strata){
 			.item_bytes = sizeof(struct gap),
-			.octave_bits = process->writers < FINE_WRITERS,
+			.octave_bits = process->writers < FINE_WRITERS ? 2 : 0,
 			.latest_max =
-				process->writers < FINE_WRITERS ? LATEST_GAPS : LATEST_GAPS / 8,
+				process->writers < FINE_WRITERS ? LATEST_GAPS : LATEST_GAPS / 16,
 		};
 		process->writers++;
 	} else if (write.arrived_ns - state->last.arrived_ns >= MT_SAMPLED_NS) {
@@ -372,7 +375,9 @@ void mt_sampler_save_silences(struct mt_analysis *sampler, const struct mt_origi
 	const size_t group = mt_code_begin(codec);
 
 	if (process) {
-		mt_code_length(codec, process->silences[0].ranges.count + process->silences[1].ranges.count,
+		mt_code_length(codec,
+			       process->silences[0].ranges.count +
+				       process->silences[1].ranges.count,
 			       SIZE_MAX);
 		save_ranges(codec, &process->silences[0]);
 		save_ranges(codec, &process->silences[1]);
@@ -389,13 +394,14 @@ static int by_order(const void *a, const void *b)
 }
 
 /* False when out of memory. */
-static bool list_writes(struct connection_state *state, struct mt_connection_samples *samples)
+static bool list_writes(struct connection_state *state, size_t writers,
+			struct mt_connection_samples *samples)
 {
 	struct mt_strata *gaps = &state->gaps;
 	struct mt_write_sample *writes;
 	size_t count = 2, room = 2;
 
-	mt_strata_choose(gaps, gaps->octave_bits ? GAPS_MAX : GAPS_MAX / 4);
+	mt_strata_choose(gaps, MT_MAX(GAPS_MAX / writers, GAPS_MIN));
 	for (size_t i = 0; i < gaps->ranges.count; i++)
 		room += 2 * mt_stratum_size(&gaps->ranges.items[i]);
 	if (!mt_vec_reserve(&samples->writes, room))
@@ -432,7 +438,11 @@ void mt_sampler_save_connection(struct mt_analysis *analysis,
 
 	samples.peer_was_read = peer && mt_filter_figures(analysis->filter, peer->origin);
 	if (state && state->last.sent.messages)
-		mt_codec_got(codec, list_writes(state, &samples));
+		mt_codec_got(codec, list_writes(state,
+						sampler->processes
+							.items[connection->queue->origin->process]
+							->writers,
+						&samples));
 	mt_code_connection_samples(codec, &samples);
 	mt_code_end(codec, group);
 	free(samples.writes.items);

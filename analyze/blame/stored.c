@@ -356,10 +356,9 @@ bool mt_blame_load_account(struct mt_rank_figures *rank, const struct mt_kept_gr
 
 void mt_kept_process_free(struct mt_kept_process *process)
 {
-	free(process->account.bytes);
-	free(process->rest.bytes);
-	free(process->silences.bytes);
-	process->account = process->rest = process->silences = (struct mt_kept_group){ 0 };
+	mt_kept_group_free(&process->account);
+	mt_kept_group_free(&process->rest);
+	mt_kept_group_free(&process->silences);
 }
 
 void mt_blame_loader_free(struct mt_blame_loader *loader)
@@ -367,7 +366,7 @@ void mt_blame_loader_free(struct mt_blame_loader *loader)
 	for (size_t i = 0; i < loader->processes.capacity; i++)
 		mt_kept_process_free(&loader->processes.items[i]);
 	for (size_t i = 0; i < loader->connections.capacity; i++)
-		free(loader->connections.items[i].bytes);
+		mt_kept_group_free(&loader->connections.items[i]);
 	free(loader->processes.items);
 	free(loader->connections.items);
 }

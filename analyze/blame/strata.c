@@ -5,7 +5,7 @@
 void *mt_strata_add(struct mt_strata *strata, int64_t length_ns)
 {
 	const uint32_t bits = 63U - (uint32_t)__builtin_clzll((uint64_t)length_ns);
-	const size_t range = ((size_t)(bits - MT_SAMPLED_BITS) << strata->octave_bits) +
+	const size_t range = ((size_t)(bits - MT_SHORTEST_BITS) << strata->octave_bits) +
 			     (size_t)(length_ns >> (bits - strata->octave_bits)) -
 			     ((size_t)1 << strata->octave_bits);
 	struct mt_stratum *stratum;

@@ -2,11 +2,11 @@
 #ifndef MT_ANALYZE_BLAME_STRATA_H
 #define MT_ANALYZE_BLAME_STRATA_H
 
+#include "analyze/blame/lengths.h"
 #include "base/vec.h"
 
 /* Shorter silences, and gaps between writes, are not sampled. */
-#define MT_SAMPLED_BITS 11
-#define MT_SAMPLED_NS (INT64_C(1) << MT_SAMPLED_BITS)
+#define MT_SAMPLED_NS (INT64_C(1) << MT_SHORTEST_BITS)
 
 struct mt_stratum {
 	uint64_t count;

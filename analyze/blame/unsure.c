@@ -1,7 +1,22 @@
 /* What summaries leave open about ranks that get writes from other batches, and whose traces tell.
  */
+#include <math.h>
+
 #include "analyze/blame/excess.h"
 #include "decode/rank_list.h"
+
+/* Among thousands of ranks, some are this many standard errors off by chance. */
+#define ERRORS_MIN 5
+
+bool mt_excess_is_unsampled(const struct mt_excess *excess)
+{
+	const struct mt_rank_figures *own = excess->rank->figures;
+	const double error_ns =
+		sqrt(own->sampling_variance + excess->reference->figures->sampling_variance);
+
+	return own->is_recounted &&
+	       excess->lengths.sum_ns <= 2 * own->unsampled_ns + ERRORS_MIN * error_ns;
+}
 
 /* Names the marked ranks and those that write into their memory. False when out of memory. */
 static bool append_with_writers(const struct mt_job *job, const bool *marked, struct mt_text *text)
@@ -47,8 +62,8 @@ bool mt_note_samples(struct mt_job *job)
 	for (uint32_t i = 0; ok && i < job->rank_count; i++) {
 		const struct mt_member_rank *rank = &job->ranks[i];
 
-		job->has_estimates |= rank->figures->is_estimated;
-		marked[i] = (double)rank->figures->unsampled_ns >
+		job->has_estimates |= rank->figures->sampling_variance > 0;
+		marked[i] = rank->figures->unsampled_ns + sqrt(rank->figures->sampling_variance) >
 			    mt_accounted_ns(rank) * MT_EXCESS_SHARE_MIN;
 		any |= marked[i];
 	}
@@ -56,8 +71,9 @@ bool mt_note_samples(struct mt_job *job)
 		struct mt_text *note = mt_text_list_next(&job->result->notes);
 
 		job->doubtful = true;
-		mt_text_append(note,
-			       "The summaries cannot tell some ranks' own time from their waits, so one may be late or stall unseen: ");
+		mt_text_append(
+			note,
+			"The summaries cannot tell some ranks' own time from their waits, so one may be late or stall unseen: ");
 		ok = append_with_writers(job, marked, note);
 	}
 	free(marked);

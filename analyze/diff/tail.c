@@ -173,7 +173,8 @@ bool mt_tell_gate(struct mt_comparison *comparison, enum mt_verdict verdict)
 	else if (verdict == MT_VERDICT_INCONCLUSIVE && comparison->coarse_percent)
 		mt_tell(&comparison->reasons, "too_coarse",
 			"The %s changed by %+.1f%%, but the summaries give that only to within %.1f%%. Compare the traces of all ranks.",
-			mt_tail_label(gate).text, measure->change_percent, comparison->coarse_percent);
+			mt_tail_label(gate).text, measure->change_percent,
+			comparison->coarse_percent);
 	else
 		mt_tell(&comparison->reasons,
 			verdict == MT_VERDICT_REGRESSION ? "percentile" :

@@ -54,7 +54,8 @@ static void write_parts(int fd, const uint8_t *bytes, size_t size)
 	must(mt_summary_writer_open(fd, "input", &writer, &err));
 	for (size_t at = 0, count = 0; at + 4 <= size && count < PARTS_MAX; count++) {
 		const size_t heading_bytes = MT_MIN(mt_le16(bytes + at), size - at - 4);
-		const size_t body_bytes = MT_MIN(mt_le16(bytes + at + 2), size - at - 4 - heading_bytes);
+		const size_t body_bytes =
+			MT_MIN(mt_le16(bytes + at + 2), size - at - 4 - heading_bytes);
 
 		write_part(writer, bytes + at + 4, heading_bytes, body_bytes);
 		at += 4 + heading_bytes + body_bytes;
@@ -69,7 +70,8 @@ static void print(const struct mt_catalog *catalog, const struct mt_loaded_pass 
 	struct mt_text names = { "" };
 	struct mt_side side = { .percentile = 99 };
 	struct mt_comparison comparison;
-	const struct mt_report_run charts = { "input", summary, mt_report_data_result(run->report) };
+	const struct mt_report_run charts = { "input", summary,
+					      mt_report_data_result(run->report) };
 
 	mt_catalog_name(catalog, NULL, NULL, &names);
 	mt_print_summary(&out, summary, true);
