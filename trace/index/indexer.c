@@ -103,6 +103,7 @@ static struct mt_indexed_origin *add_origin(struct mt_indexer *indexer,
 		return NULL;
 	added->origin = origin;
 	added->traffic.origin = indexer->origin_count++;
+	added->is_log = origin->method == MT_BY_LOG;
 	added->is_opaque = origin->flags & MT_SNAPSHOT || origin->method > MT_BY_RINGS;
 	mt_copy_text(item.host, sizeof(item.host), origin->host);
 	mt_copy_text(item.device, sizeof(item.device), origin->device);
@@ -149,7 +150,7 @@ static inline void note_time(struct times *times, uint64_t host_ns)
 /* Adds the first entries, as long as they have one origin. Returns how many. */
 static size_t add_run(struct mt_indexer *indexer, const struct mt_ring_entry *entries, size_t most)
 {
-	struct mt_indexed_origin *origin = find_origin(indexer, entries[0].origin);
+	struct mt_indexed_origin *origin = find_origin(indexer, entries[0].key.origin);
 	struct times times = indexer->times;
 	uint16_t entry_bytes = indexer->block.entry_bytes;
 	size_t count = 0;
@@ -157,10 +158,10 @@ static size_t add_run(struct mt_indexer *indexer, const struct mt_ring_entry *en
 	if (!origin)
 		return most;
 	times.last_ns = origin->traffic.last_ns;
-	for (; count < most && entries[count].origin == entries[0].origin; count++) {
-		if (mt_likely(entries[count].flags & MT_HAS_HOST_TIME))
+	for (; count < most && entries[count].key.origin == entries[0].key.origin; count++) {
+		if (mt_likely(entries[count].fields.flags & MT_HAS_HOST_TIME))
 			note_time(&times, entries[count].host_ns);
-		entry_bytes = MT_MAX(entry_bytes, entries[count].size);
+		entry_bytes = MT_MAX(entry_bytes, entries[count].key.size);
 	}
 	indexer->times = times;
 	indexer->block.entry_bytes = entry_bytes;
@@ -255,28 +256,28 @@ void mt_indexer_add(struct mt_indexer *indexer, const struct mt_record *record)
 		add_other(indexer, record);
 		return;
 	}
-	entry->origin = record->origin;
+	entry->key.origin = record->origin;
 	entry->host_ns = record->host_ns;
-	entry->number = entry->qpn = record->number;
-	entry->generation = record->generation;
-	entry->flags = (uint16_t)record->flags;
-	entry->size = (uint16_t)record->size;
-	entry->kind = kind;
-	entry->qp_type = record->qp_type;
+	entry->key.number = entry->fields.qpn = record->number;
+	entry->key.generation = record->generation;
+	entry->fields.flags = (uint16_t)record->flags;
+	entry->key.size = (uint16_t)record->size;
+	entry->key.kind = kind;
+	entry->fields.qp_type = record->qp_type;
 	if (kind == MT_CQE) {
 		const uint8_t *cqe = mt_cqe_half(data, record->size);
 
 		entry->timestamp = mt_be64(cqe + MT_CQE_STAMP_AT);
-		entry->qpn = mt_cqe_qpn(cqe);
-		entry->user_index = mt_be32(cqe + 32) & 0xffffff;
-		entry->index = mt_cqe_wqe_counter(cqe);
-		entry->opcode = cqe[63];
+		entry->fields.qpn = mt_cqe_qpn(cqe);
+		entry->fields.user_index = mt_be32(cqe + 32) & 0xffffff;
+		entry->fields.index = mt_cqe_wqe_counter(cqe);
+		entry->fields.opcode = cqe[63];
 	} else if (kind == MT_SEND_WQE) {
-		entry->index = mt_wqe_index(data);
-		entry->opcode = (uint8_t)mt_wqe_op(data);
-		entry->wqe_blocks = (uint8_t)mt_wqe_blocks(data);
+		entry->fields.index = mt_wqe_index(data);
+		entry->fields.opcode = (uint8_t)mt_wqe_op(data);
+		entry->fields.ds_byte = (uint8_t)mt_wqe_ds(data);
 	} else {
-		entry->index = (uint16_t)record->position;
+		entry->fields.index = (uint16_t)record->position;
 	}
 	if (mt_unlikely(++indexer->waiting_count == MT_JUDGED_AT_ONCE))
 		add_waiting(indexer);

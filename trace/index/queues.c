@@ -12,6 +12,7 @@
 #define PAGE_FAULT_SYNDROMES 0x9322
 
 #define CACHED_QPS 1024
+#define USUAL_FLAGS (MT_HAS_HOST_TIME | MT_ERROR_DUMP | MT_REALTIME_STAMP)
 
 /* The first of each makes a connection, or gives it its first time. */
 enum activity {
@@ -29,17 +30,12 @@ struct indexed_srq {
 struct indexed_qp {
 	struct mt_work_ring sends, recvs;
 	struct indexed_srq *srq;
-	uint32_t generation;
+	uint32_t origin, number, generation;
 	uint32_t recv_cqn, user_index; /* MT_NO_NUMBER if no record gives it */
 	uint8_t type;
 	uint8_t seen; /* enum activity, since its last record or error */
 	bool is_described, has_peer;
 };
-
-static bool is_log(const struct mt_indexed_origin *origin)
-{
-	return origin->origin->method == MT_BY_LOG;
-}
 
 static uint32_t give_up(struct mt_indexed_origin *origin)
 {
@@ -59,11 +55,20 @@ static void empty_qp(struct mt_indexed_queues *queues, struct indexed_qp *qp)
 	mt_ring_empty(&queues->holds, &qp->recvs);
 }
 
-/* qp is the number's earlier QP, or NULL. */
-static __attribute__((noinline)) struct indexed_qp *start_qp(struct mt_indexed_queues *queues,
-							     struct indexed_qp *qp, uint32_t origin,
-							     uint32_t number, uint32_t generation)
+static struct indexed_qp **recent_qp(struct mt_indexed_queues *queues, uint32_t origin,
+				     uint32_t number)
 {
+	/* Every device numbers its QPs from about the same start. */
+	return &queues->recent_qps[(number + origin * 2053) % MT_RECENT_QPS];
+}
+
+static __attribute__((noinline)) struct indexed_qp *
+find_qp(struct mt_indexed_queues *queues, uint32_t origin, uint32_t number, uint32_t generation)
+{
+	struct indexed_qp *qp = mt_map_get(&queues->qps, origin, number);
+
+	if (qp && generation <= qp->generation)
+		return *recent_qp(queues, origin, number) = qp;
 	if (qp) {
 		empty_qp(queues, qp);
 	} else {
@@ -73,7 +78,9 @@ static __attribute__((noinline)) struct indexed_qp *start_qp(struct mt_indexed_q
 			return NULL;
 		}
 	}
-	*qp = (struct indexed_qp){ .generation = generation,
+	*qp = (struct indexed_qp){ .origin = origin,
+				   .number = number,
+				   .generation = generation,
 				   .recv_cqn = MT_NO_NUMBER,
 				   .user_index = MT_NO_NUMBER };
 	return qp;
@@ -84,11 +91,12 @@ static inline struct indexed_qp *qp_of(struct mt_indexed_queues *queues,
 				       const struct mt_indexed_origin *origin, uint32_t number,
 				       uint32_t generation)
 {
-	struct indexed_qp *qp = mt_map_get(&queues->qps, origin->traffic.origin, number);
+	struct indexed_qp *qp = *recent_qp(queues, origin->traffic.origin, number);
 
-	if (mt_likely(qp && generation <= qp->generation))
+	if (mt_likely(qp && qp->number == number && qp->origin == origin->traffic.origin &&
+		      generation <= qp->generation))
 		return qp;
-	return start_qp(queues, qp, origin->traffic.origin, number, generation);
+	return find_qp(queues, origin->traffic.origin, number, generation);
 }
 
 static struct indexed_srq *srq_of(struct mt_indexed_queues *queues,
@@ -118,7 +126,7 @@ static inline bool is_routine(const struct mt_indexed_origin *origin, struct ind
 {
 	if (mt_likely(qp->seen & activity))
 		return true;
-	if (is_log(origin) || (qp->is_described && (qp->type == MT_QP_RC || qp->type == MT_QP_UC ||
+	if (origin->is_log || (qp->is_described && (qp->type == MT_QP_RC || qp->type == MT_QP_UC ||
 						    qp->type == MT_QP_XRC)))
 		qp->seen |= activity;
 	return false;
@@ -131,32 +139,34 @@ static uint32_t flags_of_message(const struct indexed_qp *qp)
 		       MT_BLOCK_HAS_UNNAMED_PEER;
 }
 
-static inline __attribute__((always_inline)) uint32_t judge_post(struct mt_indexed_queues *queues,
-								 struct mt_indexed_origin *origin,
-								 const struct mt_ring_entry *entry,
-								 bool is_receive)
+static inline uint32_t judge_post(struct mt_indexed_queues *queues,
+				  struct mt_indexed_origin *origin,
+				  const struct mt_ring_entry *entry, bool is_receive)
 {
-	struct indexed_qp *qp = qp_of(queues, origin, entry->number, entry->generation);
+	struct indexed_qp *qp = qp_of(queues, origin, entry->key.number, entry->key.generation);
 	struct mt_work_ring *ring;
 	uint32_t flags = 0;
 
-	if (mt_unlikely(!qp || entry->number == MT_NO_NUMBER || !(is_receive || entry->wqe_blocks)))
+	if (mt_unlikely(!qp || entry->key.number == MT_NO_NUMBER ||
+			!(is_receive || mt_ring_wqe_blocks(&entry->fields))))
 		return give_up(origin);
 	ring = is_receive ? &qp->recvs : &qp->sends;
 	/* In text, a jump may also be an aborted batch or a new QP. */
-	if (mt_unlikely(entry->index != ring->next_index) && ring->has_posted &&
+	if (mt_unlikely(entry->fields.index != ring->next_index) && ring->has_posted &&
 	    origin->origin->method != MT_BY_RINGS)
 		return give_up(origin);
-	if (mt_unlikely(entry->qp_type != qp->type && entry->qp_type != MT_QP_UNKNOWN)) {
-		qp->type = entry->qp_type;
-		qp->seen = 0;
+	if (mt_unlikely(entry->fields.qp_type != qp->type &&
+			entry->fields.qp_type != MT_QP_UNKNOWN)) {
+		const uint8_t type = MT_MIN(entry->fields.qp_type, MT_QP_OTHER);
+
+		qp->seen = type == qp->type ? qp->seen : 0;
+		qp->type = type;
 	}
-	if (!qp->has_peer && !is_receive &&
-	    mt_op_traits((enum mt_op)entry->opcode) & MT_OP_TAKES_RECV)
+	if (!is_receive && mt_op_traits((enum mt_op)entry->fields.opcode) & MT_OP_TAKES_RECV)
 		flags = flags_of_message(qp);
 	origin->traffic.requests++;
-	if (!mt_ring_post(&queues->holds, ring, entry->index, is_receive ? 1 : entry->wqe_blocks,
-			  is_receive))
+	if (!mt_ring_post(&queues->holds, ring, entry->fields.index,
+			  is_receive ? 1 : mt_ring_wqe_blocks(&entry->fields), is_receive))
 		flags |= MT_BLOCK_IRREGULAR;
 	if (!is_routine(origin, qp, is_receive ? RECEIVE_POSTED : SEND_POSTED))
 		flags |= MT_BLOCK_IRREGULAR;
@@ -166,26 +176,27 @@ static inline __attribute__((always_inline)) uint32_t judge_post(struct mt_index
 static uint32_t judge_srq_post(struct mt_indexed_queues *queues, struct mt_indexed_origin *origin,
 			       const struct mt_ring_entry *entry)
 {
-	struct indexed_srq *srq = srq_of(queues, origin, entry->number, entry->generation);
+	struct indexed_srq *srq = srq_of(queues, origin, entry->key.number, entry->key.generation);
 
-	if (!srq || entry->qp_type != MT_QP_UNKNOWN)
+	if (!srq || entry->fields.qp_type != MT_QP_UNKNOWN)
 		return give_up(origin);
 	origin->traffic.requests++;
-	return mt_srq_post(&queues->holds, &srq->slots, entry->index) ? 0 : MT_BLOCK_IRREGULAR;
+	return mt_srq_post(&queues->holds, &srq->slots, entry->fields.index) ? 0 :
+									       MT_BLOCK_IRREGULAR;
 }
 
 /* Without a sample, a NIC's clock is tied to the host's by every completion. */
 static inline bool converts_alone(struct mt_indexed_origin *origin,
 				  const struct mt_ring_entry *entry)
 {
-	const bool is_realtime = entry->flags & MT_REALTIME_STAMP;
+	const bool is_realtime = entry->fields.flags & MT_REALTIME_STAMP;
 	bool *has_sample = &origin->samples[is_realtime].has_sample;
 
 	if (!entry->timestamp)
 		return true;
 	if (mt_unlikely(entry->timestamp >= DATE_LIKE_STAMP) && !is_realtime)
 		return false;
-	if (mt_likely(!is_log(origin))) {
+	if (mt_likely(!origin->is_log)) {
 		origin->traffic.timestamps++;
 		return *has_sample && (is_realtime || origin->khz);
 	}
@@ -200,36 +211,40 @@ static inline bool converts_alone(struct mt_indexed_origin *origin,
 static bool names_receiver(const struct mt_indexed_origin *origin, const struct indexed_qp *qp,
 			   const struct mt_ring_entry *entry)
 {
-	return is_log(origin) ||
+	return origin->is_log ||
 	       (qp->is_described && qp->type != MT_QP_XRC && qp->type != MT_QP_RAW &&
-		qp->recv_cqn == entry->number &&
-		(qp->user_index == MT_NO_NUMBER || qp->user_index == entry->user_index));
+		qp->recv_cqn == entry->key.number &&
+		(qp->user_index == MT_NO_NUMBER || qp->user_index == entry->fields.user_index));
 }
 
-static inline __attribute__((always_inline)) uint32_t
-judge_completion(struct mt_indexed_queues *queues, struct mt_indexed_origin *origin,
-		 const struct mt_ring_entry *entry, bool is_receive)
+static inline uint32_t judge_completion(struct mt_indexed_queues *queues,
+					struct mt_indexed_origin *origin,
+					const struct mt_ring_entry *entry, bool is_receive)
 {
-	struct indexed_qp *qp = qp_of(queues, origin, entry->qpn, 0);
+	struct indexed_qp *qp = qp_of(queues, origin, entry->fields.qpn, 0);
 	bool is_regular;
 
-	if (mt_unlikely(!qp || !entry->qpn || (is_receive && !names_receiver(origin, qp, entry))))
+	if (mt_unlikely(!qp || !entry->fields.qpn ||
+			(is_receive && !names_receiver(origin, qp, entry))))
 		return give_up(origin);
-	if (mt_unlikely(entry->qp_type != MT_QP_UNKNOWN && qp->type == MT_QP_UNKNOWN))
+	if (mt_unlikely(entry->fields.qp_type != MT_QP_UNKNOWN && qp->type == MT_QP_UNKNOWN))
 		return give_up(origin);
 	origin->has_received |= is_receive;
 	if (!is_receive) {
-		is_regular = mt_ring_complete(&queues->holds, &qp->sends, entry->index, false);
+		is_regular =
+			mt_ring_complete(&queues->holds, &qp->sends, entry->fields.index, false);
 	} else if (qp->srq) {
-		is_regular = mt_srq_complete(&queues->holds, &qp->srq->slots, entry->index) &&
-			     !mt_ring_pending(&qp->recvs);
+		is_regular =
+			mt_srq_complete(&queues->holds, &qp->srq->slots, entry->fields.index) &&
+			!mt_ring_pending(&qp->recvs);
 	} else {
-		is_regular = mt_ring_complete(&queues->holds, &qp->recvs, entry->index, true);
+		is_regular =
+			mt_ring_complete(&queues->holds, &qp->recvs, entry->fields.index, true);
 		origin->traffic.requests += !qp->recvs.has_posted;
 	}
 	is_regular = is_regular &&
 		     is_routine(origin, qp, is_receive ? RECEIVE_COMPLETED : SEND_COMPLETED);
-	if (mt_unlikely(entry->opcode >> 4 >= MT_CQE_REQ_ERR)) {
+	if (mt_unlikely(entry->fields.opcode >> 4 >= MT_CQE_REQ_ERR)) {
 		qp->seen = 0;
 		return MT_BLOCK_IRREGULAR;
 	}
@@ -238,21 +253,20 @@ judge_completion(struct mt_indexed_queues *queues, struct mt_indexed_origin *ori
 		if (is_receive)
 			origin->lowest_receive_stamp[false] = 0;
 	} else if (is_receive && entry->timestamp) {
-		uint64_t *lowest =
-			&origin->lowest_receive_stamp[(entry->flags & MT_REALTIME_STAMP) != 0];
+		uint64_t *lowest = &origin->lowest_receive_stamp[(entry->fields.flags &
+								  MT_REALTIME_STAMP) != 0];
 
 		*lowest = MT_MIN(*lowest, entry->timestamp);
 	}
 	return (is_regular ? 0 : MT_BLOCK_IRREGULAR) | (is_receive ? flags_of_message(qp) : 0);
 }
 
-static inline __attribute__((always_inline)) uint32_t judge_cqe(struct mt_indexed_queues *queues,
-								struct mt_indexed_origin *origin,
-								const struct mt_ring_entry *entry)
+static inline uint32_t judge_cqe(struct mt_indexed_queues *queues, struct mt_indexed_origin *origin,
+				 const struct mt_ring_entry *entry)
 {
-	const enum mt_cqe_opcode opcode = (enum mt_cqe_opcode)(entry->opcode >> 4);
+	const enum mt_cqe_opcode opcode = (enum mt_cqe_opcode)(entry->fields.opcode >> 4);
 
-	if (mt_unlikely((entry->opcode >> 2 & 3) == MT_CQE_FORMAT_COMPRESSED))
+	if (mt_unlikely((entry->fields.opcode >> 2 & 3) == MT_CQE_FORMAT_COMPRESSED))
 		return give_up(origin);
 	if (opcode == MT_CQE_REQ || opcode == MT_CQE_REQ_ERR)
 		return judge_completion(queues, origin, entry, false);
@@ -263,65 +277,120 @@ static inline __attribute__((always_inline)) uint32_t judge_cqe(struct mt_indexe
 	return judge_completion(queues, origin, entry, true);
 }
 
-static inline __attribute__((always_inline)) uint32_t judge_entry(struct mt_indexed_queues *queues,
-								  struct mt_indexed_origin *origin,
-								  const struct mt_ring_entry *entry)
+static __attribute__((noinline)) uint32_t judge_entry(struct mt_indexed_queues *queues,
+						      struct mt_indexed_origin *origin,
+						      const struct mt_ring_entry *entry)
 {
-	uint32_t flags = is_log(origin) ? MT_BLOCK_HAS_GUESSES : 0;
+	uint32_t flags = 0;
 
-	if (mt_unlikely((entry->flags & (MT_HAS_HOST_TIME | MT_ERROR_DUMP)) != MT_HAS_HOST_TIME)) {
-		if (entry->flags & MT_ERROR_DUMP || !is_log(origin))
+	if (mt_unlikely((entry->fields.flags & (MT_HAS_HOST_TIME | MT_ERROR_DUMP)) !=
+			MT_HAS_HOST_TIME)) {
+		if (entry->fields.flags & MT_ERROR_DUMP || !origin->is_log)
 			origin->is_opaque = true;
-		flags |= entry->flags & MT_HAS_HOST_TIME ? 0 : MT_BLOCK_HAS_GUESSES;
+		flags |= entry->fields.flags & MT_HAS_HOST_TIME ? 0 : MT_BLOCK_HAS_GUESSES;
 	}
-	if (mt_unlikely(entry->opcode >> 4 >= MT_CQE_SIG_ERR) && entry->kind == MT_CQE)
+	if (mt_unlikely(entry->fields.opcode >> 4 >= MT_CQE_SIG_ERR) && entry->key.kind == MT_CQE)
 		flags |= MT_BLOCK_HAS_FAILURE;
 	if (mt_likely(!origin->is_opaque)) {
-		if (entry->kind == MT_CQE)
+		if (entry->key.kind == MT_CQE)
 			flags |= judge_cqe(queues, origin, entry);
-		else if (entry->kind == MT_SEND_WQE)
+		else if (entry->key.kind == MT_SEND_WQE)
 			flags |= judge_post(queues, origin, entry, false);
-		else if (entry->kind == MT_RECV_WQE)
+		else if (entry->key.kind == MT_RECV_WQE)
 			flags |= judge_post(queues, origin, entry, true);
 		else
 			flags |= judge_srq_post(queues, origin, entry);
 	}
 	if (mt_likely(!origin->is_opaque))
 		return flags;
-	mt_holds_add_room(&queues->holds, entry->kind != MT_CQE);
+	mt_holds_add_room(&queues->holds, entry->key.kind != MT_CQE);
 	return flags | give_up(origin);
 }
 
 /* With thousands of QPs none is in the cache, so the misses of several entries are overlapped. */
-static void prefetch_qps(const struct mt_indexed_queues *queues, uint32_t origin,
-			 const struct mt_ring_entry *entries, size_t count)
+static void prefetch_qps(struct indexed_qp *const *qps, size_t count)
 {
-	const struct indexed_qp *qps[MT_JUDGED_AT_ONCE];
-
 	for (size_t i = 0; i < count; i++)
-		mt_prefetch_line(
-			&queues->qps.slots[mt_map_home(&queues->qps, origin, entries[i].qpn)]);
-	for (size_t i = 0; i < count; i++) {
-		qps[i] = mt_map_get(&queues->qps, origin, entries[i].qpn);
 		if (qps[i])
 			mt_prefetch(qps[i], sizeof(*qps[i]));
-	}
 	for (size_t i = 0; i < count; i++)
 		if (qps[i] && qps[i]->sends.posts)
 			mt_prefetch_line(mt_ring_at(&qps[i]->sends, 0));
 }
 
+/* What the usual entries of a run have to be like, and what they add up to. */
+struct usual_run {
+	uint32_t origin; /* MT_NO_NUMBER if none can be usual */
+	uint32_t flags; /* those of USUAL_FLAGS */
+	uint64_t stamps_below;
+	uint32_t posts, completions;
+	uint32_t unnamed_op_traits; /* of the sends on QPs that have no peer */
+	bool is_irregular;
+};
+
+static void expect_usual(struct usual_run *run, const struct mt_indexed_origin *origin)
+{
+	const bool converts = origin->samples[false].has_sample && (origin->khz || origin->is_log);
+
+	run->origin = origin->is_opaque ? MT_NO_NUMBER : origin->traffic.origin;
+	run->flags = origin->is_log ? 0 : MT_HAS_HOST_TIME;
+	run->stamps_below = converts ? DATE_LIKE_STAMP - 1 : 0;
+}
+
+/* A short way to what judge_entry() does with most sends and their CQEs. False if it is not one. */
+static inline bool take_usual(struct mt_holds *holds, struct usual_run *run,
+			      const struct mt_ring_entry *entry, struct indexed_qp *qp)
+{
+	const union mt_ring_fields *fields = &entry->fields;
+
+	if (mt_unlikely(!qp || qp->number != fields->qpn || qp->origin != run->origin ||
+			(fields->flags & USUAL_FLAGS) != run->flags ||
+			(fields->qp_type != MT_QP_UNKNOWN && fields->qp_type != qp->type) ||
+			(~qp->seen & (SEND_POSTED | SEND_COMPLETED))))
+		return false;
+	if (entry->key.kind == MT_SEND_WQE) {
+		const uint16_t blocks = mt_ring_wqe_blocks(fields);
+
+		if (mt_unlikely(entry->key.generation > qp->generation || !blocks ||
+				!mt_ring_post_usual(holds, &qp->sends, fields->index, blocks)))
+			return false;
+		if (!qp->has_peer)
+			run->unnamed_op_traits |= mt_op_traits((enum mt_op)fields->opcode);
+		run->posts++;
+		return true;
+	}
+	/* Of a CQE's last byte, only the bits for the owner and a solicited event may be set. */
+	if (entry->key.kind != MT_CQE || fields->opcode > 3 ||
+	    entry->timestamp - 1 >= run->stamps_below)
+		return false;
+	run->is_irregular |= !mt_ring_complete(holds, &qp->sends, fields->index, false);
+	run->completions++;
+	return true;
+}
+
 uint32_t mt_judge_entries(struct mt_indexed_queues *queues, struct mt_indexed_origin *origin,
 			  const struct mt_ring_entry *entries, size_t count)
 {
-	uint32_t flags = 0;
+	struct indexed_qp *qps[MT_JUDGED_AT_ONCE];
+	uint32_t flags = origin->is_log ? MT_BLOCK_HAS_GUESSES : 0;
+	struct usual_run run = { 0 };
 
-	if (queues->qps.count > CACHED_QPS)
-		prefetch_qps(queues, origin->traffic.origin, entries, count);
-	origin->traffic.entries += (uint32_t)count;
 	for (size_t i = 0; i < count; i++)
+		qps[i] = *recent_qp(queues, origin->traffic.origin, entries[i].fields.qpn);
+	if (queues->qps.count > CACHED_QPS)
+		prefetch_qps(qps, count);
+	expect_usual(&run, origin);
+	for (size_t i = 0; i < count; i++) {
+		if (take_usual(&queues->holds, &run, &entries[i], qps[i]))
+			continue;
 		flags |= judge_entry(queues, origin, &entries[i]);
-	return flags;
+		run.origin = origin->is_opaque ? MT_NO_NUMBER : run.origin;
+	}
+	origin->traffic.entries += (uint32_t)count;
+	origin->traffic.requests += run.posts;
+	origin->traffic.timestamps += origin->is_log ? 0 : run.completions;
+	return flags | (run.is_irregular ? MT_BLOCK_IRREGULAR : 0) |
+	       (run.unnamed_op_traits & MT_OP_TAKES_RECV ? MT_BLOCK_HAS_UNNAMED_PEER : 0);
 }
 
 uint64_t mt_received_from_ns(const struct mt_indexed_origin *origin, uint64_t earliest_ns)
@@ -393,7 +462,7 @@ static void note_clock(struct mt_indexed_origin *origin, const struct mt_record 
 	origin->samples[false].is_unbounded |=
 		origin->samples[false].has_sample && sample.khz && sample.khz != origin->khz;
 	origin->khz = sample.khz ? sample.khz : origin->khz;
-	if (!(record->flags & MT_HAS_HOST_TIME) || is_log(origin))
+	if (!(record->flags & MT_HAS_HOST_TIME) || origin->is_log)
 		return;
 	if (sample.ticks)
 		mt_sample_bounds_add(&origin->samples[false], sample.ticks, record->host_ns,

@@ -5,33 +5,57 @@
 #ifndef MT_TRACE_INDEX_QUEUES_H
 #define MT_TRACE_INDEX_QUEUES_H
 
+#include "hw/wqe.h"
 #include "trace/index/items.h"
 #include "trace/index/rings.h"
 #include "trace/index/stamps.h"
 #include "trace/origin.h"
 
 #define MT_JUDGED_AT_ONCE 64
+#define MT_RECENT_QPS 16384
 
-/* The few fields of a CQE or WQE that an index needs, which a block's columns give cheaply. */
-struct mt_ring_entry {
+/* The bytes of an entry's row that an index needs, in the same places for every kind. */
+union mt_ring_fields {
+	struct {
+		uint16_t flags;
+		uint8_t qp_type;
+		uint8_t transforms; /* only a scan uses it */
+		uint16_t index; /* a WQE's index, counter or slot; a CQE's wqe_counter */
+		uint8_t opcode; /* a send WQE's, or a CQE's last byte */
+		uint8_t ds_byte; /* of a send WQE */
+		uint32_t qpn; /* that a CQE names; else the record's number */
+		uint32_t user_index; /* of a CQE */
+	};
+	mt_tile tile;
+};
+
+/* What all the records of a stream have in common. */
+struct mt_ring_key {
 	const struct mt_origin *origin;
+	uint32_t number, generation;
+	uint16_t size;
+	uint8_t kind;
+};
+
+/* A CQE or WQE, as far as a block's columns give it cheaply. */
+struct mt_ring_entry {
+	union mt_ring_fields fields;
+	struct mt_ring_key key;
 	uint64_t host_ns;
 	uint64_t timestamp; /* of a CQE: bytes 48 to 55 */
-	uint32_t number, generation;
-	uint32_t qpn; /* that a CQE names; else number again */
-	uint32_t user_index; /* of a CQE */
-	uint16_t index; /* a WQE's index, counter or slot; a CQE's wqe_counter */
-	uint16_t flags, size;
-	uint8_t kind, qp_type;
-	uint8_t opcode; /* a send WQE's, or a CQE's last byte */
-	uint8_t wqe_blocks; /* of a send WQE */
 };
+
+static inline uint16_t mt_ring_wqe_blocks(const union mt_ring_fields *fields)
+{
+	return (uint16_t)MT_DIV_UP(fields->ds_byte & MT_WQE_UNITS_MAX, 4);
+}
 
 /* One origin's queues and clock. */
 struct mt_indexed_origin {
 	const struct mt_origin *origin;
 	/* Something happened that the index does not follow, so all its later entries are read. */
 	bool is_opaque;
+	bool is_log;
 	uint64_t khz;
 	struct mt_sample_bounds samples[2]; /* of the cycle counter, and of the real-time clock */
 
@@ -46,6 +70,7 @@ struct mt_indexed_origin {
 struct mt_indexed_queues {
 	struct mt_holds holds;
 	struct mt_map qps, srqs;
+	struct indexed_qp *recent_qps[MT_RECENT_QPS]; /* by number; spares most entries the map */
 	MT_VEC(struct indexed_srq *)
 	all_srqs; /* a QP keeps its SRQ when the number is used again */
 };

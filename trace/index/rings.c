@@ -40,12 +40,15 @@ void mt_holds_begin_block(struct mt_holds *holds)
 		return;
 	}
 	holds->all.items[holds->current] =
-		(struct mt_hold){ .block = holds->block, .count = 1, .retired_in = holds->block };
+		(struct mt_hold){ .block = holds->block, .retired_in = holds->block };
 }
 
 void mt_holds_end_block(struct mt_holds *holds)
 {
-	mt_hold_drop(holds, holds->current);
+	holds->all.items[holds->current].count = holds->current_count;
+	if (!holds->current_count)
+		mt_hold_release(holds, holds->current);
+	holds->current_count = 0;
 	holds->failed |= ++holds->block == UINT32_MAX;
 }
 
@@ -87,7 +90,7 @@ void mt_ring_empty(struct mt_holds *holds, struct mt_work_ring *ring)
 	*ring = (struct mt_work_ring){ 0 };
 }
 
-bool mt_ring_grow(struct mt_holds *holds, struct mt_work_ring *ring)
+static bool grow(struct mt_holds *holds, struct mt_work_ring *ring)
 {
 	const uint32_t capacity = MT_MAX(2 * ring->capacity, FIRST_CAPACITY);
 	struct mt_ring_post *posts = calloc(capacity, sizeof(*posts));
@@ -103,6 +106,24 @@ bool mt_ring_grow(struct mt_holds *holds, struct mt_work_ring *ring)
 	ring->first = 0;
 	ring->capacity = capacity;
 	return true;
+}
+
+bool mt_ring_post(struct mt_holds *holds, struct mt_work_ring *ring, uint16_t index, uint16_t step,
+		  bool is_receive)
+{
+	const bool had_posted = ring->has_posted;
+
+	if (mt_unlikely(index != ring->next_index) && had_posted)
+		mt_ring_forget(holds, ring, MT_RING_AFTER_JUMP);
+	else if (ring->count &&
+		 mt_unlikely((uint16_t)(index - mt_ring_at(ring, 0)->index) >= MT_HALF_WRAP))
+		mt_ring_forget(holds, ring, mt_ring_state_in_doubt(is_receive));
+	if (mt_unlikely(ring->count == ring->capacity) && !grow(holds, ring))
+		return false;
+	*mt_ring_at(ring, ring->count++) = (struct mt_ring_post){ index, mt_hold_take(holds) };
+	ring->next_index = (uint16_t)(index + step);
+	ring->has_posted = true;
+	return had_posted && ring->state == MT_RING_KNOWN;
 }
 
 /* Returns whether the slot had a pending receive, which ends now. */

@@ -10,6 +10,7 @@
 
 /* A 16-bit index tells ahead from behind only within this distance. */
 #define MT_HALF_WRAP 32768
+#define MT_WQE_BLOCKS_MAX 16
 
 struct mt_hold {
 	uint32_t block;
@@ -27,6 +28,7 @@ struct mt_block_list {
 struct mt_holds {
 	MT_VEC(struct mt_hold) all;
 	uint16_t current, first_free;
+	uint32_t current_count; /* of the current hold, until its block ends */
 	uint32_t block;
 	struct mt_block_list retired, released; /* by the current block */
 	uint64_t room, most_room; /* for pending requests: an upper bound on their number */
@@ -90,23 +92,25 @@ void mt_srq_empty(struct mt_holds *holds, struct mt_srq_slots *slots);
 /* The rare steps of what follows. */
 void mt_hold_note_retired(struct mt_holds *holds, uint16_t place);
 void mt_hold_release(struct mt_holds *holds, uint16_t place);
-bool mt_ring_grow(struct mt_holds *holds, struct mt_work_ring *ring);
 
 static inline uint16_t mt_hold_take(struct mt_holds *holds)
 {
-	holds->all.items[holds->current].count++;
+	holds->current_count++;
 	return holds->current;
 }
 
 static inline void mt_hold_drop(struct mt_holds *holds, uint16_t place)
 {
-	if (mt_unlikely(!--holds->all.items[place].count))
+	if (mt_likely(place == holds->current))
+		holds->current_count--;
+	else if (!--holds->all.items[place].count)
 		mt_hold_release(holds, place);
 }
 
 static inline void mt_hold_retire(struct mt_holds *holds, uint16_t place)
 {
-	if (mt_unlikely(holds->all.items[place].retired_in != holds->block))
+	if (mt_unlikely(place != holds->current) &&
+	    holds->all.items[place].retired_in != holds->block)
 		mt_hold_note_retired(holds, place);
 }
 
@@ -136,24 +140,19 @@ static inline enum mt_ring_state mt_ring_state_in_doubt(bool is_receive)
  * These two return whether the entry is regular: a post that continues its queue, or a completion
  * of a pending request, on a queue whose state is known. step is how far a post moves the index.
  */
-static inline __attribute__((always_inline)) bool mt_ring_post(struct mt_holds *holds,
-							       struct mt_work_ring *ring,
-							       uint16_t index, uint16_t step,
-							       bool is_receive)
-{
-	const bool had_posted = ring->has_posted;
+bool mt_ring_post(struct mt_holds *holds, struct mt_work_ring *ring, uint16_t index, uint16_t step,
+		  bool is_receive);
 
-	if (mt_unlikely(index != ring->next_index) && had_posted)
-		mt_ring_forget(holds, ring, MT_RING_AFTER_JUMP);
-	else if (ring->count &&
-		 mt_unlikely((uint16_t)(index - mt_ring_at(ring, 0)->index) >= MT_HALF_WRAP))
-		mt_ring_forget(holds, ring, mt_ring_state_in_doubt(is_receive));
-	if (mt_unlikely(ring->count == ring->capacity) && !mt_ring_grow(holds, ring))
+/* The same for a post that is plainly regular. For any other it does nothing. */
+static inline bool mt_ring_post_usual(struct mt_holds *holds, struct mt_work_ring *ring,
+				      uint16_t index, uint16_t step)
+{
+	if (index != ring->next_index || ring->state != MT_RING_KNOWN ||
+	    ring->count == ring->capacity || ring->count >= MT_HALF_WRAP / MT_WQE_BLOCKS_MAX)
 		return false;
 	*mt_ring_at(ring, ring->count++) = (struct mt_ring_post){ index, mt_hold_take(holds) };
 	ring->next_index = (uint16_t)(index + step);
-	ring->has_posted = true;
-	return had_posted && ring->state == MT_RING_KNOWN;
+	return true;
 }
 
 static inline void mt_ring_drop_first(struct mt_holds *holds, struct mt_work_ring *ring)
