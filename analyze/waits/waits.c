@@ -4,8 +4,9 @@
 #include "analyze/waits/silence.h"
 #include "decode/peer_clock.h"
 
-/* For each process, of actions and of arrivals: 96 KiB each. */
+/* For each process, of actions and of arrivals: 96 KiB each. In a large job, half as many. */
 #define HELD_MAX 2048
+#define SMALL_JOB_PROCESSES 64
 #define BATCH 128
 /* How long a write's completion may take to be polled and still correct its time of arrival. */
 #define HOLD_NS (20 * MT_NS_PER_MS)
@@ -158,13 +159,13 @@ static int give_until(struct waits *waits, struct process *process, int64_t unti
 }
 
 /* The time up to which half of a full list lies, or MT_NO_TIME if neither is full. */
-static int64_t forced_until(const struct process *process)
+static int64_t forced_until(const struct process *process, size_t held_max)
 {
 	int64_t until_ns = MT_NO_TIME;
 
-	for (size_t i = 0; process->acts.count >= HELD_MAX && i < HELD_MAX / 2; i++)
+	for (size_t i = 0; process->acts.count >= held_max && i < held_max / 2; i++)
 		until_ns = MT_MAX(until_ns, process->acts.items[i].at_ns);
-	for (size_t i = 0; process->arrivals.count >= HELD_MAX && i < HELD_MAX / 2; i++)
+	for (size_t i = 0; process->arrivals.count >= held_max && i < held_max / 2; i++)
 		until_ns = MT_MAX(until_ns, process->arrivals.items[i].earliest_ns);
 	return until_ns;
 }
@@ -189,15 +190,17 @@ static int64_t settled_until(const struct process *process, int64_t known_ns)
 static int give_settled(struct waits *waits, struct process *process, struct mt_error *err)
 {
 	const int64_t known_ns = waits->now_ns - process->skew_ns;
+	const size_t held_max =
+		waits->process_count > SMALL_JOB_PROCESSES ? HELD_MAX / 2 : HELD_MAX;
 	int64_t forced_ns;
 	size_t held;
 	int ret;
 
 	if (process->acts.count + process->arrivals.count < process->due_count &&
-	    process->acts.count < HELD_MAX && process->arrivals.count < HELD_MAX &&
+	    process->acts.count < held_max && process->arrivals.count < held_max &&
 	    waits->now_ns - process->looked_ns < HOLD_NS)
 		return 0;
-	forced_ns = forced_until(process);
+	forced_ns = forced_until(process, held_max);
 	if (process->skew_ns && forced_ns > known_ns)
 		process->silence.doubtful_acts = HELD_MAX;
 	ret = give_until(waits, process, MT_MAX(settled_until(process, known_ns), forced_ns), err);

@@ -100,12 +100,17 @@ class Size(RanksCase):
             self.assertEqual((int(row["peer_rank"]), row["peer_qpn"]),
                              (int(row["rank"]) ^ 1, row["qpn"]))
 
+    def test_blame_takes_under_256_kib_a_rank(self) -> None:
+        ranks, shared_mb = 256, 24
+        self.job(ranks, 4200)
+        self.assertLess(self.peak_mb("blame", "job", "--workers", 1), shared_mb + ranks // 4)
+
     def test_max_pending_sets_the_limit(self) -> None:
         self.job(4, 1000)
         self.assertRegex(self.mt("stats", "job", "--max-pending", "64K").stderr,
                          "limit is 64 KiB.*--max-pending")
 
-    def test_full_blocks_side_by_side(self) -> None:
+    def test_long_files_side_by_side(self) -> None:
         ranks, requests = 24, (70000 + DEPTH) // 2
         self.job(ranks, 70000)
         self.assertLess(self.peak_mb("decode", "job", "-c", "rank,wqe_counter"), 64)
