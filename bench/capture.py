@@ -27,7 +27,7 @@ CALL_NAMES = ("ibv_post_send", "a CQE, ibv_poll_cq", "an empty ibv_poll_cq",
               "ibv_post_send, mean of all", "ibv_reg_mr and ibv_dereg_mr")
 POST, MEAN_POST, REGION = 0, 6, 7
 POST_TARGET = 0.76  # a 25th of what MLX5_DEBUG adds, in bare posts
-REGION_TARGET = 0.9  # in bare pairs of calls
+REGION_TARGET_NS = 4500
 
 
 def record(*options: Any) -> list[Any]:
@@ -58,10 +58,12 @@ def time_calls(case: Case) -> None:
             show(name, f"{added:.1f} ns", f"{text:.0f} ns added by the text", added / text,
                  "0.04x", added <= text / 25)
     print("The same against the bare call")
-    for i, target in ((POST, POST_TARGET), (MEAN_POST, POST_TARGET), (REGION, REGION_TARGET)):
+    for i in POST, MEAN_POST, REGION:
         added, bare_ns = best["rings"][i] - best["bare"][i], best["bare"][i]
+        target, most_ns = ((f"{REGION_TARGET_NS} ns more", REGION_TARGET_NS) if i == REGION else
+                           (f"{POST_TARGET}x", POST_TARGET * bare_ns))
         show(CALL_NAMES[i], f"{added:.1f} ns", f"{bare_ns:.1f} ns unrecorded", added / bare_ns,
-             f"{target}x", added <= target * bare_ns)
+             target, added <= most_ns)
 
 
 def count_entries(case: Case) -> int:

@@ -1,8 +1,8 @@
 /*
  * What a verbs call costs, in nanoseconds: the median over many batches, on the software device,
  * whose own work is kept out of the timed parts. With a file as its argument, it also prints each
- * entry there as MLX5_DEBUG would. After the posts and polls come a post's mean, in which the first
- * calls and their page faults count too, and registering and freeing an MR.
+ * entry there as MLX5_DEBUG would. After the posts and polls come a post's mean CPU time, in which
+ * the first calls and their page faults count too, and registering and freeing an MR.
  */
 #include <dlfcn.h>
 #include <pthread.h>
@@ -118,13 +118,16 @@ static double measure(const struct fx_end *end, void (*post)(const struct fx_end
 {
 	struct mt_hist posts = { 0 }, cqes = { 0 }, empties = { 0 };
 	struct ibv_cq_ex *cq = (struct ibv_cq_ex *)end->cq;
+	uint64_t post_cpu_ns = 0;
 
 	for (int batch = 0; batch < BATCHES; batch++) {
+		const uint64_t cpu_start_ns = mt_clock_ns(CLOCK_THREAD_CPUTIME_ID);
 		uint64_t start_ns = mt_clock_ns(CLOCK_MONOTONIC);
 		int polls = 0;
 
 		post(end);
 		add_since(&posts, start_ns);
+		post_cpu_ns += mt_clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_start_ns;
 		run_device(end);
 		run_device(end);
 		start_ns = mt_clock_ns(CLOCK_MONOTONIC);
@@ -143,7 +146,7 @@ static double measure(const struct fx_end *end, void (*post)(const struct fx_end
 	printf("%.2f %.2f %.2f ", (double)mt_hist_percentile(&posts, 50) / BATCH,
 	       (double)mt_hist_percentile(&cqes, 50) / BATCH,
 	       (double)mt_hist_percentile(&empties, 50) / EMPTY_POLLS);
-	return posts.sum / BATCHES / BATCH;
+	return (double)post_cpu_ns / BATCHES / BATCH;
 }
 
 static double time_regions(const struct fx_device *device, void *buffer)

@@ -323,7 +323,8 @@ static int wr_complete(struct ibv_qp_ex *verbs)
 	struct shim_qp *qp = shim_find_first(verbs);
 
 	if (mt_unlikely(!qp) || mt_unlikely(qp->batch.count != 1) ||
-	    mt_unlikely(qp->batch.describing) || mt_unlikely(!shim_begin_usual_post(qp)))
+	    mt_unlikely(qp->batch.describing) ||
+	    mt_unlikely(!shim_begin_usual_post(qp, mt_ticks())))
 		return complete_in_general(verbs);
 
 	const uint16_t index = atomic_load_explicit(&qp->send.position, memory_order_relaxed);

@@ -107,17 +107,19 @@ SHIM_APART static int post_in_general(struct ibv_qp *verbs, struct ibv_send_wr *
 
 int shim_post_send(struct ibv_qp *verbs, struct ibv_send_wr *wr, struct ibv_send_wr **bad)
 {
+	/* First, where it overlaps with what the program did before the call. */
+	const uint64_t now = mt_ticks();
 	struct shim_qp *qp = shim_find_first(verbs);
 
 	if (mt_unlikely(!qp) || mt_unlikely(!shim_lock_as_owner(&qp->send.lock)))
 		return post_in_general(verbs, wr, bad);
-	if (mt_unlikely(!shim_begin_usual_post(qp))) {
+	if (mt_unlikely(!shim_begin_usual_post(qp, now))) {
 		shim_unlock(&qp->send.lock, true);
 		return post_in_general(verbs, wr, bad);
 	}
 
-	const uint16_t index = atomic_load_explicit(&qp->send.position, memory_order_relaxed);
 	const int ret = qp->post_send(verbs, wr, bad);
+	const uint16_t index = atomic_load_explicit(&qp->send.position, memory_order_relaxed);
 
 	if (mt_unlikely(ret) || mt_unlikely(!wr) || mt_unlikely(wr->next) ||
 	    mt_unlikely(!shim_end_usual_post(qp, index, &wr->wr_id, wr->opcode)))

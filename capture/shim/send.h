@@ -84,13 +84,13 @@ SHIM_INLINE uint16_t shim_copy_wqe_as(const struct shim_qp *qp, uint16_t index, 
  * such a post without a call, which keeps their values in registers. If this one is false, it has
  * done nothing. Otherwise it has done shim_begin(), and the ticks are in last_ticks.
  */
-SHIM_INLINE bool shim_begin_usual_post(struct shim_qp *qp)
+SHIM_INLINE bool shim_begin_usual_post(struct shim_qp *qp, uint64_t now)
 {
 	if (mt_unlikely(!shim_self.producer.ring || shim_process.monotonic_ticks ||
 			shim_doorbell(&qp->send) !=
 				atomic_load_explicit(&qp->send.position, memory_order_relaxed)))
 		return false;
-	qp->send.last_ticks = shim_hold(mt_ticks(), qp->send.last_ticks);
+	qp->send.last_ticks = shim_hold(now, qp->send.last_ticks);
 	return true;
 }
 

@@ -8,13 +8,27 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
 
+static void take_batch(struct mt_log_parser *parser)
+{
+	static uint8_t data[4 * MT_CQE_BYTES + MT_BATCH_SLACK_BYTES];
+	struct mt_record records[5];
+	struct mt_record_batch batch = { records, 0, MT_COUNT(records), data,
+					 data + sizeof(data) - MT_BATCH_SLACK_BYTES };
+
+	mt_log_parser_add_entries(parser, &batch);
+	for (size_t i = 0; i < batch.count; i++)
+		fuzz_check(&records[i]);
+}
+
 static void drain(struct mt_log_parser *parser)
 {
 	const struct mt_record *record;
 	struct mt_error err;
 
-	while (mt_log_parser_next(parser, &record, &err) == 1)
+	while (mt_log_parser_next(parser, &record, &err) == 1) {
 		fuzz_check(record);
+		take_batch(parser);
+	}
 }
 
 static void push_pieces(const uint8_t *bytes, size_t size, const struct mt_source_context *context)
