@@ -117,8 +117,7 @@ static int put_last_rows(struct decoding *decoding, struct mt_error *err)
 	return ret ? ret : wait_for_writer(decoding, err);
 }
 
-/* Where both go to one place, a warning comes between the same two rows with any number of workers.
- */
+/* Under 2>&1, a warning comes between the same two rows with any number of workers. */
 static void before_message(void *arg)
 {
 	struct mt_error comes_again;

@@ -270,7 +270,7 @@ void mt_chunk_add(struct mt_chunk *chunk, const struct mt_row_batch_column *colu
 {
 	if (chunk->out_of_memory)
 		return;
-	if (column->varies)
+	if (column->cells)
 		add_cells(chunk, column->cells, rows);
 	else if (column->first_type != MT_VALUE_EMPTY)
 		add_constant(chunk, column->first_type, column->first, rows);

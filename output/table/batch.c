@@ -223,40 +223,41 @@ static bool varies(const struct mt_cells *cells, uint32_t rows)
 	       memcmp(cells->values, cells->values + 1, (rows - 1) * sizeof(*cells->values)) != 0;
 }
 
-static bool take_column(const struct mt_batcher *batcher, size_t index,
-			struct mt_row_batch_column *column)
+static void take_column(const struct mt_batcher *batcher, size_t index, struct mt_row_batch *batch)
 {
 	const struct mt_cells *cells = batcher->cells[index];
 	const bool steady = batcher->origin && batcher->columns->places[index].steady;
+	struct mt_cells *copy = &batch->cells[index];
 
-	column->first = cells->values[0];
-	column->first_type = cells->types[0];
-	column->varies = !steady && varies(cells, batcher->rows);
-	if (!column->varies)
-		return true;
-	if (!column->cells && !(column->cells = calloc(1, sizeof(*cells))))
-		return false;
-	memcpy(column->cells->values, cells->values, batcher->rows * sizeof(*cells->values));
-	memcpy(column->cells->types, cells->types, batcher->rows);
-	return true;
+	batch->columns[index] =
+		(struct mt_row_batch_column){ cells->values[0], cells->types[0], NULL };
+	if (steady || !varies(cells, batcher->rows))
+		return;
+	memcpy(copy->values, cells->values, batcher->rows * sizeof(*cells->values));
+	memcpy(copy->types, cells->types, batcher->rows);
+	batch->columns[index].cells = copy;
 }
 
 int mt_batcher_take(struct mt_batcher *batcher, struct mt_row_batch *batch, struct mt_error *err)
 {
-	char *spare = batch->copies ? batch->copies : malloc(batcher->copies_bytes);
-	bool allocated = spare;
+	char *spare;
 
-	for (size_t i = 0; i < batcher->columns->count && allocated; i++)
-		allocated = take_column(batcher, i, &batch->columns[i]);
+	if (!batch->copies)
+		batch->copies = malloc(batcher->copies_bytes);
+	if (!batch->cells)
+		batch->cells = calloc(batcher->columns->count, sizeof(*batch->cells));
+	if (!batch->copies || !batch->cells)
+		return mt_fail_memory(err);
+	for (size_t i = 0; i < batcher->columns->count; i++)
+		take_column(batcher, i, batch);
 	batch->rows = batcher->rows;
-	if (spare) {
-		batch->copies = batcher->copies;
-		batcher->copies = spare;
-	}
+	spare = batch->copies;
+	batch->copies = batcher->copies;
+	batcher->copies = spare;
 	batcher->copies_end = batcher->copies;
 	batcher->rows = 0;
 	batcher->origin = NULL;
-	return allocated ? 0 : mt_fail_memory(err);
+	return 0;
 }
 
 void mt_batcher_free(struct mt_batcher *batcher)
@@ -273,7 +274,6 @@ void mt_batcher_free(struct mt_batcher *batcher)
 
 void mt_row_batch_free(struct mt_row_batch *batch)
 {
-	for (size_t i = 0; i < MT_COLUMNS_MAX; i++)
-		free(batch->columns[i].cells);
+	free(batch->cells);
 	free(batch->copies);
 }

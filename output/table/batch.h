@@ -10,13 +10,13 @@
 struct mt_row_batch_column {
 	union mt_cell first;
 	enum mt_value_type first_type;
-	bool varies; /* if not, every row has the first value, and cells is not filled */
-	struct mt_cells *cells;
+	const struct mt_cells *cells; /* NULL if every row has the first value */
 };
 
 /* All zero is empty. */
 struct mt_row_batch {
 	uint32_t rows;
+	struct mt_cells *cells; /* for each column; touched only for those that vary */
 	char *copies; /* of the bytes and the text that would not have lasted */
 	struct mt_row_batch_column columns[MT_COLUMNS_MAX];
 };

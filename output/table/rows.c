@@ -157,7 +157,7 @@ static void plan_batch(struct mt_row_formatter *formatter, const struct mt_row_b
 		add_str(formatter, i ? "," : formatter->json ? "{" : "");
 		if (formatter->json && i != formatter->members_column)
 			add_key(formatter, formatter->columns->items[i].name);
-		if (!batch->columns[i].varies) {
+		if (!batch->columns[i].cells) {
 			add_cell(formatter, i,
 				 mt_cell_value(batch->columns[i].first_type,
 					       batch->columns[i].first));
