@@ -100,6 +100,7 @@ static void release(void *self)
 
 	mt_figures_free(&blame->figures);
 	free(blame->rows.items);
+	free(blame->result.pairs.items);
 }
 
 /* A rank would seem silent wherever such a filter hides what it did. */
@@ -242,7 +243,7 @@ static bool judge(struct mt_job *job)
 	const struct mt_filter *filter = job->analysis->filter;
 	const bool all_kinds = job->figures->waits;
 
-	if (!mt_job_gather(job) || (all_kinds && !mt_judge_links(job)))
+	if (!mt_job_gather(job) || (all_kinds && (!mt_judge_links(job) || !mt_list_pairs(job))))
 		return false;
 	if (!hides_actions(filter) && !(filter && filter->has_to) && !mt_judge_ends(job))
 		return false;
@@ -267,6 +268,7 @@ static int update(void *self, struct mt_error *err)
 	bool ok = mt_vec_reserve(&blame->rows, blame->figures.ranks.capacity + 1);
 
 	job.rows = blame->rows.items;
+	free(blame->result.pairs.items);
 	blame->result = (struct mt_blame_result){ .ranks = job.rows };
 	if (blame->too_many) {
 		blame->result.verdict = MT_BLAME_INCONCLUSIVE;

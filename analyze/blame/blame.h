@@ -3,6 +3,7 @@
 #define MT_ANALYZE_BLAME_BLAME_H
 
 #include "base/text.h"
+#include "base/vec.h"
 #include "decode/pass.h"
 
 /* Cheaper findings than these are only counted. */
@@ -58,6 +59,12 @@ struct mt_blame_rank {
 	double busy_gbps; /* of its large messages; NAN if unknown */
 };
 
+/* The requests of 32 KiB or more that one NIC of a process posted to another. */
+struct mt_blame_pair {
+	const struct mt_origin *from, *to;
+	double bytes, busy_ns; /* without the time behind its NIC's other QPs */
+};
+
 struct mt_blame_result {
 	enum mt_blame_verdict verdict;
 	struct mt_text headline; /* the first finding's text, or why there is none */
@@ -67,6 +74,7 @@ struct mt_blame_result {
 	int64_t duration_ns; /* of the job, from its first traffic */
 	uint32_t rank_count, finding_count, unlisted_findings;
 	const struct mt_blame_rank *ranks; /* in order of rank */
+	MT_VEC(struct mt_blame_pair) pairs; /* those that were measured, in order of rank */
 	struct mt_blame_finding *findings[MT_BLAME_FINDINGS_MAX]; /* the costliest first */
 };
 
@@ -82,6 +90,10 @@ const struct mt_blame_result *mt_blame_result(const struct mt_analysis *blame);
  */
 struct mt_figures *mt_blame_figures(const struct mt_analysis *blame);
 bool mt_blame_takes(struct mt_analysis *blame, const struct mt_origin *origin);
+
+/* The origins may be of another table. NAN if that pair was not measured. */
+double mt_blame_pair_gbps(const struct mt_blame_result *result, const struct mt_origin *from,
+			  const struct mt_origin *to);
 
 const char *mt_blame_verdict_name(enum mt_blame_verdict verdict);
 const char *mt_blame_kind_name(enum mt_blame_kind kind);

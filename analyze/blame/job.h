@@ -68,6 +68,9 @@ void mt_append_missing(const struct mt_job *job, struct mt_text *text);
 void mt_append_traces_to_fetch(const struct mt_job *job, const struct mt_member_rank *rank,
 			       struct mt_text *text);
 
+/* pairs.c. False when out of memory. */
+bool mt_list_pairs(struct mt_job *job);
+
 /* Each adds its findings and notes, and is false when out of memory. */
 bool mt_judge_links(struct mt_job *job); /* links.c */
 bool mt_note_samples(struct mt_job *job); /* unsure.c */

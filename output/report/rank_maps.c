@@ -58,10 +58,17 @@ static size_t group_of(const struct map *map, const struct mt_origin *origin)
 	return found ? (size_t)(found - map->ranks) / map->group_size : 0;
 }
 
-static void add_link(struct map *map, const struct mt_link *link)
+/* A link's own figure includes the wait behind other QPs, and so shows the order of the posts. */
+double mt_report_pair_gbps(const struct mt_report *report, const struct mt_link *link)
+{
+	return report->blame && report->blame->pairs.count ?
+		       mt_blame_pair_gbps(report->blame, link->from, link->to) :
+		       mt_link_busy_gbps(link);
+}
+
+static void add_link(struct map *map, const struct mt_link *link, double gbps)
 {
 	const size_t from = group_of(map, link->from), to = group_of(map, link->to);
-	const double gbps = mt_link_busy_gbps(link);
 
 	map->bytes[from][to] += (float)link->bytes;
 	map->most_bytes = fmax(map->most_bytes, map->bytes[from][to]);
@@ -134,7 +141,7 @@ static void put_map(struct mt_out *out, const struct mt_report *report, const st
 	const struct mt_chart chart = {
 		.out = out,
 		.id = rates ? "rate-map" : "byte-map",
-		.title = rates ? "Rate of a QP while busy" : "Bytes between ranks",
+		.title = rates ? "Rate while busy" : "Bytes between ranks",
 		.caveat = rates ? mt_report_caveat(report) : "",
 		.x = axis_of(map, false),
 		.y = axis_of(map, true),
@@ -187,7 +194,8 @@ void mt_report_rank_maps(struct mt_out *out, const struct mt_report *report)
 	}
 	for (size_t i = 0; i < ranks->links.count; i++)
 		if (ranks->links.items[i].to)
-			add_link(&map, &ranks->links.items[i]);
+			add_link(&map, &ranks->links.items[i],
+				 mt_report_pair_gbps(report, &ranks->links.items[i]));
 	span_rates(&map);
 	if (map.most_bytes > 0)
 		put_maps(out, report, &map);

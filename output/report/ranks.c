@@ -36,17 +36,20 @@ static void put_ranks(struct mt_out *out, const struct mt_ranks *ranks)
 	mt_html_table_end(out, ranks->rows.count - shown, "stats --all");
 }
 
-static size_t choose_pairs(const struct mt_ranks *ranks, const struct mt_link *chosen[PAIRS_SHOWN])
+static size_t choose_pairs(const struct mt_report *report,
+			   const struct mt_link *chosen[PAIRS_SHOWN])
 {
+	const struct mt_ranks *ranks = &report->run.summary->ranks;
 	size_t count = 0;
 
 	for (size_t i = 0; i < ranks->links.count; i++) {
 		const struct mt_link *link = &ranks->links.items[i];
+		const double gbps = link->to ? mt_report_pair_gbps(report, link) : NAN;
 		size_t at = count;
 
-		if (!link->to || isnan(mt_link_busy_gbps(link)))
+		if (isnan(gbps))
 			continue;
-		while (at && mt_link_busy_gbps(link) < mt_link_busy_gbps(chosen[at - 1]))
+		while (at && gbps < mt_report_pair_gbps(report, chosen[at - 1]))
 			at--;
 		if (at == PAIRS_SHOWN)
 			continue;
@@ -59,20 +62,20 @@ static size_t choose_pairs(const struct mt_ranks *ranks, const struct mt_link *c
 }
 
 /* A cell of a large map holds many pairs, so the slowest are named. */
-static void put_pairs(struct mt_out *out, const struct mt_ranks *ranks)
+static void put_pairs(struct mt_out *out, const struct mt_report *report)
 {
 	const struct mt_link *chosen[PAIRS_SHOWN];
-	const size_t count = choose_pairs(ranks, chosen);
+	const size_t count = choose_pairs(report, chosen);
 
 	if (count < 2)
 		return;
-	mt_html_table(out, "pair-table", "The slowest pairs, from|To|>Bytes|>A QP while busy");
+	mt_html_table(out, "pair-table", "The slowest pairs, from|To|>Bytes|>While busy");
 	for (size_t i = 0; i < count; i++) {
 		mt_html_row(out, false);
 		mt_html_name(out, mt_rank_label(chosen[i]->from).text);
 		mt_html_name(out, mt_rank_label(chosen[i]->to).text);
 		mt_html_number(out, mt_show_bytes((double)chosen[i]->bytes));
-		mt_html_number(out, mt_html_gbps(mt_link_busy_gbps(chosen[i])));
+		mt_html_number(out, mt_html_gbps(mt_report_pair_gbps(report, chosen[i])));
 	}
 	mt_html_table_end(out, 0, NULL);
 }
@@ -81,6 +84,6 @@ void mt_report_ranks(struct mt_out *out, const struct mt_report *report)
 {
 	mt_report_rank_strip(out, report);
 	mt_report_rank_maps(out, report);
-	put_pairs(out, &report->run.summary->ranks);
+	put_pairs(out, report);
 	put_ranks(out, &report->run.summary->ranks);
 }

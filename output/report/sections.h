@@ -20,6 +20,8 @@ void mt_report_ranks(struct mt_out *out, const struct mt_report *report);
 /* rank_strip.c */
 void mt_report_rank_strip(struct mt_out *out, const struct mt_report *report);
 /* rank_maps.c */
+/* The rate of a pair while busy, or NAN. */
+double mt_report_pair_gbps(const struct mt_report *report, const struct mt_link *link);
 void mt_report_rank_maps(struct mt_out *out, const struct mt_report *report);
 /* traffic.c */
 void mt_report_traffic(struct mt_out *out, const struct mt_report *report);

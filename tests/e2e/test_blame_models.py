@@ -1,5 +1,6 @@
 """blame on generated traces, whose faults are those of tests/tools/model_job.c's arguments."""
 
+import re
 from typing import Any
 
 from harness import BUILD, Case
@@ -65,6 +66,14 @@ class Models(Case):
         self.assertEqual(self.named("alltoall", "bad=3", "slow_out=1", "interleave=1"),
                          [("slow_link", 3)])
         self.assertIsNone(self.blame("ring", "bad=3", "slow_out=1")["findings"][0]["follows"])
+
+    def test_the_slowest_pairs_of_a_report_are_not_those_posted_last(self):
+        self.make("alltoall", "bad=3", "slow_out=1")
+        table = self.mt("report", "job.mlx5t", "-o", "-").stdout.split("pair-table")[1]
+        rows = re.findall(r"rank (\d) \(.*?rank \d \(.*?([\d.]+) Gb/s", table, re.DOTALL)[:8]
+        self.assertEqual([(rank, round(float(gbps), 1)) for rank, gbps in rows[:7]],
+                         [("3", 1.5)] * 7)
+        self.assertAlmostEqual(float(rows[7][1]), 2, delta=0.02)
 
     def test_the_cost_of_a_late_rank(self):
         (found,) = self.blame("ring", "bad=1", "late_us=3000", "steps=41")["findings"]
