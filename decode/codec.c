@@ -12,20 +12,6 @@ struct mt_codec mt_codec_loading(const uint8_t *bytes, size_t size, int64_t late
 				  .later_ns = later_ns };
 }
 
-bool mt_codec_check(struct mt_codec *codec, bool valid)
-{
-	if (!valid && !codec->status)
-		codec->status = -EBADMSG;
-	return valid;
-}
-
-bool mt_codec_got(struct mt_codec *codec, bool allocated)
-{
-	if (!allocated && !codec->status)
-		codec->status = -ENOMEM;
-	return allocated;
-}
-
 /* Seven bits a byte, the lowest first. Returns how many bytes that takes. */
 static size_t put_number(uint8_t bytes[NUMBER_BYTES_MAX], uint64_t value)
 {

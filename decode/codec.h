@@ -23,9 +23,21 @@ struct mt_codec {
 };
 
 struct mt_codec mt_codec_loading(const uint8_t *bytes, size_t size, int64_t later_ns);
+
 /* Both return their condition. The first is for a value that cannot be, the second for memory. */
-bool mt_codec_check(struct mt_codec *codec, bool valid);
-bool mt_codec_got(struct mt_codec *codec, bool allocated);
+static inline bool mt_codec_check(struct mt_codec *codec, bool valid)
+{
+	if (!valid && !codec->status)
+		codec->status = -EBADMSG;
+	return valid;
+}
+
+static inline bool mt_codec_got(struct mt_codec *codec, bool allocated)
+{
+	if (!allocated && !codec->status)
+		codec->status = -ENOMEM;
+	return allocated;
+}
 
 /* A group may be shorter than its reader expects, and then continues with zeros, or longer. */
 size_t mt_code_begin(struct mt_codec *codec);

@@ -11,6 +11,8 @@
 /* A few long stretches, as of start-up, can hide a pattern. A second look leaves them out. */
 #define OUTLIERS 2
 #define STEPS_MIN 5
+/* Summaries place a write to within microseconds, so shorter stretches may be waits for one. */
+#define RECOUNTED_STEP_NS_MIN MT_ACK_NS
 #define COMPUTATION_SHARE_MIN 0.02
 
 struct entrant {
@@ -120,6 +122,8 @@ static void count_steps(struct mt_excess *excess, const struct references *other
 			usual.sum_ns >= all_ns * (kind == MT_ALL_STRETCHES ? 0.8 : 0.45) ||
 			near(other, kind, length_ns, 1.15).sum_ns >= all_ns * 0.45;
 
+		if (other->figures->is_recounted && length_ns < RECOUNTED_STEP_NS_MIN)
+			continue;
 		if (!peaks || usual.count < STEPS_MIN || steps <= excess->steps ||
 		    usual.sum_ns < mt_accounted_ns(other) * COMPUTATION_SHARE_MIN)
 			continue;
