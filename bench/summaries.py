@@ -45,7 +45,8 @@ def many_ranks(scratch: Path) -> None:
                      for folder in folders)
         show(f"{name}, {RANKS[1]} ranks", f"{many.memory_mb:.0f} MB", target="under 256 MB",
              met=many.memory_mb < 256)
-        show("", f"{many.cpu_s:.2f} s", f"{RANKS[0]} ranks: {few.cpu_s:.2f} s", many.cpu_s / few.cpu_s)
+        show("", f"{many.cpu_s:.2f} s", f"{RANKS[0]} ranks: {few.cpu_s:.2f} s",
+             many.cpu_s / few.cpu_s)
 
 
 def main() -> None:

@@ -253,6 +253,7 @@ static bool recount_silences(struct mt_recount *recount, const struct mt_kept_pr
 	bool ok = mt_blame_load_account(recount->rank, &kept->rest);
 
 	recount->rank->is_recounted = true;
+	recount->rank->brief_ns = recount->writer_count ? (double)recount->rank->time.own_ns : 0;
 	for (size_t left = mt_code_length(&codec, 0, SIZE_MAX); ok && left; left--) {
 		mt_code_silence_range(&codec, &range);
 		ok = mt_recount_range(recount, &range);

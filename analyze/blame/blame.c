@@ -12,6 +12,8 @@
 #define HOLE_SHARE_MAX 0.1
 /* Or if this share may have been spent waiting for writes whose times are unknown. */
 #define UNPLACED_SHARE_MAX 0.15
+/* A smaller error in an estimate of own time is not worth a note. */
+#define NOTED_ERROR_SHARE 0.001
 
 struct blame {
 	struct mt_analysis analysis;
@@ -229,10 +231,11 @@ static void conclude(const struct mt_job *job)
 				       mt_show_count(job->rank_count).text);
 		mt_text_append(&result->headline, ".");
 	}
-	if (job->has_estimates)
+	if (job->estimate_error_ns > (double)result->duration_ns * NOTED_ERROR_SHARE)
 		mt_text_list_add(
 			&result->notes,
-			"The own time of ranks that were summarized apart is estimated from samples.");
+			"The own time of ranks that were summarized apart is estimated from samples, and may be off by up to %s.",
+			mt_show_ns(job->estimate_error_ns).text);
 	if (mt_join_notes(job->analysis->join)->simulated)
 		mt_text_list_add(&result->notes,
 				 "This ran on the software device: its times are not a NIC's.");

@@ -83,6 +83,7 @@ struct mt_rank_figures {
 	/* Only from summaries; see recount.h. */
 	bool is_recounted;
 	double unsampled_ns; /* own time that the traces may show to be waits */
+	double brief_ns; /* the same, in silences too short to count as stretches */
 	double sampling_variance; /* of its own time, where samples stand for others */
 };
 

@@ -44,7 +44,7 @@ struct mt_job {
 	int64_t last_ns; /* the last action of any rank */
 	int64_t working_ns; /* its duration after start-up, which costs are a share of */
 	bool has_silent_writes; /* some rank may wait on its memory */
-	bool has_estimates; /* of own time, from the samples in summaries */
+	double estimate_error_ns; /* the most in any rank's own time, from summaries' samples */
 	bool doubtful; /* something may be wrong, but the traces do not settle what */
 };
 

@@ -48,20 +48,19 @@ struct sampler {
 /* These two are NULL when out of memory. */
 static struct process_state *process_of(struct sampler *sampler, const struct mt_origin *origin)
 {
-	struct process_state **place;
+	const struct mt_strata silences = { .item_bytes = sizeof(struct mt_silence_sample),
+					    .octave_bits = 2,
+					    .latest_max = LATEST_SILENCES };
+	struct process_state *process;
 
 	if (!mt_vec_reserve(&sampler->processes, (size_t)origin->process + 1))
 		return NULL;
-	place = &sampler->processes.items[origin->process];
-	if (mt_likely(*place))
-		return *place;
-	*place = calloc(1, sizeof(**place));
-	for (size_t i = 0; *place && i < MT_COUNT((*place)->silences); i++)
-		(*place)->silences[i] =
-			(struct mt_strata){ .item_bytes = sizeof(struct mt_silence_sample),
-					    .octave_bits = 2,
-					    .latest_max = LATEST_SILENCES };
-	return *place;
+	process = sampler->processes.items[origin->process];
+	if (mt_likely(process))
+		return process;
+	process = mt_memdup(&(struct process_state){ .silences = { silences, silences } },
+			    sizeof(*process));
+	return sampler->processes.items[origin->process] = process;
 }
 
 static void forget_silences(struct process_state *process)
@@ -76,7 +75,8 @@ static struct connection_state *connection_of(struct sampler *sampler, uint32_t 
 	if (!mt_vec_reserve(&sampler->connections, (size_t)index + 1))
 		return NULL;
 	if (mt_unlikely(!sampler->connections.items[index]))
-		sampler->connections.items[index] = calloc(1, sizeof(struct connection_state));
+		sampler->connections.items[index] =
+			mt_memdup(&(struct connection_state){ 0 }, sizeof(struct connection_state));
 	return sampler->connections.items[index];
 }
 
@@ -428,7 +428,8 @@ void mt_sampler_save_connection(struct mt_analysis *analysis,
 				const struct mt_connection *connection, struct mt_codec *codec)
 {
 	const struct sampler *sampler = (struct sampler *)analysis;
-	const struct mt_queue *peer = mt_recorded_peer(connection);
+	const struct mt_queue *peer =
+		connection->basis >= MT_PEER_RECORDED ? connection->peer : NULL;
 	struct connection_state *state = connection->index < sampler->connections.capacity ?
 						 sampler->connections.items[connection->index] :
 						 NULL;

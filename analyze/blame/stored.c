@@ -66,7 +66,8 @@ static void code_lengths(struct mt_codec *codec, struct mt_lengths *lengths)
 		if (!mt_code_number(codec, lengths->octaves[i] != NULL, 1))
 			continue;
 		if (codec->loading)
-			lengths->octaves[i] = calloc(1, sizeof(*lengths->octaves[i]));
+			lengths->octaves[i] = mt_memdup(&(struct mt_length_octave){ 0 },
+							sizeof(struct mt_length_octave));
 		if (mt_codec_got(codec, lengths->octaves[i]))
 			code_octave(codec, lengths->octaves[i], i);
 	}

@@ -62,7 +62,10 @@ bool mt_note_samples(struct mt_job *job)
 	for (uint32_t i = 0; ok && i < job->rank_count; i++) {
 		const struct mt_member_rank *rank = &job->ranks[i];
 
-		job->has_estimates |= rank->figures->sampling_variance > 0;
+		job->estimate_error_ns =
+			fmax(job->estimate_error_ns,
+			     rank->figures->brief_ns + rank->figures->unsampled_ns +
+				     2 * sqrt(rank->figures->sampling_variance));
 		marked[i] = rank->figures->unsampled_ns + sqrt(rank->figures->sampling_variance) >
 			    mt_accounted_ns(rank) * MT_EXCESS_SHARE_MIN;
 		any |= marked[i];

@@ -40,7 +40,8 @@ static void code_latencies(struct mt_codec *codec, struct mt_slot *slot)
 		return;
 	first = mt_code_number(codec, first, MT_LATENCY_ROWS - count);
 	if (codec->loading)
-		slot->latencies = calloc(MT_LATENCY_ROWS, sizeof(*slot->latencies));
+		slot->latencies = mt_memdup((uint32_t[MT_LATENCY_ROWS]){ 0 },
+					    sizeof(uint32_t[MT_LATENCY_ROWS]));
 	for (size_t row = first; mt_codec_got(codec, slot->latencies) && row < first + count; row++)
 		MT_CODE(codec, slot->latencies[row], UINT32_MAX);
 }

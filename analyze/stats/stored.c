@@ -165,7 +165,7 @@ static void code_fact(struct mt_codec *codec, struct mt_fact *fact)
 	for (size_t i = 0; i < count && !codec->status; i++) {
 		mt_code_text(codec, codec->loading ? value : fact->values[i], sizeof(value));
 		if (codec->loading) {
-			fact->values[i] = strdup(value);
+			fact->values[i] = mt_memdup(value, strlen(value) + 1);
 			fact->count += mt_codec_got(codec, fact->values[i]);
 		}
 	}

@@ -20,7 +20,8 @@ class OpenMpi(AppCase, SummaryCase):
             self.launch(MLX5TRACE, "summarize", "run", "-o", "hosts/%h.mlx5t", "--force")
         self.assertEqual([path.stem for path in self.tmp.glob("hosts/*")], [socket.gethostname()])
         self.launch(MLX5TRACE, "summarize", "run", "-o", "copies/%r.mlx5t")
-        self.launch("sh", "-c", '"$0" summarize run/$OMPI_COMM_WORLD_RANK.mlx5t -o ranks/%h --force',
+        self.launch("sh", "-c",
+                    '"$0" summarize run/$OMPI_COMM_WORLD_RANK.mlx5t -o ranks/%h --force',
                     MLX5TRACE)
         self.assertEqual(len(list(self.tmp.glob("ranks/*"))), 4)
         for folder in ("hosts", "copies", "ranks"):

@@ -1,9 +1,10 @@
 """blame on summaries that were each made of one rank alone, and so know nothing of the others."""
 
+import re
 import time
 
 import jobs
-from harness import PROGRAMS, TIMEOUT_S
+from harness import BUILD, PROGRAMS, TIMEOUT_S
 from summaries import SummaryCase, named
 
 SMALL = {"bytes": 32 << 10, "compute_us": 1000, "steps": 12}
@@ -37,6 +38,14 @@ class Modelled(SummaryCase):
         self.blame("ring")
         (self.tmp / "sums/3.mlx5t").unlink()
         self.assertIn("of rank 3", self.json("blame", "sums", status=3)["text"])
+
+    def test_own_time_says_how_far_it_may_be_off(self):
+        self.finish(self.spawn(BUILD / "bench/traffic", "job", "mixed", 40000, 8, 2, "job"))
+        self.summarize_apart("job", range(2))
+        ours, theirs = (self.json("blame", name, status=None) for name in ("sums", "job"))
+        error_ms = float(re.search(r"off by up to ([\d.]+) ms", str(ours["notes"]))[1])
+        for row, expected in zip(ours["by_rank"], theirs["by_rank"], strict=True):
+            self.assertLessEqual(abs(row["own_ns"] - expected["own_ns"]), error_ms * 1e6)
 
     def test_waits_of_microseconds(self):
         result = self.blame("ring", "mbps=800000", "compute_us=0", "late_us=25")
@@ -79,7 +88,8 @@ class Recorded(SummaryCase):
 
     def test_a_hang_while_the_job_runs(self):
         deadline, findings = time.monotonic() + TIMEOUT_S, []
-        with jobs.running(jobs.Job("ring", 4, {**SMALL, "bad": 1, "hang_at": 5}), self.tmp) as ranks:
+        job = jobs.Job("ring", 4, {**SMALL, "bad": 1, "hang_at": 5})
+        with jobs.running(job, self.tmp) as ranks:
             while ("hung", 1) not in findings and time.monotonic() < deadline:
                 time.sleep(0.5)
                 written = [self.mt("summarize", "--force", f"run/{rank}.mlx5t", "-o",

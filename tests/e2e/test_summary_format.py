@@ -55,9 +55,10 @@ class Format(SummaryCase):
                 (summary_reader.pack([(b"\x02" + heading[1:], body)]), "use a newer mlx5trace"),
                 (summary_reader.pack(parts) + trace, "two files"),
                 (trace + summary_reader.pack(parts), "a file of its own")):
-            self.assertIn(message, self.mt("stats", self.write("s.mlx5t", content), status=2).stderr)
+            self.write("s.mlx5t", content)
+            self.assertIn(message, self.mt("stats", "s.mlx5t", status=2).stderr)
 
     def test_members_of_a_later_release_are_skipped(self):
         parts = summary_reader.raw_parts((KEPT / "v1-ring.mlx5t").read_bytes())
-        self.write("s.mlx5t", summary_reader.pack((heading + b"\x07", body) for heading, body in parts))
+        self.write("s.mlx5t", summary_reader.pack((head + b"\x07", body) for head, body in parts))
         self.assert_same_stats(["s.mlx5t"], [KEPT / "v1-ring.mlx5t"])
