@@ -168,7 +168,8 @@ static bool load_streams(struct mt_unpacker *unpacker, struct mt_block_group *gr
 	return true;
 }
 
-static bool check_order(struct mt_unpacker *unpacker, uint32_t records)
+/* Both are false if a record names no stream. */
+static bool count_uses(struct mt_unpacker *unpacker, uint32_t records)
 {
 	for (uint32_t i = 0; i < records; i++) {
 		const size_t id = mt_stream_id(unpacker, i);
@@ -177,6 +178,41 @@ static bool check_order(struct mt_unpacker *unpacker, uint32_t records)
 			return false;
 		unpacker->streams.items[id].group->uses++;
 	}
+	return true;
+}
+
+/* With four counters for each stream, no increment has to wait for the one before it. */
+static bool count_uses_of_few(struct mt_unpacker *unpacker, uint32_t records)
+{
+	const uint8_t *order = unpacker->order_low;
+	uint16_t uses[UINT8_MAX + 1][4] = { 0 };
+	uint32_t at = 0, named = 0;
+
+	for (; at + 4 <= records; at += 4) {
+		const uint32_t ids = mt_le32(order + at);
+
+		uses[ids & 0xff][0]++;
+		uses[ids >> 8 & 0xff][1]++;
+		uses[ids >> 16 & 0xff][2]++;
+		uses[ids >> 24][3]++;
+	}
+	for (; at < records; at++)
+		uses[order[at]][0]++;
+	for (size_t id = 0; id < unpacker->streams.count; id++) {
+		const uint32_t sum =
+			(uint32_t)uses[id][0] + uses[id][1] + uses[id][2] + uses[id][3];
+
+		unpacker->streams.items[id].group->uses += sum;
+		named += sum;
+	}
+	return named == records;
+}
+
+static bool check_order(struct mt_unpacker *unpacker, uint32_t records)
+{
+	if (!(unpacker->order_high ? count_uses(unpacker, records) :
+				     count_uses_of_few(unpacker, records)))
+		return false;
 	for (size_t i = 0; i < unpacker->groups.count; i++)
 		if (unpacker->groups.items[i].uses != unpacker->groups.items[i].records.height)
 			return false;
