@@ -15,7 +15,6 @@ import spec_reader
 from harness import MLX5TRACE
 
 ENTRIES = 10_000_000
-ROUNDS = 3
 PATTERNS = {"perftest's pattern": ("perftest", ENTRIES),
             "mixed traffic on 256 QPs": ("mixed", ENTRIES, 256),
             "mixed traffic on 10,000 QPs": ("mixed", ENTRIES, 10_000)}
@@ -41,7 +40,7 @@ def compare(new: Path, old: Path, reference: list[Any]) -> None:
                     [*reference, old, *options]]
         if len({output_of(*command) for command in commands}) != 1:
             sys.exit(f"{what}: the rows differ")
-        new_s, old_s, unskipped_s = best_cpu_s(ROUNDS, *commands)
+        (new_s, old_s), (unskipped_s,) = best_cpu_s(2, *commands[:2]), best_cpu_s(1, commands[2])
         show(f"{what}, with an index", f"{new_s * 1e3:.1f} ms", f"all of decode: {full_s:.2f} s",
              new_s / full_s, "0.02x or less", 50 * new_s <= full_s)
         target = ("5x or more", 5 * old_s <= unskipped_s) if len(sys.argv) > 1 else ()

@@ -33,6 +33,7 @@ struct batch {
 struct ahead {
 	struct mt_source source;
 	struct mt_inputs *inputs;
+	struct mt_pool *pool; /* NULL if the reader fills its own batches */
 	struct mt_input_options options; /* the inputs' own, whose callbacks this stands in for */
 
 	struct batch *current;
@@ -142,7 +143,7 @@ static void fill(struct mt_task *task)
 /* Makes the next batch current, and starts on the one after it. */
 static void turn(struct ahead *ahead)
 {
-	struct mt_pool *pool = ahead->options.pool;
+	struct mt_pool *pool = ahead->pool;
 	struct batch *spent = ahead->current;
 
 	ahead->records_given = ahead->messages_given = 0;
@@ -207,7 +208,7 @@ static void ahead_close(struct mt_source *source)
 {
 	struct ahead *ahead = MT_CONTAINER(source, struct ahead, source);
 
-	mt_pool_wait(ahead->options.pool, &ahead->task);
+	mt_pool_wait(ahead->pool, &ahead->task);
 	if (ahead->merged)
 		ahead->merged->close(ahead->merged);
 	ahead->inputs->options = ahead->options;
@@ -235,7 +236,7 @@ static void start_batch(struct batch *batch, uint8_t *room, size_t records)
 
 int mt_ahead_open(struct mt_inputs *inputs, struct mt_source **source, struct mt_error *err)
 {
-	struct mt_pool *pool = inputs->options.pool;
+	struct mt_pool *pool = mt_inputs_plan_is_short(inputs) ? NULL : inputs->options.pool;
 	const size_t records = pool ? SHARED_BATCH_RECORDS : OWN_BATCH_RECORDS;
 	const size_t batches = pool ? 2 : 1;
 	struct ahead *ahead = malloc(sizeof(*ahead) + batches * batch_bytes(records));
@@ -247,6 +248,7 @@ int mt_ahead_open(struct mt_inputs *inputs, struct mt_source **source, struct mt
 		.source = { ahead_next, ahead_close, ahead_next_batch },
 		.inputs = inputs,
 		.options = inputs->options,
+		.pool = pool,
 		.current = &ahead->batches[0],
 		.task.run = fill,
 		.filling = &ahead->batches[batches - 1],

@@ -5,6 +5,7 @@
 
 /* For all the indexes together: about 5,000 million entries on one QP. */
 #define MEMORY_BYTES (128 << 20)
+#define SHORT_PLAN_RECORDS 500000
 
 void mt_inputs_drop_plan(struct mt_inputs *inputs)
 {
@@ -12,6 +13,20 @@ void mt_inputs_drop_plan(struct mt_inputs *inputs)
 		mt_index_free(&inputs->indexes[i]);
 	free(inputs->indexes);
 	inputs->indexes = NULL;
+}
+
+bool mt_inputs_plan_is_short(const struct mt_inputs *inputs)
+{
+	uint64_t records = 0;
+
+	for (size_t i = 0; inputs->indexes && i < inputs->files.count; i++) {
+		const struct mt_index *index = &inputs->indexes[i];
+
+		for (size_t nth = 0; nth < index->blocks.count; nth++)
+			if (index->blocks.items[nth].use != MT_USE_STAND_INS)
+				records += index->blocks.items[nth].records;
+	}
+	return inputs->indexes && records < SHORT_PLAN_RECORDS;
 }
 
 /* NULL if it cannot be opened, which reading it will report. */

@@ -48,6 +48,8 @@ struct mt_source_context mt_inputs_context(const struct mt_inputs *inputs, uint3
 					   struct mt_origins *origins);
 /* Sets indexes, if all the files are traces that the selection can skip blocks of. */
 void mt_inputs_plan(struct mt_inputs *inputs, const struct mt_block_selection *selection);
+/* Whether so little is left to read that another thread would cost more than it saves. */
+bool mt_inputs_plan_is_short(const struct mt_inputs *inputs);
 void mt_inputs_drop_plan(struct mt_inputs *inputs);
 /* Leaves out our own outputs, and finds out what the other files are. */
 int mt_inputs_sift(struct mt_inputs *inputs, struct mt_error *err);

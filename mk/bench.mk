@@ -1,7 +1,7 @@
 # Each benchmark prints its figures beside their baselines. T picks some: make bench T=logs
 
 BENCH_PROGRAMS := $(patsubst %.c,$(BUILD)/%,$(wildcard bench/*.c))
-BENCHMARKS := $(if $(T),$(T),blame capture ucx logs memory parquet ranks reading replay snapshot summaries top verdict whatif)
+BENCHMARKS := $(if $(T),$(T),blame capture ucx logs memory parquet ranks reading replay snapshot summaries top verdict whatif window)
 
 $(BUILD)/bench/%: $(BUILD)/obj/bench/%.o $(CORE)
 	$(call show,LD) $(CC) $(MT_LDFLAGS) $^ $(MT_LIBS) -o $@

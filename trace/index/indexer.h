@@ -2,7 +2,7 @@
 #ifndef MT_TRACE_INDEX_INDEXER_H
 #define MT_TRACE_INDEX_INDEXER_H
 
-#include "trace/index/queues.h"
+#include "trace/index/judge.h"
 
 struct mt_indexer;
 

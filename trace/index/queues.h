@@ -1,54 +1,13 @@
-/*
- * Judges each record: is it regular, so that a reader may skip it, or does it change something that
- * only reading it can show? Where in doubt it is irregular, which costs nothing but time.
- */
+/* The queues and clocks of each origin, as far as an index has to know them. */
 #ifndef MT_TRACE_INDEX_QUEUES_H
 #define MT_TRACE_INDEX_QUEUES_H
 
-#include "hw/wqe.h"
 #include "trace/index/items.h"
 #include "trace/index/rings.h"
 #include "trace/index/stamps.h"
 #include "trace/origin.h"
 
-#define MT_JUDGED_AT_ONCE 64
 #define MT_RECENT_QPS 16384
-
-/* The bytes of an entry's row that an index needs, in the same places for every kind. */
-union mt_ring_fields {
-	struct {
-		uint16_t flags;
-		uint8_t qp_type;
-		uint8_t transforms; /* only a scan uses it */
-		uint16_t index; /* a WQE's index, counter or slot; a CQE's wqe_counter */
-		uint8_t opcode; /* a send WQE's, or a CQE's last byte */
-		uint8_t ds_byte; /* of a send WQE */
-		uint32_t qpn; /* that a CQE names; else the record's number */
-		uint32_t user_index; /* of a CQE */
-	};
-	mt_tile tile;
-};
-
-/* What all the records of a stream have in common. */
-struct mt_ring_key {
-	const struct mt_origin *origin;
-	uint32_t number, generation;
-	uint16_t size;
-	uint8_t kind;
-};
-
-/* A CQE or WQE, as far as a block's columns give it cheaply. */
-struct mt_ring_entry {
-	union mt_ring_fields fields;
-	struct mt_ring_key key;
-	uint64_t host_ns;
-	uint64_t timestamp; /* of a CQE: bytes 48 to 55 */
-};
-
-static inline uint16_t mt_ring_wqe_blocks(const union mt_ring_fields *fields)
-{
-	return (uint16_t)MT_DIV_UP(fields->ds_byte & MT_WQE_UNITS_MAX, 4);
-}
 
 /* One origin's queues and clock. */
 struct mt_indexed_origin {
@@ -66,23 +25,60 @@ struct mt_indexed_origin {
 	uint64_t lowest_receive_stamp[2]; /* by counter; UINT64_MAX if none, and 0 if unknown */
 };
 
+struct mt_indexed_srq {
+	struct mt_srq_slots slots;
+	uint32_t generation;
+};
+
+struct mt_indexed_qp {
+	struct mt_work_ring sends, recvs;
+	struct mt_indexed_srq *srq;
+	uint32_t origin, number, generation;
+	uint32_t recv_cqn, user_index; /* MT_NO_NUMBER if no record gives it */
+	uint8_t type;
+	uint8_t seen; /* what it has done since its last record or error: see judge.c */
+	bool is_described, has_peer;
+};
+
 /* All zero is empty. */
 struct mt_indexed_queues {
 	struct mt_holds holds;
 	struct mt_map qps, srqs;
-	struct indexed_qp *recent_qps[MT_RECENT_QPS]; /* by number; spares most entries the map */
-	MT_VEC(struct indexed_srq *)
+	struct mt_indexed_qp
+		*recent_qps[MT_RECENT_QPS]; /* by number; spares most entries the map */
+	MT_VEC(struct mt_indexed_srq *)
 	all_srqs; /* a QP keeps its SRQ when the number is used again */
 };
 
-/* Both return enum mt_block_flags. The first takes up to MT_JUDGED_AT_ONCE, and the second every
- * kind that has no device bytes. */
-uint32_t mt_judge_entries(struct mt_indexed_queues *queues, struct mt_indexed_origin *origin,
-			  const struct mt_ring_entry *entries, size_t count);
-uint32_t mt_judge_other(struct mt_indexed_queues *queues, struct mt_indexed_origin *origin,
-			const struct mt_record *record);
-/* See struct mt_block_item. earliest_ns is that of the block. */
-uint64_t mt_received_from_ns(const struct mt_indexed_origin *origin, uint64_t earliest_ns);
+static inline struct mt_indexed_qp **mt_recent_qp(struct mt_indexed_queues *queues, uint32_t origin,
+						  uint32_t number)
+{
+	/* Every device numbers its QPs from about the same start. */
+	return &queues->recent_qps[(number + origin * 2053) % MT_RECENT_QPS];
+}
+
+/* These give the latest queue of that number, as mt_queue_get() does; or NULL past the limit. */
+struct mt_indexed_qp *mt_indexed_qp_find(struct mt_indexed_queues *queues, uint32_t origin,
+					 uint32_t number, uint32_t generation);
+struct mt_indexed_srq *mt_indexed_srq_get(struct mt_indexed_queues *queues,
+					  const struct mt_indexed_origin *origin, uint32_t number,
+					  uint32_t generation);
+
+static inline struct mt_indexed_qp *mt_indexed_qp_get(struct mt_indexed_queues *queues,
+						      const struct mt_indexed_origin *origin,
+						      uint32_t number, uint32_t generation)
+{
+	struct mt_indexed_qp *qp = *mt_recent_qp(queues, origin->traffic.origin, number);
+
+	if (mt_likely(qp && qp->number == number && qp->origin == origin->traffic.origin &&
+		      generation <= qp->generation))
+		return qp;
+	return mt_indexed_qp_find(queues, origin->traffic.origin, number, generation);
+}
+
+/* For the record of any object. */
+void mt_indexed_queues_describe(struct mt_indexed_queues *queues, struct mt_indexed_origin *origin,
+				const struct mt_record *record);
 void mt_indexed_queues_free(struct mt_indexed_queues *queues);
 
 #endif

@@ -3,7 +3,7 @@
 #include "trace/schema.h"
 #include "trace/unpacker.h"
 
-#define BATCH_ROWS 32
+#define BATCH_ROWS 128
 #define NO_COLUMN UINT16_MAX
 
 union narrow_row {
