@@ -59,11 +59,18 @@ static bool is_among(const struct mt_slowest *slowest, int64_t latency_ns)
 	       latency_ns > slowest->items[MT_SLOWEST_MAX - 1].ref.latency_ns;
 }
 
+/* Equals are in order of time, also when they come from summaries, rank after rank. */
+static bool goes_before(const struct mt_request_ref *a, const struct mt_request_ref *b)
+{
+	return a->latency_ns != b->latency_ns ? a->latency_ns > b->latency_ns :
+						a->post_ns < b->post_ns;
+}
+
 void mt_slowest_insert(struct mt_slowest *slowest, const struct mt_slow_request *slow)
 {
 	uint32_t at = slowest->count;
 
-	while (at && slowest->items[at - 1].ref.latency_ns < slow->ref.latency_ns)
+	while (at && goes_before(&slow->ref, &slowest->items[at - 1].ref))
 		at--;
 	if (at == MT_SLOWEST_MAX)
 		return;
