@@ -1,57 +1,16 @@
 #include "replay/plan/arrange.h"
 
-#include "replay/plan/access.h"
 #include "replay/plan/attributes.h"
-#include "replay/plan/placement.h"
+#include "replay/plan/flows.h"
 
-#define RQ_DEPTH_MIN 64U
 #define MANY_ENDS 1024U
-/* A peer learns of new receives only every millisecond or so, so its receive queues are deep. */
-#define REMOTE_RECEIVES (1U << 19)
-#define REMOTE_RQ_DEPTH_MAX 8192U
 
-enum shared_kind {
-	SHARED_CQ,
-	SHARED_SPARE_CQ,
-	SHARED_SRQ,
-	SHARED_DESTINATION,
-	SHARED_SENDER,
-	SHARED_LANES
-};
-
-struct arranger {
-	struct mt_scan *scan;
-	struct mt_layout *layout;
-	struct mt_placement placement;
-	struct mt_map shared; /* to 1 + an index */
-	uint32_t depth_max;
-	struct mt_error *err;
-};
-
-/* The key of something that the queues of one port share. */
-static uint64_t shared_key(const struct arranger *arranger, enum shared_kind kind, uint32_t owner,
-			   uint32_t side)
+static mt_place place_at(const struct mt_arranger *arranger, uint32_t end)
 {
-	return (uint64_t)kind << 56 | (uint64_t)arranger->scan->port_of_side.items[side] << 32 |
-	       owner;
+	return mt_place_of_side(arranger->scan->plan, mt_end_at(arranger, end)->side);
 }
 
-static int share(struct arranger *arranger, uint64_t a, uint64_t b, uint32_t fresh, uint32_t *index)
-{
-	return mt_share_index(&arranger->shared, a, b, fresh, index, arranger->err);
-}
-
-static struct mt_replay_qp *end_at(const struct arranger *arranger, uint32_t index)
-{
-	return &arranger->layout->ends.items[index];
-}
-
-static mt_place place_at(const struct arranger *arranger, uint32_t end)
-{
-	return mt_place_of_side(arranger->scan->plan, end_at(arranger, end)->side);
-}
-
-static int find_poster(struct arranger *arranger, struct mt_queue_usage *usage)
+static int find_poster(struct mt_arranger *arranger, struct mt_queue_usage *usage)
 {
 	const struct mt_origin *origin = usage->queue->origin;
 
@@ -63,21 +22,21 @@ static int find_poster(struct arranger *arranger, struct mt_queue_usage *usage)
 }
 
 /* Ends whose CQ is not known share one for each thread, and stand-ins another. */
-static int find_cq(struct arranger *arranger, const struct mt_queue_usage *usage, uint32_t cqn,
+static int find_cq(struct mt_arranger *arranger, const struct mt_queue_usage *usage, uint32_t cqn,
 		   const struct mt_replay_qp *end, uint32_t *cq)
 {
 	const bool known = cqn != MT_NO_NUMBER;
-	const uint64_t key =
-		shared_key(arranger, known ? SHARED_CQ : SHARED_SPARE_CQ,
-			   known ? usage->queue->origin->index : usage->poster->index, end->side);
-	const int ret =
-		share(arranger, key, known ? cqn : end->stand_in, arranger->layout->params.cqs, cq);
+	const uint64_t key = mt_shared_key(
+		arranger, known ? MT_SHARED_CQ : MT_SHARED_SPARE_CQ,
+		known ? usage->queue->origin->index : usage->poster->index, end->side);
+	const int ret = mt_arranger_share(arranger, key, known ? cqn : end->stand_in,
+					  arranger->layout->params.cqs, cq);
 
 	arranger->layout->params.cqs += *cq == arranger->layout->params.cqs;
 	return ret;
 }
 
-static int find_cqs(struct arranger *arranger, const struct mt_queue_usage *usage,
+static int find_cqs(struct mt_arranger *arranger, const struct mt_queue_usage *usage,
 		    struct mt_replay_qp *end)
 {
 	const uint32_t send = end->stand_in ? MT_NO_NUMBER : usage->queue->send_cqn;
@@ -91,7 +50,7 @@ static int find_cqs(struct arranger *arranger, const struct mt_queue_usage *usag
 }
 
 /* Adds the end of a usage, or a stand-in that faces it. */
-static int add_end(struct arranger *arranger, struct mt_queue_usage *usage, bool stand_in,
+static int add_end(struct mt_arranger *arranger, struct mt_queue_usage *usage, bool stand_in,
 		   uint32_t side, uint32_t *index)
 {
 	struct mt_plan *plan = arranger->scan->plan;
@@ -132,7 +91,7 @@ static int add_end(struct arranger *arranger, struct mt_queue_usage *usage, bool
 }
 
 /* facing is the place of its other end, or MT_NONE. */
-static int add_own_end(struct arranger *arranger, struct mt_queue_usage *usage, mt_place facing)
+static int add_own_end(struct mt_arranger *arranger, struct mt_queue_usage *usage, mt_place facing)
 {
 	uint32_t side;
 	mt_place place;
@@ -144,7 +103,7 @@ static int add_own_end(struct arranger *arranger, struct mt_queue_usage *usage, 
 	return ret ? ret : add_end(arranger, usage, false, side, &usage->end);
 }
 
-static int find_stand_in_side(struct arranger *arranger, const struct mt_queue_usage *usage,
+static int find_stand_in_side(struct mt_arranger *arranger, const struct mt_queue_usage *usage,
 			      const struct mt_connection *connection, uint32_t *side)
 {
 	const struct mt_queue *peer = mt_connection_peer(connection, MT_PEER_AMBIGUOUS);
@@ -158,7 +117,7 @@ static int find_stand_in_side(struct arranger *arranger, const struct mt_queue_u
 }
 
 /* Adds the stand-in that sends to a usage's end, or is connected to it. */
-static int add_stand_in(struct arranger *arranger, struct mt_queue_usage *usage)
+static int add_stand_in(struct mt_arranger *arranger, struct mt_queue_usage *usage)
 {
 	uint32_t side;
 	const int ret = find_stand_in_side(arranger, usage, usage->connection, &side);
@@ -166,13 +125,13 @@ static int add_stand_in(struct arranger *arranger, struct mt_queue_usage *usage)
 	return ret ? ret : add_end(arranger, usage, true, side, &usage->sender);
 }
 
-static void connect_ends(struct arranger *arranger, uint32_t a, uint32_t b)
+static void connect_ends(struct mt_arranger *arranger, uint32_t a, uint32_t b)
 {
-	end_at(arranger, a)->peer = b;
-	end_at(arranger, b)->peer = a;
+	mt_end_at(arranger, a)->peer = b;
+	mt_end_at(arranger, b)->peer = a;
 }
 
-static int add_connection(struct arranger *arranger, struct mt_queue_usage *usage)
+static int add_connection(struct mt_arranger *arranger, struct mt_queue_usage *usage)
 {
 	int ret = add_own_end(arranger, usage, MT_NONE);
 
@@ -193,7 +152,7 @@ static int add_connection(struct arranger *arranger, struct mt_queue_usage *usag
 }
 
 /* The target's first end stays its own, and counts the receives of the others on its host. */
-static int connect_initiator(struct arranger *arranger, struct mt_queue_usage *usage)
+static int connect_initiator(struct mt_arranger *arranger, struct mt_queue_usage *usage)
 {
 	struct mt_queue_usage *target = usage->peer;
 	const bool needs_stand_in = target->explained < target->received.count;
@@ -213,12 +172,12 @@ static int connect_initiator(struct arranger *arranger, struct mt_queue_usage *u
 	target->end = first;
 	if (mt_side_of(arranger->layout, first)->host ==
 	    mt_side_of(arranger->layout, usage->sender)->host)
-		end_at(arranger, usage->sender)->counted_at = first;
+		mt_end_at(arranger, usage->sender)->counted_at = first;
 	return 0;
 }
 
 /* With two places every message crosses, so one to its own place goes to a stand-in. */
-static int find_destination(struct arranger *arranger, struct mt_datagram_route *route)
+static int find_destination(struct mt_arranger *arranger, struct mt_datagram_route *route)
 {
 	struct mt_queue_usage *from = route->from, *to = route->to;
 	const uint32_t fresh = (uint32_t)arranger->layout->ends.count;
@@ -239,92 +198,13 @@ static int find_destination(struct arranger *arranger, struct mt_datagram_route 
 	route->to = NULL;
 	ret = find_stand_in_side(arranger, from, route->connection, &side);
 	if (!ret)
-		ret = share(arranger, shared_key(arranger, SHARED_DESTINATION, side, side),
-			    (uint64_t)from->type << 32 | route->qpn, fresh, &route->end);
+		ret = mt_arranger_share(
+			arranger, mt_shared_key(arranger, MT_SHARED_DESTINATION, side, side),
+			(uint64_t)from->type << 32 | route->qpn, fresh, &route->end);
 	return ret || route->end != fresh ? ret : add_end(arranger, from, true, side, &route->end);
 }
 
-static int add_rq(struct arranger *arranger, const struct mt_queue_usage *usage,
-		  struct mt_replay_qp *end)
-{
-	const struct mt_limits *limits = arranger->scan->options->limits;
-	const struct mt_queue *srq = usage && (!limits || limits->srqs) ? usage->queue->srq : NULL;
-	const uint32_t fresh = (uint32_t)arranger->layout->rqs.count;
-	struct mt_replay_rq *rq;
-
-	end->rq = fresh;
-	if (srq) {
-		const int ret = share(arranger, shared_key(arranger, SHARED_SRQ, 0, end->side),
-				      srq->index, fresh, &end->rq);
-
-		if (ret || end->rq != fresh)
-			return ret;
-	}
-	rq = mt_vec_push(&arranger->layout->rqs);
-	if (!rq)
-		return mt_fail_memory(arranger->err);
-	*rq = (struct mt_replay_rq){
-		.side = end->side,
-		.shared = srq || end->is_dc_target,
-		.room_bytes = 1,
-		.buffers = usage ? mt_receive_buffers(arranger->scan, usage->queue) : 1
-	};
-	return 0;
-}
-
-/* Messages that take receives, from one end to another. receiver is NULL for a stand-in. */
-struct flow {
-	const struct mt_queue_usage *receiver;
-	uint32_t from, to;
-	uint64_t count;
-	uint32_t largest_bytes;
-};
-
-/* Counts the hosts that send to a receive queue. */
-static int add_sender(struct arranger *arranger, struct flow flow)
-{
-	const struct mt_replay_qp *end = end_at(arranger, flow.to);
-	struct mt_replay_rq *rq = &arranger->layout->rqs.items[end->rq];
-	uint32_t nth;
-	const int ret = share(arranger, shared_key(arranger, SHARED_SENDER, end->rq, rq->side),
-			      mt_side_of(arranger->layout, flow.from)->host, rq->senders, &nth);
-
-	rq->senders += nth == rq->senders;
-	return ret;
-}
-
-static int add_route(struct arranger *arranger, struct flow flow)
-{
-	struct mt_replay_route *route = mt_vec_push(&arranger->layout->routes);
-
-	if (!route)
-		return mt_fail_memory(arranger->err);
-	*route = (struct mt_replay_route){ flow.from, flow.to, flow.count > 0 };
-	return 0;
-}
-
-static int add_flow(struct arranger *arranger, struct flow flow)
-{
-	struct mt_replay_qp *end = end_at(arranger, flow.to);
-	const uint32_t header_bytes = end->type == MT_QP_UD ? MT_GRH_BYTES : 0;
-	int ret = mt_type_is_connected(end->type) ? 0 : add_route(arranger, flow);
-	struct mt_replay_rq *rq;
-
-	if (!ret && flow.count && end->rq == MT_NONE)
-		ret = add_rq(arranger, flow.receiver, end);
-	if (ret || !flow.count)
-		return ret;
-	rq = &arranger->layout->rqs.items[end->rq];
-	end->receives += flow.count;
-	if (end->counted_at != MT_NONE)
-		end_at(arranger, end->counted_at)->others_receives += flow.count;
-	rq->receives += flow.count;
-	rq->room_bytes = MT_MAX(rq->room_bytes, flow.largest_bytes + header_bytes);
-	rq->depth = MT_MIN(rq->depth + 2 * end_at(arranger, flow.from)->depth, MT_DEPTH_MAX);
-	return add_sender(arranger, flow);
-}
-
-static int add_lane(struct arranger *arranger, uint32_t host, uint32_t thread)
+static int add_lane(struct mt_arranger *arranger, uint32_t host, uint32_t thread)
 {
 	struct mt_replay_lane *lane = mt_vec_push(&arranger->layout->lanes);
 
@@ -336,11 +216,11 @@ static int add_lane(struct arranger *arranger, uint32_t host, uint32_t thread)
 
 static uint64_t lanes_key(uint32_t host)
 {
-	return (uint64_t)SHARED_LANES << 56 | host;
+	return (uint64_t)MT_SHARED_LANES << 56 | host;
 }
 
 /* Past the limit, threads share the lanes of their host. */
-static int find_lane(struct arranger *arranger, const struct mt_posting_thread *poster,
+static int find_lane(struct mt_arranger *arranger, const struct mt_posting_thread *poster,
 		     uint32_t host, bool stand_in, uint32_t *index)
 {
 	const uint32_t fresh = (uint32_t)arranger->layout->lanes.count;
@@ -352,8 +232,9 @@ static int find_lane(struct arranger *arranger, const struct mt_posting_thread *
 		return 0;
 	while (nth < MT_LANES_MAX && mt_map_get(&arranger->shared, lanes_key(host), nth))
 		nth++;
-	ret = share(arranger, lanes_key(host),
-		    nth < MT_LANES_MAX ? nth : poster->index % MT_LANES_MAX, fresh, index);
+	ret = mt_arranger_share(arranger, lanes_key(host),
+				nth < MT_LANES_MAX ? nth : poster->index % MT_LANES_MAX, fresh,
+				index);
 	if (!ret && *index == fresh)
 		ret = add_lane(arranger, host, poster->index);
 	return ret ? ret :
@@ -361,9 +242,9 @@ static int find_lane(struct arranger *arranger, const struct mt_posting_thread *
 				    mt_lane_key(host, stand_in), *index, index, arranger->err);
 }
 
-static int give_lane(struct arranger *arranger, struct mt_posting_thread *poster, uint32_t index)
+static int give_lane(struct mt_arranger *arranger, struct mt_posting_thread *poster, uint32_t index)
 {
-	struct mt_replay_qp *end = end_at(arranger, index);
+	struct mt_replay_qp *end = mt_end_at(arranger, index);
 
 	if (!end->sends || end->lane != MT_NONE)
 		return 0;
@@ -372,7 +253,7 @@ static int give_lane(struct arranger *arranger, struct mt_posting_thread *poster
 }
 
 /* The receives that no send of the trace accounts for become sends of the other end. */
-static int add_inferred_sends(struct arranger *arranger, struct mt_queue_usage *usage)
+static int add_inferred_sends(struct mt_arranger *arranger, struct mt_queue_usage *usage)
 {
 	const uint64_t count =
 		usage->received.count - MT_MIN(usage->received.count, usage->explained);
@@ -385,7 +266,7 @@ static int add_inferred_sends(struct arranger *arranger, struct mt_queue_usage *
 		ret = add_stand_in(arranger, usage);
 	if (ret)
 		return ret;
-	sender = end_at(arranger, usage->sender);
+	sender = mt_end_at(arranger, usage->sender);
 	if (!sender->sends)
 		sender->depth =
 			MT_MIN(MT_MAX(sender->depth, MT_INFERRED_DEPTH), arranger->depth_max);
@@ -394,22 +275,23 @@ static int add_inferred_sends(struct arranger *arranger, struct mt_queue_usage *
 	mt_footprint_note_spare(&arranger->scan->footprint, usage->largest_received_bytes);
 	ret = give_lane(arranger, usage->poster, usage->sender);
 	return ret ? ret :
-		     add_flow(arranger, (struct flow){ usage, usage->sender, usage->end, count,
-						       usage->received.largest_send_bytes });
+		     mt_add_flow(arranger,
+				 (struct mt_replay_flow){ usage, usage->sender, usage->end, count,
+							  usage->received.largest_send_bytes });
 }
 
-static int add_own_sends(struct arranger *arranger, struct mt_queue_usage *usage)
+static int add_own_sends(struct mt_arranger *arranger, struct mt_queue_usage *usage)
 {
 	const int ret = give_lane(arranger, usage->poster, usage->end);
 
 	if (ret || !usage->sends || !mt_type_is_connected(usage->type))
 		return ret;
-	return add_flow(arranger,
-			(struct flow){ usage->peer, usage->end, usage->sender, usage->sent.count,
-				       usage->sent.largest_send_bytes });
+	return mt_add_flow(arranger, (struct mt_replay_flow){ usage->peer, usage->end,
+							      usage->sender, usage->sent.count,
+							      usage->sent.largest_send_bytes });
 }
 
-static int add_connected_ends(struct arranger *arranger, struct mt_queue_usage *usage)
+static int add_connected_ends(struct mt_arranger *arranger, struct mt_queue_usage *usage)
 {
 	/* Senders come first, so that they are on the side that connects. */
 	if (!mt_type_is_connected(usage->type) || usage->end != MT_NONE || !usage->sends)
@@ -418,7 +300,7 @@ static int add_connected_ends(struct arranger *arranger, struct mt_queue_usage *
 							    add_connection(arranger, usage);
 }
 
-static int add_other_ends(struct arranger *arranger, struct mt_queue_usage *usage)
+static int add_other_ends(struct mt_arranger *arranger, struct mt_queue_usage *usage)
 {
 	if (usage->end != MT_NONE)
 		return 0;
@@ -426,8 +308,8 @@ static int add_other_ends(struct arranger *arranger, struct mt_queue_usage *usag
 						   add_own_end(arranger, usage, MT_NONE);
 }
 
-static int for_each_usage(struct arranger *arranger,
-			  int (*visit)(struct arranger *, struct mt_queue_usage *))
+static int for_each_usage(struct mt_arranger *arranger,
+			  int (*visit)(struct mt_arranger *, struct mt_queue_usage *))
 {
 	const struct mt_scan *scan = arranger->scan;
 	int ret = 0;
@@ -439,7 +321,7 @@ static int for_each_usage(struct arranger *arranger,
 	return ret;
 }
 
-static int add_routes(struct arranger *arranger)
+static int add_routes(struct mt_arranger *arranger)
 {
 	int ret = 0;
 
@@ -452,9 +334,9 @@ static int add_routes(struct arranger *arranger)
 		if (!ret)
 			ret = find_destination(arranger, route);
 		if (!ret)
-			ret = add_flow(arranger,
-				       (struct flow){ route->to, route->from->end, route->end,
-						      route->count, route->largest_bytes });
+			ret = mt_add_flow(arranger, (struct mt_replay_flow){
+							    route->to, route->from->end, route->end,
+							    route->count, route->largest_bytes });
 	}
 	return ret;
 }
@@ -469,32 +351,8 @@ static void trim_depths(struct mt_layout *layout)
 	}
 }
 
-static void size_rqs(const struct arranger *arranger)
-{
-	const struct mt_plan_options *options = arranger->scan->options;
-	struct mt_layout *layout = arranger->layout;
-
-	for (size_t i = 0; i < layout->rqs.count; i++) {
-		struct mt_replay_rq *rq = &layout->rqs.items[i];
-		const uint32_t host = layout->sides.items[rq->side].host;
-		const bool own = rq->senders == 1 && mt_map_get(&arranger->shared,
-								shared_key(arranger, SHARED_SENDER,
-									   (uint32_t)i, rq->side),
-								host);
-		const uint64_t remote = MT_MIN(REMOTE_RECEIVES * arranger->scan->plan->ranks.count /
-						       2 / layout->rqs.count,
-					       REMOTE_RQ_DEPTH_MAX);
-		const uint64_t depth =
-			MT_MAX(MT_MAX(rq->depth, rq->senders), own ? RQ_DEPTH_MIN : remote);
-
-		rq->depth = (uint32_t)MT_MIN(MT_MIN(depth, arranger->depth_max),
-					     rq->receives * options->loops);
-		rq->senders = own ? 0 : rq->senders;
-	}
-}
-
 /* A host checks its sinks when its lanes say so, so under verify each has one. */
-static int add_checking_lanes(struct arranger *arranger)
+static int add_checking_lanes(struct mt_arranger *arranger)
 {
 	const struct mt_plan *plan = arranger->scan->plan;
 	int ret = 0;
@@ -509,7 +367,7 @@ static int add_checking_lanes(struct arranger *arranger)
 int mt_arrange(struct mt_scan *scan, struct mt_error *err)
 {
 	const struct mt_limits *limits = scan->options->limits;
-	struct arranger arranger = {
+	struct mt_arranger arranger = {
 		.scan = scan,
 		.layout = &scan->plan->layout,
 		.placement.scan = scan,
@@ -534,7 +392,7 @@ int mt_arrange(struct mt_scan *scan, struct mt_error *err)
 		ret = mt_placement_finish(&arranger.placement, err);
 	trim_depths(arranger.layout);
 	if (!ret)
-		size_rqs(&arranger);
+		mt_size_rqs(&arranger);
 	scan->plan->threads = (uint32_t)scan->posters.count;
 	mt_map_free(&arranger.shared, NULL);
 	mt_placement_free(&arranger.placement);
