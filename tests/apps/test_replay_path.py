@@ -1,7 +1,9 @@
-"""What only a recent libmlx5 can ask for, recorded and replayed. MLX5TRACE_UCX_DIR has one."""
+"""Settings that need a recent libmlx5, which MLX5TRACE_UCX_DIR has, or another sysfs."""
 
-from replaying import FAKE_CUDA, PathCase
+import debug_log as log
 from apps import AppCase
+from harness import MLX5TRACE
+from replaying import FAKE_CUDA, PathCase
 
 
 class RecentLibmlx5(PathCase, AppCase):
@@ -31,4 +33,25 @@ class RecentLibmlx5(PathCase, AppCase):
 
     def test_data_direct_is_used_unless_the_job_did_without(self):
         for case, way in (("plain", "data-direct"), ("from_gpu", "dmabuf")):
-            self.assertEqual(self.replay(self.job(case), "--cuda", 0)["memory"]["registration"], way)
+            result = self.replay(self.job(case), "--cuda", 0)
+            self.assertEqual(result["memory"]["registration"], way)
+
+
+class Bar1(PathCase):
+    def test_the_error_gives_the_size_that_sysfs_has(self):
+        """A 64-bit BAR takes two lines, so BAR1 is on the second or the third."""
+        if self.finish(self.spawn("unshare", "-rm", "true"), None).returncode:
+            self.skipTest("no mount namespace")
+        self.env.update(FAKE_CUDA, MLX5TRACE_SIM_GPUDIRECT="none")
+        self.env.pop("CUDA_VISIBLE_DEVICES", None)
+        (self.tmp / "bus/pci/devices/0000:10:00.0").mkdir(parents=True)
+        source = self.write("log", log.writes(1, length=20 << 20))
+        for unused in (0, 1):
+            bars = [(0xf0000000, 0xf0ffffff), *[(0, 0)] * unused,
+                    (1 << 40, (1 << 40) + (64 << 20) - 1)]
+            self.write("bus/pci/devices/0000:10:00.0/resource",
+                       "".join(f"{first:#018x} {last:#018x} {0:#018x}\n" for first, last in bars))
+            done = self.finish(self.spawn("unshare", "-rm", "sh", "-c",
+                                          'mount --bind bus /sys/bus && exec "$@"', "-", MLX5TRACE,
+                                          "replay", source, "--sim", "--cuda", 0), 2)
+            self.assertIn("BAR1 (64 MiB;", done.stderr)

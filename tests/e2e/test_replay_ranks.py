@@ -95,7 +95,8 @@ class Whole(RanksCase):
 class Dc(RanksCase):
     def types(self, run: Any) -> Counter:
         """The QPs that were made ready, by type."""
-        return Counter({(found["rank"], found["number"]): found["type"] for found in self.objects(run)
+        return Counter({(found["rank"], found["number"]): found["type"]
+                        for found in self.objects(run)
                         if found["kind"] == "qp" and found["state"] == "RTR"}.values())
 
     def test_it_stays_dc_where_the_device_has_it_and_is_rc_elsewhere(self):
@@ -149,8 +150,8 @@ class WhatIf(RanksCase):
                 result = self.replay_ranks(3, run, "--mode", "dependent", "--loop", 2, *args, "-o",
                                            "again/%r.mlx5t", "--force", own={1: ("--gbps", gbps)})
                 self.assertEqual(result["waits_given_up"], 0)
-                posts = [int(row["post_ns"]) for row in self.rows("again", "-r", "request", "--rank", 0)
-                         if row["opcode"] != "RECV"]
+                rows = self.rows("again", "-r", "request", "--rank", 0)
+                posts = [int(row["post_ns"]) for row in rows if row["opcode"] != "RECV"]
                 self.assertGreater(max(posts) - min(posts), 0.9 * size * 8 / gbps)
 
     def test_a_rank_waits_for_the_flag_of_a_peer_whose_link_got_slower(self):
@@ -183,8 +184,8 @@ class WhatIf(RanksCase):
         steps, compute_ns = 6, 5_000_000
         for fault in ("skew_us=0", "skew_us=50000", "lossy=1"):
             with open(self.tmp / "model", "wb") as trace:
-                subprocess.run([BUILD / "tests/tools/model_job", "ring", "ranks=4", f"steps={steps}",
-                                fault], stdout=trace, check=True)
+                subprocess.run([BUILD / "tests/tools/model_job", "ring", "ranks=4",
+                                f"steps={steps}", fault], stdout=trace, check=True)
             result = self.replay("model", "--per-rank", "--mode", "dependent", "--timeout", "60s")
             self.assertEqual((result["completed"], result["waits_given_up"]),
                              (result["plan"]["requests"], 0))
