@@ -40,6 +40,7 @@ class Modelled(SummaryCase):
         self.assertIn("of rank 3", self.json("blame", "sums", status=3)["text"])
 
     def test_own_time_says_how_far_it_may_be_off(self):
+        (self.tmp / "job").mkdir()
         self.finish(self.spawn(BUILD / "bench/traffic", "job", "mixed", 40000, 8, 2, "job"))
         self.summarize_apart("job", range(2))
         ours, theirs = (self.json("blame", name, status=None) for name in ("sums", "job"))
