@@ -30,11 +30,15 @@ def logs(case: Case) -> Iterator[tuple[str, Path]]:
 
 def measure(log: Path) -> None:
     trace, packed = log.with_name("trace"), log.with_name("packed")
-    ours, theirs = best_cpu_s(7, [MLX5TRACE, "import", log, "-o", trace, "--force"],
-                              ["zstd", "-1", "-qf", log, "-o", packed])
-    show("import, CPU an entry", f"{ours / ENTRIES * 1e9:.0f} ns",
-         f"zstd -1: {theirs / ENTRIES * 1e9:.0f} ns", theirs / ours, "2x as fast",
-         theirs >= 2 * ours)
+    importing = [MLX5TRACE, "import", log, "-o", trace, "--force"]
+    rounds = [(cost(*importing, "--workers", 1), cost(*importing),
+               cost("zstd", "-1", "-qf", log, "-o", packed)) for _ in range(7)]
+    for what, nth, figure in (("CPU, one worker", 0, "cpu_s"), ("CPU, all workers", 1, "cpu_s"),
+                              ("wall, all workers", 1, "wall_s")):
+        ours, theirs = (min(getattr(costs[i], figure) for costs in rounds) for i in (nth, 2))
+        show(f"import, {what}", f"{ours / ENTRIES * 1e9:.0f} ns",
+             f"zstd -1: {theirs / ENTRIES * 1e9:.0f} ns", theirs / ours, "2x as fast",
+             theirs >= 2 * ours)
 
     cost("zstd", "-9", "-qf", log, "-o", packed)
     ours, theirs = trace.stat().st_size, packed.stat().st_size
