@@ -108,7 +108,8 @@ class Files(WindowCase):
         for name, content, told in (("cut", self.trace[:len(self.trace) * 3 // 4], "cut short"),
                                     ("joined", self.trace * 2, ""),
                                     ("damaged", damaged, "500 records lost")):
-            result = self.assert_exact("decode", self.write(name, content), *self.window, "--strict")
+            self.write(name, content)
+            result = self.assert_exact("decode", name, *self.window, "--strict")
             self.assertIn(told, result.stderr)
             self.assertEqual(result.returncode, 2 if told else 0)
         self.assertIn("passed over", self.assert_exact("decode", "t", "cut", *self.window).stderr)
@@ -158,7 +159,8 @@ class Files(WindowCase):
 
 class Writing(WindowCase):
     def test_the_index_says_what_the_blocks_hold(self) -> None:
-        jobs.record(jobs.Job("ring", 2, {"steps": 100, "bytes": 4096, "compute_us": 2500}), self.tmp)
+        job = jobs.Job("ring", 2, {"steps": 100, "bytes": 4096, "compute_us": 2500})
+        jobs.record(job, self.tmp)
         trace = output_of(SHORT_BLOCKS, 64, given=(self.tmp / "run/0.mlx5t").read_bytes())
         index = spec_reader.index(trace)
         blocks = [list(spec_reader.records_of(block)) for block in spec_reader.blocks(trace)]
@@ -173,7 +175,8 @@ class Writing(WindowCase):
         self.assertTrue(any(said.objects for said in index))
 
     def test_edit_and_import_write_one(self) -> None:
-        self.write("old", spec_reader.without_index(output_of(TRAFFIC, "trace", "perftest", 30_000)))
+        trace = output_of(TRAFFIC, "trace", "perftest", 30_000)
+        self.write("old", spec_reader.without_index(trace))
         self.write("log", output_of(TRAFFIC, "log", "perftest", 30_000))
         for command, name in (("edit", "old"), ("import", "log")):
             self.mt(command, name, "-o", f"{name}.mlx5t")

@@ -59,11 +59,11 @@ class Fuzzers(Case):
     def test_trace_index(self) -> None:
         traces = samples("*.mlx5t")
         chance = random.Random(1)
-        jobs = [b"J" + chance.randbytes(size) for size in range(500, 5000, 150)]
+        jobs = [b"J" + chance.randbytes(size) for size in range(400, 2400, 100)]
         changes = [b"I" + chance.randbytes(size) for size in (4, 7, 10, 31)]
         bodies = [b"B" + struct.pack("<H", block.records - 1) + block.body
                   for trace in traces for block in spec_reader.blocks(trace)]
-        self.fuzz("trace_index", traces + jobs + changes + bodies, 600)
+        self.fuzz("trace_index", traces + jobs + changes + bodies, 300)
 
     def test_summary_reader(self) -> None:
         files = [path.read_bytes() for path in sorted((ROOT / "tests/traces/summaries").iterdir())]

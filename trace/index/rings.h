@@ -10,7 +10,7 @@
 
 /* A 16-bit index tells ahead from behind only within this distance. */
 #define MT_HALF_WRAP 32768
-#define MT_WQE_BLOCKS_MAX 16
+#define MT_INDEX_STEP_MAX 16 /* that of the largest send WQE */
 
 struct mt_hold {
 	uint32_t block;
@@ -148,7 +148,7 @@ static inline bool mt_ring_post_usual(struct mt_holds *holds, struct mt_work_rin
 				      uint16_t index, uint16_t step)
 {
 	if (index != ring->next_index || ring->state != MT_RING_KNOWN ||
-	    ring->count == ring->capacity || ring->count >= MT_HALF_WRAP / MT_WQE_BLOCKS_MAX)
+	    ring->count == ring->capacity || ring->count >= MT_HALF_WRAP / MT_INDEX_STEP_MAX)
 		return false;
 	*mt_ring_at(ring, ring->count++) = (struct mt_ring_post){ index, mt_hold_take(holds) };
 	ring->next_index = (uint16_t)(index + step);

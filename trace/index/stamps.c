@@ -39,7 +39,7 @@ uint64_t mt_sample_bounds_earliest_ns(const struct mt_sample_bounds *bounds, uin
 			  ROUNDING_NS;
 
 	if (!bounds->has_sample || bounds->is_unbounded || reading > INT64_MAX ||
-	    ns < -(double)(bounds->first_ns / 2) || ns > (double)(INT64_MAX / 2))
+	    ns < -(double)bounds->first_ns / 2 || ns > (double)INT64_MAX / 2)
 		return 0;
 	return bounds->first_ns + (uint64_t)(int64_t)ns;
 }
