@@ -3,14 +3,19 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
+#ifdef __SANITIZE_ADDRESS__
+#define SMALL_SLAB_BYTES 1 /* a slab for each object, so that an overrun is caught */
+#else
 #define SMALL_SLAB_BYTES (64 << 10)
+#endif
 #define HUGE_PAGE_BYTES (2 << 20)
 /* Aligning a slab costs up to a huge page of address space, so a slab has several. */
 #define LARGE_SLAB_BYTES (8 * HUGE_PAGE_BYTES)
 
 static bool add_slab(struct mt_slabs *slabs, size_t least_bytes)
 {
-	const bool is_large = slabs->total_bytes + least_bytes > HUGE_PAGE_BYTES;
+	const bool is_large =
+		SMALL_SLAB_BYTES > 1 && slabs->total_bytes + least_bytes > HUGE_PAGE_BYTES;
 	const size_t bytes =
 		MT_ROUND_UP(least_bytes, is_large ? LARGE_SLAB_BYTES : SMALL_SLAB_BYTES);
 	void **slab = is_large ? aligned_alloc(HUGE_PAGE_BYTES, bytes) : malloc(bytes);
