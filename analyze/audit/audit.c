@@ -21,6 +21,13 @@ static void drop_conclusion(struct mt_audit *audit)
 	audit->concluded = NULL;
 }
 
+struct mt_loose_sends *mt_audit_loose(struct mt_audit_queue *state)
+{
+	if (!state->loose)
+		state->loose = calloc(1, sizeof(*state->loose));
+	return state->loose;
+}
+
 static void release(void *self)
 {
 	struct mt_audit *audit = self;

@@ -63,6 +63,9 @@ static inline struct mt_audit_queue *mt_audit_queue(const struct mt_audit *audit
 	return mt_queue_data(&audit->analysis, queue);
 }
 
+/* Makes them if need be. NULL when out of memory. */
+struct mt_loose_sends *mt_audit_loose(struct mt_audit_queue *state);
+
 /* keys.c. It returns 1 if it found why the request failed. */
 int mt_check_keys(struct mt_audit *audit, const struct mt_join *join,
 		  const struct mt_request *request, struct mt_audit_queue *state,

@@ -169,18 +169,10 @@ static int report_rnr_error(struct mt_audit *audit, const struct mt_request *req
 	return ret ? ret : 1;
 }
 
-/* NULL when out of memory. */
-static struct mt_loose_sends *loose_of(struct mt_audit_queue *state)
-{
-	if (!state->loose)
-		state->loose = calloc(1, sizeof(*state->loose));
-	return state->loose;
-}
-
 static bool count_unfinished(const struct mt_audit *audit, const struct mt_request *request,
 			     struct mt_audit_queue *state)
 {
-	struct mt_loose_sends *loose = loose_of(state);
+	struct mt_loose_sends *loose = mt_audit_loose(state);
 
 	if (!loose)
 		return false;
@@ -205,7 +197,7 @@ static bool count_unanswered(const struct mt_audit *audit, const struct mt_reque
 	if (!target)
 		return true;
 	state = mt_audit_queue(audit, target);
-	loose = loose_of(state);
+	loose = mt_audit_loose(state);
 	if (!loose || !add_to_run(&loose->unanswered, request))
 		return false;
 	if (!target->srq && mt_same_clock(queue->origin, target->origin) &&

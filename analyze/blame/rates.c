@@ -19,14 +19,13 @@ const struct mt_nic_rates *mt_rates_of(const struct mt_rates *rates, const struc
 
 static inline struct mt_nic_rates *nic_of(struct mt_rates *rates, const struct mt_origin *origin)
 {
-	struct mt_nic_rates **nic;
+	struct mt_nic_rates *nic = (struct mt_nic_rates *)mt_rates_of(rates, origin);
 
-	if (!mt_vec_reserve(&rates->nics, (size_t)origin->index + 1))
-		return NULL;
-	nic = &rates->nics.items[origin->index];
-	if (mt_unlikely(!*nic))
-		*nic = calloc(1, sizeof(**nic));
-	return *nic;
+	if (mt_likely(nic) || !mt_vec_reserve(&rates->nics, (size_t)origin->index + 1))
+		return nic;
+	nic = mt_memdup(&(struct mt_nic_rates){ 0 }, sizeof(*nic));
+	rates->nics.items[origin->index] = nic;
+	return nic;
 }
 
 static bool has_data(const struct mt_request *request)

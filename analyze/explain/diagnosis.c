@@ -3,6 +3,8 @@
 #include "analyze/explain/internal.h"
 #include "base/units.h"
 
+#define HISTORIES_MAX 16384
+
 static int start(void *self, struct mt_error *err)
 {
 	struct mt_diagnosis *diagnosis = self;
@@ -29,6 +31,17 @@ static void release(void *self)
 	mt_map_free(&diagnosis->logged_ends, free);
 	mt_snapshot_view_free(diagnosis->result.snapshot);
 	free(diagnosis->concluded);
+}
+
+bool mt_history_start(struct mt_diagnosis *diagnosis, struct mt_history histories[2], bool receive)
+{
+	const bool first = !histories[!receive].refs;
+
+	if (first && diagnosis->histories == HISTORIES_MAX)
+		return true;
+	diagnosis->histories += first;
+	histories[receive].refs = malloc(MT_EARLIER_MAX * sizeof(struct mt_request_ref));
+	return histories[receive].refs;
 }
 
 static void on_queue_record(struct mt_diagnosis *diagnosis, const struct mt_entry *entry)

@@ -5,7 +5,6 @@
 
 /* A program's own line about a dumped CQE stands this near it. */
 #define ECHO_LINES 40
-#define HISTORIES_MAX 16384
 #define SYNDROME_FLAGS (MT_LINE_HAS_SYNDROME | MT_LINE_HAS_VENDOR | MT_LINE_HAS_HW)
 #define SIDE_FLAGS (MT_LINE_REQUESTER | MT_LINE_RESPONDER)
 
@@ -435,12 +434,8 @@ int mt_errors_retired(struct mt_diagnosis *diagnosis, const struct mt_request *r
 	if (!request->posting || request->outcome == MT_OUTSTANDING ||
 	    request->outcome == MT_ABORTED)
 		return 0;
-	if (!history->refs && (histories[!receive].refs || diagnosis->histories < HISTORIES_MAX)) {
-		history->refs = malloc(MT_EARLIER_MAX * sizeof(*history->refs));
-		if (!history->refs)
-			return mt_fail_memory(err);
-		diagnosis->histories += !histories[!receive].refs;
-	}
+	if (!history->refs && !mt_history_start(diagnosis, histories, receive))
+		return mt_fail_memory(err);
 	if (history->refs)
 		mt_request_ref_take(&history->refs[history->count++ % MT_EARLIER_MAX], request);
 	return 0;

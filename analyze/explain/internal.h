@@ -141,6 +141,9 @@ static inline void mt_append_line(struct mt_text *text, const struct mt_origin *
 		mt_text_append(text, "%s %s", line ? " of" : "; in", origin->file);
 }
 
+/* diagnosis.c. Gives one of a queue's two room, unless too many have. False when out of memory. */
+bool mt_history_start(struct mt_diagnosis *diagnosis, struct mt_history histories[2], bool receive);
+
 /* errors.c */
 int mt_errors_entry(struct mt_diagnosis *diagnosis, const struct mt_entry *entry,
 		    struct mt_error *err);

@@ -11,16 +11,12 @@
 #define RANK_SLOTS 256
 #define RANK_WIDTH_BITS 10 /* they start about a microsecond wide */
 
-struct rank_state {
-	struct mt_busy busy;
-	size_t series; /* its place in the ranks */
-};
-
 struct state {
 	struct mt_analysis analysis;
 	struct mt_report_data gathered;
 	struct mt_report_data *result;
-	MT_VEC(struct rank_state *) ranks; /* by origin; NULL where there is none */
+	MT_VEC(uint32_t) places; /* by origin: its place in the ranks, from 1; or 0 */
+	MT_VEC(struct mt_busy) busy; /* as the ranks */
 	/* The largest request of the covered run that is retiring, if it is among the slowest. */
 	struct mt_slow_request bulk;
 	bool has_bulk;
@@ -145,15 +141,12 @@ bool mt_report_add_rank(struct mt_analysis *analysis, const struct mt_origin *or
 {
 	struct state *state = (struct state *)analysis;
 	const size_t count = state->gathered.ranks.count;
-	struct rank_state *rank = calloc(1, sizeof(*rank));
 
-	if (!rank || !mt_vec_reserve(&state->gathered.ranks, count + 1) ||
-	    !mt_vec_reserve(&state->ranks, (size_t)origin->index + 1)) {
-		free(rank);
+	if (!mt_vec_reserve(&state->gathered.ranks, count + 1) ||
+	    !mt_vec_reserve(&state->busy, count + 1) ||
+	    !mt_vec_reserve(&state->places, (size_t)origin->index + 1))
 		return false;
-	}
-	state->ranks.items[origin->index] = rank;
-	rank->series = state->gathered.ranks.count++;
+	state->places.items[origin->index] = (uint32_t)++state->gathered.ranks.count;
 	state->gathered.ranks.items[count] = (struct mt_rank_series){
 		.origin = origin,
 		.timeseries.slots_max = count < FINE_RANKS ? RANK_SLOTS : RANK_SLOTS / 4,
@@ -165,18 +158,18 @@ bool mt_report_add_rank(struct mt_analysis *analysis, const struct mt_origin *or
 static int add_to_rank(struct state *state, const struct mt_request *request, struct mt_error *err)
 {
 	const struct mt_origin *origin = request->queue->origin;
-	struct rank_state *rank =
-		origin->index < state->ranks.capacity ? state->ranks.items[origin->index] : NULL;
+	size_t place =
+		origin->index < state->places.capacity ? state->places.items[origin->index] : 0;
 
-	if (!rank && state->gathered.ranks.count < MT_RANK_SERIES_MAX) {
+	if (!place && state->gathered.ranks.count < MT_RANK_SERIES_MAX) {
 		if (!mt_report_add_rank(&state->analysis, origin))
 			return mt_fail_memory(err);
-		rank = state->ranks.items[origin->index];
+		place = state->gathered.ranks.count;
 	}
-	if (!rank)
+	if (!place)
 		return 0;
-	return mt_timeseries_add_busy(&state->gathered.ranks.items[rank->series].timeseries,
-				      request, mt_busy_add(&rank->busy, request), err);
+	return mt_timeseries_add_busy(&state->gathered.ranks.items[place - 1].timeseries, request,
+				      mt_busy_add(&state->busy.items[place - 1], request), err);
 }
 
 static int on_retired(void *self, const struct mt_request *request, struct mt_error *err)
@@ -315,9 +308,8 @@ static void release(void *self)
 	free_data(&state->gathered);
 	free_data(state->result);
 	free(state->result);
-	for (size_t i = 0; i < state->ranks.capacity; i++)
-		free(state->ranks.items[i]);
-	free(state->ranks.items);
+	free(state->places.items);
+	free(state->busy.items);
 }
 
 const struct mt_analysis_ops mt_report_analysis = {

@@ -53,25 +53,33 @@ struct waits {
 
 static struct process *add_process(struct waits *waits, const struct mt_origin *origin)
 {
-	struct process *process = mt_vec_reserve(&waits->processes, (size_t)origin->process + 1) ?
-					  calloc(1, sizeof(*process)) :
-					  NULL;
+	struct process *process;
 
+	if (!mt_vec_reserve(&waits->processes, (size_t)origin->process + 1))
+		return NULL;
+	process = waits->processes.items[origin->process] = calloc(1, sizeof(*process));
 	if (!process)
 		return NULL;
 	process->origin = origin;
 	process->silence.reaction = &waits->reaction;
-	waits->processes.items[origin->process] = process;
 	waits->process_count++;
 	return process;
 }
 
+/* NULL if it has not been seen. */
+static inline struct process *find_process(const struct waits *waits,
+					   const struct mt_origin *origin)
+{
+	return origin->process < waits->processes.capacity ?
+		       waits->processes.items[origin->process] :
+		       NULL;
+}
+
 static inline struct process *process_of(struct waits *waits, const struct mt_origin *origin)
 {
-	if (mt_likely(origin->process < waits->processes.capacity &&
-		      waits->processes.items[origin->process]))
-		return waits->processes.items[origin->process];
-	return add_process(waits, origin);
+	struct process *process = find_process(waits, origin);
+
+	return mt_likely(process) ? process : add_process(waits, origin);
 }
 
 static int by_earliest(const void *a, const void *b)
@@ -404,7 +412,7 @@ static void keep_order(const struct process *target, const struct mt_arrival *ar
 static void correct_arrival(struct waits *waits, const struct mt_request *request)
 {
 	const struct mt_queue *peer = mt_recorded_peer(request->connection);
-	const struct process *target = peer ? process_of(waits, peer->origin) : NULL;
+	const struct process *target = peer ? find_process(waits, peer->origin) : NULL;
 	struct mt_arrival *arrival = NULL;
 	int64_t offset_ns, done_ns;
 	bool placed;

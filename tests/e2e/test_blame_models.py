@@ -116,8 +116,8 @@ class Models(Case):
         self.blame("tree", "bad=7", "hang_at=10", "hang_ms=500", status=0)
 
     def test_a_long_computation_earlier_does_not_delay_naming_a_hang(self):
-        self.assertEqual(self.named("tree", "bad=7", "pause_ms=20000", "hang_at=10", "hang_ms=1500"),
-                         [("hung", 7)])
+        job = ("tree", "bad=7", "pause_ms=20000", "hang_at=10", "hang_ms=1500")
+        self.assertEqual(self.named(*job), [("hung", 7)])
 
     def test_the_last_to_finish_a_long_computation_has_not_hung(self):
         job = ("alltoall", "bad=7", "hang_at=10", "busy_ms=5000")
