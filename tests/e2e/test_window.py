@@ -1,5 +1,6 @@
 """--from, --to and --errors through an index give what reading everything gives."""
 
+import fcntl
 import random
 import struct
 import subprocess
@@ -113,6 +114,23 @@ class Files(WindowCase):
             self.assertIn(told, result.stderr)
             self.assertEqual(result.returncode, 2 if told else 0)
         self.assertIn("passed over", self.assert_exact("decode", "t", "cut", *self.window).stderr)
+
+    def test_still_being_recorded(self) -> None:
+        with self.write("live", self.trace[:len(self.trace) * 3 // 4]).open("ab") as file:
+            fcntl.lockf(file, fcntl.LOCK_EX)
+            result = self.assert_exact("decode", "live", *self.window)
+        self.assertEqual(result.stdout, self.expected)
+        self.assertIn("still running", result.stderr)
+
+    def test_more_files_than_keep_a_block_in_memory(self) -> None:
+        (self.tmp / "job").mkdir()
+        output_of(TRAFFIC, "job", "perftest", 2000, 1, 12, self.tmp / "job")
+        for path in (self.tmp / "job").iterdir():
+            path.write_bytes(output_of(SHORT_BLOCKS, 100, given=path.read_bytes()))
+        window = ("--from", "2ms", "--to", "2.02ms")
+        result = self.assert_exact("decode", "job", *self.window[:4], *window)
+        self.assertGreater(result.stdout.count("\n"), 50)
+        self.assert_exact("stats", "job", "--json", *window)
 
     def test_a_damaged_index_is_no_loss_but_verify_names_it(self) -> None:
         at, end = self.index_span()
