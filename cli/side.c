@@ -157,7 +157,7 @@ static enum mt_folder_kind folder_kind(const char *path)
 	return mt_flight_is_at(path) ? MT_FOLDER_JOB : folder;
 }
 
-void cli_side_plan(char *base, char *const *next, int count)
+void cli_side_plan(const char *base, char *const *next, int count)
 {
 	static const struct mt_input_options listing = { .names_only = true };
 	uint64_t total = 0;

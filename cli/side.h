@@ -26,7 +26,7 @@ struct cli_side {
 /* Reads the inputs as one run. They must outlive the side. */
 int cli_side_add(struct cli_side *side, struct mt_inputs *inputs, struct mt_error *err);
 /* Before two sides are read, so that progress is that of both. */
-void cli_side_plan(char *base, char *const *next, int count);
+void cli_side_plan(const char *base, char *const *next, int count);
 /* Reads a file, or a folder of one job or of repeated runs, to compare it. */
 int cli_side_read(char *path, struct cli_side *side, struct mt_error *err);
 void cli_side_free(struct cli_side *side);
