@@ -31,7 +31,7 @@ def one_rank(scratch: Path, entries: int) -> None:
 def summarize_ring(scratch: Path, ranks: int) -> Path:
     """Neighbours are summarized apart, so every rank's own time comes from samples."""
     trace = make(scratch / "trace", BUILD / "tests/tools/model_job", "ring", f"ranks={ranks}",
-                 "steps=12", "skew_us=5000", "bad=77", "late_us=3000")
+                 "steps=8", "skew_us=5000", "bad=77", "late_us=3000")
     for first in range(2):
         cost(MLX5TRACE, "summarize", trace, "--rank", ",".join(map(str, range(first, ranks, 2))),
              "-o", scratch / f"{ranks}/%r.mlx5t")
