@@ -1,5 +1,7 @@
 #include "decode/codec.h"
 
+#include <zstd.h>
+
 #include "trace/format.h"
 
 #define NUMBER_BYTES_MAX 10
@@ -103,12 +105,30 @@ void mt_code_skip(struct mt_codec *codec)
 struct mt_codec mt_code_keep(struct mt_codec *codec, struct mt_kept_group *kept)
 {
 	const size_t group = mt_code_begin(codec), size = (size_t)(codec->end - codec->at);
+	const struct mt_codec in_place = mt_codec_loading(codec->at, size, codec->later_ns);
+	uint8_t *room = malloc(ZSTD_compressBound(size));
+	const size_t used =
+		room ? ZSTD_compress(room, ZSTD_compressBound(size), codec->at, size, 1) : 0;
 
-	kept->bytes = size ? mt_memdup(codec->at, size) : NULL;
-	kept->size = mt_codec_got(codec, kept->bytes || !size) ? size : 0;
-	kept->later_ns = codec->later_ns;
+	kept->bytes = room && !ZSTD_isError(used) ? mt_memdup(room, used) : NULL;
+	if (mt_codec_got(codec, kept->bytes))
+		*kept = (struct mt_kept_group){ kept->bytes, (uint32_t)used, (uint32_t)size,
+						codec->later_ns };
+	free(room);
 	mt_code_end(codec, group);
-	return mt_codec_of(kept);
+	return in_place;
+}
+
+struct mt_codec mt_codec_of(const struct mt_kept_group *kept)
+{
+	uint8_t *raw = kept->raw_size ? malloc(kept->raw_size) : NULL;
+	const bool ok = !kept->raw_size || (raw && ZSTD_decompress(raw, kept->raw_size, kept->bytes,
+								   kept->size) == kept->raw_size);
+	struct mt_codec codec = mt_codec_loading(raw, ok ? kept->raw_size : 0, kept->later_ns);
+
+	codec.out.items = raw;
+	mt_codec_got(&codec, ok);
+	return codec;
 }
 
 int64_t mt_code_signed(struct mt_codec *codec, int64_t value)

@@ -45,14 +45,14 @@ void mt_code_end(struct mt_codec *codec, size_t group);
 /* Passes over a whole group. */
 void mt_code_skip(struct mt_codec *codec);
 
-/* A copy of a group's content, to load later. All zero is an empty one. */
+/* A compressed copy of a group's content, to load later. All zero is an empty one. */
 struct mt_kept_group {
 	uint8_t *bytes;
-	size_t size;
+	uint32_t size, raw_size;
 	int64_t later_ns;
 };
 
-/* Passes over a group, and keeps it. Returns mt_codec_of() that. */
+/* Passes over a group, and keeps it. Returns a codec that loads it where it lies. */
 struct mt_codec mt_code_keep(struct mt_codec *codec, struct mt_kept_group *kept);
 
 static inline void mt_kept_group_free(struct mt_kept_group *kept)
@@ -61,10 +61,8 @@ static inline void mt_kept_group_free(struct mt_kept_group *kept)
 	*kept = (struct mt_kept_group){ 0 };
 }
 
-static inline struct mt_codec mt_codec_of(const struct mt_kept_group *kept)
-{
-	return mt_codec_loading(kept->bytes, kept->size, kept->later_ns);
-}
+/* A codec that loads it. Release with free(codec.out.items). */
+struct mt_codec mt_codec_of(const struct mt_kept_group *kept);
 
 uint64_t mt_code_number(struct mt_codec *codec, uint64_t value, uint64_t most);
 int64_t mt_code_signed(struct mt_codec *codec, int64_t value); /* within MT_TIME_LIMIT_NS */

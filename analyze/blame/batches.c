@@ -47,6 +47,7 @@ static bool load_samples(const struct joining *joining, const struct mt_connecti
 			&none);
 
 	mt_code_connection_samples(&codec, samples);
+	free(codec.out.items);
 	return !codec.status;
 }
 
@@ -258,7 +259,8 @@ static bool recount_silences(struct mt_recount *recount, const struct mt_kept_pr
 		mt_code_silence_range(&codec, &range);
 		ok = mt_recount_range(recount, &range);
 	}
-	return ok;
+	free(codec.out.items);
+	return ok && !codec.status;
 }
 
 static bool reacts_otherwise(const struct mt_reaction *batch, const struct mt_reaction *job)

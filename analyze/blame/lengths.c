@@ -7,6 +7,13 @@
 #define PERIOD_SHARE 0.7
 #define PERIOD_TOLERANCE 0.15
 
+struct mt_length_octave *mt_length_octave_new(size_t nth)
+{
+	const size_t recent = nth < MT_TIMED_OCTAVE_MIN ? 0 : MT_RECENT_STRETCHES;
+
+	return calloc(1, sizeof(struct mt_length_octave) + recent * sizeof(struct mt_stretch));
+}
+
 bool mt_lengths_count(struct mt_lengths *lengths, int64_t end_ns, int64_t length_ns, uint64_t times)
 {
 	const int64_t start_ns = end_ns - length_ns;
@@ -18,7 +25,7 @@ bool mt_lengths_count(struct mt_lengths *lengths, int64_t end_ns, int64_t length
 		      MT_SHORTEST_BITS + MT_LENGTH_OCTAVES - 1);
 	octave = &lengths->octaves[bits - MT_SHORTEST_BITS];
 	if (!*octave)
-		*octave = calloc(1, sizeof(**octave));
+		*octave = mt_length_octave_new((size_t)(bits - MT_SHORTEST_BITS));
 	if (!*octave)
 		return false;
 	bucket = &(*octave)->buckets[MT_MIN((length_ns >> (bits - 3)) - MT_BUCKETS_PER_OCTAVE,
@@ -27,8 +34,9 @@ bool mt_lengths_count(struct mt_lengths *lengths, int64_t end_ns, int64_t length
 	bucket->last_ns = bucket->count ? MT_MAX(bucket->last_ns, start_ns) : start_ns;
 	bucket->count += times;
 	bucket->sum_ns += (double)length_ns * (double)times;
-	(*octave)->recent[(*octave)->count++ % MT_RECENT_STRETCHES] =
-		(struct mt_stretch){ start_ns, length_ns };
+	if (bits - MT_SHORTEST_BITS >= MT_TIMED_OCTAVE_MIN)
+		(*octave)->recent[(*octave)->count++ % MT_RECENT_STRETCHES] =
+			(struct mt_stretch){ start_ns, length_ns };
 	return true;
 }
 

@@ -10,6 +10,8 @@
 #define MT_BUCKETS_PER_OCTAVE 8
 #define MT_LENGTH_BUCKETS (MT_LENGTH_OCTAVES * MT_BUCKETS_PER_OCTAVE)
 #define MT_RECENT_STRETCHES 24
+/* Nothing under a quarter of a millisecond is a stall, so when those began is not kept. */
+#define MT_TIMED_OCTAVE_MIN 8
 
 struct mt_length_bucket {
 	uint64_t count;
@@ -23,8 +25,8 @@ struct mt_stretch {
 
 struct mt_length_octave {
 	struct mt_length_bucket buckets[MT_BUCKETS_PER_OCTAVE];
-	struct mt_stretch recent[MT_RECENT_STRETCHES];
-	uint64_t count;
+	uint64_t count; /* of recent, which is a ring */
+	struct mt_stretch recent[]; /* MT_RECENT_STRETCHES, from MT_TIMED_OCTAVE_MIN up */
 };
 
 /* All zero is empty. */
@@ -60,6 +62,8 @@ static inline bool mt_lengths_add(struct mt_lengths *lengths, int64_t end_ns, in
 	       mt_lengths_count(lengths, end_ns, length_ns, times);
 }
 
+/* An empty one for that place. NULL when out of memory. */
+struct mt_length_octave *mt_length_octave_new(size_t nth);
 void mt_lengths_free(struct mt_lengths *lengths);
 
 struct mt_length_sum mt_lengths_between(const struct mt_lengths *lengths, double least_ns,

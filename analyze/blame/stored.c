@@ -9,8 +9,6 @@
 /* Rates are kept in kbit/s. */
 #define KBPS_PER_GBPS 1e6
 #define KBPS_MAX (UINT64_C(1) << 50)
-/* Nothing under a quarter of a millisecond is a stall, so when those began is not kept. */
-#define TIMED_OCTAVE_MIN 8
 
 static void code_activity(struct mt_codec *codec, const struct mt_part *part,
 			  struct mt_rank_figures *rank)
@@ -51,8 +49,8 @@ static void code_octave(struct mt_codec *codec, struct mt_length_octave *octave,
 		bucket->last_ns = mt_code_step(codec, bucket->last_ns, &previous_ns);
 		mt_codec_check(codec, bucket->sum_ns >= (double)bucket->count);
 	}
-	octave->count = mt_code_length(codec, nth < TIMED_OCTAVE_MIN ? 0 : octave->count,
-				       MT_RECENT_STRETCHES);
+	octave->count = mt_code_length(codec, octave->count,
+				       nth < MT_TIMED_OCTAVE_MIN ? 0 : MT_RECENT_STRETCHES);
 	for (struct mt_stretch *stretch = octave->recent; stretch < octave->recent + octave->count;
 	     stretch++) {
 		stretch->start_ns = mt_code_step(codec, stretch->start_ns, &previous_ns);
@@ -66,8 +64,7 @@ static void code_lengths(struct mt_codec *codec, struct mt_lengths *lengths)
 		if (!mt_code_number(codec, lengths->octaves[i] != NULL, 1))
 			continue;
 		if (codec->loading)
-			lengths->octaves[i] = mt_memdup(&(struct mt_length_octave){ 0 },
-							sizeof(struct mt_length_octave));
+			lengths->octaves[i] = mt_length_octave_new(i);
 		if (mt_codec_got(codec, lengths->octaves[i]))
 			code_octave(codec, lengths->octaves[i], i);
 	}
@@ -352,6 +349,7 @@ bool mt_blame_load_account(struct mt_rank_figures *rank, const struct mt_kept_gr
 	struct mt_codec codec = mt_codec_of(account);
 
 	code_account(&codec, rank);
+	free(codec.out.items);
 	return !codec.status;
 }
 
