@@ -140,7 +140,8 @@ struct mt_comparison {
 	struct mt_measure measures[MT_MEASURE_COUNT];
 	enum mt_interval latency; /* which one MT_MEASURE_LATENCY is of */
 	struct mt_tail gate; /* the worst at the percentile of the options */
-	double coarse_percent; /* the error of summaries' percentiles, if that leaves the gate open */
+	double coarse_percent; /* the error of summaries' percentiles, if that leaves the gate open
+				*/
 	struct mt_tail grown_tail; /* the worst of those that grew severalfold, if any */
 	const struct mt_side_finding *finding; /* the costliest that only NEW has, or NULL */
 	MT_VEC(struct mt_rank_pair) ranks; /* the slower ones first, by their growth */
