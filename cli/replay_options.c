@@ -353,6 +353,26 @@ bool cli_replay_has_plan(void)
 	return !cli_replay.listen && !cli_replay.rank.host && !cli_replay.rank.is_child;
 }
 
+/* This command line may be run again under the recorder, which would store the token in a trace. */
+static int move_token_to_environment(const char *token, struct mt_error *err)
+{
+	char **kept = cli_argv;
+
+	if (setenv(CLI_TOKEN_VARIABLE, token, 1))
+		return mt_fail_memory(err);
+	for (char **word = cli_argv; *word; word++) {
+		const char *equals = strchr(*word, '=');
+
+		/* The value is a word of its own, or the end of the option's. */
+		if (word[1] == token)
+			word++;
+		else if (!equals || equals + 1 != token)
+			*kept++ = *word;
+	}
+	*kept = NULL;
+	return 0;
+}
+
 int cli_replay_settle(int operands, struct mt_error *err)
 {
 	struct mt_replay_config *session = &cli_replay.session;
@@ -374,6 +394,8 @@ int cli_replay_settle(int operands, struct mt_error *err)
 	if (session->token && (!*session->token || strlen(session->token) > MT_TOKEN_BYTES_MAX))
 		return mt_fail(err, EINVAL, "a token has from 1 to %d bytes", MT_TOKEN_BYTES_MAX);
 	ret = check_rules(err);
+	if (!ret && cli_given("token"))
+		ret = move_token_to_environment(session->token, err);
 	if (!ret && cli_replay.per_rank)
 		ret = settle_ranks(err);
 	if (!ret && !operands && cli_replay_has_plan())

@@ -230,6 +230,15 @@ class Failures(RanksCase):
         for rank in self.start_ranks(2, run, own={1: ("--memory", "64K")}):
             self.assertIn("this rank's --memory allows 64 KiB", self.finish(rank, 2).stderr)
 
+    def test_the_token_is_not_in_the_recording(self):
+        run = self.job("tree", 2)
+        for token in (("--token", "sesame"), ("--token=sesame",)):
+            with self.subTest(token):
+                self.mt("replay", run, "--sim", "--per-rank", *token, "-o", "again/", "--force")
+                objects = self.mt("decode", "again", "--records", "object").stdout
+                self.assertIn("--per-rank", objects)
+                self.assertNotIn("sesame", objects)
+
     def test_a_stranger_does_not_end_the_rendezvous(self):
         run = self.job("tree", 2)
         [first] = self.start_ranks(2, run, "--json", absent=(1,))
