@@ -16,6 +16,7 @@ ROOT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("MLX5TRACE_BUILD", ROOT / "build"))
 MLX5TRACE = BUILD / "bin/mlx5trace"
 PROGRAMS = BUILD / "tests/programs"
+PEAK_MEMORY = BUILD / "tests/tools/peak_memory"
 SAMPLES = ROOT / "samples"
 # Other people's logs and captures, which are not ours to ship.
 REFERENCE = Path(os.environ.get("MLX5TRACE_REFERENCE", ROOT.parent / "shared/data"))

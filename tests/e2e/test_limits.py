@@ -1,7 +1,6 @@
 """Every reader, past each limit of docs/limits.md, with its address space capped."""
 
 import json
-import os
 import resource
 import struct
 import subprocess
@@ -9,7 +8,7 @@ import tempfile
 from typing import Any, NamedTuple
 
 import debug_log as log
-from harness import BUILD, MLX5TRACE, Case, memory_cap, needs_memory_cap
+from harness import BUILD, MLX5TRACE, PEAK_MEMORY, Case, memory_cap, needs_memory_cap
 from spec_reader import BLOCK_HEADER, blocks, crc32c
 
 CAP_MB = 512
@@ -48,11 +47,12 @@ class LimitCase(Case):
     def confined(self, *args: Any, keep_output: bool = False) -> Run:
         """Run a command, and check its peak memory."""
         with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
-            process = self.spawn(MLX5TRACE, *args, preexec_fn=confine, stderr=errors,
+            peak = self.tmp / ".peak"
+            process = self.spawn(PEAK_MEMORY, peak, MLX5TRACE, *args, preexec_fn=confine,
+                                 stderr=errors,
                                  stdout=output if keep_output else subprocess.DEVNULL)
-            _, status, usage = os.wait4(process.pid, 0)
-            process.returncode = os.waitstatus_to_exitcode(status)
-            self.assertLessEqual(usage.ru_maxrss >> 10, PEAK_MB)
+            process.wait()
+            self.assertLessEqual(int(peak.read_text()), PEAK_MB)
             output.seek(0)
             errors.seek(0)
             return Run(process.returncode, output.read(), errors.read())

@@ -7,7 +7,7 @@ import resource
 from collections import Counter
 from typing import Any, Callable
 
-from harness import BUILD, MLX5TRACE, SANITIZED, Case
+from harness import BUILD, MLX5TRACE, PEAK_MEMORY, SANITIZED, Case
 
 # What bench/traffic.c keeps in flight on each rank.
 DEPTH = 128
@@ -26,13 +26,12 @@ class RanksCase(Case):
     def peak_mb(self, *args: Any, **options: Any) -> int:
         """Run a command that must warn of nothing, with its output in the file "out"."""
         with (self.tmp / "out").open("w") as out, (self.tmp / "errors").open("w") as errors:
-            process = self.spawn(MLX5TRACE, *args, stdout=out, stderr=errors,
+            process = self.spawn(PEAK_MEMORY, ".peak", MLX5TRACE, *args, stdout=out, stderr=errors,
                                  preexec_fn=open_files(1024), **options)
-        _, status, usage = os.wait4(process.pid, 0)
-        process.returncode = os.waitstatus_to_exitcode(status)
+        process.wait()
         self.assertEqual(process.returncode, 0, (self.tmp / "errors").read_text())
         self.assertNotIn("warning", (self.tmp / "errors").read_text())
-        return 0 if SANITIZED else usage.ru_maxrss >> 10
+        return 0 if SANITIZED else int((self.tmp / ".peak").read_text())
 
 
 class Descriptors(RanksCase):
