@@ -87,7 +87,6 @@ int mt_pass_new(const struct mt_join_options *options, struct mt_pass **result,
 		struct mt_error *err)
 {
 	struct mt_pass *pass = calloc(1, sizeof(*pass));
-
 	const int ret = pass ? mt_join_new(options, NULL, &pass->join, err) : mt_fail_memory(err);
 
 	if (ret) {

@@ -18,9 +18,8 @@ static inline bool add_send(struct stats *stats, const struct mt_sample *sample)
 	if (sample->service_ns == MT_NO_TIME)
 		return true;
 	if (sample->outcome == MT_COMPLETED)
-		rank->row->busy_ns += (uint64_t)mt_busy_add_span(
-			&rank->busy, mt_time_clamp(sample->run_start_ns),
-			mt_time_clamp(sample->run_start_ns + sample->run_service_ns));
+		rank->row->busy_ns += (uint64_t)mt_busy_add_run(&rank->busy, sample->run_start_ns,
+								sample->run_service_ns);
 	return mt_rank_add_service(
 		rank->row,
 		&(struct mt_rank_class){ sample->op,

@@ -70,12 +70,17 @@ int64_t mt_busy_add_span(struct mt_busy *busy, int64_t from_ns, int64_t to_ns)
 	return MT_MAX(busy_ns(&joined) - before_ns, 0);
 }
 
+int64_t mt_busy_add_run(struct mt_busy *busy, int64_t start_ns, int64_t service_ns)
+{
+	return mt_busy_add_span(busy, mt_time_clamp(start_ns),
+				mt_time_clamp(start_ns + service_ns));
+}
+
 int64_t mt_busy_add(struct mt_busy *busy, const struct mt_request *request)
 {
 	const struct mt_covered_run *run = request->covered;
 
 	if (request->outcome != MT_COMPLETED || mt_request_service_ns(request) == MT_NO_TIME)
 		return 0;
-	return mt_busy_add_span(busy, mt_time_clamp(run->start_ns),
-				mt_time_clamp(run->start_ns + run->service_ns));
+	return mt_busy_add_run(busy, run->start_ns, run->service_ns);
 }

@@ -17,6 +17,8 @@ struct mt_busy {
 
 /* Returns the time that the span adds to the union. */
 int64_t mt_busy_add_span(struct mt_busy *busy, int64_t from_ns, int64_t to_ns);
+/* The same for the times of a covered run. */
+int64_t mt_busy_add_run(struct mt_busy *busy, int64_t start_ns, int64_t service_ns);
 /*
  * For each retired request. Returns the time that its covered run adds to the union, which is 0
  * except for the run's last request.
